@@ -1,0 +1,67 @@
+/* What opsnn adds to the aclnn API: settings, and any operator by name. */
+#ifndef OPSNN_OPSNN_H_
+#define OPSNN_OPSNN_H_
+
+#include "aclnn/aclnn_base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rises when functions are added under opsnn/. Existing ones never change. */
+#define OPSNN_API_VERSION 1
+int32_t opsnnGetApiVersion(void);
+
+/* The instruction set in use: "avx512", "avx2", "neon" or "baseline". The text is static. */
+aclnnStatus opsnnGetIsa(const char** name);
+
+/* The most threads that a call planned by this thread will use. Setting 0 restores the default:
+ * OPSNN_NUM_THREADS, or else OpenMP's own setting. */
+aclnnStatus opsnnGetNumThreads(int32_t* count);
+aclnnStatus opsnnSetNumThreads(int32_t count);
+
+/* Like aclrtCreateContext, on a named device in place of the one that OPSNN_DEVICE chose. Streams
+ * and memory belong to the device of the context in which they were made. */
+aclError opsnnCreateContext(aclrtContext* context, const char* device);
+
+/* Reports in JSON; docs/c-api.md lists the keys, to which later versions only add. The text is
+ * valid until the calling thread asks for another report. */
+aclnnStatus opsnnDescribeRuntime(const char** json);
+aclnnStatus opsnnDescribeOperators(const char** json);
+
+typedef enum opsnnArgumentKind OPSNN_ENUM_BASE {
+  OPSNN_TENSOR = 0,
+  OPSNN_TENSOR_LIST = 1,
+  OPSNN_SCALAR = 2,
+  OPSNN_DOUBLE = 3,
+  OPSNN_BOOL = 4
+} opsnnArgumentKind;
+
+typedef struct opsnnArgument {
+  opsnnArgumentKind kind;
+  union {
+    const aclTensor* tensor;
+    const aclTensorList* tensorList;
+    const aclScalar* scalar;
+    double number;
+    bool flag;
+  } value;
+} opsnnArgument;
+
+/* The two phases of the operator with this name, such as "FusedAdam". The arguments are those of
+ * its own GetWorkspaceSize function, in order. */
+aclnnStatus opsnnGetWorkspaceSize(const char* name, const opsnnArgument* arguments, size_t count,
+                                  uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnRun(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                     aclrtStream stream);
+
+/* Checks the inputs, then describes each output anew as a dense tensor of the inferred shape and
+ * dtype, with no data. Pass any descriptors for the outputs, and give them addresses afterwards
+ * with aclSetTensorAddr. */
+aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, size_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* OPSNN_OPSNN_H_ */
