@@ -1,0 +1,45 @@
+// What the OPSNN_ environment variables ask for.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/isa.h"
+
+namespace opsnn {
+
+enum class DeviceKind { kCpu };
+inline constexpr std::string_view kDeviceNames[] = {"cpu"};
+
+constexpr std::string_view NameOf(DeviceKind kind) { return kDeviceNames[static_cast<int>(kind)]; }
+
+// Refuses an unknown name, as a bad value of `argument`.
+DeviceKind ParseDevice(std::string_view name, std::string_view argument);
+
+// One switch per optimisation, so that each can be measured or ruled out alone.
+enum class Switch { kPrefetch, kHugePages, kThreads, kFlushSubnormals, kStreamDense };
+inline constexpr std::string_view kSwitchNames[] = {"prefetch", "huge_pages", "threads",
+                                                    "flush_subnormals", "stream_dense"};
+
+inline constexpr int kMaxThreads = 1024;
+
+struct Settings {
+  DeviceKind device = DeviceKind::kCpu;
+  Isa isa = Isa::kBaseline;
+  int threads = 0;  // 0: as many as OpenMP would use.
+  uint32_t disabled = 0;
+  std::string problem;  // Why the environment was refused.
+
+  bool enabled(Switch which) const { return (disabled >> static_cast<int>(which) & 1U) == 0; }
+  bool operator==(const Settings&) const = default;
+};
+
+// Reads the environment on first use, and throws for as long as it holds a bad value. The result
+// stays valid for good.
+const Settings& CurrentSettings();
+
+// Reads the environment again. Calls that are already planned keep the settings they had.
+void ReloadSettings();
+
+}  // namespace opsnn

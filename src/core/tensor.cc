@@ -1,0 +1,46 @@
+#include "core/tensor.h"
+
+namespace opsnn {
+
+bool Describe(TensorView& view, DType dtype, std::span<const int64_t> dims, const int64_t* strides,
+              int64_t offset, void* base) {
+  const int64_t limit = kMaxExtentBytes / std::max(SizeOf(dtype), 1);
+  const auto too_far = [limit](int64_t elements) { return elements > limit || elements < -limit; };
+  const bool empty = std::find(dims.begin(), dims.end(), 0) != dims.end();
+
+  view.base = static_cast<std::byte*>(base);
+  view.offset = view.lowest = view.highest = offset;
+  view.dtype = dtype;
+  view.row_major = true;
+  view.rank = static_cast<int>(dims.size());
+  if (too_far(offset)) return false;
+
+  int64_t dense_stride = 1;
+  for (int axis = view.rank - 1; axis >= 0; --axis) {
+    const int64_t dim = view.dims[axis] = dims[axis];
+    const int64_t stride = view.strides[axis] = strides != nullptr ? strides[axis] : dense_stride;
+    if (dim <= 1) continue;
+    if (!empty) {
+      view.row_major &= stride == dense_stride;
+      int64_t reach = 0;
+      if (__builtin_mul_overflow(dim - 1, stride, &reach) || too_far(reach)) return false;
+      (reach < 0 ? view.lowest : view.highest) += reach;
+    }
+    if (__builtin_mul_overflow(dense_stride, dim, &dense_stride)) return false;
+    if (too_far(dense_stride)) return false;
+  }
+  view.size = empty ? 0 : dense_stride;
+  return !too_far(view.lowest) && !too_far(view.highest);
+}
+
+bool SameView(const TensorView& a, const TensorView& b) {
+  if (a.dtype != b.dtype || a.begin_address() != b.begin_address()) return false;
+  if (a.size == 1 && b.size == 1) return true;
+  if (!SameShape(a, b)) return false;
+  for (int axis = 0; axis < a.rank; ++axis) {
+    if (a.dims[axis] > 1 && a.strides[axis] != b.strides[axis]) return false;
+  }
+  return true;
+}
+
+}  // namespace opsnn

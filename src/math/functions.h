@@ -1,0 +1,24 @@
+// Mathematics written once over any value type V. Templates only: compiled per instruction set.
+#pragma once
+
+namespace opsnn {
+
+// NaN if either is, unlike the processors' own instructions.
+template <class V>
+V Max(V a, V b) {
+  return Select(IsNan(a), a, Select(b < a, a, b));
+}
+
+// A moving average: keep * average + take * sample.
+template <class V>
+V Blend(V keep, V average, V take, V sample) {
+  return MulAdd(take, sample, keep * average);
+}
+
+// The same of sample^2. Scaling first delays overflow.
+template <class V>
+V BlendSquare(V keep, V average, V take, V sample) {
+  return MulAdd(take * sample, sample, keep * average);
+}
+
+}  // namespace opsnn

@@ -1,0 +1,59 @@
+// A vector of one lane. Formulas and conversions are templates over a value type V that has the
+// operations below; each back end brings its own V with the same ones.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+
+namespace opsnn {
+
+template <class T>
+struct Scalar {
+  using Lane = T;
+  using Bits = Scalar<uint32_t>;
+
+  Scalar() = default;
+  constexpr explicit Scalar(T lane) : raw(lane) {}
+
+  T raw;
+};
+
+// clang-format off
+template <class T> Scalar<T> operator+(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw + b.raw); }
+template <class T> Scalar<T> operator-(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw - b.raw); }
+template <class T> Scalar<T> operator*(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw * b.raw); }
+template <class T> Scalar<T> operator/(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw / b.raw); }
+template <class T> Scalar<T> operator-(Scalar<T> a) { return Scalar<T>(-a.raw); }
+template <class T> Scalar<T> Abs(Scalar<T> a) { return Scalar<T>(std::abs(a.raw)); }
+template <class T> Scalar<T> Sqrt(Scalar<T> a) { return Scalar<T>(std::sqrt(a.raw)); }
+
+template <class T> bool operator<(Scalar<T> a, Scalar<T> b) { return a.raw < b.raw; }
+template <class T> bool operator==(Scalar<T> a, Scalar<T> b) { return a.raw == b.raw; }
+template <class T> bool IsNan(Scalar<T> a) { return std::isnan(a.raw); }
+template <class T> Scalar<T> Select(bool mask, Scalar<T> yes, Scalar<T> no) { return mask ? yes : no; }
+
+template <class T> Scalar<T> operator&(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw & b.raw); }
+template <class T> Scalar<T> operator|(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw | b.raw); }
+template <int kBits, class T> Scalar<T> ShiftLeft(Scalar<T> a) { return Scalar<T>(a.raw << kBits); }
+template <int kBits, class T> Scalar<T> ShiftRight(Scalar<T> a) { return Scalar<T>(a.raw >> kBits); }
+// clang-format on
+
+// a * b + c, rounded once.
+template <class T>
+Scalar<T> MulAdd(Scalar<T> a, Scalar<T> b, Scalar<T> c) {
+  return Scalar<T>(std::fma(a.raw, b.raw, c.raw));
+}
+
+// c - a * b, rounded once.
+template <class T>
+Scalar<T> NegMulAdd(Scalar<T> a, Scalar<T> b, Scalar<T> c) {
+  return MulAdd(-a, b, c);
+}
+
+template <class To, class T>
+To BitCast(Scalar<T> a) {
+  return To(std::bit_cast<typename To::Lane>(a.raw));
+}
+
+}  // namespace opsnn
