@@ -1,0 +1,21 @@
+// The checks and the shape inference of streaming operators, driven by their definitions. None of
+// this reads tensor data or knows about hardware.
+#pragma once
+
+#include "engine/operator.h"
+
+namespace opsnn {
+
+// Refuses a call whose lengths, dtypes, shapes or attributes break the definition.
+void CheckArguments(const Call& call);
+
+// Gives each output the shape and dtype that the inputs imply, dense and without data.
+void InferOutputs(Call& call);
+
+// Refuses a number outside the parameter's range.
+void CheckNumber(const Param& param, size_t position, double number);
+
+// The streamed parameter that the others must match.
+int LeadingParam(const Definition& op);
+
+}  // namespace opsnn

@@ -1,0 +1,44 @@
+// One order in which to walk all the streams of a list position, with as few axes as possible.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/streams.h"
+
+namespace opsnn {
+
+// Axes are sorted by the strides of the first written stream, then merged where every stream
+// allows it. Operands that are dense in the same order, channels-last say, end up with one axis.
+// Elements are numbered along this walk.
+class Layout {
+ public:
+  // The position must not be empty.
+  Layout(const Call& call, const Streams& streams, size_t position);
+
+  bool IsContiguous(const Stream& stream) const { return walks_[stream.slot].contiguous; }
+
+  // The length of the runs in which a stream's elements are neighbours.
+  int64_t RunLength(const Stream& stream) const;
+
+  // Copy elements [first, first + count) of a stream to or from a packed buffer.
+  void Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const;
+  void Scatter(const Stream& stream, int64_t first, int64_t count, const std::byte* packed) const;
+
+ private:
+  struct Walk {
+    std::byte* data;
+    int element_size;
+    bool contiguous;
+    int64_t strides[kMaxRank];
+  };
+
+  template <class CopyRun>
+  void ForEachRun(const Walk& walk, int64_t first, int64_t count, CopyRun copy) const;
+
+  int rank_ = 0;
+  int64_t dims_[kMaxRank];  // The fastest axis comes first.
+  Walk walks_[kMaxStreams];
+};
+
+}  // namespace opsnn

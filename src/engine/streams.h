@@ -1,0 +1,50 @@
+// The device-independent half of the streaming engine: which operands a call streams, and what
+// phase 2 does before and after the loop.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "engine/operator.h"
+
+namespace opsnn {
+
+struct Stream {
+  int param;
+  int slot;  // Its place among the formula's arguments.
+  bool reads;
+  bool writes;
+};
+
+// The streams in use. One whose condition is off is left out, and its slot stays empty.
+class Streams {
+ public:
+  explicit Streams(const Call& call);
+
+  const Stream* begin() const { return streams_; }
+  const Stream* end() const { return streams_ + count_; }
+  int size() const { return count_; }
+
+ private:
+  Stream streams_[kMaxStreams];
+  int count_ = 0;
+};
+
+// The length of the call's lists; 1 if it has none.
+size_t PositionCount(const Call& call);
+
+// The dtype in which the formula's loop sees one position: that of its streams, or fp32 if they
+// differ.
+DType LoopDType(const Call& call, const Streams& streams, size_t position);
+
+using CoefficientArray = std::array<double, kMaxCoefficients>;
+
+// Reads the numbers held in tensors, refuses bad ones, and works out each position's coefficients.
+// Returns false if a flag asks to skip the call. Writes no tensor.
+bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients);
+
+// Adds 1 to each step counter that the operator owns.
+void AdvanceCounters(const Call& call);
+
+}  // namespace opsnn

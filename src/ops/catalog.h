@@ -1,0 +1,40 @@
+// Turns the operators' types into the records that the rest of the library works with.
+#pragma once
+
+#include <array>
+#include <cstring>
+#include <type_traits>
+
+#include "ops/list.h"
+
+namespace opsnn::ops {
+
+template <class Op>
+void PrepareAsArray([[maybe_unused]] const double* numbers, [[maybe_unused]] double* coefficients) {
+  if constexpr (kCoefficientCount<Op> != 0) {
+    static_assert(kCoefficientCount<Op> <= kMaxCoefficients);
+    const auto prepared = Op::Prepare(Numbers<Op>{numbers});
+    std::memcpy(coefficients, &prepared, sizeof prepared);
+  }
+}
+
+template <class... Ops>
+constexpr auto MakeCatalog(OperatorList<Ops...>) {
+  int index = 0;
+  return std::array{Operator{Ops::kDefinition, &PrepareAsArray<Ops>, index++}...};
+}
+
+inline constexpr auto kCatalog = MakeCatalog(All());
+
+template <class Op, class... Ops>
+constexpr int PlaceIn(OperatorList<Ops...>) {
+  static_assert((std::is_same_v<Op, Ops> || ...), "add the operator to ops/list.h");
+  int index = 0;
+  static_cast<void>(((std::is_same_v<Op, Ops> || (++index, false)) || ...));
+  return index;
+}
+
+template <class Op>
+inline constexpr const Operator& kOperator = kCatalog[PlaceIn<Op>(All())];
+
+}  // namespace opsnn::ops

@@ -1,0 +1,11 @@
+// Every built-in operator. Each back end compiles the formulas of this list.
+#pragma once
+
+#include "ops/optim/apply.h"
+#include "ops/optim/fused.h"
+
+namespace opsnn::ops {
+
+using All = OperatorList<AdamApplyOneWithDecay, ApplyCenteredRMSProp, ApplyAdadelta, FusedAdam>;
+
+}  // namespace opsnn::ops
