@@ -1,0 +1,46 @@
+add_library(opsnn_build_options INTERFACE)
+target_include_directories(opsnn_build_options INTERFACE
+  "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
+target_compile_options(opsnn_build_options INTERFACE
+  -fno-math-errno -fno-semantic-interposition -fvisibility-inlines-hidden)
+
+# Everything but the kernels. Unit tests link these objects directly.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/backend/cpu/isa/[^/]*$")
+add_library(opsnn_portable OBJECT ${sources})
+target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX)
+target_compile_definitions(opsnn_portable PRIVATE
+  OPSNN_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
+  OPSNN_VERSION_MINOR=${PROJECT_VERSION_MINOR}
+  OPSNN_VERSION_PATCH=${PROJECT_VERSION_PATCH})
+
+add_library(opsnn SHARED)
+add_library(opsnn::opsnn ALIAS opsnn)
+target_link_libraries(opsnn PRIVATE opsnn_portable)
+target_include_directories(opsnn INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+  "$<BUILD_INTERFACE:${OPSNN_FORWARDING_HEADERS}>")
+set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+target_link_options(opsnn PRIVATE "LINKER:--version-script=${exports}")
+set_target_properties(opsnn PROPERTIES LINK_DEPENDS "${exports}")
+
+# The kernels, once per instruction set. Never with -march: that lets wide instructions into
+# inline functions that the linker then shares with portable code.
+function(opsnn_add_isa name)
+  add_library(opsnn_isa_${name} OBJECT backend/cpu/isa/loops.cc)
+  target_link_libraries(opsnn_isa_${name} PRIVATE opsnn_build_options opsnn_highway)
+  target_compile_definitions(opsnn_isa_${name} PRIVATE OPSNN_ISA=${name} ${ARGN})
+  target_sources(opsnn PRIVATE $<TARGET_OBJECTS:opsnn_isa_${name}>)
+endfunction()
+
+set(native HWY_COMPILE_ONLY_STATIC OPSNN_NATIVE_FLOAT16=1)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  opsnn_add_isa(avx512 ${native} HWY_BASELINE_TARGETS=HWY_AVX3)
+  opsnn_add_isa(avx2 ${native} HWY_BASELINE_TARGETS=HWY_AVX2)
+  opsnn_add_isa(baseline HWY_COMPILE_ONLY_STATIC)
+else()
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    opsnn_add_isa(neon ${native})
+  endif()
+  opsnn_add_isa(baseline HWY_COMPILE_ONLY_SCALAR)
+endif()

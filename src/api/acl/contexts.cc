@@ -1,0 +1,135 @@
+// Devices and contexts.
+#include <iterator>
+
+#include "api/acl/runtime.h"
+#include "api/guard.h"
+#include "api/handles.h"
+#include "opsnn/opsnn.h"
+#include "registry/kernels.h"
+
+using namespace opsnn;
+
+namespace {
+
+struct ContextState {
+  static constexpr std::string_view kDescription = "a context from aclrtCreateContext";
+  Device& device;
+};
+using Contexts = HandleTable<ContextState>;
+
+// Its address is the handle of the default context, which always exists.
+char default_context;
+thread_local aclrtContext current_context = &default_context;
+
+Device& DefaultDevice() { return DeviceOf(CurrentSettings().device); }
+
+// Null for the default context, to which a thread returns when its own is destroyed.
+std::shared_ptr<ContextState> CurrentContext() {
+  if (current_context == &default_context) return nullptr;
+  std::shared_ptr<ContextState> context = Contexts::Get().FindOrNull(current_context);
+  if (context == nullptr) current_context = &default_context;
+  return context;
+}
+
+void CreateContext(aclrtContext* context, Device& device) {
+  Required(context, "context");
+  *context = current_context =
+      Contexts::Get().Add(std::make_shared<ContextState>(ContextState{device}));
+}
+
+void CheckDeviceId(int32_t id, std::string_view argument = "deviceId") {
+  if (id != 0) Fail(Fault::kNoSuchDevice, argument, ": expected 0, the only device, given ", id);
+}
+
+}  // namespace
+
+Device& opsnn::CurrentDevice() {
+  const std::shared_ptr<ContextState> context = CurrentContext();
+  return context != nullptr ? context->device : DefaultDevice();
+}
+
+const char* aclrtGetSocName() {
+  static constexpr const char* kNames[] = {"opsnn-cpu"};
+  static_assert(std::size(kNames) == std::size(kDeviceNames));
+  DeviceKind kind = DeviceKind::kCpu;
+  GuardRuntime(__func__, [&] { kind = CurrentDevice().kind(); });
+  return kNames[static_cast<int>(kind)];
+}
+
+aclError aclrtGetRunMode(aclrtRunMode* runMode) {
+  return GuardRuntime(__func__, [&] { *Required(runMode, "runMode") = ACL_HOST; });
+}
+
+aclError aclrtGetDeviceCount(uint32_t* count) {
+  return GuardRuntime(__func__, [&] { *Required(count, "count") = 1; });
+}
+
+aclError aclrtSetDevice(int32_t deviceId) {
+  return GuardRuntime(__func__, [&] {
+    CheckDeviceId(deviceId);
+    DefaultDevice();  // Reports a bad environment to clients that ignore aclInit's status.
+    current_context = &default_context;
+  });
+}
+
+aclError aclrtGetDevice(int32_t* deviceId) {
+  return GuardRuntime(__func__, [&] { *Required(deviceId, "deviceId") = 0; });
+}
+
+aclError aclrtResetDevice(int32_t deviceId) {
+  return GuardRuntime(__func__, [&] {
+    CheckDeviceId(deviceId);
+    SynchronizeAllStreams();
+  });
+}
+
+aclError aclrtSynchronizeDevice() { return GuardRuntime(__func__, SynchronizeAllStreams); }
+
+aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId,
+                                  int32_t /*peerDeviceId*/) {
+  return GuardRuntime(__func__, [&] {
+    CheckDeviceId(deviceId);
+    *Required(canAccessPeer, "canAccessPeer") = 0;
+  });
+}
+
+aclError aclrtDeviceEnablePeerAccess(int32_t /*peerDeviceId*/, uint32_t /*flags*/) {
+  return GuardRuntime(__func__,
+                      [] { Fail(Fault::kUnsupported, "not supported: there is only one device"); });
+}
+
+aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId) {
+  return GuardRuntime(__func__, [&] {
+    CheckDeviceId(deviceId);
+    CreateContext(context, DefaultDevice());
+  });
+}
+
+aclError opsnnCreateContext(aclrtContext* context, const char* device) {
+  return GuardRuntime(__func__, [&] {
+    CreateContext(context, DeviceOf(ParseDevice(Required(device, "device"), "device")));
+  });
+}
+
+aclError aclrtDestroyContext(aclrtContext context) {
+  return GuardRuntime(__func__, [&] {
+    if (context == &default_context) {
+      Refuse("context: expected ", ContextState::kDescription, ", given the default context");
+    }
+    Contexts::Get().Remove(context, "context");
+  });
+}
+
+aclError aclrtSetCurrentContext(aclrtContext context) {
+  return GuardRuntime(__func__, [&] {
+    if (context != &default_context) Contexts::Get().Find(context, "context");
+    current_context = context;
+  });
+}
+
+aclError aclrtGetCurrentContext(aclrtContext* context) {
+  return GuardRuntime(__func__, [&] {
+    *Required(context, "context") =
+        CurrentContext() != nullptr ? current_context : &default_context;
+  });
+}

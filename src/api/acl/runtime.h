@@ -1,0 +1,26 @@
+// What the runtime's entry points share: the thread's current device, and streams.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "acl/acl_rt.h"
+#include "backend/device.h"
+
+namespace opsnn {
+
+// That of the thread's current context; OPSNN_DEVICE in the default context.
+Device& CurrentDevice();
+
+struct StreamState {
+  static constexpr std::string_view kDescription = "a stream from aclrtCreateStream";
+  Device& device;
+  std::shared_ptr<Queue> queue;
+};
+
+// Null is the default stream of the current device.
+std::shared_ptr<StreamState> FindStream(aclrtStream stream);
+
+void SynchronizeAllStreams();
+
+}  // namespace opsnn

@@ -1,0 +1,71 @@
+// The C entry points of opsnn/optimizers.h.
+#include "opsnn/optimizers.h"
+
+#include "api/aclnn/entry.h"
+
+using namespace opsnn;
+
+aclnnStatus aclnnAdamApplyOneWithDecayGetWorkspaceSize(
+    const aclTensor* input0, const aclTensor* input1, const aclTensor* input2,
+    const aclTensor* input3, const aclTensor* input4, const aclTensor* mul0_x,
+    const aclTensor* mul1_x, const aclTensor* mul2_x, const aclTensor* mul3_x,
+    const aclTensor* mul4_x, const aclTensor* add2_y, const aclTensor* output0,
+    const aclTensor* output1, const aclTensor* output2, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return Plan<ops::AdamApplyOneWithDecay>(workspaceSize, executor, input0, input1, input2, input3,
+                                          input4, mul0_x, mul1_x, mul2_x, mul3_x, mul4_x, add2_y,
+                                          output0, output1, output2);
+}
+
+aclnnStatus aclnnAdamApplyOneWithDecay(void* workspace, uint64_t workspaceSize,
+                                       aclOpExecutor* executor, aclrtStream stream) {
+  return Run<ops::AdamApplyOneWithDecay>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnApplyCenteredRMSPropGetWorkspaceSize(
+    const aclTensor* var, const aclTensor* mg, const aclTensor* ms, const aclTensor* mom,
+    const aclTensor* lr, const aclTensor* rho, const aclTensor* momentum, const aclTensor* epsilon,
+    const aclTensor* grad, const aclTensor* var_out, const aclTensor* mg_out,
+    const aclTensor* ms_out, const aclTensor* mom_out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return Plan<ops::ApplyCenteredRMSProp>(workspaceSize, executor, var, mg, ms, mom, lr, rho,
+                                         momentum, epsilon, grad, var_out, mg_out, ms_out, mom_out);
+}
+
+aclnnStatus aclnnApplyCenteredRMSProp(void* workspace, uint64_t workspaceSize,
+                                      aclOpExecutor* executor, aclrtStream stream) {
+  return Run<ops::ApplyCenteredRMSProp>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnApplyAdadeltaGetWorkspaceSize(const aclTensor* var, const aclTensor* accum,
+                                               const aclTensor* accumUpdate, const aclScalar* lr,
+                                               const aclScalar* rho, const aclScalar* epsilon,
+                                               const aclTensor* grad, const aclTensor* varOut,
+                                               const aclTensor* accumOut,
+                                               const aclTensor* accumUpdateOut,
+                                               uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::ApplyAdadelta>(workspaceSize, executor, var, accum, accumUpdate, lr, rho,
+                                  epsilon, grad, varOut, accumOut, accumUpdateOut);
+}
+
+aclnnStatus aclnnApplyAdadelta(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                               aclrtStream stream) {
+  return Run<ops::ApplyAdadelta>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnFusedAdamGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
+    const aclTensorList* expAvgSqsRef, const aclTensorList* maxExpAvgSqsRef,
+    const aclTensorList* stateSteps, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double beta1, double beta2, double weightDecay,
+    double eps, bool amsgrad, bool maximize, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::FusedAdam>(workspaceSize, executor, paramsRef, gradsRef, expAvgsRef,
+                              expAvgSqsRef, maxExpAvgSqsRef, stateSteps, gradScaleOptional,
+                              foundInfOptional, lr, beta1, beta2, weightDecay, eps, amsgrad,
+                              maximize);
+}
+
+aclnnStatus aclnnFusedAdam(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                           aclrtStream stream) {
+  return Run<ops::FusedAdam>(workspace, workspaceSize, executor, stream);
+}

@@ -1,0 +1,57 @@
+#include "api/opsnn/by_name.h"
+
+#include "api/aclnn/bind.h"
+#include "api/aclnn/descriptors.h"
+#include "api/aclnn/executor.h"
+#include "engine/checks.h"
+
+using namespace opsnn;
+
+void opsnn::CheckKinds(const Operator& op, const opsnnArgument* arguments, size_t count) {
+  constexpr std::string_view kNames[] = {"OPSNN_TENSOR", "OPSNN_TENSOR_LIST", "OPSNN_SCALAR",
+                                         "OPSNN_DOUBLE", "OPSNN_BOOL"};
+  Required(arguments, "arguments");
+  if (count != op.params.size()) Refuse("count: expected ", op.params.size(), ", given ", count);
+  for (size_t p = 0; p < count; ++p) {
+    const int expected = static_cast<int>(op.params[p].kind);
+    const int given = arguments[p].kind;
+    if (given == expected) continue;
+    const bool known = given >= 0 && given < std::ssize(kNames);
+    Refuse(op.params[p].name, ": expected kind ", kNames[expected], ", given ",
+           known ? std::string(kNames[given]) : Concat(given));
+  }
+}
+
+aclnnStatus opsnnGetWorkspaceSize(const char* name, const opsnnArgument* arguments, size_t count,
+                                  uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return WithOperator(__func__, name, arguments, count, [&](const Operator& op, auto given) {
+    return PlanCall(op, given, workspaceSize, executor);
+  });
+}
+
+aclnnStatus opsnnRun(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                     aclrtStream stream) {
+  if (executor == nullptr) return Guard(__func__, [&] { Required(executor, "executor"); });
+  return RunCall(*executor->call.op, workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, size_t count) {
+  return WithOperator(__func__, name, arguments, count, [](const Operator& op, auto given) {
+    return Guard(op.name, [&] {
+      Call call;
+      Bind(call, op, given);
+      InferOutputs(call);
+      CheckArguments(call);
+      for (int p = 0; p < call.param_count(); ++p) {
+        if (call.param(p).reads) continue;
+        size_t position = 0;
+        for (const aclTensor* descriptor : TensorsIn(given[p])) {
+          // Outputs are declared const, like every tensor argument, so that any pointer fits.
+          auto* output = const_cast<aclTensor*>(descriptor);
+          output->view = call.tensor(p, position++);
+          output->storage_dims.clear();
+        }
+      }
+    });
+  });
+}

@@ -1,0 +1,68 @@
+// The definitions as JSON, from which the bindings and the operator reference are made.
+#include <algorithm>
+
+#include "api/opsnn/report.h"
+#include "opsnn/opsnn.h"
+#include "registry/kernels.h"
+#include "registry/operators.h"
+
+using namespace opsnn;
+
+namespace {
+
+constexpr std::string_view kKindNames[] = {"tensor", "tensor_list", "scalar", "double", "bool"};
+constexpr std::string_view kFormNames[] = {"elements", "rank_0_or_1", "one_element",
+                                           "first_element"};
+constexpr std::string_view kDutyNames[] = {"", "skip_if_one", "count_steps"};
+
+Json OrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+Json Describe(DTypeSet dtypes) {
+  return Json::Array(dtypes.members(), [](DType dtype) { return NameOf(dtype); });
+}
+
+Json Describe(const Param& param) {
+  return Json::Object()
+      .Add("name", param.name)
+      .Add("meaning", param.meaning)
+      .Add("kind", kKindNames[static_cast<int>(param.kind)])
+      .Add("form", param.is_tensor() ? kFormNames[static_cast<int>(param.form)] : Json())
+      .Add("duty", OrNull(kDutyNames[static_cast<int>(param.duty)]))
+      .Add("reads", param.reads)
+      .Add("writes", param.writes)
+      .Add("optional", param.optional)
+      .Add("dtypes", Describe(param.dtypes))
+      .Add("range", OrNull(param.range.text))
+      .Add("default", param.default_value ? *param.default_value : Json())
+      .Add("replaces", OrNull(param.replaces))
+      .Add("used_if", OrNull(param.used_if.name))
+      .Add("written_if", OrNull(param.written_if.name));
+}
+
+Json Describe(const Operator& op) {
+  return Json::Object()
+      .Add("name", op.name)
+      .Add("function", Concat(op.prefix, op.name))
+      .Add("header", op.header)
+      .Add("summary", op.summary)
+      .Add("formula", op.formula)
+      .Add("notes", op.notes)
+      .Add("dtypes", Describe(op.dtypes))
+      .Add("mixed_dtypes", op.mixed_dtypes)
+      .Add("min_rank", op.min_rank)
+      .Add("max_rank", kMaxRank)
+      .Add("allows_empty", op.allows_empty)
+      .Add("params", Json::Array(op.params, [](const Param& param) { return Describe(param); }))
+      .Add("kernels", Json::Array(Kernels(), [](const Kernel& kernel) {
+             return Json::Object().Add("name", kernel.name).Add("device", NameOf(kernel.device));
+           }));
+}
+
+}  // namespace
+
+aclnnStatus opsnnDescribeOperators(const char** json) {
+  return Guard(__func__, [&] {
+    *Required(json, "json") =
+        KeepReport(Json::Array(AllOperators(), [](const Operator* op) { return Describe(*op); }));
+  });
+}

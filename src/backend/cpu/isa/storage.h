@@ -1,0 +1,83 @@
+// How each dtype gets between memory and vectors. Include inside the target region only.
+//
+// A Storage loads and stores kVectors vectors at a time. The lanes may be in any order, since all
+// operands of a formula get the same one.
+#pragma once
+
+#include "backend/cpu/isa/vec.h"
+#include "math/half.h"
+
+namespace opsnn::cpu::OPSNN_ISA {
+
+using F32 = Vec<float>;
+using U32 = Vec<uint32_t>;
+
+HWY_INLINE U32 LoadHalves(const std::byte* from) {
+  const hn::Rebind<uint16_t, U32::Tag> halves;
+  return hn::PromoteTo(U32::Tag(), hn::LoadU(halves, reinterpret_cast<const uint16_t*>(from)));
+}
+
+HWY_INLINE void StoreHalves(U32 lanes, std::byte* to) {
+  const hn::Rebind<uint16_t, U32::Tag> halves;
+  hn::StoreU(hn::DemoteTo(halves, BitCast<Vec<int32_t>>(lanes).raw), halves,
+             reinterpret_cast<uint16_t*>(to));
+}
+
+template <class T>
+struct PlainStorage {
+  using V = Vec<T>;
+  static constexpr int kVectors = 1;
+  static HWY_INLINE void Load(const std::byte* from, V* v) { *v = LoadVec<T>(from); }
+  static HWY_INLINE void Store(const V* v, std::byte* to) { StoreVec(*v, to); }
+};
+
+template <DType kDType>
+struct Storage;
+
+template <>
+struct Storage<kFloat32> : PlainStorage<float> {};
+
+template <>
+struct Storage<kFloat64> : PlainStorage<double> {};
+
+template <>
+struct Storage<kFloat16> {
+  using V = F32;
+  static constexpr int kVectors = 1;
+
+#if OPSNN_NATIVE_FLOAT16
+  using Halves = hn::Rebind<hwy::float16_t, V::Tag>;
+  static HWY_INLINE void Load(const std::byte* from, V* v) {
+    *v =
+        hn::PromoteTo(V::Tag(), hn::LoadU(Halves(), reinterpret_cast<const hwy::float16_t*>(from)));
+  }
+  static HWY_INLINE void Store(const V* v, std::byte* to) {
+    hn::StoreU(hn::DemoteTo(Halves(), v->raw), Halves(), reinterpret_cast<hwy::float16_t*>(to));
+  }
+#else
+  // Highway's own emulation does not round correctly.
+  static HWY_INLINE void Load(const std::byte* from, V* v) {
+    *v = WidenFloat16<V>(LoadHalves(from));
+  }
+  static HWY_INLINE void Store(const V* v, std::byte* to) { StoreHalves(NarrowToFloat16(*v), to); }
+#endif
+};
+
+// A 32-bit word holds two elements, each the upper half of its fp32. Taking the even and the odd
+// ones as two vectors needs no shuffle.
+template <>
+struct Storage<kBfloat16> {
+  using V = F32;
+  static constexpr int kVectors = 2;
+
+  static HWY_INLINE void Load(const std::byte* from, V* v) {
+    const U32 pairs = LoadVec<uint32_t>(from);
+    v[0] = BitCast<V>(ShiftLeft<16>(pairs));
+    v[1] = BitCast<V>(pairs & U32(0xffff0000));
+  }
+  static HWY_INLINE void Store(const V* v, std::byte* to) {
+    StoreVec(ShiftRight<16>(RoundToBfloat16(v[0])) | (RoundToBfloat16(v[1]) & U32(0xffff0000)), to);
+  }
+};
+
+}  // namespace opsnn::cpu::OPSNN_ISA

@@ -1,0 +1,63 @@
+// The value type that formulas run on: a Highway vector with the operations of math/scalar.h.
+// Include inside the target region only.
+#pragma once
+
+namespace opsnn::cpu::OPSNN_ISA {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+struct Vec {
+  using Lane = T;
+  using Bits = Vec<uint32_t>;
+  using Tag = hn::ScalableTag<T>;
+  using Raw = hn::Vec<Tag>;
+  static constexpr int kLanes = sizeof(Raw) / sizeof(T);
+
+  Vec() = default;
+  HWY_INLINE Vec(Raw lanes) : raw(lanes) {}
+  HWY_INLINE explicit Vec(T lane) : raw(hn::Set(Tag(), lane)) {}
+
+  Raw raw;
+};
+
+template <class T>
+using Mask = hn::Mask<typename Vec<T>::Tag>;
+
+// Free functions, because a friend defined in the class would miss the target pragma.
+// clang-format off
+template <class T> HWY_INLINE Vec<T> operator+(Vec<T> a, Vec<T> b) { return hn::Add(a.raw, b.raw); }
+template <class T> HWY_INLINE Vec<T> operator-(Vec<T> a, Vec<T> b) { return hn::Sub(a.raw, b.raw); }
+template <class T> HWY_INLINE Vec<T> operator*(Vec<T> a, Vec<T> b) { return hn::Mul(a.raw, b.raw); }
+template <class T> HWY_INLINE Vec<T> operator/(Vec<T> a, Vec<T> b) { return hn::Div(a.raw, b.raw); }
+template <class T> HWY_INLINE Vec<T> operator-(Vec<T> a) { return hn::Neg(a.raw); }
+template <class T> HWY_INLINE Vec<T> Abs(Vec<T> a) { return hn::Abs(a.raw); }
+template <class T> HWY_INLINE Vec<T> Sqrt(Vec<T> a) { return hn::Sqrt(a.raw); }
+
+// Rounded twice on a baseline without fused multiply-add.
+template <class T> HWY_INLINE Vec<T> MulAdd(Vec<T> a, Vec<T> b, Vec<T> c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
+template <class T> HWY_INLINE Vec<T> NegMulAdd(Vec<T> a, Vec<T> b, Vec<T> c) { return hn::NegMulAdd(a.raw, b.raw, c.raw); }
+
+template <class T> HWY_INLINE Mask<T> operator<(Vec<T> a, Vec<T> b) { return hn::Lt(a.raw, b.raw); }
+template <class T> HWY_INLINE Mask<T> operator==(Vec<T> a, Vec<T> b) { return hn::Eq(a.raw, b.raw); }
+template <class T> HWY_INLINE Mask<T> IsNan(Vec<T> a) { return hn::IsNaN(a.raw); }
+template <class T> HWY_INLINE Vec<T> Select(Mask<T> mask, Vec<T> yes, Vec<T> no) { return hn::IfThenElse(mask, yes.raw, no.raw); }
+
+template <class T> HWY_INLINE Vec<T> operator&(Vec<T> a, Vec<T> b) { return hn::And(a.raw, b.raw); }
+template <class T> HWY_INLINE Vec<T> operator|(Vec<T> a, Vec<T> b) { return hn::Or(a.raw, b.raw); }
+template <int kBits, class T> HWY_INLINE Vec<T> ShiftLeft(Vec<T> a) { return hn::ShiftLeft<kBits>(a.raw); }
+template <int kBits, class T> HWY_INLINE Vec<T> ShiftRight(Vec<T> a) { return hn::ShiftRight<kBits>(a.raw); }
+template <class To, class T> HWY_INLINE To BitCast(Vec<T> a) { return hn::BitCast(typename To::Tag(), a.raw); }
+// clang-format on
+
+template <class T>
+HWY_INLINE Vec<T> LoadVec(const std::byte* from) {
+  return hn::LoadU(typename Vec<T>::Tag(), reinterpret_cast<const T*>(from));
+}
+
+template <class T>
+HWY_INLINE void StoreVec(Vec<T> lanes, std::byte* to) {
+  hn::StoreU(lanes.raw, typename Vec<T>::Tag(), reinterpret_cast<T*>(to));
+}
+
+}  // namespace opsnn::cpu::OPSNN_ISA

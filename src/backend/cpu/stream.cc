@@ -1,0 +1,105 @@
+#include "backend/cpu/stream.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "backend/cpu/stream_piece.h"
+#include "backend/cpu/threads.h"
+#include "core/text.h"
+#include "math/float_mode.h"
+#include "tiling/cpu_stream.h"
+
+namespace opsnn::cpu {
+namespace {
+
+class StreamTask final : public Task {
+ public:
+  StreamTask(const Call& call, const Settings& settings, void (*run_piece)(const Piece&))
+      : settings_(settings),
+        loops_(LoopsFor(settings.isa)),
+        run_piece_(run_piece),
+        streams_(call),
+        positions_(PositionCount(call)),
+        coefficients_(positions_.size()),
+        team_(ThreadLimit(settings)) {
+    int64_t blocks = 0;
+    for (size_t i = 0; i < positions_.size(); ++i) {
+      const int64_t size = call.tensor(streams_.begin()->param, i).size;
+      const DType dtype = LoopDType(call, streams_, i);
+      positions_[i] = {blocks, blocks + CpuBlocksIn(size), size, dtype,
+                       loops_.find(call.op->index, dtype)};
+      blocks = positions_[i].end_block;
+    }
+    plan_ = PlanCpuStream(blocks, team_);
+  }
+
+  void Run(const Call& call, void* /*workspace*/) override {
+    const FloatMode mode(Subnormals::kKeep);
+    if (!PrepareCoefficients(call, coefficients_)) return;
+    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part); });
+    AdvanceCounters(call);
+  }
+
+ private:
+  struct Position {
+    int64_t first_block;
+    int64_t end_block;
+    int64_t size;
+    DType dtype;
+    Loop loop;
+  };
+
+  void RunPart(const Call& call, int part) const {
+    // Decayed moments turn subnormal and stay so, and many processors are slow on those.
+    const FloatMode mode(settings_.enabled(Switch::kFlushSubnormals) ? Subnormals::kFlush
+                                                                     : Subnormals::kKeep);
+    const int64_t begin = plan_.FirstBlockOf(part);
+    const int64_t end = plan_.FirstBlockOf(part + 1);
+    auto at = std::partition_point(positions_.begin(), positions_.end(),
+                                   [=](const Position& p) { return p.end_block <= begin; });
+    for (; at != positions_.end() && at->first_block < end; ++at) {
+      if (at->size == 0) continue;
+      const auto position = static_cast<size_t>(at - positions_.begin());
+      const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
+      const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
+      run_piece_({call, streams_, loops_, at->loop, at->dtype, coefficients_[position].data(),
+                  settings_.enabled(Switch::kPrefetch), position, first, last - first});
+    }
+  }
+
+  const Settings& settings_;
+  const Loops& loops_;
+  void (*run_piece_)(const Piece&);
+  Streams streams_;
+  std::vector<Position> positions_;
+  std::vector<CoefficientArray> coefficients_;
+  int team_;
+  CpuStreamPlan plan_;
+};
+
+}  // namespace
+
+std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
+  if (!settings.enabled(Switch::kStreamDense)) return "OPSNN_DISABLE names it";
+  const Streams streams(call);
+  const std::span<const TensorView> first = call.tensors_of(streams.begin()->param);
+  for (const Stream& stream : streams) {
+    const std::span<const TensorView> tensors = call.tensors_of(stream.param);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const ArgumentName name{call.param(stream.param), i};
+      if (!tensors[i].row_major) return Concat(name, " is not dense and row-major");
+      if (tensors[i].dtype != first[i].dtype) return Concat(name, " differs in dtype");
+    }
+  }
+  return {};
+}
+
+std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings) {
+  return std::make_shared<StreamTask>(call, settings, &RunDense);
+}
+
+std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings) {
+  return std::make_shared<StreamTask>(call, settings, &RunTiled);
+}
+
+}  // namespace opsnn::cpu

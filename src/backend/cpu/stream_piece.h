@@ -1,0 +1,28 @@
+// Runs a formula over a range of one list position, on the calling thread.
+#pragma once
+
+#include "backend/cpu/loops.h"
+#include "engine/streams.h"
+
+namespace opsnn::cpu {
+
+struct Piece {
+  const Call& call;
+  const Streams& streams;
+  const Loops& loops;
+  Loop loop;
+  DType dtype;  // The loop's.
+  const double* coefficients;
+  bool prefetch;
+  size_t position;
+  int64_t first;
+  int64_t count;
+};
+
+// For streams that are all contiguous in the same order, and of the loop's dtype.
+void RunDense(const Piece& piece);
+
+// For any strides and mix of dtypes. Gives the same bits as RunDense.
+void RunTiled(const Piece& piece);
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,73 @@
+// What a back end gives the runtime: memory, ordered queues, and planned work.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "core/settings.h"
+#include "engine/operator.h"
+
+namespace opsnn {
+
+// A kernel with its plan. It depends on shapes and strides but on no address.
+class Task {
+ public:
+  virtual ~Task() = default;
+  virtual uint64_t WorkspaceBytes() const { return 0; }
+  virtual void Run(const Call& call, void* workspace) = 0;
+};
+
+// `rows` rows of `width` bytes.
+struct CopyRegion {
+  std::byte* to;
+  const std::byte* from;
+  size_t width;
+  size_t rows = 1;
+  size_t to_pitch = 0;
+  size_t from_pitch = 0;
+};
+
+// A point in a queue.
+class Marker {
+ public:
+  virtual ~Marker() = default;
+  virtual bool Reached() = 0;
+  virtual void Wait() = 0;
+  // When it was reached, on its device's clock.
+  virtual double Milliseconds() const = 0;
+};
+
+// Runs work in order, at once or later. Waiting throws the fault of any work that was deferred.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+  virtual void Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) = 0;
+  virtual void Copy(const CopyRegion& region) = 0;
+  virtual void Fill(void* to, uint8_t value, size_t count) = 0;
+  virtual std::shared_ptr<Marker> Mark() = 0;
+  // Holds back later work until the marker, which may be another queue's, is reached.
+  virtual void WaitFor(const std::shared_ptr<Marker>& marker) = 0;
+  virtual bool Idle() = 0;
+  virtual void Synchronize() = 0;
+};
+
+struct MemoryInfo {
+  size_t free;
+  size_t total;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual DeviceKind kind() const = 0;
+  // The memory lives as long as the pointer's owners do.
+  virtual std::shared_ptr<std::byte> Allocate(size_t bytes, bool huge_pages) = 0;
+  virtual MemoryInfo Memory() = 0;
+  // These two wait for no queue.
+  virtual void Copy(const CopyRegion& region) = 0;
+  virtual void Fill(void* to, uint8_t value, size_t count) = 0;
+  virtual std::shared_ptr<Queue> CreateQueue() = 0;
+};
+
+}  // namespace opsnn
