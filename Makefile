@@ -1,0 +1,65 @@
+# Each target installs what it needs, then drives a preset of CMakePresets.json.
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+export CTEST_PARALLEL_LEVEL ?= $(JOBS)
+
+# Passed to the shell as variables, so that any file name is safe.
+override TEXT := $(value TEXT)
+export TEXT PREFIX FILTER
+
+# $(call build,PRESET[,TARGET])
+build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
+        cmake --build --preset $(1) $(if $(2),--target $(2))
+
+.PHONY: library demo install test test-cpp bench sanitize lint reference release-check clean
+.NOTPARALLEL:
+
+library:
+	@scripts/setup.sh build
+	@$(call build,release,opsnn)
+
+demo:
+	@scripts/setup.sh build
+	@$(call build,release,opsnn_demo)
+	@if [ -n "$$TEXT" ]; then set -- "$$TEXT"; else set -- README.md docs/*.md; fi; \
+	  build/release/examples/opsnn_demo "$$@"
+
+install: library
+	@cmake --install build/release --prefix "$$PREFIX"
+
+test: test-cpp
+
+test-cpp:
+	@scripts/setup.sh build test
+	@$(call build,dev)
+	@ctest --preset dev
+
+bench:
+	@scripts/setup.sh build test
+	@$(call build,dev,opsnn_bench)
+	@build/dev/bench/opsnn_bench $${FILTER:+"--benchmark_filter=$$FILTER"}
+
+sanitize:
+	@scripts/setup.sh build test
+	@$(call build,sanitize)
+	@ctest --preset sanitize
+
+lint:
+	@scripts/setup.sh build test lint
+	@cmake --preset dev --log-level=WARNING >/dev/null
+	@scripts/lint.sh
+
+# Rewrites docs/operators.md from the definitions.
+reference: library
+	@python3 scripts/operator_reference.py build/release/src/libopsnn.so docs/operators.md
+
+# Too slow or too large for CI.
+release-check: test
+	@scripts/setup.sh cross
+	@ctest --preset large --parallel 1
+	@$(call build,aarch64)
+	@ctest --preset aarch64
+
+clean:
+	rm -rf build
