@@ -30,6 +30,13 @@ class BoundedSum {
       terms_[k].reach = terms_[k + 1].reach + terms_[k].step * terms_[k].most;
       terms_[k].divisor = std::gcd(terms_[k + 1].divisor, terms_[k].step);
     }
+    // The larger terms add up to a multiple of their divisor, and the smaller ones must make up
+    // the remainder. This parts columns of one matrix at once, however many rows they have.
+    int64_t divisor = 0;
+    for (int k = 0; k < count_; ++k) {
+      divisor = std::gcd(divisor, terms_[k].step);
+      if (target % divisor > terms_[k + 1].reach) return Overlap::kNo;
+    }
     return Search(0, target);
   }
 
