@@ -1,0 +1,39 @@
+if(CMAKE_CROSSCOMPILING)
+  # The installed libraries are the host's, but Debian ships the sources beside them.
+  set(OPSNN_GOOGLETEST_DIR /usr/src/googletest CACHE PATH "GoogleTest's sources")
+  set(BUILD_GMOCK OFF CACHE BOOL "")
+  set(INSTALL_GTEST OFF CACHE BOOL "")
+  add_subdirectory("${OPSNN_GOOGLETEST_DIR}" googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest REQUIRED)
+endif()
+
+# opsnn_add_test(NAME SOURCES file... [LIBRARIES target...] [LABELS label...])
+# Builds the GoogleTest program NAME_test and runs it as the test NAME.
+function(opsnn_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  # With that option ASan lets an impossible allocation fail, as it does without ASan.
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 900
+                       ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+endfunction()
+
+add_library(opsnn_test_support STATIC support/call.cc support/number.cc support/operators.cc
+            support/settings.cc support/tensor.cc)
+target_include_directories(opsnn_test_support PUBLIC .)
+target_link_libraries(opsnn_test_support PUBLIC opsnn::opsnn GTest::gtest)
+
+# These see only the C API. Their loops are in the support library, so optimising them would only
+# lengthen the build.
+foreach(name executors first_use kernels known_values process refusals rounding runtime)
+  opsnn_add_test(${name} SOURCES api/${name}_test.cc LIBRARIES opsnn_test_support)
+  target_compile_options(${name}_test PRIVATE -O0)
+endforeach()
+
+if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  opsnn_add_test(large SOURCES api/large_test.cc LIBRARIES opsnn_test_support LABELS large)
+endif()
+
+add_subdirectory(checks)

@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs, moves the installed tree, and builds and runs a project against it from outside the
+# source tree, through pkg-config and through find_package.
+# Usage: install.sh CMAKE GENERATOR CC BUILD_DIR
+set -euo pipefail
+cmake=$1 generator=$2 cc=$3 build=$4
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp -r "$(dirname "$0")/consumer" "$scratch/project"
+cd "$scratch"
+unset LD_LIBRARY_PATH DESTDIR
+
+"$cmake" --install "$build" --prefix "$scratch/installed"
+mv installed moved
+
+expect_to_run_on_moved_library() {
+  "$1"
+  local library
+  library=$(ldd "$1" | awk '/libopsnn/ { print $3 }')
+  [[ $(realpath "$library") == "$(realpath moved)"/lib/* ]]
+}
+
+flags=$(PKG_CONFIG_LIBDIR="$scratch/moved/lib/pkgconfig" PKG_CONFIG_PATH='' \
+  pkg-config --cflags --libs opsnn)
+read -ra flags <<<"$flags"
+"$cc" -std=c99 project/main.c -o by_pkg_config "${flags[@]}"
+expect_to_run_on_moved_library ./by_pkg_config
+
+"$cmake" -S project -B by_cmake -G "$generator" -DCMAKE_C_COMPILER="$cc" \
+  -DCMAKE_PREFIX_PATH="$scratch/moved"
+"$cmake" --build by_cmake
+expect_to_run_on_moved_library by_cmake/consumer

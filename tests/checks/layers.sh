@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Includes point one way, and Highway appears only in the CPU back end.
+# Usage: layers.sh SRC_DIR
+set -euo pipefail
+cd "$1"
+
+# A layer may include itself and those with a lower number.
+declare -A level=([core]=0 [math]=1 [tiling]=1 [engine]=2 [ops]=3 [backend]=4 [registry]=5 [api]=6)
+
+includes=$(grep -rHoP --include='*.h' --include='*.cc' '^\s*#\s*include\s*["<]\K[^">]+' -- *)
+status=0
+while IFS=: read -r file included; do
+  from=${file%%/*} to=${included%%/*}
+  if [[ ! -v level[$from] ]]; then
+    fault="$from is not a known layer"
+  elif [[ $included == *../* ]]; then
+    fault="a relative path hides the layer"
+  elif [[ $to == hwy && $file != backend/cpu/* ]]; then
+    fault="Highway belongs in backend/cpu"
+  elif [[ -v level[$to] && $to != "$from" ]] && ((${level[$to]} >= ${level[$from]})); then
+    fault="$from may not depend on $to"
+  else
+    continue
+  fi
+  echo "$file includes $included: $fault"
+  status=1
+done <<<"$includes"
+exit $status

@@ -1,0 +1,44 @@
+// Changing the library's settings for the length of a scope.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "acl/acl_base.h"
+
+namespace opsnn::test {
+
+// Sets an environment variable, or unsets it given null, and has the library read it.
+class ScopedSetting {
+ public:
+  ScopedSetting(const char* variable, const char* value, aclError expected = ACL_SUCCESS);
+  ~ScopedSetting();
+  ScopedSetting(const ScopedSetting&) = delete;
+  ScopedSetting& operator=(const ScopedSetting&) = delete;
+
+ private:
+  aclError Apply(const char* value) const;
+
+  const char* variable_;
+  std::optional<std::string> previous_;
+  testing::ScopedTrace trace_;
+};
+
+// The instruction sets of this processor, widest first, found without asking the library.
+std::vector<const char*> AvailableIsas();
+
+template <class Body>
+void ForEachIsa(const Body& body) {
+  for (const char* isa : AvailableIsas()) {
+    const ScopedSetting setting("OPSNN_ISA", isa);
+    body();
+  }
+}
+
+// Whether this thread's error text holds every one of the fragments.
+testing::AssertionResult ErrorMentions(const std::vector<std::string>& fragments);
+
+}  // namespace opsnn::test
