@@ -1,0 +1,15 @@
+# The extension opsnn._native. It reaches the library through the public C API alone.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_native PRIVATE opsnn::opsnn opsnn_limits)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+# An RPATH, not a RUNPATH, which would hide the interpreter's own. Conda's leads to the C++ and
+# OpenMP runtimes that its torch needs, and cannot load once the system's have taken their names.
+target_link_options(_native PRIVATE "LINKER:--disable-new-dtags")
+install(TARGETS _native LIBRARY DESTINATION .)

@@ -1,0 +1,54 @@
+// Calling the C API from the extension: statuses become exceptions, and descriptors get owners.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <stdexcept>
+
+#include "acl/acl.h"
+#include "opsnn/opsnn.h"
+
+namespace opsnn::python {
+
+// Throws the calling thread's last failure, which Python sees as ValueError if the input was at
+// fault and as RuntimeError otherwise. Takes an aclnnStatus or an aclError, and needs no GIL.
+inline void Check(int status) {
+  if (status == ACLNN_SUCCESS) return;
+  if (status == ACLNN_ERR_PARAM_NULLPTR || status == ACLNN_ERR_PARAM_INVALID ||
+      status == ACL_ERROR_INVALID_PARAM) {
+    throw std::invalid_argument(aclGetRecentErrMsg());
+  }
+  throw std::runtime_error(aclGetRecentErrMsg());
+}
+
+struct Destroy {
+  void operator()(const aclTensor* tensor) const { aclDestroyTensor(tensor); }
+  void operator()(const aclTensorList* list) const { aclDestroyTensorList(list); }
+  void operator()(const aclScalar* scalar) const { aclDestroyScalar(scalar); }
+  void operator()(aclOpExecutor* executor) const { aclDestroyAclOpExecutor(executor); }
+};
+
+template <class Descriptor>
+using Owned = std::unique_ptr<Descriptor, Destroy>;
+
+// Takes the result of an aclCreate function.
+template <class Descriptor>
+Owned<Descriptor> Own(Descriptor* created) {
+  if (created == nullptr) throw std::invalid_argument(aclGetRecentErrMsg());
+  return Owned<Descriptor>(created);
+}
+
+// Both phases on the default stream, then a wait for it. Call it without the GIL.
+inline void RunOperator(const char* name, std::span<const opsnnArgument> arguments) {
+  uint64_t bytes = 0;
+  aclOpExecutor* planned = nullptr;
+  Check(opsnnGetWorkspaceSize(name, arguments.data(), arguments.size(), &bytes, &planned));
+  Owned<aclOpExecutor> executor(planned);
+  void* memory = nullptr;
+  if (bytes > 0) Check(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
+  const std::unique_ptr<void, decltype(&aclrtFree)> workspace(memory, aclrtFree);
+  Check(opsnnRun(workspace.get(), bytes, executor.release(), nullptr));
+  Check(aclrtSynchronizeStream(nullptr));
+}
+
+}  // namespace opsnn::python

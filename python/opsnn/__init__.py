@@ -1,0 +1,12 @@
+"""Neural-network operators for ordinary hardware.
+
+`opsnn.optim` holds drop-in PyTorch optimizers, and `opsnn.ops` every operator on plain arrays.
+"""
+
+from opsnn import _openmp
+
+_openmp.load_torchs_runtime()
+
+from opsnn import _native  # noqa: E402  Loading it binds the library to an OpenMP runtime.
+
+__version__: str = _native.version()

@@ -1,0 +1,110 @@
+"""The operators' definitions, as the library reports them."""
+
+import dataclasses
+import difflib
+import functools
+import json
+from typing import Any, Literal, TypeVar
+
+from opsnn import _native
+
+
+@dataclasses.dataclass(frozen=True)
+class Param:
+    name: str
+    meaning: str
+    kind: Literal["tensor", "tensor_list", "scalar", "double", "bool"]
+    form: Literal["elements", "rank_0_or_1", "one_element", "first_element"] | None
+    duty: str | None
+    reads: bool
+    writes: bool
+    optional: bool
+    dtypes: tuple[str, ...]  # Empty: the operator's.
+    range: str | None
+    default: float | None
+    replaces: str | None
+    used_if: str | None
+    written_if: str | None
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind in ("tensor", "tensor_list")
+
+    @property
+    def is_output(self) -> bool:
+        """Written and never read, unlike a tensor that is updated in place."""
+        return not self.reads
+
+
+@dataclasses.dataclass(frozen=True)
+class Kernel:
+    name: str
+    device: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Operator:
+    name: str
+    function: str
+    header: str
+    summary: str
+    formula: str
+    notes: str
+    dtypes: tuple[str, ...]
+    mixed_dtypes: bool
+    min_rank: int
+    max_rank: int
+    allows_empty: bool
+    params: tuple[Param, ...]
+    kernels: tuple[Kernel, ...]
+
+    @property
+    def inputs(self) -> tuple[Param, ...]:
+        """Everything that is read: tensors, those updated in place, and attributes."""
+        return tuple(param for param in self.params if param.reads)
+
+    @property
+    def outputs(self) -> tuple[Param, ...]:
+        return tuple(param for param in self.params if param.is_output)
+
+
+def all_operators() -> tuple[Operator, ...]:
+    """Every operator registered at this moment."""
+    return _parse(_native.describe_operators())
+
+
+def find(name: str) -> Operator:
+    """The operator of this name. Raises ValueError, suggesting the nearest, if there is none."""
+    operators = {operator.name: operator for operator in all_operators()}
+    if name in operators:
+        return operators[name]
+    folded = {known.lower(): known for known in operators}
+    nearest = difflib.get_close_matches(name.lower().replace("_", ""), folded, n=1)
+    hint = f"; did you mean {folded[nearest[0]]}?" if nearest else ""
+    raise ValueError(f"no operator is named {name!r}{hint}")
+
+
+@functools.lru_cache(maxsize=1)
+def _parse(report: str) -> tuple[Operator, ...]:
+    return tuple(
+        _record(
+            Operator,
+            entry,
+            params=[_record(Param, param) for param in entry["params"]],
+            kernels=[_record(Kernel, kernel) for kernel in entry["kernels"]],
+        )
+        for entry in json.loads(report)
+    )
+
+
+_Record = TypeVar("_Record", Param, Kernel, Operator)
+
+
+def _record(kind: type[_Record], entry: dict[str, Any], **parsed: list[Any]) -> _Record:
+    """Keeps the keys that we know: later versions of the library may add others."""
+    entry = entry | parsed
+    values: dict[str, Any] = {}
+    for field in dataclasses.fields(kind):
+        value = entry[field.name]
+        values[field.name] = tuple(value) if isinstance(value, list) else value
+    return kind(**values)

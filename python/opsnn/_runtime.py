@@ -1,0 +1,12 @@
+"""The library's settings."""
+
+import json
+from typing import Any
+
+from opsnn import _native
+
+
+def describe() -> dict[str, Any]:
+    """The report of opsnnDescribeRuntime: version, device, instruction set, threads, switches."""
+    report: dict[str, Any] = json.loads(_native.describe_runtime())
+    return report
