@@ -7,32 +7,19 @@ namespace opsnn::cpu::OPSNN_ISA {
 
 inline constexpr int kCacheLine = 64;
 
-// Hardware prefetchers stop at page boundaries and lose track of many streams.
-inline constexpr int kPrefetchBytes = 1024;
-
 template <class Op, DType kDType, class Slots = std::make_index_sequence<kStreamsOf<Op>.size()>>
 class StreamLoop;
 
 template <class Op, DType kDType, size_t... kSlot>
 class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
  public:
+  // Tests for options, in a loop this short, cost the 16-bit dtypes a third of their speed. The
+  // usual call has none on, and gets a copy of the loop in which the compiler knows that.
   [[gnu::flatten]] static void Run(const LoopArguments& arguments) {
-    // Local copies, which the compiler knows that no store can change.
-    const auto context = MakeContext<Op, V>(arguments.coefficients, arguments.on);
-    std::byte* const data[] = {arguments.data[kSlot]...};
-    const int64_t bytes = arguments.count * SizeOf(kDType);
-    const bool prefetch = arguments.prefetch;
-
-    for (int64_t line = 0; line < bytes; line += kCacheLine) {
-      if (prefetch) (Prefetch<kSlot>(context.on, data[kSlot], line + kPrefetchBytes), ...);
-      for (int64_t at = line; at < line + kCacheLine; at += kStepBytes) {
-        V x[sizeof...(kSlot)][Memory::kVectors];
-        (Load<kSlot>(context.on, data[kSlot], at, x[kSlot]), ...);
-        Op::Apply(context, x[kSlot][0]...);
-        if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
-        (Store<kSlot>(context.on, data[kSlot], at, x[kSlot]), ...);
-      }
+    if (kOptions != 0 && (arguments.on & kOptions) == 0) {
+      return RunWith(arguments, arguments.on & ~kOptions);
     }
+    RunWith(arguments, arguments.on);
   }
 
  private:
@@ -40,6 +27,41 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   using V = typename Memory::V;
   static constexpr int kStepBytes = V::kLanes * Memory::kVectors * SizeOf(kDType);
   static_assert(kCacheLine % kStepBytes == 0 && kLoopStep * SizeOf(kDType) % kCacheLine == 0);
+
+  static constexpr size_t kLast = sizeof...(kSlot) - 1;
+
+  // Hardware prefetchers stop at page boundaries and lose track of many streams. What is fetched
+  // ahead must fit well inside L1.
+  static constexpr int kPrefetchBytes = kLast < 8 ? 2048 : 1024;
+
+  static constexpr ParamMask kOptions = [] {
+    ParamMask options = 0;
+    for (size_t p = 0; p < Op::kParams.size(); ++p) {
+      if (Op::kParams[p].optional || Op::kParams[p].kind == Param::Kind::kBool) options |= 1U << p;
+    }
+    return options;
+  }();
+
+  static HWY_INLINE void RunWith(const LoopArguments& arguments, ParamMask on) {
+    // Local copies, which the compiler knows that no store can change.
+    const auto context = MakeContext<Op, V>(arguments.coefficients, on);
+    std::byte* const data[] = {arguments.data[kSlot]...};
+    const int64_t bytes = arguments.count * SizeOf(kDType);
+    const bool prefetch = arguments.prefetch;
+
+    for (int64_t line = 0; line < bytes; line += kCacheLine) {
+      if (prefetch) (Prefetch<kSlot>(on, data[kSlot], line + kPrefetchBytes), ...);
+#pragma GCC unroll 2
+      for (int step = 0; step < kCacheLine; step += kStepBytes) {
+        V x[sizeof...(kSlot)][Memory::kVectors];
+        (Load<kSlot>(on, data[kSlot], line + step, x[kSlot]), ...);
+        Op::Apply(context, x[kSlot][0]...);
+        if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
+        // Backwards, because the weight tends to be listed first and to be ready last.
+        (Store<kLast - kSlot>(on, data[kLast - kSlot], line + step, x[kLast - kSlot]), ...);
+      }
+    }
+  }
 
   template <size_t k>
   static HWY_INLINE void Prefetch(ParamMask on, const std::byte* data, int64_t at) {
