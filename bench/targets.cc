@@ -81,7 +81,7 @@ std::pair<double, double> BestOf(int rounds, First first, Second second) {
 Measurement ShareOfMemoryLimit(const Runtime& runtime, const Optimizer& optimizer,
                                aclDataType dtype) {
   Workload workload(runtime, optimizer, dtype, Gpt());
-  const Throughput result = MeasureThroughput(workload, /*rounds=*/10);
+  const Throughput result = MeasureThroughput(workload, /*rounds=*/20);
   return {result.share(), result.seconds,
           Format("%.1f of %.1f GB/s (%s)", result.bytes / result.seconds / 1e9,
                  result.bytes / result.limit_seconds / 1e9, result.limit_variant.c_str())};
