@@ -3,11 +3,15 @@
 
 namespace opsnn::python {
 
+void BindCall(nanobind::module_& module);
+void BindDLPack(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 
 }  // namespace opsnn::python
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
+  BindCall(module);
+  BindDLPack(module);
   BindReports(module);
 }

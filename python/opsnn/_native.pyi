@@ -1,3 +1,16 @@
+from collections.abc import Sequence
+
+# call.cc
+def run(name: str, arguments: Sequence[tuple[int, object]], /) -> None: ...
+def infer_outputs(
+    name: str, arguments: Sequence[tuple[int, object]], wanted: Sequence[int], /
+) -> list[list[tuple[int, list[int]]]]: ...
+
+# dlpack.cc
+def read_dlpack(
+    capsule: object, /
+) -> tuple[int, tuple[int, int, int], list[int], list[int], bool]: ...
+
 # reports.cc
 def describe_operators() -> str: ...
 def describe_runtime() -> str: ...

@@ -1,0 +1,125 @@
+"""Describes the memory of NumPy and DLPack arrays, and allocates arrays like them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from opsnn import _native
+
+# Each name's aclDataType.
+CODES = {
+    "float32": 0,
+    "float16": 1,
+    "int8": 2,
+    "int32": 3,
+    "uint8": 4,
+    "int16": 6,
+    "uint16": 7,
+    "uint32": 8,
+    "int64": 9,
+    "uint64": 10,
+    "float64": 11,
+    "bool": 12,
+    "complex64": 16,
+    "complex128": 17,
+    "bfloat16": 27,
+}
+NAMES = {code: name for name, code in CODES.items()}
+
+_NUMPY_DTYPES = {
+    code: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
+    for name, code in CODES.items()
+}
+_NUMPY_CODES = {dtype: code for code, dtype in _NUMPY_DTYPES.items()}
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
+_DLPACK_CPU = 1
+
+
+class View(NamedTuple):
+    """A tensor as the extension takes it. It does not keep the memory alive."""
+
+    address: int
+    dtype: int
+    shape: Sequence[int]
+    strides: Sequence[int]  # In elements.
+
+
+def unknown_dtype(dtype: object) -> TypeError:
+    return TypeError(f"expected a dtype that opsnn knows, given {dtype}")
+
+
+def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
+    if not array.dtype.isnative:
+        raise ValueError(f"expected this machine's byte order, given dtype {array.dtype.str}")
+    code = _NUMPY_CODES.get(array.dtype)
+    if code is None:
+        raise unknown_dtype(array.dtype)
+    if written and not array.flags.writeable:
+        raise ValueError("expected a writable array, given a read-only one")
+    size = array.itemsize
+    if not array.flags.aligned:
+        raise ValueError(
+            f"expected {size}-byte elements at aligned addresses, given an unaligned array"
+        )
+    # A complex array is aligned at half its size, so its strides may still not divide.
+    if any(step % size and n > 1 for step, n in zip(array.strides, array.shape, strict=True)):
+        raise ValueError(f"expected strides in whole elements, given {array.strides} bytes")
+    return View(array.ctypes.data, code, array.shape, [step // size for step in array.strides])
+
+
+def export_dlpack(array: Any) -> object:
+    """A capsule that keeps the array's memory valid while it lives."""
+    device = array.__dlpack_device__()[0]
+    if device != _DLPACK_CPU:
+        raise ValueError(f"expected an array in CPU memory, given DLPack device type {int(device)}")
+    try:
+        try:
+            return array.__dlpack__(max_version=(1, 0), copy=False)
+        except TypeError:  # It predates these keywords.
+            return array.__dlpack__()
+    except BufferError as error:
+        raise ValueError(f"expected an array that can be shared, given this one: {error}") from None
+
+
+def view_dlpack(capsule: object, written: bool) -> View:
+    address, (kind, bits, lanes), shape, strides, writable = _native.read_dlpack(capsule)
+    name = _DLPACK_KINDS.get(kind, "")
+    code = CODES.get(name if (name, bits) == ("bool", 8) else f"{name}{bits}")
+    if code is None or lanes != 1:
+        raise unknown_dtype(f"DLPack type {kind} with {lanes} x {bits} bits")
+    if written and not writable:
+        raise ValueError("expected a writable array, given one that DLPack does not mark as such")
+    return View(address, code, shape, strides)
+
+
+def empty(dtype: int, shape: Sequence[int]) -> npt.NDArray[Any]:
+    return np.empty(shape, _NUMPY_DTYPES[dtype])
+
+
+def from_number(number: float, dtype: int) -> npt.NDArray[Any]:
+    """A rank-0 array of the nearest value. Only a floating-point dtype may round."""
+    target = _NUMPY_DTYPES[dtype]
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(number, target)
+        if "float" in NAMES[dtype]:
+            fits = np.isfinite(array) or not np.isfinite(number)
+        else:
+            fits = array.item() == number
+    except (OverflowError, ValueError, TypeError):
+        fits = False
+    if not fits:
+        raise ValueError(f"expected a number that fits {NAMES[dtype]}, given {number}")
+    return array
+
+
+def in_library_of(model: object, array: npt.NDArray[Any]) -> Any:
+    """Hands a finished output to the array library of `model`, if that names one."""
+    if isinstance(model, np.ndarray | np.generic) or not hasattr(model, "__array_namespace__"):
+        return array
+    library = model.__array_namespace__()
+    # NumPy does not export bfloat16 through DLPack.
+    return (library.asarray if array.dtype == ml_dtypes.bfloat16 else library.from_dlpack)(array)

@@ -1,0 +1,108 @@
+"""Makes a Python function, with its signature and docstring, from a definition."""
+
+import inspect
+import keyword
+import sys
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+from opsnn._definitions import Operator, Param
+from opsnn.ops._call import call
+
+
+class _Required:
+    """Stands as the default of a required parameter that follows an optional one."""
+
+    def __repr__(self) -> str:
+        return "<required>"
+
+
+REQUIRED = _Required()
+
+
+def python_name(param: Param) -> str:
+    return param.name + "_" * keyword.iskeyword(param.name)
+
+
+def default_of(param: Param) -> object:
+    if param.default is not None:
+        return bool(param.default) if param.kind == "bool" else float(param.default)
+    return None if param.optional or param.is_output else REQUIRED
+
+
+def make(operator: Operator) -> Callable[..., Any]:
+    signature = _signature(operator)
+    slots = [(param.name, python_name(param), default_of(param)) for param in operator.params]
+
+    def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{operator.name}: {error}") from None
+        values = {name: given.get(spelt, default) for name, spelt, default in slots}
+        for name, value in values.items():
+            if value is REQUIRED:
+                raise TypeError(f"{operator.name}: missing a required argument: {name!r}")
+        return call(operator, values)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_compiling():
+            # Addresses cannot be traced: break the graph once, here.
+            return torch.compiler.disable(run)(args, kwargs)
+        return run(args, kwargs)
+
+    function.__name__ = function.__qualname__ = operator.name
+    function.__module__ = "opsnn.ops"
+    function.__doc__ = _docstring(operator)
+    function.__annotations__ = {}
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    return function
+
+
+def _signature(operator: Operator) -> inspect.Signature:
+    parameters = []
+    after_optional = False
+    for param in operator.inputs:
+        default = default_of(param)
+        after_optional |= default is not REQUIRED
+        parameters.append(
+            inspect.Parameter(
+                python_name(param),
+                inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                default=default if after_optional else inspect.Parameter.empty,
+            )
+        )
+    for param in operator.outputs:
+        parameters.append(
+            inspect.Parameter(python_name(param), inspect.Parameter.KEYWORD_ONLY, default=None)
+        )
+    return inspect.Signature(parameters)
+
+
+def _docstring(operator: Operator) -> str:
+    returned = ", ".join(python_name(param) for param in operator.outputs)
+    paragraphs = [
+        operator.summary,
+        textwrap.indent(operator.formula, "    "),
+        textwrap.fill(operator.notes, 96),
+        f"Dtypes: {', '.join(operator.dtypes)}.",
+        "\n".join(["Args:", *(f"    {_describe(param)}" for param in operator.params)]),
+        f"Returns:\n    {returned or 'None'}",
+    ]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _describe(param: Param) -> str:
+    noun = "array" if param.form == "elements" else "one-element array"
+    kinds = {"tensor": noun, "tensor_list": f"list of {noun}s", "bool": "bool"}
+    facts = [param.meaning, " or ".join(param.dtypes), param.range]
+    if param.is_output:
+        facts.append("allocated unless given")
+    elif param.writes:
+        facts.append("updated in place" + (f" with {param.written_if}" if param.written_if else ""))
+    if param.used_if:
+        facts.append(f"needed only with {param.used_if}")
+    kind = kinds.get(param.kind, "number")
+    return f"{python_name(param)} ({kind}): {'; '.join(filter(None, facts))}."

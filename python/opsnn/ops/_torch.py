@@ -1,0 +1,68 @@
+"""Describes the memory of torch tensors. Imported only once a caller has passed one."""
+
+from collections.abc import Sequence
+
+import torch
+
+from opsnn.ops._arrays import CODES, View, unknown_dtype
+
+_DTYPES = {code: getattr(torch, name) for name, code in CODES.items() if hasattr(torch, name)}
+_CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+
+def view(tensor: torch.Tensor, written: bool) -> View:
+    """Refuses every tensor whose memory does not simply hold its values."""
+    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(f"expected a tensor with its own memory, given a {type(tensor).__name__}")
+    if not tensor.is_cpu:
+        raise ValueError(f"expected a tensor on the CPU, given one on {tensor.device}")
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        layout = "a nested one" if tensor.is_nested else f"layout {tensor.layout}"
+        raise ValueError(f"expected a strided tensor, given {layout}")
+    code = _CODES.get(tensor.dtype)
+    if code is None:
+        raise unknown_dtype(tensor.dtype)
+    if tensor.is_neg() or tensor.is_conj():
+        lazy = "neg" if tensor.is_neg() else "conj"
+        raise ValueError(f"expected stored values, given a lazy view; call resolve_{lazy}() on it")
+    check_untracked(tensor)
+    if written and tensor.is_inference() and not torch.is_inference_mode_enabled():
+        raise ValueError("expected a writable tensor, given an inference tensor outside that mode")
+    try:
+        address, stored = tensor.data_ptr(), tensor.untyped_storage().nbytes()
+    except RuntimeError:
+        raise ValueError("expected a tensor with storage, given one without") from None
+    shape, strides = tensor.shape, tensor.stride()
+    if count := tensor.numel():
+        # A storage can be shrunk under its tensor, which goes on reporting its full size.
+        if not tensor.is_contiguous():
+            count = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+        needed = (int(tensor.storage_offset()) + count) * tensor.element_size()
+        if stored < needed:
+            raise ValueError(f"expected a storage of at least {needed} bytes, given {stored}")
+    return View(address, code, shape, strides)
+
+
+def check_untracked(tensor: torch.Tensor) -> None:
+    """The operators have no derivative, and must not cut a graph silently."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            "expected a tensor that autograd is not tracking, given one that requires grad; "
+            "call under torch.no_grad()"
+        )
+
+
+def empty(dtype: int, shape: Sequence[int]) -> torch.Tensor:
+    return torch.empty(shape, dtype=_DTYPES[dtype], device="cpu")
+
+
+def adopt_thread_count() -> None:
+    # Torch hands its setting to OpenMP on each thread's first use, which this is.
+    torch.get_num_threads()
+
+
+def mark_written(tensors: Sequence[torch.Tensor]) -> None:
+    """Makes backward through a graph that saved the old values raise."""
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
