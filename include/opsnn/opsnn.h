@@ -21,7 +21,8 @@ aclnnStatus opsnnGetNumThreads(int32_t* count);
 aclnnStatus opsnnSetNumThreads(int32_t count);
 
 /* Like aclrtCreateContext, on a named device in place of the one that OPSNN_DEVICE chose. Streams
- * and memory belong to the device of the context in which they were made. */
+ * and memory belong to the device of the context in which they were made. The name is "cpu", "sim",
+ * or "sim:" and a profile such as "cores=8,ub_bytes=65536". */
 aclError opsnnCreateContext(aclrtContext* context, const char* device);
 
 /* Reports in JSON; docs/c-api.md lists the keys, to which later versions only add. The text is
@@ -59,6 +60,22 @@ aclnnStatus opsnnRun(void* workspace, uint64_t workspaceSize, aclOpExecutor* exe
  * dtype, with no data. Pass any descriptors for the outputs, and give them addresses afterwards
  * with aclSetTensorAddr. */
 aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, size_t count);
+
+/* Reports, like the functions above, the kernel and the plan of an executor that has not been
+ * freed. On sim it includes a run of the kernel without data, and what that found. */
+aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json);
+
+/* Replaces one value under "plan" or "launch" in that report, to try a plan of one's own on sim. */
+aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value);
+
+/* Loads a shared library built on opsnn/author.hpp and registers its operators. Loading one twice
+ * does nothing. Those listed in OPSNN_PLUGINS are loaded before the first look-up by name. */
+aclnnStatus opsnnLoadPlugin(const char* path);
+
+/* Evaluates the float64 reference that a plug-in's operator brought. There is a column of
+ * `length` values for each of its `count` parameters, numbers too; the outputs' are written. */
+aclnnStatus opsnnRunReference(const char* name, double* const* columns, size_t count,
+                              int64_t length);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,13 @@
+// Adds operators from outside the library. Header-only C++20; docs/authoring.md is the guide.
+//
+//   OPSNN_PLUGIN {
+//     AddFormula(definition, formula, reference);        // The engines do the rest.
+//     AddKernel(definition, tiling, kernel, reference);  // sim checks what you wrote.
+//   }
+#ifndef OPSNN_AUTHOR_HPP_
+#define OPSNN_AUTHOR_HPP_
+
+#include "opsnn/author/kernel.hpp"
+#include "opsnn/author/operator.hpp"
+
+#endif  // OPSNN_AUTHOR_HPP_
