@@ -59,6 +59,7 @@ struct Param {
   Range range;
   std::optional<double> default_value;  // For bindings; C has none.
   std::string_view replaces;            // The input whose next value this output is.
+  double padding = 0;                   // A harmless value, for lanes past the end.
   Condition used_if;
   Condition written_if;
 
@@ -71,6 +72,7 @@ struct Param {
   constexpr Param In(Range allowed) const { return With(&Param::range, allowed); }
   constexpr Param As(Form number) const { return With(&Param::form, number); }
   constexpr Param Does(Duty task) const { return With(&Param::duty, task); }
+  constexpr Param PaddedWith(double value) const { return With(&Param::padding, value); }
   constexpr Param Default(double value) const { return With(&Param::default_value, value); }
   constexpr Param Replaces(std::string_view input) const { return With(&Param::replaces, input); }
 
@@ -151,6 +153,7 @@ struct Definition {
   bool mixed_dtypes = false;
   int min_rank = 0;
   bool allows_empty = true;
+  bool may_flush_subnormals = true;
 };
 
 }  // namespace opsnn

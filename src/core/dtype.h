@@ -65,8 +65,9 @@ class DTypeSet {
  public:
   constexpr DTypeSet() = default;
   constexpr DTypeSet(std::initializer_list<DType> members) {
-    for (DType dtype : members) bits_ |= 1U << dtype;
+    for (DType dtype : members) insert(dtype);
   }
+  constexpr void insert(DType dtype) { bits_ |= 1U << dtype; }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr bool contains(DType dtype) const { return (bits_ >> dtype & 1U) != 0; }
   std::vector<DType> members() const;

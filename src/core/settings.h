@@ -9,26 +9,44 @@
 
 namespace opsnn {
 
-enum class DeviceKind { kCpu };
-inline constexpr std::string_view kDeviceNames[] = {"cpu"};
+enum class DeviceKind { kCpu, kSim };
+inline constexpr std::string_view kDeviceNames[] = {"cpu", "sim"};
 
 constexpr std::string_view NameOf(DeviceKind kind) { return kDeviceNames[static_cast<int>(kind)]; }
 
+// "cpu", "sim" or "sim:" and a profile.
+struct DeviceName {
+  DeviceKind kind = DeviceKind::kCpu;
+  std::string profile;
+  bool operator==(const DeviceName&) const = default;
+};
+
 // Refuses an unknown name, as a bad value of `argument`.
-DeviceKind ParseDevice(std::string_view name, std::string_view argument);
+DeviceName ParseDevice(std::string_view name, std::string_view argument);
 
 // One switch per optimisation, so that each can be measured or ruled out alone.
-enum class Switch { kPrefetch, kHugePages, kThreads, kFlushSubnormals, kStreamDense };
-inline constexpr std::string_view kSwitchNames[] = {"prefetch", "huge_pages", "threads",
-                                                    "flush_subnormals", "stream_dense"};
+enum class Switch {
+  kPrefetch,
+  kHugePages,
+  kThreads,
+  kFlushSubnormals,
+  kStreamDense,
+  kDoubleBuffer
+};
+inline constexpr std::string_view kSwitchNames[] = {
+    "prefetch", "huge_pages", "threads", "flush_subnormals", "stream_dense", "double_buffer"};
 
 inline constexpr int kMaxThreads = 1024;
 
+class Trace;
+
 struct Settings {
-  DeviceKind device = DeviceKind::kCpu;
+  DeviceName device;
   Isa isa = Isa::kBaseline;
   int threads = 0;  // 0: as many as OpenMP would use.
   uint32_t disabled = 0;
+  Trace* trace = nullptr;
+  std::string plugins;  // Paths, separated by colons.
   std::string problem;  // Why the environment was refused.
 
   bool enabled(Switch which) const { return (disabled >> static_cast<int>(which) & 1U) == 0; }

@@ -14,7 +14,8 @@ struct Scalar {
   using Bits = Scalar<uint32_t>;
 
   Scalar() = default;
-  constexpr explicit Scalar(T lane) : raw(lane) {}
+  template <class Number>
+  constexpr explicit Scalar(Number lane) : raw(static_cast<T>(lane)) {}
 
   T raw;
 };
@@ -25,12 +26,12 @@ template <class T> Scalar<T> operator-(Scalar<T> a, Scalar<T> b) { return Scalar
 template <class T> Scalar<T> operator*(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw * b.raw); }
 template <class T> Scalar<T> operator/(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw / b.raw); }
 template <class T> Scalar<T> operator-(Scalar<T> a) { return Scalar<T>(-a.raw); }
-template <class T> Scalar<T> Abs(Scalar<T> a) { return Scalar<T>(std::abs(a.raw)); }
-template <class T> Scalar<T> Sqrt(Scalar<T> a) { return Scalar<T>(std::sqrt(a.raw)); }
+template <class T> Scalar<T> Abs(Scalar<T> a) { using std::abs; return Scalar<T>(abs(a.raw)); }
+template <class T> Scalar<T> Sqrt(Scalar<T> a) { using std::sqrt; return Scalar<T>(sqrt(a.raw)); }
 
 template <class T> bool operator<(Scalar<T> a, Scalar<T> b) { return a.raw < b.raw; }
 template <class T> bool operator==(Scalar<T> a, Scalar<T> b) { return a.raw == b.raw; }
-template <class T> bool IsNan(Scalar<T> a) { return std::isnan(a.raw); }
+template <class T> bool IsNan(Scalar<T> a) { using std::isnan; return isnan(a.raw); }
 template <class T> Scalar<T> Select(bool mask, Scalar<T> yes, Scalar<T> no) { return mask ? yes : no; }
 
 template <class T> Scalar<T> operator&(Scalar<T> a, Scalar<T> b) { return Scalar<T>(a.raw & b.raw); }
@@ -42,7 +43,8 @@ template <int kBits, class T> Scalar<T> ShiftRight(Scalar<T> a) { return Scalar<
 // a * b + c, rounded once.
 template <class T>
 Scalar<T> MulAdd(Scalar<T> a, Scalar<T> b, Scalar<T> c) {
-  return Scalar<T>(std::fma(a.raw, b.raw, c.raw));
+  using std::fma;
+  return Scalar<T>(fma(a.raw, b.raw, c.raw));
 }
 
 // c - a * b, rounded once.

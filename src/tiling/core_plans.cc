@@ -1,0 +1,119 @@
+#include "tiling/core_plans.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "core/error.h"
+
+#define FIELD(Plan, member, least) \
+  PlanField { #member, offsetof(Plan, member), sizeof(Plan::member), least }
+
+namespace opsnn {
+namespace {
+
+// The most whole blocks that fit in `bytes` of unified buffer, in elements.
+int64_t LargestTile(int64_t bytes, const TilingProblem& problem, const HardwareProfile& profile) {
+  const int64_t per_block = problem.ub_per_element * problem.block_elements;
+  if (bytes < per_block) {
+    Refuse("profile: ub_bytes: expected room for a tile of one block, which takes ", per_block,
+           " bytes and any headroom, given ", profile.ub_bytes);
+  }
+  return bytes / per_block * problem.block_elements;
+}
+
+// The length of the last tile.
+int64_t Tail(int64_t elements, int64_t tile) { return (elements - 1) % tile + 1; }
+
+CoreShare EqualShare(int64_t core, int64_t per_core, int64_t total, int64_t tile) {
+  const int64_t start = core * per_core;
+  const int64_t length = std::clamp<int64_t>(total - start, 0, per_core);
+  return {start, CeilDiv(length, tile), tile, Tail(length, tile)};
+}
+
+}  // namespace
+
+PlanLayout BigSmallPlan::Layout() {
+  using P = BigSmallPlan;
+  return {{FIELD(P, smallCoreDataNum, 0), FIELD(P, bigCoreDataNum, 0), FIELD(P, tileDataNum, 1),
+           FIELD(P, tailBlockNum, 0), FIELD(P, smallCoreTileNum, 0), FIELD(P, bigCoreTileNum, 0),
+           FIELD(P, smallCoreTailDataNum, 0), FIELD(P, bigCoreTailDataNum, 0)},
+          sizeof(P)};
+}
+
+Launch BigSmallPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
+  const int64_t blocks = CeilDiv(problem.elements, problem.block_elements);
+  const int64_t cores = std::min(profile.cores, blocks);
+  const int64_t small = blocks / cores * problem.block_elements;
+  const int64_t big = small + problem.block_elements;
+  const int64_t tile = LargestTile(profile.ub_bytes, problem, profile);
+  const BigSmallPlan plan{.smallCoreDataNum = small,
+                          .bigCoreDataNum = big,
+                          .tileDataNum = tile,
+                          .tailBlockNum = blocks % cores,
+                          .smallCoreTileNum = CeilDiv(small, tile),
+                          .bigCoreTileNum = CeilDiv(big, tile),
+                          .smallCoreTailDataNum = Tail(small, tile),
+                          .bigCoreTailDataNum = Tail(big, tile)};
+  return {Layout(), &plan, cores};
+}
+
+CoreShare BigSmallPlan::ShareOf(int64_t core, const TilingProblem& problem) const {
+  const int64_t big_before = std::min(core, tailBlockNum);
+  const int64_t start = big_before * bigCoreDataNum + (core - big_before) * smallCoreDataNum;
+  CoreShare share = core < tailBlockNum
+                        ? CoreShare{start, bigCoreTileNum, tileDataNum, bigCoreTailDataNum}
+                        : CoreShare{start, smallCoreTileNum, tileDataNum, smallCoreTailDataNum};
+  // The plan counts whole blocks, so the very last one may be short. Any other excess is a fault.
+  const int64_t padded = RoundUp(problem.elements, problem.block_elements);
+  const int64_t before_last = padded - start - share.last_tile;
+  if (before_last % tileDataNum == 0 && before_last / tileDataNum == share.tiles - 1) {
+    share.last_tile -= padded - problem.elements;
+  }
+  return share;
+}
+
+PlanLayout BlockFactorPlan::Layout() {
+  using P = BlockFactorPlan;
+  return {{FIELD(P, totalElements, 0), FIELD(P, blockFactor, 1), FIELD(P, ubFactor, 1)}, sizeof(P)};
+}
+
+Launch BlockFactorPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
+  constexpr int64_t kLongestTile = 2048;
+  const BlockFactorPlan plan{
+      .totalElements = problem.elements,
+      .blockFactor = RoundUp(CeilDiv(problem.elements, profile.cores), problem.block_elements),
+      .ubFactor = std::min(kLongestTile, LargestTile(profile.ub_bytes, problem, profile))};
+  return {Layout(), &plan, CeilDiv(problem.elements, plan.blockFactor)};
+}
+
+CoreShare BlockFactorPlan::ShareOf(int64_t core, const TilingProblem& /*problem*/) const {
+  return EqualShare(core, blockFactor, totalElements, ubFactor);
+}
+
+PlanLayout GeneralPlan::Layout() {
+  using P = GeneralPlan;
+  return {
+      {FIELD(P, totalLength, 0), FIELD(P, coreNum, 1), FIELD(P, tileSize, 1), FIELD(P, loopNum, 0)},
+      sizeof(P)};
+}
+
+Launch GeneralPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
+  const int64_t headroom = std::min(profile.headroom_bytes, profile.ub_bytes / 8);
+  const int64_t per_core = CeilDiv(problem.elements, profile.cores);
+  const int64_t tile = LargestTile(profile.ub_bytes - headroom, problem, profile);
+  const GeneralPlan plan{.totalLength = problem.elements,
+                         .coreNum = CeilDiv(problem.elements, per_core),
+                         .tileSize = tile,
+                         .loopNum = CeilDiv(per_core, tile)};
+  Launch launch(Layout(), &plan, plan.coreNum);
+  launch.notes.push_back(Concat("Each core takes ", per_core, " elements, and tiles leave ",
+                                headroom, " bytes of headroom."));
+  return launch;
+}
+
+CoreShare GeneralPlan::ShareOf(int64_t core, const TilingProblem& /*problem*/) const {
+  const CoreShare share = EqualShare(core, CeilDiv(totalLength, coreNum), totalLength, tileSize);
+  return share.tiles <= loopNum ? share : CoreShare{share.start, loopNum, tileSize, tileSize};
+}
+
+}  // namespace opsnn

@@ -1,0 +1,105 @@
+#include "tiling/launch.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/error.h"
+
+namespace opsnn {
+namespace {
+
+// Leaves room for a kernel to multiply a field by a core's index, and to add a few such products.
+constexpr int64_t kLargestField = int64_t{1} << 48;
+constexpr int64_t kMostBuffers = 64;
+
+std::string Describe(const PlanField& field) {
+  return Concat(field.name, " (", field.bytes, " bytes at offset ", field.offset, ")");
+}
+
+template <class T>
+T Load(const std::byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+void Store(std::byte* to, int64_t value) {
+  const auto narrow = static_cast<T>(value);
+  std::memcpy(to, &narrow, sizeof narrow);
+}
+
+std::string FirstDifference(const PlanLayout& host, const PlanLayout& kernel) {
+  for (size_t i = 0; i < std::max(host.fields.size(), kernel.fields.size()); ++i) {
+    const std::string written = i < host.fields.size() ? Describe(host.fields[i]) : "nothing";
+    const std::string read = i < kernel.fields.size() ? Describe(kernel.fields[i]) : "nothing";
+    if (written != read)
+      return Concat("the host wrote ", written, " where the kernel reads ", read);
+  }
+  if (host.bytes == kernel.bytes) return "the fields agree, so the number itself was changed";
+  return Concat("the host wrote ", host.bytes, " bytes and the kernel reads ", kernel.bytes);
+}
+
+}  // namespace
+
+uint32_t PlanLayout::Magic() const {
+  std::string text = Concat(bytes);
+  for (const PlanField& field : fields) text += Describe(field);
+  uint32_t hash = 2166136261;  // FNV-1a.
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 16777619;
+  return hash;
+}
+
+Launch::Launch(PlanLayout layout, const void* plan, int64_t cores)
+    : block_dim(cores), layout_(std::move(layout)), bytes_(layout_.bytes + sizeof(uint32_t)) {
+  std::memcpy(bytes_.data(), plan, layout_.bytes);
+  Store<uint32_t>(&bytes_[layout_.bytes], layout_.Magic());
+}
+
+int64_t Launch::Get(const PlanField& field) const {
+  const std::byte* at = &bytes_[field.offset];
+  return field.bytes == 4 ? Load<uint32_t>(at) : Load<int64_t>(at);
+}
+
+uint32_t Launch::magic() const { return Load<uint32_t>(&bytes_[layout_.bytes]); }
+
+void Launch::Override(std::string_view name, int64_t value) {
+  const auto checked = [&](int64_t least, int64_t most) {
+    if (value < least || value > most) {
+      Refuse(name, ": expected a whole number from ", least, " to ", most, ", given ", value);
+    }
+    return value;
+  };
+  std::vector<std::string_view> names;
+  for (const PlanField& field : layout_.fields) {
+    names.push_back(field.name);
+    if (field.name != name) continue;
+    std::byte* at = &bytes_[field.offset];
+    return field.bytes == 4 ? Store<uint32_t>(at, checked(field.least, UINT32_MAX))
+                            : Store<int64_t>(at, checked(field.least, kLargestField));
+  }
+  if (name == "blockDim") {
+    block_dim = checked(1, kLargestField);
+  } else if (name == "tilingKey") {
+    tiling_key = checked(0, kLargestField);
+  } else if (name == "bufferNum" && buffer_num > 0) {
+    buffer_num = checked(1, kMostBuffers);
+  } else if (name == "magic") {
+    Store<uint32_t>(&bytes_[layout_.bytes], checked(0, UINT32_MAX));
+  } else {
+    if (buffer_num > 0) names.emplace_back("bufferNum");
+    names.insert(names.end(), {"blockDim", "tilingKey", "magic"});
+    Refuse("field: expected ", Alternatives(names), ", given \"", name, "\"");
+  }
+}
+
+std::string Launch::Read(const PlanLayout& layout, void* plan) const {
+  if (layout.bytes != layout_.bytes || magic() != layout.Magic()) {
+    return Concat("the plan does not end in the kernel's magic number, ", layout.Magic(), ": ",
+                  FirstDifference(layout_, layout));
+  }
+  std::memcpy(plan, bytes_.data(), layout.bytes);
+  return {};
+}
+
+}  // namespace opsnn

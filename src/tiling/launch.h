@@ -1,0 +1,54 @@
+// A plan as it travels from the host to the cores: bytes, ending in a magic number.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opsnn {
+
+// An integer of 4 or 8 bytes.
+struct PlanField {
+  std::string name;
+  uint32_t offset;
+  uint32_t bytes;
+  int64_t least = 0;  // Of a value that a user may put there.
+};
+
+struct PlanLayout {
+  std::vector<PlanField> fields;  // By offset.
+  uint32_t bytes = 0;
+
+  // A hash of the whole layout. A fixed number would miss two fields that have changed places.
+  uint32_t Magic() const;
+};
+
+class Launch {
+ public:
+  Launch() = default;
+  Launch(PlanLayout layout, const void* plan, int64_t cores);
+
+  const PlanLayout& layout() const { return layout_; }
+  int64_t Get(const PlanField& field) const;
+  uint32_t magic() const;
+
+  // Sets a field of the plan, "blockDim", "tilingKey", "bufferNum" or "magic".
+  void Override(std::string_view name, int64_t value);
+
+  // Copies the plan out for a kernel that believes in `layout`. If the magic number is not where
+  // and what the kernel expects, returns how the two sides differ instead.
+  std::string Read(const PlanLayout& layout, void* plan) const;
+
+  int64_t block_dim = 0;  // How many cores run the kernel.
+  int64_t tiling_key = 0;
+  int64_t buffer_num = 0;  // 0 if the kernel chooses the depth of its queues itself.
+  std::vector<std::string> notes;
+
+ private:
+  PlanLayout layout_;
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(sizeof(uint32_t));
+};
+
+}  // namespace opsnn
