@@ -8,7 +8,7 @@ target_compile_options(opsnn_build_options INTERFACE
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/backend/cpu/isa/[^/]*$")
 add_library(opsnn_portable OBJECT ${sources})
-target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX)
+target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 target_compile_definitions(opsnn_portable PRIVATE
   OPSNN_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
   OPSNN_VERSION_MINOR=${PROJECT_VERSION_MINOR}

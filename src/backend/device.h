@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/error.h"
+#include "core/json.h"
 #include "core/settings.h"
 #include "engine/operator.h"
 
@@ -16,6 +18,12 @@ class Task {
   virtual ~Task() = default;
   virtual uint64_t WorkspaceBytes() const { return 0; }
   virtual void Run(const Call& call, void* workspace) = 0;
+
+  // Adds the plan and the split over cores to a JSON object.
+  virtual void Explain(const Call& call, Json& explanation) = 0;
+  virtual void Override(std::string_view field, int64_t /*value*/) {
+    Refuse(field, ": expected a call planned for sim, given a kernel whose plan is fixed");
+  }
 };
 
 // `rows` rows of `width` bytes.
@@ -49,6 +57,8 @@ class Queue {
   // Holds back later work until the marker, which may be another queue's, is reached.
   virtual void WaitFor(const std::shared_ptr<Marker>& marker) = 0;
   virtual bool Idle() = 0;
+  // Waits, and keeps any fault for Synchronize.
+  virtual void Finish() = 0;
   virtual void Synchronize() = 0;
 };
 

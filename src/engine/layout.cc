@@ -30,24 +30,23 @@ void CopyElements(int size, std::byte* to, int64_t to_stride, const std::byte* f
 
 }  // namespace
 
-Layout::Layout(const Call& call, const Streams& streams, size_t position) {
-  const Stream* written =
-      std::find_if(streams.begin(), streams.end(), [](const Stream& s) { return s.writes; });
-  const TensorView& model = call.tensor(written->param, position);
+Layout::Layout(const Call& call, const Streams& streams, size_t position, Order order) {
+  const TensorView& model = call.tensor(streams.first_written().param, position);
+  const auto is_faster = [&](int a, int b) {
+    return order == Order::kRowMajor ? a > b
+                                     : std::abs(model.strides[a]) < std::abs(model.strides[b]);
+  };
 
-  int order[kMaxRank];
+  int axes[kMaxRank];
   int count = 0;
   for (int axis = 0; axis < model.rank; ++axis) {
     if (model.dims[axis] == 1) continue;
     int place = count++;
-    for (; place > 0 && std::abs(model.strides[order[place - 1]]) > std::abs(model.strides[axis]);
-         --place) {
-      order[place] = order[place - 1];
-    }
-    order[place] = axis;
+    for (; place > 0 && is_faster(axis, axes[place - 1]); --place) axes[place] = axes[place - 1];
+    axes[place] = axis;
   }
 
-  for (const int axis : std::span(order, count)) {
+  for (const int axis : std::span(axes, count)) {
     const auto continues_last_axis = [&](const Stream& stream) {
       return call.tensor(stream.param, position).strides[axis] ==
              walks_[stream.slot].strides[rank_ - 1] * dims_[rank_ - 1];

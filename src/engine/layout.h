@@ -13,8 +13,11 @@ namespace opsnn {
 // Elements are numbered along this walk.
 class Layout {
  public:
+  // kRowMajor leaves the axes unsorted, for kernels to which an element's number matters.
+  enum class Order { kMemory, kRowMajor };
+
   // The position must not be empty.
-  Layout(const Call& call, const Streams& streams, size_t position);
+  Layout(const Call& call, const Streams& streams, size_t position, Order order = Order::kMemory);
 
   bool IsContiguous(const Stream& stream) const { return walks_[stream.slot].contiguous; }
 

@@ -9,21 +9,29 @@
 #include "core/definition.h"
 #include "core/tensor.h"
 
+struct opsnnOperator;
+
 namespace opsnn {
 
 inline constexpr int kMaxStreams = 16;
 inline constexpr int kMaxCoefficients = 12;
 
-struct Operator : Definition {
-  // Turns the numbers of a call, indexed by parameter, into the formula's coefficients.
-  void (*prepare)(const double* numbers, double* coefficients);
-  // Its place in the catalog, by which a back end finds the compiled formula.
-  int index;
-};
-
 // Bit k says whether parameter k is on: true, not zero, or given tensors.
 using ParamMask = uint32_t;
 static_assert(kMaxParams <= 32);
+
+struct Operator : Definition {
+  // Turns the numbers of a call, indexed by parameter, into the formula's coefficients.
+  void (*prepare)(const double* numbers, double* coefficients);
+
+  // Of a built-in operator: its arithmetic per element, and its place in the catalog, by which a
+  // back end finds the compiled formula.
+  int (*count_flops)(ParamMask on);
+  int index;
+
+  // Of a plug-in's: the code that it brought.
+  const opsnnOperator* plugin = nullptr;
+};
 
 constexpr bool Holds(const Param::Condition& condition, ParamMask on) {
   return condition.index < 0 || (on >> condition.index & 1U) != 0;
@@ -56,6 +64,19 @@ struct Call {
   // A list has a tensor for each position; a lone tensor serves all positions.
   const TensorView& tensor(int p, size_t position) const {
     return tensors_of(p)[param(p).kind == Param::Kind::kTensorList ? position : 0];
+  }
+
+  // A copy with only the first tensor of each list.
+  Call OnePosition() const {
+    Call copy{op, on};
+    for (int p = 0; p < param_count(); ++p) {
+      copy.arguments[p] = arguments[p];
+      copy.arguments[p].first_tensor = copy.tensors.size();
+      if (arguments[p].tensor_count == 0) continue;
+      copy.arguments[p].tensor_count = 1;
+      copy.tensors.push_back(tensor(p, 0));
+    }
+    return copy;
   }
 
   bool needs(int p) const {

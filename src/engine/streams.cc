@@ -1,7 +1,10 @@
 #include "engine/streams.h"
 
+#include <algorithm>
+
 #include "engine/checks.h"
 #include "math/element.h"
+#include "opsnn/plugin.h"
 
 namespace opsnn {
 namespace {
@@ -20,9 +23,25 @@ Streams::Streams(const Call& call) {
   }
 }
 
+const Stream& Streams::first_written() const {
+  return *std::find_if(begin(), end(), [](const Stream& stream) { return stream.writes; });
+}
+
 size_t PositionCount(const Call& call) { return call.tensors_of(LeadingParam(*call.op)).size(); }
 
+int64_t ElementCount(const Call& call) {
+  int64_t count = 0;
+  for (const TensorView& tensor : call.tensors_of(LeadingParam(*call.op))) count += tensor.size;
+  return count;
+}
+
+int FlopsPerElement(const Call& call) {
+  const Operator& op = *call.op;
+  return op.plugin != nullptr ? op.plugin->flopsPerElement : op.count_flops(call.on);
+}
+
 DType LoopDType(const Call& call, const Streams& streams, size_t position) {
+  if (call.op->plugin != nullptr) return kFloat32;
   const DType first = call.tensor(streams.begin()->param, position).dtype;
   for (const Stream& stream : streams) {
     if (call.tensor(stream.param, position).dtype != first) return kFloat32;
@@ -31,7 +50,7 @@ DType LoopDType(const Call& call, const Streams& streams, size_t position) {
 }
 
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients) {
-  double numbers[kMaxParams];
+  double numbers[kMaxParams] = {};
   int in_tensors[kMaxParams];
   size_t in_tensors_count = 0;
   for (int p = 0; p < call.param_count(); ++p) {

@@ -25,6 +25,7 @@ class Streams {
   const Stream* begin() const { return streams_; }
   const Stream* end() const { return streams_ + count_; }
   int size() const { return count_; }
+  const Stream& first_written() const;
 
  private:
   Stream streams_[kMaxStreams];
@@ -34,8 +35,13 @@ class Streams {
 // The length of the call's lists; 1 if it has none.
 size_t PositionCount(const Call& call);
 
+// Over all positions.
+int64_t ElementCount(const Call& call);
+
+int FlopsPerElement(const Call& call);
+
 // The dtype in which the formula's loop sees one position: that of its streams, or fp32 if they
-// differ.
+// differ or the formula is a plug-in's.
 DType LoopDType(const Call& call, const Streams& streams, size_t position);
 
 using CoefficientArray = std::array<double, kMaxCoefficients>;

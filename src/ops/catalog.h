@@ -3,8 +3,11 @@
 
 #include <array>
 #include <cstring>
+#include <tuple>
 #include <type_traits>
 
+#include "math/scalar.h"
+#include "math/tally.h"
 #include "ops/list.h"
 
 namespace opsnn::ops {
@@ -18,10 +21,20 @@ void PrepareAsArray([[maybe_unused]] const double* numbers, [[maybe_unused]] dou
   }
 }
 
+template <class Op>
+int CountFlops(ParamMask on) {
+  using V = Scalar<Tally>;
+  const double coefficients[kMaxCoefficients] = {};
+  std::array<V, kStreamsOf<Op>.size()> elements{};
+  Tally::spent = 0;
+  std::apply([&](auto&... x) { Op::Apply(MakeContext<Op, V>(coefficients, on), x...); }, elements);
+  return Tally::spent;
+}
+
 template <class... Ops>
 constexpr auto MakeCatalog(OperatorList<Ops...>) {
   int index = 0;
-  return std::array{Operator{Ops::kDefinition, &PrepareAsArray<Ops>, index++}...};
+  return std::array{Operator{Ops::kDefinition, &PrepareAsArray<Ops>, &CountFlops<Ops>, index++}...};
 }
 
 inline constexpr auto kCatalog = MakeCatalog(All());

@@ -1,29 +1,40 @@
-// The registry layer: which devices exist, and which kernel serves a call on each.
+// The registry layer: which kernel serves a call on each device.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backend/device.h"
 
 namespace opsnn {
 
+// A kernel declines by giving a reason: first for an operator as a whole, then for one call.
 struct Kernel {
   std::string_view name;
   DeviceKind device;
-  // Returns the reason for declining, or nothing to accept. Null accepts every call.
-  std::string (*why_not)(const Call& call, const Settings& settings);
-  std::shared_ptr<Task> (*plan)(const Call& call, const Settings& settings);
+  std::shared_ptr<Task> (*plan)(const Call& call, const Settings& settings, Device& device);
+  std::string_view (*why_not_operator)(const Operator& op);
+  std::string (*why_not_call)(const Call& call, const Settings& settings) = nullptr;
 };
 
 // In order of preference.
 std::span<const Kernel> Kernels();
 
-// The device's first kernel that accepts the call, which must have passed its checks.
-const Kernel& SelectKernel(const Call& call, DeviceKind device, const Settings& settings);
+struct Selection {
+  struct Declined {
+    std::string_view kernel;
+    std::string reason;
+  };
+  const Kernel* kernel;
+  std::vector<Declined> declined;  // Those tried before it.
+};
 
-Device& DeviceOf(DeviceKind kind);
+// The device's first kernel that accepts the call, which must have passed its checks.
+Selection SelectKernel(const Call& call, DeviceKind device, const Settings& settings);
+
+Device& DeviceNamed(const DeviceName& name);
 
 }  // namespace opsnn

@@ -1,22 +1,87 @@
 #include "registry/operators.h"
 
-#include "core/error.h"
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#include "core/parse.h"
+#include "core/settings.h"
 #include "ops/catalog.h"
 
 namespace opsnn {
+namespace {
+
+// A list that only grows, so reading it takes no lock.
+struct Added {
+  const Operator& op;
+  const Added* earlier;
+};
+std::atomic<const Added*> last_added;
+
+const Operator* FindOrNull(std::string_view name, const Added* added) {
+  for (const Operator& op : ops::kCatalog) {
+    if (op.name == name) return &op;
+  }
+  while (added != nullptr && added->op.name != name) added = added->earlier;
+  return added != nullptr ? &added->op : nullptr;
+}
+
+void LoadListedPlugins() {
+  static std::atomic<const Settings*> loaded_for;
+  const Settings& settings = CurrentSettings();
+  if (loaded_for == &settings) return;
+  for (const std::string_view path : Split(settings.plugins, ':'))
+    LoadPlugin(path, "OPSNN_PLUGINS");
+  loaded_for = &settings;
+}
+
+}  // namespace
 
 std::vector<const Operator*> AllOperators() {
+  LoadListedPlugins();
   std::vector<const Operator*> all;
   all.reserve(ops::kCatalog.size());
   for (const Operator& op : ops::kCatalog) all.push_back(&op);
+  for (const Added* added = last_added; added != nullptr; added = added->earlier)
+    all.push_back(&added->op);
+  std::reverse(all.begin() + ops::kCatalog.size(), all.end());
   return all;
 }
 
 const Operator& FindOperator(std::string_view name) {
-  for (const Operator& op : ops::kCatalog) {
-    if (op.name == name) return op;
+  if (const Operator* op = FindOrNull(name, last_added)) return *op;
+  std::vector<std::string_view> names;
+  for (const Operator* op : AllOperators()) {
+    if (op->name == name) return *op;
+    names.push_back(op->name);
   }
-  Refuse("name: expected the name of an operator, given \"", name, "\"");
+  Refuse("name: expected the name of an operator, given \"", name, "\"; the nearest is ",
+         Nearest(names, name));
+}
+
+void AddOperator(const Operator& op) {
+  auto added = std::make_unique<Added>(Added{op, last_added});
+  do {
+    if (FindOrNull(op.name, added->earlier) != nullptr) {
+      Refuse("name: expected a new name, given \"", op.name, "\", which is taken");
+    }
+  } while (!last_added.compare_exchange_weak(added->earlier, added.get()));
+  [[maybe_unused]] const Added* const for_good = added.release();
+}
+
+void LoadPlugin(std::string_view path, std::string_view argument) {
+  const auto refuse = [&](std::string_view why) {
+    Refuse(argument, ": expected an opsnn plug-in, given \"", path, "\": ", why);
+  };
+  // Without a slash, dlopen would search the library path instead of opening that file.
+  const std::string file = Concat(path.find('/') == std::string_view::npos ? "./" : "", path);
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library == nullptr) refuse(dlerror());
+  const auto start = reinterpret_cast<const char* (*)()>(dlsym(library, "opsnnPluginMain"));
+  if (start == nullptr) refuse("it has no OPSNN_PLUGIN block");
+  if (const char* failure = start()) refuse(failure);
 }
 
 }  // namespace opsnn

@@ -1,4 +1,4 @@
-// Operators by name.
+// Operators by name: the built-in ones, then those of plug-ins.
 #pragma once
 
 #include <string_view>
@@ -8,9 +8,15 @@
 
 namespace opsnn {
 
+// These two first load the plug-ins that OPSNN_PLUGINS lists.
 std::vector<const Operator*> AllOperators();
-
-// Refuses an unknown name.
+// Refuses an unknown name, and suggests the nearest.
 const Operator& FindOperator(std::string_view name);
+
+// Refuses a name that is taken. The operator must live for good.
+void AddOperator(const Operator& op);
+
+// `argument` names the source of the path in messages.
+void LoadPlugin(std::string_view path, std::string_view argument);
 
 }  // namespace opsnn

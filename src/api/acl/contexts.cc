@@ -21,7 +21,16 @@ using Contexts = HandleTable<ContextState>;
 char default_context;
 thread_local aclrtContext current_context = &default_context;
 
-Device& DefaultDevice() { return DeviceOf(CurrentSettings().device); }
+// Adds the source of the name to what is wrong with its profile.
+Device& Open(const DeviceName& name, std::string_view argument) {
+  try {
+    return DeviceNamed(name);
+  } catch (const Error& error) {
+    Refuse(argument, ": ", error.what());
+  }
+}
+
+Device& DefaultDevice() { return Open(CurrentSettings().device, "OPSNN_DEVICE"); }
 
 // Null for the default context, to which a thread returns when its own is destroyed.
 std::shared_ptr<ContextState> CurrentContext() {
@@ -49,7 +58,7 @@ Device& opsnn::CurrentDevice() {
 }
 
 const char* aclrtGetSocName() {
-  static constexpr const char* kNames[] = {"opsnn-cpu"};
+  static constexpr const char* kNames[] = {"opsnn-cpu", "opsnn-sim"};
   static_assert(std::size(kNames) == std::size(kDeviceNames));
   DeviceKind kind = DeviceKind::kCpu;
   GuardRuntime(__func__, [&] { kind = CurrentDevice().kind(); });
@@ -107,7 +116,7 @@ aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId) {
 
 aclError opsnnCreateContext(aclrtContext* context, const char* device) {
   return GuardRuntime(__func__, [&] {
-    CreateContext(context, DeviceOf(ParseDevice(Required(device, "device"), "device")));
+    CreateContext(context, Open(ParseDevice(Required(device, "device"), "device"), "device"));
   });
 }
 

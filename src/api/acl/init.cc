@@ -22,6 +22,7 @@ aclError aclInit(const char* /*configPath*/) {
     const aclError status = GuardRuntime(__func__, [] {
       ReloadSettings();
       CurrentSettings();
+      CurrentDevice();
     });
     if (status != ACL_SUCCESS) return status;
     if (stage.exchange(Stage::kInitialized) != Stage::kInitialized) return ACL_SUCCESS;

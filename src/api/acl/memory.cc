@@ -27,6 +27,14 @@ void Allocate(Device& device, void** pointer, size_t size, bool huge_pages) {
   *pointer = HandleTable<Memory>::Get().Add(memory, memory->bytes.get());
 }
 
+template <class Memory>
+void Free(void* pointer, std::string_view argument) {
+  if (pointer == nullptr) return;
+  const auto memory = HandleTable<Memory>::Get().Remove(pointer, argument);
+  // Deferred work may still use it.
+  for (const auto& stream : HandleTable<StreamState>::Get().All()) stream->queue->Finish();
+}
+
 aclError Malloc(std::string_view who, void** pointer, size_t size, aclrtMemMallocPolicy policy) {
   return GuardRuntime(who, [&] {
     CheckEnum(policy, ACL_MEM_MALLOC_NORMAL_ONLY_P2P, "policy");
@@ -98,21 +106,17 @@ aclError aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy pol
 }
 
 aclError aclrtFree(void* devPtr) {
-  return GuardRuntime(__func__, [&] {
-    if (devPtr != nullptr) HandleTable<DeviceMemory>::Get().Remove(devPtr, "devPtr");
-  });
+  return GuardRuntime(__func__, [&] { Free<DeviceMemory>(devPtr, "devPtr"); });
 }
 
 aclError aclrtMallocHost(void** hostPtr, size_t size) {
   return GuardRuntime(__func__, [&] {
-    Allocate<HostMemory>(DeviceOf(DeviceKind::kCpu), Required(hostPtr, "hostPtr"), size, true);
+    Allocate<HostMemory>(DeviceNamed({DeviceKind::kCpu}), Required(hostPtr, "hostPtr"), size, true);
   });
 }
 
 aclError aclrtFreeHost(void* hostPtr) {
-  return GuardRuntime(__func__, [&] {
-    if (hostPtr != nullptr) HandleTable<HostMemory>::Get().Remove(hostPtr, "hostPtr");
-  });
+  return GuardRuntime(__func__, [&] { Free<HostMemory>(hostPtr, "hostPtr"); });
 }
 
 aclError aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* freeBytes, size_t* totalBytes) {

@@ -3,6 +3,7 @@
 #include "api/acl/runtime.h"
 #include "api/aclnn/bind.h"
 #include "api/guard.h"
+#include "core/trace.h"
 #include "engine/addresses.h"
 #include "engine/checks.h"
 #include "math/float_mode.h"
@@ -11,10 +12,12 @@
 namespace opsnn {
 namespace {
 
-void PlanFor(aclOpExecutor& executor, DeviceKind device) {
+void PlanFor(aclOpExecutor& executor, Device& device) {
   const Settings& settings = CurrentSettings();
-  executor.task = SelectKernel(executor.call, device, settings).plan(executor.call, settings);
-  executor.device = device;
+  Selection selection = SelectKernel(executor.call, device.kind(), settings);
+  executor.task = selection.kernel->plan(executor.call, settings, device);
+  executor.selection = std::move(selection);
+  executor.device = &device;
 }
 
 }  // namespace
@@ -25,12 +28,13 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     Required(workspace_size, "workspaceSize");
     *Required(executor, "executor") = nullptr;
     const FloatMode mode(Subnormals::kKeep);
+    const TraceScope scope(CurrentSettings().trace, op.name, "phase 1");
     auto planned = std::make_unique_for_overwrite<aclOpExecutor>();
     Bind(planned->call, op, arguments);
     CheckArguments(planned->call);
     planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow);
     // The stream is not known yet. Phase 2 plans again if it belongs to another device.
-    PlanFor(*planned, CurrentDevice().kind());
+    PlanFor(*planned, CurrentDevice());
     *workspace_size = planned->task->WorkspaceBytes();
     *executor = planned.release();
   });
@@ -44,8 +48,9 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     if (call.op != &op) {
       Refuse("executor: expected one planned for ", op.name, ", given one for ", call.op->name);
     }
+    const TraceScope scope(CurrentSettings().trace, op.name, "phase 2");
     const std::shared_ptr<StreamState> target = FindStream(stream);
-    if (target->device.kind() != executor->device) PlanFor(*executor, target->device.kind());
+    if (&target->device != executor->device) PlanFor(*executor, target->device);
 
     const uint64_t needed = executor->task->WorkspaceBytes();
     if (needed > 0) Required(workspace, "workspace");

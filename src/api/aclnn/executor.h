@@ -4,13 +4,14 @@
 #include <memory>
 #include <span>
 
-#include "backend/device.h"
 #include "opsnn/opsnn.h"
+#include "registry/kernels.h"
 
 struct aclOpExecutor {
   opsnn::Call call;
   std::shared_ptr<opsnn::Task> task;
-  opsnn::DeviceKind device;  // The one that `task` was planned for.
+  opsnn::Selection selection;
+  opsnn::Device* device;  // The one that `task` was planned for.
   bool addresses_checked = false;
   bool repeatable = false;
 };

@@ -40,6 +40,11 @@ Json Describe(const Param& param) {
 }
 
 Json Describe(const Operator& op) {
+  Json kernels = Json::Array();
+  for (const Kernel& kernel : Kernels()) {
+    if (!kernel.why_not_operator(op).empty()) continue;
+    kernels.Add(Json::Object().Add("name", kernel.name).Add("device", NameOf(kernel.device)));
+  }
   return Json::Object()
       .Add("name", op.name)
       .Add("function", Concat(op.prefix, op.name))
@@ -53,9 +58,8 @@ Json Describe(const Operator& op) {
       .Add("max_rank", kMaxRank)
       .Add("allows_empty", op.allows_empty)
       .Add("params", Json::Array(op.params, [](const Param& param) { return Describe(param); }))
-      .Add("kernels", Json::Array(Kernels(), [](const Kernel& kernel) {
-             return Json::Object().Add("name", kernel.name).Add("device", NameOf(kernel.device));
-           }));
+      .Add("plugin", op.plugin != nullptr)
+      .Add("kernels", kernels);
 }
 
 }  // namespace

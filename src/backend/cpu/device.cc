@@ -29,6 +29,7 @@ class ImmediateQueue final : public Queue {
   std::shared_ptr<Marker> Mark() override { return std::make_shared<PassedMarker>(); }
   void WaitFor(const std::shared_ptr<Marker>& marker) override { marker->Wait(); }
   bool Idle() override { return true; }
+  void Finish() override {}
   void Synchronize() override {}
 };
 

@@ -16,6 +16,7 @@ struct LoopArguments {
   std::byte* data[kMaxStreams];  // Contiguous, by slot.
   int64_t count;
   const double* coefficients;
+  const Operator* op;
   ParamMask on;
   bool prefetch;
 };

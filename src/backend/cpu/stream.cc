@@ -6,7 +6,7 @@
 #include "backend/cpu/stream_piece.h"
 #include "backend/cpu/threads.h"
 #include "core/text.h"
-#include "math/float_mode.h"
+#include "core/trace.h"
 #include "tiling/cpu_stream.h"
 
 namespace opsnn::cpu {
@@ -27,7 +27,7 @@ class StreamTask final : public Task {
       const int64_t size = call.tensor(streams_.begin()->param, i).size;
       const DType dtype = LoopDType(call, streams_, i);
       positions_[i] = {blocks, blocks + CpuBlocksIn(size), size, dtype,
-                       loops_.find(call.op->index, dtype)};
+                       LoopOf(*call.op, loops_, dtype)};
       blocks = positions_[i].end_block;
     }
     plan_ = PlanCpuStream(blocks, team_);
@@ -40,6 +40,31 @@ class StreamTask final : public Task {
     AdvanceCounters(call);
   }
 
+  void Explain(const Call& /*call*/, Json& explanation) override {
+    Json threads = Json::Array();
+    for (int part = 0; part < plan_.parts && plan_.blocks > 0; ++part) {
+      const int64_t start = ElementsBefore(plan_.FirstBlockOf(part));
+      const int64_t end = ElementsBefore(plan_.FirstBlockOf(part + 1));
+      const int64_t last_block = ElementsBefore(plan_.FirstBlockOf(part + 1) - 1);
+      threads.Add(Json::Object()
+                      .Add("core", part)
+                      .Add("start", start)
+                      .Add("end", end)
+                      .Add("tiles", plan_.FirstBlockOf(part + 1) - plan_.FirstBlockOf(part))
+                      .Add("tail", end - last_block));
+    }
+    explanation.Add("isa", NameOf(settings_.isa))
+        .Add("plan", Json::Object()
+                         .Add("blocks", plan_.blocks)
+                         .Add("blockElements", kCpuBlockElements)
+                         .Add("threads", plan_.parts))
+        .Add("notes",
+             Json::Array().Add(
+                 Concat("A thread takes an even run of blocks, listed as its tiles, and at least ",
+                        kCpuMinBlocksPerThread, " unless it is alone.")))
+        .Add("cores", threads);
+  }
+
  private:
   struct Position {
     int64_t first_block;
@@ -49,10 +74,18 @@ class StreamTask final : public Task {
     Loop loop;
   };
 
+  int64_t ElementsBefore(int64_t block) const {
+    int64_t elements = 0;
+    for (const Position& position : positions_) {
+      elements +=
+          std::clamp<int64_t>((block - position.first_block) * kCpuBlockElements, 0, position.size);
+    }
+    return elements;
+  }
+
   void RunPart(const Call& call, int part) const {
-    // Decayed moments turn subnormal and stay so, and many processors are slow on those.
-    const FloatMode mode(settings_.enabled(Switch::kFlushSubnormals) ? Subnormals::kFlush
-                                                                     : Subnormals::kKeep);
+    const FloatMode mode(SubnormalsFor(*call.op, settings_));
+    const TraceScope scope(settings_.trace, call.op->name, "kernel");
     const int64_t begin = plan_.FirstBlockOf(part);
     const int64_t end = plan_.FirstBlockOf(part + 1);
     auto at = std::partition_point(positions_.begin(), positions_.end(),
@@ -83,6 +116,8 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kStreamDense)) return "OPSNN_DISABLE names it";
   const Streams streams(call);
   const std::span<const TensorView> first = call.tensors_of(streams.begin()->param);
+  if (call.op->plugin != nullptr && first[0].dtype != kFloat32)
+    return "a plug-in's formula takes float32";
   for (const Stream& stream : streams) {
     const std::span<const TensorView> tensors = call.tensors_of(stream.param);
     for (size_t i = 0; i < tensors.size(); ++i) {
@@ -94,11 +129,13 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
   return {};
 }
 
-std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings) {
+std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings,
+                                      Device& /*device*/) {
   return std::make_shared<StreamTask>(call, settings, &RunDense);
 }
 
-std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings) {
+std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings,
+                                      Device& /*device*/) {
   return std::make_shared<StreamTask>(call, settings, &RunTiled);
 }
 

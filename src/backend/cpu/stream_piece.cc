@@ -48,8 +48,10 @@ class Tiles {
 
   void Run(int64_t first, int64_t count) {
     const int64_t padded = (count + kLoopStep - 1) / kLoopStep * kLoopStep;
-    LoopArguments arguments{
-        .count = padded, .coefficients = piece_.coefficients, .on = piece_.call.on};
+    LoopArguments arguments{.count = padded,
+                            .coefficients = piece_.coefficients,
+                            .op = piece_.call.op,
+                            .on = piece_.call.on};
     for (const Stream& stream : piece_.streams) {
       const bool in_place = count == padded && IsDirect(stream);
       arguments.data[stream.slot] = in_place ? Address(piece_, stream, first) : TileOf(stream);
@@ -100,6 +102,7 @@ void RunDense(const Piece& piece) {
   const int64_t tail = piece.count % kLoopStep;
   LoopArguments arguments{.count = piece.count - tail,
                           .coefficients = piece.coefficients,
+                          .op = piece.call.op,
                           .on = piece.call.on,
                           .prefetch = piece.prefetch};
   if (arguments.count > 0) {

@@ -2,9 +2,19 @@
 #pragma once
 
 #include "backend/cpu/loops.h"
+#include "core/settings.h"
 #include "engine/streams.h"
+#include "math/float_mode.h"
 
 namespace opsnn::cpu {
+
+Loop LoopOf(const Operator& op, const Loops& loops, DType dtype);
+
+// Decayed moments turn subnormal and stay so, and many processors are slow on those.
+inline Subnormals SubnormalsFor(const Operator& op, const Settings& settings) {
+  return op.may_flush_subnormals && settings.enabled(Switch::kFlushSubnormals) ? Subnormals::kFlush
+                                                                               : Subnormals::kKeep;
+}
 
 struct Piece {
   const Call& call;

@@ -44,7 +44,7 @@ struct AdamApplyOneWithDecay {
 struct ApplyCenteredRMSProp {
   static constexpr auto kParams = Params(  //
       Input("var", "weight"), Input("mg", "average gradient"),
-      Input("ms", "average squared gradient"), Input("mom", "momentum buffer"),
+      Input("ms", "average squared gradient").PaddedWith(1), Input("mom", "momentum buffer"),
       Input("lr", "learning rate").As(Param::Form::kRankZeroOrOne),
       Input("rho", "decay of the averages").As(Param::Form::kRankZeroOrOne),
       Input("momentum", "decay of mom").As(Param::Form::kRankZeroOrOne),

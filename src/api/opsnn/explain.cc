@@ -1,0 +1,59 @@
+// Shows an executor's plan, and lets a user change it.
+#include "api/aclnn/executor.h"
+#include "api/opsnn/report.h"
+#include "engine/streams.h"
+
+using namespace opsnn;
+
+namespace {
+
+// Under the operator's name, where there is one.
+template <class Body>
+aclnnStatus OnExecutor(std::string_view who, aclOpExecutor* executor, const Body& body) {
+  return Guard(executor != nullptr ? executor->call.op->name : who,
+               [&] { body(*Required(executor, "executor")); });
+}
+
+// What any kernel must read and write.
+int64_t BytesMoved(const Call& call) {
+  double bytes = 0;
+  for (const Stream& stream : Streams(call)) {
+    for (const TensorView& tensor : call.tensors_of(stream.param)) {
+      bytes += static_cast<double>(tensor.size) * SizeOf(tensor.dtype) *
+               (stream.reads && stream.writes ? 2 : 1);
+    }
+  }
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
+}  // namespace
+
+aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
+  return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
+    Required(json, "json");
+    const Call& call = planned.call;
+    const double flops = static_cast<double>(ElementCount(call)) * FlopsPerElement(call);
+    Json explanation =
+        Json::Object()
+            .Add("operator", call.op->name)
+            .Add("device", NameOf(planned.device->kind()))
+            .Add("kernel", planned.selection.kernel->name)
+            .Add("declined",
+                 Json::Array(
+                     planned.selection.declined,
+                     [](const Selection::Declined& each) {
+                       return Json::Object().Add("kernel", each.kernel).Add("reason", each.reason);
+                     }))
+            .Add("elements", ElementCount(call))
+            .Add("bytes", BytesMoved(call))
+            .Add("flops", static_cast<int64_t>(std::min(flops, 0x1p62)));
+    planned.task->Explain(call, explanation);
+    *json = KeepReport(explanation);
+  });
+}
+
+aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value) {
+  return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
+    planned.task->Override(Required(field, "field"), value);
+  });
+}

@@ -1,0 +1,143 @@
+// Loads plug-ins, and turns what they register into operators.
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <memory>
+
+#include "api/guard.h"
+#include "api/opsnn/plugin_dtype.h"
+#include "math/float_mode.h"
+#include "opsnn/plugin.h"
+#include "registry/operators.h"
+
+using namespace opsnn;
+
+namespace {
+
+static_assert(OPSNN_MAX_PLUGIN_PARAMS <= std::min(kMaxStreams, kMaxCoefficients));
+
+// A plug-in's numbers reach its formula as they are.
+void CopyNumbers(const double* numbers, double* coefficients) {
+  std::copy_n(numbers, OPSNN_MAX_PLUGIN_PARAMS, coefficients);
+}
+
+// Names become Python identifiers and keys in files.
+std::string_view Identifier(const char* text, std::string_view argument) {
+  const std::string_view name = Required(text, argument);
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  const auto may_follow = [&](char c) {
+    return is_letter(c) || c == '_' || (c >= '0' && c <= '9');
+  };
+  if (name.empty() || !is_letter(name[0]) || !std::all_of(name.begin(), name.end(), may_follow)) {
+    Refuse(argument, ": expected a letter and then letters, digits or underscores, given \"", name,
+           "\"");
+  }
+  return name;
+}
+
+// Owns everything that its Operator points to.
+class PluginOperator {
+ public:
+  explicit PluginOperator(const opsnnOperator& given) : callbacks_(given) {
+    op_.name = Keep(Identifier(given.name, "name"));
+    op_.prefix = "opsnn";
+    op_.summary = Keep(given.summary != nullptr ? given.summary : "");
+    op_.formula = Keep(given.formulaText != nullptr ? given.formulaText : "");
+    op_.may_flush_subnormals = false;
+    op_.prepare = &CopyNumbers;
+    op_.plugin = &callbacks_;
+    ReadParams(given);
+    ReadDTypes(given);
+    Required(given.reference, "reference");
+    if (given.flopsPerElement < 0)
+      Refuse("flopsPerElement: expected at least 0, given ", given.flopsPerElement);
+    const bool has_kernel = given.tile != nullptr && given.kernel != nullptr;
+    if (given.formula != nullptr ? given.tile != nullptr || given.kernel != nullptr : !has_kernel) {
+      Refuse("formula: expected either that, or both tile and kernel");
+    }
+  }
+  PluginOperator(const PluginOperator&) = delete;
+  PluginOperator& operator=(const PluginOperator&) = delete;
+
+  const Operator& op() const { return op_; }
+
+ private:
+  std::string_view Keep(std::string_view text) { return texts_.emplace_back(text); }
+
+  void ReadParams(const opsnnOperator& given) {
+    if (given.paramCount < 2 || given.paramCount > OPSNN_MAX_PLUGIN_PARAMS) {
+      Refuse("params: expected 2 to ", OPSNN_MAX_PLUGIN_PARAMS, ", given ", given.paramCount);
+    }
+    int with_role[3] = {};
+    for (const opsnnParam& each : std::span(Required(given.params, "params"), given.paramCount)) {
+      const std::string_view name = Keep(Identifier(each.name, "params: name"));
+      const std::string_view meaning = Keep(each.meaning != nullptr ? each.meaning : "");
+      if (std::any_of(params_.begin(), params_.end(),
+                      [=](const Param& p) { return p.name == name; })) {
+        Refuse("params: expected distinct names, given \"", name, "\" twice");
+      }
+      CheckEnum(each.role, OPSNN_ROLE_NUMBER, Concat("params: ", name, ": role"));
+      ++with_role[each.role];
+      Param param = each.role == OPSNN_ROLE_OUTPUT ? Output(name, meaning) : Input(name, meaning);
+      if (each.role == OPSNN_ROLE_NUMBER) {
+        param = Double(name, meaning);
+        if (!std::isnan(each.defaultValue)) param.default_value = each.defaultValue;
+      }
+      params_.push_back(param);
+    }
+    if (with_role[OPSNN_ROLE_INPUT] == 0 || with_role[OPSNN_ROLE_OUTPUT] == 0) {
+      Refuse("params: expected an input and an output, given ", with_role[OPSNN_ROLE_INPUT],
+             " inputs and ", with_role[OPSNN_ROLE_OUTPUT], " outputs");
+    }
+    op_.params = params_;
+  }
+
+  void ReadDTypes(const opsnnOperator& given) {
+    if (given.dtypeCount < 1 || given.dtypeCount > 3)
+      Refuse("dtypes: expected 1 to 3, given ", given.dtypeCount);
+    for (const aclDataType dtype : std::span(Required(given.dtypes, "dtypes"), given.dtypeCount)) {
+      op_.dtypes.insert(PluginDType(dtype, "dtypes"));
+    }
+  }
+
+  opsnnOperator callbacks_;  // Its strings and arrays are the caller's, and are not used again.
+  std::deque<std::string> texts_;
+  std::vector<Param> params_;
+  Operator op_{};
+};
+
+}  // namespace
+
+aclnnStatus opsnnRegisterOperator(const opsnnOperator* op) {
+  const bool named = op != nullptr && op->version == OPSNN_PLUGIN_VERSION && op->name != nullptr;
+  return Guard(named ? op->name : __func__, [&] {
+    if (Required(op, "op")->version != OPSNN_PLUGIN_VERSION) {
+      Refuse("version: expected ", OPSNN_PLUGIN_VERSION, ", given ", op->version);
+    }
+    auto plugin = std::make_unique<PluginOperator>(*op);
+    AddOperator(plugin->op());
+    [[maybe_unused]] const PluginOperator* const for_good = plugin.release();
+  });
+}
+
+aclnnStatus opsnnLoadPlugin(const char* path) {
+  return Guard(__func__, [&] { LoadPlugin(Required(path, "path"), "path"); });
+}
+
+aclnnStatus opsnnRunReference(const char* name, double* const* columns, size_t count,
+                              int64_t length) {
+  return Guard(__func__, [&] {
+    const Operator& op = FindOperator(Required(name, "name"));
+    if (op.plugin == nullptr)
+      Refuse("name: expected a plug-in's operator, given the built-in ", op.name);
+    if (count != op.params.size())
+      Refuse("count: expected ", op.params.size(), " for ", op.name, ", given ", count);
+    if (length < 0) Refuse("length: expected at least 0, given ", length);
+    if (length == 0) return;
+    void* data[OPSNN_MAX_PLUGIN_PARAMS];
+    for (size_t p = 0; p < count; ++p)
+      data[p] = Required(Required(columns, "columns")[p], op.params[p].name);
+    const FloatMode mode(Subnormals::kKeep);
+    op.plugin->reference(op.plugin->user, data, length);
+  });
+}

@@ -1,0 +1,22 @@
+// Runs a plug-in's own tiling function and kernel.
+#pragma once
+
+#include "backend/device.h"
+#include "backend/sim/core.h"
+#include "opsnn/plugin.h"
+
+// What the C functions of a kernel are given.
+struct opsnnCore {
+  opsnn::sim::Core& core;
+  const opsnn::Settings& settings;
+};
+
+namespace opsnn::sim {
+
+// On a device other than sim it uses the default profile.
+std::shared_ptr<Task> PlanPluginKernel(const Call& call, const Settings& settings, Device& device);
+
+// Refuses a layout that is malformed or oversized.
+PlanLayout ToPlanLayout(const opsnnPlanLayout& layout);
+
+}  // namespace opsnn::sim

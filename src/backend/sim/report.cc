@@ -1,0 +1,174 @@
+#include "backend/sim/report.h"
+
+#include <algorithm>
+#include <functional>
+
+namespace opsnn::sim {
+namespace {
+
+constexpr size_t kMostStoresListed = 256;
+constexpr std::string_view kCaveat = "a model, never calibrated on hardware";
+
+double Microseconds(int64_t cycles, const HardwareProfile& profile) {
+  return static_cast<double>(cycles) / static_cast<double>(profile.clock_mhz);
+}
+
+Json OrNull(const std::optional<int64_t>& value) { return value ? Json(*value) : Json(); }
+
+Json Describe(const Finding& finding) {
+  const Place& place = finding.place;
+  return Json::Object()
+      .Add("severity", IsError(finding.problem) ? "error" : "warning")
+      .Add("kind", NameOf(finding.problem))
+      .Add("message", finding.message)
+      .Add("core", OrNull(place.core))
+      .Add("tile", OrNull(place.tile))
+      .Add("buffer", place.buffer.empty() ? Json() : Json(place.buffer))
+      .Add("begin", place.bytes ? Json(place.bytes->begin) : Json())
+      .Add("end", place.bytes ? Json(place.bytes->end) : Json())
+      .Add("count", finding.count);
+}
+
+Json Describe(int64_t core, std::span<const GlobalMemory::Stored> stores) {
+  int64_t start = INT64_MAX;
+  int64_t end = 0;
+  for (const auto& store : stores) {
+    start = std::min(start, store.start);
+    end = std::max(end, store.end);
+  }
+  return Json::Object()
+      .Add("core", core)
+      .Add("start", start)
+      .Add("end", end)
+      .Add("tiles", stores.size())
+      .Add("tail", stores.back().end - stores.back().start)
+      .Add("stores",
+           Json::Array(stores.first(std::min(stores.size(), kMostStoresListed)),
+                       [](const auto& store) {
+                         return Json::Array().Add(store.start).Add(store.end).Add(store.tile);
+                       }));
+}
+
+Json Describe(const Timeline& timeline, const HardwareProfile& profile) {
+  Json json = Json::Object()
+                  .Add("cycles", timeline.cycles)
+                  .Add("microseconds", Microseconds(timeline.cycles, profile))
+                  .Add("core", timeline.core);
+  for (const Unit unit : {kMoveIn, kCompute, kMoveOut})
+    json.Add(kUnitNames[unit], timeline.busy[unit]);
+  return json.Add("wait", timeline.cycles - timeline.busy[kCompute])
+      .Add("overlap", timeline.overlap)
+      .Add("events", Json::Array(timeline.events, [](const Timeline::Event& event) {
+             return Json::Object()
+                 .Add("unit", kUnitNames[event.unit])
+                 .Add("tile", event.tile)
+                 .Add("buffer", event.buffer)
+                 .Add("begin", event.begin)
+                 .Add("end", event.end);
+           }));
+}
+
+void ExplainLaunch(const Launch& launch, Json& explanation) {
+  Json plan = Json::Object();
+  for (const PlanField& field : launch.layout().fields) plan.Add(field.name, launch.Get(field));
+  Json start = Json::Object().Add("blockDim", launch.block_dim).Add("tilingKey", launch.tiling_key);
+  if (launch.buffer_num > 0) start.Add("bufferNum", launch.buffer_num);
+  explanation.Add("plan", plan)
+      .Add("launch", start.Add("magic", launch.magic()))
+      .Add("notes", Json::Array(launch.notes, std::identity()));
+}
+
+void ExplainHardware(const HardwareProfile& profile, Json& explanation) {
+  Json keys = Json::Object();
+  for (const ProfileKey& key : kProfileKeys) keys.Add(key.name, profile.*key.member);
+  const double cycles_per_second = 1e6 * static_cast<double>(profile.cores * profile.clock_mhz);
+  const double lanes = static_cast<double>(profile.vector_bytes_per_cycle) / SizeOf(kFloat32);
+  const auto both_ways = static_cast<double>(2 * profile.copy_bytes_per_cycle);
+  explanation.Add("profile", keys)
+      .Add("roofline", Json::Object()
+                           .Add("flops_per_second", cycles_per_second * lanes)
+                           .Add("bytes_per_second", cycles_per_second * both_ways))
+      .Add("time_is", kCaveat);
+}
+
+}  // namespace
+
+void Explain(const Program& program, const Report& report, Json& explanation) {
+  ExplainLaunch(program.launch, explanation);
+  ExplainHardware(program.profile, explanation);
+
+  Json timelines;
+  if (report.timelines) {
+    timelines = Json::Object();
+    for (size_t depth = 0; depth < report.timelines->size(); ++depth) {
+      timelines.Add(kBufferingNames[depth], Describe((*report.timelines)[depth], program.profile));
+    }
+  }
+  explanation.Add("simulated", report.simulated)
+      .Add("cores", Json::Array(report.stores,
+                                [](const auto& core) { return Describe(core.first, core.second); }))
+      .Add("buffers", Json::Array(report.queues,
+                                  [](const QueueShape& queue) {
+                                    return Json::Object()
+                                        .Add("name", queue.name)
+                                        .Add("depth", queue.depth)
+                                        .Add("bytes", queue.bytes)
+                                        .Add("address", queue.address);
+                                  }))
+      .Add("ub_used", UsedBytes(report.queues))
+      .Add("findings", Json::Array(report.findings.all(),
+                                   [](const Finding& finding) { return Describe(finding); }))
+      .Add("timelines", timelines);
+}
+
+void AddToTrace(const Program& program, const Report& report, Trace& trace) {
+  Json events = Json::Array();
+  const std::string_view name = program.call.op->name;
+  for (const Finding& finding : report.findings.all()) {
+    events.Add(Trace::Slice(NameOf(finding.problem), "finding", Trace::ThisThread(), trace.Now(), 0,
+                            Describe(finding)));
+  }
+  if (!report.timelines) {
+    trace.Write(events);
+    return;
+  }
+
+  // Modelled time may outrun the clock, and slices on one track must not overlap.
+  const double origin =
+      trace.Reserve(Microseconds((*report.timelines)[1].cycles, program.profile) + 1);
+  for (const int depth : {1, 2}) {
+    const Timeline& timeline = (*report.timelines)[depth];
+    const int group = Trace::kMeasuredGroup + depth;
+    // Track 0 shows calls, then comes one per unit. Ids are unique across groups, as threads' are.
+    const auto track = [=](int row) {
+      return Trace::Track{group, (int64_t{1} << 30) + 8 * group + row};
+    };
+    const auto add = [&](std::string_view label, std::string_view category, int row, int64_t begin,
+                         int64_t end, const Json& details) {
+      events.Add(Trace::Slice(label, category, track(row),
+                              origin + Microseconds(begin, program.profile),
+                              Microseconds(end - begin, program.profile), details));
+    };
+    events
+        .Add(Trace::GroupName(group,
+                              Concat("sim, ", kBufferingNames[depth], " buffered: ", kCaveat)))
+        .Add(Trace::TrackName(track(0), "slowest core"));
+    for (const Unit unit : {kMoveIn, kCompute, kMoveOut})
+      events.Add(Trace::TrackName(track(1 + unit), kUnitNames[unit]));
+
+    add(name, "modelled", 0, 0, timeline.cycles, Json::Object().Add("core", timeline.core));
+    int64_t idle_since = 0;
+    for (const Timeline::Event& event : timeline.events) {
+      const Json details = Json::Object().Add("tile", event.tile).Add("buffer", event.buffer);
+      if (event.unit == kCompute) {
+        if (event.begin > idle_since)
+          add("wait", "modelled", 1 + kCompute, idle_since, event.begin, details);
+        idle_since = event.end;
+      }
+      add(kUnitNames[event.unit], "modelled", 1 + event.unit, event.begin, event.end, details);
+    }
+  }
+  trace.Write(events);
+}
+
+}  // namespace opsnn::sim

@@ -1,0 +1,114 @@
+#include "backend/sim/simulate.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "tiling/core_plans.h"
+
+namespace opsnn::sim {
+namespace {
+
+// Enough for any kernel that makes progress, even one element at a time.
+int64_t StepAllowance(const Call& call) {
+  return (std::min(ElementCount(call), int64_t{1} << 50) + 4096) * 256;
+}
+
+// Calls after_core(core) for each core that ran, a failing one too.
+template <class AfterCore>
+void RunCores(const Program& program, Machine& machine, GlobalMemory& global,
+              AfterCore after_core) {
+  const int64_t cores = program.launch.block_dim;
+  if (cores > program.profile.cores) {
+    machine.findings.Stop(
+        Problem::kOutOfBounds, {.core = program.profile.cores},
+        Concat("blockDim is ", cores, ", and the profile has ", program.profile.cores, " cores"));
+  }
+  for (int64_t index = 0; index < cores; ++index) {
+    Core core(machine, global, index);
+    try {
+      program.kernel(core);
+    } catch (const Error& error) {
+      after_core(core);
+      machine.findings.Stop(Problem::kKernelFailed, {.core = index}, error.what());
+    }
+    after_core(core);
+  }
+  global.CheckCoverage();
+}
+
+void WarnOfIdleCores(const Program& program, Report& report) {
+  int64_t busiest = 0;
+  int64_t most = 0;
+  for (const auto& [core, stores] : report.stores) {
+    int64_t elements = 0;
+    for (const auto& store : stores) elements += store.end - store.start;
+    if (elements > most) std::tie(busiest, most) = std::pair(core, elements);
+  }
+  // Sharing out less than a block or two is not possible, or not worth it.
+  const int64_t even = CeilDiv(ElementCount(program.call), program.profile.cores);
+  if (2 * most < 3 * even + 2 * program.profile.block_bytes) return;
+  report.findings.Warn(Problem::kIdleCores, [&] {
+    return std::pair(Place{.core = busiest},
+                     Concat(report.stores.size(), " of ", program.profile.cores,
+                            " cores have work; this one has ", most,
+                            " elements, where an even share is ", even));
+  });
+}
+
+void WarnOfNoOverlap(Report& report, const Timeline& planned) {
+  const auto stores = report.stores.find(planned.core);
+  if (planned.overlap > 0 || planned.busy[kCompute] == 0) return;
+  if (stores == report.stores.end() || stores->second.size() < 2) return;
+  const auto single = std::find_if(report.queues.begin(), report.queues.end(),
+                                   [](const QueueShape& queue) { return queue.depth == 1; });
+  report.findings.Warn(Problem::kNoOverlap, [&] {
+    Place place{.core = planned.core, .tile = 1};
+    if (single != report.queues.end()) {
+      place.buffer = single->name;
+      place.bytes = {single->address, single->address + single->bytes};
+    }
+    return std::pair(place, Concat("in ", stores->second.size(),
+                                   " tiles, nothing is ever computed during a copy",
+                                   place.bytes ? "; give the queues two buffers" : ""));
+  });
+}
+
+}  // namespace
+
+Report Rehearse(const Program& program, int64_t patience) {
+  const int64_t allowance = StepAllowance(program.call);
+  Machine machine{program.call, program.profile, program.launch, false,
+                  std::min(allowance, patience)};
+  GlobalMemory global(program.call, program.order, program.profile.block_bytes, machine.findings);
+  Report report;
+  std::array<Timeline, 3> slowest;
+  try {
+    RunCores(program, machine, global, [&](const Core& core) {
+      if (UsedBytes(core.queues()) > UsedBytes(report.queues)) report.queues = core.queues();
+      if (machine.findings.error() != nullptr) return;
+      for (int64_t depth = 0; depth < std::ssize(slowest); ++depth) {
+        Timeline timeline = Schedule(core.log(), core.queues(), depth);
+        timeline.core = core.index();
+        if (timeline.cycles > slowest[depth].cycles) slowest[depth] = std::move(timeline);
+      }
+    });
+    report.timelines = std::move(slowest);
+  } catch (const Error&) {
+    if (machine.steps_left < 0 && patience < allowance) return {.simulated = false};
+  }
+  report.stores = global.StoresByCore();
+  report.findings = std::move(machine.findings);
+  if (report.timelines) {
+    WarnOfIdleCores(program, report);
+    WarnOfNoOverlap(report, report.timelines->front());
+  }
+  return report;
+}
+
+void Perform(const Program& program) {
+  Machine machine{program.call, program.profile, program.launch, true, StepAllowance(program.call)};
+  GlobalMemory global(program.call, program.order, program.profile.block_bytes, machine.findings);
+  RunCores(program, machine, global, [](const Core&) {});
+}
+
+}  // namespace opsnn::sim

@@ -1,0 +1,132 @@
+#include "backend/sim/stream.h"
+
+#include <algorithm>
+
+#include "backend/sim/device.h"
+#include "backend/sim/stream_pipeline.h"
+#include "backend/sim/task.h"
+#include "core/text.h"
+#include "ops/catalog.h"
+#include "tiling/core_plans.h"
+
+namespace opsnn::sim {
+namespace {
+
+// What an element of a tile costs, temporaries included, in the kernels that the rules were made
+// for: slots of the tensors' own dtype under one rule, four-byte units under the other.
+struct Budget {
+  const Operator& op;
+  DType dtype;
+  int64_t cost;
+  int64_t tiling_key;
+};
+
+constexpr Budget kSlotBudgets[] = {
+    {ops::kOperator<ops::AdamApplyOneWithDecay>, kFloat32, 14, 0},
+    {ops::kOperator<ops::AdamApplyOneWithDecay>, kFloat16, 18, 0},
+    {ops::kOperator<ops::AdamApplyOneWithDecay>, kBfloat16, 22, 0},
+};
+
+constexpr Budget kUnitBudgets[] = {
+    {ops::kOperator<ops::ApplyCenteredRMSProp>, kFloat32, 21, 1},
+    {ops::kOperator<ops::ApplyCenteredRMSProp>, kFloat16, 17, 2},
+};
+
+bool HasBudget(std::span<const Budget> budgets, const Operator& op) {
+  return std::any_of(budgets.begin(), budgets.end(), [&](const Budget& b) { return &b.op == &op; });
+}
+
+const Budget& BudgetOf(std::span<const Budget> budgets, const Call& call) {
+  return *std::find_if(budgets.begin(), budgets.end(), [&](const Budget& budget) {
+    return &budget.op == call.op && budget.dtype == call.tensors.front().dtype;
+  });
+}
+
+int64_t Depth(const Settings& settings) { return settings.enabled(Switch::kDoubleBuffer) ? 2 : 1; }
+
+struct Choices {
+  int64_t ub_per_element;
+  int64_t buffer_num;
+  int64_t tiling_key;
+  std::string note;
+};
+
+template <class Plan>
+class StreamTask final : public SimulatedTask {
+ public:
+  StreamTask(const Call& call, const Settings& settings, Device& device, Choices choices)
+      : SimulatedTask(settings, ProfileOf(device), Layout::Order::kMemory),
+        pipeline_(call, settings) {
+    problem_ = {ElementCount(call), profile_.block_bytes / pipeline_.NarrowestElement(),
+                choices.ub_per_element};
+    if (problem_.elements == 0) return;
+    launch_ = Plan::Make(problem_, profile_);
+    launch_.buffer_num = choices.buffer_num;
+    launch_.tiling_key = choices.tiling_key;
+    launch_.notes.push_back(std::move(choices.note));
+    compiled_key_ = choices.tiling_key;
+  }
+
+ private:
+  void RunCore(Core& core, std::span<const CoefficientArray> coefficients) const override {
+    Plan plan;
+    core.ReadPlan(Plan::Layout(), &plan);
+    if (launch_.tiling_key != compiled_key_) {
+      core.machine().findings.Stop(
+          Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
+          Concat("tilingKey ", launch_.tiling_key,
+                 " selects no kernel for this dtype, whose key is ", compiled_key_));
+    }
+    pipeline_.Run(core, plan.ShareOf(core.index(), problem_), launch_.buffer_num, coefficients);
+  }
+
+  StreamPipeline pipeline_;
+  TilingProblem problem_;
+  int64_t compiled_key_ = 0;
+};
+
+}  // namespace
+
+std::string_view WhyNoSlotBudget(const Operator& op) {
+  return HasBudget(kSlotBudgets, op) ? "" : "the operator has no budget of slots";
+}
+
+std::string_view WhyNoUnitBudget(const Operator& op) {
+  return HasBudget(kUnitBudgets, op) ? "" : "the operator has no budget of four-byte units";
+}
+
+std::shared_ptr<Task> PlanBigSmallCores(const Call& call, const Settings& settings,
+                                        Device& device) {
+  const Budget& budget = BudgetOf(kSlotBudgets, call);
+  return std::make_shared<StreamTask<BigSmallPlan>>(
+      call, settings, device,
+      Choices{
+          budget.cost * SizeOf(budget.dtype), 1, budget.tiling_key,
+          Concat("The unified buffer is divided into ", budget.cost, " slots, single buffered.")});
+}
+
+std::shared_ptr<Task> PlanBlockFactor(const Call& call, const Settings& settings, Device& device) {
+  const Budget& budget = BudgetOf(kUnitBudgets, call);
+  return std::make_shared<StreamTask<BlockFactorPlan>>(
+      call, settings, device,
+      Choices{budget.cost * 4, Depth(settings), budget.tiling_key,
+              Concat("An element costs ", budget.cost,
+                     " four-byte units, and a tile holds at most 2048.")});
+}
+
+std::shared_ptr<Task> PlanGeneralRule(const Call& call, const Settings& settings, Device& device) {
+  int64_t buffers = 0;
+  int64_t bytes = 0;
+  for (const Stream& stream : Streams(call)) {
+    const int queues = (stream.reads ? 1 : 0) + (stream.writes ? 1 : 0);
+    buffers += queues;
+    bytes += queues * SizeOf(WidestDType(call, stream));
+  }
+  return std::make_shared<StreamTask<GeneralPlan>>(
+      call, settings, device,
+      Choices{bytes * Depth(settings), Depth(settings), 0,
+              Concat("There are ", buffers,
+                     " queues, one per tensor read and one per tensor written.")});
+}
+
+}  // namespace opsnn::sim

@@ -1,0 +1,34 @@
+// A planned call on the simulator. A subclass brings the launch and the kernel.
+#pragma once
+
+#include "backend/device.h"
+#include "backend/sim/simulate.h"
+
+namespace opsnn::sim {
+
+class SimulatedTask : public Task {
+ public:
+  // Rehearses first, so that a faulty kernel writes nothing.
+  void Run(const Call& call, void* workspace) final;
+  void Explain(const Call& call, Json& explanation) final;
+  void Override(std::string_view field, int64_t value) final;
+
+ protected:
+  SimulatedTask(const Settings& settings, const HardwareProfile& profile, Layout::Order order)
+      : settings_(settings), profile_(profile), order_(order) {}
+
+  // `coefficients` is empty in a run without data.
+  virtual void RunCore(Core& core, std::span<const CoefficientArray> coefficients) const = 0;
+
+  const Settings& settings_;
+  const HardwareProfile& profile_;
+  Launch launch_;  // Of no cores, if there are no elements.
+
+ private:
+  Program ProgramFor(const Call& call, std::span<const CoefficientArray> coefficients) const;
+
+  Layout::Order order_;
+  std::optional<Report> rehearsal_;
+};
+
+}  // namespace opsnn::sim

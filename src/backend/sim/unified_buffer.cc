@@ -1,0 +1,170 @@
+#include "backend/sim/unified_buffer.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/error.h"
+#include "tiling/core_plans.h"
+
+namespace opsnn::sim {
+namespace {
+
+constexpr std::string_view kStepNames[] = {"CopyIn", "Compute", "CopyOut"};
+constexpr int64_t kDeepestQueue = 64;
+
+// Far beyond any buffer, yet safe to multiply by a size and a depth.
+int64_t Tamed(int64_t elements) {
+  return std::clamp(elements, -(int64_t{1} << 50), int64_t{1} << 50);
+}
+
+}  // namespace
+
+int64_t UnifiedBuffer::MakeQueue(std::string_view name, DType dtype, int64_t elements,
+                                 int64_t depth) {
+  if (elements < 1 || depth < 1 || depth > kDeepestQueue) {
+    findings_.Stop(Problem::kQueueMisuse, {.core = core_, .buffer = std::string(name)},
+                   Concat("a queue needs 1 to ", kDeepestQueue,
+                          " buffers of at least 1 element, given ", depth, " of ", elements));
+  }
+  const int64_t bytes = RoundUp(Tamed(elements) * SizeOf(dtype), profile_.block_bytes);
+  const ByteRange range{used_bytes(), used_bytes() + depth * bytes};
+  shapes_.push_back({std::string(name), depth, bytes, range.begin});
+  queues_.push_back({*names_.emplace(name).first, dtype, std::vector<Slot>(depth)});
+
+  if (range.end > profile_.ub_bytes) {
+    findings_.Stop(
+        Problem::kUbOverflow, {core_, 0, std::string(name), range},
+        Concat("this queue's ", depth, " x ", bytes, " bytes end ", range.end - profile_.ub_bytes,
+               " bytes past the unified buffer's ", profile_.ub_bytes));
+  }
+  return std::ssize(queues_) - 1;
+}
+
+Buffer UnifiedBuffer::Acquire(int64_t queue, std::optional<DType> dtype) {
+  Queue& from = QueueOf(queue);
+  const Buffer buffer{queue, from.acquired++};
+  Slot& slot = from.slots[buffer.tile % std::ssize(from.slots)];
+  if (slot.state != State::kFree) {
+    Stop(Problem::kQueueMisuse, buffer, WholeOf(buffer),
+         Concat("Acquire would wait for ever: tile ", slot.tile, " has not released this buffer"));
+  }
+  slot = {State::kHeld, buffer.tile, dtype.value_or(from.dtype)};
+  return buffer;
+}
+
+void UnifiedBuffer::Push(int64_t queue, const Buffer& buffer) {
+  HeldSlot(queue, buffer, "Push").state = State::kQueued;
+  queues_[queue].pushed.push_back(buffer.tile);
+}
+
+Buffer UnifiedBuffer::Pop(int64_t queue) {
+  Queue& from = QueueOf(queue);
+  if (from.pushed.empty()) {
+    const Buffer latest{queue, std::max<int64_t>(from.acquired - 1, 0)};
+    Stop(Problem::kQueueMisuse, latest, WholeOf(latest),
+         "Pop would wait for ever: nothing was pushed");
+  }
+  const Buffer buffer{queue, from.pushed.front()};
+  from.pushed.pop_front();
+  Slot& slot = SlotOf(buffer);
+  slot.state = State::kHeld;
+  slot.writers = slot.readers = 0;
+  return buffer;
+}
+
+void UnifiedBuffer::Release(int64_t queue, const Buffer& buffer) {
+  HeldSlot(queue, buffer, "Release").state = State::kFree;
+}
+
+ByteRange UnifiedBuffer::Touch(const Buffer& buffer, int64_t count, Unit unit, bool writes) {
+  Slot& slot = SlotOf(buffer);
+  const ByteRange whole = WholeOf(buffer);
+  const int64_t begin = whole.begin + Tamed(buffer.offset) * SizeOf(slot.dtype);
+  const ByteRange range{begin, begin + Tamed(count) * SizeOf(slot.dtype)};
+  const auto stop = [&](Problem problem, const auto&... why) {
+    Stop(problem, buffer, range, Concat(kStepNames[unit], writes ? " writes " : " reads ", why...));
+  };
+
+  if (range.begin < whole.begin || range.end < range.begin || range.end > whole.end) {
+    stop(Problem::kOutOfBounds, "outside its buffer, which is bytes [", whole.begin, ", ",
+         whole.end, ") of the unified buffer");
+  }
+  if (slot.state == State::kFree) {
+    stop(Problem::kMissingWait, "a buffer that was released, which the next tile may be filling");
+  }
+  if (const unsigned others = (slot.writers | (writes ? slot.readers : 0)) & ~(1U << unit)) {
+    stop(Problem::kMissingWait, "a buffer without waiting for ",
+         kStepNames[std::countr_zero(others)],
+         " to finish with it: Push the buffer, and use the one that Pop returns");
+  }
+  if (slot.state == State::kQueued)
+    stop(Problem::kMissingWait, "a buffer that was pushed and not popped");
+  if (count == 0) return range;
+
+  if (!writes && (range.begin < slot.filled.begin || range.end > slot.filled.end)) {
+    stop(Problem::kUninitialised, "elements that nothing has written since Acquire");
+  }
+  if (writes) {
+    const bool first = slot.filled.begin == slot.filled.end;
+    slot.filled = {first ? range.begin : std::min(slot.filled.begin, range.begin),
+                   std::max(slot.filled.end, range.end)};
+  }
+  (writes ? slot.writers : slot.readers) |= 1U << unit;
+  return range;
+}
+
+int64_t UnifiedBuffer::PaddingAfter(const Buffer& buffer, int64_t count) {
+  const Slot& slot = SlotOf(buffer);
+  const int64_t end = WholeOf(buffer).begin + (buffer.offset + count) * SizeOf(slot.dtype);
+  return end == slot.filled.end ? (RoundUp(end, profile_.block_bytes) - end) / SizeOf(slot.dtype)
+                                : 0;
+}
+
+Mover UnifiedBuffer::MoverOf(const Buffer& buffer) {
+  return {core_, buffer.tile, QueueOf(buffer.queue).name};
+}
+
+UnifiedBuffer::Queue& UnifiedBuffer::QueueOf(int64_t queue) {
+  if (queue < 0 || queue >= std::ssize(queues_)) {
+    findings_.Stop(Problem::kQueueMisuse, {.core = core_},
+                   Concat("this core has no queue ", queue));
+  }
+  return queues_[queue];
+}
+
+UnifiedBuffer::Slot& UnifiedBuffer::SlotOf(const Buffer& buffer) {
+  Queue& queue = QueueOf(buffer.queue);
+  if (buffer.tile < 0 || buffer.tile >= queue.acquired) {
+    findings_.Stop(Problem::kQueueMisuse, MoverOf(buffer).At({}), "no such buffer was acquired");
+  }
+  Slot& slot = queue.slots[buffer.tile % std::ssize(queue.slots)];
+  if (slot.tile != buffer.tile) {
+    Stop(Problem::kMissingWait, buffer, WholeOf(buffer),
+         Concat("the buffer is used after tile ", slot.tile, " has taken it over"));
+  }
+  return slot;
+}
+
+UnifiedBuffer::Slot& UnifiedBuffer::HeldSlot(int64_t queue, const Buffer& buffer,
+                                             std::string_view action) {
+  Slot& slot = SlotOf(buffer);
+  if (buffer.queue != queue || slot.state != State::kHeld) {
+    Stop(Problem::kQueueMisuse, buffer, WholeOf(buffer),
+         Concat(action, " on queue ", QueueOf(queue).name,
+                " takes a buffer from its own Acquire or Pop, once"));
+  }
+  return slot;
+}
+
+ByteRange UnifiedBuffer::WholeOf(const Buffer& buffer) const {
+  const QueueShape& shape = shapes_[buffer.queue];
+  const int64_t begin = shape.address + buffer.tile % shape.depth * shape.bytes;
+  return {begin, begin + shape.bytes};
+}
+
+void UnifiedBuffer::Stop(Problem problem, const Buffer& buffer, ByteRange bytes,
+                         std::string_view what) {
+  findings_.Stop(problem, MoverOf(buffer).At(bytes), what);
+}
+
+}  // namespace opsnn::sim
