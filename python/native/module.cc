@@ -5,6 +5,7 @@ namespace opsnn::python {
 
 void BindCall(nanobind::module_& module);
 void BindDLPack(nanobind::module_& module);
+void BindLimits(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 
 }  // namespace opsnn::python
@@ -13,5 +14,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
   BindCall(module);
   BindDLPack(module);
+  BindLimits(module);
   BindReports(module);
 }

@@ -1,5 +1,8 @@
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 # call.cc
 def run(name: str, arguments: Sequence[tuple[int, object]], /) -> None: ...
 def infer_outputs(
@@ -10,6 +13,17 @@ def infer_outputs(
 def read_dlpack(
     capsule: object, /
 ) -> tuple[int, tuple[int, int, int], list[int], list[int], bool]: ...
+
+# limits.cc
+class MemoryLimit:
+    def __init__(
+        self, updated: Sequence[bool], segments: Sequence[Sequence[NDArray[np.uint8]]], threads: int
+    ) -> None: ...
+    def measure(self) -> float: ...
+    @property
+    def bytes(self) -> int: ...
+
+def compute_limit(threads: int) -> float: ...
 
 # reports.cc
 def describe_operators() -> str: ...

@@ -1,0 +1,49 @@
+"""`opsnn env`: what a C or C++ build needs to use the library and headers inside this package."""
+
+import argparse
+import os
+import shlex
+import sys
+
+from opsnn import _paths
+from opsnn.cli import _report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cflags", action="store_true", help="print only the compiler's flags")
+    parser.add_argument("--libs", action="store_true", help="print only the linker's flags")
+    parser.epilog = (
+        "examples:\n"
+        '  eval "$(opsnn env)" && cc app.c -lopsnn\n'
+        '  eval "cc app.c $(opsnn env --cflags --libs)"'
+    )
+
+
+def _prepend(variable: str, directory: str) -> str:
+    # No colon unless the variable has a value: an empty entry would mean the current directory.
+    return f'export {variable}={shlex.quote(directory)}"${{{variable}:+:${variable}}}"'
+
+
+def run(arguments: argparse.Namespace) -> None:
+    root = _paths.root()
+    include, lib = str(root / "include"), str(root / "lib")
+    cflags = [f"-I{include}"]
+    # -Wl would split a path at its commas.
+    libs = [f"-L{lib}", "-Xlinker", "-rpath", "-Xlinker", lib, "-lopsnn"]
+    search_paths = {
+        "CPATH": include,
+        "LIBRARY_PATH": lib,
+        "LD_LIBRARY_PATH": lib,
+        "PKG_CONFIG_PATH": str(root / "lib" / "pkgconfig"),
+        "CMAKE_PREFIX_PATH": str(root),
+    }
+    if arguments.json:
+        report = {"prefix": str(root), "cflags": cflags, "libs": libs, "paths": search_paths}
+        _report.show_json(report)
+        return
+    if arguments.cflags or arguments.libs:
+        text = shlex.join((cflags if arguments.cflags else []) + (libs if arguments.libs else []))
+    else:
+        text = "\n".join(_prepend(*entry) for entry in search_paths.items())
+    # The shell needs the path's own bytes, whatever the encoding of standard output.
+    sys.stdout.buffer.write(os.fsencode(text + "\n"))

@@ -1,0 +1,167 @@
+"""What every subcommand shares, and the small ones: info, ops and env."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opsnn
+from opsnn import _definitions, _native, _paths
+from opsnn.cli import _machine
+
+OPSNN = [sys.executable, "-m", "opsnn"]
+AWKWARD = "é [red] $(touch x) `y` 'q\" a,b"
+PROGRAM = """
+#include <stdio.h>
+#include "aclnnop/aclnn_fused_adam.h"
+#include "opsnn/opsnn.h"
+int main(void) {
+  const char* isa;
+  return opsnnGetIsa(&isa) != 0 || puts(isa) < 0;
+}
+"""
+
+
+def start(words, **variables):
+    return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_installed_script():
+    script = Path(sysconfig.get_path("scripts"), "opsnn")
+    assert start([script, "--version"]).stdout == f"opsnn {opsnn.__version__}\n"
+
+
+def test_help_lists_commands_that_have_help(command):
+    listed = command.text().split("commands:\n")[1].split("\n\n")[0]
+    names = [line.split()[0] for line in listed.splitlines()]
+    assert {"info", "ops", "env"} <= set(names)
+    for name in names:
+        assert "--json" in command.text(name, "--help")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["infp"], "did you mean info?"),
+        (["--frobnicate"], "--frobnicate"),
+        (["ops", "FusedAdma"], "did you mean FusedAdam?"),
+        (["ops", "a", "b"], "unrecognized arguments: b"),
+        (["[/bold]\x1b[2J\nx"], r"[/bold]\x1b[2J\nx"),
+    ],
+)
+def test_bad_command_line(command, words, message):
+    assert message in command.error(*words)
+
+
+@pytest.mark.parametrize(
+    ("name", "variable"),
+    [("info", "OPSNN_NUM_THREADS"), ("ops", "OPSNN_ISA"), ("env", "OPSNN_DEVICE")],
+)
+def test_bad_variable_is_one_line(name, variable):
+    result = start([*OPSNN, name], **{variable: "[/nonsense]"})
+    assert (result.returncode, result.stdout) == (1, "")
+    (line,) = result.stderr.splitlines()
+    assert variable in line
+    assert "[/nonsense]" in line
+
+
+@pytest.mark.parametrize("words", [["ops"], ["ops", "--json"], ["env"]])
+def test_closed_pipe_is_one_line(words):
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([*OPSNN, *words], stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert result.returncode == 128 + signal.SIGPIPE
+    assert result.stderr == "opsnn: the output pipe was closed\n"
+
+
+def test_interrupt_is_one_line(command, monkeypatch):
+    def interrupt(threads):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_machine, "memory_bandwidth", interrupt)
+    assert command.error("info") == "opsnn: interrupted"
+
+
+def test_info_follows_the_settings_and_imports_no_torch():
+    code = "import sys, opsnn.cli; opsnn.cli.main(['info']); sys.exit('torch' in sys.modules)"
+    result = start([sys.executable, "-c", code], OPSNN_NUM_THREADS="1", OPSNN_ISA="baseline")
+    assert result.returncode == 0
+    fields = dict(line.split("  ", 1) for line in result.stdout.splitlines())
+    assert fields["Threads"].strip() == "1"
+    assert fields["Instruction set"].split()[0] == "baseline"
+
+
+def test_info_measures_limits(command):
+    report = command.json("info")
+    assert report["isa"] in report["isas"]
+    # Wide enough for any machine; a wrong unit or a loop that was optimised away lies outside.
+    assert 1e7 < report["memory_limit_bytes_per_second"] < 1e13
+    assert 1e7 < report["compute_limit_flops"] < 1e15
+
+
+def test_memory_limit_counts_updated_bytes_twice_and_changes_nothing():
+    streams = [[np.arange(n, dtype=np.float32) for n in (1000, 7)] for _ in range(3)]
+    limit = _machine.memory_limit(streams[:1], streams[1:], threads=2)
+    assert limit.measure() > 0
+    assert limit.bytes == 1007 * 4 * 5
+    assert all((array == np.arange(array.size)).all() for each in streams for array in each)
+
+
+def test_memory_limit_refuses_unequal_buffers():
+    with pytest.raises(ValueError, match="equally long"):
+        _native.MemoryLimit([False, True], [[np.zeros(9, np.uint8), np.zeros(8, np.uint8)]], 1)
+
+
+def test_ops_lists_and_describes_every_operator(command):
+    listing = command.text("ops")
+    for op in _definitions.all_operators():
+        assert op.name in listing
+        page = command.text("ops", op.name)
+        assert all(line in page for line in op.formula.splitlines())
+        assert all(param.name in page for param in op.params)
+    assert len(command.json("ops")) == len(_definitions.all_operators())
+
+
+@pytest.mark.parametrize("name", ["FusedAdam", "fused_adam", "aclnnFusedAdam"])
+def test_ops_gives_dtypes_and_devices(command, name):
+    report = command.json("ops", name)
+    assert report["name"] == "FusedAdam"
+    assert set(report["dtypes"]) == {"float32", "float16", "bfloat16"}
+    assert "cpu" in report["devices"]
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "{exports}\ncc app.c -lopsnn -o app",
+        "{exports}\nc++ -x c++ app.c -lopsnn -o app",
+        "cc app.c {flags} -o app",
+    ],
+)
+def test_env_builds_a_program(command, tmp_path, monkeypatch, recipe):
+    moved = tmp_path / AWKWARD.replace("$", "")  # The loader gives $ a meaning of its own.
+    for folder in ("lib", "include"):
+        shutil.copytree(_paths.root() / folder, moved / folder)
+    monkeypatch.setattr(_paths, "root", lambda: moved)
+    Path("app.c").write_text(PROGRAM)
+    flags = command.text("env", "--cflags", "--libs").strip()
+    script = recipe.format(exports=command.text("env"), flags=flags) + " && ./app"
+    result = start(["sh", "-ec", script], OPSNN_ISA="baseline")
+    assert result.stdout == "baseline\n", result.stderr
+
+
+def test_env_quotes_and_keeps_earlier_values(command, monkeypatch):
+    monkeypatch.setattr(_paths, "root", lambda: Path(AWKWARD))
+    script = command.text("env") + 'printf "%s\\n" "$CPATH" "$LD_LIBRARY_PATH"'
+    result = start(["sh", "-uc", script], CPATH="/an old/one", LD_LIBRARY_PATH="")
+    assert result.stdout.splitlines() == [f"{AWKWARD}/include:/an old/one", f"{AWKWARD}/lib"]
+    assert not Path("x").exists()
+    assert shlex.split(command.text("env", "--libs")) == command.json("env")["libs"]
