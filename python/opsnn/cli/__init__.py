@@ -21,6 +21,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "info": "Show the processor, the settings in use and this machine's measured limits.",
     "ops": "List the operators, or describe one.",
+    "run": "Run an operator on .npy, .npz or .safetensors files.",
     "env": "Print what a C or C++ build needs to use this package's library.",
 }
 

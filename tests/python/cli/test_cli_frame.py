@@ -41,7 +41,7 @@ def test_installed_script():
 def test_help_lists_commands_that_have_help(command):
     listed = command.text().split("commands:\n")[1].split("\n\n")[0]
     names = [line.split()[0] for line in listed.splitlines()]
-    assert {"info", "ops", "env"} <= set(names)
+    assert {"info", "ops", "run", "env"} <= set(names)
     for name in names:
         assert "--json" in command.text(name, "--help")
 
@@ -51,6 +51,7 @@ def test_help_lists_commands_that_have_help(command):
     [
         (["infp"], "did you mean info?"),
         (["--frobnicate"], "--frobnicate"),
+        (["run"], "OPERATOR"),
         (["ops", "FusedAdma"], "did you mean FusedAdam?"),
         (["ops", "a", "b"], "unrecognized arguments: b"),
         (["[/bold]\x1b[2J\nx"], r"[/bold]\x1b[2J\nx"),

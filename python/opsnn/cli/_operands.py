@@ -1,0 +1,154 @@
+"""Reads an operator's inputs from their sources, in the types that its definition asks for."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from opsnn._definitions import Operator, Param
+from opsnn.cli import _names
+from opsnn.cli._errors import CommandError
+from opsnn.cli._files import Array
+from opsnn.cli._sources import Source, Stored
+
+
+class Operands:
+    """The arguments of one call. A lone tensor is held as a list of one."""
+
+    def __init__(self, op: Operator, sources: Mapping[str, Source]) -> None:
+        self._op = op
+        self.numbers: dict[str, float] = {}
+        self.tensors: dict[str, list[Array]] = {}
+        self.origins: dict[str, list[Stored]] = {}
+
+        for param in op.inputs:
+            source = sources.get(param.name, param.default)
+            if not param.is_tensor and source is not None:
+                self.numbers[param.name] = _attribute(param, source)
+        self._refuse_missing(sources)
+        given = [param for param in op.inputs if param.is_tensor and param.name in sources]
+        self._find_leader(given, sources)
+        for param in given:
+            if param != self._leader:
+                self.tensors[param.name] = self._load(param, sources[param.name])
+
+    def keywords(self) -> dict[str, object]:
+        """As `opsnn.ops` takes them."""
+        lists = {param.name for param in self._op.inputs if param.kind == "tensor_list"}
+        tensors = {name: each if name in lists else each[0] for name, each in self.tensors.items()}
+        return {**self.numbers, **tensors}
+
+    def is_updated(self, param: Param) -> bool:
+        """Whether the call changes this input in place."""
+        conditions = [name for name in (param.name, param.used_if, param.written_if) if name]
+        return param.writes and all(self.numbers.get(n) or n in self.tensors for n in conditions)
+
+    def _refuse_missing(self, sources: Mapping[str, Source]) -> None:
+        def is_needed(param: Param) -> bool:
+            if param.used_if:
+                return bool(self.numbers.get(param.used_if, param.used_if in sources))
+            return not param.optional and param.default is None
+
+        missing = [p for p in self._op.inputs if p.name not in sources and is_needed(p)]
+        if missing:
+            names = ", ".join(f"{param.name} ({param.meaning})" for param in missing)
+            raise CommandError(
+                f"{self._op.name}: missing {names}; give {missing[0].name}=FILE or a number"
+            )
+
+    def _find_leader(self, given: list[Param], sources: Mapping[str, Source]) -> None:
+        """The first full tensor from a file sets the shapes, the dtypes and the lists' order."""
+        for param in given:
+            source = sources[param.name]
+            if param.form == "elements" and isinstance(source, dict):
+                self._leader = param
+                self.labels = sorted(source, key=int) if _are_numbers(source) else list(source)
+                self.origins[param.name] = [source[label] for label in self.labels]
+                self.tensors[param.name] = [_read(each) for each in self.origins[param.name]]
+                if not self.labels:
+                    raise CommandError(f"{param.name}: the file holds no tensor")
+                return
+        raise CommandError(f"{self._op.name}: no tensor comes from a file, so none has a shape")
+
+    def _load(self, param: Param, source: Source) -> list[Array]:
+        models = self.tensors[self._leader.name]
+        is_list = param.kind == "tensor_list"
+        if not isinstance(source, dict):
+            return [_filled(param, source, model) for model in (models if is_list else models[:1])]
+        origins = self._paired(param, source) if is_list else list(source.values())
+        self.origins[param.name] = origins
+        arrays = [_read(stored) for stored in origins]
+        return [
+            _filled(param, array.item(), model) if _is_plain_number(array, param) else array
+            for array, model in zip(arrays, models, strict=False)
+        ]
+
+    def _paired(self, param: Param, source: dict[str, Stored]) -> list[Stored]:
+        """By label, never by position: the order within an archive means nothing."""
+        left = dict(source)
+        paired = []
+        for label, leader in zip(self.labels, self.origins[self._leader.name], strict=True):
+            found = _names.match(label, left, param.name)
+            if found is None:
+                raise CommandError(
+                    f'{param.name}: has no tensor "{label}" to go with {leader}; '
+                    f"it has {_names.listing(source)}"
+                )
+            paired.append(left.pop(found))
+        if left:
+            raise CommandError(
+                f"{param.name}: {self._leader.name} has no tensor to go with {_names.listing(left)}"
+            )
+        return paired
+
+
+def _are_numbers(labels: Mapping[str, Stored]) -> bool:
+    return all(label.isdecimal() for label in labels)
+
+
+def _read(stored: Stored) -> Array:
+    array = stored.file.read(stored.name)
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise CommandError(f"{stored}: expected a dtype of real numbers, given {array.dtype}")
+    return array
+
+
+def _is_plain_number(array: Array, param: Param) -> bool:
+    """Whether this is what NumPy stores for a Python number, as in np.savez(file, lr=0.1)."""
+    return array.ndim == 0 and array.dtype.name in ("float64", "int64") and not param.writes
+
+
+def _attribute(param: Param, source: Source) -> float:
+    if isinstance(source, dict):
+        (stored,) = source.values()
+        array = _read(stored)
+        if array.size != 1:
+            raise CommandError(
+                f"{param.name}: expected 1 number, given shape {list(array.shape)} in {stored}"
+            )
+        source = float(array.item())
+    if param.kind != "bool":
+        return source
+    if source not in (0, 1):
+        raise CommandError(f"{param.name}: expected true or false, given {source:g}")
+    return bool(source)
+
+
+def _filled(param: Param, number: float, model: Array) -> Array:
+    """A tensor of one value, made to suit `model`."""
+    floats = [name for name in param.dtypes if "float" in name]
+    if "int64" in param.dtypes and abs(number) <= 2**53 and float(number).is_integer():
+        dtype = np.dtype(np.int64)
+    elif floats and model.dtype.name not in floats:
+        dtype = np.dtype(floats[0])
+    elif "float" in model.dtype.name:
+        dtype = model.dtype
+    else:  # The library will refuse the model's dtype, and say so better than we could.
+        dtype = np.dtype(np.float64)
+    with np.errstate(over="ignore"):
+        value = np.array(number).astype(dtype)
+    stored = float(value)
+    if (stored == 0) != (number == 0) or math.isinf(stored) != math.isinf(number):
+        raise CommandError(f"{param.name}: {number:g} would become {stored:g} in {dtype}")
+    shape = model.shape if param.form == "elements" else ()
+    return np.full(shape, value) if param.writes else np.broadcast_to(value, shape)
