@@ -2,8 +2,9 @@
 # Tried in order: an installed copy, the system's package unpacked here, a pinned download.
 set(unpacked "${PROJECT_BINARY_DIR}/highway")
 
+# Releases before 1.0 are too old, and have no hwy/per_target.h.
 macro(opsnn_look_for_highway)
-  find_path(OPSNN_HIGHWAY_DIR hwy/highway.h ${ARGN} DOC "The folder that holds hwy/highway.h")
+  find_path(OPSNN_HIGHWAY_DIR hwy/per_target.h ${ARGN} DOC "The folder that holds hwy/highway.h")
 endmacro()
 
 opsnn_look_for_highway()
@@ -22,10 +23,7 @@ if(NOT OPSNN_HIGHWAY_DIR AND OPSNN_APT_GET)
   foreach(package IN LISTS packages)
     execute_process(COMMAND dpkg-deb --extract "${package}" "${unpacked}")
   endforeach()
-  # Releases before 1.0 are too old, and have no hwy/per_target.h.
-  if(EXISTS "${unpacked}/usr/include/hwy/per_target.h")
-    opsnn_look_for_highway(PATHS "${unpacked}/usr/include" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
-  endif()
+  opsnn_look_for_highway(PATHS "${unpacked}/usr/include" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
 endif()
 
 if(NOT OPSNN_HIGHWAY_DIR)
