@@ -6,13 +6,14 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 # Passed to the shell as variables, so that any file name is safe.
 override TEXT := $(value TEXT)
-export TEXT PREFIX FILTER
+export TEXT PREFIX FILTER PYTHON
 
 # $(call build,PRESET[,TARGET])
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
-.PHONY: library demo install test test-cpp bench sanitize lint reference release-check clean
+.PHONY: library demo install python test test-cpp test-python bench sanitize lint reference \
+        release-check clean
 .NOTPARALLEL:
 
 library:
@@ -28,12 +29,22 @@ demo:
 install: library
 	@cmake --install build/release --prefix "$$PREFIX"
 
-test: test-cpp
+# Installs the package, editable, for $(PYTHON) or else in build/env.
+python:
+	@scripts/setup.sh build
+	@python=$$(scripts/python_env.sh) && "$$python" -m pip install --quiet --no-deps \
+	  --no-build-isolation --config-settings build-dir=build/python --editable .
+
+test: test-cpp test-python
 
 test-cpp:
 	@scripts/setup.sh build test
 	@$(call build,dev)
 	@ctest --preset dev
+
+test-python: python
+	@scripts/setup.sh test
+	@"$$(scripts/python_env.sh)" -m pytest
 
 bench:
 	@scripts/setup.sh build test
@@ -56,7 +67,8 @@ reference: library
 
 # Too slow or too large for CI.
 release-check: test
-	@scripts/setup.sh cross
+	@scripts/setup.sh cross python
+	@scripts/check_installs.sh wheel sdist git
 	@ctest --preset large --parallel 1
 	@$(call build,aarch64)
 	@ctest --preset aarch64
