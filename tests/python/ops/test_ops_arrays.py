@@ -204,3 +204,13 @@ def test_an_output_may_not_partly_overlap_an_input():
     with pytest.raises(ValueError, match="partial overlap"):
         ops.AdamApplyOneWithDecay(**arguments)
     np.testing.assert_array_equal(memory, positive(6))
+
+
+def test_results_are_ready_on_a_deferred_device(fresh_python):
+    code = """
+import numpy as np, opsnn.ops, opsnn._runtime
+one, zero = np.ones(99, np.float32), np.zeros(99, np.float32)
+accum = opsnn.ops.ApplyAdadelta(one, one, zero, 1, 0.75, 1e-6, 3 * one)[1]
+print(opsnn._runtime.describe()["device"], *set(accum))
+"""
+    assert fresh_python(code, OPSNN_DEVICE="sim") == "sim 3.0"
