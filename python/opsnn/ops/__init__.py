@@ -27,6 +27,9 @@ def register_with_torch() -> None:
 
 
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
+    if name.startswith("_"):
+        raise AttributeError(f"module 'opsnn.ops' has no attribute {name!r}")
+    _definitions.all_operators()  # A bad setting is reported as such, not as a missing name.
     try:
         operator = _definitions.find(name)
     except ValueError as error:

@@ -1,5 +1,6 @@
 """Describes the memory of NumPy and DLPack arrays, and allocates arrays like them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -65,7 +66,7 @@ def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
             f"expected {size}-byte elements at aligned addresses, given an unaligned array"
         )
     # A complex array is aligned at half its size, so its strides may still not divide.
-    if any(step % size and n > 1 for step, n in zip(array.strides, array.shape, strict=True)):
+    if array.dtype.alignment < size and any(step % size for step in array.strides):
         raise ValueError(f"expected strides in whole elements, given {array.strides} bytes")
     return View(array.ctypes.data, code, array.shape, [step // size for step in array.strides])
 
@@ -106,7 +107,7 @@ def from_number(number: float, dtype: int) -> npt.NDArray[Any]:
         with np.errstate(all="ignore"):
             array = np.array(number, target)
         if "float" in NAMES[dtype]:
-            fits = np.isfinite(array) or not np.isfinite(number)
+            fits = math.isfinite(array) or not math.isfinite(number)
         else:
             fits = array.item() == number
     except (OverflowError, ValueError, TypeError):

@@ -37,6 +37,8 @@ def _is_number(value: object) -> bool:
 
 def _number(value: Any) -> float:
     """Reads a real number, which may be the one element of an array."""
+    if type(value) is float or type(value) is int:
+        return value
     if (isinstance(value, np.ndarray) or _is_torch(value)) and math.prod(value.shape) == 1:
         value = value.item()
     if not _is_number(value):
@@ -102,7 +104,8 @@ class _Call:
         for param in missing:
             listed = param.kind == "tensor_list"
             self._converted[param.name] = [_TO_BE_INFERRED] * count if listed else _TO_BE_INFERRED
-        wanted = [i for i, param in enumerate(self._operator.params) if param in missing]
+        names = [param.name for param in self._operator.params]
+        wanted = [names.index(param.name) for param in missing]
         inferred = _native.infer_outputs(self._operator.name, self._arguments(), wanted)
         empty: Callable[[int, list[int]], Any] = _arrays.empty
         if in_torch:
