@@ -38,17 +38,30 @@ Owned<Descriptor> Own(Descriptor* created) {
   return Owned<Descriptor>(created);
 }
 
-// Both phases on the default stream, then a wait for it. Call it without the GIL.
-inline void RunOperator(const char* name, std::span<const opsnnArgument> arguments) {
+struct Planned {
+  Owned<aclOpExecutor> executor;
+  uint64_t workspace_bytes;
+};
+
+inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arguments) {
   uint64_t bytes = 0;
-  aclOpExecutor* planned = nullptr;
-  Check(opsnnGetWorkspaceSize(name, arguments.data(), arguments.size(), &bytes, &planned));
-  Owned<aclOpExecutor> executor(planned);
+  aclOpExecutor* executor = nullptr;
+  Check(opsnnGetWorkspaceSize(name, arguments.data(), arguments.size(), &bytes, &executor));
+  return {Owned<aclOpExecutor>(executor), bytes};
+}
+
+// Phase 2 on the default stream, then a wait for it. Call it without the GIL.
+inline void RunPlanned(Planned planned) {
+  const uint64_t bytes = planned.workspace_bytes;
   void* memory = nullptr;
   if (bytes > 0) Check(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
   const std::unique_ptr<void, decltype(&aclrtFree)> workspace(memory, aclrtFree);
-  Check(opsnnRun(workspace.get(), bytes, executor.release(), nullptr));
+  Check(opsnnRun(workspace.get(), bytes, planned.executor.release(), nullptr));
   Check(aclrtSynchronizeStream(nullptr));
+}
+
+inline void RunOperator(const char* name, std::span<const opsnnArgument> arguments) {
+  RunPlanned(PlanOperator(name, arguments));
 }
 
 }  // namespace opsnn::python

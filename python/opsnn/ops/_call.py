@@ -14,7 +14,7 @@ from opsnn.ops import _arrays
 from opsnn.ops._arrays import CODES, View
 
 # The numbers of opsnnArgumentKind.
-_KINDS = {"tensor": 0, "tensor_list": 1, "scalar": 2, "double": 3, "bool": 4}
+KINDS = {"tensor": 0, "tensor_list": 1, "scalar": 2, "double": 3, "bool": 4}
 _TO_BE_INFERRED = View(0, CODES["float32"], (), ())
 
 
@@ -97,7 +97,7 @@ class _Call:
         _torch.mark_written(self._written_torch)
 
     def _arguments(self) -> list[tuple[int, object]]:
-        return [(_KINDS[p.kind], self._converted[p.name]) for p in self._operator.params]
+        return [(KINDS[p.kind], self._converted[p.name]) for p in self._operator.params]
 
     def _allocate(self, missing: list[Param], in_torch: bool) -> None:
         count = len(self._members(self._lead, self._values[self._lead.name]))
