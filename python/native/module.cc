@@ -6,6 +6,8 @@ namespace opsnn::python {
 void BindCall(nanobind::module_& module);
 void BindDLPack(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
+void BindPlans(nanobind::module_& module);
+void BindPlugins(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 
 }  // namespace opsnn::python
@@ -15,5 +17,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   BindCall(module);
   BindDLPack(module);
   BindLimits(module);
+  BindPlans(module);
+  BindPlugins(module);
   BindReports(module);
 }

@@ -6,7 +6,7 @@ import functools
 import json
 from typing import Any, Literal, TypeVar
 
-from opsnn import _native
+from opsnn import _native, _plugins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Operator:
     min_rank: int
     max_rank: int
     allows_empty: bool
+    plugin: bool
     params: tuple[Param, ...]
     kernels: tuple[Kernel, ...]
 
@@ -70,6 +71,7 @@ class Operator:
 
 def all_operators() -> tuple[Operator, ...]:
     """Every operator registered at this moment."""
+    _plugins.load_installed()
     return _parse(_native.describe_operators())
 
 

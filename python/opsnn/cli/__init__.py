@@ -11,6 +11,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -24,6 +25,7 @@ _COMMANDS = {
     "run": "Run an operator on .npy, .npz or .safetensors files.",
     "env": "Print what a C or C++ build needs to use this package's library.",
 }
+_TAKE_PLUGINS = ("ops", "run", "explain", "check")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -67,13 +69,25 @@ def _dispatch(words: Sequence[str]) -> None:
         allow_abbrev=False,
     )
     parser.add_argument("--json", action="store_true", help="report in JSON")
+    if name in _TAKE_PLUGINS:
+        parser.add_argument(
+            "--plugin", metavar="LIB.so", action="append", default=[], help="load this plug-in first"
+        )
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(words[1:])
 
-    from opsnn import _runtime
+    from opsnn import _plugins, _runtime
 
     _runtime.describe()  # Refuses a bad OPSNN_ variable, whether or not this command reads it.
-    command.run(arguments)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        for path in getattr(arguments, "plugin", []):
+            _plugins.load(os.path.expanduser(path))
+        command.run(arguments)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("opsnn: warning:", printable(str(message)), file=sys.stderr)
 
 
 def _flush_output() -> None:
