@@ -23,6 +23,8 @@ _COMMANDS = {
     "info": "Show the processor, the settings in use and this machine's measured limits.",
     "ops": "List the operators, or describe one.",
     "run": "Run an operator on .npy, .npz or .safetensors files.",
+    "explain": "Show the kernel, the tiling plan and the roofline of a call.",
+    "check": "Check an operator, a plan or a plug-in against a float64 reference.",
     "env": "Print what a C or C++ build needs to use this package's library.",
 }
 _TAKE_PLUGINS = ("ops", "run", "explain", "check")
@@ -71,7 +73,11 @@ def _dispatch(words: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="report in JSON")
     if name in _TAKE_PLUGINS:
         parser.add_argument(
-            "--plugin", metavar="LIB.so", action="append", default=[], help="load this plug-in first"
+            "--plugin",
+            metavar="LIB.so",
+            action="append",
+            default=[],
+            help="load this plug-in first",
         )
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(words[1:])

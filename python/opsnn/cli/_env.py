@@ -4,14 +4,19 @@ import argparse
 import os
 import shlex
 import sys
+from pathlib import Path
 
 from opsnn import _paths
-from opsnn.cli import _report
+from opsnn.cli import _devices, _report
+from opsnn.cli._errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="print only the compiler's flags")
     parser.add_argument("--libs", action="store_true", help="print only the linker's flags")
+    parser.add_argument(
+        "--profile", metavar="FILE.json", type=Path, help="also choose sim with this hardware"
+    )
     parser.epilog = (
         "examples:\n"
         '  eval "$(opsnn env)" && cc app.c -lopsnn\n'
@@ -25,6 +30,9 @@ def _prepend(variable: str, directory: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.profile and (arguments.cflags or arguments.libs):
+        raise UsageError("--profile sets a variable, and --cflags and --libs print none")
+    device = _devices.read_profile(arguments.profile) if arguments.profile else None
     root = _paths.root()
     include, lib = str(root / "include"), str(root / "lib")
     cflags = [f"-I{include}"]
@@ -39,11 +47,12 @@ def run(arguments: argparse.Namespace) -> None:
     }
     if arguments.json:
         report = {"prefix": str(root), "cflags": cflags, "libs": libs, "paths": search_paths}
-        _report.show_json(report)
+        _report.show_json(report | {"device": device} if device else report)
         return
     if arguments.cflags or arguments.libs:
         text = shlex.join((cflags if arguments.cflags else []) + (libs if arguments.libs else []))
     else:
         text = "\n".join(_prepend(*entry) for entry in search_paths.items())
+        text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""
     # The shell needs the path's own bytes, whatever the encoding of standard output.
     sys.stdout.buffer.write(os.fsencode(text + "\n"))

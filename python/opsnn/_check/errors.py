@@ -1,0 +1,74 @@
+"""How far results lie from the reference's.
+
+An error is counted in ulps: units in the last place of the tensor's dtype. A sum that cancels has
+an error in proportion to its terms and not to itself, so the unit is that of the larger of the
+result and its largest term, max |x * dy/dx| over the input tensors x.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from opsnn._check.references import Column, Reference, Values
+
+# Each term is found by a finite difference about as wide as float32's own rounding.
+_NUDGE = 2.0**-22
+_CHUNK = 1 << 13
+
+
+def allowed_ulps(dtype: str) -> float:
+    """Eight ulps of the arithmetic's type, or for 16 bits that and one rounding to nearest."""
+    return 0.501 if np.dtype(dtype).itemsize == 2 else 8.0
+
+
+def _expected(reference: Reference, values: Values) -> dict[str, tuple[Column, Column]]:
+    """Each column that should change, and the magnitudes that its errors are measured against."""
+    results = {name: y for name, y in reference(values).items() if np.ndim(y) == 1}
+    scales = {name: np.abs(y) for name, y in results.items()}
+    for name, x in values.items():
+        if np.ndim(x) == 1:
+            nudged = reference({**values, name: x * (1 + _NUDGE)})
+            for result, y in results.items():
+                term = np.abs(nudged[result] - y) / _NUDGE
+                np.maximum(scales[result], term, out=scales[result], where=np.isfinite(term))
+    return {name: (y, scales[name]) for name, y in results.items()}
+
+
+def _ulps(actual: NDArray[Any], expected: Column, scale: Column) -> Column:
+    limits = ml_dtypes.finfo(actual.dtype)
+    # Arithmetic may flush subnormal float32 to zero; those of float16 are far above them.
+    smallest = max(float(limits.smallest_subnormal), 4 * float(np.finfo(np.float32).tiny))
+    unit = np.ldexp(float(limits.eps) / 2, np.frexp(np.maximum(scale, smallest))[1])
+    wide = actual.astype(np.float64)
+    errors: Column = np.abs(wide - expected) / np.maximum(unit, smallest)
+    odd = ~np.isfinite(errors)
+    if odd.any():
+        rounded = expected[odd].astype(actual.dtype).astype(np.float64)
+        agree = (wide[odd] == rounded) | (np.isnan(wide[odd]) & np.isnan(rounded))
+        errors[odd] = np.where(agree, 0, np.inf)
+    return errors
+
+
+def measure(
+    reference: Reference, before: Values, after: Values, length: int
+) -> Iterator[tuple[str, int, Column, Column]]:
+    """Yields a tensor's name, a first index, and from there the expected values and the errors.
+
+    The tensors in `before` and `after` are flat and of their own dtypes. Working in chunks keeps
+    the reference's temporaries in the cache.
+    """
+    for start in range(0, length, _CHUNK):
+        part = slice(start, start + _CHUNK)
+        values = {
+            name: value[part].astype(np.float64) if np.ndim(value) == 1 else value
+            for name, value in before.items()
+        }
+        with np.errstate(all="ignore"):
+            measured = [
+                (name, start, y, _ulps(after[name][part], y, scale))
+                for name, (y, scale) in _expected(reference, values).items()
+            ]
+        yield from measured

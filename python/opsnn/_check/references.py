@@ -1,0 +1,173 @@
+"""What each operator should compute, in float64.
+
+These follow the algorithms as PyTorch and TensorFlow publish them, and share nothing with the
+library's formulas. Each takes the arguments of one list position as attributes in snake case
+(`expAvgsRef` is `exp_avgs`; None if absent), and returns by the same names all that should change.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace as Arguments
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opsnn import _native
+from opsnn._definitions import Operator
+
+Column = NDArray[np.float64]
+# By parameter name: a column, a number, or None for an absent tensor.
+Values = Mapping[str, Any]
+Changes = dict[str, Any]
+Reference = Callable[[Values], Changes]
+
+
+def _adam_apply_one_with_decay(a: Arguments) -> Changes:
+    second = a.input0**2 * a.mul3_x + a.input1 * a.mul2_x
+    first = a.input2 * a.mul0_x + a.input0 * a.mul1_x
+    weight = a.input3 - (first / (np.sqrt(second) + a.add2_y) + a.input3 * a.mul4_x) * a.input4
+    return {"output0": second, "output1": first, "output2": weight}
+
+
+def _apply_centered_rms_prop(a: Arguments) -> Changes:
+    mg = a.rho * a.mg + (1 - a.rho) * a.grad
+    ms = a.rho * a.ms + (1 - a.rho) * a.grad**2
+    mom = a.momentum * a.mom + a.lr * a.grad / np.sqrt(np.maximum(ms - mg**2, 0) + a.epsilon)
+    return {"var_out": a.var - mom, "mg_out": mg, "ms_out": ms, "mom_out": mom}
+
+
+def _apply_adadelta(a: Arguments) -> Changes:
+    accum = a.rho * a.accum + (1 - a.rho) * a.grad**2
+    update = np.sqrt(a.accum_update + a.epsilon) / np.sqrt(accum + a.epsilon) * a.grad
+    return {
+        "var_out": a.var - a.lr * update,
+        "accum_out": accum,
+        "accum_update_out": a.rho * a.accum_update + (1 - a.rho) * update**2,
+    }
+
+
+def _adam(a: Arguments, g: Column, theta: Column, t: float) -> Changes:
+    m = a.beta1 * a.exp_avgs + (1 - a.beta1) * g
+    v = a.beta2 * a.exp_avg_sqs + (1 - a.beta2) * g**2
+    state = {"exp_avgs": m, "exp_avg_sqs": v}
+    if a.amsgrad:
+        v = state["max_exp_avg_sqs"] = np.maximum(a.max_exp_avg_sqs, v)
+    m_hat, v_hat = m / (1 - a.beta1**t), v / (1 - a.beta2**t)
+    return {"params": theta - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
+
+
+def _fused_adam(a: Arguments, g: Column) -> Changes:
+    return _adam(a, g + a.weight_decay * a.params, a.params, a.state_steps + 1)
+
+
+def _adam_step(a: Arguments, g: Column) -> Changes:
+    if a.decoupled_weight_decay:
+        return _adam(a, g, a.params - a.lr * a.weight_decay * a.params, a.steps + 1)
+    return _adam(a, g + a.weight_decay * a.params, a.params, a.steps + 1)
+
+
+def _rmsprop_step(a: Arguments, g: Column) -> Changes:
+    g = g + a.weight_decay * a.params
+    v = a.alpha * a.square_avgs + (1 - a.alpha) * g**2
+    state = {"square_avgs": v}
+    if a.centered:
+        state["grad_avgs"] = a.alpha * a.grad_avgs + (1 - a.alpha) * g
+        v = np.maximum(v - state["grad_avgs"] ** 2, 0)  # PyTorch has no clamp, and gives NaN.
+    update = g / (np.sqrt(v) + a.eps)
+    if a.momentum:
+        update = state["momentum_buffers"] = a.momentum * a.momentum_buffers + update
+    return {"params": a.params - a.lr * update, **state}
+
+
+def _adadelta_step(a: Arguments, g: Column) -> Changes:
+    g = g + a.weight_decay * a.params
+    v = a.square_avgs * a.rho + g**2 * (1 - a.rho)
+    delta = np.sqrt(a.acc_deltas + a.eps) / np.sqrt(v + a.eps) * g
+    u = a.acc_deltas * a.rho + delta**2 * (1 - a.rho)
+    return {"params": a.params - a.lr * delta, "square_avgs": v, "acc_deltas": u}
+
+
+def _sgd_step(a: Arguments, g: Column) -> Changes:
+    g = g + a.weight_decay * a.params
+    if not a.momentum:
+        return {"params": a.params - a.lr * g}
+    b = g if a.steps == 0 else a.momentum * a.momentum_buffers + (1 - a.dampening) * g
+    g = g + a.momentum * b if a.nesterov else b
+    return {"params": a.params - a.lr * g, "momentum_buffers": b}
+
+
+def _adagrad_step(a: Arguments, g: Column) -> Changes:
+    rate = a.lr / (1 + a.steps * a.lr_decay)
+    g = g + a.weight_decay * a.params
+    sums = a.sums + g**2
+    return {"params": a.params - rate * g / (np.sqrt(sums) + a.eps), "sums": sums}
+
+
+def _adamax_step(a: Arguments, g: Column) -> Changes:
+    g = g + a.weight_decay * a.params
+    m = a.beta1 * a.exp_avgs + (1 - a.beta1) * g
+    u = np.maximum(a.beta2 * a.exp_infs, np.abs(g) + a.eps)
+    theta = a.params - a.lr * m / ((1 - a.beta1 ** (a.steps + 1)) * u)
+    return {"params": theta, "exp_avgs": m, "exp_infs": u}
+
+
+def _optimizer(update: Callable[[Arguments, Column], Changes]) -> Callable[[Arguments], Changes]:
+    """Adds what the list optimizers have in common: loss scaling, maximize and counting steps."""
+
+    def step(a: Arguments) -> Changes:
+        if a.found_inf == 1:
+            return {}
+        changes: Changes = {}
+        g = a.grads
+        if a.grad_scale is not None:
+            g = changes["grads"] = g / a.grad_scale
+        if getattr(a, "steps", None) is not None:
+            changes["steps"] = a.steps + 1
+        return changes | update(a, -g if a.maximize else g)
+
+    return step
+
+
+BUILT_IN: dict[str, Callable[[Arguments], Changes]] = {
+    "AdamApplyOneWithDecay": _adam_apply_one_with_decay,
+    "ApplyCenteredRMSProp": _apply_centered_rms_prop,
+    "ApplyAdadelta": _apply_adadelta,
+    "FusedAdam": _optimizer(_fused_adam),
+    "AdamStep": _optimizer(_adam_step),
+    "RMSpropStep": _optimizer(_rmsprop_step),
+    "AdadeltaStep": _optimizer(_adadelta_step),
+    "SgdStep": _optimizer(_sgd_step),
+    "AdagradStep": _optimizer(_adagrad_step),
+    "AdamaxStep": _optimizer(_adamax_step),
+}
+
+
+def _snake_case(name: str) -> str:
+    return re.sub("(?=[A-Z])", "_", name.removesuffix("Optional").removesuffix("Ref")).lower()
+
+
+def _built_in(op: Operator) -> Reference:
+    compute = BUILT_IN[op.name]
+    snake = {param.name: _snake_case(param.name) for param in op.params}
+    original = {short: name for name, short in snake.items()}
+
+    def reference(values: Values) -> Changes:
+        changes = compute(Arguments(**{snake[name]: value for name, value in values.items()}))
+        return {original[short]: value for short, value in changes.items()}
+
+    return reference
+
+
+def _brought_by_plugin(op: Operator) -> Reference:
+    def reference(values: Values) -> Changes:
+        length = max(np.size(value) for value in values.values())
+        columns = {p.name: np.full(length, values.get(p.name, np.nan), float) for p in op.params}
+        _native.run_reference(op.name, list(columns.values()))
+        return {param.name: columns[param.name] for param in op.outputs}
+
+    return reference
+
+
+def reference_for(op: Operator) -> Reference:
+    return _brought_by_plugin(op) if op.plugin else _built_in(op)

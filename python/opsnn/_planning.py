@@ -1,0 +1,116 @@
+"""Plans a call on a chosen device, to explain it or to run it under another plan."""
+
+import contextlib
+import dataclasses
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from opsnn import _native
+from opsnn._definitions import Operator, Param
+from opsnn.ops import _arrays
+from opsnn.ops._call import KINDS
+
+Shape = tuple[int, ...]
+# By parameter name: each attribute, and the number in each one-element tensor that is given.
+Settings = Mapping[str, float]
+# Values for some of the fields under "plan" and "launch" in a report.
+Plan = Mapping[str, int]
+Report = dict[str, Any]
+
+
+@contextlib.contextmanager
+def on_device(name: str) -> Iterator[None]:
+    """Makes this thread's calls go to the device, which is named as in OPSNN_DEVICE."""
+    previous = _native.current_context()
+    context = _native.create_context(name.encode(errors="replace"))
+    try:
+        yield
+    finally:
+        _native.set_current_context(previous)
+        _native.destroy_context(context)
+
+
+def takes_lists(op: Operator) -> bool:
+    return any(param.kind == "tensor_list" for param in op.params)
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """All that a plan depends on. There is a shape for each position of the operator's lists."""
+
+    op: Operator
+    shapes: tuple[Shape, ...]
+    dtype: str
+    settings: Settings
+
+    @property
+    def elements(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def takes(self, param: Param) -> bool:
+        """Whether the call passes tensors for this parameter."""
+        if not param.is_tensor:
+            return False
+        if param.used_if:
+            return bool(self.settings.get(param.used_if))
+        return not param.optional or param.name in self.settings
+
+    def dtype_of(self, param: Param) -> str:
+        if not param.dtypes:
+            return self.dtype
+        return "float32" if "float32" in param.dtypes else param.dtypes[0]
+
+    def shapes_of(self, param: Param) -> list[Shape]:
+        shapes = self.shapes if param.kind == "tensor_list" else self.shapes[:1]
+        return [shape if param.form == "elements" else () for shape in shapes]
+
+
+def _without_data(shape: Shape, dtype: str) -> _arrays.View:
+    # Capped, so that the library gets to refuse a shape that is too large.
+    strides = [min(math.prod(shape[axis + 1 :]), 2**62) for axis in range(len(shape))]
+    return _arrays.View(0, _arrays.CODES[dtype], shape, strides)
+
+
+Tensors = Mapping[str, Sequence[NDArray[Any]]]  # A lone tensor is a list of one.
+
+
+@contextlib.contextmanager
+def _arguments(call: Call, tensors: Tensors | None) -> Iterator[list[tuple[int, object]]]:
+    scalars = []  # Views do not keep their memory alive.
+
+    def convert(param: Param) -> object:
+        if param.kind == "scalar":
+            try:
+                scalar = _arrays.from_number(call.settings[param.name], _arrays.CODES[call.dtype])
+            except ValueError as error:
+                raise ValueError(f"{call.op.name}: {param.name}: {error}") from None
+            scalars.append(scalar)
+            return _arrays.view_numpy(scalar, written=False)
+        if not param.is_tensor:
+            return (bool if param.kind == "bool" else float)(call.settings[param.name])
+        if not call.takes(param):
+            return None
+        if tensors is None:
+            views = [_without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
+        else:
+            views = [_arrays.view_numpy(array, param.writes) for array in tensors[param.name]]
+        return views if param.kind == "tensor_list" else views[0]
+
+    yield [(KINDS[param.kind], convert(param)) for param in call.op.params]
+
+
+def explain(call: Call, plan: Plan | None = None, tensors: Tensors | None = None) -> Report:
+    """The report of opsnnExplain. Without tensors, operands are dense and take no memory."""
+    with _arguments(call, tensors) as arguments:
+        text = _native.explain(call.op.name, arguments, list((plan or {}).items()))
+    report: Report = json.loads(text)
+    return report
+
+
+def run(call: Call, plan: Plan, tensors: Tensors) -> None:
+    with _arguments(call, tensors) as arguments:
+        _native.run_with_plan(call.op.name, arguments, list(plan.items()))

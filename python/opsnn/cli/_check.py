@@ -1,0 +1,190 @@
+"""`opsnn check`: an operator against its float64 reference, on awkward shapes."""
+
+import argparse
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+
+from opsnn import _planning
+from opsnn._check import cases, samples
+from opsnn._check.cases import Case
+from opsnn._check.shrink import shrink
+from opsnn._check.trial import Checker, Outcome
+from opsnn._planning import Report
+from opsnn.cli import _report, _request, _wording
+from opsnn.cli._errors import CommandError, UsageError
+from opsnn.cli._request import Request
+
+_EPILOG = """\
+Without --shape, --dtype or NAME=VALUE, each is swept. The exit status is 0 only on a pass.
+
+examples:
+  opsnn check FusedAdam
+  opsnn check TutorialAdd --plugin libtutorial_add.so
+  opsnn check ApplyCenteredRMSProp --shape 1000,1000 --plan plan.json"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EPILOG
+    _request.add_arguments(parser)
+    parser.add_argument(
+        "--max-ulps",
+        metavar="N",
+        type=float,
+        help="the largest error allowed (default: 8, and 0.501 for 16-bit dtypes)",
+    )
+
+
+def _base_cases(request: Request) -> list[Case]:
+    op = request.op
+    dtypes = [request.dtype] if request.dtype else op.dtypes[: 1 if request.plan_path else None]
+    settings = samples.usual_settings(op, request.settings)
+    return [Case(op, request.shapes or ((1,),), dtype, settings) for dtype in dtypes]
+
+
+def _cases(request: Request, base: Case) -> list[Case]:
+    if request.plan_path:  # Another layout or option may need another plan.
+        return [base]
+    choose = cases.at_one_shape if request.shapes else cases.sweep
+    return choose(base, request.settings, mixing=request.dtype is None)
+
+
+def _attempt_all(request: Request, checker: Checker, bases: Sequence[Case]) -> Iterator[Outcome]:
+    """Stops after the first failure."""
+    for base in bases:
+        for case in _cases(request, base):
+            outcome = checker.attempt(case)
+            yield outcome
+            if outcome.failure:
+                return
+
+
+def _describe(case: Case) -> Report:
+    return {
+        "shapes": case.shapes,
+        "dtype": case.dtype,
+        "layout": case.layout,
+        "settings": _wording.json_settings(case.settings),
+    }
+
+
+def _precision(outcomes: Sequence[Outcome], checker: Checker) -> dict[str, Report]:
+    dtypes = dict.fromkeys(dtype for outcome in outcomes for dtype in outcome.largest_ulps)
+    table = {}
+    for dtype in dtypes:
+        largest = max(outcome.largest_ulps.get(dtype, 0) for outcome in outcomes)
+        table[dtype] = {
+            "largest_error_ulps": largest if math.isfinite(largest) else None,
+            "allowed_ulps": checker.allowed_ulps(dtype),
+        }
+    return table
+
+
+def _warnings(outcomes: Sequence[Outcome]) -> list[Report]:
+    """Those of the longest dense case: tiny and strided ones are slow under any kernel."""
+    dense = [outcome for outcome in outcomes if outcome.case.layout == "dense"]
+    longest = max(dense, key=lambda outcome: outcome.case.elements)
+    found = [finding for finding in longest.findings if finding["severity"] == "warning"]
+    return [{**finding, "case": _describe(longest.case)} for finding in found]
+
+
+def _failure(request: Request, checker: Checker, first: Outcome) -> Report:
+    smallest, exhaustive = first, False
+    if not request.plan_path:  # A plan holds for one shape only.
+        usual = samples.usual_settings(request.op, request.settings)
+        smallest, exhaustive = shrink(first, usual, checker.attempt)
+    assert first.failure is not None and smallest.failure is not None
+    return {
+        **dataclasses.asdict(smallest.failure),
+        **_describe(smallest.case),
+        "shrunk": not request.plan_path,
+        "all_shorter_tried": exhaustive,
+        "findings": smallest.findings,
+        "first_seen": {**dataclasses.asdict(first.failure), **_describe(first.case)},
+    }
+
+
+def _check(request: Request, max_ulps: float | None) -> Report:
+    bases = _base_cases(request)
+    _planning.explain(bases[0])  # A refusal here is of the user's arguments, not of the kernel.
+    checker = Checker(request.plan_for(bases[0]), max_ulps)
+    outcomes = list(_attempt_all(request, checker, bases))
+    failed = outcomes[-1].failure is not None
+    return {
+        "operator": request.op.name,
+        "device": request.device,
+        "passed": not failed,
+        "cases": len(outcomes),
+        "cases_without_data": sum(not outcome.case.with_data for outcome in outcomes),
+        "longest": max(outcome.case.elements for outcome in outcomes),
+        "values_compared": sum(outcome.values_compared for outcome in outcomes),
+        "dtypes": _precision(outcomes, checker),
+        "warnings": [] if failed else _warnings(outcomes),
+        "failure": _failure(request, checker, outcomes[-1]) if failed else None,
+    }
+
+
+def _in_words(case: Report) -> str:
+    layout = "" if case["layout"] == "dense" else f", {case['layout']}"
+    return f"{case['dtype']} {_wording.shapes(case['shapes'])}{layout}"
+
+
+def _failure_lines(failure: Report) -> Iterator[tuple[str, str]]:
+    first = failure["first_seen"]
+    if failure["shrunk"]:
+        yield "First seen at", _in_words(first)
+        if first["message"] != failure["message"]:
+            yield "", first["message"]
+        label = "Smallest shape" if failure["all_shorter_tried"] else "Smallest found"
+    yield label if failure["shrunk"] else "Shape", _in_words(failure)
+    if failure["settings"]:
+        yield "Settings", _wording.settings(failure["settings"])
+    if failure["tile"] is not None and failure["core"] is not None:
+        yield "First wrong tile", f"tile {failure['tile']} of core {failure['core']}"
+    errors = [found for found in failure["findings"] if found["severity"] == "error"]
+    for text in [_wording.finding(found) for found in errors] or [failure["message"]]:
+        yield "Error", text
+
+
+def _show(report: Report) -> None:
+    cases_run = f"{report['cases']:,}, of up to {_wording.counted(report['longest'], 'element')}"
+    if report["cases_without_data"]:
+        cases_run += f"; the {report['cases_without_data']} longest without data"
+    summary = {
+        report["operator"]: f"{'PASSED' if report['passed'] else 'FAILED'} on {report['device']}",
+        "Cases": cases_run,
+        "Compared": f"{_wording.counted(report['values_compared'], 'value')} against float64",
+    }
+    parts: list[RenderableType] = [_report.fields(summary.items())]
+
+    def row(dtype: str, figures: dict[str, Any]) -> list[str]:
+        largest = figures["largest_error_ulps"]
+        shown = "not finite" if largest is None else f"{largest:.3f}"
+        return [dtype, shown, f"{figures['allowed_ulps']:g}"]
+
+    if report["dtypes"]:
+        rows = (row(*entry) for entry in report["dtypes"].items())
+        parts.append(_report.table(["Dtype", ">Largest error, ulps", ">Allowed"], rows))
+    if report["failure"]:
+        parts.append(_report.fields(_failure_lines(report["failure"])))
+    if warnings := report["warnings"]:
+        lines = [("Warning", _wording.finding(warning)) for warning in warnings]
+        parts.append(_report.fields([("At", _in_words(warnings[0]["case"])), *lines]))
+    _report.show(*parts)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.max_ulps is not None and not 0 <= arguments.max_ulps < math.inf:
+        raise UsageError(f"--max-ulps: expected a number, at least 0, given {arguments.max_ulps}")
+    request = _request.parse(arguments)
+    with _planning.on_device(request.device):
+        report = _check(request, arguments.max_ulps)
+    if arguments.json:
+        _report.show_json(report)
+    else:
+        _show(report)
+    if failure := report["failure"]:
+        raise CommandError(f"{request.op.name} failed at {_in_words(failure)}: {failure['kind']}")

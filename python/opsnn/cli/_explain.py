@@ -1,0 +1,174 @@
+"""`opsnn explain`: the kernel and the plan that a call would get, without running it."""
+
+import argparse
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import RenderableType
+
+from opsnn import _native, _planning, _runtime
+from opsnn._planning import Call, Report, Settings
+from opsnn.cli import _atomic, _machine, _page, _report, _request, _wording
+from opsnn.cli._errors import UsageError
+
+_EPILOG = """\
+examples:
+  opsnn explain AdamApplyOneWithDecay --shape 1000,1000 --dtype float16 --html plan.html
+  opsnn explain FusedAdam amsgrad=true --shape 768,768 --shape 768 --device cpu"""
+
+# For a required number without a default. No plan depends on it, and every range allows it.
+_ANY_NUMBER = 0.5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EPILOG
+    _request.add_arguments(parser)
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with charts")
+
+
+def _completed(request: _request.Request) -> Settings:
+    attributes = [param for param in request.op.inputs if not param.is_tensor]
+    defaults = {p.name: _ANY_NUMBER if p.default is None else p.default for p in attributes}
+    return {**defaults, **request.settings}
+
+
+def _roofline(report: Report) -> Report:
+    if report["device"] == "cpu":
+        threads = _runtime.describe()["threads"]
+        bandwidth, flops = _machine.memory_bandwidth(threads), _native.compute_limit(threads)
+    else:
+        modelled = report["roofline"]
+        bandwidth, flops = modelled["bytes_per_second"], modelled["flops_per_second"]
+    intensity = report["flops"] / report["bytes"] if report["bytes"] else None
+    ridge = flops / bandwidth
+    return {
+        "arithmetic_intensity": intensity,
+        "bound": None if intensity is None else "memory" if intensity < ridge else "compute",
+        "roofline": {
+            "source": "measured" if report["device"] == "cpu" else "modelled",
+            "bytes_per_second": bandwidth,
+            "flops_per_second": flops,
+            "ridge": ridge,
+            "least_seconds": max(report["bytes"] / bandwidth, report["flops"] / flops),
+        },
+    }
+
+
+def _explain(request: _request.Request) -> Report:
+    call = Call(
+        request.op, request.shapes, request.dtype or request.op.dtypes[0], _completed(request)
+    )
+    with _planning.on_device(request.device):
+        planned = _planning.explain(call, request.plan_for(call))
+    return {
+        "operator": request.op.name,
+        "shapes": call.shapes,
+        "dtype": call.dtype,
+        "settings": _wording.json_settings(request.settings),
+        **planned,
+        **_roofline(planned),
+    }
+
+
+def _core_rows(cores: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
+    """Of a run of neighbours with equal shares, the first two and the last."""
+
+    def share(place: int) -> tuple[int, ...]:
+        core = cores[place]
+        length = core["end"] - core["start"]
+        return length, core["tiles"], core["tail"], core["start"] - core["core"] * length
+
+    def row(core: Mapping[str, Any]) -> list[str]:
+        start, end = core["start"], core["end"]
+        return list(map(str, (core["core"], start, end, end - start, core["tiles"], core["tail"])))
+
+    for _, places in itertools.groupby(range(len(cores)), share):
+        run = [cores[place] for place in places]
+        if len(run) <= 8:
+            yield from map(row, run)
+        else:
+            yield from (row(run[0]), row(run[1]), ["...", "", "", "", "", ""], row(run[-1]))
+
+
+def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
+    call = f"{report['dtype']} {_wording.shapes(report['shapes'])} {_wording.settings(settings)}"
+    yield report["operator"], call
+    yield "Device", _wording.device(report)
+    yield "Kernel", report["kernel"]
+    for declined in report["declined"]:
+        yield "Declined", f"{declined['kernel']}: {declined['reason']}"
+    yield (
+        "Work",
+        ", ".join(
+            [
+                _wording.counted(report["elements"], "element"),
+                f"{_wording.scaled(report['bytes'], 'B')} moved",
+                _wording.scaled(report["flops"], "FLOP"),
+            ]
+        ),
+    )
+    yield "Limits", _wording.limits(report)
+    yield "Bound by", _wording.verdict(report)
+    for note in report["notes"]:
+        yield "Note", note
+
+
+def _simulation(report: Report) -> Iterator[RenderableType]:
+    if not report["simulated"]:
+        yield "The call is too large to simulate, so the plan has not been checked."
+        return
+    if report["buffers"]:
+        rows = (
+            [b["name"], *map(str, (b["address"], b["depth"], b["bytes"]))]
+            for b in report["buffers"]
+        )
+        yield _report.table(["Buffer", ">Address", ">Depth", ">Bytes each"], rows)
+    used, room = report["ub_used"], report["profile"]["ub_bytes"]
+    yield f"The unified buffer holds {used:,} of {room:,} bytes ({used / room:.1%})."
+    if timelines := report["timelines"]:
+        parts = ("cycles", "move_in", "compute", "move_out", "wait", "overlap")
+        yield _report.table(
+            ["Buffering", ">Modelled us", *(f">{p.replace('_', ' ').capitalize()}" for p in parts)],
+            (
+                [name, f"{line['microseconds']:.2f}", *(str(line[part]) for part in parts)]
+                for name, line in timelines.items()
+            ),
+        )
+        yield f"Cycles are those of the slowest core. {_wording.MODEL_WARNING}"
+    findings = [(f["severity"].capitalize(), _wording.finding(f)) for f in report["findings"]]
+    yield _report.fields(findings or [("Findings", "none")])
+
+
+def _show(report: Report, settings: Settings) -> None:
+    simulated = "profile" in report
+    plan = {**report["plan"], **report.get("launch", {})}
+    parts: list[RenderableType] = [
+        _report.fields(_summary(report, settings)),
+        _report.table(["Plan", ">Value"], ([name, str(value)] for name, value in plan.items())),
+    ]
+    if report["cores"]:
+        headers = [">Core" if simulated else ">Thread", ">Start", ">End", ">Elements", ">Tiles"]
+        parts.append(_report.table([*headers, ">Tail"], _core_rows(report["cores"])))
+    _report.show(*parts, *(_simulation(report) if simulated else ()))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    request = _request.parse(arguments)
+    if not request.shapes:
+        raise UsageError("missing --shape, such as --shape 1000,1000")
+    if arguments.html:
+        _atomic.check_writable(arguments.html)
+    report = _explain(request)
+    if arguments.html:
+        page = _page.render(report, request.settings).encode(errors="xmlcharrefreplace")
+
+        def write(path: Path) -> None:
+            path.write_bytes(page)
+
+        _atomic.write_all({arguments.html: write})
+    if arguments.json:
+        _report.show_json(report)
+    else:
+        _show(report, request.settings)

@@ -1,0 +1,116 @@
+"""The page that `opsnn explain --html` writes. It has no script and loads nothing."""
+
+import importlib.resources
+from collections.abc import Iterable, Iterator, Sequence
+
+from opsnn._planning import Report, Settings
+from opsnn.cli import _charts, _wording
+from opsnn.cli._markup import Child, Markup, element
+
+_MOST_ROWS = 4096
+
+
+def _card(title: str, remark: Child, *body: Child) -> Markup:
+    return element("section", element("h2", title), element("p.remark", remark), body)
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
+    head = element("tr", (element("th", header) for header in headers))
+    body = (element("tr", (element("td", str(cell)) for cell in row)) for row in rows)
+    return element("table", head, body)
+
+
+def _key(style: str, label: str) -> Markup:
+    return element("span.key", element(f"i.{style}"), label)
+
+
+def _headlines(report: Report) -> Iterator[tuple[str, str]]:
+    busy = len(report["cores"])
+    yield f"{report['elements']:,}", f"elements, {_wording.scaled(report['bytes'], 'B')} moved"
+    if "profile" not in report:
+        yield str(busy), "thread" if busy == 1 else "threads"
+        yield _wording.scaled(report["roofline"]["least_seconds"], "s"), "at the measured limits"
+    elif report["simulated"]:
+        yield f"{busy} of {report['profile']['cores']}", "cores at work"
+        yield f"{report['ub_used'] / report['profile']['ub_bytes']:.0%}", "of the unified buffer"
+        if report["timelines"]:
+            seconds = report["timelines"]["planned"]["microseconds"] / 1e6
+            yield _wording.scaled(seconds, "s"), "modelled, not measured"
+    if report["bound"]:
+        intensity = f"{report['arithmetic_intensity']:.3g} FLOP per byte"
+        yield f"{report['bound'].capitalize()} bound", intensity
+
+
+def _findings(report: Report) -> Iterator[Markup]:
+    if report.get("simulated") is False:
+        yield element("p.finding.warning", "The call is too large to simulate.")
+    for found in report.get("findings", []):
+        severity = "error" if found["severity"] == "error" else "warning"
+        label = element("b", severity.capitalize(), " ")
+        yield element(f"p.finding.{severity}", label, _wording.finding(found))
+
+
+def _core_split(report: Report) -> Markup:
+    worker = "core" if "profile" in report else "thread"
+    fields = ("core", "start", "end", "tiles", "tail")
+    rows = ([core[field] for field in fields] for core in report["cores"][:_MOST_ROWS])
+    table = _table([worker.capitalize(), "Start", "End", "Tiles", "Tail"], rows)
+    return _card(
+        f"{worker.capitalize()} split",
+        [f"Elements on each {worker}.", _key("tile", "tiles"), _key("tail", "last tile")],
+        _charts.core_split(report),
+        element("details", element("summary", f"Each {worker}'s range"), table),
+    )
+
+
+def _plan(report: Report) -> Markup:
+    fields = {**report["plan"], **report.get("launch", {})}
+    pairs = (element("div", element("dt", k), element("dd", str(v))) for k, v in fields.items())
+    parts = [element("dl", pairs)]
+    if report.get("buffers"):
+        parts += [element("h3", "Unified buffer"), _charts.buffers(report)]
+        rows = ([b["name"], b["address"], b["depth"], b["bytes"]] for b in report["buffers"])
+        table = _table(["Buffer", "Address", "Depth", "Bytes each"], rows)
+        parts.append(element("details", element("summary", "Each buffer"), table))
+    return _card("Plan", ["For the kernel ", element("code", report["kernel"]), "."], parts)
+
+
+def _sections(report: Report) -> Iterator[Markup]:
+    if report["cores"]:
+        yield _core_split(report)
+    if report.get("timelines") and report["cores"]:
+        remark = f"The slowest core, with its tiles numbered. {_wording.MODEL_WARNING}"
+        yield _card("Pipeline timeline", remark, _charts.pipeline(report))
+    halves = [_plan(report)]
+    if report["arithmetic_intensity"]:
+        remark = f"Limits of {_wording.limits(report)}. Bound by {_wording.verdict(report)}."
+        halves.append(_card("Roofline", remark, _charts.roofline(report)))
+    yield element("div.halves", halves)
+    notes = [
+        [element("code", each["kernel"]), f" declined: {each['reason']}"]
+        for each in report["declined"]
+    ]
+    if items := [element("li", note) for note in (*notes, *report["notes"])]:
+        yield element("section", element("h2", "Why this plan"), element("ul", items))
+
+
+def render(report: Report, settings: Settings) -> str:
+    style = importlib.resources.files("opsnn.cli").joinpath("_page.css").read_text("utf-8")
+    call = f"{report['dtype']} {_wording.shapes(report['shapes'])} {_wording.settings(settings)}"
+    headlines = (element("div", element("b", a), element("span", b)) for a, b in _headlines(report))
+    head = element(
+        "head",
+        Markup('<meta charset="utf-8">'),
+        Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
+        element("title", f"{report['operator']}: opsnn explain"),
+        element("style", Markup(style)),
+    )
+    body = element(
+        "body",
+        element("h1", report["operator"], " ", element("small", call)),
+        element("p.remark", f"On {_wording.device(report)}"),
+        element("div.headlines", headlines),
+        _findings(report),
+        _sections(report),
+    )
+    return f"<!DOCTYPE html>\n{element('html', head, body, lang='en')}\n"

@@ -1,0 +1,155 @@
+"""What `opsnn explain` and `opsnn check` are asked about: a call, a device and perhaps a plan."""
+
+import argparse
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from opsnn import _planning
+from opsnn._definitions import Operator
+from opsnn._planning import Call, Settings, Shape
+from opsnn.cli import _devices, _json_files, _names
+from opsnn.cli._errors import CommandError, UsageError
+
+_DTYPE_ALIASES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+_TRUTH = {"true": "1", "false": "0"}
+_LENGTH_FIELDS = ("totalElements", "totalLength")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("operator", metavar="OPERATOR", help="as listed by opsnn ops")
+    parser.add_argument(
+        "settings",
+        metavar="NAME=VALUE",
+        nargs="*",
+        default=[],
+        help="an attribute, or the number in a one-element tensor",
+    )
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        help="such as 1000,1000; repeat it for each tensor of a list",
+    )
+    parser.add_argument("--dtype", help="such as float32, float16 or bfloat16")
+    _devices.add_arguments(parser)
+    parser.add_argument("--plan", metavar="FILE.json", type=Path, help="a plan of your own for sim")
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """Shapes, dtype and settings are empty where the user left them open."""
+
+    op: Operator
+    device: str
+    shapes: tuple[Shape, ...]
+    dtype: str | None
+    settings: Settings
+    plan_path: Path | None
+    plan_members: Mapping[str, Any]
+
+    def plan_for(self, call: Call) -> dict[str, int]:
+        """The user's plan, once it has all the fields of this call's kernel and no others."""
+        path = self.plan_path
+        if path is None:
+            return {}
+        report = _planning.explain(call)
+        if "launch" not in report:
+            raise UsageError(f"--plan needs a simulated kernel, and {report['kernel']} is not one")
+        plan = _json_files.counts(self.plan_members, [*report["plan"], *report["launch"]], path)
+        if missing := [field for field in report["plan"] if field not in plan]:
+            raise CommandError(f"{path}: missing {', '.join(missing)}")
+        try:
+            _planning.explain(call, plan)
+        except ValueError as error:
+            reason = str(error).removeprefix(f"{self.op.name}: ")
+            raise CommandError(f"{path}: {reason}") from error
+        return plan
+
+
+def parse(arguments: argparse.Namespace) -> Request:
+    op = _names.find_operator(arguments.operator)
+    path = arguments.plan
+    members = _json_files.read_object(path) if path else {}
+    # The whole report of `opsnn explain` also says what the plan was made for.
+    saved = members if "plan" in members else {}
+    if saved.get("operator", op.name) != op.name:
+        given = _json_files.brief(saved["operator"])
+        raise CommandError(f"{path}: operator: expected {op.name}, given {given}")
+
+    def part(source: Mapping[str, Any], key: str) -> dict[str, Any]:
+        return _json_files.as_object(source.get(key, {}), f"{path}: {key}")
+
+    plan = part(saved, "plan") if saved else {k: v for k, v in members.items() if k != "launch"}
+    plan |= part(members, "launch")
+    device = _devices.name_for(part(saved, "profile"), path) if "profile" in saved else None
+    shapes = tuple(map(_parse_shape, arguments.shape)) or _saved_shapes(saved, plan, path)
+    if len(shapes) > 1 and not _planning.takes_lists(op):
+        raise UsageError(f"--shape: is given {len(shapes)} times, and {op.name} takes no lists")
+    if path and not shapes:
+        raise UsageError(f"--plan: {path} does not say what shape it is for; give --shape")
+    dtype = arguments.dtype if arguments.dtype is not None else saved.get("dtype")
+    words = [f"{name}={value}" for name, value in part(saved, "settings").items()]
+    return Request(
+        op=op,
+        device=_devices.choose(arguments, device),
+        shapes=shapes,
+        dtype=None if dtype is None else _parse_dtype(op, str(dtype)),
+        settings=_parse_settings(op, [*words, *arguments.settings]),
+        plan_path=path,
+        plan_members=plan,
+    )
+
+
+def _parse_shape(text: str) -> Shape:
+    inner = text.strip().strip("[]()").strip().removesuffix(",")
+    sizes = re.split(r"\s*[,x]\s*|\s+", inner) if inner else []
+    if not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes):
+        raise UsageError(f'--shape: expected sizes such as 1000,1000, given "{text[:80]}"')
+    if any(re.match("0.", size) for size in sizes):
+        raise UsageError(f'--shape: a comma starts a new axis; write "{text}" without separators')
+    return tuple(map(int, sizes))
+
+
+def _saved_shapes(
+    saved: Mapping[str, Any], plan: Mapping[str, Any], path: Path | None
+) -> tuple[Shape, ...]:
+    if "shapes" not in saved:
+        fields = [field for field in _LENGTH_FIELDS if field in plan]
+        return tuple((_json_files.as_count(plan[f], f"{path}: {f}"),) for f in fields[:1])
+    shapes = saved["shapes"]
+    if not isinstance(shapes, list) or not all(isinstance(shape, list) for shape in shapes):
+        raise CommandError(f"{path}: shapes: expected a list of lists of sizes")
+    return tuple(tuple(_json_files.as_count(n, f"{path}: shapes") for n in s) for s in shapes)
+
+
+def _parse_dtype(op: Operator, text: str) -> str:
+    dtype = _DTYPE_ALIASES.get(text.lower(), text.lower())
+    if dtype not in op.dtypes:
+        choices = _names.listing(op.dtypes, "or")
+        raise UsageError(f'dtype: {op.name} takes {choices}, given "{text[:80]}"')
+    return dtype
+
+
+def _parse_settings(op: Operator, words: Iterable[str]) -> Settings:
+    numbers = [param for param in op.inputs if param.form != "elements"]
+    settings: dict[str, float] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            raise UsageError(f'expected NAME=VALUE, given "{word}"')
+        if not numbers:
+            raise UsageError(f'{op.name} has no attributes, and "{word}" sets one')
+        param = _names.find_param(name, numbers, "attribute")
+        is_flag = param.kind == "bool"
+        try:
+            value = float(_TRUTH.get(text.strip().lower(), text))
+        except ValueError:
+            value = None
+        if value is None or (is_flag and value not in (0, 1)):
+            expected = "true or false" if is_flag else "a number"
+            raise UsageError(f'{param.name}: expected {expected}, given "{text[:80]}"')
+        settings[param.name] = bool(value) if is_flag else value
+    return settings

@@ -1,0 +1,75 @@
+"""Figures and phrases that the reports of `opsnn explain` and `opsnn check` share."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from opsnn._planning import Report, Settings
+
+MODEL_WARNING = "Times on sim come from a model that has never been calibrated on hardware."
+
+_SHAPES_SHOWN = 4
+
+
+def scaled(value: float, unit: str) -> str:
+    """Three digits with a decimal prefix: 28.4 GB/s."""
+    prefixes = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
+    value = float(f"{value:.3g}")
+    power = min(max(math.floor(math.log10(value) / 3), -3), 6) if value > 0 else 0
+    return f"{value / 1000.0**power:.3g} {prefixes[power + 3]}{unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shapes(each: Sequence[Sequence[int]]) -> str:
+    shown = ", ".join(str(list(shape)) for shape in each[:_SHAPES_SHOWN])
+    return shown + (f" and {len(each) - _SHAPES_SHOWN} more" if len(each) > _SHAPES_SHOWN else "")
+
+
+def setting(value: float) -> str:
+    return str(value).lower() if isinstance(value, bool) else f"{value:.12g}"
+
+
+def settings(values: Settings) -> str:
+    return " ".join(f"{name}={setting(value)}" for name, value in values.items())
+
+
+def json_settings(values: Settings) -> dict[str, float | str]:
+    return {name: value if math.isfinite(value) else str(value) for name, value in values.items()}
+
+
+def device(report: Report) -> str:
+    if report["device"] != "sim":
+        return str(report["device"]) + (f", {report['isa']}" if "isa" in report else "")
+    profile = report["profile"]
+    return (
+        f"sim: {counted(profile['cores'], 'core')}, a {profile['ub_bytes']:,}-byte unified buffer, "
+        f"{profile['block_bytes']}-byte blocks"
+    )
+
+
+def finding(found: Mapping[str, Any]) -> str:
+    repeats = f" ({found['count']:,} like it in all)" if found["count"] > 1 else ""
+    return f"{found['message']}{repeats}"
+
+
+def verdict(report: Report) -> str:
+    """What bounds the call, and why."""
+    roofline = report["roofline"]
+    if report["bound"] is None:
+        return "nothing to do"
+    side = "below" if report["bound"] == "memory" else "above"
+    return (
+        f"{report['bound']}: {report['arithmetic_intensity']:.3g} FLOP/byte is {side} "
+        f"the ridge at {roofline['ridge']:.3g}"
+    )
+
+
+def limits(report: Report) -> str:
+    roofline = report["roofline"]
+    return (
+        f"{scaled(roofline['bytes_per_second'], 'B/s')} and "
+        f"{scaled(roofline['flops_per_second'], 'FLOP/s')}, {roofline['source']}"
+    )
