@@ -9,6 +9,12 @@ V Max(V a, V b) {
   return Select(IsNan(a), a, Select(b < a, a, b));
 }
 
+// a / sqrt(b). A back end may overload it with something faster that is within 2 ulp.
+template <class V>
+V OverSqrt(V a, V b) {
+  return a / Sqrt(b);
+}
+
 // A moving average: keep * average + take * sample.
 template <class V>
 V Blend(V keep, V average, V take, V sample) {

@@ -5,13 +5,18 @@
 
 namespace opsnn {
 
-// The bfloat16 is the upper half of the result; the lower half is noise.
+// Leaves noise in the lower half. Would turn a NaN whose lower half is not zero into something
+// else.
+template <class U>
+U RoundUpperHalf(U bits) {
+  return bits + U(0x7fff) + (ShiftRight<16>(bits) & U(1));
+}
+
+// The bfloat16 is the upper half of the result.
 template <class V>
 typename V::Bits RoundToBfloat16(V x) {
   using U = typename V::Bits;
-  const U bits = BitCast<U>(x);
-  const U rounded = bits + U(0x7fff) + (ShiftRight<16>(bits) & U(1));
-  return BitCast<U>(Select(IsNan(x), BitCast<V>(U(0x7fc00000)), BitCast<V>(rounded)));
+  return RoundUpperHalf(BitCast<U>(Select(IsNan(x), BitCast<V>(U(0x7fc00000)), x)));
 }
 
 template <class V>

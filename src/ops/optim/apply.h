@@ -84,7 +84,7 @@ struct ApplyCenteredRMSProp {
     new_mg = Blend(c.rho, mg, c.rest, grad);
     new_ms = BlendSquare(c.rho, ms, c.rest, grad);
     const V variance = Max(V(0), NegMulAdd(new_mg, new_mg, new_ms));
-    new_mom = Blend(c.momentum, mom, c.lr, grad / Sqrt(variance + c.epsilon));
+    new_mom = Blend(c.momentum, mom, c.lr, OverSqrt(grad, variance + c.epsilon));
     new_var = var - new_mom;
   }
 };
@@ -128,7 +128,7 @@ struct ApplyAdadelta {
   static void Apply(const auto& c, V var, V accum, V accum_update, V grad, V& new_var, V& new_accum,
                     V& new_accum_update) {
     new_accum = BlendSquare(c.rho, accum, c.rest, grad);
-    const V update = Sqrt(accum_update + c.epsilon) * (grad / Sqrt(new_accum + c.epsilon));
+    const V update = Sqrt(accum_update + c.epsilon) * OverSqrt(grad, new_accum + c.epsilon);
     new_var = NegMulAdd(c.lr, update, var);
     new_accum_update = BlendSquare(c.rho, accum_update, c.rest, update);
   }

@@ -75,24 +75,30 @@ struct Storage<kBfloat16> {
     v[0] = BitCast<V>(ShiftLeft<16>(pairs));
     v[1] = BitCast<V>(pairs & U32(0xffff0000));
   }
+
+  // Stores need no test for NaN. Arithmetic only passes on the NaN of an operand or makes the
+  // default one, and PrepareCoefficients sees to the coefficients, so every NaN has a lower half of
+  // zero.
+#if HWY_TARGET == HWY_AVX3
   static HWY_INLINE void Store(const V* v, std::byte* to) {
-    StoreVec(ShiftRight<16>(Round(v[0])) | (Round(v[1]) & U32(0xffff0000)), to);
+    const __m512i upper_halves = _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302);
+    _mm512_storeu_si512(
+        to, _mm512_mask_shuffle_epi8(Round(v[1]), 0x3333333333333333, Round(v[0]), upper_halves));
   }
 
  private:
-#if HWY_TARGET == HWY_AVX3
-  // RoundToBfloat16 in half the instructions. Adding half a unit is right except on a tie above an
-  // even number, which has none of the tested bits. A NaN is left alone: it was either loaded as a
-  // bfloat16 or made quiet by arithmetic, so its upper half is a NaN too.
-  static HWY_INLINE U32 Round(V x) {
+  // Adding half a unit is right except on a tie above an even number, which has none of these bits.
+  static HWY_INLINE __m512i Round(V x) {
     const __m512i bits = BitCast<U32>(x).raw.raw;
-    const __mmask16 is_number = _mm512_cmp_ps_mask(x.raw.raw, x.raw.raw, _CMP_ORD_Q);
-    const __mmask16 rises =
-        _mm512_mask_test_epi32_mask(is_number, bits, _mm512_set1_epi32(0x17fff));
-    return U32::Raw{_mm512_mask_add_epi32(bits, rises, bits, _mm512_set1_epi32(0x8000))};
+    const __mmask16 rises = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff));
+    return _mm512_mask_add_epi32(bits, rises, bits, _mm512_set1_epi32(0x8000));
   }
 #else
-  static HWY_INLINE U32 Round(V x) { return RoundToBfloat16(x); }
+  static HWY_INLINE void Store(const V* v, std::byte* to) {
+    StoreVec(ShiftRight<16>(RoundUpperHalf(BitCast<U32>(v[0]))) |
+                 (RoundUpperHalf(BitCast<U32>(v[1])) & U32(0xffff0000)),
+             to);
+  }
 #endif
 };
 

@@ -50,6 +50,16 @@ template <int kBits, class T> HWY_INLINE Vec<T> ShiftRight(Vec<T> a) { return hn
 template <class To, class T> HWY_INLINE To BitCast(Vec<T> a) { return hn::BitCast(typename To::Tag(), a.raw); }
 // clang-format on
 
+#if HWY_TARGET == HWY_AVX3
+// Spares the divider, which limits the 16-bit dtypes. One Newton step takes the 14-bit estimate to
+// about 1 ulp. The step is NaN for a b of 0 or infinity, where the estimate is already exact.
+HWY_INLINE Vec<float> OverSqrt(Vec<float> a, Vec<float> b) {
+  const Vec<float> half(0.5F), estimate = hn::ApproximateReciprocalSqrt(b.raw);
+  const Vec<float> error = NegMulAdd(b * estimate, half * estimate, half);
+  return a * Select(IsNan(error), estimate, MulAdd(estimate, error, estimate));
+}
+#endif
+
 template <class T>
 HWY_INLINE Vec<T> LoadVec(const std::byte* from) {
   return hn::LoadU(typename Vec<T>::Tag(), reinterpret_cast<const T*>(from));
