@@ -1,6 +1,7 @@
 // Element types. The numbers are those of aclDataType.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
@@ -29,33 +30,18 @@ enum DType : uint8_t {
   kInt4 = 29,
 };
 
+inline constexpr auto kDTypeSizes = [] {
+  std::array<uint8_t, 32> sizes{};
+  for (const DType dtype : {kInt8, kUint8, kBool}) sizes[dtype] = 1;
+  for (const DType dtype : {kFloat16, kBfloat16, kInt16, kUint16}) sizes[dtype] = 2;
+  for (const DType dtype : {kFloat32, kInt32, kUint32}) sizes[dtype] = 4;
+  for (const DType dtype : {kFloat64, kInt64, kUint64, kComplex64}) sizes[dtype] = 8;
+  sizes[kComplex128] = 16;
+  return sizes;
+}();
+
 // Bytes per element; 0 for a type without a whole size.
-constexpr int SizeOf(DType dtype) {
-  switch (dtype) {
-    case kInt8:
-    case kUint8:
-    case kBool:
-      return 1;
-    case kFloat16:
-    case kBfloat16:
-    case kInt16:
-    case kUint16:
-      return 2;
-    case kFloat32:
-    case kInt32:
-    case kUint32:
-      return 4;
-    case kFloat64:
-    case kInt64:
-    case kUint64:
-    case kComplex64:
-      return 8;
-    case kComplex128:
-      return 16;
-    default:
-      return 0;
-  }
-}
+constexpr int SizeOf(DType dtype) { return kDTypeSizes[dtype]; }
 
 bool IsDType(int number);
 std::string_view NameOf(DType dtype);

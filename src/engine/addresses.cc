@@ -63,14 +63,17 @@ void CheckOverlaps(const Call& call, std::span<Extent> written, std::span<const 
 
 bool CheckAddresses(const Call& call, MissingData missing) {
   // Written extents fill the array from the front, and the others from the back.
-  const auto extents = std::make_unique_for_overwrite<Extent[]>(call.tensors.size());
-  Extent* const end = extents.get() + call.tensors.size();
-  Extent* written_end = extents.get();
+  Extent few[32];
+  const size_t count = call.tensors.size();
+  const auto many =
+      count > std::size(few) ? std::make_unique_for_overwrite<Extent[]>(count) : nullptr;
+  Extent* const begin = many ? many.get() : few;
+  Extent* const end = begin + count;
+  Extent* written_end = begin;
   Extent* read_begin = end;
 
   bool complete = true;
-  for (int p = 0; p < call.param_count(); ++p) {
-    if (!call.uses_tensors_of(p)) continue;
+  for (const int p : ParamsIn(call.used)) {
     const bool written = call.writes(p);
     const std::span<const TensorView> tensors = call.tensors_of(p);
     for (uint32_t i = 0; i < tensors.size(); ++i) {
@@ -92,7 +95,7 @@ bool CheckAddresses(const Call& call, MissingData missing) {
       *(written ? written_end++ : --read_begin) = extent;
     }
   }
-  CheckOverlaps(call, {extents.get(), written_end}, {read_begin, end});
+  CheckOverlaps(call, {begin, written_end}, {read_begin, end});
   return complete;
 }
 

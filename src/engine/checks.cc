@@ -12,17 +12,12 @@ constexpr int64_t kMaxTotalElements = kMaxExtentBytes;
 class Checker {
  public:
   explicit Checker(const Call& call)
-      : call_(call), op_(*call.op), lead_(LeadingParam(op_)), leaders_(call.tensors_of(lead_)) {}
+      : call_(call), op_(*call.op), lead_(op_.sorts.leader()), leaders_(call.tensors_of(lead_)) {}
 
   void CheckAll() const {
     CheckLeaders();
-    for (int p = 0; p < call_.param_count(); ++p) {
-      if (call_.param(p).is_tensor()) {
-        CheckTensors(p);
-      } else {
-        CheckAttribute(p);
-      }
-    }
+    for (const int p : ParamsIn(op_.sorts.tensors & (call_.on | call_.needed))) CheckTensors(p);
+    for (const int p : ParamsIn(op_.sorts.attributes)) CheckAttribute(p);
   }
 
  private:
@@ -128,7 +123,7 @@ class Checker {
 void CheckArguments(const Call& call) { Checker(call).CheckAll(); }
 
 void InferOutputs(Call& call) {
-  const std::span<const TensorView> leaders = call.tensors_of(LeadingParam(*call.op));
+  const std::span<const TensorView> leaders = call.leaders();
   for (int p = 0; p < call.param_count(); ++p) {
     if (!call.param(p).is_tensor() || call.param(p).reads) continue;
     const std::span<TensorView> outputs = call.tensors_of(p);
@@ -138,17 +133,6 @@ void InferOutputs(Call& call) {
           Describe(outputs[i], leaders[i].dtype, leaders[i].shape(), nullptr, 0, nullptr));
     }
   }
-}
-
-void CheckNumber(const Param& param, size_t position, double number) {
-  if (param.range.contains(number)) return;
-  Refuse(ArgumentName{param, position}, ": expected ", param.range.text, ", given ", number);
-}
-
-int LeadingParam(const Definition& op) {
-  int p = 0;
-  while (!op.params[p].is_streamed() || !op.params[p].reads) ++p;
-  return p;
 }
 
 }  // namespace opsnn

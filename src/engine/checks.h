@@ -2,6 +2,7 @@
 // this reads tensor data or knows about hardware.
 #pragma once
 
+#include "core/error.h"
 #include "engine/operator.h"
 
 namespace opsnn {
@@ -13,9 +14,9 @@ void CheckArguments(const Call& call);
 void InferOutputs(Call& call);
 
 // Refuses a number outside the parameter's range.
-void CheckNumber(const Param& param, size_t position, double number);
-
-// The streamed parameter that the others must match.
-int LeadingParam(const Definition& op);
+inline void CheckNumber(const Param& param, size_t position, double number) {
+  if (param.range.contains(number)) return;
+  Refuse(ArgumentName{param, position}, ": expected ", param.range.text, ", given ", number);
+}
 
 }  // namespace opsnn

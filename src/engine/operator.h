@@ -1,6 +1,7 @@
 // An operator as the rest of the library sees it, and one call of it.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -20,7 +21,47 @@ inline constexpr int kMaxCoefficients = 12;
 using ParamMask = uint32_t;
 static_assert(kMaxParams <= 32);
 
+// The parameters of a mask, in order: for (const int p : ParamsIn(mask)).
+class ParamsIn {
+ public:
+  constexpr explicit ParamsIn(ParamMask mask) : left_(mask) {}
+  constexpr ParamsIn begin() const { return *this; }
+  constexpr ParamsIn end() const { return ParamsIn(0); }
+  constexpr int operator*() const { return std::countr_zero(left_); }
+  constexpr void operator++() { left_ &= left_ - 1; }
+  constexpr bool operator==(const ParamsIn&) const = default;
+
+ private:
+  ParamMask left_;
+};
+
+// Which parameters are of each sort, worked out once so that a call visits only those it must.
+struct ParamSorts {
+  constexpr ParamSorts() = default;
+  constexpr explicit ParamSorts(std::span<const Param> params) {
+    for (size_t p = 0; p < params.size(); ++p) {
+      const Param& param = params[p];
+      const ParamMask bit = 1U << p;
+      (param.is_tensor() ? tensors : attributes) |= bit;
+      if (param.is_streamed()) streamed |= bit;
+      if (param.reads) read |= bit;
+      if (param.writes) written |= bit;
+      if (!param.optional) required |= bit;
+      if (param.used_if.index >= 0 || param.written_if.index >= 0) conditional |= bit;
+      if (param.duty == Param::Duty::kCountSteps) counters |= bit;
+    }
+  }
+
+  // The streamed parameter that the others must match.
+  constexpr int leader() const { return std::countr_zero(streamed & read); }
+
+  ParamMask tensors = 0, attributes = 0, streamed = 0, read = 0, written = 0, required = 0,
+            conditional = 0, counters = 0;
+};
+
 struct Operator : Definition {
+  ParamSorts sorts;
+
   // Turns the numbers of a call, indexed by parameter, into the formula's coefficients.
   void (*prepare)(const double* numbers, double* coefficients);
 
@@ -48,6 +89,11 @@ struct Call {
 
   const Operator* op;
   ParamMask on = 0;
+  // With the conditions on `on` settled: what must be given, and whose tensors are used and
+  // written.
+  ParamMask needed = 0;
+  ParamMask used = 0;
+  ParamMask written = 0;
   Argument arguments[kMaxParams];
   std::vector<TensorView> tensors;
 
@@ -68,7 +114,7 @@ struct Call {
 
   // A copy with only the first tensor of each list.
   Call OnePosition() const {
-    Call copy{op, on};
+    Call copy{op, on, needed, used, written};
     for (int p = 0; p < param_count(); ++p) {
       copy.arguments[p] = arguments[p];
       copy.arguments[p].first_tensor = copy.tensors.size();
@@ -79,15 +125,11 @@ struct Call {
     return copy;
   }
 
-  bool needs(int p) const {
-    return !param(p).optional || (param(p).used_if.index >= 0 && Holds(param(p).used_if, on));
-  }
-  bool uses_tensors_of(int p) const {
-    return arguments[p].tensor_count > 0 && Holds(param(p).used_if, on);
-  }
-  bool writes(int p) const {
-    return param(p).writes && uses_tensors_of(p) && Holds(param(p).written_if, on);
-  }
+  std::span<const TensorView> leaders() const { return tensors_of(op->sorts.leader()); }
+
+  bool needs(int p) const { return (needed >> p & 1U) != 0; }
+  bool uses_tensors_of(int p) const { return (used >> p & 1U) != 0; }
+  bool writes(int p) const { return (written >> p & 1U) != 0; }
 };
 
 // Names an argument in a message: "lr", or "grads[3]".

@@ -1,6 +1,8 @@
 #include "engine/streams.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "engine/checks.h"
 #include "math/element.h"
@@ -9,16 +11,21 @@
 namespace opsnn {
 namespace {
 
+// Drops a NaN's payload, which the rounding of bfloat16 results relies on.
+double Plain(double number) {
+  return std::isnan(number) ? std::numeric_limits<double>::quiet_NaN() : number;
+}
+
 double FirstElement(const TensorView& tensor) { return LoadElement(tensor.dtype, tensor.data()); }
 
 }  // namespace
 
 Streams::Streams(const Call& call) {
   int slot = 0;
-  for (int p = 0; p < call.param_count(); ++p) {
-    if (!call.param(p).is_streamed()) continue;
-    if (call.uses_tensors_of(p))
+  for (const int p : ParamsIn(call.op->sorts.streamed)) {
+    if (call.uses_tensors_of(p)) {
       streams_[count_++] = {p, slot, call.param(p).reads, call.writes(p)};
+    }
     ++slot;
   }
 }
@@ -27,11 +34,9 @@ const Stream& Streams::first_written() const {
   return *std::find_if(begin(), end(), [](const Stream& stream) { return stream.writes; });
 }
 
-size_t PositionCount(const Call& call) { return call.tensors_of(LeadingParam(*call.op)).size(); }
-
 int64_t ElementCount(const Call& call) {
   int64_t count = 0;
-  for (const TensorView& tensor : call.tensors_of(LeadingParam(*call.op))) count += tensor.size;
+  for (const TensorView& tensor : call.leaders()) count += tensor.size;
   return count;
 }
 
@@ -50,24 +55,21 @@ DType LoopDType(const Call& call, const Streams& streams, size_t position) {
 }
 
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients) {
-  double numbers[kMaxParams] = {};
-  int in_tensors[kMaxParams];
-  size_t in_tensors_count = 0;
-  for (int p = 0; p < call.param_count(); ++p) {
-    const Param& param = call.param(p);
-    numbers[p] = call.arguments[p].number;
-    if (param.is_streamed() || !call.uses_tensors_of(p)) continue;
-    if (param.duty == Param::Duty::kSkipIfOne && FirstElement(call.tensor(p, 0)) == 1) return false;
-    in_tensors[in_tensors_count++] = p;
+  double numbers[kMaxParams];
+  for (int p = 0; p < call.param_count(); ++p) numbers[p] = Plain(call.arguments[p].number);
+  const ParamsIn in_tensors(call.used & ~call.op->sorts.streamed);
+  for (const int p : in_tensors) {
+    if (call.param(p).duty == Param::Duty::kSkipIfOne && FirstElement(call.tensor(p, 0)) == 1)
+      return false;
   }
 
   for (size_t i = 0; i < coefficients.size(); ++i) {
     bool changed = i == 0;
-    for (const int p : std::span(in_tensors, in_tensors_count)) {
+    for (const int p : in_tensors) {
       const double number = FirstElement(call.tensor(p, i));
       CheckNumber(call.param(p), i, number);
       changed |= number != numbers[p];
-      numbers[p] = number;
+      numbers[p] = Plain(number);
     }
     // Neighbours mostly share a step count, and powers are slow.
     if (changed) {
@@ -80,8 +82,7 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
 }
 
 void AdvanceCounters(const Call& call) {
-  for (int p = 0; p < call.param_count(); ++p) {
-    if (call.param(p).duty != Param::Duty::kCountSteps) continue;
+  for (const int p : ParamsIn(call.op->sorts.counters)) {
     for (const TensorView& counter : call.tensors_of(p)) {
       StoreElement(counter.dtype, counter.data(), FirstElement(counter) + 1);
     }

@@ -33,7 +33,7 @@ class Streams {
 };
 
 // The length of the call's lists; 1 if it has none.
-size_t PositionCount(const Call& call);
+inline size_t PositionCount(const Call& call) { return call.leaders().size(); }
 
 // Over all positions.
 int64_t ElementCount(const Call& call);

@@ -34,7 +34,8 @@ int CountFlops(ParamMask on) {
 template <class... Ops>
 constexpr auto MakeCatalog(OperatorList<Ops...>) {
   int index = 0;
-  return std::array{Operator{Ops::kDefinition, &PrepareAsArray<Ops>, &CountFlops<Ops>, index++}...};
+  return std::array{Operator{Ops::kDefinition, ParamSorts(Ops::kParams), &PrepareAsArray<Ops>,
+                             &CountFlops<Ops>, index++}...};
 }
 
 inline constexpr auto kCatalog = MakeCatalog(All());

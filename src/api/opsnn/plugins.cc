@@ -1,6 +1,7 @@
 // Loads plug-ins, and turns what they register into operators.
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <deque>
 #include <memory>
 
@@ -18,7 +19,7 @@ static_assert(OPSNN_MAX_PLUGIN_PARAMS <= std::min(kMaxStreams, kMaxCoefficients)
 
 // A plug-in's numbers reach its formula as they are.
 void CopyNumbers(const double* numbers, double* coefficients) {
-  std::copy_n(numbers, OPSNN_MAX_PLUGIN_PARAMS, coefficients);
+  std::memcpy(coefficients, numbers, OPSNN_MAX_PLUGIN_PARAMS * sizeof(double));
 }
 
 // Names become Python identifiers and keys in files.
@@ -90,6 +91,7 @@ class PluginOperator {
              " inputs and ", with_role[OPSNN_ROLE_OUTPUT], " outputs");
     }
     op_.params = params_;
+    op_.sorts = ParamSorts(params_);
   }
 
   void ReadDTypes(const opsnnOperator& given) {

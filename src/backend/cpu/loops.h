@@ -9,7 +9,9 @@
 
 namespace opsnn::cpu {
 
-// Every count passed to isa/ is a multiple of this, so that no loop has a tail.
+// The loops in isa/ have no tails: they take whole cache lines' worth of elements. A multiple of
+// kLoopStep is that in every dtype.
+inline constexpr int kCacheLine = 64;
 inline constexpr int64_t kLoopStep = 32;
 
 struct LoopArguments {

@@ -24,7 +24,7 @@ class StreamTask final : public Task {
         team_(ThreadLimit(settings)) {
     int64_t blocks = 0;
     for (size_t i = 0; i < positions_.size(); ++i) {
-      const int64_t size = call.tensor(streams_.begin()->param, i).size;
+      const int64_t size = call.leaders()[i].size;
       const DType dtype = LoopDType(call, streams_, i);
       positions_[i] = {blocks, blocks + CpuBlocksIn(size), size, dtype,
                        LoopOf(*call.op, loops_, dtype)};
@@ -114,14 +114,13 @@ class StreamTask final : public Task {
 
 std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kStreamDense)) return "OPSNN_DISABLE names it";
-  const Streams streams(call);
-  const std::span<const TensorView> first = call.tensors_of(streams.begin()->param);
+  const std::span<const TensorView> first = call.leaders();
   if (call.op->plugin != nullptr && first[0].dtype != kFloat32)
     return "a plug-in's formula takes float32";
-  for (const Stream& stream : streams) {
-    const std::span<const TensorView> tensors = call.tensors_of(stream.param);
+  for (const int p : ParamsIn(call.op->sorts.streamed & call.used)) {
+    const std::span<const TensorView> tensors = call.tensors_of(p);
     for (size_t i = 0; i < tensors.size(); ++i) {
-      const ArgumentName name{call.param(stream.param), i};
+      const ArgumentName name{call.param(p), i};
       if (!tensors[i].row_major) return Concat(name, " is not dense and row-major");
       if (tensors[i].dtype != first[i].dtype) return Concat(name, " differs in dtype");
     }

@@ -16,18 +16,30 @@ std::byte* Address(const Piece& piece, const Stream& stream, int64_t element) {
   return tensor.data() + element * SizeOf(tensor.dtype);
 }
 
+// With null addresses, which a slot that is not in use keeps.
+LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
+  LoopArguments arguments;
+  arguments.count = count;
+  arguments.coefficients = piece.coefficients;
+  arguments.op = piece.call.op;
+  arguments.on = piece.call.on;
+  arguments.prefetch = piece.prefetch;
+  std::memset(static_cast<void*>(arguments.data), 0, sizeof arguments.data);
+  return arguments;
+}
+
 // The last few elements go through the same loop in a padded copy: there is no scalar tail whose
 // arithmetic could differ.
 void RunTail(const Piece& piece, LoopArguments& arguments, int64_t first, int64_t count) {
-  alignas(64) std::byte padded[kMaxStreams][kLoopStep * sizeof(double)];
+  alignas(64) std::byte padded[kMaxStreams][kCacheLine];
   const int size = SizeOf(piece.dtype);
   for (const Stream& stream : piece.streams) {
     std::byte* copy = arguments.data[stream.slot] = padded[stream.slot];
     if (!stream.reads) continue;
-    std::memset(copy, 0, kLoopStep * size);
+    __builtin_memset(copy, 0, kCacheLine);
     std::memcpy(copy, Address(piece, stream, first), count * size);
   }
-  arguments.count = kLoopStep;
+  arguments.count = kCacheLine / size;
   arguments.prefetch = false;
   piece.loop(arguments);
   for (const Stream& stream : piece.streams) {
@@ -48,14 +60,11 @@ class Tiles {
 
   void Run(int64_t first, int64_t count) {
     const int64_t padded = (count + kLoopStep - 1) / kLoopStep * kLoopStep;
-    LoopArguments arguments{.count = padded,
-                            .coefficients = piece_.coefficients,
-                            .op = piece_.call.op,
-                            .on = piece_.call.on};
+    LoopArguments arguments = ArgumentsFor(piece_, padded);
     for (const Stream& stream : piece_.streams) {
       const bool in_place = count == padded && IsDirect(stream);
       arguments.data[stream.slot] = in_place ? Address(piece_, stream, first) : TileOf(stream);
-      arguments.prefetch |= in_place && piece_.prefetch;
+
       if (!in_place && stream.reads) CopyIn(stream, first, count, padded);
     }
     piece_.loop(arguments);
@@ -99,12 +108,9 @@ class Tiles {
 }  // namespace
 
 void RunDense(const Piece& piece) {
-  const int64_t tail = piece.count % kLoopStep;
-  LoopArguments arguments{.count = piece.count - tail,
-                          .coefficients = piece.coefficients,
-                          .op = piece.call.op,
-                          .on = piece.call.on,
-                          .prefetch = piece.prefetch};
+  const int size = SizeOf(piece.dtype);
+  const int64_t tail = piece.count * size % kCacheLine / size;
+  LoopArguments arguments = ArgumentsFor(piece, piece.count - tail);
   if (arguments.count > 0) {
     for (const Stream& stream : piece.streams) {
       arguments.data[stream.slot] = Address(piece, stream, piece.first);

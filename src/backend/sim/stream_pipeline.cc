@@ -113,7 +113,7 @@ StreamPipeline::StreamPipeline(const Call& call, const Settings& settings)
     narrowest_ = std::min(narrowest_, SizeOf(widest_.back()));
   }
   int64_t start = 0;
-  for (const TensorView& tensor : call.tensors_of(streams_.begin()->param)) {
+  for (const TensorView& tensor : call.leaders()) {
     starts_.push_back(start);
     start += tensor.size;
   }

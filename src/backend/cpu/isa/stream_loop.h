@@ -5,8 +5,6 @@
 
 namespace opsnn::cpu::OPSNN_ISA {
 
-inline constexpr int kCacheLine = 64;
-
 template <class Op, DType kDType, class Slots = std::make_index_sequence<kStreamsOf<Op>.size()>>
 class StreamLoop;
 
