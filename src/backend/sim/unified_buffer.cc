@@ -101,14 +101,10 @@ ByteRange UnifiedBuffer::Touch(const Buffer& buffer, int64_t count, Unit unit, b
     stop(Problem::kMissingWait, "a buffer that was pushed and not popped");
   if (count == 0) return range;
 
-  if (!writes && (range.begin < slot.filled.begin || range.end > slot.filled.end)) {
+  if (!writes && !slot.filled.Contains(range)) {
     stop(Problem::kUninitialised, "elements that nothing has written since Acquire");
   }
-  if (writes) {
-    const bool first = slot.filled.begin == slot.filled.end;
-    slot.filled = {first ? range.begin : std::min(slot.filled.begin, range.begin),
-                   std::max(slot.filled.end, range.end)};
-  }
+  if (writes) slot.filled.Add(range);
   (writes ? slot.writers : slot.readers) |= 1U << unit;
   return range;
 }
@@ -116,8 +112,8 @@ ByteRange UnifiedBuffer::Touch(const Buffer& buffer, int64_t count, Unit unit, b
 int64_t UnifiedBuffer::PaddingAfter(const Buffer& buffer, int64_t count) {
   const Slot& slot = SlotOf(buffer);
   const int64_t end = WholeOf(buffer).begin + (buffer.offset + count) * SizeOf(slot.dtype);
-  return end == slot.filled.end ? (RoundUp(end, profile_.block_bytes) - end) / SizeOf(slot.dtype)
-                                : 0;
+  const int64_t limit = std::min(RoundUp(end, profile_.block_bytes), slot.filled.FirstFrom(end));
+  return (limit - end) / SizeOf(slot.dtype);
 }
 
 Mover UnifiedBuffer::MoverOf(const Buffer& buffer) {

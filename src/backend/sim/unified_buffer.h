@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/sim/byte_set.h"
 #include "backend/sim/global_memory.h"
 #include "backend/sim/timing.h"
 #include "tiling/profile.h"
@@ -58,7 +59,7 @@ class UnifiedBuffer {
     State state = State::kFree;
     int64_t tile = -1;
     DType dtype;
-    ByteRange filled;  // Since it was acquired.
+    ByteSet filled;  // Since it was acquired.
     // The units that have touched it since the last wait, a bit each.
     unsigned writers;
     unsigned readers;
