@@ -167,6 +167,9 @@ void AddToTrace(const Program& program, const Report& report, Trace& trace) {
       }
       add(kUnitNames[event.unit], "modelled", 1 + event.unit, event.begin, event.end, details);
     }
+    if (timeline.events.size() < Timeline::kMostEvents && idle_since < timeline.cycles) {
+      add("wait", "modelled", 1 + kCompute, idle_since, timeline.cycles, Json::Object());
+    }
   }
   trace.Write(events);
 }
