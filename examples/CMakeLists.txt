@@ -5,8 +5,12 @@ foreach(source adam_apply_one_with_decay.cc apply_adadelta.c apply_centered_rms_
   target_link_libraries(example_${name} PRIVATE opsnn::opsnn)
   if(OPSNN_BUILD_TESTS)
     add_test(NAME example.${name} COMMAND example_${name})
+    add_test(NAME example.${name}.sim COMMAND example_${name})
+    set_tests_properties(example.${name}.sim PROPERTIES ENVIRONMENT OPSNN_DEVICE=sim)
   endif()
 endforeach()
+
+add_subdirectory(plugins)
 
 add_executable(opsnn_demo demo/main.cc demo/speed.cc demo/text.cc demo/training.cc)
 target_link_libraries(opsnn_demo PRIVATE opsnn_workload OpenMP::OpenMP_CXX)
