@@ -1,0 +1,74 @@
+// Calls of any operator by name, built from the library's own description of it.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <vector>
+
+#include "acl/acl.h"
+#include "support/call.h"
+#include "support/settings.h"
+
+namespace opsnn::test {
+
+using Json = nlohmann::json;
+using Names = std::vector<std::string>;
+
+// Makes a device the thread's current one for the length of a scope.
+class OnDevice {
+ public:
+  explicit OnDevice(const std::string& device);
+  ~OnDevice();
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  aclrtContext previous_ = nullptr;
+  aclrtContext context_ = nullptr;
+  testing::ScopedTrace trace_;
+};
+
+Json DescribeOperators();
+
+// An operator with ranges of values that suit any definition. It has no entry points or reference.
+const Operator& Described(const std::string& name);
+
+// A valid call with every optional tensor given and every flag off.
+Call CallOf(const std::string& name, const Dims& shape, aclDataType dtype = ACL_FLOAT);
+
+// The same without data, so of any size.
+Call ShapeOnly(const std::string& name, int64_t elements, aclDataType dtype = ACL_FLOAT);
+
+// Phase 1 by name on the current device. Throws if that fails.
+class Executor {
+ public:
+  explicit Executor(const Call& call);
+  ~Executor();
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
+
+  aclnnStatus Override(const char* field, int64_t value) const;
+  Json Explain() const;
+  aclnnStatus Submit(aclrtStream stream = nullptr);
+  aclnnStatus Run();  // Also waits.
+
+ private:
+  uint64_t workspace_size_ = 0;
+  aclOpExecutor* executor_ = nullptr;
+};
+
+inline Json Explain(const Call& call) { return Executor(call).Explain(); }
+
+// The distinct kinds of a report's findings, sorted; all of them or those of one severity.
+Names Kinds(const Json& report, const std::string& severity = "");
+
+// The first finding of a kind. Throws if there is none.
+Json Finding(const Json& report, const std::string& kind);
+
+// Whether `actual` has every member of `expected`, with the same value.
+testing::AssertionResult Has(const Json& actual, const Json& expected);
+
+// Whether a call fails with the invalid-parameter status and a message that holds the fragments.
+testing::AssertionResult IsInvalid(int status, const Names& fragments);
+
+}  // namespace opsnn::test
