@@ -156,6 +156,39 @@ Measurement CostOfSubnormals(const Runtime& runtime, const Optimizer& optimizer,
   return {slow / fast, slow, Format("%.2f and %.2f ms", slow * 1e3, fast * 1e3)};
 }
 
+constexpr int64_t kSimElements = 1'000'000;
+
+Measurement SimOverCpu(const Runtime& runtime, const Optimizer& optimizer, aclDataType dtype) {
+  Workload on_cpu(runtime, optimizer, dtype, {{kSimElements}});
+  on_cpu.CheckedStep();
+  const Runtime sim("sim");
+  Workload on_sim(sim, optimizer, dtype, {{kSimElements}});
+  on_sim.CheckedStep();
+  const auto steps_of = [](Workload& workload) {
+    return [&] {
+      workload.runtime().MakeCurrent();
+      return StepSeconds(workload, 4);
+    };
+  };
+  const auto [slow, fast] = BestOf(20, steps_of(on_sim), steps_of(on_cpu));
+  return {slow / fast, slow, Format("%.2f and %.3f ms", slow * 1e3, fast * 1e3)};
+}
+
+// All that a step asks for, freed or not, which bounds its peak.
+Measurement GrowthOfSimMemory() {
+  const Runtime sim("sim");
+  double seconds = 0;
+  const auto bytes_per_element = [&](int64_t elements) {
+    Workload workload(sim, FusedAdam(), ACL_FLOAT, {{elements}});
+    const size_t bytes = BytesAllocatedBy([&] { seconds = StepSeconds(workload, 1); });
+    workload.CheckedStep();
+    return static_cast<double>(bytes) / elements;
+  };
+  const double small = bytes_per_element(kSimElements),
+               large = bytes_per_element(16 * kSimElements);
+  return {large / small, seconds, Format("%.2f and %.2f bytes", large, small)};
+}
+
 }  // namespace
 
 std::vector<Target> AllTargets(const Runtime& runtime) {
@@ -206,6 +239,17 @@ std::vector<Target> AllTargets(const Runtime& runtime) {
   }
   add("subnormal_gpt", FusedAdam(), ACL_FLOAT, subnormal,
       [&] { return CostOfSubnormals(runtime, FusedAdam(), ACL_FLOAT, Gpt(), 5); });
+
+  for (const Optimizer* optimizer : {&FusedAdam(), &AdamApplyOneWithDecay()}) {
+    for (const aclDataType dtype : optimizer->dtypes) {
+      add("sim", *optimizer, dtype,
+          {"Time on sim over that on cpu, for 1M elements", Goal::kAtMost, 100},
+          [=, &runtime] { return SimOverCpu(runtime, *optimizer, dtype); });
+    }
+  }
+  add("sim_memory", FusedAdam(), ACL_FLOAT,
+      {"Bytes that sim allocates per element, on 16M elements over 1M", Goal::kAtMost, 1.1},
+      GrowthOfSimMemory);
   return targets;
 }
 

@@ -16,16 +16,16 @@ void Check(int status) {
   if (status != ACL_SUCCESS) throw std::runtime_error(aclGetRecentErrMsg());
 }
 
-Runtime::Runtime() {
-  Check(aclInit(nullptr));
-  Check(opsnnCreateContext(&context_, "cpu"));
+Runtime::Runtime(const char* device) {
+  Check(count_++ == 0 ? aclInit(nullptr) : aclrtGetCurrentContext(&previous_));
+  Check(opsnnCreateContext(&context_, device));
   Check(aclrtCreateStream(&stream_));
 }
 
 Runtime::~Runtime() {
   aclrtDestroyStream(stream_);
   aclrtDestroyContext(context_);
-  aclFinalize();
+  --count_ == 0 ? aclFinalize() : aclrtSetCurrentContext(previous_);
 }
 
 int Runtime::threads() const {

@@ -17,13 +17,16 @@ int64_t ElementCount(const Shape& shape);
 // Throws std::runtime_error with the library's message unless the status is success.
 void Check(int status);
 
-// The runtime and a stream on the cpu device, where the host may touch tensor data directly.
+// The runtime and a stream on cpu or sim, where the host may touch tensor data directly.
 class Runtime {
  public:
-  Runtime();
+  explicit Runtime(const char* device = "cpu");
   ~Runtime();
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
+
+  // Phase 1 plans for the current device, which is at first that of the newest Runtime.
+  void MakeCurrent() const { Check(aclrtSetCurrentContext(context_)); }
 
   int threads() const;
   std::string Describe() const;  // such as "avx2 kernels, 8 threads"
@@ -40,6 +43,8 @@ class Runtime {
   void Synchronize() const { Check(aclrtSynchronizeStream(stream_)); }
 
  private:
+  static inline int count_ = 0;
+  aclrtContext previous_ = nullptr;
   aclrtContext context_ = nullptr;
   aclrtStream stream_ = nullptr;
 };
