@@ -1,0 +1,119 @@
+"""The example plug-ins build and install outside the tree, by CMake and by pip, and then work."""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from opsnn import _paths
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
+PROJECTS = ("tutorial_add", "tutorial_swish")
+
+CALL_BOTH = """
+import json, numpy as np, opsnn.ops as ops
+x = np.array([-1, 1], np.float32)
+results = ops.TutorialAdd(x, 10 * x), ops.TutorialSwish(x), ops.TutorialSwish(x, beta=2)
+print(json.dumps([result.tolist() for result in results]))
+"""
+
+
+def run(*command, status=0, **variables):
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done.stdout
+
+
+def opsnn(*arguments, **options):
+    return run(sys.executable, "-m", "opsnn", *arguments, **options)
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    """A folder with a copy of each project, far from the others' sources."""
+    folder = tmp_path_factory.mktemp("plugins")
+    for project in PROJECTS:
+        shutil.copytree(EXAMPLES / project, folder / project)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def by_cmake(work):
+    for project in PROJECTS:
+        build = work / "build" / project
+        run("cmake", "-S", work / project, "-B", build, f"-DCMAKE_PREFIX_PATH={_paths.root()}")
+        run("cmake", "--build", build, "--parallel", "2")
+        run("cmake", "--install", build, "--prefix", work / "prefix")
+    add, swish = (work / "prefix" / "lib" / f"lib{project}.so" for project in PROJECTS)
+    return add, work / "prefix" / "include", swish, {"OPSNN_PLUGINS": f"{add}:{swish}"}
+
+
+@pytest.fixture(scope="module")
+def by_pip(work):
+    site = work / "site"
+    pip = (sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index")
+    run(*pip, "--target", site, *(work / project for project in PROJECTS))
+    add, swish = (site / f"opsnn_{project}" / f"lib{project}.so" for project in PROJECTS)
+    search = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    return add, add.parent, swish, {"PYTHONPATH": search}
+
+
+@pytest.fixture(params=["by_cmake", "by_pip"])
+def installed(request):
+    """Add's library and include folder, Swish's library, and the environment that finds both."""
+    return request.getfixturevalue(request.param)
+
+
+def test_c_programs_call_them(installed, tmp_path):
+    add, headers, swish, _ = installed
+    root = _paths.root()
+    flags = [f"-I{root}/include", f"-I{headers}", f"-L{root}/lib", "-lopsnn"]
+    flags += [f"-Wl,-rpath,{root}/lib:{add.parent}"]
+    shutil.copy(EXAMPLES / "tutorial_add" / "main.c", tmp_path)  # Away from the source's header.
+    run("cc", tmp_path / "main.c", add, *flags, "-o", tmp_path / "add")
+    run("cc", EXAMPLES / "tutorial_swish" / "main.c", *flags, "-o", tmp_path / "swish")
+    for device in ("cpu", "sim"):
+        assert run(tmp_path / "add", OPSNN_DEVICE=device) == "z = 11 22 33\n"
+        assert run(tmp_path / "swish", swish, OPSNN_DEVICE=device) == "y = -0.1192 0.8808\n"
+
+
+@pytest.mark.parametrize("device", ["cpu", "sim"])
+def test_python_calls_them(installed, device):
+    printed = run(sys.executable, "-c", CALL_BOTH, OPSNN_DEVICE=device, **installed[-1])
+    total, *gated = json.loads(printed)
+    assert total == [-11, 11]
+    for beta, values in enumerate(gated, start=1):
+        assert values == pytest.approx([x * (1 + math.tanh(beta * x / 2)) / 2 for x in (-1, 1)])
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"), [("TutorialAdd", "plugin_kernel"), ("TutorialSwish", "general_rule")]
+)
+def test_the_command_explains_and_checks_them(installed, name, kernel):
+    environment = installed[-1]
+    asked = ("explain", name, "--shape", "1000,1000", "--device", "sim", "--json")
+    assert json.loads(opsnn(*asked, **environment))["kernel"] == kernel
+    assert name in opsnn("check", name, **environment)
+
+
+@pytest.mark.usefixtures("by_cmake")
+@pytest.mark.parametrize(
+    ("name", "status", "kinds"),
+    [
+        ("AddOutOfBounds", 1, ["out_of_bounds"]),
+        ("AddUbOverflow", 1, ["ub_overflow"]),
+        ("AddMissingWait", 1, ["missing_wait"]),
+        ("AddPlanLayout", 1, ["plan_layout"]),
+        ("AddSerial", 0, ["idle_cores", "no_overlap"]),
+    ],
+)
+def test_the_command_diagnoses_each_broken_add(work, name, status, kinds):
+    library = work / "build" / "tutorial_add" / "libbroken_add.so"
+    report = opsnn("check", name, "--plugin", library, "--json", status=status)
+    for kind in kinds:
+        assert f'"{kind}"' in report
