@@ -51,6 +51,64 @@ aclnnStatus aclnnFusedAdamGetWorkspaceSize(
 aclnnStatus aclnnFusedAdam(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
                            aclrtStream stream);
 
+/* One step of the torch.optim class of the same name, in place over lists of tensors. Each list
+ * position has its own shape, dtype and count in stepsRef, which the operator advances. */
+
+aclnnStatus opsnnAdamStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
+    const aclTensorList* expAvgSqsRef, const aclTensorList* maxExpAvgSqsRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double beta1, double beta2, double eps,
+    double weightDecay, double decoupledWeightDecay, bool amsgrad, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnAdamStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                          aclrtStream stream);
+
+aclnnStatus opsnnRMSpropStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* squareAvgsRef, const aclTensorList* gradAvgsRef,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr, double alpha,
+    double eps, double weightDecay, double momentum, bool centered, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnRMSpropStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                             aclrtStream stream);
+
+aclnnStatus opsnnAdadeltaStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* squareAvgsRef, const aclTensorList* accDeltasRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double rho, double eps, double weightDecay,
+    bool maximize, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnAdadeltaStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                              aclrtStream stream);
+
+aclnnStatus opsnnSgdStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double momentum, double dampening, double weightDecay, bool nesterov, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnSgdStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                         aclrtStream stream);
+
+aclnnStatus opsnnAdagradStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* sumsRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double lrDecay, double eps, double weightDecay,
+    bool maximize, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnAdagradStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                             aclrtStream stream);
+
+aclnnStatus opsnnAdamaxStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
+    const aclTensorList* expInfsRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr, double beta1,
+    double beta2, double eps, double weightDecay, bool maximize, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus opsnnAdamaxStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                            aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,9 +3,11 @@
 
 #include "ops/optim/apply.h"
 #include "ops/optim/fused.h"
+#include "ops/optim/step.h"
 
 namespace opsnn::ops {
 
-using All = OperatorList<AdamApplyOneWithDecay, ApplyCenteredRMSProp, ApplyAdadelta, FusedAdam>;
+using All = OperatorList<AdamApplyOneWithDecay, ApplyCenteredRMSProp, ApplyAdadelta, FusedAdam,
+                         AdamStep, RMSpropStep, AdadeltaStep, SgdStep, AdagradStep, AdamaxStep>;
 
 }  // namespace opsnn::ops

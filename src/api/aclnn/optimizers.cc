@@ -69,3 +69,102 @@ aclnnStatus aclnnFusedAdam(void* workspace, uint64_t workspaceSize, aclOpExecuto
                            aclrtStream stream) {
   return Run<ops::FusedAdam>(workspace, workspaceSize, executor, stream);
 }
+
+aclnnStatus opsnnAdamStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
+    const aclTensorList* expAvgSqsRef, const aclTensorList* maxExpAvgSqsRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double beta1, double beta2, double eps,
+    double weightDecay, double decoupledWeightDecay, bool amsgrad, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::AdamStep>(workspaceSize, executor, paramsRef, gradsRef, expAvgsRef, expAvgSqsRef,
+                             maxExpAvgSqsRef, stepsRef, gradScaleOptional, foundInfOptional, lr,
+                             beta1, beta2, eps, weightDecay, decoupledWeightDecay, amsgrad,
+                             maximize);
+}
+
+aclnnStatus opsnnAdamStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                          aclrtStream stream) {
+  return Run<ops::AdamStep>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnRMSpropStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* squareAvgsRef, const aclTensorList* gradAvgsRef,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr, double alpha,
+    double eps, double weightDecay, double momentum, bool centered, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::RMSpropStep>(workspaceSize, executor, paramsRef, gradsRef, squareAvgsRef,
+                                gradAvgsRef, momentumBuffersRef, stepsRef, gradScaleOptional,
+                                foundInfOptional, lr, alpha, eps, weightDecay, momentum, centered,
+                                maximize);
+}
+
+aclnnStatus opsnnRMSpropStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                             aclrtStream stream) {
+  return Run<ops::RMSpropStep>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnAdadeltaStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* squareAvgsRef, const aclTensorList* accDeltasRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double rho, double eps, double weightDecay,
+    bool maximize, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::AdadeltaStep>(workspaceSize, executor, paramsRef, gradsRef, squareAvgsRef,
+                                 accDeltasRef, stepsRef, gradScaleOptional, foundInfOptional, lr,
+                                 rho, eps, weightDecay, maximize);
+}
+
+aclnnStatus opsnnAdadeltaStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                              aclrtStream stream) {
+  return Run<ops::AdadeltaStep>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnSgdStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double momentum, double dampening, double weightDecay, bool nesterov, bool maximize,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::SgdStep>(workspaceSize, executor, paramsRef, gradsRef, momentumBuffersRef,
+                            stepsRef, gradScaleOptional, foundInfOptional, lr, momentum, dampening,
+                            weightDecay, nesterov, maximize);
+}
+
+aclnnStatus opsnnSgdStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                         aclrtStream stream) {
+  return Run<ops::SgdStep>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnAdagradStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* sumsRef,
+    const aclTensorList* stepsRef, const aclTensor* gradScaleOptional,
+    const aclTensor* foundInfOptional, double lr, double lrDecay, double eps, double weightDecay,
+    bool maximize, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::AdagradStep>(workspaceSize, executor, paramsRef, gradsRef, sumsRef, stepsRef,
+                                gradScaleOptional, foundInfOptional, lr, lrDecay, eps, weightDecay,
+                                maximize);
+}
+
+aclnnStatus opsnnAdagradStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                             aclrtStream stream) {
+  return Run<ops::AdagradStep>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus opsnnAdamaxStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
+    const aclTensorList* expInfsRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr, double beta1,
+    double beta2, double eps, double weightDecay, bool maximize, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return Plan<ops::AdamaxStep>(workspaceSize, executor, paramsRef, gradsRef, expAvgsRef, expInfsRef,
+                               stepsRef, gradScaleOptional, foundInfOptional, lr, beta1, beta2, eps,
+                               weightDecay, maximize);
+}
+
+aclnnStatus opsnnAdamaxStep(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                            aclrtStream stream) {
+  return Run<ops::AdamaxStep>(workspace, workspaceSize, executor, stream);
+}

@@ -3,6 +3,7 @@
 
 #include "engine/formula.h"
 #include "math/functions.h"
+#include "ops/optim/rules.h"
 
 namespace opsnn::ops {
 
@@ -83,7 +84,7 @@ struct ApplyCenteredRMSProp {
                     V& new_ms, V& new_mom) {
     new_mg = Blend(c.rho, mg, c.rest, grad);
     new_ms = BlendSquare(c.rho, ms, c.rest, grad);
-    const V variance = Max(V(0), NegMulAdd(new_mg, new_mg, new_ms));
+    const V variance = ClampedVariance(new_ms, new_mg);
     new_mom = Blend(c.momentum, mom, c.lr, OverSqrt(grad, variance + c.epsilon));
     new_var = var - new_mom;
   }
@@ -117,7 +118,7 @@ struct ApplyAdadelta {
 
   template <class T>
   struct Coefficients {
-    T lr, rho, rest, epsilon;
+    T lr, rho, rest, eps;
   };
 
   static Coefficients<double> Prepare(const auto& n) {
@@ -127,10 +128,10 @@ struct ApplyAdadelta {
   template <class V>
   static void Apply(const auto& c, V var, V accum, V accum_update, V grad, V& new_var, V& new_accum,
                     V& new_accum_update) {
-    new_accum = BlendSquare(c.rho, accum, c.rest, grad);
-    const V update = Sqrt(accum_update + c.epsilon) * OverSqrt(grad, new_accum + c.epsilon);
-    new_var = NegMulAdd(c.lr, update, var);
-    new_accum_update = BlendSquare(c.rho, accum_update, c.rest, update);
+    new_var = var;
+    new_accum = accum;
+    new_accum_update = accum_update;
+    AdadeltaUpdate(c, grad, new_var, new_accum, new_accum_update);
   }
 };
 

@@ -1,10 +1,8 @@
 // Optimizers that update whole lists of tensors in place.
 #pragma once
 
-#include <cmath>
-
 #include "engine/formula.h"
-#include "math/functions.h"
+#include "ops/optim/rules.h"
 
 namespace opsnn::ops {
 
@@ -57,32 +55,13 @@ struct FusedAdam {
   };
 
   template <class T>
-  struct Coefficients {
-    T scale, decay, beta1, rest1, beta2, rest2, root_correction, eps, step_size;
-  };
+  using Coefficients = AdamCoefficients<T>;
 
-  static Coefficients<double> Prepare(const auto& n) {
-    const double t = n["stateSteps"] + 1;
-    return {.scale = n["gradScaleOptional"],
-            .decay = n["weightDecay"],
-            .beta1 = n["beta1"],
-            .rest1 = 1 - n["beta1"],
-            .beta2 = n["beta2"],
-            .rest2 = 1 - n["beta2"],
-            .root_correction = 1 / std::sqrt(1 - std::pow(n["beta2"], t)),
-            .eps = KeepNormal(n["eps"]),
-            .step_size = n["lr"] / (1 - std::pow(n["beta1"], t))};
-  }
+  static Coefficients<double> Prepare(const auto& n) { return PrepareAdam(n, n["stateSteps"] + 1); }
 
   template <class V>
   static void Apply(const auto& c, V& p, V& g, V& m, V& v, V& v_max) {
-    if (c.On("gradScaleOptional")) g = g / c.scale;
-    V h = c.On("maximize") ? -g : g;
-    if (c.On("weightDecay")) h = MulAdd(c.decay, p, h);
-    m = Blend(c.beta1, m, c.rest1, h);
-    v = BlendSquare(c.beta2, v, c.rest2, h);
-    v_max = c.On("amsgrad") ? Max(v_max, v) : v;
-    p = NegMulAdd(c.step_size, m / MulAdd(Sqrt(v_max), c.root_correction, c.eps), p);
+    AdamUpdate(c, WithL2Penalty(c, Descent(c, g), p), p, m, v, v_max);
   }
 };
 
