@@ -6,6 +6,7 @@ namespace opsnn::python {
 void BindCall(nanobind::module_& module);
 void BindDLPack(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
+void BindOptim(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
@@ -17,6 +18,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   BindCall(module);
   BindDLPack(module);
   BindLimits(module);
+  BindOptim(module);
   BindPlans(module);
   BindPlugins(module);
   BindReports(module);

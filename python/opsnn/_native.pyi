@@ -1,4 +1,6 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +26,30 @@ class MemoryLimit:
     def bytes(self) -> int: ...
 
 def compute_limit(threads: int) -> float: ...
+
+# optim.cc
+class TorchReader:
+    def __init__(self, torch: ModuleType, exchange_api: object, /) -> None: ...
+    def gather(
+        self, params: Iterable[Any], state: dict[Any, Any], keys: tuple[str | None, ...], /
+    ) -> list[list[Any]] | None: ...
+
+class StepCall:
+    def __init__(
+        self, reader: TorchReader, lists: Sequence[list[Any]], mixed_dtypes: bool, /
+    ) -> None: ...
+    @property
+    def declined(self) -> dict[int, tuple[int, str]]: ...
+    def plan(
+        self,
+        operator: str,
+        numbers: Sequence[float],
+        flags: Sequence[bool],
+        grad_scale: float | None,
+        threads: int,
+        /,
+    ) -> None: ...
+    def run(self) -> None: ...
 
 # plans.cc
 def explain(

@@ -1,0 +1,129 @@
+#include "optim_tensors.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+
+#include "acl/acl.h"
+
+namespace nb = nanobind;
+
+namespace opsnn::python {
+namespace {
+
+using DLTensor = nb::dlpack::dltensor;
+
+nb::object Interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
+nb::object Checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+aclDataType DataTypeOf(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  const auto is = [&](Code code, int bits) {
+    return dtype.code == static_cast<uint8_t>(code) && dtype.bits == bits && dtype.lanes == 1;
+  };
+  if (is(Code::Float, 32)) return ACL_FLOAT;
+  if (is(Code::Bfloat, 16)) return ACL_BF16;
+  if (is(Code::Float, 16)) return ACL_FLOAT16;
+  if (is(Code::Float, 64)) return ACL_DOUBLE;
+  if (is(Code::Int, 64)) return ACL_INT64;
+  return ACL_DT_UNDEFINED;
+}
+
+const char* Copy(const DLTensor& tensor, TorchView& view) {
+  if (tensor.device.device_type != nb::device::cpu::value) return "is not on the CPU";
+  if (tensor.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex)) {
+    return "is complex";
+  }
+  view.dtype = DataTypeOf(tensor.dtype);
+  if (view.dtype == ACL_DT_UNDEFINED) return "has a dtype that no kernel takes";
+  if (tensor.ndim > TorchView::kMaxRank) return "has more than 8 dimensions";
+  view.data = static_cast<char*>(tensor.data) + tensor.byte_offset;
+  view.rank = tensor.ndim;
+  int64_t dense_stride = 1;
+  for (int axis = view.rank - 1; axis >= 0; dense_stride *= view.dims[axis--]) {
+    view.dims[axis] = tensor.shape[axis];
+    view.strides[axis] = tensor.strides != nullptr ? tensor.strides[axis] : dense_stride;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+// DLPack's DLPackExchangeAPI, of major version 1, as far as it is used here.
+struct TorchReader::ExchangeApi {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const void* previous_api;
+  void* managed_tensor_functions[3];
+  int (*view_of)(void* object, DLTensor* out);  // May be null.
+};
+
+TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api)
+    : tensor_type_(torch.attr("Tensor")),
+      parameter_type_(torch.attr("nn").attr("Parameter")),
+      strided_(torch.attr("strided")),
+      to_dlpack_(torch.attr("to_dlpack")),
+      is_neg_(tensor_type_.attr("is_neg")),
+      storage_offset_(tensor_type_.attr("storage_offset")),
+      grad_name_(Interned("grad")),
+      layout_name_(Interned("layout")) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(exchange_api.ptr(), kName) == 0) return;
+  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(exchange_api.ptr(), kName));
+  if (api->major_version == 1 && api->view_of != nullptr) exchange_api_ = api;
+}
+
+const char* TorchReader::Read(nb::handle tensor, TorchView& view) const {
+  if (!IsPlain(tensor)) {
+    return nb::isinstance(tensor, tensor_type_) ? "is a tensor subclass" : "is not a tensor";
+  }
+  if (const char* obstacle = Export(tensor, view)) return obstacle;
+  // DLPack has no word for this: the memory holds the opposite sign.
+  if (Checked(PyObject_CallOneArg(is_neg_.ptr(), tensor.ptr())).is(Py_True)) {
+    return "is lazily negated";
+  }
+  return HasMemory(tensor, view) ? nullptr : "has no memory";
+}
+
+const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view) const {
+  // Export would fail too, but torch takes long over the traceback.
+  if (!nb::getattr(tensor, layout_name_).is(strided_)) return "is sparse";
+  return Read(tensor, view);
+}
+
+nb::object TorchReader::GradientOf(nb::handle parameter) const {
+  return nb::getattr(parameter, grad_name_);
+}
+
+bool TorchReader::IsPlain(nb::handle tensor) const {
+  return tensor.type().is(tensor_type_) || tensor.type().is(parameter_type_);
+}
+
+const char* TorchReader::Export(nb::handle tensor, TorchView& view) const {
+  if (exchange_api_ != nullptr) {
+    DLTensor exported;
+    if (exchange_api_->view_of(tensor.ptr(), &exported) == 0) return Copy(exported, view);
+  } else if (const auto capsule = nb::steal(PyObject_CallOneArg(to_dlpack_.ptr(), tensor.ptr()))) {
+    // A DLManagedTensor starts with its DLTensor.
+    const void* exported = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
+    if (exported != nullptr) return Copy(*static_cast<const DLTensor*>(exported), view);
+  }
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+  PyErr_Clear();
+  return "is not a dense tensor on the CPU";
+}
+
+// A view of freed storage has its offset for an address. Asking torch takes time, so only an
+// address low enough to be an offset is suspected.
+bool TorchReader::HasMemory(nb::handle tensor, const TorchView& view) const {
+  const auto address = reinterpret_cast<uintptr_t>(view.data);
+  if (address >> 40 != 0 || std::count(view.dims, view.dims + view.rank, 0) > 0) return true;
+  if (address == 0) return false;
+  return address != nb::cast<uintptr_t>(storage_offset_(tensor)) * aclDataTypeSize(view.dtype);
+}
+
+}  // namespace opsnn::python

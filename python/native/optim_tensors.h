@@ -1,0 +1,50 @@
+// Reads torch tensors without libtorch, through DLPack.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+
+#include "acl/acl_base.h"
+
+namespace opsnn::python {
+
+// Keeps nothing alive, and is stale once Python code has run: parameters move between steps.
+struct TorchView {
+  static constexpr int kMaxRank = 8;
+
+  void* data;
+  aclDataType dtype;
+  int rank;
+  int64_t dims[kMaxRank];
+  int64_t strides[kMaxRank];
+};
+
+class TorchReader {
+ public:
+  // `exchange_api` is Tensor.__dlpack_c_exchange_api__, or None to go through capsules, which is
+  // slower but is all that older versions of torch have.
+  TorchReader(const nanobind::module_& torch, nanobind::handle exchange_api);
+
+  // Null on success. Otherwise what keeps a kernel from the tensor, to follow its name.
+  const char* Read(nanobind::handle tensor, TorchView& view) const;
+
+  // The same for a gradient, which may well be sparse.
+  const char* ReadGradient(nanobind::handle tensor, TorchView& view) const;
+
+  nanobind::object GradientOf(nanobind::handle parameter) const;
+
+ private:
+  struct ExchangeApi;
+
+  bool IsPlain(nanobind::handle tensor) const;
+  const char* Export(nanobind::handle tensor, TorchView& view) const;
+  bool HasMemory(nanobind::handle tensor, const TorchView& view) const;
+
+  nanobind::object tensor_type_, parameter_type_, strided_;
+  nanobind::object to_dlpack_, is_neg_, storage_offset_;
+  nanobind::object grad_name_, layout_name_;
+  const ExchangeApi* exchange_api_ = nullptr;
+};
+
+}  // namespace opsnn::python

@@ -1,0 +1,25 @@
+"""Drop-in replacements for the classes of torch.optim, each a single native pass on the CPU."""
+
+from importlib.util import find_spec
+
+if find_spec("torch") is None:
+    raise ModuleNotFoundError("opsnn.optim needs PyTorch, which is not installed", name="torch")
+
+from opsnn.optim._classes import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RMSprop
+from opsnn.optim._report import Fallback, StepReport
+
+__all__ = [
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Fallback",
+    "RMSprop",
+    "StepReport",
+]
+
+# Pickles then name the public module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

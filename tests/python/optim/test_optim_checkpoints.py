@@ -1,0 +1,143 @@
+"""Checkpoints pass both ways between opsnn and torch.optim."""
+
+import copy
+import io
+
+import pytest
+import torch
+from optim_support import FULL_OPTIONS, Pair, assert_same, each_class, params_of, snapshot, weights
+
+import opsnn.optim
+
+
+def through_a_file(optimizer):
+    file = io.BytesIO()
+    torch.save(optimizer.state_dict(), file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def train(optimizer, count=2):
+    torch.manual_seed(2)
+    for _ in range(count):
+        for param in params_of(optimizer):
+            param.grad = torch.randn_like(param)
+        optimizer.step()
+    return optimizer
+
+
+@each_class
+def test_each_resumes_from_the_others_checkpoint(name):
+    pair = Pair(name)
+    pair.step(2)
+    ours, theirs = map(through_a_file, pair)
+    assert ours["param_groups"] == theirs["param_groups"]
+    for index, state in ours["state"].items():
+        assert state.keys() == theirs["state"][index].keys()
+        assert all(value.untyped_storage().nbytes() == value.nbytes for value in state.values())
+
+    pair.ours = getattr(opsnn.optim, name)(params_of(pair.ours))
+    pair.theirs = getattr(torch.optim, name)(params_of(pair.theirs))
+    pair.ours.load_state_dict(theirs)
+    pair.theirs.load_state_dict(ours)
+    pair.step(2)
+
+
+def test_adamw_state_keeps_its_decay_in_adam():
+    pair = Pair("AdamW", weight_decay=0.5, lr=0.1)
+    if "decoupled_weight_decay" not in pair.theirs.defaults:
+        pytest.skip("this torch's Adam cannot decouple its decay")
+    pair.step()
+    saved = through_a_file(pair.ours)
+    pair.ours = opsnn.optim.Adam(params_of(pair.ours))
+    pair.ours.load_state_dict(saved)
+    pair.step()
+
+
+@pytest.mark.parametrize(
+    "count", [7, 7.0, torch.tensor(7), torch.tensor(7.0).double(), torch.tensor([7.0])]
+)
+def test_reads_other_kinds_of_step_count(count):
+    pair = Pair("AdamW", lambda: weights(5))
+    pair.step()
+    for optimizer in pair:
+        saved = through_a_file(optimizer)
+        saved["state"][0]["step"] = copy.deepcopy(count)
+        optimizer.load_state_dict(saved)
+    pair.step(2)
+
+
+def test_the_step_count_follows_a_float64_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        Pair("AdamW").step(2)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_old_sgd_checkpoints_hold_none_for_a_buffer():
+    pair = Pair("SGD")
+    for optimizer in pair:
+        saved = optimizer.state_dict() | {"state": {0: {"momentum_buffer": None}}}
+        optimizer.load_state_dict(saved)
+    pair.step(2)
+
+
+def test_resuming_into_another_memory_format():
+    pair = Pair("AdamW", lambda: weights((4, 3, 5, 5)))
+    pair.step()
+    for optimizer in pair:
+        (param,) = params_of(optimizer)
+        param.data = param.data.contiguous(memory_format=torch.channels_last)
+        optimizer.load_state_dict(through_a_file(optimizer))
+    pair.step(2)
+
+
+def test_a_live_state_dict_stays_shared():
+    source = train(opsnn.optim.AdamW(weights(5)))
+    borrower = opsnn.optim.AdamW(weights(5))
+    borrower.load_state_dict(source.state_dict())
+    train(borrower, 1)
+    assert_same(snapshot(source)[1], snapshot(borrower)[1])
+    assert snapshot(source)[1][0]["step"] == 3
+
+
+def bf16_optimizer(module, name="AdamW", **options):
+    return getattr(module, name)(weights(67, dtype=torch.bfloat16), **FULL_OPTIONS[name], **options)
+
+
+@each_class
+@pytest.mark.parametrize("state_dtype", [None, torch.float32])
+def test_fp32_state_resumes_bit_for_bit(name, state_dtype):
+    original = train(bf16_optimizer(opsnn.optim, name, state_dtype=torch.float32))
+    copied = copy.deepcopy(original)
+    resumed = bf16_optimizer(opsnn.optim, name, state_dtype=state_dtype)
+    params_of(resumed)[0].data.copy_(params_of(original)[0])
+    resumed.load_state_dict(through_a_file(original))
+    expected = snapshot(train(original))
+    assert {value.dtype for value in expected[1][0].values()} == {torch.float32}
+    assert_same(snapshot(train(resumed)), expected)
+    assert_same(snapshot(train(copied)), expected)
+
+
+def test_fp32_state_is_exchanged_with_torch():
+    theirs = train(bf16_optimizer(torch.optim))
+    ours = bf16_optimizer(opsnn.optim, state_dtype=torch.float32)
+    seen = []
+    ours.register_load_state_dict_pre_hook(lambda _, wrapped: wrapped["optimizer"])
+    ours.register_load_state_dict_post_hook(lambda _: seen.append(snapshot(ours)[1][0]))
+    ours.load_state_dict({"optimizer": through_a_file(theirs)})
+    assert_same(seen, [{key: value.float() for key, value in snapshot(theirs)[1][0].items()}])
+    assert ours.param_groups[0]["state_dtype"] == torch.float32
+
+    theirs.load_state_dict(through_a_file(train(ours)))
+    assert snapshot(train(theirs))[1][0]["step"] == 6
+
+
+def test_a_checkpoint_with_an_unknown_state_dtype_changes_nothing():
+    optimizer = train(bf16_optimizer(opsnn.optim))
+    saved = through_a_file(optimizer)
+    saved["param_groups"][0]["state_dtype"] = torch.int8
+    before = snapshot(train(optimizer))
+    with pytest.raises(ValueError, match="state_dtype"):
+        optimizer.load_state_dict(saved)
+    assert_same(snapshot(optimizer), before)

@@ -1,0 +1,141 @@
+"""Threads, forks, memory and settings."""
+
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from optim_support import with_gradient
+
+from opsnn import _native, _runtime
+from opsnn.optim import SGD, AdamW
+
+LARGE_STEP = """
+import os, signal, torch
+from opsnn.optim import SGD
+
+torch.set_num_threads(1)
+param = torch.zeros(1_000_000)
+param.grad = torch.ones(1_000_000)
+optimizer = SGD([param], lr=1)
+
+def step(expected):
+    optimizer.step()
+    assert optimizer.last_step.native == 1
+    assert (param.numpy() == expected).all()
+
+def thread_count():
+    return len(os.listdir("/proc/self/task"))
+"""
+
+
+def test_threads_follow_torch_share_its_pool_and_survive_a_fork(fresh_python):
+    code = """
+before = thread_count()
+step(-1)
+assert thread_count() == before
+
+torch.set_num_threads(3)
+param.grad.mul_(1)
+with_torchs_pool = thread_count()
+step(-2)
+assert thread_count() == with_torchs_pool > before
+
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    step(-3)
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+step(-3)
+
+for _ in torch.utils.data.DataLoader(range(1), num_workers=1, multiprocessing_context="fork"):
+    step(-4)
+"""
+    fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="", OPSNN_DEVICE="cpu")
+
+
+def test_opsnn_num_threads_wins(fresh_python):
+    code = """
+before = thread_count()
+step(-1)
+print(thread_count() - before)
+"""
+    assert fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="5", OPSNN_DEVICE="cpu") == "4"
+
+
+def test_a_step_keeps_the_callers_thread_setting():
+    _native.set_num_threads(7)
+    try:
+        AdamW([with_gradient([1], [1])]).step()
+        assert _runtime.describe()["threads"] == 7
+    finally:
+        _native.set_num_threads(0)
+
+
+def test_the_gil_is_released():
+    # Another thread can see a step half done only if it runs during one.
+    param = with_gradient(torch.zeros(4_000_000), torch.ones(4_000_000))
+    optimizer, values = SGD([param], lr=1), param.detach().numpy()
+    seen, finished = threading.Event(), threading.Event()
+
+    def watch():
+        while not finished.is_set():
+            first, last = values[:: len(values) - 1].tolist()
+            if first != last:
+                seen.set()
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        for _ in range(1000):
+            optimizer.step()
+            if seen.is_set():
+                break
+    finally:
+        finished.set()
+        watcher.join()
+    assert seen.is_set()
+
+
+def test_a_step_allocates_no_tensor():
+    optimizer = AdamW([with_gradient(torch.zeros(100), torch.ones(100))], maximize=True)
+    allocated = []
+    for _ in range(2):
+        with torch.autograd.profiler.profile(profile_memory=True) as profile:
+            optimizer.step()
+        allocated.append(sum(max(e.self_cpu_memory_usage, 0) for e in profile.function_events))
+    assert allocated[0] >= 800 and allocated[1] == 0
+
+
+def test_a_deferred_device_has_finished_when_the_step_returns(fresh_python):
+    code = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parent)!r})
+from optim_support import FULL_OPTIONS, Pair
+for name in FULL_OPTIONS:
+    Pair(name).step(3)
+"""
+    fresh_python(code, OPSNN_DEVICE="sim")
+
+
+def available_bytes():
+    return os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.mark.skipif(available_bytes() < 7 << 30, reason="needs 4 GiB for one tensor")
+def test_beyond_32_bit_counts():
+    size = 2**31 + 37
+    param = torch.ones(size, dtype=torch.bfloat16)
+    # Pages that are only read cost no memory.
+    zeros = np.zeros(size, dtype="int16")
+    param.grad = torch.from_numpy(zeros).view(torch.bfloat16)
+    marked = [0, 2**31 - 1, 2**31, size - 1]
+    param.grad[marked] = 1
+    optimizer = SGD([param], lr=0.25)
+    optimizer.step()
+    assert optimizer.last_step.native == 1
+    assert param[marked].tolist() == [0.75] * 4
+    param[marked] = 1
+    assert torch.aminmax(param.view(torch.int16)) == (0x3F80, 0x3F80)
