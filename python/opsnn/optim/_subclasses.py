@@ -40,7 +40,7 @@ def _local_shards(row: list[Any]) -> list[Any] | str:
 
 
 def _placed_alike(tensor: Any, param: Any) -> bool:
-    return (
+    return bool(
         getattr(tensor, "placements", None) == param.placements
         and tensor.device_mesh == param.device_mesh
         and tensor.shape == param.shape
