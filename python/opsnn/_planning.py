@@ -38,6 +38,15 @@ def takes_lists(op: Operator) -> bool:
     return any(param.kind == "tensor_list" for param in op.params)
 
 
+def defaults(op: Operator) -> dict[str, float]:
+    """The attributes that have a default."""
+    return {
+        param.name: bool(param.default) if param.kind == "bool" else param.default
+        for param in op.inputs
+        if param.default is not None
+    }
+
+
 @dataclasses.dataclass(frozen=True)
 class Call:
     """All that a plan depends on. There is a shape for each position of the operator's lists."""

@@ -16,7 +16,7 @@ Layout = Literal["dense", "in place", "unaligned", "strided", "transposed", "flo
 
 # A profile may put its tile boundaries anywhere. Past this length the sweep checks the plan alone.
 _MOST_ELEMENTS_WITH_DATA = 1 << 22
-_LONGEST_PROBE = 1 << 26
+_LONGEST = 1 << 26
 
 # On cpu: vector steps, the block, the tile, and the least that a thread is woken for.
 _CPU_STEPS = (4, 8, 16, 32, 64, 256)
@@ -44,7 +44,7 @@ def _longest_tile(base: Case, profile: dict[str, int]) -> int:
     """Seen in a call that overfills every core's buffer, since each plan has its own names."""
     room = profile["ub_bytes"] // np.dtype(base.dtype).itemsize
     try:
-        report = _planning.explain(base.flat(min(room * profile["cores"], _LONGEST_PROBE)))
+        report = _planning.explain(base.flat(min(room * profile["cores"], _LONGEST)))
     except ValueError:
         return room
     stores = (end - start for core in report["cores"] for start, end, _ in core["stores"])
@@ -64,7 +64,7 @@ def _lengths(base: Case) -> tuple[list[int], int]:
         # A third tile is the first to reuse a buffer when there are two.
         lengths.add(cores * (2 * tile + block) + block + 3)
         modest = min((cores + 3) * block + 5, 4099)
-    return sorted(length for length in lengths | {1, 2, 3, modest} if length > 0), modest
+    return sorted(n for n in lengths | {1, 2, 3, modest} if 0 < n <= _LONGEST), modest
 
 
 def _views(base: Case, mixing: bool) -> Iterator[Case]:

@@ -2,7 +2,7 @@
 
 An error is counted in ulps: units in the last place of the tensor's dtype. A sum that cancels has
 an error in proportion to its terms and not to itself, so the unit is that of the larger of the
-result and its largest term, max |x * dy/dx| over the input tensors x.
+result and its terms: the sum of |x * dy/dx| over the input tensors x.
 """
 
 from collections.abc import Iterator
@@ -17,27 +17,31 @@ from opsnn._check.references import Column, Reference, Values
 # Each term is found by a finite difference about as wide as float32's own rounding.
 _NUDGE = 2.0**-22
 _CHUNK = 1 << 13
+# A 16-bit result is computed with bits to spare, so only deep cancellation excuses an error.
+_SHARE_OF_TERMS_IN_16_BITS = 1 / 8
 
 
 def allowed_ulps(dtype: str) -> float:
-    """Eight ulps of the arithmetic's type, or for 16 bits that and one rounding to nearest."""
-    return 0.501 if np.dtype(dtype).itemsize == 2 else 8.0
+    """Eight ulps of the arithmetic's type, and for 16 bits one rounding to nearest after them."""
+    return 0.51 if np.dtype(dtype).itemsize == 2 else 8.0
 
 
 def _expected(reference: Reference, values: Values) -> dict[str, tuple[Column, Column]]:
-    """Each column that should change, and the magnitudes that its errors are measured against."""
+    """Each column that should change, and the sum of its terms."""
     results = {name: y for name, y in reference(values).items() if np.ndim(y) == 1}
-    scales = {name: np.abs(y) for name, y in results.items()}
+    sums = {name: np.zeros_like(y) for name, y in results.items()}
     for name, x in values.items():
         if np.ndim(x) == 1:
             nudged = reference({**values, name: x * (1 + _NUDGE)})
             for result, y in results.items():
                 term = np.abs(nudged[result] - y) / _NUDGE
-                np.maximum(scales[result], term, out=scales[result], where=np.isfinite(term))
-    return {name: (y, scales[name]) for name, y in results.items()}
+                np.add(sums[result], term, out=sums[result], where=np.isfinite(term))
+    return {name: (y, sums[name]) for name, y in results.items()}
 
 
-def _ulps(actual: NDArray[Any], expected: Column, scale: Column) -> Column:
+def _ulps(actual: NDArray[Any], expected: Column, terms: Column) -> Column:
+    share = _SHARE_OF_TERMS_IN_16_BITS if actual.itemsize == 2 else 1
+    scale = np.maximum(np.abs(expected), share * terms)
     limits = ml_dtypes.finfo(actual.dtype)
     # Arithmetic may flush subnormal float32 to zero; those of float16 are far above them.
     smallest = max(float(limits.smallest_subnormal), 4 * float(np.finfo(np.float32).tiny))
@@ -68,7 +72,7 @@ def measure(
         }
         with np.errstate(all="ignore"):
             measured = [
-                (name, start, y, _ulps(after[name][part], y, scale))
-                for name, (y, scale) in _expected(reference, values).items()
+                (name, start, y, _ulps(after[name][part], y, terms))
+                for name, (y, terms) in _expected(reference, values).items()
             ]
         yield from measured

@@ -62,9 +62,8 @@ def _fused_adam(a: Arguments, g: Column) -> Changes:
 
 
 def _adam_step(a: Arguments, g: Column) -> Changes:
-    if a.decoupled_weight_decay:
-        return _adam(a, g, a.params - a.lr * a.weight_decay * a.params, a.steps + 1)
-    return _adam(a, g + a.weight_decay * a.params, a.params, a.steps + 1)
+    decayed = a.params - a.lr * a.decoupled_weight_decay * a.params
+    return _adam(a, g + a.weight_decay * a.params, decayed, a.steps + 1)
 
 
 def _rmsprop_step(a: Arguments, g: Column) -> Changes:

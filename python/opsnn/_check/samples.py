@@ -8,18 +8,20 @@ import numpy as np
 
 from opsnn._check.references import Column
 from opsnn._definitions import Operator, Param
-from opsnn._planning import Settings
+from opsnn._planning import Settings, defaults
 
 # For the built-in operators' numbers, the usual value and then the alternatives; None leaves a
 # tensor out. Rates and epsilons are far above those of real training, where a wrong update would
-# vanish in the rounding of a 16-bit weight.
+# vanish in the rounding of a 16-bit weight. lr * weightDecay / eps stays well below 1, where a
+# weight would cancel against its own decay and no term would show it.
 _CHOICES: Mapping[str, tuple[float | None, ...]] = {
     "alpha": (0.9,),
     "beta1": (0.8,),
     "beta2": (0.95,),
     "dampening": (0.2, 0),
-    "eps": (0.02,),
-    "epsilon": (0.02,),
+    "decoupledWeightDecay": (0.15, 0),
+    "eps": (0.1,),
+    "epsilon": (0.1,),
     "foundInfOptional": (None, 0, 1),
     "gradScaleOptional": (None, 3),
     "lr": (0.3,),
@@ -82,7 +84,7 @@ def other_settings(op: Operator, pinned: Settings) -> Iterator[Settings]:
     changes = [dict([single]) for single in singles]
     changes += [dict(pair) for pair in itertools.combinations(singles, 2)]
     changes.append({name: value for name, value in singles if value is True})
-    changes.append({p.name: p.default for p in op.inputs if p.default is not None})
+    changes.append(dict(defaults(op)))
     seen = [usual]
     for change in changes:
         settings = _without_absent({**usual, **change, **pinned})

@@ -43,7 +43,9 @@ def _filled(case: Case, param: Param, position: int) -> Fenced:
         tensor = Fenced((), dtype, _MARGIN, 1, False)
         number = case.settings[param.name]
         # Each member of a list is at a step of its own.
-        tensor.view[...] = number + position if number and param.kind == "tensor_list" else number
+        number += position if number and param.kind == "tensor_list" else 0
+        with np.errstate(over="ignore"):
+            tensor.view[...] = number
         return tensor
     shape = case.shapes[position]
     # Operands differ from their neighbours, so that no kernel can take them all as dense.
@@ -59,6 +61,12 @@ def _filled(case: Case, param: Param, position: int) -> Fenced:
         values = samples.column(case.op, param, position, math.prod(shape))
         tensor.view[...] = values.reshape(shape)
     return tensor
+
+
+def peak_bytes(case: Case) -> int:
+    """An upper bound: strided tensors with two copies each, and the making of one more."""
+    streams = sum(param.form == "elements" for param in case.op.params if case.takes(param))
+    return case.elements * (5 * streams * np.dtype(case.dtype).itemsize + 32)
 
 
 def make(case: Case) -> dict[str, list[Fenced]]:

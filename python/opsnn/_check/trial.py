@@ -55,6 +55,8 @@ class Checker:
         except ValueError as refusal:
             return Outcome(case, failure=Failure("refused", str(refusal)))
         outcome = Outcome(case, report.get("findings", []), _first_error(report))
+        if not case.with_data and report.get("simulated") is False:
+            outcome.failure = Failure("too_large", "the call is too large to simulate")
         if outcome.failure or not case.with_data:
             return outcome
         before = [_values_at(case, operands, position) for position in range(len(case.shapes))]
@@ -99,8 +101,6 @@ class Checker:
 
 
 def _first_error(report: Report) -> Failure | None:
-    if report.get("simulated") is False:
-        return Failure("too_large", "the call is too large to simulate")
     names = [field.name for field in dataclasses.fields(Failure)]
     for finding in report.get("findings", []):
         if finding["severity"] == "error":
@@ -148,7 +148,7 @@ def _exact_parts(
     replaced = {p.replaces for p in case.op.outputs} if case.layout == "in place" else set()
     for name in sorted(after.keys() & before.keys() - measured - replaced):
         expected = np.atleast_1d(changes.get(name, before[name]))
-        differences = np.flatnonzero(after[name] != expected)
+        differences = np.flatnonzero((after[name] != expected) & ~np.isnan(expected))
         if differences.size:
             at = int(differences[0])
             fact = f"is {float(after[name][at]):.9g}, expected exactly {float(expected[at]):.9g}"

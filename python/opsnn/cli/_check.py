@@ -3,13 +3,14 @@
 import argparse
 import dataclasses
 import math
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 
 from opsnn import _planning
-from opsnn._check import cases, samples
+from opsnn._check import cases, samples, tensors
 from opsnn._check.cases import Case
 from opsnn._check.shrink import shrink
 from opsnn._check.trial import Checker, Outcome
@@ -34,15 +35,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-ulps",
         metavar="N",
         type=float,
-        help="the largest error allowed (default: 8, and 0.501 for 16-bit dtypes)",
+        help="the largest error allowed (default: 8, and 0.51 for 16-bit dtypes)",
     )
 
 
 def _base_cases(request: Request) -> list[Case]:
     op = request.op
     dtypes = [request.dtype] if request.dtype else op.dtypes[: 1 if request.plan_path else None]
-    settings = samples.usual_settings(op, request.settings)
+    pinned = dict(request.settings)
+    if request.plan_path:
+        # The options that add tensors keep their defaults, as in `opsnn explain`.
+        options = {param.used_if for param in op.params}
+        defaults = _planning.defaults(op)
+        pinned = {name: defaults[name] for name in defaults if name in options} | pinned
+    settings = samples.usual_settings(op, pinned)
     return [Case(op, request.shapes or ((1,),), dtype, settings) for dtype in dtypes]
+
+
+def _refuse_too_large(case: Case) -> None:
+    needed = tensors.peak_bytes(case)
+    if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise CommandError(
+            f"shape: checking {case.elements:,} elements takes {_wording.scaled(needed, 'B')}, "
+            "more than this machine has; opsnn explain checks a plan without data"
+        )
 
 
 def _cases(request: Request, base: Case) -> list[Case]:
@@ -109,7 +125,9 @@ def _failure(request: Request, checker: Checker, first: Outcome) -> Report:
 
 def _check(request: Request, max_ulps: float | None) -> Report:
     bases = _base_cases(request)
-    _planning.explain(bases[0])  # A refusal here is of the user's arguments, not of the kernel.
+    for base in bases:
+        _refuse_too_large(base)
+        _planning.explain(base)  # A refusal here is of the user's arguments, not of the kernel.
     checker = Checker(request.plan_for(bases[0]), max_ulps)
     outcomes = list(_attempt_all(request, checker, bases))
     failed = outcomes[-1].failure is not None
@@ -133,13 +151,12 @@ def _in_words(case: Report) -> str:
 
 
 def _failure_lines(failure: Report) -> Iterator[tuple[str, str]]:
-    first = failure["first_seen"]
+    first, label = failure["first_seen"], "Shape"
+    if _in_words(first) != _in_words(failure):
+        yield "First seen at", f"{_in_words(first)}: {first['message']}"
     if failure["shrunk"]:
-        yield "First seen at", _in_words(first)
-        if first["message"] != failure["message"]:
-            yield "", first["message"]
         label = "Smallest shape" if failure["all_shorter_tried"] else "Smallest found"
-    yield label if failure["shrunk"] else "Shape", _in_words(failure)
+    yield label, _in_words(failure)
     if failure["settings"]:
         yield "Settings", _wording.settings(failure["settings"])
     if failure["tile"] is not None and failure["core"] is not None:

@@ -29,9 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _completed(request: _request.Request) -> Settings:
-    attributes = [param for param in request.op.inputs if not param.is_tensor]
-    defaults = {p.name: _ANY_NUMBER if p.default is None else p.default for p in attributes}
-    return {**defaults, **request.settings}
+    attributes = {param.name: _ANY_NUMBER for param in request.op.inputs if not param.is_tensor}
+    return {**attributes, **_planning.defaults(request.op), **request.settings}
 
 
 def _roofline(report: Report) -> Report:

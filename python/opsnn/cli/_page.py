@@ -24,18 +24,22 @@ def _key(style: str, label: str) -> Markup:
     return element("span.key", element(f"i.{style}"), label)
 
 
+def _time(seconds: float) -> str:
+    return _wording.scaled(seconds, "s").replace("us", "\N{MICRO SIGN}s")
+
+
 def _headlines(report: Report) -> Iterator[tuple[str, str]]:
     busy = len(report["cores"])
     yield f"{report['elements']:,}", f"elements, {_wording.scaled(report['bytes'], 'B')} moved"
     if "profile" not in report:
         yield str(busy), "thread" if busy == 1 else "threads"
-        yield _wording.scaled(report["roofline"]["least_seconds"], "s"), "at the measured limits"
+        yield _time(report["roofline"]["least_seconds"]), "at the measured limits"
     elif report["simulated"]:
         yield f"{busy} of {report['profile']['cores']}", "cores at work"
         yield f"{report['ub_used'] / report['profile']['ub_bytes']:.0%}", "of the unified buffer"
         if report["timelines"]:
             seconds = report["timelines"]["planned"]["microseconds"] / 1e6
-            yield _wording.scaled(seconds, "s"), "modelled, not measured"
+            yield _time(seconds), "modelled, never calibrated"
     if report["bound"]:
         intensity = f"{report['arithmetic_intensity']:.3g} FLOP per byte"
         yield f"{report['bound'].capitalize()} bound", intensity
