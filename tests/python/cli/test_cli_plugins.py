@@ -1,0 +1,105 @@
+"""Plug-ins, each time in a new process: one that has been loaded stays for good."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opsnn import _paths
+
+SMALL_SIM = "sim:cores=2,ub_bytes=768"
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    library = tmp_path_factory.mktemp("plugin") / "libfaulty.so"
+    source, root = Path(__file__).with_name("faulty_plugin.cc"), _paths.root()
+    flags = ["-std=c++20", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib", "-lopsnn"]
+    subprocess.run(["c++", source, *flags, "-o", library], check=True)
+    return library
+
+
+def python(*words, status=0, cwd=None, site=None):
+    search = os.pathsep.join(filter(None, [site and str(site), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        [sys.executable, *words],
+        env=os.environ | {"PYTHONPATH": search},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def check(plugin, *words, status):
+    done = python("-m", "opsnn", "check", *words, "--plugin", plugin, "--json", status=status)
+    return json.loads(done.stdout)
+
+
+def advertise(site, name, package):
+    folder = site / f"{name}-1.0.dist-info"
+    folder.mkdir()
+    (folder / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n")
+    (folder / "entry_points.txt").write_text(f"[opsnn.plugins]\n{name} = {package}\n")
+
+
+def test_installed_plugins_load_without_import_and_broken_ones_warn(plugin, tmp_path):
+    for package in ("good/inner", "damaged"):
+        (tmp_path / package).mkdir(parents=True)
+    (tmp_path / "good/__init__.py").write_text("raise SystemExit('imported')")
+    shutil.copy(plugin, tmp_path / "good/inner")
+    (tmp_path / "good/inner/extension.so").write_text("not named lib*.so, so left alone")
+    (tmp_path / "damaged/libdamaged.so").write_text("not a library")
+    for name, package in {"good": "good.inner", "damaged": "damaged", "gone": "gone"}.items():
+        advertise(tmp_path, name, package)
+
+    script = "import numpy, opsnn.ops as o; print(o.ScaleRightly(numpy.ones(1, 'f'), factor=3))"
+    assert python("-c", script, site=tmp_path).stdout == "[3.]\n"
+    listed = python("-m", "opsnn", "ops", site=tmp_path)
+    assert "ScaleRightly" in listed.stdout
+    damaged, gone = sorted(listed.stderr.splitlines())
+    assert damaged.startswith("opsnn: warning: plug-in 'damaged'") and "libdamaged.so" in damaged
+    assert gone.startswith("opsnn: warning: plug-in 'gone'")
+
+
+def test_run_loads_a_plugin_by_a_bare_name(plugin, tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([1, 2]))
+    words = ("run", "ScaleRightly", tmp_path / "x.npy", "factor=3", "-o", tmp_path / "y.npy")
+    python("-m", "opsnn", *words, "--plugin", plugin.name, cwd=plugin.parent)
+    assert np.load(tmp_path / "y.npy").tolist() == [3, 6]
+
+
+def test_a_missing_plugin_is_named(command):
+    assert "libabsent.so" in command.error("ops", "--plugin", "libabsent.so")
+
+
+def test_a_right_plugin_passes(plugin):
+    report = check(plugin, "ScaleRightly", "--device", SMALL_SIM, status=0)
+    assert report["passed"] and report["values_compared"] > 1000
+
+
+def test_a_wrong_value_is_shrunk_and_traced_to_its_tile(plugin):
+    failure = check(plugin, "ScaleButOneTile", "--device", SMALL_SIM, status=1)["failure"]
+    # Core 1 has a third tile once its half, the larger one, is over 64 elements.
+    assert (failure["shapes"], failure["all_shorter_tried"]) == ([[129]], True)
+    assert (failure["kind"], failure["element"]) == ("wrong_value", 128)
+    assert (failure["core"], failure["tile"], failure["buffer"]) == (1, 2, "y")
+
+
+def test_numbers_are_tried_away_from_their_defaults(plugin):
+    failure = check(plugin, "ScaleByDefault", status=1)["failure"]
+    assert failure["shapes"] == [[1]] and failure["settings"]["factor"] != 1
+
+
+def test_the_allowed_error_can_be_raised(plugin):
+    words = ("ScaleRoughly", "--dtype", "float32", "--device", SMALL_SIM)
+    assert not check(plugin, *words, status=1)["passed"]
+    report = check(plugin, *words, "--max-ulps", "200", status=0)
+    # A relative error of 1e-5 is 84 to 168 ulps, by where in its binade a value lies.
+    assert 150 < report["dtypes"]["float32"]["largest_error_ulps"] < 170
