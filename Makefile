@@ -33,7 +33,8 @@ install: library
 python:
 	@scripts/setup.sh build
 	@python=$$(scripts/python_env.sh) && "$$python" -m pip install --quiet --no-deps \
-	  --no-build-isolation --config-settings build-dir=build/python --editable .
+	  --no-build-isolation --config-settings build-dir=build/python \
+	  --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON --editable .
 
 test: test-cpp test-python
 
@@ -56,18 +57,19 @@ sanitize:
 	@$(call build,sanitize)
 	@ctest --preset sanitize
 
-lint:
+lint: python
 	@scripts/setup.sh build test lint
 	@cmake --preset dev --log-level=WARNING >/dev/null
 	@scripts/lint.sh
 
 # Rewrites docs/operators.md from the definitions.
-reference: library
-	@python3 scripts/operator_reference.py build/release/src/libopsnn.so docs/operators.md
+reference: python
+	@"$$(scripts/python_env.sh)" scripts/operator_reference.py >build/operators.md
+	@mv build/operators.md docs/operators.md
 
 # Too slow or too large for CI.
 release-check: test
-	@scripts/setup.sh cross python
+	@scripts/setup.sh emulator cross python
 	@scripts/check_installs.sh wheel sdist git
 	@ctest --preset large --parallel 1
 	@$(call build,aarch64)

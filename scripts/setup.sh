@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that the named jobs lack, or prints the line that does.
-# Usage: scripts/setup.sh build|test|python|lint|cross ...
+# Usage: scripts/setup.sh build|test|python|lint|emulator|cross ...
 set -eu
 
 missing=
@@ -38,10 +38,8 @@ for job in "$@"; do
       need_command git git
       ls /usr/lib/llvm-*/lib/clang/*/include/omp.h >/dev/null 2>&1 || lacks libomp-dev
       ;;
-    cross)
-      need_command aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
-      need_command qemu-aarch64 qemu-user
-      ;;
+    emulator) need_command qemu-aarch64 qemu-user ;;
+    cross) need_command aarch64-linux-gnu-g++ g++-aarch64-linux-gnu ;;
     *)
       echo "setup.sh: unknown job '$job'" >&2
       exit 2

@@ -14,21 +14,30 @@ _FORMS = {
     "one_element": "1 element",
     "first_element": "first element only",
 }
+_DUTIES = {"skip_if_one": "if 1, nothing is written", "count_steps": "advanced by 1"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("operator", metavar="OPERATOR", nargs="?", help="the one to describe")
 
 
-def _devices(op: Operator) -> list[str]:
+def devices(op: Operator) -> list[str]:
     return list(dict.fromkeys(kernel.device for kernel in op.kernels))
 
 
+def dtype_rule(op: Operator) -> str:
+    return ", ".join(op.dtypes) + (" (may be mixed)" if op.mixed_dtypes else "")
+
+
+def shape_rule(op: Operator) -> str:
+    return f"rank {op.min_rank} to {op.max_rank}" + ("" if op.allows_empty else ", not empty")
+
+
 def _as_json(op: Operator) -> dict[str, object]:
-    return {**dataclasses.asdict(op), "devices": _devices(op)}
+    return {**dataclasses.asdict(op), "devices": devices(op)}
 
 
-def _param_row(param: Param) -> list[str]:
+def param_row(param: Param) -> list[str]:
     use = "out" if param.is_output else "in place" if param.writes else "in"
     default = ""
     if param.default is not None:
@@ -38,6 +47,7 @@ def _param_row(param: Param) -> list[str]:
         _FORMS.get(param.form or ""),
         " or ".join(param.dtypes),
         param.range,
+        _DUTIES.get(param.duty or ""),
         f"used if {param.used_if}" if param.used_if else "optional" if param.optional else None,
         param.written_if and f"written if {param.written_if}",
         param.replaces and f"replaces {param.replaces}",
@@ -50,16 +60,15 @@ def _describe(op: Operator) -> None:
     facts = {
         op.name: op.summary,
         "In C": f"{op.function}, in {op.header}",
-        "Dtypes": ", ".join(op.dtypes) + (" (may be mixed)" if op.mixed_dtypes else ""),
-        "Shapes": f"rank {op.min_rank} to {op.max_rank}"
-        + ("" if op.allows_empty else ", not empty"),
-        "Devices": ", ".join(_devices(op)),
+        "Dtypes": dtype_rule(op),
+        "Shapes": shape_rule(op),
+        "Devices": ", ".join(devices(op)),
     }
     _report.show(
         _report.fields(facts.items()),
         Padding.indent(op.formula, 2),
         _report.table(
-            ["Parameter", "Kind", "Use", "Default", "Meaning"], map(_param_row, op.params)
+            ["Parameter", "Kind", "Use", "Default", "Meaning"], map(param_row, op.params)
         ),
         *filter(None, [op.notes]),
     )
@@ -78,6 +87,6 @@ def run(arguments: argparse.Namespace) -> None:
         _report.show_json([_as_json(op) for op in operators])
         return
     rows = (
-        [op.name, ", ".join(op.dtypes), ", ".join(_devices(op)), op.summary] for op in operators
+        [op.name, ", ".join(op.dtypes), ", ".join(devices(op)), op.summary] for op in operators
     )
     _report.show(_report.table(["Operator", "Dtypes", "Devices", "Summary"], rows))

@@ -1,0 +1,21 @@
+#!/bin/sh
+# Runs every linter on all the code. `make lint` sets up what this needs.
+set -eu
+cd "$(dirname "$0")/.."
+python=$(scripts/python_env.sh)
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+echo "clang-format"
+files '*.c' '*.cc' '*.h' '*.hpp' | xargs -0 clang-format --dry-run --Werror
+
+echo "ruff"
+"$python" -m ruff check --quiet
+"$python" -m ruff format --quiet --check
+
+echo "mypy"
+"$python" -m mypy
+
+echo "clang-tidy"
+tidy() { xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet --extra-arg=-fno-caret-diagnostics "$@"; }
+files '*.c' '*.cc' ':!python' | tidy -p build/dev
+files 'python/*.cc' | tidy -p build/python

@@ -1,0 +1,30 @@
+"""The docs cannot drift from the library."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from opsnn import _runtime
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+
+
+def test_operator_reference_is_current():
+    script = REPOSITORY / "scripts/operator_reference.py"
+    written = subprocess.check_output([sys.executable, script], text=True)
+    assert written == (REPOSITORY / "docs/operators.md").read_text(), "run `make reference`"
+
+
+def test_every_switch_is_documented():
+    page = (REPOSITORY / "docs/c-api.md").read_text()
+    assert [name for name in _runtime.describe()["switches"] if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)]*\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
