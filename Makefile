@@ -7,6 +7,7 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 # Passed to the shell as variables, so that any file name is safe.
 override TEXT := $(value TEXT)
 export TEXT PREFIX FILTER PYTHON
+export PIP_ROOT_USER_ACTION = ignore
 
 # $(call build,PRESET[,TARGET])
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
