@@ -66,6 +66,14 @@ struct Param {
   constexpr bool is_tensor() const { return kind == Kind::kTensor || kind == Kind::kTensorList; }
   constexpr bool is_streamed() const { return is_tensor() && form == Form::kElements; }
 
+  // The modifiers below each return a changed copy.
+  template <class Member, class Value>
+  constexpr Param With(Member Param::*member, Value value) const {
+    Param changed = *this;
+    changed.*member = Member(value);
+    return changed;
+  }
+
   constexpr Param List() const { return With(&Param::kind, Kind::kTensorList); }
   constexpr Param Optional() const { return With(&Param::optional, true); }
   constexpr Param Of(DTypeSet allowed) const { return With(&Param::dtypes, allowed); }
@@ -82,14 +90,6 @@ struct Param {
   }
   constexpr Param WrittenIf(std::string_view other) const {
     return With(&Param::written_if, Condition{other});
-  }
-
- private:
-  template <class Member, class Value>
-  constexpr Param With(Member Param::*member, Value value) const {
-    Param changed = *this;
-    changed.*member = Member(value);
-    return changed;
   }
 };
 
