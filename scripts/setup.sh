@@ -3,18 +3,19 @@
 # Usage: scripts/setup.sh build|test|python|lint|emulator|cross ...
 set -eu
 
+compiler=${CXX:-c++}  # May be several words, as in "ccache g++".
 missing=
 lacks() { missing="$missing $1"; }
 need_command() { command -v "$1" >/dev/null 2>&1 || lacks "$2"; }
 need_header() {
-  echo "#include <$1>" | "${CXX:-c++}" ${CPPFLAGS:-} ${CXXFLAGS:-} -std=c++17 -fopenmp -x c++ -E - \
+  echo "#include <$1>" | $compiler ${CPPFLAGS:-} ${CXXFLAGS:-} -std=c++17 -fopenmp -x c++ -E - \
     >/dev/null 2>&1 || lacks "$2"
 }
 
 for job in "$@"; do
   case $job in
     build)  # CMake finds or fetches Highway by itself.
-      need_command "${CXX:-c++}" g++
+      need_command "${compiler%% *}" g++
       need_command cmake cmake
       need_command ninja ninja-build
       ;;

@@ -28,7 +28,7 @@ double MultiplyAddLoop() {
   for (Vector& chain : chains) chain = Vector{} + opaque;
   for (int i = 0; i < kIterations; ++i) {
 #pragma GCC unroll 24
-    for (int c = 0; c < kChains; ++c) Width::MultiplyAdd(&chains[c], &factor);
+    for (Vector& chain : chains) Width::MultiplyAdd(&chain, &factor);
   }
   [[maybe_unused]] volatile Vector sink;
   for (const Vector& chain : chains) sink = chain;

@@ -65,11 +65,13 @@ aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, 
  * freed. On sim it includes a run of the kernel without data, and what that found. */
 aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json);
 
-/* Replaces one value under "plan" or "launch" in that report, to try a plan of one's own on sim. */
+/* Replaces one value under "plan" or "launch" in that report, to try a plan of one's own on sim.
+ * No run of the executor may be pending. */
 aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value);
 
 /* Loads a shared library built on opsnn/author.hpp and registers its operators. Loading one twice
- * does nothing. Those listed in OPSNN_PLUGINS are loaded before the first look-up by name. */
+ * does nothing. Those listed in OPSNN_PLUGINS are loaded when operators are first listed, or a name
+ * is not a built-in one. */
 aclnnStatus opsnnLoadPlugin(const char* path);
 
 /* Evaluates the float64 reference that a plug-in's operator brought. There is a column of

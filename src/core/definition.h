@@ -55,7 +55,8 @@ struct Param {
   bool reads = true;
   bool writes = false;
   bool optional = false;
-  DTypeSet dtypes;  // Empty: the operator's.
+  bool epsilon = false;  // It keeps a divisor from zero, and so hides flushed subnormals.
+  DTypeSet dtypes;       // Empty: the operator's.
   Range range;
   std::optional<double> default_value;  // For bindings; C has none.
   std::string_view replaces;            // The input whose next value this output is.
@@ -76,6 +77,7 @@ struct Param {
 
   constexpr Param List() const { return With(&Param::kind, Kind::kTensorList); }
   constexpr Param Optional() const { return With(&Param::optional, true); }
+  constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
   constexpr Param Of(DTypeSet allowed) const { return With(&Param::dtypes, allowed); }
   constexpr Param In(Range allowed) const { return With(&Param::range, allowed); }
   constexpr Param As(Form number) const { return With(&Param::form, number); }

@@ -20,14 +20,17 @@ bool Describe(TensorView& view, DType dtype, std::span<const int64_t> dims, cons
     const int64_t dim = view.dims[axis] = dims[axis];
     const int64_t stride = view.strides[axis] = strides != nullptr ? strides[axis] : dense_stride;
     if (dim <= 1) continue;
+    int64_t next_stride = 0;
+    const bool fits =
+        !__builtin_mul_overflow(dense_stride, dim, &next_stride) && !too_far(next_stride);
+    // An empty view reaches nothing, however large its other axes.
     if (!empty) {
       view.row_major &= stride == dense_stride;
       int64_t reach = 0;
-      if (__builtin_mul_overflow(dim - 1, stride, &reach) || too_far(reach)) return false;
+      if (!fits || __builtin_mul_overflow(dim - 1, stride, &reach) || too_far(reach)) return false;
       (reach < 0 ? view.lowest : view.highest) += reach;
     }
-    if (__builtin_mul_overflow(dense_stride, dim, &dense_stride)) return false;
-    if (too_far(dense_stride)) return false;
+    if (fits) dense_stride = next_stride;
   }
   view.size = empty ? 0 : dense_stride;
   return !too_far(view.lowest) && !too_far(view.highest);

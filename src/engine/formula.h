@@ -79,12 +79,6 @@ inline constexpr auto kStreamsOf = [] {
   return streams;
 }();
 
-// Keeps a positive epsilon from being flushed to zero in fp32, which would make 0 / 0.
-template <class T>
-constexpr T KeepNormal(T epsilon) {
-  return epsilon > 0 && epsilon < FLT_MIN ? FLT_MIN : epsilon;
-}
-
 template <class... Ops>
 struct OperatorList {};
 

@@ -49,6 +49,7 @@ struct ParamSorts {
       if (!param.optional) required |= bit;
       if (param.used_if.index >= 0 || param.written_if.index >= 0) conditional |= bit;
       if (param.duty == Param::Duty::kCountSteps) counters |= bit;
+      if (param.epsilon) epsilons |= bit;
     }
   }
 
@@ -56,7 +57,7 @@ struct ParamSorts {
   constexpr int leader() const { return std::countr_zero(streamed & read); }
 
   ParamMask tensors = 0, attributes = 0, streamed = 0, read = 0, written = 0, required = 0,
-            conditional = 0, counters = 0;
+            conditional = 0, counters = 0, epsilons = 0;
 };
 
 struct Operator : Definition {

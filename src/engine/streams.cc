@@ -81,6 +81,18 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
   return true;
 }
 
+// A flushed second moment takes up to 1e-17 from its root, and leaves the numerator as it was. That
+// is lost in rounding only beside an epsilon this large.
+bool MayFlushSubnormals(const Call& call) {
+  constexpr double kLeastEpsilon = 9e-11;
+  for (const int p : ParamsIn(call.op->sorts.epsilons)) {
+    const double epsilon =
+        call.param(p).is_tensor() ? FirstElement(call.tensor(p, 0)) : call.arguments[p].number;
+    if (epsilon < kLeastEpsilon) return false;
+  }
+  return call.op->may_flush_subnormals;
+}
+
 void AdvanceCounters(const Call& call) {
   for (const int p : ParamsIn(call.op->sorts.counters)) {
     for (const TensorView& counter : call.tensors_of(p)) {

@@ -50,6 +50,9 @@ using CoefficientArray = std::array<double, kMaxCoefficients>;
 // Returns false if a flag asks to skip the call. Writes no tensor.
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients);
 
+// Whether treating subnormals as zero leaves the results as good as they were. May read a tensor.
+bool MayFlushSubnormals(const Call& call);
+
 // Adds 1 to each step counter that the operator owns.
 void AdvanceCounters(const Call& call);
 

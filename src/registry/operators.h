@@ -8,7 +8,7 @@
 
 namespace opsnn {
 
-// These two first load the plug-ins that OPSNN_PLUGINS lists.
+// These two load the plug-ins that OPSNN_PLUGINS lists, once they need them.
 std::vector<const Operator*> AllOperators();
 // Refuses an unknown name, and suggests the nearest.
 const Operator& FindOperator(std::string_view name);

@@ -124,6 +124,16 @@ TEST_P(HardCases, EpsilonBelowTheRangeOfFloat16) {
   EXPECT_EQ(call.tensor("paramsRef").Read(), (Values{1, moved, moved, moved}));
 }
 
+TEST_P(HardCases, ATinyEpsilonTurnsFlushingOff) {
+  // The second moment, 1e-39, is subnormal. Flushed, it would leave only eps to divide by.
+  for (const double eps : {0.0, 1e-30}) {
+    Call call = FreshAdam({&FusedAdam()}, {{67}}, 0.01, 1);
+    call.Set({{"gradsRef", 1e-18}, {"eps", eps}});
+    ASSERT_TRUE(Runs(call));
+    ExpectNear(call.tensor("paramsRef"), {0.99});
+  }
+}
+
 TEST_P(HardCases, AZeroGradientLeavesAFreshWeightAlone) {
   Call rmsprop({&ApplyCenteredRMSProp(), ACL_FLOAT16, {.in_place = true}}, {{37}});
   ExpectStep(rmsprop, {1, 0, 0, 0, 0.01, 0.99, 0, 0x1p-24, 0}, {{"var", 1}, {"mom", 0}});

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,16 @@ def test_a_c_program_builds_with_cmake(client):
     output_of("cmake", "-B", "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={_paths.root()}", cwd=client)
     output_of("cmake", "--build", "out", cwd=client)
     assert output_of(client / "out" / "client").startswith("opsnn-")
+
+
+def test_a_child_that_loads_the_library_after_the_fork_stays_on_one_thread():
+    # The parent may have started an OpenMP pool, on which the child would wait for ever.
+    program = (
+        "import os\n"
+        "if os.fork(): os.wait()\n"
+        "from opsnn import _runtime\n"
+        "print(_runtime.describe()['threads'], flush=True)"
+    )
+    environment = os.environ | {"OPSNN_NUM_THREADS": "4"}
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert printed.split() == ["1", "4"]

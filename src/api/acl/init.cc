@@ -40,7 +40,12 @@ aclError aclFinalize() {
   return found == Stage::kFresh ? ACL_ERROR_UNINITIALIZE : ACL_ERROR_REPEAT_FINALIZE;
 }
 
-aclnnStatus aclnnInit(const char* /*configPath*/) { return Guard(__func__, CurrentSettings); }
+aclnnStatus aclnnInit(const char* /*configPath*/) {
+  return Guard(__func__, [] {
+    CurrentSettings();
+    CurrentDevice();
+  });
+}
 
 aclnnStatus aclnnFinalize() { return ACLNN_SUCCESS; }
 

@@ -13,6 +13,9 @@ namespace opsnn {
 namespace {
 
 void PlanFor(aclOpExecutor& executor, Device& device) {
+  if (executor.overridden) {
+    Refuse("stream: expected one of the device whose plan was overridden, given another device's");
+  }
   const Settings& settings = CurrentSettings();
   Selection selection = SelectKernel(executor.call, device.kind(), settings);
   executor.task = selection.kernel->plan(executor.call, settings, device);

@@ -14,6 +14,7 @@ struct aclOpExecutor {
   opsnn::Device* device;  // The one that `task` was planned for.
   bool addresses_checked = false;
   bool repeatable = false;
+  bool overridden = false;  // Its plan is the user's, and must not be made anew.
 };
 
 namespace opsnn {

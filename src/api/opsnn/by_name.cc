@@ -4,6 +4,7 @@
 #include "api/aclnn/descriptors.h"
 #include "api/aclnn/executor.h"
 #include "engine/checks.h"
+#include "math/float_mode.h"
 
 using namespace opsnn;
 
@@ -38,6 +39,7 @@ aclnnStatus opsnnRun(void* workspace, uint64_t workspaceSize, aclOpExecutor* exe
 aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, size_t count) {
   return WithOperator(__func__, name, arguments, count, [](const Operator& op, auto given) {
     return Guard(op.name, [&] {
+      const FloatMode mode(Subnormals::kKeep);
       Call call;
       Bind(call, op, given);
       InferOutputs(call);

@@ -55,5 +55,6 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
 aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value) {
   return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
     planned.task->Override(Required(field, "field"), value);
+    planned.overridden = true;
   });
 }

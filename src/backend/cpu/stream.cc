@@ -36,7 +36,8 @@ class StreamTask final : public Task {
   void Run(const Call& call, void* /*workspace*/) override {
     const FloatMode mode(Subnormals::kKeep);
     if (!PrepareCoefficients(call, coefficients_)) return;
-    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part); });
+    const Subnormals subnormals = SubnormalsFor(call, settings_);
+    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part, subnormals); });
     AdvanceCounters(call);
   }
 
@@ -83,8 +84,8 @@ class StreamTask final : public Task {
     return elements;
   }
 
-  void RunPart(const Call& call, int part) const {
-    const FloatMode mode(SubnormalsFor(*call.op, settings_));
+  void RunPart(const Call& call, int part, Subnormals subnormals) const {
+    const FloatMode mode(subnormals);
     const TraceScope scope(settings_.trace, call.op->name, "kernel");
     const int64_t begin = plan_.FirstBlockOf(part);
     const int64_t end = plan_.FirstBlockOf(part + 1);

@@ -11,9 +11,9 @@ namespace opsnn::cpu {
 Loop LoopOf(const Operator& op, const Loops& loops, DType dtype);
 
 // Decayed moments turn subnormal and stay so, and many processors are slow on those.
-inline Subnormals SubnormalsFor(const Operator& op, const Settings& settings) {
-  return op.may_flush_subnormals && settings.enabled(Switch::kFlushSubnormals) ? Subnormals::kFlush
-                                                                               : Subnormals::kKeep;
+inline Subnormals SubnormalsFor(const Call& call, const Settings& settings) {
+  return settings.enabled(Switch::kFlushSubnormals) && MayFlushSubnormals(call) ? Subnormals::kFlush
+                                                                                : Subnormals::kKeep;
 }
 
 struct Piece {

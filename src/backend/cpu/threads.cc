@@ -3,6 +3,9 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <cstdio>
+#include <cstring>
+
 namespace opsnn::cpu {
 namespace {
 
@@ -12,7 +15,24 @@ thread_local int chosen_limit = 0;
 // been started by anyone in the process, so every child stays on one thread.
 bool forked = false;
 
+// For a library that is loaded only after the fork. The ninth field of this file has the kernel's
+// flags for the process; the second is its name, in brackets, which may hold anything.
+bool ForkedWithoutExec() {
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  char text[512] = {};
+  if (std::FILE* file = std::fopen("/proc/self/stat", "re")) {
+    text[std::fread(text, 1, sizeof text - 1, file)] = 0;
+    std::fclose(file);
+  }
+  const char* name_end = std::strrchr(text, ')');
+  unsigned flags = 0;
+  return name_end != nullptr &&
+         std::sscanf(name_end, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
+         (flags & kForkedWithoutExec) != 0;
+}
+
 [[gnu::constructor]] void WatchForForks() {
+  forked = ForkedWithoutExec();
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }
 

@@ -10,7 +10,7 @@
 namespace opsnn::sim {
 
 UnifiedBuffer& Core::local() {
-  if (--machine_.steps_left < 0) {
+  if (--machine_.steps_left < 0 || std::ssize(log_.steps) > most_logged_) {
     machine_.findings.Stop(Problem::kKernelFailed, {.core = index_},
                            "the kernel takes far more steps than its data could need");
   }

@@ -64,6 +64,8 @@ class Core {
   int64_t index_;
   UnifiedBuffer local_;
   StepLog log_;
+  // Stops a kernel that never ends before its log has filled the host's memory.
+  int64_t most_logged_ = (1 << 21) + ElementCount(machine_.call) / 8;
 };
 
 }  // namespace opsnn::sim

@@ -44,9 +44,10 @@ void WarnOfIdleCores(const Program& program, Report& report) {
     for (const auto& store : stores) elements += store.end - store.start;
     if (elements > most) std::tie(busiest, most) = std::pair(core, elements);
   }
-  // Sharing out less than a block or two is not possible, or not worth it.
+  // Sharing out the last few blocks is not possible, or not worth it.
   const int64_t even = CeilDiv(ElementCount(program.call), program.profile.cores);
-  if (2 * most < 3 * even + 2 * program.profile.block_bytes) return;
+  const int64_t block = program.profile.block_bytes / SizeOf(program.call.leaders().front().dtype);
+  if (most <= even + even / 4 + 4 * block) return;
   report.findings.Warn(Problem::kIdleCores, [&] {
     return std::pair(Place{.core = busiest},
                      Concat(report.stores.size(), " of ", program.profile.cores,

@@ -27,7 +27,9 @@ struct AdamApplyOneWithDecay {
           "output2 = input3 - (output1 / (sqrt(output0) + add2_y) + input3 * mul4_x) * input4",
       .notes =
           "Nothing broadcasts, but a view with stride 0 gives one value to every element. output2 "
-          "uses the other outputs before they are rounded.",
+          "uses the other outputs before they are rounded. With an add2_y below 1e-10, set "
+          "OPSNN_DISABLE=flush_subnormals: a flushed second moment would make the step far too "
+          "long.",
       .params = kParams,
       .dtypes = {kFloat32, kFloat16, kBfloat16},
   };
@@ -49,7 +51,7 @@ struct ApplyCenteredRMSProp {
       Input("lr", "learning rate").As(Param::Form::kRankZeroOrOne),
       Input("rho", "decay of the averages").As(Param::Form::kRankZeroOrOne),
       Input("momentum", "decay of mom").As(Param::Form::kRankZeroOrOne),
-      Input("epsilon", "added under the root").As(Param::Form::kRankZeroOrOne),
+      Input("epsilon", "added under the root").Epsilon().As(Param::Form::kRankZeroOrOne),
       Input("grad", "gradient"), Output("var_out", "var'").Replaces("var"),
       Output("mg_out", "mg'").Replaces("mg"), Output("ms_out", "ms'").Replaces("ms"),
       Output("mom_out", "mom'").Replaces("mom"));
@@ -76,7 +78,7 @@ struct ApplyCenteredRMSProp {
   };
 
   static Coefficients<double> Prepare(const auto& n) {
-    return {n["lr"], n["rho"], 1 - n["rho"], n["momentum"], KeepNormal(n["epsilon"])};
+    return {n["lr"], n["rho"], 1 - n["rho"], n["momentum"], n["epsilon"]};
   }
 
   template <class V>
@@ -95,8 +97,9 @@ struct ApplyAdadelta {
       Input("var", "weight"), Input("accum", "average squared gradient"),
       Input("accumUpdate", "average squared update"), TypedScalar("lr", "learning rate"),
       TypedScalar("rho", "decay of the averages").In(kBelowOne),
-      TypedScalar("epsilon", "added under both roots").In(kPositive), Input("grad", "gradient"),
-      Output("varOut", "var'").Replaces("var"), Output("accumOut", "accum'").Replaces("accum"),
+      TypedScalar("epsilon", "added under both roots").Epsilon().In(kPositive),
+      Input("grad", "gradient"), Output("varOut", "var'").Replaces("var"),
+      Output("accumOut", "accum'").Replaces("accum"),
       Output("accumUpdateOut", "accumUpdate'").Replaces("accumUpdate"));
 
   static constexpr Definition kDefinition = {
@@ -122,7 +125,7 @@ struct ApplyAdadelta {
   };
 
   static Coefficients<double> Prepare(const auto& n) {
-    return {n["lr"], n["rho"], 1 - n["rho"], KeepNormal(n["epsilon"])};
+    return {n["lr"], n["rho"], 1 - n["rho"], n["epsilon"]};
   }
 
   template <class V>

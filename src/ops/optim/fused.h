@@ -31,7 +31,7 @@ struct FusedAdam {
       Double("beta1", "decay of m").In(kBelowOne).Default(0.9),
       Double("beta2", "decay of v").In(kBelowOne).Default(0.999),
       Double("weightDecay", "L2 penalty").In(kNonNegative).Default(0),
-      Double("eps", "added to the root").In(kNonNegative).Default(1e-8),
+      Double("eps", "added to the root").Epsilon().In(kNonNegative).Default(1e-8),
       Bool("amsgrad", "divide by the largest v so far"), Bool("maximize", "climb the gradient"));
 
   static constexpr Definition kDefinition = {

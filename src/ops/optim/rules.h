@@ -51,7 +51,7 @@ AdamCoefficients<double> PrepareAdam(const auto& n, double t, double decoupled_d
           .beta2 = n["beta2"],
           .rest2 = 1 - n["beta2"],
           .root_correction = 1 / std::sqrt(1 - std::pow(n["beta2"], t)),
-          .eps = KeepNormal(n["eps"]),
+          .eps = n["eps"],
           .step_size = n["lr"] / (1 - std::pow(n["beta1"], t)),
           .shrink = 1 - n["lr"] * decoupled_decay};
 }

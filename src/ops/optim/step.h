@@ -36,7 +36,7 @@ inline constexpr Param kOverflow =
         .Of({kFloat32})
         .Does(Param::Duty::kSkipIfOne);
 inline constexpr Param kRate = Double("lr", "learning rate").In(kNonNegative);
-inline constexpr Param kEps = Double("eps", "keeps the divisor above 0").In(kNonNegative);
+inline constexpr Param kEps = Double("eps", "keeps the divisor above 0").Epsilon().In(kNonNegative);
 inline constexpr Param kDecay = Double("weightDecay", "L2 penalty").In(kNonNegative).Default(0);
 inline constexpr Param kMomentum = Double("momentum", "decay of b").In(kNonNegative).Default(0);
 inline constexpr Param kMomentumBuffers =
@@ -123,8 +123,8 @@ struct RMSpropStep {
   };
 
   static Coefficients<double> Prepare(const auto& n) {
-    return {n["gradScaleOptional"], n["weightDecay"],     n["lr"],      n["alpha"],
-            1 - n["alpha"],         KeepNormal(n["eps"]), n["momentum"]};
+    return {n["gradScaleOptional"], n["weightDecay"], n["lr"],      n["alpha"],
+            1 - n["alpha"],         n["eps"],         n["momentum"]};
   }
 
   template <class V>
@@ -165,8 +165,7 @@ struct AdadeltaStep {
   };
 
   static Coefficients<double> Prepare(const auto& n) {
-    return {n["gradScaleOptional"], n["weightDecay"],    n["lr"], n["rho"],
-            1 - n["rho"],           KeepNormal(n["eps"])};
+    return {n["gradScaleOptional"], n["weightDecay"], n["lr"], n["rho"], 1 - n["rho"], n["eps"]};
   }
 
   template <class V>
@@ -239,7 +238,7 @@ struct AdagradStep {
 
   static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"], n["lr"] / (1 + n["stepsRef"] * n["lrDecay"]),
-            KeepNormal(n["eps"])};
+            n["eps"]};
   }
 
   template <class V>
@@ -281,7 +280,7 @@ struct AdamaxStep {
             .beta1 = n["beta1"],
             .rest1 = 1 - n["beta1"],
             .beta2 = n["beta2"],
-            .eps = KeepNormal(n["eps"]),
+            .eps = n["eps"],
             .step_size = n["lr"] / (1 - std::pow(n["beta1"], n["stepsRef"] + 1))};
   }
 
