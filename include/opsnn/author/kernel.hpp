@@ -2,6 +2,7 @@
 #ifndef OPSNN_AUTHOR_KERNEL_HPP_
 #define OPSNN_AUTHOR_KERNEL_HPP_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>

@@ -159,6 +159,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise UsageError("missing --shape, such as --shape 1000,1000")
     if arguments.html:
         _atomic.check_writable(arguments.html)
+        for source in filter(None, (arguments.plan, arguments.profile)):
+            if arguments.html.exists() and arguments.html.samefile(source):
+                raise UsageError(f"{arguments.html}: is an input, which --html would overwrite")
     report = _explain(request)
     if arguments.html:
         page = _page.render(report, request.settings).encode(errors="xmlcharrefreplace")

@@ -124,6 +124,13 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
+def test_the_page_never_replaces_an_input(command):
+    Path("profile.json").write_text('{"cores": 2}')
+    words = ("--shape", "9", "--profile", "profile.json", "--html", "profile.json")
+    assert "is an input" in command.error("explain", ADAM, *words)
+    assert Path("profile.json").read_text() == '{"cores": 2}'
+
+
 def test_the_page_stands_alone(explain):
     explain(ADAM, "1000,1000", "--html", "page.html")
     page = Page(Path("page.html").read_text())
