@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -137,6 +138,7 @@ def _attribute(param: Param, source: Source) -> float:
 def _filled(param: Param, number: float, model: Array) -> Array:
     """A tensor of one value, made to suit `model`."""
     floats = [name for name in param.dtypes if "float" in name]
+    dtype: np.dtype[Any]
     if "int64" in param.dtypes and abs(number) <= 2**53 and float(number).is_integer():
         dtype = np.dtype(np.int64)
     elif floats and model.dtype.name not in floats:

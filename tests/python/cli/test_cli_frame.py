@@ -41,7 +41,7 @@ def test_installed_script():
 def test_help_lists_commands_that_have_help(command):
     listed = command.text().split("commands:\n")[1].split("\n\n")[0]
     names = [line.split()[0] for line in listed.splitlines()]
-    assert {"info", "ops", "run", "env"} <= set(names)
+    assert {"info", "ops", "run", "bench", "env"} <= set(names)
     for name in names:
         assert "--json" in command.text(name, "--help")
 
