@@ -1,0 +1,28 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import opsnn.optim
+
+LAUNCHER = Path(__file__).parents[3] / "examples" / "pytorch" / "distributed.sh"
+
+
+def test_every_optimizer_resumes_under_fsdp2_and_zero(tmp_path):
+    environment = os.environ | {"PYTHON": sys.executable, "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        ["sh", LAUNCHER], env=environment, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as launcher:
+        try:
+            output, _ = launcher.communicate(timeout=300)
+        finally:
+            if launcher.poll() is None:
+                os.killpg(launcher.pid, signal.SIGTERM)  # torchrun then stops its ranks.
+    assert launcher.returncode == 0
+    optimizers = [
+        name for name in opsnn.optim.__all__ if hasattr(getattr(opsnn.optim, name), "step")
+    ]
+    assert {tuple(line.split()[:2]) for line in output.splitlines()} == {
+        (sharding, name) for sharding in ("Fsdp2", "Zero") for name in optimizers
+    }
