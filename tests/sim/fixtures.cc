@@ -21,6 +21,7 @@ aclDataType DtypeOf(const std::string& name) {
   static const std::map<std::string, aclDataType> kDtypes = {{"float32", ACL_FLOAT},
                                                              {"float16", ACL_FLOAT16},
                                                              {"bfloat16", ACL_BF16},
+                                                             {"float64", ACL_DOUBLE},
                                                              {"int64", ACL_INT64}};
   return kDtypes.at(name);
 }

@@ -1,6 +1,7 @@
 #include "support/number.h"
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <optional>
@@ -35,6 +36,7 @@ Bounded Rounded(double value, double inherited) {
 }  // namespace
 
 uint64_t Encode(double value, aclDataType dtype) {
+  if (dtype == ACL_DOUBLE) return std::bit_cast<uint64_t>(value);
   const std::optional<Format> format = FormatOf(dtype);
   if (!format) return static_cast<int64_t>(value);
   if (std::isnan(value)) return format->Infinity() + format->Unit() / 2;
@@ -51,6 +53,7 @@ uint64_t Encode(double value, aclDataType dtype) {
 }
 
 double Decode(uint64_t bits, aclDataType dtype) {
+  if (dtype == ACL_DOUBLE) return std::bit_cast<double>(bits);
   const std::optional<Format> format = FormatOf(dtype);
   if (!format) return static_cast<double>(static_cast<int64_t>(bits));
   const double sign = (bits & format->Sign()) != 0 ? -1 : 1;

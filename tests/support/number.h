@@ -7,8 +7,8 @@
 
 namespace opsnn::test {
 
-// The bits of the nearest value of a type, ties to even, and back. Types other than fp32, fp16 and
-// bf16 are treated as integers.
+// The bits of the nearest value of a type, ties to even, and back. Types other than fp64, fp32,
+// fp16 and bf16 are treated as integers.
 uint64_t Encode(double value, aclDataType dtype);
 double Decode(uint64_t bits, aclDataType dtype);
 double Round(double value, aclDataType dtype);
