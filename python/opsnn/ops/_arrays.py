@@ -117,6 +117,15 @@ def from_number(number: float, dtype: int) -> npt.NDArray[Any]:
     return array
 
 
+def check_rounding(number: float, array: npt.NDArray[Any]) -> None:
+    """An epsilon of 0 or a decay rate of 1 is another algorithm, not a nearby one."""
+    rounded = array.item()
+    if (rounded == 0 and number != 0) or (rounded == 1 and number < 1):
+        raise ValueError(
+            f"expected a number that {array.dtype} can tell from {int(rounded)}, given {number}"
+        )
+
+
 def in_library_of(model: object, array: npt.NDArray[Any]) -> Any:
     """Hands a finished output to the array library of `model`, if that names one."""
     if isinstance(model, np.ndarray | np.generic) or not hasattr(model, "__array_namespace__"):

@@ -199,5 +199,6 @@ class _Call:
             if _arrays.NAMES[dtype] not in self._operator.dtypes:
                 dtype = CODES["float64"]  # The library will refuse the lead, which is the cause.
         array = _arrays.from_number(number, dtype)
+        _arrays.check_rounding(number, array)
         self._alive.append(array)
         return _arrays.view_numpy(array, written=False)

@@ -214,3 +214,22 @@ accum = opsnn.ops.ApplyAdadelta(one, one, zero, 1, 0.75, 1e-6, 3 * one)[1]
 print(opsnn._runtime.describe()["device"], *set(accum))
 """
     assert fresh_python(code, OPSNN_DEVICE="sim") == "sim 3.0"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name", "number", "rounded"),
+    [
+        ("float16", "epsilon", 1e-8, 0),
+        ("float16", "lr", -1e-8, 0),
+        ("float32", "epsilon", 1e-50, 0),
+        ("float16", "rho", 0.9999, 1),
+    ],
+)
+def test_a_number_that_rounds_to_0_or_up_to_1_is_refused(dtype, name, number, rounded):
+    var, accum, update, grad = (np.ones(2, dtype) for _ in range(4))
+    numbers = {"lr": 1.0001, "rho": 0, "epsilon": 1}
+    message = f"{name}: expected a number that {dtype} can tell from {rounded}, given {number}"
+    with pytest.raises(ValueError, match=message):
+        ops.ApplyAdadelta(var, accum, update, grad=grad, **numbers | {name: number})
+    stepped, *_ = ops.ApplyAdadelta(var, accum, update, grad=grad, **numbers)
+    assert stepped.tolist() == pytest.approx([0, 0], abs=1e-3)
