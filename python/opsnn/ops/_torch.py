@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from opsnn._storage import needed_bytes
 from opsnn.ops._arrays import CODES, View, unknown_dtype
 
 _DTYPES = {code: getattr(torch, name) for name, code in CODES.items() if hasattr(torch, name)}
@@ -32,15 +33,9 @@ def view(tensor: torch.Tensor, written: bool) -> View:
         address, stored = tensor.data_ptr(), tensor.untyped_storage().nbytes()
     except RuntimeError:
         raise ValueError("expected a tensor with storage, given one without") from None
-    shape, strides = tensor.shape, tensor.stride()
-    if count := tensor.numel():
-        # A storage can be shrunk under its tensor, which goes on reporting its full size.
-        if not tensor.is_contiguous():
-            count = 1 + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
-        needed = (int(tensor.storage_offset()) + count) * tensor.element_size()
-        if stored < needed:
-            raise ValueError(f"expected a storage of at least {needed} bytes, given {stored}")
-    return View(address, code, shape, strides)
+    if stored < (needed := needed_bytes(tensor)):
+        raise ValueError(f"expected a storage of at least {needed} bytes, given {stored}")
+    return View(address, code, tensor.shape, tensor.stride())
 
 
 def check_untracked(tensor: torch.Tensor) -> None:

@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any, ClassVar, overload
 
 import torch
 from torch import Tensor
 
-from opsnn.optim._fallback import TorchUpdate
+from opsnn._storage import is_freed
+from opsnn.optim._fallback import Cases, TorchUpdate
 from opsnn.optim._plan import GroupPlan
 from opsnn.optim._recipe import Group, Recipe, State, check_state_dtype, widened_dtype
 from opsnn.optim._report import Fallback, StepReport
@@ -21,7 +23,9 @@ class NativeOptimizer(torch.optim.Optimizer):
     # State that an option needs, which is made whenever that option is first on.
     _late_state: ClassVar[tuple[str, ...]] = ()
     _torch_class: ClassVar[type[torch.optim.Optimizer]]
-    _rehearsed: frozenset[object] = frozenset()
+    _rehearsed: Cases = MappingProxyType({})
+    # The ids of the groups that had a `state_dtype` in the last step.
+    _wide_groups: frozenset[int] = frozenset()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -86,6 +90,7 @@ class NativeOptimizer(torch.optim.Optimizer):
                 self._missing_state,
                 grad_scale,
                 differentiable,
+                self._widened_state(group),
             )
             for group in self.param_groups
         ]
@@ -102,7 +107,24 @@ class NativeOptimizer(torch.optim.Optimizer):
             plan.run()
             if plan.reasons:
                 torch_update.run(plan, self.state)
+        self._wide_groups = frozenset(id(g) for g in self.param_groups if g.get("state_dtype"))
         self.last_step = StepReport(sum(plan.native_count for plan in plans), fallbacks)
+
+    def _widened_state(self, group: Group) -> dict[Tensor, State]:
+        """Wide copies of the state that predates the group's `state_dtype`, not yet stored."""
+        dtype = group.get("state_dtype")
+        check_state_dtype(dtype)
+        if dtype is None or id(group) in self._wide_groups:
+            return {}
+        widened: dict[Tensor, State] = {}
+        for param in group["params"]:
+            if widened_dtype(group, param) is None:
+                continue
+            for key, value in self.state.get(param, {}).items():
+                narrow = isinstance(value, Tensor) and value.dtype == param.dtype
+                if narrow and key != "step" and not is_freed(value):
+                    widened.setdefault(param, {})[key] = value.to(dtype)
+        return widened
 
     def _missing_state(self, group: Group, param: Tensor, keys: list[str]) -> State:
         """Makes the entries that the parameter's state lacks, without storing them."""

@@ -1,14 +1,23 @@
 """Torch's own update, for the parameters that no kernel takes."""
 
 import inspect
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from itertools import islice
+from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from opsnn._storage import is_freed
 from opsnn.optim._plan import GroupPlan
 from opsnn.optim._recipe import Group, State, widened_dtype
+
+# Outlines of updates that torch has accepted: an ordered set, with the latest first.
+Cases = Mapping[object, None]
+# How many are kept beyond those of the current step.
+_EARLIER_CASES = 256
 
 
 class TorchUpdate:
@@ -19,59 +28,76 @@ class TorchUpdate:
         self._defaults = defaults
         self._grad_scale = grad_scale
 
-    def rehearse(self, plans: list[GroupPlan], known: frozenset[object]) -> frozenset[object]:
+    def rehearse(self, plans: list[GroupPlan], known: Cases) -> Cases:
         """Raises what torch's update would, by trying it on stand-ins, one parameter at a time.
 
-        Returns the cases that passed. Given back as `known`, they are not tried again.
+        Returns the cases that have passed. Given back as `known`, they are not tried again.
         """
-        passed: set[object] = set()
+        passed: dict[object, None] = {}
+        mode = (self._grad_scale is None, torch.is_inference_mode_enabled())
         for plan in plans:
-            options = tuple((key, _outline_option(value)) for key, value in plan.group.items())
+            options = tuple(
+                (key, _outline_option(value))
+                for key, value in plan.group.items()
+                if key not in ("params", "param_names")
+            )
             for index, reason in plan.reasons.items():
                 param = plan.group["params"][index]
                 state = plan.state_of(param)
                 tensors = {"the parameter": param, "the gradient": param.grad, **state}
                 for name, tensor in tensors.items():
-                    if _is_freed(tensor):
+                    if is_freed(tensor):
                         raise RuntimeError(
                             f"{self._torch_class.__name__}: parameter {index} of its group cannot "
-                            f"be updated, because the storage of {name} has been freed"
+                            f"be updated, because the storage of {name} has been freed or shrunk"
                         )
-                case = (reason, options, *((key, _outline(t)) for key, t in tensors.items()))
+                case = (reason, mode, options, *((key, _outline(t)) for key, t in tensors.items()))
                 if case not in known and case not in passed:
-                    self._try(plan.group, param, state)
-                passed.add(case)
-        return frozenset(passed)
+                    self._try(plan, param, state)
+                passed[case] = None
+        if all(case in known for case in passed):
+            return known
+        earlier = (case for case in known if case not in passed)
+        return passed | dict.fromkeys(islice(earlier, _EARLIER_CASES))
 
     def run(self, plan: GroupPlan, state: dict[Tensor, State]) -> None:
-        params = [plan.group["params"][index] for index in plan.reasons]
+        self._update(plan, [plan.group["params"][index] for index in plan.reasons], state)
+
+    def _try(self, plan: GroupPlan, param: Tensor, state: State) -> None:
+        operands = [param, param.grad, *(value for key, value in state.items() if key != "step")]
+        tiny = all(_can_shrink(operand, param.shape) for operand in operands)
+        with torch.inference_mode(param.is_inference()):
+            double = _stand_in(param, tiny).requires_grad_(param.requires_grad)
+            if not param.is_leaf:
+                with torch.enable_grad():
+                    double = double.clone()
+        if double.is_leaf and hasattr(double, "grad_dtype"):
+            double.grad_dtype = None
+        double.grad = _stand_in(param.grad, tiny)
+        entries = {key: _stand_in(value, tiny and key != "step") for key, value in state.items()}
+        self._update(plan, [double], defaultdict(dict, {double: entries}))
+
+    def _update(self, plan: GroupPlan, params: list[Any], state: dict[Tensor, State]) -> None:
         if self._grad_scale is not None:
             with torch.no_grad():
                 for param in params:
                     param.grad.div_(self._grad_scale)
-        self._update(plan.group, params, state)
-
-    def _try(self, group: Group, param: Tensor, state: State) -> None:
-        double = _stand_in(param).requires_grad_(param.requires_grad)
-        if not param.is_leaf:
-            with torch.enable_grad():
-                double = double.clone()
-        if double.is_leaf and hasattr(double, "grad_dtype"):
-            double.grad_dtype = None
-        double.grad = _stand_in(param.grad)
-        entries = {key: _stand_in(value) for key, value in state.items()}
-        self._update(group, [double], defaultdict(dict, {double: entries}))
-
-    def _update(self, group: Group, params: list[Tensor], state: dict[Tensor, State]) -> None:
-        self._step(group, [p for p in params if widened_dtype(group, p) is None], state)
         # Torch needs one dtype throughout, so these go through a wide copy.
-        for param in params:
-            if (dtype := widened_dtype(group, param)) is not None and param.grad is not None:
-                wide = param.detach().to(dtype)
-                wide.grad = param.grad.to(dtype)
-                self._step(group, [wide], {wide: state[param]})
-                with torch.no_grad():
-                    param.copy_(wide)
+        mixed = Counter(
+            param
+            for param in params
+            if widened_dtype(plan.group, param) is not None
+            and (plan.keeps_state or param.grad.dtype != param.dtype)
+        )
+        self._step(plan.group, [param for param in params if param not in mixed], state)
+        for param, listings in mixed.items():
+            dtype = widened_dtype(plan.group, param)
+            wide = param.detach().to(dtype)
+            wide.grad = param.grad.to(dtype)
+            # One call: to SGD, a step is the first for every listing or for none.
+            self._step(plan.group, [wide] * listings, {wide: state[param]})
+            with torch.no_grad():
+                param.copy_(wide)
 
     def _step(self, group: Group, params: list[Tensor], state: dict[Tensor, State]) -> None:
         if not params:
@@ -95,23 +121,33 @@ def _is_plain(tensor: object) -> bool:
     )
 
 
-def _is_freed(tensor: Any) -> bool:
-    """Such a tensor still reports its size, and torch may crash on it."""
-    if not _is_plain(tensor) or not tensor.is_cpu or tensor._is_zerotensor():
+def _can_shrink(value: Any, shape: torch.Size) -> bool:
+    """Whether a tiny tensor can show all that torch might object to in this one."""
+    if type(value) not in (Tensor, torch.nn.Parameter) or value.shape != shape or 0 in shape:
         return False
-    return bool(tensor.numel() > 0 and tensor.untyped_storage().nbytes() == 0)
+    return bool(value.is_sparse or (_is_plain(value) and value.is_contiguous()))
 
 
-def _stand_in(value: Any) -> Any:
+def _stand_in(value: Any, tiny: bool) -> Any:
     if not isinstance(value, Tensor):
         return value
-    if _is_plain(value) and value.numel() > 1:
-        # Unlike a clone, this keeps a stride of 0.
-        like = torch.empty_strided(
-            value.shape, value.stride(), dtype=value.dtype, device=value.device
-        )
-        return like.zero_()
-    return value.detach().clone()
+    with torch.inference_mode(value.is_inference()):
+        if tiny:
+            return _tiny_like(value)
+        if _is_plain(value) and value.numel() > 1:
+            # Unlike a clone, this keeps a stride of 0.
+            return value.new_empty_strided(value.shape, value.stride()).zero_()
+        return value.detach().clone()
+
+
+def _tiny_like(tensor: Tensor) -> Tensor:
+    shape = [min(size, 2) for size in tensor.shape]
+    if not tensor.is_sparse:
+        return tensor.new_zeros(shape)
+    rank, device = tensor.sparse_dim(), tensor.device
+    index = torch.zeros(rank, 1, dtype=torch.int64, device=device)
+    values = torch.zeros(1, *shape[rank:], dtype=tensor.dtype, device=device)
+    return torch.sparse_coo_tensor(index, values, shape, device=device, check_invariants=False)
 
 
 def _outline(value: Any) -> object:
@@ -119,8 +155,17 @@ def _outline(value: Any) -> object:
     if not isinstance(value, Tensor):
         return type(value)
     strides = value.stride() if _is_plain(value) else None
-    return type(value), value.shape, strides, value.dtype, value.device, value.layout, value.is_leaf
+    kind = type(value), value.dtype, value.device, value.layout
+    return kind, value.shape, strides, value.is_leaf, value.is_inference()
 
 
 def _outline_option(value: Any) -> object:
-    return value == 0 if isinstance(value, int | float) else type(value)
+    """What decides whether torch accepts an option. A scheduler's changes mostly leave it alone."""
+    if isinstance(value, tuple | list):
+        return tuple(map(_outline_option, value))
+    if isinstance(value, Real):
+        number = float(value)
+        return number < 0, number == 0, number < 1, number == 1
+    if _is_plain(value) and value.is_cpu and value.numel() == 1:
+        return _outline(value), _outline_option(value.item())
+    return _outline(value)

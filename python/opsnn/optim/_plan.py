@@ -28,8 +28,11 @@ class GroupPlan:
         missing_state: Callable[[Group, Tensor, list[str]], State],
         grad_scale: float | None,
         differentiable: bool,
+        widened: dict[Tensor, State],
     ) -> None:
+        """`widened` has the entries that are to replace narrower ones in the state."""
         self.group = group
+        self.keeps_state = any(recipe.keys)
         self.native_count = 0
         # Why parameters are left to torch, by their index in the group.
         self.reasons: dict[int, str] = {}
@@ -37,6 +40,7 @@ class GroupPlan:
         self._state = state
         self._grad_scale = grad_scale
         self._new_state: dict[Tensor, State] = {}
+        self._widened = widened
         self._calls: list[_native.StepCall] = []
         self._written: list[Tensor] = []
 
@@ -45,15 +49,16 @@ class GroupPlan:
             obstacle = "differentiable=True"
         elif group.get("capturable"):
             obstacle = "capturable=True"
-        if obstacle is not None or not self._plan_whole():
+        if obstacle is not None or widened or not self._plan_whole():
             self._plan_rows(self._rows(missing_state), obstacle)
 
     def state_of(self, param: Tensor) -> State:
         """The parameter's state as it will be when the step begins."""
-        return self._state.get(param, {}) | self._new_state.get(param, {})
+        changes = self._widened.get(param, {}) | self._new_state.get(param, {})
+        return self._state.get(param, {}) | changes
 
     def run(self) -> None:
-        for param, entries in self._new_state.items():
+        for param, entries in (*self._widened.items(), *self._new_state.items()):
             self._state[param].update(entries)
         if self._written:
             # Backward through a graph that saved the old values must raise.
@@ -134,6 +139,8 @@ class GroupPlan:
         except TypeError:
             return "an option is not a number"
         except ValueError as refusal:
+            if "OPSNN_" in str(refusal):
+                raise  # It names an environment variable, so the tensors are not at fault.
             return str(refusal)
         self._calls.append(call)
         self.native_count += len(params)

@@ -65,6 +65,21 @@ print(thread_count() - before)
     assert fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="5", OPSNN_DEVICE="cpu") == "4"
 
 
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("OPSNN_DEVICE", "simm"), ("OPSNN_DEVICE", "sim:absent")],
+)
+def test_a_bad_setting_raises(variable, value, fresh_python):
+    code = """
+try:
+    optimizer.step()
+except ValueError as error:
+    print(error)
+assert not param.any()
+"""
+    assert variable in fresh_python(LARGE_STEP + code, **{variable: value})
+
+
 def test_a_step_keeps_the_callers_thread_setting():
     _native.set_num_threads(7)
     try:
