@@ -98,7 +98,7 @@ def test_the_command_explains_and_checks_them(installed, name, kernel):
     environment = installed[-1]
     asked = ("explain", name, "--shape", "1000,1000", "--device", "sim", "--json")
     assert json.loads(opsnn(*asked, **environment))["kernel"] == kernel
-    assert name in opsnn("check", name, **environment)
+    assert name in opsnn("check", name, "--dtype", "float32", **environment)
 
 
 @pytest.mark.usefixtures("by_cmake")
