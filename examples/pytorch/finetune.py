@@ -75,10 +75,6 @@ def train(
     optimizer: tuple[type[torch.optim.Optimizer], dict[str, Any]],
 ) -> Recorder:
     model = transformers.AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
-    # The weights are mapped from their file. In older ones, distilgpt2's among them, they lie at
-    # odd addresses, and opsnn would leave them to torch's update.
-    for weight in model.parameters():
-        weight.data = weight.data.clone()
     recorder = Recorder()
     with tempfile.TemporaryDirectory() as scratch:
         settings = transformers.TrainingArguments(

@@ -90,14 +90,16 @@ Overlap RepeatsElements(const TensorView& view) {
   return Overlap::kNo;
 }
 
-// Walks up from the start of a and down from the end of b, in units of the smaller element: the
+// Walks up from the start of a and down from the end of b, in the largest unit that fits both: the
 // views meet if the two walks can add up to the distance between those ends.
 Overlap SharesMemory(const TensorView& a, const TensorView& b) {
   if (a.size == 0 || b.size == 0) return Overlap::kNo;
   if (a.end_address() <= b.begin_address() || b.end_address() <= a.begin_address()) {
     return Overlap::kNo;
   }
-  const int unit = std::min(SizeOf(a.dtype), SizeOf(b.dtype));
+  const auto distance = static_cast<int64_t>(b.end_address() - a.begin_address());
+  const auto unit =
+      static_cast<int>(std::gcd(std::min(SizeOf(a.dtype), SizeOf(b.dtype)), distance));
   BoundedSum sum;
   for (const TensorView* view : {&a, &b}) {
     const int units_per_element = SizeOf(view->dtype) / unit;
@@ -107,7 +109,7 @@ Overlap SharesMemory(const TensorView& a, const TensorView& b) {
       sum.Add(std::abs(view->strides[axis]) * units_per_element, view->dims[axis] - 1);
     }
   }
-  return sum.Reaches(static_cast<int64_t>(b.end_address() - a.begin_address()) / unit - 1);
+  return sum.Reaches(distance / unit - 1);
 }
 
 }  // namespace opsnn

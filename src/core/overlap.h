@@ -13,7 +13,7 @@ enum class Overlap { kNo, kYes, kUndecided };
 // Whether two indexes of the view name one element.
 Overlap RepeatsElements(const TensorView& view);
 
-// Whether the views have a byte in common. Both must be aligned to their element size.
+// Whether the views have a byte in common.
 Overlap SharesMemory(const TensorView& a, const TensorView& b);
 
 }  // namespace opsnn

@@ -88,7 +88,9 @@ bool CheckAddresses(const Call& call, MissingData missing) {
         continue;
       }
       const Extent extent{tensor.begin_address(), tensor.end_address(), 0, i, p};
-      if (const uintptr_t excess = extent.begin & (SizeOf(tensor.dtype) - 1); excess != 0) {
+      // Weights mapped from a file may lie anywhere. Our loops allow for that; a plug-in's may not.
+      const uintptr_t excess = extent.begin & (SizeOf(tensor.dtype) - 1);
+      if (call.op->plugin != nullptr && excess != 0) {
         Refuse(name, ": expected data aligned to ", SizeOf(tensor.dtype),
                " bytes, given an address that is off by ", excess);
       }

@@ -80,14 +80,6 @@ TEST_P(Refusal, NullData) {
   });
 }
 
-TEST_P(Refusal, MisalignedData) {
-  ForEachTensor([](Call& call, const Parameter&, Tensor& tensor, const std::string& label) {
-    const std::shared_ptr<Buffer> owner = tensor.buffer;
-    tensor.buffer = std::make_shared<Buffer>(static_cast<char*>(owner->data()) + 2, 32);
-    EXPECT_TRUE(IsRefused(call, {label, "aligned"}));
-  });
-}
-
 TEST_P(Refusal, OneTensorOfAnotherDtype) {
   ForEachTensor([](Call& call, const Parameter&, Tensor& tensor, const std::string& label) {
     for (aclDataType dtype : {ACL_FLOAT16, ACL_INT32}) {
