@@ -281,8 +281,8 @@ TEST_P(Executor, NewAddressesAreCheckedBeforeTheyAreUsed) {
   const Tensor& first = call_.arguments[0].tensors[0];
   const Tensor& written = call_.tensor(op_.TakesLists() ? "expAvgsRef" : op_.new_weight);
   const Snapshot before(call_);
-  for (const auto& [tensor, bytes] : {std::pair{&written, 4}, {&first, 1}}) {
-    move_first_to(*tensor, bytes);
+  for (const int bytes : {4, 1}) {
+    move_first_to(written, bytes);
     for (int attempt = 0; attempt < 2; ++attempt) {
       EXPECT_EQ(plan.Run(), ACLNN_ERR_PARAM_INVALID);
       EXPECT_TRUE(ErrorMentions({op_.name, op_.parameters[0].name}));

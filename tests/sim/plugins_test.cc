@@ -160,6 +160,19 @@ TEST_F(Plugins, ASecondLibraryCannotTakeAName) {
   std::filesystem::remove(copy);
 }
 
+TEST_F(Plugins, UnalignedDataIsRefused) {
+  alignas(4) char bytes[32] = {};
+  aclTensor* x =
+      aclCreateTensor(nullptr, 0, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, bytes + 1);
+  const opsnnArgument same{OPSNN_TENSOR, {.tensor = x}};
+  const opsnnArgument arguments[] = {same, same, same};
+  uint64_t size = 0;
+  aclOpExecutor* executor = nullptr;
+  EXPECT_TRUE(IsInvalid(opsnnGetWorkspaceSize("TutorialAdd", arguments, 3, &size, &executor),
+                        {"x", "aligned"}));
+  aclDestroyTensor(x);
+}
+
 TEST_F(Plugins, ABadEntryInTheEnvironmentIsNamed) {
   const ScopedSetting setting("OPSNN_PLUGINS", TUTORIAL_ADD ":/absent/lib.so");
   const char* text = nullptr;

@@ -86,7 +86,5 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         _report.show_json([_as_json(op) for op in operators])
         return
-    rows = (
-        [op.name, ", ".join(op.dtypes), ", ".join(devices(op)), op.summary] for op in operators
-    )
+    rows = ([op.name, ", ".join(op.dtypes), ", ".join(devices(op)), op.summary] for op in operators)
     _report.show(_report.table(["Operator", "Dtypes", "Devices", "Summary"], rows))
