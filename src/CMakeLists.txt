@@ -28,8 +28,9 @@ set_target_properties(opsnn PROPERTIES LINK_DEPENDS "${exports}")
 
 # The kernels, once per instruction set. Never with -march: that lets wide instructions into
 # inline functions that the linker then shares with portable code.
+file(GLOB kernels CONFIGURE_DEPENDS backend/cpu/isa/*.cc)
 function(opsnn_add_isa name)
-  add_library(opsnn_isa_${name} OBJECT backend/cpu/isa/loops.cc)
+  add_library(opsnn_isa_${name} OBJECT ${kernels})
   target_link_libraries(opsnn_isa_${name} PRIVATE opsnn_build_options opsnn_highway)
   target_compile_definitions(opsnn_isa_${name} PRIVATE OPSNN_ISA=${name} ${ARGN})
   target_sources(opsnn PRIVATE $<TARGET_OBJECTS:opsnn_isa_${name}>)

@@ -34,8 +34,14 @@ typedef enum opsnnArgumentKind OPSNN_ENUM_BASE {
   OPSNN_TENSOR = 0,
   OPSNN_TENSOR_LIST = 1,
   OPSNN_SCALAR = 2,
-  OPSNN_DOUBLE = 3,
-  OPSNN_BOOL = 4
+  OPSNN_DOUBLE = 3, /* Also stands for a float. */
+  OPSNN_BOOL = 4,
+  OPSNN_INT = 5, /* Of any width. */
+  OPSNN_INT_ARRAY = 6,
+  OPSNN_BOOL_ARRAY = 7,
+  OPSNN_DATA_TYPE = 8,
+  OPSNN_STRING = 9,
+  OPSNN_SCALAR_LIST = 10
 } opsnnArgumentKind;
 
 typedef struct opsnnArgument {
@@ -46,6 +52,12 @@ typedef struct opsnnArgument {
     const aclScalar* scalar;
     double number;
     bool flag;
+    int64_t integer;
+    const aclIntArray* intArray;
+    const aclBoolArray* boolArray;
+    aclDataType dataType;
+    const char* string;
+    const aclScalarList* scalarList;
   } value;
 } opsnnArgument;
 

@@ -19,6 +19,9 @@ class Task {
   virtual uint64_t WorkspaceBytes() const { return 0; }
   virtual void Run(const Call& call, void* workspace) = 0;
 
+  // The arithmetic of a call that has no formula to count it in.
+  virtual double Flops(const Call& /*call*/) const { return 0; }
+
   // Adds the plan and the split over cores to a JSON object.
   virtual void Explain(const Call& call, Json& explanation) = 0;
   virtual void Override(std::string_view field, int64_t /*value*/) {

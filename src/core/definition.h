@@ -13,7 +13,7 @@
 
 namespace opsnn {
 
-inline constexpr int kMaxParams = 24;
+inline constexpr int kMaxParams = 40;
 
 // The values that a number may take, both ends included.
 struct Range {
@@ -32,7 +32,19 @@ inline constexpr Range kUpToOne{0, 1, "a number in [0, 1]"};
 
 struct Param {
   // The C type. The numbers are those of opsnnArgumentKind.
-  enum class Kind { kTensor, kTensorList, kScalar, kDouble, kBool };
+  enum class Kind {
+    kTensor,
+    kTensorList,
+    kScalar,
+    kDouble,
+    kBool,
+    kInt,
+    kIntArray,
+    kBoolArray,
+    kDType,
+    kString,
+    kScalarList
+  };
 
   // How a tensor takes part: element by element, or as one number read in phase 2.
   enum class Form { kElements, kRankZeroOrOne, kOneElement, kFirstElement };
@@ -40,11 +52,19 @@ struct Param {
   // What the engine does with a number, beyond handing it to the operator.
   enum class Duty { kNone, kSkipIfOne, kCountSteps };
 
+  // How a tensor may meet the others in memory, for kernels that do not go element by element.
+  enum class Sharing {
+    kCopiedIfSame,  // An input that is exactly an output is copied aside first.
+    kSafeIfSame,    // The kernels read each part of this input before they write over it.
+    kAnyOverlap,    // An output that no kernel reads back, which may overlap others like it.
+  };
+
   // Another parameter, on whose being on this one depends. A parameter is on if it is true, is
-  // not zero, or has tensors.
+  // not zero, or has tensors or values.
   struct Condition {
     std::string_view name;
     int index = -1;
+    int element = -1;  // Of a bool array: the flag that counts.
   };
 
   std::string_view name;
@@ -52,19 +72,25 @@ struct Param {
   Kind kind = Kind::kTensor;
   Form form = Form::kElements;
   Duty duty = Duty::kNone;
+  Sharing sharing = Sharing::kCopiedIfSame;
   bool reads = true;
   bool writes = false;
   bool optional = false;
-  bool epsilon = false;  // It keeps a divisor from zero, and so hides flushed subnormals.
-  DTypeSet dtypes;       // Empty: the operator's.
+  bool supplied = false;  // Written and not read, yet the caller's: nothing implies its shape.
+  bool promotes = false;  // A scalar that is an operand, whose kind of number counts.
+  bool rounded = false;   // A scalar that is compared with elements, and so takes their dtype.
+  bool epsilon = false;   // It keeps a divisor from zero, and so hides flushed subnormals.
+  DTypeSet dtypes;        // Empty: the operator's.
   Range range;
   std::optional<double> default_value;  // For bindings; C has none.
   std::string_view replaces;            // The input whose next value this output is.
+  std::string_view choices;             // Of a string: what it may be, separated by commas.
   double padding = 0;                   // A harmless value, for lanes past the end.
   Condition used_if;
   Condition written_if;
 
   constexpr bool is_tensor() const { return kind == Kind::kTensor || kind == Kind::kTensorList; }
+  constexpr bool is_output() const { return writes && !reads && !supplied; }
   constexpr bool is_streamed() const { return is_tensor() && form == Form::kElements; }
 
   // The modifiers below each return a changed copy.
@@ -78,6 +104,10 @@ struct Param {
   constexpr Param List() const { return With(&Param::kind, Kind::kTensorList); }
   constexpr Param Optional() const { return With(&Param::optional, true); }
   constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
+  constexpr Param Operand() const { return With(&Param::promotes, true); }
+  constexpr Param Rounded() const { return With(&Param::rounded, true); }
+  constexpr Param SafeIfSame() const { return With(&Param::sharing, Sharing::kSafeIfSame); }
+  constexpr Param MayOverlap() const { return With(&Param::sharing, Sharing::kAnyOverlap); }
   constexpr Param Of(DTypeSet allowed) const { return With(&Param::dtypes, allowed); }
   constexpr Param In(Range allowed) const { return With(&Param::range, allowed); }
   constexpr Param As(Form number) const { return With(&Param::form, number); }
@@ -87,8 +117,8 @@ struct Param {
   constexpr Param Replaces(std::string_view input) const { return With(&Param::replaces, input); }
 
   // Required while the other parameter is on; ignored, and so optional, while it is off.
-  constexpr Param UsedIf(std::string_view other) const {
-    return Optional().With(&Param::used_if, Condition{other});
+  constexpr Param UsedIf(std::string_view other, int element = -1) const {
+    return Optional().With(&Param::used_if, Condition{other, -1, element});
   }
   constexpr Param WrittenIf(std::string_view other) const {
     return With(&Param::written_if, Condition{other});
@@ -105,17 +135,56 @@ constexpr Param InPlace(std::string_view name, std::string_view meaning) {
   return {.name = name, .meaning = meaning, .writes = true};
 }
 
+// The first tensor of a fill or a copy.
+constexpr Param Overwritten(std::string_view name, std::string_view meaning) {
+  return Output(name, meaning).With(&Param::supplied, true);
+}
+
+// An aclScalar of any real dtype.
+constexpr Param Number(std::string_view name, std::string_view meaning) {
+  return Param{name, meaning, Param::Kind::kScalar}.Of(kReals);
+}
+
+constexpr Param NumberList(std::string_view name, std::string_view meaning) {
+  return Param{name, meaning, Param::Kind::kScalarList}.Of(kReals);
+}
+
 // An aclScalar of the operator's dtype.
 constexpr Param TypedScalar(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kScalar};
 }
 
+// A C double or float.
 constexpr Param Double(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kDouble};
 }
 
 constexpr Param Bool(std::string_view name, std::string_view meaning) {
   return Param{name, meaning, Param::Kind::kBool}.Default(0);
+}
+
+// A C integer of any width.
+constexpr Param Int(std::string_view name, std::string_view meaning) {
+  return {name, meaning, Param::Kind::kInt};
+}
+
+constexpr Param IntArray(std::string_view name, std::string_view meaning) {
+  return {name, meaning, Param::Kind::kIntArray};
+}
+
+constexpr Param BoolArray(std::string_view name, std::string_view meaning) {
+  return {name, meaning, Param::Kind::kBoolArray};
+}
+
+// An aclDataType, one of the operator's unless Of says otherwise. If it is optional,
+// ACL_DT_UNDEFINED leaves it out.
+constexpr Param DataType(std::string_view name, std::string_view meaning) {
+  return {name, meaning, Param::Kind::kDType};
+}
+
+// A string such as one of "none,tanh". Its number, and its default, is its place among them.
+constexpr Param Choice(std::string_view name, std::string_view meaning, std::string_view choices) {
+  return Param{name, meaning, Param::Kind::kString}.With(&Param::choices, choices);
 }
 
 // Not constexpr: reaching it at compile time turns a misspelt name into a compiler error.
@@ -141,6 +210,15 @@ constexpr auto Params(const Each&... each) {
   return params;
 }
 
+// How a formula's operands relate. With any but the first, inputs broadcast and their dtypes are
+// promoted as in PyTorch, and results are converted to whatever dtype the outputs have.
+enum class Promotion {
+  kNone,     // One shape, and one dtype unless `mixed_dtypes`.
+  kCommon,   // The result has the promoted dtype.
+  kToFloat,  // Likewise, but integers are computed in floating point.
+  kToBool,   // The result is 0 or 1.
+};
+
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
@@ -150,12 +228,15 @@ struct Definition {
   std::string_view notes;
   std::span<const Param> params;
 
-  // What the streamed tensors may be. They all have one dtype, unless `mixed_dtypes`.
+  // What tensors may be that have no dtypes of their own.
   DTypeSet dtypes;
+
+  // The rest is for operators that are checked as formulas, having no Infer.
+  Promotion promotion = Promotion::kNone;
   bool mixed_dtypes = false;
   int min_rank = 0;
   bool allows_empty = true;
-  bool may_flush_subnormals = true;
+  bool may_flush_subnormals = true;  // Never with promotion.
 };
 
 }  // namespace opsnn

@@ -56,10 +56,34 @@ class DTypeSet {
   constexpr void insert(DType dtype) { bits_ |= 1U << dtype; }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr bool contains(DType dtype) const { return (bits_ >> dtype & 1U) != 0; }
+  constexpr DTypeSet operator|(DTypeSet other) const {
+    other.bits_ |= bits_;
+    return other;
+  }
   std::vector<DType> members() const;
 
  private:
   uint32_t bits_ = 0;
 };
+
+inline constexpr DTypeSet kFloats = {kFloat32, kFloat16, kBfloat16, kFloat64};
+inline constexpr DTypeSet kIntegers = {kInt8, kInt16, kInt32, kInt64, kUint8};
+inline constexpr DTypeSet kIndexTypes = {kInt32, kInt64};
+inline constexpr DTypeSet kNumbers = kFloats | kIntegers;
+inline constexpr DTypeSet kNumbersAndBool = kNumbers | DTypeSet{kBool};
+// With the unsigned types that PyTorch stores and does not compute on.
+inline constexpr DTypeSet kReals = kNumbersAndBool | DTypeSet{kUint16, kUint32, kUint64};
+
+constexpr bool IsFloat(DType dtype) { return kFloats.contains(dtype); }
+
+// The narrowest dtype that holds both, as torch.promote_types has it.
+constexpr DType Promote(DType a, DType b) {
+  if (a == b || b == kBool) return a;
+  if (a == kBool) return b;
+  if (IsFloat(a) != IsFloat(b)) return IsFloat(a) ? a : b;
+  if (SizeOf(a) != SizeOf(b)) return SizeOf(a) > SizeOf(b) ? a : b;
+  if (IsFloat(a)) return kFloat32;
+  return SizeOf(a) == 1 ? kInt16 : kInt64;
+}
 
 }  // namespace opsnn

@@ -31,10 +31,21 @@ enum class Switch {
   kThreads,
   kFlushSubnormals,
   kStreamDense,
-  kDoubleBuffer
+  kDoubleBuffer,
+  kStreamingStores,
+  kBlockedTranspose,
+  kBf16Dot,
+  kGemmFewRows,
+  kGemmSmall,
+  kConvDirect,
+  kConvImplicitGemm,
+  kConvIm2col,
 };
 inline constexpr std::string_view kSwitchNames[] = {
-    "prefetch", "huge_pages", "threads", "flush_subnormals", "stream_dense", "double_buffer"};
+    "prefetch",           "huge_pages",    "threads",          "flush_subnormals",
+    "stream_dense",       "double_buffer", "streaming_stores", "blocked_transpose",
+    "bf16_dot",           "gemm_few_rows", "gemm_small",       "conv_direct",
+    "conv_implicit_gemm", "conv_im2col"};
 
 inline constexpr int kMaxThreads = 1024;
 

@@ -12,6 +12,7 @@ bool Describe(TensorView& view, DType dtype, std::span<const int64_t> dims, cons
   view.offset = view.lowest = view.highest = offset;
   view.dtype = dtype;
   view.row_major = true;
+  view.was_rank_0 = dims.empty();
   view.rank = static_cast<int>(dims.size());
   if (too_far(offset)) return false;
 

@@ -22,7 +22,8 @@ struct TensorView {
   int64_t lowest;  // The extremes that an index reaches, from `base`.
   int64_t highest;
   DType dtype;
-  bool row_major;  // Dense, with the last axis fastest.
+  bool row_major;   // Dense, with the last axis fastest.
+  bool was_rank_0;  // Before it was broadcast. Its dtype then counts for less in promotion.
   int rank;
   int64_t dims[kMaxRank];
   int64_t strides[kMaxRank];

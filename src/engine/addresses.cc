@@ -21,9 +21,14 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
   const TensorView& a = call.tensor(written.param, written.position);
   const TensorView& b = call.tensor(other.param, other.position);
   const bool both_written = call.writes(other.param);
-  // Elements are loaded before they are stored, and numbers are read before any store.
-  const bool read_first =
-      written.position == other.position || !call.param(other.param).is_streamed();
+  // Elements are loaded before they are stored, and numbers are read before any store. An
+  // operator with its own Infer has its input copied aside where its kernels need that.
+  const bool read_first = written.position == other.position ||
+                          !call.param(other.param).is_streamed() || call.op->infer != nullptr;
+  const auto may_overlap = [&](int p) {
+    return call.param(p).sharing == Param::Sharing::kAnyOverlap;
+  };
+  if (may_overlap(written.param) && may_overlap(other.param)) return;
   const bool same = SameView(a, b);
   if (same && read_first && !both_written) return;
 

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/overlap.h"
+#include "engine/broadcast.h"
 
 namespace opsnn {
 namespace {
@@ -9,26 +10,89 @@ namespace {
 // Bounds the work of one call, so that counts of blocks and bytes cannot overflow.
 constexpr int64_t kMaxTotalElements = kMaxExtentBytes;
 
+void CheckDTypeIn(DTypeSet allowed, const ArgumentName& name, DType dtype) {
+  if (allowed.contains(dtype)) return;
+  Refuse(name, ": expected dtype ", Alternatives(allowed.members()), ", given ", dtype);
+}
+
+void CheckOwnDType(const Call& call, const ArgumentName& name, DType dtype) {
+  CheckDTypeIn(name.param.dtypes.empty() ? call.op->dtypes : name.param.dtypes, name, dtype);
+}
+
+void CheckWritable(const ArgumentName& name, const TensorView& tensor) {
+  const Overlap repeats = tensor.row_major ? Overlap::kNo : RepeatsElements(tensor);
+  if (repeats == Overlap::kNo) return;
+  Refuse(name, ": expected a written view whose elements do not overlap, given shape ",
+         tensor.shape(), " with strides ", std::span(tensor.strides, tensor.rank),
+         repeats == Overlap::kUndecided ? ", which is too tangled to check" : "");
+}
+
+void CheckAttributes(const Call& call) {
+  for (const int p : ParamsIn(call.op->sorts.attributes & (call.on | call.needed))) {
+    const Param& param = call.param(p);
+    if (param.kind == Param::Kind::kDType) {
+      CheckOwnDType(call, {param}, call.arguments[p].scalar_dtype);
+    }
+    const bool listed = param.kind == Param::Kind::kScalarList;
+    for (size_t i = 0; i < (listed ? call.arguments[p].value_count : 1); ++i) {
+      const Call::Argument& given = call.attribute(p, i);
+      if ((listed || param.kind == Param::Kind::kScalar) && !param.dtypes.empty()) {
+        CheckDTypeIn(param.dtypes, {param, i}, given.scalar_dtype);
+      }
+      CheckNumber(param, i, given.number);
+    }
+  }
+}
+
+// For operators that bring their own Infer.
+void CheckEachTensor(const Call& call, ParamMask which) {
+  for (const int p : ParamsIn(which & call.used)) {
+    size_t position = 0;
+    for (const TensorView& tensor : call.tensors_of(p)) {
+      const ArgumentName name{call.param(p), position++};
+      CheckOwnDType(call, name, tensor.dtype);
+      if (call.writes(p)) CheckWritable(name, tensor);
+    }
+  }
+}
+
+// For formulas.
 class Checker {
  public:
   explicit Checker(const Call& call)
       : call_(call), op_(*call.op), lead_(op_.sorts.leader()), leaders_(call.tensors_of(lead_)) {}
 
+  void CheckLengths() const {
+    if (leaders_.empty()) Refuse(call_.param(lead_).name, ": expected at least 1 tensor, given 0");
+    for (const int p : ParamsIn(call_.on | call_.needed)) {
+      const Param& param = call_.param(p);
+      if (param.kind != Param::Kind::kTensorList && param.kind != Param::Kind::kScalarList)
+        continue;
+      const Call::Argument& list = call_.arguments[p];
+      const size_t length = param.is_tensor() ? list.tensor_count : list.value_count;
+      if (length == leaders_.size()) continue;
+      Refuse(param.name, ": expected a list of length ", leaders_.size(), " like ",
+             call_.param(lead_).name, ", given length ", length);
+    }
+  }
+
   void CheckAll() const {
     CheckLeaders();
-    for (const int p : ParamsIn(op_.sorts.tensors & (call_.on | call_.needed))) CheckTensors(p);
-    for (const int p : ParamsIn(op_.sorts.attributes)) CheckAttribute(p);
+    for (const int p : ParamsIn(op_.sorts.tensors & call_.used)) CheckTensors(p);
+    for (const int p : ParamsIn(op_.sorts.attributes & call_.needed)) {
+      if (call_.param(p).kind != Param::Kind::kScalar) continue;
+      CheckDType(call_.param(p), 0, call_.arguments[p].scalar_dtype);
+    }
   }
 
  private:
   ArgumentName Leader(size_t position) const { return {call_.param(lead_), position}; }
 
   void CheckLeaders() const {
-    if (leaders_.empty()) Refuse(call_.param(lead_).name, ": expected at least 1 tensor, given 0");
     int64_t total = 0;
     for (size_t i = 0; i < leaders_.size(); ++i) {
       const TensorView& leader = leaders_[i];
-      CheckDTypeIn(op_.dtypes, Leader(i), leader.dtype);
+      CheckOwnDType(call_, Leader(i), leader.dtype);
       if (leader.rank < op_.min_rank) {
         Refuse(Leader(i), ": expected rank ", op_.min_rank, " to ", kMaxRank, ", given rank ",
                leader.rank);
@@ -43,36 +107,23 @@ class Checker {
     }
   }
 
-  void CheckAttribute(int p) const {
-    const Param& param = call_.param(p);
-    if (param.kind == Param::Kind::kScalar) CheckDType(param, 0, call_.arguments[p].scalar_dtype);
-    CheckNumber(param, 0, call_.arguments[p].number);
-  }
-
   void CheckTensors(int p) const {
     const Param& param = call_.param(p);
     const std::span<const TensorView> tensors = call_.tensors_of(p);
-    if (param.kind == Param::Kind::kTensorList && tensors.size() != leaders_.size() &&
-        (call_.needs(p) || !tensors.empty())) {
-      Refuse(param.name, ": expected a list of length ", leaders_.size(), " like ",
-             call_.param(lead_).name, ", given length ", tensors.size());
-    }
-    if (!call_.uses_tensors_of(p)) return;
     const bool written = call_.writes(p);
     for (size_t i = 0; i < tensors.size(); ++i) {
       CheckDType(param, i, tensors[i].dtype);
       CheckShape(param, i, tensors[i]);
-      if (written && !tensors[i].row_major) CheckWritable({param, i}, tensors[i]);
+      if (written) CheckWritable({param, i}, tensors[i]);
     }
-  }
-
-  static void CheckDTypeIn(DTypeSet allowed, const ArgumentName& name, DType dtype) {
-    if (allowed.contains(dtype)) return;
-    Refuse(name, ": expected dtype ", Alternatives(allowed.members()), ", given ", dtype);
   }
 
   void CheckDType(const Param& param, size_t position, DType dtype) const {
     if (!param.dtypes.empty()) return CheckDTypeIn(param.dtypes, {param, position}, dtype);
+    if (op_.promotion != Promotion::kNone) {
+      return CheckDTypeIn(param.is_output() ? kNumbersAndBool : op_.dtypes, {param, position},
+                          dtype);
+    }
     const size_t model = op_.mixed_dtypes ? position : 0;
     const DType expected = leaders_[model].dtype;
     if (dtype == expected) return;
@@ -104,35 +155,42 @@ class Checker {
     }
   }
 
-  static void CheckWritable(const ArgumentName& name, const TensorView& tensor) {
-    const Overlap repeats = RepeatsElements(tensor);
-    if (repeats == Overlap::kNo) return;
-    Refuse(name, ": expected a written view whose elements do not overlap, given shape ",
-           tensor.shape(), " with strides ", std::span(tensor.strides, tensor.rank),
-           repeats == Overlap::kUndecided ? ", which is too tangled to check" : "");
-  }
-
   const Call& call_;
   const Operator& op_;
   int lead_;
   std::span<const TensorView> leaders_;
 };
 
-}  // namespace
-
-void CheckArguments(const Call& call) { Checker(call).CheckAll(); }
-
-void InferOutputs(Call& call) {
+void InferLikeLeaders(Call& call) {
   const std::span<const TensorView> leaders = call.leaders();
-  for (int p = 0; p < call.param_count(); ++p) {
-    if (!call.param(p).is_tensor() || call.param(p).reads) continue;
-    const std::span<TensorView> outputs = call.tensors_of(p);
-    for (size_t i = 0; i < std::min(outputs.size(), leaders.size()); ++i) {
-      // Cannot overflow: the leader has this size.
-      static_cast<void>(
-          Describe(outputs[i], leaders[i].dtype, leaders[i].shape(), nullptr, 0, nullptr));
+  for (const int p : ParamsIn(call.used)) {
+    if (!call.param(p).is_output()) continue;
+    for (size_t i = 0; i < leaders.size(); ++i) {
+      call.tensors_of(p)[i] = DenseView(leaders[i].dtype, leaders[i].shape());
     }
   }
+}
+
+}  // namespace
+
+void CheckArguments(Call& call, Outputs outputs) {
+  const Operator& op = *call.op;
+  if (op.infer != nullptr) {
+    CheckAttributes(call);
+    CheckEachTensor(call, op.sorts.read);
+    op.infer(call, outputs);
+    CheckEachTensor(call, ~op.sorts.read);
+    return;
+  }
+  const Checker checker(call);
+  checker.CheckLengths();
+  if (op.promotion != Promotion::kNone) {
+    BroadcastStreams(call, outputs);
+  } else if (outputs == Outputs::kInfer) {
+    InferLikeLeaders(call);
+  }
+  checker.CheckAll();
+  CheckAttributes(call);
 }
 
 }  // namespace opsnn

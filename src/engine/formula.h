@@ -3,12 +3,14 @@
 //
 //   kParams, kDefinition   its definition;
 //   Coefficients<T>        a struct of T: what the formula needs beyond the elements;
-//   Prepare(numbers)       works them out in double, once per tensor (both may be left out);
+//   Prepare(numbers)       works them out in double, once per tensor. Without these two, the
+//                          formula gets each number as it was given, as c["name"];
 //   Apply(c, V...)         the formula, with a V for each streamed parameter, in order, and a
 //                          reference for each that is written.
 #pragma once
 
 #include <array>
+#include <type_traits>
 #include <utility>
 
 #include "engine/operator.h"
@@ -30,7 +32,10 @@ struct Numbers {
 };
 
 template <class Op, class T>
-struct CoefficientsOf {};
+struct CoefficientsOf {
+  T operator[](ParamIndex<Op> param) const { return numbers[param.value]; }
+  T numbers[Op::kParams.size()];
+};
 
 template <class Op, class T>
 requires requires { typename Op::template Coefficients<T>; }
@@ -47,11 +52,12 @@ struct Context : CoefficientsOf<Op, V> {
 template <class Op>
 inline constexpr size_t kCoefficientCount = sizeof(CoefficientsOf<Op, double>) / sizeof(double);
 
+// For integer lanes the coefficients hold the bits of an int64, which no double could stand for.
 template <class Op, class V, size_t... k>
-[[gnu::always_inline]] inline Context<Op, V> MakeContext(
-    [[maybe_unused]] const double* coefficients, ParamMask on, std::index_sequence<k...>) {
-  if constexpr (sizeof...(k) == 0) {
-    return {{}, on};
+[[gnu::always_inline]] inline Context<Op, V> MakeContext(const double* coefficients, ParamMask on,
+                                                         std::index_sequence<k...>) {
+  if constexpr (std::is_integral_v<typename V::Lane>) {
+    return {{{V(std::bit_cast<int64_t>(coefficients[k]))...}}, on};
   } else {
     return {{{V(static_cast<typename V::Lane>(coefficients[k]))...}}, on};
   }
@@ -77,6 +83,14 @@ inline constexpr auto kStreamsOf = [] {
     if (param.is_streamed()) streams[next++] = param;
   }
   return streams;
+}();
+
+// FNV-1a of the name.
+template <class Op>
+inline constexpr uint64_t kFormulaKey = [] {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : Op::kDefinition.name) hash = (hash ^ letter) * 0x100000001b3;
+  return hash;
 }();
 
 template <class... Ops>

@@ -8,6 +8,10 @@
 
 namespace opsnn {
 
+// Of 1, 2, 4 or 8 bytes each. Strides count elements.
+void CopyElements(int size, std::byte* to, int64_t to_stride, const std::byte* from,
+                  int64_t from_stride, int64_t count);
+
 // Axes are sorted by the strides of the first written stream, then merged where every stream
 // allows it. Operands that are dense in the same order, channels-last say, end up with one axis.
 // Elements are numbered along this walk.

@@ -15,11 +15,13 @@ struct opsnnOperator;
 namespace opsnn {
 
 inline constexpr int kMaxStreams = 16;
-inline constexpr int kMaxCoefficients = 12;
+inline constexpr int kMaxCoefficients = 14;
 
 // Bit k says whether parameter k is on: true, not zero, or given tensors.
-using ParamMask = uint32_t;
-static_assert(kMaxParams <= 32);
+using ParamMask = uint64_t;
+static_assert(kMaxParams <= 64);
+
+constexpr ParamMask BitOf(int p) { return ParamMask{1} << p; }
 
 // The parameters of a mask, in order: for (const int p : ParamsIn(mask)).
 class ParamsIn {
@@ -41,7 +43,7 @@ struct ParamSorts {
   constexpr explicit ParamSorts(std::span<const Param> params) {
     for (size_t p = 0; p < params.size(); ++p) {
       const Param& param = params[p];
-      const ParamMask bit = 1U << p;
+      const ParamMask bit = BitOf(static_cast<int>(p));
       (param.is_tensor() ? tensors : attributes) |= bit;
       if (param.is_streamed()) streamed |= bit;
       if (param.reads) read |= bit;
@@ -54,25 +56,52 @@ struct ParamSorts {
   }
 
   // The streamed parameter that the others must match.
-  constexpr int leader() const { return std::countr_zero(streamed & read); }
+  constexpr int leader() const {
+    const ParamMask candidates = (streamed & read) != 0 ? streamed & read : streamed;
+    return candidates != 0 ? std::countr_zero(candidates) : 0;
+  }
 
   ParamMask tensors = 0, attributes = 0, streamed = 0, read = 0, written = 0, required = 0,
             conditional = 0, counters = 0, epsilons = 0;
 };
 
+struct Call;
+
+// The engine of every operator that has a formula.
+inline constexpr std::string_view kStreamEngine = "stream";
+
+// How an operator's call becomes a problem for some other engine; see engine/lowering.h.
+struct AnyLowering {
+  std::string_view engine;
+};
+
+enum class Outputs { kCheck, kInfer };
+
 struct Operator : Definition {
   ParamSorts sorts;
 
-  // Turns the numbers of a call, indexed by parameter, into the formula's coefficients.
-  void (*prepare)(const double* numbers, double* coefficients);
+  // Checks how the arguments fit together. Null if they are checked as a formula's.
+  void (*infer)(Call& call, Outputs outputs) = nullptr;
+  const AnyLowering* lowering = nullptr;
 
-  // Of a built-in operator: its arithmetic per element, and its place in the catalog, by which a
-  // back end finds the compiled formula.
-  int (*count_flops)(ParamMask on);
-  int index;
+  // Of a formula: turns the numbers of a call, indexed by parameter, into its coefficients.
+  void (*prepare)(const double* numbers, double* coefficients) = nullptr;
+
+  // Of a built-in formula: its arithmetic per element, and the key by which a back end finds its
+  // compiled code.
+  int (*count_flops)(ParamMask on) = nullptr;
+  uint64_t formula_key = 0;
+
+  // Of an in-place twin, whose C function lacks the last parameter: that is its first again.
+  bool in_place = false;
 
   // Of a plug-in's: the code that it brought.
   const opsnnOperator* plugin = nullptr;
+
+  constexpr bool has_formula() const { return prepare != nullptr; }
+  constexpr std::span<const Param> c_params() const {
+    return params.first(params.size() - (in_place ? 1 : 0));
+  }
 };
 
 constexpr bool Holds(const Param::Condition& condition, ParamMask on) {
@@ -85,7 +114,10 @@ struct Call {
     size_t first_tensor;
     size_t tensor_count;
     double number;
-    DType scalar_dtype;
+    int64_t integer;     // The same, exactly, if it is whole.
+    DType scalar_dtype;  // Of a list: the promoted one.
+    uint32_t first_value;
+    uint32_t value_count;
   };
 
   const Operator* op;
@@ -97,6 +129,8 @@ struct Call {
   ParamMask written = 0;
   Argument arguments[kMaxParams];
   std::vector<TensorView> tensors;
+  std::vector<int64_t> integers;  // Of the int and bool arrays.
+  std::vector<Argument> scalars;  // Of the scalar lists.
 
   int param_count() const { return static_cast<int>(op->params.size()); }
   const Param& param(int p) const { return op->params[p]; }
@@ -106,6 +140,16 @@ struct Call {
   }
   std::span<TensorView> tensors_of(int p) {
     return {tensors.data() + arguments[p].first_tensor, arguments[p].tensor_count};
+  }
+
+  std::span<const int64_t> integers_of(int p) const {
+    return {integers.data() + arguments[p].first_value, arguments[p].value_count};
+  }
+
+  // A scalar list has a number for each position; any other attribute serves all positions.
+  const Argument& attribute(int p, size_t position) const {
+    if (param(p).kind != Param::Kind::kScalarList) return arguments[p];
+    return scalars[arguments[p].first_value + position];
   }
 
   // A list has a tensor for each position; a lone tensor serves all positions.
@@ -128,6 +172,10 @@ struct Call {
 
   std::span<const TensorView> leaders() const { return tensors_of(op->sorts.leader()); }
 
+  // Sets `on`, and works out what follows from it.
+  void Settle(ParamMask given);
+
+  bool is_on(int p) const { return (on >> p & 1U) != 0; }
   bool needs(int p) const { return (needed >> p & 1U) != 0; }
   bool uses_tensors_of(int p) const { return (used >> p & 1U) != 0; }
   bool writes(int p) const { return (written >> p & 1U) != 0; }
@@ -141,7 +189,7 @@ struct ArgumentName {
 
 inline void Append(std::string& text, const ArgumentName& name) {
   text += name.param.name;
-  if (name.param.kind == Param::Kind::kTensorList) {
+  if (name.param.kind == Param::Kind::kTensorList || name.param.kind == Param::Kind::kScalarList) {
     text += '[' + std::to_string(name.position) + ']';
   }
 }

@@ -1,12 +1,36 @@
 // Reads and writes single elements of any real dtype, for scalars, counters and slow paths.
 #pragma once
 
+#include <cstring>
+
 #include "core/dtype.h"
 
 namespace opsnn {
 
+template <class T>
+T LoadUnaligned(const void* element) {
+  T value;
+  std::memcpy(&value, element, sizeof value);
+  return value;
+}
+
+template <class T>
+void StoreUnaligned(void* element, T value) {
+  std::memcpy(element, &value, sizeof value);
+}
+
+// Toward zero, saturating. NaN gives 0.
+inline int64_t Truncate(double x) {
+  if (x >= 0x1p63) return INT64_MAX;
+  if (x < -0x1p63) return INT64_MIN;
+  return x == x ? static_cast<int64_t>(x) : 0;  // NOLINT(misc-redundant-expression)
+}
+
 // Exact, but for 64-bit integers above 2^53. NaN for a dtype that is not real.
 double LoadElement(DType dtype, const void* element);
+
+// Exact for an integer dtype. Anything else is cut toward zero and saturates; NaN gives 0.
+int64_t LoadInteger(DType dtype, const void* element);
 
 // Takes a floating-point dtype, or int64. The 16-bit types are rounded from fp32.
 void StoreElement(DType dtype, void* element, double value);

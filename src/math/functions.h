@@ -9,6 +9,28 @@ V Max(V a, V b) {
   return Select(IsNan(a), a, Select(b < a, a, b));
 }
 
+template <class V>
+V Min(V a, V b) {
+  return Select(IsNan(a), a, Select(a < b, a, b));
+}
+
+// NaN if x is; the bound must be a number. A back end may overload these with one instruction.
+template <class V>
+V AtMost(V x, V bound) {
+  return Select(bound < x, bound, x);
+}
+
+template <class V>
+V AtLeast(V x, V bound) {
+  return Select(x < bound, bound, x);
+}
+
+// Whether any lane of a comparison between values of V is true.
+template <class V, class Mask>
+bool AnyLane(Mask mask) {
+  return V::Any(mask);
+}
+
 // a / sqrt(b). A back end may overload it with something faster that is within 2 ulp.
 template <class V>
 V OverSqrt(V a, V b) {

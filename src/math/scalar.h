@@ -17,6 +17,8 @@ struct Scalar {
   template <class Number>
   constexpr explicit Scalar(Number lane) : raw(static_cast<T>(lane)) {}
 
+  static constexpr bool Any(bool mask) { return mask; }
+
   T raw;
 };
 
@@ -51,6 +53,12 @@ Scalar<T> MulAdd(Scalar<T> a, Scalar<T> b, Scalar<T> c) {
 template <class T>
 Scalar<T> NegMulAdd(Scalar<T> a, Scalar<T> b, Scalar<T> c) {
   return MulAdd(-a, b, c);
+}
+
+// For what has no vector form.
+template <class Function, class T, class... Same>
+Scalar<T> MapLanes(Function function, Scalar<T> a, Same... others) {
+  return Scalar<T>(function(a.raw, others.raw...));
 }
 
 template <class To, class T>

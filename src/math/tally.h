@@ -21,6 +21,16 @@ inline Tally operator/(Tally, Tally) { return Tally::Spend(1); }
 inline Tally sqrt(Tally) { return Tally::Spend(1); }
 inline Tally fma(Tally, Tally, Tally) { return Tally::Spend(2); }
 
+// As many as the fp32 polynomials take, roughly.
+inline Tally exp(Tally) { return Tally::Spend(20); }
+inline Tally expm1(Tally) { return Tally::Spend(30); }
+inline Tally log(Tally) { return Tally::Spend(25); }
+inline Tally tanh(Tally) { return Tally::Spend(35); }
+inline Tally erfc(Tally) { return Tally::Spend(25); }
+inline Tally sin(Tally) { return Tally::Spend(25); }
+inline Tally cos(Tally) { return Tally::Spend(25); }
+inline Tally pow(Tally, Tally) { return Tally::Spend(45); }
+
 // By convention signs and comparisons are free.
 inline Tally operator-(Tally) { return {}; }
 inline Tally abs(Tally) { return {}; }

@@ -4,20 +4,22 @@
 #include <array>
 #include <cstring>
 #include <tuple>
-#include <type_traits>
 
+#include "engine/arguments.h"
+#include "engine/lowering.h"
 #include "math/scalar.h"
 #include "math/tally.h"
-#include "ops/list.h"
 
 namespace opsnn::ops {
 
 template <class Op>
-void PrepareAsArray([[maybe_unused]] const double* numbers, [[maybe_unused]] double* coefficients) {
-  if constexpr (kCoefficientCount<Op> != 0) {
-    static_assert(kCoefficientCount<Op> <= kMaxCoefficients);
+void PrepareAsArray(const double* numbers, double* coefficients) {
+  static_assert(kCoefficientCount<Op> <= kMaxCoefficients);
+  if constexpr (requires { typename Op::template Coefficients<double>; }) {
     const auto prepared = Op::Prepare(Numbers<Op>{numbers});
     std::memcpy(coefficients, &prepared, sizeof prepared);
+  } else {
+    std::memcpy(coefficients, numbers, kCoefficientCount<Op> * sizeof(double));
   }
 }
 
@@ -31,24 +33,68 @@ int CountFlops(ParamMask on) {
   return Tally::spent;
 }
 
-template <class... Ops>
-constexpr auto MakeCatalog(OperatorList<Ops...>) {
-  int index = 0;
-  return std::array{Operator{Ops::kDefinition, ParamSorts(Ops::kParams), &PrepareAsArray<Ops>,
-                             &CountFlops<Ops>, index++}...};
-}
-
-inline constexpr auto kCatalog = MakeCatalog(All());
-
-template <class Op, class... Ops>
-constexpr int PlaceIn(OperatorList<Ops...>) {
-  static_assert((std::is_same_v<Op, Ops> || ...), "add the operator to ops/list.h");
-  int index = 0;
-  static_cast<void>(((std::is_same_v<Op, Ops> || (++index, false)) || ...));
-  return index;
+template <class Op>
+void InferCall(Call& call, Outputs outputs) {
+  Inference<Op> inference(call, outputs);
+  Op::Infer(inference);
 }
 
 template <class Op>
-inline constexpr const Operator& kOperator = kCatalog[PlaceIn<Op>(All())];
+auto LowerCall(const Call& call) {
+  return Op::Lower(Arguments<Op>(call));
+}
+
+template <class Op, class Problem = decltype(LowerCall<Op>(std::declval<Call>()))>
+inline constexpr Lowering<Problem> kLowering{{Problem::kEngine}, &LowerCall<Op>};
+
+template <class Op>
+constexpr Operator RecordOf() {
+  constexpr bool kInfers = requires(Inference<Op> a) { Op::Infer(a); };
+  constexpr bool kLowers = requires(Arguments<Op> a) { Op::Lower(a); };
+  Operator op{Op::kDefinition, ParamSorts(Op::kParams)};
+  if constexpr (kInfers) op.infer = &InferCall<Op>;
+  if constexpr (kLowers) op.lowering = &kLowering<Op>;
+  if constexpr (!kInfers) {
+    op.prepare = &PrepareAsArray<Op>;
+    op.count_flops = &CountFlops<Op>;
+    op.formula_key = kFormulaKey<Op>;
+  }
+  return op;
+}
+
+template <class Op>
+inline constexpr Operator kOperator = RecordOf<Op>();
+
+// The form of Op, whose last parameter is its output, that writes into its first tensor instead.
+template <class Op>
+struct Inplace {
+  static constexpr auto kName = [] {
+    constexpr std::string_view kPrefix = "Inplace";
+    std::array<char, kPrefix.size() + Op::kDefinition.name.size()> name{};
+    std::ranges::copy(Op::kDefinition.name, std::ranges::copy(kPrefix, name.begin()).out);
+    return name;
+  }();
+
+  static constexpr auto kParams = [] {
+    auto params = Op::kParams;
+    params.back().name = params.front().name;
+    params.back().supplied = true;
+    return params;
+  }();
+};
+
+template <class Op>
+inline constexpr Operator kOperator<Inplace<Op>> = [] {
+  Operator op = kOperator<Op>;
+  op.name = {Inplace<Op>::kName.data(), Inplace<Op>::kName.size()};
+  op.params = Inplace<Op>::kParams;
+  op.in_place = true;
+  return op;
+}();
+
+template <class... Ops>
+constexpr std::array<const Operator*, sizeof...(Ops)> RecordsOf(OperatorList<Ops...>) {
+  return {&kOperator<Ops>...};
+}
 
 }  // namespace opsnn::ops

@@ -1,56 +1,72 @@
 #include "registry/kernels.h"
 
 #include "backend/cpu/device.h"
-#include "backend/cpu/stream.h"
 #include "backend/sim/device.h"
-#include "backend/sim/plugin.h"
-#include "backend/sim/stream.h"
 #include "core/error.h"
+#include "registry/families.h"
 
 namespace opsnn {
 namespace {
 
-bool HasOwnKernel(const Operator& op) {
-  return op.plugin != nullptr && op.plugin->kernel != nullptr;
+// Until visit(kernel) is true. An operator with a lowering and a formula prefers the former.
+template <class Visit>
+const Kernel* FindKernel(const Operator& op, const Visit& visit) {
+  for (const std::string_view engine :
+       {op.lowering != nullptr ? op.lowering->engine : "", op.has_formula() ? kStreamEngine : ""}) {
+    if (engine.empty()) continue;
+    for (const Family* family : kFamilies) {
+      for (const Kernel& kernel : family->kernels) {
+        if (kernel.engine == engine && visit(kernel)) return &kernel;
+      }
+    }
+  }
+  return nullptr;
 }
 
-std::string_view WhyNoFormula(const Operator& op) {
-  return HasOwnKernel(op) ? "the operator has a kernel of its own, and no formula" : "";
+std::string_view WhyNot(const Kernel& kernel, const Operator& op) {
+  return kernel.why_not_operator != nullptr ? kernel.why_not_operator(op) : "";
 }
 
-std::string_view WhyNoOwnKernel(const Operator& op) {
-  return HasOwnKernel(op) ? "" : "the operator has no kernel of its own";
-}
-
-constexpr Kernel kKernels[] = {
-    {"stream_dense", DeviceKind::kCpu, &cpu::PlanDenseStream, &WhyNoFormula,
-     &cpu::WhyNotDenseStream},
-    {"stream_tiled", DeviceKind::kCpu, &cpu::PlanTiledStream, &WhyNoFormula},
-    {"plugin_kernel", DeviceKind::kCpu, &sim::PlanPluginKernel, &WhyNoOwnKernel},
-
-    {"big_small_cores", DeviceKind::kSim, &sim::PlanBigSmallCores, &sim::WhyNoSlotBudget},
-    {"block_factor", DeviceKind::kSim, &sim::PlanBlockFactor, &sim::WhyNoUnitBudget},
-    {"general_rule", DeviceKind::kSim, &sim::PlanGeneralRule, &WhyNoFormula},
-    {"plugin_kernel", DeviceKind::kSim, &sim::PlanPluginKernel, &WhyNoOwnKernel},
-};
-
-}  // namespace
-
-std::span<const Kernel> Kernels() { return kKernels; }
-
-Selection SelectKernel(const Call& call, DeviceKind device, const Settings& settings) {
-  std::vector<Selection::Declined> declined;
-  for (const Kernel& kernel : kKernels) {
-    if (kernel.device != device) continue;
-    std::string reason(kernel.why_not_operator(*call.op));
-    if (reason.empty() && kernel.why_not_call != nullptr)
-      reason = kernel.why_not_call(call, settings);
-    if (reason.empty()) return {&kernel, std::move(declined)};
-    declined.push_back({kernel.name, std::move(reason)});
+[[noreturn]] void FailForLackOfKernel(const Operator& op, DeviceKind device,
+                                      std::span<const Selection::Declined> declined) {
+  std::vector<std::string_view> devices;
+  for (const Kernel* kernel : KernelsOf(op)) {
+    const std::string_view name = NameOf(kernel->device);
+    if (std::ranges::find(devices, name) == devices.end()) devices.push_back(name);
+  }
+  if (std::ranges::find(devices, NameOf(device)) == devices.end()) {
+    Fail(Fault::kUnsupported, "device ", NameOf(device), " lacks this operator, which runs on ",
+         Alternatives(devices));
   }
   std::string reasons;
   for (const auto& [name, reason] : declined) reasons += Concat("; ", name, " declined: ", reason);
   Fail(Fault::kUnsupported, "no kernel on device ", NameOf(device), " takes this call", reasons);
+}
+
+}  // namespace
+
+std::vector<const Kernel*> KernelsOf(const Operator& op) {
+  std::vector<const Kernel*> kernels;
+  FindKernel(op, [&](const Kernel& kernel) {
+    if (WhyNot(kernel, op).empty()) kernels.push_back(&kernel);
+    return false;
+  });
+  return kernels;
+}
+
+Selection SelectKernel(const Call& call, DeviceKind device, const Settings& settings) {
+  Selection selection;
+  selection.kernel = FindKernel(*call.op, [&](const Kernel& kernel) {
+    if (kernel.device != device) return false;
+    std::string reason(WhyNot(kernel, *call.op));
+    if (reason.empty() && kernel.why_not_call != nullptr)
+      reason = kernel.why_not_call(call, settings);
+    if (reason.empty()) return true;
+    selection.declined.push_back({kernel.name, std::move(reason)});
+    return false;
+  });
+  if (selection.kernel == nullptr) FailForLackOfKernel(*call.op, device, selection.declined);
+  return selection;
 }
 
 Device& DeviceNamed(const DeviceName& name) {

@@ -11,17 +11,19 @@
 
 namespace opsnn {
 
-// A kernel declines by giving a reason: first for an operator as a whole, then for one call.
+// A kernel serves the operators of one engine. It may decline by giving a reason: first for an
+// operator as a whole, then for one call.
 struct Kernel {
   std::string_view name;
+  std::string_view engine;
   DeviceKind device;
   std::shared_ptr<Task> (*plan)(const Call& call, const Settings& settings, Device& device);
-  std::string_view (*why_not_operator)(const Operator& op);
+  std::string_view (*why_not_operator)(const Operator& op) = nullptr;
   std::string (*why_not_call)(const Call& call, const Settings& settings) = nullptr;
 };
 
-// In order of preference.
-std::span<const Kernel> Kernels();
+// Those that take the operator, on any device, in order of preference.
+std::vector<const Kernel*> KernelsOf(const Operator& op);
 
 struct Selection {
   struct Declined {

@@ -6,9 +6,10 @@
 #include <atomic>
 #include <memory>
 
+#include "core/error.h"
 #include "core/parse.h"
 #include "core/settings.h"
-#include "ops/catalog.h"
+#include "registry/families.h"
 
 namespace opsnn {
 namespace {
@@ -21,8 +22,10 @@ struct Added {
 std::atomic<const Added*> last_added;
 
 const Operator* FindOrNull(std::string_view name, const Added* added) {
-  for (const Operator& op : ops::kCatalog) {
-    if (op.name == name) return &op;
+  for (const Family* family : kFamilies) {
+    for (const Operator* op : family->operators) {
+      if (op->name == name) return op;
+    }
   }
   while (added != nullptr && added->op.name != name) added = added->earlier;
   return added != nullptr ? &added->op : nullptr;
@@ -42,12 +45,21 @@ void LoadListedPlugins() {
 std::vector<const Operator*> AllOperators() {
   LoadListedPlugins();
   std::vector<const Operator*> all;
-  all.reserve(ops::kCatalog.size());
-  for (const Operator& op : ops::kCatalog) all.push_back(&op);
+  for (const Family* family : kFamilies) {
+    all.insert(all.end(), family->operators.begin(), family->operators.end());
+  }
+  const auto built_in = std::ssize(all);
   for (const Added* added = last_added; added != nullptr; added = added->earlier)
     all.push_back(&added->op);
-  std::reverse(all.begin() + ops::kCatalog.size(), all.end());
+  std::reverse(all.begin() + built_in, all.end());
   return all;
+}
+
+std::string_view FamilyOf(const Operator& op) {
+  for (const Family* family : kFamilies) {
+    if (std::ranges::find(family->operators, &op) != family->operators.end()) return family->name;
+  }
+  return "plug-ins";
 }
 
 const Operator& FindOperator(std::string_view name) {

@@ -13,6 +13,8 @@ std::vector<const Operator*> AllOperators();
 // Refuses an unknown name, and suggests the nearest.
 const Operator& FindOperator(std::string_view name);
 
+std::string_view FamilyOf(const Operator& op);
+
 // Refuses a name that is taken. The operator must live for good.
 void AddOperator(const Operator& op);
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "core/shape.h"
 #include "tiling/launch.h"
 #include "tiling/profile.h"
 
@@ -61,8 +62,5 @@ struct GeneralPlan {
   static Launch Make(const TilingProblem& problem, const HardwareProfile& profile);
   CoreShare ShareOf(int64_t core, const TilingProblem& problem) const;
 };
-
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
 }  // namespace opsnn

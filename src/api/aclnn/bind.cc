@@ -2,6 +2,7 @@
 
 #include "api/aclnn/descriptors.h"
 #include "core/error.h"
+#include "core/parse.h"
 #include "math/element.h"
 
 namespace opsnn {
@@ -28,28 +29,95 @@ bool IsPlain(aclFormat format) {
          static_cast<int>(tensor->format));
 }
 
-void SettleConditions(Call& call, ParamMask on) {
-  const ParamSorts& sorts = call.op->sorts;
-  call.on = on;
-  call.needed = sorts.required;
-  call.used = sorts.tensors & on;
-  call.written = sorts.written;
-  for (const int p : ParamsIn(sorts.conditional)) {
-    const Param& param = call.param(p);
-    if (!Holds(param.written_if, on)) call.written &= ~(1U << p);
-    if (!Holds(param.used_if, on)) {
-      call.used &= ~(1U << p);
-    } else if (param.used_if.index >= 0) {
-      call.needed |= 1U << p;
-    }
+bool IsNull(const opsnnArgument& argument) {
+  switch (argument.kind) {
+    case OPSNN_TENSOR:
+      return argument.value.tensor == nullptr;
+    case OPSNN_TENSOR_LIST:
+      return argument.value.tensorList == nullptr;
+    case OPSNN_SCALAR:
+      return argument.value.scalar == nullptr;
+    case OPSNN_INT_ARRAY:
+      return argument.value.intArray == nullptr;
+    case OPSNN_BOOL_ARRAY:
+      return argument.value.boolArray == nullptr;
+    case OPSNN_STRING:
+      return argument.value.string == nullptr;
+    case OPSNN_SCALAR_LIST:
+      return argument.value.scalarList == nullptr;
+    default:
+      return false;
   }
-  call.written &= call.used;
 }
 
-bool IsNull(const opsnnArgument& argument) {
-  return (argument.kind == OPSNN_TENSOR && argument.value.tensor == nullptr) ||
-         (argument.kind == OPSNN_TENSOR_LIST && argument.value.tensorList == nullptr) ||
-         (argument.kind == OPSNN_SCALAR && argument.value.scalar == nullptr);
+Call::Argument Whole(int64_t value) {
+  return {.number = static_cast<double>(value), .integer = value};
+}
+
+Call::Argument FromScalar(const aclScalar& scalar) {
+  return {.number = LoadElement(scalar.dtype, scalar.value),
+          .integer = LoadInteger(scalar.dtype, scalar.value),
+          .scalar_dtype = scalar.dtype};
+}
+
+template <class Pool, class Values>
+Call::Argument Pooled(Pool& pool, const Values& values) {
+  const auto first = static_cast<uint32_t>(pool.size());
+  pool.insert(pool.end(), values.begin(), values.end());
+  return {.first_value = first, .value_count = static_cast<uint32_t>(values.size())};
+}
+
+Call::Argument FromScalars(Call& call, const Param& param, const aclScalarList& list) {
+  std::vector<Call::Argument> members;
+  for (const aclScalar* scalar : list) {
+    if (scalar == nullptr) {
+      Fail(Fault::kNullPointer, ArgumentName{param, members.size()},
+           ": expected a scalar, given null");
+    }
+    members.push_back(FromScalar(*scalar));
+  }
+  return Pooled(call.scalars, members);
+}
+
+// Returns whether it is on.
+bool BindAttribute(Call& call, int p, const opsnnArgument& given) {
+  const Param& param = call.param(p);
+  Call::Argument& bound = call.arguments[p];
+  switch (given.kind) {
+    case OPSNN_DOUBLE:
+      bound = {.number = given.value.number};
+      break;
+    case OPSNN_BOOL:
+      bound = Whole(given.value.flag ? 1 : 0);
+      break;
+    case OPSNN_INT:
+      bound = Whole(given.value.integer);
+      break;
+    case OPSNN_STRING:
+      bound = Whole(Choose(Split(param.choices, ','), given.value.string, param.name));
+      break;
+    case OPSNN_INT_ARRAY:
+      bound = Pooled(call.integers, *given.value.intArray);
+      break;
+    case OPSNN_BOOL_ARRAY:
+      bound = Pooled(call.integers, *given.value.boolArray);
+      break;
+    case OPSNN_SCALAR_LIST:
+      bound = FromScalars(call, param, *given.value.scalarList);
+      break;
+    case OPSNN_DATA_TYPE:
+      if (given.value.dataType == ACL_DT_UNDEFINED && param.optional) return false;
+      if (!IsDType(given.value.dataType)) {
+        Refuse(param.name, ": expected an aclDataType, given ",
+               static_cast<int>(given.value.dataType));
+      }
+      bound.scalar_dtype = static_cast<DType>(given.value.dataType);
+      return true;
+    default:
+      bound = FromScalar(*given.value.scalar);
+      if (param.optional) return true;
+  }
+  return bound.number != 0 || bound.value_count > 0;
 }
 
 }  // namespace
@@ -63,32 +131,28 @@ std::span<const aclTensor* const> TensorsIn(const opsnnArgument& argument) {
 
 void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> arguments) {
   call.op = &op;
+  const auto argument = [&](int p) -> const opsnnArgument& {
+    return arguments[p < std::ssize(arguments) ? p : 0];
+  };
   ParamMask on = 0;
   ParamMask missing = 0;
   size_t tensor_count = 0;
   for (const int p : ParamsIn(op.sorts.tensors)) {
-    const size_t count = TensorsIn(arguments[p]).size();
+    const size_t count = TensorsIn(argument(p)).size();
     call.arguments[p] = {tensor_count, count};
     tensor_count += count;
-    if (count > 0) on |= 1U << p;
-    if (IsNull(arguments[p])) missing |= 1U << p;
+    if (count > 0) on |= BitOf(p);
+    if (IsNull(argument(p))) missing |= BitOf(p);
   }
   for (const int p : ParamsIn(op.sorts.attributes)) {
-    const opsnnArgument& given = arguments[p];
-    Call::Argument& bound = call.arguments[p] = {};
-    if (given.kind == OPSNN_DOUBLE) {
-      bound.number = given.value.number;
-    } else if (given.kind == OPSNN_BOOL) {
-      bound.number = given.value.flag ? 1 : 0;
-    } else if (IsNull(given)) {
-      missing |= 1U << p;
-    } else {
-      bound.scalar_dtype = given.value.scalar->dtype;
-      bound.number = LoadElement(bound.scalar_dtype, given.value.scalar->value);
+    call.arguments[p] = {};
+    if (IsNull(arguments[p])) {
+      missing |= BitOf(p);
+    } else if (BindAttribute(call, p, arguments[p])) {
+      on |= BitOf(p);
     }
-    if (bound.number != 0) on |= 1U << p;
   }
-  SettleConditions(call, on);
+  call.Settle(on);
 
   for (const int p : ParamsIn(missing & call.needed)) {
     const Param& param = call.param(p);
@@ -98,7 +162,7 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
   call.tensors.reserve(tensor_count);
   for (const int p : ParamsIn(op.sorts.tensors & on)) {
     size_t position = 0;
-    for (const aclTensor* tensor : TensorsIn(arguments[p])) {
+    for (const aclTensor* tensor : TensorsIn(argument(p))) {
       if (tensor == nullptr || tensor->unfit || !IsPlain(tensor->format))
         RefuseTensor(tensor, {call.param(p), position});
       call.tensors.push_back(tensor->view);

@@ -13,17 +13,31 @@ constexpr opsnnArgument ToArgument(const aclTensorList* x) {
 constexpr opsnnArgument ToArgument(const aclScalar* x) { return {OPSNN_SCALAR, {.scalar = x}}; }
 constexpr opsnnArgument ToArgument(double x) { return {OPSNN_DOUBLE, {.number = x}}; }
 constexpr opsnnArgument ToArgument(bool x) { return {OPSNN_BOOL, {.flag = x}}; }
-
-template <class Op, class... Arguments>
-constexpr bool MatchesDefinition() {
-  size_t p = 0;
-  return sizeof...(Arguments) == Op::kParams.size() &&
-         ((ToArgument(Arguments{}).kind == static_cast<int>(Op::kParams[p++].kind)) && ...);
+constexpr opsnnArgument ToArgument(int64_t x) { return {OPSNN_INT, {.integer = x}}; }
+constexpr opsnnArgument ToArgument(int8_t x) { return ToArgument(int64_t{x}); }
+constexpr opsnnArgument ToArgument(const aclIntArray* x) {
+  return {OPSNN_INT_ARRAY, {.intArray = x}};
+}
+constexpr opsnnArgument ToArgument(const aclBoolArray* x) {
+  return {OPSNN_BOOL_ARRAY, {.boolArray = x}};
+}
+constexpr opsnnArgument ToArgument(aclDataType x) { return {OPSNN_DATA_TYPE, {.dataType = x}}; }
+constexpr opsnnArgument ToArgument(const char* x) { return {OPSNN_STRING, {.string = x}}; }
+constexpr opsnnArgument ToArgument(const aclScalarList* x) {
+  return {OPSNN_SCALAR_LIST, {.scalarList = x}};
 }
 
-template <class Op, class... Arguments>
-aclnnStatus Plan(uint64_t* workspace_size, aclOpExecutor** executor, Arguments... arguments) {
-  static_assert(MatchesDefinition<Op, Arguments...>());
+template <class Op, class... Given>
+constexpr bool MatchesDefinition() {
+  constexpr std::span<const Param> kParams = ops::kOperator<Op>.c_params();
+  size_t p = 0;
+  return sizeof...(Given) == kParams.size() &&
+         ((ToArgument(Given{}).kind == static_cast<int>(kParams[p++].kind)) && ...);
+}
+
+template <class Op, class... Given>
+aclnnStatus Plan(uint64_t* workspace_size, aclOpExecutor** executor, Given... arguments) {
+  static_assert(MatchesDefinition<Op, Given...>());
   const opsnnArgument packed[] = {ToArgument(arguments)...};
   return PlanCall(ops::kOperator<Op>, packed, workspace_size, executor);
 }

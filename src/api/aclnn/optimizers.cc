@@ -2,6 +2,7 @@
 #include "opsnn/optimizers.h"
 
 #include "api/aclnn/entry.h"
+#include "ops/optim/list.h"
 
 using namespace opsnn;
 

@@ -9,9 +9,19 @@ namespace {
 
 enum class Among { kAll, kInputs, kOutputs };
 
-bool Counts(const Param& param, Among among) {
-  return param.is_tensor() &&
-         (among == Among::kAll || (among == Among::kInputs ? param.reads : param.writes));
+// The first tensor of an in-place twin stands for its output too.
+bool Counts(const Call& call, int p, Among among) {
+  const Param& param = call.param(p);
+  if (!param.is_tensor() || p >= std::ssize(call.op->c_params())) return false;
+  if (among == Among::kOutputs) return param.writes || (call.op->in_place && p == 0);
+  return among == Among::kAll || !param.is_output();
+}
+
+void Repoint(aclOpExecutor& executor, TensorView& tensor, void* data) {
+  Call& call = executor.call;
+  tensor.base = static_cast<std::byte*>(data);
+  if (call.op->in_place) call.tensors.back().base = call.tensors.front().base;
+  executor.addresses_checked = false;
 }
 
 // An absent optional tensor keeps its index; an absent list has no members, and so none.
@@ -19,7 +29,7 @@ TensorView& FindTensor(Call& call, Among among, size_t index) {
   size_t passed = 0;
   for (int p = 0; p < call.param_count(); ++p) {
     const Param& param = call.param(p);
-    if (!Counts(param, among)) continue;
+    if (!Counts(call, p, among)) continue;
     const std::span<TensorView> tensors = call.tensors_of(p);
     const size_t places = param.kind == Param::Kind::kTensor ? 1 : tensors.size();
     if (index - passed < places) {
@@ -36,7 +46,7 @@ TensorView& FindMember(Call& call, Among among, size_t list_index, size_t member
   size_t passed = 0;
   for (int p = 0; p < call.param_count(); ++p) {
     const Param& param = call.param(p);
-    if (!Counts(param, among) || passed++ != list_index) continue;
+    if (!Counts(call, p, among) || passed++ != list_index) continue;
     if (param.kind != Param::Kind::kTensorList) {
       Refuse("listIndex: expected a list of ", call.op->name, ", given the tensor ", param.name);
     }
@@ -51,10 +61,7 @@ aclnnStatus Set(std::string_view who, Among among, aclOpExecutor* executor, size
                 aclTensor* tensor, void* data) {
   return Guard(who, [&] {
     Required(tensor, "tensor");
-    if (executor != nullptr) {
-      FindTensor(executor->call, among, index).base = static_cast<std::byte*>(data);
-      executor->addresses_checked = false;
-    }
+    if (executor != nullptr) Repoint(*executor, FindTensor(executor->call, among, index), data);
     tensor->view.base = static_cast<std::byte*>(data);
   });
 }
@@ -68,8 +75,7 @@ aclnnStatus Set(std::string_view who, Among among, aclOpExecutor* executor, size
     // The list owns its members, although it was handed them as const.
     auto* tensor = const_cast<aclTensor*>(Required((*list)[member], "list[memberIndex]"));
     if (executor != nullptr) {
-      FindMember(executor->call, among, list_index, member).base = static_cast<std::byte*>(data);
-      executor->addresses_checked = false;
+      Repoint(*executor, FindMember(executor->call, among, list_index, member), data);
     }
     tensor->view.base = static_cast<std::byte*>(data);
   });

@@ -9,10 +9,13 @@
 using namespace opsnn;
 
 void opsnn::CheckKinds(const Operator& op, const opsnnArgument* arguments, size_t count) {
-  constexpr std::string_view kNames[] = {"OPSNN_TENSOR", "OPSNN_TENSOR_LIST", "OPSNN_SCALAR",
-                                         "OPSNN_DOUBLE", "OPSNN_BOOL"};
+  constexpr std::string_view kNames[] = {"OPSNN_TENSOR",    "OPSNN_TENSOR_LIST", "OPSNN_SCALAR",
+                                         "OPSNN_DOUBLE",    "OPSNN_BOOL",        "OPSNN_INT",
+                                         "OPSNN_INT_ARRAY", "OPSNN_BOOL_ARRAY",  "OPSNN_DATA_TYPE",
+                                         "OPSNN_STRING",    "OPSNN_SCALAR_LIST"};
   Required(arguments, "arguments");
-  if (count != op.params.size()) Refuse("count: expected ", op.params.size(), ", given ", count);
+  if (count != op.c_params().size())
+    Refuse("count: expected ", op.c_params().size(), ", given ", count);
   for (size_t p = 0; p < count; ++p) {
     const int expected = static_cast<int>(op.params[p].kind);
     const int given = arguments[p].kind;
@@ -42,10 +45,9 @@ aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, 
       const FloatMode mode(Subnormals::kKeep);
       Call call;
       Bind(call, op, given);
-      InferOutputs(call);
-      CheckArguments(call);
+      CheckArguments(call, Outputs::kInfer);
       for (int p = 0; p < call.param_count(); ++p) {
-        if (call.param(p).reads) continue;
+        if (!call.param(p).is_output()) continue;
         size_t position = 0;
         for (const aclTensor* descriptor : TensorsIn(given[p])) {
           // Outputs are declared const, like every tensor argument, so that any pointer fits.

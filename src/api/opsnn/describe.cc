@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "api/opsnn/report.h"
+#include "core/parse.h"
 #include "opsnn/opsnn.h"
 #include "registry/kernels.h"
 #include "registry/operators.h"
@@ -10,9 +11,12 @@ using namespace opsnn;
 
 namespace {
 
-constexpr std::string_view kKindNames[] = {"tensor", "tensor_list", "scalar", "double", "bool"};
+constexpr std::string_view kKindNames[] = {"tensor", "tensor_list", "scalar",     "double",
+                                           "bool",   "int",         "int_array",  "bool_array",
+                                           "dtype",  "string",      "scalar_list"};
 constexpr std::string_view kFormNames[] = {"elements", "rank_0_or_1", "one_element",
                                            "first_element"};
+constexpr std::string_view kPromotionNames[] = {"", "common", "to_float", "to_bool"};
 constexpr std::string_view kDutyNames[] = {"", "skip_if_one", "count_steps"};
 
 Json OrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
@@ -21,7 +25,7 @@ Json Describe(DTypeSet dtypes) {
   return Json::Array(dtypes.members(), [](DType dtype) { return NameOf(dtype); });
 }
 
-Json Describe(const Param& param) {
+Json Describe(const Param& param, bool in_place) {
   return Json::Object()
       .Add("name", param.name)
       .Add("meaning", param.meaning)
@@ -29,21 +33,23 @@ Json Describe(const Param& param) {
       .Add("form", param.is_tensor() ? kFormNames[static_cast<int>(param.form)] : Json())
       .Add("duty", OrNull(kDutyNames[static_cast<int>(param.duty)]))
       .Add("reads", param.reads)
-      .Add("writes", param.writes)
+      .Add("writes", param.writes || in_place)
+      .Add("output", param.is_output())
       .Add("optional", param.optional)
       .Add("dtypes", Describe(param.dtypes))
       .Add("range", OrNull(param.range.text))
       .Add("default", param.default_value ? *param.default_value : Json())
       .Add("replaces", OrNull(param.replaces))
+      .Add("choices", Json::Array(Split(param.choices, ','), [](auto choice) { return choice; }))
       .Add("used_if", OrNull(param.used_if.name))
+      .Add("used_if_element", param.used_if.element >= 0 ? param.used_if.element : Json())
       .Add("written_if", OrNull(param.written_if.name));
 }
 
 Json Describe(const Operator& op) {
   Json kernels = Json::Array();
-  for (const Kernel& kernel : Kernels()) {
-    if (!kernel.why_not_operator(op).empty()) continue;
-    kernels.Add(Json::Object().Add("name", kernel.name).Add("device", NameOf(kernel.device)));
+  for (const Kernel* kernel : KernelsOf(op)) {
+    kernels.Add(Json::Object().Add("name", kernel->name).Add("device", NameOf(kernel->device)));
   }
   return Json::Object()
       .Add("name", op.name)
@@ -53,11 +59,19 @@ Json Describe(const Operator& op) {
       .Add("formula", op.formula)
       .Add("notes", op.notes)
       .Add("dtypes", Describe(op.dtypes))
+      .Add("family", FamilyOf(op))
+      .Add("engine", op.lowering != nullptr ? op.lowering->engine : kStreamEngine)
+      .Add("in_place_twin", op.in_place)
+      .Add("promotion", OrNull(kPromotionNames[static_cast<int>(op.promotion)]))
       .Add("mixed_dtypes", op.mixed_dtypes)
       .Add("min_rank", op.min_rank)
       .Add("max_rank", kMaxRank)
       .Add("allows_empty", op.allows_empty)
-      .Add("params", Json::Array(op.params, [](const Param& param) { return Describe(param); }))
+      .Add("params", Json::Array(op.c_params(),
+                                 [&](const Param& param) {
+                                   return Describe(param,
+                                                   op.in_place && &param == op.params.data());
+                                 }))
       .Add("plugin", op.plugin != nullptr)
       .Add("kernels", kernels);
 }

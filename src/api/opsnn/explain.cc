@@ -17,10 +17,14 @@ aclnnStatus OnExecutor(std::string_view who, aclOpExecutor* executor, const Body
 // What any kernel must read and write.
 int64_t BytesMoved(const Call& call) {
   double bytes = 0;
-  for (const Stream& stream : Streams(call)) {
-    for (const TensorView& tensor : call.tensors_of(stream.param)) {
-      bytes += static_cast<double>(tensor.size) * SizeOf(tensor.dtype) *
-               (stream.reads && stream.writes ? 2 : 1);
+  const ParamSorts& sorts = call.op->sorts;
+  for (const int p : ParamsIn(sorts.streamed & call.used)) {
+    for (const TensorView& tensor : call.tensors_of(p)) {
+      double elements = 1;
+      for (int axis = 0; axis < tensor.rank; ++axis) {
+        if (tensor.strides[axis] != 0 || tensor.size == 0) elements *= tensor.dims[axis];
+      }
+      bytes += elements * SizeOf(tensor.dtype) * (call.param(p).reads && call.writes(p) ? 2 : 1);
     }
   }
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
@@ -32,7 +36,9 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
   return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
     Required(json, "json");
     const Call& call = planned.call;
-    const double flops = static_cast<double>(ElementCount(call)) * FlopsPerElement(call);
+    const double flops = call.op->has_formula()
+                             ? static_cast<double>(ElementCount(call)) * FlopsPerElement(call)
+                             : planned.task->Flops(call);
     Json explanation =
         Json::Object()
             .Add("operator", call.op->name)

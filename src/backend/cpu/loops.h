@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/isa.h"
+#include "backend/cpu/per_isa.h"
 #include "engine/operator.h"
 
 namespace opsnn::cpu {
@@ -25,29 +25,15 @@ struct LoopArguments {
 
 using Loop = void (*)(const LoopArguments&);
 
+// Gives the loop of one family's formula, or null if it has none with that key and dtype.
+using LoopFinder = Loop (*)(uint64_t formula_key, DType dtype);
+OPSNN_PER_ISA(LoopFinder, kOptimizerLoops, OptimizerLoopsFor)
+
 struct Loops {
-  // Null if the operator does not take that dtype.
-  Loop (*find)(int operator_index, DType dtype);
   // Between a 16-bit dtype and fp32.
   void (*widen)(DType dtype, const std::byte* from, std::byte* to, int64_t count);
   void (*narrow)(DType dtype, const std::byte* from, std::byte* to, int64_t count);
 };
-
-// clang-format off
-namespace avx512 { extern const Loops kLoops; }
-namespace avx2 { extern const Loops kLoops; }
-namespace neon { extern const Loops kLoops; }
-namespace baseline { extern const Loops kLoops; }
-// clang-format on
-
-inline const Loops& LoopsFor([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
-  if (isa == Isa::kAvx512) return avx512::kLoops;
-  if (isa == Isa::kAvx2) return avx2::kLoops;
-#elif defined(__aarch64__)
-  if (isa == Isa::kNeon) return neon::kLoops;
-#endif
-  return baseline::kLoops;
-}
+OPSNN_PER_ISA(Loops, kLoops, LoopsFor)
 
 }  // namespace opsnn::cpu

@@ -29,8 +29,8 @@ void PluginLoop(const LoopArguments& arguments) {
 
 }  // namespace
 
-Loop LoopOf(const Operator& op, const Loops& loops, DType dtype) {
-  return op.plugin != nullptr ? &PluginLoop : loops.find(op.index, dtype);
+Loop LoopOf(const Operator& op, Isa isa, DType dtype) {
+  return op.plugin != nullptr ? &PluginLoop : OptimizerLoopsFor(isa)(op.formula_key, dtype);
 }
 
 }  // namespace opsnn::cpu

@@ -27,7 +27,7 @@ class StreamTask final : public Task {
       const int64_t size = call.leaders()[i].size;
       const DType dtype = LoopDType(call, streams_, i);
       positions_[i] = {blocks, blocks + CpuBlocksIn(size), size, dtype,
-                       LoopOf(*call.op, loops_, dtype)};
+                       LoopOf(*call.op, settings.isa, dtype)};
       blocks = positions_[i].end_block;
     }
     plan_ = PlanCpuStream(blocks, team_);

@@ -8,7 +8,7 @@
 
 namespace opsnn::cpu {
 
-Loop LoopOf(const Operator& op, const Loops& loops, DType dtype);
+Loop LoopOf(const Operator& op, Isa isa, DType dtype);
 
 // Decayed moments turn subnormal and stay so, and many processors are slow on those.
 inline Subnormals SubnormalsFor(const Call& call, const Settings& settings) {

@@ -7,6 +7,7 @@
 #include "backend/sim/task.h"
 #include "core/text.h"
 #include "ops/catalog.h"
+#include "ops/optim/apply.h"
 #include "tiling/core_plans.h"
 
 namespace opsnn::sim {

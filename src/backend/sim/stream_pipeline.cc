@@ -94,8 +94,9 @@ class StreamPipeline::Pass {
     const cpu::Loops& loops = cpu::LoopsFor(settings.isa);
     const DType dtype = LoopDType(in_buffers_, pipeline_.streams_, 0);
     const FloatMode mode(cpu::SubnormalsFor(call_, settings));
-    cpu::RunTiled({in_buffers_, pipeline_.streams_, loops, cpu::LoopOf(*call_.op, loops, dtype),
-                   dtype, coefficients.data(), false, 0, 0, count});
+    cpu::RunTiled({in_buffers_, pipeline_.streams_, loops,
+                   cpu::LoopOf(*call_.op, settings.isa, dtype), dtype, coefficients.data(), false,
+                   0, 0, count});
   }
 
   const StreamPipeline& pipeline_;

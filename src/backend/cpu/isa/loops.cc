@@ -1,50 +1,14 @@
-// Built once per instruction set, with OPSNN_ISA as its namespace and without -march. Only what
-// lies in the target region may use wide instructions, so headers that portable code shares must
-// come before it, and headers that are templates over vectors inside it.
+// Conversions of whole runs between fp32 and the 16-bit dtypes.
 #include "backend/cpu/loops.h"
 
 #include <hwy/highway.h>
 
-#include <array>
-#include <cmath>
-#include <utility>
-
 HWY_BEFORE_NAMESPACE();
 
-#include "engine/formula.h"
-#include "ops/list.h"
-
-#include "backend/cpu/isa/stream_loop.h"
+#include "backend/cpu/isa/storage.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
-
-template <class Op, DType kDType>
-constexpr Loop LoopIfTaken() {
-  if constexpr (Op::kDefinition.dtypes.contains(kDType)) return &StreamLoop<Op, kDType>::Run;
-  return nullptr;
-}
-
-template <DType kDType, class... Ops>
-Loop FindIn(OperatorList<Ops...>, int operator_index) {
-  static constexpr Loop kTable[] = {LoopIfTaken<Ops, kDType>()...};
-  return kTable[operator_index];
-}
-
-Loop Find(int operator_index, DType dtype) {
-  switch (dtype) {
-    case kFloat32:
-      return FindIn<kFloat32>(ops::All(), operator_index);
-    case kFloat16:
-      return FindIn<kFloat16>(ops::All(), operator_index);
-    case kBfloat16:
-      return FindIn<kBfloat16>(ops::All(), operator_index);
-    case kFloat64:
-      return FindIn<kFloat64>(ops::All(), operator_index);
-    default:
-      return nullptr;
-  }
-}
 
 void Widen(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; i += F32::kLanes) {
@@ -71,7 +35,7 @@ void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
 
 }  // namespace
 
-constinit const Loops kLoops = {&Find, &Widen, &Narrow};
+constinit const Loops kLoops = {&Widen, &Narrow};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

@@ -76,28 +76,35 @@ struct Storage<kBfloat16> {
     v[1] = BitCast<V>(pairs & U32(0xffff0000));
   }
 
-  // Stores need no test for NaN. Arithmetic only passes on the NaN of an operand or makes the
-  // default one, and PrepareCoefficients sees to the coefficients, so every NaN has a lower half of
-  // zero.
+  // A NaN whose lower half is not zero could round to a number. Where none can arise, leave kAnyNan
+  // off: arithmetic on bfloat16 operands only passes on their NaNs or makes the default one.
 #if HWY_TARGET == HWY_AVX3
+  template <bool kAnyNan = true>
   static HWY_INLINE void Store(const V* v, std::byte* to) {
     const __m512i upper_halves = _mm512_set4_epi32(0x0f0e, 0x0b0a, 0x0706, 0x0302);
-    _mm512_storeu_si512(
-        to, _mm512_mask_shuffle_epi8(Round(v[1]), 0x3333333333333333, Round(v[0]), upper_halves));
+    _mm512_storeu_si512(to, _mm512_mask_shuffle_epi8(Round<kAnyNan>(v[1]), 0x3333333333333333,
+                                                     Round<kAnyNan>(v[0]), upper_halves));
   }
 
  private:
   // Adding half a unit is right except on a tie above an even number, which has none of these bits.
+  template <bool kAnyNan>
   static HWY_INLINE __m512i Round(V x) {
     const __m512i bits = BitCast<U32>(x).raw.raw;
-    const __mmask16 rises = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff));
+    __mmask16 rises = _mm512_test_epi32_mask(bits, _mm512_set1_epi32(0x17fff));
+    if constexpr (kAnyNan) rises = _mm512_mask_cmp_ps_mask(rises, x.raw.raw, x.raw.raw, _CMP_ORD_Q);
     return _mm512_mask_add_epi32(bits, rises, bits, _mm512_set1_epi32(0x8000));
   }
 #else
+  template <bool kAnyNan = true>
   static HWY_INLINE void Store(const V* v, std::byte* to) {
-    StoreVec(ShiftRight<16>(RoundUpperHalf(BitCast<U32>(v[0]))) |
-                 (RoundUpperHalf(BitCast<U32>(v[1])) & U32(0xffff0000)),
-             to);
+    StoreVec(ShiftRight<16>(Round<kAnyNan>(v[0])) | (Round<kAnyNan>(v[1]) & U32(0xffff0000)), to);
+  }
+
+ private:
+  template <bool kAnyNan>
+  static HWY_INLINE U32 Round(V x) {
+    return kAnyNan ? RoundToBfloat16(x) : RoundUpperHalf(BitCast<U32>(x));
   }
 #endif
 };

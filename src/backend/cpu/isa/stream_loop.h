@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/isa/storage.h"
+#include "engine/formula.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 
@@ -35,7 +36,7 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   static constexpr ParamMask kOptions = [] {
     ParamMask options = 0;
     for (size_t p = 0; p < Op::kParams.size(); ++p) {
-      if (Op::kParams[p].optional || Op::kParams[p].kind == Param::Kind::kBool) options |= 1U << p;
+      if (Op::kParams[p].optional || Op::kParams[p].kind == Param::Kind::kBool) options |= BitOf(p);
     }
     return options;
   }();
@@ -78,9 +79,42 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   static HWY_INLINE void Store(ParamMask on, std::byte* data, int64_t at, const V* x) {
     constexpr Param kParam = kStreamsOf<Op>[k];
     if (kParam.writes && Holds(kParam.used_if, on) && Holds(kParam.written_if, on)) {
-      Memory::Store(x, data + at);
+      // Formulas without promotion are plain arithmetic, on coefficients that have no payload.
+      if constexpr (kDType == kBfloat16 && Op::kDefinition.promotion == Promotion::kNone) {
+        Memory::template Store<false>(x, data + at);
+      } else {
+        Memory::Store(x, data + at);
+      }
     }
   }
 };
+
+template <class Op, DType kDType>
+constexpr Loop LoopIfTaken() {
+  if constexpr (Op::kDefinition.dtypes.contains(kDType)) return &StreamLoop<Op, kDType>::Run;
+  return nullptr;
+}
+
+template <class... Ops>
+Loop FindLoop(uint64_t formula_key, DType dtype) {
+  struct Row {
+    uint64_t key;
+    Loop float32, float16, bfloat16, float64;
+  };
+  static constexpr Row kRows[] = {{kFormulaKey<Ops>, LoopIfTaken<Ops, kFloat32>(),
+                                   LoopIfTaken<Ops, kFloat16>(), LoopIfTaken<Ops, kBfloat16>(),
+                                   LoopIfTaken<Ops, kFloat64>()}...};
+  for (const Row& row : kRows) {
+    if (row.key != formula_key) continue;
+    if (dtype == kFloat32) return row.float32;
+    return dtype == kFloat16 ? row.float16 : dtype == kBfloat16 ? row.bfloat16 : row.float64;
+  }
+  return nullptr;
+}
+
+template <class... Ops>
+constexpr LoopFinder FinderOf(OperatorList<Ops...>) {
+  return &FindLoop<Ops...>;
+}
 
 }  // namespace opsnn::cpu::OPSNN_ISA

@@ -18,6 +18,8 @@ struct Vec {
   HWY_INLINE Vec(Raw lanes) : raw(lanes) {}
   HWY_INLINE explicit Vec(T lane) : raw(hn::Set(Tag(), lane)) {}
 
+  static HWY_INLINE bool Any(hn::Mask<Tag> mask) { return !hn::AllFalse(Tag(), mask); }
+
   Raw raw;
 };
 
@@ -50,7 +52,37 @@ template <int kBits, class T> HWY_INLINE Vec<T> ShiftRight(Vec<T> a) { return hn
 template <class To, class T> HWY_INLINE To BitCast(Vec<T> a) { return hn::BitCast(typename To::Tag(), a.raw); }
 // clang-format on
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// These instructions give their second operand if either is NaN.
+// clang-format off
+template <class T> HWY_INLINE Vec<T> AtMost(Vec<T> x, Vec<T> bound) { return hn::Min(bound.raw, x.raw); }
+template <class T> HWY_INLINE Vec<T> AtLeast(Vec<T> x, Vec<T> bound) { return hn::Max(bound.raw, x.raw); }
+// clang-format on
+#endif
+
+template <class Function, class T, class... Same>
+HWY_INLINE Vec<T> MapLanes(Function function, Vec<T> a, Same... others) {
+  constexpr int kLanes = Vec<T>::kLanes;
+  T lanes[1 + sizeof...(others)][kLanes];
+  int next = 0;
+  hn::StoreU(a.raw, typename Vec<T>::Tag(), lanes[next++]);
+  (hn::StoreU(others.raw, typename Vec<T>::Tag(), lanes[next++]), ...);
+#pragma GCC unroll 1
+  for (int i = 0; i < kLanes; ++i) {
+    if constexpr (sizeof...(others) == 0) {
+      lanes[0][i] = function(lanes[0][i]);
+    } else {
+      lanes[0][i] = function(lanes[0][i], lanes[1][i]);
+    }
+  }
+  return hn::LoadU(typename Vec<T>::Tag(), lanes[0]);
+}
+
 #if HWY_TARGET == HWY_AVX3
+HWY_INLINE Vec<float> TimesPowerOfTwo(Vec<float> x, Vec<float> n) {
+  return Vec<float>::Raw{_mm512_maskz_scalef_ps(0xffff, x.raw.raw, n.raw.raw)};
+}
+
 // Spares the divider, which limits the 16-bit dtypes. One Newton step takes the 14-bit estimate to
 // about 1 ulp. The step is NaN for a b of 0 or infinity, where the estimate is already exact.
 HWY_INLINE Vec<float> OverSqrt(Vec<float> a, Vec<float> b) {
