@@ -47,10 +47,10 @@ struct Param {
   };
 
   // How a tensor takes part: element by element, or as one number read in phase 2.
-  enum class Form { kElements, kRankZeroOrOne, kOneElement, kFirstElement };
+  enum class Form { kElements, kRankZeroOrOne, kOneElement, kFirstElement, kOnePerPosition };
 
   // What the engine does with a number, beyond handing it to the operator.
-  enum class Duty { kNone, kSkipIfOne, kCountSteps };
+  enum class Duty { kNone, kSkipIfOne, kCountSteps, kRaiseIfNotFinite };
 
   // How a tensor may meet the others in memory, for kernels that do not go element by element.
   enum class Sharing {
@@ -78,7 +78,7 @@ struct Param {
   bool optional = false;
   bool supplied = false;  // Written and not read, yet the caller's: nothing implies its shape.
   bool promotes = false;  // A scalar that is an operand, whose kind of number counts.
-  bool rounded = false;   // A scalar that is compared with elements, and so takes their dtype.
+  bool rounded = false;   // A scalar that takes the elements' dtype, to be compared or stored.
   bool epsilon = false;   // It keeps a divisor from zero, and so hides flushed subnormals.
   DTypeSet dtypes;        // Empty: the operator's.
   Range range;

@@ -30,7 +30,10 @@ void InferOutputs(Call& call, size_t position, const Shape& shape) {
   const DType dtype =
       call.op->promotion == Promotion::kToBool ? kBool : CommonDType(call, position);
   for (const int p : ParamsIn(call.op->sorts.streamed & call.written)) {
-    if (call.param(p).is_output()) call.tensors_of(p)[position] = DenseView(dtype, shape);
+    const Param& param = call.param(p);
+    if (!param.is_output()) continue;
+    call.tensors_of(p)[position] =
+        DenseView(param.dtypes.empty() ? dtype : param.dtypes.members().front(), shape);
   }
 }
 
@@ -53,14 +56,21 @@ void BroadcastStreams(Call& call, Outputs outputs) {
 
   for (const int p : ParamsIn(sorts.streamed & call.written)) {
     const TensorView& written = call.tensor(p, 0);
-    if (joint.rank() == 0 && written.rank == 1 && written.size == 1) joint = {1};
+    // Clients give [1] where PyTorch has [].
+    const bool one_element = joint.rank() == 0 || (joint.rank() == 1 && joint[0] == 1);
+    if (one_element && written.rank <= 1 && written.size == 1) joint = written.shape();
     if (std::ranges::equal(written.shape(), joint)) continue;
     Refuse(call.param(p).name, ": expected shape ", joint,
            ", which the inputs broadcast to, given ", written.shape());
   }
   for (const int p : ParamsIn(given & ~call.written)) {
     TensorView& input = call.tensors_of(p)[0];
-    if (!std::ranges::equal(input.shape(), joint)) input = Expanded(input, joint);
+    if (std::ranges::equal(input.shape(), joint)) continue;
+    if (input.rank > joint.rank()) {
+      input.rank = 0;
+    } else {
+      input = Expanded(input, joint);
+    }
   }
 }
 
@@ -86,7 +96,7 @@ DType CommonDType(const Call& call, size_t position) {
   }
   Join(classes[1], classes[2]);
   Join(classes[0], classes[1]);
-  const DType common = classes[0].value_or(kFloat32);
+  const DType common = classes[0].value_or(kFloat64);
   return call.op->promotion == Promotion::kToFloat && !IsFloat(common) ? kFloat32 : common;
 }
 

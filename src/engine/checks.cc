@@ -149,6 +149,11 @@ class Checker {
       case Param::Form::kOneElement:
         if (tensor.size != 1) refuse("a shape of 1 element");
         return;
+      case Param::Form::kOnePerPosition:
+        if (tensor.rank != 1 || tensor.size != std::ssize(leaders_)) {
+          refuse("shape [", leaders_.size(), "], a number for each tensor");
+        }
+        return;
       case Param::Form::kFirstElement:
         if (tensor.size < 1) refuse("a shape of at least 1 element");
         return;
@@ -160,6 +165,22 @@ class Checker {
   int lead_;
   std::span<const TensorView> leaders_;
 };
+
+// A factor such as alpha does not promote integer tensors, and cutting it would go unnoticed.
+void CheckFactorsAreWhole(const Call& call) {
+  for (const int p : ParamsIn(call.op->sorts.attributes & call.on)) {
+    const Param& param = call.param(p);
+    const Call::Argument& given = call.arguments[p];
+    if (param.kind != Param::Kind::kScalar || param.promotes || param.rounded) continue;
+    if (given.number == static_cast<double>(given.integer)) continue;
+    for (size_t i = 0; i < call.leaders().size(); ++i) {
+      const DType common = CommonDType(call, i);
+      if (IsFloat(common)) continue;
+      Refuse(param.name, ": expected a whole number for tensors of ", common, ", given ",
+             given.number);
+    }
+  }
+}
 
 void InferLikeLeaders(Call& call) {
   const std::span<const TensorView> leaders = call.leaders();
@@ -191,6 +212,8 @@ void CheckArguments(Call& call, Outputs outputs) {
   }
   checker.CheckAll();
   CheckAttributes(call);
+  if (op.promotion != Promotion::kNone) CheckFactorsAreWhole(call);
+  if (op.check != nullptr) op.check(call);
 }
 
 }  // namespace opsnn

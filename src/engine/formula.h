@@ -6,7 +6,8 @@
 //   Prepare(numbers)       works them out in double, once per tensor. Without these two, the
 //                          formula gets each number as it was given, as c["name"];
 //   Apply(c, V...)         the formula, with a V for each streamed parameter, in order, and a
-//                          reference for each that is written.
+//                          reference for each that is written;
+//   Check(a)               if need be, refuses what kParams cannot; see engine/arguments.h.
 #pragma once
 
 #include <array>
@@ -28,6 +29,7 @@ struct ParamIndex {
 template <class Op>
 struct Numbers {
   double operator[](ParamIndex<Op> param) const { return values[param.value]; }
+  double element_count() const { return values[kMaxParams]; }
   const double* values;
 };
 
@@ -79,7 +81,10 @@ inline constexpr auto kStreamsOf = [] {
   static_assert(kCount <= kMaxStreams);
   std::array<Param, kCount> streams;
   size_t next = 0;
-  for (const Param& param : Op::kParams) {
+  for (int p = 0; p < std::ssize(Op::kParams); ++p) {
+    Param param = Op::kParams[p];
+    // An optional tensor is in use if it is given.
+    if (param.optional && param.used_if.index < 0) param.used_if.index = p;
     if (param.is_streamed()) streams[next++] = param;
   }
   return streams;
@@ -94,6 +99,11 @@ inline constexpr uint64_t kFormulaKey = [] {
 }();
 
 template <class... Ops>
-struct OperatorList {};
+struct OperatorList {
+  template <class... Others>
+  constexpr OperatorList<Ops..., Others...> operator+(OperatorList<Others...>) const {
+    return {};
+  }
+};
 
 }  // namespace opsnn

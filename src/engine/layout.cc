@@ -96,6 +96,22 @@ int64_t Layout::RunLength(const Stream& stream) const {
   return length;
 }
 
+Layout::Place Layout::PlaceOf(int64_t first) const {
+  Place place{};
+  for (int axis = 0; axis + 1 < rank_; first /= dims_[axis++])
+    place.index[axis] = first % dims_[axis];
+  place.index[rank_ - 1] = first;
+  place.left = dims_[0] - place.index[0];
+  return place;
+}
+
+std::byte* Layout::Address(const Stream& stream, const Place& place) const {
+  const Walk& walk = walks_[stream.slot];
+  int64_t offset = 0;
+  for (int axis = 0; axis < rank_; ++axis) offset += place.index[axis] * walk.strides[axis];
+  return walk.data + offset * walk.element_size;
+}
+
 // Calls copy(address, elements done, length) for each stretch along the fastest axis.
 template <class CopyRun>
 void Layout::ForEachRun(const Walk& walk, int64_t first, int64_t count, CopyRun copy) const {

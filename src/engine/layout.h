@@ -28,6 +28,16 @@ class Layout {
   // The length of the runs in which a stream's elements are neighbours.
   int64_t RunLength(const Stream& stream) const;
 
+  // Where each stream has element `first`, and how many elements follow it along the fastest axis.
+  struct Place {
+    int64_t index[kMaxRank];
+    int64_t left;
+  };
+  Place PlaceOf(int64_t first) const;
+  std::byte* Address(const Stream& stream, const Place& place) const;
+  int64_t Stride(const Stream& stream) const { return walks_[stream.slot].strides[0]; }
+  int64_t row_length() const { return dims_[0]; }
+
   // Copy elements [first, first + count) of a stream to or from a packed buffer.
   void Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const;
   void Scatter(const Stream& stream, int64_t first, int64_t count, const std::byte* packed) const;

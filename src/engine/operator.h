@@ -51,6 +51,7 @@ struct ParamSorts {
       if (!param.optional) required |= bit;
       if (param.used_if.index >= 0 || param.written_if.index >= 0) conditional |= bit;
       if (param.duty == Param::Duty::kCountSteps) counters |= bit;
+      if (param.duty == Param::Duty::kRaiseIfNotFinite) alarms |= bit;
       if (param.epsilon) epsilons |= bit;
     }
   }
@@ -62,7 +63,7 @@ struct ParamSorts {
   }
 
   ParamMask tensors = 0, attributes = 0, streamed = 0, read = 0, written = 0, required = 0,
-            conditional = 0, counters = 0, epsilons = 0;
+            conditional = 0, counters = 0, alarms = 0, epsilons = 0;
 };
 
 struct Call;
@@ -82,6 +83,8 @@ struct Operator : Definition {
 
   // Checks how the arguments fit together. Null if they are checked as a formula's.
   void (*infer)(Call& call, Outputs outputs) = nullptr;
+  // Of a formula: any further check, after those that its definition implies.
+  void (*check)(Call& call) = nullptr;
   const AnyLowering* lowering = nullptr;
 
   // Of a formula: turns the numbers of a call, indexed by parameter, into its coefficients.

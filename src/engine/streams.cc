@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/broadcast.h"
 #include "engine/checks.h"
 #include "math/element.h"
 #include "opsnn/plugin.h"
@@ -17,6 +18,29 @@ double Plain(double number) {
 }
 
 double FirstElement(const TensorView& tensor) { return LoadElement(tensor.dtype, tensor.data()); }
+
+// As a formula that computes in `common` takes it; see MakeContext.
+double NumberAt(const Call& call, int p, size_t position, DType common) {
+  const Param& param = call.param(p);
+  Call::Argument given = call.attribute(p, position);
+  if (param.is_tensor()) {
+    const TensorView& tensor = call.tensor(p, position);
+    const std::byte* element = tensor.data();
+    if (param.form == Param::Form::kOnePerPosition) {
+      element += static_cast<int64_t>(position) * tensor.strides[0] * SizeOf(tensor.dtype);
+    }
+    given.number = LoadElement(tensor.dtype, element);
+    CheckNumber(param, position, given.number);
+    if (!IsFloat(common)) given.integer = LoadInteger(tensor.dtype, element);
+  }
+  if (common == kBool && param.rounded && !param.promotes)
+    given.integer = given.number != 0 ? 1 : 0;
+  if (!IsFloat(common)) return std::bit_cast<double>(given.integer);
+  if (!param.rounded) return Plain(given.number);
+  std::byte rounded[sizeof(double)];
+  StoreElement(common, rounded, given.number);
+  return LoadElement(common, rounded);
+}
 
 }  // namespace
 
@@ -47,29 +71,42 @@ int FlopsPerElement(const Call& call) {
 
 DType LoopDType(const Call& call, const Streams& streams, size_t position) {
   if (call.op->plugin != nullptr) return kFloat32;
-  const DType first = call.tensor(streams.begin()->param, position).dtype;
+  const DType common = call.op->promotion == Promotion::kNone
+                           ? call.tensor(streams.begin()->param, position).dtype
+                           : CommonDType(call, position);
+  if (!IsFloat(common)) return kInt64;
   for (const Stream& stream : streams) {
-    if (call.tensor(stream.param, position).dtype != first) return kFloat32;
+    if (SizeOf(common) == 2 && call.tensor(stream.param, position).dtype != common) return kFloat32;
   }
-  return first;
+  return common;
+}
+
+DType ResultDType(const Call& call, size_t position, DType loop_dtype) {
+  const bool wraps = loop_dtype == kInt64 && call.op->promotion == Promotion::kCommon;
+  return wraps ? CommonDType(call, position) : loop_dtype;
 }
 
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients) {
-  double numbers[kMaxParams];
-  for (int p = 0; p < call.param_count(); ++p) numbers[p] = Plain(call.arguments[p].number);
-  const ParamsIn in_tensors(call.used & ~call.op->sorts.streamed);
-  for (const int p : in_tensors) {
+  const ParamSorts& sorts = call.op->sorts;
+  const ParamMask in_tensors = call.used & ~sorts.streamed & ~sorts.alarms;
+  for (const int p : ParamsIn(in_tensors)) {
     if (call.param(p).duty == Param::Duty::kSkipIfOne && FirstElement(call.tensor(p, 0)) == 1)
       return false;
   }
 
+  double numbers[kMaxParams + 1];
+  for (int p = 0; p < call.param_count(); ++p) numbers[p] = Plain(call.arguments[p].number);
+  numbers[kMaxParams] = static_cast<double>(call.leaders().front().size);
+  // With promotion, what stands for an attribute depends on the position's dtype.
+  const bool promotes = call.op->promotion != Promotion::kNone;
+  const ParamMask varying = in_tensors | (promotes ? sorts.attributes & call.on : 0);
   for (size_t i = 0; i < coefficients.size(); ++i) {
+    const DType common = promotes && varying != 0 ? CommonDType(call, i) : kFloat64;
     bool changed = i == 0;
-    for (const int p : in_tensors) {
-      const double number = FirstElement(call.tensor(p, i));
-      CheckNumber(call.param(p), i, number);
-      changed |= number != numbers[p];
-      numbers[p] = Plain(number);
+    for (const int p : ParamsIn(varying)) {
+      const double number = NumberAt(call, p, i, common);
+      changed |= std::bit_cast<int64_t>(number) != std::bit_cast<int64_t>(numbers[p]);
+      numbers[p] = number;
     }
     // Neighbours mostly share a step count, and powers are slow.
     if (changed) {
@@ -84,6 +121,7 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
 // A flushed second moment takes up to 1e-17 from its root, and leaves the numerator as it was. That
 // is lost in rounding only beside an epsilon this large.
 bool MayFlushSubnormals(const Call& call) {
+  if (call.op->promotion != Promotion::kNone) return false;
   constexpr double kLeastEpsilon = 9e-11;
   for (const int p : ParamsIn(call.op->sorts.epsilons)) {
     const double epsilon =
@@ -91,6 +129,12 @@ bool MayFlushSubnormals(const Call& call) {
     if (epsilon < kLeastEpsilon) return false;
   }
   return call.op->may_flush_subnormals;
+}
+
+void RaiseAlarms(const Call& call) {
+  for (const int p : ParamsIn(call.op->sorts.alarms)) {
+    StoreElement(call.tensor(p, 0).dtype, call.tensor(p, 0).data(), 1);
+  }
 }
 
 void AdvanceCounters(const Call& call) {

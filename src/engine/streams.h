@@ -40,9 +40,12 @@ int64_t ElementCount(const Call& call);
 
 int FlopsPerElement(const Call& call);
 
-// The dtype in which the formula's loop sees one position: that of its streams, or fp32 if they
-// differ or the formula is a plug-in's.
+// The dtype in which the formula's loop sees one position: that of its streams, or the one they
+// promote to. Mixed 16-bit streams and a plug-in's get fp32, and all integers int64.
 DType LoopDType(const Call& call, const Streams& streams, size_t position);
+
+// What a result in the loop's dtype stands for. That is narrower for most integers.
+DType ResultDType(const Call& call, size_t position, DType loop_dtype);
 
 using CoefficientArray = std::array<double, kMaxCoefficients>;
 
@@ -52,6 +55,9 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
 
 // Whether treating subnormals as zero leaves the results as good as they were. May read a tensor.
 bool MayFlushSubnormals(const Call& call);
+
+// For when an element that was read was not finite: sets each flag that asks for it to 1.
+void RaiseAlarms(const Call& call);
 
 // Adds 1 to each step counter that the operator owns.
 void AdvanceCounters(const Call& call);

@@ -59,10 +59,12 @@ void StoreElement(DType dtype, void* element, double value) {
       return StoreUnaligned(element, static_cast<uint16_t>(NarrowToFloat16(single).raw));
     case kBfloat16:
       return StoreUnaligned(element, static_cast<uint16_t>(RoundToBfloat16(single).raw >> 16));
-    case kInt64:
-      return StoreUnaligned(element, Truncate(value));
-    default:
+    case kFloat64:
       return StoreUnaligned(element, value);
+    default:
+      static_assert(std::endian::native == std::endian::little);
+      const int64_t whole = dtype == kBool ? int64_t{value != 0} : Truncate(value);
+      std::memcpy(element, &whole, SizeOf(dtype));
   }
 }
 

@@ -32,7 +32,7 @@ double LoadElement(DType dtype, const void* element);
 // Exact for an integer dtype. Anything else is cut toward zero and saturates; NaN gives 0.
 int64_t LoadInteger(DType dtype, const void* element);
 
-// Takes a floating-point dtype, or int64. The 16-bit types are rounded from fp32.
+// The 16-bit floats are rounded from fp32. Narrow integers wrap.
 void StoreElement(DType dtype, void* element, double value);
 
 }  // namespace opsnn

@@ -114,7 +114,20 @@ template <class V>
   return Log(sum) + Select(IsNan(lost), V(0), lost);
 }
 
-// Accurate in both tails.
+// The sigmoid at one point. Both are accurate in both tails.
+template <class V>
+struct Logistic {
+  V value;
+  V slope;
+};
+
+template <class V>
+[[gnu::always_inline]] inline Logistic<V> LogisticAt(V x) {
+  const V small = ExpOfBounded(-Abs(x));
+  const V upper = V(1) / (V(1) + small), lower = small * upper;
+  return {Select(x < V(0), lower, upper), lower * upper};
+}
+
 template <class V>
 [[gnu::always_inline]] inline V Sigmoid(V x) {
   const V small = ExpOfBounded(-Abs(x));

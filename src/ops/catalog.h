@@ -40,6 +40,11 @@ void InferCall(Call& call, Outputs outputs) {
 }
 
 template <class Op>
+void CheckCall(Call& call) {
+  Op::Check(Inference<Op>(call, Outputs::kCheck));
+}
+
+template <class Op>
 auto LowerCall(const Call& call) {
   return Op::Lower(Arguments<Op>(call));
 }
@@ -53,6 +58,7 @@ constexpr Operator RecordOf() {
   constexpr bool kLowers = requires(Arguments<Op> a) { Op::Lower(a); };
   Operator op{Op::kDefinition, ParamSorts(Op::kParams)};
   if constexpr (kInfers) op.infer = &InferCall<Op>;
+  if constexpr (requires(Inference<Op> a) { Op::Check(a); }) op.check = &CheckCall<Op>;
   if constexpr (kLowers) op.lowering = &kLowering<Op>;
   if constexpr (!kInfers) {
     op.prepare = &PrepareAsArray<Op>;

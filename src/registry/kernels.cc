@@ -3,6 +3,7 @@
 #include "backend/cpu/device.h"
 #include "backend/sim/device.h"
 #include "core/error.h"
+#include "engine/streams.h"
 #include "registry/families.h"
 
 namespace opsnn {
@@ -67,6 +68,11 @@ Selection SelectKernel(const Call& call, DeviceKind device, const Settings& sett
   });
   if (selection.kernel == nullptr) FailForLackOfKernel(*call.op, device, selection.declined);
   return selection;
+}
+
+double FlopsOf(const Call& call, const Task& task) {
+  if (!call.op->has_formula()) return task.Flops(call);
+  return static_cast<double>(ElementCount(call)) * FlopsPerElement(call);
 }
 
 Device& DeviceNamed(const DeviceName& name) {

@@ -37,6 +37,9 @@ struct Selection {
 // The device's first kernel that accepts the call, which must have passed its checks.
 Selection SelectKernel(const Call& call, DeviceKind device, const Settings& settings);
 
+// The arithmetic of a planned call.
+double FlopsOf(const Call& call, const Task& task);
+
 Device& DeviceNamed(const DeviceName& name);
 
 }  // namespace opsnn

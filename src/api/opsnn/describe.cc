@@ -15,9 +15,9 @@ constexpr std::string_view kKindNames[] = {"tensor", "tensor_list", "scalar",   
                                            "bool",   "int",         "int_array",  "bool_array",
                                            "dtype",  "string",      "scalar_list"};
 constexpr std::string_view kFormNames[] = {"elements", "rank_0_or_1", "one_element",
-                                           "first_element"};
+                                           "first_element", "one_per_position"};
 constexpr std::string_view kPromotionNames[] = {"", "common", "to_float", "to_bool"};
-constexpr std::string_view kDutyNames[] = {"", "skip_if_one", "count_steps"};
+constexpr std::string_view kDutyNames[] = {"", "skip_if_one", "count_steps", "raise_if_not_finite"};
 
 Json OrNull(std::string_view text) { return text.empty() ? Json() : Json(text); }
 

@@ -36,9 +36,7 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
   return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
     Required(json, "json");
     const Call& call = planned.call;
-    const double flops = call.op->has_formula()
-                             ? static_cast<double>(ElementCount(call)) * FlopsPerElement(call)
-                             : planned.task->Flops(call);
+    const double flops = FlopsOf(call, *planned.task);
     Json explanation =
         Json::Object()
             .Add("operator", call.op->name)

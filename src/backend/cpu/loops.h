@@ -21,6 +21,7 @@ struct LoopArguments {
   const Operator* op;
   ParamMask on;
   bool prefetch;
+  bool* not_finite;  // Raised, by an operator with an alarm, on reading such an element.
 };
 
 using Loop = void (*)(const LoopArguments&);
@@ -28,6 +29,8 @@ using Loop = void (*)(const LoopArguments&);
 // Gives the loop of one family's formula, or null if it has none with that key and dtype.
 using LoopFinder = Loop (*)(uint64_t formula_key, DType dtype);
 OPSNN_PER_ISA(LoopFinder, kOptimizerLoops, OptimizerLoopsFor)
+OPSNN_PER_ISA(LoopFinder, kElementwiseLoops, ElementwiseLoopsFor)
+Loop FindIntegerLoop(uint64_t formula_key);
 
 struct Loops {
   // Between a 16-bit dtype and fp32.

@@ -30,7 +30,10 @@ void PluginLoop(const LoopArguments& arguments) {
 }  // namespace
 
 Loop LoopOf(const Operator& op, Isa isa, DType dtype) {
-  return op.plugin != nullptr ? &PluginLoop : OptimizerLoopsFor(isa)(op.formula_key, dtype);
+  if (op.plugin != nullptr) return &PluginLoop;
+  if (dtype == kInt64) return FindIntegerLoop(op.formula_key);
+  const bool is_optimizer = op.promotion == Promotion::kNone;
+  return (is_optimizer ? OptimizerLoopsFor(isa) : ElementwiseLoopsFor(isa))(op.formula_key, dtype);
 }
 
 }  // namespace opsnn::cpu

@@ -7,7 +7,9 @@
 #include "backend/cpu/threads.h"
 #include "core/text.h"
 #include "core/trace.h"
+#include "engine/broadcast.h"
 #include "tiling/cpu_stream.h"
+#include "tiling/even_split.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -26,37 +28,44 @@ class StreamTask final : public Task {
     for (size_t i = 0; i < positions_.size(); ++i) {
       const int64_t size = call.leaders()[i].size;
       const DType dtype = LoopDType(call, streams_, i);
-      positions_[i] = {blocks, blocks + CpuBlocksIn(size), size, dtype,
-                       LoopOf(*call.op, settings.isa, dtype)};
+      const bool as_before = i > 0 && positions_[i - 1].dtype == dtype;
+      positions_[i] = {blocks,
+                       blocks + CeilDiv(size, kCpuBlockElements),
+                       size,
+                       dtype,
+                       ResultDType(call, i, dtype),
+                       as_before ? positions_[i - 1].loop : LoopOf(*call.op, settings.isa, dtype)};
       blocks = positions_[i].end_block;
     }
-    plan_ = PlanCpuStream(blocks, team_);
+    plan_ = SplitEvenly(blocks, kCpuMinBlocksPerThread, team_);
   }
 
   void Run(const Call& call, void* /*workspace*/) override {
     const FloatMode mode(Subnormals::kKeep);
     if (!PrepareCoefficients(call, coefficients_)) return;
     const Subnormals subnormals = SubnormalsFor(call, settings_);
-    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part, subnormals); });
+    bool not_finite = false;
+    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part, subnormals, not_finite); });
+    if (not_finite) RaiseAlarms(call);
     AdvanceCounters(call);
   }
 
   void Explain(const Call& /*call*/, Json& explanation) override {
     Json threads = Json::Array();
-    for (int part = 0; part < plan_.parts && plan_.blocks > 0; ++part) {
-      const int64_t start = ElementsBefore(plan_.FirstBlockOf(part));
-      const int64_t end = ElementsBefore(plan_.FirstBlockOf(part + 1));
-      const int64_t last_block = ElementsBefore(plan_.FirstBlockOf(part + 1) - 1);
+    for (int part = 0; part < plan_.parts && plan_.units > 0; ++part) {
+      const int64_t start = ElementsBefore(plan_.FirstOf(part));
+      const int64_t end = ElementsBefore(plan_.FirstOf(part + 1));
+      const int64_t last_block = ElementsBefore(plan_.FirstOf(part + 1) - 1);
       threads.Add(Json::Object()
                       .Add("core", part)
                       .Add("start", start)
                       .Add("end", end)
-                      .Add("tiles", plan_.FirstBlockOf(part + 1) - plan_.FirstBlockOf(part))
+                      .Add("tiles", plan_.FirstOf(part + 1) - plan_.FirstOf(part))
                       .Add("tail", end - last_block));
     }
     explanation.Add("isa", NameOf(settings_.isa))
         .Add("plan", Json::Object()
-                         .Add("blocks", plan_.blocks)
+                         .Add("blocks", plan_.units)
                          .Add("blockElements", kCpuBlockElements)
                          .Add("threads", plan_.parts))
         .Add("notes",
@@ -72,6 +81,7 @@ class StreamTask final : public Task {
     int64_t end_block;
     int64_t size;
     DType dtype;
+    DType common;
     Loop loop;
   };
 
@@ -84,11 +94,11 @@ class StreamTask final : public Task {
     return elements;
   }
 
-  void RunPart(const Call& call, int part, Subnormals subnormals) const {
+  void RunPart(const Call& call, int part, Subnormals subnormals, bool& not_finite) const {
     const FloatMode mode(subnormals);
     const TraceScope scope(settings_.trace, call.op->name, "kernel");
-    const int64_t begin = plan_.FirstBlockOf(part);
-    const int64_t end = plan_.FirstBlockOf(part + 1);
+    const int64_t begin = plan_.FirstOf(part);
+    const int64_t end = plan_.FirstOf(part + 1);
     auto at = std::partition_point(positions_.begin(), positions_.end(),
                                    [=](const Position& p) { return p.end_block <= begin; });
     for (; at != positions_.end() && at->first_block < end; ++at) {
@@ -97,7 +107,8 @@ class StreamTask final : public Task {
       const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
       const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
       run_piece_({call, streams_, loops_, at->loop, at->dtype, coefficients_[position].data(),
-                  settings_.enabled(Switch::kPrefetch), position, first, last - first});
+                  settings_.enabled(Switch::kPrefetch), position, first, last - first, at->common,
+                  &not_finite});
     }
   }
 
@@ -108,7 +119,7 @@ class StreamTask final : public Task {
   std::vector<Position> positions_;
   std::vector<CoefficientArray> coefficients_;
   int team_;
-  CpuStreamPlan plan_;
+  EvenSplit plan_;
 };
 
 }  // namespace
@@ -118,6 +129,11 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
   const std::span<const TensorView> first = call.leaders();
   if (call.op->plugin != nullptr && first[0].dtype != kFloat32)
     return "a plug-in's formula takes float32";
+  for (size_t i = 0; call.op->promotion != Promotion::kNone && i < first.size(); ++i) {
+    const DType dtype = first[i].dtype;
+    if (!IsFloat(dtype) && dtype != kInt64) return Concat(dtype, " is computed in a wider dtype");
+    if (dtype != CommonDType(call, i)) return "the operands are promoted";
+  }
   for (const int p : ParamsIn(call.op->sorts.streamed & call.used)) {
     const std::span<const TensorView> tensors = call.tensors_of(p);
     for (size_t i = 0; i < tensors.size(); ++i) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backend/cpu/convert.h"
+#include "core/shape.h"
 #include "engine/layout.h"
 #include "tiling/cpu_stream.h"
 
@@ -24,6 +26,7 @@ LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
   arguments.op = piece.call.op;
   arguments.on = piece.call.on;
   arguments.prefetch = piece.prefetch;
+  arguments.not_finite = piece.not_finite;
   std::memset(static_cast<void*>(arguments.data), 0, sizeof arguments.data);
   return arguments;
 }
@@ -48,61 +51,129 @@ void RunTail(const Piece& piece, LoopArguments& arguments, int64_t first, int64_
   }
 }
 
-// Streams that the loop can take as they are stay in place; the rest go through tiles.
+// Whatever the loop can take as it is stays in place; the rest goes through tiles.
 class Tiles {
  public:
   explicit Tiles(const Piece& piece)
-      : piece_(piece), layout_(piece.call, piece.streams, piece.position) {}
-
-  bool IsDirect(const Stream& stream) const {
-    return layout_.IsContiguous(stream) && DTypeOf(stream) == piece_.dtype;
+      : piece_(piece),
+        layout_(piece.call, piece.streams, piece.position),
+        by_rows_(layout_.row_length() >= kCpuTileElements),
+        size_(SizeOf(piece.dtype)) {
+    int64_t tiled = 0;
+    for (const Stream& stream : piece.streams) tiled += IsDirect(stream) ? 0 : 1;
+    dense_ = tiled == 0 && layout_.row_length() == piece.call.leaders()[piece.position].size;
+    const int64_t room = sizeof tiles_ / (piece.streams.size() * size_);
+    tile_ = std::clamp(kCpuTileBytes / (std::max<int64_t>(tiled, 1) * size_), kCpuTileElements,
+                       std::min(room, kMostElements)) /
+            kLoopStep * kLoopStep;
+    longest_ = tiled == 0 ? INT64_MAX : tile_;
   }
 
-  void Run(int64_t first, int64_t count) {
-    const int64_t padded = (count + kLoopStep - 1) / kLoopStep * kLoopStep;
+  bool dense() const { return dense_; }
+
+  // Returns how many elements it took.
+  int64_t RunNext(int64_t first, int64_t left) {
+    const Layout::Place place = layout_.PlaceOf(first);
+    int64_t count = std::min({left, longest_, by_rows_ ? place.left : left});
+    if (count > kLoopStep) count -= count % kLoopStep;
+    const int64_t padded = RoundUp(count, kLoopStep);
+
     LoopArguments arguments = ArgumentsFor(piece_, padded);
     for (const Stream& stream : piece_.streams) {
       const bool in_place = count == padded && IsDirect(stream);
-      arguments.data[stream.slot] = in_place ? Address(piece_, stream, first) : TileOf(stream);
-
-      if (!in_place && stream.reads) CopyIn(stream, first, count, padded);
+      arguments.data[stream.slot] = in_place ? layout_.Address(stream, place) : TileOf(stream);
+      if (!in_place && stream.reads) CopyIn(stream, place, first, count, padded);
     }
     piece_.loop(arguments);
     for (const Stream& stream : piece_.streams) {
       if (stream.writes && arguments.data[stream.slot] == TileOf(stream)) {
-        CopyOut(stream, first, count, padded);
+        CopyOut(stream, place, first, count);
       }
     }
+    return count;
   }
 
  private:
+  static constexpr int64_t kMostElements = 8 * kCpuTileElements;
+
   DType DTypeOf(const Stream& stream) const {
     return piece_.call.tensor(stream.param, piece_.position).dtype;
   }
 
+  // Whether the elements of a tile are a fixed stride apart.
+  bool IsOneRun(const Stream& stream) const { return by_rows_ || layout_.IsContiguous(stream); }
+
+  bool IsDirect(const Stream& stream) const {
+    return IsOneRun(stream) && layout_.Stride(stream) == 1 && DTypeOf(stream) == piece_.dtype &&
+           !(stream.writes && Wraps(stream));
+  }
+
+  bool Wraps(const Stream& stream) const {
+    return piece_.dtype == kInt64 && piece_.common != kInt64 && piece_.common != DTypeOf(stream);
+  }
+
   std::byte* TileOf(const Stream& stream) {
-    return tiles_ + stream.slot * kCpuTileElements * SizeOf(piece_.dtype);
+    return tiles_ + (&stream - piece_.streams.begin()) * tile_ * size_;
   }
 
-  void CopyIn(const Stream& stream, int64_t first, int64_t count, int64_t padded) {
+  void CopyIn(const Stream& stream, const Layout::Place& place, int64_t first, int64_t count,
+              int64_t padded) {
     const DType dtype = DTypeOf(stream);
-    std::byte* packed = dtype == piece_.dtype ? TileOf(stream) : halves_;
-    layout_.Gather(stream, first, count, packed);
-    std::memset(packed + count * SizeOf(dtype), 0, (padded - count) * SizeOf(dtype));
-    if (packed == halves_) piece_.loops.widen(dtype, halves_, TileOf(stream), padded);
+    std::byte* const tile = TileOf(stream);
+    if (IsOneRun(stream) && layout_.Stride(stream) == 0) {
+      return Repeat(stream, layout_.Address(stream, place), padded);
+    }
+    if (IsOneRun(stream)) {
+      Convert(piece_.loops, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
+              {tile, piece_.dtype}, count);
+    } else if (dtype == piece_.dtype) {
+      layout_.Gather(stream, first, count, tile);
+    } else {
+      layout_.Gather(stream, first, count, packed_);
+      Convert(piece_.loops, {packed_, dtype}, {tile, piece_.dtype}, count);
+    }
+    if (padded > count) std::memset(tile + count * size_, 0, (padded - count) * size_);
   }
 
-  void CopyOut(const Stream& stream, int64_t first, int64_t count, int64_t padded) {
+  // A broadcast element often serves many tiles.
+  void Repeat(const Stream& stream, const std::byte* element, int64_t count) {
+    auto& [source, filled] = repeated_[stream.slot];
+    if (source == element && filled >= count) return;
+    std::byte value[sizeof(double)];
+    Convert(piece_.loops, {element, DTypeOf(stream)}, {value, piece_.dtype}, 1);
+    CopyElements(size_, TileOf(stream), 1, value, 0, count);
+    source = element;
+    filled = count;
+  }
+
+  void CopyOut(const Stream& stream, const Layout::Place& place, int64_t first, int64_t count) {
     const DType dtype = DTypeOf(stream);
-    std::byte* packed = dtype == piece_.dtype ? TileOf(stream) : halves_;
-    if (packed == halves_) piece_.loops.narrow(dtype, TileOf(stream), halves_, padded);
-    layout_.Scatter(stream, first, count, packed);
+    std::byte* const tile = TileOf(stream);
+    if (Wraps(stream)) {
+      Convert(piece_.loops, {tile, kInt64}, {packed_, piece_.common}, count);
+      Convert(piece_.loops, {packed_, piece_.common}, {tile, kInt64}, count);
+    }
+    if (IsOneRun(stream)) {
+      Convert(piece_.loops, {tile, piece_.dtype},
+              {layout_.Address(stream, place), dtype, layout_.Stride(stream)}, count);
+    } else if (dtype == piece_.dtype) {
+      layout_.Scatter(stream, first, count, tile);
+    } else {
+      Convert(piece_.loops, {tile, piece_.dtype}, {packed_, dtype}, count);
+      layout_.Scatter(stream, first, count, packed_);
+    }
   }
 
   alignas(64) std::byte tiles_[kMaxStreams * kCpuTileElements * sizeof(double)];
-  alignas(64) std::byte halves_[kCpuTileElements * 2];
+  alignas(64) std::byte packed_[kMostElements * sizeof(double)];
+  std::pair<const std::byte*, int64_t> repeated_[kMaxStreams] = {};
   const Piece& piece_;
   Layout layout_;
+  bool by_rows_;  // Rows are long enough for no tile to cross from one to the next.
+  int size_;
+  bool dense_;
+  int64_t tile_;
+  int64_t longest_;
 };
 
 }  // namespace
@@ -122,10 +193,9 @@ void RunDense(const Piece& piece) {
 
 void RunTiled(const Piece& piece) {
   Tiles tiles(piece);
-  const auto is_direct = [&](const Stream& stream) { return tiles.IsDirect(stream); };
-  if (std::all_of(piece.streams.begin(), piece.streams.end(), is_direct)) return RunDense(piece);
-  for (int64_t done = 0; done < piece.count; done += kCpuTileElements) {
-    tiles.Run(piece.first + done, std::min(kCpuTileElements, piece.count - done));
+  if (tiles.dense()) return RunDense(piece);
+  for (int64_t done = 0; done < piece.count;) {
+    done += tiles.RunNext(piece.first + done, piece.count - done);
   }
 }
 

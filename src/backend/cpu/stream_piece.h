@@ -27,6 +27,8 @@ struct Piece {
   size_t position;
   int64_t first;
   int64_t count;
+  DType common;  // What an integer result wraps to, before it is converted for its output.
+  bool* not_finite;
 };
 
 // For streams that are all contiguous in the same order, and of the loop's dtype.

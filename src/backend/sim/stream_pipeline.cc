@@ -59,7 +59,7 @@ class StreamPipeline::Pass {
     // The vector unit works on whole blocks, padding and all.
     const int64_t padded = RoundUp(count, core_.machine().profile.block_bytes / widest);
     if (core_.Compute({operands, used}, padded, pipeline_.flops_))
-      Evaluate(operands, padded, *coefficients);
+      Evaluate(operands, position, padded, *coefficients);
     for (const Core::Operand& operand : std::span(operands, used)) {
       const Buffer& buffer = operand.buffer;
       operand.writes ? core_.local().Push(buffer.queue, buffer)
@@ -82,7 +82,8 @@ class StreamPipeline::Pass {
   }
 
   // The host's loop is the vector unit, so the formula and its bits are the same as on cpu.
-  void Evaluate(const Core::Operand* operand, int64_t count, const CoefficientArray& coefficients) {
+  void Evaluate(const Core::Operand* operand, size_t position, int64_t count,
+                const CoefficientArray& coefficients) {
     for (const Stream& stream : pipeline_.streams_) {
       if (stream.reads && stream.writes)
         std::memcpy(operand[0].data, operand[1].data, count * SizeOf(operand->dtype));
@@ -92,11 +93,11 @@ class StreamPipeline::Pass {
     }
     const Settings& settings = pipeline_.settings_;
     const cpu::Loops& loops = cpu::LoopsFor(settings.isa);
-    const DType dtype = LoopDType(in_buffers_, pipeline_.streams_, 0);
+    const DType dtype = LoopDType(call_, pipeline_.streams_, position);
     const FloatMode mode(cpu::SubnormalsFor(call_, settings));
     cpu::RunTiled({in_buffers_, pipeline_.streams_, loops,
                    cpu::LoopOf(*call_.op, settings.isa, dtype), dtype, coefficients.data(), false,
-                   0, 0, count});
+                   0, 0, count, ResultDType(call_, position, dtype), nullptr});
   }
 
   const StreamPipeline& pipeline_;

@@ -15,8 +15,8 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   // Tests for options, in a loop this short, cost the 16-bit dtypes a third of their speed. The
   // usual call has none on, and gets a copy of the loop in which the compiler knows that.
   [[gnu::flatten]] static void Run(const LoopArguments& arguments) {
-    if (kOptions != 0 && (arguments.on & kOptions) == 0) {
-      return RunWith(arguments, arguments.on & ~kOptions);
+    if constexpr (kOptions != 0 && kDType != kFloat64) {
+      if ((arguments.on & kOptions) == 0) return RunWith(arguments, arguments.on & ~kOptions);
     }
     RunWith(arguments, arguments.on);
   }
@@ -33,6 +33,8 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   // ahead must fit well inside L1.
   static constexpr int kPrefetchBytes = kLast < 8 ? 2048 : 1024;
 
+  static constexpr bool kHasAlarm = ParamSorts(Op::kParams).alarms != 0;
+
   static constexpr ParamMask kOptions = [] {
     ParamMask options = 0;
     for (size_t p = 0; p < Op::kParams.size(); ++p) {
@@ -47,6 +49,7 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     std::byte* const data[] = {arguments.data[kSlot]...};
     const int64_t bytes = arguments.count * SizeOf(kDType);
     const bool prefetch = arguments.prefetch;
+    V alarm(0);  // Turns NaN with the first element that is not finite.
 
     for (int64_t line = 0; line < bytes; line += kCacheLine) {
       if (prefetch) (Prefetch<kSlot>(on, data[kSlot], line + kPrefetchBytes), ...);
@@ -54,11 +57,17 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
       for (int step = 0; step < kCacheLine; step += kStepBytes) {
         V x[sizeof...(kSlot)][Memory::kVectors];
         (Load<kSlot>(on, data[kSlot], line + step, x[kSlot]), ...);
+        if constexpr (kHasAlarm) {
+          for (const V& element : x[0]) alarm = MulAdd(element, V(0), alarm);
+        }
         Op::Apply(context, x[kSlot][0]...);
         if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
         // Backwards, because the weight tends to be listed first and to be ready last.
         (Store<kLast - kSlot>(on, data[kLast - kSlot], line + step, x[kLast - kSlot]), ...);
       }
+    }
+    if (kHasAlarm && V::Any(IsNan(alarm))) {
+      __atomic_store_n(arguments.not_finite, true, __ATOMIC_RELAXED);
     }
   }
 

@@ -1,0 +1,31 @@
+// The value type of formulas over integers. All widths are computed in 64 bits, and wrap.
+#pragma once
+
+#include "math/scalar.h"
+
+namespace opsnn {
+
+using Integer = Scalar<int64_t>;
+
+// clang-format off
+inline Integer operator+(Integer a, Integer b) { return Integer(uint64_t(a.raw) + uint64_t(b.raw)); }
+inline Integer operator-(Integer a, Integer b) { return Integer(uint64_t(a.raw) - uint64_t(b.raw)); }
+inline Integer operator*(Integer a, Integer b) { return Integer(uint64_t(a.raw) * uint64_t(b.raw)); }
+inline Integer operator-(Integer a) { return Integer(0) - a; }
+inline Integer Abs(Integer a) { return a.raw < 0 ? -a : a; }
+inline Integer MulAdd(Integer a, Integer b, Integer c) { return a * b + c; }
+inline Integer NegMulAdd(Integer a, Integer b, Integer c) { return c - a * b; }
+inline bool IsNan(Integer /*a*/) { return false; }
+// clang-format on
+
+// A negative power is cut toward zero.
+inline Integer Pow(Integer base, Integer exponent) {
+  if (exponent.raw < 0 && Abs(base).raw != 1) return Integer(0);
+  Integer power(1);
+  for (auto bits = static_cast<uint64_t>(exponent.raw); bits != 0; bits >>= 1, base = base * base) {
+    if ((bits & 1U) != 0) power = power * base;
+  }
+  return power;
+}
+
+}  // namespace opsnn

@@ -1,0 +1,416 @@
+// Activations and their gradients.
+#pragma once
+
+#include "core/error.h"
+#include "ops/elementwise/params.h"
+
+namespace opsnn::ops::elementwise {
+
+// 2 sqrt(2 / pi) (x + 0.044715 x^3), term by term.
+inline constexpr double kGeluLinear = 1.5957691216057308;
+inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
+
+template <class V>
+V GeluOf(V x, bool tanh_form) {
+  if (!tanh_form) return x * NormalAt(x).cumulative;
+  // (1 + tanh(u)) / 2 is the sigmoid of 2 u, which loses nothing in the lower tail.
+  return x / (V(1) + Exp(x * MulAdd(x * x, V(-kGeluCubic), V(-kGeluLinear))));
+}
+
+template <class V>
+V GeluSlope(V unbounded, bool tanh_form) {
+  // The slope is flat long before this, and the powers below stay finite.
+  const V x = AtMost(AtLeast(unbounded, V(-40)), V(40));
+  if (!tanh_form) {
+    const Normal<V> normal = NormalAt(x);
+    return MulAdd(x, normal.density, normal.cumulative);
+  }
+  const V square = x * x;
+  const Logistic<V> gate = LogisticAt(x * MulAdd(square, V(kGeluCubic), V(kGeluLinear)));
+  return MulAdd(x * MulAdd(square, V(3 * kGeluCubic), V(kGeluLinear)), gate.slope, gate.value);
+}
+
+template <class V>
+V SiluOf(V x) {
+  return x / (V(1) + Exp(-x));
+}
+
+template <class V>
+V HardGate(V x) {
+  return AtMost(AtLeast(x + V(3), V(0)), V(6)) / V(6);
+}
+
+inline constexpr auto kBackward = Params(kDy, kX, kDx);
+inline constexpr auto kBackwardFromResult = Params(kDy, Input("y", "the forward result"), kDx);
+inline constexpr Param kThreshold = Number("threshold", "what x must exceed").Rounded();
+inline constexpr Param kSlope = Number("slope", "the slope below 0").Default(0.01);
+
+struct Relu {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Relu",
+      .header = "aclnn_relu.h",
+      .summary = "torch.relu.",
+      .formula = "out = max(x, 0)",
+      .params = kParams,
+      .dtypes = kNumbers,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = AtLeast(x, V(0));
+  }
+};
+
+struct InplaceThreshold {
+  static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceThreshold",
+      .header = "aclnn_threshold.h",
+      .summary = "F.threshold_.",
+      .formula = "x' = x <= threshold ? value : x",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V& x) {
+    x = Select(c["threshold"] < x, x, Select(IsNan(x), x, c["value"]));
+  }
+};
+
+struct ThresholdBackward {
+  static constexpr auto kParams = Params(kDy, kX, kThreshold.Default(0), kDx);
+  static constexpr Definition kDefinition = {
+      .name = "ThresholdBackward",
+      .header = "aclnn_threshold_backward.h",
+      .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
+      .formula = "dx = x <= threshold ? 0 : dy",
+      .notes = "For ReLU, x may be the forward result.",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V dy, V x, V& dx) {
+    dx = Select(c["threshold"] < x, dy, Select(IsNan(x), dy, V(0)));
+  }
+};
+
+struct Gelu {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Gelu",
+      .header = "aclnn_gelu.h",
+      .summary = "F.gelu.",
+      .formula =
+          "Phi(x) = (1 + erf(x / sqrt(2))) / 2\n"
+          "out = x * Phi(x)",
+      .notes =
+          "Clients call it for both forms. It is the erf one (inferred); GeluV2 offers the choice.",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = GeluOf(x, false);
+  }
+};
+
+struct GeluBackward {
+  static constexpr auto kParams = kBackward;
+  static constexpr Definition kDefinition = {
+      .name = "GeluBackward",
+      .header = "aclnn_gelu_backward.h",
+      .summary = "The gradient of Gelu.",
+      .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+    dx = dy * GeluSlope(x, false);
+  }
+};
+
+struct GeluV2 {
+  static constexpr auto kParams =
+      Params(kX, Int("approximate", "the form").In({0, 1, "0 (erf) or 1 (tanh)"}).Default(0), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "GeluV2",
+      .header = "aclnn_gelu_v2.h",
+      .summary = "F.gelu in either form.",
+      .formula =
+          "erf:  out = x * (1 + erf(x / sqrt(2))) / 2\n"
+          "tanh: out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    out = GeluOf(x, c.On("approximate"));
+  }
+};
+
+struct GeluBackwardV2 {
+  static constexpr auto kParams =
+      Params(kDy, kX, Choice("approximate", "the form", "none,tanh").Default(0), kDx);
+  static constexpr Definition kDefinition = {
+      .name = "GeluBackwardV2",
+      .header = "aclnn_gelu_backward_v2.h",
+      .summary = "The gradient of GeluV2.",
+      .formula = "dx = dy * gelu'(x)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V dy, V x, V& dx) {
+    dx = dy * GeluSlope(x, c.On("approximate"));
+  }
+};
+
+struct Silu {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Silu",
+      .header = "aclnn_silu.h",
+      .summary = "F.silu.",
+      .formula = "out = x / (1 + e^-x)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = SiluOf(x);
+  }
+};
+
+struct SiluBackward {
+  static constexpr auto kParams = kBackward;
+  static constexpr Definition kDefinition = {
+      .name = "SiluBackward",
+      .header = "aclnn_silu_backward.h",
+      .summary = "The gradient of Silu.",
+      .formula =
+          "s  = 1 / (1 + e^-x)\n"
+          "dx = dy * (s + x * s * (1 - s))",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+    const Logistic<V> gate = LogisticAt(x);
+    dx = dy * MulAdd(x, gate.slope, gate.value);
+  }
+};
+
+struct SigmoidOf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Sigmoid",
+      .header = "aclnn_sigmoid.h",
+      .summary = "torch.sigmoid.",
+      .formula = "out = 1 / (1 + e^-x)",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kToFloat,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = Sigmoid(x);
+  }
+};
+
+struct SigmoidBackward {
+  static constexpr auto kParams = kBackwardFromResult;
+  static constexpr Definition kDefinition = {
+      .name = "SigmoidBackward",
+      .header = "aclnn_sigmoid_backward.h",
+      .summary = "The gradient of Sigmoid.",
+      .formula = "dx = dy * (1 - y) * y",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
+    dx = dy * (V(1) - y) * y;
+  }
+};
+
+struct TanhOf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Tanh",
+      .header = "aclnn_tanh.h",
+      .summary = "torch.tanh.",
+      .formula = "out = tanh(x)",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kToFloat,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = Tanh(x);
+  }
+};
+
+struct TanhBackward {
+  static constexpr auto kParams = kBackwardFromResult;
+  static constexpr Definition kDefinition = {
+      .name = "TanhBackward",
+      .header = "aclnn_tanh_backward.h",
+      .summary = "The gradient of Tanh.",
+      .formula = "dx = dy * (1 - y^2)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
+    dx = dy * (V(1) - y) * (V(1) + y);
+  }
+};
+
+struct LeakyRelu {
+  static constexpr auto kParams = Params(kX, kSlope, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "LeakyRelu",
+      .header = "aclnn_leaky_relu.h",
+      .summary = "F.leaky_relu.",
+      .formula = "out = x > 0 ? x : slope * x",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    out = Select(V(0) < x, x, c["slope"] * x);
+  }
+};
+
+struct LeakyReluBackward {
+  static constexpr auto kParams =
+      Params(kDy, kX, kSlope, Bool("xIsResult", "x is the forward result"), kDx);
+  static constexpr Definition kDefinition = {
+      .name = "LeakyReluBackward",
+      .header = "aclnn_leaky_relu_backward.h",
+      .summary = "The gradient of LeakyRelu.",
+      .formula = "dx = x > 0 ? dy : slope * dy",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  // With a negative slope, the result does not tell which side the input was on.
+  static void Check(const auto& a) {
+    if (!a.on("xIsResult") || a.number("slope") >= 0) return;
+    Refuse("slope: expected at least 0 with xIsResult, given ", a.number("slope"));
+  }
+
+  template <class V>
+  static void Apply(const auto& c, V dy, V x, V& dx) {
+    dx = Select(V(0) < x, dy, c["slope"] * dy);
+  }
+};
+
+struct Hardsigmoid {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Hardsigmoid",
+      .header = "aclnn_hardsigmoid.h",
+      .summary = "F.hardsigmoid.",
+      .formula = "out = min(max(x + 3, 0), 6) / 6",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = HardGate(x);
+  }
+};
+
+struct Hardswish {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = {
+      .name = "Hardswish",
+      .header = "aclnn_hardswish.h",
+      .summary = "F.hardswish.",
+      .formula = "out = x * min(max(x + 3, 0), 6) / 6",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V& out) {
+    out = x * HardGate(x);
+  }
+};
+
+struct Elu {
+  static constexpr auto kParams =
+      Params(kX, Number("alpha", "the depth below 0").Default(1),
+             Number("scale", "multiplies the result").Default(1),
+             Number("inputScale", "multiplies the exponent").Default(1), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Elu",
+      .header = "aclnn_elu.h",
+      .summary = "aten.elu.",
+      .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    out = c["scale"] * Select(V(0) < x, x, c["alpha"] * Expm1(c["inputScale"] * x));
+  }
+};
+
+struct Softplus {
+  static constexpr auto kParams =
+      Params(kX, Number("beta", "the sharpness").Default(1),
+             Number("threshold", "where it turns linear").Default(20), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Softplus",
+      .header = "aclnn_softplus.h",
+      .summary = "F.softplus.",
+      .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    const V z = c["beta"] * x;
+    out = Select(c["threshold"] < z, x,
+                 (AtLeast(z, V(0)) + Log1p(ExpOfBounded(-Abs(z)))) / c["beta"]);
+  }
+};
+
+}  // namespace opsnn::ops::elementwise

@@ -1,0 +1,68 @@
+// The gradients of the losses that go element by element.
+#pragma once
+
+#include "ops/elementwise/params.h"
+
+namespace opsnn::ops::elementwise {
+
+inline constexpr Param kLossReduction = Int("reduction", "how the loss was reduced")
+                                            .In({0, 2, "0 (none), 1 (mean) or 2 (sum)"})
+                                            .Default(1);
+
+// A reduced loss has one gradient, which broadcasts like any other input.
+struct LossGradient {
+  template <class T>
+  struct Coefficients {
+    T share;
+  };
+
+  static Coefficients<double> Prepare(const auto& n) {
+    return {n["reduction"] == 1 ? 1 / n.element_count() : 1};
+  }
+};
+
+struct MseLossBackward : LossGradient {
+  static constexpr auto kParams =
+      Params(kDy, kX, Input("target", "the wanted values"), kLossReduction, kDx);
+  static constexpr Definition kDefinition = {
+      .name = "MseLossBackward",
+      .header = "aclnn_mse_loss_backward.h",
+      .summary = "The gradient of MseLoss.",
+      .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V dy, V x, V target, V& dx) {
+    dx = (c.share + c.share) * (x - target) * dy;
+  }
+};
+
+struct BinaryCrossEntropyWithLogitsBackward : LossGradient {
+  static constexpr auto kParams =
+      Params(kDy, Input("x", "the logits"), Input("target", "the wanted probabilities"),
+             Input("weight", "multiplies each loss").Optional(),
+             Input("posWeight", "multiplies its positive term").Optional(), kLossReduction, kDx);
+  static constexpr Definition kDefinition = {
+      .name = "BinaryCrossEntropyWithLogitsBackward",
+      .header = "aclnn_binary_cross_entropy_with_logits_backward.h",
+      .summary = "The gradient of BinaryCrossEntropyWithLogits.",
+      .formula =
+          "g  = (1 - target) * sigmoid(x) - posWeight * target * sigmoid(-x)\n"
+          "dx = g * weight * dy / (mean ? elements : 1)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V dy, V x, V target, V weight, V pos_weight, V& dx) {
+    const V positive = c.On("posWeight") ? pos_weight * target : target;
+    dx = NegMulAdd(positive, Sigmoid(-x), (V(1) - target) * Sigmoid(x)) * (c.share * dy);
+    if (c.On("weight")) dx = dx * weight;
+  }
+};
+
+}  // namespace opsnn::ops::elementwise

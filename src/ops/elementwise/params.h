@@ -1,0 +1,27 @@
+// The parameters that elementwise operators share.
+#pragma once
+
+#include "engine/formula.h"
+#include "math/elementary.h"
+
+namespace opsnn::ops::elementwise {
+
+inline constexpr Param kX = Input("x", "the operand");
+inline constexpr Param kY = Input("y", "the second operand");
+inline constexpr Param kA = Input("a", "the first factor, or the dividend");
+inline constexpr Param kB = Input("b", "the second factor, or the divisor");
+inline constexpr Param kOut = Output("out", "the result");
+inline constexpr Param kUpdated = InPlace("x", "the operand, and then the result");
+inline constexpr Param kFilled = Overwritten("x", "the tensor to fill");
+inline constexpr Param kDy = Input("dy", "the gradient of the forward result");
+inline constexpr Param kDx = Output("dx", "the gradient of the forward operand");
+
+inline constexpr Param kNumberY = Number("y", "the second operand").Operand();
+inline constexpr Param kAlpha = Number("alpha", "multiplies the second operand").Default(1);
+inline constexpr Param kValue = Number("value", "multiplies the second term").Default(1);
+inline constexpr Param kStored = Number("value", "what to put there").Rounded();
+
+inline constexpr auto kUnary = Params(kX, kOut);
+inline constexpr auto kBinary = Params(kX, kY, kOut);
+
+}  // namespace opsnn::ops::elementwise

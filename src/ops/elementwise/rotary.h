@@ -1,0 +1,110 @@
+// Rotary position embedding: the last axis is a set of pairs, and each is turned by an angle.
+#pragma once
+
+#include "engine/composition.h"
+#include "ops/catalog.h"
+#include "ops/elementwise/parts.h"
+
+namespace opsnn::ops::elementwise {
+
+inline constexpr Param kCosines =
+    Input("cos", "the cosines, which broadcast over all axes but the last");
+inline constexpr Param kSines = Input("sin", "the sines, shaped like cos");
+inline constexpr Param kPairing =
+    Int("mode", "which elements are pairs").In({0, 1, "0 (halves) or 1 (neighbours)"}).Default(0);
+
+// Member 0 or 1 of every pair.
+TensorView Member(const auto& a, const TensorView& tensor, int which) {
+  const int last = tensor.rank - 1;
+  const int64_t pairs = tensor.dims[last] / 2;
+  return a.on("mode") ? Sliced(tensor, last, which, pairs, 2)
+                      : Sliced(tensor, last, which * pairs, pairs);
+}
+
+void CheckAngles(const auto& a, std::string_view name, const TensorView& turned) {
+  if (turned.rank == 0 || turned.shape().back() % 2 != 0) {
+    Refuse(name, ": expected a last axis of even size, given shape ", turned.shape());
+  }
+  const TensorView& cos = a.tensor("cos");
+  const std::optional<Shape> joint = Broadcast(turned.shape(), cos.shape());
+  if (!joint || !std::ranges::equal(*joint, turned.shape()) || cos.rank == 0 ||
+      cos.shape().back() != turned.shape().back()) {
+    Refuse("cos: expected a shape that broadcasts to ", turned.shape(),
+           " and has all of its last axis, given ", cos.shape());
+  }
+  a.ExpectShape("sin", cos.shape());
+}
+
+struct RotaryPositionEmbedding {
+  static constexpr auto kParams =
+      Params(kX.SafeIfSame(), kCosines.SafeIfSame(), kSines.SafeIfSame(), kPairing, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "RotaryPositionEmbedding",
+      .header = "aclnn_rotary_position_embedding.h",
+      .summary = "Turns pairs of features by angles that depend on their position.",
+      .formula =
+          "r(x) = x with each pair (a, b) replaced by (-b, a)\n"
+          "out  = x * cos + r(x) * sin",
+      .notes =
+          "Clients also name modes 2 and 3. No source of ours defines them, so they are refused.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    CheckAngles(a, "x", a.tensor("x"));
+    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
+  }
+
+  static Composition Lower(const auto& a) {
+    const TensorView &x = a.tensor("x"), &cos = a.tensor("cos"), &sin = a.tensor("sin");
+    const TensorView& out = a.tensor("out");
+    Composition steps;
+    steps.Then(kOperator<RotatePairs>,
+               {Member(a, x, 0), Member(a, x, 1), Member(a, cos, 0), Member(a, cos, 1),
+                Member(a, sin, 0), Member(a, sin, 1), Member(a, out, 0), Member(a, out, 1)});
+    return steps;
+  }
+};
+
+struct RotaryPositionEmbeddingGrad {
+  static constexpr auto kParams =
+      Params(kDy, kCosines, kSines, Input("x", "the forward operand").Optional(), kPairing, kDx,
+             Output("dcos", "the gradient of cos").UsedIf("x"),
+             Output("dsin", "the gradient of sin").UsedIf("x"));
+  static constexpr Definition kDefinition = {
+      .name = "RotaryPositionEmbeddingGrad",
+      .header = "aclnn_rotary_position_embedding_grad.h",
+      .summary = "The gradients of RotaryPositionEmbedding.",
+      .formula =
+          "dx   = dy * cos - r(dy * sin)\n"
+          "dcos = dy * x, summed over the axes that cos broadcasts along\n"
+          "dsin = dy * r(x), likewise",
+      .notes = "Without x, dcos and dsin are left as they are.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& dy = a.tensor("dy");
+    CheckAngles(a, "dy", dy);
+    a.ExpectShape("x", dy.shape());
+    a.Output("dx", dy.shape(), dy.dtype);
+    a.Output("dcos", a.tensor("cos").shape(), a.tensor("cos").dtype);
+    a.Output("dsin", a.tensor("sin").shape(), a.tensor("sin").dtype);
+  }
+
+  static Composition Lower(const auto& a) {
+    const TensorView &dy = a.tensor("dy"), &cos = a.tensor("cos"), &sin = a.tensor("sin");
+    const TensorView& dx = a.tensor("dx");
+    Composition steps;
+    if (a.on("x")) Fail(Fault::kUnsupported, "x: expected null, given a tensor");
+    // The opposite turn is the same one with the members of each pair exchanged.
+    steps.Then(kOperator<RotatePairs>,
+               {Member(a, dy, 1), Member(a, dy, 0), Member(a, cos, 1), Member(a, cos, 0),
+                Member(a, sin, 0), Member(a, sin, 1), Member(a, dx, 1), Member(a, dx, 0)});
+    return steps;
+  }
+};
+
+}  // namespace opsnn::ops::elementwise

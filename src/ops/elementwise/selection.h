@@ -1,0 +1,148 @@
+// Operators whose result is one of their operands.
+#pragma once
+
+#include "core/error.h"
+#include "ops/elementwise/params.h"
+
+namespace opsnn::ops::elementwise {
+
+struct Maximum {
+  static constexpr auto kParams = kBinary;
+  static constexpr Definition kDefinition = {
+      .name = "Maximum",
+      .header = "aclnn_maximum.h",
+      .summary = "torch.maximum.",
+      .formula = "out = max(x, y)",
+      .notes = "NaN if either operand is.",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+    out = Max(x, y);
+  }
+};
+
+struct Minimum {
+  static constexpr auto kParams = kBinary;
+  static constexpr Definition kDefinition = {
+      .name = "Minimum",
+      .header = "aclnn_minimum.h",
+      .summary = "torch.minimum.",
+      .formula = "out = min(x, y)",
+      .notes = "NaN if either operand is.",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+    out = Min(x, y);
+  }
+};
+
+inline constexpr Param kLowest = Number("min", "the lower bound").Operand();
+inline constexpr Param kHighest = Number("max", "the upper bound").Operand();
+
+struct Clamp {
+  static constexpr auto kParams = Params(kX, kLowest.Optional(), kHighest.Optional(), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Clamp",
+      .header = "aclnn_clamp.h",
+      .summary = "torch.clamp.",
+      .formula = "out = min(max(x, min), max)",
+      .notes = "At least one bound must be given.",
+      .params = kParams,
+      .dtypes = kNumbers,
+      .promotion = Promotion::kCommon,
+  };
+
+  static void Check(const auto& a) {
+    if (!a.on("min") && !a.on("max")) Refuse("min: expected this bound or max, given neither");
+  }
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    out = c.On("min") ? Max(x, c["min"]) : x;
+    if (c.On("max")) out = Min(out, c["max"]);
+  }
+};
+
+struct ClampMin {
+  static constexpr auto kParams = Params(kX, kLowest, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "ClampMin",
+      .header = "aclnn_clamp.h",
+      .summary = "torch.clamp_min.",
+      .formula = "out = max(x, min)",
+      .params = kParams,
+      .dtypes = kNumbers,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V x, V& out) {
+    out = Max(x, c["min"]);
+  }
+};
+
+struct InplaceClampMax {
+  static constexpr auto kParams = Params(kUpdated, kHighest);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceClampMax",
+      .header = "aclnn_clamp.h",
+      .summary = "Tensor.clamp_max_.",
+      .formula = "x' = min(x, max)",
+      .params = kParams,
+      .dtypes = kNumbers,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V& x) {
+    x = Min(x, c["max"]);
+  }
+};
+
+struct SWhere {
+  static constexpr auto kParams =
+      Params(Input("cond", "which to take").Of({kBool, kUint8}), kX, kY, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "SWhere",
+      .header = "aclnn_s_where.h",
+      .summary = "torch.where.",
+      .formula = "out = cond ? x : y",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& /*c*/, V cond, V x, V y, V& out) {
+    out = Select(cond == V(0), y, x);
+  }
+};
+
+struct InplaceMaskedFillScalar {
+  static constexpr auto kParams =
+      Params(kUpdated, Input("mask", "where to fill").Of({kBool, kUint8}), kStored);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceMaskedFillScalar",
+      .header = "aclnn_masked_fill_scalar.h",
+      .summary = "Tensor.masked_fill_.",
+      .formula = "x' = mask ? value : x",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  static void Apply(const auto& c, V& x, V mask) {
+    x = Select(mask == V(0), x, c["value"]);
+  }
+};
+
+}  // namespace opsnn::ops::elementwise
