@@ -40,26 +40,59 @@ class Arguments {
       argument.value.number = nb::cast<double>(value);
     } else if (kind == OPSNN_BOOL) {
       argument.value.flag = nb::cast<bool>(value);
+    } else if (kind == OPSNN_INT) {
+      argument.value.integer = nb::cast<int64_t>(value);
+    } else if (kind == OPSNN_DATA_TYPE) {
+      argument.value.dataType =
+          value.is_none() ? ACL_DT_UNDEFINED : static_cast<aclDataType>(nb::cast<int>(value));
     } else if (value.is_none()) {
       // An optional pointer stays null.
+    } else if (kind == OPSNN_STRING) {
+      argument.value.string = nb::cast<const char*>(value);
+    } else if (kind == OPSNN_INT_ARRAY) {
+      const auto values = nb::cast<Dims>(value);
+      argument.value.intArray = Keep(Own(aclCreateIntArray(values.data(), values.size())));
+    } else if (kind == OPSNN_BOOL_ARRAY) {
+      const auto values = nb::cast<std::vector<bool>>(value);
+      const auto flags = std::make_unique<bool[]>(values.size());
+      std::copy(values.begin(), values.end(), flags.get());
+      argument.value.boolArray = Keep(Own(aclCreateBoolArray(flags.get(), values.size())));
     } else if (kind == OPSNN_SCALAR) {
-      const auto [address, dtype, shape, strides] = nb::cast<View>(value);
-      scalars_.push_back(Own(aclCreateScalar(Pointer(address), static_cast<aclDataType>(dtype))));
-      argument.value.scalar = scalars_.back().get();
+      argument.value.scalar = Keep(CreateScalar(value));
+    } else if (kind == OPSNN_SCALAR_LIST) {
+      std::vector<const aclScalar*> scalars;
+      argument.value.scalarList = KeepList(value, CreateScalar, aclCreateScalarList, scalars);
     } else if (kind == OPSNN_TENSOR) {
-      singles_.push_back(CreateTensor(value));
-      tensors = {singles_.back().get()};
-      argument.value.tensor = tensors[0];
+      argument.value.tensor = tensors.emplace_back(Keep(CreateTensor(value)));
     } else {
-      std::vector<Owned<aclTensor>> members;
-      for (const nb::handle member : value) {
-        tensors.push_back(members.emplace_back(CreateTensor(member)).get());
-      }
-      Owned<aclTensorList> list = Own(aclCreateTensorList(tensors.data(), tensors.size()));
-      for (Owned<aclTensor>& member : members) std::ignore = member.release();  // The list's now.
-      argument.value.tensorList = lists_.emplace_back(std::move(list)).get();
+      argument.value.tensorList = KeepList(value, CreateTensor, aclCreateTensorList, tensors);
     }
     arguments_.push_back(argument);
+  }
+
+  template <class Descriptor>
+  const Descriptor* Keep(Owned<Descriptor> descriptor) {
+    const Descriptor* kept = descriptor.get();
+    descriptors_.emplace_back(std::move(descriptor));
+    return kept;
+  }
+
+  template <class Member, class List>
+  const List* KeepList(nb::handle values, Owned<Member> (*create)(nb::handle),
+                       List* (*create_list)(const Member* const*, uint64_t),
+                       std::vector<const Member*>& pointers) {
+    std::vector<Owned<Member>> members;
+    for (const nb::handle value : values) {
+      pointers.push_back(members.emplace_back(create(value)).get());
+    }
+    Owned<List> list = Own(create_list(pointers.data(), pointers.size()));
+    for (Owned<Member>& member : members) std::ignore = member.release();  // The list's now.
+    return Keep(std::move(list));
+  }
+
+  static Owned<aclScalar> CreateScalar(nb::handle view) {
+    const auto [address, dtype, shape, strides] = nb::cast<View>(view);
+    return Own(aclCreateScalar(Pointer(address), static_cast<aclDataType>(dtype)));
   }
 
   static Owned<aclTensor> CreateTensor(nb::handle view) {
@@ -71,9 +104,7 @@ class Arguments {
 
   std::vector<opsnnArgument> arguments_;
   std::vector<std::vector<const aclTensor*>> tensors_;
-  std::vector<Owned<aclTensor>> singles_;
-  std::vector<Owned<aclTensorList>> lists_;
-  std::vector<Owned<aclScalar>> scalars_;
+  std::vector<std::shared_ptr<const void>> descriptors_;
 };
 
 }  // namespace opsnn::python

@@ -25,6 +25,9 @@ struct Destroy {
   void operator()(const aclTensor* tensor) const { aclDestroyTensor(tensor); }
   void operator()(const aclTensorList* list) const { aclDestroyTensorList(list); }
   void operator()(const aclScalar* scalar) const { aclDestroyScalar(scalar); }
+  void operator()(const aclScalarList* list) const { aclDestroyScalarList(list); }
+  void operator()(const aclIntArray* array) const { aclDestroyIntArray(array); }
+  void operator()(const aclBoolArray* array) const { aclDestroyBoolArray(array); }
   void operator()(aclOpExecutor* executor) const { aclDestroyAclOpExecutor(executor); }
 };
 

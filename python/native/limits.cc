@@ -19,11 +19,12 @@ namespace {
 using Bytes = nb::ndarray<uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Buffers = std::vector<std::vector<Bytes>>;  // By segment, then by stream.
 
-std::vector<limits::Access> AccessOf(const std::vector<bool>& updated) {
+std::vector<limits::Access> AccessOf(const std::vector<bool>& updated, bool overwrite) {
+  const auto written = overwrite ? limits::Access::kWrite : limits::Access::kUpdate;
   std::vector<limits::Access> streams;
   streams.reserve(updated.size());
   for (const bool is_updated : updated) {
-    streams.push_back(is_updated ? limits::Access::kUpdate : limits::Access::kRead);
+    streams.push_back(is_updated ? written : limits::Access::kRead);
   }
   return streams;
 }
@@ -46,8 +47,8 @@ std::vector<limits::Segment> SegmentsOf(const Buffers& buffers) {
 // Keeps alive the arrays that the loop runs over.
 class OwningMemoryLimit : public limits::MemoryLimit {
  public:
-  OwningMemoryLimit(const std::vector<bool>& updated, Buffers buffers, int threads)
-      : MemoryLimit(AccessOf(updated), SegmentsOf(buffers), threads),
+  OwningMemoryLimit(const std::vector<bool>& updated, Buffers buffers, int threads, bool overwrite)
+      : MemoryLimit(AccessOf(updated, overwrite), SegmentsOf(buffers), threads),
         buffers_(std::move(buffers)) {}
 
  private:
@@ -59,8 +60,8 @@ class OwningMemoryLimit : public limits::MemoryLimit {
 void BindLimits(nb::module_& module) {
   using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<OwningMemoryLimit>(module, "MemoryLimit")
-      .def(nb::init<const std::vector<bool>&, Buffers, int>(), "updated"_a,
-           "segments"_a.noconvert(), "threads"_a)
+      .def(nb::init<const std::vector<bool>&, Buffers, int, bool>(), "updated"_a,
+           "segments"_a.noconvert(), "threads"_a, "overwrite"_a = false)
       .def("measure", &OwningMemoryLimit::Measure, ReleaseGil())
       .def_prop_ro("bytes", &OwningMemoryLimit::bytes);
   module.def("compute_limit", &limits::ComputeLimit, "threads"_a, ReleaseGil());

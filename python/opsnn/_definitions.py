@@ -8,22 +8,43 @@ from typing import Any, Literal, TypeVar
 
 from opsnn import _native, _plugins
 
+# In the order of opsnnArgumentKind.
+Kind = Literal[
+    "tensor",
+    "tensor_list",
+    "scalar",
+    "double",
+    "bool",
+    "int",
+    "int_array",
+    "bool_array",
+    "dtype",
+    "string",
+    "scalar_list",
+]
+
 
 @dataclasses.dataclass(frozen=True)
 class Param:
     name: str
     meaning: str
-    kind: Literal["tensor", "tensor_list", "scalar", "double", "bool"]
-    form: Literal["elements", "rank_0_or_1", "one_element", "first_element"] | None
+    kind: Kind
+    form: (
+        Literal["elements", "rank_0_or_1", "one_element", "first_element", "one_per_position"]
+        | None
+    )
     duty: str | None
     reads: bool
     writes: bool
+    output: bool
     optional: bool
     dtypes: tuple[str, ...]  # Empty: the operator's.
     range: str | None
     default: float | None
     replaces: str | None
+    choices: tuple[str, ...]
     used_if: str | None
+    used_if_element: int | None
     written_if: str | None
 
     @property
@@ -32,8 +53,8 @@ class Param:
 
     @property
     def is_output(self) -> bool:
-        """Written and never read, unlike a tensor that is updated in place."""
-        return not self.reads
+        """A result of an inferred shape, unlike a tensor that is updated or overwritten."""
+        return self.output
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +72,10 @@ class Operator:
     formula: str
     notes: str
     dtypes: tuple[str, ...]
+    family: str
+    engine: str
+    in_place_twin: bool
+    promotion: Literal["common", "to_float", "to_bool"] | None
     mixed_dtypes: bool
     min_rank: int
     max_rank: int
@@ -61,12 +86,15 @@ class Operator:
 
     @property
     def inputs(self) -> tuple[Param, ...]:
-        """Everything that is read: tensors, those updated in place, and attributes."""
-        return tuple(param for param in self.params if param.reads)
+        """What the caller brings: tensors, those written in place too, and attributes."""
+        return tuple(param for param in self.params if not param.is_output)
 
     @property
     def outputs(self) -> tuple[Param, ...]:
         return tuple(param for param in self.params if param.is_output)
+
+    def param(self, name: str) -> Param:
+        return next(param for param in self.params if param.name == name)
 
 
 def all_operators() -> tuple[Operator, ...]:

@@ -19,7 +19,11 @@ def read_dlpack(
 # limits.cc
 class MemoryLimit:
     def __init__(
-        self, updated: Sequence[bool], segments: Sequence[Sequence[NDArray[np.uint8]]], threads: int
+        self,
+        updated: Sequence[bool],
+        segments: Sequence[Sequence[NDArray[np.uint8]]],
+        threads: int,
+        overwrite: bool = False,
     ) -> None: ...
     def measure(self) -> float: ...
     @property

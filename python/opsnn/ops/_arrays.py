@@ -52,6 +52,21 @@ def unknown_dtype(dtype: object) -> TypeError:
     return TypeError(f"expected a dtype that opsnn knows, given {dtype}")
 
 
+def code_of(dtype: Any) -> int:
+    """The aclDataType of a torch dtype, a NumPy dtype or a name."""
+    if type(dtype).__module__ == "torch":
+        name = str(dtype).removeprefix("torch.")
+    elif isinstance(dtype, str):
+        name = dtype
+    elif isinstance(dtype, np.dtype | type):
+        name = np.dtype(dtype).name
+    else:
+        raise TypeError(f"expected a dtype, given {type(dtype).__name__}")
+    if name not in CODES:
+        raise unknown_dtype(dtype)
+    return CODES[name]
+
+
 def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
     if not array.dtype.isnative:
         raise ValueError(f"expected this machine's byte order, given dtype {array.dtype.str}")
@@ -61,12 +76,7 @@ def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
     if written and not array.flags.writeable:
         raise ValueError("expected a writable array, given a read-only one")
     size = array.itemsize
-    if not array.flags.aligned:
-        raise ValueError(
-            f"expected {size}-byte elements at aligned addresses, given an unaligned array"
-        )
-    # A complex array is aligned at half its size, so its strides may still not divide.
-    if array.dtype.alignment < size and any(step % size for step in array.strides):
+    if any(step % size for step, n in zip(array.strides, array.shape, strict=True) if n > 1):
         raise ValueError(f"expected strides in whole elements, given {array.strides} bytes")
     return View(array.ctypes.data, code, array.shape, [step // size for step in array.strides])
 

@@ -1,26 +1,52 @@
 """One call of an operator: converts the arguments, allocates the outputs and runs it."""
 
+import json
 import math
 import numbers
 import sys
+import typing
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opsnn import _native
-from opsnn._definitions import Operator, Param
+from opsnn._definitions import Kind, Operator, Param
 from opsnn.ops import _arrays
 from opsnn.ops._arrays import CODES, View
 
 # The numbers of opsnnArgumentKind.
-KINDS = {"tensor": 0, "tensor_list": 1, "scalar": 2, "double": 3, "bool": 4}
+KINDS = {kind: number for number, kind in enumerate(typing.get_args(Kind))}
+_SEQUENCES = {
+    "tensor_list": "arrays",
+    "scalar_list": "numbers",
+    "int_array": "integers",
+    "bool_array": "flags",
+}
 _TO_BE_INFERRED = View(0, CODES["float32"], (), ())
 
+# An entry for each parameter. None leaves an optional input out, and has an output allocated.
+# False leaves an optional output out.
+Values = dict[str, Any]
 
-def call(operator: Operator, values: dict[str, Any]) -> Any:
-    """`values` has an entry for each parameter; None leaves an optional one or an output out."""
+
+def call(operator: Operator, values: Values) -> Any:
     return _Call(operator, values).run()
+
+
+def infer(operator: Operator, values: Values) -> dict[str, list[tuple[str, list[int]]]]:
+    """The dtype and shape of each tensor of the outputs that a call would allocate."""
+    return {
+        name: [(_arrays.NAMES[dtype], shape) for dtype, shape in members]
+        for name, members in _Call(operator, values).infer().items()
+    }
+
+
+def explain(operator: Operator, values: Values) -> dict[str, Any]:
+    """The report of opsnnExplain. The outputs must be given."""
+    prepared = _Call(operator, values)
+    report: dict[str, Any] = json.loads(_native.explain(operator.name, prepared.arguments(), []))
+    return report
 
 
 def _is_torch(value: object) -> bool:
@@ -37,12 +63,14 @@ def _is_number(value: object) -> bool:
 
 def _number(value: Any) -> float:
     """Reads a real number, which may be the one element of an array."""
-    if type(value) is float or type(value) is int:
+    if type(value) in (float, int, bool):
         return value
     if (isinstance(value, np.ndarray) or _is_torch(value)) and math.prod(value.shape) == 1:
         value = value.item()
     if not _is_number(value):
         raise TypeError(f"expected a real number, given {type(value).__name__}")
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
@@ -52,106 +80,161 @@ def _flag(value: object) -> bool:
     return bool(value)
 
 
+def _integer(value: object) -> int:
+    try:
+        number = _number(value)
+    except TypeError:
+        number = math.nan
+    if not isinstance(number, int):
+        raise TypeError(f"expected an integer, given {type(value).__name__}")
+    if not -(2**63) <= number < 2**63:
+        raise ValueError(f"expected a number that fits int64, given {number}")
+    return int(number)
+
+
+def _choice(param: Param, value: object) -> str:
+    if isinstance(value, str) and value in param.choices:
+        return value
+    kind = ValueError if isinstance(value, str) else TypeError
+    raise kind(f"expected {' or '.join(param.choices)}, given {value!r}")
+
+
 class _Call:
-    def __init__(self, operator: Operator, values: dict[str, Any]) -> None:
+    def __init__(self, operator: Operator, values: Values) -> None:
         self._operator = operator
-        self._values = values
+        self._values = dict(values)
         self._converted: dict[str, Any] = {}
         self._alive: list[object] = []  # Whatever holds memory that a view points to.
         self._written_torch: list[Any] = []
         self._has_torch = False
         # The parameter whose dtype and array library the others follow.
-        self._lead = next(p for p in operator.params if p.form == "elements" and p.reads)
+        self._lead = next((p for p in operator.inputs if p.form == "elements"), None)
+        # Flags say which tensors are written, and the lead gives numbers their dtype.
+        for param in sorted(
+            operator.params, key=lambda p: (not p.kind.startswith("bool"), p is not self._lead)
+        ):
+            self._converted[param.name] = self._convert(param, values[param.name])
 
     def run(self) -> Any:
-        params = self._operator.params
-        # Flags say which tensors are written, and the lead gives numbers their dtype.
-        for param in sorted(params, key=lambda p: (p.kind != "bool", p is not self._lead)):
-            self._converted[param.name] = self._convert(param, self._values[param.name])
-        outputs = self._operator.outputs
-        missing = [p for p in outputs if self._values[p.name] is None and self._is_on(p.used_if)]
-        model = self._members(self._lead, self._values[self._lead.name])[:1]
-        if missing:
-            self._allocate(missing, in_torch=any(map(_is_torch, model)))
-
+        models = [
+            member
+            for param in self._operator.params
+            if param.is_tensor and self._converted[param.name]
+            for member in self._members(param, self._values[param.name])[:1]
+            if hasattr(member, "__dlpack__")
+        ]
+        model = models[0] if models else None
+        allocated = self._allocate(in_torch=_is_torch(model))
         self._compute()
-
-        if missing and not _is_torch(model[0]):
-            for param in missing:
-                self._values[param.name] = self._each(
-                    param,
-                    self._values[param.name],
-                    lambda array, _: _arrays.in_library_of(model[0], array),
-                )
-        results = tuple(self._values[param.name] for param in outputs)
+        for param in [] if _is_torch(model) else allocated:
+            self._values[param.name] = self._each(
+                param, self._values[param.name], lambda a, _: _arrays.in_library_of(model, a)
+            )
+        given = (self._values[param.name] for param in self._operator.outputs)
+        results = tuple(None if value is False else value for value in given)
         return results[0] if len(results) == 1 else results or None
+
+    def arguments(self) -> list[tuple[int, object]]:
+        return [(KINDS[p.kind], self._converted[p.name]) for p in self._operator.params]
+
+    def infer(self) -> dict[str, list[tuple[int, list[int]]]]:
+        params = self._operator.params
+        missing = [
+            p for p in params if p.is_output and self._values[p.name] is None and self._is_used(p)
+        ]
+        if not missing:
+            return {}
+        lists = (self._converted[p.name] for p in self._operator.inputs if p.kind == "tensor_list")
+        count = len(next(lists, None) or ())
+        for param in missing:
+            listed = param.kind == "tensor_list"
+            self._converted[param.name] = [_TO_BE_INFERRED] * count if listed else _TO_BE_INFERRED
+        wanted = [params.index(param) for param in missing]
+        inferred = _native.infer_outputs(self._operator.name, self.arguments(), wanted)
+        return {param.name: members for param, members in zip(missing, inferred, strict=True)}
 
     def _compute(self) -> None:
         if not self._has_torch:
-            _native.run(self._operator.name, self._arguments())
+            _native.run(self._operator.name, self.arguments())
             return
         from opsnn.ops import _torch
 
         _torch.adopt_thread_count()
-        _native.run(self._operator.name, self._arguments())
+        _native.run(self._operator.name, self.arguments())
         _torch.mark_written(self._written_torch)
 
-    def _arguments(self) -> list[tuple[int, object]]:
-        return [(KINDS[p.kind], self._converted[p.name]) for p in self._operator.params]
-
-    def _allocate(self, missing: list[Param], in_torch: bool) -> None:
-        count = len(self._members(self._lead, self._values[self._lead.name]))
-        for param in missing:
-            listed = param.kind == "tensor_list"
-            self._converted[param.name] = [_TO_BE_INFERRED] * count if listed else _TO_BE_INFERRED
-        names = [param.name for param in self._operator.params]
-        wanted = [names.index(param.name) for param in missing]
-        inferred = _native.infer_outputs(self._operator.name, self._arguments(), wanted)
+    def _allocate(self, in_torch: bool) -> list[Param]:
         empty: Callable[[int, list[int]], Any] = _arrays.empty
         if in_torch:
             from opsnn.ops import _torch
 
             empty = _torch.empty
-        for param, members in zip(missing, inferred, strict=True):
+        allocated = []
+        for name, members in self.infer().items():
+            param = self._operator.param(name)
             arrays = [empty(dtype, shape) for dtype, shape in members]
-            self._values[param.name] = arrays if param.kind == "tensor_list" else arrays[0]
-            self._converted[param.name] = self._convert(param, self._values[param.name])
+            self._values[name] = arrays if param.kind == "tensor_list" else arrays[0]
+            self._converted[name] = self._convert(param, self._values[name])
+            allocated.append(param)
+        return allocated
 
-    def _is_on(self, name: str | None) -> bool:
-        """Whether a condition of the definition holds: a parameter is set, or has tensors."""
+    def _is_used(self, param: Param) -> bool:
+        return self._is_on(param.used_if, param.used_if_element)
+
+    def _is_on(self, name: str | None, element: int | None = None) -> bool:
+        """Whether a condition of the definition holds: a parameter is set, or has members."""
         if name is None:
             return True
         value = self._values[name]
-        param = next(param for param in self._operator.params if param.name == name)
-        if value is None or param.is_tensor:
-            return value is not None and bool(self._members(param, value))
+        param = self._operator.param(name)
+        if value is None or value is False:
+            return False
+        if element is not None:
+            return any(self._members(param, value)[element : element + 1])
+        if param.is_tensor or param.kind in _SEQUENCES:
+            return bool(self._members(param, value))
+        if param.kind == "string":
+            return value not in param.choices[:1]
+        if param.kind == "dtype" or (param.kind == "scalar" and param.optional):
+            return True
         return bool(self._each(param, value, lambda number, _: _number(number) != 0))
 
     def _convert(self, param: Param, value: Any) -> Any:
-        if value is None and (param.optional or param.is_output) and param.kind != "double":
+        is_pointer = param.kind not in ("double", "int", "bool")
+        if value is None and (param.optional or param.is_output) and is_pointer:
             return None
-        if param.kind == "bool":
+        if value is False and param.optional and param.is_output:
+            return None
+        if param.kind in ("bool", "bool_array"):
             return self._each(param, value, lambda flag, _: _flag(flag))
+        if param.kind in ("int", "int_array"):
+            return self._each(param, value, lambda number, _: _integer(number))
         if param.kind == "double":
             return self._each(param, value, lambda number, _: float(_number(number)))
-        if param.kind == "scalar":
+        if param.kind in ("scalar", "scalar_list"):
             return self._each(param, value, lambda number, i: self._store(param, number, i))
-        written = param.writes and self._is_on(param.used_if) and self._is_on(param.written_if)
+        if param.kind == "dtype":
+            return self._each(param, value, lambda dtype, _: _arrays.code_of(dtype))
+        if param.kind == "string":
+            return self._each(param, value, lambda choice, _: _choice(param, choice))
+        written = param.writes and self._is_used(param) and self._is_on(param.written_if)
         return self._each(param, value, lambda array, i: self._view(param, array, i, written))
 
     def _members(self, param: Param, value: Any) -> list[Any]:
-        if param.kind != "tensor_list":
+        if param.kind not in _SEQUENCES or (param.kind == "int_array" and _is_number(value)):
             return [value]
+        if param.kind != "tensor_list" and isinstance(value, range | np.ndarray):
+            return list(np.ravel(value)) if len(np.shape(value)) < 2 else [value]
         if not isinstance(value, list | tuple):
             raise TypeError(
-                f"{self._operator.name}: {param.name}: expected a list of arrays, "
-                f"given {type(value).__name__}"
+                f"{self._operator.name}: {param.name}: expected a list of "
+                f"{_SEQUENCES[param.kind]}, given {type(value).__name__}"
             )
         return list(value)
 
     def _each(self, param: Param, value: Any, convert: Callable[[Any, int], Any]) -> Any:
         """Converts a value, or each member of a list, naming the argument in any complaint."""
-        listed = param.kind == "tensor_list"
+        listed = param.kind in _SEQUENCES
         converted = []
         for position, member in enumerate(self._members(param, value)):
             try:
@@ -191,10 +274,12 @@ class _Call:
         number = _number(value)
         if param.dtypes:
             whole = ("int64",) if isinstance(number, int) else ()
-            best = (*whole, "float64", "float32", *param.dtypes)
+            truth = ("bool",) if isinstance(number, bool) else ()
+            best = (*truth, *whole, "float64", "float32", *param.dtypes)
             dtype = CODES[next(name for name in best if name in param.dtypes)]
         else:
-            leaders = self._members(self._lead, self._converted[self._lead.name])
+            lead = self._lead
+            leaders = self._members(lead, self._converted[lead.name]) if lead else []
             dtype = leaders[position].dtype if position < len(leaders) else CODES["float64"]
             if _arrays.NAMES[dtype] not in self._operator.dtypes:
                 dtype = CODES["float64"]  # The library will refuse the lead, which is the cause.

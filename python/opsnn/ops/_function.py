@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opsnn._definitions import Operator, Param
+from opsnn.ops._arrays import NAMES
 from opsnn.ops._call import call
 
 
@@ -26,9 +27,18 @@ def python_name(param: Param) -> str:
 
 
 def default_of(param: Param) -> object:
-    if param.default is not None:
-        return bool(param.default) if param.kind == "bool" else float(param.default)
-    return None if param.optional or param.is_output else REQUIRED
+    number = param.default
+    if number is None:
+        return None if param.optional or param.is_output else REQUIRED
+    if param.kind == "string":
+        return param.choices[int(number)]
+    if param.kind == "dtype":
+        return NAMES[int(number)]
+    if param.kind == "bool":
+        return bool(number)
+    # A whole default stays an integer, so that it promotes no integer tensor.
+    is_whole = param.kind == "scalar" and "int64" in param.dtypes and float(number).is_integer()
+    return int(number) if is_whole or param.kind.startswith("int") else float(number)
 
 
 def make(operator: Operator) -> Callable[..., Any]:
@@ -96,13 +106,29 @@ def _docstring(operator: Operator) -> str:
 
 def _describe(param: Param) -> str:
     noun = "array" if param.form == "elements" else "one-element array"
-    kinds = {"tensor": noun, "tensor_list": f"list of {noun}s", "bool": "bool"}
-    facts = [param.meaning, " or ".join(param.dtypes), param.range]
+    kinds = {
+        "tensor": noun,
+        "tensor_list": f"list of {noun}s",
+        "bool": "bool",
+        "int": "int",
+        "int_array": "int or list of ints",
+        "bool_array": "list of bools",
+        "dtype": "dtype",
+        "string": "str",
+        "scalar_list": "list of numbers",
+    }
+    allowed = param.choices or (() if param.kind.startswith("scalar") else param.dtypes)
+    facts = [param.meaning, " or ".join(allowed), param.range]
     if param.is_output:
         facts.append("allocated unless given")
+        if param.optional and not param.used_if:
+            facts.append("False leaves it out")
+    elif not param.reads:
+        facts.append("overwritten")
     elif param.writes:
         facts.append("updated in place" + (f" with {param.written_if}" if param.written_if else ""))
     if param.used_if:
-        facts.append(f"needed only with {param.used_if}")
+        element = "" if param.used_if_element is None else f"[{param.used_if_element}]"
+        facts.append(f"needed only with {param.used_if}{element}")
     kind = kinds.get(param.kind, "number")
     return f"{python_name(param)} ({kind}): {'; '.join(filter(None, facts))}."

@@ -180,7 +180,7 @@ class NoCapsule(Foreign):
         (Foreign(positive() > 0), ValueError, "float32 like input0, given bool"),
         (Foreign(positive().astype(">f4")), ValueError, "can be shared"),
         (Foreign(torch.ones(3, 5).to(torch.float8_e5m2)), TypeError, "dtype that opsnn knows"),
-        (np.zeros((3, 5), "f4,u1")["f0"], ValueError, "unaligned"),
+        (np.zeros((3, 5), "f4,u1")["f0"], ValueError, "whole elements"),
         (np.zeros((3, 5), "c8,f4")["f0"], ValueError, "whole elements"),
         (positive((5, 3)), ValueError, r"\[3, 5\] like input0, given \[5, 3\]"),
         (positive((1,) * 9), ValueError, "rank"),
