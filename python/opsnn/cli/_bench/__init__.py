@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     titles = {name: f"one step: {case.title}" for name, case in cases.STEPS.items()}
     titles |= {name: f"a whole iteration: {case.title}" for name, case in cases.ITERATIONS.items()}
+    titles["ops [FILTER]"] = "single operators beside PyTorch's; a filter is a regular expression"
     parser.epilog = "cases:\n" + "\n".join(f"  {name:<13}{text}" for name, text in titles.items())
 
 
@@ -80,6 +81,11 @@ def _prepare_torch(threads: int) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.cases[:1] == ["ops"]:
+        from opsnn.cli._bench import operator_report
+
+        operator_report.run(arguments.cases[1:], arguments)
+        return
     with_torch = importlib.util.find_spec("torch") is not None
     names = _chosen(arguments.cases, with_torch)
     image_format = _check_plot(arguments.plot) if arguments.plot else None
