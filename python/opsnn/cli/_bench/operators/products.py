@@ -1,0 +1,78 @@
+"""Matrix products. A shape is rows x columns x depth; T marks an operand stored transposed."""
+
+from collections.abc import Sequence
+
+import torch
+
+from opsnn import ops
+from opsnn.cli._bench.blas import product_peers
+from opsnn.cli._bench.operators import Race, benchmark, randn
+
+_FP32, _BF16, _FP16 = (torch.float32,), (torch.bfloat16,), (torch.float16,)
+_SQUARES = [f"{n}x{n}x{n} NN" for n in (512, 1024, 2048, 4096)]
+_ODD = ["1000x1000x1000 NN", "769x1031x517 NT", "257x255x1023 TN", "127x129x131 NN"]
+# The forward product of a linear layer and its two gradients, then a vocabulary and a short prompt.
+_TRANSFORMER = [
+    *("1024x3072x768 NT", "1024x768x3072 NN", "3072x768x1024 TN"),
+    *("2048x512x128 NT", "2048x128x512 NN", "512x128x2048 TN"),
+    *("128x50257x768 NT", "32x4096x4096 NT"),
+]
+_HEADS = ["96x128x128x64 NT", "96x128x64x128 NN", "512x32x32x32 NT", "12x1024x1024x64 NT"]
+_FEW_ROWS = [f"{rows}x14336x4096 {form}" for form in ("NT", "NN") for rows in (1, 2, 4, 8)]
+
+
+def _matrix(shape: Sequence[int], form: str, dtype: torch.dtype) -> torch.Tensor:
+    *batch, rows, columns = shape
+    return randn(shape, dtype) if form == "N" else randn((*batch, columns, rows), dtype).mT
+
+
+def _operands(shape: str, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    sizes, forms = shape.split()
+    *batch, rows, columns, depth = map(int, sizes.split("x"))
+    return (
+        _matrix((*batch, rows, depth), forms[0], dtype),
+        _matrix((*batch, depth, columns), forms[1], dtype),
+        torch.empty(*batch, rows, columns, dtype=dtype),
+    )
+
+
+def _flops(a: torch.Tensor, out: torch.Tensor) -> int:
+    """None for bfloat16, whose dot product the fp32 compute limit does not bound."""
+    return 0 if a.dtype == torch.bfloat16 else 2 * out.numel() * a.shape[-1]
+
+
+@benchmark(
+    "Matmul", group="fp32 GEMM", target=0.95, limit_target=0.85, shapes=_SQUARES, dtypes=_FP32
+)
+@benchmark("Matmul", group="bf16 GEMM", target=0.9, shapes=_SQUARES, dtypes=_BF16)
+@benchmark("Matmul", group="odd sizes", target=0.9, shapes=_ODD)
+@benchmark("Matmul", group="transformer shapes", target=0.9, shapes=_TRANSFORMER + _HEADS)
+@benchmark(
+    "Matmul",
+    group="few rows",
+    target=0.9,
+    limit_target=0.85,
+    shapes=_FEW_ROWS,
+    dtypes=_FP32 + _BF16 + _FP16,
+)
+def _matmul(shape: str, dtype: torch.dtype) -> Race:
+    a, b, ours = _operands(shape, dtype)
+    theirs = torch.empty_like(ours)
+    return Race(
+        lambda: ops.Matmul(a, b, out=ours),
+        {"torch": lambda: torch.matmul(a, b, out=theirs), **product_peers(a, b, ours)},
+        reads=[a, b],
+        writes=[ours],
+        flops=_flops(a, ours),
+    )
+
+
+@benchmark("Addmm", group="transformer shapes", target=0.9, shapes=["1024x2304x768 NT"])
+def _addmm(shape: str, dtype: torch.dtype) -> Race:
+    a, b, ours = _operands(shape, dtype)
+    bias, theirs = randn(ours.shape[1:], dtype), torch.empty_like(ours)
+    return Race(
+        lambda: ops.Addmm(bias, a, b, out=ours),
+        {"torch": lambda: torch.addmm(bias, a, b, out=theirs), **product_peers(a, b, ours, bias)},
+        flops=_flops(a, ours),
+    )

@@ -1,0 +1,51 @@
+// A batch of matrix products: out = alpha * left * right + beta * addend.
+#pragma once
+
+#include <string_view>
+
+#include "core/shape.h"
+#include "engine/axes.h"
+#include "engine/matrix.h"
+#include "tiling/gemm.h"
+
+namespace opsnn {
+
+struct ProductOperands {
+  Matrix left, right, addend, out;  // The addend has no data if it is not to be read.
+};
+
+struct ProductProblem {
+  static constexpr std::string_view kEngine = "product";
+
+  GemmSize size;
+  ProductOperands first;
+  Axes<4> batch;  // In the order of ProductOperands.
+  double alpha, beta;
+  bool transposed;  // The operands were swapped and transposed, which suits the kernels better.
+
+  int64_t count() const { return batch.size(); }
+  ProductOperands At(int64_t product) const {
+    const Axes<4>::Offsets at = batch.OffsetsOf(product);
+    return {first.left.Moved(at[0]), first.right.Moved(at[1]), first.addend.Moved(at[2]),
+            first.out.Moved(at[3])};
+  }
+  bool has_float64() const {
+    return first.left.dtype == kFloat64 || first.right.dtype == kFloat64 ||
+           first.addend.dtype == kFloat64 || first.out.dtype == kFloat64;
+  }
+};
+
+// The last two axes of a view of rank 2 or more.
+Matrix MatrixOf(const TensorView& view);
+
+// As torch.matmul has it. Refuses operands that do not fit together, as `a` and `b`.
+Shape ProductShape(const TensorView& a, const TensorView& b);
+
+// Refuses an addend that does not broadcast to the product's shape.
+void CheckAddend(std::string_view name, const TensorView& addend, const Shape& product);
+
+// Takes checked operands. Batch axes along which `b` repeats become more rows where strides allow.
+ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const TensorView& out,
+                            const TensorView* addend = nullptr, double alpha = 1, double beta = 0);
+
+}  // namespace opsnn

@@ -1,0 +1,173 @@
+// Matrix products. They differ in the ranks that they take, and in whether they add a term.
+#pragma once
+
+#include "engine/arguments.h"
+#include "engine/product.h"
+
+namespace opsnn::ops {
+namespace products {
+
+inline constexpr Param kLeft = Input("a", "the left operand");
+inline constexpr Param kRight = Input("b", "the right operand");
+inline constexpr Param kAddend =
+    Input("c", "added to the product, and broadcast to it; not read if beta is 0").SafeIfSame();
+inline constexpr Param kOut = Output("out", "the result");
+inline constexpr Param kBeta = Number("beta", "the factor of c").Default(1);
+inline constexpr Param kAlpha = Number("alpha", "the factor of the product").Default(1);
+inline constexpr Param kCube =
+    Int("cubeMathType", "how far float32 may be narrowed; it never is here")
+        .In({0, 4, "a number from 0 to 4"})
+        .Default(0);
+
+inline constexpr std::string_view kNotes =
+    "The tensors may differ in dtype. Sums are float32, or float64 if any tensor is, and are "
+    "rounded to the output's dtype once. Where two bfloat16 operands meet in the processor's dot "
+    "product, subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them. "
+    "`ACL_FORMAT_FRACTAL_NZ` is read as ordinary strides.";
+
+constexpr Definition Define(std::string_view name, std::string_view header,
+                            std::string_view summary, std::string_view formula,
+                            std::span<const Param> params) {
+  return {.name = name,
+          .header = header,
+          .summary = summary,
+          .formula = formula,
+          .notes = kNotes,
+          .params = params,
+          .dtypes = kFloats};
+}
+
+// A rank of 0 stands for any from 1.
+template <int kLeftRank, int kRightRank>
+struct Plain {
+  static constexpr auto kParams = Params(kLeft, kRight, kOut, kCube);
+
+  static void Infer(auto& a) {
+    a.ExpectRank("a", std::max(kLeftRank, 1), kLeftRank > 0 ? kLeftRank : kMaxRank);
+    a.ExpectRank("b", std::max(kRightRank, 1), kRightRank > 0 ? kRightRank : kMaxRank);
+    const TensorView &left = a.tensor("a"), &right = a.tensor("b");
+    a.Output("out", ProductShape(left, right), Promote(left.dtype, right.dtype));
+  }
+
+  static ProductProblem Lower(const auto& a) {
+    return LowerProduct(a.tensor("a"), a.tensor("b"), a.tensor("out"));
+  }
+};
+
+template <int kRank>
+struct Added {
+  static constexpr auto kParams = Params(kAddend, kLeft, kRight, kBeta, kAlpha, kOut, kCube);
+
+  static void Infer(auto& a) {
+    a.ExpectRank("a", kRank, kRank);
+    a.ExpectRank("b", kRank, kRank);
+    const TensorView &left = a.tensor("a"), &right = a.tensor("b"), &addend = a.tensor("c");
+    const Shape shape = ProductShape(left, right);
+    CheckAddend("c", addend, shape);
+    a.Output("out", shape, Promote(Promote(left.dtype, right.dtype), addend.dtype));
+  }
+
+  static ProductProblem Lower(const auto& a) {
+    return LowerProduct(a.tensor("a"), a.tensor("b"), a.tensor("out"), &a.tensor("c"),
+                        a.number("alpha"), a.number("beta"));
+  }
+};
+
+}  // namespace products
+
+struct Matmul : products::Plain<0, 0> {
+  static constexpr Definition kDefinition = products::Define(
+      "Matmul", "aclnn_matmul.h",
+      "The product of vectors, matrices or broadcast batches of them, as torch.matmul.",
+      "out = a @ b", kParams);
+};
+
+struct Mm : products::Plain<2, 2> {
+  static constexpr Definition kDefinition = products::Define(
+      "Mm", "aclnn_mm.h", "The product of two matrices, as torch.mm.", "out = a @ b", kParams);
+};
+
+struct BatchMatMul : products::Plain<3, 3> {
+  static constexpr Definition kDefinition = products::Define(
+      "BatchMatMul", "aclnn_batch_matmul.h",
+      "The products of two batches of matrices, as torch.bmm. A batch of 1 is broadcast.",
+      "out[i] = a[i] @ b[i]", kParams);
+};
+
+struct Mv : products::Plain<2, 1> {
+  static constexpr Definition kDefinition =
+      products::Define("Mv", "aclnn_mv.h", "The product of a matrix and a vector, as torch.mv.",
+                       "out = a @ b", kParams);
+};
+
+struct Addmm : products::Added<2> {
+  static constexpr Definition kDefinition = products::Define(
+      "Addmm", "aclnn_addmm.h", "A matrix product plus a bias or a matrix, as torch.addmm.",
+      "out = beta * c + alpha * (a @ b)", kParams);
+};
+
+struct Baddbmm : products::Added<3> {
+  static constexpr Definition kDefinition = products::Define(
+      "Baddbmm", "aclnn_baddbmm.h",
+      "A batch of matrix products plus a term, as torch.baddbmm. A batch of 1 is broadcast.",
+      "out[i] = beta * c[i] + alpha * (a[i] @ b[i])", kParams);
+};
+
+// Not an Inplace twin, since Addmm's output is not its last parameter.
+struct InplaceAddmm {
+  static constexpr auto kParams =
+      Params(InPlace("c", "the matrix that the product is added to; not read if beta is 0"),
+             products::kLeft, products::kRight, products::kBeta, products::kAlpha, products::kCube);
+  static constexpr Definition kDefinition = products::Define(
+      "InplaceAddmm", "aclnn_addmm.h", "Adds a matrix product to a matrix, as Tensor.addmm_.",
+      "c = beta * c + alpha * (a @ b)", kParams);
+
+  static void Infer(auto& a) {
+    a.ExpectRank("a", 2, 2);
+    a.ExpectRank("b", 2, 2);
+    a.ExpectShape("c", ProductShape(a.tensor("a"), a.tensor("b")));
+  }
+
+  static ProductProblem Lower(const auto& a) {
+    return LowerProduct(a.tensor("a"), a.tensor("b"), a.tensor("c"), &a.tensor("c"),
+                        a.number("alpha"), a.number("beta"));
+  }
+};
+
+struct Gemm {
+  static constexpr Range kFlag{0, 1, "0 or 1"};
+  static constexpr auto kParams = Params(
+      products::kLeft, products::kRight, products::kAddend.UsedIf("beta"),
+      Double("alpha", "the factor of the product").Default(1),
+      Double("beta", "the factor of c").Default(1),
+      Int("transA", "1 to transpose a").In(kFlag).Default(0),
+      Int("transB", "1 to transpose b").In(kFlag).Default(0), products::kOut, products::kCube);
+  static constexpr Definition kDefinition = products::Define(
+      "Gemm", "aclnn_gemm.h", "The general matrix product of BLAS, into a separate output.",
+      "out = alpha * (op(a) @ op(b)) + beta * c", kParams);
+
+  static TensorView Oriented(const TensorView& matrix, bool transposed) {
+    return transposed ? Transposed(matrix, 0, 1) : matrix;
+  }
+
+  static void Infer(auto& a) {
+    a.ExpectRank("a", 2, 2);
+    a.ExpectRank("b", 2, 2);
+    const Shape shape = ProductShape(Oriented(a.tensor("a"), a.on("transA")),
+                                     Oriented(a.tensor("b"), a.on("transB")));
+    DType dtype = Promote(a.tensor("a").dtype, a.tensor("b").dtype);
+    if (const TensorView* addend = a.optional("c")) {
+      CheckAddend("c", *addend, shape);
+      dtype = Promote(dtype, addend->dtype);
+    }
+    a.Output("out", shape, dtype);
+  }
+
+  static ProductProblem Lower(const auto& a) {
+    return LowerProduct(Oriented(a.tensor("a"), a.on("transA")),
+                        Oriented(a.tensor("b"), a.on("transB")), a.tensor("out"), a.optional("c"),
+                        a.number("alpha"), a.number("beta"));
+  }
+};
+
+}  // namespace opsnn::ops

@@ -1,0 +1,72 @@
+#include "tiling/gemm.h"
+
+#include "core/shape.h"
+
+namespace opsnn {
+namespace {
+
+constexpr int64_t kWordBytes = 4;
+constexpr int64_t kLineWords = 16;
+
+// The least multiple of `step` that covers `size` in as few blocks as `most` would.
+int64_t EvenBlock(int64_t size, int64_t most, int64_t step) {
+  size = std::max<int64_t>(size, 1);
+  most = std::max(most / step, int64_t{1}) * step;
+  return RoundUp(size <= most ? size : CeilDiv(size, CeilDiv(size, most)), step);
+}
+
+// Fetching an element of either operand takes about as long as this many multiply-adds.
+constexpr double kLeftCost = 8, kRightCost = 16;
+
+}  // namespace
+
+GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches) {
+  // The rest of each cache is for what streams through it.
+  const int64_t strip_words = caches.level1 / 4 / kWordBytes;
+  const int64_t right_words = caches.level2 / 2 / kWordBytes;
+  const int64_t words =
+      EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kLineWords);
+  const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
+  return {.depth = words * tile.depth_per_word,
+          .columns = columns,
+          .rows = EvenBlock(size.rows, 8 * tile.rows, 8 * tile.rows),
+          .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
+}
+
+GemmPart GemmGrid::Cell(int64_t cell) const {
+  if (cells() == 1) return {0, rows, 0, columns};
+  const int i = static_cast<int>(cell / across.parts), j = static_cast<int>(cell % across.parts);
+  const int64_t top = down.FirstOf(i) * row_step, left = across.FirstOf(j) * column_step;
+  return {top, std::min(down.FirstOf(i + 1) * row_step, rows) - top, left,
+          std::min(across.FirstOf(j + 1) * column_step, columns) - left};
+}
+
+GemmGrid PlanGemmGrid(int64_t batch, const GemmSize& size, int64_t row_step, int64_t column_step,
+                      int64_t least_work, int threads) {
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const auto cost_of = [&](int64_t rows, int64_t columns) {
+    return real(rows) * (real(columns) + kLeftCost) + real(columns) * kRightCost;
+  };
+  const double work = real(batch) * cost_of(size.rows, size.columns) * real(size.depth + 8);
+  threads = static_cast<int>(std::clamp(work / real(least_work), 1.0, real(threads)));
+
+  const int64_t strips = CeilDiv(size.rows, row_step), panels = CeilDiv(size.columns, column_step);
+  GemmGrid best{size.rows, size.columns, row_step, column_step, {strips}, {panels}};
+  double least = real(CeilDiv(batch, threads)) * cost_of(size.rows, size.columns);
+  for (int down = 1; down <= std::min<int64_t>(threads, strips); ++down) {
+    for (int across = 1; across <= std::min<int64_t>(threads / down, panels); ++across) {
+      const double cost = real(CeilDiv(batch * down * across, threads)) *
+                          cost_of(std::min(CeilDiv(strips, down) * row_step, size.rows),
+                                  std::min(CeilDiv(panels, across) * column_step, size.columns));
+      if (cost >= least) continue;
+      least = cost;
+      best.down.parts = down;
+      best.across.parts = across;
+    }
+  }
+  best.split =
+      SplitEvenly(size.rows > 0 && size.columns > 0 ? batch * best.cells() : 0, 1, threads);
+  return best;
+}
+
+}  // namespace opsnn
