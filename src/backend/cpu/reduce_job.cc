@@ -1,0 +1,221 @@
+#include "backend/cpu/reduce_job.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "backend/cpu/convert_via.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr int64_t kTileBytes = 8192;
+
+// Prefetching only costs time on what the caches may hold.
+constexpr int64_t kLeastTermsToPrefetch = 1 << 18;
+
+std::byte* BytesOf(void* data) { return static_cast<std::byte*>(data); }
+
+// Joins a later segment's results to those before it. `places` may be null.
+template <class T>
+void JoinSegment(Combine combine, T Total::*value, Total* totals, int64_t* places, int64_t later,
+                 int64_t count) {
+  if (combine == Combine::kSum) {
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    for (int64_t i = 0; i < count; ++i) {
+      totals[i].*value = static_cast<T>(static_cast<Wrapping>(totals[i].*value) +
+                                        static_cast<Wrapping>(totals[later + i].*value));
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (!Beats(totals[later + i].*value, totals[i].*value)) continue;
+    totals[i] = totals[later + i];
+    if (places != nullptr) places[i] = places[later + i];
+  }
+}
+
+}  // namespace
+
+ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Settings& settings,
+                           int team)
+    : position_(position),
+      walk_(problem, position),
+      outputs_(walk_.kept.size()),
+      terms_(outputs_ > 0 ? walk_.reduced.size() : 0),
+      conversions_(&LoopsFor(settings.isa)),
+      vector_loops_(&ReductionLoopsFor(settings.isa)),
+      dtype_(problem.DTypeAt(position)),
+      locates_(problem.indices != nullptr),
+      prefetch_(settings.enabled(Switch::kPrefetch) &&
+                (cost() >= kLeastTermsToPrefetch || problem.x.size() > 1)) {
+  const int64_t run = walk_.kept[0].size;
+  const auto threads =
+      static_cast<int>(std::clamp<int64_t>(cost() / kLeastTermsPerThread, 1, team));
+  plan_ = PlanCpuReduction({run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns}, threads);
+  deferred_ = plan_.segments > 1 || problem.x.size() > 1;
+  ChooseLoop(problem, settings.isa);
+}
+
+void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
+  const auto find = [&](DType dtype) {
+    const BlockLoops loops = SizeOf(dtype) == 8
+                                 ? WideLoops(problem.reducer, dtype, locates_)
+                                 : ReductionLoopsFor(isa).find(problem.reducer, dtype, locates_);
+    return walk_.by_columns ? loops.columns : loops.rows;
+  };
+  lane_ = !IsFloat(dtype_) ? kInt64 : dtype_ != kFloat64 && find(kFloat32) ? kFloat32 : kFloat64;
+
+  const DType stored = problem.x[position_].dtype;
+  const bool widens_on_load = lane_ == kFloat32 && (stored == kFloat16 || stored == kBfloat16);
+  in_place_ = (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) && find(stored);
+  for (int k = 0; k < kMaxReducedInputs; ++k) {
+    const TensorView* input = problem.input(k, position_);
+    in_place_ &= input == nullptr || (input->dtype == stored && Step(k) == 1);
+  }
+  loop_ = find(in_place_ ? stored : lane_);
+}
+
+ReductionJob::Strip ReductionJob::StripAt(int64_t index) const {
+  const int64_t run = walk_.kept[0].size, start = index % plan_.strips * plan_.strip;
+  const int64_t first = index / plan_.strips * run + start;
+  return {first, std::min(plan_.strip, run - start), walk_.kept.OffsetsOf(first)};
+}
+
+void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const {
+  const Strip strip = StripAt(unit / plan_.segments);
+  const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
+  alignas(kCacheLine) Total totals[kWidestStrip];
+  int64_t places[kWidestStrip];
+  if (terms_ == 0) std::fill_n(totals, strip.outputs, Total{});
+
+  ReductionBlock block{.outputs = strip.outputs,
+                       .parameter = problem.parameter,
+                       .prefetch = prefetch_ && in_place_,
+                       .totals = totals,
+                       .places = places};
+  const auto fold_run = [&](const auto& offsets, int64_t done, int64_t length) {
+    for (int64_t at = 0; at < length; at += kLongestBlock) {
+      for (int k = 0; k < kMaxReducedInputs; ++k) {
+        const TensorView* input = problem.input(k, position_);
+        if (input == nullptr) continue;
+        block.data[k] = ElementAt(*input, strip.offsets[k] + offsets[k] + at * Along(k));
+        block.pitch[k] = Pitch(k) * SizeOf(input->dtype);
+      }
+      block.terms = std::min(kLongestBlock, length - at);
+      block.first = first + done + at;
+      block.fresh = done + at == 0;
+      in_place_ ? loop_(block) : FoldThroughTiles(problem, block);
+    }
+  };
+  walk_.reduced.ForEachRun(first, std::min(plan_.segment, terms_ - first), fold_run);
+
+  if (!deferred_) return Write(problem, strip, totals, places);
+  std::byte* const saved = partials + (segment * outputs_ + strip.first) * 8;
+  std::memcpy(saved, totals, strip.outputs * 8);
+  if (locates_) std::memcpy(saved + partial_count() * 8, places, strip.outputs * 8);
+}
+
+// How many terms a tile holds affects rounding, and so must not depend on the strip.
+void ReductionJob::FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const {
+  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kTileBytes];
+  const int64_t size = SizeOf(lane_), room = kTileBytes / size;
+  int64_t tile_terms = std::min(block.terms, room);
+  if (walk_.by_columns) {
+    const int64_t rows = std::max<int64_t>(8, room / RoundUp(walk_.kept[0].size, kStripStep));
+    tile_terms = std::min(block.terms, rows - rows % 8);
+  }
+  int64_t tile_outputs = room / tile_terms;
+  if (walk_.by_columns) tile_outputs -= tile_outputs % kStripStep;
+
+  ReductionBlock tile = block;
+  const auto fill = [&](int k, DType dtype, const std::byte* from) {
+    const int64_t lines = walk_.by_columns ? tile.terms : tile.outputs;
+    const int64_t length = walk_.by_columns ? tile.outputs : tile.terms;
+    if (dtype == lane_ && Step(k) == 1 && !MayChange(dtype, dtype_)) {
+      tile.data[k] = from;
+      return;
+    }
+    tile.data[k] = tiles[k];
+    tile.pitch[k] = Pitch(k) == 0 ? 0 : length * size;
+    const int64_t together = Pitch(k) == Step(k) * length ? lines : 1;
+    for (int64_t line = 0; line < (Pitch(k) == 0 ? 1 : lines); line += together) {
+      ConvertVia(*conversions_, {from + line * block.pitch[k], dtype, Step(k)}, dtype_,
+                 {tiles[k] + line * length * size, lane_}, together * length);
+    }
+  };
+  const auto fold = [&](int64_t output, int64_t term) {
+    tile.outputs = std::min(tile_outputs, block.outputs - output);
+    tile.terms = std::min(tile_terms, block.terms - term);
+    tile.totals = block.totals + output;
+    tile.places = block.places + output;
+    tile.first = block.first + term;
+    tile.fresh = block.fresh && term == 0;
+    for (int k = 0; k < kMaxReducedInputs; ++k) {
+      if (block.data[k] == nullptr) continue;
+      const DType dtype = problem.input(k, position_)->dtype;
+      fill(k, dtype, block.data[k] + (output * Across(k) + term * Along(k)) * SizeOf(dtype));
+    }
+    loop_(tile);
+  };
+  // In the order of memory.
+  const int64_t down = CeilDiv(block.terms, tile_terms);
+  const int64_t across = CeilDiv(block.outputs, tile_outputs);
+  for (int64_t i = 0; i < down * across; ++i) {
+    fold((walk_.by_columns ? i % across : i / down) * tile_outputs,
+         (walk_.by_columns ? i / across : i % down) * tile_terms);
+  }
+}
+
+void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
+  if (!deferred_) return;
+  auto* const totals = reinterpret_cast<Total*>(partials);
+  auto* const places = locates_ ? reinterpret_cast<int64_t*>(totals + partial_count()) : nullptr;
+  const Combine combine = CombineOf(problem.reducer);
+  for (int64_t later = outputs_; later < partial_count(); later += outputs_) {
+    lane_ == kInt64 ? JoinSegment(combine, &Total::whole, totals, places, later, outputs_)
+                    : JoinSegment(combine, &Total::real, totals, places, later, outputs_);
+  }
+  for (int64_t index = 0; index < plan_.units / plan_.segments; ++index) {
+    const Strip strip = StripAt(index);
+    Write(problem, strip, totals + strip.first, locates_ ? places + strip.first : nullptr);
+  }
+}
+
+void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* totals,
+                         const int64_t* places) const {
+  const int64_t count = strip.outputs;
+  const auto destination = [&](const TensorView& view, int k) {
+    return Run<std::byte>{ElementAt(view, strip.offsets[k]), view.dtype, Across(k)};
+  };
+  if (locates_) {
+    Convert(*conversions_, {reinterpret_cast<const std::byte*>(places), kInt64},
+            destination(*problem.indices, ReductionWalk::kIndices), count);
+  }
+  if (problem.out.empty()) return;
+  const Run<std::byte> out = destination(problem.out[position_], ReductionWalk::kOut);
+  if (lane_ == kInt64)
+    return ConvertVia(*conversions_, {BytesOf(totals), kInt64}, dtype_, out, count);
+
+  const Finish& finish = problem.finish;
+  const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
+  const bool in_fp32 = lane_ == kFloat32 && out.dtype != kFloat64;
+  double factor = finish.factor / divisor;
+  if (!in_fp32 || finish.root != 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double scaled = totals[i].real * finish.factor / divisor;
+      totals[i].real = finish.root == 1   ? scaled
+                       : finish.root == 2 ? std::sqrt(scaled)
+                                          : std::pow(scaled, 1 / finish.root);
+    }
+    factor = 1;
+  }
+  if (!in_fp32) return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
+  if (out.dtype == kFloat32 && out.stride == 1) {
+    return vector_loops_->scale(totals, factor, out.data, count);
+  }
+  alignas(kCacheLine) float results[kWidestStrip];
+  vector_loops_->scale(totals, factor, BytesOf(results), count);
+  Convert(*conversions_, {BytesOf(results), kFloat32}, out, count);
+}
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/reductions/extremes.h"
+#include "ops/reductions/losses.h"
+#include "ops/reductions/norms.h"
+#include "ops/reductions/ordering.h"
+#include "ops/reductions/sums.h"
+
+namespace opsnn::ops {
+
+using Reductions =
+    OperatorList<ReduceSum, Mean, Amax, MaxDim, ArgMax, Norm, LinalgVectorNorm, ForeachNorm, Cumsum,
+                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits>;
+
+}  // namespace opsnn::ops

@@ -1,0 +1,97 @@
+// Losses that compare elements one by one, and may then sum or average them.
+#pragma once
+
+#include "ops/reductions/reducers.h"
+#include "ops/reductions/shapes.h"
+
+namespace opsnn::ops {
+
+struct ElementwiseLoss {
+  enum Mode { kNone, kMean, kSum };
+  static constexpr Param kReduction = Int("reduction", "0 none, 1 mean, 2 sum").Default(kMean);
+
+  static void InferOver(auto& a, const Shape& shape) {
+    a.ExpectRange("reduction", kNone, kSum);
+    a.Output("out", a.integer("reduction") == kNone ? shape : Shape(),
+             Promote(a.tensor("x").dtype, a.tensor("target").dtype));
+  }
+
+  static Reduction LowerWith(const auto& a, int reducer) {
+    const int64_t mode = a.integer("reduction");
+    return {.reducer = reducer,
+            .x = a.tensors("x"),
+            .out = a.tensors("out"),
+            .axes = mode == kNone ? 0 : kAllAxes,
+            .finish = {.mean = mode == kMean},
+            .others = {&a.tensor("target")}};
+  }
+};
+
+struct MseLoss : ElementwiseLoss {
+  static constexpr auto kParams = Params(Input("x", "the predictions").SafeIfSame(),
+                                         Input("target", "what they should be").SafeIfSame(),
+                                         kReduction, Output("out", "the loss"));
+
+  static constexpr Definition kDefinition = {
+      .name = "MseLoss",
+      .header = "aclnn_mse_loss.h",
+      .summary = "The squared error, as F.mse_loss.",
+      .formula = "out = reduce((x - target)^2)",
+      .notes = "x and target broadcast. A mean of nothing is NaN.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    InferOver(a, BroadcastShape(a.tensor("x"), "target", a.tensor("target")));
+  }
+
+  static Reduction Lower(const auto& a) { return LowerWith(a, kReducer<SquaredError>); }
+};
+
+struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
+  static constexpr auto kParams = Params(  //
+      Input("x", "the logits").SafeIfSame(), Input("target", "probabilities").SafeIfSame(),
+      Input("weight", "of each loss").Optional().SafeIfSame(),
+      Input("posWeight", "of the positive class").Optional().SafeIfSame(), kReduction,
+      Output("out", "the loss"));
+
+  static constexpr Definition kDefinition = {
+      .name = "BinaryCrossEntropyWithLogits",
+      .header = "aclnn_binary_cross_entropy_with_logits.h",
+      .summary = "The logistic loss, as F.binary_cross_entropy_with_logits.",
+      .formula =
+          "out = reduce(weight * (posWeight * target * softplus(-x) + (1 - target) * softplus(x)))",
+      .notes =
+          "target has the shape of x, and the weights broadcast to it. A mean divides by the "
+          "number of elements, whatever the weights.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.ExpectShape("target", x.shape());
+    ExpectBroadcastsTo(x, "weight", a.optional("weight"));
+    ExpectBroadcastsTo(x, "posWeight", a.optional("posWeight"));
+    InferOver(a, x.shape());
+  }
+
+  static Reduction Lower(const auto& a) {
+    Reduction problem = LowerWith(a, kReducer<LogisticLoss>);
+    problem.others[1] = a.optional("weight");
+    problem.others[2] = a.optional("posWeight");
+    return problem;
+  }
+
+ private:
+  static void ExpectBroadcastsTo(const TensorView& x, std::string_view name,
+                                 const TensorView* weight) {
+    if (weight == nullptr) return;
+    const std::optional<Shape> shape = Broadcast(x.shape(), weight->shape());
+    if (shape && std::ranges::equal(*shape, x.shape())) return;
+    Refuse(name, ": expected a shape that broadcasts to ", x.shape(), ", given ", weight->shape());
+  }
+};
+
+}  // namespace opsnn::ops

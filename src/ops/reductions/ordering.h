@@ -1,0 +1,71 @@
+// Sorting and selecting along an axis.
+#pragma once
+
+#include "ops/reductions/shapes.h"
+
+namespace opsnn::ops {
+
+struct Topk {
+  static constexpr auto kParams = Params(  //
+      Input("x", "the candidates"), Int("k", "how many to take"),
+      Int("dim", "the axis to take them along").Default(-1),
+      Bool("largest", "take the largest, not the smallest").Default(1),
+      Bool("sorted", "ignored: they are always sorted").Default(1),
+      Output("values", "the chosen elements"), Output("indices", "their places").Of(kIndexTypes));
+
+  static constexpr Definition kDefinition = {
+      .name = "Topk",
+      .header = "aclnn_topk.h",
+      .summary = "The k largest or smallest elements along an axis, as torch.topk.",
+      .formula = "indices = argsort(x, dim, descending = largest)[:k]\nvalues = x[indices]",
+      .notes = "Equal elements keep their order, and a NaN is above every number.",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const int axis = ChosenAxis(a);
+    a.ExpectRange("k", x.rank == 0 ? 1 : 0, LengthAlong(x, axis));
+    Shape shape = x.shape();
+    if (x.rank > 0) shape[axis] = a.integer("k");
+    a.Output("values", shape, x.dtype);
+    a.Output("indices", shape, kInt64);
+    ExpectRoomForIndices("indices", a.tensor("indices"), LengthAlong(x, axis));
+  }
+
+  static Ranking Lower(const auto& a) {
+    return {a.tensor("x"), &a.tensor("values"), a.tensor("indices"), ChosenAxis(a),
+            a.on("largest")};
+  }
+};
+
+struct Argsort {
+  static constexpr auto kParams =
+      Params(Input("x", "the keys"), Int("dim", "the axis to sort along").Default(-1),
+             Bool("descending", "put the largest first"),
+             Output("out", "the places of the keys, in sorted order").Of(kIndexTypes));
+
+  static constexpr Definition kDefinition = {
+      .name = "Argsort",
+      .header = "aclnn_argsort.h",
+      .summary = "The indices that sort an axis, as torch.argsort with stable=True.",
+      .formula = "x[out[0]] <= x[out[1]] <= ...",
+      .notes = "Equal elements keep their order, and a NaN is above every number.",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const int axis = ChosenAxis(a);
+    a.Output("out", x.shape(), kInt64);
+    ExpectRoomForIndices("out", a.tensor("out"), LengthAlong(x, axis));
+  }
+
+  static Ranking Lower(const auto& a) {
+    return {a.tensor("x"), nullptr, a.tensor("out"), ChosenAxis(a), a.on("descending")};
+  }
+};
+
+}  // namespace opsnn::ops
