@@ -1,6 +1,7 @@
 """Activations, gated units, rotary embedding, and the gradients of elementwise losses."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -49,8 +50,19 @@ def _backward(names: str, forward: Callable[..., Tensor], **options: Any) -> Any
     return case(names, oracle=oracle, scale=lambda dy, *_: dy, **options)
 
 
+def _gated(x: Tensor, logit: Tensor) -> Tensor:
+    """x * sigmoid(logit). Torch's own derivatives of this cancel, and miss float64's last digits."""
+    return x * F.logsigmoid(logit).exp()
+
+
+def _gelu_of_form(x: Tensor, form: str) -> Tensor:
+    if form == "none":
+        return F.gelu(x)
+    return _gated(x, math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+
+
 @_backward("GeluBackward", F.gelu)
-@_backward("SiluBackward", F.silu)
+@_backward("SiluBackward", lambda x: _gated(x, x))
 def _dy_and_x(d: Draw) -> Sample:
     shape = d.shape()
     return d.tensor(shape), _x(d, shape)
@@ -58,8 +70,7 @@ def _dy_and_x(d: Draw) -> Sample:
 
 @_backward(
     "GeluBackwardV2",
-    lambda x, form: F.gelu(x, approximate=form),
-    ulps=6,
+    _gelu_of_form,
     refusals=[refuse("approximate: expected none or tanh", ones(2), ones(2), "erf")],
 )
 def _gelu_backward(d: Draw) -> Sample:
@@ -124,7 +135,7 @@ def _halved(d: Draw) -> tuple[Tensor, list[int], int]:
 
 def _swiglu(x: Tensor, dim: int) -> Tensor:
     a, b = x.tensor_split(2, dim)
-    return F.silu(a) * b
+    return _gated(a, a) * b
 
 
 @case(
