@@ -6,13 +6,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "library.h"
+#include "descriptors.h"
 
 namespace opsnn::python {
 
 namespace nb = nanobind;
 
-using Dims = std::vector<int64_t>;
 // Address, aclDataType, shape, and strides in elements.
 using View = std::tuple<uintptr_t, int, Dims, Dims>;
 // An opsnnArgumentKind and its value.
@@ -30,12 +29,12 @@ class Arguments {
   }
 
   std::span<const opsnnArgument> all() const { return arguments_; }
-  const std::vector<const aclTensor*>& tensors_of(size_t p) const { return tensors_.at(p); }
+  const std::vector<aclTensor*>& tensors_of(size_t p) const { return tensors_.at(p); }
 
  private:
   void Add(opsnnArgumentKind kind, nb::handle value) {
     opsnnArgument argument{kind, {}};
-    std::vector<const aclTensor*>& tensors = tensors_[arguments_.size()];
+    std::vector<aclTensor*>& tensors = tensors_[arguments_.size()];
     if (kind == OPSNN_DOUBLE) {
       argument.value.number = nb::cast<double>(value);
     } else if (kind == OPSNN_BOOL) {
@@ -50,61 +49,42 @@ class Arguments {
     } else if (kind == OPSNN_STRING) {
       argument.value.string = nb::cast<const char*>(value);
     } else if (kind == OPSNN_INT_ARRAY) {
-      const auto values = nb::cast<Dims>(value);
-      argument.value.intArray = Keep(Own(aclCreateIntArray(values.data(), values.size())));
+      argument.value.intArray = descriptors_.Array(nb::cast<Dims>(value));
     } else if (kind == OPSNN_BOOL_ARRAY) {
-      const auto values = nb::cast<std::vector<bool>>(value);
-      const auto flags = std::make_unique<bool[]>(values.size());
-      std::copy(values.begin(), values.end(), flags.get());
-      argument.value.boolArray = Keep(Own(aclCreateBoolArray(flags.get(), values.size())));
+      argument.value.boolArray = descriptors_.Array(nb::cast<std::vector<bool>>(value));
     } else if (kind == OPSNN_SCALAR) {
-      argument.value.scalar = Keep(CreateScalar(value));
+      argument.value.scalar = descriptors_.Keep(Scalar(value));
     } else if (kind == OPSNN_SCALAR_LIST) {
-      std::vector<const aclScalar*> scalars;
-      argument.value.scalarList = KeepList(value, CreateScalar, aclCreateScalarList, scalars);
+      argument.value.scalarList = descriptors_.List(Each(value, Scalar));
     } else if (kind == OPSNN_TENSOR) {
-      argument.value.tensor = tensors.emplace_back(Keep(CreateTensor(value)));
+      argument.value.tensor = tensors.emplace_back(descriptors_.Keep(Tensor(value)));
     } else {
-      argument.value.tensorList = KeepList(value, CreateTensor, aclCreateTensorList, tensors);
+      argument.value.tensorList = descriptors_.List(Each(value, Tensor), tensors);
     }
     arguments_.push_back(argument);
   }
 
-  template <class Descriptor>
-  const Descriptor* Keep(Owned<Descriptor> descriptor) {
-    const Descriptor* kept = descriptor.get();
-    descriptors_.emplace_back(std::move(descriptor));
-    return kept;
-  }
-
-  template <class Member, class List>
-  const List* KeepList(nb::handle values, Owned<Member> (*create)(nb::handle),
-                       List* (*create_list)(const Member* const*, uint64_t),
-                       std::vector<const Member*>& pointers) {
+  template <class Member>
+  static std::vector<Owned<Member>> Each(nb::handle views, Owned<Member> (*create)(nb::handle)) {
     std::vector<Owned<Member>> members;
-    for (const nb::handle value : values) {
-      pointers.push_back(members.emplace_back(create(value)).get());
-    }
-    Owned<List> list = Own(create_list(pointers.data(), pointers.size()));
-    for (Owned<Member>& member : members) std::ignore = member.release();  // The list's now.
-    return Keep(std::move(list));
+    for (const nb::handle view : views) members.push_back(create(view));
+    return members;
   }
 
-  static Owned<aclScalar> CreateScalar(nb::handle view) {
+  static Owned<aclScalar> Scalar(nb::handle view) {
     const auto [address, dtype, shape, strides] = nb::cast<View>(view);
     return Own(aclCreateScalar(Pointer(address), static_cast<aclDataType>(dtype)));
   }
 
-  static Owned<aclTensor> CreateTensor(nb::handle view) {
+  static Owned<aclTensor> Tensor(nb::handle view) {
     const auto [address, dtype, shape, strides] = nb::cast<View>(view);
     if (strides.size() != shape.size()) throw nb::value_error("expected one stride per dimension");
-    return Own(aclCreateTensor(shape.data(), shape.size(), static_cast<aclDataType>(dtype),
-                               strides.data(), 0, ACL_FORMAT_ND, nullptr, 0, Pointer(address)));
+    return CreateTensor(Pointer(address), static_cast<aclDataType>(dtype), shape, strides.data());
   }
 
   std::vector<opsnnArgument> arguments_;
-  std::vector<std::vector<const aclTensor*>> tensors_;
-  std::vector<std::shared_ptr<const void>> descriptors_;
+  std::vector<std::vector<aclTensor*>> tensors_;
+  Descriptors descriptors_;
 };
 
 }  // namespace opsnn::python

@@ -4,16 +4,6 @@
 namespace opsnn::python {
 namespace {
 
-std::pair<int, Dims> TypeAndShape(const aclTensor* tensor) {
-  aclDataType dtype = ACL_DT_UNDEFINED;
-  Check(aclGetDataType(tensor, &dtype));
-  int64_t* dims = nullptr;
-  uint64_t rank = 0;
-  Check(aclGetViewShape(tensor, &dims, &rank));
-  const std::unique_ptr<int64_t[]> owner(dims);
-  return {dtype, Dims(dims, dims + rank)};
-}
-
 void Run(const char* name, const std::vector<Argument>& given) {
   const Arguments arguments(given);
   const nb::gil_scoped_release unlocked;

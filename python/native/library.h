@@ -1,6 +1,7 @@
 // Calling the C API from the extension: statuses become exceptions, and descriptors get owners.
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -53,13 +54,39 @@ inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arg
   return {Owned<aclOpExecutor>(executor), bytes};
 }
 
+// A thread's workspace. It is kept between calls, unless it is large, to spare them page faults.
+class Workspace {
+ public:
+  explicit Workspace(uint64_t bytes) {
+    if (bytes <= Kept().bytes) return;
+    Kept() = {};
+    Kept() = {std::unique_ptr<std::byte[]>(new std::byte[bytes]), bytes};
+  }
+  ~Workspace() {
+    if (Kept().bytes > kMostKeptBytes) Kept() = {};
+  }
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  void* data() const { return Kept().memory.get(); }
+
+ private:
+  static constexpr uint64_t kMostKeptBytes = 64 << 20;
+
+  struct Block {
+    std::unique_ptr<std::byte[]> memory;
+    uint64_t bytes;
+  };
+  static Block& Kept() {
+    thread_local Block block{};
+    return block;
+  }
+};
+
 // Phase 2 on the default stream, then a wait for it. Call it without the GIL.
 inline void RunPlanned(Planned planned) {
-  const uint64_t bytes = planned.workspace_bytes;
-  void* memory = nullptr;
-  if (bytes > 0) Check(aclrtMalloc(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST));
-  const std::unique_ptr<void, decltype(&aclrtFree)> workspace(memory, aclrtFree);
-  Check(opsnnRun(workspace.get(), bytes, planned.executor.release(), nullptr));
+  const Workspace workspace(planned.workspace_bytes);
+  Check(opsnnRun(workspace.data(), planned.workspace_bytes, planned.executor.release(), nullptr));
   Check(aclrtSynchronizeStream(nullptr));
 }
 

@@ -9,6 +9,7 @@ void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
+void BindQuickCall(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 
 }  // namespace opsnn::python
@@ -21,5 +22,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   BindOptim(module);
   BindPlans(module);
   BindPlugins(module);
+  BindQuickCall(module);
   BindReports(module);
 }

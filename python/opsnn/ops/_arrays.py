@@ -38,6 +38,9 @@ _NUMPY_CODES = {dtype: code for code, dtype in _NUMPY_DTYPES.items()}
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _DLPACK_CPU = 1
 
+# The extension's own reader, for the common call.
+NATIVE = _native.Arrays(np, _NUMPY_DTYPES)
+
 
 class View(NamedTuple):
     """A tensor as the extension takes it. It does not keep the memory alive."""

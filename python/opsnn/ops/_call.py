@@ -1,4 +1,8 @@
-"""One call of an operator: converts the arguments, allocates the outputs and runs it."""
+"""One call of an operator: converts the arguments, allocates the outputs and runs it.
+
+The extension does all this itself in the common case (python/native/quick_call.cc). What it
+declines comes here, to be run or refused.
+"""
 
 import json
 import math

@@ -7,9 +7,10 @@ import textwrap
 from collections.abc import Callable
 from typing import Any
 
+from opsnn import _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops._arrays import NAMES
-from opsnn.ops._call import call
+from opsnn.ops._arrays import NAMES, NATIVE
+from opsnn.ops._call import KINDS, call
 
 
 class _Required:
@@ -44,8 +45,12 @@ def default_of(param: Param) -> object:
 def make(operator: Operator) -> Callable[..., Any]:
     signature = _signature(operator)
     slots = [(param.name, python_name(param), default_of(param)) for param in operator.params]
+    try_call = _native_signature(operator).try_call
 
     def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        results = try_call(args, kwargs)
+        if results is not NotImplemented:
+            return results
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
@@ -69,6 +74,27 @@ def make(operator: Operator) -> Callable[..., Any]:
     function.__annotations__ = {}
     function.__signature__ = signature  # type: ignore[attr-defined]
     return function
+
+
+def _native_signature(operator: Operator) -> _native.Signature:
+    numbers: dict[str | None, int] = {param.name: p for p, param in enumerate(operator.params)}
+    parameters: dict[str, dict[str, object]] = {
+        python_name(param): {
+            "kind": KINDS[param.kind],
+            "default": default_of(param),
+            "choices": param.choices,
+            "required": default_of(param) is REQUIRED,
+            "optional": param.optional,
+            "output": param.is_output,
+            "writes": param.writes,
+            "takes_any_number": {"bool", "int64", "float64"} <= set(param.dtypes),
+            "used_if": numbers.get(param.used_if, -1),
+            "used_if_element": -1 if param.used_if_element is None else param.used_if_element,
+            "written_if": numbers.get(param.written_if, -1),
+        }
+        for param in operator.params
+    }
+    return _native.Signature(operator.name, parameters, NATIVE)
 
 
 def _signature(operator: Operator) -> inspect.Signature:

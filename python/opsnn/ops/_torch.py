@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import torch
 
 from opsnn._storage import needed_bytes
-from opsnn.ops._arrays import CODES, View, unknown_dtype
+from opsnn.ops._arrays import CODES, NATIVE, View, unknown_dtype
 
 _DTYPES = {code: getattr(torch, name) for name, code in CODES.items() if hasattr(torch, name)}
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}
+
+NATIVE.admit_torch(torch, _DTYPES)
 
 
 def view(tensor: torch.Tensor, written: bool) -> View:

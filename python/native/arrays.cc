@@ -1,0 +1,190 @@
+#include "arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include <algorithm>
+
+namespace nb = nanobind;
+
+namespace opsnn::python {
+namespace {
+
+// Takes the result of a call into Python.
+nb::object Returned(PyObject* result) {
+  if (result != nullptr) return nb::steal(result);
+  if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
+  PyErr_Clear();
+  throw Uncommon();
+}
+
+nb::object Ask(nb::handle method, nb::handle self) {
+  return Returned(PyObject_CallOneArg(method.ptr(), self.ptr()));
+}
+
+aclDataType RealType(nb::dlpack::dtype dtype) {
+  using Code = nb::dlpack::dtype_code;
+  struct Known {
+    Code code;
+    int bits;
+    aclDataType dtype;
+  };
+  constexpr Known kKnown[] = {{Code::Float, 32, ACL_FLOAT},   {Code::Bfloat, 16, ACL_BF16},
+                              {Code::Float, 16, ACL_FLOAT16}, {Code::Float, 64, ACL_DOUBLE},
+                              {Code::Int, 64, ACL_INT64},     {Code::Int, 32, ACL_INT32},
+                              {Code::Int, 16, ACL_INT16},     {Code::Int, 8, ACL_INT8},
+                              {Code::UInt, 8, ACL_UINT8},     {Code::Bool, 8, ACL_BOOL}};
+  for (const Known& known : kKnown) {
+    const bool same = dtype.code == static_cast<uint8_t>(known.code) && dtype.bits == known.bits;
+    if (same && dtype.lanes == 1) return known.dtype;
+  }
+  throw Uncommon();
+}
+
+// From the first element of a torch tensor, whose strides are not negative, to the end of its last.
+int64_t ExtentInElements(const ArrayView& view) {
+  if (std::count(view.dims, view.dims + view.rank, 0) > 0) return 0;
+  int64_t extent = 1;
+  for (size_t axis = 0; axis < view.rank; ++axis)
+    extent += (view.dims[axis] - 1) * view.strides[axis];
+  return extent;
+}
+
+}  // namespace
+
+// DLPack's DLPackExchangeAPI, of major version 1, as far as it is used here.
+struct Arrays::ExchangeApi {
+  uint32_t major_version;
+  uint32_t minor_version;
+  const void* previous_api;
+  void* managed_tensor_functions[3];
+  int (*view_of)(void* object, nb::dlpack::dltensor* out);  // May be null.
+};
+
+Arrays::Arrays(const nb::module_& numpy, const nb::dict& dtypes)
+    : numpy_dtypes_(dtypes),
+      array_type_(numpy.attr("ndarray")),
+      numpy_empty_(numpy.attr("empty")),
+      dtype_name_(nb::steal(PyUnicode_InternFromString("dtype"))) {
+  for (const auto [code, dtype] : dtypes) {
+    codes_[dtype] = code;
+    codes_[dtype.attr("type")] = code;
+    codes_[dtype.attr("name")] = code;
+  }
+}
+
+void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object tensor_type = torch.attr("Tensor");
+  const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return;
+  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  if (api->major_version != 1 || api->view_of == nullptr) return;
+
+  exchange_api_ = api;
+  torch_dtypes_ = dtypes;
+  for (const auto [code, dtype] : dtypes) codes_[dtype] = code;
+  torch_empty_ = torch.attr("empty");
+  const auto interned = [](const char* name) {
+    return nb::steal(PyUnicode_InternFromString(name));
+  };
+  empty_keywords_ = nb::make_tuple(dtype_name_, interned("device"));
+  cpu_ = torch.attr("device")("cpu");
+  is_neg_ = tensor_type.attr("is_neg");
+  is_inference_ = tensor_type.attr("is_inference");
+  storage_ = tensor_type.attr("untyped_storage");
+  storage_offset_ = tensor_type.attr("storage_offset");
+  nbytes_ = torch.attr("UntypedStorage").attr("nbytes");
+  requires_grad_name_ = interned("requires_grad");
+  is_grad_enabled_ = torch.attr("is_grad_enabled");
+  is_inference_mode_ = torch.attr("is_inference_mode_enabled");
+  get_num_threads_ = torch.attr("get_num_threads");
+  increment_version_ = torch.attr("autograd").attr("graph").attr("increment_version");
+  parameter_type_ = torch.attr("nn").attr("Parameter");
+  tensor_type_ = tensor_type;
+}
+
+aclDataType Arrays::DataTypeNamed(nb::handle dtype) const {
+  PyObject* code = PyDict_GetItem(codes_.ptr(), dtype.ptr());
+  if (code == nullptr) throw Uncommon();
+  return static_cast<aclDataType>(PyLong_AsLong(code));
+}
+
+ArrayView Arrays::ReadNumpy(nb::handle array, bool written) const {
+  if (!array.type().is(array_type_)) throw Uncommon();
+  ArrayView view;
+  view.dtype = DataTypeNamed(nb::getattr(array, dtype_name_));
+  // With no format asked for, NumPy exports bfloat16 too.
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) Returned(nullptr);
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> held(&buffer, PyBuffer_Release);
+  view.data = buffer.buf;
+  view.rank = buffer.ndim;
+  if (view.rank > ArrayView::kMaxRank || (written && buffer.readonly != 0)) throw Uncommon();
+  for (size_t axis = 0; axis < view.rank; ++axis) {
+    if (buffer.strides[axis] % buffer.itemsize != 0) throw Uncommon();
+    view.dims[axis] = buffer.shape[axis];
+    view.strides[axis] = buffer.strides[axis] / buffer.itemsize;
+  }
+  return view;
+}
+
+ArrayView Arrays::Export(nb::handle tensor) const {
+  nb::dlpack::dltensor exported;
+  if (exchange_api_->view_of(tensor.ptr(), &exported) != 0) Returned(nullptr);
+  ArrayView view;
+  view.rank = exported.ndim;
+  if (exported.device.device_type != nb::device::cpu::value || view.rank > ArrayView::kMaxRank ||
+      (view.rank > 0 && exported.strides == nullptr)) {
+    throw Uncommon();
+  }
+  view.data = static_cast<char*>(exported.data) + exported.byte_offset;
+  view.dtype = RealType(exported.dtype);
+  std::copy_n(exported.shape, view.rank, view.dims);
+  std::copy_n(exported.strides, view.rank, view.strides);
+  return view;
+}
+
+ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking) const {
+  const ArrayView view = Export(tensor);
+  if (Ask(is_neg_, tensor).is(Py_True) ||
+      (tracking && nb::getattr(tensor, requires_grad_name_).is(Py_True)) ||
+      (written && Ask(is_inference_, tensor).is(Py_True) && !is_inference_mode_().is(Py_True))) {
+    throw Uncommon();
+  }
+  // A storage can be shrunk under its tensor.
+  if (const int64_t extent = ExtentInElements(view); extent > 0) {
+    const auto needed = nb::cast<int64_t>(Ask(storage_offset_, tensor)) + extent;
+    const auto stored = nb::cast<size_t>(Ask(nbytes_, Ask(storage_, tensor)));
+    if (view.data == nullptr || stored < needed * aclDataTypeSize(view.dtype)) throw Uncommon();
+  }
+  return view;
+}
+
+bool Arrays::IsTracking() const { return is_grad_enabled_().is(Py_True); }
+
+std::pair<nb::object, void*> Arrays::Allocate(bool in_torch, int dtype,
+                                              std::span<const int64_t> shape) const {
+  const nb::object sizes = Returned(PyTuple_New(std::ssize(shape)));
+  for (Py_ssize_t axis = 0; axis < std::ssize(shape); ++axis) {
+    PyTuple_SET_ITEM(sizes.ptr(), axis, nb::int_(shape[axis]).release().ptr());
+  }
+  const nb::object type = (in_torch ? torch_dtypes_ : numpy_dtypes_)[nb::int_(dtype)];
+  PyObject* const arguments[] = {sizes.ptr(), type.ptr(), cpu_.ptr()};
+  if (!in_torch) {
+    nb::object array = Returned(PyObject_Vectorcall(numpy_empty_.ptr(), arguments, 2, nullptr));
+    return {array, ReadNumpy(array, true).data};
+  }
+  nb::object tensor =
+      Returned(PyObject_Vectorcall(torch_empty_.ptr(), arguments, 1, empty_keywords_.ptr()));
+  if (!IsTorch(tensor)) throw Uncommon();
+  return {tensor, Export(tensor).data};
+}
+
+void Arrays::AdoptTorchThreads() const {
+  thread_local bool adopted = false;
+  if (!std::exchange(adopted, true)) get_num_threads_();
+}
+
+void Arrays::MarkWritten(nb::handle tensors) const { increment_version_(tensors); }
+
+}  // namespace opsnn::python
