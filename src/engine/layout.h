@@ -34,7 +34,9 @@ class Layout {
     int64_t left;
   };
   Place PlaceOf(int64_t first) const;
-  std::byte* Address(const Stream& stream, const Place& place) const;
+  std::byte* Address(const Stream& stream, const Place& place) const {
+    return Address(walks_[stream.slot], place);
+  }
   int64_t Stride(const Stream& stream) const { return walks_[stream.slot].strides[0]; }
   int64_t row_length() const { return dims_[0]; }
 
@@ -49,6 +51,8 @@ class Layout {
     bool contiguous;
     int64_t strides[kMaxRank];
   };
+
+  std::byte* Address(const Walk& walk, const Place& place) const;
 
   template <class CopyRun>
   void ForEachRun(const Walk& walk, int64_t first, int64_t count, CopyRun copy) const;

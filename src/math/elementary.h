@@ -154,48 +154,6 @@ template <class V>
   }
 }
 
-// How far `rounded`, which is x * x, lies above the exact square.
-template <class V>
-[[gnu::always_inline]] inline V ExcessOfSquare(V x, V rounded) {
-#ifdef OPSNN_NO_FUSED_MULTIPLY_ADD
-  using U = typename V::Bits;
-  const V high = BitCast<V>(BitCast<U>(x) & U(0xfffff000));  // Its square is exact.
-  return rounded - high * high - (x - high) * (x + high);
-#else
-  return NegMulAdd(x, x, rounded);
-#endif
-}
-
-// The standard normal distribution at one point.
-template <class V>
-struct Normal {
-  V density;
-  V cumulative;  // (1 + erf(x / sqrt(2))) / 2, with a small relative error in the lower tail too.
-};
-
-template <class V>
-[[gnu::always_inline]] inline Normal<V> NormalAt(V x) {
-  const V scale(0.3989422804014327);
-  if constexpr (kHasFloatLanes<V>) {
-    const V a = AtMost(Abs(x), V(15)), square = a * a;
-    // The exponential would magnify the rounding of that product.
-    const V rough = ExpOfBounded(square * V(-0.5F));
-    const V bell = MulAdd(ExcessOfSquare(a, square) * V(0.5F), rough, rough);
-    const V t = V(3) / (V(3) + a);
-    const V tail = bell * t *
-                   Polynomial(t, 0.13295645F, 0.13354649F, 0.11263553F, 0.11901772F, -0.051158603F,
-                              0.21561445F, -0.2682498F, 0.12808192F, -0.022444114F);
-    return {scale * bell, Select(x < V(0), tail, V(1) - tail)};
-  } else {
-    const auto complement = [](auto lane) {
-      using std::erfc;
-      return erfc(lane);
-    };
-    return {scale * Exp(V(-0.5) * x * x),
-            V(0.5) * MapLanes(complement, x * V(-0.7071067811865476))};
-  }
-}
-
 // sin(x), or cos(x) with kQuarters = 1. Arguments beyond 2^15 are rare, and go to `exactly`.
 template <int kQuarters, class V, class Exactly>
 [[gnu::always_inline]] inline V ShiftedSine(V x, Exactly exactly) {

@@ -51,8 +51,9 @@ def _backward(names: str, forward: Callable[..., Tensor], **options: Any) -> Any
 
 
 def _gated(x: Tensor, logit: Tensor) -> Tensor:
-    """x * sigmoid(logit). Torch's own derivatives of this cancel, and miss float64's last digits."""
-    return x * F.logsigmoid(logit).exp()
+    """x * sigmoid(logit). Torch's own derivatives cancel, and miss float64's last digits."""
+    lower = logit.clamp(max=0).exp()
+    return x * torch.where(logit < 0, lower / (1 + lower), F.logsigmoid(logit).exp())
 
 
 def _gelu_of_form(x: Tensor, form: str) -> Tensor:

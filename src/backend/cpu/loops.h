@@ -21,6 +21,8 @@ struct LoopArguments {
   const Operator* op;
   ParamMask on;
   bool prefetch;
+  uint32_t
+      repeated;  // A bit for each slot that holds a single cache line, to be read again and again.
   bool* not_finite;  // Raised, by an operator with an alarm, on reading such an element.
 };
 

@@ -32,8 +32,8 @@ void PluginLoop(const LoopArguments& arguments) {
 Loop LoopOf(const Operator& op, Isa isa, DType dtype) {
   if (op.plugin != nullptr) return &PluginLoop;
   if (dtype == kInt64) return FindIntegerLoop(op.formula_key);
-  const bool is_optimizer = op.promotion == Promotion::kNone;
-  return (is_optimizer ? OptimizerLoopsFor(isa) : ElementwiseLoopsFor(isa))(op.formula_key, dtype);
+  if (op.promotion == Promotion::kNone) return OptimizerLoopsFor(isa)(op.formula_key, dtype);
+  return ElementwiseLoopsFor(dtype == kFloat64 ? Isa::kBaseline : isa)(op.formula_key, dtype);
 }
 
 }  // namespace opsnn::cpu

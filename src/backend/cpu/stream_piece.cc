@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "backend/cpu/convert.h"
-#include "core/shape.h"
 #include "engine/layout.h"
 #include "tiling/cpu_stream.h"
 
@@ -26,6 +25,7 @@ LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
   arguments.op = piece.call.op;
   arguments.on = piece.call.on;
   arguments.prefetch = piece.prefetch;
+  arguments.repeated = 0;
   arguments.not_finite = piece.not_finite;
   std::memset(static_cast<void*>(arguments.data), 0, sizeof arguments.data);
   return arguments;
@@ -60,8 +60,12 @@ class Tiles {
         by_rows_(layout_.row_length() >= kCpuTileElements),
         size_(SizeOf(piece.dtype)) {
     int64_t tiled = 0;
-    for (const Stream& stream : piece.streams) tiled += IsDirect(stream) ? 0 : 1;
-    dense_ = tiled == 0 && layout_.row_length() == piece.call.leaders()[piece.position].size;
+    for (const Stream& stream : piece.streams) {
+      if (IsRepeated(stream)) repeated_ |= 1U << stream.slot;
+      if (!IsRepeated(stream) && !IsDirect(stream)) ++tiled;
+    }
+    dense_ = tiled == 0 && repeated_ == 0 &&
+             layout_.row_length() == piece.call.leaders()[piece.position].size;
     const int64_t room = sizeof tiles_ / (piece.streams.size() * size_);
     tile_ = std::clamp(kCpuTileBytes / (std::max<int64_t>(tiled, 1) * size_), kCpuTileElements,
                        std::min(room, kMostElements)) /
@@ -75,10 +79,12 @@ class Tiles {
   int64_t RunNext(int64_t first, int64_t left) {
     const Layout::Place place = layout_.PlaceOf(first);
     int64_t count = std::min({left, longest_, by_rows_ ? place.left : left});
-    if (count > kLoopStep) count -= count % kLoopStep;
-    const int64_t padded = RoundUp(count, kLoopStep);
+    const int64_t step = kCacheLine / size_;
+    if (count > step) count &= -step;
+    const int64_t padded = std::max(count, step);
 
     LoopArguments arguments = ArgumentsFor(piece_, padded);
+    arguments.repeated = repeated_;
     for (const Stream& stream : piece_.streams) {
       const bool in_place = count == padded && IsDirect(stream);
       arguments.data[stream.slot] = in_place ? layout_.Address(stream, place) : TileOf(stream);
@@ -108,6 +114,12 @@ class Tiles {
            !(stream.writes && Wraps(stream));
   }
 
+  // Whether they are all one element, which the loop then takes from a single cache line.
+  bool IsRepeated(const Stream& stream) const {
+    return by_rows_ && layout_.Stride(stream) == 0 && piece_.dtype != kInt64 &&
+           piece_.call.op->promotion != Promotion::kNone;
+  }
+
   bool Wraps(const Stream& stream) const {
     return piece_.dtype == kInt64 && piece_.common != kInt64 && piece_.common != DTypeOf(stream);
   }
@@ -120,8 +132,10 @@ class Tiles {
               int64_t padded) {
     const DType dtype = DTypeOf(stream);
     std::byte* const tile = TileOf(stream);
-    if (IsOneRun(stream) && layout_.Stride(stream) == 0) {
-      return Repeat(stream, layout_.Address(stream, place), padded);
+    if (IsRepeated(stream)) {
+      std::byte value[sizeof(double)];
+      Convert(piece_.loops, {layout_.Address(stream, place), dtype}, {value, piece_.dtype}, 1);
+      return CopyElements(size_, tile, 1, value, 0, kCacheLine / size_);
     }
     if (IsOneRun(stream)) {
       Convert(piece_.loops, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
@@ -133,17 +147,6 @@ class Tiles {
       Convert(piece_.loops, {packed_, dtype}, {tile, piece_.dtype}, count);
     }
     if (padded > count) std::memset(tile + count * size_, 0, (padded - count) * size_);
-  }
-
-  // A broadcast element often serves many tiles.
-  void Repeat(const Stream& stream, const std::byte* element, int64_t count) {
-    auto& [source, filled] = repeated_[stream.slot];
-    if (source == element && filled >= count) return;
-    std::byte value[sizeof(double)];
-    Convert(piece_.loops, {element, DTypeOf(stream)}, {value, piece_.dtype}, 1);
-    CopyElements(size_, TileOf(stream), 1, value, 0, count);
-    source = element;
-    filled = count;
   }
 
   void CopyOut(const Stream& stream, const Layout::Place& place, int64_t first, int64_t count) {
@@ -166,11 +169,11 @@ class Tiles {
 
   alignas(64) std::byte tiles_[kMaxStreams * kCpuTileElements * sizeof(double)];
   alignas(64) std::byte packed_[kMostElements * sizeof(double)];
-  std::pair<const std::byte*, int64_t> repeated_[kMaxStreams] = {};
   const Piece& piece_;
   Layout layout_;
   bool by_rows_;  // Rows are long enough for no tile to cross from one to the next.
   int size_;
+  uint32_t repeated_ = 0;
   bool dense_;
   int64_t tile_;
   int64_t longest_;

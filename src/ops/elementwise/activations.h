@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/error.h"
+#include "math/normal.h"
 #include "ops/elementwise/params.h"
 
 namespace opsnn::ops::elementwise {
@@ -12,19 +13,16 @@ inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 
 template <class V>
 V GeluOf(V x, bool tanh_form) {
-  if (!tanh_form) return x * NormalAt(x).cumulative;
+  if (!tanh_form) return x * NormalGate<0>(x);
   // (1 + tanh(u)) / 2 is the sigmoid of 2 u, which loses nothing in the lower tail.
   return x / (V(1) + Exp(x * MulAdd(x * x, V(-kGeluCubic), V(-kGeluLinear))));
 }
 
 template <class V>
 V GeluSlope(V unbounded, bool tanh_form) {
+  if (!tanh_form) return NormalGate<1>(unbounded);
   // The slope is flat long before this, and the powers below stay finite.
   const V x = AtMost(AtLeast(unbounded, V(-40)), V(40));
-  if (!tanh_form) {
-    const Normal<V> normal = NormalAt(x);
-    return MulAdd(x, normal.density, normal.cumulative);
-  }
   const V square = x * x;
   const Logistic<V> gate = LogisticAt(x * MulAdd(square, V(kGeluCubic), V(kGeluLinear)));
   return MulAdd(x * MulAdd(square, V(3 * kGeluCubic), V(kGeluLinear)), gate.slope, gate.value);

@@ -4,6 +4,7 @@
 #include "engine/composition.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/parts.h"
+#include "ops/reductions/sum_of_products.h"
 
 namespace opsnn::ops::elementwise {
 
@@ -98,7 +99,18 @@ struct RotaryPositionEmbeddingGrad {
     const TensorView &dy = a.tensor("dy"), &cos = a.tensor("cos"), &sin = a.tensor("sin");
     const TensorView& dx = a.tensor("dx");
     Composition steps;
-    if (a.on("x")) Fail(Fault::kUnsupported, "x: expected null, given a tensor");
+    if (const TensorView* x = a.optional("x")) {
+      TensorView dcos = a.tensor("dcos"), dsin = a.tensor("dsin");
+      while (dcos.rank < dy.rank) {
+        dcos = Unsqueezed(dcos, 0);
+        dsin = Unsqueezed(dsin, 0);
+      }
+      steps.Then(kOperator<SumOfProducts>, {dy, *x, 1, dcos})
+          .Then(kOperator<SumOfProducts>,
+                {Member(a, dy, 0), Member(a, *x, 1), -1, Member(a, dsin, 0)})
+          .Then(kOperator<SumOfProducts>,
+                {Member(a, dy, 1), Member(a, *x, 0), 1, Member(a, dsin, 1)});
+    }
     // The opposite turn is the same one with the members of each pair exchanged.
     steps.Then(kOperator<RotatePairs>,
                {Member(a, dy, 1), Member(a, dy, 0), Member(a, cos, 1), Member(a, cos, 0),

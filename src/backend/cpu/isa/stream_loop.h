@@ -6,6 +6,14 @@
 
 namespace opsnn::cpu::OPSNN_ISA {
 
+#if HWY_TARGET == HWY_AVX3
+// The entries that the lowest five bits of each lane name.
+HWY_INLINE F32 LookUp32(const float* table, F32 index) {
+  return F32::Raw{_mm512_permutex2var_ps(_mm512_load_ps(table), BitCast<U32>(index).raw.raw,
+                                         _mm512_load_ps(table + 16))};
+}
+#endif
+
 template <class Op, DType kDType, class Slots = std::make_index_sequence<kStreamsOf<Op>.size()>>
 class StreamLoop;
 
@@ -49,14 +57,16 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     std::byte* const data[] = {arguments.data[kSlot]...};
     const int64_t bytes = arguments.count * SizeOf(kDType);
     const bool prefetch = arguments.prefetch;
+    const int64_t moves[] = {
+        MayRepeat<kSlot>() && (arguments.repeated >> kSlot & 1U) != 0 ? 0 : -1 ...};
     V alarm(0);  // Turns NaN with the first element that is not finite.
 
     for (int64_t line = 0; line < bytes; line += kCacheLine) {
-      if (prefetch) (Prefetch<kSlot>(on, data[kSlot], line + kPrefetchBytes), ...);
+      if (prefetch) (Prefetch<kSlot>(on, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
 #pragma GCC unroll 2
       for (int step = 0; step < kCacheLine; step += kStepBytes) {
         V x[sizeof...(kSlot)][Memory::kVectors];
-        (Load<kSlot>(on, data[kSlot], line + step, x[kSlot]), ...);
+        (Load<kSlot>(on, data[kSlot], (line & moves[kSlot]) + step, x[kSlot]), ...);
         if constexpr (kHasAlarm) {
           for (const V& element : x[0]) alarm = MulAdd(element, V(0), alarm);
         }
@@ -69,6 +79,11 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     if (kHasAlarm && V::Any(IsNan(alarm))) {
       __atomic_store_n(arguments.not_finite, true, __ATOMIC_RELAXED);
     }
+  }
+
+  template <size_t k>
+  static consteval bool MayRepeat() {
+    return Op::kDefinition.promotion != Promotion::kNone && !kStreamsOf<Op>[k].writes;
   }
 
   template <size_t k>
@@ -98,9 +113,19 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   }
 };
 
+#ifdef OPSNN_NO_FUSED_MULTIPLY_ADD
+inline constexpr bool kIsBaseline = true;
+#else
+inline constexpr bool kIsBaseline = false;
+#endif
+
 template <class Op, DType kDType>
 constexpr Loop LoopIfTaken() {
-  if constexpr (Op::kDefinition.dtypes.contains(kDType)) return &StreamLoop<Op, kDType>::Run;
+  // Float64 is rare in networks, and the baseline's loops serve every processor for it.
+  constexpr bool kLeftToBaseline =
+      kDType == kFloat64 && !kIsBaseline && Op::kDefinition.promotion != Promotion::kNone;
+  if constexpr (Op::kDefinition.dtypes.contains(kDType) && !kLeftToBaseline)
+    return &StreamLoop<Op, kDType>::Run;
   return nullptr;
 }
 
