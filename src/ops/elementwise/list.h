@@ -9,6 +9,7 @@
 #include "ops/elementwise/loss_gradients.h"
 #include "ops/elementwise/parts.h"
 #include "ops/elementwise/selection.h"
+#include "ops/movement/formulas.h"
 
 namespace opsnn::ops::elementwise {
 
@@ -27,6 +28,7 @@ using Listed = OperatorList<
     ForeachZeroInplace, ForeachLerpScalar, ForeachNonFiniteCheckAndUnscale, AmpUpdateScale>;
 
 using Formulas =
-    decltype(Listed() + OperatorList<SiluGate, SiluGateBackward, GeluGate, RotatePairs>());
+    decltype(Listed() + OperatorList<SiluGate, SiluGateBackward, GeluGate, RotatePairs>() +
+             movement::Formulas());
 
 }  // namespace opsnn::ops::elementwise

@@ -1,0 +1,189 @@
+// Operators that pad a tensor, or blank out a part of it.
+#pragma once
+
+#include "ops/movement/params.h"
+
+namespace opsnn::ops::movement {
+
+inline int64_t PaddedSize(int64_t size, int64_t before, int64_t after) {
+  return SizeSum("pad", SizeSum("pad", size, before), after);
+}
+
+struct ConstantPadNd {
+  static constexpr auto kParams =
+      Params(kX, IntArray("pad", "pairs of (before, after), for the last axis first"),
+             Number("value", "what to pad with").Default(0), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "ConstantPadNd",
+      .header = "aclnn_constant_pad_nd.h",
+      .summary = "F.pad with a constant.",
+      .formula = "out[i] = x[i - before] where that exists, and value elsewhere",
+      .notes = "A negative pad crops. value is converted to the dtype of x as by Cast.",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static int64_t Cropped(int64_t pad) { return std::max<int64_t>(-pad, 0); }
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const std::span<const int64_t> pad = a.integers("pad");
+    a.ExpectLength("pad", 0, 2 * x.rank);
+    a.ExpectRange("pad", -kMaxExtentBytes, kMaxExtentBytes);
+    if (pad.size() % 2 != 0) Refuse("pad: expected pairs, given ", pad);
+    Shape shape = x.shape();
+    for (int k = 0, axis = x.rank - 1; k < std::ssize(pad); k += 2, --axis) {
+      if (Cropped(pad[k]) + Cropped(pad[k + 1]) > shape[axis]) {
+        Refuse("pad: expected to crop no more than shape ", x.shape(), " has, given ", pad);
+      }
+      shape[axis] = PaddedSize(shape[axis], pad[k], pad[k + 1]);
+    }
+    a.Output("out", shape, x.dtype);
+  }
+
+  // Peels the borders off, from the outermost axis in.
+  static CopyProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    const std::span<const int64_t> pad = a.integers("pad");
+    CopyProblem problem(a.call(), pad.size() + 1);
+    problem.value = ValueFor(a, x);
+    Box box(a.tensor("out"), x);
+    for (int k = static_cast<int>(pad.size()) - 2; k >= 0; k -= 2) {
+      const int axis = x.rank - 1 - k / 2;
+      const int64_t start = std::max<int64_t>(pad[k], 0);
+      const int64_t kept = x.dims[axis] - Cropped(pad[k]) - Cropped(pad[k + 1]);
+      problem.Fill(box.Narrowed(axis, start, 0));
+      problem.Fill(box.Narrowed(axis, pad[k + 1], start + kept));
+      box = box.Narrowed(axis, kept, start, Cropped(pad[k]));
+    }
+    problem.Copy(box);
+    return problem;
+  }
+};
+
+struct ReflectionPad1d {
+  static constexpr auto kParams =
+      Params(Input("x", "of shape [C, W] or [N, C, W]"),
+             IntArray("pad", "(before, after), each less than W"), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "ReflectionPad1d",
+      .header = "aclnn_reflection_pad1d.h",
+      .summary = "F.pad with mode reflect, along the last axis.",
+      .formula = "out[i] = x[W - 1 - |W - 1 - |i - before||]",
+      .notes = "A negative pad crops.",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const std::span<const int64_t> pad = a.integers("pad");
+    a.ExpectRank("x", 2, 3);
+    a.ExpectLength("pad", 2, 2);
+    const int64_t width = x.dims[x.rank - 1];
+    a.ExpectRange("pad", -kMaxExtentBytes, std::min(width - 1, kMaxExtentBytes));
+    const int64_t length = PaddedSize(width, pad[0], pad[1]);
+    if (length < 1) Refuse("pad: expected to leave some of a width of ", width, ", given ", pad);
+    a.Output("out", Resized(x, x.rank - 1, length), x.dtype);
+  }
+
+  static CopyProblem Lower(const auto& a) {
+    const TensorView &x = a.tensor("x"), &out = a.tensor("out");
+    const int axis = x.rank - 1;
+    const int64_t before = a.integers("pad")[0], width = x.dims[axis], length = out.dims[axis];
+    CopyProblem problem(a.call(), 3);
+    if (out.size == 0) return problem;
+    const int64_t start = std::clamp<int64_t>(before, 0, length);
+    const int64_t end = std::clamp<int64_t>(before + width, 0, length);
+    const Box box(out, x);
+    problem.Copy(box.Narrowed(axis, end - start, start, start - before));
+    problem.Copy(box.Narrowed(axis, start, 0, before, -1));
+    problem.Copy(box.Narrowed(axis, length - end, end, 2 * (width - 1) - (end - before), -1));
+    return problem;
+  }
+};
+
+// kSide is 1 to keep the upper triangle, and -1 for the lower.
+template <int kSide>
+struct Triangle {
+  static constexpr auto kParams = Params(
+      Input("x", "matrices, in the last two axes").SafeIfSame(),
+      Int("diagonal", "the last that is kept, counting up from the main one").Default(0), kOut);
+
+  static void Infer(auto& a) {
+    a.ExpectRank("x", 2);
+    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
+  }
+
+  static CopyProblem Lower(const auto& a) {
+    Box box(a.tensor("out"), a.tensor("x"));
+    box.KeepTriangle(kSide, a.integer("diagonal"));
+    return {a.call(), box};
+  }
+};
+
+struct Tril : Triangle<-1> {
+  static constexpr Definition kDefinition = {
+      .name = "Tril",
+      .header = "aclnn_tril.h",
+      .summary = "torch.tril.",
+      .formula = "out[i, j] = x[i, j] if j - i <= diagonal, else 0",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+};
+
+struct Triu : Triangle<1> {
+  static constexpr Definition kDefinition = {
+      .name = "Triu",
+      .header = "aclnn_triu.h",
+      .summary = "torch.triu.",
+      .formula = "out[i, j] = x[i, j] if j - i >= diagonal, else 0",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+};
+
+struct InplaceIndexFillTensor {
+  static constexpr auto kParams =
+      Params(InPlace("x", "the tensor to change"), kDim, IntArray("index", "the indexes to fill"),
+             Number("value", "what to put there"));
+  static constexpr Definition kDefinition = {
+      .name = "InplaceIndexFillTensor",
+      .header = "aclnn_index_fill_tensor.h",
+      .summary = "Tensor.index_fill_, with the indexes in an array.",
+      .formula = "x'[index[k]] = value along dim",
+      .notes = "Negative indexes count from the back. value is converted as by Cast.",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const int64_t size = DimOf(x, a.axis("dim", x.rank));
+    const std::span<const int64_t> index = a.integers("index");
+    for (size_t k = 0; k < index.size(); ++k) {
+      if (index[k] >= -size && index[k] < size) continue;
+      Refuse("index: expected values of at least ", -size, " and below ", size, ", given ",
+             index[k], " at position [", k, "]");
+    }
+  }
+
+  // A box for each run of neighbouring indexes.
+  static CopyProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    const int axis = a.axis("dim", x.rank);
+    std::vector<int64_t> index;
+    for (const int64_t i : a.integers("index")) index.push_back(i < 0 ? i + DimOf(x, axis) : i);
+    std::sort(index.begin(), index.end());
+    CopyProblem problem(a.call());
+    problem.value = ValueFor(a, x);
+    for (size_t first = 0, last = 0; first < index.size(); first = ++last) {
+      while (last + 1 < index.size() && index[last + 1] <= index[last] + 1) ++last;
+      problem.Fill(Box(x, x).Narrowed(axis, index[last] - index[first] + 1, index[first]));
+    }
+    return problem;
+  }
+};
+
+}  // namespace opsnn::ops::movement

@@ -1,0 +1,191 @@
+// Operators whose values follow from an element's row-major number.
+#pragma once
+
+#include <cmath>
+
+#include "engine/generate.h"
+#include "ops/movement/params.h"
+
+namespace opsnn::ops::movement {
+
+struct Arange {
+  static constexpr auto kParams =
+      Params(Number("start", "the first value").In(kFinite),
+             Number("end", "the value to stop before").In(kFinite),
+             Number("step", "the distance between values").In(kFinite).Default(1), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Arange",
+      .header = "aclnn_arange.h",
+      .summary = "torch.arange, in the dtype of out.",
+      .formula = "out[i] = start + i * step, for i below ceil((end - start) / step)",
+      .notes =
+          "Works in int64 if start and step are integers and out is not floating-point, otherwise "
+          "in float64, and converts as Cast does. If step is an fp32 scalar, out may also have "
+          "the length that fp32 arithmetic gives.",
+      .params = kParams,
+      .dtypes = kNumbers,
+  };
+
+  static bool IsWhole(DType dtype) { return !IsFloat(dtype) && dtype != kUint64; }
+
+  static void Infer(auto& a) {
+    const bool whole =
+        IsWhole(a.dtype("start")) && IsWhole(a.dtype("end")) && IsWhole(a.dtype("step"));
+    const double start = a.number("start"), end = a.number("end"), step = a.number("step");
+    const __int128 exact_span = __int128{a.integer("end")} - a.integer("start");
+    const double span = whole ? static_cast<double>(exact_span) : end - start;
+    if (step == 0 || (span != 0 && (span < 0) != (step < 0))) {
+      Refuse("step: expected one that leads from ", start, " to ", end, ", given ", step);
+    }
+    if (span / step > static_cast<double>(kMaxExtentBytes)) {
+      Refuse("step: expected one that gives at most 2^58 values, given ", step);
+    }
+    auto length = static_cast<int64_t>(std::ceil(span / step));
+    if (whole && span != 0) {
+      length = static_cast<int64_t>((exact_span - (step < 0 ? -1 : 1)) / a.integer("step")) + 1;
+    }
+    const TensorView& out = a.tensor("out");
+    if (a.dtype("step") == kFloat32 && out.rank == 1) {
+      const float rough =
+          (static_cast<float>(end) - static_cast<float>(start)) / static_cast<float>(step);
+      if (static_cast<double>(out.size) == std::ceil(rough)) length = out.size;
+    }
+    a.Output("out", {length}, whole ? kInt64 : kFloat32);
+  }
+
+  static GenerateProblem Lower(const auto& a) {
+    const TensorView& out = a.tensor("out");
+    if (!IsFloat(out.dtype) && IsWhole(a.dtype("start")) && IsWhole(a.dtype("step"))) {
+      return {out, GenerateProblem::Ramp<int64_t>{a.integer("start"), a.integer("step")}};
+    }
+    return {out, GenerateProblem::Ramp<double>{a.number("start"), a.number("step")}};
+  }
+};
+
+inline constexpr Param kDrawn = Overwritten("x", "the tensor to fill");
+inline constexpr Param kSeed = Int("seed", "the key of the random stream").Default(0);
+inline constexpr Param kOffset =
+    Int("offset", "any other value gives an independent stream").Default(0);
+inline constexpr Param kDropChance = Double("p", "the probability of dropping").In(kUpToOne);
+
+RandomStream StreamOf(const auto& a) {
+  return {static_cast<uint64_t>(a.integer("seed")), static_cast<uint64_t>(a.integer("offset"))};
+}
+
+constexpr double LargestOf(DType dtype) {
+  if (dtype == kFloat64) return DBL_MAX;
+  return dtype == kFloat32 ? FLT_MAX : dtype == kFloat16 ? 65504 : 0x1.fep127;
+}
+
+struct InplaceUniform {
+  static constexpr auto kParams =
+      Params(kDrawn, Double("from", "the least value").In(kFinite).Default(0),
+             Double("to", "the bound above").In(kFinite).Default(1), kSeed, kOffset);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceUniform",
+      .header = "aclnn_uniform.h",
+      .summary = "Tensor.uniform_.",
+      .formula = "x' is uniform in [from, to)",
+      .notes =
+          "Draws 24 bits per element from Philox 4x32-10, or 53 for float64. The values depend on "
+          "seed, offset and the element's row-major number alone, and are not PyTorch's. Rounding "
+          "never takes one out of the range, unless the dtype has no value in it.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    const double from = a.number("from"), to = a.number("to");
+    const DType dtype = a.tensor("x").dtype;
+    if (to < from) Refuse("to: expected at least from, which is ", from, ", given ", to);
+    if (std::max({-from, to, to - from}) > LargestOf(dtype)) {
+      Refuse("from, to: expected ends and a width that fit ", dtype, ", given ", from, " and ", to);
+    }
+  }
+
+  static GenerateProblem Lower(const auto& a) {
+    return {a.tensor("x"), GenerateProblem::Uniform{StreamOf(a), a.number("from"), a.number("to")}};
+  }
+};
+
+struct InplaceNormal {
+  static constexpr auto kParams =
+      Params(kDrawn, Double("mean", "the mean").In(kFinite).Default(0),
+             Double("std", "the standard deviation").In(kNonNegative).Default(1), kSeed, kOffset);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceNormal",
+      .header = "aclnn_normal.h",
+      .summary = "Tensor.normal_.",
+      .formula = "x' = mean + std * a standard normal value",
+      .notes =
+          "The Box-Muller transform of Philox 4x32-10, which reaches 6.6 deviations, or 8.5 for "
+          "float64. The values depend on seed, offset and the element's row-major number, and are "
+          "not PyTorch's. Their last bits may differ between instruction sets.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& /*a*/) {}
+  static GenerateProblem Lower(const auto& a) {
+    return {a.tensor("x"),
+            GenerateProblem::Gaussian{StreamOf(a), a.number("mean"), a.number("std")}};
+  }
+};
+
+constexpr int64_t MaskBytesFor(int64_t elements) { return CeilDiv(elements, 128) * 16; }
+
+struct DropoutGenMask {
+  static constexpr auto kParams =
+      Params(IntArray("shape", "that of the tensor to drop from"), kDropChance, kSeed, kOffset,
+             Output("mask", "a bit per element, in ceil(n / 128) * 16 bytes"));
+  static constexpr Definition kDefinition = {
+      .name = "DropoutGenMask",
+      .header = "aclnn_dropout_gen_mask.h",
+      .summary = "Draws the mask that DropoutDoMask applies.",
+      .formula = "each bit is 0 with probability p",
+      .notes =
+          "Element i, in row-major order, has bit i mod 8 of byte i / 8. The bits after the last "
+          "element are 0. p is rounded down to a multiple of 2^-32.",
+      .params = kParams,
+      .dtypes = {kUint8},
+  };
+
+  static void Infer(auto& a) {
+    a.ExpectLength("shape", 0, kMaxRank);
+    a.ExpectRange("shape", 0);
+    a.OutputOfAnyShape("mask", {MaskBytesFor(DenseView(kUint8, a.integers("shape")).size)}, kUint8);
+  }
+
+  static GenerateProblem Lower(const auto& a) {
+    const int64_t count = DenseView(kUint8, a.integers("shape")).size;
+    return {a.tensor("mask"), GenerateProblem::Bits{StreamOf(a), a.number("p"), count}};
+  }
+};
+
+struct DropoutDoMask {
+  static constexpr auto kParams =
+      Params(Input("x", "the values, or their gradient").SafeIfSame(),
+             Input("mask", "from DropoutGenMask").Of({kUint8}), kDropChance, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "DropoutDoMask",
+      .header = "aclnn_dropout_do_mask.h",
+      .summary = "Dropout with a given mask, forward or backward.",
+      .formula = "out = x * bit / (1 - p)",
+      .notes = "With p = 1 the factor is 0. As in PyTorch, a dropped NaN or infinity gives NaN.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.ExpectCount("mask", MaskBytesFor(x.size));
+    a.Output("out", x.shape(), x.dtype);
+  }
+
+  static DropoutProblem Lower(const auto& a) {
+    const double kept = 1 - a.number("p");
+    return {a.tensor("x"), a.tensor("mask"), a.tensor("out"), kept > 0 ? 1 / kept : 0};
+  }
+};
+
+}  // namespace opsnn::ops::movement

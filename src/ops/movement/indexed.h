@@ -1,0 +1,236 @@
+// Operators that read or write where a tensor of indices says.
+#pragma once
+
+#include "engine/indexing.h"
+#include "ops/movement/params.h"
+
+namespace opsnn::ops::movement {
+
+inline constexpr Param kIndex =
+    Input("index", "places along dim, from 0; any other is refused").Of(kIndexTypes);
+inline constexpr Param kRowIndices =
+    Input("indices", "row numbers, from 0; any other is refused").Of(kIndexTypes);
+
+// The shape of x with that of the index in place of one axis.
+inline Shape PickedShape(const TensorView& x, int axis, const TensorView& index) {
+  Shape shape = x.shape();
+  shape.erase(axis);
+  for (const int64_t dim : index.shape()) shape.insert(axis++, dim);
+  return shape;
+}
+
+// What index_select gives, and index_copy_ takes.
+inline Shape SelectedShape(const TensorView& x, int axis, const TensorView& index) {
+  if (x.rank == 0 && index.size != 1) {
+    Refuse("index: expected 1 element, since x has rank 0, given shape ", index.shape());
+  }
+  return index.rank > 1 ? PickedShape(x, axis, index) : Resized(x, axis, index.size);
+}
+
+// An index per element must have the rank of a tensor, and fit in it along every axis but `free`.
+inline void ExpectIndexWithin(const TensorView& index, std::string_view name, const TensorView& x,
+                              int free) {
+  bool fits = std::max(index.rank, 1) == std::max(x.rank, 1);
+  for (int k = 0; k < std::max(x.rank, 1); ++k) fits &= k == free || DimOf(index, k) <= DimOf(x, k);
+  if (fits || index.size == 0) return;
+  Refuse("index: expected a shape within ", x.shape(), " like ", name,
+         free < 0 ? "" : ", except along dim", ", given ", index.shape());
+}
+
+template <int kMostIndexAxes>
+struct SliceLookup {
+  static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.ExpectRank("index", 0, x.rank == 0 ? 1 : std::min(kMostIndexAxes, kMaxRank + 1 - x.rank));
+    a.Output("out", SelectedShape(x, a.axis("dim", x.rank), a.tensor("index")), x.dtype);
+  }
+
+  static GatherProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    return {{Indexing::Picks::kSlices,
+             {x, a.tensor("index"), a.tensor("out")},
+             a.axis("dim", x.rank),
+             "index"}};
+  }
+};
+
+struct IndexSelect : SliceLookup<1> {
+  static constexpr Definition kDefinition = {
+      .name = "IndexSelect",
+      .header = "aclnn_index_select.h",
+      .summary = "torch.index_select.",
+      .formula = "out[k] = x[index[k]] along dim",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+};
+
+struct GatherV2 : SliceLookup<kMaxRank> {
+  static constexpr Definition kDefinition = {
+      .name = "GatherV2",
+      .header = "aclnn_gather_v2.h",
+      .summary = "torch.index_select, with an index of any rank.",
+      .formula = "out[k...] = x[index[k...]] along dim",
+      .notes = "The axes of index take the place of dim. An index of rank 0 counts as shape [1].",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+};
+
+struct Gather {
+  static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Gather",
+      .header = "aclnn_gather.h",
+      .summary = "torch.gather.",
+      .formula = "out[i, j] = x[i, index[i, j]], for dim 1",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView &x = a.tensor("x"), &index = a.tensor("index");
+    ExpectIndexWithin(index, "x", x, a.axis("dim", x.rank));
+    a.Output("out", index.shape(), x.dtype);
+  }
+
+  static GatherProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    return {{Indexing::Picks::kElements,
+             {x, a.tensor("index"), a.tensor("out")},
+             a.axis("dim", x.rank),
+             "index"}};
+  }
+};
+
+struct ScatterAdd {
+  static constexpr auto kParams =
+      Params(Input("x", "where the sums start").SafeIfSame(), kDim, kIndex,
+             Input("src", "the terms, of the dtype of x"), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "ScatterAdd",
+      .header = "aclnn_scatter_add.h",
+      .summary = "torch.scatter_add.",
+      .formula = "out = x\nout[i, index[i, j]] += src[i, j], for dim 1",
+      .notes =
+          "Terms are added in the order of dim. 16-bit sums are kept in fp32 and rounded once.",
+      .params = kParams,
+      .dtypes = kNumbersAndBool,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView &x = a.tensor("x"), &index = a.tensor("index");
+    ExpectIndexWithin(index, "x", x, a.axis("dim", x.rank));
+    ExpectIndexWithin(index, "src", a.tensor("src"), -1);
+    a.ExpectDType("src", x.dtype);
+    a.Output("out", x.shape(), x.dtype);
+  }
+
+  static ScatterSumProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    return {{Indexing::Picks::kElements,
+             {a.tensor("out"), a.tensor("index"), a.tensor("src"), &x},
+             a.axis("dim", x.rank),
+             "index"}};
+  }
+};
+
+struct InplaceIndexCopy {
+  static constexpr auto kParams = Params(InPlace("x", "the tensor to change"), kDim, kIndex,
+                                         Input("src", "a slice for each index, of the dtype of x"));
+  static constexpr Definition kDefinition = {
+      .name = "InplaceIndexCopy",
+      .header = "aclnn_index_copy.h",
+      .summary = "Tensor.index_copy_.",
+      .formula = "x'[index[k]] = src[k] along dim",
+      .notes = "The last of equal indices wins.",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.ExpectRank("index", 0, 1);
+    a.ExpectShape("src", SelectedShape(x, a.axis("dim", x.rank), a.tensor("index")));
+    a.ExpectDType("src", x.dtype);
+  }
+
+  static ScatterProblem Lower(const auto& a) {
+    const TensorView& x = a.tensor("x");
+    return {{Indexing::Picks::kSlices,
+             {x, a.tensor("index"), a.tensor("src")},
+             a.axis("dim", x.rank),
+             "index"}};
+  }
+};
+
+struct Embedding {
+  static constexpr auto kParams = Params(Input("table", "a row for each index"), kRowIndices, kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Embedding",
+      .header = "aclnn_embedding.h",
+      .summary = "F.embedding, with the table first.",
+      .formula = "out[k..., :] = table[indices[k...], :]",
+      .params = kParams,
+      .dtypes = kReals,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& table = a.tensor("table");
+    a.ExpectRank("table", 2, 2);
+    a.ExpectRank("indices", 0, kMaxRank - 1);
+    a.Output("out", PickedShape(table, 0, a.tensor("indices")), table.dtype);
+  }
+
+  static GatherProblem Lower(const auto& a) {
+    return {{Indexing::Picks::kSlices,
+             {a.tensor("table"), a.tensor("indices"), a.tensor("out")},
+             0,
+             "indices"}};
+  }
+};
+
+struct EmbeddingDenseBackward {
+  static constexpr auto kParams =
+      Params(Input("dy", "a row of gradients for each index"), kRowIndices,
+             Int("numRows", "the number of rows in the table"),
+             Int("paddingIdx", "a row that gets no gradient, or -1").Default(-1),
+             Bool("scaleByFreq", "divides each row by the number of its indices"),
+             Output("dtable", "the gradient of the table"));
+  static constexpr Definition kDefinition = {
+      .name = "EmbeddingDenseBackward",
+      .header = "aclnn_embedding_dense_backward.h",
+      .summary = "The gradient of Embedding.",
+      .formula = "dtable[r, :] = sum of dy[k..., :] where indices[k...] = r",
+      .notes =
+          "Writes every row. Terms are added in row-major order, and 16-bit sums are kept in fp32 "
+          "and rounded once. The workspace is 32 bytes per index.",
+      .params = kParams,
+      .dtypes = kFloats,
+  };
+
+  static void Infer(auto& a) {
+    const TensorView& dy = a.tensor("dy");
+    a.ExpectRank("dy", 1);
+    a.ExpectRank("indices", 0, kMaxRank - 1);
+    a.ExpectRange("numRows", 0);
+    a.ExpectRange("paddingIdx", -1, a.integer("numRows") - 1);
+    Shape shape = a.tensor("indices").shape();
+    shape.push_back(dy.dims[dy.rank - 1]);
+    a.ExpectShape("dy", shape);
+    a.Output("dtable", {a.integer("numRows"), dy.dims[dy.rank - 1]}, dy.dtype);
+  }
+
+  static ScatterSumProblem Lower(const auto& a) {
+    return {{Indexing::Picks::kSlices,
+             {a.tensor("dtable"), a.tensor("indices"), a.tensor("dy")},
+             0,
+             "indices"},
+            a.integer("paddingIdx"),
+            a.on("scaleByFreq")};
+  }
+};
+
+}  // namespace opsnn::ops::movement
