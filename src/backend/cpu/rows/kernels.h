@@ -1,0 +1,16 @@
+// The CPU's kernels for the problems of engine/normalization.h.
+#pragma once
+
+#include "backend/device.h"
+
+namespace opsnn::rows {
+
+using Planner = std::shared_ptr<Task>(const Call& call, const Settings& settings, Device& device);
+
+Planner PlanSoftmax, PlanSoftmaxBackward;
+Planner PlanLayerNorm, PlanRmsNorm, PlanLayerNormBackward;
+Planner PlanBatchNorm, PlanBatchNormBackward, PlanGroupNorm, PlanGroupNormBackward;
+Planner PlanNllLoss, PlanNllLossBackward;
+Planner PlanCrossEntropy, PlanCrossEntropyBackward, PlanSoftCrossEntropy;
+
+}  // namespace opsnn::rows

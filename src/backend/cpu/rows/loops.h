@@ -1,0 +1,35 @@
+// The boundary between the row engine and its loops in isa/.
+#pragma once
+
+#include <cstddef>
+
+#include "backend/cpu/per_isa.h"
+#include "core/dtype.h"
+#include "engine/row_roles.h"
+
+namespace opsnn::rows {
+
+// A tile as the loops see it. The axis that vectors lie on is contiguous.
+struct TileView {
+  struct Operand {
+    std::byte* data;
+    int64_t row_pitch, line_pitch;  // In bytes.
+  };
+  Operand operands[kKeep + 1];  // By role.
+  int64_t rows, lines, length;
+};
+
+// `numbers` has an array for each of the pass's row values and totals, in order. The totals are
+// overwritten.
+using Loop = void (*)(const TileView& tile, double* const* numbers);
+
+// Gives the loop of each pass, in the order of Passes.
+using LoopFinder = const Loop* (*)(DType storage, bool across);
+
+}  // namespace opsnn::rows
+
+namespace opsnn::cpu {
+
+OPSNN_PER_ISA(rows::LoopFinder, kRowLoops, RowLoopsFor)
+
+}  // namespace opsnn::cpu

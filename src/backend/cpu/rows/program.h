@@ -1,0 +1,53 @@
+// An operator as the row engine runs it. Each piece of a row is summarised while it is in cache,
+// the summaries are merged and settled into a few values, and the pieces are written from those.
+#pragma once
+
+#include "backend/cpu/rows/tile.h"
+
+namespace opsnn::rows {
+
+// A program's numbers for one block: an array for each field, with an element for each row.
+struct Fields {
+  double* data;
+  int64_t pitch;
+  double* operator[](int field) const { return data + field * pitch; }
+};
+
+// The methods that take a tile or a block are called from several threads.
+class Program {
+ public:
+  Request request;
+  int summary_fields = 0;  // They come first.
+  int fields = 0;
+
+  // The rest of the work: for a call with no elements, all of it.
+  virtual void WriteForNothing() const {}
+  // Numbers that the blocks leave for Conclude.
+  virtual int64_t SharedCount(int64_t /*blocks*/) const { return 0; }
+  // Before anything is written. May refuse the data.
+  virtual void Begin() {}
+  virtual void Conclude(int64_t /*blocks*/) const {}
+  double* shared = nullptr;
+
+  // May use all the fields.
+  virtual void Summarise(Tile& /*tile*/, Fields /*f*/) const {}
+
+  // Takes in the summary of each row's next elements, which are `share` of the `size` so far.
+  virtual void Merge(int64_t rows, Fields into, Fields next, double /*share*/,
+                     double /*size*/) const {
+    for (int field = 0; field < summary_fields; ++field) {
+      for (int64_t r = 0; r < rows; ++r) into[field][r] += next[field][r];
+    }
+  }
+
+  virtual void Settle(const Block& /*block*/, Fields /*f*/) const {}
+  // Leaves the fields as they are.
+  virtual void WritePiece(Tile& tile, Fields f) const = 0;
+  // Writes what else belongs to the rows. It comes last, since it may lie where an input did.
+  virtual void WriteRows(const Block& /*block*/, Fields /*f*/) const {}
+
+ protected:
+  ~Program() = default;
+};
+
+}  // namespace opsnn::rows

@@ -1,0 +1,102 @@
+// One thread's window on the tensors: a block of rows by a piece of each, on which passes run.
+#pragma once
+
+#include <type_traits>
+
+#include "backend/cpu/loops.h"
+#include "backend/cpu/rows/loops.h"
+#include "backend/cpu/rows/series.h"
+#include "engine/row_layout.h"
+#include "ops/normalization/passes.h"
+#include "tiling/cpu_rows.h"
+
+namespace opsnn::rows {
+
+// Neighbouring rows.
+struct Block {
+  int64_t number;
+  int64_t count;
+  int64_t length;  // Of a whole row.
+  Series rows, channels;
+  bool in_double;
+
+  // As the loops will hold it.
+  double Rounded(double value) const { return in_double ? value : static_cast<float>(value); }
+};
+
+// What the threads of a call share.
+struct Tiling {
+  Tiling(const Request& request, int threads);
+
+  // The elements of each row in a full piece.
+  int64_t piece_size() const { return plan.lines.size * plan.length.size; }
+
+  Layout layout;
+  CpuRowPlan plan;
+  // The roles with a buffer in each thread's scratch memory, and where those start.
+  RoleMask buffered;
+  int64_t buffers[kKeep + 1];
+  int64_t buffer_bytes = 0;
+};
+
+class Tile {
+ public:
+  Tile(const Tiling& tiling, const Request& request, Isa isa, std::byte* buffers);
+
+  // A block, and then a piece of it.
+  void MoveToBlock(int64_t block);
+  void MoveToPiece(int64_t piece);
+
+  const Block& block() const { return block_; }
+  int64_t piece_size() const { return view_.lines * view_.length; }
+  // Only then may a pass keep elements for a later one.
+  bool has_whole_rows() const { return tiling_.plan.pieces == 1; }
+
+  // Takes an array, with a number for each row, for each of the pass's row values and totals.
+  template <class Pass, class... Arrays>
+  void Run(Arrays... arrays) {
+    static_assert(sizeof...(arrays) == std::ranges::count_if(Pass::kRoles, IsNumber));
+    double* const numbers[] = {arrays..., nullptr};
+    const RoleMask staged = kRolesOf<Pass> & tiling_.layout.staged;
+    if ((staged & kInputs & ~current_) != 0) StageIn(staged & kInputs);
+    loops_[PlaceOf<Pass>(Passes())](view_, numbers);
+    if ((staged & kOutputs) != 0) StageOut(staged & kOutputs);
+  }
+
+  // Where the passes sum a gradient of the piece, in the layout's dtype for that role.
+  std::byte* buffer(int role) const { return buffers_ + tiling_.buffers[role]; }
+  // Copies a piece of one row from packed elements to its tensor.
+  void Scatter(int role, const std::byte* packed, DType dtype) const;
+
+ private:
+  static constexpr bool IsNumber(Role role) { return role >= kRowValue; }
+
+  template <class Pass, class... All>
+  static consteval int PlaceOf(PassList<All...> /*passes*/) {
+    const bool is_it[] = {std::is_same_v<Pass, All>...};
+    int place = 0;
+    while (!is_it[place]) ++place;
+    return place;
+  }
+
+  void StageIn(RoleMask roles);
+  void StageOut(RoleMask roles) const;
+  // Calls copy(in the tensor, elements before it when packed, count) for each run of the tile.
+  template <class Copy>
+  void ForEachRun(int role, const Copy& copy) const;
+
+  const Tiling& tiling_;
+  const Request& request_;
+  const cpu::Loops& conversions_;
+  const Loop* loops_;
+  std::byte* buffers_;
+
+  Block block_;
+  int64_t piece_ = -1;
+  TileView view_;
+  std::byte* block_starts_[kTensorRoles];  // In the tensors.
+  std::byte* tile_starts_[kTensorRoles];
+  RoleMask current_ = 0;  // The inputs whose buffers hold this tile.
+};
+
+}  // namespace opsnn::rows

@@ -1,0 +1,55 @@
+// How the tensors of a call are seen as rows, and which way vectors lie in them.
+#pragma once
+
+#include "engine/axes.h"
+#include "engine/row_roles.h"
+
+namespace opsnn::rows {
+
+// What an operator asks of the row engine.
+struct Request {
+  const TensorView* tensors[kTensorRoles] = {};  // By role. They broadcast to the shape of kX.
+  uint32_t axes = 0;                             // A bit for each axis that lies within a row.
+  int64_t group = 1;                             // Neighbours on axis 1 that are settled together.
+  bool by_channel = false;                       // Rows need to know their place on axis 1.
+  bool keeps = false;                            // A pass has the role kKeep.
+};
+
+// For a weight or a bias that may be absent.
+const TensorView* OrOnes(const TensorView* tensor);
+const TensorView* OrZeros(const TensorView* tensor);
+
+constexpr uint32_t AxesFrom(int first) { return ~0U << first; }
+
+// Two counters are walked along with the tensors: a row's place in row-major order, and on axis 1.
+inline constexpr int kRowNumber = kTensorRoles, kChannel = kTensorRoles + 1;
+using RowAxes = Axes<kTensorRoles + 2>;
+
+struct Layout {
+  // kX must not be empty.
+  explicit Layout(const Request& request);
+
+  // A row is a stack of lines, and vectors lie along a line. If `across`, each line is one element
+  // and the lanes of a vector are neighbouring rows.
+  const RowAxes::Axis& line() const { return across ? kNoAxis : elements[0]; }
+  const RowAxes::Axis& stack() const {
+    if (across) return elements[0];
+    return elements.rank() > 1 ? elements[1] : kNoAxis;
+  }
+
+  // Only tensors of full size are worth a loop for each dtype.
+  DType DTypeOf(int role) const {
+    return (MaskOf(role) & kFullSize) != 0 || storage == kFloat64 ? storage : kFloat32;
+  }
+
+  RowAxes rows, elements;
+  bool across;
+  DType storage;        // What the loops read and write.
+  RoleMask given = 0;   // The tensors that are there.
+  RoleMask staged = 0;  // Those that reach the loops through a copy, for their dtype or strides.
+
+ private:
+  static constexpr RowAxes::Axis kNoAxis = {1, {}};
+};
+
+}  // namespace opsnn::rows

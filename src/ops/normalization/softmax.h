@@ -1,0 +1,87 @@
+// Softmax, its logarithm and their gradients.
+#pragma once
+
+#include "engine/arguments.h"
+#include "engine/normalization.h"
+
+namespace opsnn::ops {
+
+template <bool kLog>
+struct AnySoftmax {
+  static constexpr auto kParams =
+      Params(Input("x", "the scores").SafeIfSame(), Int("dim", "the axis to normalise along"),
+             Output("out", "the result, shaped like x"));
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.axis("dim", x.rank);
+    a.Output("out", x.shape(), x.dtype);
+  }
+
+  static SoftmaxProblem Lower(const auto& a) {
+    return {&a.tensor("x"), &a.tensor("out"), a.axis("dim", a.tensor("x").rank), kLog};
+  }
+};
+
+struct Softmax : AnySoftmax<false> {
+  static constexpr Definition kDefinition{
+      .name = "Softmax",
+      .header = "aclnn_softmax.h",
+      .summary = "Turns scores into probabilities along one axis.",
+      .formula = "out = exp(x - max(x)) / sum(exp(x - max(x)))",
+      .notes =
+          "A score of -inf gives exactly 0. A row that is all -inf, or holds NaN or +inf, gives "
+          "NaN throughout.",
+      .params = kParams,
+      .dtypes = kFloats};
+};
+
+struct LogSoftmax : AnySoftmax<true> {
+  static constexpr Definition kDefinition{
+      .name = "LogSoftmax",
+      .header = "aclnn_logsoftmax.h",
+      .summary = "Turns scores into log-probabilities along one axis.",
+      .formula = "out = (x - max(x)) - log(sum(exp(x - max(x))))",
+      .notes = "A row that is all -inf, or holds NaN or +inf, gives NaN throughout.",
+      .params = kParams,
+      .dtypes = kFloats};
+};
+
+template <bool kLog>
+struct AnySoftmaxBackward {
+  static constexpr auto kParams = Params(
+      Input("dy", "the gradient of y").SafeIfSame(), Input("y", "the forward result").SafeIfSame(),
+      Int("dim", "the axis of the forward call"), Output("dx", "the gradient of the scores"));
+
+  static void Infer(auto& a) {
+    const TensorView& y = a.tensor("y");
+    a.axis("dim", y.rank);
+    a.ExpectShape("dy", y.shape());
+    a.Output("dx", y.shape(), Promote(a.tensor("dy").dtype, y.dtype));
+  }
+
+  static SoftmaxBackwardProblem Lower(const auto& a) {
+    return {&a.tensor("dy"), &a.tensor("y"), &a.tensor("dx"), a.axis("dim", a.tensor("y").rank),
+            kLog};
+  }
+};
+
+struct SoftmaxBackward : AnySoftmaxBackward<false> {
+  static constexpr Definition kDefinition{.name = "SoftmaxBackward",
+                                          .header = "aclnn_softmax_backward.h",
+                                          .summary = "The gradient of Softmax.",
+                                          .formula = "dx = y * (dy - sum(dy * y))",
+                                          .params = kParams,
+                                          .dtypes = kFloats};
+};
+
+struct LogSoftmaxBackward : AnySoftmaxBackward<true> {
+  static constexpr Definition kDefinition{.name = "LogSoftmaxBackward",
+                                          .header = "aclnn_logsoftmax_backward.h",
+                                          .summary = "The gradient of LogSoftmax.",
+                                          .formula = "dx = dy - exp(y) * sum(dy)",
+                                          .params = kParams,
+                                          .dtypes = kFloats};
+};
+
+}  // namespace opsnn::ops
