@@ -22,7 +22,7 @@ aclnnStatus opsnnSetNumThreads(int32_t count);
 
 /* Like aclrtCreateContext, on a named device in place of the one that OPSNN_DEVICE chose. Streams
  * and memory belong to the device of the context in which they were made. The name is "cpu", "sim",
- * or "sim:" and a profile such as "cores=8,ub_bytes=65536". */
+ * "sim:" and a profile such as "cores=8,ub_bytes=65536", "cuda", or "cuda:" and a GPU's number. */
 aclError opsnnCreateContext(aclrtContext* context, const char* device);
 
 /* Reports in JSON; docs/c-api.md lists the keys, to which later versions only add. The text is

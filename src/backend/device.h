@@ -47,6 +47,9 @@ class Marker {
   virtual void Wait() = 0;
   // When it was reached, on its device's clock.
   virtual double Milliseconds() const = 0;
+  virtual double MillisecondsSince(const Marker& start) const {
+    return Milliseconds() - start.Milliseconds();
+  }
 };
 
 // Runs work in order, at once or later. Waiting throws the fault of any work that was deferred.

@@ -64,7 +64,7 @@ DeviceName ParseDevice(std::string_view name, std::string_view argument) {
   const auto [kind, profile] = Cut(name, ':');
   DeviceName device{static_cast<DeviceKind>(Choose(kDeviceNames, kind, argument)),
                     std::string(profile)};
-  if (device.kind != DeviceKind::kSim && !profile.empty()) {
+  if (device.kind == DeviceKind::kCpu && !profile.empty()) {
     Refuse(argument, ": expected a profile after sim only, given \"", name, "\"");
   }
   return device;

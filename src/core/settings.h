@@ -9,12 +9,12 @@
 
 namespace opsnn {
 
-enum class DeviceKind { kCpu, kSim };
-inline constexpr std::string_view kDeviceNames[] = {"cpu", "sim"};
+enum class DeviceKind { kCpu, kSim, kCuda };
+inline constexpr std::string_view kDeviceNames[] = {"cpu", "sim", "cuda"};
 
 constexpr std::string_view NameOf(DeviceKind kind) { return kDeviceNames[static_cast<int>(kind)]; }
 
-// "cpu", "sim" or "sim:" and a profile.
+// "cpu", "sim", "cuda", "sim:" and a profile, or "cuda:" and the number of a GPU.
 struct DeviceName {
   DeviceKind kind = DeviceKind::kCpu;
   std::string profile;

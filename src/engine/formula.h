@@ -8,12 +8,15 @@
 //   Apply(c, V...)         the formula, with a V for each streamed parameter, in order, and a
 //                          reference for each that is written;
 //   Check(a)               if need be, refuses what kParams cannot; see engine/arguments.h.
+//
+// Prepare, Apply and all that they call are OPSNN_HOST_DEVICE.
 #pragma once
 
 #include <array>
 #include <type_traits>
 #include <utility>
 
+#include "core/host_device.h"
 #include "engine/operator.h"
 
 namespace opsnn {
@@ -28,14 +31,14 @@ struct ParamIndex {
 // The argument of Prepare: attributes, scalars and one-element tensors. An absent one is 0.
 template <class Op>
 struct Numbers {
-  double operator[](ParamIndex<Op> param) const { return values[param.value]; }
-  double element_count() const { return values[kMaxParams]; }
+  OPSNN_HOST_DEVICE double operator[](ParamIndex<Op> param) const { return values[param.value]; }
+  OPSNN_HOST_DEVICE double element_count() const { return values[kMaxParams]; }
   const double* values;
 };
 
 template <class Op, class T>
 struct CoefficientsOf {
-  T operator[](ParamIndex<Op> param) const { return numbers[param.value]; }
+  OPSNN_HOST_DEVICE T operator[](ParamIndex<Op> param) const { return numbers[param.value]; }
   T numbers[Op::kParams.size()];
 };
 
@@ -47,7 +50,7 @@ struct CoefficientsOf<Op, T> : Op::template Coefficients<T> {};
 // the same for a whole call, so branching on it costs next to nothing.
 template <class Op, class V>
 struct Context : CoefficientsOf<Op, V> {
-  bool On(ParamIndex<Op> param) const { return (on >> param.value & 1U) != 0; }
+  OPSNN_HOST_DEVICE bool On(ParamIndex<Op> param) const { return (on >> param.value & 1U) != 0; }
   ParamMask on;
 };
 

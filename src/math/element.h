@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/dtype.h"
+#include "core/host_device.h"
 
 namespace opsnn {
 
@@ -20,7 +21,7 @@ void StoreUnaligned(void* element, T value) {
 }
 
 // Toward zero, saturating. NaN gives 0.
-inline int64_t Truncate(double x) {
+OPSNN_HOST_DEVICE inline int64_t Truncate(double x) {
   if (x >= 0x1p63) return INT64_MAX;
   if (x < -0x1p63) return INT64_MIN;
   return x == x ? static_cast<int64_t>(x) : 0;  // NOLINT(misc-redundant-expression)

@@ -20,7 +20,7 @@ inline constexpr float kInfinity = __builtin_huge_valf();
 
 // c0 + c1 x + c2 x^2 + ...
 template <class V, class... Higher>
-[[gnu::always_inline]] inline V Polynomial(V x, float c0, Higher... higher) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Polynomial(V x, float c0, Higher... higher) {
   if constexpr (sizeof...(higher) == 0) {
     return V(c0);
   } else {
@@ -30,7 +30,7 @@ template <class V, class... Higher>
 
 // x * 2^n for a whole n from -252 to 252, in two steps so that a subnormal is rounded once.
 template <class V>
-[[gnu::always_inline]] inline V TimesPowerOfTwo(V x, V n) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V TimesPowerOfTwo(V x, V n) {
   using U = typename V::Bits;
   const U biased = BitCast<U>(n + V(kRounder + 254));
   const U half = ShiftRight<1>(biased);
@@ -39,13 +39,13 @@ template <class V>
 
 // (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.
 template <class V>
-[[gnu::always_inline]] inline V ExpRemainder(V r) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpRemainder(V r) {
   return Polynomial(r, 0.49999994F, 0.16666521F, 0.04166828F, 0.0083686905F, 0.0013819513F);
 }
 
 // For an x of at most 89, or NaN: what a softmax needs, one instruction sooner than Exp.
 template <class V>
-[[gnu::always_inline]] inline V ExpOfBounded(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpOfBounded(V x) {
   if constexpr (kHasFloatLanes<V>) {
     const V n = MulAdd(x, V(1.44269504F), V(kRounder)) - V(kRounder);
     const V r = MulAdd(n, V(2.12194440e-4F), NegMulAdd(n, V(0.693359375F), x));
@@ -62,12 +62,12 @@ template <class V>
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Exp(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Exp(V x) {
   return ExpOfBounded(kHasFloatLanes<V> ? AtMost(x, V(89)) : x);
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Expm1(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Expm1(V x) {
   if constexpr (kHasFloatLanes<V>) {
     return Select(Abs(x) < V(0.347F), MulAdd(ExpRemainder(x) * x, x, x), Exp(x) - V(1));
   } else {
@@ -81,7 +81,7 @@ template <class V>
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Log(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log(V x) {
   if constexpr (kHasFloatLanes<V>) {
     // x = (1 + f) * 2^n, with 1 + f from sqrt(1/2) to sqrt(2).
     using U = typename V::Bits;
@@ -108,7 +108,7 @@ template <class V>
 
 // The second term gives back what rounding 1 + x took.
 template <class V>
-[[gnu::always_inline]] inline V Log1p(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log1p(V x) {
   const V sum = V(1) + x;
   const V lost = (x - (sum - V(1))) / sum;
   return Log(sum) + Select(IsNan(lost), V(0), lost);
@@ -122,20 +122,20 @@ struct Logistic {
 };
 
 template <class V>
-[[gnu::always_inline]] inline Logistic<V> LogisticAt(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Logistic<V> LogisticAt(V x) {
   const V small = ExpOfBounded(-Abs(x));
   const V upper = V(1) / (V(1) + small), lower = small * upper;
   return {Select(x < V(0), lower, upper), lower * upper};
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Sigmoid(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Sigmoid(V x) {
   const V small = ExpOfBounded(-Abs(x));
   return Select(x < V(0), small, V(1)) / (V(1) + small);
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Tanh(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Tanh(V x) {
   if constexpr (kHasFloatLanes<V>) {
     using U = typename V::Bits;
     const V a = AtMost(Abs(x), V(10)), square = a * a;
@@ -156,7 +156,7 @@ template <class V>
 
 // sin(x), or cos(x) with kQuarters = 1. Arguments beyond 2^15 are rare, and go to `exactly`.
 template <int kQuarters, class V, class Exactly>
-[[gnu::always_inline]] inline V ShiftedSine(V x, Exactly exactly) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ShiftedSine(V x, Exactly exactly) {
   if constexpr (kHasFloatLanes<V>) {
     using U = typename V::Bits;
     const V half_turns = MulAdd(x, V(0.318309886F), V(0.5F * kQuarters)) + V(kRounder);
@@ -179,7 +179,7 @@ template <int kQuarters, class V, class Exactly>
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Sin(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Sin(V x) {
   return ShiftedSine<0>(x, [](auto lane) {
     using std::sin;
     return sin(lane);
@@ -187,7 +187,7 @@ template <class V>
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Cos(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Cos(V x) {
   return ShiftedSine<1>(x, [](auto lane) {
     using std::cos;
     return cos(lane);
@@ -195,7 +195,7 @@ template <class V>
 }
 
 template <class V>
-[[gnu::always_inline]] inline V Pow(V base, V exponent) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Pow(V base, V exponent) {
   return MapLanes(
       [](auto a, auto b) {
         using std::pow;

@@ -3,24 +3,26 @@
 // subnormal, so flushing them changes nothing. Templates only: compiled per instruction set.
 #pragma once
 
+#include "core/host_device.h"
+
 namespace opsnn {
 
 // Leaves noise in the lower half. Would turn a NaN whose lower half is not zero into something
 // else.
 template <class U>
-U RoundUpperHalf(U bits) {
+OPSNN_HOST_DEVICE U RoundUpperHalf(U bits) {
   return bits + U(0x7fff) + (ShiftRight<16>(bits) & U(1));
 }
 
 // The bfloat16 is the upper half of the result.
 template <class V>
-typename V::Bits RoundToBfloat16(V x) {
+OPSNN_HOST_DEVICE typename V::Bits RoundToBfloat16(V x) {
   using U = typename V::Bits;
   return RoundUpperHalf(BitCast<U>(Select(IsNan(x), BitCast<V>(U(0x7fc00000)), x)));
 }
 
 template <class V>
-V WidenFloat16(typename V::Bits half) {
+OPSNN_HOST_DEVICE V WidenFloat16(typename V::Bits half) {
   using U = typename V::Bits;
   const U magnitude = half & U(0x7fff);
   const U moved = ShiftLeft<13>(magnitude);
@@ -35,7 +37,7 @@ V WidenFloat16(typename V::Bits half) {
 
 // The processor must be rounding to nearest.
 template <class V>
-typename V::Bits NarrowToFloat16(V x) {
+OPSNN_HOST_DEVICE typename V::Bits NarrowToFloat16(V x) {
   using U = typename V::Bits;
   const U bits = BitCast<U>(x);
   const U magnitude = bits & U(0x7fffffff);

@@ -7,19 +7,23 @@ namespace opsnn {
 
 using Integer = Scalar<int64_t>;
 
-// clang-format off
-inline Integer operator+(Integer a, Integer b) { return Integer(uint64_t(a.raw) + uint64_t(b.raw)); }
-inline Integer operator-(Integer a, Integer b) { return Integer(uint64_t(a.raw) - uint64_t(b.raw)); }
-inline Integer operator*(Integer a, Integer b) { return Integer(uint64_t(a.raw) * uint64_t(b.raw)); }
-inline Integer operator-(Integer a) { return Integer(0) - a; }
-inline Integer Abs(Integer a) { return a.raw < 0 ? -a : a; }
-inline Integer MulAdd(Integer a, Integer b, Integer c) { return a * b + c; }
-inline Integer NegMulAdd(Integer a, Integer b, Integer c) { return c - a * b; }
-inline bool IsNan(Integer /*a*/) { return false; }
-// clang-format on
+OPSNN_HOST_DEVICE inline Integer operator+(Integer a, Integer b) {
+  return Integer(uint64_t(a.raw) + uint64_t(b.raw));
+}
+OPSNN_HOST_DEVICE inline Integer operator-(Integer a, Integer b) {
+  return Integer(uint64_t(a.raw) - uint64_t(b.raw));
+}
+OPSNN_HOST_DEVICE inline Integer operator*(Integer a, Integer b) {
+  return Integer(uint64_t(a.raw) * uint64_t(b.raw));
+}
+OPSNN_HOST_DEVICE inline Integer operator-(Integer a) { return Integer(0) - a; }
+OPSNN_HOST_DEVICE inline Integer Abs(Integer a) { return a.raw < 0 ? -a : a; }
+OPSNN_HOST_DEVICE inline Integer MulAdd(Integer a, Integer b, Integer c) { return a * b + c; }
+OPSNN_HOST_DEVICE inline Integer NegMulAdd(Integer a, Integer b, Integer c) { return c - a * b; }
+OPSNN_HOST_DEVICE inline bool IsNan(Integer /*a*/) { return false; }
 
 // A negative power is cut toward zero.
-inline Integer Pow(Integer base, Integer exponent) {
+OPSNN_HOST_DEVICE inline Integer Pow(Integer base, Integer exponent) {
   if (exponent.raw < 0 && Abs(base).raw != 1) return Integer(0);
   Integer power(1);
   for (auto bits = static_cast<uint64_t>(exponent.raw); bits != 0; bits >>= 1, base = base * base) {

@@ -8,7 +8,7 @@ namespace opsnn {
 
 // How far `rounded`, which is x * x, lies above the exact square.
 template <class V>
-[[gnu::always_inline]] inline V ExcessOfSquare(V x, V rounded) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExcessOfSquare(V x, V rounded) {
 #ifdef OPSNN_NO_FUSED_MULTIPLY_ADD
   using U = typename V::Bits;
   const V high = BitCast<V>(BitCast<U>(x) & U(0xfffff000));  // Its square is exact.
@@ -26,7 +26,7 @@ struct Normal {
 };
 
 template <class V>
-[[gnu::always_inline]] inline Normal<V> NormalAt(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Normal<V> NormalAt(V x) {
   const V scale(0.3989422804014327);
   if constexpr (kHasFloatLanes<V>) {
     const V a = AtMost(Abs(x), V(15)), square = a * a;
@@ -81,7 +81,7 @@ consteval Pieces TailPieces(int weight) {
 
 // Phi(x) + kWeight * x * phi(x): Gelu's gate for 0, and its slope for 1.
 template <int kWeight, class V>
-[[gnu::always_inline]] inline V NormalGate(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V NormalGate(V x) {
   const auto anywhere = [&] {
     const Normal<V> normal = NormalAt(x);
     if constexpr (kWeight == 0) return normal.cumulative;

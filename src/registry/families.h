@@ -19,11 +19,12 @@ extern const Family kReductions;
 extern const Family kNormalization;
 extern const Family kProducts;
 extern const Family kConvolution;
+extern const Family kCuda;  // Kernels only, and none unless the back end is built.
 }  // namespace families
 
 inline constexpr const Family* kFamilies[] = {&families::kOptimizers,    &families::kElementwise,
                                               &families::kMovement,      &families::kReductions,
                                               &families::kNormalization, &families::kProducts,
-                                              &families::kConvolution};
+                                              &families::kConvolution,   &families::kCuda};
 
 }  // namespace opsnn

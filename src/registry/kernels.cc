@@ -1,8 +1,10 @@
 #include "registry/kernels.h"
 
 #include "backend/cpu/device.h"
+#include "backend/cuda/device.h"
 #include "backend/sim/device.h"
 #include "core/error.h"
+#include "core/parse.h"
 #include "engine/streams.h"
 #include "registry/families.h"
 
@@ -76,6 +78,10 @@ double FlopsOf(const Call& call, const Task& task) {
 }
 
 Device& DeviceNamed(const DeviceName& name) {
+  if (name.kind == DeviceKind::kCuda) {
+    const int64_t id = name.profile.empty() ? 0 : ParseWhole(name.profile, 0, INT32_MAX, "cuda");
+    return cuda::GpuAt(static_cast<int>(id));
+  }
   return name.kind == DeviceKind::kSim ? sim::DeviceFor(ParseProfile(name.profile))
                                        : cpu::TheDevice();
 }

@@ -1,9 +1,11 @@
 // Devices and contexts.
 #include <iterator>
+#include <optional>
 
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
+#include "backend/cuda/device.h"
 #include "opsnn/opsnn.h"
 #include "registry/kernels.h"
 
@@ -21,16 +23,23 @@ using Contexts = HandleTable<ContextState>;
 char default_context;
 thread_local aclrtContext current_context = &default_context;
 
+// What aclrtSetDevice chose, which matters on cuda alone.
+thread_local std::optional<int32_t> chosen_id;
+
 // Adds the source of the name to what is wrong with its profile.
 Device& Open(const DeviceName& name, std::string_view argument) {
   try {
     return DeviceNamed(name);
   } catch (const Error& error) {
-    Refuse(argument, ": ", error.what());
+    Fail(error.fault(), argument, ": ", error.what());
   }
 }
 
-Device& DefaultDevice() { return Open(CurrentSettings().device, "OPSNN_DEVICE"); }
+bool DefaultIsCuda() { return CurrentSettings().device.kind == DeviceKind::kCuda; }
+
+Device& DefaultDevice(std::optional<int32_t> id = chosen_id) {
+  return id && DefaultIsCuda() ? cuda::GpuAt(*id) : Open(CurrentSettings().device, "OPSNN_DEVICE");
+}
 
 // Null for the default context, to which a thread returns when its own is destroyed.
 std::shared_ptr<ContextState> CurrentContext() {
@@ -46,8 +55,12 @@ void CreateContext(aclrtContext* context, Device& device) {
       Contexts::Get().Add(std::make_shared<ContextState>(ContextState{device}));
 }
 
-void CheckDeviceId(int32_t id, std::string_view argument = "deviceId") {
-  if (id != 0) Fail(Fault::kNoSuchDevice, argument, ": expected 0, the only device, given ", id);
+void CheckDeviceId(int32_t id) {
+  if (DefaultIsCuda()) {
+    cuda::GpuAt(id);
+  } else if (id != 0) {
+    Fail(Fault::kNoSuchDevice, "deviceId: expected 0, the only device, given ", id);
+  }
 }
 
 }  // namespace
@@ -58,7 +71,7 @@ Device& opsnn::CurrentDevice() {
 }
 
 const char* aclrtGetSocName() {
-  static constexpr const char* kNames[] = {"opsnn-cpu", "opsnn-sim"};
+  static constexpr const char* kNames[] = {"opsnn-cpu", "opsnn-sim", "opsnn-cuda"};
   static_assert(std::size(kNames) == std::size(kDeviceNames));
   DeviceKind kind = DeviceKind::kCpu;
   GuardRuntime(__func__, [&] { kind = CurrentDevice().kind(); });
@@ -70,19 +83,24 @@ aclError aclrtGetRunMode(aclrtRunMode* runMode) {
 }
 
 aclError aclrtGetDeviceCount(uint32_t* count) {
-  return GuardRuntime(__func__, [&] { *Required(count, "count") = 1; });
+  return GuardRuntime(__func__,
+                      [&] { *Required(count, "count") = DefaultIsCuda() ? cuda::GpuCount() : 1; });
 }
 
 aclError aclrtSetDevice(int32_t deviceId) {
   return GuardRuntime(__func__, [&] {
     CheckDeviceId(deviceId);
-    DefaultDevice();  // Reports a bad environment to clients that ignore aclInit's status.
+    DefaultDevice(deviceId);  // Reports a bad environment to clients that ignore aclInit's status.
+    chosen_id = deviceId;
     current_context = &default_context;
   });
 }
 
 aclError aclrtGetDevice(int32_t* deviceId) {
-  return GuardRuntime(__func__, [&] { *Required(deviceId, "deviceId") = 0; });
+  return GuardRuntime(__func__, [&] {
+    const auto* gpu = dynamic_cast<const cuda::Gpu*>(&CurrentDevice());
+    *Required(deviceId, "deviceId") = gpu != nullptr ? gpu->id() : 0;
+  });
 }
 
 aclError aclrtResetDevice(int32_t deviceId) {
@@ -103,14 +121,14 @@ aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId,
 }
 
 aclError aclrtDeviceEnablePeerAccess(int32_t /*peerDeviceId*/, uint32_t /*flags*/) {
-  return GuardRuntime(__func__,
-                      [] { Fail(Fault::kUnsupported, "not supported: there is only one device"); });
+  return GuardRuntime(
+      __func__, [] { Fail(Fault::kUnsupported, "not supported: a call stays on one device"); });
 }
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId) {
   return GuardRuntime(__func__, [&] {
     CheckDeviceId(deviceId);
-    CreateContext(context, DefaultDevice());
+    CreateContext(context, DefaultDevice(deviceId));
   });
 }
 

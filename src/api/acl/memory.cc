@@ -4,6 +4,7 @@
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
+#include "backend/cuda/device.h"
 #include "registry/kernels.h"
 
 using namespace opsnn;
@@ -13,26 +14,37 @@ namespace {
 struct DeviceMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMalloc";
   std::shared_ptr<std::byte> bytes;
+  DeviceKind owner;
 };
 
 struct HostMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMallocHost";
   std::shared_ptr<std::byte> bytes;
+  DeviceKind owner;
 };
+
+template <class Memory>
+void* Register(std::shared_ptr<std::byte> bytes, const Device& owner) {
+  const auto memory = std::make_shared<Memory>(Memory{std::move(bytes), owner.kind()});
+  return HandleTable<Memory>::Get().Add(memory, memory->bytes.get());
+}
 
 template <class Memory>
 void Allocate(Device& device, void** pointer, size_t size, bool huge_pages) {
   huge_pages = huge_pages && CurrentSettings().enabled(Switch::kHugePages);
-  const auto memory = std::make_shared<Memory>(Memory{device.Allocate(size, huge_pages)});
-  *pointer = HandleTable<Memory>::Get().Add(memory, memory->bytes.get());
+  *pointer = Register<Memory>(device.Allocate(size, huge_pages), device);
 }
 
 template <class Memory>
 void Free(void* pointer, std::string_view argument) {
   if (pointer == nullptr) return;
   const auto memory = HandleTable<Memory>::Get().Remove(pointer, argument);
-  // Deferred work may still use it.
-  for (const auto& stream : HandleTable<StreamState>::Get().All()) stream->queue->Finish();
+  // Deferred work may still use it. A GPU's uses no memory but CUDA's.
+  for (const auto& stream : HandleTable<StreamState>::Get().All()) {
+    if (stream->device.kind() != DeviceKind::kCuda || memory->owner == DeviceKind::kCuda) {
+      stream->queue->Finish();
+    }
+  }
 }
 
 aclError Malloc(std::string_view who, void** pointer, size_t size, aclrtMemMallocPolicy policy) {
@@ -111,7 +123,12 @@ aclError aclrtFree(void* devPtr) {
 
 aclError aclrtMallocHost(void** hostPtr, size_t size) {
   return GuardRuntime(__func__, [&] {
-    Allocate<HostMemory>(DeviceNamed({DeviceKind::kCpu}), Required(hostPtr, "hostPtr"), size, true);
+    Required(hostPtr, "hostPtr");
+    if (auto* gpu = dynamic_cast<cuda::Gpu*>(&CurrentDevice())) {
+      *hostPtr = Register<HostMemory>(gpu->AllocatePinned(size), *gpu);
+    } else {
+      Allocate<HostMemory>(DeviceNamed({DeviceKind::kCpu}), hostPtr, size, true);
+    }
   });
 }
 

@@ -5,6 +5,8 @@
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
+#include "backend/cuda/device.h"
+#include "opsnn/cuda.h"
 
 using namespace opsnn;
 
@@ -88,6 +90,15 @@ aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/,
   return CreateStream(__func__, stream);
 }
 
+aclError opsnnAdoptCudaStream(aclrtStream* stream, int32_t deviceId, void* cudaStream) {
+  return GuardRuntime(__func__, [&] {
+    Required(stream, "stream");
+    cuda::Gpu& gpu = cuda::GpuAt(deviceId);
+    *stream = StreamTable::Get().Add(
+        std::make_shared<StreamState>(StreamState{gpu, gpu.AdoptStream(cudaStream)}));
+  });
+}
+
 aclError aclrtDestroyStream(aclrtStream stream) { return DestroyStream(__func__, stream); }
 
 aclError aclrtDestroyStreamForce(aclrtStream stream) { return DestroyStream(__func__, stream); }
@@ -161,15 +172,15 @@ aclError aclrtQueryEventWaitStatus(aclrtEvent event, aclrtEventWaitStatus* statu
 
 aclError aclrtEventElapsedTime(float* ms, aclrtEvent start, aclrtEvent end) {
   return GuardRuntime(__func__, [&] {
-    const auto time_of = [](aclrtEvent event, std::string_view argument) {
-      const auto marker = MarkerOf(event, argument);
+    const auto completed = [](aclrtEvent event, std::string_view argument) {
+      auto marker = MarkerOf(event, argument);
       if (!marker || !marker->Reached()) {
         Refuse(argument, ": expected a completed event, given one that is not ",
                marker ? "complete" : "recorded");
       }
-      return marker->Milliseconds();
+      return marker;
     };
-    const double began = time_of(start, "start");
-    *Required(ms, "ms") = static_cast<float>(time_of(end, "end") - began);
+    const auto began = completed(start, "start");
+    *Required(ms, "ms") = static_cast<float>(completed(end, "end")->MillisecondsSince(*began));
   });
 }

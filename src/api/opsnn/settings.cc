@@ -4,6 +4,7 @@
 #include "api/acl/runtime.h"
 #include "api/opsnn/report.h"
 #include "backend/cpu/threads.h"
+#include "backend/cuda/device.h"
 #include "opsnn/opsnn.h"
 
 using namespace opsnn;
@@ -32,6 +33,10 @@ aclnnStatus opsnnDescribeRuntime(const char** json) {
     for (size_t i = 0; i < std::size(kIsaNames); ++i) {
       if (ProcessorHas(static_cast<Isa>(i))) isas.Add(kIsaNames[i]);
     }
+    Json devices = Json::Array();
+    for (const std::string_view name : kDeviceNames) {
+      if (name != NameOf(DeviceKind::kCuda) || cuda::IsBuilt()) devices.Add(name);
+    }
     Json switches = Json::Object();
     for (size_t i = 0; i < std::size(kSwitchNames); ++i) {
       switches.Add(kSwitchNames[i], settings.enabled(static_cast<Switch>(i)));
@@ -41,7 +46,7 @@ aclnnStatus opsnnDescribeRuntime(const char** json) {
                        .Add("version", Concat(OPSNN_VERSION_MAJOR, ".", OPSNN_VERSION_MINOR, ".",
                                               OPSNN_VERSION_PATCH))
                        .Add("device", NameOf(CurrentDevice().kind()))
-                       .Add("devices", Json::Array(kDeviceNames, std::identity()))
+                       .Add("devices", devices)
                        .Add("isa", NameOf(settings.isa))
                        .Add("isas", isas)
                        .Add("threads", cpu::ThreadLimit(settings))

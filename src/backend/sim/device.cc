@@ -8,6 +8,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "backend/cpu/device.h"
@@ -65,8 +66,11 @@ class DeferredQueue final : public Queue, public std::enable_shared_from_this<De
   }
 
   void WaitFor(const std::shared_ptr<Marker>& marker) override {
-    // Asking runs the other queue, and leaves any fault there for its own waiters.
-    Defer([marker] { marker->Reached(); });
+    // Asking runs the other queue, and leaves any fault there for its own waiters. A GPU's queue
+    // takes its own time.
+    Defer([marker] {
+      while (!marker->Reached()) std::this_thread::yield();
+    });
   }
 
   // Says no once, then does the work, so that a loop that polls comes to an end.

@@ -12,14 +12,14 @@ inline constexpr double kGeluLinear = 1.5957691216057308;
 inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 
 template <class V>
-V GeluOf(V x, bool tanh_form) {
+OPSNN_HOST_DEVICE V GeluOf(V x, bool tanh_form) {
   if (!tanh_form) return x * NormalGate<0>(x);
   // (1 + tanh(u)) / 2 is the sigmoid of 2 u, which loses nothing in the lower tail.
   return x / (V(1) + Exp(x * MulAdd(x * x, V(-kGeluCubic), V(-kGeluLinear))));
 }
 
 template <class V>
-V GeluSlope(V unbounded, bool tanh_form) {
+OPSNN_HOST_DEVICE V GeluSlope(V unbounded, bool tanh_form) {
   if (!tanh_form) return NormalGate<1>(unbounded);
   // The slope is flat long before this, and the powers below stay finite.
   const V x = AtMost(AtLeast(unbounded, V(-40)), V(40));
@@ -29,12 +29,12 @@ V GeluSlope(V unbounded, bool tanh_form) {
 }
 
 template <class V>
-V SiluOf(V x) {
+OPSNN_HOST_DEVICE V SiluOf(V x) {
   return x / (V(1) + Exp(-x));
 }
 
 template <class V>
-V HardGate(V x) {
+OPSNN_HOST_DEVICE V HardGate(V x) {
   return AtMost(AtLeast(x + V(3), V(0)), V(6)) / V(6);
 }
 
@@ -56,7 +56,7 @@ struct Relu {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = AtLeast(x, V(0));
   }
 };
@@ -74,7 +74,7 @@ struct InplaceThreshold {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& x) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
     x = Select(c["threshold"] < x, x, Select(IsNan(x), x, c["value"]));
   }
 };
@@ -93,7 +93,7 @@ struct ThresholdBackward {
   };
 
   template <class V>
-  static void Apply(const auto& c, V dy, V x, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
     dx = Select(c["threshold"] < x, dy, Select(IsNan(x), dy, V(0)));
   }
 };
@@ -115,7 +115,7 @@ struct Gelu {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = GeluOf(x, false);
   }
 };
@@ -133,7 +133,7 @@ struct GeluBackward {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
     dx = dy * GeluSlope(x, false);
   }
 };
@@ -154,7 +154,7 @@ struct GeluV2 {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = GeluOf(x, c.On("approximate"));
   }
 };
@@ -173,7 +173,7 @@ struct GeluBackwardV2 {
   };
 
   template <class V>
-  static void Apply(const auto& c, V dy, V x, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
     dx = dy * GeluSlope(x, c.On("approximate"));
   }
 };
@@ -191,7 +191,7 @@ struct Silu {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = SiluOf(x);
   }
 };
@@ -211,7 +211,7 @@ struct SiluBackward {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
     const Logistic<V> gate = LogisticAt(x);
     dx = dy * MulAdd(x, gate.slope, gate.value);
   }
@@ -230,7 +230,7 @@ struct SigmoidOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Sigmoid(x);
   }
 };
@@ -248,7 +248,7 @@ struct SigmoidBackward {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
     dx = dy * (V(1) - y) * y;
   }
 };
@@ -266,7 +266,7 @@ struct TanhOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Tanh(x);
   }
 };
@@ -284,7 +284,7 @@ struct TanhBackward {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
     dx = dy * (V(1) - y) * (V(1) + y);
   }
 };
@@ -302,7 +302,7 @@ struct LeakyRelu {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = Select(V(0) < x, x, c["slope"] * x);
   }
 };
@@ -327,7 +327,7 @@ struct LeakyReluBackward {
   }
 
   template <class V>
-  static void Apply(const auto& c, V dy, V x, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
     dx = Select(V(0) < x, dy, c["slope"] * dy);
   }
 };
@@ -345,7 +345,7 @@ struct Hardsigmoid {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = HardGate(x);
   }
 };
@@ -363,7 +363,7 @@ struct Hardswish {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = x * HardGate(x);
   }
 };
@@ -384,7 +384,7 @@ struct Elu {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = c["scale"] * Select(V(0) < x, x, c["alpha"] * Expm1(c["inputScale"] * x));
   }
 };
@@ -404,7 +404,7 @@ struct Softplus {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     const V z = c["beta"] * x;
     out = Select(c["threshold"] < z, x,
                  (AtLeast(z, V(0)) + Log1p(ExpOfBounded(-Abs(z)))) / c["beta"]);

@@ -18,7 +18,7 @@ struct Add {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
     out = MulAdd(c["alpha"], y, x);
   }
 };
@@ -36,7 +36,7 @@ struct Adds {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = MulAdd(c["alpha"], c["y"], x);
   }
 };
@@ -54,7 +54,7 @@ struct Sub {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
     out = NegMulAdd(c["alpha"], y, x);
   }
 };
@@ -72,7 +72,7 @@ struct InplaceSubs {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& x) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
     x = NegMulAdd(c["alpha"], c["y"], x);
   }
 };
@@ -90,7 +90,7 @@ struct Mul {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = x * y;
   }
 };
@@ -108,7 +108,7 @@ struct Muls {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x * c["y"];
   }
 };
@@ -126,7 +126,7 @@ struct Div {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = x / y;
   }
 };
@@ -144,7 +144,7 @@ struct Divs {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x / c["y"];
   }
 };
@@ -162,7 +162,7 @@ struct Addcmul {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V a, V b, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
     out = MulAdd(c["value"] * a, b, x);
   }
 };
@@ -180,7 +180,7 @@ struct Addcdiv {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V a, V b, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
     out = x + c["value"] * a / b;
   }
 };
@@ -198,7 +198,7 @@ struct Neg {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = -x;
   }
 };
@@ -216,7 +216,7 @@ struct AbsOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Abs(x);
   }
 };
@@ -234,7 +234,7 @@ struct Sign {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Select(V(0) < x, V(1), Select(x < V(0), V(-1), V(0)));
   }
 };
@@ -252,7 +252,7 @@ struct InplaceZero {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V& x) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& x) {
     x = V(0);
   }
 };
@@ -271,7 +271,7 @@ struct InplaceFillScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& x) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
     x = c["value"];
   }
 };

@@ -5,11 +5,18 @@
 
 namespace opsnn::ops::elementwise {
 
-// clang-format off
-template <class V> V Equal(V a, V b) { return Select(a == b, V(1), V(0)); }
-template <class V> V Less(V a, V b) { return Select(a < b, V(1), V(0)); }
-template <class V> V LessOrEqual(V a, V b) { return Less(a, b) + Equal(a, b); }
-// clang-format on
+template <class V>
+OPSNN_HOST_DEVICE V Equal(V a, V b) {
+  return Select(a == b, V(1), V(0));
+}
+template <class V>
+OPSNN_HOST_DEVICE V Less(V a, V b) {
+  return Select(a < b, V(1), V(0));
+}
+template <class V>
+OPSNN_HOST_DEVICE V LessOrEqual(V a, V b) {
+  return Less(a, b) + Equal(a, b);
+}
 
 inline constexpr auto kWithNumber = Params(kX, kNumberY.Rounded(), kOut);
 
@@ -26,7 +33,7 @@ struct EqTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = Equal(x, y);
   }
 };
@@ -44,7 +51,7 @@ struct EqScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = Equal(x, c["y"]);
   }
 };
@@ -62,7 +69,7 @@ struct NeTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = V(1) - Equal(x, y);
   }
 };
@@ -80,7 +87,7 @@ struct NeScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = V(1) - Equal(x, c["y"]);
   }
 };
@@ -98,7 +105,7 @@ struct LtTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = Less(x, y);
   }
 };
@@ -116,7 +123,7 @@ struct LtScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = Less(x, c["y"]);
   }
 };
@@ -134,7 +141,7 @@ struct LeTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = LessOrEqual(x, y);
   }
 };
@@ -152,7 +159,7 @@ struct LeScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = LessOrEqual(x, c["y"]);
   }
 };
@@ -170,7 +177,7 @@ struct GtTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = Less(y, x);
   }
 };
@@ -188,7 +195,7 @@ struct GtScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = Less(c["y"], x);
   }
 };
@@ -206,7 +213,7 @@ struct GeTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = LessOrEqual(y, x);
   }
 };
@@ -224,7 +231,7 @@ struct GeScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = LessOrEqual(c["y"], x);
   }
 };

@@ -31,7 +31,7 @@ struct ForeachMulScalarV2 {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x * c["s"];
   }
 };
@@ -62,7 +62,7 @@ struct ForeachAddScalarV2 {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x + c["s"];
   }
 };
@@ -93,7 +93,7 @@ struct ForeachDivScalarV2 {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x / c["s"];
   }
 };
@@ -232,7 +232,7 @@ struct ForeachLerpScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
     // From the nearer end, so that both ends are exact.
     const auto near_x = Abs(c["weight"]) < V(0.5);
     out = MulAdd(Select(near_x, c["weight"], c["weight"] - V(1)), y - x, Select(near_x, x, y));
@@ -261,7 +261,7 @@ struct ForeachNonFiniteCheckAndUnscale {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& g) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& g) {
     g = g * c["invScale"];
   }
 };
@@ -293,7 +293,8 @@ struct AmpUpdateScale {
   static void Check(const auto& a) { a.ExpectCount("scale", 1); }
 
   template <class V>
-  static void Apply(const auto& c, V scale, V tracker, V found_inf, V& new_scale, V& new_tracker) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V scale, V tracker, V found_inf, V& new_scale,
+                                      V& new_tracker) {
     const V steps = tracker + V(1), grown = scale * c["growth"];
     const auto due = steps == c["interval"], good = found_inf == V(0);
     const V raised = Select(V(FLT_MAX) < Abs(grown), scale, grown);

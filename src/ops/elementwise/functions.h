@@ -18,7 +18,7 @@ struct ExpOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Exp(x);
   }
 };
@@ -36,7 +36,7 @@ struct LogOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Log(x);
   }
 };
@@ -54,7 +54,7 @@ struct SqrtOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Sqrt(x);
   }
 };
@@ -72,7 +72,7 @@ struct Rsqrt {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = V(1) / Sqrt(x);
   }
 };
@@ -90,7 +90,7 @@ struct Reciprocal {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = V(1) / x;
   }
 };
@@ -108,7 +108,7 @@ struct SinOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Sin(x);
   }
 };
@@ -126,14 +126,14 @@ struct CosOf {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Cos(x);
   }
 };
 
 // The exponent is the same in every lane. The usual ones have much faster forms.
 template <class V>
-V PowOfNumber(V x, V exponent) {
+OPSNN_HOST_DEVICE V PowOfNumber(V x, V exponent) {
   const auto is = [&](double number) { return V::Any(exponent == V(number)); };
   if (is(2)) return x * x;
   if (is(3)) return x * x * x;
@@ -161,7 +161,7 @@ struct PowTensorScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = PowOfNumber(x, c["exponent"]);
   }
 };
@@ -181,7 +181,7 @@ struct PowScalarTensor {
   };
 
   template <class V>
-  static void Apply(const auto& c, V exponent, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V exponent, V& out) {
     out = Pow(c["base"], exponent);
   }
 };
@@ -200,7 +200,7 @@ struct InplacePowTensorTensor {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V& x, V exponent) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& x, V exponent) {
     x = Pow(x, exponent);
   }
 };

@@ -16,7 +16,7 @@ struct LossGradient {
     T share;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["reduction"] == 1 ? 1 / n.element_count() : 1};
   }
 };
@@ -35,7 +35,7 @@ struct MseLossBackward : LossGradient {
   };
 
   template <class V>
-  static void Apply(const auto& c, V dy, V x, V target, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V& dx) {
     dx = (c.share + c.share) * (x - target) * dy;
   }
 };
@@ -58,7 +58,8 @@ struct BinaryCrossEntropyWithLogitsBackward : LossGradient {
   };
 
   template <class V>
-  static void Apply(const auto& c, V dy, V x, V target, V weight, V pos_weight, V& dx) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V weight, V pos_weight,
+                                      V& dx) {
     const V positive = c.On("posWeight") ? pos_weight * target : target;
     dx = NegMulAdd(positive, Sigmoid(-x), (V(1) - target) * Sigmoid(x)) * (c.share * dy);
     if (c.On("weight")) dx = dx * weight;

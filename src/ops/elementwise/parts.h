@@ -16,7 +16,7 @@ struct SiluGate {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V a, V b, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V& out) {
     out = SiluOf(a) * b;
   }
 };
@@ -32,7 +32,7 @@ struct SiluGateBackward {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V dy, V a, V b, V& da, V& db) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V a, V b, V& da, V& db) {
     const Logistic<V> gate = LogisticAt(a);
     da = dy * b * MulAdd(a, gate.slope, gate.value);
     db = dy * a * gate.value;
@@ -50,7 +50,7 @@ struct GeluGate {
   };
 
   template <class V>
-  static void Apply(const auto& c, V a, V b, V& out, V& gelu) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V a, V b, V& out, V& gelu) {
     gelu = GeluOf(a, c.On("tanh"));
     out = gelu * b;
   }
@@ -69,8 +69,8 @@ struct RotatePairs {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V a, V b, V cos_a, V cos_b, V sin_a, V sin_b, V& out_a,
-                    V& out_b) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V cos_a, V cos_b, V sin_a,
+                                      V sin_b, V& out_a, V& out_b) {
     out_a = NegMulAdd(b, sin_a, a * cos_a);
     out_b = MulAdd(a, sin_b, b * cos_b);
   }

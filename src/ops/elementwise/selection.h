@@ -20,7 +20,7 @@ struct Maximum {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = Max(x, y);
   }
 };
@@ -39,7 +39,7 @@ struct Minimum {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
     out = Min(x, y);
   }
 };
@@ -65,7 +65,7 @@ struct Clamp {
   }
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = c.On("min") ? Max(x, c["min"]) : x;
     if (c.On("max")) out = Min(out, c["max"]);
   }
@@ -84,7 +84,7 @@ struct ClampMin {
   };
 
   template <class V>
-  static void Apply(const auto& c, V x, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = Max(x, c["min"]);
   }
 };
@@ -102,7 +102,7 @@ struct InplaceClampMax {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& x) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
     x = Min(x, c["max"]);
   }
 };
@@ -121,7 +121,7 @@ struct SWhere {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V cond, V x, V y, V& out) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V cond, V x, V y, V& out) {
     out = Select(cond == V(0), y, x);
   }
 };
@@ -140,7 +140,7 @@ struct InplaceMaskedFillScalar {
   };
 
   template <class V>
-  static void Apply(const auto& c, V& x, V mask) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x, V mask) {
     x = Select(mask == V(0), x, c["value"]);
   }
 };

@@ -35,8 +35,9 @@ struct AdamApplyOneWithDecay {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V grad, V v, V m, V weight, V lr, V beta1, V rest1, V beta2,
-                    V rest2, V decay, V epsilon, V& new_v, V& new_m, V& new_weight) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V grad, V v, V m, V weight, V lr, V beta1,
+                                      V rest1, V beta2, V rest2, V decay, V epsilon, V& new_v,
+                                      V& new_m, V& new_weight) {
     new_v = BlendSquare(beta2, v, rest2, grad);
     new_m = Blend(beta1, m, rest1, grad);
     const V update = MulAdd(weight, decay, new_m / (Sqrt(new_v) + epsilon));
@@ -77,13 +78,13 @@ struct ApplyCenteredRMSProp {
     T lr, rho, rest, momentum, epsilon;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["lr"], n["rho"], 1 - n["rho"], n["momentum"], n["epsilon"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V var, V mg, V ms, V mom, V grad, V& new_var, V& new_mg,
-                    V& new_ms, V& new_mom) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V var, V mg, V ms, V mom, V grad, V& new_var,
+                                      V& new_mg, V& new_ms, V& new_mom) {
     new_mg = Blend(c.rho, mg, c.rest, grad);
     new_ms = BlendSquare(c.rho, ms, c.rest, grad);
     const V variance = ClampedVariance(new_ms, new_mg);
@@ -124,13 +125,13 @@ struct ApplyAdadelta {
     T lr, rho, rest, eps;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["lr"], n["rho"], 1 - n["rho"], n["epsilon"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V var, V accum, V accum_update, V grad, V& new_var, V& new_accum,
-                    V& new_accum_update) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V var, V accum, V accum_update, V grad,
+                                      V& new_var, V& new_accum, V& new_accum_update) {
     new_var = var;
     new_accum = accum;
     new_accum_update = accum_update;

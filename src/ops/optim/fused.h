@@ -57,10 +57,12 @@ struct FusedAdam {
   template <class T>
   using Coefficients = AdamCoefficients<T>;
 
-  static Coefficients<double> Prepare(const auto& n) { return PrepareAdam(n, n["stateSteps"] + 1); }
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
+    return PrepareAdam(n, n["stateSteps"] + 1);
+  }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& m, V& v, V& v_max) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& m, V& v, V& v_max) {
     AdamUpdate(c, WithL2Penalty(c, Descent(c, g), p), p, m, v, v_max);
   }
 };

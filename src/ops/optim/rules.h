@@ -11,25 +11,25 @@ namespace opsnn::ops {
 
 // Unscales g in place, and returns the gradient to descend.
 template <class V>
-V Descent(const auto& c, V& g) {
+OPSNN_HOST_DEVICE V Descent(const auto& c, V& g) {
   if (c.On("gradScaleOptional")) g = g / c.scale;
   return c.On("maximize") ? -g : g;
 }
 
 // A decay of 0 adds nothing, even to an infinite weight.
 template <class V>
-V WithL2Penalty(const auto& c, V h, V p) {
+OPSNN_HOST_DEVICE V WithL2Penalty(const auto& c, V h, V p) {
   return c.On("weightDecay") ? MulAdd(c.decay, p, h) : h;
 }
 
 // Rounding can take it below zero on a steady gradient.
 template <class V>
-V ClampedVariance(V mean_square, V mean) {
+OPSNN_HOST_DEVICE V ClampedVariance(V mean_square, V mean) {
   return Max(V(0), NegMulAdd(mean, mean, mean_square));
 }
 
 template <class V>
-void AdadeltaUpdate(const auto& c, V h, V& p, V& square_avg, V& acc_delta) {
+OPSNN_HOST_DEVICE void AdadeltaUpdate(const auto& c, V h, V& p, V& square_avg, V& acc_delta) {
   square_avg = BlendSquare(c.rho, square_avg, c.rest, h);
   const V delta = Sqrt(acc_delta + c.eps) * OverSqrt(h, square_avg + c.eps);
   p = NegMulAdd(c.lr, delta, p);
@@ -43,7 +43,8 @@ struct AdamCoefficients {
 };
 
 // `t` counts this update too.
-AdamCoefficients<double> PrepareAdam(const auto& n, double t, double decoupled_decay = 0) {
+OPSNN_HOST_DEVICE AdamCoefficients<double> PrepareAdam(const auto& n, double t,
+                                                       double decoupled_decay = 0) {
   return {.scale = n["gradScaleOptional"],
           .decay = n["weightDecay"],
           .beta1 = n["beta1"],
@@ -57,7 +58,7 @@ AdamCoefficients<double> PrepareAdam(const auto& n, double t, double decoupled_d
 }
 
 template <class V>
-void AdamUpdate(const auto& c, V h, V& p, V& m, V& v, V& v_max) {
+OPSNN_HOST_DEVICE void AdamUpdate(const auto& c, V h, V& p, V& m, V& v, V& v_max) {
   m = Blend(c.beta1, m, c.rest1, h);
   v = BlendSquare(c.beta2, v, c.rest2, h);
   v_max = c.On("amsgrad") ? Max(v_max, v) : v;

@@ -82,12 +82,12 @@ struct AdamStep {
   template <class T>
   using Coefficients = AdamCoefficients<T>;
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return PrepareAdam(n, n["stepsRef"] + 1, n["decoupledWeightDecay"]);
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& m, V& v, V& v_max) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& m, V& v, V& v_max) {
     const V h = WithL2Penalty(c, Descent(c, g), p);
     p = p * c.shrink;
     AdamUpdate(c, h, p, m, v, v_max);
@@ -122,13 +122,13 @@ struct RMSpropStep {
     T scale, decay, lr, alpha, rest, eps, momentum;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"], n["lr"],      n["alpha"],
             1 - n["alpha"],         n["eps"],         n["momentum"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& v, V& m, V& b) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& v, V& m, V& b) {
     const V h = WithL2Penalty(c, Descent(c, g), p);
     v = BlendSquare(c.alpha, v, c.rest, h);
     m = Blend(c.alpha, m, c.rest, h);
@@ -164,12 +164,12 @@ struct AdadeltaStep {
     T scale, decay, lr, rho, rest, eps;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"], n["lr"], n["rho"], 1 - n["rho"], n["eps"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& v, V& a) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& v, V& a) {
     AdadeltaUpdate(c, WithL2Penalty(c, Descent(c, g), p), p, v, a);
   }
 };
@@ -197,13 +197,13 @@ struct SgdStep {
     T scale, decay, lr, momentum, rest, steps_taken;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"],   n["lr"],
             n["momentum"],          1 - n["dampening"], n["stepsRef"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& b) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& b) {
     V h = WithL2Penalty(c, Descent(c, g), p);
     if (c.On("momentum")) {
       b = Blend(c.momentum, b, c.rest, h);
@@ -236,13 +236,13 @@ struct AdagradStep {
     T scale, decay, step_size, eps;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"], n["lr"] / (1 + n["stepsRef"] * n["lrDecay"]),
             n["eps"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& s) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& s) {
     const V h = WithL2Penalty(c, Descent(c, g), p);
     s = MulAdd(h, h, s);
     p = NegMulAdd(c.step_size, h / (Sqrt(s) + c.eps), p);
@@ -274,7 +274,7 @@ struct AdamaxStep {
     T scale, decay, beta1, rest1, beta2, eps, step_size;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {.scale = n["gradScaleOptional"],
             .decay = n["weightDecay"],
             .beta1 = n["beta1"],
@@ -285,7 +285,7 @@ struct AdamaxStep {
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& m, V& u) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& m, V& u) {
     const V h = WithL2Penalty(c, Descent(c, g), p);
     m = Blend(c.beta1, m, c.rest1, h);
     u = Max(c.beta2 * u, Abs(h) + c.eps);
