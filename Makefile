@@ -63,10 +63,9 @@ lint: python
 	@cmake --preset dev --log-level=WARNING >/dev/null
 	@scripts/lint.sh
 
-# Rewrites docs/operators.md from the definitions.
+# Rewrites docs/operators.md and docs/operators/ from the definitions.
 reference: python
-	@"$$(scripts/python_env.sh)" scripts/operator_reference.py >build/operators.md
-	@mv build/operators.md docs/operators.md
+	@"$$(scripts/python_env.sh)" scripts/operator_reference.py
 
 # Too slow or too large for CI.
 release-check: test

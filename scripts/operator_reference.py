@@ -1,38 +1,62 @@
-"""Prints docs/operators.md, from the definitions in the installed library and its headers."""
+"""Writes docs/operators.md and docs/operators/, from the installed library and its headers."""
 
+import functools
+import random
 import re
+import sys
 import textwrap
 from pathlib import Path
 
-from opsnn import _definitions, _paths
-from opsnn._definitions import Operator
+import torch
+
+from opsnn import _definitions, _paths, _table, ops
+from opsnn._definitions import Operator, Param
 from opsnn.cli import _ops
+from opsnn.ops import _function
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+NOTICE = (
+    "<!-- Written by `make reference` from the definitions in src/ops. A test keeps it current. -->"
+)
+SAMPLES_TRIED = 24
 
-INTRODUCTION = """\
+INTRODUCTION = f"""\
 # Operators
 
-<!-- Written by `make reference` from the definitions in src/ops. A test keeps it current. -->
+{NOTICE}
 
-Each operator has two C functions: `XGetWorkspaceSize`, shown below, and
+Each operator has two C functions: `XGetWorkspaceSize`, shown on its page, and
 `X(workspace, workspaceSize, executor, stream)`. [The C API](c-api.md) covers the two phases, views,
-overlap and errors. In Python each is `opsnn.ops.X`, where the defaults below apply.
+overlap and errors. In Python each is `opsnn.ops.X`, where the defaults on its page apply.
 
-- Tensors that take part element by element have one shape: nothing broadcasts. Lists have one
-  length, at least 1, and their shapes agree position by position.
+- An in-place twin `InplaceX` takes the parameters of `X` without the output, and writes into the
+  first tensor.
+- Where dtypes are *promoted*, they follow PyTorch's rules, and the result is converted to whatever
+  dtype the output has.
+- Lists have one length, at least 1, and their shapes agree position by position.
+- Numbers held in tensors are read in phase 2.
+- In the tables, {_ops.DTYPE_LEGEND}.
+"""
+
+PREAMBLES = {
+    "optimizers": """\
+- Tensors that take part element by element have one shape: nothing broadcasts.
 - They have one dtype too, as have scalars, unless a row names others. Where dtypes may be mixed,
   each position has its own, and within one float32, float16 and bfloat16 may differ.
-- Numbers held in tensors are read in phase 2. A prime marks a new value.
+- A prime marks a new value.
 - An output that *replaces* an input may be given that input's memory, for an update in place.
-- No operator needs a workspace.
 """
+}
+
+
+@functools.cache
+def headers() -> str:
+    return "".join(path.read_text() for path in (_paths.root() / "include/opsnn").glob("*.h"))
 
 
 def declaration(op: Operator) -> str:
     """Phase 1 as the header declares it, which must name the definition's parameters in order."""
-    headers = "".join(path.read_text() for path in (_paths.root() / "include/opsnn").glob("*.h"))
-    found = re.search(rf"{op.function}GetWorkspaceSize\((.*?)\);", headers, re.DOTALL)
+    found = re.search(rf"\b{op.function}GetWorkspaceSize\((.*?)\);", headers(), re.DOTALL)
     if found is None:
         raise SystemExit(f"no header declares {op.function}GetWorkspaceSize")
     declared = [parameter.split() for parameter in found[1].split(",")]
@@ -44,39 +68,142 @@ def declaration(op: Operator) -> str:
     return "\n".join([f"aclnnStatus {op.function}GetWorkspaceSize(", *lines]).replace("~", " ")
 
 
+def spelt(value: object) -> str:
+    """Python for something like this argument. Zeros serve as any indices."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(spelt, value))}]"
+    if isinstance(value, float):
+        return f"{float(f'{value:.2g}')!r}".replace("inf", "torch.inf").replace("nan", "torch.nan")
+    if not isinstance(value, torch.Tensor):
+        return repr(value).replace("'", '"')
+    sizes = ", ".join(map(str, value.shape)) or "()"
+    if value.dtype == torch.bool:
+        return f"rand({sizes}) < 0.5"
+    return f"rand({sizes})" if value.is_floating_point() else f"zeros({sizes}, dtype={value.dtype})"
+
+
+def awkwardness(sample: _table.Sample) -> int:
+    """The best example has small float32 matrices, and leaves nothing out."""
+    members = [m for value in sample for m in (value if isinstance(value, list) else [value])]
+    tensors = [member for member in members if isinstance(member, torch.Tensor)]
+    score = len(members) + 2 * sum(
+        value is None or value == [] for value in sample if not isinstance(value, torch.Tensor)
+    )
+    score += 30 * any(not tensor.is_floating_point() for tensor in tensors[:1])
+    for tensor in tensors:
+        score += 100 * (tensor.numel() == 0) + 3 * abs(tensor.dim() - 2)
+        score += sum(2 * (size == 1) + (size > 16) for size in tensor.shape)
+    return score
+
+
+def plain_argument(param: Param) -> object:
+    if not param.is_tensor:
+        return 1 if param.kind == "int" else 0.5
+    tensor = torch.ones((2, 3) if param.form == "elements" else ())
+    if "int64" in param.dtypes:
+        tensor = tensor.long()
+    return [tensor] if param.kind == "tensor_list" else tensor
+
+
+def candidates(op: Operator) -> list[list[str]]:
+    """The arguments of example calls, best first."""
+    case = _table.find(op)
+    if case is None:
+        needed = [p for p in op.inputs if _function.default_of(p) is _function.REQUIRED]
+        in_order = next((i for i, p in enumerate(op.inputs) if p not in needed), len(op.inputs))
+        return [
+            [
+                f"{_function.python_name(param)}=" * (i >= in_order) + spelt(plain_argument(param))
+                for i, param in enumerate(needed)
+            ]
+        ]
+    draws = (_table.Draw(op, 0, random.Random(f"{op.name} {i}")) for i in range(SAMPLES_TRIED))
+    return [list(map(spelt, s)) for s in sorted(map(case.sample, draws), key=awkwardness)]
+
+
+def example(op: Operator) -> str:
+    """A call that has been seen to run."""
+    results = ", ".join(map(_function.python_name, op.outputs))
+    for arguments in candidates(op):
+        line = f"{results} = " * bool(results) + f"ops.{op.name}({', '.join(arguments)})"
+        try:
+            exec(line, {"ops": ops, "torch": torch, "rand": torch.rand, "zeros": torch.zeros})
+        except ValueError:
+            continue
+        return line
+    raise SystemExit(f"found no example of {op.name} that runs")
+
+
 def table(head: list[str], rows: list[list[str]]) -> str:
     cells = [head, ["---"] * len(head), *rows]
     return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in cells)
 
 
-def section(op: Operator) -> str:
+def section(op: Operator, twin: Operator | None) -> str:
     header = op.header if "/" in op.header else f"aclnnop/{op.header}"
-    examples = [
-        f" Example: [{path.name}](../examples/{path.name})."
+    facts = [op.summary]
+    if op.engine == "stream":
+        facts.append(f"Tensors have {_ops.shape_rule(op)}.")
+    if twin:
+        facts.append(f"In place: `{twin.name}`.")
+    facts += [
+        f"In C: [{path.name}](../../examples/{path.name})."
         for path in sorted((REPOSITORY / "examples").glob("*.c*"))
         if f"{op.function}GetWorkspaceSize" in path.read_text()
-    ]
+    ][:1]
+    declarations = "\n".join(declaration(each) for each in (op, twin) if each)
     rows = [[f"`{name}`", *rest] for name, *rest in map(_ops.param_row, op.params)]
     parts = [
         f"## {op.name}",
-        f"{op.summary} Tensors have {_ops.shape_rule(op)}.{''.join(examples[:1])}",
-        f"```text\n{op.formula}\n```",
-        f'```c\n#include "{header}"\n\n{declaration(op)}\n```',
+        " ".join(facts),
+        op.formula and f"```text\n{op.formula}\n```",
+        f'```c\n#include "{header}"\n\n{declarations}\n```',
         table(["Parameter", "Kind", "Use", "Default", "Meaning"], rows),
         op.notes,
+        f"```python\n{example(op)}\n```",
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def page() -> str:
-    operators = [op for op in _definitions.all_operators() if not op.plugin]
+def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     rows = [
-        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), ", ".join(_ops.devices(op))]
-        for op in operators
+        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), ", ".join(op.devices)]
+        for op in members
     ]
-    overview = table(["Operator", "Dtypes", "Devices"], rows) + "\n"
-    return "\n".join([INTRODUCTION, overview, *map(section, operators)])
+    parts = [
+        f"# {family.capitalize()}\n\n{NOTICE}\n",
+        "[The index](../operators.md) has the rules that hold for all operators. "
+        "The examples follow\n\n"
+        "```python\nimport torch\nfrom torch import rand, zeros\n\nfrom opsnn import ops\n```\n",
+        PREAMBLES.get(family),
+        table(["Operator", "Dtypes", "Devices"], rows) + "\n",
+        *(section(op, twin) for op, twin in members.items()),
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def pages() -> dict[str, str]:
+    """By path under docs/."""
+    families = _ops.families(op for op in _definitions.all_operators() if not op.plugin)
+    rows = [
+        [
+            f"[{family.capitalize()}](operators/{family}.md)",
+            ", ".join(f"[{op.name}](operators/{family}.md#{op.name.lower()})" for op in members),
+        ]
+        for family, members in families.items()
+    ]
+    index = f"{INTRODUCTION}\n{table(['Family', 'Operators'], rows)}\n"
+    return {"operators.md": index} | {
+        f"operators/{family}.md": family_page(family, members)
+        for family, members in families.items()
+    }
 
 
 if __name__ == "__main__":
-    print(page(), end="")
+    docs = Path(sys.argv[1]) if sys.argv[1:] else REPOSITORY / "docs"
+    written = pages()
+    (docs / "operators").mkdir(exist_ok=True)
+    for stale in docs.glob("operators/*.md"):
+        stale.unlink()
+    for name, text in written.items():
+        (docs / name).write_text(text)

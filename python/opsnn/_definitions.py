@@ -93,6 +93,15 @@ class Operator:
     def outputs(self) -> tuple[Param, ...]:
         return tuple(param for param in self.params if param.is_output)
 
+    @property
+    def devices(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(kernel.device for kernel in self.kernels))
+
+    @property
+    def is_update(self) -> bool:
+        """An optimizer's or a plug-in's, whose tensors all have one shape."""
+        return self.plugin or self.family == "optimizers"
+
     def param(self, name: str) -> Param:
         return next(param for param in self.params if param.name == name)
 

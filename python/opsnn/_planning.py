@@ -21,6 +21,9 @@ Settings = Mapping[str, float]
 Plan = Mapping[str, int]
 Report = dict[str, Any]
 
+# For a required number without a default. No plan depends on it, and every range allows it.
+ANY_NUMBER = 0.5
+
 
 @contextlib.contextmanager
 def on_device(name: str) -> Iterator[None]:
@@ -78,7 +81,7 @@ class Call:
         return [shape if param.form == "elements" else () for shape in shapes]
 
 
-def _without_data(shape: Shape, dtype: str) -> _arrays.View:
+def without_data(shape: Shape, dtype: str) -> _arrays.View:
     # Capped, so that the library gets to refuse a shape that is too large.
     strides = [min(math.prod(shape[axis + 1 :]), 2**62) for axis in range(len(shape))]
     return _arrays.View(0, _arrays.CODES[dtype], shape, strides)
@@ -104,7 +107,7 @@ def _arguments(call: Call, tensors: Tensors | None) -> Iterator[list[tuple[int, 
         if not call.takes(param):
             return None
         if tensors is None:
-            views = [_without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
+            views = [without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
         else:
             views = [_arrays.view_numpy(array, param.writes) for array in tensors[param.name]]
         return views if param.kind == "tensor_list" else views[0]

@@ -10,13 +10,18 @@ import pytest
 from opsnn import _runtime
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 
-def test_operator_reference_is_current():
-    script = REPOSITORY / "scripts/operator_reference.py"
-    written = subprocess.check_output([sys.executable, script], text=True)
-    assert written == (REPOSITORY / "docs/operators.md").read_text(), "run `make reference`"
+def test_operator_reference_is_current(tmp_path):
+    """Writing it also runs each example."""
+
+    def pages(docs):
+        paths = [docs / "operators.md", *docs.glob("operators/*.md")]
+        return {path.relative_to(docs): path.read_text() for path in paths}
+
+    subprocess.check_call([sys.executable, REPOSITORY / "scripts/operator_reference.py", tmp_path])
+    assert pages(tmp_path) == pages(REPOSITORY / "docs"), "run `make reference`"
 
 
 def test_every_switch_is_documented():

@@ -31,9 +31,11 @@ class Tally:
     refusals: int = 0
 
 
-def check(op: Operator, case: Case, samples: int, seed: int = 0) -> Tally:
-    """Raises Mismatch at the first sample or refusal that goes wrong."""
-    tally = Tally(samples)
+def check(
+    op: Operator, case: Case, samples: int, seed: int = 0, tally: Tally | None = None
+) -> Tally:
+    """Raises Mismatch at the first sample or refusal that goes wrong. The tally is kept up."""
+    tally = tally or Tally()
     for index in range(samples):
         rng = random.Random(f"{op.name} {seed} {index}")
         trial = _Trial(op, case, *_draw(op, case, index, rng), rng)
@@ -41,6 +43,7 @@ def check(op: Operator, case: Case, samples: int, seed: int = 0) -> Tally:
             tally.on_sim += trial.run(index)
         except (AssertionError, ValueError, TypeError, RuntimeError) as error:
             raise Mismatch(f"{error}\n  in sample {index} of seed {seed}: {trial}") from error
+        tally.samples += 1
     for refusal in case.refusals if case.name == op.name else ():
         _check_refusal(op, refusal)
         tally.refusals += 1
@@ -173,13 +176,13 @@ class _Trial:
             self._check_wrong_shape(inferred)
         if index % 4 != 2:
             self._give_outputs(inferred, vary=True)
-            if not _call.explain(self._op, _arrays(self._placed))["kernel"]:
+            if not _call.explain(self._op, _arrays(self._placed), {})["kernel"]:
                 raise Mismatch("explain names no kernel")
         results = _invoke(self._op, self._placed)
         self._check(results)
         if max((b.array.size for _, b in _buffers(self._placed)), default=0) > _FEW_ELEMENTS:
             self._check_threads(_bits(results))
-        has_sim = any(kernel.device == "sim" for kernel in self._op.kernels)
+        has_sim = "sim" in self._op.devices
         return has_sim and index % 8 in (0, 3, 5) and self._check_sim(inferred)
 
     def _place_inputs(self, rng: random.Random | None) -> dict[str, Any]:

@@ -57,6 +57,7 @@ def core_split(report: Report) -> Markup:
     shown = sorted({*range(0, count, math.ceil(count / _MOST_COLUMNS)), count - 1})
     faulty = {f["core"] for f in report.get("findings", []) if f["severity"] == "error"}
     tallest = max(max(sum(_tile_lengths(core)) for core in cores.values()), 1)
+    in_units = _wording.counts_units(report)
     floor, height = 150, 140
     scale = height / tallest
     pitch = (_WIDE - _LEFT) / len(shown)
@@ -79,11 +80,14 @@ def core_split(report: Report) -> Markup:
             f"{index}: elements [{core['start']:,}, {core['end']:,}) in "
             f"{_wording.counted(core['tiles'], 'tile')}, the last of {core['tail']:,}"
         )
-        column = [element("title", tip)]
         lengths = _tile_lengths(core)
+        if in_units:
+            tip, lengths = f"{index}: units [{core['start']:,}, {core['end']:,})", [sum(lengths)]
+        column = [element("title", tip)]
         for tile, length in enumerate(lengths, 1):
             y -= length * scale
-            style = "fault" if index in faulty else "tail" if tile == len(lengths) else "tile"
+            is_tail = tile == len(lengths) and not in_units
+            style = "fault" if index in faulty else "tail" if is_tail else "tile"
             column.append(_box(style, x, y, width, length * scale - 1))
         parts.append(element("g", column))
     return _svg(_WIDE, floor + 24, "Elements and tiles of each core", parts)

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -10,19 +11,21 @@ from typing import Any
 from rich.console import RenderableType
 
 from opsnn import _planning
-from opsnn._check import cases, samples, tensors
+from opsnn._check import cases, references, samples, tensors
 from opsnn._check.cases import Case
 from opsnn._check.shrink import shrink
 from opsnn._check.trial import Checker, Outcome
 from opsnn._planning import Report
-from opsnn.cli import _report, _request, _wording
+from opsnn.cli import _check_table, _names, _report, _request, _wording
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._request import Request
 
 _EPILOG = """\
-Without --shape, --dtype or NAME=VALUE, each is swept. The exit status is 0 only on a pass.
+For an optimizer or a plug-in, --shape, --dtype and each NAME=VALUE are swept unless given. Other
+operators are checked against PyTorch on drawn samples. The exit status is 0 only on a pass.
 
 examples:
+  opsnn check Softmax --samples 1000
   opsnn check FusedAdam
   opsnn check TutorialAdd --plugin libtutorial_add.so
   opsnn check ApplyCenteredRMSProp --shape 1000,1000 --plan plan.json"""
@@ -37,6 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="the largest error allowed (default: 8, and 0.51 for 16-bit dtypes)",
     )
+    parser.add_argument(
+        "--samples",
+        metavar="N",
+        type=int,
+        help=f"how many to draw (default: {_check_table.SAMPLES})",
+    )
+    parser.add_argument("--seed", metavar="N", type=int, help="of the samples (default: 0)")
 
 
 def _base_cases(request: Request) -> list[Case]:
@@ -128,7 +138,7 @@ def _check(request: Request, max_ulps: float | None) -> Report:
     for base in bases:
         _refuse_too_large(base)
         _planning.explain(base)  # A refusal here is of the user's arguments, not of the kernel.
-    checker = Checker(request.plan_for(bases[0]), max_ulps)
+    checker = Checker(request.plan_for(functools.partial(_planning.explain, bases[0])), max_ulps)
     outcomes = list(_attempt_all(request, checker, bases))
     failed = outcomes[-1].failure is not None
     return {
@@ -196,6 +206,12 @@ def _show(report: Report) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.max_ulps is not None and not 0 <= arguments.max_ulps < math.inf:
         raise UsageError(f"--max-ulps: expected a number, at least 0, given {arguments.max_ulps}")
+    op = _names.find_operator(arguments.operator)
+    if not op.plugin and op.name not in references.BUILT_IN:
+        _check_table.run(op, arguments)
+        return
+    if arguments.samples is not None or arguments.seed is not None:
+        raise UsageError(f"--samples and --seed: {op.name} is swept, and not sampled")
     request = _request.parse(arguments)
     with _planning.on_device(request.device):
         report = _check(request, arguments.max_ulps)

@@ -13,7 +13,8 @@ from opsnn.cli._errors import CommandError, UsageError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--device", help="sim, cpu or sim:KEY=VALUE,... (default: OPSNN_DEVICE, or else sim)"
+        "--device",
+        help="sim, cpu or sim:KEY=VALUE,... (default: OPSNN_DEVICE, or else sim if it can)",
     )
     parser.add_argument("--profile", metavar="FILE.json", type=Path, help="the hardware to model")
 
@@ -46,7 +47,7 @@ def read_profile(path: Path) -> str:
     )
 
 
-def choose(arguments: argparse.Namespace, saved: str | None) -> str:
+def choose(arguments: argparse.Namespace, saved: str | None, default: str) -> str:
     """`saved` is the device that a plan was made for."""
     if arguments.profile is not None:
         if arguments.device not in (None, "sim"):
@@ -57,7 +58,7 @@ def choose(arguments: argparse.Namespace, saved: str | None) -> str:
     if saved and arguments.device in (None, "sim"):
         return saved
     if arguments.device is None:
-        return os.environ.get("OPSNN_DEVICE") or "sim"
+        return os.environ.get("OPSNN_DEVICE") or default
     try:
         with _planning.on_device(arguments.device):
             return str(arguments.device)

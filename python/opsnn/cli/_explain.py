@@ -1,25 +1,25 @@
 """`opsnn explain`: the kernel and the plan that a call would get, without running it."""
 
 import argparse
+import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
 
 from opsnn import _native, _planning, _runtime
-from opsnn._planning import Call, Report, Settings
-from opsnn.cli import _atomic, _machine, _page, _report, _request, _wording
+from opsnn._planning import Call, Plan, Report, Settings
+from opsnn.cli import _atomic, _machine, _page, _report, _request, _sketch, _wording
 from opsnn.cli._errors import UsageError
 
 _EPILOG = """\
 examples:
+  opsnn explain Matmul a=512,768 b=768,3072:bfloat16
+  opsnn explain ReduceSum --shape 4,1000000 dims=1
   opsnn explain AdamApplyOneWithDecay --shape 1000,1000 --dtype float16 --html plan.html
   opsnn explain FusedAdam amsgrad=true --shape 768,768 --shape 768 --device cpu"""
-
-# For a required number without a default. No plan depends on it, and every range allows it.
-_ANY_NUMBER = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _completed(request: _request.Request) -> Settings:
-    attributes = {param.name: _ANY_NUMBER for param in request.op.inputs if not param.is_tensor}
+    attributes = {
+        param.name: _planning.ANY_NUMBER for param in request.op.inputs if not param.is_tensor
+    }
     return {**attributes, **_planning.defaults(request.op), **request.settings}
 
 
@@ -56,16 +58,28 @@ def _roofline(report: Report) -> Report:
 
 
 def _explain(request: _request.Request) -> Report:
-    call = Call(
-        request.op, request.shapes, request.dtype or request.op.dtypes[0], _completed(request)
-    )
+    op = request.op
+    dtype = request.dtype or ("float32" if "float32" in op.dtypes else op.dtypes[0])
+    explain: Callable[[Plan], Report]
+    asked: Report
+    if op.is_update:
+        if not request.shapes:
+            raise UsageError("missing --shape, such as --shape 1000,1000")
+        explain = functools.partial(
+            _planning.explain, Call(op, request.shapes, dtype, _completed(request))
+        )
+        asked = {"settings": _wording.json_settings(request.settings)}
+    else:
+        sketch = _sketch.make(op, request.shapes, dtype, request.texts)
+        explain = sketch.explain
+        asked = {"settings": request.texts, "operands": sketch.operands()}
     with _planning.on_device(request.device):
-        planned = _planning.explain(call, request.plan_for(call))
+        planned = explain(request.plan_for(explain))
     return {
-        "operator": request.op.name,
-        "shapes": call.shapes,
-        "dtype": call.dtype,
-        "settings": _wording.json_settings(request.settings),
+        "operator": op.name,
+        "shapes": request.shapes,
+        "dtype": dtype,
+        **asked,
         **planned,
         **_roofline(planned),
     }
@@ -92,10 +106,11 @@ def _core_rows(cores: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
 
 
 def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
-    call = f"{report['dtype']} {_wording.shapes(report['shapes'])} {_wording.settings(settings)}"
-    yield report["operator"], call
+    yield report["operator"], _wording.call(report, settings)
     yield "Device", _wording.device(report)
     yield "Kernel", report["kernel"]
+    if "steps" in report:
+        yield "Steps", f"{', '.join(report['steps'])}; the plan is that of the last"
     for declined in report["declined"]:
         yield "Declined", f"{declined['kernel']}: {declined['reason']}"
     yield (
@@ -147,7 +162,10 @@ def _show(report: Report, settings: Settings) -> None:
         _report.fields(_summary(report, settings)),
         _report.table(["Plan", ">Value"], ([name, str(value)] for name, value in plan.items())),
     ]
-    if report["cores"]:
+    if report["cores"] and _wording.counts_units(report):
+        rows = (row[:4] for row in _core_rows(report["cores"]))
+        parts.append(_report.table([">Thread", ">Start", ">End", ">Units"], rows))
+    elif report["cores"]:
         headers = [">Core" if simulated else ">Thread", ">Start", ">End", ">Elements", ">Tiles"]
         parts.append(_report.table([*headers, ">Tail"], _core_rows(report["cores"])))
     _report.show(*parts, *(_simulation(report) if simulated else ()))
@@ -155,8 +173,6 @@ def _show(report: Report, settings: Settings) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     request = _request.parse(arguments)
-    if not request.shapes:
-        raise UsageError("missing --shape, such as --shape 1000,1000")
     if arguments.html:
         _atomic.check_writable(arguments.html)
         for source in filter(None, (arguments.plan, arguments.profile)):

@@ -11,6 +11,7 @@ from opsnn.cli import _names
 from opsnn.cli._errors import CommandError
 from opsnn.cli._files import Array
 from opsnn.cli._sources import Source, Stored
+from opsnn.ops import _function
 
 
 class Operands:
@@ -18,17 +19,19 @@ class Operands:
 
     def __init__(self, op: Operator, sources: Mapping[str, Source]) -> None:
         self._op = op
-        self.numbers: dict[str, float] = {}
+        self.numbers: dict[str, Any] = {}
         self.tensors: dict[str, list[Array]] = {}
         self.origins: dict[str, list[Stored]] = {}
 
         for param in op.inputs:
-            source = sources.get(param.name, param.default)
-            if not param.is_tensor and source is not None:
-                self.numbers[param.name] = _attribute(param, source)
+            if not param.is_tensor and param.name in sources:
+                self.numbers[param.name] = _attribute(param, sources[param.name])
+            elif param.default is not None:
+                self.numbers[param.name] = _function.default_of(param)
         self._refuse_missing(sources)
         given = [param for param in op.inputs if param.is_tensor and param.name in sources]
-        self._find_leader(given, sources)
+        if given:
+            self._find_leader(given, sources)
         for param in given:
             if param != self._leader:
                 self.tensors[param.name] = self._load(param, sources[param.name])
@@ -37,7 +40,8 @@ class Operands:
         """As `opsnn.ops` takes them."""
         lists = {param.name for param in self._op.inputs if param.kind == "tensor_list"}
         tensors = {name: each if name in lists else each[0] for name, each in self.tensors.items()}
-        return {**self.numbers, **tensors}
+        values = {**self.numbers, **tensors}
+        return {_function.python_name(self._op.param(name)): v for name, v in values.items()}
 
     def is_updated(self, param: Param) -> bool:
         """Whether the call changes this input in place."""
@@ -47,7 +51,9 @@ class Operands:
     def _refuse_missing(self, sources: Mapping[str, Source]) -> None:
         def is_needed(param: Param) -> bool:
             if param.used_if:
-                return bool(self.numbers.get(param.used_if, param.used_if in sources))
+                condition = self.numbers.get(param.used_if, param.used_if in sources)
+                element = param.used_if_element
+                return bool(condition) and (element is None or any(condition[element:][:1]))
             return not param.optional and param.default is None
 
         missing = [p for p in self._op.inputs if p.name not in sources and is_needed(p)]
@@ -75,10 +81,13 @@ class Operands:
         models = self.tensors[self._leader.name]
         is_list = param.kind == "tensor_list"
         if not isinstance(source, dict):
+            assert isinstance(source, int | float)
             return [_filled(param, source, model) for model in (models if is_list else models[:1])]
         origins = self._paired(param, source) if is_list else list(source.values())
         self.origins[param.name] = origins
         arrays = [_read(stored) for stored in origins]
+        if param.form == "elements" and not self._op.is_update:
+            return arrays  # Any dtype may meet any other, and rank 0 is a shape like the rest.
         return [
             _filled(param, array.item(), model) if _is_plain_number(array, param) else array
             for array, model in zip(arrays, models, strict=False)
@@ -119,15 +128,17 @@ def _is_plain_number(array: Array, param: Param) -> bool:
     return array.ndim == 0 and array.dtype.name in ("float64", "int64") and not param.writes
 
 
-def _attribute(param: Param, source: Source) -> float:
+def _attribute(param: Param, source: Source) -> Any:
     if isinstance(source, dict):
         (stored,) = source.values()
         array = _read(stored)
+        if param.kind in ("int_array", "bool_array", "scalar_list"):
+            return array.ravel().tolist()
         if array.size != 1:
             raise CommandError(
                 f"{param.name}: expected 1 number, given shape {list(array.shape)} in {stored}"
             )
-        source = float(array.item())
+        source = array.item()
     if param.kind != "bool":
         return source
     if source not in (0, 1):
@@ -143,14 +154,17 @@ def _filled(param: Param, number: float, model: Array) -> Array:
         dtype = np.dtype(np.int64)
     elif floats and model.dtype.name not in floats:
         dtype = np.dtype(floats[0])
+    elif param.dtypes and not floats:
+        dtype = np.dtype("bool" if "bool" in param.dtypes else param.dtypes[0])
     elif "float" in model.dtype.name:
         dtype = model.dtype
-    else:  # The library will refuse the model's dtype, and say so better than we could.
-        dtype = np.dtype(np.float64)
+    else:  # If the library refuses the model's dtype, it says so better than we could.
+        dtype = np.dtype(np.int64 if isinstance(number, int) else np.float64)
     with np.errstate(over="ignore"):
         value = np.array(number).astype(dtype)
     stored = float(value)
-    if (stored == 0) != (number == 0) or math.isinf(stored) != math.isinf(number):
+    is_cut = "float" not in dtype.name and stored != number
+    if is_cut or (stored == 0) != (number == 0) or math.isinf(stored) != math.isinf(number):
         raise CommandError(f"{param.name}: {number:g} would become {stored:g} in {dtype}")
     shape = model.shape if param.form == "elements" else ()
     return np.full(shape, value) if param.writes else np.broadcast_to(value, shape)

@@ -2,53 +2,90 @@
 
 import argparse
 import dataclasses
+from collections.abc import Iterable, Sequence
 
+from rich.console import RenderableType
 from rich.padding import Padding
+from rich.text import Text
 
 from opsnn import _definitions
 from opsnn._definitions import Operator, Param
 from opsnn.cli import _names, _report
+from opsnn.ops import _function
 
 _FORMS = {
     "rank_0_or_1": "shape [] or [1]",
     "one_element": "1 element",
     "first_element": "first element only",
+    "one_per_position": "an element for each position of the lists",
 }
 _DUTIES = {"skip_if_one": "if 1, nothing is written", "count_steps": "advanced by 1"}
+_DTYPE_GROUPS = {
+    "floats": ("float32", "float16", "bfloat16", "float64"),
+    "integers": ("int8", "int16", "int32", "int64", "uint8"),
+}
+DTYPE_LEGEND = "; ".join(f"{k} are {', '.join(names)}" for k, names in _DTYPE_GROUPS.items())
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("operator", metavar="OPERATOR", nargs="?", help="the one to describe")
+    parser.add_argument(
+        "operator", metavar="OPERATOR", nargs="?", help="the one to describe, or a family to list"
+    )
 
 
-def devices(op: Operator) -> list[str]:
-    return list(dict.fromkeys(kernel.device for kernel in op.kernels))
+def dtype_list(dtypes: Sequence[str]) -> list[str]:
+    """With whole groups under their names."""
+    groups = {group: names for group, names in _DTYPE_GROUPS.items() if set(names) <= set(dtypes)}
+    return [*groups, *(name for name in dtypes if not any(name in g for g in groups.values()))]
 
 
 def dtype_rule(op: Operator) -> str:
-    return ", ".join(op.dtypes) + (" (may be mixed)" if op.mixed_dtypes else "")
+    remark = " (may be mixed)" if op.mixed_dtypes else " (promoted)" if op.promotion else ""
+    return ", ".join(dtype_list(op.dtypes)) + remark
+
+
+def families(operators: Iterable[Operator]) -> dict[str, dict[Operator, Operator | None]]:
+    """Each family's operators, with their in-place twins folded into them."""
+    by_name = {op.name: op for op in operators}
+    twins = {name.removeprefix("Inplace"): op for name, op in by_name.items() if op.in_place_twin}
+    grouped: dict[str, dict[Operator, Operator | None]] = {}
+    for name, op in by_name.items():
+        if not op.in_place_twin or name.removeprefix("Inplace") not in by_name:
+            grouped.setdefault(op.family, {})[op] = twins.get(name)
+    return grouped
 
 
 def shape_rule(op: Operator) -> str:
+    """Of a formula. Other operators give theirs with their parameters."""
+    if op.promotion:
+        is_listed = any(param.kind == "tensor_list" for param in op.params)
+        return f"rank 0 to {op.max_rank}, " + ("alike by position" if is_listed else "broadcast")
     return f"rank {op.min_rank} to {op.max_rank}" + ("" if op.allows_empty else ", not empty")
 
 
 def _as_json(op: Operator) -> dict[str, object]:
-    return {**dataclasses.asdict(op), "devices": devices(op)}
+    return {**dataclasses.asdict(op), "devices": op.devices}
 
 
 def param_row(param: Param) -> list[str]:
-    use = "out" if param.is_output else "in place" if param.writes else "in"
+    use = "out" if not param.reads else "in place" if param.writes else "in"
     default = ""
     if param.default is not None:
-        default = str(bool(param.default)).lower() if param.kind == "bool" else f"{param.default:g}"
+        value = _function.default_of(param)
+        default = f"{value:g}" if isinstance(value, float) else str(value).lower()
+    element = "" if param.used_if_element is None else f"[{param.used_if_element}]"
+    takes_any_number = param.kind.startswith("scalar") and "bool" in param.dtypes
     details = [
         param.meaning,
         _FORMS.get(param.form or ""),
-        " or ".join(param.dtypes),
+        " or ".join(param.choices or ([] if takes_any_number else dtype_list(param.dtypes))),
         param.range,
         _DUTIES.get(param.duty or ""),
-        f"used if {param.used_if}" if param.used_if else "optional" if param.optional else None,
+        f"used if {param.used_if}{element}"
+        if param.used_if
+        else "optional"
+        if param.optional
+        else None,
         param.written_if and f"written if {param.written_if}",
         param.replaces and f"replaces {param.replaces}",
     ]
@@ -61,8 +98,8 @@ def _describe(op: Operator) -> None:
         op.name: op.summary,
         "In C": f"{op.function}, in {op.header}",
         "Dtypes": dtype_rule(op),
-        "Shapes": shape_rule(op),
-        "Devices": ", ".join(devices(op)),
+        **({"Shapes": shape_rule(op)} if op.engine == "stream" else {}),
+        "Devices": ", ".join(op.devices),
     }
     _report.show(
         _report.fields(facts.items()),
@@ -74,17 +111,35 @@ def _describe(op: Operator) -> None:
     )
 
 
+def _list(operators: Sequence[Operator]) -> None:
+    parts: list[RenderableType] = []
+    for family, members in families(operators).items():
+        rows = (
+            [
+                op.name + (f", {twin.name}" if twin else ""),
+                ", ".join(dtype_list(op.dtypes)),
+                ", ".join(op.devices),
+                op.summary,
+            ]
+            for op, twin in sorted(members.items(), key=lambda pair: pair[0].name.lower())
+        )
+        parts += [
+            Text(family.capitalize(), "bold"),
+            _report.table(["Operator", "Dtypes", "Devices", "Summary"], rows),
+        ]
+    _report.show(*parts, f"{len(operators)} in all; {DTYPE_LEGEND}.")
+
+
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.operator is not None:
-        op = _names.find_operator(arguments.operator)
-        if arguments.json:
-            _report.show_json(_as_json(op))
-        else:
-            _describe(op)
-        return
-    operators = sorted(_definitions.all_operators(), key=lambda op: op.name.lower())
-    if arguments.json:
-        _report.show_json([_as_json(op) for op in operators])
-        return
-    rows = ([op.name, ", ".join(op.dtypes), ", ".join(devices(op)), op.summary] for op in operators)
-    _report.show(_report.table(["Operator", "Dtypes", "Devices", "Summary"], rows))
+    wanted = arguments.operator
+    operators = [op for op in _definitions.all_operators() if wanted in (None, op.family)]
+    if operators and arguments.json:
+        _report.show_json(
+            [_as_json(op) for op in sorted(operators, key=lambda op: op.name.lower())]
+        )
+    elif operators:
+        _list(operators)
+    elif arguments.json:
+        _report.show_json(_as_json(_names.find_operator(wanted)))
+    else:
+        _describe(_names.find_operator(wanted))

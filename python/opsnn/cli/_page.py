@@ -56,12 +56,19 @@ def _findings(report: Report) -> Iterator[Markup]:
 
 def _core_split(report: Report) -> Markup:
     worker = "core" if "profile" in report else "thread"
-    fields = ("core", "start", "end", "tiles", "tail")
+    fields = ["core", "start", "end", "tiles", "tail"]
+    remark: list[Child] = [
+        f"Elements on each {worker}.",
+        _key("tile", "tiles"),
+        _key("tail", "last tile"),
+    ]
+    if _wording.counts_units(report):
+        fields, remark = fields[:3], ["Units of work on each thread; the notes say what one is."]
     rows = ([core[field] for field in fields] for core in report["cores"][:_MOST_ROWS])
-    table = _table([worker.capitalize(), "Start", "End", "Tiles", "Tail"], rows)
+    table = _table([name.capitalize() for name in (worker, *fields[1:])], rows)
     return _card(
         f"{worker.capitalize()} split",
-        [f"Elements on each {worker}.", _key("tile", "tiles"), _key("tail", "last tile")],
+        remark,
         _charts.core_split(report),
         element("details", element("summary", f"Each {worker}'s range"), table),
     )
@@ -100,7 +107,7 @@ def _sections(report: Report) -> Iterator[Markup]:
 
 def render(report: Report, settings: Settings) -> str:
     style = importlib.resources.files("opsnn.cli").joinpath("_page.css").read_text("utf-8")
-    call = f"{report['dtype']} {_wording.shapes(report['shapes'])} {_wording.settings(settings)}"
+    call = _wording.call(report, settings)
     headlines = (element("div", element("b", a), element("span", b)) for a, b in _headlines(report))
     head = element(
         "head",

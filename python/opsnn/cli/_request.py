@@ -2,19 +2,16 @@
 
 import argparse
 import dataclasses
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from opsnn import _planning
-from opsnn._definitions import Operator
-from opsnn._planning import Call, Settings, Shape
-from opsnn.cli import _devices, _json_files, _names
+from opsnn._definitions import Operator, Param
+from opsnn._planning import Plan, Report, Settings, Shape
+from opsnn.cli import _attributes, _devices, _json_files, _names, _sketch
 from opsnn.cli._errors import CommandError, UsageError
 
-_DTYPE_ALIASES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
-_TRUTH = {"true": "1", "false": "0"}
 _LENGTH_FIELDS = ("totalElements", "totalLength")
 
 
@@ -25,13 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         nargs="*",
         default=[],
-        help="an attribute, or the number in a one-element tensor",
+        help="an attribute, or a tensor's SHAPE[:DTYPE]; for an optimizer, the number in a tensor",
     )
     parser.add_argument(
         "--shape",
         action="append",
         default=[],
-        help="such as 1000,1000; repeat it for each tensor of a list",
+        help="such as 1000,1000; repeat it for each input, or each tensor of a list",
     )
     parser.add_argument("--dtype", help="such as float32, float16 or bfloat16")
     _devices.add_arguments(parser)
@@ -46,23 +43,24 @@ class Request:
     device: str
     shapes: tuple[Shape, ...]
     dtype: str | None
-    settings: Settings
+    settings: Settings  # Of an update.
+    texts: Mapping[str, str]  # Of any other operator: each NAME=VALUE, for `_sketch`.
     plan_path: Path | None
     plan_members: Mapping[str, Any]
 
-    def plan_for(self, call: Call) -> dict[str, int]:
+    def plan_for(self, explain: Callable[[Plan], Report]) -> dict[str, int]:
         """The user's plan, once it has all the fields of this call's kernel and no others."""
         path = self.plan_path
         if path is None:
             return {}
-        report = _planning.explain(call)
+        report = explain({})
         if "launch" not in report:
             raise UsageError(f"--plan needs a simulated kernel, and {report['kernel']} is not one")
         plan = _json_files.counts(self.plan_members, [*report["plan"], *report["launch"]], path)
         if missing := [field for field in report["plan"] if field not in plan]:
             raise CommandError(f"{path}: missing {', '.join(missing)}")
         try:
-            _planning.explain(call, plan)
+            explain(plan)
         except ValueError as error:
             reason = str(error).removeprefix(f"{self.op.name}: ")
             raise CommandError(f"{path}: {reason}") from error
@@ -85,32 +83,25 @@ def parse(arguments: argparse.Namespace) -> Request:
     plan = part(saved, "plan") if saved else {k: v for k, v in members.items() if k != "launch"}
     plan |= part(members, "launch")
     device = _devices.name_for(part(saved, "profile"), path) if "profile" in saved else None
-    shapes = tuple(map(_parse_shape, arguments.shape)) or _saved_shapes(saved, plan, path)
-    if len(shapes) > 1 and not _planning.takes_lists(op):
+    shapes = tuple(map(_attributes.shape, arguments.shape)) or _saved_shapes(saved, plan, path)
+    if len(shapes) > 1 and op.is_update and not _planning.takes_lists(op):
         raise UsageError(f"--shape: is given {len(shapes)} times, and {op.name} takes no lists")
-    if path and not shapes:
+    if path and not shapes and op.is_update:
         raise UsageError(f"--plan: {path} does not say what shape it is for; give --shape")
     dtype = arguments.dtype if arguments.dtype is not None else saved.get("dtype")
     words = [f"{name}={value}" for name, value in part(saved, "settings").items()]
     return Request(
         op=op,
-        device=_devices.choose(arguments, device),
+        device=_devices.choose(arguments, device, "sim" if "sim" in op.devices else "cpu"),
         shapes=shapes,
         dtype=None if dtype is None else _parse_dtype(op, str(dtype)),
-        settings=_parse_settings(op, [*words, *arguments.settings]),
+        settings=_parse_settings(op, [*words, *arguments.settings]) if op.is_update else {},
+        texts={}
+        if op.is_update
+        else _parse_texts(op, words) | _parse_texts(op, arguments.settings),
         plan_path=path,
         plan_members=plan,
     )
-
-
-def _parse_shape(text: str) -> Shape:
-    inner = text.strip().strip("[]()").strip().removesuffix(",")
-    sizes = re.split(r"\s*[,x]\s*|\s+", inner) if inner else []
-    if not all(re.fullmatch("[0-9]{1,18}", size) for size in sizes):
-        raise UsageError(f'--shape: expected sizes such as 1000,1000, given "{text[:80]}"')
-    if any(re.match("0.", size) for size in sizes):
-        raise UsageError(f'--shape: a comma starts a new axis; write "{text}" without separators')
-    return tuple(map(int, sizes))
 
 
 def _saved_shapes(
@@ -126,30 +117,37 @@ def _saved_shapes(
 
 
 def _parse_dtype(op: Operator, text: str) -> str:
-    dtype = _DTYPE_ALIASES.get(text.lower(), text.lower())
+    dtype = _attributes.dtype_name(text)
     if dtype not in op.dtypes:
         choices = _names.listing(op.dtypes, "or")
         raise UsageError(f'dtype: {op.name} takes {choices}, given "{text[:80]}"')
     return dtype
 
 
-def _parse_settings(op: Operator, words: Iterable[str]) -> Settings:
-    numbers = [param for param in op.inputs if param.form != "elements"]
-    settings: dict[str, float] = {}
+def _assignments(
+    op: Operator, words: Iterable[str], params: Sequence[Param]
+) -> Iterator[tuple[Param, str]]:
     for word in words:
         name, equals, text = word.partition("=")
         if not equals:
             raise UsageError(f'expected NAME=VALUE, given "{word}"')
-        if not numbers:
+        if not params:
             raise UsageError(f'{op.name} has no attributes, and "{word}" sets one')
-        param = _names.find_param(name, numbers, "attribute")
-        is_flag = param.kind == "bool"
-        try:
-            value = float(_TRUTH.get(text.strip().lower(), text))
-        except ValueError:
-            value = None
-        if value is None or (is_flag and value not in (0, 1)):
-            expected = "true or false" if is_flag else "a number"
-            raise UsageError(f'{param.name}: expected {expected}, given "{text[:80]}"')
-        settings[param.name] = bool(value) if is_flag else value
-    return settings
+        yield _names.find_param(name, params, "attribute" if op.is_update else "parameter"), text
+
+
+def _parse_settings(op: Operator, words: Iterable[str]) -> Settings:
+    numbers = [param for param in op.inputs if param.form != "elements"]
+    values = {p: _attributes.parse(p, text) for p, text in _assignments(op, words, numbers)}
+    return {
+        p.name: value if p.kind in ("bool", "int") else float(value) for p, value in values.items()
+    }
+
+
+def _parse_texts(op: Operator, words: Iterable[str]) -> dict[str, str]:
+    """Repeating the name of a list adds a tensor to it."""
+    texts: dict[str, str] = {}
+    for param, text in _assignments(op, words, op.params):
+        earlier = [texts[param.name]] if param.kind == "tensor_list" and param.name in texts else []
+        texts[param.name] = _sketch.LIST_SEPARATOR.join([*earlier, text])
+    return texts

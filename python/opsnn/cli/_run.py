@@ -24,8 +24,10 @@ an INPUT is one of:
   NAME=FILE          a tensor, or for a list all the tensors in the file
   NAME=FILE:TENSOR   one tensor from an archive
   NAME=NUMBER        an attribute (also true or false), or a tensor filled with that number
+  NAME=VALUE         any other attribute: dims=0,1  mask=true,false  dtype=float16  reduction=mean
 
 examples:
+  opsnn run Softmax x=logits.npy dim=-1 -o probabilities.npy
   opsnn run ApplyAdadelta state.npz grad=g.npy lr=1 rho=0.9 epsilon=1e-6 --in-place
   opsnn run FusedAdam params=model.safetensors grads=grads.safetensors \\
       expAvgs=0 expAvgSqs=0 stateSteps=0 -o step1.safetensors"""
@@ -89,7 +91,8 @@ def _compute(op: Operator, operands: Operands) -> list[_Result]:
     outputs = [returned] if len(op.outputs) == 1 else returned or []
     values = {p: operands.tensors[p.name] for p in op.inputs if operands.is_updated(p)}
     for param, output in zip(op.outputs, outputs, strict=True):
-        values[param] = output if param.kind == "tensor_list" else [output]
+        if output is not None:
+            values[param] = output if param.kind == "tensor_list" else [output]
     results = []
     for param, arrays in values.items():
         origins = operands.origins.get(param.replaces or param.name)

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opsnn._definitions import Operator, Param
-from opsnn.cli import _names
+from opsnn.cli import _attributes, _names
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._files import NPY, TensorFile
 
-_TRUTH = {"true": True, "false": False}
 _ONLY = "0"  # The label of a lone tensor, and of the first in a list.
 
 
@@ -27,15 +26,9 @@ class Stored:
         return self.file.place(self.name)
 
 
-# Tensors by label, which pairs those of different lists; or one number for every element.
-Source = dict[str, Stored] | float
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(_TRUTH.get(text.strip().lower(), text))
-    except ValueError:
-        return None
+# Tensors by label, which pairs those of different lists; one number for every element; or
+# an attribute's value.
+Source = dict[str, Stored] | float | str | list[float]
 
 
 class Sources:
@@ -107,14 +100,18 @@ class Sources:
                 self.by_name[param.name] = members
 
     def _assigned(self, param: Param, values: Sequence[str]) -> Source:
+        is_number = param.is_tensor or param.kind in ("scalar", "double", "bool")
+        if len(values) == 1 and not is_number and not _is_file(values[0], param):
+            parsed: Source = _attributes.parse(param, values[0])
+            return parsed
         if len(values) == 1:
-            number = _number(values[0])
+            number = _attributes.number(values[0])
             return self._tensors(param, values[0]) if number is None else number
         if param.kind != "tensor_list":
             raise UsageError(f"{param.name}: is given {len(values)} times, and is not a list")
         tensors = {}
         for position, value in enumerate(values):
-            found = self._tensors(param, value) if _number(value) is None else {}
+            found = self._tensors(param, value) if _attributes.number(value) is None else {}
             if len(found) != 1:
                 raise UsageError(
                     f'{param.name}: when it is repeated, each must be 1 tensor; "{value}" is not'
@@ -143,6 +140,12 @@ class Sources:
                 f"it holds {_names.listing(file.names)}"
             )
         return {_ONLY: Stored(file, name)}
+
+
+def _is_file(value: str, param: Param) -> bool:
+    if param.kind in ("dtype", "string") or _attributes.number(value) is not None:
+        return False
+    return os.path.isfile(os.path.expanduser(_split_reference(value)[0]))
 
 
 def _split_reference(value: str) -> tuple[str, str | None]:

@@ -40,6 +40,27 @@ def json_settings(values: Settings) -> dict[str, float | str]:
     return {name: value if math.isfinite(value) else str(value) for name, value in values.items()}
 
 
+def call(report: Report, numbers: Settings) -> str:
+    """The arguments that a report of `opsnn explain` is about."""
+    if "operands" not in report:
+        return f"{report['dtype']} {shapes(report['shapes'])} {settings(numbers)}"
+    tensors: dict[str, list[Report]] = {}
+    for operand in report["operands"]:
+        tensors.setdefault(operand["name"], []).append(operand)
+    words = [
+        f"{name}: {each[0]['dtype']} {shapes([operand['shape'] for operand in each])}"
+        for name, each in tensors.items()
+    ]
+    words += [f"{name}={text}" for name, text in report["settings"].items() if name not in tensors]
+    return "; ".join(words)
+
+
+def counts_units(report: Report) -> bool:
+    """Whether the threads share the kernel's own units of work, which its notes name."""
+    untiled = all(core["tiles"] == core["end"] - core["start"] for core in report["cores"])
+    return report["device"] != "sim" and untiled and not report["kernel"].startswith("stream")
+
+
 def device(report: Report) -> str:
     if report["device"] != "sim":
         return str(report["device"]) + (f", {report['isa']}" if "isa" in report else "")

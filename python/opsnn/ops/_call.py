@@ -9,7 +9,7 @@ import math
 import numbers
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -46,10 +46,11 @@ def infer(operator: Operator, values: Values) -> dict[str, list[tuple[str, list[
     }
 
 
-def explain(operator: Operator, values: Values) -> dict[str, Any]:
+def explain(operator: Operator, values: Values, plan: Mapping[str, int]) -> dict[str, Any]:
     """The report of opsnnExplain. The outputs must be given."""
     prepared = _Call(operator, values)
-    report: dict[str, Any] = json.loads(_native.explain(operator.name, prepared.arguments(), []))
+    text = _native.explain(operator.name, prepared.arguments(), list(plan.items()))
+    report: dict[str, Any] = json.loads(text)
     return report
 
 
@@ -254,6 +255,8 @@ class _Call:
         self._alive.append(array)
         if isinstance(array, np.ndarray):
             return _arrays.view_numpy(array, written)
+        if isinstance(array, View) and not array.address:  # To be planned for, and not run.
+            return array
         if _is_torch(array):
             return self._view_torch(array, written)
         if _is_number(array) and param.form != "elements" and not written:

@@ -16,12 +16,8 @@ _registered: set[str] = set()
 def register() -> None:
     for operator in _definitions.all_operators():
         # An update's outputs are like its inputs, which is all that tracing needs to know.
-        is_update = all(param.replaces for param in operator.outputs)
-        if (
-            is_update
-            and (operator.plugin or operator.family == "optimizers")
-            and operator.name not in _registered
-        ):
+        is_update = operator.is_update and all(param.replaces for param in operator.outputs)
+        if is_update and operator.name not in _registered:
             _define(operator)
             _registered.add(operator.name)
 

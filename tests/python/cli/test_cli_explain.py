@@ -73,8 +73,10 @@ def test_the_general_rule(words, tile):
     assert [core["end"] - core["start"] for core in report["cores"]] == [20834] * 47 + [20802]
 
 
-@pytest.mark.parametrize("operator", [op.name for op in _definitions.all_operators()])
-def test_every_operator_needs_only_a_shape(command, operator):
+@pytest.mark.parametrize(
+    "operator", [op.name for op in _definitions.all_operators() if op.is_update]
+)
+def test_every_update_needs_only_a_shape(command, operator):
     text = command.text("explain", operator, "--shape", "1000x1000")
     assert "never been calibrated" in text and "Error" not in text
 

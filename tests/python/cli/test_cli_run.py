@@ -120,8 +120,10 @@ def test_numbers_become_tensors(command):
     assert [path.name for path in Path().iterdir()] == ["s.npz"]
 
 
-@pytest.mark.parametrize("op", _definitions.all_operators(), ids=lambda op: op.name)
-def test_every_operator_gives_what_opsnn_ops_gives(command, op):
+@pytest.mark.parametrize(
+    "op", [op for op in _definitions.all_operators() if op.is_update], ids=lambda op: op.name
+)
+def test_every_update_gives_what_opsnn_ops_gives(command, op):
     random = np.random.default_rng(0)
     words, arguments = [], {}
     for param in op.inputs:

@@ -8,7 +8,11 @@ from opsnn import _definitions, ops
 
 ops.register_with_torch()
 
-UPDATES = [op.name for op in _definitions.all_operators() if all(p.replaces for p in op.outputs)]
+UPDATES = [
+    op.name
+    for op in _definitions.all_operators()
+    if op.is_update and all(p.replaces for p in op.outputs)
+]
 
 
 @pytest.mark.parametrize("name", UPDATES)

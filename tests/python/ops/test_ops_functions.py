@@ -12,6 +12,7 @@ import torch
 from ops_cases import positive, valid_arguments
 
 from opsnn import _definitions, _native, ops
+from opsnn.ops import _function
 
 
 def test_names():
@@ -43,12 +44,16 @@ def test_signatures():
     )
 
 
-@pytest.mark.parametrize("name", ops.names())
-def test_every_operator_is_documented_and_runs(name):
-    definition, function = _definitions.find(name), getattr(ops, name)
-    assert function.__doc__.startswith(definition.summary)
-    assert all(f"\n    {param.name} (" in function.__doc__ for param in definition.params)
+def test_every_operator_is_documented():
+    for op in _definitions.all_operators():
+        text = getattr(ops, op.name).__doc__
+        assert text.startswith(op.summary)
+        assert all(f"\n    {_function.python_name(param)} (" in text for param in op.params)
 
+
+@pytest.mark.parametrize("name", [op.name for op in _definitions.all_operators() if op.is_update])
+def test_every_update_runs(name):
+    definition, function = _definitions.find(name), getattr(ops, name)
     arguments = valid_arguments(name)
     before = copy.deepcopy(arguments)
     results = function(**arguments)

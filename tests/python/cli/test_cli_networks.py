@@ -1,0 +1,180 @@
+"""The commands on operators whose tensors differ in shape and dtype."""
+
+import importlib.util
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opsnn import _definitions, _native, _table, ops
+from opsnn._table import _cases
+from opsnn.cli import _machine, main
+from opsnn.cli._bench import operators, races
+
+
+@pytest.fixture(autouse=True)
+def known_limits(monkeypatch):
+    monkeypatch.setattr(_machine, "memory_bandwidth", lambda threads: 5e10)
+    monkeypatch.setattr(_native, "compute_limit", lambda threads: 2e11)
+
+
+def results(command, *words):
+    report = command.json("run", *words)
+    return {each["name"]: (each["dtype"], each["first_values"]) for each in report["results"]}
+
+
+def operands(report):
+    return [(each["name"], each["dtype"], each["shape"]) for each in report["operands"]]
+
+
+def test_ops_lists_a_family(command):
+    text = command.text("ops", "elementwise")
+    assert "Add, InplaceAdd " in text and "Matmul" not in text
+    assert {op["family"] for op in command.json("ops", "products")} == {"products"}
+
+
+def test_run_takes_every_kind_of_attribute(command):
+    np.save("x", np.array([[1, 2], [3, 4]], "int32"))
+    words = ["ReduceSum", "x.npy", "keep_dim=true"]
+    assert results(command, *words, "dims=-1", "dtype=fp16") == {"out": ("float16", [3, 7])}
+    assert results(command, *words, "dims=[0,1]") == {"out": ("int64", [10])}
+    np.save("dims", np.array([0]))
+    assert results(command, *words, "dims.npy") == {"out": ("int64", [4, 6])}
+    assert results(command, "Adds", "x.npy", "y=1")["out"] == ("int32", [2, 3, 4, 5])
+    assert results(command, "Adds", "x.npy", "y=1.0")["out"][0] == "float32"
+    assert results(command, "Arange", "start=1", "end=2", "step=0.5")["out"][1] == [1, 1.5]
+
+    np.savez("xs", a=np.float32([2]), b=np.float32([0, 3]))
+    listed = results(command, "ForeachDivScalarList", "xs=xs.npz", "s=2,0.5")
+    assert listed == {"out.a": ("float32", [1]), "out.b": ("float32", [0, 6])}
+    gelu = results(command, "GeluBackwardV2", "dy=2", "x=xs.npz:b", "approximate=tanh")
+    assert gelu["dx"][1] == pytest.approx([1, 2.02317], abs=1e-5)
+
+
+def test_run_leaves_out_masked_outputs(command):
+    row, one = np.float32([1, 3]), np.float32([[1]])
+    np.savez("in", dy=row[None], x=row[None], mean=2 * one, rstd=one, weight=row, bias=row)
+    found = results(command, "LayerNormBackward", "in.npz", "shape=2", "mask=false,false,true")
+    assert found == {"dbias": ("float32", [1, 3])}
+
+
+def test_run_updates_a_twin_in_its_file(command):
+    np.savez("in", x=np.float32([[1], [2]]), y=np.float64(0.5))
+    command.text("run", "InplaceMul", "in.npz", "--in-place")
+    assert np.load("in.npz")["x"].tolist() == [[0.5], [1]]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run ReduceSum x.npy dims=0.5", 'dims: expected an integer, given "0.5"'),
+        ("run ReduceSum x.npy dims=3", "dims: expected an axis from -1 to 0, given 3"),
+        ("run ReduceSum x.npy dims=0 dtype=real", "dtype: expected a dtype"),
+        ("run GeluBackwardV2 x.npy dy=1 approximate=erf", 'expected "none" or "tanh"'),
+        ("explain Matmul a=2,3", "missing the shape of b"),
+        ("explain Matmul a=2,3 b=4,5", "Matmul: b: expected"),
+        ("explain Matmul a=2,3:real b=3", "a: expected a dtype"),
+        ("explain Neg --shape 2 --shape 3", "has no more inputs"),
+        ("explain Topk --shape 9", "missing k"),
+        ("explain Matmul --shape 2,2 --device sim", "device sim lacks this operator"),
+        ("check Neg --shape 3", "--shape: Neg is checked on drawn samples"),
+        ("check Matmul --device sim", "device sim lacks this operator"),
+        ("check FusedAdam --samples 3", "swept, and not sampled"),
+        ("bench ops nothing-like-this", "no operator benchmark matches"),
+        ("bench ops (", "is no regular expression"),
+    ],
+)
+def test_a_mistake_is_named(command, words, message):
+    np.save("x", np.ones(2, "float32"))
+    assert message in command.error(*words.split())
+
+
+def test_explain_takes_operands_of_their_own_shapes_and_dtypes(command):
+    report = command.json("explain", "Matmul", "a=512x256", "b=[256,128]:bf16")
+    assert operands(report) == [
+        ("a", "float32", [512, 256]),
+        ("b", "bfloat16", [256, 128]),
+        ("out", "float32", [512, 128]),
+    ]
+    assert (report["device"], report["bound"]) == ("cpu", "compute")
+    assert report["flops"] == 2 * 512 * 256 * 128
+    words = ["explain", "Matmul", "--shape", "512,256", "--shape", "256,128"]
+    text = command.text(*words, "--html", "page.html")
+    assert "b: float32 [256, 128]" in text and "Units" in text and "Tiles" not in text
+    assert "Units of work" in Path("page.html").read_text()
+
+
+def test_explain_takes_lists(command):
+    report = command.json("explain", "ForeachSqrt", "xs=3", "xs=2,2:fp16", "--device", "cpu")
+    assert operands(report)[2:] == [("out", "float32", [3]), ("out", "float16", [2, 2])]
+
+
+def test_a_saved_report_brings_its_call(command):
+    report = command.json("explain", "Add", "x=5000", "y=5000", "alpha=2")
+    Path("plan.json").write_text(json.dumps(report))
+    assert report["device"] == "sim"
+    assert command.json("explain", "Add", "--plan", "plan.json") == report
+
+
+def test_check_runs_the_table(command):
+    report = command.json("check", "InplaceAdd", "--samples", 16)
+    assert (report["passed"], report["cases"]) == (True, 16) and report["cases_on_sim"] > 0
+    assert "PASSED" in command.text("check", "Matmul", "--samples", 2, "--seed", 7)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"oracle": lambda x: -x * (1 + 1e-6)}, "elements are wrong"),
+        ({"oracle": lambda x: -x.flatten()}, "to be inferred"),
+        ({"oracle": lambda x: (-x).nan_to_num()}, "elements are wrong"),
+        ({"dtypes": lambda x: x.bool().dtype}, "expected torch.bool inferred"),
+        ({"check": lambda results, x: False}, "own check failed"),
+        ({"refusals": [_table.refuse("x:", _table.ones(2))]}, "but the call ran"),
+    ],
+)
+def test_check_fails_on_any_disagreement(capsys, monkeypatch, change, message):
+    def sample(d):
+        return (d.tensor(d.shape(), dtype=_table.FLOATS[0], special=True),)
+
+    _table.find(_definitions.find("Neg"))
+    case = _table.Case("Neg", sample, **{"oracle": lambda x: -x} | change)
+    monkeypatch.setitem(_cases._CASES, "Neg", case)
+    assert main(["check", "Neg", "--samples", "16", "--json"]) == 1
+    assert message in json.loads(capsys.readouterr().out)["failure"]["message"]
+
+
+def test_check_says_that_it_needs_torch(command, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert "against PyTorch, which is not installed" in command.error("check", "Neg")
+
+
+@pytest.fixture
+def race(monkeypatch):
+    """Makes one small race against this peer the only benchmark."""
+    monkeypatch.setattr(races, "keep_freed_memory", lambda: None)
+    operators.all_benchmarks()
+    monkeypatch.setattr(operators, "_BENCHMARKS", [])
+
+    def enter(peer):
+        @operators.benchmark("Neg", target=1e9, shapes=[(10, 100)])
+        def _(shape, dtype):
+            x = operators.randn(shape, dtype)
+            return operators.Race(lambda: ops.Neg(x), {"peer": lambda: peer(x)}, reads=[x])
+
+    return enter
+
+
+def test_bench_reports_each_case_and_group(command, race):
+    race(lambda x: -x)
+    report = command.json("bench", "ops", "neg", "bfloat16")
+    (case,), (group,) = report["cases"], report["summary"]
+    assert (case["case"], case["limit"], case["short"]) == ("Neg 10x100 bfloat16", "memory", True)
+    assert case["ratio"] == case["peers"]["peer"] / case["seconds"] == group["lowest"]
+    assert "2 short" in command.text("bench", "ops")
+
+
+def test_bench_fails_on_a_wrong_result(command, race):
+    race(lambda x: -1.001 * x)
+    assert "opsnn and peer differ" in command.error("bench", "ops")
