@@ -98,7 +98,7 @@ def awkwardness(sample: _table.Sample) -> int:
 
 def plain_argument(param: Param) -> object:
     if not param.is_tensor:
-        return 1 if param.kind == "int" else 0.5
+        return 1 if param.kind.startswith("int") else 0.5
     tensor = torch.ones((2, 3) if param.form == "elements" else ())
     if "int64" in param.dtypes:
         tensor = tensor.long()

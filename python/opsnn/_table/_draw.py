@@ -60,10 +60,10 @@ class Draw:
         return self.rng.uniform(low, high)
 
     def float_dtype(self) -> torch.dtype:
-        return self.choice(*(self._floats or FLOATS))
+        return self.rng.choice(self._floats or list(FLOATS))
 
     def any_dtype(self) -> torch.dtype:
-        return self.choice(*(self._dtypes or FLOATS))
+        return self.rng.choice(self._dtypes or list(FLOATS))
 
     def size(self, least: int = 1, most: int = 257) -> int:
         """A length that is tiny, or near a multiple of a vector's."""

@@ -68,7 +68,7 @@ def _is_number(value: object) -> bool:
 
 def _number(value: Any) -> float:
     """Reads a real number, which may be the one element of an array."""
-    if type(value) in (float, int, bool):
+    if type(value) is float or type(value) is int:
         return value
     if (isinstance(value, np.ndarray) or _is_torch(value)) and math.prod(value.shape) == 1:
         value = value.item()

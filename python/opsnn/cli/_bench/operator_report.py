@@ -43,7 +43,7 @@ def run(filters: Sequence[str], arguments: argparse.Namespace) -> None:
         raise UsageError(f"no operator benchmark matches {' '.join(filters)}")
     torch.set_num_threads(runtime["threads"])
     races.keep_freed_memory()
-    results = []
+    results: list[Result] = []
     for case in chosen:
         if sys.stderr.isatty():
             print(
