@@ -1,24 +1,25 @@
 #!/usr/bin/env bash
 # Every public header compiles alone, and twice over, as C99 and as C++11. Each forwarding header
-# declares its operator.
+# declares its operators.
 # Usage: headers.sh CC CXX PUBLIC_DIR FORWARDING_DIR
 set -euo pipefail
 cc=$1 cxx=$2 public=$3 forwarding=$4
 flags=(-Wall -Wextra -pedantic -Werror -fsyntax-only -I "$public" -I "$forwarding")
 
-headers=$(find "$public" "$forwarding" -name '*.h' -printf '%P\n')
-for header in $headers; do
+for header in $(find "$public" -name '*.h' -printf '%P\n'); do
   echo "$header"
   program=$(printf '#include "%s"\n' "$header" "$header")
   "$cc" -x c -std=c99 -Wstrict-prototypes "${flags[@]}" - <<<"$program"
   "$cxx" -x c++ -std=c++11 "${flags[@]}" - <<<"$program"
 done
 
-operators=$(grep -rhoP '\baclnn\K\w+(?=GetWorkspaceSize\()' "$public")
-for operator in $operators; do
-  header=$(sed -E 's/([a-z0-9])([A-Z])/\1_\2/g; s/([A-Z])([A-Z][a-z])/\1_\2/g' <<<"$operator")
-  for path in "aclnn_${header,,}.h" "aclnnop/aclnn_${header,,}.h"; do
+# One line for each "Header:" comment: the header, and the operators declared below it.
+grep -rhoP 'Header: \K(level2/)?aclnn_\w+\.h|\baclnn\w+(?=GetWorkspaceSize\()' "$public" |
+  awk '/\.h$/ { printf "%s%s", (NR > 1 ? "\n" : ""), $0; next } { printf " %s", $0 } END { print "" }' |
+  while read -r header operators; do
+    echo "$header"
+    cmp "$forwarding/$header" "$forwarding/aclnnop/$header"
+    uses=$(for operator in $operators; do echo "(void)&$operator;"; done)
     "$cxx" -x c++ -std=c++11 "${flags[@]}" - \
-      <<<"#include \"$path\""$'\n'"auto run = &aclnn$operator; static_assert(OK == 0, \"\");"
+      <<<"#include \"aclnnop/$header\""$'\n'"int main() { $uses return OK; }"
   done
-done
