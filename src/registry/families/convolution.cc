@@ -1,7 +1,44 @@
+#include "backend/cpu/convolution.h"
+
+#include "backend/cpu/pooling.h"
+#include "ops/catalog.h"
+#include "ops/convolution/convolution.h"
+#include "ops/convolution/pooling.h"
 #include "registry/families.h"
 
 namespace opsnn {
+namespace {
 
-constinit const Family families::kConvolution = {"convolution"};
+constexpr auto kOperators = ops::RecordsOf(
+    OperatorList<ops::Convolution, ops::ConvolutionBackward, ops::MaxPool2dWithIndices,
+                 ops::MaxPool2dWithMask, ops::MaxPool2dWithIndicesBackward,
+                 ops::MaxPool2dWithMaskBackward, ops::MaxPool, ops::AvgPool2d,
+                 ops::AvgPool2dBackward, ops::AdaptiveAvgPool2d, ops::AdaptiveAvgPool2dBackward,
+                 ops::UpsampleNearest2d, ops::Im2col>());
+
+template <ConvolutionMethod kMethod>
+constexpr Kernel ConvolutionBy() {
+  return {cpu::NameOf(kMethod),
+          ConvolutionProblem::kEngine,
+          DeviceKind::kCpu,
+          &cpu::PlanConvolutionTask,
+          nullptr,
+          [](const Call& call, const Settings& settings) {
+            return cpu::WhyNotMethod(kMethod, call, settings);
+          }};
+}
+
+constexpr Kernel kKernels[] = {
+    ConvolutionBy<ConvolutionMethod::kDirect>(),
+    ConvolutionBy<ConvolutionMethod::kIm2col>(),
+    ConvolutionBy<ConvolutionMethod::kImplicitGemm>(),
+    {"pool_channels", PoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPooling},
+    {"unpool_planes", UnpoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanUnpooling},
+    {"unfold_rows", UnfoldingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanUnfolding},
+};
+
+}  // namespace
+
+constinit const Family families::kConvolution = {"convolution", kOperators, kKernels};
 
 }  // namespace opsnn

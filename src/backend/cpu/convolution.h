@@ -1,0 +1,19 @@
+// The CPU's kernels for convolutions.
+#pragma once
+
+#include "backend/device.h"
+#include "engine/convolution.h"
+
+namespace opsnn::cpu {
+
+// That of its kernel, and of its switch.
+constexpr std::string_view NameOf(ConvolutionMethod method) {
+  return kSwitchNames[static_cast<int>(Switch::kConvDirect) + static_cast<int>(method)];
+}
+
+// Each pass of a backward call gets the method that suits it. The first one's names the kernel.
+std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Settings& settings);
+std::shared_ptr<Task> PlanConvolutionTask(const Call& call, const Settings& settings,
+                                          Device& device);
+
+}  // namespace opsnn::cpu

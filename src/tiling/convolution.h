@@ -1,0 +1,52 @@
+// How one pass of a convolution is cut into blocks. The number of threads has no say in it, so
+// every sum is split at the same places whatever that is.
+#pragma once
+
+#include "tiling/window.h"
+
+namespace opsnn {
+
+enum class ConvolutionMethod { kDirect, kImplicitGemm, kIm2col };
+
+// Each output pixel, in each group and output channel, is a sum over taps: the input channels of
+// the group times the places in the window.
+struct ConvolutionShape {
+  RegionSizes inputs;
+  RegionSizes pixels;
+  RegionSizes taps;
+  int64_t groups;
+  int64_t channels;
+  std::array<Window, 3> windows;
+  bool finds_filters;  // Each tap is then a sum over the pixels.
+
+  bool transposed() const { return windows[0].transposed; }
+  double Flops() const;
+};
+
+// What a method's innermost loop works on, in elements.
+struct LaneCounts {
+  int64_t vector;
+  int64_t panel;
+};
+
+struct ConvolutionPlan {
+  ConvolutionMethod method;
+  BlockGrid pixels;
+  BlockGrid taps;
+  // The last two axes are groups and channels. Vectors run along the groups in the direct method,
+  // and along the channels in the others.
+  BlockGrid panels;
+  // The runs of pixel tiles whose sums for a filter are made apart, and added at the end.
+  int64_t slices = 1;
+
+  // The most elements in a block of each kind.
+  int64_t input_elements, output_elements, filter_elements, column_elements;
+
+  // A panel of one tile of pixels, or of one block of taps in one slice.
+  int64_t units;
+};
+
+ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,
+                                LaneCounts lanes);
+
+}  // namespace opsnn

@@ -1,0 +1,421 @@
+// Convolution and pooling on small integers, whose sums are exact in any order.
+#include "opsnn/convolution.h"
+
+#include <cmath>
+#include <optional>
+#include <random>
+
+#include "acl/acl.h"
+#include "opsnn/opsnn.h"
+#include "support/call.h"
+#include "support/settings.h"
+
+namespace opsnn::test {
+namespace {
+
+constexpr std::pair<const char*, const char*> kMethods[] = {
+    {"conv_direct", "conv_implicit_gemm,conv_im2col"},
+    {"conv_implicit_gemm", "conv_direct,conv_im2col"},
+    {"conv_im2col", "conv_direct,conv_implicit_gemm"}};
+
+// One call through the C API, which owns the descriptors of its arguments.
+class Launch {
+ public:
+  template <class PlanFunction, class RunFunction, class... Arguments>
+  Launch(PlanFunction plan, RunFunction run, const Arguments&... arguments)
+      : run_(run), status_(plan(Pass(arguments)..., &workspace_size, &executor_)) {}
+
+  aclnnStatus Run(uint64_t bytes_short = 0) const {
+    if (status_ != ACLNN_SUCCESS) return status_;
+    std::optional<Buffer> workspace;
+    if (workspace_size > 0) workspace.emplace(workspace_size - bytes_short);
+    return run_(workspace ? workspace->data() : nullptr, workspace_size - bytes_short, executor_,
+                nullptr);
+  }
+
+  std::string Explanation() const {
+    const char* json = "";
+    EXPECT_OK(status_ != ACLNN_SUCCESS ? status_ : opsnnExplain(executor_, &json));
+    return json;
+  }
+  void Discard() const { aclDestroyAclOpExecutor(executor_); }
+
+  uint64_t workspace_size = 0;
+
+ private:
+  template <class T, class Destroy>
+  T* Keep(T* descriptor, Destroy destroy) {
+    kept_.emplace_back(descriptor, destroy);
+    return descriptor;
+  }
+  aclTensor* Pass(const Tensor& t) {
+    return Keep(t.Describe(t.buffer ? t.data() : nullptr), &aclDestroyTensor);
+  }
+  aclIntArray* Pass(const Dims& d) {
+    return Keep(aclCreateIntArray(d.data(), d.size()), &aclDestroyIntArray);
+  }
+  aclBoolArray* Pass(const std::array<bool, 3>& flags) {
+    return Keep(aclCreateBoolArray(flags.data(), flags.size()), &aclDestroyBoolArray);
+  }
+  template <class T>
+  static T Pass(const T& value) {
+    return value;
+  }
+
+  std::vector<std::shared_ptr<void>> kept_;
+  aclOpExecutor* executor_ = nullptr;
+  aclnnStatus (*run_)(void*, uint64_t, aclOpExecutor*, aclrtStream);
+  aclnnStatus status_;
+};
+#define LAUNCH(name, ...) Launch(&aclnn##name##GetWorkspaceSize, &aclnn##name, __VA_ARGS__)
+
+Values SmallIntegers(int64_t count, unsigned seed, int most = 2) {
+  std::minstd_rand random(seed);
+  Values values(count);
+  for (double& value : values) value = static_cast<int>(random() % (2 * most + 1)) - most;
+  return values;
+}
+
+Layout LayoutOf(const Dims& shape, bool channels_last) {
+  if (!channels_last || shape.size() < 3) return {shape};
+  Dims moved = shape;
+  std::rotate(moved.begin() + 1, moved.begin() + 2, moved.end());
+  Dims strides = DenseStrides(moved);
+  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
+  return {shape, strides};
+}
+
+Tensor Make(aclDataType dtype, const Dims& shape, bool channels_last, const Values& values = {99}) {
+  const Tensor tensor = Tensor::Allocate(dtype, LayoutOf(shape, channels_last));
+  if (!values.empty()) tensor.Write(values);
+  return tensor;
+}
+
+Tensor WithoutData(const Dims& shape, aclDataType dtype = ACL_FLOAT) {
+  return {nullptr, dtype, {shape}};
+}
+
+// Two spatial axes, the first of which may be trivial.
+struct Geometry {
+  int64_t batch = 1, groups = 1, ins = 2, outs = 3;  // Channels of each group.
+  Dims size = {1, 7}, kernel = {1, 1}, stride = {1, 1}, padding = {0, 0}, dilation = {1, 1};
+
+  int64_t Positions(int k) const {
+    return (size[k] + 2 * padding[k] - dilation[k] * (kernel[k] - 1) - 1) / stride[k] + 1;
+  }
+  Dims x() const { return {batch, groups * ins, size[0], size[1]}; }
+  Dims w() const { return {groups * outs, ins, kernel[0], kernel[1]}; }
+  Dims y() const { return {batch, groups * outs, Positions(0), Positions(1)}; }
+
+  // Calls visit(position, tap, pixel) for each tap inside the image.
+  template <class Visit>
+  void ForEachTap(const Visit& visit) const {
+    const int64_t rows = Positions(0), columns = Positions(1);
+    for (int64_t p = 0; p < rows * columns; ++p) {
+      for (int64_t t = 0; t < kernel[0] * kernel[1]; ++t) {
+        const int64_t h = p / columns * stride[0] - padding[0] + t / kernel[1] * dilation[0];
+        const int64_t v = p % columns * stride[1] - padding[1] + t % kernel[1] * dilation[1];
+        if (h >= 0 && h < size[0] && v >= 0 && v < size[1]) visit(p, t, h * size[1] + v);
+      }
+    }
+  }
+
+  Launch Forward(const Tensor& in, const Tensor& weights, const Tensor& out) const {
+    return LAUNCH(Convolution, in, weights, nullptr, stride, padding, dilation, false, padding,
+                  groups, out, int8_t{0});
+  }
+};
+
+// Operands, and all results by the definition.
+struct Reference {
+  explicit Reference(const Geometry& g)
+      : x(SmallIntegers(ElementCount(g.x()), 1)),
+        w(SmallIntegers(ElementCount(g.w()), 2)),
+        bias(SmallIntegers(g.groups * g.outs, 3)),
+        dy(SmallIntegers(ElementCount(g.y()), 4)),
+        y(dy.size()),
+        dx(x.size()),
+        dw(w.size()),
+        dbias(bias.size()) {
+    const int64_t positions = g.Positions(0) * g.Positions(1), channels = g.groups * g.outs;
+    const int64_t pixels = g.size[0] * g.size[1], taps = g.kernel[0] * g.kernel[1];
+    for (size_t i = 0; i < y.size(); ++i) {
+      y[i] = bias[i / positions % channels];
+      dbias[i / positions % channels] += dy[i];
+    }
+    g.ForEachTap([&](int64_t position, int64_t tap, int64_t pixel) {
+      for (int64_t plane = 0; plane < g.batch * channels; ++plane) {
+        for (int64_t c = 0; c < g.ins; ++c) {
+          const int64_t at_x = (plane / g.outs * g.ins + c) * pixels + pixel;
+          const int64_t at_w = (plane % channels * g.ins + c) * taps + tap;
+          const int64_t at_y = plane * positions + position;
+          y[at_y] += x[at_x] * w[at_w];
+          dx[at_x] += dy[at_y] * w[at_w];
+          dw[at_w] += dy[at_y] * x[at_x];
+        }
+      }
+    });
+  }
+
+  Values x, w, bias, dy, y, dx, dw, dbias;
+};
+
+// By every method, in both layouts. Instruction sets and dtypes take turns.
+void ExpectExact(const Geometry& g) {
+  SCOPED_TRACE(testing::PrintToString(
+      std::vector{g.x(), g.w(), g.stride, g.padding, g.dilation, Dims{g.groups}}));
+  static size_t turn = 0;
+  const std::vector<const char*> isas = AvailableIsas();
+  const Reference r(g);
+  for (const bool last : {false, true}) {
+    const aclDataType dtype = ++turn % 5 == 0 ? ACL_BF16 : turn % 7 == 0 ? ACL_FLOAT16 : ACL_FLOAT;
+    const Tensor x = Make(dtype, g.x(), last, r.x), w = Make(dtype, g.w(), last, r.w);
+    const Tensor dy = Make(dtype, g.y(), last, r.dy);
+    const Tensor bias = Make(dtype, {g.groups * g.outs}, false, r.bias);
+    for (size_t m = 0; m < std::size(kMethods); ++m) {
+      const ScopedSetting method("OPSNN_DISABLE", kMethods[m].second);
+      // The block sizes in the tests below are those of the widest.
+      const ScopedSetting isa("OPSNN_ISA", isas[(turn + m) % 2 == 0 ? 0 : turn % isas.size()]);
+      const aclDataType wide = m == 0 && turn % 4 == 0 ? ACL_DOUBLE : ACL_FLOAT;
+      const Tensor y = Make(wide, g.y(), last), dx = Make(wide, g.x(), last);
+      const Tensor dw = Make(wide, g.w(), last), dbias = Make(wide, bias.layout.shape, false);
+      EXPECT_OK(LAUNCH(Convolution, x, w, bias, g.stride, g.padding, g.dilation, false, g.padding,
+                       g.groups, y, int8_t{0})
+                    .Run());
+      EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
+                       false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx, dw,
+                       dbias)
+                    .Run());
+      EXPECT_EQ(y.Read(), r.y);
+      EXPECT_EQ(dx.Read(), r.dx);
+      EXPECT_EQ(dw.Read(), r.dw);
+      EXPECT_EQ(dbias.Read(), r.dbias);
+    }
+  }
+}
+
+TEST(Convolution, EdgesOfVectorsAndPanels) {
+  for (const int64_t n : {1, 7, 8, 9, 15, 16, 17, 33, 48, 63, 64, 65, 129}) {
+    ExpectExact({.outs = n, .kernel = {1, 3}, .padding = {0, 1}});
+    ExpectExact({.ins = n, .kernel = {1, 3}, .stride = {1, 2}});
+    ExpectExact({.groups = n, .ins = 1, .outs = 1 + n % 2, .kernel = {1, 3}, .padding = {0, 1}});
+  }
+}
+
+TEST(Convolution, EdgesOfStripsAndTiles) {
+  for (const int64_t n : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 383, 384, 511, 512, 513, 1025}) {
+    ExpectExact({.size = {1, n}, .kernel = {1, 3}, .padding = {0, 1}});
+  }
+  ExpectExact({.size = {33, 17}, .kernel = {3, 2}, .stride = {1, 2}, .padding = {1, 1}});
+  ExpectExact({.batch = 23, .size = {5, 5}, .kernel = {3, 3}, .padding = {1, 1}});
+  ExpectExact({.ins = 1, .outs = 1, .size = {70, 67}, .kernel = {3, 3}, .stride = {2, 2}});
+}
+
+TEST(Convolution, EdgesOfTapBlocks) {
+  for (const int64_t n : {575, 576, 577}) {
+    ExpectExact({.ins = n, .outs = 2, .size = {1, 3}});
+    ExpectExact({.ins = 2, .outs = n, .size = {1, 3}});
+    ExpectExact({.ins = 1, .outs = 2, .size = {1, n - 2}, .kernel = {1, n}, .padding = {0, 3}});
+  }
+  for (const int64_t n : {63, 64, 65}) {
+    ExpectExact({.ins = n, .outs = 2, .size = {2, 3}, .kernel = {3, 3}, .padding = {1, 1}});
+  }
+  ExpectExact({.ins = 65, .outs = 65, .size = {3, 3}, .kernel = {3, 3}, .stride = {2, 2}});
+  ExpectExact(
+      {.ins = 1, .size = {27, 27}, .kernel = {25, 25}, .stride = {2, 3}, .padding = {1, 2}});
+}
+
+TEST(Convolution, EdgesOfSlices) {
+  for (const int64_t tiles : {7, 8, 17}) ExpectExact({.ins = 1, .outs = 2, .size = {tiles, 300}});
+}
+
+TEST(Convolution, EveryMixOfStrideDilationAndPadding) {
+  for (int64_t mix = 0; mix < 4 * 4 * 4; ++mix) {
+    ExpectExact({.groups = 1 + mix % 3 / 2,
+                 .size = {4, 13},
+                 .kernel = {2, 4},
+                 .stride = {1 + mix % 3, 1 + mix % 4},
+                 .padding = {mix % 5, mix / 16 * 5},
+                 .dilation = {1 + mix % 2, 1 + mix / 4 % 4}});
+  }
+}
+
+TEST(Convolution, WindowsThatReachFar) {
+  constexpr int64_t kMost = INT32_MAX;
+  ExpectExact({.kernel = {1, 3}, .padding = {0, kMost}, .dilation = {kMost, kMost}});
+  ExpectExact({.kernel = {1, 2}, .stride = {kMost, kMost}, .padding = {kMost, kMost}});
+  ExpectExact({.ins = 1, .outs = 1, .size = {1, 9003}, .kernel = {1, 2}, .dilation = {1, 9000}});
+}
+
+TEST(Convolution, EmptyTensors) {
+  ExpectExact({.batch = 0});
+  ExpectExact({.ins = 0});
+  ExpectExact({.outs = 0});
+  ExpectExact({.size = {1, 0}, .kernel = {1, 2}, .padding = {0, 2}});
+}
+
+TEST(Convolution, SameBitsOnAnyNumberOfThreads) {
+  const Geometry g = {2, 1, 5, 17, {45, 50}, {3, 3}, {1, 1}, {1, 1}};
+  Values noise(1009);
+  for (size_t i = 0; i < noise.size(); ++i) noise[i] = std::sin(i * i);
+  const Tensor x = Make(ACL_FLOAT, g.x(), false, noise), w = Make(ACL_FLOAT, g.w(), false, noise);
+  const Tensor dy = Make(ACL_FLOAT, g.y(), false, noise), y = Make(ACL_FLOAT, g.y(), false);
+  const Tensor dx = Make(ACL_FLOAT, g.x(), false), dw = Make(ACL_FLOAT, g.w(), false);
+  const Tensor dbias = Make(ACL_FLOAT, {g.outs}, false);
+  for (const auto& each : kMethods) {
+    const ScopedSetting method("OPSNN_DISABLE", each.second);
+    std::vector<Bytes> first;
+    for (const char* count : {"1", "2", "7"}) {
+      const ScopedSetting threads("OPSNN_NUM_THREADS", count);
+      EXPECT_OK(g.Forward(x, w, y).Run());
+      EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
+                       false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx, dw,
+                       dbias)
+                    .Run());
+      const std::vector bits = {y.buffer->Download(), dx.buffer->Download(), dw.buffer->Download(),
+                                dbias.buffer->Download()};
+      if (first.empty()) first = bits;
+      EXPECT_TRUE(bits == first);
+    }
+  }
+}
+
+bool IsServedBy(const Launch& launch, const std::string& kernel) {
+  const std::string explanation = launch.Explanation();
+  launch.Discard();
+  return explanation.find(" by " + kernel) != std::string::npos &&
+         explanation.find("\"spaceBlocks\"") != std::string::npos;
+}
+
+Launch PlanOnly(const Geometry& g) {
+  return g.Forward(WithoutData(g.x()), WithoutData(g.w()), WithoutData(g.y()));
+}
+
+TEST(Convolution, TheShapePicksTheMethod) {
+  const Geometry dense = {8, 1, 64, 64, {56, 56}, {3, 3}};
+  EXPECT_TRUE(IsServedBy(PlanOnly(dense), "conv_implicit_gemm"));
+  EXPECT_TRUE(IsServedBy(PlanOnly({8, 64, 1, 1, {56, 56}, {3, 3}}), "conv_direct"));
+  const Geometry stem = {8, 1, 3, 64, {223, 223}, {7, 7}, {2, 2}};
+  EXPECT_TRUE(IsServedBy(
+      LAUNCH(Convolution, WithoutData(stem.y()), WithoutData(stem.w()), nullptr, stem.stride,
+             stem.padding, stem.dilation, true, Dims{0}, 1, WithoutData(stem.x()), int8_t{0}),
+      "conv_im2col"));
+  for (const auto& each : kMethods) {
+    const ScopedSetting method("OPSNN_DISABLE", each.second);
+    EXPECT_TRUE(IsServedBy(PlanOnly(dense), each.first));
+  }
+}
+
+TEST(Convolution, WorkspaceDoesNotGrowWithTheTensors) {
+  const ScopedSetting threads("OPSNN_NUM_THREADS", "1");
+  for (const auto& each : kMethods) {
+    const ScopedSetting method("OPSNN_DISABLE", each.second);
+    const Launch launch = PlanOnly({512, 1, 2048, 2048, {4000, 4000}, {31, 31}});
+    EXPECT_GT(launch.workspace_size, 0U);
+    EXPECT_LT(launch.workspace_size, 2U << 20);
+    launch.Discard();
+  }
+}
+
+TEST(Convolution, RefusalsWriteNothing) {
+  const Geometry g;
+  const Tensor x = Make(ACL_FLOAT, g.x(), false), w = Make(ACL_FLOAT, g.w(), false);
+  const Tensor y = Make(ACL_FLOAT, g.y(), false);
+  const Bytes before = y.buffer->Download();
+  EXPECT_EQ(g.Forward(x, w, y).Run(1), ACLNN_ERR_PARAM_INVALID);
+  EXPECT_TRUE(ErrorMentions({"workspace", "expected", "given"}));
+  const Tensor endless = {w.buffer, ACL_FLOAT, {{3, 2, 1, int64_t{1} << 50}, {0, 0, 0, 0}}};
+  const Geometry dilated = {.dilation = {1, INT32_MAX}};
+  EXPECT_EQ(dilated.Forward(x, endless, y).Run(), ACLNN_ERR_PARAM_INVALID);
+  EXPECT_TRUE(ErrorMentions({"w: expected a span of at most 2^58"}));
+  EXPECT_EQ(y.buffer->Download(), before);
+}
+
+// Maximum and sum of each window of the geometry's, with their gradients.
+void ExpectExactPooling(const Geometry& g) {
+  SCOPED_TRACE(testing::PrintToString(std::vector{g.x(), g.kernel, g.stride, g.dilation}));
+  const int64_t positions = g.Positions(0) * g.Positions(1), pixels = g.size[0] * g.size[1];
+  const Dims pooled = {g.batch, g.ins, g.Positions(0), g.Positions(1)};
+  const Values x = SmallIntegers(ElementCount(g.x()), 5, 900);
+  const Values dy = SmallIntegers(ElementCount(pooled), 6);
+  Values best(dy.size(), -INFINITY), where(dy.size(), -1), half_sums(dy.size());
+  Values routed(x.size()), spread(x.size());
+  g.ForEachTap([&](int64_t position, int64_t /*tap*/, int64_t pixel) {
+    for (int64_t plane = 0; plane < g.batch * g.ins; ++plane) {
+      const int64_t from = plane * pixels + pixel, to = plane * positions + position;
+      if (x[from] > best[to]) best[to] = x[from], where[to] = pixel;
+      half_sums[to] += x[from] / 2;
+      spread[from] += dy[to] / 2;
+    }
+  });
+  for (size_t i = 0; i < dy.size(); ++i) {
+    if (where[i] >= 0) routed[i / positions * pixels + where[i]] += dy[i];
+  }
+
+  static size_t turn = 0;
+  const std::vector<const char*> isas = AvailableIsas();
+  for (const bool last : {false, true}) {
+    const ScopedSetting isa("OPSNN_ISA", isas[++turn % isas.size()]);
+    const aclDataType dtype = turn % 5 == 0 ? ACL_DOUBLE : ACL_FLOAT;
+    const Tensor in = Make(dtype, g.x(), last, x), gradient = Make(dtype, pooled, last, dy);
+    const Tensor out = Make(dtype, pooled, last), indices = Make(ACL_INT32, pooled, last);
+    const Tensor dx = Make(dtype, g.x(), last);
+    EXPECT_OK(LAUNCH(MaxPool2dWithIndices, in, g.kernel, g.stride, g.padding, g.dilation, false,
+                     out, indices)
+                  .Run());
+    EXPECT_EQ(out.Read(), best);
+    EXPECT_EQ(indices.Read(), where);
+    EXPECT_OK(LAUNCH(MaxPool2dWithIndicesBackward, gradient, in, indices, g.kernel, g.stride,
+                     g.padding, g.dilation, false, dx)
+                  .Run());
+    EXPECT_EQ(dx.Read(), routed);
+    if (g.dilation != Dims{1, 1}) continue;
+    EXPECT_OK(
+        LAUNCH(AvgPool2d, in, g.kernel, g.stride, g.padding, false, true, 2, int8_t{0}, out).Run());
+    EXPECT_EQ(out.Read(), half_sums);
+    EXPECT_OK(LAUNCH(AvgPool2dBackward, gradient, in, g.kernel, g.stride, g.padding, false, true, 2,
+                     int8_t{0}, dx)
+                  .Run());
+    EXPECT_EQ(dx.Read(), spread);
+  }
+}
+
+TEST(Pooling, EdgesOfPanelsTilesAndBlocks) {
+  for (const int64_t n : {1, 15, 16, 17, 64, 65}) {
+    ExpectExactPooling({2, 1, n, 1, {5, 6}, {3, 3}, {2, 2}, {1, 1}});
+  }
+  for (const int64_t n : {512, 513, 1024, 1025, 2100}) {
+    ExpectExactPooling({.size = {2, n}, .kernel = {2, 3}, .padding = {1, 1}});
+    ExpectExactPooling({.size = {1, n}, .kernel = {1, n - 1}});
+  }
+  ExpectExactPooling({.size = {50, 50}, .kernel = {47, 49}});
+  ExpectExactPooling({.size = {60, 60}, .kernel = {3, 3}, .dilation = {28, 27}});
+  ExpectExactPooling({.size = {9, 9}, .kernel = {2, 2}, .stride = {5, INT32_MAX}});
+}
+
+TEST(Pooling, AWindowMayMissTheImage) {
+  ExpectExactPooling({.size = {3, 2}, .kernel = {1, 2}, .padding = {0, 1}, .dilation = {1, 3}});
+}
+
+TEST(Pooling, NanWinsAndMinusInfinityPointsAtTheFirstPixel) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {1, 1, 6}, {1, NAN, 2, -INFINITY, -INFINITY, -INFINITY});
+  const Tensor out = Make(ACL_FLOAT, {1, 1, 2}, false), indices = Make(ACL_INT32, {1, 1, 2}, false);
+  ForEachIsa([&] {
+    EXPECT_OK(
+        LAUNCH(MaxPool2dWithIndices, x, Dims{1, 3}, Dims{}, Dims{0}, Dims{1}, false, out, indices)
+            .Run());
+    EXPECT_TRUE(std::isnan(out.Read()[0]));
+    EXPECT_EQ(out.Read()[1], -INFINITY);
+    EXPECT_EQ(indices.Read(), (Values{1, 3}));
+  });
+}
+
+TEST(Pooling, ALongAverageKeepsCounting) {
+  const Tensor one = Tensor::Of(ACL_FLOAT, {1}, {1}), out = Make(ACL_FLOAT, {1, 1, 1}, false);
+  const Tensor x = {one.buffer, ACL_FLOAT, {{1, 5000, 4000}, {0, 0, 0}}};
+  EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, x, Dims{1}, out).Run());
+  EXPECT_EQ(out.Read(), Values{1});
+}
+
+}  // namespace
+}  // namespace opsnn::test
