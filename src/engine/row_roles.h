@@ -4,7 +4,8 @@
 //
 //   kRoles          what each argument of Apply is;
 //   Apply(V...)     the mathematics of one element, with a reference for what it writes;
-//   Prepare(V&...)  optionally: changes the row's values, which come first, before the loop.
+//   Prepare(V&...)  optionally: changes the row's values, which come first, before the loop;
+//   kSlow           optionally: it computes for long enough to hide the fetching of memory.
 #pragma once
 
 #include <cstdint>

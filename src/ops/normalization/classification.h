@@ -115,7 +115,7 @@ struct CrossEntropyLoss {
   static constexpr auto kParams = Params(
       Input("logits", "the scores, [N, C]").SafeIfSame(), classes::kTarget, classes::kWeight,
       classes::kReductionName, classes::kIgnoreIndex, classes::kSmoothing, classes::kZScale,
-      Bool("wantZ", "whether zLoss and lse are written even with a zScale of 0"),
+      Bool("wantZ", "whether zLoss and lse are needed even with a zScale of 0"),
       Output("loss", "[N], or [1] if reduced"), Output("logProb", "the log-softmax of the logits"),
       Output("zLoss", "the part of the loss that is z-loss").Optional(),
       Output("lse", "log(sum(exp(logits))) of each row").Optional());
@@ -133,12 +133,14 @@ struct CrossEntropyLoss {
           "A row whose target is ignoreIndex has no loss and no z-loss. The mean of either divides "
           "by the sum of weight[target] over the other rows. That the loss includes the z-loss is "
           "our choice, as no client shows it. With a zScale of 0 and no wantZ, the last two "
-          "outputs are not written, may be any tensor, and are inferred as empty. Targets are "
+          "outputs may be empty, and are then not written. Targets are "
           "checked before anything is written.",
       .params = kParams,
       .dtypes = kFloats};
 
-  static bool WritesZ(const auto& a) { return a.on("zScale") || a.on("wantZ"); }
+  static bool IsWanted(const auto& a, const TensorView* z) {
+    return z != nullptr && (z->size > 0 || a.on("zScale") || a.on("wantZ"));
+  }
 
   static void Infer(auto& a) {
     const TensorView& logits = a.tensor("logits");
@@ -146,15 +148,8 @@ struct CrossEntropyLoss {
     const Shape loss = classes::CheckLabelsFor(a, logits, "logits", {1});
     a.Output("loss", loss, logits.dtype);
     a.Output("logProb", logits.shape(), logits.dtype);
-    if (WritesZ(a)) {
-      a.Output("zLoss", loss, logits.dtype);
-      a.Output("lse", {logits.dims[0]}, logits.dtype);
-    } else {
-      // Any tensor passes, and one that is yet to be inferred stays empty.
-      const auto is_empty = [](const TensorView* z) { return z != nullptr && z->size == 0; };
-      if (is_empty(a.optional("zLoss"))) a.OutputOfAnyShape("zLoss", {0}, logits.dtype);
-      if (is_empty(a.optional("lse"))) a.OutputOfAnyShape("lse", {0}, logits.dtype);
-    }
+    a.OutputOfAnyShape("zLoss", IsWanted(a, a.optional("zLoss")) ? loss : Shape{0}, logits.dtype);
+    a.OutputOfAnyShape("lse", {IsWanted(a, a.optional("lse")) ? logits.dims[0] : 0}, logits.dtype);
   }
 
   static CrossEntropyProblem Lower(const auto& a) {
@@ -162,8 +157,8 @@ struct CrossEntropyLoss {
             .logits = &a.tensor("logits"),
             .loss = &a.tensor("loss"),
             .log_prob = &a.tensor("logProb"),
-            .z_loss = WritesZ(a) ? a.optional("zLoss") : nullptr,
-            .lse = WritesZ(a) ? a.optional("lse") : nullptr,
+            .z_loss = IsWanted(a, a.optional("zLoss")) ? a.optional("zLoss") : nullptr,
+            .lse = IsWanted(a, a.optional("lse")) ? a.optional("lse") : nullptr,
             .smoothing = a.number("smoothing"),
             .z_scale = a.number("zScale")};
   }

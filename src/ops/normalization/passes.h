@@ -18,6 +18,7 @@ struct Largest {
 
 struct SumExp {
   static constexpr Role kRoles[] = {kRowValue, kX, kRowSum};
+  static constexpr bool kSlow = true;
   template <class V>
   static void Apply(V top, V x, V& sum) {
     sum = sum + ExpOfBounded(x - top);
@@ -26,6 +27,7 @@ struct SumExp {
 
 struct SumAndKeepExp {
   static constexpr Role kRoles[] = {kRowValue, kX, kKeep, kRowSum};
+  static constexpr bool kSlow = true;
   template <class V>
   static void Apply(V top, V x, V& exp, V& sum) {
     exp = ExpOfBounded(x - top);

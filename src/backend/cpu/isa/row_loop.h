@@ -39,6 +39,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   [[gnu::flatten]] static void Along(const rows::TileView& tile, double* const* numbers) {
     // Local copies, which the compiler knows that no store can change.
     const Operand operands[] = {OperandOf<k>(tile)...};
+    const Operand output = kIsSlow ? tile.operands[rows::kOut] : Operand{};
     double* const arrays[] = {ArrayOf<k>(numbers)...};
     const int64_t row_count = tile.rows, lines = tile.lines, length = tile.length;
 
@@ -50,12 +51,14 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
       Restart(held, start);
       int64_t terms = 0;
       for (int64_t line = 0; line < lines; ++line) {
-        std::byte* const data[] = {operands[k].data + row * operands[k].row_pitch +
-                                   line * operands[k].line_pitch...};
+        std::byte* const data[] = {LineOf(operands[k], row, line)...};
+        const std::byte* const out = kIsSlow ? LineOf(output, row, line) : nullptr;
         for (int64_t i = 0; i < length;) {
           const int64_t end = kHasSums ? Lesser(length, i + kMostTerms * kStep) : length;
           terms += (end - i) / kStep + 2;
           for (; i + kStep <= end; i += kStep) {
+            (Prefetch<k>(data[k] + operands[k].ahead, i), ...);
+            if constexpr (kIsSlow) PrefetchStep(out, i);
 #pragma GCC unroll 4
             for (int u = 0; u < kUnroll; ++u) Step(AllLanes(), data, i + u * kLanes, held[u]);
           }
@@ -90,8 +93,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
       }
 
       for (int64_t line = 0; line < lines; ++line) {
-        std::byte* const data[] = {operands[k].data + first * operands[k].row_pitch +
-                                   line * operands[k].line_pitch...};
+        std::byte* const data[] = {LineOf(operands[k], first, line)...};
         int64_t i = 0;
         for (; i + kLanes <= width; i += kLanes) StepAcross(AllLanes(), data, i, lanes);
         if (i < width) StepAcross(FirstLanes(width - i), data, i, lanes);
@@ -113,6 +115,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   static constexpr bool kHasSums = (kRoles & MaskOf(rows::kRowSum)) != 0;
   static constexpr bool kHasTotals = (kRoles & MaskOf(rows::kRowSum, rows::kRowMax)) != 0;
   static constexpr bool kPrepares = requires(V x) { Pass::Prepare(x, x); };
+  static constexpr bool kIsSlow = requires { Pass::kSlow; };
 
   // Totals need independent chains to hide the latency of an addition.
   static constexpr int kUnroll = kStorage == kFloat64 || kLanes < 8 ? 1 : kHasTotals ? 4 : 2;
@@ -166,6 +169,25 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   static HWY_INLINE void Restart(V (&held)[kUnroll][kCount], const V* start) {
 #pragma GCC unroll 4
     for (int u = 0; u < kUnroll; ++u) ((held[u][k] = start[k]), ...);
+  }
+
+  static HWY_INLINE std::byte* LineOf(const Operand& operand, int64_t row, int64_t line) {
+    return operand.data + row * operand.row_pitch + line * operand.line_pitch;
+  }
+
+  // Memory would idle while a tile is worked on in cache. So a pass that writes, or is slow,
+  // fetches the next tile's inputs, and a slow one also this tile's output.
+  template <size_t j>
+  static HWY_INLINE void Prefetch(const std::byte* data, int64_t i) {
+    if constexpr (IsAmong<j>(rows::kInputs & rows::kFullSize) && (kIsSlow || !kHasTotals)) {
+      PrefetchStep(data, i);
+    }
+  }
+
+  static HWY_INLINE void PrefetchStep(const std::byte* data, int64_t i) {
+    for (int64_t at = 0; at < kStep * SizeOf(kStorage); at += 64) {
+      __builtin_prefetch(data + i * SizeOf(kStorage) + at, 0, 2);
+    }
   }
 
   template <class Lanes>

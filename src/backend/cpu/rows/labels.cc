@@ -28,18 +28,19 @@ class NllLossTask final : public cpu::CpuTask {
     const TensorView target = *p.labels.target, log_prob = *p.log_prob;
     Labels labels = p.labels;
     labels.target = &target;
-    Totals totals{};
+    LongSum losses, weights;
     for (int64_t row = first; row < end; ++row) {
       const int64_t label = LabelOf(labels, row);
       double loss = 0;
       if (label != labels.ignore_index) {
         const double weight = WeightOf(labels, label);
         loss = -weight * LoadNumber(log_prob.dtype, AddressOf(log_prob, row, label));
-        totals = {totals.loss + loss, totals.weight + weight};
+        losses += loss;
+        weights += weight;
       }
       if (!IsReduced(labels)) Write(p.out, row, loss);
     }
-    return totals;
+    return {losses.value(), weights.value()};
   }
 
   void Compute(const Call& call, std::byte* /*scratch*/) override {
@@ -81,12 +82,12 @@ void CheckLabels(const Labels& labels) {
 
 double CheckAndWeigh(const Labels& labels) {
   CheckLabels(labels);
-  double total = 0;
+  LongSum total;
   for (int64_t row = 0; row < labels.target->size; ++row) {
     const int64_t label = LabelOf(labels, row);
     if (label != labels.ignore_index) total += WeightOf(labels, label);
   }
-  return total;
+  return total.value();
 }
 
 std::shared_ptr<Task> PlanNllLoss(const Call& call, const Settings& settings, Device& device) {

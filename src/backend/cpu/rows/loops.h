@@ -14,6 +14,7 @@ struct TileView {
   struct Operand {
     std::byte* data;
     int64_t row_pitch, line_pitch;  // In bytes.
+    int64_t ahead;                  // From an element to the one that is worth fetching meanwhile.
   };
   Operand operands[kKeep + 1];  // By role.
   int64_t rows, lines, length;

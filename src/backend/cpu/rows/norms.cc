@@ -66,8 +66,8 @@ class Moments : public Program {
   }
 
  private:
-  // The part of the squares that the mean may account for. The rest then has 4 times their error.
-  static constexpr double kMostCancelled = 0.75;
+  // The part of the squares that the mean may account for. The rest then has twice their error.
+  static constexpr double kMostCancelled = 0.5;
 };
 
 class LayerNorm final : public Moments {

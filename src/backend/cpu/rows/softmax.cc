@@ -201,13 +201,13 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
 
   void Conclude(int64_t blocks) const override {
     if (!IsReduced(p_.labels)) return;
-    double loss = 0, z_loss = 0;
+    LongSum loss, z_loss;
     for (int64_t block = 0; block < blocks; ++block) {
       loss += shared[2 * block];
       z_loss += shared[2 * block + 1];
     }
-    Write(p_.loss, 0, loss / DivisorOf(p_.labels, total_weight_));
-    Write(p_.z_loss, 0, z_loss / DivisorOf(p_.labels, total_weight_));
+    Write(p_.loss, 0, loss.value() / DivisorOf(p_.labels, total_weight_));
+    Write(p_.z_loss, 0, z_loss.value() / DivisorOf(p_.labels, total_weight_));
   }
 
  private:
@@ -228,10 +228,9 @@ class CrossEntropyBackward final : public Program {
   void Begin() override {
     divisor_ = DivisorOf(p_.labels, CheckAndWeigh(p_.labels));
     if (p_.smoothing == 0) return;
-    mass_ = p_.labels.weight == nullptr ? static_cast<double>(p_.labels.classes) : 0;
-    for (int64_t c = 0; p_.labels.weight != nullptr && c < p_.labels.classes; ++c) {
-      mass_ += WeightOf(p_.labels, c);
-    }
+    LongSum mass;
+    for (int64_t c = 0; c < p_.labels.classes; ++c) mass += WeightOf(p_.labels, c);
+    mass_ = mass.value();
   }
 
   void Settle(const Block& block, Fields f) const override {

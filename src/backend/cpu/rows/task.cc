@@ -77,7 +77,7 @@ class AnyRowTask::Execution {
                                     : scratch_ + task_.threads_at_ + part * task_.thread_bytes_;
       std::byte* const fields = memory + tiling_.buffer_bytes;
       const int last = plan_.pieces > 1 ? kFieldSets - 1 : 0;
-      Worker worker{Tile(tiling_, program_.request, task_.settings_.isa, memory),
+      Worker worker{Tile(tiling_, program_.request, task_.settings_, memory),
                     FieldsAt(fields, last), FieldsAt(fields, last / 2), FieldsAt(fields, 0)};
       for (int64_t unit = first; unit < end; ++unit) work(worker, unit);
     });

@@ -51,19 +51,23 @@ Tiling::Tiling(const Request& request, int threads)
   }
 }
 
-Tile::Tile(const Tiling& tiling, const Request& request, Isa isa, std::byte* buffers)
+Tile::Tile(const Tiling& tiling, const Request& request, const Settings& settings,
+           std::byte* buffers)
     : tiling_(tiling),
       request_(request),
-      conversions_(cpu::LoopsFor(isa)),
-      loops_(cpu::RowLoopsFor(isa)(tiling.layout.storage, tiling.layout.across)),
+      conversions_(cpu::LoopsFor(settings.isa)),
+      loops_(cpu::RowLoopsFor(settings.isa)(tiling.layout.storage, tiling.layout.across)),
       buffers_(buffers) {
   const Layout& layout = tiling.layout;
   block_.length = layout.elements.size();
   block_.in_double = layout.storage == kFloat64;
   for (const int role : ParamsIn(layout.given & ~tiling.buffered)) {
     const int size = SizeOf(layout.DTypeOf(role));
-    view_.operands[role] = {nullptr, layout.rows[0].strides[role] * size,
-                            layout.stack().strides[role] * size};
+    TileView::Operand& operand = view_.operands[role];
+    operand = {nullptr, layout.rows[0].strides[role] * size, layout.stack().strides[role] * size};
+    if ((MaskOf(role) & kInputs) != 0 && settings.enabled(Switch::kPrefetch)) {
+      operand.ahead = tiling.plan.pieces == 1 ? tiling.plan.rows.size * operand.row_pitch : 2048;
+    }
   }
 }
 

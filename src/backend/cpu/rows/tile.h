@@ -6,6 +6,7 @@
 #include "backend/cpu/loops.h"
 #include "backend/cpu/rows/loops.h"
 #include "backend/cpu/rows/series.h"
+#include "core/settings.h"
 #include "engine/row_layout.h"
 #include "ops/normalization/passes.h"
 #include "tiling/cpu_rows.h"
@@ -41,7 +42,7 @@ struct Tiling {
 
 class Tile {
  public:
-  Tile(const Tiling& tiling, const Request& request, Isa isa, std::byte* buffers);
+  Tile(const Tiling& tiling, const Request& request, const Settings& settings, std::byte* buffers);
 
   // A block, and then a piece of it.
   void MoveToBlock(int64_t block);
