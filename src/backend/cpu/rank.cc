@@ -1,10 +1,11 @@
 // Sorts lines, or picks their first few elements. Each element becomes one unsigned integer: a key
 // that orders as its value does, above its index. So ties need no rule, and comparisons no branch.
-#include <bit>
 #include <cstring>
 #include <utility>
 
 #include "backend/cpu/convert_via.h"
+#include "backend/cpu/rank_keys.h"
+#include "backend/cpu/reduce_loops.h"
 #include "backend/cpu/reductions.h"
 #include "backend/cpu/task.h"
 #include "core/shape.h"
@@ -18,29 +19,6 @@ constexpr int64_t kTile = 1024;
 
 template <class Key>
 using EntryOf = std::conditional_t<sizeof(Key) == 4, uint64_t, __uint128_t>;
-
-template <class Key>
-constexpr int kKeyBits = 8 * sizeof(Key);
-
-// From the bits of floats or signed integers. Both zeros get one key, and all NaNs the highest.
-template <class Key>
-void MakeKeys(Key* keys, int64_t count, bool floats, bool descending) {
-  using Signed = std::make_signed_t<Key>;
-  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
-  constexpr Key kSign = Key{1} << (kKeyBits<Key> - 1);
-  constexpr auto kInfinite = std::bit_cast<Signed>(static_cast<Float>(__builtin_huge_val()));
-  const Key flip = descending ? ~kSign : kSign;
-  if (!floats) {
-    for (int64_t i = 0; i < count; ++i) keys[i] ^= flip;
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    const auto magnitude = static_cast<Signed>(keys[i] & ~kSign);
-    const Signed negative = static_cast<Signed>(keys[i]) >> (kKeyBits<Key> - 1);
-    const Signed ordered = (magnitude ^ negative) - negative;
-    keys[i] = (magnitude > kInfinite ? ~kSign : static_cast<Key>(ordered)) ^ flip;
-  }
-}
 
 // Sorts entries that are in the order of their indices, a byte of the key at a time, passing over
 // bytes that all keys share. Returns which of the two arrays holds the result.
@@ -66,20 +44,6 @@ Entry* RadixSort(Entry* entries, Entry* spare, int64_t count) {
   return entries;
 }
 
-// For a few keys, counting those that come before each is cheaper than mispredicted branches.
-template <class Key, class Entry>
-Entry* SortByCounting(const Entry* entries, Entry* sorted, int count) {
-  Key keys[kTile];
-  for (int i = 0; i < count; ++i) keys[i] = static_cast<Key>(entries[i] >> kKeyBits<Key>);
-  for (int i = 0; i < count; ++i) {
-    int before = 0;
-    for (int j = 0; j < count; ++j)
-      before += (keys[j] < keys[i]) | ((keys[j] == keys[i]) & (j < i));
-    sorted[before] = entries[i];
-  }
-  return sorted;
-}
-
 class RankingTask final : public CpuTask {
  public:
   RankingTask(const Call& call, const Settings& settings)
@@ -87,18 +51,19 @@ class RankingTask final : public CpuTask {
 
  private:
   static constexpr int64_t kLeastElementsPerThread = 4096;
-  static constexpr int64_t kLongestCounted = 64;
+  static constexpr int64_t kLongestCounted = 128;
 
   RankingTask(const Call& call, const Settings& settings, const Ranking& ranking)
       : CpuTask(call, settings),
         loops_(LoopsFor(settings.isa)),
+        vector_loops_(ReductionLoopsFor(settings.isa)),
         starts_(LineStarts<3>(
             {&ranking.x, &ranking.indices, ranking.values ? ranking.values : &ranking.indices},
             ranking.axis)),
         length_(LengthAlong(ranking.x, ranking.axis)),
         wanted_(LengthAlong(ranking.indices, ranking.axis)),
         wide_(SizeOf(ranking.x.dtype) == 8 || length_ > UINT32_MAX),
-        selects_(wanted_ <= length_ / 16),
+        selects_(wanted_ <= length_ / 32),
         split_(SplitEvenly(starts_.size(),
                            CeilDiv(kLeastElementsPerThread, std::max<int64_t>(length_, 1)),
                            team_)) {
@@ -128,13 +93,22 @@ class RankingTask final : public CpuTask {
     auto* entries = reinterpret_cast<Entry*>(room);
     if (selects_) {
       Select<Key>(ranking, start[0], entries);
+    } else if (length_ <= kLongestCounted) {
+      ForEachTile<Key>(ranking, start[0], [&](Key* keys, int64_t /*first*/, int64_t count) {
+        Key places[kLongestCounted];
+        std::fill_n(keys + count, kKeyGroup, 0);
+        if constexpr (sizeof(Key) == 4) {
+          vector_loops_.count_places(keys, static_cast<int>(count), places);
+        } else {
+          CountPlaces(keys, static_cast<int>(count), places);
+        }
+        for (int64_t i = 0; i < count; ++i) entries[places[i]] = i;
+      });
     } else {
       ForEachTile<Key>(ranking, start[0], [&](const Key* keys, int64_t first, int64_t count) {
         for (int64_t i = 0; i < count; ++i) entries[first + i] = Pack(keys[i], first + i);
       });
-      entries = length_ <= kLongestCounted
-                    ? SortByCounting<Key>(entries, entries + length_, static_cast<int>(length_))
-                    : RadixSort<Key>(entries, entries + length_, length_);
+      entries = RadixSort<Key>(entries, entries + length_, length_);
     }
     for (int64_t done = 0; done < wanted_; done += kTile) {
       int64_t indices[kTile];
@@ -160,7 +134,11 @@ class RankingTask final : public CpuTask {
       const int64_t count = std::min(kTile, length_ - first);
       Convert(loops_, {ElementAt(x, start + first * stride), x.dtype, stride},
               {reinterpret_cast<std::byte*>(keys), as}, count);
-      MakeKeys(keys, count, floats, ranking.descending);
+      if constexpr (sizeof(Key) == 4) {
+        vector_loops_.make_keys(keys, count, floats, ranking.descending);
+      } else {
+        MakeKeys(keys, count, floats, ranking.descending);
+      }
       visit(keys, first, count);
     }
   }
@@ -169,16 +147,15 @@ class RankingTask final : public CpuTask {
   // whenever there are twice as many as wanted. Most groups of keys hold nothing to gather.
   template <class Key>
   void Select(const Ranking& ranking, int64_t start, EntryOf<Key>* entries) const {
-    constexpr int64_t kGroup = 16;
     const int64_t wanted = wanted_;
     int64_t held = 0;
     Key bar = ~Key{0};
     ForEachTile<Key>(ranking, start, [&](const Key* keys, int64_t first, int64_t count) {
-      for (int64_t group = 0; group < count; group += kGroup) {
-        if (group + kGroup <= count && held >= wanted && !AnyBelow<kGroup>(keys + group, bar)) {
+      for (int64_t group = 0; group < count; group += kKeyGroup) {
+        if (group + kKeyGroup <= count && held >= wanted && !AnyBelow(keys + group, bar)) {
           continue;
         }
-        for (int64_t i = group; i < std::min(group + kGroup, count); ++i) {
+        for (int64_t i = group; i < std::min(group + kKeyGroup, count); ++i) {
           entries[held] = Pack(keys[i], first + i);
           held += keys[i] < bar || held < wanted ? 1 : 0;
           if (held < 2 * wanted) continue;
@@ -191,11 +168,11 @@ class RankingTask final : public CpuTask {
     std::sort(entries, entries + held);
   }
 
-  template <int kCount, class Key>
+  template <class Key>
   static bool AnyBelow(const Key* keys, Key bar) {
     Key below = 0;
 #pragma omp simd reduction(| : below)
-    for (int i = 0; i < kCount; ++i) below |= keys[i] < bar ? ~Key{0} : 0;
+    for (int i = 0; i < kKeyGroup; ++i) below |= keys[i] < bar ? ~Key{0} : 0;
     return below != 0;
   }
 
@@ -226,6 +203,7 @@ class RankingTask final : public CpuTask {
   }
 
   const Loops& loops_;
+  const ReductionLoops& vector_loops_;
   Axes<3> starts_;
   int64_t length_;
   int64_t wanted_;

@@ -13,6 +13,9 @@ constexpr int64_t kTileBytes = 8192;
 // Prefetching only costs time on what the caches may hold.
 constexpr int64_t kLeastTermsToPrefetch = 1 << 18;
 
+// Narrow columns are read this many rows to a line.
+constexpr int64_t kRowsPerLine = 32;
+
 std::byte* BytesOf(void* data) { return static_cast<std::byte*>(data); }
 
 // Joins a later segment's results to those before it. `places` may be null.
@@ -58,21 +61,33 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
 
 void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
   const auto find = [&](DType dtype) {
-    const BlockLoops loops = SizeOf(dtype) == 8
-                                 ? WideLoops(problem.reducer, dtype, locates_)
-                                 : ReductionLoopsFor(isa).find(problem.reducer, dtype, locates_);
-    return walk_.by_columns ? loops.columns : loops.rows;
+    return SizeOf(dtype) == 8 ? WideLoops(problem.reducer, dtype, locates_)
+                              : ReductionLoopsFor(isa).find(problem.reducer, dtype, locates_);
   };
-  lane_ = !IsFloat(dtype_) ? kInt64 : dtype_ != kFloat64 && find(kFloat32) ? kFloat32 : kFloat64;
+  lane_ = !IsFloat(dtype_)                            ? kInt64
+          : dtype_ != kFloat64 && find(kFloat32).rows ? kFloat32
+                                                      : kFloat64;
 
   const DType stored = problem.x[position_].dtype;
   const bool widens_on_load = lane_ == kFloat32 && (stored == kFloat16 || stored == kBfloat16);
-  in_place_ = (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) && find(stored);
+  in_place_ =
+      (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) && find(stored).rows;
+  const int64_t run = walk_.kept[0].size;
+  narrow_ = walk_.by_columns && !locates_ && run <= kStripStep;
   for (int k = 0; k < kMaxReducedInputs; ++k) {
     const TensorView* input = problem.input(k, position_);
     in_place_ &= input == nullptr || (input->dtype == stored && Step(k) == 1);
+    narrow_ &= input == nullptr || Pitch(k) == run;
   }
-  loop_ = find(in_place_ ? stored : lane_);
+  const BlockLoops loops = find(in_place_ ? stored : lane_);
+  loop_ = walk_.by_columns ? loops.columns : loops.rows;
+
+  const Finish& finish = problem.finish;
+  const bool unfinished = finish.factor == 1 && finish.root == 1 && !finish.mean;
+  if (walk_.by_columns && in_place_ && unfinished && !deferred_ && walk_.reduced.rank() == 1 &&
+      terms_ > 0 && terms_ < kGroupedTerms) {
+    short_loop_ = loops.short_columns;
+  }
 }
 
 ReductionJob::Strip ReductionJob::StripAt(int64_t index) const {
@@ -81,8 +96,31 @@ ReductionJob::Strip ReductionJob::StripAt(int64_t index) const {
   return {first, std::min(plan_.strip, run - start), walk_.kept.OffsetsOf(first)};
 }
 
+void ReductionJob::PointAt(const Reduction& problem, const Strip& strip,
+                           const Axes<kMaxReducedInputs>::Offsets& offsets, int64_t term,
+                           ReductionBlock& block) const {
+  for (int k = 0; k < kMaxReducedInputs; ++k) {
+    const TensorView* input = problem.input(k, position_);
+    if (input == nullptr) continue;
+    block.data[k] = ElementAt(*input, strip.offsets[k] + offsets[k] + term * Along(k));
+    block.pitch[k] = Pitch(k) * SizeOf(input->dtype);
+  }
+}
+
+Run<std::byte> ReductionJob::Destination(const TensorView& view, const Strip& strip,
+                                         int operand) const {
+  return {ElementAt(view, strip.offsets[operand]), view.dtype, Across(operand)};
+}
+
+void ReductionJob::JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
+                              int64_t count) const {
+  lane_ == kInt64 ? JoinSegment(combine, &Total::whole, totals, places, later, count)
+                  : JoinSegment(combine, &Total::real, totals, places, later, count);
+}
+
 void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const {
   const Strip strip = StripAt(unit / plan_.segments);
+  if (short_loop_ != nullptr) return RunShortColumns(problem, strip);
   const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
   alignas(kCacheLine) Total totals[kWidestStrip];
   int64_t places[kWidestStrip];
@@ -95,16 +133,17 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
                        .places = places};
   const auto fold_run = [&](const auto& offsets, int64_t done, int64_t length) {
     for (int64_t at = 0; at < length; at += kLongestBlock) {
-      for (int k = 0; k < kMaxReducedInputs; ++k) {
-        const TensorView* input = problem.input(k, position_);
-        if (input == nullptr) continue;
-        block.data[k] = ElementAt(*input, strip.offsets[k] + offsets[k] + at * Along(k));
-        block.pitch[k] = Pitch(k) * SizeOf(input->dtype);
-      }
+      PointAt(problem, strip, offsets, at, block);
       block.terms = std::min(kLongestBlock, length - at);
       block.first = first + done + at;
       block.fresh = done + at == 0;
-      in_place_ ? loop_(block) : FoldThroughTiles(problem, block);
+      if (!in_place_) {
+        FoldThroughTiles(problem, block);
+      } else if (narrow_ && block.terms >= kRowsPerLine * kGroupedTerms) {
+        FoldNarrowColumns(CombineOf(problem.reducer), block);
+      } else {
+        loop_(block);
+      }
     }
   };
   walk_.reduced.ForEachRun(first, std::min(plan_.segment, terms_ - first), fold_run);
@@ -115,14 +154,47 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
   if (locates_) std::memcpy(saved + partial_count() * 8, places, strip.outputs * 8);
 }
 
+void ReductionJob::RunShortColumns(const Reduction& problem, const Strip& strip) const {
+  ReductionBlock block{.outputs = strip.outputs, .terms = terms_, .parameter = problem.parameter};
+  PointAt(problem, strip, {}, 0, block);
+  const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
+  if (out.dtype == kFloat32 && out.stride == 1) return short_loop_(block, out.data);
+  alignas(kCacheLine) float results[kWidestStrip];
+  short_loop_(block, BytesOf(results));
+  Convert(*conversions_, {BytesOf(results), kFloat32}, out, strip.outputs);
+}
+
+// Sums lines of several rows each, then the rows of that sum, then any rows that are left.
+void ReductionJob::FoldNarrowColumns(Combine combine, ReductionBlock block) const {
+  alignas(kCacheLine) Total totals[(kRowsPerLine + 1) * kStripStep];
+  ReductionBlock lines = block;
+  lines.outputs *= kRowsPerLine;
+  lines.terms /= kRowsPerLine;
+  lines.fresh = true;
+  lines.totals = totals;
+  for (int64_t& pitch : lines.pitch) pitch *= kRowsPerLine;
+  loop_(lines);
+  std::copy_n(block.totals, block.fresh ? 0 : block.outputs, totals + lines.outputs);
+  for (int64_t row = 1; row < kRowsPerLine + (block.fresh ? 0 : 1); ++row) {
+    JoinTotals(combine, totals, nullptr, row * block.outputs, block.outputs);
+  }
+  std::copy_n(totals, block.outputs, block.totals);
+
+  block.terms %= kRowsPerLine;
+  if (block.terms == 0) return;
+  block.fresh = false;
+  for (int k = 0; k < kMaxReducedInputs; ++k) block.data[k] += lines.terms * lines.pitch[k];
+  loop_(block);
+}
+
 // How many terms a tile holds affects rounding, and so must not depend on the strip.
 void ReductionJob::FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const {
   alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kTileBytes];
   const int64_t size = SizeOf(lane_), room = kTileBytes / size;
   int64_t tile_terms = std::min(block.terms, room);
   if (walk_.by_columns) {
-    const int64_t rows = std::max<int64_t>(8, room / RoundUp(walk_.kept[0].size, kStripStep));
-    tile_terms = std::min(block.terms, rows - rows % 8);
+    const int64_t rows = std::max(kGroupedTerms, room / RoundUp(walk_.kept[0].size, kStripStep));
+    tile_terms = std::min(block.terms, rows - rows % kGroupedTerms);
   }
   int64_t tile_outputs = room / tile_terms;
   if (walk_.by_columns) tile_outputs -= tile_outputs % kStripStep;
@@ -172,8 +244,7 @@ void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
   auto* const places = locates_ ? reinterpret_cast<int64_t*>(totals + partial_count()) : nullptr;
   const Combine combine = CombineOf(problem.reducer);
   for (int64_t later = outputs_; later < partial_count(); later += outputs_) {
-    lane_ == kInt64 ? JoinSegment(combine, &Total::whole, totals, places, later, outputs_)
-                    : JoinSegment(combine, &Total::real, totals, places, later, outputs_);
+    JoinTotals(combine, totals, places, later, outputs_);
   }
   for (int64_t index = 0; index < plan_.units / plan_.segments; ++index) {
     const Strip strip = StripAt(index);
@@ -184,15 +255,12 @@ void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
 void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* totals,
                          const int64_t* places) const {
   const int64_t count = strip.outputs;
-  const auto destination = [&](const TensorView& view, int k) {
-    return Run<std::byte>{ElementAt(view, strip.offsets[k]), view.dtype, Across(k)};
-  };
   if (locates_) {
     Convert(*conversions_, {reinterpret_cast<const std::byte*>(places), kInt64},
-            destination(*problem.indices, ReductionWalk::kIndices), count);
+            Destination(*problem.indices, strip, ReductionWalk::kIndices), count);
   }
   if (problem.out.empty()) return;
-  const Run<std::byte> out = destination(problem.out[position_], ReductionWalk::kOut);
+  const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
   if (lane_ == kInt64)
     return ConvertVia(*conversions_, {BytesOf(totals), kInt64}, dtype_, out, count);
 

@@ -1,6 +1,7 @@
 // The reduction of one tensor on the CPU: its plan, and the work of each unit of that plan.
 #pragma once
 
+#include "backend/cpu/convert.h"
 #include "backend/cpu/reduce_loops.h"
 #include "core/settings.h"
 #include "tiling/cpu_reduction.h"
@@ -37,6 +38,14 @@ class ReductionJob {
   int64_t partial_count() const { return deferred_ ? outputs_ * plan_.segments : 0; }
   void ChooseLoop(const Reduction& problem, Isa isa);
   Strip StripAt(int64_t index) const;
+  void PointAt(const Reduction& problem, const Strip& strip,
+               const Axes<kMaxReducedInputs>::Offsets& offsets, int64_t term,
+               ReductionBlock& block) const;
+  void RunShortColumns(const Reduction& problem, const Strip& strip) const;
+  void FoldNarrowColumns(Combine combine, ReductionBlock block) const;
+  Run<std::byte> Destination(const TensorView& view, const Strip& strip, int operand) const;
+  void JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
+                  int64_t count) const;
   void FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const;
   void Write(const Reduction& problem, const Strip& strip, Total* totals,
              const int64_t* places) const;
@@ -55,9 +64,11 @@ class ReductionJob {
   const Loops* conversions_;
   const ReductionLoops* vector_loops_;
   void (*loop_)(const ReductionBlock&);
+  void (*short_loop_)(const ReductionBlock&, std::byte*) = nullptr;  // Null unless it serves.
   DType dtype_;    // What the inputs are taken as.
   DType lane_;     // What the loop computes in: float32, float64 or int64.
   bool in_place_;  // The loop reads every input where it lies.
+  bool narrow_;    // Dense columns too few to fill vectors.
   bool locates_;
   bool deferred_;
   bool prefetch_;

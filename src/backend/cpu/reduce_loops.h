@@ -1,4 +1,5 @@
-// The innermost loops of the reduction engine. Unlike the streaming loops, they take any count.
+// The innermost loops of the reduction, scan and ranking engines. Unlike the streaming loops, they
+// take any count.
 #pragma once
 
 #include "backend/cpu/loops.h"
@@ -27,11 +28,16 @@ struct ReductionBlock {
   int64_t first;    // The place of the block's first term.
 };
 
+// How many terms are combined in fp32 before they join a total.
+inline constexpr int64_t kGroupedTerms = 8;
+
 inline constexpr int64_t kLongestBlock = int64_t{1} << 30;
 
 struct BlockLoops {
   void (*rows)(const ReductionBlock&) = nullptr;
   void (*columns)(const ReductionBlock&) = nullptr;
+  // Columns of fewer than kGroupedTerms, which need no totals: it stores the results as fp32.
+  void (*short_columns)(const ReductionBlock&, std::byte* out) = nullptr;
 };
 
 // Whether a later candidate replaces the best so far.
@@ -45,8 +51,15 @@ struct ReductionLoops {
   BlockLoops (*find)(int reducer, DType dtype, bool locate);
   // out = total * factor, as fp32.
   void (*scale)(const Total* totals, double factor, std::byte* out, int64_t count);
-  // Running sums of fp32 elements, starting from `total`. Returns the last.
-  double (*scan)(double total, const std::byte* x, std::byte* out, int64_t count);
+  // Running sums of fp32 elements along neighbouring lines, each from `start`. Returns the last.
+  double (*scan_lines)(double start, const std::byte* x, std::byte* out, int64_t length,
+                       int64_t lines);
+  // Adds an fp32 element to each total, and stores the totals as fp32.
+  void (*scan_across)(double* totals, const std::byte* x, std::byte* out, int64_t count);
+
+  // Those of rank_keys.h.
+  void (*make_keys)(uint32_t* keys, int64_t count, bool floats, bool descending);
+  void (*count_places)(const uint32_t* keys, int count, uint32_t* places);
 };
 OPSNN_PER_ISA(ReductionLoops, kReductionLoops, ReductionLoopsFor)
 

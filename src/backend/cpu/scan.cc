@@ -5,6 +5,7 @@
 #include "backend/cpu/task.h"
 #include "engine/lines.h"
 #include "engine/lowering.h"
+#include "math/element.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -16,43 +17,33 @@ class ScanTask final : public CpuTask {
 
  private:
   static constexpr int64_t kTile = 1024;
-  static constexpr int64_t kShortLine = 8;
+  static constexpr int64_t kFewestSideBySide = 8;
   static constexpr int64_t kLeastElementsPerThread = 16384;
   using Offsets = Axes<2>::Offsets;
 
   ScanTask(const Call& call, const Settings& settings, const Scan& scan)
       : CpuTask(call, settings),
         loops_(LoopsFor(settings.isa)),
+        vector_loops_(ReductionLoopsFor(settings.isa)),
         starts_(LineStarts<2>({&scan.x, &scan.out}, scan.axis)),
         length_(LengthAlong(scan.x, scan.axis)),
         steps_{StrideAlong(scan.x, scan.axis), StrideAlong(scan.out, scan.axis)},
-        side_by_side_(
-            starts_[0].size >= kShortLine &&
-            (length_ < kShortLine || std::abs(starts_[0].strides[0]) < std::abs(steps_[0]))),
+        side_by_side_(starts_[0].size >= kFewestSideBySide &&
+                      std::abs(starts_[0].strides[0]) < std::abs(steps_[0])),
         split_(SplitEvenly(starts_.size(),
                            CeilDiv(kLeastElementsPerThread, std::max<int64_t>(length_, 1)),
                            team_)) {}
 
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto scan = Lower<Scan>(call);
-    const bool whole = !IsFloat(scan.dtype);
+    const bool in_fp32 =
+        IsFloat(scan.dtype) && scan.dtype != kFloat64 && scan.out.dtype != kFloat64;
+    const auto sum = in_fp32               ? &ScanTask::SumLines<float>
+                     : IsFloat(scan.dtype) ? &ScanTask::SumLines<double>
+                                           : &ScanTask::SumLines<uint64_t>;
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
       starts_.ForEachRun(first, end - first, [&](const Offsets& start, int64_t, int64_t lines) {
-        const int64_t batch = side_by_side_ ? kTile : 1;
-        for (int64_t line = 0; line < lines; line += batch) {
-          const Offsets at = Moved(start, starts_[0].strides, line);
-          const int64_t count = std::min(batch, lines - line);
-          if (side_by_side_) {
-            whole ? SumSideBySide<uint64_t>(scan, at, count)
-                  : SumSideBySide<double>(scan, at, count);
-          } else if (whole) {
-            SumLine<uint64_t>(scan, at);
-          } else if (scan.dtype == kFloat64 || scan.out.dtype == kFloat64) {
-            SumLine<double>(scan, at);
-          } else {
-            SumLineOfFloats(scan, at);
-          }
-        }
+        (this->*sum)(scan, start, lines);
       });
     });
   }
@@ -67,59 +58,76 @@ class ScanTask final : public CpuTask {
                                  : sizeof(T) == 8      ? kFloat64
                                                        : kFloat32;
 
+  // Reads elements as T, has sum(x, out) turn them into their results, and writes those. Either
+  // side that is already a dense run of T is used where it lies.
+  template <class T, class Sum>
+  void Transform(const Scan& scan, const Offsets& at, const Offsets& strides, int64_t count,
+                 const Sum& sum) const {
+    alignas(kCacheLine) std::byte tile[kTile * sizeof(T)];
+    const std::byte* x = ElementAt(scan.x, at[0]);
+    if (scan.x.dtype != kLane<T> || strides[0] != 1 || MayChange(kLane<T>, scan.dtype)) {
+      ConvertVia(loops_, {x, scan.x.dtype, strides[0]}, scan.dtype, {tile, kLane<T>}, count);
+      x = tile;
+    }
+    std::byte* const out = ElementAt(scan.out, at[1]);
+    const DType result = std::is_integral_v<T> ? scan.dtype : kLane<T>;
+    if (scan.out.dtype == kLane<T> && result == kLane<T> && strides[1] == 1) return sum(x, out);
+    sum(x, tile);
+    ConvertVia(loops_, {tile, kLane<T>}, result, {out, scan.out.dtype, strides[1]}, count);
+  }
+
+  // Evenly spaced ones.
   template <class T>
-  void Read(const Scan& scan, int64_t offset, int64_t stride, T* tile, int64_t count) const {
-    ConvertVia(loops_, {ElementAt(scan.x, offset), scan.x.dtype, stride}, scan.dtype,
-               {reinterpret_cast<std::byte*>(tile), kLane<T>}, count);
+  void SumLines(const Scan& scan, const Offsets& start, int64_t lines) const {
+    const Offsets& pitch = starts_[0].strides;
+    const bool dense = pitch == Moved({}, steps_, length_);
+    const int64_t batch = side_by_side_ ? kTile : dense ? std::max<int64_t>(kTile / length_, 1) : 1;
+    for (int64_t line = 0; line < lines; line += batch) {
+      const Offsets at = Moved(start, pitch, line);
+      const int64_t count = std::min(batch, lines - line);
+      side_by_side_ ? SumSideBySide<T>(scan, at, count) : SumInTurn<T>(scan, at, count);
+    }
   }
 
   template <class T>
-  void Write(const Scan& scan, int64_t offset, int64_t stride, const T* tile, int64_t count) const {
-    ConvertVia(loops_, {reinterpret_cast<const std::byte*>(tile), kLane<T>},
-               std::is_integral_v<T> ? scan.dtype : kLane<T>,
-               {ElementAt(scan.out, offset), scan.out.dtype, stride}, count);
-  }
+  using TotalOf = std::conditional_t<std::is_integral_v<T>, T, double>;
 
   template <class T>
   void SumSideBySide(const Scan& scan, const Offsets& start, int64_t lines) const {
-    T totals[kTile], terms[kTile];
-    std::fill_n(totals, lines, T{0});
-    for (int64_t i = 0; i < length_; ++i) {
-      const Offsets at = Moved(start, steps_, i);
-      Read(scan, at[0], starts_[0].strides[0], terms, lines);
-      for (int64_t line = 0; line < lines; ++line) totals[line] += terms[line];
-      Write(scan, at[1], starts_[0].strides[1], totals, lines);
-    }
+    alignas(kCacheLine) TotalOf<T> totals[kTile];
+    std::fill_n(totals, lines, 0);
+    const auto sum = [&](const std::byte* x, std::byte* out) {
+      if constexpr (std::is_same_v<T, float>) {
+        vector_loops_.scan_across(totals, x, out, lines);
+      } else {
+        for (int64_t i = 0; i < lines; ++i)
+          StoreUnaligned(out + 8 * i, totals[i] += LoadUnaligned<T>(x + 8 * i));
+      }
+    };
+    for (int64_t i = 0; i < length_; ++i)
+      Transform<T>(scan, Moved(start, steps_, i), starts_[0].strides, lines, sum);
   }
 
+  // One line, or several that follow each other and fit in a tile.
   template <class T>
-  void SumLine(const Scan& scan, const Offsets& start) const {
-    T tile[kTile], total = 0;
+  void SumInTurn(const Scan& scan, const Offsets& start, int64_t lines) const {
+    TotalOf<T> total = 0;
     for (int64_t done = 0; done < length_; done += kTile) {
-      const Offsets at = Moved(start, steps_, done);
-      const int64_t count = std::min(kTile, length_ - done);
-      Read(scan, at[0], steps_[0], tile, count);
-      for (int64_t i = 0; i < count; ++i) tile[i] = total += tile[i];
-      Write(scan, at[1], steps_[1], tile, count);
-    }
-  }
-
-  void SumLineOfFloats(const Scan& scan, const Offsets& start) const {
-    const auto sum = ReductionLoopsFor(settings_.isa).scan;
-    if (scan.x.dtype == kFloat32 && scan.dtype == kFloat32 && scan.out.dtype == kFloat32 &&
-        steps_ == Offsets{1, 1}) {
-      sum(0, ElementAt(scan.x, start[0]), ElementAt(scan.out, start[1]), length_);
-      return;
-    }
-    alignas(kCacheLine) float tile[kTile];
-    double total = 0;
-    for (int64_t done = 0; done < length_; done += kTile) {
-      const Offsets at = Moved(start, steps_, done);
-      const int64_t count = std::min(kTile, length_ - done);
-      Read(scan, at[0], steps_[0], tile, count);
-      total =
-          sum(total, reinterpret_cast<std::byte*>(tile), reinterpret_cast<std::byte*>(tile), count);
-      Write(scan, at[1], steps_[1], tile, count);
+      const int64_t length = std::min(kTile, length_ - done);
+      const TotalOf<T> before = total;
+      Transform<T>(scan, Moved(start, steps_, done), steps_, lines * length,
+                   [&](const std::byte* x, std::byte* out) {
+                     if constexpr (std::is_same_v<T, float>) {
+                       total = vector_loops_.scan_lines(before, x, out, length, lines);
+                     } else {
+                       for (int64_t first = 0; first < lines * length; first += length) {
+                         T sum = before;
+                         for (int64_t i = first; i < first + length; ++i)
+                           StoreUnaligned(out + 8 * i, sum += LoadUnaligned<T>(x + 8 * i));
+                         total = sum;
+                       }
+                     }
+                   });
     }
   }
 
@@ -131,6 +139,7 @@ class ScanTask final : public CpuTask {
   }
 
   const Loops& loops_;
+  const ReductionLoops& vector_loops_;
   Axes<2> starts_;
   int64_t length_;
   Offsets steps_;

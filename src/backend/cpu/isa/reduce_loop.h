@@ -85,19 +85,29 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       const int64_t rows = block.terms - row;
       const auto add = [&](int64_t column, auto... few) {
         const auto term = [&](int64_t k) { return Term(block, row + k, column, few...); };
-        F32 group;
-        if (rows >= kGroup) {
-          group = Pairwise(term);
-        } else {
-          group = term(0);
-#pragma GCC unroll 1
-          for (int64_t k = 1; k < rows; ++k) group = Join(group, term(k));
-        }
+        const F32 group = rows >= kGroup ? Pairwise(term) : InTurn(term, rows);
         AddToTotals(group, block.totals + column, block.fresh && row == 0);
       };
-      for (int64_t column = 0; column < whole; column += kLanes) add(column);
+      const bool prefetch = !R::kCostly && block.prefetch && rows >= 2 * kGroup;
+      for (int64_t column = 0; column < whole; column += kLanes) {
+        if (prefetch) (PrefetchNextGroup(block, kInput, row, column), ...);
+        add(column);
+      }
       if (ragged > 0) add(whole, ragged);
     }
+  }
+
+  [[gnu::flatten]] static void ShortColumns(const ReductionBlock& given, std::byte* out) {
+    const ReductionBlock block = given;
+    const int64_t ragged = block.outputs % kLanes, whole = block.outputs - ragged;
+    const auto fold = [&](int64_t column, auto... few) {
+      return InTurn([&](int64_t row) { return Term(block, row, column, few...); }, block.terms);
+    };
+    for (int64_t column = 0; column < whole; column += kLanes)
+      StoreVec(fold(column), out + 4 * column);
+    if (ragged == 0) return;
+    const F32 last = fold(whole, ragged);
+    std::memcpy(out + 4 * whole, &last, 4 * ragged);
   }
 
   // Finds the maximum of a stretch, and looks for its place only if it is the best so far.
@@ -154,7 +164,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
  private:
   static constexpr bool kSums = R::kCombine == Combine::kSum;
   static constexpr float kNothing = kSums ? 0 : -kInfinity;
-  static constexpr int64_t kLanes = F32::kLanes, kGroup = 8, kSize = SizeOf(kDType);
+  static constexpr int64_t kLanes = F32::kLanes, kGroup = kGroupedTerms, kSize = SizeOf(kDType);
   static constexpr int64_t kPrefetchBytes = 2048;
 
   template <class V>
@@ -167,6 +177,14 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
   static HWY_INLINE F32 Pairwise(const Terms& term) {
     return Join(Join(Join(term(0), term(1)), Join(term(2), term(3))),
                 Join(Join(term(4), term(5)), Join(term(6), term(7))));
+  }
+
+  template <class Terms>
+  static HWY_INLINE F32 InTurn(const Terms& term, int64_t count) {
+    F32 group = term(0);
+#pragma GCC unroll 1
+    for (int64_t k = 1; k < count; ++k) group = Join(group, term(k));
+    return group;
   }
 
   template <class... Each>
@@ -212,6 +230,15 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
   static HWY_INLINE void PrefetchGroup(const std::byte* from) {
     for (int64_t at = 0; at < kGroup * kLanes * kSize; at += kCacheLine) {
       __builtin_prefetch(from + at + kPrefetchBytes);
+    }
+  }
+
+  // A strip's rows are too short for the hardware's prefetchers. A group of them exceeds L1.
+  static HWY_INLINE void PrefetchNextGroup(const ReductionBlock& block, size_t k, int64_t row,
+                                           int64_t column) {
+    if (column * kSize % kCacheLine != 0) return;
+    for (int64_t next = row + kGroup; next < row + 2 * kGroup; ++next) {
+      __builtin_prefetch(block.data[k] + next * block.pitch[k] + column * kSize, 0, 2);
     }
   }
 

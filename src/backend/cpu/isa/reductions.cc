@@ -1,4 +1,4 @@
-// The vector loops of the reduction and scan engines.
+// The vector loops of the reduction, scan and ranking engines.
 #include <hwy/highway.h>
 
 #include <array>
@@ -6,8 +6,10 @@
 #include <cstring>
 #include <utility>
 
+#include "backend/cpu/rank_keys.h"
 #include "backend/cpu/reduce_loops.h"
 #include "engine/formula.h"
+#include "math/element.h"
 #include "tiling/cpu_reduction.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,7 +23,8 @@ namespace {
 template <class R, DType kDType>
 constexpr BlockLoops LoopsIfVectorised() {
   if constexpr (R::kVectorised.contains(kDType)) {
-    return {&ReduceLoop<R, kDType>::Rows, &ReduceLoop<R, kDType>::Columns};
+    return {&ReduceLoop<R, kDType>::Rows, &ReduceLoop<R, kDType>::Columns,
+            &ReduceLoop<R, kDType>::ShortColumns};
   } else {
     return {};
   }
@@ -42,21 +45,23 @@ BlockLoops Find(int reducer, DType dtype, bool locate) {
   return {};
 }
 
+HWY_INLINE F64 LoadWidened(const std::byte* from) {
+  return hn::PromoteTo(F64::Tag(),
+                       hn::LoadU(Widened::Narrow(), reinterpret_cast<const float*>(from)));
+}
+
 HWY_INLINE void StoreNarrowed(F64 x, std::byte* to) {
   hn::StoreU(hn::DemoteTo(Widened::Narrow(), x.raw), Widened::Narrow(),
              reinterpret_cast<float*>(to));
 }
 
-void Scale(const Total* totals, double factor, std::byte* out, int64_t count) {
+[[gnu::flatten]] void Scale(const Total* totals, double factor, std::byte* out, int64_t count) {
   int64_t i = 0;
-  for (; F64::kLanes > 2 && i + F64::kLanes <= count; i += F64::kLanes) {
+  for (; i + F64::kLanes <= count; i += F64::kLanes) {
     StoreNarrowed(LoadVec<double>(reinterpret_cast<const std::byte*>(totals + i)) * F64(factor),
                   out + 4 * i);
   }
-  for (; i < count; ++i) {
-    const auto result = static_cast<float>(totals[i].real * factor);
-    std::memcpy(out + 4 * i, &result, 4);
-  }
+  for (; i < count; ++i) StoreUnaligned(out + 4 * i, static_cast<float>(totals[i].real * factor));
 }
 
 #if HWY_TARGET == HWY_AVX3
@@ -69,14 +74,13 @@ HWY_INLINE F64 PlusEarlierLanes(F64 x) {
 #endif
 
 // Each step's sums are formed apart from the total, so that only one addition waits for the last.
-double Scan(double total, const std::byte* x, std::byte* out, int64_t count) {
+HWY_INLINE double ScanLine(double total, const std::byte* x, std::byte* out, int64_t count) {
   int64_t i = 0;
 #if HWY_TARGET == HWY_AVX3
   F64 carry(total);
   for (; i + F64::kLanes <= count; i += F64::kLanes) {
-    const F64 terms = hn::PromoteTo(
-        F64::Tag(), hn::LoadU(Widened::Narrow(), reinterpret_cast<const float*>(x + 4 * i)));
-    const F64 sums = PlusEarlierLanes<4>(PlusEarlierLanes<2>(PlusEarlierLanes<1>(terms)));
+    const F64 sums =
+        PlusEarlierLanes<4>(PlusEarlierLanes<2>(PlusEarlierLanes<1>(LoadWidened(x + 4 * i))));
     StoreNarrowed(carry + sums, out + 4 * i);
     carry = carry +
             F64(F64::Raw{_mm512_maskz_permutexvar_pd(0xff, _mm512_set1_epi64(7), sums.raw.raw)});
@@ -84,25 +88,49 @@ double Scan(double total, const std::byte* x, std::byte* out, int64_t count) {
   total = hn::GetLane(carry.raw);
 #endif
   for (; i + 2 <= count; i += 2) {
-    float pair[2];
-    std::memcpy(pair, x + 4 * i, sizeof pair);
-    const double first = pair[0], both = first + pair[1];
-    const float sums[] = {static_cast<float>(total + first), static_cast<float>(total + both)};
-    std::memcpy(out + 4 * i, sums, sizeof sums);
-    total += both;
+    const double first = LoadUnaligned<float>(x + 4 * i);
+    const double both = first + LoadUnaligned<float>(x + 4 * i + 4);
+    StoreUnaligned(out + 4 * i, static_cast<float>(total + first));
+    StoreUnaligned(out + 4 * i + 4, static_cast<float>(total += both));
   }
-  if (i < count) {
-    float last;
-    std::memcpy(&last, x + 4 * i, 4);
-    last = static_cast<float>(total += last);
-    std::memcpy(out + 4 * i, &last, 4);
-  }
+  if (i < count)
+    StoreUnaligned(out + 4 * i, static_cast<float>(total += LoadUnaligned<float>(x + 4 * i)));
   return total;
+}
+
+[[gnu::flatten]] double ScanLines(double start, const std::byte* x, std::byte* out, int64_t length,
+                                  int64_t lines) {
+  double last = start;
+  for (int64_t at = 0; at < 4 * length * lines; at += 4 * length)
+    last = ScanLine(start, x + at, out + at, length);
+  return last;
+}
+
+[[gnu::flatten]] void ScanAcross(double* totals, const std::byte* x, std::byte* out,
+                                 int64_t count) {
+  int64_t i = 0;
+  for (; i + F64::kLanes <= count; i += F64::kLanes) {
+    auto* at = reinterpret_cast<std::byte*>(totals + i);
+    const F64 sums = LoadVec<double>(at) + LoadWidened(x + 4 * i);
+    StoreVec(sums, at);
+    StoreNarrowed(sums, out + 4 * i);
+  }
+  for (; i < count; ++i)
+    StoreUnaligned(out + 4 * i, static_cast<float>(totals[i] += LoadUnaligned<float>(x + 4 * i)));
+}
+
+void MakeNarrowKeys(uint32_t* keys, int64_t count, bool floats, bool descending) {
+  MakeKeys(keys, count, floats, descending);
+}
+
+void CountNarrowPlaces(const uint32_t* keys, int count, uint32_t* places) {
+  CountPlaces(keys, count, places);
 }
 
 }  // namespace
 
-constinit const ReductionLoops kReductionLoops = {&Find, &Scale, &Scan};
+constinit const ReductionLoops kReductionLoops = {&Find,       &Scale,          &ScanLines,
+                                                  &ScanAcross, &MakeNarrowKeys, &CountNarrowPlaces};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 
