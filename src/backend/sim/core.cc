@@ -46,7 +46,8 @@ bool Core::Compute(std::span<Operand> operands, int64_t count, double flops_per_
   for (const bool writes : {false, true}) {
     for (Operand& operand : operands) {
       if (operand.writes != writes) continue;
-      operand.data = Address(local().Touch(operand.buffer, count, kCompute, writes));
+      operand.data =
+          Address(local().Touch(operand.buffer, operand.count.value_or(count), kCompute, writes));
       operand.dtype = local_.DTypeOf(operand.buffer);
     }
   }

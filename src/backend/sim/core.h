@@ -1,4 +1,5 @@
-// One simulated AI Core while a kernel runs on it. A faulty step throws before it is performed.
+// One simulated AI Core while a stage of a kernel runs on it. A faulty step throws before it is
+// performed.
 #pragma once
 
 #include <span>
@@ -25,18 +26,21 @@ class Core {
   struct Operand {
     Buffer buffer;
     bool writes;
+    std::optional<int64_t> count;  // If it differs from the step's, as in a reduction.
     // Set by Compute.
     DType dtype;
     std::byte* data;
   };
 
-  Core(Machine& machine, GlobalMemory& global, int64_t index)
+  Core(Machine& machine, GlobalMemory& global, int64_t index, int stage)
       : machine_(machine),
         global_(global),
         index_(index),
+        stage_(stage),
         local_(index, machine.profile, machine.findings, machine.queue_names) {}
 
   int64_t index() const { return index_; }
+  int stage() const { return stage_; }
   Machine& machine() { return machine_; }
   const StepLog& log() const { return log_; }
 
@@ -62,6 +66,7 @@ class Core {
   Machine& machine_;
   GlobalMemory& global_;
   int64_t index_;
+  int stage_;
   UnifiedBuffer local_;
   StepLog log_;
   // Stops a kernel that never ends before its log has filled the host's memory.

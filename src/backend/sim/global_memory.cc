@@ -7,6 +7,8 @@
 namespace opsnn::sim {
 namespace {
 
+using Reads = GlobalTensor::Reads;
+
 // Below this, the default profile spends twice as long starting a copy as moving its data.
 constexpr int64_t kSmallCopyBytes = 512;
 
@@ -22,35 +24,23 @@ void SortByFirst(Accesses& accesses) {
 
 }  // namespace
 
-GlobalMemory::GlobalMemory(const Call& call, Layout::Order order, int64_t block_bytes,
+GlobalMemory::GlobalMemory(const Call& call, const GlobalTensors& tensors, int64_t block_bytes,
                            Findings& findings)
     : call_(call),
-      streams_(call),
-      order_(order),
+      tensors_(tensors),
+      per_position_(tensors.size() / (tensors.back().position + 1)),
       block_bytes_(block_bytes),
       findings_(findings),
-      histories_(PositionCount(call) * streams_.size()) {}
+      histories_(tensors.size()) {}
 
-const Stream& GlobalMemory::StreamOf(int param) const {
-  for (const Stream& stream : streams_) {
-    if (stream.param == param) return stream;
+size_t GlobalMemory::IndexOf(const GlobalRange& range) const {
+  for (size_t k = 0; k < per_position_; ++k) {
+    if (tensors_[k].param == range.param) return range.position * per_position_ + k;
   }
-  Refuse("tensor: expected one of this call, given number ", param);
+  Refuse("tensor: expected one of this call, given number ", range.param);
 }
 
-const Layout& GlobalMemory::LayoutOf(size_t position) {
-  if (!layout_ || layout_position_ != position) layout_.emplace(call_, streams_, position, order_);
-  layout_position_ = position;
-  return *layout_;
-}
-
-size_t GlobalMemory::HistoryIndex(const Stream& stream, size_t position) const {
-  return position * streams_.size() + (&stream - streams_.begin());
-}
-
-DType GlobalMemory::DTypeOf(const GlobalRange& range) const {
-  return call_.tensor(StreamOf(range.param).param, range.position).dtype;
-}
+DType GlobalMemory::DTypeOf(const GlobalRange& range) const { return TensorOf(range).dtype; }
 
 ByteRange GlobalMemory::BytesOf(const GlobalRange& range) const {
   const __int128 size = SizeOf(DTypeOf(range));
@@ -58,26 +48,45 @@ ByteRange GlobalMemory::BytesOf(const GlobalRange& range) const {
 }
 
 std::string GlobalMemory::Describe(const GlobalRange& range) const {
-  return Concat("elements [", range.first, ", ", Saturate(__int128{range.first} + range.count),
-                ") of ", ArgumentName{call_.param(range.param), range.position});
+  return Concat(
+      "elements [", range.first, ", ", Saturate(__int128{range.first} + range.count), ") of ",
+      range.param == kWorkspace ? "the workspace"
+                                : Concat(ArgumentName{call_.param(range.param), range.position}));
 }
 
 void GlobalMemory::Admit(const GlobalRange& range, bool writes, const Mover& mover) {
-  const Stream& stream = StreamOf(range.param);
-  const int64_t size = call_.tensor(range.param, range.position).size;
+  const GlobalTensor& tensor = TensorOf(range);
+  const int64_t size = tensor.size;
   const auto stop = [&](const auto&... why) {
     findings_.Stop(Problem::kOutOfBounds, mover.At(BytesOf(range)),
                    Concat(writes ? "CopyOut writes " : "CopyIn reads ", Describe(range), why...));
   };
   if (range.first < 0 || range.count < 0 || range.count > size - range.first)
     stop(", which has ", size);
-  if (writes ? !stream.writes : !stream.reads) stop(", which is an ", writes ? "input" : "output");
+  if (writes ? !tensor.writes : tensor.reads == Reads::kNothing) {
+    stop(", which is an ", writes ? "input" : "output");
+  }
   if (range.count == 0) return;
+  if (range.param == kWorkspace && !writes) CheckWorkspaceRead(range, mover);
 
-  History& history = histories_[HistoryIndex(stream, range.position)];
+  History& history = histories_[IndexOf(range)];
   std::vector<Access>& accesses = writes ? history.writes : history.reads;
   WarnIfSlow(range, accesses, mover);
-  accesses.push_back({range.first, range.first + range.count, mover});
+  accesses.push_back({range.first, range.first + range.count, mover, stage_});
+}
+
+// Cores take turns here but not on a card, so only a barrier puts a write before a read.
+void GlobalMemory::CheckWorkspaceRead(const GlobalRange& range, const Mover& mover) {
+  int64_t settled = 0;
+  for (const Access& write : histories_[IndexOf(range)].writes) {
+    const int64_t shared =
+        std::min(write.end, range.first + range.count) - std::max(write.first, range.first);
+    if (write.stage < stage_ && shared > 0) settled += shared;
+  }
+  if (settled >= range.count) return;
+  findings_.Stop(
+      Problem::kUninitialised, mover.At(BytesOf(range)),
+      Concat("CopyIn reads ", Describe(range), ", which were not all written before a barrier"));
 }
 
 void GlobalMemory::WarnIfSlow(const GlobalRange& range, const std::vector<Access>& earlier,
@@ -93,12 +102,14 @@ void GlobalMemory::WarnIfSlow(const GlobalRange& range, const std::vector<Access
     warn(Problem::kMisalignedCopy, range, mover, " does not start on a block of ", block_bytes_,
          " bytes");
   }
-  const int64_t run = LayoutOf(range.position).RunLength(StreamOf(range.param));
+  const auto& fastest = TensorOf(range).walk[0];
+  const int64_t run = fastest.strides[0] == 1 ? fastest.size : 1;
   if (run < range.count) {
     warn(Problem::kScatteredCopy, range, mover, " is strided, in runs of ", run * size, " bytes");
   }
   // A core's last copy may be as short as it likes, so each copy judges the one before it.
-  if (earlier.empty() || earlier.back().mover.core != mover.core) return;
+  if (earlier.empty() || earlier.back().mover.core != mover.core || earlier.back().stage != stage_)
+    return;
   const Access& last = earlier.back();
   if ((last.end - last.first) * size < kSmallCopyBytes) {
     warn(Problem::kSmallCopy, {range.param, range.position, last.first, last.end - last.first},
@@ -107,30 +118,39 @@ void GlobalMemory::WarnIfSlow(const GlobalRange& range, const std::vector<Access
 }
 
 void GlobalMemory::Read(const GlobalRange& range, std::byte* to) {
-  LayoutOf(range.position).Gather(StreamOf(range.param), range.first, range.count, to);
+  const GlobalTensor& tensor = TensorOf(range);
+  const int size = SizeOf(tensor.dtype);
+  tensor.walk.ForEachRun(range.first, range.count, [&](auto offsets, int64_t done, int64_t length) {
+    CopyElements(size, to + done * size, 1, tensor.data + offsets[0] * size,
+                 tensor.walk[0].strides[0], length);
+  });
 }
 
 void GlobalMemory::Write(const GlobalRange& range, const std::byte* from) {
-  LayoutOf(range.position).Scatter(StreamOf(range.param), range.first, range.count, from);
+  const GlobalTensor& tensor = TensorOf(range);
+  const int size = SizeOf(tensor.dtype);
+  tensor.walk.ForEachRun(range.first, range.count, [&](auto offsets, int64_t done, int64_t length) {
+    CopyElements(size, tensor.data + offsets[0] * size, tensor.walk[0].strides[0],
+                 from + done * size, 1, length);
+  });
 }
 
 void GlobalMemory::CheckCoverage() {
-  for (size_t position = 0; position < PositionCount(call_); ++position) {
-    for (const Stream& stream : streams_) {
-      const History& history = histories_[HistoryIndex(stream, position)];
-      if (stream.writes) CheckWrites(stream.param, position, history.writes);
-      CheckReads(stream.param, position, history.reads);
-    }
+  for (size_t k = 0; k < tensors_.size(); ++k) {
+    const GlobalTensor& tensor = tensors_[k];
+    if (tensor.writes) CheckWrites(tensor, histories_[k].writes);
+    if (tensor.reads != Reads::kAnything) CheckReads(tensor, histories_[k].reads);
   }
 }
 
-void GlobalMemory::CheckWrites(int param, size_t position, std::vector<Access> writes) {
+void GlobalMemory::CheckWrites(const GlobalTensor& tensor, std::vector<Access> writes) {
   SortByFirst(writes);
-  const int64_t size = call_.tensor(param, position).size;
+  const int param = tensor.param;
+  const size_t position = tensor.position;
   const Access* previous = nullptr;
   const auto check_up_to = [&](int64_t next) {
     const int64_t reached = previous != nullptr ? previous->end : 0;
-    if (next <= reached) return;
+    if (next <= reached || param == kWorkspace) return;
     const GlobalRange gap{param, position, reached, next - reached};
     findings_.Stop(
         Problem::kNeverCovered,
@@ -149,15 +169,22 @@ void GlobalMemory::CheckWrites(int param, size_t position, std::vector<Access> w
     }
     previous = &write;
   }
-  check_up_to(size);
+  check_up_to(tensor.size);
 }
 
-void GlobalMemory::CheckReads(int param, size_t position, std::vector<Access> reads) {
+void GlobalMemory::CheckReads(const GlobalTensor& tensor, std::vector<Access> reads) {
   SortByFirst(reads);
   int64_t reached = 0;
+  const auto check_up_to = [&](int64_t next) {
+    if (next <= reached || tensor.reads != Reads::kEverything) return;
+    const GlobalRange gap{tensor.param, tensor.position, reached, next - reached};
+    findings_.Stop(Problem::kNeverCovered, {.bytes = BytesOf(gap)},
+                   Concat("no core reads ", Describe(gap)));
+  };
   for (const Access& read : reads) {
+    check_up_to(read.first);
     if (read.first < reached) {
-      const GlobalRange again{param, position, read.first,
+      const GlobalRange again{tensor.param, tensor.position, read.first,
                               std::min(read.end, reached) - read.first};
       findings_.Warn(Problem::kRepeatedCopy, [&] {
         return std::pair(read.mover.At(BytesOf(again)),
@@ -166,17 +193,18 @@ void GlobalMemory::CheckReads(int param, size_t position, std::vector<Access> re
     }
     reached = std::max(reached, read.end);
   }
+  check_up_to(tensor.size);
 }
 
 std::map<int64_t, std::vector<GlobalMemory::Stored>> GlobalMemory::StoresByCore() const {
-  const Stream& output = streams_.first_written();
+  const auto output = std::ranges::find_if(tensors_, &GlobalTensor::writes);
   std::map<int64_t, std::vector<Stored>> stores;
   int64_t base = 0;
-  for (size_t position = 0; position < PositionCount(call_); ++position) {
-    for (const Access& write : histories_[HistoryIndex(output, position)].writes) {
+  for (size_t k = output - tensors_.begin(); k < tensors_.size(); k += per_position_) {
+    for (const Access& write : histories_[k].writes) {
       stores[write.mover.core].push_back({base + write.first, base + write.end, write.mover.tile});
     }
-    base += call_.tensor(output.param, position).size;
+    base += tensors_[k].size;
   }
   return stores;
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/sim/findings.h"
-#include "engine/layout.h"
+#include "backend/sim/global_tensor.h"
 
 namespace opsnn::sim {
 
@@ -38,7 +38,8 @@ class GlobalMemory {
     int64_t tile;
   };
 
-  GlobalMemory(const Call& call, Layout::Order order, int64_t block_bytes, Findings& findings);
+  GlobalMemory(const Call& call, const GlobalTensors& tensors, int64_t block_bytes,
+               Findings& findings);
 
   DType DTypeOf(const GlobalRange& range) const;
 
@@ -48,6 +49,9 @@ class GlobalMemory {
   // For admitted ranges.
   void Read(const GlobalRange& range, std::byte* to);
   void Write(const GlobalRange& range, const std::byte* from);
+
+  // Every core has finished a stage, and may now read what the others left in the workspace.
+  void PassBarrier() { ++stage_; }
 
   // When every core has finished: each output element must have been written exactly once.
   void CheckCoverage();
@@ -60,29 +64,29 @@ class GlobalMemory {
     int64_t first;
     int64_t end;
     Mover mover;
+    int stage;
   };
   struct History {
     std::vector<Access> reads;
     std::vector<Access> writes;
   };
 
-  const Stream& StreamOf(int param) const;
-  const Layout& LayoutOf(size_t position);
-  size_t HistoryIndex(const Stream& stream, size_t position) const;
+  size_t IndexOf(const GlobalRange& range) const;
+  const GlobalTensor& TensorOf(const GlobalRange& range) const { return tensors_[IndexOf(range)]; }
+  void CheckWorkspaceRead(const GlobalRange& range, const Mover& mover);
   void WarnIfSlow(const GlobalRange& range, const std::vector<Access>& earlier, const Mover& mover);
-  void CheckWrites(int param, size_t position, std::vector<Access> writes);
-  void CheckReads(int param, size_t position, std::vector<Access> reads);
+  void CheckWrites(const GlobalTensor& tensor, std::vector<Access> writes);
+  void CheckReads(const GlobalTensor& tensor, std::vector<Access> reads);
   std::string Describe(const GlobalRange& range) const;
   ByteRange BytesOf(const GlobalRange& range) const;
 
   const Call& call_;
-  Streams streams_;
-  Layout::Order order_;
+  const GlobalTensors& tensors_;
+  size_t per_position_;
   int64_t block_bytes_;
   Findings& findings_;
   std::vector<History> histories_;
-  std::optional<Layout> layout_;
-  size_t layout_position_ = 0;
+  int stage_ = 0;
 };
 
 }  // namespace opsnn::sim

@@ -104,7 +104,15 @@ void Explain(const Program& program, const Report& report, Json& explanation) {
       timelines.Add(kBufferingNames[depth], Describe((*report.timelines)[depth], program.profile));
     }
   }
+  Json stages = Json::Array();
+  for (size_t k = 0; k < std::min(program.stages.size(), report.stages.size()); ++k) {
+    stages.Add(Json::Object()
+                   .Add("name", program.stages[k])
+                   .Add("cores", report.stages[k].cores)
+                   .Add("cycles", report.stages[k].cycles));
+  }
   explanation.Add("simulated", report.simulated)
+      .Add("stages", stages)
       .Add("cores", Json::Array(report.stores,
                                 [](const auto& core) { return Describe(core.first, core.second); }))
       .Add("buffers", Json::Array(report.queues,

@@ -13,7 +13,9 @@ int64_t StepAllowance(const Call& call) {
   return (std::min(ElementCount(call), int64_t{1} << 50) + 4096) * 256;
 }
 
-// Calls after_core(core) for each core that ran, a failing one too.
+size_t StageCount(const Program& program) { return std::max<size_t>(program.stages.size(), 1); }
+
+// Calls after_core(core) for each core that ran a stage, a failing one too.
 template <class AfterCore>
 void RunCores(const Program& program, Machine& machine, GlobalMemory& global,
               AfterCore after_core) {
@@ -23,15 +25,18 @@ void RunCores(const Program& program, Machine& machine, GlobalMemory& global,
         Problem::kOutOfBounds, {.core = program.profile.cores},
         Concat("blockDim is ", cores, ", and the profile has ", program.profile.cores, " cores"));
   }
-  for (int64_t index = 0; index < cores; ++index) {
-    Core core(machine, global, index);
-    try {
-      program.kernel(core);
-    } catch (const Error& error) {
+  for (size_t stage = 0; stage < StageCount(program); ++stage) {
+    for (int64_t index = 0; index < cores; ++index) {
+      Core core(machine, global, index, static_cast<int>(stage));
+      try {
+        program.kernel(core);
+      } catch (const Error& error) {
+        after_core(core);
+        machine.findings.Stop(Problem::kKernelFailed, {.core = index}, error.what());
+      }
       after_core(core);
-      machine.findings.Stop(Problem::kKernelFailed, {.core = index}, error.what());
     }
-    after_core(core);
+    global.PassBarrier();
   }
   global.CheckCoverage();
 }
@@ -80,20 +85,28 @@ Report Rehearse(const Program& program, int64_t patience) {
   const int64_t allowance = StepAllowance(program.call);
   Machine machine{program.call, program.profile, program.launch, false,
                   std::min(allowance, patience)};
-  GlobalMemory global(program.call, program.order, program.profile.block_bytes, machine.findings);
+  GlobalMemory global(program.call, program.tensors, program.profile.block_bytes, machine.findings);
   Report report;
-  std::array<Timeline, 3> slowest;
+  std::vector<std::array<Timeline, 3>> slowest_by_stage(StageCount(program));
+  std::vector<int64_t> working(StageCount(program));
   try {
     RunCores(program, machine, global, [&](const Core& core) {
       if (UsedBytes(core.queues()) > UsedBytes(report.queues)) report.queues = core.queues();
       if (machine.findings.error() != nullptr) return;
+      if (!core.log().steps.empty()) ++working[core.stage()];
+      std::array<Timeline, 3>& slowest = slowest_by_stage[core.stage()];
       for (int64_t depth = 0; depth < std::ssize(slowest); ++depth) {
         Timeline timeline = Schedule(core.log(), core.queues(), depth);
         timeline.core = core.index();
         if (timeline.cycles > slowest[depth].cycles) slowest[depth] = std::move(timeline);
       }
     });
-    report.timelines = std::move(slowest);
+    std::array<Timeline, 3>& whole = report.timelines.emplace();
+    for (size_t stage = 0; stage < StageCount(program); ++stage) {
+      const std::array<Timeline, 3>& slowest = slowest_by_stage[stage];
+      report.stages.push_back({working[stage], slowest.front().cycles});
+      for (size_t depth = 0; depth < whole.size(); ++depth) whole[depth].Append(slowest[depth]);
+    }
   } catch (const Error&) {
     if (machine.steps_left < 0 && patience < allowance) return {.simulated = false};
   }
@@ -108,7 +121,7 @@ Report Rehearse(const Program& program, int64_t patience) {
 
 void Perform(const Program& program) {
   Machine machine{program.call, program.profile, program.launch, true, StepAllowance(program.call)};
-  GlobalMemory global(program.call, program.order, program.profile.block_bytes, machine.findings);
+  GlobalMemory global(program.call, program.tensors, program.profile.block_bytes, machine.findings);
   RunCores(program, machine, global, [](const Core&) {});
 }
 

@@ -2,6 +2,7 @@
 
 #include "backend/sim/report.h"
 #include "core/error.h"
+#include "engine/separated_call.h"
 #include "math/float_mode.h"
 
 namespace opsnn::sim {
@@ -12,27 +13,31 @@ constexpr int64_t kExplainPatience = 10'000'000;
 
 }  // namespace
 
-Program SimulatedTask::ProgramFor(const Call& call,
+Program SimulatedTask::ProgramFor(const Call& call, void* workspace,
                                   std::span<const CoefficientArray> coefficients) const {
-  return {call, profile_, launch_, order_, [=, this](Core& core) { RunCore(core, coefficients); }};
+  return {call,     profile_,
+          launch_,  TensorsOf(call, workspace),
+          Stages(), [=, this](Core& core) { RunCore(core, coefficients); }};
 }
 
-void SimulatedTask::Run(const Call& call, void* /*workspace*/) {
+void SimulatedTask::Run(const Call& call, void* workspace) {
   const FloatMode mode(Subnormals::kKeep);
   const TraceScope scope(settings_.trace, call.op->name, "simulating");
-  const Program without_data = ProgramFor(call, {});
+  const Program without_data = ProgramFor(call, nullptr, {});
   if (!rehearsal_) rehearsal_ = Rehearse(without_data);
   if (settings_.trace != nullptr) AddToTrace(without_data, *rehearsal_, *settings_.trace);
   if (const Finding* error = rehearsal_->findings.error()) Refuse(error->message);
 
+  if (call.op->infer != nullptr)
+    return Perform(ProgramFor(SeparatedCall(call).get(), workspace, {}));
   std::vector<CoefficientArray> coefficients(PositionCount(call));
   if (!PrepareCoefficients(call, coefficients)) return;
-  Perform(ProgramFor(call, coefficients));
+  Perform(ProgramFor(call, workspace, coefficients));
   AdvanceCounters(call);
 }
 
 void SimulatedTask::Explain(const Call& call, Json& explanation) {
-  const Program program = ProgramFor(call, {});
+  const Program program = ProgramFor(call, nullptr, {});
   sim::Explain(program, Rehearse(program, kExplainPatience), explanation);
 }
 

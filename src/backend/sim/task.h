@@ -17,7 +17,13 @@ class SimulatedTask : public Task {
   SimulatedTask(const Settings& settings, const HardwareProfile& profile, Layout::Order order)
       : settings_(settings), profile_(profile), order_(order) {}
 
-  // `coefficients` is empty in a run without data.
+  // By default, the streams of a formula and a single stage.
+  virtual GlobalTensors TensorsOf(const Call& call, void* /*workspace*/) const {
+    return StreamsOf(call, order_);
+  }
+  virtual std::span<const std::string_view> Stages() const { return {}; }
+
+  // `coefficients` is empty in a run without data, and for an operator without a formula.
   virtual void RunCore(Core& core, std::span<const CoefficientArray> coefficients) const = 0;
 
   const Settings& settings_;
@@ -25,7 +31,8 @@ class SimulatedTask : public Task {
   Launch launch_;  // Of no cores, if there are no elements.
 
  private:
-  Program ProgramFor(const Call& call, std::span<const CoefficientArray> coefficients) const;
+  Program ProgramFor(const Call& call, void* workspace,
+                     std::span<const CoefficientArray> coefficients) const;
 
   Layout::Order order_;
   std::optional<Report> rehearsal_;

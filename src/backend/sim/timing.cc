@@ -22,6 +22,18 @@ int64_t Covered(std::vector<Interval> intervals) {
 
 }  // namespace
 
+void Timeline::Append(const Timeline& next) {
+  for (Event event : next.events) {
+    event.begin += cycles;
+    event.end += cycles;
+    if (events.size() < kMostEvents) events.push_back(std::move(event));
+  }
+  if (next.cycles > cycles) core = next.core;
+  cycles += next.cycles;
+  for (const Unit unit : {kMoveIn, kCompute, kMoveOut}) busy[unit] += next.busy[unit];
+  overlap += next.overlap;
+}
+
 Timeline Schedule(const StepLog& log, std::span<const QueueShape> queues, int64_t depth) {
   struct LastUse {
     int64_t write = 0;

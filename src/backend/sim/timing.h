@@ -56,6 +56,9 @@ struct Timeline {
   int64_t busy[3] = {};  // By unit.
   int64_t overlap = 0;   // Of computing with either move.
   std::vector<Event> events;
+
+  // Adds the next stage, which starts when this one has ended. The longer one names the core.
+  void Append(const Timeline& next);
 };
 
 // Replays the steps with `depth` buffers in every queue; with each queue's own if that is 0.

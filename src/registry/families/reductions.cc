@@ -1,5 +1,7 @@
 #include "backend/cpu/reductions.h"
 
+#include "backend/sim/rows.h"
+#include "engine/normalization.h"
 #include "ops/catalog.h"
 #include "ops/reductions/list.h"
 #include "registry/families.h"
@@ -15,6 +17,10 @@ constexpr Kernel kKernels[] = {
     {"reduce_strips", Reduction::kEngine, kCpu, &cpu::PlanReduction},
     {"scan_lines", Scan::kEngine, kCpu, &cpu::PlanScan},
     {"rank_lines", Ranking::kEngine, kCpu, &cpu::PlanRanking},
+
+    {"row_statistics", Reduction::kEngine, kSim, &sim::PlanSum, &sim::WhyNotSum},
+    {"row_statistics", SoftmaxProblem::kEngine, kSim, &sim::PlanSoftmax},
+    {"row_statistics", LayerNormProblem::kEngine, kSim, &sim::PlanLayerNorm},
 };
 
 }  // namespace

@@ -1,0 +1,1 @@
+opsnn_add_test(reductions SOURCES reductions_test.cc LIBRARIES opsnn_sim_fixtures)
