@@ -1,0 +1,353 @@
+// Edge cases of copies, gathers, scatters and generated values. Buffers have exactly the size that
+// they need, so that ASan sees any stray byte. The oracle table covers ordinary calls.
+#include "opsnn/movement.h"
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "acl/acl.h"
+#include "support/number.h"
+#include "support/settings.h"
+#include "support/tensor.h"
+
+namespace opsnn::test {
+namespace {
+
+constexpr aclDataType kOneOfEachSize[] = {ACL_UINT8, ACL_BF16, ACL_FLOAT, ACL_DOUBLE};
+
+// A view of host memory of its own, which starts `skew` bytes into the allocation.
+class Host {
+ public:
+  Host(aclDataType dtype, const Dims& shape, Dims strides = {}, size_t skew = 0)
+      : dtype_(dtype), size_(aclDataTypeSize(dtype)), skew_(skew) {
+    if (strides.empty()) strides = DenseStrides(shape);
+    int64_t reach = 1;
+    const bool empty = std::count(shape.begin(), shape.end(), 0) > 0;
+    for (size_t k = 0; k < shape.size() && !empty; ++k) reach += (shape[k] - 1) * strides[k];
+    count_ = empty ? 0 : reach;
+    bytes_ = Bytes(skew + count_ * size_, 0xa5);
+    tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype, strides.data(), 0,
+                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+  }
+
+  operator const aclTensor*() const { return tensor_.get(); }
+  unsigned char* at(int64_t element) { return bytes_.data() + skew_ + element * size_; }
+
+  // Any bits at all, signalling NaNs among them. They repeat after an odd number of bytes.
+  void Scramble() {
+    constexpr size_t kPeriod = 65521;
+    uint32_t state = 1;
+    for (size_t i = 0; i < std::min(kPeriod, bytes_.size()); ++i) {
+      bytes_[i] = (state = state * 1664525 + 1013904223) >> 24;
+    }
+    for (size_t i = kPeriod; i < bytes_.size(); i += kPeriod) {
+      std::memcpy(&bytes_[i], bytes_.data(), std::min(kPeriod, bytes_.size() - i));
+    }
+  }
+
+  void Set(const Values& values) {
+    for (int64_t i = 0; i < count_; ++i) {
+      const uint64_t bits = Encode(values[i % values.size()], dtype_);
+      std::memcpy(at(i), &bits, size_);
+    }
+  }
+
+  double operator[](int64_t element) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, at(element), size_);
+    return Decode(bits, dtype_);
+  }
+
+  Values Get() {
+    Values values;
+    for (int64_t i = 0; i < count_; ++i) values.push_back((*this)[i]);
+    return values;
+  }
+
+  bool Holds(int64_t first, Host& other, int64_t other_first, int64_t count = 1) {
+    return std::memcmp(at(first), other.at(other_first), count * size_) == 0;
+  }
+
+ private:
+  aclDataType dtype_;
+  size_t size_;
+  size_t skew_;
+  int64_t count_;
+  Bytes bytes_;
+  std::unique_ptr<aclTensor, decltype(&aclDestroyTensor)> tensor_{nullptr, &aclDestroyTensor};
+};
+
+auto Ints(const Dims& values) {
+  return std::unique_ptr<aclIntArray, decltype(&aclDestroyIntArray)>(
+      aclCreateIntArray(values.data(), values.size()), &aclDestroyIntArray);
+}
+
+template <class T>
+auto Number(T value, aclDataType dtype) {
+  return std::unique_ptr<aclScalar, decltype(&aclDestroyScalar)>(aclCreateScalar(&value, dtype),
+                                                                 &aclDestroyScalar);
+}
+
+uint64_t last_workspace_size = 0;
+
+template <class Plan, class Run, class... Arguments>
+aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
+  aclOpExecutor* executor = nullptr;
+  const aclnnStatus status = plan(arguments..., &last_workspace_size, &executor);
+  if (status != ACLNN_SUCCESS) return status;
+  Bytes workspace(last_workspace_size);
+  return run(workspace.data(), workspace.size(), executor, nullptr);
+}
+
+#define CALL(name, ...) BothPhases(&name##GetWorkspaceSize, &name, __VA_ARGS__)
+#define RUN(name, ...) ASSERT_EQ(CALL(name, __VA_ARGS__), ACLNN_SUCCESS) << aclGetRecentErrMsg()
+
+TEST(Copy, KeepsEveryBitAtEveryLengthAndAlignment) {
+  ForEachIsa([] {
+    for (int64_t bytes = 1; bytes < 200; ++bytes) {
+      Host from(ACL_UINT8, {bytes}), to(ACL_UINT8, {bytes}, {}, bytes * 7 % 64);
+      from.Scramble();
+      RUN(aclnnInplaceCopy, to, from);
+      ASSERT_TRUE(to.Holds(0, from, 0, bytes)) << bytes;
+    }
+  });
+}
+
+TEST(Copy, BroadcastsIntoUnalignedRows) {
+  ForEachIsa([] {
+    for (const aclDataType dtype : kOneOfEachSize) {
+      for (const int64_t width : {2, 3, 9, 17, 70}) {
+        Host from(dtype, {3, 1}), to(dtype, {3, width}, {}, 3);
+        from.Scramble();
+        RUN(aclnnInplaceCopy, to, from);
+        for (int64_t i = 0; i < 3 * width; ++i) ASSERT_TRUE(to.Holds(i, from, i / width)) << i;
+      }
+    }
+  });
+}
+
+// Compares every `step`th element.
+void CheckTranspose(aclDataType dtype, int64_t rows, int64_t columns, int64_t step = 1) {
+  Host from(dtype, {rows, columns}, {}, 1), to(dtype, {columns, rows}, {}, rows % 2);
+  from.Scramble();
+  RUN(aclnnPermute, from, Ints({1, 0}).get(), to);
+  for (int64_t i = rows * columns - 1; i >= 0; i -= step) {
+    ASSERT_TRUE(to.Holds(i, from, i % rows * columns + i / rows)) << rows << " x " << columns;
+  }
+}
+
+TEST(Copy, TransposesEveryElementSize) {
+  const auto check = [] {
+    for (const aclDataType dtype : kOneOfEachSize) {
+      for (const int64_t rows : {2, 3, 4, 9, 16, 33, 131}) {
+        for (const int64_t columns : {2, 3, 8, 17, 32, 67}) CheckTranspose(dtype, rows, columns);
+      }
+    }
+  };
+  ForEachIsa(check);
+  const ScopedSetting plain("OPSNN_DISABLE", "blocked_transpose");
+  check();
+}
+
+TEST(Copy, OutputsThatBypassTheCacheAreWhole) {
+  constexpr int64_t kCount = (9 << 20) + 13;
+  Host halves(ACL_BF16, {kCount}), wide(ACL_FLOAT, {kCount}, {}, 3),
+      back(ACL_BF16, {kCount}, {}, 6);
+  Host copy(ACL_BF16, {kCount}, {}, 1), period(ACL_BF16, {251});
+  Values values(251);
+  std::iota(values.begin(), values.end(), -100);
+  period.Set(values);
+  for (int64_t i = 0; i < kCount; i += 251) {
+    std::memcpy(halves.at(i), period.at(0), 2 * std::min<int64_t>(251, kCount - i));
+  }
+  ForEachIsa([&] {
+    for (Host* written : {&wide, &back, &copy}) written->Scramble();
+    RUN(aclnnCast, halves, ACL_FLOAT, wide);
+    RUN(aclnnCast, wide, ACL_BF16, back);
+    RUN(aclnnInplaceCopy, copy, back);
+    EXPECT_TRUE(copy.Holds(0, halves, 0, kCount));
+    EXPECT_EQ(wide[kCount - 1], values[(kCount - 1) % 251]);
+    CheckTranspose(ACL_FLOAT, 2048, 2080, 257);
+    CheckTranspose(ACL_BF16, 2999, 3001, 257);
+  });
+}
+
+TEST(Copy, CastsFloatsThatNoIntegerHolds) {
+  Host x(ACL_FLOAT, {5}), out(ACL_INT64, {5});
+  x.Set({NAN, INFINITY, -1e30, -2.9, 2.9});
+  RUN(aclnnCast, x, ACL_INT64, out);
+  const int64_t expected[] = {0, INT64_MAX, INT64_MIN, -2, 2};
+  EXPECT_EQ(std::memcmp(out.at(0), expected, sizeof expected), 0);
+}
+
+TEST(Copy, ExtremeAttributesDoNotOverflow) {
+  Host x(ACL_FLOAT, {2, 2}), out(ACL_FLOAT, {2, 2}), row(ACL_FLOAT, {1, 2});
+  x.Set({1, 2, 3, 4});
+  RUN(aclnnTriu, x, INT64_MIN, out);
+  EXPECT_EQ(out.Get(), x.Get());
+  RUN(aclnnTril, x, INT64_MIN, out);
+  EXPECT_EQ(out.Get(), Values(4, 0));
+  RUN(aclnnRoll, x, Ints({INT64_MIN, INT64_MAX}).get(), Ints({0, 1}).get(), out);
+  EXPECT_EQ(out.Get(), (Values{2, 1, 4, 3}));
+  RUN(aclnnSlice, x, 0, INT64_MIN, INT64_MAX, INT64_MAX, row);
+  EXPECT_EQ(row.Get(), (Values{1, 2}));
+  EXPECT_EQ(
+      CALL(aclnnConstantPadNd, x, Ints({INT64_MIN, 0}).get(), Number(0, ACL_INT32).get(), out),
+      ACLNN_ERR_PARAM_INVALID);
+  EXPECT_EQ(CALL(aclnnRepeatInterleaveIntWithDim, x, INT64_MAX, 0, 2, out),
+            ACLNN_ERR_PARAM_INVALID);
+}
+
+TEST(Copy, EmptyTensorsMayHaveAnyOtherSizesAndStrides) {
+  const Dims shape = {INT64_MAX, 0, INT64_MAX}, strides = {INT64_MAX, INT64_MIN, INT64_MAX};
+  Host x(ACL_FLOAT, shape, strides), out(ACL_FLOAT, shape, strides), none(ACL_INT64, {0});
+  RUN(aclnnInplaceCopy, out, x);
+  RUN(aclnnTril, x, 1, out);
+  RUN(aclnnRoll, x, Ints({5}).get(), Ints({}).get(), out);
+  RUN(aclnnRepeat, x, Ints({1, 7, 1}).get(), out);
+  RUN(aclnnIndexSelect, x, 1, none, out);
+  RUN(aclnnScatterAdd, x, 0, none, x, out);
+  RUN(aclnnInplaceNormal, x, 0.0F, 1.0F, 0, 0);
+}
+
+TEST(Copy, PadsWithAnExactInteger) {
+  constexpr int64_t kOdd = (int64_t{1} << 60) + 1;
+  Host x(ACL_INT64, {0}), out(ACL_INT64, {1});
+  RUN(aclnnConstantPadNd, x, Ints({1, 0}).get(), Number(kOdd, ACL_INT64).get(), out);
+  EXPECT_EQ(std::memcmp(out.at(0), &kOdd, sizeof kOdd), 0);
+}
+
+TEST(Index, TheLastOfManyIsCheckedBeforeAnythingIsWritten) {
+  constexpr int64_t kCount = 70000;
+  for (const aclDataType dtype : {ACL_INT32, ACL_INT64}) {
+    Host x(ACL_FLOAT, {3}), index(dtype, {kCount}), src(ACL_FLOAT, {kCount});
+    x.Set({5});
+    index.Set({1});
+    const uint64_t lowest = Encode(dtype == ACL_INT32 ? INT32_MIN : -0x1p63, dtype);
+    std::memcpy(index.at(kCount - 1), &lowest, aclDataTypeSize(dtype));
+    EXPECT_EQ(CALL(aclnnScatterAdd, x, 0, index, src, x), ACLNN_ERR_PARAM_INVALID);
+    EXPECT_TRUE(ErrorMentions({"index", "below 3", "position [69999]"}));
+    EXPECT_EQ(CALL(aclnnInplaceIndexCopy, x, 0, index, src), ACLNN_ERR_PARAM_INVALID);
+    EXPECT_EQ(x.Get(), Values(3, 5));
+  }
+}
+
+// A running bf16 total would stop at 256.
+TEST(Index, SixteenBitSumsAreRoundedOnce) {
+  Host terms(ACL_BF16, {1024, 16}), table(ACL_BF16, {1, 16});
+  Host per_row(ACL_INT32, {1024, 16}, {1, 0}), per_element(ACL_INT32, {1024, 16});
+  Host tokens(ACL_INT64, {1024});
+  terms.Set({1});
+  for (Host* index : {&per_row, &per_element, &tokens}) index->Set({0});
+  RUN(aclnnEmbeddingDenseBackward, terms, tokens, 1, -1, false, table);
+  EXPECT_EQ(table.Get(), Values(16, 1024));
+  RUN(aclnnScatterAdd, table, 0, per_row, terms, table);
+  RUN(aclnnScatterAdd, table, 0, per_element, terms, table);
+  EXPECT_EQ(table.Get(), Values(16, 3072));
+}
+
+TEST(Index, ALongTableIsSummedInWindows) {
+  constexpr int64_t kRows = 1 << 20;
+  Host one(ACL_FLOAT16, {kRows}, {0}), out(ACL_FLOAT16, {kRows});
+  Host index(ACL_INT64, {4}), src(ACL_FLOAT16, {4});
+  one.Set({1});
+  index.Set({kRows - 1, 65535, 65536, kRows - 1});
+  src.Set({2, 3, 4, 5});
+  RUN(aclnnScatterAdd, one, 0, index, src, out);
+  EXPECT_LT(last_workspace_size, kRows / 2);
+  EXPECT_EQ((Values{out[0], out[65535], out[65536], out[kRows - 2], out[kRows - 1]}),
+            (Values{1, 4, 5, 1, 8}));
+}
+
+TEST(Index, IntegerSumsWrapBeforeTheyAreConverted) {
+  Host x(ACL_INT8, {1}), index(ACL_INT64, {1}), out(ACL_FLOAT, {1});
+  x.Set({100});
+  index.Set({0});
+  RUN(aclnnScatterAdd, x, 0, index, x, out);
+  EXPECT_EQ(out[0], -56);
+}
+
+std::array<uint32_t, 4> ReferencePhilox(uint64_t number, uint64_t offset, uint64_t seed) {
+  std::array<uint32_t, 4> c = {uint32_t(number), uint32_t(number >> 32), uint32_t(offset),
+                               uint32_t(offset >> 32)};
+  for (uint32_t round = 0; round < 10; ++round) {
+    const uint64_t a = uint64_t{0xD2511F53} * c[0], b = uint64_t{0xCD9E8D57} * c[2];
+    c = {uint32_t(b >> 32) ^ c[1] ^ uint32_t(seed + round * 0x9E3779B9U), uint32_t(b),
+         uint32_t(a >> 32) ^ c[3] ^ uint32_t((seed >> 32) + round * 0xBB67AE85U), uint32_t(a)};
+  }
+  return c;
+}
+
+TEST(Random, TheStreamIsPhiloxOnEveryInstructionSet) {
+  // The generator's known answer for a counter and key of 0.
+  ASSERT_EQ(ReferencePhilox(0, 0, 0),
+            (std::array{0x6627e8d5U, 0xe169c58dU, 0xbc57ac4cU, 0x9b00dbd8U}));
+  constexpr int64_t kSeed = -0x123456789abcdef, kOffset = 0x7edcba9876543210;
+  ForEachIsa([&] {
+    Host x(ACL_FLOAT, {1100});
+    RUN(aclnnInplaceUniform, x, 0.0, 1.0, kSeed, kOffset);
+    for (int64_t i = 0; i < 1100; ++i) {
+      const uint32_t word = ReferencePhilox(i / 64 * 16 + i % 16, kOffset, kSeed)[i / 16 % 4];
+      ASSERT_EQ(x[i], (word >> 8) * 0x1p-24) << i;
+    }
+    Host mask(ACL_UINT8, {80});
+    RUN(aclnnDropoutGenMask, Ints({3, 201}).get(), 0.25, kSeed, kOffset, mask);
+    for (int64_t bit = 0; bit < 640; ++bit) {
+      const int64_t i = bit / 512 * 512 + bit % 32 * 16 + bit % 512 / 32;
+      const uint32_t word = ReferencePhilox(i / 64 * 16 + i % 16, kOffset, kSeed)[i / 16 % 4];
+      ASSERT_EQ(*mask.at(bit / 8) >> bit % 8 & 1, bit < 603 && word >= 1U << 30) << bit;
+    }
+  });
+}
+
+TEST(Random, NormalValuesHaveTheirMomentsAndAreIndependent) {
+  constexpr int64_t kCount = 1 << 16;
+  const double error = 5 / std::sqrt(kCount);
+  for (const aclDataType dtype : {ACL_FLOAT, ACL_DOUBLE}) {
+    Host first(dtype, {kCount}), next(dtype, {kCount});
+    RUN(aclnnInplaceNormal, first, 0.0F, 1.0F, 7, 0);
+    RUN(aclnnInplaceNormal, next, 0.0F, 1.0F, 7, 1);
+    const Values x = first.Get(), y = next.Get();
+    const auto mean = [&](const auto& term) {
+      double sum = 0;
+      for (int64_t i = 0; i < kCount; ++i) sum += term(i);
+      return sum / kCount;
+    };
+    EXPECT_NEAR(mean([&](int64_t i) { return x[i]; }), 0, error);
+    EXPECT_NEAR(mean([&](int64_t i) { return x[i] * x[i]; }), 1, error * std::sqrt(2));
+    EXPECT_NEAR(mean([&](int64_t i) { return std::pow(x[i], 4); }), 3, error * std::sqrt(96));
+    EXPECT_NEAR(mean([&](int64_t i) { return x[i] * y[i]; }), 0, error);
+    for (const int64_t lag : {1, 16, 32, 64, 512}) {
+      const auto product = [&](int64_t i) { return x[i] * x[(i + lag) % kCount]; };
+      EXPECT_NEAR(mean(product), 0, error) << lag;
+      EXPECT_NEAR(mean([&](int64_t i) { return product(i) * product(i); }), 1, 4 * error) << lag;
+    }
+  }
+}
+
+TEST(Random, RoundingKeepsUniformValuesInRange) {
+  Host x(ACL_BF16, {4000});
+  RUN(aclnnInplaceUniform, x, 256.5, 262.0, 1, 0);
+  const Values values = x.Get();
+  EXPECT_EQ(*std::min_element(values.begin(), values.end()), 258);
+  EXPECT_EQ(*std::max_element(values.begin(), values.end()), 260);
+  RUN(aclnnInplaceUniform, x, 3.0, 3.0, 1, 0);
+  EXPECT_EQ(x.Get(), Values(4000, 3));
+}
+
+TEST(Arange, IsExactForIntegersAndAdmitsTheLengthOfFp32) {
+  Host whole(ACL_INT64, {3}), three(ACL_FLOAT, {3});
+  RUN(aclnnArange, Number(INT64_MIN, ACL_INT64).get(), Number(INT64_MAX, ACL_INT64).get(),
+      Number(INT64_MAX, ACL_INT64).get(), whole);
+  const int64_t expected[] = {INT64_MIN, -1, INT64_MAX - 1};
+  EXPECT_EQ(std::memcmp(whole.at(0), expected, sizeof expected), 0);
+  // In float64, 0.3F / 0.1F is a little over 3.
+  RUN(aclnnArange, Number(0.0F, ACL_FLOAT).get(), Number(0.3F, ACL_FLOAT).get(),
+      Number(0.1F, ACL_FLOAT).get(), three);
+  EXPECT_EQ(three.Get(), (Values{0, 0.1F, 0.2F}));
+}
+
+}  // namespace
+}  // namespace opsnn::test
