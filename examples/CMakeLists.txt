@@ -12,8 +12,14 @@ endforeach()
 
 add_subdirectory(plugins)
 
+add_library(opsnn_demo_model STATIC demo/adamw.cc demo/gpt.cc demo/layers.cc demo/tensor.cc)
+target_include_directories(opsnn_demo_model PUBLIC demo)
+target_link_libraries(opsnn_demo_model PUBLIC opsnn::opsnn)
+# Their time is all spent in the library.
+target_compile_options(opsnn_demo_model PUBLIC -O1)
+
 add_executable(opsnn_demo demo/main.cc demo/speed.cc demo/text.cc demo/training.cc)
-target_link_libraries(opsnn_demo PRIVATE opsnn_workload OpenMP::OpenMP_CXX)
+target_link_libraries(opsnn_demo PRIVATE opsnn_demo_model opsnn_workload)
 
 if(OPSNN_BUILD_TESTS)
   # A test with PASS_REGULAR_EXPRESSION ignores the exit status, so sanitizer reports are matched.
@@ -23,7 +29,7 @@ if(OPSNN_BUILD_TESTS)
                          FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
   endfunction()
   opsnn_demo_test(learns "Held-out loss fell from [78]\\.[0-9]+ to [2-5]\\."
-                  --steps 15 "${PROJECT_SOURCE_DIR}/LICENSE")
+                  --steps 10 "${PROJECT_SOURCE_DIR}/LICENSE")
   opsnn_demo_test(refuses_a_missing_file "cannot read absent.txt: No such file" absent.txt)
   opsnn_demo_test(refuses_a_directory "Is a directory" "${CMAKE_CURRENT_SOURCE_DIR}")
   opsnn_demo_test(refuses_empty_text "the text has 0 bytes" /dev/null)

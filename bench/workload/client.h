@@ -1,4 +1,4 @@
-// The aclnn C API with owners and exceptions, for the demo and the benchmarks.
+// The aclnn C API with owners and exceptions, for the optimizers' benchmarks.
 #pragma once
 
 #include <cstdint>

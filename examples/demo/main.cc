@@ -1,4 +1,4 @@
-// Trains a small language model with aclnnFusedAdam, then times the four optimizers.
+// Trains a small GPT wholly on aclnn calls, then times the four optimizers.
 #include <algorithm>
 #include <charconv>
 #include <clocale>
@@ -62,7 +62,7 @@ void Run(const Options& options) {
   std::printf("opsnn: %s\n", runtime.Describe().c_str());
   std::printf("Text: %s%zu bytes of %zu file%s\n", text.truncated ? "the first " : "",
               text.bytes.size(), options.paths.size(), options.paths.size() == 1 ? "" : "s");
-  Train(runtime, text.bytes, options.steps);
+  Train(text.bytes, options.steps);
   if (!options.train_only) ShowSpeed(runtime);
 }
 

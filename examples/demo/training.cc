@@ -1,131 +1,77 @@
 #include "training.h"
 
-#include <omp.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <chrono>
+#include <cmath>
 #include <cstdio>
 #include <numbers>
-#include <sstream>
-#include <stdexcept>
+#include <random>
 #include <string>
 
-#include "aclnnop/aclnn_fused_adam.h"
-#include "limits/limits.h"
-#include "model.h"
+#include "adamw.h"
+#include "gpt.h"
 #include "text.h"
 
 namespace opsnn::demo {
 namespace {
-
-constexpr int kBatch = 128;
-constexpr double kPeakLr = 0.01;
-
-// FusedAdam's operands, described once. On the cpu device they can stay in ordinary host memory.
-class Adam {
- public:
-  Adam(const bench::Runtime& runtime, Parameters<float>& model, Parameters<float>& grads)
-      : runtime_(runtime),
-        lists_{Describe(model), Describe(grads), Describe(mean_), Describe(mean_square_)},
-        steps_(model.all().size()) {}
-
-  void Step(double lr) {
-    runtime_.Launch(aclnnFusedAdamGetWorkspaceSize, aclnnFusedAdam, lists_[0].get(),
-                    lists_[1].get(), lists_[2].get(), lists_[3].get(), /*maxExpAvgSqsRef=*/nullptr,
-                    steps_.get(), /*gradScaleOptional=*/nullptr, /*foundInfOptional=*/nullptr, lr,
-                    /*beta1=*/0.9, /*beta2=*/0.99, /*weightDecay=*/3e-4, /*eps=*/1e-8,
-                    /*amsgrad=*/false, /*maximize=*/false);
-    runtime_.Synchronize();
-    steps_.Advance();
-  }
-
- private:
-  static bench::TensorList Describe(Parameters<float>& parameters) {
-    std::vector<bench::Shape> shapes;
-    std::vector<void*> data;
-    for (Matrix<float>* matrix : parameters.all()) {
-      shapes.push_back({matrix->rows, matrix->columns});
-      data.push_back(matrix->values.data());
-    }
-    return {shapes, ACL_FLOAT, data};
-  }
-
-  const bench::Runtime& runtime_;
-  Parameters<float> mean_, mean_square_;
-  std::array<bench::TensorList, 4> lists_;
-  bench::StepCounter steps_;
-};
 
 // A text long enough to spare it has every tenth block held out of training.
 class Corpus {
  public:
   explicit Corpus(std::string_view text) : text_(text) {}
 
-  bool has_held_out() const { return text_.size() >= 30 * kBlock; }
+  bool has_held_out() const { return text_.size() >= 10 * kBlock; }
 
-  // Random examples from one of the two parts. Line breaks stand before the text's start.
-  std::vector<Example> Draw(size_t count, bool held_out, std::mt19937& random) const {
-    std::uniform_int_distribution<size_t> position(0, text_.size() - 1);
-    std::vector<Example> examples;
-    while (examples.size() < count) {
-      const size_t at = position(random);
-      if ((has_held_out() && at / kBlock % 10 == 9) != held_out) continue;
-      Example& example = examples.emplace_back(Example{.next = static_cast<uint8_t>(text_[at])});
-      for (size_t c = 0; c < kContext; ++c) {
-        example.context[c] = at + c < kContext ? '\n' : text_[at + c - kContext];
+  // Random stretches from one of the two parts. The text is read as a ring.
+  Batch Draw(bool held_out) {
+    Batch batch;
+    while (batch.inputs.size() < kTokens) {
+      const size_t start = std::uniform_int_distribution<size_t>(0, text_.size() - 1)(random_);
+      if (IsHeldOut(start) != held_out || IsHeldOut(start + kLength) != held_out) continue;
+      for (size_t at = start; at < start + kLength; ++at) {
+        batch.inputs.push_back(ByteAt(at));
+        batch.targets.push_back(ByteAt(at + 1));
       }
     }
-    return examples;
+    return batch;
   }
 
  private:
-  static constexpr size_t kBlock = 128;
+  static constexpr size_t kBlock = 512;
+
+  uint8_t ByteAt(size_t at) const { return text_[at % text_.size()]; }
+  bool IsHeldOut(size_t at) const { return has_held_out() && at % text_.size() / kBlock % 10 == 9; }
+
   std::string_view text_;
+  std::mt19937 random_{1};
 };
 
-// Compares the backward pass with central differences, along a random direction in each tensor.
-void CheckGradients(std::span<const Example> batch, std::mt19937& random) {
-  constexpr double kDistance = 1e-8;  // short enough to cross no corner of a ReLU
-  Parameters<double> model = Parameters<double>::Random(random), grads;
-  ForwardPass(model, batch).Backward(grads);
-  for (size_t t = 0; t < model.all().size(); ++t) {
-    Parameters<double> ahead = model, behind = model;
-    double slope = 0;
-    for (size_t i = 0; i < model.all()[t]->values.size(); ++i) {
-      const double direction = random() % 2 == 0 ? 1 : -1;
-      ahead.all()[t]->values[i] += kDistance * direction;
-      behind.all()[t]->values[i] -= kDistance * direction;
-      slope += grads.all()[t]->values[i] * direction;
-    }
-    const double rise = ForwardPass(ahead, batch).Loss() - ForwardPass(behind, batch).Loss();
-    if (!(std::abs(rise / (2 * kDistance) - slope) < 1e-6)) {
-      throw std::logic_error("the gradient of tensor " + std::to_string(t) + " is wrong");
-    }
-  }
-}
-
-// The loss on fixed samples of the text, as a table with one row for each tenth of the run.
+// The loss on fixed batches, as a table with one row for each tenth of the run.
 class Progress {
  public:
-  Progress(const Corpus& corpus, int steps, std::mt19937& random) : steps_(steps) {
-    const size_t count = std::clamp<size_t>(steps, kBatch, 2048);
-    samples_.push_back(corpus.Draw(count, false, random));
-    if (corpus.has_held_out()) samples_.push_back(corpus.Draw(count, true, random));
-    std::printf("\n   step  training%s  (loss in bits per byte)\n",
+  Progress(Stream& stream, Gpt& model, Corpus& corpus) : stream_(stream), model_(model) {
+    samples_.push_back(corpus.Draw(false));
+    if (corpus.has_held_out()) samples_.push_back(corpus.Draw(true));
+    std::printf("\n   step  tokens/s  training%s  (loss in bits per byte)\n",
                 corpus.has_held_out() ? "  held-out" : "");
   }
 
-  void Show(int64_t step, const Parameters<float>& model) {
-    if (step > 0 && step * 10 / steps_ == (step - 1) * 10 / steps_) {
-      if (on_terminal_ && step % 10 == 0) std::printf("%7d\r", static_cast<int>(step));
-    } else {
-      std::printf("%7d", static_cast<int>(step));
-      for (const std::vector<Example>& sample : samples_) {
-        last_ = ForwardPass<float>(model, sample).Loss() / std::numbers::ln2;
+  void Show(int step, double share, double seconds) {
+    const int tenth = std::min(static_cast<int>(share * 10), 10);
+    if (tenth > tenth_) {
+      std::printf("%7d%10.0f", step, step > 0 ? static_cast<double>(step) * kTokens / seconds : 0);
+      for (const Batch& sample : samples_) {
+        last_ = stream_.Read(model_.Forward(sample)) / std::numbers::ln2;
         std::printf("%10.3f", last_);
       }
       if (step == 0) first_ = last_;
       std::printf("  %s\n", std::string(std::lround(std::min(10.0, last_) * 4), '#').c_str());
+    } else if (on_terminal_) {
+      std::printf("%7d\r", step);
     }
+    tenth_ = tenth;
     std::fflush(stdout);
   }
 
@@ -137,68 +83,71 @@ class Progress {
 
  private:
   const bool on_terminal_ = isatty(STDOUT_FILENO) != 0;
-  int steps_;
-  std::vector<std::vector<Example>> samples_;
+  Stream& stream_;
+  Gpt& model_;
+  std::vector<Batch> samples_;
+  int tenth_ = -1;
   double first_ = 0, last_ = 0;
 };
 
-// Continues `example`, favouring likely bytes as a temperature of 1/2 does.
-void PrintSample(const Parameters<float>& model, Example example, std::mt19937& random) {
-  constexpr int kLength = 280, kWidth = 64, kMostLines = 8;
-  std::string sample;
-  for (int i = 0, column = 0; i < kLength; ++i) {
-    const ForwardPass<float> pass(model, {&example, 1});
-    std::vector<double> weights;
-    for (const double odds : pass.odds(0)) weights.push_back(odds * odds);
-    const int next = std::discrete_distribution<int>(weights.begin(), weights.end())(random);
-    std::shift_left(example.context.begin(), example.context.end(), 1);
-    example.context.back() = next;
-    sample += static_cast<char>(next);
-    column = next == '\n' ? 0 : column + 1;
-    if (column >= (next == ' ' ? kWidth : kWidth + 12)) {
-      sample += '\n';
-      column = 0;
+// Continues the first few rows of a batch, favouring likely bytes as a temperature of 1/2 does.
+void PrintSamples(Stream& stream, Gpt& model, Batch batch, int length) {
+  constexpr int kRows = 6;
+  std::mt19937 random(1);
+  std::vector<std::string> samples(kRows);
+  std::vector<float> odds(kVocabulary);
+  for (int i = 0; i < length; ++i) {
+    model.Forward(batch);
+    stream.Synchronize();
+    for (int row = 0; row < kRows; ++row) {
+      model.LogProbabilities().Selected(0, row).Selected(0, kLength - 1).Download(odds.data());
+      for (float& each : odds) each = std::exp(2 * each);
+      const int next = std::discrete_distribution<int>(odds.begin(), odds.end())(random);
+      const auto context = batch.inputs.begin() + row * kLength;
+      *std::shift_left(context, context + kLength, 1) = next;
+      samples[row] += static_cast<char>(next == '\n' ? ' ' : next);
     }
   }
-  std::printf("\nThe model writes:\n");
-  std::istringstream lines(Printable(sample));
-  std::string line;
-  for (int i = 0; i < kMostLines && std::getline(lines, line); ++i) {
-    std::printf("  | %s\n", line.c_str());
-  }
+  std::printf("\nThe model continues %d places in the text:\n", kRows);
+  for (const std::string& sample : samples) std::printf("  | %s\n", Printable(sample).c_str());
 }
+
+// A short rise, then a straight fall to 0.
+double LearningRate(double share) { return 5e-3 * std::min(0.2 + share * 20, 1 - share); }
 
 }  // namespace
 
-void Train(const bench::Runtime& runtime, std::string_view text, std::optional<int> steps) {
+void Train(std::string_view text, std::optional<int> steps) {
   // More passes than this over a short text only memorise it.
-  constexpr size_t kPasses = 8;
-  const int total = steps.value_or(std::clamp<size_t>(kPasses * text.size() / kBatch, 200, 2000));
-  omp_set_num_threads(runtime.threads());
-  std::mt19937 random(1);
-  const Corpus corpus(text);
-  Parameters<float> model = Parameters<float>::Random(random), grads;
-  size_t size = 0;
-  for (const Matrix<float>* matrix : model.all()) size += matrix->values.size();
-  std::printf("Model: predicts a byte from the %d before it, with %zu parameters\n", kContext,
-              size);
-  CheckGradients(corpus.Draw(4, false, random), random);
-  std::printf("Gradients: plain C++, checked against finite differences\n");
+  constexpr size_t kPasses = 16;
+  const double total =
+      steps.value_or(std::clamp<size_t>(kPasses * text.size() / kTokens, 200, 5000));
+  const double most_seconds = steps ? HUGE_VAL : 45;
 
-  Adam adam(runtime, model, grads);
-  Progress progress(corpus, total, random);
-  progress.Show(0, model);
-  double gradient_seconds = 0, adam_seconds = 0;
-  for (int step = 0; step < total; ++step) {
-    const std::vector<Example> batch = corpus.Draw(kBatch, false, random);
-    gradient_seconds += limits::Seconds([&] { ForwardPass<float>(model, batch).Backward(grads); });
-    adam_seconds += limits::Seconds([&] { adam.Step(kPeakLr * (total - step) / total); });
-    progress.Show(step + 1, model);
+  Stream stream;
+  Corpus corpus(text);
+  Gpt model(stream);
+  AdamW optimizer(stream, model.parameters());
+  int64_t size = 0;
+  for (const Parameter& parameter : model.parameters()) size += parameter.value.size();
+  std::printf("Model: a GPT of %d layers and %d parameters, on %d x %d bytes a step\n",
+              int{kLayers}, static_cast<int>(size), int{kBatch}, int{kLength});
+
+  Progress progress(stream, model, corpus);
+  int step = 0;
+  double share = 0, seconds = 0;
+  for (progress.Show(0, 0, 0); share < 1; progress.Show(step, share, seconds)) {
+    const auto start = std::chrono::steady_clock::now();
+    model.Forward(corpus.Draw(false));
+    model.Backward();
+    optimizer.Step(LearningRate(share));
+    stream.Synchronize();
+    seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    share = std::max(++step / total, seconds / most_seconds);
   }
   progress.Conclude();
-  std::printf("A step took %.2f ms for the gradients and %.3f ms in aclnnFusedAdam.\n",
-              gradient_seconds / total * 1e3, adam_seconds / total * 1e3);
-  PrintSample(model, corpus.Draw(1, false, random)[0], random);
+  std::printf("A step took %.1f ms, all of it in aclnn calls.\n", seconds / step * 1e3);
+  PrintSamples(stream, model, corpus.Draw(corpus.has_held_out()), std::min(step, 76));
 }
 
 }  // namespace opsnn::demo

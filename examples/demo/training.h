@@ -3,12 +3,10 @@
 #include <optional>
 #include <string_view>
 
-#include "workload/client.h"
-
 namespace opsnn::demo {
 
-// Trains the model on `text` with aclnnFusedAdam, printing its progress and then a sample. The
-// default number of steps suits the length of the text.
-void Train(const bench::Runtime& runtime, std::string_view text, std::optional<int> steps);
+// Trains the model on `text` on the current device, printing its progress and then a sample. By
+// default the number of steps suits the length of the text, and they end within a minute.
+void Train(std::string_view text, std::optional<int> steps);
 
 }  // namespace opsnn::demo
