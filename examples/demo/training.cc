@@ -113,7 +113,9 @@ void PrintSamples(Stream& stream, Gpt& model, Batch batch, int length) {
 }
 
 // A short rise, then a straight fall to 0.
-double LearningRate(double share) { return 5e-3 * std::min(0.2 + share * 20, 1 - share); }
+double LearningRate(int step, double share) {
+  return 4e-3 * std::min((step + 1) / 20.0, 1 - share);
+}
 
 }  // namespace
 
@@ -140,7 +142,7 @@ void Train(std::string_view text, std::optional<int> steps) {
     const auto start = std::chrono::steady_clock::now();
     model.Forward(corpus.Draw(false));
     model.Backward();
-    optimizer.Step(LearningRate(share));
+    optimizer.Step(LearningRate(step, share));
     stream.Synchronize();
     seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     share = std::max(++step / total, seconds / most_seconds);

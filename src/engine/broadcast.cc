@@ -75,6 +75,14 @@ void BroadcastStreams(Call& call, Outputs outputs) {
 }
 
 DType CommonDType(const Call& call, size_t position) {
+  // The usual case, worth a short cut in long lists: no number promotes a float.
+  const DType first = call.tensor(call.op->sorts.leader(), position).dtype;
+  bool alike = IsFloat(first) && call.param(call.op->sorts.leader()).dtypes.empty();
+  for (const int p : ParamsIn(call.used & call.op->sorts.read)) {
+    alike &= call.tensor(p, position).dtype == first;
+  }
+  if (alike) return first;
+
   std::optional<DType> classes[3];  // Tensors, those of rank 0, and numbers.
   for (const int p : ParamsIn(call.on | call.needed)) {
     const Param& param = call.param(p);

@@ -26,22 +26,6 @@ void CopyStrided(std::byte* to, int64_t to_stride, const std::byte* from, int64_
   for (int64_t i = 0; i < count; ++i) StoreUnaligned(to + i * sizeof(T), value);
 }
 
-// Short enough to inline, for the many short rows that a channel's factor is spread over.
-template <class T>
-[[gnu::always_inline]] inline void Spread(std::byte* to, const std::byte* element, int64_t count) {
-  using Block [[gnu::vector_size(16)]] = T;
-  constexpr int64_t kSize = sizeof(T), kBlock = sizeof(Block);
-  const int64_t bytes = count * kSize;
-  if (bytes < 2 * kBlock) return CopyStrided<T>(to, 1, element, 0, count);
-  const Block block = Block{} + LoadUnaligned<T>(element);
-  const auto store_two = [&](int64_t at) {
-    std::memcpy(to + at, &block, kBlock);
-    std::memcpy(to + at + kBlock, &block, kBlock);
-  };
-  for (int64_t at = 0; at < bytes - 2 * kBlock; at += 2 * kBlock) store_two(at);
-  store_two(bytes - 2 * kBlock);
-}
-
 }  // namespace
 
 void CopyElements(int size, std::byte* to, int64_t to_stride, const std::byte* from,
@@ -121,57 +105,43 @@ Layout::Place Layout::PlaceOf(int64_t first) const {
   return place;
 }
 
-std::byte* Layout::Address(const Walk& walk, const Place& place) const {
+std::byte* Layout::Address(const Stream& stream, const Place& place) const {
+  const Walk& walk = walks_[stream.slot];
   int64_t offset = 0;
   for (int axis = 0; axis < rank_; ++axis) offset += place.index[axis] * walk.strides[axis];
   return walk.data + offset * walk.element_size;
 }
 
-// Calls copy(address, elements done, length) for each stretch along the fastest axis.
-template <class CopyRun>
-void Layout::ForEachRun(const Walk& walk, int64_t first, int64_t count, CopyRun copy) const {
-  if (walk.contiguous) return copy(walk.data + first * walk.element_size, 0, count);
-
-  // Copies, since for all that the compiler knows, a store of bytes may change any member.
-  const int64_t row = dims_[0], rows = rank_ > 1 ? dims_[1] : 1;
-  const int64_t step = walk.strides[0] * walk.element_size;
-  const int64_t pitch = rank_ > 1 ? walk.strides[1] * walk.element_size : 0;
-  for (int64_t done = 0; done < count;) {
-    const Place place = PlaceOf(first + done);
-    std::byte* const sheet = Address(walk, place);
-    int64_t offset = 0, back = place.index[0] * step, length = place.left;
-    for (int64_t left = rows - place.index[1]; left > 0 && done < count; --left) {
-      length = std::min(length, count - done);
-      copy(sheet + offset, done, length);
-      done += length;
-      offset += pitch - back;
-      back = 0;
-      length = row;
-    }
+Layout::Sheet Layout::SheetAt(const Stream& stream, int64_t first, int64_t most) const {
+  const Walk& walk = walks_[stream.slot];
+  if (walk.contiguous) return {walk.data + first * walk.element_size, 1, most, 0};
+  const Place place = PlaceOf(first);
+  Sheet sheet{Address(stream, place), 1, std::min(place.left, most), 0};
+  if (sheet.length == dims_[0] && rank_ > 1) {
+    sheet.rows = std::min(most / sheet.length, dims_[1] - place.index[1]);
+    sheet.pitch = walk.strides[1] * walk.element_size;
   }
+  return sheet;
 }
 
 void Layout::Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const {
-  const Walk& walk = walks_[stream.slot];
-  const auto spread = [&]<class T>(T) {
-    ForEachRun(walk, first, count, [=](const std::byte* element, int64_t done, int64_t length) {
-      Spread<T>(packed + done * sizeof(T), element, length);
-    });
-  };
-  if (walk.strides[0] == 0 && walk.element_size == 4) return spread(uint32_t{});
-  if (walk.strides[0] == 0 && walk.element_size == 2) return spread(uint16_t{});
-  ForEachRun(walk, first, count, [&](const std::byte* run, int64_t done, int64_t length) {
-    CopyElements(walk.element_size, packed + done * walk.element_size, 1, run, walk.strides[0],
-                 length);
+  const int size = walks_[stream.slot].element_size;
+  ForEachSheet(stream, first, count, [&](const Sheet& sheet, int64_t done) {
+    for (int64_t row = 0; row < sheet.rows; ++row) {
+      CopyElements(size, packed + (done + row * sheet.length) * size, 1,
+                   sheet.data + row * sheet.pitch, Stride(stream), sheet.length);
+    }
   });
 }
 
 void Layout::Scatter(const Stream& stream, int64_t first, int64_t count,
                      const std::byte* packed) const {
-  const Walk& walk = walks_[stream.slot];
-  ForEachRun(walk, first, count, [&](std::byte* run, int64_t done, int64_t length) {
-    CopyElements(walk.element_size, run, walk.strides[0], packed + done * walk.element_size, 1,
-                 length);
+  const int size = walks_[stream.slot].element_size;
+  ForEachSheet(stream, first, count, [&](const Sheet& sheet, int64_t done) {
+    for (int64_t row = 0; row < sheet.rows; ++row) {
+      CopyElements(size, sheet.data + row * sheet.pitch, Stride(stream),
+                   packed + (done + row * sheet.length) * size, 1, sheet.length);
+    }
   });
 }
 

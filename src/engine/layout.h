@@ -34,11 +34,27 @@ class Layout {
     int64_t left;
   };
   Place PlaceOf(int64_t first) const;
-  std::byte* Address(const Stream& stream, const Place& place) const {
-    return Address(walks_[stream.slot], place);
-  }
+  std::byte* Address(const Stream& stream, const Place& place) const;
   int64_t Stride(const Stream& stream) const { return walks_[stream.slot].strides[0]; }
   int64_t row_length() const { return dims_[0]; }
+
+  // Rows along the fastest axis, `pitch` bytes apart.
+  struct Sheet {
+    std::byte* data;
+    int64_t rows;
+    int64_t length;
+    int64_t pitch;
+  };
+
+  // Calls visit(sheet, elements done) until it has covered [first, first + count).
+  template <class Visit>
+  void ForEachSheet(const Stream& stream, int64_t first, int64_t count, const Visit& visit) const {
+    for (int64_t done = 0; done < count;) {
+      const Sheet sheet = SheetAt(stream, first + done, count - done);
+      visit(sheet, done);
+      done += sheet.rows * sheet.length;
+    }
+  }
 
   // Copy elements [first, first + count) of a stream to or from a packed buffer.
   void Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const;
@@ -52,10 +68,7 @@ class Layout {
     int64_t strides[kMaxRank];
   };
 
-  std::byte* Address(const Walk& walk, const Place& place) const;
-
-  template <class CopyRun>
-  void ForEachRun(const Walk& walk, int64_t first, int64_t count, CopyRun copy) const;
+  Sheet SheetAt(const Stream& stream, int64_t first, int64_t most) const;
 
   int rank_ = 0;
   int64_t dims_[kMaxRank];  // The fastest axis comes first.

@@ -79,14 +79,16 @@ consteval Pieces TailPieces(int weight) {
   return pieces;
 }
 
+template <int kWeight, class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V NormalGateAnywhere(V x) {
+  const Normal<V> normal = NormalAt(x);
+  if constexpr (kWeight == 0) return normal.cumulative;
+  return MulAdd(AtMost(AtLeast(x, V(-40)), V(40)), normal.density, normal.cumulative);
+}
+
 // Phi(x) + kWeight * x * phi(x): Gelu's gate for 0, and its slope for 1.
 template <int kWeight, class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V NormalGate(V x) {
-  const auto anywhere = [&] {
-    const Normal<V> normal = NormalAt(x);
-    if constexpr (kWeight == 0) return normal.cumulative;
-    return MulAdd(AtMost(AtLeast(x, V(-40)), V(40)), normal.density, normal.cumulative);
-  };
   // Where 32 floats fit in two registers, looking up a polynomial takes half the instructions.
   if constexpr (requires(const float* table) { LookUp32(table, x); }) {
     static constexpr Pieces kPieces = TailPieces(kWeight);
@@ -99,9 +101,10 @@ template <int kWeight, class V>
     }
     const V near = Select(x < V(0), tail, V(1) - tail);
     const auto far = V(3.999F) < a;
-    return __builtin_expect(AnyLane<V>(far), 0) ? Select(far, anywhere(), near) : near;
+    return __builtin_expect(AnyLane<V>(far), 0) ? Select(far, NormalGateAnywhere<kWeight>(x), near)
+                                                : near;
   } else {
-    return anywhere();
+    return NormalGateAnywhere<kWeight>(x);
   }
 }
 

@@ -17,6 +17,9 @@ inline constexpr int64_t kCpuBlockElements = 64;
 inline constexpr int64_t kCpuTileElements = 256;
 inline constexpr int64_t kCpuTileBytes = 8192;
 
+// Operands smaller than this in all are mostly in the cache, where prefetching costs a fifth.
+inline constexpr int64_t kCpuPrefetchBytes = 40 << 20;
+
 // Less work than this takes no longer than waking a thread for it.
 inline constexpr int64_t kCpuMinBlocksPerThread = 256;
 

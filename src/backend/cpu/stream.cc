@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "core/trace.h"
 #include "engine/broadcast.h"
+#include "tiling/cpu_copy.h"
 #include "tiling/cpu_stream.h"
 #include "tiling/even_split.h"
 
@@ -18,7 +19,6 @@ class StreamTask final : public Task {
  public:
   StreamTask(const Call& call, const Settings& settings, void (*run_piece)(const Piece&))
       : settings_(settings),
-        loops_(LoopsFor(settings.isa)),
         run_piece_(run_piece),
         streams_(call),
         positions_(PositionCount(call)),
@@ -38,6 +38,10 @@ class StreamTask final : public Task {
       blocks = positions_[i].end_block;
     }
     plan_ = SplitEvenly(blocks, kCpuMinBlocksPerThread, team_);
+    const int64_t bytes =
+        std::min<int64_t>(blocks, INT32_MAX) * kCpuBlockElements * SizeOf(positions_[0].dtype);
+    prefetch_ = settings.enabled(Switch::kPrefetch) && bytes * streams_.size() >= kCpuPrefetchBytes;
+    large_output_ = settings.enabled(Switch::kStreamingStores) && bytes >= kStreamingBytes;
   }
 
   void Run(const Call& call, void* /*workspace*/) override {
@@ -94,11 +98,25 @@ class StreamTask final : public Task {
     return elements;
   }
 
+  // Worth it only for an output that is not fetched anyway, as an input.
+  bool StreamsOut(const Call& call) const {
+    if (!large_output_) return false;
+    for (const Stream& output : streams_) {
+      for (const Stream& input : streams_) {
+        if (!output.writes || !input.reads) continue;
+        if (SameView(call.tensor(output.param, 0), call.tensor(input.param, 0))) return false;
+      }
+    }
+    return true;
+  }
+
   void RunPart(const Call& call, int part, Subnormals subnormals, bool& not_finite) const {
     const FloatMode mode(subnormals);
     const TraceScope scope(settings_.trace, call.op->name, "kernel");
     const int64_t begin = plan_.FirstOf(part);
     const int64_t end = plan_.FirstOf(part + 1);
+    const bool streams_out = StreamsOut(call);
+    const auto run_piece = streams_out ? &RunTiled : run_piece_;
     auto at = std::partition_point(positions_.begin(), positions_.end(),
                                    [=](const Position& p) { return p.end_block <= begin; });
     for (; at != positions_.end() && at->first_block < end; ++at) {
@@ -106,19 +124,19 @@ class StreamTask final : public Task {
       const auto position = static_cast<size_t>(at - positions_.begin());
       const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
       const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
-      run_piece_({call, streams_, loops_, at->loop, at->dtype, coefficients_[position].data(),
-                  settings_.enabled(Switch::kPrefetch), position, first, last - first, at->common,
-                  &not_finite});
+      run_piece({call, streams_, settings_.isa, at->loop, at->dtype, coefficients_[position].data(),
+                 prefetch_, streams_out, position, first, last - first, at->common, &not_finite});
     }
   }
 
   const Settings& settings_;
-  const Loops& loops_;
   void (*run_piece_)(const Piece&);
   Streams streams_;
   std::vector<Position> positions_;
   std::vector<CoefficientArray> coefficients_;
   int team_;
+  bool prefetch_;
+  bool large_output_;
   EvenSplit plan_;
 };
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backend/cpu/convert.h"
+#include "backend/cpu/copy_loops.h"
 #include "engine/layout.h"
 #include "tiling/cpu_stream.h"
 
@@ -56,6 +57,8 @@ class Tiles {
  public:
   explicit Tiles(const Piece& piece)
       : piece_(piece),
+        loops_(LoopsFor(piece.isa)),
+        copies_(CopyLoopsFor(piece.isa)),
         layout_(piece.call, piece.streams, piece.position),
         by_rows_(layout_.row_length() >= kCpuTileElements),
         size_(SizeOf(piece.dtype)) {
@@ -70,6 +73,8 @@ class Tiles {
     tile_ = std::clamp(kCpuTileBytes / (std::max<int64_t>(tiled, 1) * size_), kCpuTileElements,
                        std::min(room, kMostElements)) /
             kLoopStep * kLoopStep;
+    // Short bursts, so that reading and writing memory overlap.
+    if (piece.streams_out) tile_ = kCpuTileElements;
     longest_ = tiled == 0 ? INT64_MAX : tile_;
   }
 
@@ -111,7 +116,7 @@ class Tiles {
 
   bool IsDirect(const Stream& stream) const {
     return IsOneRun(stream) && layout_.Stride(stream) == 1 && DTypeOf(stream) == piece_.dtype &&
-           !(stream.writes && Wraps(stream));
+           !(stream.writes && (Wraps(stream) || piece_.streams_out));
   }
 
   // Whether they are all one element, which the loop then takes from a single cache line.
@@ -134,17 +139,17 @@ class Tiles {
     std::byte* const tile = TileOf(stream);
     if (IsRepeated(stream)) {
       std::byte value[sizeof(double)];
-      Convert(piece_.loops, {layout_.Address(stream, place), dtype}, {value, piece_.dtype}, 1);
+      Convert(loops_, {layout_.Address(stream, place), dtype}, {value, piece_.dtype}, 1);
       return CopyElements(size_, tile, 1, value, 0, kCacheLine / size_);
     }
     if (IsOneRun(stream)) {
-      Convert(piece_.loops, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
+      Convert(loops_, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
               {tile, piece_.dtype}, count);
     } else if (dtype == piece_.dtype) {
-      layout_.Gather(stream, first, count, tile);
+      Gather(stream, first, count, tile);
     } else {
-      layout_.Gather(stream, first, count, packed_);
-      Convert(piece_.loops, {packed_, dtype}, {tile, piece_.dtype}, count);
+      Gather(stream, first, count, packed_);
+      Convert(loops_, {packed_, dtype}, {tile, piece_.dtype}, count);
     }
     if (padded > count) std::memset(tile + count * size_, 0, (padded - count) * size_);
   }
@@ -153,23 +158,47 @@ class Tiles {
     const DType dtype = DTypeOf(stream);
     std::byte* const tile = TileOf(stream);
     if (Wraps(stream)) {
-      Convert(piece_.loops, {tile, kInt64}, {packed_, piece_.common}, count);
-      Convert(piece_.loops, {packed_, piece_.common}, {tile, kInt64}, count);
+      Convert(loops_, {tile, kInt64}, {packed_, piece_.common}, count);
+      Convert(loops_, {packed_, piece_.common}, {tile, kInt64}, count);
     }
-    if (IsOneRun(stream)) {
-      Convert(piece_.loops, {tile, piece_.dtype},
+    if (dtype == piece_.dtype) {
+      Scatter(stream, first, count, tile);
+    } else if (IsOneRun(stream)) {
+      Convert(loops_, {tile, piece_.dtype},
               {layout_.Address(stream, place), dtype, layout_.Stride(stream)}, count);
-    } else if (dtype == piece_.dtype) {
-      layout_.Scatter(stream, first, count, tile);
     } else {
-      Convert(piece_.loops, {tile, piece_.dtype}, {packed_, dtype}, count);
-      layout_.Scatter(stream, first, count, packed_);
+      Convert(loops_, {tile, piece_.dtype}, {packed_, dtype}, count);
+      Scatter(stream, first, count, packed_);
     }
+  }
+
+  // Rows of neighbours, or of one element repeated, have vector loops.
+  void Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const {
+    const int64_t stride = layout_.Stride(stream);
+    if (stride != 0 && stride != 1) return layout_.Gather(stream, first, count, packed);
+    const int size = SizeOf(DTypeOf(stream));
+    layout_.ForEachSheet(stream, first, count, [&](const Layout::Sheet& sheet, int64_t done) {
+      const int64_t width = sheet.length * size;
+      const ByteRows rows{packed + done * size, width, sheet.data, sheet.pitch, sheet.rows, width};
+      stride == 0 ? copies_.fill(rows, size) : copies_.copy(rows);
+    });
+  }
+
+  void Scatter(const Stream& stream, int64_t first, int64_t count, const std::byte* packed) const {
+    if (layout_.Stride(stream) != 1) return layout_.Scatter(stream, first, count, packed);
+    const int size = SizeOf(DTypeOf(stream));
+    layout_.ForEachSheet(stream, first, count, [&](const Layout::Sheet& sheet, int64_t done) {
+      const int64_t width = sheet.length * size;
+      copies_.copy({sheet.data, sheet.pitch, packed + done * size, width, sheet.rows, width,
+                    piece_.streams_out});
+    });
   }
 
   alignas(64) std::byte tiles_[kMaxStreams * kCpuTileElements * sizeof(double)];
   alignas(64) std::byte packed_[kMostElements * sizeof(double)];
   const Piece& piece_;
+  const Loops& loops_;
+  const CopyLoops& copies_;
   Layout layout_;
   bool by_rows_;  // Rows are long enough for no tile to cross from one to the next.
   int size_;
@@ -200,6 +229,7 @@ void RunTiled(const Piece& piece) {
   for (int64_t done = 0; done < piece.count;) {
     done += tiles.RunNext(piece.first + done, piece.count - done);
   }
+  if (piece.streams_out) CopyLoopsFor(piece.isa).fence();
 }
 
 }  // namespace opsnn::cpu

@@ -19,11 +19,12 @@ inline Subnormals SubnormalsFor(const Call& call, const Settings& settings) {
 struct Piece {
   const Call& call;
   const Streams& streams;
-  const Loops& loops;
+  Isa isa;
   Loop loop;
   DType dtype;  // The loop's.
   const double* coefficients;
   bool prefetch;
+  bool streams_out;  // Outputs go around the cache.
   size_t position;
   int64_t first;
   int64_t count;

@@ -92,12 +92,11 @@ class StreamPipeline::Pass {
       operand += stream.reads && stream.writes ? 2 : 1;
     }
     const Settings& settings = pipeline_.settings_;
-    const cpu::Loops& loops = cpu::LoopsFor(settings.isa);
     const DType dtype = LoopDType(call_, pipeline_.streams_, position);
     const FloatMode mode(cpu::SubnormalsFor(call_, settings));
-    cpu::RunTiled({in_buffers_, pipeline_.streams_, loops,
+    cpu::RunTiled({in_buffers_, pipeline_.streams_, settings.isa,
                    cpu::LoopOf(*call_.op, settings.isa, dtype), dtype, coefficients.data(), false,
-                   0, 0, count, ResultDType(call_, position, dtype), nullptr});
+                   false, 0, 0, count, ResultDType(call_, position, dtype), nullptr});
   }
 
   const StreamPipeline& pipeline_;

@@ -12,14 +12,14 @@ inline constexpr double kGeluLinear = 1.5957691216057308;
 inline constexpr double kGeluCubic = 0.044715 * kGeluLinear;
 
 template <class V>
-OPSNN_HOST_DEVICE V GeluOf(V x, bool tanh_form) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V GeluOf(V x, bool tanh_form) {
   if (!tanh_form) return x * NormalGate<0>(x);
   // (1 + tanh(u)) / 2 is the sigmoid of 2 u, which loses nothing in the lower tail.
   return x / (V(1) + Exp(x * MulAdd(x * x, V(-kGeluCubic), V(-kGeluLinear))));
 }
 
 template <class V>
-OPSNN_HOST_DEVICE V GeluSlope(V unbounded, bool tanh_form) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V GeluSlope(V unbounded, bool tanh_form) {
   if (!tanh_form) return NormalGate<1>(unbounded);
   // The slope is flat long before this, and the powers below stay finite.
   const V x = AtMost(AtLeast(unbounded, V(-40)), V(40));
