@@ -7,14 +7,18 @@
 namespace opsnn {
 namespace {
 
-// In elements. A block of short rows stays in L1 from one pass to the next, and a piece in L2.
-constexpr int64_t kBlock = 4096;
+// A block of short rows stays in L1 from one pass to the next.
+constexpr int64_t kBlockBytes = 16 << 10;
+
+// In elements. A piece stays in L2.
 constexpr int64_t kPiece = 16384;
 constexpr int64_t kKeptRow = 65536;
 constexpr int64_t kStagedTile = 8192;
 constexpr int64_t kLeastPerThread = 16384;
+// Short lines of neighbouring rows are read together, in runs of about this length.
+constexpr int64_t kRun = 800;
 
-constexpr int64_t kMostRowsAlong = 64;
+constexpr int64_t kMostRowsAlong = 128;
 constexpr int64_t kMostRowsAcross = 512;
 constexpr int64_t kMostLinesAcross = 256;
 constexpr int64_t kRowsPerSubtotal = 64;
@@ -34,8 +38,10 @@ void TileAlong(const RowShape& shape, CpuRowPlan& plan) {
   if (shape.staged) piece = std::max(kStagedTile / shape.group, kWholeVectors);
   plan.length = Cut(shape.length, piece, kWholeVectors);
   plan.lines = shape.lines == 1 ? Chunks{1, 1} : Cut(shape.lines, piece / plan.length.size);
-  const int64_t rows = std::min(kBlock / (plan.length.size * plan.lines.size), kMostRowsAlong);
-  plan.rows = Cut(shape.neighbours, rows, shape.group);
+  int64_t rows =
+      kBlockBytes / std::max<int64_t>(shape.input_bytes, 4) / (plan.length.size * plan.lines.size);
+  if (!shape.staged) rows = std::max(rows, kRun / plan.length.size);
+  plan.rows = Cut(shape.neighbours, std::min(rows, kMostRowsAlong), shape.group);
 }
 
 void TileAcross(const RowShape& shape, CpuRowPlan& plan) {

@@ -16,15 +16,16 @@ namespace opsnn {
 inline constexpr int64_t kMostRowSplits = 64;
 
 struct RowShape {
-  int64_t neighbours;  // Rows that are evenly spaced in memory,
-  int64_t row_runs;    // and how many such runs there are.
-  int64_t length;      // The elements of a line,
-  int64_t lines;       // the lines of a stack,
-  int64_t stacks;      // and the stacks of a row.
-  int64_t group;       // A block holds a multiple of this many rows.
-  bool across;         // The lanes of a vector are rows.
-  bool staged;         // Whole tiles are copied.
-  bool keeps;          // A row of one piece saves work.
+  int64_t neighbours;   // Rows that are evenly spaced in memory,
+  int64_t row_runs;     // and how many such runs there are.
+  int64_t length;       // The elements of a line,
+  int64_t lines;        // the lines of a stack,
+  int64_t stacks;       // and the stacks of a row.
+  int64_t group;        // A block holds a multiple of this many rows.
+  int64_t input_bytes;  // Of one element, in all inputs together.
+  bool across;          // The lanes of a vector are rows.
+  bool staged;          // Whole tiles are copied.
+  bool keeps;           // A row of one piece saves work.
   bool column_sums;
 };
 

@@ -110,14 +110,6 @@ struct SoftmaxGradient {
   }
 };
 
-struct Zero {
-  static constexpr Role kRoles[] = {kOut};
-  template <class V>
-  static void Apply(V& out) {
-    out = V(0);
-  }
-};
-
 struct SumAndSquares {
   static constexpr Role kRoles[] = {kRowValue, kX, kRowSum, kRowSum};
   template <class V>
@@ -237,11 +229,11 @@ struct RmsNormGradients {
   }
 };
 
-using Passes = PassList<Largest, SumExp, SumAndKeepExp, Scale<kKept>, Scale<kY>, ScaleExp,
-                        ScaleExpAndAdd<kY>, ScaleExpAndAdd<kWeight>, LogProbability, SumAndDot<kY>,
-                        SumAndDot<kWeight>, Sum, Dot, SoftmaxGradient, Zero, SumAndSquares,
-                        Normalize, NormalizeAndWeigh, Squares, ScaleAndWeigh, SquaresOfSum,
-                        AddScaleAndWeigh, NormGradient, WeighedSumAndDot, LayerNormInputGradient,
-                        LayerNormParameterGradients, LayerNormGradients, RmsNormGradients>;
+using Passes =
+    PassList<Largest, SumExp, SumAndKeepExp, Scale<kKept>, Scale<kY>, ScaleExp, ScaleExpAndAdd<kY>,
+             ScaleExpAndAdd<kWeight>, LogProbability, SumAndDot<kY>, SumAndDot<kWeight>, Sum, Dot,
+             SoftmaxGradient, SumAndSquares, Normalize, NormalizeAndWeigh, Squares, ScaleAndWeigh,
+             SquaresOfSum, AddScaleAndWeigh, NormGradient, WeighedSumAndDot, LayerNormInputGradient,
+             LayerNormParameterGradients, LayerNormGradients, RmsNormGradients>;
 
 }  // namespace opsnn::rows

@@ -21,7 +21,7 @@ constexpr Kernel kKernels[] = {
     {"rows", GroupNormProblem::kEngine, kCpu, &rows::PlanGroupNorm},
     {"rows", GroupNormBackwardProblem::kEngine, kCpu, &rows::PlanGroupNormBackward},
     {"labels", NllLossProblem::kEngine, kCpu, &rows::PlanNllLoss},
-    {"rows", NllLossBackwardProblem::kEngine, kCpu, &rows::PlanNllLossBackward},
+    {"labels", NllLossBackwardProblem::kEngine, kCpu, &rows::PlanNllLossBackward},
     {"rows", CrossEntropyProblem::kEngine, kCpu, &rows::PlanCrossEntropy},
     {"rows", CrossEntropyBackwardProblem::kEngine, kCpu, &rows::PlanCrossEntropyBackward},
     {"rows", SoftCrossEntropyProblem::kEngine, kCpu, &rows::PlanSoftCrossEntropy},

@@ -60,10 +60,25 @@ struct AllLanes {
     }
   }
 
+  // Around the cache, to an address that is aligned to the vector.
+  template <DType kDType>
+  HWY_INLINE void Stream(VecOf<kDType> lanes, std::byte* to) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    using Words = hn::FixedTag<uint32_t, VecOf<kDType>::kLanes * SizeOf(kDType) / 4>;
+    HWY_ALIGN uint32_t words[hn::MaxLanes(Words())];
+    Store<kDType>(lanes, reinterpret_cast<std::byte*>(words));
+    hn::Stream(hn::Load(Words(), words), Words(), reinterpret_cast<uint32_t*>(to));
+#else
+    Store<kDType>(lanes, to);
+#endif
+  }
+
   template <class V>
   HWY_INLINE V Choose(V inside, V /*outside*/) const {
     return inside;
   }
+
+  bool streams = false;  // Of the outputs.
 };
 
 // Touches no memory beyond its lanes. Those left out are loaded as 0.

@@ -1,9 +1,13 @@
-// The two loops around every pass of the row engine. Include inside the target region only.
+// The three loops around every pass of the row engine. Include inside the target region only.
 #pragma once
 
 #include "backend/cpu/isa/row_lanes.h"
+#include "math/functions.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
+
+// A lane adds up about this many terms before it hands them to a double.
+inline constexpr int64_t kMostTerms = 32;
 
 // Gives each row a lane: of its value, or of the identity of its total. Pads to a whole vector.
 template <class T>
@@ -28,6 +32,31 @@ template <class T>
   }
 }
 
+template <rows::Role kTotal, class V>
+HWY_INLINE V Combine(V a, V b) {
+  return kTotal == rows::kRowMax ? AtLeast(a, b) : a + b;
+}
+
+// Reduces each row's vector to one lane. Taking two vectors at a time, a row costs one addition and
+// two shuffles, where alone it would cost several of each. Pads the vectors, and spoils them.
+template <rows::Role kTotal, class T>
+[[gnu::noinline]] void Fold(Vec<T>* vectors, int64_t count, T* lanes) {
+  const typename Vec<T>::Tag tag;
+  constexpr int kLanes = Vec<T>::kLanes;
+  for (; count % kLanes != 0; ++count) vectors[count] = Vec<T>(T{0});
+#if HWY_TARGET != HWY_SCALAR
+  for (int per_row = kLanes; per_row > 1; per_row /= 2) {
+    count /= 2;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto low = vectors[2 * i].raw, high = vectors[2 * i + 1].raw;
+      vectors[i] =
+          Combine<kTotal, Vec<T>>(hn::ConcatEven(tag, high, low), hn::ConcatOdd(tag, high, low));
+    }
+  }
+#endif
+  for (int64_t i = 0; i < count; ++i) hn::Store(vectors[i].raw, tag, lanes + i * kLanes);
+}
+
 template <class Pass, DType kStorage,
           class Arguments = std::make_index_sequence<std::size(Pass::kRoles)>>
 class RowLoop;
@@ -36,42 +65,78 @@ template <class Pass, DType kStorage, size_t... k>
 class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
  public:
   // Vectors lie along a line. A row's values and totals stay in registers.
-  [[gnu::flatten]] static void Along(const rows::TileView& tile, double* const* numbers) {
+  [[gnu::flatten]] static void Long(const rows::TileView& tile, double* const* numbers) {
     // Local copies, which the compiler knows that no store can change.
     const Operand operands[] = {OperandOf<k>(tile)...};
-    const Operand output = kIsSlow ? tile.operands[rows::kOut] : Operand{};
+    const Operand fetched = kHasSums ? tile.operands[tile.fetched] : Operand{};
     double* const arrays[] = {ArrayOf<k>(numbers)...};
     const int64_t row_count = tile.rows, lines = tile.lines, length = tile.length;
+    const bool may_stream = kWrites && tile.streams;
 
     for (int64_t row = 0; row < row_count; ++row) {
-      V start[] = {V(Start<k>(arrays[k], row))...};
+      V start[] = {
+          V(RoleOf(k) == rows::kRowValue ? static_cast<T>(arrays[k][row]) : Identity<k>())...};
       Prepare(start);
-      V held[kUnroll][kCount];
       double totals[] = {double{Identity<k>()}...};
-      Restart(held, start);
-      int64_t terms = 0;
       for (int64_t line = 0; line < lines; ++line) {
         std::byte* const data[] = {LineOf(operands[k], row, line)...};
-        const std::byte* const out = kIsSlow ? LineOf(output, row, line) : nullptr;
-        for (int64_t i = 0; i < length;) {
-          const int64_t end = kHasSums ? Lesser(length, i + kMostTerms * kStep) : length;
-          terms += (end - i) / kStep + 2;
-          for (; i + kStep <= end; i += kStep) {
-            (Prefetch<k>(data[k] + operands[k].ahead, i), ...);
-            if constexpr (kIsSlow) PrefetchStep(out, i);
+        const std::byte* const out = LineOf(fetched, row, line);
+        // A first stretch of a few elements aligns the stores.
+        const int64_t head = kWrites ? ElementsToBoundary(data[kOutput]) : 0;
+        const AllLanes all{may_stream && (IsAligned<k>(data[k] + head * kSize) && ...)};
+        for (int64_t i = 0, end = 0; i < length; i = end) {
+          end = Lesser(length, i < head ? head : kHasSums ? i + kMostTerms * kStep : length);
+          V held[kUnroll][kCount];
 #pragma GCC unroll 4
-            for (int u = 0; u < kUnroll; ++u) Step(AllLanes(), data, i + u * kLanes, held[u]);
+          for (int u = 0; u < kUnroll; ++u) ((held[u][k] = start[k]), ...);
+          for (; i + kStep <= end; i += kStep) {
+            Prefetch<kStep>(operands, data, out, i);
+#pragma GCC unroll 4
+            for (int u = 0; u < kUnroll; ++u) Step(all, data, i + u * kLanes, held[u]);
           }
 #pragma GCC unroll 1
           for (; i < end; i += kLanes) Step(FirstLanes(Lesser(end - i, kLanes)), data, i, held[0]);
-          if (kHasTotals && (terms >= kMostTerms || (i >= length && line + 1 == lines))) {
-            (Gather<k>(held, totals[k]), ...);
-            Restart(held, start);
-            terms = 0;
-          }
+          (Gather<k>(held, totals[k]), ...);
         }
       }
       ((IsTotal(k) ? void(arrays[k][row] = totals[k]) : void()), ...);
+    }
+  }
+
+  // For lines of at most kMostTerms vectors. All that is done once per row is done for many rows at
+  // a time, and neighbouring rows are visited before the next line.
+  [[gnu::flatten]] static void Short(const rows::TileView& tile, double* const* numbers) {
+    const Operand operands[] = {OperandOf<k>(tile)...};
+    const Operand fetched = kHasSums ? tile.operands[tile.fetched] : Operand{};
+    const int64_t lines = tile.lines, body = tile.length / kLanes * kLanes;
+    const bool has_tail = body < tile.length;
+    const FirstLanes tail(tile.length - body);
+    const AllLanes all{kWrites && tile.streams && !has_tail &&
+                       (IsAligned<k>(operands[k], true) && ...)};
+    for (int64_t first = 0; first < tile.rows; first += kHeight) {
+      const int64_t count = Lesser(tile.rows - first, kHeight);
+      double* const arrays[] = {(IsNumber(k) ? ArrayOf<k>(numbers) + first : nullptr)...};
+      HWY_ALIGN T lanes[kCount][kHeight + kLanes];
+      V vectors[kHasTotals ? kCount : 1][kHeight];
+      SpreadAndPrepare(arrays, count, lanes);
+
+      for (int64_t line = 0; line < lines; ++line) {
+        std::byte* data[] = {LineOf(operands[k], first, line)...};
+        const std::byte* out = LineOf(fetched, first, line);
+        const bool starts = kHasSums ? line % kMostTerms == 0 : line == 0;
+        for (int64_t row = 0; row < count; ++row, out += fetched.row_pitch) {
+          V held[] = {V(RoleOf(k) == rows::kRowValue ? lanes[k][row] : Identity<k>())...};
+#pragma GCC unroll 1
+          for (int64_t i = 0; i < body; i += kLanes) {
+            Prefetch<kLanes>(operands, data, out, i);
+            Step(all, data, i, held);
+          }
+          if (has_tail) Step(tail, data, body, held);
+          (Accumulate<k>(starts, held[k], vectors, row), ...);
+          ((data[k] += operands[k].row_pitch), ...);
+        }
+        if (EndsSubtotal(line, lines)) (FoldAndDrain<k>(vectors, count, lanes[k], arrays[k]), ...);
+      }
     }
   }
 
@@ -79,26 +144,23 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   [[gnu::flatten]] static void Across(const rows::TileView& tile, double* const* numbers) {
     const Operand operands[] = {OperandOf<k>(tile)...};
     const int64_t lines = tile.lines;
+    const AllLanes all{kWrites && tile.streams && (IsAligned<k>(operands[k], false) && ...)};
     for (int64_t first = 0; first < tile.rows; first += kWidth) {
-      const int64_t width = Lesser(tile.rows - first, kWidth);
+      const int64_t count = Lesser(tile.rows - first, kWidth);
       double* const arrays[] = {(IsNumber(k) ? ArrayOf<k>(numbers) + first : nullptr)...};
       HWY_ALIGN T lanes[kCount][kWidth + kLanes];
-      ((IsNumber(k) ? Spread(IsTotal(k), Identity<k>(), arrays[k], width, lanes[k]) : void()), ...);
-      if constexpr (kPrepares) {
-        for (int64_t i = 0; i < width; i += kLanes) {
-          V held[] = {Recall<k>(lanes[k] + i)...};
-          Prepare(held);
-          ((IsNumber(k) ? Remember(held[k], lanes[k] + i) : void()), ...);
-        }
-      }
+      SpreadAndPrepare(arrays, count, lanes);
 
       for (int64_t line = 0; line < lines; ++line) {
         std::byte* const data[] = {LineOf(operands[k], first, line)...};
         int64_t i = 0;
-        for (; i + kLanes <= width; i += kLanes) StepAcross(AllLanes(), data, i, lanes);
-        if (i < width) StepAcross(FirstLanes(width - i), data, i, lanes);
-        if ((kHasSums && (line + 1) % kMostTerms == 0) || line + 1 == lines) {
-          ((IsTotal(k) ? Drain(RoleOf(k), lanes[k], width, arrays[k]) : void()), ...);
+        for (; i + kLanes <= count; i += kLanes) {
+          (PrefetchInput<k>(data[k] + operands[k].near + i * kSize), ...);
+          StepAcross(all, data, i, lanes);
+        }
+        if (i < count) StepAcross(FirstLanes(count - i), data, i, lanes);
+        if (EndsSubtotal(line, lines)) {
+          ((IsTotal(k) ? Drain(RoleOf(k), lanes[k], count, arrays[k]) : void()), ...);
         }
       }
     }
@@ -114,15 +176,18 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   static constexpr rows::RoleMask kRoles = rows::kRolesOf<Pass>;
   static constexpr bool kHasSums = (kRoles & MaskOf(rows::kRowSum)) != 0;
   static constexpr bool kHasTotals = (kRoles & MaskOf(rows::kRowSum, rows::kRowMax)) != 0;
+  static constexpr bool kWrites = (kRoles & rows::kOutputs) != 0;
+  static constexpr size_t kOutput = (0 + ... + (Pass::kRoles[k] == rows::kOut ? k : 0));
   static constexpr bool kPrepares = requires(V x) { Pass::Prepare(x, x); };
   static constexpr bool kIsSlow = requires { Pass::kSlow; };
 
   // Totals need independent chains to hide the latency of an addition.
   static constexpr int kUnroll = kStorage == kFloat64 || kLanes < 8 ? 1 : kHasTotals ? 4 : 2;
   static constexpr int64_t kStep = int64_t{kUnroll} * kLanes;
-  // A lane adds up about this many terms before it hands them to a double.
-  static constexpr int64_t kMostTerms = 32;
-  static constexpr int64_t kWidth = 512;
+  static constexpr int64_t kSize = SizeOf(kStorage);
+  static constexpr int64_t kAlignment = kStep * kSize < 64 ? kStep * kSize : 64;
+  // The rows that Short and Across take at a time.
+  static constexpr int64_t kHeight = 64, kWidth = 512;
 
   static constexpr rows::Role RoleOf(size_t argument) { return Pass::kRoles[argument]; }
   static constexpr bool IsNumber(size_t argument) { return RoleOf(argument) >= rows::kRowValue; }
@@ -144,12 +209,11 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
     return RoleOf(j) == rows::kRowMax ? std::numeric_limits<T>::lowest() : T{0};
   }
 
+  // A number has none, and gets one that is never used.
   template <size_t j>
   static HWY_INLINE Operand OperandOf(const rows::TileView& tile) {
-    if constexpr (IsNumber(j))
-      return {};
-    else
-      return tile.operands[RoleOf(j) == rows::kKept ? rows::kKeep : RoleOf(j)];
+    if constexpr (IsNumber(j)) return tile.operands[rows::kX];
+    return tile.operands[RoleOf(j) >= rows::kKept ? rows::kKeep : RoleOf(j)];
   }
 
   template <size_t j>
@@ -157,37 +221,77 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
     return IsNumber(j) ? numbers[(0 + ... + (k < j && IsNumber(k)))] : nullptr;
   }
 
-  template <size_t j>
-  static HWY_INLINE T Start(const double* array, int64_t row) {
-    return RoleOf(j) == rows::kRowValue ? static_cast<T>(array[row]) : Identity<j>();
-  }
-
   static HWY_INLINE void Prepare([[maybe_unused]] V* held) {
     if constexpr (kPrepares) Pass::Prepare(held[0], held[1]);
   }
 
-  static HWY_INLINE void Restart(V (&held)[kUnroll][kCount], const V* start) {
-#pragma GCC unroll 4
-    for (int u = 0; u < kUnroll; ++u) ((held[u][k] = start[k]), ...);
+  template <size_t kRoom>
+  static HWY_INLINE void SpreadAndPrepare(double* const* arrays, int64_t count,
+                                          T (&lanes)[kCount][kRoom]) {
+    ((IsNumber(k) ? Spread(IsTotal(k), Identity<k>(), arrays[k], count, lanes[k]) : void()), ...);
+    for (int64_t i = 0; kPrepares && i < count; i += kLanes) {
+      V held[] = {Recall<k>(lanes[k] + i)...};
+      Prepare(held);
+      ((IsNumber(k) ? Remember(held[k], lanes[k] + i) : void()), ...);
+    }
+  }
+
+  static constexpr bool EndsSubtotal(int64_t line, int64_t lines) {
+    return (kHasSums && (line + 1) % kMostTerms == 0) || line + 1 == lines;
+  }
+
+  template <size_t j>
+  static HWY_INLINE void Accumulate(bool starts, V held, V (*vectors)[kHeight], int64_t row) {
+    if constexpr (IsTotal(j)) {
+      vectors[j][row] = starts ? held : Combine<RoleOf(j)>(held, vectors[j][row]);
+    }
+  }
+
+  template <size_t j>
+  static HWY_INLINE void FoldAndDrain(V (*vectors)[kHeight], int64_t count, T* lanes,
+                                      double* totals) {
+    if constexpr (IsTotal(j)) {
+      Fold<RoleOf(j)>(vectors[j], count, lanes);
+      Drain(RoleOf(j), lanes, count, totals);
+    }
   }
 
   static HWY_INLINE std::byte* LineOf(const Operand& operand, int64_t row, int64_t line) {
     return operand.data + row * operand.row_pitch + line * operand.line_pitch;
   }
 
-  // Memory would idle while a tile is worked on in cache. So a pass that writes, or is slow,
-  // fetches the next tile's inputs, and a slow one also this tile's output.
+  static HWY_INLINE int64_t ElementsToBoundary(const std::byte* at) {
+    return static_cast<int64_t>(-reinterpret_cast<uintptr_t>(at) % kAlignment) / kSize;
+  }
+
+  // Only outputs count.
   template <size_t j>
-  static HWY_INLINE void Prefetch(const std::byte* data, int64_t i) {
-    if constexpr (IsAmong<j>(rows::kInputs & rows::kFullSize) && (kIsSlow || !kHasTotals)) {
-      PrefetchStep(data, i);
+  static HWY_INLINE bool IsAligned(const std::byte* at, int64_t pitches = 0) {
+    return !IsAmong<j>(rows::kOutputs) ||
+           (reinterpret_cast<uintptr_t>(at) | pitches) % kAlignment == 0;
+  }
+
+  template <size_t j>
+  static HWY_INLINE bool IsAligned(const Operand& operand, bool by_row) {
+    return IsAligned<j>(operand.data, operand.line_pitch | (by_row ? operand.row_pitch : 0));
+  }
+
+  // Passes take turns on a tile, and memory should stay busy through all of them. So a pass that
+  // sums fetches the output, and a slow one the whole next tile.
+  template <int64_t kElements>
+  static HWY_INLINE void Prefetch(const Operand* operands, std::byte* const* data,
+                                  const std::byte* out, int64_t i) {
+    for (int64_t at = 0; at < kElements * kSize; at += 64) {
+      (PrefetchInput<k>(data[k] + (kIsSlow ? operands[k].far : operands[k].near) + i * kSize + at),
+       ...);
+      if constexpr (kHasSums) __builtin_prefetch(out + i * kSize + at);
     }
   }
 
-  static HWY_INLINE void PrefetchStep(const std::byte* data, int64_t i) {
-    for (int64_t at = 0; at < kStep * SizeOf(kStorage); at += 64) {
-      __builtin_prefetch(data + i * SizeOf(kStorage) + at, 0, 2);
-    }
+  template <size_t j>
+  static HWY_INLINE void PrefetchInput(const std::byte* line) {
+    if constexpr (IsAmong<j>(rows::kInputs & rows::kFullSize))
+      __builtin_prefetch(line, 0, kIsSlow ? 2 : 3);
   }
 
   template <class Lanes>
@@ -207,6 +311,9 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
 
   template <size_t j, class Lanes>
   static HWY_INLINE void Put(Lanes lanes, V value, std::byte* data, int64_t i, V& held) {
+    if constexpr (IsAmong<j>(rows::kOutputs) && std::is_same_v<Lanes, AllLanes>) {
+      if (lanes.streams) return lanes.template Stream<kStorage>(value, data + i * kSize);
+    }
     if constexpr (IsAmong<j>(rows::kOutputs | rows::kGradients | MaskOf(rows::kKeep))) {
       lanes.template Store<kDTypeOf<j>>(value, data + i * SizeOf(kDTypeOf<j>));
     } else if constexpr (IsTotal(j)) {
@@ -216,17 +323,19 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
 
   template <size_t j>
   static HWY_INLINE void Gather(V (&held)[kUnroll][kCount], double& total) {
-    const typename V::Tag tag;
-    V all = held[0][j];
-    if constexpr (RoleOf(j) == rows::kRowSum) {
-      if constexpr (kUnroll == 4) all = (all + held[1][j]) + (held[2][j] + held[3][j]);
-      total += hn::GetLane(hn::SumOfLanes(tag, all.raw));
-    } else if constexpr (RoleOf(j) == rows::kRowMax) {
+    if constexpr (IsTotal(j)) {
+      constexpr rows::Role kTotal = RoleOf(j);
+      V all = held[0][j];
       if constexpr (kUnroll == 4) {
-        all = AtLeast(AtLeast(all, held[1][j]), AtLeast(held[2][j], held[3][j]));
+        all = Combine<kTotal>(Combine<kTotal>(all, held[1][j]),
+                              Combine<kTotal>(held[2][j], held[3][j]));
       }
-      const double top = hn::GetLane(hn::MaxOfLanes(tag, all.raw));
-      total = total < top ? top : total;
+      if constexpr (kTotal == rows::kRowSum) {
+        total += hn::GetLane(hn::SumOfLanes(typename V::Tag(), all.raw));
+      } else {
+        const double top = hn::GetLane(hn::MaxOfLanes(typename V::Tag(), all.raw));
+        total = total < top ? top : total;
+      }
     }
   }
 
@@ -248,22 +357,24 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   }
 };
 
-template <class Pass, DType kStorage, bool kAcross>
-constexpr rows::Loop LoopOf() {
-  if constexpr (!kAcross) {
-    return &RowLoop<Pass, kStorage>::Along;
-  } else if constexpr ((rows::kRolesOf<Pass> & rows::kColumns) == 0) {
+// Vectors never lie across rows that have weights.
+template <class Pass, DType kStorage>
+constexpr rows::Loop AcrossLoop() {
+  if constexpr ((rows::kRolesOf<Pass> & rows::kColumns) == 0)
     return &RowLoop<Pass, kStorage>::Across;
-  } else {
-    return nullptr;
-  }
+  return nullptr;
 }
 
 template <DType kStorage, class... Passes>
-const rows::Loop* LoopsOf(rows::PassList<Passes...> /*passes*/, bool across) {
-  static constexpr rows::Loop kAlong[] = {LoopOf<Passes, kStorage, false>()...};
-  static constexpr rows::Loop kAcross[] = {LoopOf<Passes, kStorage, true>()...};
-  return across ? kAcross : kAlong;
+const rows::Loop* LoopsOf(rows::PassList<Passes...> /*passes*/, bool across, int64_t length) {
+  static constexpr rows::Loop kAcross[] = {AcrossLoop<Passes, kStorage>()...};
+  static constexpr rows::Loop kLong[] = {&RowLoop<Passes, kStorage>::Long...};
+  if (across) return kAcross;
+  if constexpr (kStorage != kFloat64) {
+    static constexpr rows::Loop kShort[] = {&RowLoop<Passes, kStorage>::Short...};
+    if (length <= kMostTerms * F32::kLanes) return kShort;
+  }
+  return kLong;
 }
 
 }  // namespace opsnn::cpu::OPSNN_ISA

@@ -16,10 +16,10 @@ HWY_BEFORE_NAMESPACE();
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
 
-const rows::Loop* FindLoops(DType storage, bool across) {
-  if (storage == kFloat32) return LoopsOf<kFloat32>(rows::Passes(), across);
-  if (storage == kBfloat16) return LoopsOf<kBfloat16>(rows::Passes(), across);
-  return LoopsOf<kFloat64>(rows::Passes(), across);
+const rows::Loop* FindLoops(DType storage, bool across, int64_t length) {
+  if (storage == kFloat32) return LoopsOf<kFloat32>(rows::Passes(), across, length);
+  if (storage == kBfloat16) return LoopsOf<kBfloat16>(rows::Passes(), across, length);
+  return LoopsOf<kFloat64>(rows::Passes(), across, length);
 }
 
 }  // namespace

@@ -22,26 +22,69 @@ class LongSum {
   double sum_ = 0, lost_ = 0;
 };
 
-inline int64_t LabelOf(const Labels& labels, int64_t row) {
-  const std::byte* label = AddressOf(*labels.target, row);
-  return labels.target->dtype == kInt64 ? LoadUnaligned<int64_t>(label)
-                                        : LoadUnaligned<int32_t>(label);
-}
+// A tensor of rank 2 or less, or none, in a form that stays in registers. A lone axis is that of
+// the columns, and a lone element stands for all.
+class Matrix {
+ public:
+  explicit Matrix(const TensorView* tensor) {
+    if (tensor == nullptr || tensor->size == 0) return;
+    const auto step = [&](int axis) {
+      return axis >= 0 && tensor->dims[axis] > 1 ? tensor->strides[axis] * SizeOf(tensor->dtype)
+                                                 : 0;
+    };
+    data_ = tensor->data();
+    dtype_ = tensor->dtype;
+    row_bytes_ = step(tensor->rank - 2);
+    column_bytes_ = step(tensor->rank - 1);
+  }
 
-inline double WeightOf(const Labels& labels, int64_t label) {
-  return Read(labels.weight, label, 1);
-}
+  bool is_absent() const { return data_ == nullptr; }
+  DType dtype() const { return dtype_; }
+  std::byte* At(int64_t row, int64_t column) const {
+    return data_ + row * row_bytes_ + column * column_bytes_;
+  }
+  double Read(int64_t row, int64_t column) const { return LoadNumber(dtype_, At(row, column)); }
+  void Write(int64_t row, int64_t column, double value) const {
+    StoreNumber(dtype_, At(row, column), value);
+  }
 
-inline bool IsReduced(const Labels& labels) { return labels.reduction != Labels::Reduction::kNone; }
+ private:
+  std::byte* data_ = nullptr;
+  int64_t row_bytes_ = 0, column_bytes_ = 0;
+  DType dtype_ = kFloat32;
+};
 
-inline double DivisorOf(const Labels& labels, double total_weight) {
-  return labels.reduction == Labels::Reduction::kMean ? total_weight : 1;
-}
+class LabelReader {
+ public:
+  explicit LabelReader(const Labels& labels)
+      : labels_(labels), targets_(labels.target), weights_(labels.weight) {}
 
-// Refuses a label that is neither a class nor ignored.
-void CheckLabels(const Labels& labels);
+  int64_t rows() const { return labels_.target->size; }
+  int64_t operator[](int64_t row) const {
+    const std::byte* label = targets_.At(0, row);
+    return targets_.dtype() == kInt64 ? LoadUnaligned<int64_t>(label)
+                                      : LoadUnaligned<int32_t>(label);
+  }
+  bool Ignores(int64_t label) const { return label == labels_.ignore_index; }
+  bool IsClass(int64_t label) const {
+    return static_cast<uint64_t>(label) < static_cast<uint64_t>(labels_.classes);
+  }
+  bool has_weights() const { return !weights_.is_absent(); }
+  double WeightOf(int64_t label) const { return has_weights() ? weights_.Read(0, label) : 1; }
 
-// Also returns the weight of all rows that count.
-double CheckAndWeigh(const Labels& labels);
+  bool is_reduced() const { return labels_.reduction != Labels::Reduction::kNone; }
+  double DivisorOf(double total_weight) const {
+    return labels_.reduction == Labels::Reduction::kMean ? total_weight : 1;
+  }
+
+  // Refuses a label that is neither a class nor ignored, and counts those that are not ignored.
+  int64_t Check() const;
+  // Likewise, but sums their weights.
+  double CheckAndWeigh() const;
+
+ private:
+  Labels labels_;
+  Matrix targets_, weights_;
+};
 
 }  // namespace opsnn::rows

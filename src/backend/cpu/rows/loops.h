@@ -14,18 +14,21 @@ struct TileView {
   struct Operand {
     std::byte* data;
     int64_t row_pitch, line_pitch;  // In bytes.
-    int64_t ahead;                  // From an element to the one that is worth fetching meanwhile.
+    // From an element to the ones worth fetching: soon, and for the next tile.
+    int64_t near, far;
   };
   Operand operands[kKeep + 1];  // By role.
   int64_t rows, lines, length;
+  bool streams;  // Outputs may go around the cache, and then need a fence.
+  Role fetched;  // What a pass that sums fetches for the pass that writes: kOut, or kX for nothing.
 };
 
 // `numbers` has an array for each of the pass's row values and totals, in order. The totals are
 // overwritten.
 using Loop = void (*)(const TileView& tile, double* const* numbers);
 
-// Gives the loop of each pass, in the order of Passes.
-using LoopFinder = const Loop* (*)(DType storage, bool across);
+// Gives the loop of each pass, in the order of Passes, for lines of at most that length.
+using LoopFinder = const Loop* (*)(DType storage, bool across, int64_t length);
 
 }  // namespace opsnn::rows
 

@@ -1,6 +1,8 @@
 // Tensors that hold a number for each row or channel, read and written in double.
 #pragma once
 
+#include <bit>
+
 #include "core/tensor.h"
 #include "math/element.h"
 
@@ -24,15 +26,11 @@ inline std::byte* AddressOf(const TensorView& tensor, int64_t element) {
   return tensor.data() + offset * SizeOf(tensor.dtype);
 }
 
-inline std::byte* AddressOf(const TensorView& matrix, int64_t row, int64_t column) {
-  if (matrix.rank == 1) return AddressOf(matrix, column);
-  const int64_t offset = row * matrix.strides[0] + column * matrix.strides[1];
-  return matrix.data() + offset * SizeOf(matrix.dtype);
-}
-
-// LoadElement and StoreElement, without a call for the usual dtype.
+// LoadElement and StoreElement, without a call for the usual dtypes.
 inline double LoadNumber(DType dtype, const std::byte* from) {
-  return dtype == kFloat32 ? LoadUnaligned<float>(from) : LoadElement(dtype, from);
+  if (dtype == kFloat32) return LoadUnaligned<float>(from);
+  if (dtype != kBfloat16) return LoadElement(dtype, from);
+  return std::bit_cast<float>(uint32_t{LoadUnaligned<uint16_t>(from)} << 16);
 }
 
 inline void StoreNumber(DType dtype, std::byte* to, double value) {
@@ -50,11 +48,15 @@ inline void Write(const TensorView* tensor, int64_t element, double value) {
 }
 
 inline void Read(const TensorView* tensor, Series at, double* values, double absent = 0) {
-  if (tensor != nullptr && tensor->row_major && tensor->dtype == kFloat32) {
+  if (tensor == nullptr) {
+    std::fill_n(values, at.count, absent);
+  } else if (tensor->row_major) {
     const std::byte* data = tensor->data();
-    for (int64_t i = 0; i < at.count; ++i) values[i] = LoadUnaligned<float>(data + 4 * at[i]);
+    const DType dtype = tensor->dtype;
+    for (int64_t i = 0; i < at.count; ++i)
+      values[i] = LoadNumber(dtype, data + SizeOf(dtype) * at[i]);
   } else {
-    for (int64_t i = 0; i < at.count; ++i) values[i] = Read(tensor, at[i], absent);
+    for (int64_t i = 0; i < at.count; ++i) values[i] = Read(tensor, at[i]);
   }
 }
 

@@ -1,4 +1,4 @@
-// Softmax and the classification losses, as programs of the row engine.
+// Softmax and cross entropy, as programs of the row engine.
 #include <cmath>
 #include <numeric>
 
@@ -165,20 +165,19 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
 
   void WriteForNothing() const override { Conclude(0); }
   int64_t SharedCount(int64_t blocks) const override {
-    return IsReduced(p_.labels) ? 2 * blocks : 0;
+    return labels_.is_reduced() ? 2 * blocks : 0;
   }
-  void Begin() override { total_weight_ = CheckAndWeigh(p_.labels); }
+  void Begin() override { total_weight_ = labels_.CheckAndWeigh(); }
 
   void Settle(const Block& block, Fields f) const override {
     const double spread = p_.smoothing / static_cast<double>(block.length);
     for (int64_t r = 0; r < block.count; ++r) {
       const double log_sum = std::log(f[kSum][r]), lse = f[kLse][r] = f[kTop][r] + log_sum;
-      const int64_t label = LabelOf(p_.labels, block.rows[r]);
+      const int64_t label = labels_[block.rows[r]];
       double &loss = f[kLoss][r] = 0, &z_loss = f[kZLoss][r] = 0;
-      if (label == p_.labels.ignore_index) continue;
-      const double logit =
-          LoadNumber(p_.logits->dtype, AddressOf(*p_.logits, block.rows[r], label));
-      loss = (1 - p_.smoothing) * WeightOf(p_.labels, label) * ((f[kTop][r] - logit) + log_sum);
+      if (labels_.Ignores(label)) continue;
+      const double logit = logits_.Read(block.rows[r], label);
+      loss = (1 - p_.smoothing) * labels_.WeightOf(label) * ((f[kTop][r] - logit) + log_sum);
       if (has_shares()) loss += spread * EntropyOf(f, r, log_sum);
       if (p_.z_scale != 0) loss += z_loss = p_.z_scale * lse * lse;
     }
@@ -190,7 +189,7 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
 
   void WriteRows(const Block& block, Fields f) const override {
     Write(p_.lse, block.rows, f[kLse]);
-    if (IsReduced(p_.labels)) {
+    if (labels_.is_reduced()) {
       shared[2 * block.number] = std::accumulate(f[kLoss], f[kLoss] + block.count, 0.0);
       shared[2 * block.number + 1] = std::accumulate(f[kZLoss], f[kZLoss] + block.count, 0.0);
     } else {
@@ -200,19 +199,21 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
   }
 
   void Conclude(int64_t blocks) const override {
-    if (!IsReduced(p_.labels)) return;
+    if (!labels_.is_reduced()) return;
     LongSum loss, z_loss;
     for (int64_t block = 0; block < blocks; ++block) {
       loss += shared[2 * block];
       z_loss += shared[2 * block + 1];
     }
-    Write(p_.loss, 0, loss.value() / DivisorOf(p_.labels, total_weight_));
-    Write(p_.z_loss, 0, z_loss.value() / DivisorOf(p_.labels, total_weight_));
+    Write(p_.loss, 0, loss.value() / labels_.DivisorOf(total_weight_));
+    Write(p_.z_loss, 0, z_loss.value() / labels_.DivisorOf(total_weight_));
   }
 
  private:
   enum { kLoss = kOwnFields, kZLoss, kLse, kFields };
   CrossEntropyProblem p_;
+  LabelReader labels_{p_.labels};
+  Matrix logits_{p_.logits};
   double total_weight_ = 0;
 };
 
@@ -226,20 +227,20 @@ class CrossEntropyBackward final : public Program {
   }
 
   void Begin() override {
-    divisor_ = DivisorOf(p_.labels, CheckAndWeigh(p_.labels));
+    divisor_ = labels_.DivisorOf(labels_.CheckAndWeigh());
     if (p_.smoothing == 0) return;
     LongSum mass;
-    for (int64_t c = 0; c < p_.labels.classes; ++c) mass += WeightOf(p_.labels, c);
+    for (int64_t c = 0; c < p_.labels.classes; ++c) mass += labels_.WeightOf(c);
     mass_ = mass.value();
   }
 
   void Settle(const Block& block, Fields f) const override {
     for (int64_t r = 0; r < block.count; ++r) {
-      const int64_t row = block.rows[r], label = LabelOf(p_.labels, row);
+      const int64_t row = block.rows[r], label = labels_[row];
       f[kZero][r] = f[kScale][r] = f[kShare][r] = 0;
-      if (label == p_.labels.ignore_index) continue;
-      const int64_t at = IsReduced(p_.labels) ? 0 : row;
-      const double dy = Read(p_.dy, at) / divisor_, weight = WeightOf(p_.labels, label);
+      if (labels_.Ignores(label)) continue;
+      const int64_t at = labels_.is_reduced() ? 0 : row;
+      const double dy = Read(p_.dy, at) / divisor_, weight = labels_.WeightOf(label);
       const double own = dy * (1 - p_.smoothing) * weight;
       const double spread = dy * p_.smoothing / static_cast<double>(block.length);
       double rest = spread * mass_;
@@ -248,7 +249,7 @@ class CrossEntropyBackward final : public Program {
       }
       f[kScale][r] = own + rest;
       f[kShare][r] = -spread;
-      const double log_prob = LoadNumber(p_.log_prob->dtype, AddressOf(*p_.log_prob, row, label));
+      const double log_prob = log_prob_.Read(row, label);
       f[kAtLabel][r] = (own + rest) * std::exp(log_prob) - own - spread * weight;
     }
   }
@@ -260,45 +261,19 @@ class CrossEntropyBackward final : public Program {
 
   void WriteRows(const Block& block, Fields f) const override {
     for (int64_t r = 0; r < block.count; ++r) {
-      const int64_t row = block.rows[r], label = LabelOf(p_.labels, row);
-      if (label == p_.labels.ignore_index) continue;
-      StoreNumber(p_.dx->dtype, AddressOf(*p_.dx, row, label), f[kAtLabel][r]);
+      const int64_t row = block.rows[r], label = labels_[row];
+      if (labels_.Ignores(label)) continue;
+      dx_.Write(row, label, f[kAtLabel][r]);
     }
   }
 
  private:
   enum { kZero, kScale, kShare, kAtLabel, kFields };
   CrossEntropyBackwardProblem p_;
+  LabelReader labels_{p_.labels};
+  Matrix log_prob_{p_.log_prob}, dx_{p_.dx};
   double divisor_ = 1;
   double mass_ = 0;  // Of all classes' weights.
-};
-
-class NllLossBackward final : public Program {
- public:
-  // No pass reads kX, which only lends its shape.
-  explicit NllLossBackward(const NllLossBackwardProblem& p) : p_(p) {
-    request = {.tensors = {p.dx, nullptr, p.dx}, .axes = 1U << (p.dx->rank - 1)};
-  }
-
-  void Begin() override {
-    CheckLabels(p_.labels);
-    divisor_ = DivisorOf(p_.labels, Read(p_.total_weight, 0));
-  }
-
-  void WritePiece(Tile& tile, Fields /*f*/) const override { tile.Run<Zero>(); }
-
-  void WriteRows(const Block& block, Fields /*f*/) const override {
-    for (int64_t r = 0; r < block.count; ++r) {
-      const int64_t row = block.rows[r], label = LabelOf(p_.labels, row);
-      if (label == p_.labels.ignore_index) continue;
-      const double dy = Read(p_.dy, IsReduced(p_.labels) ? 0 : row) / divisor_;
-      StoreNumber(p_.dx->dtype, AddressOf(*p_.dx, row, label), -WeightOf(p_.labels, label) * dy);
-    }
-  }
-
- private:
-  NllLossBackwardProblem p_;
-  double divisor_ = 1;
 };
 
 }  // namespace
@@ -325,11 +300,6 @@ std::shared_ptr<Task> PlanCrossEntropy(const Call& call, const Settings& setting
 std::shared_ptr<Task> PlanCrossEntropyBackward(const Call& call, const Settings& settings,
                                                Device& /*device*/) {
   return PlanProgram<CrossEntropyBackwardProblem, CrossEntropyBackward>(call, settings);
-}
-
-std::shared_ptr<Task> PlanNllLossBackward(const Call& call, const Settings& settings,
-                                          Device& /*device*/) {
-  return PlanProgram<NllLossBackwardProblem, NllLossBackward>(call, settings);
 }
 
 }  // namespace opsnn::rows

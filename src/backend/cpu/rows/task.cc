@@ -233,7 +233,7 @@ class AnyRowTask::Execution {
 AnyRowTask::AnyRowTask(const Call& call, const Settings& settings, const Program& program)
     : CpuTask(call, settings) {
   if (program.request.tensors[kX]->size == 0) return;
-  const Tiling& tiling = tiling_.emplace(program.request, team_);
+  const Tiling& tiling = tiling_.emplace(program.request, settings, team_);
   const CpuRowPlan& plan = tiling.plan;
   const bool column_sums = (tiling.layout.given & kGradients) != 0;
   const int64_t units = column_sums ? plan.bands.parts : plan.blocks;

@@ -2,23 +2,24 @@
 
 #include <utility>
 
-#include "backend/cpu/convert.h"
 #include "core/shape.h"
 
 namespace opsnn::rows {
 namespace {
 
 RowShape ShapeOf(const Layout& layout, const Request& request) {
-  RowShape shape{.neighbours = layout.rows[0].size,
-                 .row_runs = 1,
-                 .length = layout.line().size,
-                 .lines = layout.stack().size,
-                 .stacks = 1,
-                 .group = request.group,
-                 .across = layout.across,
-                 .staged = (layout.staged & kFullSize) != 0,
-                 .keeps = request.keeps,
-                 .column_sums = (layout.given & kGradients) != 0};
+  RowShape shape{
+      .neighbours = layout.rows[0].size,
+      .row_runs = 1,
+      .length = layout.line().size,
+      .lines = layout.stack().size,
+      .stacks = 1,
+      .group = request.group,
+      .input_bytes = int64_t{SizeOf(layout.storage)} * std::popcount(layout.given & MaskOf(kX, kY)),
+      .across = layout.across,
+      .staged = (layout.staged & kFullSize) != 0,
+      .keeps = request.keeps,
+      .column_sums = (layout.given & kGradients) != 0};
   for (int k = 1; k < layout.rows.rank(); ++k) shape.row_runs *= layout.rows[k].size;
   for (int k = layout.across ? 1 : 2; k < layout.elements.rank(); ++k) {
     shape.stacks *= layout.elements[k].size;
@@ -32,16 +33,36 @@ int64_t TakePlace(int64_t& number, int64_t count) {
   return std::exchange(number, rest) - rest * count;
 }
 
+// Hardware prefetchers stop at the end of a page or a line, and lose track between passes.
+void AimPrefetches(const Tiling& tiling, TileView::Operand& operand) {
+  constexpr int64_t kNearBytes = 2048;
+  const CpuRowPlan& plan = tiling.plan;
+  operand.near = kNearBytes;
+  if (plan.lines.size > 1) {
+    const int64_t run = plan.rows.size * plan.length.size * SizeOf(tiling.layout.storage);
+    operand.near = operand.line_pitch * std::min(CeilDiv(kNearBytes, run), plan.lines.size);
+  }
+  if (plan.pieces == 1) {
+    operand.far = plan.rows.size * operand.row_pitch;
+  } else {
+    operand.far =
+        plan.length.count > 1 ? plan.length.size * SizeOf(tiling.layout.storage) : operand.near;
+  }
+}
+
 }  // namespace
 
-Tiling::Tiling(const Request& request, int threads)
+Tiling::Tiling(const Request& request, const Settings& settings, int threads)
     : layout(request),
       plan(PlanCpuRows(ShapeOf(layout, request), threads)),
       buffered(layout.staged) {
+  const TensorView* out = request.tensors[kOut];
+  streams = out != nullptr && (layout.staged & kOutputs) == 0 &&
+            cpu::StreamsOut(settings, out->size * SizeOf(out->dtype));
   // A pass may sum both gradients when one is wanted.
   if ((layout.given & kGradients) != 0) buffered |= kGradients;
   // Where the output can hold them, that is where elements are kept.
-  if (request.keeps && plan.pieces == 1 && layout.DTypeOf(kKeep) != layout.storage) {
+  if (request.keeps && plan.pieces == 1 && (streams || layout.DTypeOf(kKeep) != layout.storage)) {
     buffered |= MaskOf(kKeep);
   }
   for (const int role : ParamsIn(buffered)) {
@@ -55,20 +76,36 @@ Tile::Tile(const Tiling& tiling, const Request& request, const Settings& setting
            std::byte* buffers)
     : tiling_(tiling),
       request_(request),
-      conversions_(cpu::LoopsFor(settings.isa)),
-      loops_(cpu::RowLoopsFor(settings.isa)(tiling.layout.storage, tiling.layout.across)),
+      mover_(settings),
+      fence_(cpu::CopyLoopsFor(settings.isa).fence),
+      loops_(cpu::RowLoopsFor(settings.isa)(tiling.layout.storage, tiling.layout.across,
+                                            tiling.plan.length.size)),
       buffers_(buffers) {
   const Layout& layout = tiling.layout;
+  const bool prefetches = settings.enabled(Switch::kPrefetch);
   block_.length = layout.elements.size();
   block_.in_double = layout.storage == kFloat64;
   for (const int role : ParamsIn(layout.given & ~tiling.buffered)) {
     const int size = SizeOf(layout.DTypeOf(role));
     TileView::Operand& operand = view_.operands[role];
     operand = {nullptr, layout.rows[0].strides[role] * size, layout.stack().strides[role] * size};
-    if ((MaskOf(role) & kInputs) != 0 && settings.enabled(Switch::kPrefetch)) {
-      operand.ahead = tiling.plan.pieces == 1 ? tiling.plan.rows.size * operand.row_pitch : 2048;
-    }
+    if ((MaskOf(role) & kInputs) != 0 && prefetches) AimPrefetches(tiling, operand);
   }
+  // An output that is an input is in cache already.
+  const auto is_input = [&](const TensorView* out) {
+    const auto is = [&](const TensorView* in) {
+      return in != nullptr && in->data() == out->data();
+    };
+    return out != nullptr && (is(request.tensors[kX]) || is(request.tensors[kY]));
+  };
+  view_.streams =
+      tiling.streams && !is_input(request.tensors[kOut]) && !is_input(request.tensors[kSecondOut]);
+  const bool writes_next = request.tensors[kOut] != nullptr && tiling.plan.pieces == 1;
+  view_.fetched = prefetches && writes_next && !view_.streams ? kOut : kX;
+}
+
+Tile::~Tile() {
+  if (view_.streams) fence_();
 }
 
 void Tile::MoveToBlock(int64_t block) {
@@ -117,30 +154,33 @@ void Tile::MoveToPiece(int64_t piece) {
 }
 
 template <class Copy>
-void Tile::ForEachRun(int role, const Copy& copy) const {
+void Tile::ForEachSheet(int role, DType dtype, const Copy& copy) const {
   const Layout& layout = tiling_.layout;
-  const DType dtype = request_.tensors[role]->dtype;
-  const int64_t row_stride = layout.rows[0].strides[role];
-  const int64_t stride = layout.across ? row_stride : layout.line().strides[role];
-  int64_t length = layout.across ? view_.rows : view_.length;
-  int64_t rows = layout.across || (MaskOf(role) & kColumns) != 0 ? 1 : view_.rows;
-  if (view_.lines == 1 && row_stride == length * stride) length *= std::exchange(rows, 1);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t line = 0; line < view_.lines; ++line) {
-      const int64_t offset = row * row_stride + line * layout.stack().strides[role];
-      copy(cpu::Run<std::byte>{tile_starts_[role] + offset * SizeOf(dtype), dtype, stride},
-           (row * view_.lines + line) * length, length);
-    }
+  const int64_t row_stride = layout.rows[0].strides[role],
+                line_stride = layout.stack().strides[role];
+  const cpu::Target tensor{tile_starts_[role], request_.tensors[role]->dtype,
+                           layout.line().strides[role], row_stride};
+  if (layout.across) {
+    return copy({tensor.data, tensor.dtype, row_stride, line_stride}, 0, view_.rows, view_.lines,
+                view_.rows);
+  }
+  int64_t rows = (MaskOf(role) & kColumns) != 0 ? 1 : view_.rows, length = view_.length;
+  if (view_.lines == 1 && row_stride == length * tensor.stride) length *= std::exchange(rows, 1);
+  for (int64_t line = 0; line < view_.lines; ++line) {
+    cpu::Target sheet = tensor;
+    sheet.data += line * line_stride * SizeOf(tensor.dtype);
+    copy(sheet, line * length * SizeOf(dtype), piece_size(), rows, length);
   }
 }
 
 void Tile::StageIn(RoleMask roles) {
   for (const int role : ParamsIn(roles & ~current_)) {
     const DType dtype = tiling_.layout.DTypeOf(role);
-    ForEachRun(role, [&](cpu::Run<std::byte> run, int64_t done, int64_t count) {
-      cpu::Convert(conversions_, {run.data, run.dtype, run.stride},
-                   {buffer(role) + done * SizeOf(dtype), dtype}, count);
-    });
+    ForEachSheet(role, dtype,
+                 [&](cpu::Target from, int64_t at, int64_t pitch, int64_t rows, int64_t columns) {
+                   mover_.Copy({from.data, from.dtype, from.stride, from.pitch},
+                               {buffer(role) + at, dtype, 1, pitch}, rows, columns);
+                 });
   }
   current_ |= roles;
 }
@@ -150,9 +190,10 @@ void Tile::StageOut(RoleMask roles) const {
 }
 
 void Tile::Scatter(int role, const std::byte* packed, DType dtype) const {
-  ForEachRun(role, [&](cpu::Run<std::byte> run, int64_t done, int64_t count) {
-    cpu::Convert(conversions_, {packed + done * SizeOf(dtype), dtype}, run, count);
-  });
+  ForEachSheet(role, dtype,
+               [&](cpu::Target to, int64_t at, int64_t pitch, int64_t rows, int64_t columns) {
+                 mover_.Copy({packed + at, dtype, 1, pitch}, to, rows, columns);
+               });
 }
 
 }  // namespace opsnn::rows

@@ -3,7 +3,7 @@
 
 #include <type_traits>
 
-#include "backend/cpu/loops.h"
+#include "backend/cpu/mover.h"
 #include "backend/cpu/rows/loops.h"
 #include "backend/cpu/rows/series.h"
 #include "core/settings.h"
@@ -27,13 +27,14 @@ struct Block {
 
 // What the threads of a call share.
 struct Tiling {
-  Tiling(const Request& request, int threads);
+  Tiling(const Request& request, const Settings& settings, int threads);
 
   // The elements of each row in a full piece.
   int64_t piece_size() const { return plan.lines.size * plan.length.size; }
 
   Layout layout;
   CpuRowPlan plan;
+  bool streams;  // The output is too large to stay in cache.
   // The roles with a buffer in each thread's scratch memory, and where those start.
   RoleMask buffered;
   int64_t buffers[kKeep + 1];
@@ -43,6 +44,9 @@ struct Tiling {
 class Tile {
  public:
   Tile(const Tiling& tiling, const Request& request, const Settings& settings, std::byte* buffers);
+  Tile(const Tile&) = delete;
+  Tile& operator=(const Tile&) = delete;
+  ~Tile();
 
   // A block, and then a piece of it.
   void MoveToBlock(int64_t block);
@@ -82,13 +86,15 @@ class Tile {
 
   void StageIn(RoleMask roles);
   void StageOut(RoleMask roles) const;
-  // Calls copy(in the tensor, elements before it when packed, count) for each run of the tile.
+  // Calls copy(sheet of the tensor, its byte offset and pitch when packed as `dtype`, rows,
+  // columns) for each rectangle of the tile.
   template <class Copy>
-  void ForEachRun(int role, const Copy& copy) const;
+  void ForEachSheet(int role, DType dtype, const Copy& copy) const;
 
   const Tiling& tiling_;
   const Request& request_;
-  const cpu::Loops& conversions_;
+  cpu::Mover mover_;
+  void (*fence_)();
   const Loop* loops_;
   std::byte* buffers_;
 
