@@ -17,9 +17,17 @@ struct Extent {
   int param;
 };
 
+// Elements of int4 have no addresses of their own. All the bytes that they span stand in for them.
+const TensorView& Addressable(const TensorView& view, TensorView& room) {
+  if (view.dtype != kInt4) return view;
+  const int64_t bytes = (view.highest >> 1) - (view.lowest >> 1) + 1;
+  return Describe(room, kUint8, {&bytes, 1}, nullptr, view.lowest >> 1, view.base) ? room : view;
+}
+
 void CheckPair(const Call& call, const Extent& written, const Extent& other) {
   const TensorView& a = call.tensor(written.param, written.position);
-  const TensorView& b = call.tensor(other.param, other.position);
+  TensorView room;
+  const TensorView& b = Addressable(call.tensor(other.param, other.position), room);
   const bool both_written = call.writes(other.param);
   // Elements are loaded before they are stored, and numbers are read before any store. An
   // operator with its own Infer has its input copied aside where its kernels need that.
@@ -82,9 +90,10 @@ bool CheckAddresses(const Call& call, MissingData missing) {
     const bool written = call.writes(p);
     const std::span<const TensorView> tensors = call.tensors_of(p);
     for (uint32_t i = 0; i < tensors.size(); ++i) {
-      const TensorView& tensor = tensors[i];
+      if (tensors[i].size == 0) continue;
+      TensorView room;
+      const TensorView& tensor = Addressable(tensors[i], room);
       const ArgumentName name{call.param(p), i};
-      if (tensor.size == 0) continue;
       if (tensor.base == nullptr) {
         if (missing == MissingData::kRefuse) {
           Fail(Fault::kNullPointer, name, ": expected a data address, given null");

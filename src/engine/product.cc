@@ -5,12 +5,6 @@
 namespace opsnn {
 namespace {
 
-// Counted from the last axis, which is 1. An axis that is absent or of size 1 broadcasts.
-int64_t StrideFromEnd(const TensorView& view, int place) {
-  const int axis = view.rank - place;
-  return axis >= 0 && view.dims[axis] != 1 ? view.strides[axis] : 0;
-}
-
 std::span<const int64_t> BatchOf(const TensorView& view) {
   return view.shape().first(std::max(view.rank - 2, 0));
 }
@@ -47,6 +41,11 @@ bool IsBetterTransposed(const GemmSize& size, const Matrix& out) {
 }
 
 }  // namespace
+
+int64_t StrideFromEnd(const TensorView& view, int place) {
+  const int axis = view.rank - place;
+  return axis >= 0 && view.dims[axis] != 1 && view.size > 0 ? view.strides[axis] : 0;
+}
 
 Matrix MatrixOf(const TensorView& view) {
   return {DataOf(view), view.dtype, StrideFromEnd(view, 2), StrideFromEnd(view, 1)};
@@ -95,22 +94,17 @@ ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const Tens
   problem.alpha = size.depth > 0 ? alpha : 0;
   problem.beta = beta;
   problem.transposed = false;
-  // The sizes and strides of empty views have no bounds.
+  // The other sizes of an empty view have no bounds.
   if (out.size == 0) {
     size = {0, 0, 0};
     return problem;
-  }
-  const int64_t reads = size.depth > 0 ? 1 : 0;
-  if (reads == 0) {
-    x.left = {nullptr, a.dtype};
-    x.right = {nullptr, b.dtype};
   }
 
   for (int place = 3; place <= std::max(a.rank, b.rank); ++place) {
     const int out_place = place - 2 + has_rows + has_columns;
     const Axes<4>::Axis axis{
         out.dims[out.rank - out_place],
-        {reads * StrideFromEnd(a, place), reads * StrideFromEnd(b, place),
+        {StrideFromEnd(a, place), StrideFromEnd(b, place),
          addend != nullptr ? StrideFromEnd(*addend, out_place) : 0, StrideFromEnd(out, out_place)}};
     if (axis.size != 1 && !JoinsRows(problem, axis)) problem.batch.Add(axis.size, axis.strides);
   }

@@ -35,8 +35,14 @@ struct ProductProblem {
   }
 };
 
-// The last two axes of a view of rank 2 or more.
+// Counted from the last axis, which is 1. An axis that is absent or of size 1 broadcasts.
+int64_t StrideFromEnd(const TensorView& view, int place);
+
+// The last two axes, likewise. A view that is empty, or absent, gives a matrix without data.
 Matrix MatrixOf(const TensorView& view);
+inline Matrix MatrixOf(const TensorView* view) {
+  return view != nullptr ? MatrixOf(*view) : Matrix();
+}
 
 // As torch.matmul has it. Refuses operands that do not fit together, as `a` and `b`.
 Shape ProductShape(const TensorView& a, const TensorView& b);

@@ -6,7 +6,7 @@ namespace opsnn {
 namespace {
 
 constexpr int64_t kWordBytes = 4;
-constexpr int64_t kLineWords = 16;
+constexpr int64_t kDepthStep = 32;
 
 // The least multiple of `step` that covers `size` in as few blocks as `most` would.
 int64_t EvenBlock(int64_t size, int64_t most, int64_t step) {
@@ -23,13 +23,13 @@ constexpr double kLeftCost = 8, kRightCost = 16;
 GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches) {
   // The rest of each cache is for what streams through it.
   const int64_t strip_words = caches.level1 / 4 / kWordBytes;
-  const int64_t right_words = caches.level2 / 2 / kWordBytes;
+  const int64_t right_words = caches.level2 / (size.rows <= kThinRows ? 4 : 2) / kWordBytes;
   const int64_t words =
-      EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kLineWords);
+      EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kDepthStep);
   const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
   return {.depth = words * tile.depth_per_word,
           .columns = columns,
-          .rows = EvenBlock(size.rows, 8 * tile.rows, 8 * tile.rows),
+          .rows = 8 * tile.rows,
           .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
 }
 

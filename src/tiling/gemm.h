@@ -34,6 +34,10 @@ struct CacheSizes {
   int64_t level2;
 };
 
+// With no more rows than this, fetching the right operand is a large part of the work. Its blocks
+// are then smaller, which leaves room to prefetch the next.
+inline constexpr int64_t kThinRows = 192;
+
 struct GemmBlocking {
   int64_t depth;      // A strip of the left operand this deep stays in L1,
   int64_t columns;    // and this many columns of the right one in L2.

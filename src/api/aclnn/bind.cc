@@ -3,13 +3,17 @@
 #include "api/aclnn/descriptors.h"
 #include "core/error.h"
 #include "core/parse.h"
+#include "engine/quantized_product.h"
 #include "math/element.h"
 
 namespace opsnn {
 namespace {
 
 // Clients label plain tensors by their rank.
-bool IsPlain(aclFormat format) {
+bool IsPlain(aclFormat format, const Operator& op) {
+  if (format == ACL_FORMAT_FRACTAL_NZ) {
+    return op.lowering != nullptr && TakesPreparedWeights(op.lowering->engine);
+  }
   return format == ACL_FORMAT_ND || format == ACL_FORMAT_NCL || format == ACL_FORMAT_NCHW ||
          format == ACL_FORMAT_NCDHW;
 }
@@ -163,7 +167,7 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
   for (const int p : ParamsIn(op.sorts.tensors & on)) {
     size_t position = 0;
     for (const aclTensor* tensor : TensorsIn(argument(p))) {
-      if (tensor == nullptr || tensor->unfit || !IsPlain(tensor->format))
+      if (tensor == nullptr || tensor->unfit || !IsPlain(tensor->format, op))
         RefuseTensor(tensor, {call.param(p), position});
       call.tensors.push_back(tensor->view);
       ++position;

@@ -10,7 +10,8 @@ namespace opsnn::cpu {
 // A result's bits do not depend on how the columns are shared out.
 class FewRows {
  public:
-  // Only the dtype and the strides of `right` count. Every run must have the same.
+  // Only the dtype and the strides of `right` count. Every run must have the same, and no larger
+  // sizes.
   FewRows(const GemmSize& size, DType left, const Matrix& right, const Settings& settings);
 
   const GemmKernel& kernel() const { return *kernel_; }
@@ -21,15 +22,15 @@ class FewRows {
   int64_t scratch_bytes() const { return left_bytes_ + sums_bytes_; }
 
   // The operands and the store are those of the whole product.
-  void Run(const GemmPart& part, const Matrix& left, const Matrix& right, const GemmStore& store,
-           std::byte* scratch) const;
+  void Run(const GemmPart& part, int64_t depth, const Matrix& left, const Matrix& right,
+           const GemmStore& store, std::byte* scratch) const;
 
  private:
   const GemmLoops* loops_;
   const GemmKernel* kernel_;
   bool by_columns_;
   FewRowsLoop add_;
-  int64_t depth_, block_depth_, block_columns_, left_bytes_, sums_bytes_;
+  int64_t block_depth_, block_columns_, left_bytes_, sums_bytes_;
 };
 
 }  // namespace opsnn::cpu

@@ -7,10 +7,10 @@ namespace opsnn::cpu {
 
 inline constexpr int64_t kFewRows = 8;
 
-// sums(i, j) += the sum over p of left(i, p) * right(p, j). A result's bits depend on the depth,
-// and not on the rows or columns.
+// sums(i, j) += the sum over p of left(i, p) * right(p, j). A result's bits do not depend on
+// which columns share its block.
 struct FewRowsBlock {
-  int64_t rows;
+  int64_t rows;  // At most kFewRows. No size is 0.
   int64_t columns;
   int64_t depth;  // In elements.
   GemmLeft left;  // From pack_left of the kernel with the same depth_per_word.

@@ -30,6 +30,16 @@ CacheSizes ReadCacheSizes() {
 
 int64_t WholeLines(int64_t words) { return RoundUp(words * kWordBytes, kCacheLine); }
 
+// The part of `runs` that falls to rows [first, end) of `rows`.
+GemmRuns ShareOf(GemmRuns runs, int64_t first, int64_t end, int64_t rows) {
+  if (runs.count == 1 && runs.bytes >= kCacheLine) {
+    runs = {runs.data, runs.bytes / kCacheLine, kCacheLine, kCacheLine};
+  }
+  const int64_t skipped = runs.count * first / rows;
+  return {runs.data + skipped * runs.stride, runs.count * end / rows - skipped, runs.bytes,
+          runs.stride};
+}
+
 }  // namespace
 
 const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& settings) {
@@ -43,6 +53,26 @@ GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size) {
   static const CacheSizes caches = ReadCacheSizes();
   return PlanGemmBlocks(size, {kernel.tile_rows, kernel.tile_columns, kernel.depth_per_word},
                         caches);
+}
+
+GemmRuns RunsOf(const Matrix& matrix, int64_t rows, int64_t columns) {
+  if (rows == 0 || columns == 0) return {};
+  const int64_t size = SizeOf(matrix.dtype);
+  if (matrix.column_stride == 1) {
+    if (matrix.row_stride == columns) return {matrix.data, 1, rows * columns * size};
+    return {matrix.data, rows, columns * size, matrix.row_stride * size};
+  }
+  return matrix.row_stride == 1 ? RunsOf(matrix.Transposed(), columns, rows) : GemmRuns();
+}
+
+GemmRuns LeftMatrix::Memory(int64_t first_row, int64_t rows, int64_t first_depth,
+                            int64_t depth) const {
+  return RunsOf(matrix_.From(first_row, first_depth), rows, depth);
+}
+
+GemmRuns RightMatrix::Memory(int64_t first_depth, int64_t depth, int64_t first_column,
+                             int64_t columns) const {
+  return RunsOf(matrix_.From(first_depth, first_column), depth, columns);
 }
 
 GemmLeft LeftMatrix::Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
@@ -81,32 +111,51 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
   std::byte* const right_room = scratch + left_bytes_;
   const Matrix held{right_room + right_bytes_, kFloat32, blocking_.columns, 1};
 
-  // At most one block of columns, through all the depth.
-  const auto run_slab = [&](const GemmPart& slab) {
-    const GemmStore whole = store.From(slab.first_row, slab.first_column);
-    const Matrix sums = sums_bytes_ > 0 ? held : whole.out;
-    int64_t p = 0;
-    do {
-      const int64_t depth = std::min(blocking_.depth, depth_ - p);
-      GemmStore step = whole;
-      if (p > 0) step = {whole.out, sums, whole.alpha};
-      if (p + depth < depth_) step.out = sums;
-      const GemmRight panels = right.Block(p, depth, slab.first_column, slab.columns, right_room);
-      for (int64_t i = 0; i < slab.rows; i += blocking_.rows) {
-        const int64_t rows = std::min(blocking_.rows, slab.rows - i);
-        kernel_->multiply({rows, slab.columns, kernel_->WordsOf(depth),
-                           left.Block(slab.first_row + i, rows, p, depth, scratch), panels,
-                           step.From(i, 0)});
-      }
-      p += depth;
-    } while (p < depth_);
+  const int64_t slab_rows = sums_bytes_ > 0 ? blocking_.held_rows : part.rows;
+  const int64_t bottom = part.first_row + part.rows, edge = part.first_column + part.columns;
+
+  // One block of the right operand, and the rows that meet it. Past the last one, rows is 0.
+  struct Step {
+    int64_t top, rows, column, columns, first_depth, depth;
+  };
+  const auto step_at = [&](int64_t top, int64_t column, int64_t p) {
+    return Step{top,    std::clamp<int64_t>(bottom - top, 0, slab_rows),
+                column, std::min(blocking_.columns, edge - column),
+                p,      std::min(blocking_.depth, depth_ - p)};
+  };
+  const auto after = [&](const Step& s) {
+    if (s.first_depth + s.depth < depth_) return step_at(s.top, s.column, s.first_depth + s.depth);
+    if (s.column + s.columns < edge) return step_at(s.top, s.column + s.columns, 0);
+    return step_at(s.top + s.rows, part.first_column, 0);
+  };
+  const auto left_memory = [&](const Step& s, int64_t i) {
+    return left.Memory(s.top + i, std::min(blocking_.rows, s.rows - i), s.first_depth, s.depth);
   };
 
-  const int64_t slab_rows = sums_bytes_ > 0 ? blocking_.held_rows : part.rows;
-  for (int64_t i = 0; i < part.rows; i += slab_rows) {
-    for (int64_t j = 0; j < part.columns; j += blocking_.columns) {
-      run_slab({part.first_row + i, std::min(slab_rows, part.rows - i), part.first_column + j,
-                std::min(blocking_.columns, part.columns - j)});
+  if (part.columns == 0) return;
+  for (Step s = step_at(part.first_row, part.first_column, 0); s.rows > 0; s = after(s)) {
+    GemmStore target = store.From(s.top, s.column);
+    const Matrix sums = sums_bytes_ > 0 ? held : target.out;
+    if (s.first_depth > 0) target = {target.out, sums, target.alpha};
+    if (s.first_depth + s.depth < depth_) target.out = sums;
+    const GemmRight panels = right.Block(s.first_depth, s.depth, s.column, s.columns, right_room);
+
+    const Step next = after(s);
+    GemmRuns next_right;
+    if (next.rows > 0 && s.rows <= kThinRows) {
+      next_right = right.Memory(next.first_depth, next.depth, next.column, next.columns);
+    }
+    for (int64_t i = 0; i < s.rows; i += blocking_.rows) {
+      const int64_t end = std::min(i + blocking_.rows, s.rows);
+      GemmRuns upcoming[2] = {{}, ShareOf(next_right, i, end, s.rows)};
+      if (end < s.rows) {
+        upcoming[0] = left_memory(s, end);
+      } else if (next.rows > 0) {
+        upcoming[0] = left_memory(next, 0);
+      }
+      kernel_->multiply({end - i, s.columns, kernel_->WordsOf(s.depth),
+                         left.Block(s.top + i, end - i, s.first_depth, s.depth, scratch), panels,
+                         target.From(i, 0), kOneSegment, upcoming});
     }
   }
 }

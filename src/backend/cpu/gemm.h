@@ -13,12 +13,20 @@ const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& setting
 // For this processor's caches. `size` is the most that one call of Gemm::Run will be given.
 GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size);
 
+// Nothing, unless one of the strides is 1.
+GemmRuns RunsOf(const Matrix& matrix, int64_t rows, int64_t columns);
+
 // These give a block of an operand as words: packed into `room`, which holds the kernel's LeftWords
 // or RightWords, or in place where memory has them so already. Depths count elements.
 class LeftSource {
  public:
   virtual GemmLeft Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
                          std::byte* room) const = 0;
+  // What that call will read, so that it can be prefetched.
+  virtual GemmRuns Memory(int64_t /*first_row*/, int64_t /*rows*/, int64_t /*first_depth*/,
+                          int64_t /*depth*/) const {
+    return {};
+  }
 
  protected:
   ~LeftSource() = default;
@@ -28,6 +36,10 @@ class RightSource {
  public:
   virtual GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
                           std::byte* room) const = 0;
+  virtual GemmRuns Memory(int64_t /*first_depth*/, int64_t /*depth*/, int64_t /*first_column*/,
+                          int64_t /*columns*/) const {
+    return {};
+  }
 
  protected:
   ~RightSource() = default;
@@ -39,6 +51,8 @@ class LeftMatrix final : public LeftSource {
   LeftMatrix(const GemmKernel& kernel, const Matrix& matrix) : kernel_(kernel), matrix_(matrix) {}
   GemmLeft Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
                  std::byte* room) const override;
+  GemmRuns Memory(int64_t first_row, int64_t rows, int64_t first_depth,
+                  int64_t depth) const override;
 
  private:
   const GemmKernel& kernel_;
@@ -53,6 +67,8 @@ class RightMatrix final : public RightSource {
       : kernel_(kernel), matrix_(matrix), in_place_(in_place) {}
   GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
                   std::byte* room) const override;
+  GemmRuns Memory(int64_t first_depth, int64_t depth, int64_t first_column,
+                  int64_t columns) const override;
 
  private:
   const GemmKernel& kernel_;

@@ -52,6 +52,14 @@ struct GemmSegment {
 };
 inline constexpr GemmSegment kOneSegment[] = {{0, 0}};
 
+// `count` runs of `bytes` each, which is not 0, that start `stride` bytes apart.
+struct GemmRuns {
+  const std::byte* data = nullptr;
+  int64_t count = 0;
+  int64_t bytes = 1;
+  int64_t stride = 0;
+};
+
 // sums(i, j) = the sum over segments s, and then over p < depth, of left_s(i, p) * right_s(p, j),
 // in that order, so a result's bits do not depend on where in a block it lies. Sizes may be any,
 // 0 too, and only rows x columns of the store are touched. Each strip of tile_rows rows meets all
@@ -64,6 +72,7 @@ struct GemmBlock {
   GemmRight right;
   GemmStore store;
   std::span<const GemmSegment> segments = kOneSegment;
+  std::span<const GemmRuns> upcoming = {};  // What the caller reads next, to prefetch meanwhile.
 };
 
 struct GemmKernel {
@@ -98,10 +107,9 @@ struct GemmLoops {
   // where the instruction set has no such thing, and the processor may still lack it: ask
   // GemmKernelFor.
   GemmKernel bf16_dot;
-  // Stores sums that were made some other way. Their rows are `pitch` floats apart, and readable
-  // up to a multiple of `lanes`.
-  void (*store)(const float* sums, int64_t pitch, int64_t rows, int64_t columns,
-                const GemmStore& store);
+  // Stores, and spoils, sums that were made some other way. Their rows are `pitch` floats apart,
+  // and may be used up to a multiple of `lanes`.
+  void (*store)(float* sums, int64_t pitch, int64_t rows, int64_t columns, const GemmStore& store);
 };
 OPSNN_PER_ISA(GemmLoops, kGemmLoops, GemmLoopsFor)
 

@@ -1,10 +1,9 @@
 // What the CPU's kernels for matrix products share: a grid over each product, dealt to threads.
 #pragma once
 
-#include "backend/cpu/gemm_loops.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
-#include "engine/product.h"
+#include "tiling/gemm.h"
 
 namespace opsnn::cpu {
 
@@ -21,26 +20,28 @@ class ProductTask : public CpuTask {
     scratch_bytes_ = grid.split.units > 0 ? bytes_per_thread * grid.split.parts : 0;
   }
 
-  // Calls work(operands, cell, scratch) for each cell of each product.
+  // Calls work(product, cell, scratch) for each cell of each product.
   template <class Work>
-  void ForEachCell(const ProductProblem& problem, std::byte* scratch, const Work& work) const {
+  void ForEachCell(std::byte* scratch, const Work& work) const {
     if (grid_.split.units == 0) return;
     InParallel(grid_.split, [&](int part, int64_t first, int64_t end) {
       const int64_t cells = grid_.cells();
       for (int64_t unit = first; unit < end; ++unit) {
-        work(problem.At(unit / cells), grid_.Cell(unit % cells),
-             scratch + part * bytes_per_thread_);
+        work(unit / cells, grid_.Cell(unit % cells), scratch + part * bytes_per_thread_);
       }
     });
   }
 
-  static GemmStore StoreOf(const ProductProblem& problem, const ProductOperands& operands) {
-    return {operands.out, operands.addend, static_cast<float>(problem.alpha),
-            static_cast<float>(problem.beta)};
+  Description DescribeGrid(int64_t batch, const GemmSize& size) const {
+    Description description{.split = grid_.split};
+    description.plan.Add("batch", batch)
+        .Add("rows", size.rows)
+        .Add("columns", size.columns)
+        .Add("depth", size.depth)
+        .Add("rowParts", grid_.down.parts)
+        .Add("columnParts", grid_.across.parts);
+    return description;
   }
-
-  Description DescribeGrid(const ProductProblem& problem) const;
-  Description DescribeGrid(const ProductProblem& problem, const GemmKernel& kernel) const;
 
  private:
   GemmGrid grid_;

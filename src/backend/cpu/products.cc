@@ -1,42 +1,43 @@
 #include "backend/cpu/products.h"
 
-#include "backend/cpu/convert.h"
+#include "backend/cpu/double_rows.h"
 #include "backend/cpu/few_rows.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/product_task.h"
-#include "core/shape.h"
+#include "engine/product.h"
 
 namespace opsnn::cpu {
 
-CpuTask::Description ProductTask::DescribeGrid(const ProductProblem& problem) const {
-  Description description{.split = grid_.split};
-  description.plan.Add("batch", problem.count())
-      .Add("rows", problem.size.rows)
-      .Add("columns", problem.size.columns)
-      .Add("depth", problem.size.depth)
-      .Add("rowParts", grid_.down.parts)
-      .Add("columnParts", grid_.across.parts);
-  if (problem.transposed) description.notes.emplace_back("the transposed product is computed");
-  return description;
-}
-
-CpuTask::Description ProductTask::DescribeGrid(const ProductProblem& problem,
-                                               const GemmKernel& kernel) const {
-  Description description = DescribeGrid(problem);
-  if (kernel.depth_per_word == 2) description.notes.emplace_back("uses the bfloat16 dot product");
-  return description;
-}
-
 namespace {
+
+class FloatTask : public ProductTask {
+ protected:
+  using ProductTask::ProductTask;
+
+  static GemmStore StoreOf(const ProductProblem& problem, const ProductOperands& operands) {
+    return {operands.out, operands.addend, static_cast<float>(problem.alpha),
+            static_cast<float>(problem.beta)};
+  }
+
+  Description DescribeProduct(const Call& call, const GemmKernel* kernel = nullptr) const {
+    const auto problem = Lower<ProductProblem>(call);
+    Description description = DescribeGrid(problem.count(), problem.size);
+    if (problem.transposed) description.notes.emplace_back("the transposed product is computed");
+    if (kernel != nullptr && kernel->depth_per_word == 2) {
+      description.notes.emplace_back("uses the bfloat16 dot product");
+    }
+    return description;
+  }
+};
 
 const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settings) {
   return GemmKernelFor(problem.first.left.dtype, problem.first.right.dtype, settings);
 }
 
-class FewRowsTask final : public ProductTask {
+class FewRowsTask final : public FloatTask {
  public:
   FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : ProductTask(call, settings),
+      : FloatTask(call, settings),
         product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
     Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 2 * kLeastWork, team_),
           product_.scratch_bytes());
@@ -45,13 +46,14 @@ class FewRowsTask final : public ProductTask {
  private:
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
-    ForEachCell(problem, scratch, [&](const ProductOperands& x, GemmPart cell, std::byte* room) {
-      product_.Run(cell, x.left, x.right, StoreOf(problem, x), room);
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room);
     });
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeGrid(Lower<ProductProblem>(call), product_.kernel());
+    Description description = DescribeProduct(call, &product_.kernel());
     description.plan.Add("blockColumns", product_.block_columns())
         .Add("blockDepth", product_.block_depth());
     description.notes.push_back(Concat("the matrix is read once, unpacked, by ",
@@ -63,12 +65,12 @@ class FewRowsTask final : public ProductTask {
 };
 
 // Each product is a single block.
-class SmallProductsTask final : public ProductTask {
+class SmallProductsTask final : public FloatTask {
  public:
   static constexpr int64_t kMostElements = 128 * 128;  // Of each operand.
 
   SmallProductsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : ProductTask(call, settings), kernel_(KernelOf(problem, settings)) {
+      : FloatTask(call, settings), kernel_(KernelOf(problem, settings)) {
     const GemmSize& size = problem.size;
     left_bytes_ = kernel_.LeftWords(size.rows, size.depth) * kWordBytes;
     Share(PlanGemmGrid(problem.count(), size, kernel_.tile_rows, kernel_.tile_columns, kLeastWork,
@@ -80,20 +82,27 @@ class SmallProductsTask final : public ProductTask {
  private:
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
-    const int64_t depth = problem.size.depth;
-    ForEachCell(problem, scratch, [&](const ProductOperands& x, GemmPart cell, std::byte* room) {
+    const int64_t depth = problem.size.depth, count = problem.count();
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      GemmRuns upcoming[2];
+      if (product + 1 < count) {
+        const ProductOperands next = problem.At(product + 1);
+        upcoming[0] = RunsOf(next.right, depth, problem.size.columns);
+        upcoming[1] = RunsOf(next.left, problem.size.rows, depth);
+      }
       // Packing aligns the right operand, which pays once enough strips read it.
       const RightMatrix right(kernel_, x.right, cell.rows <= int64_t{8} * kernel_.tile_rows);
       kernel_.multiply(
           {cell.rows, cell.columns, kernel_.WordsOf(depth),
            LeftMatrix(kernel_, x.left).Block(cell.first_row, cell.rows, 0, depth, room),
            right.Block(0, depth, cell.first_column, cell.columns, room + left_bytes_),
-           StoreOf(problem, x).From(cell.first_row, cell.first_column)});
+           StoreOf(problem, x).From(cell.first_row, cell.first_column), kOneSegment, upcoming});
     });
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeGrid(Lower<ProductProblem>(call), kernel_);
+    Description description = DescribeProduct(call, &kernel_);
     description.plan.Add("tileRows", kernel_.tile_rows).Add("tileColumns", kernel_.tile_columns);
     return description;
   }
@@ -102,10 +111,10 @@ class SmallProductsTask final : public ProductTask {
   int64_t left_bytes_;
 };
 
-class PackedTask final : public ProductTask {
+class PackedTask final : public FloatTask {
  public:
   PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : ProductTask(call, settings),
+      : FloatTask(call, settings),
         gemm_(KernelOf(problem, settings), problem.size, problem.first.out) {
     const GemmKernel& kernel = gemm_.kernel();
     Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
@@ -116,19 +125,21 @@ class PackedTask final : public ProductTask {
  private:
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
-    ForEachCell(problem, scratch, [&](const ProductOperands& x, GemmPart cell, std::byte* room) {
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
       gemm_.Run(cell, LeftMatrix(gemm_.kernel(), x.left), RightMatrix(gemm_.kernel(), x.right),
                 StoreOf(problem, x), room);
     });
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeGrid(Lower<ProductProblem>(call), gemm_.kernel());
+    Description description = DescribeProduct(call, &gemm_.kernel());
     description.plan.Add("tileRows", gemm_.kernel().tile_rows)
         .Add("tileColumns", gemm_.kernel().tile_columns)
         .Add("blockRows", gemm_.blocking().rows)
         .Add("blockColumns", gemm_.blocking().columns)
-        .Add("blockDepth", gemm_.blocking().depth);
+        .Add("blockDepth", gemm_.blocking().depth)
+        .Add("heldRows", gemm_.blocking().held_rows);
     return description;
   }
 
@@ -136,10 +147,10 @@ class PackedTask final : public ProductTask {
 };
 
 // Square tiles of any dtypes, converted to double.
-class Float64Task final : public ProductTask {
+class Float64Task final : public FloatTask {
  public:
   Float64Task(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : ProductTask(call, settings) {
+      : FloatTask(call, settings) {
     Share(PlanGemmGrid(problem.count(), problem.size, kSide, kSide, kLeastWork / 8, team_),
           sizeof(Tiles));
   }
@@ -152,10 +163,7 @@ class Float64Task final : public ProductTask {
   };
 
   void Load(const Matrix& from, int64_t rows, int64_t columns, Tile& to) const {
-    for (int64_t i = 0; i < rows; ++i) {
-      Convert(LoopsFor(settings_.isa), {from.From(i, 0).data, from.dtype, from.column_stride},
-              {reinterpret_cast<std::byte*>(to[i]), kFloat64}, columns);
-    }
+    for (int64_t i = 0; i < rows; ++i) LoadRow(settings_.isa, from.From(i, 0), to[i], columns);
   }
 
   void MultiplyTile(const ProductProblem& problem, const ProductOperands& x, const GemmPart& tile,
@@ -180,14 +188,14 @@ class Float64Task final : public ProductTask {
         tiles.sums[i][j] *= problem.alpha;
         if (adds) tiles.sums[i][j] += problem.beta * tiles.left[i][j];
       }
-      Convert(LoopsFor(settings_.isa), {reinterpret_cast<std::byte*>(tiles.sums[i]), kFloat64},
-              {x.out.From(top + i, left).data, x.out.dtype, x.out.column_stride}, tile.columns);
+      StoreRow(settings_.isa, tiles.sums[i], x.out.From(top + i, left), tile.columns);
     }
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
-    ForEachCell(problem, scratch, [&](const ProductOperands& x, GemmPart cell, std::byte* room) {
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
       for (int64_t i = 0; i < cell.rows; i += kSide) {
         for (int64_t j = 0; j < cell.columns; j += kSide) {
           MultiplyTile(problem, x,
@@ -199,9 +207,7 @@ class Float64Task final : public ProductTask {
     });
   }
 
-  Description Describe(const Call& call) const override {
-    return DescribeGrid(Lower<ProductProblem>(call));
-  }
+  Description Describe(const Call& call) const override { return DescribeProduct(call); }
 };
 
 template <class SomeTask>

@@ -1,7 +1,10 @@
 #include "backend/cpu/products.h"
 
 #include "ops/catalog.h"
+#include "ops/products/attention.h"
 #include "ops/products/matmul.h"
+#include "ops/products/triangular_solve.h"
+#include "ops/products/weights.h"
 #include "registry/families.h"
 
 namespace opsnn {
@@ -9,17 +12,31 @@ namespace {
 
 using enum DeviceKind;
 
-constexpr auto kOperators =
-    ops::RecordsOf(OperatorList<ops::Matmul, ops::Mm, ops::BatchMatMul, ops::Mv, ops::Addmm,
-                                ops::InplaceAddmm, ops::Baddbmm, ops::Gemm>());
+constexpr auto kOperators = ops::RecordsOf(
+    OperatorList<ops::Matmul, ops::Mm, ops::BatchMatMul, ops::Mv, ops::Addmm, ops::InplaceAddmm,
+                 ops::Baddbmm, ops::Gemm, ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2,
+                 ops::TriangularSolve, ops::FusedInferAttentionScoreV2>());
 
 constexpr std::string_view kProduct = ProductProblem::kEngine;
+constexpr std::string_view kQuantized = QuantizedProductProblem::kEngine;
+constexpr std::string_view kAttention = AttentionProblem::kEngine;
 
 constexpr Kernel kKernels[] = {
     {"gemm_few_rows", kProduct, kCpu, &cpu::PlanFewRows, nullptr, &cpu::WhyNotFewRows},
     {"gemm_small", kProduct, kCpu, &cpu::PlanSmallProducts, nullptr, &cpu::WhyNotSmallProducts},
     {"gemm_packed", kProduct, kCpu, &cpu::PlanPackedProduct, nullptr, &cpu::WhyNotPackedProduct},
     {"gemm_float64", kProduct, kCpu, &cpu::PlanFloat64Product},
+
+    {"quantized_few_rows", kQuantized, kCpu, &cpu::PlanQuantizedFewRows, nullptr,
+     &cpu::WhyNotQuantizedFewRows},
+    {"quantized_packed", kQuantized, kCpu, &cpu::PlanQuantizedPacked},
+    {"weight_as_it_is", WeightLayoutProblem::kEngine, kCpu, &cpu::PlanWeightLayout},
+
+    {"substitution", TriangularProblem::kEngine, kCpu, &cpu::PlanTriangular},
+
+    {"attention_tiled", kAttention, kCpu, &cpu::PlanTiledAttention, nullptr,
+     &cpu::WhyNotTiledAttention},
+    {"attention_float64", kAttention, kCpu, &cpu::PlanFloat64Attention},
 };
 
 }  // namespace

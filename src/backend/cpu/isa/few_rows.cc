@@ -12,144 +12,204 @@ HWY_BEFORE_NAMESPACE();
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
 
-// More rows than a loop has registers for take further passes, which find the matrix in a cache.
-constexpr int kDotRows = kVectorRegisters == 32 ? 4 : 2;
-constexpr int kDotColumns = kVectorRegisters == 32 ? 6 : 4;
+// Memory is fastest with a few long streams, each asked for this far ahead.
+constexpr int64_t kBytesAhead = 1024;
 
-// Rows [row, row + kRows) against kDotColumns lines from `line`. Lines past the last repeat it.
-template <class Product, class Reader, int kRows>
-HWY_NOINLINE void AddDots(const FewRowsBlock& block, int64_t row, int64_t line) {
-  const Reader right(block.right.Transposed(), block.columns, block.depth);
-  const int64_t row_bytes = block.left.row_stride * kWordBytes;
-  const std::byte* const left = block.left.data + row * row_bytes;
-  int64_t lines[kDotColumns];
-  F32 sums[kDotColumns][kRows];
-#pragma GCC unroll 8
-  for (int c = 0; c < kDotColumns; ++c) {
-    lines[c] = Least(line + c, block.columns - 1);
-#pragma GCC unroll 4
-    for (int i = 0; i < kRows; ++i) sums[c][i] = F32(0);
+// The place kBytesAhead on from where a loop reads, which wraps to the lines that it reads next.
+class Lookahead {
+ public:
+  HWY_INLINE Lookahead(int64_t words, int64_t bytes_per_word, int64_t advance)
+      : words_(words), advance_(advance) {
+    const int64_t ahead = kBytesAhead / bytes_per_word;
+    lines_on_ = ahead / words * advance;
+    words_on_ = ahead % words;
   }
 
-  int64_t word = 0;
-  for (; word < right.whole_words(); word += kWordLanes) {
+  template <class Reader>
+  HWY_INLINE int64_t BytesFrom(const Reader& reader, int64_t word) const {
+    return word + words_on_ < words_ ? reader.BytesTo(lines_on_, words_on_)
+                                     : reader.BytesTo(lines_on_ + advance_, words_on_ - words_);
+  }
+
+ private:
+  int64_t words_, advance_, lines_on_, words_on_;
+};
+
+// More rows than there are registers for take further passes over a stretch that L1 still holds.
+constexpr int kDotRows = kVectorRegisters == 32 ? 4 : 2;
+constexpr int kDotColumns = kVectorRegisters == 32 ? 6 : 4;
+constexpr int64_t kStretchWords = 256;
+
+// Some columns against all the rows. A sum is still spread over the lanes of its vector.
+struct Dots {
+  int64_t lines[kDotColumns];
+  F32 sums[kFewRows * kDotColumns + kWordLanes];
+};
+
+template <class Product, class Reader, int kRows = kDotRows>
+HWY_INLINE void AddDots(const FewRowsBlock& block, const Reader& right, const Lookahead& ahead,
+                        int64_t row, int64_t first, int64_t end, Dots& dots) {
+  if constexpr (kRows > 1) {
+    if (block.rows - row < kRows) {
+      return AddDots<Product, Reader, kRows - 1>(block, right, ahead, row, first, end, dots);
+    }
+  }
+  const int64_t row_bytes = block.left.row_stride * kWordBytes;
+  const std::byte* const left = block.left.data + row * row_bytes;
+  F32 sums[kRows * kDotColumns];
+#pragma GCC unroll 32
+  for (int t = 0; t < kRows * kDotColumns; ++t) sums[t] = dots.sums[row * kDotColumns + t];
+  for (int64_t word = first; word < end; word += kWordLanes) {
+    const int64_t distance = ahead.BytesFrom(right, word);
     F32 a[kRows];
 #pragma GCC unroll 4
     for (int i = 0; i < kRows; ++i) a[i] = LoadVec<float>(left + i * row_bytes + word * kWordBytes);
 #pragma GCC unroll 8
     for (int c = 0; c < kDotColumns; ++c) {
-      right.Expect(lines[c] + kDotColumns, word);
-      const F32 b = right.Whole(lines[c], word);
+      right.Expect(dots.lines[c], word, distance);
+      const F32 b = right.Whole(dots.lines[c], word);
 #pragma GCC unroll 4
-      for (int i = 0; i < kRows; ++i) sums[c][i] = Product::Add(a[i], b, sums[c][i]);
-    }
-  }
-
-  F32 tails[kDotColumns];
-  const bool has_tail = word < right.words();
-  if (has_tail) {
-#pragma GCC unroll 1
-    for (int c = 0; c < kDotColumns; ++c) {
-      tails[c] = right.Some(Least(line + c, block.columns - 1), word);
-    }
-  }
-#pragma GCC unroll 8
-  for (int c = 0; c < kDotColumns; ++c) {
-    if (line + c >= block.columns) break;
-#pragma GCC unroll 4
-    for (int i = 0; i < kRows; ++i) {
-      F32 sum = sums[c][i];
-      if (has_tail) {
-        sum = Product::Add(LoadVec<float>(left + i * row_bytes + word * kWordBytes), tails[c], sum);
+      for (int i = 0; i < kRows; ++i) {
+        sums[i * kDotColumns + c] = Product::Add(a[i], b, sums[i * kDotColumns + c]);
       }
-      block.sums[(row + i) * block.pitch + line + c] +=
-          hn::GetLane(hn::SumOfLanes(F32::Tag(), sum.raw));
+    }
+  }
+#pragma GCC unroll 32
+  for (int t = 0; t < kRows * kDotColumns; ++t) dots.sums[row * kDotColumns + t] = sums[t];
+}
+
+template <class Product, class Reader>
+HWY_INLINE void AddDotTails(const FewRowsBlock& block, const Reader& right, Dots& dots) {
+  const int64_t word = right.whole_words();
+#pragma GCC unroll 1
+  for (int c = 0; c < kDotColumns; ++c) {
+    const F32 b = right.Some(dots.lines[c], word);
+    for (int64_t i = 0; i < block.rows; ++i) {
+      F32& sum = dots.sums[i * kDotColumns + c];
+      sum = Product::Add(
+          LoadVec<float>(block.left.data + (i * block.left.row_stride + word) * kWordBytes), b,
+          sum);
     }
   }
 }
 
-template <class Product, class Reader, int kRows = kDotRows>
-HWY_INLINE void AddDotsOfRows(const FewRowsBlock& block, int64_t row, int64_t line) {
-  if (block.rows - row >= kRows) return AddDots<Product, Reader, kRows>(block, row, line);
-  if constexpr (kRows > 1) AddDotsOfRows<Product, Reader, kRows - 1>(block, row, line);
+// Adds up the lanes, and leaves the vectors zero. Only the first `columns` count.
+HWY_NOINLINE void FinishDots(const FewRowsBlock& block, int columns, Dots& dots) {
+  alignas(kVectorBytes) float totals[kFewRows * kDotColumns + kWordLanes];
+  for (int64_t t = 0; t < block.rows * kDotColumns; t += kWordLanes) {
+    hn::Store(SumsAcrossLanes(dots.sums + t).raw, F32::Tag(), totals + t);
+  }
+  for (int64_t i = 0; i < block.rows; ++i) {
+#pragma GCC unroll 8
+    for (int c = 0; c < kDotColumns; ++c) {
+      if (c < columns) block.sums[i * block.pitch + dots.lines[c]] += totals[i * kDotColumns + c];
+      dots.sums[i * kDotColumns + c] = F32(0);
+    }
+  }
 }
 
 template <class Product, class Reader>
 void ByColumns(const FewRowsBlock& block) {
-  for (int64_t line = 0; line < block.columns; line += kDotColumns) {
-    for (int64_t row = 0; row < block.rows; row += kDotRows) {
-      AddDotsOfRows<Product, Reader>(block, row, line);
+  const Reader right(block.right.Transposed(), block.columns, block.depth);
+  const int64_t rounds = (block.columns + kDotColumns - 1) / kDotColumns;
+  // Long columns are taken from far apart, so that each stream runs on into the next column.
+  const bool apart = right.words() * Reader::kBytesPerWord >= 2 * kBytesAhead;
+  const int64_t spread = apart ? rounds : 1, advance = apart ? 1 : kDotColumns;
+  const Lookahead ahead(right.words(), Reader::kBytesPerWord, advance);
+  const int64_t whole = right.whole_words();
+  const int64_t stretch = block.rows > kDotRows ? kStretchWords : whole;
+  Dots dots;
+  for (F32& sum : dots.sums) sum = F32(0);
+  for (int64_t round = 0; round < rounds; ++round) {
+    int columns = 0;
+    for (int c = 0; c < kDotColumns; ++c) {
+      const int64_t line = round * advance + c * spread;
+      columns += line < block.columns ? 1 : 0;
+      dots.lines[c] = Least(line, block.columns - 1);
     }
+    for (int64_t word = 0; word < whole; word += stretch) {
+      for (int64_t row = 0; row < block.rows; row += kDotRows) {
+        AddDots<Product>(block, right, ahead, row, word, Least(word + stretch, whole), dots);
+      }
+    }
+    if (whole < right.words()) AddDotTails<Product>(block, right, dots);
+    FinishDots(block, columns, dots);
   }
 }
 
-constexpr int kScaledRows = 4;
-constexpr int kScaledVectors = kVectorRegisters == 32 ? 4 : 2;
+constexpr int kScaledRows = kVectorRegisters == 32 ? 8 : 4;
+constexpr int64_t kScaledWords = int64_t{2} * kWordLanes;
 constexpr int kScaledLines = 8;  // Streams from memory, between two visits to the sums.
 
-// Adds lines [line, end) to kVectors vectors of sums in each of kRows rows.
-template <class Product, int kRows, int kVectors, bool kWhole, class Reader>
-HWY_INLINE void AddScaledTile(const FewRowsBlock& block, const Reader& right, int64_t row,
-                              int64_t line, int64_t end, int64_t word) {
-  const int64_t row_bytes = block.left.row_stride * kWordBytes;
-  const std::byte* const left = block.left.data + row * row_bytes;
-  F32 sums[kRows][kVectors];
-#pragma GCC unroll 16
-  for (int t = 0; t < kRows * kVectors; ++t) sums[t / kVectors][t % kVectors] = F32(0);
-#pragma GCC unroll 1
-  for (int64_t p = line; p < end; ++p) {
-    F32 b[kVectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t at = word + int64_t{v} * kWordLanes;
-      if (v * kWordLanes * Reader::kBytesPerWord % 64 == 0) right.Expect(p + kScaledLines, at);
-      b[v] = kWhole ? right.Whole(p, at) : right.Some(p, at);
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < kRows; ++i) {
-      const F32 a = BroadcastWord(left + i * row_bytes + p * kWordBytes);
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[i][v] = Product::Add(a, b[v], sums[i][v]);
+// Adds lines [first, end) to the first `words` sums of each row.
+template <class Product, class Reader, int kRows = kScaledRows>
+HWY_INLINE void AddScaled(const FewRowsBlock& block, const Reader& right, const Lookahead& ahead,
+                          int64_t row, int64_t first, int64_t end, int64_t words) {
+  if constexpr (kRows > 1) {
+    if (block.rows - row < kRows) {
+      return AddScaled<Product, Reader, kRows - 1>(block, right, ahead, row, first, end, words);
     }
   }
-  const int64_t pitch = block.pitch;
-  float* const totals = block.sums + row * pitch + word;
+  const int64_t row_bytes = block.left.row_stride * kWordBytes, pitch = block.pitch * kWordBytes;
+  const std::byte* const left = block.left.data + row * row_bytes;
+  auto* totals = reinterpret_cast<std::byte*>(block.sums) + row * pitch;
+  for (int64_t word = 0; word < words; word += kScaledWords, totals += kScaledWords * kWordBytes) {
+    const int64_t distance = ahead.BytesFrom(right, word);
+    F32 sums[kRows][2];
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) sums[i][0] = sums[i][1] = F32(0);
+#pragma GCC unroll 1
+    for (int64_t p = first; p < end; ++p) {
+      right.Expect(p, word, distance);
+      if (kScaledWords * Reader::kBytesPerWord > 64) right.Expect(p, word, distance + 64);
+      const F32 b0 = right.Whole(p, word), b1 = right.Whole(p, word + kWordLanes);
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        const F32 a = BroadcastWord(left + i * row_bytes + p * kWordBytes);
+        sums[i][0] = Product::Add(a, b0, sums[i][0]);
+        sums[i][1] = Product::Add(a, b1, sums[i][1]);
+      }
+    }
 #pragma GCC unroll 16
-  for (int t = 0; t < kRows * kVectors; ++t) {
-    auto* to =
-        reinterpret_cast<std::byte*>(totals + t / kVectors * pitch + t % kVectors * kWordLanes);
-    StoreVec(LoadVec<float>(to) + sums[t / kVectors][t % kVectors], to);
+    for (int t = 0; t < 2 * kRows; ++t) {
+      std::byte* const to = totals + t / 2 * pitch + t % 2 * kVectorBytes;
+      StoreVec(LoadVec<float>(to) + sums[t / 2][t % 2], to);
+    }
   }
 }
 
-template <class Product, class Reader, int kRows = kScaledRows>
-HWY_INLINE void AddScaledRows(const FewRowsBlock& block, const Reader& right, int64_t row,
-                              int64_t line, int64_t end, int64_t word, bool whole) {
-  if (block.rows - row < kRows) {
-    if constexpr (kRows > 1) {
-      AddScaledRows<Product, Reader, kRows - 1>(block, right, row, line, end, word, whole);
+// The same arithmetic, for one vector that may be cut short or strided.
+template <class Product, class Reader>
+HWY_NOINLINE void AddScaledTail(const FewRowsBlock& block, const Reader right, int64_t first,
+                                int64_t end, int64_t word) {
+  F32 b[kScaledLines];
+#pragma GCC unroll 1
+  for (int64_t p = first; p < end; ++p) b[p - first] = right.Some(p, word);
+  for (int64_t i = 0; i < block.rows; ++i) {
+    F32 sum(0);
+#pragma GCC unroll 1
+    for (int64_t p = first; p < end; ++p) {
+      const F32 a = BroadcastWord(block.left.data + (i * block.left.row_stride + p) * kWordBytes);
+      sum = Product::Add(a, b[p - first], sum);
     }
-  } else if (whole) {
-    AddScaledTile<Product, kRows, kScaledVectors, true>(block, right, row, line, end, word);
-  } else {
-    AddScaledTile<Product, kRows, 1, false>(block, right, row, line, end, word);
+    auto* const to = reinterpret_cast<std::byte*>(block.sums + i * block.pitch + word);
+    StoreVec(LoadVec<float>(to) + sum, to);
   }
 }
 
 template <class Product, class Reader>
-void ByRows(const FewRowsBlock& original) {
-  constexpr int64_t kStep = int64_t{kScaledVectors} * kWordLanes;
-  const FewRowsBlock block = original;  // Stores of bytes could change the original.
+void ByRows(const FewRowsBlock& block) {
   const Reader right(block.right, block.depth, block.columns);
-  for (int64_t line = 0; line < right.lines(); line += kScaledLines) {
-    const int64_t end = Least(line + kScaledLines, right.lines());
-    const int64_t whole_words = end <= right.whole_lines() ? right.whole_words() : 0;
-    for (int64_t word = 0; word < right.words();) {
-      const bool whole = word + kStep <= whole_words;
-      for (int64_t row = 0; row < block.rows; row += kScaledRows) {
-        AddScaledRows<Product>(block, right, row, line, end, word, whole);
-      }
-      word += whole ? kStep : kWordLanes;
+  const int64_t lines = block.rows > 4 ? kScaledLines : kScaledLines / Reader::kRowsPerLine;
+  const Lookahead ahead(right.words(), Reader::kBytesPerWord, lines);
+  for (int64_t first = 0; first < right.lines(); first += lines) {
+    const int64_t end = Least(first + lines, right.lines());
+    const int64_t whole = end <= right.whole_lines() ? right.whole_words() & -kScaledWords : 0;
+    for (int64_t row = 0; row < block.rows; row += kScaledRows) {
+      AddScaled<Product>(block, right, ahead, row, first, end, whole);
+    }
+    for (int64_t word = whole; word < right.words(); word += kWordLanes) {
+      AddScaledTail<Product>(block, right, first, end, word);
     }
   }
 }

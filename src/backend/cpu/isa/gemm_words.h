@@ -45,8 +45,29 @@ struct Bf16Product {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a.raw.raw), "v"(b.raw.raw));
     return F32::Raw{sums};
   }
+
+  // Pairs of bfloat16, rounded to nearest even. Like the product, it takes subnormals for zero.
+  static HWY_INLINE F32 Narrow(F32 low, F32 high) {
+    __m512 halves;
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(low.raw.raw), "v"(high.raw.raw));
+    return F32::Raw{halves};
+  }
 };
 #endif
+
+// Lane i is the sum of the lanes of vector i, in an order that does not depend on i.
+template <int kCount = kWordLanes>
+HWY_INLINE F32 SumsAcrossLanes(const F32* vectors) {
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (kCount > 1) {
+    const F32 low = SumsAcrossLanes<kCount / 2>(vectors);
+    const F32 high = SumsAcrossLanes<kCount / 2>(vectors + kCount / 2);
+    return hn::Add(hn::ConcatEven(F32::Tag(), high.raw, low.raw),
+                   hn::ConcatOdd(F32::Tag(), high.raw, low.raw));
+  }
+#endif
+  return *vectors;
+}
 
 // One vector's worth of neighbouring elements, in order.
 template <DType kDType>
@@ -119,7 +140,7 @@ class WordReader {
 
   HWY_INLINE WordReader(const Matrix& matrix, int64_t rows, int64_t columns)
       : data_(matrix.data),
-        row_bytes_(matrix.row_stride * kSize),
+        row_bytes_(rows > 1 ? matrix.row_stride * kSize : 0),
         stride_(columns > 1 ? matrix.column_stride : 1),
         rows_(rows),
         columns_(columns) {}
@@ -132,7 +153,7 @@ class WordReader {
   }
 
   HWY_INLINE F32 Whole(int64_t line, int64_t word) const {
-    const std::byte* from = data_ + line * kAcross * row_bytes_ + word * kBytesPerWord;
+    const std::byte* from = data_ + BytesTo(line, word);
     return Join(from, kAcross == 2 ? from + row_bytes_ : from);
   }
 
@@ -148,11 +169,15 @@ class WordReader {
     return Join(first.bytes, second.bytes);
   }
 
-  // It need not exist.
-  HWY_INLINE void Expect(int64_t line, int64_t word) const {
-    for (int k = 0; k < kAcross; ++k) {
-      Prefetch(data_, (line * kAcross + k) * row_bytes_ + word * kBytesPerWord);
-    }
+  HWY_INLINE int64_t BytesTo(int64_t line, int64_t word) const {
+    return line * kAcross * row_bytes_ + word * kBytesPerWord;
+  }
+
+  // Asks for the memory `distance` bytes on from a word. Neither need exist.
+  HWY_INLINE void Expect(int64_t line, int64_t word, int64_t distance = 0) const {
+    const int64_t bytes = BytesTo(line, word) + distance;
+    Prefetch(data_, bytes);
+    if constexpr (kAcross == 2) Prefetch(data_, bytes + row_bytes_);
   }
 
  private:

@@ -1,8 +1,11 @@
 """Matrix products. A shape is rows x columns x depth; T marks an operand stored transposed."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from opsnn import ops
 from opsnn.cli._bench.blas import product_peers
@@ -18,6 +21,7 @@ _TRANSFORMER = [
     *("128x50257x768 NT", "32x4096x4096 NT"),
 ]
 _HEADS = ["96x128x128x64 NT", "96x128x64x128 NN", "512x32x32x32 NT", "12x1024x1024x64 NT"]
+# PyTorch takes seconds over the NN half in float16, which is therefore left out.
 _FEW_ROWS = [f"{rows}x14336x4096 {form}" for form in ("NT", "NN") for rows in (1, 2, 4, 8)]
 
 
@@ -53,7 +57,10 @@ def _flops(a: torch.Tensor, out: torch.Tensor) -> int:
     target=0.9,
     limit_target=0.85,
     shapes=_FEW_ROWS,
-    dtypes=_FP32 + _BF16 + _FP16,
+    dtypes=_FP32 + _BF16,
+)
+@benchmark(
+    "Matmul", group="few rows", target=0.9, limit_target=0.85, shapes=_FEW_ROWS[:4], dtypes=_FP16
 )
 def _matmul(shape: str, dtype: torch.dtype) -> Race:
     a, b, ours = _operands(shape, dtype)
@@ -61,8 +68,7 @@ def _matmul(shape: str, dtype: torch.dtype) -> Race:
     return Race(
         lambda: ops.Matmul(a, b, out=ours),
         {"torch": lambda: torch.matmul(a, b, out=theirs), **product_peers(a, b, ours)},
-        reads=[a, b],
-        writes=[ours],
+        reads=[b] if shape in _FEW_ROWS else [],
         flops=_flops(a, ours),
     )
 
@@ -75,4 +81,51 @@ def _addmm(shape: str, dtype: torch.dtype) -> Race:
         lambda: ops.Addmm(bias, a, b, out=ours),
         {"torch": lambda: torch.addmm(bias, a, b, out=theirs), **product_peers(a, b, ours, bias)},
         flops=_flops(a, ours),
+    )
+
+
+@benchmark(
+    "WeightQuantBatchMatmulV2",
+    target=1,
+    shapes=["1x14336x4096 NT", "8x14336x4096 NT"],
+    dtypes=_BF16,
+)
+def _weight_quant(shape: str, dtype: torch.dtype) -> Race:
+    """With a scale for each column, the one form of int8 that PyTorch has a kernel for."""
+    x, weights, ours = _operands(shape, dtype)
+    w = weights.mul_(20).to(torch.int8)
+    scale = randn(ours.shape[1:], dtype)
+    return Race(
+        lambda: ops.WeightQuantBatchMatmulV2(x, w, scale, out=ours),
+        {"torch": lambda: torch._weight_int8pack_mm(x, w.T, scale)},
+        reads=[w],
+        flops=2 * w.numel() * len(x),
+    )
+
+
+@benchmark(
+    "FusedInferAttentionScoreV2",
+    target=1,
+    shapes={"1 query, 4096 keys": (1, 4096), "512 queries, causal": (512, 512)},
+    dtypes=_FP32 + _FP16,
+)
+def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
+    """32 query heads of 128 features share 8 key heads, as in Llama 3."""
+    queries, keys = shape
+    q = randn((1, queries, 32, 128), dtype)
+    k, v = randn((1, keys, 8, 128), dtype), randn((1, keys, 8, 128), dtype)
+    bias = torch.full((queries, keys), -math.inf, dtype=dtype).triu_(keys - queries + 1)
+    ours, by_head = torch.empty_like(q), [x.transpose(1, 2) for x in (q, k, v)]
+
+    def theirs(**mask: Any) -> torch.Tensor:
+        return F.scaled_dot_product_attention(*by_head, enable_gqa=True, **mask).transpose(1, 2)
+
+    options = {"heads": 32, "kvHeads": 8, "scale": 128**-0.5, "layout": "BSND"}
+    return Race(
+        lambda: ops.FusedInferAttentionScoreV2(q, [k], [v], bias, **options, out=ours),
+        {
+            "torch": lambda: theirs(attn_mask=bias),
+            "torch, no bias": lambda: theirs(is_causal=queries > 1),
+        },
+        reads=[k, v] if queries == 1 else [],
     )
