@@ -7,8 +7,11 @@ namespace {
 
 // Place i of `from` places, among `to` places: [floor(i * to / from), ceil((i + 1) * to / from)).
 Interval Share(int64_t i, int64_t from, int64_t to) {
-  const auto first = static_cast<int64_t>(__int128_t{i} * to / from);
-  return {first, static_cast<int64_t>((__int128_t{i + 1} * to + from - 1) / from) - first};
+  const auto share = [=](auto wide) {
+    const auto first = static_cast<int64_t>(wide * to / from);
+    return Interval{first, static_cast<int64_t>(((wide + 1) * to + from - 1) / from) - first};
+  };
+  return std::max(from, to) <= INT32_MAX ? share(i) : share(__int128_t{i});
 }
 
 // In fp32 as in PyTorch, whose choice at a boundary depends on that rounding.
@@ -42,6 +45,13 @@ Interval PoolAxis::PositionsOf(int64_t pixel) const {
 int64_t PoolAxis::CountOf(int64_t position, bool with_padding) const {
   if (!with_padding) return PixelsOf(position).count;
   return std::min(window.size, pixels + 2 * window.padding - position * window.stride);
+}
+
+bool PoolingProblem::IsMeanOfPlanes() const {
+  return kind != Kind::kMax && divisor == 0 && std::ranges::all_of(axes, [](const PoolAxis& axis) {
+           return axis.positions == 1 && axis.window.padding == 0 &&
+                  axis.PixelsOf(0).count == axis.pixels;
+         });
 }
 
 PoolAxes SlidingAxes(const TensorView& x, std::span<const int64_t> kernel,

@@ -52,6 +52,9 @@ struct PoolingProblem {
   const TensorView* cleared = nullptr;  // Gets zeros.
   bool counts_padding = false;
   int64_t divisor = 0;  // If it is not 0, it replaces the size of every window.
+
+  // Whether each plane has one window, which is all of it, and gives its plain mean.
+  bool IsMeanOfPlanes() const;
 };
 
 // Adds each element of dy to dx where its maximum was.

@@ -364,7 +364,9 @@ void ExpectExactPooling(const Geometry& g) {
                      out, indices)
                   .Run());
     EXPECT_EQ(out.Read(), best);
-    EXPECT_EQ(indices.Read(), where);
+    Values found = indices.Read();
+    for (double& index : found) index = static_cast<int32_t>(static_cast<int64_t>(index));
+    EXPECT_EQ(found, where);
     EXPECT_OK(LAUNCH(MaxPool2dWithIndicesBackward, gradient, in, indices, g.kernel, g.stride,
                      g.padding, g.dilation, false, dx)
                   .Run());
@@ -381,7 +383,7 @@ void ExpectExactPooling(const Geometry& g) {
 }
 
 TEST(Pooling, EdgesOfPanelsTilesAndBlocks) {
-  for (const int64_t n : {1, 15, 16, 17, 64, 65}) {
+  for (const int64_t n : {1, 15, 16, 17, 64, 65, 80, 528}) {
     ExpectExactPooling({2, 1, n, 1, {5, 6}, {3, 3}, {2, 2}, {1, 1}});
   }
   for (const int64_t n : {512, 513, 1024, 1025, 2100}) {
@@ -415,6 +417,31 @@ TEST(Pooling, ALongAverageKeepsCounting) {
   const Tensor x = {one.buffer, ACL_FLOAT, {{1, 5000, 4000}, {0, 0, 0}}};
   EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, x, Dims{1}, out).Run());
   EXPECT_EQ(out.Read(), Values{1});
+  const Tensor halves = Make(ACL_FLOAT, {1, 2, 1}, false);
+  const Tensor taller = {one.buffer, ACL_FLOAT, {{1, 8600, 4000}, {0, 0, 0}}};
+  EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, taller, Dims{2, 1}, halves).Run());
+  EXPECT_EQ(halves.Read(), (Values{1, 1}));
+}
+
+TEST(Pooling, WholePlanes) {
+  for (const Dims& shape : {Dims{2, 1025, 2, 2}, Dims{1, 3, 256, 256}, Dims{3, 17, 1, 1}}) {
+    const int64_t planes = shape[0] * shape[1], pixels = shape[2] * shape[3];
+    const Values x = SmallIntegers(planes * pixels, 7), dy = SmallIntegers(planes, 8);
+    Values means(planes), shares(x.size());
+    for (size_t i = 0; i < x.size(); ++i) {
+      means[i / pixels] += x[i] / pixels;
+      shares[i] = dy[i / pixels] / pixels;
+    }
+    for (const bool last : {false, true}) {
+      const Tensor in = Make(ACL_FLOAT, shape, last, x), dx = Make(ACL_BF16, shape, last);
+      const Tensor pooled = Make(ACL_FLOAT, {shape[0], shape[1], 1, 1}, last);
+      EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, in, Dims{1}, pooled).Run());
+      EXPECT_EQ(pooled.Read(), means);
+      pooled.Write(dy);
+      EXPECT_OK(LAUNCH(AdaptiveAvgPool2dBackward, pooled, in, dx).Run());
+      EXPECT_EQ(dx.Read(), shares);
+    }
+  }
 }
 
 }  // namespace

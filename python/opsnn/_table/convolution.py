@@ -247,6 +247,7 @@ def _avg_pool_backward(d: Draw) -> Sample:
 def _resizing(d: Draw) -> Sample:
     shape = _image_shape(d)
     size = [d.choice(1, length, 2 * length, d.integer(1, 2 * length)) for length in shape[-2:]]
+    size = [1, 1] if d.chance(0.2) else size
     return d.tensor(shape, special=d.name == "UpsampleNearest2d"), size
 
 

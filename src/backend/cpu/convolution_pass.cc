@@ -45,6 +45,8 @@ struct Patch {
 struct Blocks {
   Region inputs, pixels, taps;
   ImageBlock input, output, filters;
+  // Set in the step that starts the outputs off, to a row of biases or to a matrix without data.
+  std::optional<Matrix> start;
 };
 
 int LongestOf(const Axes<2>& axes) {
@@ -84,8 +86,16 @@ class PassRunner::Worker {
     std::byte* const room = own_ + runner_.output_at_;
     blocks.output =
         plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
-    FillWithBias(blocks.output);
-    for (int64_t tap_block = 0; tap_block < tap_blocks; ++tap_block) {
+    alignas(kCacheLine) std::byte bias_room[kWidestPanel * sizeof(double)];
+    const std::optional<ImageBlock> bias = PackBias(bias_room);
+    if (tap_blocks > 0 && ReachesEveryPixel(blocks.pixels, plan_.taps[0])) {
+      blocks.start = Matrix{bias ? bias->data : nullptr, stager_.dtype(), 0, 1};
+    } else if (bias) {
+      stager_.Copy(WithAllLanes(blocks.output), *bias);
+    } else {
+      stager_.Clear(WithAllLanes(blocks.output));
+    }
+    for (int64_t tap_block = 0; tap_block < tap_blocks; ++tap_block, blocks.start.reset()) {
       blocks.taps = plan_.taps[tap_block];
       if (!StageInput(blocks)) continue;
       blocks.filters = PackFilters(unit % panels * tap_blocks + tap_block, blocks.taps);
@@ -115,8 +125,8 @@ class PassRunner::Worker {
     const ImageBlock sums = stager_.Room(filters, shared + block * runner_.filter_bytes_);
     const int64_t lanes = stager_.LanesOf(sums);
     const int64_t slice = runner_.shared_bytes() / plan_.slices / SizeOf(sums.dtype);
-    runner_.kernels_.multiply_lanes({RowsOf(sums), lanes, plan_.slices - 1,
-                                     GemmLeft{sums.At(slice), lanes, slice}, Ones(),
+    runner_.kernels_.multiply_lanes({RowsOf(sums), lanes, plan_.slices,
+                                     GemmLeft{sums.data, lanes, slice}, Ones(),
                                      GemmStore{{sums.data, sums.dtype, lanes, 1}}});
     stager_.Copy(filters, sums);
   }
@@ -150,12 +160,22 @@ class PassRunner::Worker {
     return {static_cast<const std::byte*>(ones), 0, 0};
   }
 
-  void FillWithBias(const ImageBlock& output) const {
-    if (!bias_) return stager_.Clear(WithAllLanes(output));
-    alignas(kCacheLine) std::byte room[kWidestPanel * sizeof(double)];
+  // One row that stands for every pixel.
+  std::optional<ImageBlock> PackBias(std::byte* room) const {
+    if (!bias_) return std::nullopt;
     ImageBlock row = stager_.Pack(InPanel(*bias_, Region{}), room);
     std::fill_n(row.strides.begin(), 4, 0);
-    stager_.Copy(WithAllLanes(output), row);
+    return row;
+  }
+
+  bool ReachesEveryPixel(const Region& pixels, const Region& taps) const {
+    for (int axis = 1; axis < 4; ++axis) {
+      int64_t reached = 0;
+      windows_[axis - 1].ForEachStretch(pixels[axis], taps[axis], input_.sizes[axis],
+                                        [&](const Stretch& each) { reached += each.positions; });
+      if (reached < pixels[axis].count) return false;
+    }
+    return true;
   }
 
   // Returns false if the taps reach nothing but padding.
@@ -217,10 +237,9 @@ class PassRunner::Worker {
       const std::byte* input = blocks.input.At(patch.input_offset);
       std::byte* const output = blocks.output.At(patch.pixels.offset);
       std::byte* const filters = blocks.filters.At(patch.taps.offset);
-      const int64_t lanes = stager_.LanesOf(blocks.output);
       runner_.finds_filters()
-          ? Accumulate(kernel, patch.taps.axes, patch.pixels.axes, lanes, input, output, filters)
-          : Accumulate(kernel, patch.pixels.axes, patch.taps.axes, lanes, input, filters, output);
+          ? Accumulate(kernel, blocks, patch.taps.axes, patch.pixels.axes, input, output, filters)
+          : Accumulate(kernel, blocks, patch.pixels.axes, patch.taps.axes, input, filters, output);
     });
   }
 
@@ -255,8 +274,9 @@ class PassRunner::Worker {
     by_tap.Merge();
     const Kernel kernel = runner_.gemm_.multiply;
     std::byte *const output = blocks.output.data, *const filters = blocks.filters.data;
-    runner_.finds_filters() ? Accumulate(kernel, by_tap, by_pixel, lanes, columns, output, filters)
-                            : Accumulate(kernel, by_pixel, by_tap, lanes, columns, filters, output);
+    runner_.finds_filters()
+        ? Accumulate(kernel, blocks, by_tap, by_pixel, columns, output, filters)
+        : Accumulate(kernel, blocks, by_pixel, by_tap, columns, filters, output);
   }
 
   // Transposed im2col: one dense product gives what each input pixel sends through each tap, and
@@ -292,8 +312,7 @@ class PassRunner::Worker {
         taps.Add(axis.size, {axis.strides[0] + axis.strides[1], 0});
       }
       taps.Merge();
-      Accumulate(runner_.kernels_.multiply_lanes, patch.pixels.axes, taps,
-                 stager_.LanesOf(blocks.output),
+      Accumulate(runner_.kernels_.multiply_lanes, blocks, patch.pixels.axes, taps,
                  sent.input.At(patch.input_offset + patch.taps.offset), Ones().data,
                  blocks.output.At(patch.pixels.offset));
     });
@@ -334,7 +353,7 @@ class PassRunner::Worker {
 
   // out[row] += the sum over `depth` of left[row, depth] * right[depth]. The kernel walks the
   // longest axis of each kind, and takes the other axes of the depth as segments.
-  void Accumulate(Kernel kernel, const Axes<2>& rows, const Axes<2>& depth, int64_t lanes,
+  void Accumulate(Kernel kernel, const Blocks& blocks, const Axes<2>& rows, const Axes<2>& depth,
                   const std::byte* left, const std::byte* right, std::byte* out) const {
     const int row_axis = LongestOf(rows), depth_axis = LongestOf(depth);
     auto* const segments = reinterpret_cast<GemmSegment*>(own_ + runner_.segments_at_);
@@ -345,15 +364,16 @@ class PassRunner::Worker {
     const Axes<2>::Axis row = rows[row_axis], step = depth[depth_axis];
     const Matrix sums = {out, stager_.dtype(), row.strides[1], 1};
     GemmBlock block = {row.size,
-                       lanes,
+                       stager_.LanesOf(blocks.output),
                        step.size,
                        GemmLeft{left, row.strides[0], step.strides[0]},
                        GemmRight{right, step.strides[1], 0},
-                       GemmStore{sums, sums},
+                       GemmStore{},
                        {segments, count}};
     ForEachOffset(rows, row_axis, row_axis, [&](int64_t in_left, int64_t in_out) {
       block.left.data = left + in_left * SizeOf(sums.dtype);
-      block.store.out = block.store.addend = sums.Moved(in_out);
+      block.store.out = sums.Moved(in_out);
+      block.store.addend = blocks.start.value_or(block.store.out);
       kernel(block);
     });
   }

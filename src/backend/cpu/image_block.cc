@@ -18,7 +18,13 @@ ImageBlock ImageBlock::Of(const TensorView& view) {
 }
 
 ImageBlock ImageBlock::OfPlanes(const TensorView& view) {
-  ImageBlock block{view.size > 0 ? view.data() : nullptr, view.dtype, {1, 1, 1, 1, 1, 1}, {}};
+  ImageBlock block = ShapeOfPlanes(view);
+  if (view.size > 0) block.data = view.data();
+  return block;
+}
+
+ImageBlock ImageBlock::ShapeOfPlanes(const TensorView& view) {
+  ImageBlock block{nullptr, view.dtype, {1, 1, 1, 1, 1, 1}, {}};
   constexpr int kPlaces[] = {0, kChannels, 2, 3};
   for (int axis = 0; axis < view.rank; ++axis) {
     const int place = kPlaces[axis + 4 - view.rank];

@@ -20,6 +20,8 @@ struct ImageBlock {
   static ImageBlock Of(const TensorView& view);
   // Of [N, C, H, W] or [C, H, W].
   static ImageBlock OfPlanes(const TensorView& view);
+  // The same without data, for planning.
+  static ImageBlock ShapeOfPlanes(const TensorView& view);
 
   std::byte* At(int64_t offset) const { return data + offset * SizeOf(dtype); }
   ImageBlock Part(const Region& region, Interval groups, Interval channels) const;

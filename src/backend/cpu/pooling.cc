@@ -4,10 +4,9 @@
 
 #include <atomic>
 
-#include "backend/cpu/image_block.h"
+#include "backend/cpu/planes.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
-#include "engine/pooling.h"
 #include "math/element.h"
 
 namespace opsnn::cpu {
@@ -20,27 +19,8 @@ constexpr int kChannels = ImageBlock::kChannels;
 // The most pixels in a tile of results, and in a block of the pixels that they read.
 constexpr int64_t kTilePixels = 512;
 constexpr int64_t kSourcePixels = 1024;
-
-// Fewer elements take no longer than waking a thread for them.
-constexpr double kElementsPerThread = 1 << 14;
-
-EvenSplit SplitUnits(int64_t units, double elements, int team) {
-  return SplitEvenly(units, 1,
-                     static_cast<int>(std::clamp<double>(elements / kElementsPerThread, 1, team)));
-}
-
-DType ArithmeticOf(const TensorView& a, const TensorView& b) {
-  return a.dtype == kFloat64 || b.dtype == kFloat64 ? kFloat64 : kFloat32;
-}
-
-int64_t ImagesOf(const TensorView& view) { return view.rank == 4 ? view.dims[0] : 1; }
-int64_t ChannelsOf(const TensorView& view) { return view.dims[view.rank - 3]; }
-bool IsPlanar(const TensorView& view) { return view.strides[view.rank - 3] != 1; }
-
-// Blocks of `step` channels of each image.
-BlockGrid ChannelBlocks(const TensorView& view, int64_t step) {
-  return {{ImagesOf(view), 1, 1, ChannelsOf(view)}, {1, 1, 1, step}};
-}
+// The most channels at a time of tensors that need no staging.
+constexpr int64_t kChannelsInPlace = 512;
 
 Region InImage(Region region, Interval image) {
   region[0] = image;
@@ -50,7 +30,8 @@ Region InImage(Region region, Interval image) {
 // Reduces the windows of one tile of results.
 class TilePooler {
  public:
-  TilePooler(const PoolingProblem& problem, DType dtype, Isa isa)
+  // With `in_place`, the caller will use the rooms below only for tensors that are not ready.
+  TilePooler(const PoolingProblem& problem, DType dtype, Isa isa, bool in_place)
       : kind_(problem.kind),
         axes_(problem.axes),
         counts_padding_(problem.counts_padding),
@@ -65,7 +46,14 @@ class TilePooler {
     const double share = static_cast<double>(results(0)) * results(1) / std::max(read, 1.0);
     tiles_ = BlockGrid::InRows({1, 1, results(0), results(1)},
                                std::min<double>(kTilePixels, 0.875 * kSourcePixels * share));
-    panel_ = std::clamp<int64_t>(ChannelsOf(problem.from), 1, kernels_.lanes.panel);
+    in_place = in_place && stager_.IsReady(ImageBlock::ShapeOfPlanes(problem.from)) &&
+               stager_.IsReady(ImageBlock::ShapeOfPlanes(problem.to)) &&
+               (problem.indices == nullptr ||
+                index_stager_.IsReady(ImageBlock::ShapeOfPlanes(*problem.indices)));
+    panel_ = std::clamp<int64_t>(ChannelsOf(problem.from), 1,
+                                 in_place ? kChannelsInPlace : kernels_.lanes.panel);
+    windows_at_ = own_.Take(2 * (tiles_.steps[2] + tiles_.steps[3]) * sizeof(Interval));
+    if (in_place) return;
     const int64_t pixel_bytes = RoundUp(panel_, kernels_.lanes.vector) * SizeOf(dtype);
     source_at_ = own_.Take(std::min<double>(read, kSourcePixels) * pixel_bytes);
     results_at_ = own_.Take(VolumeOf(tiles_.steps) * pixel_bytes);
@@ -83,7 +71,11 @@ class TilePooler {
   // `from` is the whole of one image and panel. The other two are the tile's, and ready.
   void Pool(const ImageBlock& from, const Region& tile, const ImageBlock& results,
             const ImageBlock* indices, std::byte* own) const {
-    Interval windows[2][kTilePixels], clipped[2][kTilePixels];
+    auto* const room = reinterpret_cast<Interval*>(own + windows_at_);
+    const int64_t rows = tile[2].count, both = rows + tile[3].count;
+    Interval *const windows[2] = {room, room + rows}, *const clipped[2] = {room + both,
+                                                                           room + both + rows};
+    double divisors[2][kSourcePixels];
     const Interval reach[2] = {FindWindows(0, tile[2], windows[0]),
                                FindWindows(1, tile[3], windows[1])};
     const BlockGrid blocks =
@@ -105,14 +97,16 @@ class TilePooler {
         }
       }
       const ImageBlock part = from.Part(region, {}, {0, from.sizes[kChannels]});
-      const ImageBlock source = backward() ? stager_.Pack(part, own + source_at_)
-                                           : stager_.ToRead(part, own + source_at_);
-      if (backward()) Divide(source, region);
-      block.source = source.Grid();
+      block.source = stager_.ToRead(part, own + source_at_).Grid();
       block.first_index = region[2].first * block.width + region[3].first;
-      (kind_ == Kind::kMax ? kernels_.maximum : kernels_.sum)(block);
+      if (backward() || (kind_ == Kind::kAverage && b + 1 == blocks.count())) {
+        block.row_divisors = FindDivisors(0, (backward() ? region : tile)[2], divisors[0]);
+        block.column_divisors = FindDivisors(1, (backward() ? region : tile)[3], divisors[1]);
+      }
+      (kind_ == Kind::kMax ? kernels_.maximum
+       : backward()        ? kernels_.spread
+                           : kernels_.average)(block);
     }
-    if (kind_ == Kind::kAverage) Divide(results, tile);
   }
 
  private:
@@ -140,17 +134,12 @@ class TilePooler {
     return {start + taps.first * dilation, taps.count};
   }
 
-  void Divide(const ImageBlock& pooled, const Region& positions) const {
-    double counts[2][kSourcePixels];
-    for (int i = 0; i < 2; ++i) {
-      for (int64_t k = 0; k < positions[2 + i].count; ++k) {
-        counts[i][k] = divisor_ == 0 ? axes_[i].CountOf(positions[2 + i].first + k, counts_padding_)
-                       : i == 0      ? divisor_
-                                     : 1;
-      }
+  const double* FindDivisors(int i, Interval positions, double* divisors) const {
+    const int64_t given = i == 0 ? divisor_ : 1;
+    for (int64_t k = 0; k < positions.count; ++k) {
+      divisors[k] = divisor_ != 0 ? given : axes_[i].CountOf(positions.first + k, counts_padding_);
     }
-    kernels_.divide(pooled.Grid(), std::span(counts[0], positions[2].count),
-                    std::span(counts[1], positions[3].count), stager_.LanesOf(pooled));
+    return divisors;
   }
 
   const Kind kind_;
@@ -162,7 +151,7 @@ class TilePooler {
   BlockGrid tiles_;
   int64_t panel_;
   ScratchLayout own_;
-  int64_t source_at_, results_at_, indices_at_;
+  int64_t windows_at_, source_at_ = 0, results_at_ = 0, indices_at_ = 0;
 };
 
 class PoolingTask final : public CpuTask {
@@ -182,7 +171,7 @@ class PoolingTask final : public CpuTask {
  private:
   PoolingTask(const Call& call, const Settings& settings, const PoolingProblem& problem)
       : CpuTask(call, settings),
-        pooler_(problem, ArithmeticOf(problem.from, problem.to), settings.isa),
+        pooler_(problem, ArithmeticOf(problem.from, problem.to), settings.isa, true),
         panels_(ChannelBlocks(problem.to, pooler_.panel())),
         split_(SplitUnits(problem.to.size > 0 ? panels_.count() * pooler_.tiles().count() : 0,
                           problem.from.size + problem.to.size, team_)) {
@@ -282,7 +271,7 @@ class UnpoolingTask final : public CpuTask {
       : CpuTask(call, settings),
         dtype_(ArithmeticOf(problem.dy, problem.dx)),
         pooler_({Kind::kMax, problem.axes, problem.x, problem.dy},
-                ArithmeticOf(problem.x, problem.x), settings.isa) {
+                ArithmeticOf(problem.x, problem.x), settings.isa, false) {
     const TensorView& dx = problem.dx;
     if (dx.size == 0) return;
     const int64_t height = problem.axes[0].pixels, width = problem.axes[1].pixels;
@@ -412,73 +401,6 @@ class UnpoolingTask final : public CpuTask {
   int64_t gradients_at_ = 0, sums_at_ = 0;
 };
 
-// A copy for each tap, of the positions where it lies inside the image.
-class UnfoldingTask final : public CpuTask {
- public:
-  UnfoldingTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {
-    const UnfoldingProblem problem = Lower<UnfoldingProblem>(call);
-    if (problem.out.size == 0) return;
-    const auto& [rows, columns] = problem.axes;
-    const int64_t step = std::max<int64_t>(8192 / (rows.positions * columns.positions), 1);
-    panels_ = ChannelBlocks(problem.x, IsPlanar(problem.x) ? step : std::max<int64_t>(step, 16));
-    split_ = SplitUnits(panels_.count() * rows.window.size * columns.window.size, problem.out.size,
-                        team_);
-  }
-
- private:
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
-    const UnfoldingProblem problem = Lower<UnfoldingProblem>(call);
-    InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
-      for (int64_t unit = first; unit < end; ++unit) UnfoldUnit(problem, unit);
-    });
-  }
-
-  void UnfoldUnit(const UnfoldingProblem& problem, int64_t unit) const {
-    const BlockCopier copier(settings_.isa);
-    const PoolAxis &rows = problem.axes[0], &columns = problem.axes[1];
-    const int64_t taps = rows.window.size * columns.window.size, tap = unit % taps;
-    const Region panel = panels_[unit / taps];
-
-    // The output's last two axes are those of a plane: a row for each channel and tap.
-    const ImageBlock out = ImageBlock::OfPlanes(problem.out);
-    const int64_t per_image = out.strides[kChannels], per_row = out.strides[2];
-    const int64_t per_position = out.strides[3];
-    const ImageBlock to = {
-        out.At(panel[0].first * per_image + (panel[3].first * taps + tap) * per_row),
-        out.dtype,
-        {1, 1, rows.positions, columns.positions, 1, panel[3].count},
-        {0, 0, columns.positions * per_position, per_position, 0, taps * per_row}};
-    if (rows.window.padding > 0 || columns.window.padding > 0) copier.Clear(to);
-
-    const auto along = [](const PoolAxis& axis, int64_t which, const auto& visit) {
-      axis.window.ForEachStretch({0, axis.positions}, {which, 1}, axis.pixels, visit);
-    };
-    along(rows, tap / columns.window.size, [&](const Stretch& down) {
-      along(columns, tap % columns.window.size, [&](const Stretch& across) {
-        ImageBlock from = ImageBlock::OfPlanes(problem.x).Part(
-            {panel[0], {}, {down.source}, {across.source}}, {}, panel[3]);
-        if (down.positions > 1) from.strides[2] *= down.source_per_position;
-        if (across.positions > 1) from.strides[3] *= across.source_per_position;
-        const Region inside = {
-            {{}, {}, {down.position, down.positions}, {across.position, across.positions}}};
-        copier.Copy(to.Part(inside, {}, {0, panel[3].count}), from);
-      });
-    });
-  }
-
-  Description Describe(const Call& /*call*/) const override {
-    Description description{.split = split_};
-    description.plan.Add("batchBlocks", panels_.CountAlong(0))
-        .Add("channelBlocks", panels_.CountAlong(3))
-        .Add("tileChannels", panels_.steps[3]);
-    description.notes.emplace_back("A unit copies what one tap reads in a few channels.");
-    return description;
-  }
-
-  BlockGrid panels_ = {{}, {1, 1, 1, 1}};
-  EvenSplit split_;
-};
-
 }  // namespace
 
 std::shared_ptr<Task> PlanPooling(const Call& call, const Settings& settings, Device& device) {
@@ -487,10 +409,6 @@ std::shared_ptr<Task> PlanPooling(const Call& call, const Settings& settings, De
 
 std::shared_ptr<Task> PlanUnpooling(const Call& call, const Settings& settings, Device& device) {
   return Plan<UnpoolingTask>(call, settings, device);
-}
-
-std::shared_ptr<Task> PlanUnfolding(const Call& call, const Settings& settings, Device& device) {
-  return Plan<UnfoldingTask>(call, settings, device);
 }
 
 }  // namespace opsnn::cpu

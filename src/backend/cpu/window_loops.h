@@ -7,7 +7,7 @@
 
 namespace opsnn::cpu {
 
-// No panel has more lanes.
+// No panel of a convolution has more lanes.
 inline constexpr int kWidestPanel = 64;
 
 // Pixels of `lanes` neighbouring elements each.
@@ -28,20 +28,21 @@ struct PoolBlock {
   int64_t lanes;
   int64_t first_index, width;
   bool resumes;  // The results hold what earlier pixels gave.
+  // Pixel (i, j) is divided by the product of these. Without them an average is left as a sum.
+  const double *row_divisors, *column_divisors;
 };
 
 struct WindowKernels {
   LaneCounts lanes;
 
   // Like GemmKernel::multiply, but each lane has a left operand of its own, next to that of the
-  // lane before. It adds the sums to the store's `out`.
+  // lane before. The store's alpha and beta must be 1, and its addend, if there is one, have the
+  // kernel's dtype.
   void (*multiply_lanes)(const GemmBlock& block);
 
   void (*maximum)(const PoolBlock& block);
-  void (*sum)(const PoolBlock& block);
-  // Pixel (i, j) by rows[i] * columns[j].
-  void (*divide)(const PixelGrid& pixels, std::span<const double> rows,
-                 std::span<const double> columns, int64_t lanes);
+  void (*average)(const PoolBlock& block);  // Divides the results.
+  void (*spread)(const PoolBlock& block);   // Divides the source, and adds that up.
 };
 
 struct WindowLoops {

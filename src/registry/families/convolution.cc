@@ -32,6 +32,8 @@ constexpr Kernel kKernels[] = {
     ConvolutionBy<ConvolutionMethod::kDirect>(),
     ConvolutionBy<ConvolutionMethod::kIm2col>(),
     ConvolutionBy<ConvolutionMethod::kImplicitGemm>(),
+    {"pool_planes", PoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPlaneMeans, nullptr,
+     &cpu::WhyNotPlaneMeans},
     {"pool_channels", PoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPooling},
     {"unpool_planes", UnpoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanUnpooling},
     {"unfold_rows", UnfoldingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanUnfolding},
