@@ -48,7 +48,8 @@ int64_t PoolAxis::CountOf(int64_t position, bool with_padding) const {
 }
 
 bool PoolingProblem::IsMeanOfPlanes() const {
-  return kind != Kind::kMax && divisor == 0 && std::ranges::all_of(axes, [](const PoolAxis& axis) {
+  const bool averages = kind == Kind::kAverage || kind == Kind::kAverageBackward;
+  return averages && divisor == 0 && std::ranges::all_of(axes, [](const PoolAxis& axis) {
            return axis.positions == 1 && axis.window.padding == 0 &&
                   axis.PixelsOf(0).count == axis.pixels;
          });

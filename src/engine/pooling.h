@@ -43,7 +43,7 @@ Shape PooledShape(const TensorView& x, const PoolAxes& axes);
 // Views are [N, C, H, W] or [C, H, W].
 struct PoolingProblem {
   static constexpr std::string_view kEngine = "pooling";
-  enum class Kind { kMax, kAverage, kAverageBackward };
+  enum class Kind { kCopy, kMax, kAverage, kAverageBackward };
 
   Kind kind;
   PoolAxes axes;

@@ -160,36 +160,39 @@ struct Reference {
   Values x, w, bias, dy, y, dx, dw, dbias;
 };
 
-// By every method, in both layouts. Instruction sets and dtypes take turns.
+// By every method on every instruction set, in both layouts. Some results are asked for in float64.
 void ExpectExact(const Geometry& g) {
   SCOPED_TRACE(testing::PrintToString(
       std::vector{g.x(), g.w(), g.stride, g.padding, g.dilation, Dims{g.groups}}));
-  static size_t turn = 0;
-  const std::vector<const char*> isas = AvailableIsas();
   const Reference r(g);
-  for (const bool last : {false, true}) {
-    const aclDataType dtype = ++turn % 5 == 0 ? ACL_BF16 : turn % 7 == 0 ? ACL_FLOAT16 : ACL_FLOAT;
+  size_t turn = r.x.size();
+  for (const auto& [last, dtype] : {std::pair(false, ACL_FLOAT),
+                                    {true, ACL_FLOAT},
+                                    {false, ACL_BF16},
+                                    {true, ACL_BF16},
+                                    {true, ACL_FLOAT16}}) {
     const Tensor x = Make(dtype, g.x(), last, r.x), w = Make(dtype, g.w(), last, r.w);
     const Tensor dy = Make(dtype, g.y(), last, r.dy);
     const Tensor bias = Make(dtype, {g.groups * g.outs}, false, r.bias);
     for (size_t m = 0; m < std::size(kMethods); ++m) {
       const ScopedSetting method("OPSNN_DISABLE", kMethods[m].second);
-      // The block sizes in the tests below are those of the widest.
-      const ScopedSetting isa("OPSNN_ISA", isas[(turn + m) % 2 == 0 ? 0 : turn % isas.size()]);
-      const aclDataType wide = m == 0 && turn % 4 == 0 ? ACL_DOUBLE : ACL_FLOAT;
-      const Tensor y = Make(wide, g.y(), last), dx = Make(wide, g.x(), last);
-      const Tensor dw = Make(wide, g.w(), last), dbias = Make(wide, bias.layout.shape, false);
-      EXPECT_OK(LAUNCH(Convolution, x, w, bias, g.stride, g.padding, g.dilation, false, g.padding,
-                       g.groups, y, int8_t{0})
-                    .Run());
-      EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
-                       false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx, dw,
-                       dbias)
-                    .Run());
-      EXPECT_EQ(y.Read(), r.y);
-      EXPECT_EQ(dx.Read(), r.dx);
-      EXPECT_EQ(dw.Read(), r.dw);
-      EXPECT_EQ(dbias.Read(), r.dbias);
+      for (const char* name : AvailableIsas()) {
+        const ScopedSetting isa("OPSNN_ISA", name);
+        const aclDataType wide = m == 0 && ++turn % 4 == 0 ? ACL_DOUBLE : ACL_FLOAT;
+        const Tensor y = Make(wide, g.y(), last), dx = Make(wide, g.x(), last);
+        const Tensor dw = Make(wide, g.w(), last), dbias = Make(wide, bias.layout.shape, false);
+        EXPECT_OK(LAUNCH(Convolution, x, w, bias, g.stride, g.padding, g.dilation, false, g.padding,
+                         g.groups, y, int8_t{0})
+                      .Run());
+        EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
+                         false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx,
+                         dw, dbias)
+                      .Run());
+        EXPECT_EQ(y.Read(), r.y);
+        EXPECT_EQ(dx.Read(), r.dx);
+        EXPECT_EQ(dw.Read(), r.dw);
+        EXPECT_EQ(dbias.Read(), r.dbias);
+      }
     }
   }
 }
@@ -352,11 +355,7 @@ void ExpectExactPooling(const Geometry& g) {
     if (where[i] >= 0) routed[i / positions * pixels + where[i]] += dy[i];
   }
 
-  static size_t turn = 0;
-  const std::vector<const char*> isas = AvailableIsas();
-  for (const bool last : {false, true}) {
-    const ScopedSetting isa("OPSNN_ISA", isas[++turn % isas.size()]);
-    const aclDataType dtype = turn % 5 == 0 ? ACL_DOUBLE : ACL_FLOAT;
+  const auto expect_exact = [&](bool last, aclDataType dtype) {
     const Tensor in = Make(dtype, g.x(), last, x), gradient = Make(dtype, pooled, last, dy);
     const Tensor out = Make(dtype, pooled, last), indices = Make(ACL_INT32, pooled, last);
     const Tensor dx = Make(dtype, g.x(), last);
@@ -371,7 +370,7 @@ void ExpectExactPooling(const Geometry& g) {
                      g.padding, g.dilation, false, dx)
                   .Run());
     EXPECT_EQ(dx.Read(), routed);
-    if (g.dilation != Dims{1, 1}) continue;
+    if (g.dilation != Dims{1, 1}) return;
     EXPECT_OK(
         LAUNCH(AvgPool2d, in, g.kernel, g.stride, g.padding, false, true, 2, int8_t{0}, out).Run());
     EXPECT_EQ(out.Read(), half_sums);
@@ -379,7 +378,12 @@ void ExpectExactPooling(const Geometry& g) {
                      int8_t{0}, dx)
                   .Run());
     EXPECT_EQ(dx.Read(), spread);
-  }
+  };
+  ForEachIsa([&] {
+    expect_exact(false, ACL_FLOAT);
+    expect_exact(true, ACL_FLOAT);
+    expect_exact(g.ins % 2 == 0, ACL_DOUBLE);
+  });
 }
 
 TEST(Pooling, EdgesOfPanelsTilesAndBlocks) {

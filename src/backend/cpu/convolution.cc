@@ -53,7 +53,7 @@ class ConvolutionTask final : public CpuTask {
       if (!HasWork(problem.passes[i])) continue;
       const ConvolutionPass& pass = *problem.passes[i];
       const Pick pick = PickMethod(pass, settings);
-      const PassRunner runner(pass, pick.method, settings.isa);
+      const PassRunner runner(pass, pick.method, settings);
       // Moving an output costs about as much as 32 multiply-adds.
       const double work = pass.shape().Flops() + 64.0 * pass.output.size;
       const int threads = static_cast<int>(std::clamp<double>(work / kFlopsPerThread, 1, team_));
@@ -114,8 +114,9 @@ class ConvolutionTask final : public CpuTask {
             .Add("blockTaps", VolumeOf(plan.taps.steps))
             .Add("slices", plan.slices);
       }
-      description.notes.push_back(
-          Concat(stage->result, " by ", NameOf(plan.method), ": ", stage->reason, "."));
+      description.notes.push_back(Concat(stage->result, " by ", NameOf(plan.method),
+                                         stage->runner.pairs() ? " with bf16_dot: " : ": ",
+                                         stage->reason, "."));
       description.notes.push_back(Concat(
           stage->result, " is split ", pixels.CountAlong(0), " x ", plan.panels.count(), " x ",
           spaces, " over batch, channel and space, into tiles of ", lanes, " channels by ",

@@ -4,6 +4,7 @@
 // pixel and one for the tap, so the inputs are a matrix already, though not a dense one.
 #include "backend/cpu/convolution_pass.h"
 
+#include "backend/cpu/gemm.h"
 #include "tiling/even_split.h"
 
 namespace opsnn::cpu {
@@ -53,6 +54,14 @@ int LongestOf(const Axes<2>& axes) {
   int best = 0;
   for (int k = 1; k < axes.rank(); ++k) best = axes[k].size > axes[best].size ? k : best;
   return best;
+}
+
+// The dot product takes pairs along the input channels, so only where the sum runs over many.
+const GemmKernel& KernelFor(const ConvolutionPass& pass, ConvolutionMethod method,
+                            const Settings& settings) {
+  if (method != kImplicitGemm || pass.finds_filters || pass.filters.dims[0] < 8)
+    return GemmLoopsFor(settings.isa).fp32;
+  return GemmKernelFor(pass.input.dtype, pass.filters.dtype, settings);
 }
 
 // Packed blocks have a row of lanes for each pixel or tap.
@@ -190,6 +199,8 @@ class PassRunner::Worker {
     std::byte* const room = own_ + runner_.input_at_;
     if (plan_.method == kDirect) {
       blocks.input = stager_.ToRead(input, room);
+    } else if (runner_.pairs()) {
+      blocks.input = InPairs(input, kChannels, room);
     } else if (input.dtype == kFloat32) {
       blocks.input = input;
     } else {
@@ -197,6 +208,19 @@ class PassRunner::Worker {
       stager_.Copy(blocks.input, input);
     }
     return true;
+  }
+
+  // Two neighbours along an axis of a bfloat16 block become one word, which passes for a float.
+  ImageBlock InPairs(const ImageBlock& block, int axis, std::byte* room) const {
+    const Stager halves(runner_.isa_, kBfloat16, axis, 2);
+    const auto is_odd = [](int64_t stride) { return stride % 2 != 0; };
+    const bool ready = halves.IsReady(block) && std::ranges::count_if(block.strides, is_odd) == 1;
+    ImageBlock words = ready ? block : halves.Pack(block, room);
+    words.dtype = kFloat32;
+    words.sizes[axis] = CeilDiv(words.sizes[axis], 2);
+    for (int64_t& stride : words.strides) stride /= 2;
+    words.strides[axis] = 1;
+    return words;
   }
 
   // The microkernel streams through it again for every few taps, so it had better be dense.
@@ -213,6 +237,8 @@ class PassRunner::Worker {
     if (std::exchange(packed_block_, block) == block) return packed_;
     const ImageBlock filters = InPanel(filters_, taps);
     std::byte* const room = own_ + runner_.filters_at_;
+    if (runner_.pairs())
+      return packed_ = stager_.Pack(InPairs(filters, 0, own_ + runner_.columns_at_), room);
     if (!folds_) return packed_ = stager_.Pack(filters, room);
     // A row for each input channel, with the output channels of every tap side by side.
     packed_ = {room, kFloat32, filters.sizes};
@@ -285,7 +311,7 @@ class PassRunner::Worker {
     const ImageBlock& input = blocks.input;
     const int64_t width = blocks.filters.strides[0], vector = runner_.lanes_.vector;
     Blocks sent = blocks;
-    sent.taps[0].count = sent.input.sizes[kChannels] = 1;
+    sent.input.sizes[kChannels] = 1;
     sent.input = sent.input.Packed(own_ + runner_.columns_at_, kFloat32);
     const int64_t pitch = RoundUp(width, vector);
     for (int64_t& stride : sent.input.strides) stride *= pitch;
@@ -336,7 +362,7 @@ class PassRunner::Worker {
     const ImageBlock::PerAxis &output = blocks.output.strides, &filters = blocks.filters.strides;
     Patch patch;
     patch.pixels.Add(blocks.pixels[0].count, 1, input[0], 1, output[0]);
-    patch.taps.Add(blocks.taps[0].count, 1, input[kChannels], 1, filters[0]);
+    patch.taps.Add(blocks.input.sizes[kChannels], 1, input[kChannels], 1, filters[0]);
     for (int axis = 1; axis < 4; ++axis) {
       const Stretch& s = *stretches[axis - 1];
       patch.input_offset += (s.source - blocks.inputs[axis].first) * input[axis];
@@ -392,20 +418,22 @@ class PassRunner::Worker {
   ImageBlock packed_{};
 };
 
-PassRunner::PassRunner(const ConvolutionPass& pass, ConvolutionMethod method, Isa isa)
-    : shape_(pass.shape()),
-      kernels_(WindowKernelsFor(isa, pass.arithmetic())),
-      gemm_(GemmLoopsFor(isa).fp32),
+PassRunner::PassRunner(const ConvolutionPass& pass, ConvolutionMethod method,
+                       const Settings& settings)
+    : isa_(settings.isa),
+      shape_(pass.shape()),
+      kernels_(WindowKernelsFor(isa_, pass.arithmetic())),
+      gemm_(KernelFor(pass, method, settings)),
       lanes_(method == kDirect ? kernels_.lanes : LaneCounts{gemm_.lanes, gemm_.tile_columns}),
       plan_(PlanConvolution(shape_, method, lanes_)),
-      stager_(isa, pass.arithmetic(), method == kDirect ? kGroups : kChannels, lanes_.vector),
+      stager_(isa_, pass.arithmetic(), method == kDirect ? kGroups : kChannels, lanes_.vector),
       filter_bytes_(RoundUp(plan_.filter_elements * SizeOf(stager_.dtype()), kCacheLine)) {
   const int64_t size = SizeOf(stager_.dtype());
   const bool stages_input = method == kDirect || pass.input.dtype != kFloat32;
   input_at_ = own_.Take(stages_input ? plan_.input_elements * size : 0);
   output_at_ = own_.Take(plan_.output_elements * size);
   filters_at_ = own_.Take(plan_.slices > 1 ? 0 : filter_bytes_);
-  columns_at_ = own_.Take(plan_.column_elements * size);
+  columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
 }

@@ -9,10 +9,12 @@ namespace opsnn::cpu {
 // It keeps a plan and no address. The pass that it runs must have the shapes that it was made for.
 class PassRunner {
  public:
-  PassRunner(const ConvolutionPass& pass, ConvolutionMethod method, Isa isa);
+  PassRunner(const ConvolutionPass& pass, ConvolutionMethod method, const Settings& settings);
 
   const ConvolutionPlan& plan() const { return plan_; }
   bool finds_filters() const { return shape_.finds_filters; }
+  // Whether it multiplies pairs of input channels with the bfloat16 dot product.
+  bool pairs() const { return gemm_.depth_per_word == 2; }
 
   // The scratch memory of all threads together, which holds the slices' sums, and of each alone.
   int64_t shared_bytes() const { return plan_.slices > 1 ? plan_.units * filter_bytes_ : 0; }
@@ -27,6 +29,7 @@ class PassRunner {
  private:
   class Worker;
 
+  const Isa isa_;
   const ConvolutionShape shape_;
   const WindowKernels& kernels_;
   const GemmKernel& gemm_;

@@ -103,9 +103,9 @@ class TilePooler {
         block.row_divisors = FindDivisors(0, (backward() ? region : tile)[2], divisors[0]);
         block.column_divisors = FindDivisors(1, (backward() ? region : tile)[3], divisors[1]);
       }
-      (kind_ == Kind::kMax ? kernels_.maximum
-       : backward()        ? kernels_.spread
-                           : kernels_.average)(block);
+      const std::array by_kind = {kernels_.copy, kernels_.maximum, kernels_.average,
+                                  kernels_.spread};
+      by_kind[static_cast<int>(kind_)](block);
     }
   }
 
@@ -162,7 +162,7 @@ class PoolingTask final : public CpuTask {
   double Flops(const Call& call) const override {
     const PoolingProblem problem = Lower<PoolingProblem>(call);
     const auto& [rows, columns] = problem.axes;
-    if (rows.rule == PoolAxis::Rule::kNearest) return 0;
+    if (problem.kind == Kind::kCopy) return 0;
     if (rows.rule == PoolAxis::Rule::kAdaptive) return std::max(problem.from.size, problem.to.size);
     const TensorView& pooled = problem.kind == Kind::kAverageBackward ? problem.from : problem.to;
     return static_cast<double>(pooled.size) * rows.window.size * columns.window.size;

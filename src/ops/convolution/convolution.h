@@ -65,7 +65,8 @@ struct Convolution {
           "An array has a value for each spatial axis, or one for all. Channels-last tensors are "
           "passed as strides. Dtypes may be mixed: sums are made in fp32, or in float64 if any "
           "tensor has that. A tap that falls on the padding may be left out, so an infinite weight "
-          "need not give NaN there.",
+          "need not give NaN there. Where bfloat16 operands meet the processor's dot product, "
+          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them.",
       .params = kParams,
       .dtypes = kFloats,
   };

@@ -373,9 +373,8 @@ struct UpsampleNearest2d {
     a.Output("out", pooling::CheckedShape(a, AxesOf(a)), a.tensor("x").dtype);
   }
 
-  // The maximum of one pixel is that pixel, bit for bit.
   static PoolingProblem Lower(const auto& a) {
-    return {pooling::Kind::kMax, AxesOf(a), a.tensor("x"), a.tensor("out")};
+    return {pooling::Kind::kCopy, AxesOf(a), a.tensor("x"), a.tensor("out")};
   }
 };
 

@@ -109,6 +109,18 @@ for _name, _prepare, _target in (
             )(_prepare)
 
 
+benchmark(
+    "Convolution",
+    target=0.9,
+    shapes={
+        f"bf16 {layout} {each}": (each, layout) for layout in _LAYOUTS for each in _RESNET18[1::3]
+    },
+    dtypes=[torch.bfloat16],
+    group="Convolution bf16",
+    mean=True,
+)(_forward)
+
+
 def _in_both_layouts(name: str, *shapes: tuple[int, int]) -> Callable[..., Any]:
     """A shape is channels and a side. The function gets a tensor of it."""
     labelled = {
