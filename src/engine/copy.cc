@@ -49,7 +49,7 @@ bool Box::empty() const {
   return std::any_of(axes_, axes_ + rank_, [](const auto& axis) { return axis.size == 0; });
 }
 
-Move Box::ToMove(bool filled) const {
+Sheets<3> Box::Arranged(bool filled) const {
   Axes<3> axes;
   for (int k = rank_ - 1; k >= 0; --k) {
     const auto& strides = axes_[k].strides;
@@ -63,12 +63,24 @@ Move Box::ToMove(bool filled) const {
   for (int k = 1; k < axes.rank() && std::abs(axes[0].strides[kFrom]) > 1; ++k) {
     if (axes[k].strides[kFrom] == 1) down = k;
   }
-  return {.sheets = Sheets<3>(axes, down), .origin = origin_, .triangular = triangular_};
+  return Sheets<3>(axes, down);
+}
+
+Move::Move(const Box& box, bool filled)
+    : sheets(box.Arranged(filled)), origin(box.origin_), triangular(box.triangular_) {}
+
+void CopyProblem::Copy(const TensorView& to, const TensorView& from) {
+  if (!to.row_major || !from.row_major || to.size != from.size || to.size == 0) {
+    return Copy(Box(to, from));
+  }
+  Move& move = moves.emplace_back(to.size);
+  move.to = static_cast<int>(&to - tensors_);
+  move.from = static_cast<int>(&from - tensors_);
 }
 
 void CopyProblem::Add(const Box& box, bool filled) {
   if (box.empty()) return;
-  Move& move = moves.emplace_back(box.ToMove(filled));
+  Move& move = moves.emplace_back(box, filled);
   move.to = static_cast<int>(box.to_ - tensors_);
   if (!filled) move.from = static_cast<int>(box.from_ - tensors_);
 }

@@ -8,15 +8,22 @@
 
 namespace opsnn {
 
+class Box;
+
 // A box made ready to walk. It holds no address, so it outlives a change of them.
 struct Move {
   // Besides its two places, an element has a level. Where that is negative it is filled.
   enum Operand { kTo, kFrom, kLevel };
   static constexpr int kNoTensor = -1;
 
+  // Of a box that is not empty.
+  explicit Move(const Box& box, bool filled = false);
+  // Between contiguous runs.
+  explicit Move(int64_t count) : sheets(Sheets<3>::Axis{count, {1, 1, 0}}) {}
+
   Sheets<3> sheets;
-  Sheets<3>::Offsets origin;  // From each tensor's first element.
-  int to = kNoTensor;         // Places in Call::tensors.
+  Sheets<3>::Offsets origin = {};  // From each tensor's first element.
+  int to = kNoTensor;              // Places in Call::tensors.
   int from = kNoTensor;
   bool triangular = false;
   int64_t first_block = 0;  // For the planner.
@@ -42,11 +49,11 @@ class Box {
 
   bool empty() const;
 
-  // Of a box that is not empty.
-  Move ToMove(bool filled = false) const;
-
  private:
   friend class CopyProblem;
+  friend struct Move;
+
+  Sheets<3> Arranged(bool filled) const;
 
   const TensorView* to_;
   const TensorView* from_;
@@ -73,8 +80,13 @@ class CopyProblem {
       : tensors_(call.tensors.data()) {
     moves.reserve(expected_boxes);
   }
+  CopyProblem(const Call& call, const TensorView& to, const TensorView& from) : CopyProblem(call) {
+    Copy(to, from);
+  }
   CopyProblem(const Call& call, const Box& only) : CopyProblem(call) { Copy(only); }
 
+  // A whole tensor, from one that broadcasts to it.
+  void Copy(const TensorView& to, const TensorView& from);
   void Copy(const Box& box) { Add(box, false); }
   void Fill(const Box& box) { Add(box, true); }
 

@@ -20,6 +20,8 @@ class Sheets {
     rows_.Merge();
   }
 
+  explicit Sheets(const Axis& only) : across_(only) { rows_.Merge(); }
+
   const Axis& across() const { return across_; }
   const Axis& down() const { return rows_[0]; }
   int64_t size() const { return across_.size * rows_.size(); }

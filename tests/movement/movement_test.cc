@@ -106,7 +106,7 @@ aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
 
 TEST(Copy, KeepsEveryBitAtEveryLengthAndAlignment) {
   ForEachIsa([] {
-    for (int64_t bytes = 1; bytes < 200; ++bytes) {
+    for (int64_t bytes = 1; bytes < 1200; bytes += bytes < 200 ? 1 : 13) {
       Host from(ACL_UINT8, {bytes}), to(ACL_UINT8, {bytes}, {}, bytes * 7 % 64);
       from.Scramble();
       RUN(aclnnInplaceCopy, to, from);
@@ -123,6 +123,23 @@ TEST(Copy, BroadcastsIntoUnalignedRows) {
         from.Scramble();
         RUN(aclnnInplaceCopy, to, from);
         for (int64_t i = 0; i < 3 * width; ++i) ASSERT_TRUE(to.Holds(i, from, i / width)) << i;
+      }
+    }
+  });
+}
+
+TEST(Copy, SkipsAndDoublesElementsUpToTheLastByte) {
+  ForEachIsa([] {
+    for (const aclDataType dtype : {ACL_BF16, ACL_FLOAT}) {
+      for (int64_t count = 60; count < 100; ++count) {
+        const int64_t stride = 2 + count % 3;
+        Host sparse(dtype, {count}, {stride}), dense(dtype, {count}), twice(dtype, {2 * count});
+        sparse.Scramble();
+        RUN(aclnnInplaceCopy, dense, sparse);
+        RUN(aclnnRepeatInterleaveIntWithDim, dense, 2, 0, 2 * count, twice);
+        for (int64_t i = 0; i < 2 * count; ++i) {
+          ASSERT_TRUE(twice.Holds(i, sparse, i / 2 * stride)) << count;
+        }
       }
     }
   });
@@ -220,7 +237,7 @@ TEST(Copy, PadsWithAnExactInteger) {
 }
 
 TEST(Index, TheLastOfManyIsCheckedBeforeAnythingIsWritten) {
-  constexpr int64_t kCount = 70000;
+  constexpr int64_t kCount = 140000;
   for (const aclDataType dtype : {ACL_INT32, ACL_INT64}) {
     Host x(ACL_FLOAT, {3}), index(dtype, {kCount}), src(ACL_FLOAT, {kCount});
     x.Set({5});
@@ -228,7 +245,7 @@ TEST(Index, TheLastOfManyIsCheckedBeforeAnythingIsWritten) {
     const uint64_t lowest = Encode(dtype == ACL_INT32 ? INT32_MIN : -0x1p63, dtype);
     std::memcpy(index.at(kCount - 1), &lowest, aclDataTypeSize(dtype));
     EXPECT_EQ(CALL(aclnnScatterAdd, x, 0, index, src, x), ACLNN_ERR_PARAM_INVALID);
-    EXPECT_TRUE(ErrorMentions({"index", "below 3", "position [69999]"}));
+    EXPECT_TRUE(ErrorMentions({"index", "below 3", "position [139999]"}));
     EXPECT_EQ(CALL(aclnnInplaceIndexCopy, x, 0, index, src), ACLNN_ERR_PARAM_INVALID);
     EXPECT_EQ(x.Get(), Values(3, 5));
   }

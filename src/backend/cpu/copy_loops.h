@@ -17,6 +17,7 @@ struct ByteRows {
   int64_t rows;
   int64_t width;
   bool streaming;  // Whole lines may go around the cache, and need a fence afterwards.
+  bool prefetch;
 };
 
 // A transposition needs this many bytes along each side.
@@ -24,10 +25,17 @@ inline constexpr int kLeastTransposedBytes = 16;
 
 struct CopyLoops {
   void (*copy)(const ByteRows& rows);
+  // Source rows start at these offsets, in bytes, instead of a pitch apart.
+  void (*gather)(const ByteRows& rows, const int64_t* offsets);
   // Each row repeats the element of `size` bytes that starts its source row.
   void (*fill)(const ByteRows& rows, int size);
+  // to[k] = from[k * half_steps / 2], for elements of 2 or 4 bytes and 1, 4, 6 or 8 half steps.
+  void (*resample)(const std::byte* from, std::byte* to, int64_t count, int size, int half_steps);
   // Row r of the source becomes column r.
   void (*transpose)(const ByteRows& rows, int size);
+  // Converts between bfloat16 and fp32 into whole, aligned lines, which go around the cache.
+  void (*stream_bfloat16)(bool widens, const std::byte* from, std::byte* to, int64_t count,
+                          bool prefetch);
   void (*fence)();
 };
 OPSNN_PER_ISA(CopyLoops, kCopyLoops, CopyLoopsFor)

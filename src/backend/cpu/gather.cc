@@ -9,32 +9,46 @@ namespace {
 using enum Indexing::Operand;
 using Offsets = Indexing::Walk::Offsets;
 
-// The processor cannot guess the next row, but runs ahead by itself once it has seen this much.
-constexpr int64_t kPrefetchedBytes = 512;
-constexpr int64_t kRowsAhead = 4;
+// Strides count elements.
+struct ElementRun {
+  std::byte* table;
+  int64_t step;
+  int64_t table_stride;
+  std::byte* dense;
+  int64_t dense_stride;
+};
+
+template <bool kGathers, class T, class I>
+[[gnu::noinline]] void MoveEach(const ElementRun& given, IndexRun<I> given_indices, int64_t count) {
+  constexpr int64_t kSize = sizeof(T);
+  const auto move = [count](const ElementRun run, const IndexRun<I> indices) {
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < count; ++k) {
+      std::byte* const picked = run.table + (indices[k] * run.step + k * run.table_stride) * kSize;
+      std::byte* const own = run.dense + k * run.dense_stride * kSize;
+      StoreUnaligned(kGathers ? own : picked, LoadUnaligned<T>(kGathers ? picked : own));
+    }
+  };
+  if (given.step == 1 && given.table_stride == 0 && given.dense_stride == 1 &&
+      given_indices.stride == 1) {
+    return move({given.table, 1, 0, given.dense, 1}, {given_indices.data, 1});
+  }
+  move(given, given_indices);
+}
 
 // One element at a time, between a run of the dense tensor and the table. `along` has the strides
 // of the run.
 template <bool kGathers>
 void MoveElements(const Indexing& at, const Offsets& offsets, const Offsets& along,
                   std::byte* dense, int64_t dense_stride, int64_t count) {
-  std::byte* const table = ElementAt(at.table, offsets[kTable]);
-  const int64_t step = at.step, table_stride = along[kTable];
+  const ElementRun run{ElementAt(at.table, offsets[kTable]), at.step, along[kTable], dense,
+                       dense_stride};
   WithIndices(at.index, offsets[kIndex], along[kIndex], [&](auto indices) {
-    const auto move = [=](auto element) {
-      using T = decltype(element);
-      constexpr int64_t kSize = sizeof(T);
-#pragma GCC unroll 2
-      for (int64_t k = 0; k < count; ++k) {
-        std::byte* const picked = table + (indices[k] * step + k * table_stride) * kSize;
-        std::byte* const own = dense + k * dense_stride * kSize;
-        StoreUnaligned(kGathers ? own : picked, LoadUnaligned<T>(kGathers ? picked : own));
-      }
-    };
     const int size = SizeOf(at.table.dtype);
-    if (size == 4) return move(uint32_t{});
-    if (size == 2) return move(uint16_t{});
-    size == 1 ? move(uint8_t{}) : move(uint64_t{});
+    if (size == 4) return MoveEach<kGathers, uint32_t>(run, indices, count);
+    if (size == 2) return MoveEach<kGathers, uint16_t>(run, indices, count);
+    size == 1 ? MoveEach<kGathers, uint8_t>(run, indices, count)
+              : MoveEach<kGathers, uint64_t>(run, indices, count);
   });
 }
 
@@ -78,15 +92,18 @@ class GatherTask final : public IndexTask {
     const Offsets &across = sheets.across().strides, &down = sheets.down().strides;
     const Target out{ElementAt(at.dense, offsets[kDense]), at.dense.dtype, across[kDense],
                      down[kDense]};
-    const auto picked = [&](int64_t row) {
-      const int64_t index = IndexAt(at.index, offsets[kIndex] + row * down[kIndex]);
-      return ElementAt(at.table, offsets[kTable] + row * down[kTable] + index * at.step);
-    };
-    const int64_t ahead =
-        across[kTable] == 1 ? std::min(columns * SizeOf(at.table.dtype), kPrefetchedBytes) : 0;
-    for (int64_t row = 0; row < rows; ++row) {
-      if (row + kRowsAhead < rows) mover.Prefetch(picked(row + kRowsAhead), ahead);
-      mover.Copy({picked(row), at.table.dtype, across[kTable]}, out.At(row, 0), 1, columns);
+    const Source table{ElementAt(at.table, offsets[kTable]), at.table.dtype, across[kTable]};
+    const int64_t size = SizeOf(table.dtype), step = at.step * size, pitch = down[kTable] * size;
+    constexpr int64_t kBatch = 512;
+    int64_t starts[kBatch];
+    for (int64_t first = 0; first < rows; first += kBatch) {
+      const int64_t count = std::min(kBatch, rows - first);
+      WithIndices(at.index, offsets[kIndex] + first * down[kIndex], down[kIndex],
+                  [&](auto indices) {
+                    for (int64_t k = 0; k < count; ++k)
+                      starts[k] = indices[k] * step + (first + k) * pitch;
+                  });
+      mover.Gather(table, starts, out.At(first, 0), count, columns);
     }
   }
 

@@ -2,32 +2,13 @@
 
 #include <atomic>
 
+#include "backend/cpu/index_loops.h"
 #include "core/shape.h"
 
 namespace opsnn::cpu {
-namespace {
-
-// A value is in range if neither it nor its distance from the last is negative. That needs no
-// comparison, which the baseline's vectors lack for 64 bits.
-template <class I>
-bool AllInRange(IndexRun<I> run, int64_t count, int64_t extent) {
-  using Bits = std::make_unsigned_t<I>;
-  const auto last = static_cast<Bits>(std::min<int64_t>(extent - 1, std::numeric_limits<I>::max()));
-  Bits signs = 0;
-  const auto scan = [&](IndexRun<I> values) {
-    for (int64_t k = 0; k < count; ++k) {
-      const auto value = static_cast<Bits>(values[k]);
-      signs |= value | (last - value);
-    }
-  };
-  run.stride == 1 ? scan({run.data, 1}) : scan(run);
-  return static_cast<I>(signs) >= 0;
-}
-
-}  // namespace
 
 void IndexTask::CheckIndices(const Indexing& at) const {
-  constexpr int64_t kIndicesPerThread = 16 << 10;
+  constexpr int64_t kIndicesPerThread = 64 << 10;
   const TensorView& index = at.index;
   if (index.size == 0) return;
   Axes<1> axes;
@@ -37,12 +18,14 @@ void IndexTask::CheckIndices(const Indexing& at) const {
   axes.SortBy(0);
   axes.Merge();
 
+  const auto in_range = IndexLoopsFor(settings_.isa).in_range;
   std::atomic<bool> valid = true;
   const auto check = [&](int /*part*/, int64_t first, int64_t end) {
     axes.ForEachRun(first, end - first, [&](const auto& offsets, int64_t /*done*/, int64_t count) {
-      WithIndices(index, offsets[0], axes[0].strides[0], [&](auto run) {
-        if (!AllInRange(run, count, at.extent)) valid = false;
-      });
+      if (!in_range(index.dtype, ElementAt(index, offsets[0]), axes[0].strides[0], count,
+                    at.extent)) {
+        valid = false;
+      }
     });
   };
   const EvenSplit split = SplitEvenly(axes.size(), kIndicesPerThread, team_);

@@ -9,7 +9,7 @@ using enum Move::Operand;
 constexpr int64_t kShortRow = 12;
 constexpr int64_t kBandRows = 256;
 
-constexpr int64_t kStagedBytes = 1024;
+constexpr int64_t kStagedBytes = 2048;
 
 // Cuts [0, count) into steps, and lets the last take a remainder of less than `least`.
 int64_t NextStep(int64_t done, int64_t count, int64_t step, int64_t least) {
@@ -18,9 +18,24 @@ int64_t NextStep(int64_t done, int64_t count, int64_t step, int64_t least) {
 
 }  // namespace
 
+void Mover::Gather(const Source& from, const int64_t* offsets, const Target& to, int64_t rows,
+                   int64_t columns) const {
+  if (from.dtype == to.dtype && from.stride == 1 && to.stride == 1) {
+    return copies_.gather(BytesOf(from.data, 0, to, rows, columns), offsets);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    Rearrange({from.data + offsets[row], from.dtype, from.stride}, to.At(row, 0), 1, columns);
+  }
+}
+
 void Mover::Rearrange(const Source& from, const Target& to, int64_t rows, int64_t columns) const {
   const int size = SizeOf(from.dtype);
-  if (to.stride == 1 && from.stride == 0 && from.dtype == to.dtype) {
+  const bool packs = to.stride == 1 && from.dtype == to.dtype;
+  const bool resamples = packs && (size == 2 || size == 4);
+  if (resamples && from.stride == 0 && from.pitch == 1 && columns == 2 && to.pitch == 2) {
+    return copies_.resample(from.data, to.data, 2 * rows, size, 1);
+  }
+  if (packs && from.stride == 0) {
     return copies_.fill(BytesOf(from.data, from.pitch, to, rows, columns), size);
   }
   if (transposes_ && to.stride == 1 && from.pitch == 1 && std::abs(from.stride) > 1 &&
@@ -38,7 +53,9 @@ void Mover::Rearrange(const Source& from, const Target& to, int64_t rows, int64_
   }
   const bool streams = streaming_ && to.stride == 1 && columns * SizeOf(to.dtype) >= kStagedBytes;
   for (int64_t row = 0; row < rows; ++row) {
-    if (streams) {
+    if (resamples && from.stride >= 2 && from.stride <= 4) {
+      copies_.resample(from.At(row, 0).data, to.At(row, 0).data, columns, size, 2 * from.stride);
+    } else if (streams) {
       ConvertAndStream(from.At(row, 0), to.At(row, 0), columns);
     } else {
       Convert(loops_, from.At(row, 0).Row(), to.At(row, 0).Row(), columns);
@@ -46,13 +63,24 @@ void Mover::Rearrange(const Source& from, const Target& to, int64_t rows, int64_
   }
 }
 
-// The stretches are short, so that reading one overlaps with writing the last.
 void Mover::ConvertAndStream(const Source& from, const Target& to, int64_t count) const {
-  alignas(kCacheLine) std::byte staged[kStagedBytes];
   const int size = SizeOf(to.dtype);
-  int64_t step = (kStagedBytes - reinterpret_cast<uintptr_t>(to.data) % kCacheLine) / size;
-  for (int64_t done = 0; done < count; done += step, step = kStagedBytes / size) {
-    const int64_t length = std::min(step, count - done);
+  const int64_t head = -reinterpret_cast<uintptr_t>(to.data) % kCacheLine;
+  int64_t done = head / size;
+  Convert(loops_, from.Row(), to.Row(), done);
+
+  const bool widens = from.dtype == kBfloat16 && to.dtype == kFloat32;
+  const bool narrows = from.dtype == kFloat32 && to.dtype == kBfloat16;
+  if ((widens || narrows) && from.stride == 1 && head % size == 0) {
+    const int64_t body = (count - done) / kLoopStep * kLoopStep;
+    copies_.stream_bfloat16(widens, from.At(0, done).data, to.At(0, done).data, body, prefetches_);
+    done += body;
+  }
+
+  alignas(kCacheLine) std::byte staged[kStagedBytes];
+  for (int64_t length = 0; done < count; done += length) {
+    length = std::min(kStagedBytes / size, count - done);
+    if (from.stride == 1) Prefetch(from.At(0, done + length).data, length * SizeOf(from.dtype));
     Convert(loops_, from.At(0, done).Row(), {staged, to.dtype}, length);
     copies_.copy(BytesOf(staged, 0, to.At(0, done), 1, length));
   }
@@ -60,17 +88,23 @@ void Mover::ConvertAndStream(const Source& from, const Target& to, int64_t count
 
 // Tile by tile, so that both sides are visited in runs of several lines.
 void Mover::Transpose(const Source& from, const Target& to, int64_t rows, int64_t columns) const {
-  constexpr int64_t kTileRows = 64, kTileWidth = 256;
-  constexpr int64_t kStagedPitch = kTileWidth + kCacheLine;
-  alignas(kCacheLine) std::byte staged[(kTileRows + kLeastTransposedBytes) * kStagedPitch];
+  constexpr int64_t kTileRows = 64, kTileBytes = 256;
+  // The extra line keeps rows in different cache sets, and has room for a remainder.
+  constexpr int64_t kStagedPitch = kTileBytes + kCacheLine;
+  alignas(kCacheLine) std::byte staged[(2 * kTileRows + kLeastTransposedBytes) * kStagedPitch];
   const int size = SizeOf(from.dtype);
   const int64_t least = kLeastTransposedBytes / size;
   const bool direct = from.dtype == to.dtype && !streaming_;
   for (int64_t row = 0, height = 0; row < rows; row += height) {
-    height = NextStep(row, rows, kTileRows, least);
+    height = NextStep(row, rows, size > 2 ? kTileRows : 2 * kTileRows, least);
     for (int64_t column = 0, width = 0; column < columns; column += width) {
-      width = NextStep(column, columns, kTileWidth / size, least);
+      width = NextStep(column, columns, kTileBytes / size, least);
       const Target place = to.At(row, column), tile{staged, from.dtype, 1, kStagedPitch / size};
+      if (streaming_) {
+        const bool wraps = column + width == columns;
+        const Source next = from.At(wraps ? row + height : row, wraps ? 0 : column + width);
+        for (int64_t k = 0; k < width; ++k) Prefetch(next.At(0, k).data, height * size);
+      }
       copies_.transpose(
           BytesOf(from.At(row, column).data, from.stride, direct ? place : tile, height, width),
           size);
@@ -85,7 +119,14 @@ void Mover::Copy(const Move& move, const TensorView* from, const TensorView& to,
   const Source filler{value, to.dtype, 0, 0};
   // Views that start at one address are the same: any other overlap has been refused.
   const bool in_place = from != nullptr && from->data() == to.data();
-  if (in_place && !move.triangular) return;
+  if (first == end || (in_place && !move.triangular)) return;
+
+  if (from != nullptr && !move.triangular && move.sheets.down().size == 1) {
+    return Copy(
+        {ElementAt(*from, move.origin[kFrom] + first * across[kFrom]), from->dtype, across[kFrom]},
+        {ElementAt(to, move.origin[kTo] + first * across[kTo]), to.dtype, across[kTo]}, 1,
+        end - first);
+  }
 
   move.sheets.ForEach(first, end, [&](const auto& at, int64_t rows, int64_t columns) {
     const Target target{ElementAt(to, move.origin[kTo] + at[kTo]), to.dtype, across[kTo],

@@ -58,6 +58,10 @@ class Mover {
     copies_.copy(BytesOf(from.data, from.pitch, to, rows, columns));
   }
 
+  // Likewise, from rows that start at these offsets, in bytes.
+  void Gather(const Source& from, const int64_t* offsets, const Target& to, int64_t rows,
+              int64_t columns) const;
+
   // Elements [first, end) of a move. `from` is null for a fill, and `value` has the dtype of `to`.
   void Copy(const Move& move, const TensorView* from, const TensorView& to, const std::byte* value,
             int64_t first, int64_t end) const;
@@ -71,7 +75,8 @@ class Mover {
   ByteRows BytesOf(const std::byte* from, int64_t from_pitch, const Target& to, int64_t rows,
                    int64_t columns) const {
     const int size = SizeOf(to.dtype);
-    return {to.data, to.pitch * size, from, from_pitch * size, rows, columns * size, streaming_};
+    return {to.data, to.pitch * size, from,       from_pitch * size,
+            rows,    columns * size,  streaming_, prefetches_};
   }
 
   void Rearrange(const Source& from, const Target& to, int64_t rows, int64_t columns) const;

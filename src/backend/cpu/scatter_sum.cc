@@ -1,5 +1,6 @@
 // Adds into a table at the places that indices give. Every sum is taken by one thread, in the
 // order of the indices, in fp32, float64 or int64, and is rounded once.
+#include "backend/cpu/index_loops.h"
 #include "backend/cpu/index_task.h"
 #include "backend/cpu/movement.h"
 #include "core/shape.h"
@@ -13,6 +14,7 @@ using Offsets = Indexing::Walk::Offsets;
 
 constexpr int64_t kStretch = 1024;
 constexpr int64_t kWidestSum = 8;
+constexpr int64_t kWideRow = 256;
 
 DType SumTypeOf(DType dtype) {
   return dtype == kFloat64 ? kFloat64 : IsFloat(dtype) ? kFloat32 : kInt64;
@@ -24,16 +26,34 @@ void WithSumType(DType dtype, const Visit& visit) {
   dtype == kFloat32 ? visit(float{}) : dtype == kFloat64 ? visit(double{}) : visit(uint64_t{});
 }
 
-template <class T>
-void AddTo(std::byte* sum, const std::byte* term) {
-  StoreUnaligned(sum, LoadUnaligned<T>(sum) + LoadUnaligned<T>(term));
+// Term k goes to row indices[k] - first_row of `sums`, if it has that row, and to column k.
+template <class T, class I>
+[[gnu::noinline]] void AddEach(const std::byte* terms, IndexRun<I> given_indices, int64_t count,
+                               const Target& sums, int64_t first_row, uint64_t rows) {
+  constexpr int64_t kSize = sizeof(T);
+  const auto add = [=, data = sums.data](IndexRun<I> indices, int64_t pitch, int64_t stride) {
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < count; ++k) {
+      const int64_t row = indices[k] - first_row;
+      if (static_cast<uint64_t>(row) >= rows) [[unlikely]]
+        continue;
+      std::byte* const sum = data + (row * pitch + k * stride) * kSize;
+      StoreUnaligned(sum, LoadUnaligned<T>(sum) + LoadUnaligned<T>(terms + k * kSize));
+    }
+  };
+  const bool plain = given_indices.stride == 1 && sums.pitch == 1 && sums.stride == 0;
+  plain ? add({given_indices.data, 1}, 1, 0) : add(given_indices, sums.pitch, sums.stride);
 }
 
 // One thread's means of getting terms in and sums out.
 class Adder {
  public:
   Adder(const Settings& settings, const Indexing& at, int64_t bytes_written)
-      : cached(settings), out(settings, bytes_written), type(SumTypeOf(at.dense.dtype)), at_(at) {}
+      : cached(settings),
+        out(settings, bytes_written),
+        type(SumTypeOf(at.dense.dtype)),
+        at_(at),
+        add_(IndexLoopsFor(settings.isa).add) {}
 
   // At most kStretch terms, contiguous and of the sums' type. Valid until the next call.
   const std::byte* Terms(int64_t offset, int64_t stride, int64_t count) {
@@ -41,6 +61,13 @@ class Adder {
     if (stride == 1 && at_.dense.dtype == type) return data;
     cached.Copy({data, at_.dense.dtype, stride}, {staged_, type}, 1, count);
     return staged_;
+  }
+
+  void AddRow(int64_t offset, int64_t stride, int64_t count, std::byte* sums) {
+    if (stride == 1 && at_.dense.dtype == kBfloat16) {
+      return add_(kBfloat16, ElementAt(at_.dense, offset), sums, count);
+    }
+    add_(type, Terms(offset, stride, count), sums, count);
   }
 
   // From packed sums, which it may change.
@@ -64,6 +91,7 @@ class Adder {
 
  private:
   const Indexing& at_;
+  decltype(IndexLoops::add) add_;
   alignas(kCacheLine) std::byte staged_[kStretch * kWidestSum];
 };
 
@@ -71,9 +99,14 @@ class SumTask : public IndexTask {
  protected:
   using IndexTask::IndexTask;
 
+  // Whether every element of the table is in some lane.
+  static bool Covers(const Indexing& at) {
+    return !at.empty() && at.lanes.size() * at.extent == at.table.size;
+  }
+
   void CopyStart(const Indexing& at) const {
     if (at.start == nullptr || at.table.size == 0 || at.start->data() == at.table.data()) return;
-    const Move move = Box(at.table, *at.start).ToMove();
+    const Move move(Box(at.table, *at.start));
     const int size = SizeOf(at.table.dtype);
     InParallel(SplitEvenly(at.table.size, kCopyBytesPerThread / size, team_), [&](int /*part*/,
                                                                                   int64_t first,
@@ -127,10 +160,15 @@ class RowSumTask final : public SumTask {
     return std::ranges::lower_bound(terms, row, {}, &Term::row) - terms.begin();
   }
 
-  // A unit is a term to add or, where there is no start, a row to write.
+  // If not, the table has its start already, and only rows that have terms are visited.
+  static bool WritesEveryRow(const Indexing& at) {
+    return at.start == nullptr || (Covers(at) && at.start->data() != at.table.data());
+  }
+
+  // A unit is a term to add, or a row that has to be written anyway.
   EvenSplit Split(const Indexing& at, int64_t terms) const {
     if (at.table.size == 0) return {};
-    return SplitEvenly(terms + (at.start == nullptr ? at.extent : 0),
+    return SplitEvenly(terms + (WritesEveryRow(at) ? at.extent : 0),
                        CeilDiv(kCopyBytesPerThread, at.lanes.size() * SizeOf(at.table.dtype)),
                        team_);
   }
@@ -140,7 +178,7 @@ class RowSumTask final : public SumTask {
     int64_t low = 0;
     for (int64_t high = at.extent; low < high;) {
       const int64_t row = low + (high - low) / 2;
-      if (static_cast<int64_t>(TermsBefore(terms, row)) + (at.start == nullptr ? row : 0) < units) {
+      if (static_cast<int64_t>(TermsBefore(terms, row)) + (WritesEveryRow(at) ? row : 0) < units) {
         low = row + 1;
       } else {
         high = row;
@@ -154,34 +192,38 @@ class RowSumTask final : public SumTask {
     const Indexing& at = problem.at;
     CheckIndices(at);
     if (at.table.size == 0) return;
-    CopyStart(at);
+    if (!WritesEveryRow(at)) CopyStart(at);
     const Terms terms = SortedTerms(problem, scratch);
     InParallel(Split(at, std::ssize(terms)), [&](int /*part*/, int64_t first, int64_t end) {
-      Adder adder(settings_, at, at.start == nullptr ? at.table.size * SizeOf(at.table.dtype) : 0);
+      Adder adder(settings_, at, WritesEveryRow(at) ? at.table.size * SizeOf(at.table.dtype) : 0);
       int64_t row = RowAt(at, terms, first);
       const int64_t end_row = RowAt(at, terms, end);
       for (size_t k = TermsBefore(terms, row); k < terms.size() && terms[k].row < end_row;) {
         size_t count = 1;
         while (k + count < terms.size() && terms[k + count].row == terms[k].row) ++count;
-        Clear(at, adder.out, row, terms[k].row);
+        StartRows(at, adder.out, row, terms[k].row);
         SumRow(problem, adder, terms.subspan(k), count);
         row = terms[k].row + 1;
         k += count;
       }
-      Clear(at, adder.out, row, end_row);
+      StartRows(at, adder.out, row, end_row);
     });
   }
 
-  static void Clear(const Indexing& at, const Mover& mover, int64_t row, int64_t end_row) {
+  static void StartRows(const Indexing& at, const Mover& mover, int64_t row, int64_t end_row) {
     static constexpr std::byte kZero[kWidestSum] = {};
-    if (at.start != nullptr || row == end_row) return;
-    const int64_t stride = at.lanes[0].strides[kTable], rows = end_row - row;
+    if (row == end_row || !WritesEveryRow(at)) return;
+    const Offsets& across = at.lanes[0].strides;
+    const int64_t rows = end_row - row;
     at.lanes.ForEachRun(0, at.lanes.size(), [&](const Offsets& offsets, int64_t, int64_t count) {
-      const bool joined = at.step == count * stride;
-      mover.Copy(
-          {kZero, at.table.dtype, 0},
-          {ElementAt(at.table, offsets[kTable] + row * at.step), at.table.dtype, stride, at.step},
-          joined ? 1 : rows, joined ? rows * count : count);
+      const Target to{ElementAt(at.table, offsets[kTable] + row * at.step), at.table.dtype,
+                      across[kTable], at.step};
+      const Source from = at.start == nullptr
+                              ? Source{kZero, to.dtype, 0}
+                              : Source{ElementAt(*at.start, offsets[kStart] + row * at.start_step),
+                                       at.start->dtype, across[kStart], at.start_step};
+      const bool joined = to.pitch == count * to.stride && from.pitch == count * from.stride;
+      mover.Copy(from, to, joined ? 1 : rows, joined ? rows * count : count);
     });
   }
 
@@ -200,25 +242,22 @@ class RowSumTask final : public SumTask {
       } else {
         std::memset(sums, 0, lanes * SizeOf(adder.type));
       }
-      WithSumType(adder.type, [&](auto zero) {
-        using T = decltype(zero);
-        for (size_t k = 0; k < count; ++k) {
-          if (k + 2 < terms.size() && across[kDense] == 1) {
-            adder.cached.Prefetch(ElementAt(at.dense, offsets[kDense] + terms[k + 2].offset),
-                                  std::min(lanes * SizeOf(at.dense.dtype), kPrefetchedBytes));
+      for (size_t k = 0; k < count; ++k) {
+        if (k + 2 < terms.size() && across[kDense] == 1) {
+          adder.cached.Prefetch(ElementAt(at.dense, offsets[kDense] + terms[k + 2].offset),
+                                std::min(lanes * SizeOf(at.dense.dtype), kPrefetchedBytes));
+        }
+        adder.AddRow(offsets[kDense] + terms[k].offset, across[kDense], lanes, sums);
+      }
+      if (problem.averages) {
+        WithSumType(adder.type, [&](auto zero) {
+          using T = decltype(zero);
+          for (int64_t i = 0; i < lanes; ++i) {
+            std::byte* const sum = sums + i * sizeof(T);
+            StoreUnaligned(sum, LoadUnaligned<T>(sum) / static_cast<T>(count));
           }
-          const std::byte* term =
-              adder.Terms(offsets[kDense] + terms[k].offset, across[kDense], lanes);
-          std::byte* __restrict const sum = sums;
-#pragma GCC unroll 4
-          for (int64_t i = 0; i < lanes; ++i) AddTo<T>(sum + i * sizeof(T), term + i * sizeof(T));
-        }
-        if (!problem.averages) return;
-        for (int64_t i = 0; i < lanes; ++i) {
-          std::byte* const sum = sums + i * sizeof(T);
-          StoreUnaligned(sum, LoadUnaligned<T>(sum) / static_cast<T>(count));
-        }
-      });
+        });
+      }
       const Target to{ElementAt(at.table, offsets[kTable] + row * at.step), at.table.dtype,
                       across[kTable]};
       adder.Store(sums, to, 1, lanes);
@@ -235,8 +274,8 @@ class RowSumTask final : public SumTask {
   }
 };
 
-// For an index per element. The sums are kept in the output if it has their type, and otherwise
-// in a window of the workspace.
+// For an index per element. The sums are kept in the output if it has their type, or in
+// a window of the workspace.
 class LaneSumTask final : public SumTask {
  public:
   LaneSumTask(const Call& call, const Settings& settings) : SumTask(call, settings) {
@@ -245,7 +284,10 @@ class LaneSumTask final : public SumTask {
     const DType type = SumTypeOf(at.dense.dtype);
     const int64_t neighbours = at.LanesAreInner() ? std::min(at.lanes[0].size, kStretch) : 1;
     split_ = SplitLanes(at, at.picks.size() + at.extent);
-    in_output_ = at.table.dtype == type && at.dense.dtype == type;
+    // With terms enough to pay for it, a packed window stays in the cache where wide rows do not.
+    const bool packs =
+        neighbours >= kWideRow && at.picks.size() >= at.extent && at.extent >= kWideRow;
+    in_output_ = at.table.dtype == type && at.dense.dtype == type && !packs;
     window_ = in_output_ ? SumWindow{at.extent, neighbours}
                          : PlanSumWindow(at.extent, at.picks.size(), neighbours);
     if (in_output_ || at.empty()) return;
@@ -258,7 +300,7 @@ class LaneSumTask final : public SumTask {
     const ScatterSumProblem problem = Lower<ScatterSumProblem>(call);
     const Indexing& at = problem.at;
     CheckIndices(at);
-    if (at.empty() || at.lanes.size() * at.extent < at.table.size) CopyStart(at);
+    if (!Covers(at)) CopyStart(at);
     if (at.empty()) return;
     InParallel(split_, [&](int part, int64_t first, int64_t end) {
       Adder adder(settings_, at, 0);
@@ -294,20 +336,20 @@ class LaneSumTask final : public SumTask {
 
     // A run of terms goes across the lanes for one pick, or along the picks of the only lane.
     const Offsets& run = lanes > 1 ? across : along;
-    const int64_t sum_stride = lanes > 1 ? sums.stride : 0;
+    const Target picked{sums.data, sums.dtype, lanes > 1 ? sums.stride : 0, sums.pitch};
     for (int64_t pick = 0; pick<picks; pick += lanes> 1 ? 1 : kStretch) {
       const int64_t count = lanes > 1 ? lanes : std::min(kStretch, picks - pick);
+      if (lanes > 1 && lanes < kWideRow && pick + 4 < picks) {
+        for (const auto& [view, operand] : {std::pair{&at.index, kIndex}, {&at.dense, kDense}}) {
+          adder.cached.Prefetch(ElementAt(*view, offsets[operand] + (pick + 4) * along[operand]),
+                                across[operand] == 1 ? lanes * SizeOf(view->dtype) : 1);
+        }
+      }
       const std::byte* terms =
           adder.Terms(offsets[kDense] + pick * along[kDense], run[kDense], count);
       WithIndices(at.index, offsets[kIndex] + pick * along[kIndex], run[kIndex], [&](auto indices) {
-        WithSumType(adder.type, [=](auto zero) {
-          using T = decltype(zero);
-          constexpr int64_t kSize = sizeof(T);
-          for (int64_t k = 0; k < count; ++k) {
-            const int64_t row = indices[k] - first_row;
-            if (static_cast<uint64_t>(row) >= static_cast<uint64_t>(rows)) continue;
-            AddTo<T>(sums.data + (row * sums.pitch + k * sum_stride) * kSize, terms + k * kSize);
-          }
+        WithSumType(adder.type, [&](auto zero) {
+          AddEach<decltype(zero)>(terms, indices, count, picked, first_row, rows);
         });
       });
     }

@@ -26,22 +26,18 @@ struct Cast {
     a.Output("out", a.tensor("x").shape(), a.dtype("dtype"));
     a.ExpectDType("out", a.dtype("dtype"));
   }
-  static CopyProblem Lower(const auto& a) {
-    return {a.call(), Box(a.tensor("out"), a.tensor("x"))};
-  }
+  static CopyProblem Lower(const auto& a) { return {a.call(), a.tensor("out"), a.tensor("x")}; }
 };
 
 struct InplaceCopy : CopyFormula {
-  static CopyProblem Lower(const auto& a) {
-    return {a.call(), Box(a.tensor("dst"), a.tensor("src"))};
-  }
+  static CopyProblem Lower(const auto& a) { return {a.call(), a.tensor("dst"), a.tensor("src")}; }
 };
 
 struct ForeachCopy : ForeachCopyFormula {
   static CopyProblem Lower(const auto& a) {
     const std::span<const TensorView> src = a.tensors("src"), dst = a.tensors("dst");
     CopyProblem problem(a.call(), src.size());
-    for (size_t i = 0; i < src.size(); ++i) problem.Copy(Box(dst[i], src[i]));
+    for (size_t i = 0; i < src.size(); ++i) problem.Copy(dst[i], src[i]);
     return problem;
   }
 };

@@ -10,8 +10,12 @@
 #endif
 
 #include "backend/cpu/copy_loops.h"
+#include "core/dtype.h"
+#include "core/host_device.h"
 
 HWY_BEFORE_NAMESPACE();
+
+#include "backend/cpu/isa/storage.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
@@ -65,14 +69,17 @@ struct Copied {
   HWY_INLINE V At(int64_t at) const {
     return Load<V>(from + at);
   }
+  HWY_INLINE void Prefetch(int64_t at) const { __builtin_prefetch(ahead + at); }
+
   const std::byte* from;
+  const std::byte* ahead;  // What will be read soon.
 };
 
 struct Repeated {
   template <class V>
   HWY_INLINE V At(int64_t at) const {
     // An unaligned row may be cut within an element.
-    const int shift = at % 8 * 8;
+    const int shift = (at & 7) * 8;
     const uint64_t word = pattern >> shift | pattern << (-shift & 63);
     if constexpr (sizeof(V) <= sizeof word) {
       return static_cast<V>(word);
@@ -80,84 +87,204 @@ struct Repeated {
       return V{} + word;
     }
   }
+  HWY_INLINE void Prefetch(int64_t /*at*/) const {}
+
   uint64_t pattern;
 };
 
-// Bytes [at, end), at most two V's worth, as two stores that may overlap.
-template <class V, class Source>
-HWY_INLINE void WriteEnds(const Source& source, std::byte* to, int64_t at, int64_t end) {
-  Store(source.template At<V>(at), to + at);
-  Store(source.template At<V>(end - sizeof(V)), to + end - sizeof(V));
-}
+// The processor follows a long row by itself, but cannot guess where the next one starts.
+constexpr int64_t kLookAhead = 2048;
+constexpr int64_t kMostRowsAhead = 16;
 
-// At most a line.
-template <class Source>
-HWY_INLINE void WriteShort(const Source& source, std::byte* to, int64_t at, int64_t end) {
-  const int64_t bytes = end - at;
-  if (bytes >= 32) {
-    if constexpr (kWidest >= 32) {
-      WriteEnds<Vector<uint64_t, 32>>(source, to, at, end);
-    } else {
-      WriteEnds<Wide>(source, to, at, at + 32);
-      WriteEnds<Wide>(source, to, end - 32, end);
+template <bool kPicked>
+struct CopiedRows {
+  HWY_INLINE explicit CopiedRows(const ByteRows& job, const int64_t* picked = nullptr)
+      : from(job.from), pitch(job.from_pitch), offsets(picked), last(job.rows - 1) {
+    if (!job.prefetch) return;
+    if (job.width > 2 * kLookAhead) {
+      bytes_ahead = kLookAhead;
+    } else if (last > 0) {
+      rows_ahead = HWY_MIN(kLookAhead / job.width + 1, kMostRowsAhead);
     }
-  } else if (bytes >= 16) {
-    WriteEnds<Vector<uint64_t, 16>>(source, to, at, end);
-  } else if (bytes >= 8) {
-    WriteEnds<uint64_t>(source, to, at, end);
-  } else if (bytes >= 4) {
-    WriteEnds<uint32_t>(source, to, at, end);
-  } else if (bytes >= 2) {
-    WriteEnds<uint16_t>(source, to, at, end);
-  } else if (bytes == 1) {
-    Store(source.template At<uint8_t>(at), to + at);
   }
-}
+  HWY_INLINE Copied operator[](int64_t row) const {
+    if constexpr (kPicked) {
+      return {from + offsets[row], from + offsets[HWY_MIN(row + rows_ahead, last)] + bytes_ahead};
+    } else {
+      return {from + row * pitch, from + (row + rows_ahead) * pitch + bytes_ahead};
+    }
+  }
 
-template <class Source>
-HWY_INLINE void WriteRow(Source source, std::byte* to, int64_t width, bool streaming) {
-  if (width <= kLine) return WriteShort(source, to, 0, width);
-  const int64_t head = -reinterpret_cast<uintptr_t>(to) % kLine;
-  const int64_t lines = (width - head) / kLine, tail = head + lines * kLine;
-  WriteShort(source, to, 0, head);
-  // A part of a line has to be fetched, and streaming stores would queue behind that.
-  if (streaming && (lines >= 16 || lines * kLine == width)) {
-    for (int64_t line = 0; line < lines; ++line) {
-      for (int k = 0; k < kLine; k += kWidest) {
-        Stream(source.template At<Wide>(head + line * kLine + k), to + head + line * kLine + k);
+  const std::byte* from;
+  int64_t pitch;
+  const int64_t* offsets;
+  int64_t last;
+  int64_t rows_ahead = 0;
+  int64_t bytes_ahead = 0;
+};
+
+struct FilledRows {
+  HWY_INLINE Repeated operator[](int64_t row) const {
+    const std::byte* element = from + row * pitch;
+    if (size == 4) return {Load<uint32_t>(element) * uint64_t{0x0000000100000001}};
+    if (size == 2) return {Load<uint16_t>(element) * uint64_t{0x0001000100010001}};
+    if (size == 1) return {Load<uint8_t>(element) * uint64_t{0x0101010101010101}};
+    return {Load<uint64_t>(element)};
+  }
+
+  const std::byte* from;
+  int64_t pitch;
+  int size;
+  int64_t rows_ahead = 0;
+};
+
+template <int kBytes, bool kStreams = false, class Source>
+HWY_INLINE void WritePiece(const Source& source, std::byte* to, int64_t at) {
+  if constexpr (kBytes >= kBlock) {
+    using V = Vector<uint64_t, HWY_MIN(kBytes, kWidest)>;
+    for (int64_t k = 0; k < kBytes; k += sizeof(V)) {
+      if constexpr (kStreams) {
+        Stream(source.template At<V>(at + k), to + at + k);
+      } else {
+        Store(source.template At<V>(at + k), to + at + k);
       }
     }
   } else {
-    for (int64_t line = 0; line < lines; ++line) {
-      for (int k = 0; k < kLine; k += kWidest) {
-        Store(source.template At<Wide>(head + line * kLine + k), to + head + line * kLine + k);
+    Store(source.template At<hwy::UnsignedFromSize<kBytes>>(at), to + at);
+  }
+}
+
+// Bytes [at, end), fewer than 2 kBytes, as two pieces that may overlap.
+template <int kBytes, class Source>
+HWY_INLINE void WriteShort(const Source& source, std::byte* to, int64_t at, int64_t end) {
+  if (end - at >= kBytes) {
+    WritePiece<kBytes>(source, to, at);
+    WritePiece<kBytes>(source, to, end - kBytes);
+  } else if constexpr (kBytes > 1) {
+    WriteShort<kBytes / 2>(source, to, at, end);
+  }
+}
+
+// Likewise for whole rows, with the size of the pieces chosen once.
+template <int kBytes, class Rows>
+HWY_INLINE void WriteShortRows(const ByteRows& job, const Rows& rows) {
+  if (job.width < kBytes) {
+    if constexpr (kBytes > 1) WriteShortRows<kBytes / 2>(job, rows);
+    return;
+  }
+  for (int64_t row = 0; row < job.rows; ++row) {
+    const auto source = rows[row];
+    if constexpr (kBytes >= kBlock) source.Prefetch(0);
+    WritePiece<kBytes>(source, job.to + row * job.to_pitch, 0);
+    WritePiece<kBytes>(source, job.to + row * job.to_pitch, job.width - kBytes);
+  }
+}
+
+template <bool kStreams, bool kPrefetches = true, class Source>
+HWY_INLINE void WriteLines(const Source& source, std::byte* to, int64_t at, int64_t end) {
+  for (; at < end; at += kLine) {
+    if constexpr (kPrefetches) source.Prefetch(at);
+    WritePiece<kLine, kStreams>(source, to, at);
+  }
+}
+
+// Takes copies, which the compiler knows that no store can change.
+template <class Rows>
+HWY_INLINE void WriteRows(const ByteRows job, const Rows rows) {
+  constexpr int64_t kLongRow = 1024;
+  const int64_t width = job.width;
+  // A part of a line has to be fetched, and streaming stores would queue behind that.
+  const bool whole_lines =
+      (reinterpret_cast<uintptr_t>(job.to) | job.to_pitch | width) % kLine == 0;
+  if (job.streaming && whole_lines) {
+    for (int64_t row = 0; row < job.rows; ++row) {
+      WriteLines<true>(rows[row], job.to + row * job.to_pitch, 0, width);
+    }
+  } else if (width <= 2 * kLine) {
+    WriteShortRows<kLine>(job, rows);
+  } else if (width < kLongRow) {
+    for (int64_t row = 0; row < job.rows; ++row) {
+      const auto source = rows[row];
+      WriteLines<false>(source, job.to + row * job.to_pitch, 0, width - kLine);
+      source.Prefetch(width - 1);
+      WritePiece<kLine>(source, job.to + row * job.to_pitch, width - kLine);
+    }
+  } else {
+    for (int64_t row = 0; row < job.rows; ++row) {
+      const auto source = rows[row];
+      std::byte* const to = job.to + row * job.to_pitch;
+      const int64_t head = -reinterpret_cast<uintptr_t>(to) % kLine;
+      const int64_t tail = width - (width - head) % kLine;
+      if (head > 0) WriteShort<kLine / 2>(source, to, 0, head);
+      if (job.streaming) {
+        WriteLines<true>(source, to, head, tail);
+      } else if (rows.rows_ahead > 0) {
+        WriteLines<false>(source, to, head, tail);
+      } else {
+        WriteLines<false, false>(source, to, head, tail);
       }
+      if (tail < width) WriteShort<kLine / 2>(source, to, tail, width);
     }
   }
-  WriteShort(source, to, tail, width);
 }
 
-void Copy(const ByteRows& given) {
-  const ByteRows job = given;  // No store can change a local.
-  for (int64_t row = 0; row < job.rows; ++row) {
-    WriteRow(Copied{job.from + row * job.from_pitch}, job.to + row * job.to_pitch, job.width,
-             job.streaming);
+void Copy(const ByteRows& job) { WriteRows(job, CopiedRows<false>(job)); }
+
+void Gather(const ByteRows& job, const int64_t* offsets) {
+  WriteRows(job, CopiedRows<true>(job, offsets));
+}
+
+void Fill(const ByteRows& job, int size) {
+  WriteRows(job, FilledRows{job.from, job.from_pitch, size});
+}
+
+void StreamBfloat16(bool widens, const std::byte* from, std::byte* to, int64_t count,
+                    bool prefetch) {
+  const hn::Rebind<uint16_t, U32::Tag> halves;
+  const int64_t ahead = prefetch ? 2 * kLookAhead : 0;
+  for (int64_t i = 0; i < count; i += U32::kLanes) {
+    if (widens) {
+      __builtin_prefetch(from + 2 * i + ahead);
+      hn::Stream(ShiftLeft<16>(LoadHalves(from + 2 * i)).raw, U32::Tag(),
+                 reinterpret_cast<uint32_t*>(to) + i);
+    } else {
+      __builtin_prefetch(from + 4 * i + ahead);
+      const U32 rounded = ShiftRight<16>(RoundToBfloat16(LoadVec<float>(from + 4 * i)));
+      hn::Stream(hn::DemoteTo(halves, BitCast<Vec<int32_t>>(rounded).raw), halves,
+                 reinterpret_cast<uint16_t*>(to) + i);
+    }
   }
 }
 
-HWY_INLINE uint64_t PatternOf(const std::byte* element, int size) {
-  if (size == 4) return Load<uint32_t>(element) * 0x0000000100000001U;
-  if (size == 2) return Load<uint16_t>(element) * uint64_t{0x0001000100010001};
-  if (size == 1) return Load<uint8_t>(element) * uint64_t{0x0101010101010101};
-  return Load<uint64_t>(element);
+// to[k] = from[k * kHalfSteps / 2], out of two vectors at a time.
+template <class T, int kHalfSteps, size_t... kLane>
+HWY_INLINE void ResampleAs(const std::byte* from, std::byte* to, int64_t count,
+                           std::index_sequence<kLane...> /*lanes*/) {
+  constexpr int64_t kSize = sizeof(T), kLanes = sizeof...(kLane);
+  const int64_t source_bytes = ((count - 1) * kHalfSteps / 2 + 1) * kSize;
+  int64_t k = 0;
+  for (int64_t at = 0; at + 2 * kWidest <= source_bytes; at += kLanes / 2 * kHalfSteps * kSize) {
+    const auto a = Load<Vector<T, kWidest>>(from + at);
+    const auto b = Load<Vector<T, kWidest>>(from + at + kWidest);
+    Store(__builtin_shufflevector(a, b, (kLane * kHalfSteps / 2)...), to + k * kSize);
+    k += kLanes;
+  }
+  for (; k < count; ++k) Store(Load<T>(from + (k * kHalfSteps >> 1) * kSize), to + k * kSize);
 }
 
-void Fill(const ByteRows& given, int size) {
-  const ByteRows job = given;
-  for (int64_t row = 0; row < job.rows; ++row) {
-    WriteRow(Repeated{PatternOf(job.from + row * job.from_pitch, size)},
-             job.to + row * job.to_pitch, job.width, job.streaming);
-  }
+template <class T>
+void ResampleAs(const std::byte* from, std::byte* to, int64_t count, int half_steps) {
+  constexpr auto kAll = std::make_index_sequence<kWidest / sizeof(T)>();
+  constexpr auto kHalf = std::make_index_sequence<kWidest / sizeof(T) / 2>();
+  if (half_steps == 1) return ResampleAs<T, 1>(from, to, count, kAll);
+  if (half_steps == 4) return ResampleAs<T, 4>(from, to, count, kAll);
+  half_steps == 6 ? ResampleAs<T, 6>(from, to, count, kHalf)
+                  : ResampleAs<T, 8>(from, to, count, kHalf);
+}
+
+void Resample(const std::byte* from, std::byte* to, int64_t count, int size, int half_steps) {
+  size == 4 ? ResampleAs<uint32_t>(from, to, count, half_steps)
+            : ResampleAs<uint16_t>(from, to, count, half_steps);
 }
 
 // Within each span of lanes, takes groups of lanes from a and b in turn, out of one half.
@@ -246,7 +373,8 @@ void Transpose(const ByteRows& job, int size) {
 
 }  // namespace
 
-constinit const CopyLoops kCopyLoops = {&Copy, &Fill, &Transpose, &Fence};
+constinit const CopyLoops kCopyLoops = {&Copy,      &Gather,         &Fill, &Resample,
+                                        &Transpose, &StreamBfloat16, &Fence};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 
