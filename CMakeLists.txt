@@ -6,6 +6,7 @@ option(OPSNN_BUILD_TESTS "Build the tests" OFF)
 option(OPSNN_BUILD_EXAMPLES "Build the examples and the demo" OFF)
 option(OPSNN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(OPSNN_BUILD_PYTHON "Build the Python extension; pip turns this on" OFF)
+option(OPSNN_CUDA "Build the CUDA back end, which needs nvcc" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +24,7 @@ include(cmake/highway.cmake)
 include(cmake/headers.cmake)
 
 add_subdirectory(src)
+include(cmake/cuda.cmake)
 include(cmake/install.cmake)
 
 if(OPSNN_BUILD_TESTS)

@@ -7,7 +7,7 @@ target_compile_options(opsnn_build_options INTERFACE
 # Everything but the kernels. Unit tests link these objects directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/backend/cpu/isa/[^/]*$")
-list(FILTER sources EXCLUDE REGEX "/backend/cuda/[^/]*$|/families/cuda.cc$")
+list(FILTER sources EXCLUDE REGEX "/backend/cuda/[^/]*$|/families/cuda.cc$")  # See cmake/cuda.cmake.
 add_library(opsnn_portable OBJECT ${sources})
 target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # GCC would inline the tails' copies as `rep movs`, which is slower to start than a call to finish.

@@ -3,7 +3,6 @@
 #include <cstring>
 
 namespace opsnn {
-namespace {
 
 bool IsWritten(const Call& call, const TensorView& input) {
   for (const int p : ParamsIn(call.written)) {
@@ -13,8 +12,6 @@ bool IsWritten(const Call& call, const TensorView& input) {
   }
   return false;
 }
-
-}  // namespace
 
 SeparatedCall::SeparatedCall(const Call& call) : original_(call) {
   for (const int p : ParamsIn(call.used & ~call.written)) {

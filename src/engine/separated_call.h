@@ -7,6 +7,9 @@
 
 namespace opsnn {
 
+// Whether an input of the call is exactly one of the tensors that it writes.
+bool IsWritten(const Call& call, const TensorView& input);
+
 // Copies aside each input that is exactly an output and is not SafeIfSame. The copies keep their
 // strides, and so a plan still holds.
 class SeparatedCall {

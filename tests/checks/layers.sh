@@ -7,7 +7,7 @@ cd "$1"
 # A layer may include itself and those with a lower number.
 declare -A level=([core]=0 [math]=1 [tiling]=1 [engine]=2 [ops]=3 [backend]=4 [registry]=5 [api]=6)
 
-includes=$(grep -rHoP --include='*.h' --include='*.cc' '^\s*#\s*include\s*["<]\K[^">]+' -- *)
+includes=$(grep -rHoP --include='*.h' --include='*.cc' --include='*.cu' '^\s*#\s*include\s*["<]\K[^">]+' -- *)
 status=0
 while IFS=: read -r file included; do
   from=${file%%/*} to=${included%%/*}

@@ -20,7 +20,7 @@ struct CopyFormula {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V& dst, V src) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& dst, V src) {
     dst = src;
   }
 };
@@ -40,7 +40,7 @@ struct ForeachCopyFormula {
   };
 
   template <class V>
-  static void Apply(const auto& /*c*/, V src, V& dst) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V src, V& dst) {
     dst = src;
   }
 };

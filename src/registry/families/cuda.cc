@@ -1,0 +1,67 @@
+#include "backend/cuda/norm.h"
+#include "backend/cuda/stream.h"
+#include "engine/composition.h"
+#include "engine/lowering.h"
+#include "engine/reduction.h"
+#include "ops/reductions/reducers.h"
+#include "registry/composition.h"
+#include "registry/families.h"
+
+namespace opsnn {
+namespace {
+
+using cuda::NormOrder;
+
+std::optional<NormOrder> OrderOf(const Reduction& problem) {
+  if (problem.reducer == ops::kReducer<ops::SumOfMagnitudes>) return NormOrder::kOne;
+  if (problem.reducer == ops::kReducer<ops::SumOfSquares>) return NormOrder::kTwo;
+  if (problem.reducer == ops::kReducer<ops::LargestMagnitude>) return NormOrder::kInfinity;
+  return std::nullopt;
+}
+
+std::string_view WhyNoNorm(const Operator& op) {
+  const bool is_norm =
+      op.name == "ForeachNorm" || op.name == "Norm" || op.name == "LinalgVectorNorm";
+  return is_norm ? "" : "the operator is not a norm";
+}
+
+std::string WhyNotWholeNorm(const Call& call, const Settings& /*settings*/) {
+  const auto problem = Lower<Reduction>(call);
+  if (!OrderOf(problem)) return Concat("p is ", problem.parameter, ", and not 1, 2 or inf");
+  if (problem.out.front().size != 1) return "an axis is not reduced";
+  const DType given = problem.x.front().dtype;
+  if (problem.dtype && Promote(given, *problem.dtype) != *problem.dtype) return "dtype narrows x";
+  return {};
+}
+
+std::shared_ptr<Task> PlanNorm(const Call& call, const Settings& /*settings*/, Device& /*device*/) {
+  return cuda::PlanWholeNorms(call, [](const Call& current) {
+    const auto problem = Lower<Reduction>(current);
+    return cuda::WholeNorms{problem.x, problem.out, *OrderOf(problem)};
+  });
+}
+
+std::string WhyNoComposition(const Call& call, const Settings& settings) {
+  const auto composition = Lower<Composition>(call);
+  for (const Call& step : composition.steps()) {
+    try {
+      SelectKernel(step, DeviceKind::kCuda, settings);
+    } catch (const Error&) {
+      return Concat("its step ", step.op->name, " has no kernel");
+    }
+  }
+  return {};
+}
+
+constexpr Kernel kKernels[] = {
+    {"cuda_stream", kStreamEngine, DeviceKind::kCuda, &cuda::PlanStream, &cuda::WhyNoStreamKernel},
+    {"cuda_norm", Reduction::kEngine, DeviceKind::kCuda, &PlanNorm, &WhyNoNorm, &WhyNotWholeNorm},
+    {"composition", Composition::kEngine, DeviceKind::kCuda, &PlanComposition, nullptr,
+     &WhyNoComposition},
+};
+
+}  // namespace
+
+constinit const Family families::kCuda = {"cuda", {}, kKernels};
+
+}  // namespace opsnn
