@@ -30,9 +30,15 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
   const TensorView& b = Addressable(call.tensor(other.param, other.position), room);
   const bool both_written = call.writes(other.param);
   // Elements are loaded before they are stored, and numbers are read before any store. An
-  // operator with its own Infer has its input copied aside where its kernels need that.
-  const bool read_first = written.position == other.position ||
-                          !call.param(other.param).is_streamed() || call.op->infer != nullptr;
+  // operator with its own Infer has its input copied aside where its kernels need that; a list
+  // that is not, beside tensors updated in place, is safe only position by position.
+  const Param& input = call.param(other.param);
+  const bool by_position =
+      call.op->infer == nullptr ||
+      (input.sharing == Param::Sharing::kSafeIfSame && input.kind == Param::Kind::kTensorList &&
+       call.param(written.param).reads);
+  const bool read_first =
+      written.position == other.position || !input.is_streamed() || !by_position;
   const auto may_overlap = [&](int p) {
     return call.param(p).sharing == Param::Sharing::kAnyOverlap;
   };

@@ -5,44 +5,13 @@
 #include <limits>
 
 #include "acl/acl.h"
+#include "api/list.h"
 #include "opsnn/optimizers.h"
 #include "support/call.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
 namespace {
-
-// One list per operand, each with a vector body and tail, an empty tensor and a scalar.
-class List {
- public:
-  List(aclDataType dtype, double value, const std::vector<Dims>& shapes = {{67}, {0, 3}, {}}) {
-    std::vector<aclTensor*> members;
-    for (const Dims& shape : shapes) {
-      tensors_.push_back(Tensor::Of(dtype, shape, {value}));
-      members.push_back(tensors_.back().Describe(tensors_.back().data()));
-    }
-    list_.reset(aclCreateTensorList(members.data(), members.size()));
-    first_ = members[0];
-  }
-
-  operator const aclTensorList*() const { return list_.get(); }
-  const aclTensor* first() const { return first_; }
-
-  void Fill(double value) const {
-    for (const Tensor& tensor : tensors_) tensor.Write({value});
-  }
-  void ExpectAll(double expected, double tolerance = 0) const {
-    for (const Tensor& tensor : tensors_) {
-      for (const double value : tensor.Read()) ASSERT_NEAR(value, expected, tolerance);
-    }
-  }
-
- private:
-  std::vector<Tensor> tensors_;
-  std::unique_ptr<aclTensorList, decltype(&aclDestroyTensorList)> list_{nullptr,
-                                                                        aclDestroyTensorList};
-  const aclTensor* first_;
-};
 
 constexpr double kLr = 0.1, kDecay = 0.3, kEps = 0.125;
 

@@ -31,7 +31,7 @@ void ForEachOperatorAndDtype(const Body& body) {
   const Json definitions = DescribeOperators();
   ASSERT_GE(definitions.size(), 4U);
   for (const Json& definition : definitions) {
-    if (definition["family"] != "optimizers") continue;
+    if (definition["family"] != "optimizers" || definition["engine"] != "stream") continue;
     const Operator& op = Described(definition["name"]);
     for (const aclDataType dtype : op.dtypes) {
       SCOPED_TRACE(testing::Message() << op.name << " in dtype " << dtype);

@@ -47,6 +47,33 @@ def _apply_adadelta(a: Arguments) -> Changes:
     }
 
 
+def _apply_adam(a: Arguments) -> Changes:
+    m = a.m + (a.grad - a.m) * (1 - a.beta1)
+    v = a.v + (a.grad**2 - a.v) * (1 - a.beta2)
+    alpha = a.lr * np.sqrt(1 - a.beta2_power) / (1 - a.beta1_power)
+    ahead = a.grad * (1 - a.beta1) + a.beta1 * m if a.use_nesterov else m
+    return {"var": a.var - ahead * alpha / (np.sqrt(v) + a.eps), "m": m, "v": v}
+
+
+def _adamw_on_one(a: Arguments, power1: float, power2: float) -> Changes:
+    g = -a.grad if a.maximize else a.grad
+    m = a.beta1 * a.m + (1 - a.beta1) * g
+    v = a.beta2 * a.v + (1 - a.beta2) * g**2
+    state = {"m": m, "v": v}
+    if a.amsgrad:
+        v = state["v_max"] = np.maximum(a.v_max, v)
+    update = m / (1 - power1) / (np.sqrt(v / (1 - power2)) + a.eps)
+    return {"var": a.var - a.lr * a.weight_decay * a.var - a.lr * update, **state}
+
+
+def _apply_adam_w(a: Arguments) -> Changes:
+    return _adamw_on_one(a, a.beta1_power * a.beta1, a.beta2_power * a.beta2)
+
+
+def _apply_adam_w_v2(a: Arguments) -> Changes:
+    return _adamw_on_one(a, a.beta1 ** (a.step + 1), a.beta2 ** (a.step + 1))
+
+
 def _adam(a: Arguments, g: Column, theta: Column, t: float) -> Changes:
     m = a.beta1 * a.exp_avgs + (1 - a.beta1) * g
     v = a.beta2 * a.exp_avg_sqs + (1 - a.beta2) * g**2
@@ -91,7 +118,8 @@ def _sgd_step(a: Arguments, g: Column) -> Changes:
     g = g + a.weight_decay * a.params
     if not a.momentum:
         return {"params": a.params - a.lr * g}
-    b = g if a.steps == 0 else a.momentum * a.momentum_buffers + (1 - a.dampening) * g
+    first = a.is_first_step if hasattr(a, "is_first_step") else a.steps == 0
+    b = g if first else a.momentum * a.momentum_buffers + (1 - a.dampening) * g
     g = g + a.momentum * b if a.nesterov else b
     return {"params": a.params - a.lr * g, "momentum_buffers": b}
 
@@ -115,7 +143,7 @@ def _optimizer(update: Callable[[Arguments, Column], Changes]) -> Callable[[Argu
     """Adds what the list optimizers have in common: loss scaling, maximize and counting steps."""
 
     def step(a: Arguments) -> Changes:
-        if a.found_inf == 1:
+        if getattr(a, "found_inf", None) == 1:
             return {}
         changes: Changes = {}
         g = a.grads
@@ -133,6 +161,10 @@ BUILT_IN: dict[str, Callable[[Arguments], Changes]] = {
     "ApplyCenteredRMSProp": _apply_centered_rms_prop,
     "ApplyAdadelta": _apply_adadelta,
     "FusedAdam": _optimizer(_fused_adam),
+    "ApplyAdam": _apply_adam,
+    "ApplyAdamW": _apply_adam_w,
+    "ApplyAdamWV2": _apply_adam_w_v2,
+    "FusedSgd": _optimizer(_sgd_step),
     "AdamStep": _optimizer(_adam_step),
     "RMSpropStep": _optimizer(_rmsprop_step),
     "AdadeltaStep": _optimizer(_adadelta_step),

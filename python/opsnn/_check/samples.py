@@ -29,6 +29,7 @@ _CHOICES: Mapping[str, tuple[float | None, ...]] = {
     "momentum": (0.7, 0),
     "rho": (0.85,),
     "stateSteps": (3, 0, 1000),
+    "step": (3, 0, 1000),
     "stepsRef": (3, 0, 1000),
     "weightDecay": (0.1, 0),
 }
@@ -36,7 +37,7 @@ _CHOICES: Mapping[str, tuple[float | None, ...]] = {
 # The built-in operators' tensors that hold squares, magnitudes or coefficients.
 _POSITIVE = {
     *("accDeltasRef", "accum", "accumUpdate", "expAvgSqsRef", "expInfsRef", "input1"),
-    *("maxExpAvgSqsRef", "ms", "squareAvgsRef", "sumsRef"),
+    *("maxExpAvgSqsRef", "ms", "squareAvgsRef", "sumsRef", "vMaxRef", "vRef"),
 }
 _FRACTIONS = {"add2_y", "input4", "mul0_x", "mul1_x", "mul2_x", "mul3_x", "mul4_x"}
 

@@ -71,6 +71,72 @@ aclnnStatus aclnnFusedAdam(void* workspace, uint64_t workspaceSize, aclOpExecuto
   return Run<ops::FusedAdam>(workspace, workspaceSize, executor, stream);
 }
 
+aclnnStatus aclnnApplyAdamGetWorkspaceSize(const aclTensor* varRef, const aclTensor* mRef,
+                                           const aclTensor* vRef, const aclTensor* beta1Power,
+                                           const aclTensor* beta2Power, const aclTensor* lr,
+                                           const aclTensor* beta1, const aclTensor* beta2,
+                                           const aclTensor* eps, const aclTensor* grad,
+                                           bool useLocking, bool useNesterov,
+                                           uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::ApplyAdam>(workspaceSize, executor, varRef, mRef, vRef, beta1Power, beta2Power,
+                              lr, beta1, beta2, eps, grad, useLocking, useNesterov);
+}
+
+aclnnStatus aclnnApplyAdam(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                           aclrtStream stream) {
+  return Run<ops::ApplyAdam>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnApplyAdamWGetWorkspaceSize(const aclTensor* varRef, const aclTensor* mRef,
+                                            const aclTensor* vRef, const aclTensor* beta1Power,
+                                            const aclTensor* beta2Power, const aclTensor* lr,
+                                            const aclTensor* weightDecay, const aclTensor* beta1,
+                                            const aclTensor* beta2, const aclTensor* eps,
+                                            const aclTensor* grad, const aclTensor* vMaxRef,
+                                            bool amsgrad, bool maximize, uint64_t* workspaceSize,
+                                            aclOpExecutor** executor) {
+  return Plan<ops::ApplyAdamW>(workspaceSize, executor, varRef, mRef, vRef, beta1Power, beta2Power,
+                               lr, weightDecay, beta1, beta2, eps, grad, vMaxRef, amsgrad,
+                               maximize);
+}
+
+aclnnStatus aclnnApplyAdamW(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                            aclrtStream stream) {
+  return Run<ops::ApplyAdamW>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnApplyAdamWV2GetWorkspaceSize(const aclTensor* varRef, const aclTensor* mRef,
+                                              const aclTensor* vRef, const aclTensor* vMaxRef,
+                                              const aclTensor* grad, const aclTensor* step,
+                                              float lr, float beta1, float beta2, float weightDecay,
+                                              float eps, bool amsgrad, bool maximize,
+                                              uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return Plan<ops::ApplyAdamWV2>(workspaceSize, executor, varRef, mRef, vRef, vMaxRef, grad, step,
+                                 lr, beta1, beta2, weightDecay, eps, amsgrad, maximize);
+}
+
+aclnnStatus aclnnApplyAdamWV2(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                              aclrtStream stream) {
+  return Run<ops::ApplyAdamWV2>(workspace, workspaceSize, executor, stream);
+}
+
+aclnnStatus aclnnFusedSgdGetWorkspaceSize(const aclTensorList* paramsRef,
+                                          const aclTensorList* gradsRef,
+                                          const aclTensorList* momentumBuffersRef,
+                                          const aclTensor* gradScaleOptional, float weightDecay,
+                                          float momentum, float lr, float dampening, bool nesterov,
+                                          bool maximize, bool isFirstStep, uint64_t* workspaceSize,
+                                          aclOpExecutor** executor) {
+  return Plan<ops::FusedSgd>(workspaceSize, executor, paramsRef, gradsRef, momentumBuffersRef,
+                             gradScaleOptional, weightDecay, momentum, lr, dampening, nesterov,
+                             maximize, isFirstStep);
+}
+
+aclnnStatus aclnnFusedSgd(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                          aclrtStream stream) {
+  return Run<ops::FusedSgd>(workspace, workspaceSize, executor, stream);
+}
+
 aclnnStatus opsnnAdamStepGetWorkspaceSize(
     const aclTensorList* paramsRef, const aclTensorList* gradsRef, const aclTensorList* expAvgsRef,
     const aclTensorList* expAvgSqsRef, const aclTensorList* maxExpAvgSqsRef,

@@ -67,4 +67,54 @@ struct FusedAdam {
   }
 };
 
+struct FusedSgd {
+  static constexpr auto kParams =
+      Params(InPlace("paramsRef", "weights, p").List(),
+             InPlace("gradsRef", "gradients, g").List().WrittenIf("gradScaleOptional"),
+             InPlace("momentumBuffersRef", "momentum buffers, b").List().UsedIf("momentum"),
+             Input("gradScaleOptional", "loss scale")
+                 .Optional()
+                 .As(Param::Form::kOneElement)
+                 .Of({kFloat32}),
+             Double("weightDecay", "L2 penalty").In(kNonNegative).Default(0),
+             Double("momentum", "decay of b").In(kNonNegative).Default(0),
+             Double("lr", "learning rate").In(kNonNegative).Default(1e-3),
+             Double("dampening", "share of h left out of b").In(kFinite).Default(0),
+             Bool("nesterov", "look one step ahead"), Bool("maximize", "climb the gradient"),
+             Bool("isFirstStep", "b holds nothing yet"));
+
+  static constexpr Definition kDefinition = {
+      .name = "FusedSgd",
+      .header = "aclnn_fused_sgd.h",
+      .summary = "torch.optim.SGD over lists of tensors, with loss scaling.",
+      .formula =
+          "g' = g / gradScale, if a scale is given\n"
+          "h  = (maximize ? -g' : g') + weightDecay * p\n"
+          "b' = isFirstStep ? h : momentum * b + (1 - dampening) * h\n"
+          "p' = p - lr * (momentum == 0 ? h : nesterov ? h + momentum * b' : b')",
+      .notes = "With a momentum of 0 the buffers are left alone. In C the numbers are floats.",
+      .params = kParams,
+      .dtypes = {kFloat32, kFloat16, kBfloat16},
+  };
+
+  template <class T>
+  struct Coefficients {
+    T scale, decay, lr, momentum, rest;
+  };
+
+  static Coefficients<double> Prepare(const auto& n) {
+    return {n["gradScaleOptional"], n["weightDecay"], n["lr"], n["momentum"], 1 - n["dampening"]};
+  }
+
+  template <class V>
+  static void Apply(const auto& c, V& p, V& g, V& b) {
+    V h = WithL2Penalty(c, Descent(c, g), p);
+    if (c.On("momentum")) {
+      b = c.On("isFirstStep") ? h : Blend(c.momentum, b, c.rest, h);
+      h = c.On("nesterov") ? MulAdd(c.momentum, b, h) : b;
+    }
+    p = NegMulAdd(c.lr, h, p);
+  }
+};
+
 }  // namespace opsnn::ops

@@ -43,6 +43,11 @@ inline constexpr Param kMomentumBuffers =
     InPlace("momentumBuffersRef", "momentum buffers, b").List().UsedIf("momentum");
 inline constexpr Param kMaximize = Bool("maximize", "climb the gradient");
 
+template <class... Names>
+constexpr ParamMask Named(std::span<const Param> params, Names... names) {
+  return (BitOf(IndexOf(params, names)) | ...);
+}
+
 constexpr Definition Define(Definition definition) {
   definition.prefix = "opsnn";
   definition.header = "opsnn/optimizers.h";
@@ -64,6 +69,7 @@ struct AdamStep {
              step::kDecay,
              Double("decoupledWeightDecay", "AdamW's weight decay").In(kNonNegative).Default(0),
              Bool("amsgrad", "divide by the largest v so far"), step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "expAvgSqsRef", "maxExpAvgSqsRef");
 
   static constexpr Definition kDefinition = step::Define({
       .name = "AdamStep",
@@ -103,6 +109,9 @@ struct RMSpropStep {
       step::kRate.Default(1e-2), Double("alpha", "decay of v and m").In(kUpToOne).Default(0.99),
       step::kEps.Default(1e-8), step::kDecay, step::kMomentum,
       Bool("centered", "divide by the deviation of the gradient"), step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "squareAvgsRef");
+  // The variance is a difference of near equals.
+  static constexpr ParamMask kNeverEightBit = step::Named(kParams, "gradAvgsRef");
 
   static constexpr Definition kDefinition = step::Define({
       .name = "RMSpropStep",
@@ -146,6 +155,7 @@ struct AdadeltaStep {
              step::kScale, step::kOverflow, step::kRate.Default(1),
              Double("rho", "decay of v and a").In(kUpToOne).Default(0.9), step::kEps.Default(1e-6),
              step::kDecay, step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "squareAvgsRef", "accDeltasRef");
 
   static constexpr Definition kDefinition = step::Define({
       .name = "AdadeltaStep",
@@ -220,6 +230,7 @@ struct AdagradStep {
       step::kCounts, step::kScale, step::kOverflow, step::kRate.Default(1e-2),
       Double("lrDecay", "decay of the learning rate").In(kNonNegative).Default(0),
       step::kEps.Default(1e-10), step::kDecay, step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "sumsRef");
 
   static constexpr Definition kDefinition = step::Define({
       .name = "AdagradStep",
@@ -257,6 +268,7 @@ struct AdamaxStep {
              Double("beta1", "decay of m").In(kBelowOne).Default(0.9),
              Double("beta2", "decay of u").In(kBelowOne).Default(0.999), step::kEps.Default(1e-8),
              step::kDecay, step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "expInfsRef");
 
   static constexpr Definition kDefinition = step::Define({
       .name = "AdamaxStep",

@@ -1,0 +1,169 @@
+// The loops of the step engine. Every rule has them for float32 and float64, which other codecs
+// reach a block at a time. Adam also has loops with the usual codecs built in.
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <type_traits>
+#include <utility>
+
+#include "backend/cpu/step_loops.h"
+
+HWY_BEFORE_NAMESPACE();
+
+#include "backend/cpu/isa/step_loop.h"
+#include "ops/optim/step.h"
+#include "ops/optim/step_rules.h"
+
+namespace opsnn::cpu::OPSNN_ISA {
+namespace {
+
+struct Row {
+  uint64_t key;
+  Passes pass;
+  Codec codecs[kStepOperands];
+  StepLoop loop;
+};
+
+constexpr Codec kNone = Codec::kUnused;
+
+template <class Rule, Codec kWeight, Codec kGradient, Codec kFirst, Codec kSecond,
+          Codec kThird = kNone, Passes kPass = Passes::kBoth>
+constexpr Row Fused() {
+  return {kFormulaKey<Rule>,
+          kPass,
+          {kWeight, kGradient, kFirst, kSecond, kThird},
+          &StepLoopOf<Rule, kPass, kWeight, kGradient, kFirst, kSecond, kThird>::Run};
+}
+
+// One codec throughout. kUsed has a bit for each state in use.
+template <class Rule, Codec kCodec, int kUsed, Passes kPass = Passes::kBoth>
+constexpr Row Uniform() {
+  return Fused < Rule, kCodec, kCodec, (kUsed & 1) != 0 ? kCodec : kNone,
+         (kUsed & 2) != 0 ? kCodec : kNone, (kUsed & 4) != 0 ? kCodec : kNone, kPass > ();
+}
+
+using namespace ops;
+
+template <Codec kCodec>
+constexpr Row kUniform[] = {
+    Uniform<AdamStep, kCodec, 0b011>(),
+    Uniform<AdamStep, kCodec, 0b111>(),
+    Uniform<RMSpropStep, kCodec, 0b001>(),
+    Uniform<RMSpropStep, kCodec, 0b011>(),
+    Uniform<RMSpropStep, kCodec, 0b101>(),
+    Uniform<RMSpropStep, kCodec, 0b111>(),
+    Uniform<AdadeltaStep, kCodec, 0b11>(),
+    Uniform<SgdStep, kCodec, 0b0>(),
+    Uniform<SgdStep, kCodec, 0b1>(),
+    Uniform<AdagradStep, kCodec, 0b1>(),
+    Uniform<AdamaxStep, kCodec, 0b11>(),
+    Uniform<NAdamRule, kCodec, 0b11>(),
+    Uniform<RAdamRule, kCodec, 0b11>(),
+    Uniform<AsgdRule, kCodec, 0b1>(),
+    Uniform<RpropRule, kCodec, 0b11>(),
+    Uniform<LionRule, kCodec, 0b1>(),
+    Uniform<LambRule, kCodec, 0b11, Passes::kMoments>(),
+    Uniform<LambRule, kCodec, 0b11, Passes::kWeights>(),
+};
+
+constexpr Codec kWide = Codec::kFloat32, kNearest = Codec::kBfloat16,
+                kRandom = Codec::kStochasticBfloat16;
+
+constexpr Row kAdam[] = {
+    Uniform<AdamStep, kNearest, 0b11>(),
+    Fused<AdamStep, Codec::kMasterBfloat16, kNearest, kWide, kWide>(),
+    Fused<AdamStep, Codec::kKahanBfloat16, kNearest, kRandom, kRandom>(),
+    Fused<AdamStep, kRandom, kNearest, kRandom, kRandom>(),
+    Fused<AdamStep, kWide, kWide, Codec::kSigned8, Codec::kUnsigned8>(),
+    Fused<AdamStep, kRandom, kNearest, Codec::kSigned8, Codec::kUnsigned8>(),
+};
+
+template <size_t kCount>
+StepLoop FindIn(const Row (&rows)[kCount], uint64_t key, Passes pass, const Codec* codecs) {
+  for (const Row& row : rows) {
+    if (row.key != key || row.pass != pass) continue;
+    if (__builtin_memcmp(row.codecs, codecs, sizeof row.codecs) == 0) return row.loop;
+  }
+  return nullptr;
+}
+
+StepLoop Find(uint64_t key, Passes pass, const Codec* codecs) {
+  if (codecs[0] == Codec::kFloat64) return FindIn(kUniform<Codec::kFloat64>, key, pass, codecs);
+  const StepLoop fused = FindIn(kAdam, key, pass, codecs);
+  return fused != nullptr ? fused : FindIn(kUniform<kWide>, key, pass, codecs);
+}
+
+template <Codec kCodec>
+[[gnu::flatten]] void DecodeAs(StepOperand from, float* to, bool prefetch) {
+  HeldBlock held;
+  const Coder<kCodec> coder(from, 0, held);
+  for (int i = 0; prefetch && i < kStateBlock; i += kPrefetchStep) coder.Prefetch(i);
+  for (int i = 0; i < kStateBlock; i += F32::kLanes) {
+    hn::StoreU(coder.Load(i).raw, F32::Tag(), to + i);
+  }
+}
+
+template <Codec kCodec>
+[[gnu::flatten]] void EncodeAs(const float* from, StepOperand to, NoiseSource source) {
+  HeldBlock held;
+  const Coder<kCodec> coder(to, 0, held);
+  Noise noise(source, 0);
+  for (int i = 0; i < kStateBlock; i += F32::kLanes) {
+    coder.Store(i, hn::LoadU(F32::Tag(), from + i), noise.Next(i));
+  }
+  coder.Finish();
+}
+
+template <class Codecs = std::make_index_sequence<static_cast<size_t>(Codec::kFloat64)>>
+struct Blocks;
+
+template <size_t... kCodec>
+struct Blocks<std::index_sequence<kCodec...>> {
+  static void Decode(Codec codec, StepOperand from, float* to, bool prefetch) {
+    static constexpr decltype(&DecodeAs<kWide>) kEach[] = {DecodeAs<static_cast<Codec>(kCodec)>...};
+    kEach[static_cast<int>(codec)](from, to, prefetch);
+  }
+  static void Encode(Codec codec, const float* from, StepOperand to, NoiseSource noise) {
+    static constexpr decltype(&EncodeAs<kWide>) kEach[] = {EncodeAs<static_cast<Codec>(kCodec)>...};
+    kEach[static_cast<int>(codec)](from, to, noise);
+  }
+};
+
+template <class T>
+double SumOfSquaresOf(std::byte* data, int64_t count, bool prefetch) {
+  using V = Vec<double>;
+  constexpr int kSums = 4;
+  static_assert(kLoopStep == kPrefetchStep && kLoopStep % (kSums * V::kLanes) == 0);
+  V sums[kSums] = {V(0), V(0), V(0), V(0)};
+  for (int64_t start = 0; start < count; start += kLoopStep) {
+    const Elements<sizeof(T)> at(data, start);
+    if (prefetch) at.Prefetch(0);
+#pragma GCC unroll 32
+    for (int i = 0; i < kLoopStep; i += V::kLanes) {
+      const auto lanes = hn::LoadU(hn::Rebind<T, V::Tag>(), reinterpret_cast<const T*>(at[i]));
+      V& sum = sums[i / V::kLanes % kSums];
+      if constexpr (std::is_same_v<T, double>) {
+        sum = MulAdd(V(lanes), V(lanes), sum);
+      } else {
+        const V wide = hn::PromoteTo(V::Tag(), lanes);
+        sum = MulAdd(wide, wide, sum);
+      }
+    }
+  }
+  return hn::GetLane(hn::SumOfLanes(V::Tag(), ((sums[0] + sums[1]) + (sums[2] + sums[3])).raw));
+}
+
+double SumOfSquares(DType dtype, std::byte* data, int64_t count, bool prefetch) {
+  return dtype == kFloat32 ? SumOfSquaresOf<float>(data, count, prefetch)
+                           : SumOfSquaresOf<double>(data, count, prefetch);
+}
+
+}  // namespace
+
+constinit const StepLoops kStepLoops = {&Find, &Blocks<>::Decode, &Blocks<>::Encode, &SumOfSquares};
+
+}  // namespace opsnn::cpu::OPSNN_ISA
+
+HWY_AFTER_NAMESPACE();
