@@ -2,11 +2,18 @@
 // them, and planning one operator call for them all.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <deque>
 #include <optional>
+#include <string>
+#include <tuple>
 #include <vector>
 
 #include "library.h"
@@ -17,15 +24,29 @@ namespace nb = nanobind;
 namespace opsnn::python {
 namespace {
 
-// The lists of a Step operator: weights, gradients, state and, last, step counts. One that is not
-// in use is empty.
+// The lists of a Step operator start with these two. One that is not in use is empty.
 constexpr size_t kWeights = 0;
 constexpr size_t kGradients = 1;
 
+// What a list holds. The last three are options, and may have None for a parameter that needs none.
+enum Role : char {
+  kWeight = 'w',
+  kGradient = 'g',
+  kElements = 'e',
+  kNumber = 'n',
+  kCount = 'c',
+  kMaster = 'm',
+  kCompensation = 'k',
+  kOffsets = 'o',
+};
+
+bool IsOption(char role) { return role == kMaster || role == kCompensation || role == kOffsets; }
+
 // The lists for the parameters that have a gradient; `keys` names the state for each further list,
-// or is None for one not in use. Returns None if some state has yet to be made.
+// or is None for one not in use. Returns None if state of one of the first `required` keys has yet
+// to be made.
 nb::object Gather(const TorchReader& reader, const nb::iterable& params, const nb::dict& state,
-                  const nb::tuple& keys) {
+                  const nb::tuple& keys, size_t required) {
   std::vector<nb::list> lists(2 + keys.size());
   const auto find = [](nb::handle dict, nb::handle key) -> PyObject* {
     if (!dict.is_valid() || !PyDict_Check(dict.ptr())) return nullptr;
@@ -43,11 +64,15 @@ nb::object Gather(const TorchReader& reader, const nb::iterable& params, const n
       if (keys[k].is_none()) continue;
       if (!entries.is_valid()) entries = nb::borrow(find(state, param));
       const nb::handle tensor = find(entries, keys[k]);
-      if (!tensor.is_valid()) return nb::none();
-      lists[2 + k].append(tensor);
+      if (!tensor.is_valid() && k < required) return nb::none();
+      lists[2 + k].append(tensor.is_valid() ? tensor : nb::none());
     }
   }
   return nb::cast(lists);
+}
+
+bool IsFloat(aclDataType dtype) {
+  return dtype == ACL_FLOAT || dtype == ACL_BF16 || dtype == ACL_FLOAT16 || dtype == ACL_DOUBLE;
 }
 
 // The operator would find a bad count only while it runs, when other groups have already changed.
@@ -88,29 +113,122 @@ class ThreadLimit {
   int32_t previous_ = 0;
 };
 
-// One call of a Step operator. Describing and planning change no tensor, so that a step can find
-// every fault in every group before it runs anything.
+Owned<aclTensor> Describe(const TorchView& view) {
+  return Own(aclCreateTensor(view.dims, view.rank, view.dtype, view.strides, 0, ACL_FORMAT_ND,
+                             nullptr, 0, view.data));
+}
+
+Owned<aclTensor> DescribeNumber(aclDataType dtype, void* number) {
+  return Describe({.data = number, .dtype = dtype, .rank = 0});
+}
+
+// Null if there are no members.
+Owned<aclTensorList> ToList(std::vector<Owned<aclTensor>>& members) {
+  if (members.empty()) return nullptr;
+  std::vector<const aclTensor*> pointers;
+  pointers.reserve(members.size());
+  for (const Owned<aclTensor>& member : members) pointers.push_back(member.get());
+  Owned<aclTensorList> list = Own(aclCreateTensorList(pointers.data(), pointers.size()));
+  for (Owned<aclTensor>& member : members) static_cast<void>(member.release());
+  return list;
+}
+
+// The norm of the gradients that a kernel can read, and the positions of the others.
+std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
+                                                const nb::list& gradients, int32_t threads) {
+  std::vector<Owned<aclTensor>> members;
+  std::vector<size_t> declined;
+  for (size_t position = 0; position < gradients.size(); ++position) {
+    TorchView view;
+    const bool readable = reader.ReadGradient(gradients[position], view) == nullptr;
+    if (readable && IsFloat(view.dtype)) {
+      members.push_back(Describe(view));
+    } else {
+      declined.push_back(position);
+    }
+  }
+  double norm = 0;
+  if (const Owned<aclTensorList> list = ToList(members)) {
+    const Owned<aclTensor> result = DescribeNumber(ACL_DOUBLE, &norm);
+    const opsnnArgument arguments[] = {{OPSNN_TENSOR_LIST, {.tensorList = list.get()}},
+                                       {OPSNN_TENSOR, {.tensor = result.get()}}};
+    const ThreadLimit limit(threads);
+    const nb::gil_scoped_release release;
+    RunOperator("GradNorm", arguments);
+  }
+  return {norm, declined};
+}
+
+// The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
+// no address: every tensor is read anew, and a list is described again unless all is as it was.
+struct Descriptors {
+  struct Member {
+    const PyObject* object;
+    TorchView view;
+  };
+  using List = std::shared_ptr<const aclTensorList>;
+
+  struct Kept {
+    std::vector<Member> members;
+    List list;  // Null once a member has changed.
+
+    bool Has(size_t position, const Member& member) const {
+      return position < members.size() && members[position].object == member.object &&
+             members[position].view == member.view;
+    }
+
+    void Put(size_t position, const Member& member) {
+      if (position == members.size() || members[position].view != member.view) {
+        list = nullptr;
+        if (position == members.size()) members.emplace_back();
+        members[position].view = member.view;
+      }
+      members[position].object = member.object;
+    }
+
+    List Finish(size_t length) {
+      if (list != nullptr && length == members.size()) return list;
+      list = nullptr;
+      members.resize(length);
+      std::vector<Owned<aclTensor>> described;
+      described.reserve(length);
+      for (const Member& member : members) described.push_back(Describe(member.view));
+      return list = ToList(described);
+    }
+  };
+
+  std::vector<Kept> lists;
+};
+
+// Calls of a Step operator on one set of tensors. Describing and planning change no tensor, so that
+// a step can find every fault in every group before it runs anything.
 class StepCall {
  public:
-  // Leaves out the list positions that a kernel cannot take.
-  StepCall(const TorchReader& reader, std::vector<nb::list> lists, bool mixed_dtypes)
-      : tensors_(std::move(lists)), members_(tensors_.size()) {
+  // Rounding, seeds, the norm of the gradients and its limit. Seeds have state rounded at random.
+  using Options = std::tuple<std::string, std::vector<int64_t>, std::optional<double>, double>;
+  // The address of LAMB's squares, or 0, and which passes to make.
+  using Passes = std::pair<uintptr_t, std::string>;
+
+  // Leaves out the list positions that a kernel cannot take. `roles` has a Role for each list.
+  StepCall(const TorchReader& reader, std::vector<nb::list> lists, std::string roles,
+           bool mixed_dtypes, Descriptors& kept)
+      : tensors_(std::move(lists)), roles_(std::move(roles)) {
+    if (roles_.size() != tensors_.size()) throw nb::value_error("expected a role for each list");
+    kept.lists.resize(tensors_.size());
     const size_t length = tensors_.at(kWeights).size();
     for (size_t k = 0; k < tensors_.size(); ++k) {
       if (tensors_[k].empty()) continue;
       if (tensors_[k].size() != length) throw nb::value_error("the lists differ in length");
       used_.push_back(k);
-      members_[k].reserve(length);
     }
-    std::vector<TorchView> views(tensors_.size());
+    std::vector<Descriptors::Member> read(tensors_.size());
     for (size_t position = 0; position < length; ++position) {
-      if (!ReadPosition(reader, position, mixed_dtypes, views)) continue;
-      for (const size_t k : used_) {
-        const TorchView& view = views[k];
-        members_[k].push_back(Own(aclCreateTensor(view.dims, view.rank, view.dtype, view.strides, 0,
-                                                  ACL_FORMAT_ND, nullptr, 0, view.data)));
-      }
+      if (!ReadPosition(reader, position, mixed_dtypes, kept, read)) continue;
+      for (const size_t k : used_) kept.lists[k].Put(positions_, read[k]);
+      ++positions_;
     }
+    lists_.resize(tensors_.size());
+    for (const size_t k : used_) lists_[k] = kept.lists[k].Finish(positions_);
   }
 
   StepCall(const StepCall&) = delete;
@@ -119,47 +237,84 @@ class StepCall {
   const nb::dict& declined() const { return declined_; }
 
   void Plan(const char* name, const std::vector<double>& numbers, const std::vector<bool>& flags,
-            std::optional<float> grad_scale, int32_t threads) {
-    if (members_[kWeights].empty()) return;
+            std::optional<float> grad_scale, int32_t threads, const std::optional<Options>& options,
+            const std::optional<Passes>& passes) {
+    if (positions_ == 0) return;
     std::vector<opsnnArgument> arguments;
-    std::vector<Owned<aclTensorList>> lists;
-    for (std::vector<Owned<aclTensor>>& members : members_) {
-      lists.push_back(members.empty() ? nullptr : ToList(members));
-      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = lists.back().get()}});
-    }
-    Owned<aclTensor> scale;
-    if (grad_scale) {
-      grad_scale_ = *grad_scale;
-      scale = Own(aclCreateTensor(nullptr, 0, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0,
-                                  &grad_scale_));
-    }
-    arguments.push_back({OPSNN_TENSOR, {.tensor = scale.get()}});
-    arguments.push_back({OPSNN_TENSOR, {.tensor = nullptr}});  // No overflow flag.
+    std::vector<Owned<aclTensor>> singles;
+    const auto add_lists = [&](bool of_options) {
+      for (size_t k = 0; k < lists_.size(); ++k) {
+        if (IsOption(roles_[k]) != of_options) continue;
+        arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = lists_[k].get()}});
+      }
+    };
+    const auto add_tensor = [&](Owned<aclTensor> tensor) {
+      arguments.push_back(
+          {OPSNN_TENSOR, {.tensor = singles.emplace_back(std::move(tensor)).get()}});
+    };
+
+    add_lists(false);
+    grad_scale_ = grad_scale.value_or(1);
+    add_tensor(grad_scale ? DescribeNumber(ACL_FLOAT, &grad_scale_) : nullptr);
+    add_tensor(nullptr);  // No overflow flag.
     for (const double number : numbers) arguments.push_back({OPSNN_DOUBLE, {.number = number}});
     for (const bool flag : flags) arguments.push_back({OPSNN_BOOL, {.flag = flag}});
 
+    Owned<aclIntArray> seed_array;
+    if (options) {
+      const auto& [rounding, seeds, norm, max_norm] = *options;
+      seed_array = Own(aclCreateIntArray(seeds.data(), seeds.size()));
+      grad_norm_ = norm.value_or(0);
+      add_lists(true);
+      arguments.push_back({OPSNN_STRING, {.string = rounding.c_str()}});
+      arguments.push_back({OPSNN_BOOL, {.flag = !seeds.empty()}});
+      arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array.get()}});
+      add_tensor(norm ? DescribeNumber(ACL_DOUBLE, &grad_norm_) : nullptr);
+      arguments.push_back({OPSNN_DOUBLE, {.number = max_norm}});
+      arguments.push_back({OPSNN_BOOL, {.flag = false}});  // Skipping is the caller's.
+    }
+    if (passes) {
+      const TorchView squares{
+          std::bit_cast<void*>(passes->first), ACL_DOUBLE, 2, {positions_, 2}, {2, 1}};
+      add_tensor(squares.data != nullptr ? Describe(squares) : nullptr);
+      arguments.push_back({OPSNN_STRING, {.string = passes->second.c_str()}});
+    }
     const ThreadLimit limit(threads);
-    planned_ = PlanOperator(name, arguments);
+    planned_.push_back(PlanOperator(name, arguments));
   }
 
+  // The earliest call that has been planned and not run.
   void Run() {
-    Planned planned = std::move(planned_);
-    if (planned.executor == nullptr) return;
+    if (planned_.empty()) return;
+    Planned planned = std::move(planned_.front());
+    planned_.pop_front();
     const nb::gil_scoped_release release;
     RunPlanned(std::move(planned));
   }
 
  private:
   bool ReadPosition(const TorchReader& reader, size_t position, bool mixed_dtypes,
-                    std::vector<TorchView>& views) {
+                    const Descriptors& kept, std::vector<Descriptors::Member>& read) {
     for (const size_t k : used_) {
       const nb::handle tensor = PyList_GET_ITEM(tensors_[k].ptr(), position);
-      const char* obstacle =
-          k == kGradients ? reader.ReadGradient(tensor, views[k]) : reader.Read(tensor, views[k]);
-      if (obstacle == nullptr && k != kWeights) {
-        obstacle = k + 1 == views.size() ? CheckCount(views[k])
-                                         : CheckLike(views[k], views[kWeights], mixed_dtypes);
+      const char role = roles_[k];
+      TorchView& view = read[k].view;
+      read[k].object = tensor.ptr();
+      if (IsOption(role) && tensor.is_none()) {
+        const aclDataType dtype = role == kMaster    ? ACL_FLOAT
+                                  : role == kOffsets ? ACL_INT16
+                                                     : ACL_BF16;
+        view = {.dtype = dtype, .rank = 1};
+        continue;
       }
+      const char* obstacle =
+          role == kGradient ? reader.ReadGradient(tensor, view) : reader.ReadMemory(tensor, view);
+      // Asking takes longer than all the rest, so state that has passed is not asked again.
+      if (obstacle == nullptr && role != kGradient &&
+          (role == kWeight || !kept.lists[k].Has(positions_, read[k]))) {
+        obstacle = reader.CheckSign(tensor);
+      }
+      if (obstacle == nullptr) obstacle = CheckRole(role, view, read[kWeights].view, mixed_dtypes);
       if (obstacle != nullptr) {
         declined_[nb::int_(position)] = nb::make_tuple(k, obstacle);
         return false;
@@ -168,22 +323,23 @@ class StepCall {
     return true;
   }
 
-  static Owned<aclTensorList> ToList(std::vector<Owned<aclTensor>>& members) {
-    std::vector<const aclTensor*> pointers;
-    pointers.reserve(members.size());
-    for (const Owned<aclTensor>& member : members) pointers.push_back(member.get());
-    Owned<aclTensorList> list = Own(aclCreateTensorList(pointers.data(), pointers.size()));
-    for (Owned<aclTensor>& member : members) static_cast<void>(member.release());
-    members.clear();
-    return list;
+  // The operator sees to the rest.
+  static const char* CheckRole(char role, const TorchView& view, const TorchView& weight,
+                               bool mixed) {
+    if (role == kWeight && !IsFloat(view.dtype)) return "has a dtype that no kernel takes";
+    if (role == kCount) return CheckCount(view);
+    return role == kGradient || role == kElements ? CheckLike(view, weight, mixed) : nullptr;
   }
 
   std::vector<nb::list> tensors_;  // Keeps the memory alive.
+  std::string roles_;
   std::vector<size_t> used_;
-  std::vector<std::vector<Owned<aclTensor>>> members_;
+  std::vector<Descriptors::List> lists_;
+  int64_t positions_ = 0;
   nb::dict declined_;
   float grad_scale_ = 1;
-  Planned planned_{};
+  double grad_norm_ = 0;
+  std::deque<Planned> planned_;
 };
 
 }  // namespace
@@ -194,11 +350,14 @@ void BindOptim(nb::module_& module) {
   nb::class_<TorchReader>(module, "TorchReader")
       .def(nb::init<const nb::module_&, nb::handle>(), nb::arg(), nb::arg().none())
       .def("gather", Gather);
+  nb::class_<Descriptors>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")
-      .def(nb::init<const TorchReader&, std::vector<nb::list>, bool>())
+      .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, bool, Descriptors&>())
       .def_prop_ro("declined", &StepCall::declined)
-      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
+  module.def("grad_norm", GradNorm);
 }
 
 }  // namespace opsnn::python

@@ -30,6 +30,8 @@ aclDataType DataTypeOf(nb::dlpack::dtype dtype) {
   if (is(Code::Float, 16)) return ACL_FLOAT16;
   if (is(Code::Float, 64)) return ACL_DOUBLE;
   if (is(Code::Int, 64)) return ACL_INT64;
+  if (is(Code::UInt, 8)) return ACL_UINT8;
+  if (is(Code::Int, 16)) return ACL_INT16;
   return ACL_DT_UNDEFINED;
 }
 
@@ -77,22 +79,24 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api)
   if (api->major_version == 1 && api->view_of != nullptr) exchange_api_ = api;
 }
 
-const char* TorchReader::Read(nb::handle tensor, TorchView& view) const {
+const char* TorchReader::ReadMemory(nb::handle tensor, TorchView& view) const {
   if (!IsPlain(tensor)) {
     return nb::isinstance(tensor, tensor_type_) ? "is a tensor subclass" : "is not a tensor";
   }
   if (const char* obstacle = Export(tensor, view)) return obstacle;
-  // DLPack has no word for this: the memory holds the opposite sign.
-  if (Checked(PyObject_CallOneArg(is_neg_.ptr(), tensor.ptr())).is(Py_True)) {
-    return "is lazily negated";
-  }
   return HasMemory(tensor, view) ? nullptr : "has no memory";
+}
+
+const char* TorchReader::CheckSign(nb::handle tensor) const {
+  const bool negated = Checked(PyObject_CallOneArg(is_neg_.ptr(), tensor.ptr())).is(Py_True);
+  return negated ? "is lazily negated" : nullptr;
 }
 
 const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view) const {
   // Export would fail too, but torch takes long over the traceback.
   if (!nb::getattr(tensor, layout_name_).is(strided_)) return "is sparse";
-  return Read(tensor, view);
+  const char* obstacle = ReadMemory(tensor, view);
+  return obstacle != nullptr ? obstacle : CheckSign(tensor);
 }
 
 nb::object TorchReader::GradientOf(nb::handle parameter) const {

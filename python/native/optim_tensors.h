@@ -18,6 +18,14 @@ struct TorchView {
   int rank;
   int64_t dims[kMaxRank];
   int64_t strides[kMaxRank];
+
+  bool operator==(const TorchView& other) const {
+    bool same = data == other.data && dtype == other.dtype && rank == other.rank;
+    for (int axis = 0; same && axis < rank; ++axis) {
+      same = dims[axis] == other.dims[axis] && strides[axis] == other.strides[axis];
+    }
+    return same;
+  }
 };
 
 class TorchReader {
@@ -26,10 +34,12 @@ class TorchReader {
   // slower but is all that older versions of torch have.
   TorchReader(const nanobind::module_& torch, nanobind::handle exchange_api);
 
-  // Null on success. Otherwise what keeps a kernel from the tensor, to follow its name.
-  const char* Read(nanobind::handle tensor, TorchView& view) const;
-
-  // The same for a gradient, which may well be sparse.
+  // These return null on success. Otherwise what keeps a kernel from the tensor, to follow its
+  // name.
+  const char* ReadMemory(nanobind::handle tensor, TorchView& view) const;
+  // DLPack has no word for memory that holds the opposite sign.
+  const char* CheckSign(nanobind::handle tensor) const;
+  // Both, for a gradient, which may well be sparse.
   const char* ReadGradient(nanobind::handle tensor, TorchView& view) const;
 
   nanobind::object GradientOf(nanobind::handle parameter) const;

@@ -35,12 +35,26 @@ def compute_limit(threads: int) -> float: ...
 class TorchReader:
     def __init__(self, torch: ModuleType, exchange_api: object, /) -> None: ...
     def gather(
-        self, params: Iterable[Any], state: dict[Any, Any], keys: tuple[str | None, ...], /
+        self,
+        params: Iterable[Any],
+        state: dict[Any, Any],
+        keys: tuple[str | None, ...],
+        required: int,
+        /,
     ) -> list[list[Any]] | None: ...
+
+class Descriptors:
+    def __init__(self) -> None: ...
 
 class StepCall:
     def __init__(
-        self, reader: TorchReader, lists: Sequence[list[Any]], mixed_dtypes: bool, /
+        self,
+        reader: TorchReader,
+        lists: Sequence[list[Any]],
+        roles: str,
+        mixed_dtypes: bool,
+        kept: Descriptors,
+        /,
     ) -> None: ...
     @property
     def declined(self) -> dict[int, tuple[int, str]]: ...
@@ -51,9 +65,15 @@ class StepCall:
         flags: Sequence[bool],
         grad_scale: float | None,
         threads: int,
+        options: tuple[str, Sequence[int], float | None, float] | None,
+        passes: tuple[int, str] | None,
         /,
     ) -> None: ...
     def run(self) -> None: ...
+
+def grad_norm(
+    reader: TorchReader, gradients: list[Any], threads: int, /
+) -> tuple[float, list[int]]: ...
 
 # plans.cc
 def explain(

@@ -5,10 +5,26 @@ from importlib.util import find_spec
 if find_spec("torch") is None:
     raise ModuleNotFoundError("opsnn.optim needs PyTorch, which is not installed", name="torch")
 
-from opsnn.optim._classes import SGD, Adadelta, Adagrad, Adam, Adamax, AdamW, RMSprop
+from opsnn.optim._classes import (
+    ASGD,
+    LAMB,
+    SGD,
+    Adadelta,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Lion,
+    NAdam,
+    RAdam,
+    RMSprop,
+    Rprop,
+)
 from opsnn.optim._report import Fallback, StepReport
 
 __all__ = [
+    "ASGD",
+    "LAMB",
     "SGD",
     "Adadelta",
     "Adagrad",
@@ -16,7 +32,11 @@ __all__ = [
     "AdamW",
     "Adamax",
     "Fallback",
+    "Lion",
+    "NAdam",
+    "RAdam",
     "RMSprop",
+    "Rprop",
     "StepReport",
 ]
 

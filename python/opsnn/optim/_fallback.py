@@ -11,8 +11,11 @@ import torch
 from torch import Tensor
 
 from opsnn._storage import is_freed
+from opsnn.optim._clipping import Scaling
 from opsnn.optim._plan import GroupPlan
-from opsnn.optim._recipe import Group, State, widened_dtype
+from opsnn.optim._precision import HALVES
+from opsnn.optim._recipe import NUMBER_KEYS, Group, State
+from opsnn.optim._stored import OFFSETS
 
 # Outlines of updates that torch has accepted: an ordered set, with the latest first.
 Cases = Mapping[object, None]
@@ -22,11 +25,12 @@ _EARLIER_CASES = 256
 
 class TorchUpdate:
     def __init__(
-        self, torch_class: type[torch.optim.Optimizer], defaults: Group, grad_scale: float | None
+        self, torch_class: type[torch.optim.Optimizer], defaults: Group, scaling: Scaling
     ) -> None:
         self._torch_class = torch_class
         self._defaults = defaults
-        self._grad_scale = grad_scale
+        self._grad_scale = scaling.loss_scale
+        self._clip = scaling.clip
 
     def rehearse(self, plans: list[GroupPlan], known: Cases) -> Cases:
         """Raises what torch's update would, by trying it on stand-ins, one parameter at a time.
@@ -64,7 +68,8 @@ class TorchUpdate:
         self._update(plan, [plan.group["params"][index] for index in plan.reasons], state)
 
     def _try(self, plan: GroupPlan, param: Tensor, state: State) -> None:
-        operands = [param, param.grad, *(value for key, value in state.items() if key != "step")]
+        elementwise = state.keys() - NUMBER_KEYS - {OFFSETS}
+        operands = [param, param.grad, *(state[key] for key in elementwise)]
         tiny = all(_can_shrink(operand, param.shape) for operand in operands)
         with torch.inference_mode(param.is_inference()):
             double = _stand_in(param, tiny).requires_grad_(param.requires_grad)
@@ -74,7 +79,9 @@ class TorchUpdate:
         if double.is_leaf and hasattr(double, "grad_dtype"):
             double.grad_dtype = None
         double.grad = _stand_in(param.grad, tiny)
-        entries = {key: _stand_in(value, tiny and key != "step") for key, value in state.items()}
+        entries = {
+            key: _stand_in(value, tiny and key in elementwise) for key, value in state.items()
+        }
         self._update(plan, [double], defaultdict(dict, {double: entries}))
 
     def _update(self, plan: GroupPlan, params: list[Any], state: dict[Tensor, State]) -> None:
@@ -83,21 +90,36 @@ class TorchUpdate:
                 for param in params:
                     param.grad.div_(self._grad_scale)
         # Torch needs one dtype throughout, so these go through a wide copy.
-        mixed = Counter(
-            param
-            for param in params
-            if widened_dtype(plan.group, param) is not None
-            and (plan.keeps_state or param.grad.dtype != param.dtype)
-        )
-        self._step(plan.group, [param for param in params if param not in mixed], state)
+        mixed = Counter(param for param in params if _needs_wide_copy(plan, param))
+        self._step_clipped(plan.group, [param for param in params if param not in mixed], state)
         for param, listings in mixed.items():
-            dtype = widened_dtype(plan.group, param)
-            wide = param.detach().to(dtype)
-            wide.grad = param.grad.to(dtype)
-            # One call: to SGD, a step is the first for every listing or for none.
-            self._step(plan.group, [wide] * listings, {wide: state[param]})
+            self._update_wide_copy(plan, param, listings, state[param])
+
+    def _update_wide_copy(self, plan: GroupPlan, param: Any, listings: int, state: State) -> None:
+        weight, wide = plan.stored.widened(param, state)
+        weight.grad = param.grad.float()
+        # One call: to SGD, a step is the first for every listing or for none.
+        self._step_clipped(plan.group, [weight] * listings, {weight: wide})
+        weight.grad = None
+        if not plan.stored.precision.has_own_format:
             with torch.no_grad():
-                param.copy_(wide)
+                param.copy_(weight)
+        else:
+            if not plan.recipe.torch_counts:
+                wide["step"] += listings
+            wide = plan.stored.write(param, weight, wide, plan.seed_of(param))
+        state.clear()
+        state.update(wide)
+
+    def _step_clipped(self, group: Group, params: list[Any], state: dict[Tensor, State]) -> None:
+        originals = {param: param.grad for param in params} if self._clip != 1 else {}
+        try:
+            for param, gradient in originals.items():
+                param.grad = gradient.detach() * self._clip
+            self._step(group, params, state)
+        finally:
+            for param, gradient in originals.items():
+                param.grad = gradient
 
     def _step(self, group: Group, params: list[Tensor], state: dict[Tensor, State]) -> None:
         if not params:
@@ -111,6 +133,15 @@ class TorchUpdate:
         shadow.__dict__.update(defaults=self._defaults, param_groups=[group], state=state)
         with torch.set_grad_enabled(self._defaults.get("differentiable", False)):
             inspect.unwrap(self._torch_class.step)(shadow)
+
+
+def _needs_wide_copy(plan: GroupPlan, param: Any) -> bool:
+    precision = plan.stored.precision
+    keeps_state = any(plan.recipe.keys)
+    if precision.has_own_format:
+        return precision.applies_to(param)
+    widens = precision.state_dtype is not None and param.dtype in HALVES
+    return widens and (keeps_state or param.grad.dtype != param.dtype)
 
 
 def _is_plain(tensor: object) -> bool:

@@ -2,10 +2,11 @@
 
 from typing import Any, NamedTuple
 
-import torch
-
 Group = dict[str, Any]
 State = dict[str, Any]
+
+# The state that is one number per parameter.
+NUMBER_KEYS = frozenset({"step", "mu_product", "eta", "mu"})
 
 
 class Recipe(NamedTuple):
@@ -16,13 +17,9 @@ class Recipe(NamedTuple):
     keys: tuple[str | None, ...]
     numbers: tuple[Any, ...]
     flags: tuple[Any, ...]
-
-
-def widened_dtype(group: Group, param: torch.Tensor) -> torch.dtype | None:
-    """The dtype of a parameter's state, if `state_dtype` makes it differ from the parameter's."""
-    return group.get("state_dtype") if param.dtype in (torch.float16, torch.bfloat16) else None
-
-
-def check_state_dtype(dtype: object) -> None:
-    if dtype is not None and dtype is not torch.float32:
-        raise ValueError(f"state_dtype: expected None or torch.float32, given {dtype!r}")
+    # Whether the operator lacks the options, and has a twin named V2 that takes them.
+    has_twin: bool = True
+    # SGD keeps no count in torch, and takes a missing buffer for the sign of a first step.
+    torch_counts: bool = True
+    # It needs norms over whole parameters, between two passes.
+    layerwise: bool = False

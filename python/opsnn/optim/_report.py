@@ -18,3 +18,7 @@ class StepReport:
 
     native: int = 0
     fallbacks: tuple[Fallback, ...] = ()
+    # Of all gradients, unscaled and before clipping. None unless an option has it measured.
+    grad_norm: float | None = None
+    # Whether `skip_nonfinite` left everything as it was.
+    skipped: bool = False

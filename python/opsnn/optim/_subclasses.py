@@ -1,22 +1,23 @@
 """Finds the plain tensors inside the subclasses that are known to hold ordinary data."""
 
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 
+from opsnn.optim._recipe import NUMBER_KEYS
+from opsnn.optim._shards import is_dtensor
+from opsnn.optim._stored import OFFSETS
 
-def unwrap(row: list[Any]) -> list[Any] | str:
-    """Takes a parameter, its gradient, state and step count. Returns plain ones, or why not."""
+
+def unwrap(row: list[Any], keys: tuple[str | None, ...]) -> list[Any] | str:
+    """Takes a parameter, its gradient and its state of each key. Returns plain ones, or why not."""
     param = row[0]
     if type(param) in (Parameter, Tensor):
         return row
-    # Nobody has a DTensor unless its slow module is loaded.
-    distributed = sys.modules.get("torch.distributed.tensor")
-    if distributed is not None and isinstance(param, distributed.DTensor):
-        return _local_shards(row)
+    if is_dtensor(param):
+        return _local_shards(row, keys)
     return [param.detach(), *row[1:]] if _only_adds_attributes(type(param)) else row
 
 
@@ -27,16 +28,18 @@ def _only_adds_attributes(subclass: Any) -> bool:
     )
 
 
-def _local_shards(row: list[Any]) -> list[Any] | str:
-    *sharded, count = row
-    param = row[0]
+def _local_shards(row: list[Any], keys: tuple[str | None, ...]) -> list[Any] | str:
+    param, gradient, *state = row
     if any(placement.is_partial() for placement in param.placements):
         return "the parameter is a partial sum"
-    for position, tensor in enumerate(sharded[1:]):
-        if tensor is not None and not _placed_alike(tensor, param):
-            return f"the {'state' if position else 'gradient'} is placed unlike the parameter"
+    if not _placed_alike(gradient, param):
+        return "the gradient is placed unlike the parameter"
+    for key, tensor in zip(keys, state, strict=True):
+        elementwise = tensor is not None and key not in NUMBER_KEYS and key != OFFSETS
+        if elementwise and not _placed_alike(tensor, param):
+            return "the state is placed unlike the parameter"
     with torch.no_grad():
-        return [*(None if tensor is None else tensor.to_local() for tensor in sharded), count]
+        return [tensor.to_local() if is_dtensor(tensor) else tensor for tensor in row]
 
 
 def _placed_alike(tensor: Any, param: Any) -> bool:

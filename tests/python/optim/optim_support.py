@@ -1,6 +1,7 @@
 """Runs an opsnn optimizer beside torch's per-tensor loop."""
 
 import copy
+import io
 
 import pytest
 import torch
@@ -19,7 +20,12 @@ FULL_OPTIONS = {
     "SGD": {"momentum": 0.5, "dampening": 0.25, "weight_decay": 0.1},
     "Adagrad": {"lr_decay": 0.1, "initial_accumulator_value": 0.3, "weight_decay": 0.1},
     "Adamax": {"weight_decay": 0.1},
+    "NAdam": {"weight_decay": 0.1, "momentum_decay": 0.05},
+    "RAdam": {"weight_decay": 0.1},
+    "ASGD": {"weight_decay": 0.1, "lambd": 0.1, "t0": 1},
+    "Rprop": {},
 }
+NUMBER_KEYS = ("step", "mu_product", "eta", "mu")
 each_class = pytest.mark.parametrize("name", FULL_OPTIONS)
 
 
@@ -90,3 +96,71 @@ class Pair:
             self.ours.step()
         assert str(raised.value) == str(expected.value)
         assert_same(snapshot(self.ours), before)
+
+
+# Every class, with options under which it can have 8-bit state if it ever can.
+ALL_OPTIONS = FULL_OPTIONS | {
+    "RMSprop": {"momentum": 0.5, "weight_decay": 0.1},
+    "Lion": {"weight_decay": 0.1, "betas": (0.8713, 0.99)},
+    "LAMB": {"weight_decay": 0.1},
+}
+MODES = {
+    "master": {"master_weights": True},
+    "kahan": {"rounding": "kahan"},
+    "stochastic": {"rounding": "stochastic"},
+    "bf16 state": {"state_dtype": torch.bfloat16},
+    "8-bit": {"state_dtype": torch.uint8},
+    "everything": {"master_weights": True, "state_dtype": torch.uint8, "max_grad_norm": 1.0},
+}
+each_class_and_mode = pytest.mark.parametrize(
+    ("name", "mode"),
+    [
+        (name, mode)
+        for name in ALL_OPTIONS
+        for mode, options in MODES.items()
+        if name != "ASGD" or options.get("state_dtype") is not torch.uint8
+    ],
+)
+
+
+def make(name, params, **options):
+    return getattr(opsnn.optim, name)(params, **ALL_OPTIONS[name] | options)
+
+
+def train(optimizer, count=2):
+    torch.manual_seed(2)
+    for _ in range(count):
+        for param in params_of(optimizer):
+            param.grad = torch.randn(param.shape).to(param.dtype)
+        optimizer.step()
+    return optimizer
+
+
+def through_a_file(optimizer):
+    file = io.BytesIO()
+    torch.save(optimizer.state_dict(), file)
+    return torch.load(io.BytesIO(file.getvalue()))
+
+
+def decoded(state, key, row):
+    """8-bit state in float64, straight from the documented format."""
+    codes = state[key].flatten().long()
+    signed = key in ("exp_avg", "momentum_buffer", "prev")
+    top = 127 if signed else 255
+    place = codes & top
+    rank = place + state["block_offsets"][row].long().repeat_interleave(256)[: len(codes)]
+    values = (1 + rank % 8 / 8).double() * torch.exp2((rank // 8 - 127).double())
+    values = values.masked_fill(place == 0, 0).masked_fill(place == top, torch.inf)
+    return torch.where(codes > top, -values, values).view(state[key].shape)
+
+
+def exact(optimizer, param):
+    """The weight and torch's state that the stored tensors stand for, in float64."""
+    state = optimizer.state.get(param, {})
+    wide = {"weight": state.get("master", param).detach().double() + state.get("compensation", 0)}
+    for key, value in state.items():
+        if value.dtype is torch.uint8:
+            wide[key] = decoded(state, key, optimizer._slots.keys.index(key))
+        elif key not in ("master", "compensation", "block_offsets"):
+            wide[key] = value.double().clone()
+    return wide

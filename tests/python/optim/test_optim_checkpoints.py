@@ -1,28 +1,22 @@
 """Checkpoints pass both ways between opsnn and torch.optim."""
 
 import copy
-import io
 
 import pytest
 import torch
-from optim_support import FULL_OPTIONS, Pair, assert_same, each_class, params_of, snapshot, weights
+from optim_support import (
+    FULL_OPTIONS,
+    Pair,
+    assert_same,
+    each_class,
+    params_of,
+    snapshot,
+    through_a_file,
+    train,
+    weights,
+)
 
 import opsnn.optim
-
-
-def through_a_file(optimizer):
-    file = io.BytesIO()
-    torch.save(optimizer.state_dict(), file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-
-
-def train(optimizer, count=2):
-    torch.manual_seed(2)
-    for _ in range(count):
-        for param in params_of(optimizer):
-            param.grad = torch.randn_like(param)
-        optimizer.step()
-    return optimizer
 
 
 @each_class

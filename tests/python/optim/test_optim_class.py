@@ -20,9 +20,20 @@ def test_has_torchs_signature_and_group_keys(name):
     ours, theirs = Pair(name)
     assert isinstance(ours, type(theirs))
     assert repr(ours) == repr(theirs)
-    *shared, added = inspect.signature(type(ours)).parameters.values()
-    assert shared == list(inspect.signature(type(theirs)).parameters.values())
-    assert (added.name, added.kind, added.default) == ("state_dtype", added.KEYWORD_ONLY, None)
+    parameters = list(inspect.signature(type(ours)).parameters.values())
+    shared = list(inspect.signature(type(theirs)).parameters.values())
+    assert parameters[: len(shared)] == shared
+    added = parameters[len(shared) :]
+    assert all(each.kind is each.KEYWORD_ONLY for each in added)
+    assert {each.name: each.default for each in added} == {
+        "state_dtype": None,
+        "master_weights": False,
+        "rounding": "nearest",
+        "rounding_seed": 0,
+        "max_grad_norm": None,
+        "skip_nonfinite": False,
+        "step_in_backward": False,
+    }
 
 
 @pytest.mark.parametrize("name", ["AdamW", "Adamax", "SGD", "RMSprop"])
@@ -172,7 +183,7 @@ def test_inside_torch_compile():
 
 @pytest.mark.parametrize("value", [torch.float16, torch.float64, "float32", True])
 def test_an_unknown_state_dtype_is_refused(value):
-    message = "state_dtype: expected None or torch.float32, given"
+    message = "state_dtype: expected None or torch.float32, torch.bfloat16 or torch.uint8, given"
     with pytest.raises(ValueError, match=message):
         AdamW(weights(3), state_dtype=value)
     with pytest.raises(ValueError, match=message):

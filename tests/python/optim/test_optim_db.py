@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 import torch
-from optim_support import FULL_OPTIONS, Pair, each_class, params_of, snapshot, weights
+from optim_support import FULL_OPTIONS, NUMBER_KEYS, Pair, each_class, params_of, snapshot, weights
 from torch.testing import assert_close
 
 import opsnn.optim
@@ -30,7 +30,11 @@ def configurations(name, dtype):
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [(torch.float32, {}), (torch.float64, {"rtol": 1e-11, "atol": 1e-13})]
 )
-def test_matches_the_per_tensor_loop(name, dtype, tolerance):
+def test_matches_the_per_tensor_loop(name, dtype, tolerance, request):
+    if name == "NAdam":
+        # Torch rounds the product of the momenta to the default dtype before it uses it.
+        request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+        torch.set_default_dtype(dtype)
     for options in configurations(name, dtype):
         if dtype == torch.float64:
             # Torch works in a tensor option's own dtype, and opsnn in float64.
@@ -53,6 +57,10 @@ def test_16_bit_results_are_float64_rounded_once(name, dtype):
         if options.get("foreach") or options.get("fused"):
             continue
         ours = getattr(opsnn.optim, name)(weights(*SHAPES, dtype=dtype), **options)
+        if name == "Rprop":  # As in torch, the first step size is `lr` rounded to 16 bits.
+            for param in params_of(ours):
+                param.grad = torch.randn_like(param)
+            ours.step()
         for _ in range(3):
             # The oracle starts each step from what was stored.
             wide = [param.detach().double() for param in params_of(ours)]
@@ -68,7 +76,7 @@ def test_16_bit_results_are_float64_rounded_once(name, dtype):
                 assert_rounded_once(param.detach(), twin)
                 assert ours.state[param].keys() == oracle.state[twin].keys()
                 for key, value in ours.state[param].items():
-                    assert value.dtype == (torch.float32 if key == "step" else dtype)
+                    assert value.dtype == (torch.float32 if key in NUMBER_KEYS else dtype)
                     assert_rounded_once(value, oracle.state[twin][key].double())
 
 
@@ -88,12 +96,13 @@ def test_error_cases(name):
 @each_class
 def test_differentiable_steps_have_torchs_derivatives(name):
     results = []
+    decay = {} if name == "Rprop" else {"weight_decay": 0.1}
     for module in (opsnn.optim, torch.optim):
         torch.manual_seed(0)
         start, gradient = (torch.rand(5, dtype=torch.float64, requires_grad=True) for _ in "pg")
         param = start.clone()
         param.grad = gradient
-        optimizer = getattr(module, name)([param], differentiable=True, weight_decay=0.1)
+        optimizer = getattr(module, name)([param], differentiable=True, **decay)
         optimizer.step()
         results.append(
             (snapshot(optimizer)[0], torch.autograd.grad(param.sum(), [start, gradient]))

@@ -2,7 +2,16 @@
 
 import pytest
 import torch
-from optim_support import Pair, assert_same, each_class, params_of, reasons, snapshot, weights
+from optim_support import (
+    NUMBER_KEYS,
+    Pair,
+    assert_same,
+    each_class,
+    params_of,
+    reasons,
+    snapshot,
+    weights,
+)
 
 import opsnn.optim
 
@@ -47,7 +56,8 @@ def test_an_option_that_turns_a_fallback_into_an_error():
 @each_class
 def test_the_state_of_another_model(name):
     pair = prepared(name)
-    spoil(pair, lambda _, state, __: state.update({list(state)[-1]: torch.zeros(9)}))
+    key = next(key for key in reversed(snapshot(pair.ours)[1][-1]) if key not in NUMBER_KEYS)
+    spoil(pair, lambda _, state, __: state.update({key: torch.zeros(9)}))
     pair.assert_both_raise()
 
 

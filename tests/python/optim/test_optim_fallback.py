@@ -127,11 +127,12 @@ def test_a_late_state_dtype_widens_the_state(name):
     oracle.step()
 
     group, before = ours.param_groups[0], snapshot(ours)
-    group.update(state_dtype=torch.float32, lr=None)
+    option = "etas" if name == "Rprop" else "lr"
+    group.update({"state_dtype": torch.float32, option: None})
     with pytest.raises(TypeError):
         ours.step()
     assert_same(snapshot(ours), before)
-    group["lr"] = ours.defaults["lr"]
+    group[option] = ours.defaults[option]
     ours.step()
     assert ours.last_step.native == 1
     torch.testing.assert_close(snapshot(ours)[1], snapshot(oracle)[1])

@@ -130,7 +130,7 @@ import sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
 from optim_support import FULL_OPTIONS, Pair
 for name in FULL_OPTIONS:
-    Pair(name).step(3)
+    Pair(name).step(3, fallbacks=3 * (name in ("NAdam", "RAdam", "ASGD", "Rprop")))  # Cpu only.
 """
     fresh_python(code, OPSNN_DEVICE="sim")
 

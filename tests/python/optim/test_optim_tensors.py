@@ -182,4 +182,5 @@ def test_a_nan_spreads_to_its_element_only(name):
     poisoned = torch.randn(67).index_fill(0, torch.tensor([3, 66]), torch.nan)
     pair.step(gradient=lambda _: poisoned, equal_nan=True)
     pair.step(equal_nan=True)
-    assert_same(params_of(pair.ours)[0].isnan(), poisoned.isnan())
+    # Rprop takes signs, and that of NaN is 0.
+    assert_same(params_of(pair.ours)[0].isnan(), poisoned.isnan() & (name != "Rprop"))

@@ -6,10 +6,11 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from optim_support import FULL_OPTIONS, assert_same, reasons
+from optim_support import FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons
 from torch import nn
 from torch.distributed.checkpoint.state_dict import (
     get_optimizer_state_dict,
@@ -49,6 +50,8 @@ def shards(model, optimizer):
 
 def check_fsdp2(mesh, _folder):
     for name, options in FULL_OPTIONS.items():
+        if name == "Rprop":  # Torch's does not take DTensors.
+            continue
         results = []
         for module in (torch.optim, opsnn.optim):
             model = make_model(mesh)
@@ -59,7 +62,7 @@ def check_fsdp2(mesh, _folder):
         assert optimizer.last_step == opsnn.optim.StepReport(native=4)
         for param in model.parameters():
             for key, value in optimizer.state[param].items():
-                assert isinstance(value, DTensor) == (key != "step")
+                assert isinstance(value, DTensor) == (key not in NUMBER_KEYS)
             version = param._version
             optimizer.step()
             assert param._version > version
@@ -68,7 +71,8 @@ def check_fsdp2(mesh, _folder):
 def check_a_partial_gradient_goes_through_torch(mesh, _folder):
     param = nn.Parameter(distribute_tensor(torch.ones(3), mesh, [Replicate()]))
     whole = torch.ones(3)
-    ours, theirs = opsnn.optim.AdamW([param], lr=0.1), torch.optim.AdamW([whole], lr=0.1)
+    ours = opsnn.optim.AdamW([param], lr=0.1, skip_nonfinite=True)
+    theirs = torch.optim.AdamW([whole], lr=0.1)
     parts = torch.tensor([[1.0, -2, 3], [-3, 1, 1]])
     for _ in range(2):
         param.grad = DTensor.from_local(parts[dist.get_rank()].clone(), mesh, [Partial()])
@@ -77,6 +81,7 @@ def check_a_partial_gradient_goes_through_torch(mesh, _folder):
         theirs.step()
     assert reasons(ours) == ["the gradient is placed unlike the parameter"]
     assert_close(param.to_local(), whole)
+    assert_close(ours.last_step.grad_norm, float(whole.grad.double().norm()))
 
 
 def check_distributed_checkpoints(mesh, folder):
@@ -106,6 +111,102 @@ def check_distributed_checkpoints(mesh, folder):
         assert_close(shards(twin, resumed), shards(model, optimizer))
 
 
+def make_wide_model(mesh=None, dtype=torch.float32):
+    torch.manual_seed(0)
+    # Large enough for 8-bit state, in shards that are uneven and end inside a block.
+    model = nn.Sequential(nn.Linear(6, 701), nn.Tanh(), nn.Linear(701, 1)).to(dtype)
+    return model if mesh is None else fully_shard(model, mesh=mesh)
+
+
+def gathered(tensor):
+    return tensor.detach().full_tensor()
+
+
+def check_sharded_steps_match_whole_ones(mesh, _folder):
+    """Clipping and LAMB need norms over all shards. Master weights are the offload step."""
+    cases = [
+        ("AdamW", torch.float32, {"max_grad_norm": 0.01, "eps": 1e-3}),
+        ("Rprop", torch.float32, {"max_grad_norm": 0.01}),
+        ("LAMB", torch.float32, {"lr": 0.1, "max_grad_norm": 0.01}),
+        ("AdamW", torch.bfloat16, {"master_weights": True, "max_grad_norm": 0.01}),
+    ]
+    for name, dtype, options in cases:
+        model, twin = make_wide_model(mesh, dtype), make_wide_model(None, dtype)
+        sharded, unsharded = (
+            getattr(opsnn.optim, name)(each.parameters(), **options) for each in (model, twin)
+        )
+        for _ in range(2):
+            train(model, sharded, 1)
+            for param, copy_ in zip(model.parameters(), twin.parameters(), strict=True):
+                copy_.grad = gathered(param.grad)
+            unsharded.step()
+            exact = torch.cat([p.grad.double().flatten() for p in twin.parameters()]).norm()
+            assert_close(sharded.last_step.grad_norm, float(exact), rtol=1e-12, atol=0)
+            assert sharded.last_step.native == 4 and exact > 0.01
+        for param, copy_ in zip(model.parameters(), twin.parameters(), strict=True):
+            assert_close(gathered(param), copy_.detach())
+            for key, value in unsharded.state[copy_].items():
+                assert key == "step" or gathered(sharded.state[param][key]).allclose(
+                    value, atol=1e-7
+                )
+
+
+def check_every_rank_skips_a_bad_step(mesh, _folder):
+    model = make_model(mesh)
+    optimizer = opsnn.optim.AdamW(model.parameters(), skip_nonfinite=True)
+    train(model, optimizer)
+    if dist.get_rank() == 1:
+        model[0].weight.grad.to_local()[0, 0] = torch.inf
+    before = shards(model, optimizer)
+    optimizer.step()
+    assert optimizer.last_step.skipped
+    assert_same(shards(model, optimizer), before)
+
+
+def check_each_mode_resumes(mesh, folder):
+    cases = [
+        ("AdamW", {"master_weights": True, "state_dtype": torch.uint8, "max_grad_norm": 0.1}),
+        ("LAMB", {"rounding": "kahan"}),
+        ("SGD", {"rounding": "stochastic", "momentum": 0.9}),
+        ("NAdam", {"rounding": "stochastic", "state_dtype": torch.uint8}),
+        ("Adagrad", {"master_weights": True, "state_dtype": torch.uint8}),
+    ]
+    for number, (name, options) in enumerate(cases):
+        path = folder / f"mode{number}"
+        model, twin = (make_wide_model(mesh, torch.bfloat16) for _ in range(2))
+        optimizer, resumed = (
+            getattr(opsnn.optim, name)(each.parameters(), **options) for each in (model, twin)
+        )
+        train(model, optimizer)
+        dcp.save(get_optimizer_state_dict(model, optimizer), checkpoint_id=path)
+        twin.load_state_dict(model.state_dict())
+        state = get_optimizer_state_dict(twin, resumed)
+        dcp.load(state, checkpoint_id=path)
+        set_optimizer_state_dict(twin, resumed, state)
+        train(model, optimizer)
+        train(twin, resumed)
+        assert resumed.last_step.native == 4
+        assert_same(shards(twin, resumed), shards(model, optimizer))
+
+
+def check_stepping_in_backward(mesh, _folder):
+    results = []
+    for in_backward in (False, True):
+        model = make_model(mesh)
+        optimizer = opsnn.optim.AdamW(model.parameters(), step_in_backward=in_backward)
+        train(model, optimizer)
+        assert all((param.grad is None) == in_backward for param in model.parameters())
+        results.append(shards(model, optimizer))
+    assert_same(*results)
+
+
+def check_what_other_ranks_rule_out(_mesh, _folder):
+    with pytest.raises(ValueError, match="DistributedDataParallel"):
+        opsnn.optim.AdamW(make_model().parameters(), step_in_backward=True)
+    with pytest.raises(ValueError, match=r"max_grad_norm .* ZeroRedundancyOptimizer"):
+        ZeroRedundancyOptimizer(make_model().parameters(), opsnn.optim.AdamW, max_grad_norm=1.0)
+
+
 def check_zero_with_an_empty_group(_mesh, _folder):
     results = []
     for module in (torch.optim, opsnn.optim):
@@ -128,6 +229,11 @@ def run_rank(rank, folder):
     check_fsdp2(mesh, folder)
     check_a_partial_gradient_goes_through_torch(mesh, folder)
     check_distributed_checkpoints(mesh, folder)
+    check_sharded_steps_match_whole_ones(mesh, folder)
+    check_every_rank_skips_a_bad_step(mesh, folder)
+    check_each_mode_resumes(mesh, folder)
+    check_stepping_in_backward(mesh, folder)
+    check_what_other_ranks_rule_out(mesh, folder)
     check_zero_with_an_empty_group(mesh, folder)
     dist.destroy_process_group()
 
