@@ -52,6 +52,37 @@ def test_json_compares_with_the_fastest_mode(command, small):
     assert moved == [28, 14, 28, 36, 28]
 
 
+def test_the_steps_with_options(command, monkeypatch):
+    for name, case in cases.OPTIONS.items():
+        monkeypatch.setitem(cases.OPTIONS, name, dataclasses.replace(case, shapes=((64, 256),)))
+    steps = {entry["case"]: entry for entry in command.json("bench", "options")["steps"]}
+    moved = {name: round(entry["bytes_moved"] / (64 * 256)) for name, entry in steps.items()}
+    assert moved == {
+        "clip": 32,
+        "master": 30,
+        "kahan": 18,
+        "stochastic": 14,
+        "8-bit": 16,
+        "nadam": 28,
+        "radam": 28,
+        "asgd": 20,
+        "rprop": 28,
+        "lamb": 40,
+        "lion": 20,
+    }
+    assert 2 < steps["8-bit"]["state_bytes"] < 2.1
+    assert "bytes of state" in command.text("bench", "8-bit")
+
+
+def test_a_wrong_step_with_options_is_caught(monkeypatch):
+    from opsnn.cli._bench import options
+
+    monkeypatch.setattr(opsnn.optim._base, "gradient_norm", lambda groups: 0.0)
+    case = dataclasses.replace(cases.OPTIONS["clip"], shapes=((300, 300),))
+    with pytest.raises(CommandError, match="wrong"):
+        options.measure(case, 1, lambda *_: None)
+
+
 def test_table_and_chart(command, small):
     shown = command.text("bench", "Adadelta", "train-small", "--plot", "a chart é.SVG")
     for text in (shown, Path("a chart é.SVG").read_text()):

@@ -26,17 +26,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     titles = {name: f"one step: {case.title}" for name, case in cases.STEPS.items()}
     titles |= {name: f"a whole iteration: {case.title}" for name, case in cases.ITERATIONS.items()}
+    titles["options"] = "all of these, which run only by name: " + ", ".join(cases.OPTIONS)
     titles["ops [FILTER]"] = "single operators beside PyTorch's; a filter is a regular expression"
     parser.epilog = "cases:\n" + "\n".join(f"  {name:<13}{text}" for name, text in titles.items())
 
 
 def _chosen(words: Sequence[str], with_torch: bool) -> list[str]:
     known = [*cases.STEPS, *cases.ITERATIONS]
-    names = list(dict.fromkeys(word.lower() for word in words))
+    groups = [cases.OPTIONS if word == "options" else [word] for word in map(str.lower, words)]
+    names = list(dict.fromkeys(name for group in groups for name in group))
     for name in names:
-        if name not in known:
-            raise UsageError(f'no case is called "{name}"; choose {_names.listing(known, "or")}')
-        if name in cases.ITERATIONS and not with_torch:
+        if name not in known and name not in cases.OPTIONS:
+            choices = _names.listing([*known, *cases.OPTIONS], "or")
+            raise UsageError(f'no case is called "{name}"; choose {choices}')
+        if name not in cases.STEPS and not with_torch:
             raise CommandError(f"{name} needs PyTorch, which is not installed")
     return names or (known if with_torch else list(cases.STEPS))
 
@@ -101,6 +104,10 @@ def run(arguments: argparse.Namespace) -> None:
             progress = start(name)
             if name in cases.STEPS:
                 report.steps[name] = steps.measure(cases.STEPS[name], threads, with_torch, progress)
+            elif name in cases.OPTIONS:
+                from opsnn.cli._bench import options
+
+                report.steps[name] = options.measure(cases.OPTIONS[name], threads, progress)
             else:
                 from opsnn.cli._bench import iterations
 

@@ -119,6 +119,25 @@ class StepCase:
 
 
 @dataclasses.dataclass(frozen=True)
+class OptionCase:
+    """A step with options, or of an optimizer that always has them."""
+
+    title: str
+    optimizer: str
+    options: Mapping[str, Any]  # A dtype is given by its name.
+    dtype: str = "float32"
+    # What it is timed against; see option_peers.
+    peer: str = "torch.optim"
+    speedup_target: float | None = None
+    limit_target: float | None = None
+    shapes: Shapes = _GPT
+
+    @property
+    def elements(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+
+@dataclasses.dataclass(frozen=True)
 class IterationCase:
     title: str
     model: Transformer
@@ -136,4 +155,30 @@ STEPS = {
 ITERATIONS = {
     "train-gpt": IterationCase("gpt, 128 tokens", DISTILGPT2, iterations_per_turn=2),
     "train-small": IterationCase("small, 64 tokens", SMALL, iterations_per_turn=15),
+}
+
+
+def _adamw_with(title: str, dtype: str, peer: str, target: float, **options: Any) -> OptionCase:
+    near_limit = 0.9 if "master_weights" in options else None
+    return OptionCase(title, "AdamW", options, dtype, peer, target, near_limit)
+
+
+def _further(optimizer: str, **options: Any) -> OptionCase:
+    return OptionCase(f"{optimizer}, gpt, fp32", optimizer, options, limit_target=0.9)
+
+
+OPTIONS = {
+    "clip": _adamw_with("Clipping and AdamW, gpt", "float32", "clip", 1.45, max_grad_norm=1.0),
+    "master": _adamw_with("Master weights, gpt", "bfloat16", "offload", 1.2, master_weights=True),
+    "kahan": _adamw_with("Kahan, gpt, bf16", "bfloat16", "torch fp32", 1.3, rounding="kahan"),
+    "stochastic": _adamw_with(
+        "Stochastic, gpt, bf16", "bfloat16", "torch fp32", 1.3, rounding="stochastic"
+    ),
+    "8-bit": _adamw_with("8-bit state, gpt, fp32", "float32", "opsnn fp32", 1, state_dtype="uint8"),
+    "nadam": _further("NAdam"),
+    "radam": _further("RAdam"),
+    "asgd": _further("ASGD", t0=0),  # Averaging is on, so that the average is read too.
+    "rprop": _further("Rprop"),
+    "lamb": _further("LAMB", weight_decay=0.01),
+    "lion": _further("Lion", weight_decay=0.01),
 }

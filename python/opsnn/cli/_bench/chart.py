@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from opsnn.cli._bench.results import Report
 from opsnn.cli._bench.tables import milliseconds
 
-_TORCH, _OURS, _LIMIT = "torch.optim, fastest mode", "opsnn", "memory limit"
+_TORCH, _OURS, _LIMIT = "peer, in its fastest mode", "opsnn", "memory limit"
 _COLOURS = {_TORCH: "#e08a3c", _OURS: "#1f6fb2", _LIMIT: "#b8bec6"}
 _BAR = 0.27
 

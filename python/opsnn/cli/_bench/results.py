@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 
-from opsnn.cli._bench.cases import IterationCase, StepCase
+from opsnn.cli._bench.cases import IterationCase, OptionCase, StepCase
 
 # Told what is being done, and what share of the case is done.
 Progress = Callable[[str, float], None]
@@ -19,12 +19,13 @@ class Peer:
 
 @dataclasses.dataclass(frozen=True)
 class StepResult:
-    case: StepCase
+    case: StepCase | OptionCase
     seconds: float
     extra_bytes: int | None
     limit_seconds: float
     bytes_moved: int
     torch: Peer | None
+    state_bytes: float | None = None  # Per parameter.
 
     @property
     def speedup(self) -> float | None:
@@ -39,7 +40,7 @@ class StepResult:
         if self.speedup is None:
             return None
         near_limit = self.share_of_limit >= (self.case.limit_target or 0)
-        return near_limit and self.speedup >= self.case.speedup_target
+        return near_limit and self.speedup >= (self.case.speedup_target or 0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,17 +12,14 @@ from opsnn.cli._bench.subjects import OperatorSubject, Subject
 from opsnn.cli._errors import CommandError
 
 ROUNDS = 10
-_CLOSE = 1.25  # A mode of torch within this factor of the best in a short trial stays in the race.
+CLOSE = 1.25  # A mode of torch within this factor of the best in a short trial stays in the race.
 
 
-def _require_memory(case: StepCase, with_torch: bool) -> None:
-    stream = case.elements * np.dtype(case.dtype).itemsize
-    # With torch: our copy, two of its modes and their temporaries.
-    needed = stream * (2 + len(case.rule.state)) * (4 if with_torch else 1)
+def require_memory(title: str, needed: int) -> None:
     available = meters.available_bytes()
     if available is not None and available < needed:
         raise CommandError(
-            f"{case.title}: needs about {needed / 1e9:.1f} GB of memory, and "
+            f"{title}: needs about {needed / 1e9:.1f} GB of memory, and "
             f"{available / 1e9:.1f} GB is available; name a smaller case, such as adamw-lora"
         )
 
@@ -38,7 +35,7 @@ def _try_torch(case: StepCase, progress: Progress) -> tuple[dict[str, Subject], 
         peers[mode] = OptimizerSubject(case, mode)
         peers[mode].step()
         seconds[mode] = meters.best_seconds(peers[mode].step, 2 * case.steps_per_turn)
-        cutoff = _CLOSE * min(seconds.values())
+        cutoff = CLOSE * min(seconds.values())
         peers = {name: peer for name, peer in peers.items() if seconds[name] <= cutoff}
     return peers, seconds
 
@@ -52,7 +49,9 @@ def _ours(case: StepCase, with_torch: bool) -> Subject:
 
 
 def measure(case: StepCase, threads: int, with_torch: bool, progress: Progress) -> StepResult:
-    _require_memory(case, with_torch)
+    stream = case.elements * np.dtype(case.dtype).itemsize
+    # With torch: our copy, two of its modes and their temporaries.
+    require_memory(case.title, stream * (2 + len(case.rule.state)) * (4 if with_torch else 1))
     peers, peer_seconds = _try_torch(case, progress) if with_torch else ({}, {})
     progress("warming up", 0)
     ours = _ours(case, with_torch)

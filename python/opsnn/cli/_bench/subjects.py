@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from opsnn import ops
-from opsnn.cli._bench.cases import Array, StepCase
+from opsnn.cli._bench.cases import Array, OptionCase, StepCase
 from opsnn.cli._errors import CommandError
 
 _POOL = 1_000_003  # Drawing every value would take longer than the benchmark.
@@ -16,7 +16,7 @@ _SAMPLES = 512
 _EDGE = 80  # Longer than any vector loop's tail.
 
 
-def weights_and_gradients(case: StepCase) -> Iterator[tuple[Array, Array]]:
+def weights_and_gradients(case: StepCase | OptionCase) -> Iterator[tuple[Array, Array]]:
     """The same values each time."""
     random = np.random.default_rng(0)
     dtype = np.dtype(case.dtype)

@@ -20,10 +20,11 @@ def _speed_row(result: StepResult) -> dict[str, str]:
     case, peer = result.case, result.torch
     row = {"Step": case.title, ">opsnn ms": milliseconds(result.seconds)}
     if peer:
-        row |= {">torch ms": milliseconds(peer.seconds), ">Speed-up": f"{result.speedup:.2f}x"}
-        near_limit = f", {case.limit_target:.0%} of limit" if case.limit_target else ""
+        row |= {">Peer ms": milliseconds(peer.seconds), ">Speed-up": f"{result.speedup:.2f}x"}
+        targets = [f"{case.speedup_target:g}x"] if case.speedup_target else []
+        targets += [f"{case.limit_target:.0%} of limit"] if case.limit_target else []
         verdict = "met" if result.meets_target else "MISSED"
-        row["Target"] = f"{case.speedup_target:g}x{near_limit}: {verdict}"
+        row["Target"] = f"{', '.join(targets)}: {verdict}"
     return row
 
 
@@ -35,7 +36,7 @@ def _memory_row(result: StepResult) -> dict[str, str]:
         ">opsnn +MB": _megabytes(result.extra_bytes),
     }
     if result.torch:
-        row |= {">torch +MB": _megabytes(result.torch.extra_bytes), "Mode": result.torch.mode}
+        row |= {">Peer +MB": _megabytes(result.torch.extra_bytes), "Peer": result.torch.mode}
     return row
 
 
@@ -62,6 +63,13 @@ def show(report: Report) -> None:
     notes = ["Results were checked in this run."]
     if report.steps:
         notes.append("Limit: a bare loop over the same memory. +MB: what a step allocates.")
+    if report.steps and report.torch:
+        notes.append("The peer is torch.optim in its fastest mode, unless another is named.")
+    notes += [
+        f"{result.case.title}: {result.state_bytes:.2f} bytes of state per parameter."
+        for result in report.steps.values()
+        if result.state_bytes and getattr(result.case, "optimizer", None) == "AdamW"
+    ]
     if not report.torch:
         notes.append("Timed through opsnn.ops. Install torch to compare with torch.optim.")
     _report.show(*parts, "\n".join(notes))
