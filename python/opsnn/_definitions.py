@@ -100,7 +100,7 @@ class Operator:
     @property
     def is_update(self) -> bool:
         """An optimizer's or a plug-in's, whose tensors all have one shape."""
-        return self.plugin or self.family == "optimizers"
+        return self.plugin or (self.family == "optimizers" and self.engine == "stream")
 
     def param(self, name: str) -> Param:
         return next(param for param in self.params if param.name == name)

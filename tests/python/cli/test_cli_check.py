@@ -12,9 +12,7 @@ from opsnn._check.trial import Failure, Outcome
 from opsnn.cli import main
 
 ROOT = Path(__file__).parents[3]
-BUILT_IN = [
-    op for op in _definitions.all_operators() if op.family == "optimizers" and op.engine == "stream"
-]
+BUILT_IN = [op for op in _definitions.all_operators() if op.is_update and not op.plugin]
 SMALL_SIM = "sim:cores=3,ub_bytes=8192"
 RMSPROP = "ApplyCenteredRMSProp"
 
