@@ -379,7 +379,8 @@ TEST(QuantizedProducts, AreExact) {
       }
       ExpectExactQuantized({2, 2051, 32}, dtype, 0, true, 0);
       ExpectExactQuantized({1, 3, 16384 + 128}, dtype, 96, true, 0);
-      ExpectExactQuantized({14, 70, 1120}, dtype, 96, true, 0);
+      ExpectExactQuantized({32, 5, 4096 + 128}, dtype, 96, true, 0);
+      ExpectExactQuantized({33, 70, 1120}, dtype, 96, true, 0);
       ExpectExactQuantized({2, 5, 64}, dtype, 32, true, 1);
       ExpectExactQuantized({3, 67, 701}, dtype, 7, false, 3);
     }

@@ -39,7 +39,7 @@ class FewRowsTask final : public FloatTask {
   FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
       : FloatTask(call, settings),
         product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
-    Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 2 * kLeastWork, team_),
+    Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 4 * kLeastWork, team_),
           product_.scratch_bytes());
   }
 
@@ -82,22 +82,16 @@ class SmallProductsTask final : public FloatTask {
  private:
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
-    const int64_t depth = problem.size.depth, count = problem.count();
+    const int64_t depth = problem.size.depth;
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
-      GemmRuns upcoming[2];
-      if (product + 1 < count) {
-        const ProductOperands next = problem.At(product + 1);
-        upcoming[0] = RunsOf(next.right, depth, problem.size.columns);
-        upcoming[1] = RunsOf(next.left, problem.size.rows, depth);
-      }
       // Packing aligns the right operand, which pays once enough strips read it.
       const RightMatrix right(kernel_, x.right, cell.rows <= int64_t{8} * kernel_.tile_rows);
       kernel_.multiply(
           {cell.rows, cell.columns, kernel_.WordsOf(depth),
            LeftMatrix(kernel_, x.left).Block(cell.first_row, cell.rows, 0, depth, room),
            right.Block(0, depth, cell.first_column, cell.columns, room + left_bytes_),
-           StoreOf(problem, x).From(cell.first_row, cell.first_column), kOneSegment, upcoming});
+           StoreOf(problem, x).From(cell.first_row, cell.first_column)});
     });
   }
 

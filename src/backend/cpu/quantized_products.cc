@@ -166,20 +166,24 @@ class PackedTask final : public ProductTask {
 
 class FewRowsTask final : public ProductTask {
  public:
+  // Up to here, decoding the weights again for every few rows costs less than packing them.
+  static constexpr int64_t kMostRows = 32;
+
   FewRowsTask(const Call& call, const Settings& settings, const Problem& problem)
       : ProductTask(call, settings),
         loops_(GemmLoopsFor(settings.isa)),
-        block_depth_(std::clamp<int64_t>(problem.size.depth, 1, kMostDepth)),
+        block_depth_(std::clamp<int64_t>(problem.size.depth, 1,
+                                         problem.size.rows > kFewRows ? 4096 : 16384)),
         left_bytes_(loops_.fp32.LeftWords(problem.size.rows, block_depth_) * kWordBytes),
         sums_bytes_(problem.size.rows * kBlockColumns * kWordBytes) {
     Share(
-        PlanGemmGrid(1, problem.size, kFewRows, kScaledColumns, 2 * kLeastWork, team_),
+        PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
         left_bytes_ + sums_bytes_ +
             Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group));
   }
 
  private:
-  static constexpr int64_t kMostDepth = 16384, kBlockColumns = 2048;
+  static constexpr int64_t kBlockColumns = 2048;
   static constexpr int64_t kScaledColumns = 16;  // Whose scales are widened at a time.
 
   void RunBlock(const Problem& problem, int64_t first_column, int64_t columns,
@@ -241,7 +245,7 @@ class LeaveAsItIsTask final : public CpuTask {
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kGemmFewRows)) return "switched off";
   const auto problem = Lower<Problem>(call);
-  if (problem.size.rows > kFewRows) return "over 8 rows";
+  if (problem.size.rows > FewRowsTask::kMostRows) return "over 32 rows";
   return SuitsLoops(problem)
              ? ""
              : "needs columns that are contiguous, in groups of 32, without an offset";

@@ -22,7 +22,8 @@ inline constexpr Param kCube =
 inline constexpr std::string_view kNotes =
     "The tensors may differ in dtype. Sums are float32, or float64 if any tensor is, and are "
     "rounded to the output's dtype once. Where two bfloat16 operands meet in the processor's dot "
-    "product, subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them. "
+    "product, subnormal operands, sums and results may count as zero; `OPSNN_DISABLE=bf16_dot` "
+    "keeps them. "
     "`ACL_FORMAT_FRACTAL_NZ` is read as ordinary strides.";
 
 constexpr Definition Define(std::string_view name, std::string_view header,

@@ -279,12 +279,21 @@ HWY_INLINE void ExpectOutput(const Matrix& out, int64_t rows) {
   }
 }
 
+// Matrix::From without its table of sizes, which every instruction set would define.
+HWY_INLINE Matrix Corner(Matrix matrix, int64_t row, int64_t column) {
+  if (matrix.data == nullptr) return matrix;
+  const int64_t size = matrix.dtype == kFloat32 ? 4 : 2;
+  matrix.data += (row * matrix.row_stride + column * matrix.column_stride) * size;
+  return matrix;
+}
+
 template <class Product>
 HWY_FLATTEN void Multiply(const GemmBlock& block) {
   alignas(64) float spill[kTileRows * kTileColumns];
   Fetcher fetcher(block.upcoming,
                   (block.rows + kTileRows - 1) / kTileRows * (block.columns / kTileColumns));
-  const int64_t direct_step = DirectStep<Product>(block.store);
+  const GemmStore& store = block.store;
+  const int64_t direct_step = DirectStep<Product>(store);
   for (int64_t i = 0, rows = 0; i < block.rows; i += rows) {
     // A strip of one or two rows has too few sums to hide the latency of a multiply-add.
     const int64_t left = block.rows - i;
@@ -293,12 +302,14 @@ HWY_FLATTEN void Multiply(const GemmBlock& block) {
       const int64_t columns = Least(block.columns - j, kTileColumns);
       const Tile tile =
           Tiles<Product>::kBySize[(rows - 1) * kTileVectors + (columns - 1) / kWordLanes];
-      ExpectOutput(block.store.out.From(i, j), rows);
+      const Matrix out = Corner(store.out, i, j);
+      ExpectOutput(out, rows);
       if (direct_step > 0 && (columns & (direct_step - 1)) == 0) {
         tile(block, i, j, nullptr, fetcher);
       } else {
         tile(block, i, j, spill, fetcher);
-        StoreSpilled<Product>(spill, rows, columns, block.store.From(i, j));
+        StoreSpilled<Product>(spill, rows, columns,
+                              {out, Corner(store.addend, i, j), store.alpha, store.beta});
       }
     }
   }
