@@ -1,4 +1,19 @@
 # The extension opsnn._native. It reaches the library through the public C API alone.
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  # `make python` starts here, to package a library that is already built.
+  cmake_minimum_required(VERSION 3.21)
+  project(opsnn_extension LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+  add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  find_package(opsnn REQUIRED PATHS "${OPSNN_INSTALLED}" NO_DEFAULT_PATH)
+  install(DIRECTORY "${OPSNN_INSTALLED}/" DESTINATION . USE_SOURCE_PERMISSIONS)
+  add_subdirectory(../bench bench)
+endif()
+
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE

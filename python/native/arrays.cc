@@ -60,16 +60,17 @@ struct Arrays::ExchangeApi {
   int (*view_of)(void* object, nb::dlpack::dltensor* out);  // May be null.
 };
 
-Arrays::Arrays(const nb::module_& numpy, const nb::dict& dtypes)
-    : numpy_dtypes_(dtypes),
-      array_type_(numpy.attr("ndarray")),
+Arrays::Arrays(const nb::module_& numpy, const nb::dict& codes)
+    : array_type_(numpy.attr("ndarray")),
       numpy_empty_(numpy.attr("empty")),
       dtype_name_(nb::steal(PyUnicode_InternFromString("dtype"))) {
-  for (const auto [code, dtype] : dtypes) {
-    codes_[dtype] = code;
-    codes_[dtype.attr("type")] = code;
-    codes_[dtype.attr("name")] = code;
-  }
+  codes_.update(codes);
+}
+
+void Arrays::AdmitNumpy(int code, nb::handle dtype) {
+  numpy_dtypes_[nb::int_(code)] = dtype;
+  codes_[dtype] = code;
+  codes_[dtype.attr("type")] = code;
 }
 
 void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
@@ -168,7 +169,8 @@ std::pair<nb::object, void*> Arrays::Allocate(bool in_torch, int dtype,
   for (Py_ssize_t axis = 0; axis < std::ssize(shape); ++axis) {
     PyTuple_SET_ITEM(sizes.ptr(), axis, nb::int_(shape[axis]).release().ptr());
   }
-  const nb::object type = (in_torch ? torch_dtypes_ : numpy_dtypes_)[nb::int_(dtype)];
+  const nb::dict& dtypes = in_torch ? torch_dtypes_ : numpy_dtypes_;
+  const nb::object type = Returned(PyObject_GetItem(dtypes.ptr(), nb::int_(dtype).ptr()));
   PyObject* const arguments[] = {sizes.ptr(), type.ptr(), cpu_.ptr()};
   if (!in_torch) {
     nb::object array = Returned(PyObject_Vectorcall(numpy_empty_.ptr(), arguments, 2, nullptr));

@@ -27,9 +27,11 @@ struct ArrayView {
 
 class Arrays {
  public:
-  // Each `dtypes` maps an aclDataType to that library's dtype.
-  Arrays(const nanobind::module_& numpy, const nanobind::dict& dtypes);
-  // Until this is called, torch tensors are uncommon. They stay so if torch is too old.
+  // `codes` holds each dtype name's aclDataType.
+  Arrays(const nanobind::module_& numpy, const nanobind::dict& codes);
+
+  // Arrays are uncommon until their dtype is admitted, and those of an old torch stay so.
+  void AdmitNumpy(int code, nanobind::handle dtype);
   void AdmitTorch(const nanobind::module_& torch, const nanobind::dict& dtypes);
 
   bool IsTorch(nanobind::handle value) const {

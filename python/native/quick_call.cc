@@ -340,6 +340,7 @@ void BindQuickCall(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::class_<Arrays>(module, "Arrays")
       .def(nb::init<const nb::module_&, const nb::dict&>())
+      .def("admit_numpy", &Arrays::AdmitNumpy)
       .def("admit_torch", &Arrays::AdmitTorch);
   nb::class_<Signature>(module, "Signature")
       .def(nb::init<std::string, const nb::dict&, const Arrays&>(), nb::keep_alive<1, 4>())

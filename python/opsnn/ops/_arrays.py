@@ -1,10 +1,10 @@
 """Describes the memory of NumPy and DLPack arrays, and allocates arrays like them."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -30,16 +30,11 @@ CODES = {
 }
 NAMES = {code: name for name, code in CODES.items()}
 
-_NUMPY_DTYPES = {
-    code: np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
-    for name, code in CODES.items()
-}
-_NUMPY_CODES = {dtype: code for code, dtype in _NUMPY_DTYPES.items()}
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _DLPACK_CPU = 1
 
 # The extension's own reader, for the common call.
-NATIVE = _native.Arrays(np, _NUMPY_DTYPES)
+NATIVE = _native.Arrays(np, CODES)
 
 
 class View(NamedTuple):
@@ -53,6 +48,20 @@ class View(NamedTuple):
 
 def unknown_dtype(dtype: object) -> TypeError:
     return TypeError(f"expected a dtype that opsnn knows, given {dtype}")
+
+
+@functools.cache
+def _numpy_dtype(code: int) -> np.dtype[Any]:
+    if NAMES[code] == "bfloat16":
+        # Teaches NumPy the name. Only now, because it takes longer than importing NumPy.
+        import ml_dtypes  # noqa: F401
+    dtype = np.dtype(NAMES[code])
+    NATIVE.admit_numpy(code, dtype)
+    return dtype
+
+
+for _code in set(NAMES) - {CODES["bfloat16"]}:
+    _numpy_dtype(_code)
 
 
 def code_of(dtype: Any) -> int:
@@ -73,8 +82,8 @@ def code_of(dtype: Any) -> int:
 def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
     if not array.dtype.isnative:
         raise ValueError(f"expected this machine's byte order, given dtype {array.dtype.str}")
-    code = _NUMPY_CODES.get(array.dtype)
-    if code is None:
+    code = CODES.get(array.dtype.name)
+    if code is None or array.dtype != _numpy_dtype(code):
         raise unknown_dtype(array.dtype)
     if written and not array.flags.writeable:
         raise ValueError("expected a writable array, given a read-only one")
@@ -110,12 +119,12 @@ def view_dlpack(capsule: object, written: bool) -> View:
 
 
 def empty(dtype: int, shape: Sequence[int]) -> npt.NDArray[Any]:
-    return np.empty(shape, _NUMPY_DTYPES[dtype])
+    return np.empty(shape, _numpy_dtype(dtype))
 
 
 def from_number(number: float, dtype: int) -> npt.NDArray[Any]:
     """A rank-0 array of the nearest value. Only a floating-point dtype may round."""
-    target = _NUMPY_DTYPES[dtype]
+    target = _numpy_dtype(dtype)
     try:
         with np.errstate(all="ignore"):
             array = np.array(number, target)
@@ -145,4 +154,4 @@ def in_library_of(model: object, array: npt.NDArray[Any]) -> Any:
         return array
     library = model.__array_namespace__()
     # NumPy does not export bfloat16 through DLPack.
-    return (library.asarray if array.dtype == ml_dtypes.bfloat16 else library.from_dlpack)(array)
+    return (library.asarray if array.dtype.name == "bfloat16" else library.from_dlpack)(array)

@@ -129,3 +129,13 @@ def test_numpy_numbers_and_ranges_serve_too():
 def test_a_bad_attribute_is_named(name, arguments, error, message):
     with pytest.raises(error, match=f"^{name}: .*{message}"):
         getattr(ops, name)(np.ones(2, "float32"), *arguments)
+
+
+def test_bfloat16_is_taught_to_numpy_only_when_needed(fresh_python):
+    code = """
+import sys, numpy as np
+from opsnn import ops
+x = ops.Neg(np.ones(1, "f"))
+print("ml_dtypes" in sys.modules, ops.Cast(x, "bfloat16").dtype, ops.Neg(ops.Cast(x, "bfloat16")))
+"""
+    assert fresh_python(code) == "False bfloat16 [1]"
