@@ -133,6 +133,8 @@ def _simulation(report: Report) -> Iterator[RenderableType]:
     if not report["simulated"]:
         yield "The call is too large to simulate, so the plan has not been checked."
         return
+    if stages := _wording.stages(report):
+        yield _report.table(["Stage", ">Cores", ">Cycles"], stages)
     if report["buffers"]:
         rows = (
             [b["name"], *map(str, (b["address"], b["depth"], b["bytes"]))]

@@ -89,6 +89,9 @@ def _plan(report: Report) -> Markup:
 def _sections(report: Report) -> Iterator[Markup]:
     if report["cores"]:
         yield _core_split(report)
+    if stages := _wording.stages(report):
+        remark = "All cores finish a stage before any starts the next."
+        yield _card("Stages", remark, _table(["Stage", "Cores", "Cycles"], stages))
     if report.get("timelines") and report["cores"]:
         remark = f"The slowest core, with its tiles numbered. {_wording.MODEL_WARNING}"
         yield _card("Pipeline timeline", remark, _charts.pipeline(report))

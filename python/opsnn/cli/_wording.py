@@ -61,6 +61,12 @@ def counts_units(report: Report) -> bool:
     return report["device"] != "sim" and untiled and not report["kernel"].startswith("stream")
 
 
+def stages(report: Report) -> list[list[str]]:
+    """The name, cores and cycles of each stage on sim, if there are several."""
+    each = report.get("stages", [])
+    return [[s["name"], str(s["cores"]), str(s["cycles"])] for s in each if len(each) > 1]
+
+
 def device(report: Report) -> str:
     if report["device"] != "sim":
         return str(report["device"]) + (f", {report['isa']}" if "isa" in report else "")

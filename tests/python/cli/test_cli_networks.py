@@ -97,12 +97,24 @@ def test_explain_takes_operands_of_their_own_shapes_and_dtypes(command):
         ("b", "bfloat16", [256, 128]),
         ("out", "float32", [512, 128]),
     ]
-    assert (report["device"], report["bound"]) == ("cpu", "compute")
-    assert report["flops"] == 2 * 512 * 256 * 128
+    assert report["device"] == "cpu"
     words = ["explain", "Matmul", "--shape", "512,256", "--shape", "256,128"]
     text = command.text(*words, "--html", "page.html")
     assert "b: float32 [256, 128]" in text and "Units" in text and "Tiles" not in text
     assert "Units of work" in Path("page.html").read_text()
+
+
+def test_explain_finds_a_convolution_compute_bound(command):
+    geometry = ["stride=1,1", "padding=1,1", "dilation=1,1", "outputPadding=0,0", "groups=1"]
+    report = command.json("explain", "Convolution", "x=1,64,8,8", "w=32,64,3,3", *geometry)
+    assert operands(report)[-1] == ("out", "float32", [1, 32, 8, 8])
+    assert (report["flops"], report["bound"]) == (2 * 32 * 8 * 8 * 64 * 3 * 3, "compute")
+
+
+def test_explain_shows_the_cross_core_merge(command):
+    text = command.text("explain", "Softmax", "x=2,100000", "dim=1", "--html", "page.html")
+    assert "cross-core merge" in text.partition("Stage")[2]
+    assert "<td>cross-core merge</td>" in Path("page.html").read_text()
 
 
 def test_explain_takes_lists(command):
