@@ -13,9 +13,8 @@ export PIP_ROOT_USER_ACTION = ignore
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
-.PHONY: library demo install python test test-cpp test-python bench sanitize lint reference \
-        release-check clean
-.NOTPARALLEL:
+.PHONY: library demo install environment dev-library programs python test test-cpp test-python \
+        bench sanitize sanitize-all lint reference release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -30,45 +29,61 @@ demo:
 install: library
 	@cmake --install build/release --prefix "$$PREFIX"
 
-# Installs the package, editable, for $(PYTHON) or else in build/env.
-python:
-	@scripts/setup.sh build
-	@python=$$(scripts/python_env.sh) && "$$python" -m pip install --quiet --no-deps \
-	  --no-build-isolation --config-settings build-dir=build/python \
-	  --config-settings cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON --editable .
+# With --jobs, the targets from here to lint run side by side. The way to the Python tests is the
+# longest, so the others yield to it.
+environment:
+	@scripts/python_env.sh >/dev/null
+
+dev-library:
+	@scripts/setup.sh build test
+	@$(call build,dev,opsnn)
+
+programs: dev-library
+	@nice cmake --build --preset dev
+
+# Installs the package, editable, for $(PYTHON) or else in build/env, with the library of build/dev.
+python: environment dev-library
+	@rm -rf build/installed && cmake --install build/dev --prefix build/installed >/dev/null
+	@"$$(scripts/python_env.sh)" -m pip install --quiet --no-deps --no-build-isolation \
+	  --config-settings build-dir=build/extension --config-settings cmake.source-dir=python \
+	  --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .
 
 test: test-cpp test-python
 
-test-cpp:
-	@scripts/setup.sh build test
-	@$(call build,dev)
-	@ctest --preset dev
+# Two runs of ctest cannot share a folder.
+ctest = flock build/dev/ctest.lock nice ctest
+
+test-cpp: programs
+	@$(ctest) --preset dev
 
 test-python: python
-	@scripts/setup.sh test
 	@"$$(scripts/python_env.sh)" -m pytest
+
+sanitize: programs
+	@nice cmake --build --preset dev --target opsnn_sanitized
+	@ASAN_RUNTIME=$$($${CXX:-c++} -print-file-name=libasan.so) $(ctest) --preset sanitize
+
+lint: python
+	@scripts/setup.sh lint
+	@nice scripts/lint.sh
 
 bench:
 	@scripts/setup.sh build test
 	@$(call build,dev,opsnn_bench)
 	@build/dev/bench/opsnn_bench $${FILTER:+"--benchmark_filter=$$FILTER"}
 
-sanitize:
+# Instruments every instruction set's kernels, the plug-ins and the tests themselves.
+sanitize-all:
 	@scripts/setup.sh build test
-	@$(call build,sanitize)
-	@ctest --preset sanitize
-
-lint: python
-	@scripts/setup.sh build test lint
-	@cmake --preset dev --log-level=WARNING >/dev/null
-	@scripts/lint.sh
+	@$(call build,sanitize-all)
+	@ctest --preset sanitize-all
 
 # Rewrites docs/operators.md and docs/operators/ from the definitions.
 reference: python
 	@"$$(scripts/python_env.sh)" scripts/operator_reference.py
 
 # Too slow or too large for CI.
-release-check: test
+release-check: test sanitize-all
 	@scripts/setup.sh emulator cross python
 	@scripts/check_installs.sh wheel sdist git
 	@ctest --preset large --parallel 1

@@ -1,7 +1,8 @@
 # The extension opsnn._native. It reaches the library through the public C API alone.
+cmake_minimum_required(VERSION 3.21)
+
 if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
   # `make python` starts here, to package a library that is already built.
-  cmake_minimum_required(VERSION 3.21)
   project(opsnn_extension LANGUAGES CXX)
   set(CMAKE_CXX_STANDARD 20)
   set(CMAKE_CXX_EXTENSIONS OFF)

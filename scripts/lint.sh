@@ -16,6 +16,4 @@ echo "mypy"
 "$python" -m mypy
 
 echo "clang-tidy"
-tidy() { xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet --extra-arg=-fno-caret-diagnostics "$@"; }
-files '*.c' '*.cc' ':!python' | tidy -p build/dev
-files 'python/*.cc' | tidy -p build/python
+files '*.c' '*.cc' | xargs -0 "$python" scripts/tidy.py build/dev build/extension --
