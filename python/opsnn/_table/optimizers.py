@@ -179,8 +179,8 @@ def _sample(d: Draw) -> Sample:
         if key in _NUMBERS:
             return [torch.tensor(d.choice(1, 0.25, 0.375), dtype=torch.float32) for _ in shapes]
         # LAMB's second pass reads the moments as they were stored.
-        bounds = (1, 2) if key in _MAGNITUDES else (-0.75, 0.75)
-        return like_weights(*bounds, wide=rule.optimizer == "LAMB")
+        low, high = (1, 2) if key in _MAGNITUDES else (-0.75, 0.75)
+        return like_weights(low, high, wide=rule.optimizer == "LAMB")
 
     def one(*values: float | None) -> Tensor | None:
         value = d.choice(*values)

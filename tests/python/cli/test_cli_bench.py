@@ -152,7 +152,7 @@ def test_memory_meter_sees_a_temporary():
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["lamb"], 'no case is called "lamb"'),
+        (["shampoo"], 'no case is called "shampoo"'),
         (["--plot", "chart.txt"], "must end in .png, .svg or .pdf"),
         (["--plot", "absent/chart.png"], "there is no directory"),
         (["--plot", "chart.png"], "pip install matplotlib"),

@@ -33,11 +33,14 @@ def valid_arguments(name, convert=lambda array: array, dtype="float32", shape=(3
         return convert(np.full((), 0.5 if not param.dtypes else 2, (*param.dtypes, dtype)[0]))
 
     arguments = {}
-    for param in _definitions.find(name).inputs:
+    inputs = _definitions.find(name).inputs
+    for place, param in enumerate(inputs):
         if param.kind == "tensor_list":
             arguments[param.name] = [tensor(param), tensor(param)]
         elif param.kind == "tensor" and not param.optional:
             arguments[param.name] = tensor(param)
+        elif param.is_tensor and any(p.kind == "tensor" and not p.optional for p in inputs[place:]):
+            arguments[param.name] = None  # A schema can give it no default.
         elif not param.is_tensor and param.default is None:
             arguments[param.name] = 0.5
     return arguments

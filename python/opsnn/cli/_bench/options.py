@@ -51,8 +51,8 @@ class _Ours:
         gradients = [weight.grad for weight in self._weights]
         if self._case.optimizer == "LAMB":
             return [([gradients, self._weights], state), (state, [self._weights])]
-        for_norm = [([gradients], [])] if "max_grad_norm" in self._case.options else []
-        return [*for_norm, ([gradients], [self._weights, *state])]
+        update = [gradients], [self._weights, *state]
+        return [([gradients], []), update] if "max_grad_norm" in self._case.options else [update]
 
     def checked_step(self) -> None:
         """Compares the smaller tensors with torch's own step in float64, from what was stored."""
