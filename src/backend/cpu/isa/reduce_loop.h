@@ -88,11 +88,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
         const F32 group = rows >= kGroup ? Pairwise(term) : InTurn(term, rows);
         AddToTotals(group, block.totals + column, block.fresh && row == 0);
       };
-      const bool prefetch = !R::kCostly && block.prefetch && rows >= 2 * kGroup;
-      for (int64_t column = 0; column < whole; column += kLanes) {
-        if (prefetch) (PrefetchNextGroup(block, kInput, row, column), ...);
-        add(column);
-      }
+      for (int64_t column = 0; column < whole; column += kLanes) add(column);
       if (ragged > 0) add(whole, ragged);
     }
   }
@@ -230,15 +226,6 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
   static HWY_INLINE void PrefetchGroup(const std::byte* from) {
     for (int64_t at = 0; at < kGroup * kLanes * kSize; at += kCacheLine) {
       __builtin_prefetch(from + at + kPrefetchBytes);
-    }
-  }
-
-  // A strip's rows are too short for the hardware's prefetchers. A group of them exceeds L1.
-  static HWY_INLINE void PrefetchNextGroup(const ReductionBlock& block, size_t k, int64_t row,
-                                           int64_t column) {
-    if (column * kSize % kCacheLine != 0) return;
-    for (int64_t next = row + kGroup; next < row + 2 * kGroup; ++next) {
-      __builtin_prefetch(block.data[k] + next * block.pitch[k] + column * kSize, 0, 2);
     }
   }
 
