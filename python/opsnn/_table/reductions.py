@@ -194,8 +194,7 @@ def _target_dtype(d: Draw) -> torch.dtype:
 @case(
     "MseLoss",
     oracle=lambda x, target, reduction: F.mse_loss(
-        *torch.broadcast_tensors(x, target),  # type: ignore[no-untyped-call]
-        reduction=_REDUCTIONS[reduction],
+        x - target, torch.zeros_like(x - target), reduction=_REDUCTIONS[reduction]
     ),
     refusals=[
         refuse("target: expected a shape that broadcasts with", ones(2, 3), ones(2)),

@@ -24,7 +24,7 @@ struct ReductionBlock {
   bool fresh;  // The totals hold nothing yet.
   bool prefetch;
   Total* totals;    // With room up to a multiple of kStripStep.
-  int64_t* places;  // Of each maximum, for the loops that locate it.
+  int64_t* places;  // Of each maximum that is located. Float64 sums keep what rounding took here.
   int64_t first;    // The place of the block's first term.
 };
 

@@ -19,7 +19,17 @@ class WideLoop<R, T, kByColumns, std::index_sequence<kInput...>> {
       for (int64_t output = 0; output < block.outputs; ++output) {
         const T part = Fold(block, output, first, std::min(band, block.terms - first));
         T& total = TotalOf(block, output);
-        total = block.fresh && first == 0 ? part : Join(total, part);
+        const bool fresh = block.fresh && first == 0;
+        if constexpr (R::kCombine == Combine::kSum && std::is_floating_point_v<T>) {
+          // Kahan's summation, for the many parts of a column or of a row in short runs.
+          const double before = fresh ? 0 : total;
+          const double addend = fresh ? part : part + LoadUnaligned<double>(block.places + output);
+          total = before + addend;
+          StoreUnaligned(block.places + output,
+                         std::isfinite(total) ? addend - (total - before) : 0.0);
+        } else {
+          total = fresh ? part : Join(total, part);
+        }
       }
     }
   }

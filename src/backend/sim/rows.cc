@@ -61,7 +61,7 @@ class RowTask final : public SimulatedTask {
     if (problem.rows == 0) return;
     const int64_t depth = settings.enabled(Switch::kDoubleBuffer) ? 2 : 1;
     int64_t bytes[kRoles] = {}, buffers = 1, narrowest = 8;
-    for (int role = 0; role < kRoles; ++role) {
+    for (int role = 0; role < RowProblem::kRoles; ++role) {
       if (problem.views[role] == nullptr) continue;
       const int64_t size = SizeOf(problem.views[role]->dtype);
       bytes[role] = depth * size;
@@ -93,7 +93,7 @@ class RowTask final : public SimulatedTask {
   GlobalTensors TensorsOf(const Call& call, void* workspace) const override {
     const RowProblem problem = restate_(call);
     GlobalTensors tensors;
-    for (int role = 0; role < kRoles; ++role) {
+    for (int role = 0; role < RowProblem::kRoles; ++role) {
       if (problem.views[role] == nullptr) continue;
       Reads reads = role == kWeight || role == kBias ? Reads::kAnything : Reads::kNothing;
       if (role == kX) reads = Reads::kEverything;

@@ -25,7 +25,8 @@ struct ReduceSum {
       .summary = "The sum over some axes, as torch.sum.",
       .formula = "out = sum(x, dims)",
       .notes =
-          "Floats are added eight at a time in fp32 and then in float64, so the error does not "
+          "Floats narrower than float64 are added eight at a time in fp32 and then in float64, so "
+          "the error does not "
           "grow with the length. Integers wrap. A sum of nothing is 0.",
       .params = kParams,
       .dtypes = kNumbersAndBool,

@@ -51,8 +51,15 @@ HWY_INLINE F64 LoadWidened(const std::byte* from) {
 }
 
 HWY_INLINE void StoreNarrowed(F64 x, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  // Highway's emulation turns an infinity into the largest finite number.
+  double lanes[F64::kLanes];
+  hn::StoreU(x.raw, F64::Tag(), lanes);
+  for (int i = 0; i < F64::kLanes; ++i) StoreUnaligned(to + 4 * i, static_cast<float>(lanes[i]));
+#else
   hn::StoreU(hn::DemoteTo(Widened::Narrow(), x.raw), Widened::Narrow(),
              reinterpret_cast<float*>(to));
+#endif
 }
 
 [[gnu::flatten]] void Scale(const Total* totals, double factor, std::byte* out, int64_t count) {
