@@ -27,6 +27,7 @@ struct ReductionSizes {
   int64_t run;    // of this many each,
   int64_t terms;  // and each has this many terms.
   bool by_columns;
+  bool keeps_totals;  // If not, a strip may be of any width.
 };
 
 struct CpuReductionPlan {
@@ -44,7 +45,7 @@ constexpr CpuReductionPlan PlanCpuReduction(const ReductionSizes& sizes, int thr
   if (sizes.runs == 0 || sizes.run == 0) return {};
 
   CpuReductionPlan plan;
-  plan.strips = CeilDiv(sizes.run, kWidestStrip);
+  plan.strips = sizes.keeps_totals ? CeilDiv(sizes.run, kWidestStrip) : 1;
   const int64_t unsplit = sizes.runs * (sizes.by_columns ? plan.strips : sizes.run);
   const int64_t shortest = sizes.by_columns
                                ? std::max(kLeastRowsPerSegment, kLeastTermsPerUnit / sizes.run)

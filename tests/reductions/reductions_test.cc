@@ -117,6 +117,17 @@ TEST_F(Reductions, LongSumsKeepTheirDigits) {
   EXPECT_EQ(Sum(T(ones, {2000, 10'000, 2}, {4, 2, 1}), {0, 1}, 2), Floats(2, 20'000'000));
 }
 
+TEST_F(Reductions, LongRowsThatAreNotSplitCountEachTermOnce) {
+  constexpr int64_t kRows = 70, kLength = 70'001;
+  Floats x(kRows + kLength - 1), expected;
+  for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i * i % 211);
+  for (auto row = x.begin(); row < x.begin() + kRows; ++row) {
+    expected.push_back(static_cast<float>(std::accumulate(row, row + kLength, 0.0)));
+  }
+  ForEachIsa([&] { EXPECT_EQ(Sum(T(x, {kRows, kLength}, {1, 1}), {1}, kRows), expected); });
+  EXPECT_EQ(report_["plan"]["segments"], 1);
+}
+
 TEST_F(Reductions, RaggedEndsStayInsideTheirTensors) {
   ForEachIsa([&] {
     for (const int64_t n : {1, 2, 7, 9, 15, 17, 127, 129, 2049}) {

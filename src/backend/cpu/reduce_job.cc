@@ -51,12 +51,14 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       locates_(problem.indices != nullptr),
       prefetch_(settings.enabled(Switch::kPrefetch) &&
                 (cost() >= kLeastTermsToPrefetch || problem.x.size() > 1)) {
+  ChooseLoop(problem, settings.isa);
   const int64_t run = walk_.kept[0].size;
   const auto threads =
       static_cast<int>(std::clamp<int64_t>(cost() / kLeastTermsPerThread, 1, team));
-  plan_ = PlanCpuReduction({run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns}, threads);
+  plan_ = PlanCpuReduction(
+      {run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns, short_loop_ == nullptr},
+      threads);
   deferred_ = plan_.segments > 1 || problem.x.size() > 1;
-  ChooseLoop(problem, settings.isa);
 }
 
 void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
@@ -84,8 +86,8 @@ void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
 
   const Finish& finish = problem.finish;
   const bool unfinished = finish.factor == 1 && finish.root == 1 && !finish.mean;
-  if (walk_.by_columns && in_place_ && unfinished && !deferred_ && walk_.reduced.rank() == 1 &&
-      terms_ > 0 && terms_ < kGroupedTerms) {
+  if (walk_.by_columns && in_place_ && unfinished && walk_.reduced.rank() == 1 && terms_ > 0 &&
+      terms_ < kGroupedTerms) {
     short_loop_ = loops.short_columns;
   }
 }
@@ -155,13 +157,24 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
 }
 
 void ReductionJob::RunShortColumns(const Reduction& problem, const Strip& strip) const {
-  ReductionBlock block{.outputs = strip.outputs, .terms = terms_, .parameter = problem.parameter};
-  PointAt(problem, strip, {}, 0, block);
   const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
-  if (out.dtype == kFloat32 && out.stride == 1) return short_loop_(block, out.data);
-  alignas(kCacheLine) float results[kWidestStrip];
-  short_loop_(block, BytesOf(results));
-  Convert(*conversions_, {BytesOf(results), kFloat32}, out, strip.outputs);
+  ReductionBlock block{.terms = terms_, .parameter = problem.parameter};
+  PointAt(problem, strip, {}, 0, block);
+  if (out.dtype == kFloat32 && out.stride == 1) {
+    block.outputs = strip.outputs;
+    return short_loop_(block, out.data);
+  }
+  constexpr int64_t kShortTile = 512;
+  alignas(kCacheLine) float results[kShortTile];
+  const int64_t size = SizeOf(problem.x[position_].dtype);
+  for (int64_t done = 0; done < strip.outputs; done += kShortTile) {
+    block.outputs = std::min(kShortTile, strip.outputs - done);
+    short_loop_(block, BytesOf(results));
+    Convert(*conversions_, {BytesOf(results), kFloat32},
+            {out.data + done * out.stride * SizeOf(out.dtype), out.dtype, out.stride},
+            block.outputs);
+    for (const std::byte*& data : block.data) data += data != nullptr ? block.outputs * size : 0;
+  }
 }
 
 // Sums lines of several rows each, then the rows of that sum, then any rows that are left.

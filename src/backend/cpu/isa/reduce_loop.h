@@ -99,8 +99,11 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
     const auto fold = [&](int64_t column, auto... few) {
       return InTurn([&](int64_t row) { return Term(block, row, column, few...); }, block.terms);
     };
-    for (int64_t column = 0; column < whole; column += kLanes)
-      StoreVec(fold(column), out + 4 * column);
+    int64_t column = 0;
+    if (R::kInputs > 1 && block.terms == 1) {  // A loss that is not reduced.
+      for (; column < whole; column += kLanes) StoreVec(Term(block, 0, column), out + 4 * column);
+    }
+    for (; column < whole; column += kLanes) StoreVec(fold(column), out + 4 * column);
     if (ragged == 0) return;
     const F32 last = fold(whole, ragged);
     std::memcpy(out + 4 * whole, &last, 4 * ragged);
@@ -161,7 +164,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
   static constexpr bool kSums = R::kCombine == Combine::kSum;
   static constexpr float kNothing = kSums ? 0 : -kInfinity;
   static constexpr int64_t kLanes = F32::kLanes, kGroup = kGroupedTerms, kSize = SizeOf(kDType);
-  static constexpr int64_t kPrefetchBytes = 2048;
+  static constexpr int64_t kPair = 2 * kLanes, kLongRow = 65536, kPrefetchBytes = 4096;
 
   template <class V>
   static HWY_INLINE V Join(V a, V b) {
@@ -223,21 +226,25 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
     }
   }
 
-  static HWY_INLINE void PrefetchGroup(const std::byte* from) {
-    for (int64_t at = 0; at < kGroup * kLanes * kSize; at += kCacheLine) {
-      __builtin_prefetch(from + at + kPrefetchBytes);
-    }
+  // One line in a group is enough to start the hardware's prefetcher on the next page.
+  static HWY_INLINE void Prefetch(const ReductionBlock& block, size_t k, int64_t row, int64_t at) {
+    __builtin_prefetch(block.data[k] + row * block.pitch[k] + at * kSize + kPrefetchBytes);
   }
 
   static HWY_INLINE double FoldRow(const ReductionBlock& block, int64_t row, int64_t i,
                                    int64_t end) {
     Widened sum{F32(0)};
     F32 rest(kNothing);
-    for (; i + kGroup * kLanes <= end; i += kGroup * kLanes) {
-      if (!R::kCostly && block.prefetch) {
-        (PrefetchGroup(block.data[kInput] + row * block.pitch[kInput] + i * kSize), ...);
-      }
-      const F32 group = Pairwise([&](int64_t k) { return Term(block, row, i + k * kLanes); });
+    // A group is four pairs of vectors. In a long row they lie a quarter of it apart, because one
+    // stream of loads cannot keep memory busy.
+    const int64_t groups = (end - i) / (kGroup * kLanes), after = i + groups * kGroup * kLanes;
+    const bool spread = end - i >= kLongRow;
+    const int64_t apart = (spread ? groups : 1) * kPair, step = spread ? kPair : 4 * kPair;
+    const bool prefetch = !R::kCostly && block.prefetch && !spread;
+    for (int64_t left = groups; left > 0; --left, i += step) {
+      if (prefetch) (Prefetch(block, kInput, row, i), ...);
+      const F32 group =
+          Pairwise([&](int64_t k) { return Term(block, row, i + k / 2 * apart + k % 2 * kLanes); });
       if constexpr (kSums) {
         AddTo(sum, group);
       } else {
@@ -245,7 +252,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       }
     }
 #pragma GCC unroll 1
-    for (; i + kLanes <= end; i += kLanes) rest = Join(rest, Term(block, row, i));
+    for (i = after; i + kLanes <= end; i += kLanes) rest = Join(rest, Term(block, row, i));
     if (i < end) {
       const auto present = hn::FirstN(F32::Tag(), end - i);
       rest = Join(rest, Select(present, Term(block, row, i, end - i), F32(kNothing)));
@@ -256,6 +263,10 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       return hn::GetLane(hn::SumOfLanes(F64::Tag(), sum.parts[0].raw));
     } else {
       if (F32::Any(IsNan(rest))) return __builtin_nan("");
+#if HWY_TARGET == HWY_EMU128
+      // Highway's emulation starts from the lowest finite number.
+      if (!F32::Any(F32(kNothing) < rest)) return kNothing;
+#endif
       return hn::GetLane(hn::MaxOfLanes(F32::Tag(), rest.raw));
     }
   }
