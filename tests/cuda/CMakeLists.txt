@@ -1,21 +1,20 @@
 find_package(nlohmann_json REQUIRED)
 
-# The whole library again, with the CUDA back end built by the C++ compiler and linked to a runtime
-# that runs grids on the host. It needs no part of CUDA.
-add_library(fake_cudart SHARED fake/runtime.cc)
-target_include_directories(fake_cudart PUBLIC fake PRIVATE "${PROJECT_SOURCE_DIR}/src")
-
-add_library(opsnn_cuda_on_host SHARED ${OPSNN_CUDA_SOURCES} ${OPSNN_CUDA_KERNELS})
-set_source_files_properties(${OPSNN_CUDA_KERNELS} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-xc++")
-target_compile_options(opsnn_cuda_on_host PRIVATE -O0)
-target_link_libraries(opsnn_cuda_on_host PRIVATE opsnn_portable fake_cudart)
-target_link_options(opsnn_cuda_on_host PRIVATE
-                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
-foreach(isa avx512 avx2 neon baseline)
-  if(TARGET opsnn_isa_${isa})
-    target_sources(opsnn_cuda_on_host PRIVATE $<TARGET_OBJECTS:opsnn_isa_${isa}>)
-  endif()
-endforeach()
+# Makes a target the whole library again, with the CUDA back end built by the C++ compiler for a
+# runtime that runs grids on the host. That needs no part of CUDA.
+set_source_files_properties(${OPSNN_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
+function(opsnn_add_cuda_on_host target)
+  target_sources(${target} PRIVATE ${OPSNN_CUDA_SOURCES} ${OPSNN_CUDA_KERNELS})
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE fake)
+  target_link_libraries(${target} PRIVATE opsnn_portable)
+  foreach(isa avx512 avx2 neon baseline)
+    if(TARGET opsnn_isa_${isa})
+      target_sources(${target} PRIVATE $<TARGET_OBJECTS:opsnn_isa_${isa}>)
+    endif()
+  endforeach()
+endfunction()
+set_source_files_properties(fake/runtime.cc on_host_test.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # What any GPU must pass. The archives are named as files, so that they bring no library with them.
 add_library(opsnn_cuda_cases OBJECT fixtures.cc device_test.cc)
@@ -25,8 +24,27 @@ target_link_libraries(opsnn_cuda_cases PUBLIC GTest::gtest nlohmann_json::nlohma
                       $<TARGET_FILE:opsnn_sim_fixtures> $<TARGET_FILE:opsnn_test_support>)
 add_dependencies(opsnn_cuda_cases opsnn_sim_fixtures opsnn_test_support)
 
-opsnn_add_test(cuda_on_host SOURCES on_host_test.cc
-               LIBRARIES opsnn_cuda_cases opsnn_cuda_on_host fake_cudart)
+# The back end and the fake runtime are always under the sanitizers here.
+opsnn_add_test(cuda_on_host SOURCES on_host_test.cc fake/runtime.cc LIBRARIES opsnn_cuda_cases)
+opsnn_add_cuda_on_host(cuda_on_host_test)
+set_target_properties(cuda_on_host_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if(NOT CMAKE_CROSSCOMPILING)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(cuda_on_host_test PRIVATE ${sanitizers} -g1)
+  target_link_options(cuda_on_host_test PRIVATE ${sanitizers})
+endif()
+
+# For tests/python/cuda. Built file by file, it also tells clang-tidy how to read each one.
+if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_library(fake_cudart SHARED fake/runtime.cc)
+  target_compile_options(fake_cudart PRIVATE -O0)
+  target_include_directories(fake_cudart PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  add_library(opsnn_cuda_on_host SHARED)
+  opsnn_add_cuda_on_host(opsnn_cuda_on_host)
+  target_link_libraries(opsnn_cuda_on_host PRIVATE fake_cudart)
+  target_link_options(opsnn_cuda_on_host PRIVATE
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+endif()
 
 opsnn_add_test(cuda_missing SOURCES missing_test.cc LIBRARIES opsnn_test_support LABELS cuda)
 target_compile_definitions(cuda_missing_test PRIVATE OPSNN_CUDA=$<BOOL:${OPSNN_CUDA}>)

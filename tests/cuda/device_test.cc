@@ -293,6 +293,20 @@ TEST_F(Norms, MatchFloat64) {
   }
 }
 
+TEST_F(Norms, GradNormCoversAWholeList) {
+  std::vector<Tensor> gradients = {Tensor::Of(ACL_FLOAT, {3000}, {1e25, -3e24}),
+                                   Tensor::Of(ACL_DOUBLE, {5}, {7e25})};
+  for (const Dims& shape : ManyShapes(150))
+    gradients.push_back(Tensor::Of(ACL_BF16, shape, {2e25}));
+  Values all;
+  for (const Tensor& gradient : gradients)
+    std::ranges::copy(gradient.Read(), std::back_inserter(all));
+  const Tensor norm = Tensor::Of(ACL_DOUBLE, {}, {0});
+  Arguments describe;
+  EXPECT_OK(Launch("GradNorm", {describe(gradients), describe(norm)}).Run());
+  EXPECT_NEAR(norm.Read()[0] / NormOf(all, 2), 1, 1e-12);
+}
+
 TEST_F(Norms, KeepNanAndGiveZeroForNothing) {
   const std::vector<Tensor> xs = {Tensor::Of(ACL_FLOAT, {3}, {1, NAN, 5}),
                                   Tensor::Allocate(ACL_FLOAT, {{0}})};
@@ -377,6 +391,16 @@ TEST_F(Refusals, NothingFallsBackToTheCpu) {
           .Run(),
       {"cuda_norm declined", "p is 3"}));
   EXPECT_EQ(out.Read(), Values(4, 0));
+}
+
+TEST_F(Refusals, TheStepsWithOptionsListNoKernel) {
+  int seen = 0;
+  for (const Json& definition : DescribeOperators()) {
+    if (definition["engine"] != "step") continue;
+    EXPECT_EQ(definition["kernels"].dump().find("cuda"), std::string::npos) << definition["name"];
+    ++seen;
+  }
+  EXPECT_GT(seen, 0);
 }
 
 TEST_F(Refusals, ACompositionCannotCopyAnInputAside) {

@@ -28,7 +28,8 @@ constexpr Param OneFloat(std::string_view name, std::string_view meaning) {
 }
 
 // From the powers of the betas that count this update too.
-AdamCoefficients<double> PrepareAdamW(const auto& n, double power1, double power2) {
+OPSNN_HOST_DEVICE AdamCoefficients<double> PrepareAdamW(const auto& n, double power1,
+                                                        double power2) {
   return {.beta1 = n["beta1"],
           .rest1 = 1 - n["beta1"],
           .beta2 = n["beta2"],
@@ -40,7 +41,7 @@ AdamCoefficients<double> PrepareAdamW(const auto& n, double power1, double power
 }
 
 template <class V>
-void AdamWUpdate(const auto& c, V g, V& p, V& m, V& v, V& v_max) {
+OPSNN_HOST_DEVICE void AdamWUpdate(const auto& c, V g, V& p, V& m, V& v, V& v_max) {
   p = p * c.shrink;
   AdamUpdate(c, c.On("maximize") ? -g : g, p, m, v, v_max);
 }
@@ -75,14 +76,14 @@ struct ApplyAdam {
     T beta1, rest1, beta2, rest2, eps, step_size;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["beta1"], 1 - n["beta1"],
             n["beta2"], 1 - n["beta2"],
             n["eps"],   n["lr"] * std::sqrt(1 - n["beta2Power"]) / (1 - n["beta1Power"])};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& m, V& v, V g) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& m, V& v, V g) {
     m = Blend(c.beta1, m, c.rest1, g);
     v = BlendSquare(c.beta2, v, c.rest2, g);
     const V u = c.On("useNesterov") ? Blend(c.beta1, m, c.rest1, g) : m;
@@ -121,12 +122,12 @@ struct ApplyAdamW {
   template <class T>
   using Coefficients = AdamCoefficients<T>;
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return adam::PrepareAdamW(n, n["beta1Power"] * n["beta1"], n["beta2Power"] * n["beta2"]);
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& m, V& v, V g, V& v_max) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& m, V& v, V g, V& v_max) {
     adam::AdamWUpdate(c, g, p, m, v, v_max);
   }
 };
@@ -164,13 +165,13 @@ struct ApplyAdamWV2 {
   template <class T>
   using Coefficients = AdamCoefficients<T>;
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     const double t = n["step"] + 1;
     return adam::PrepareAdamW(n, std::pow(n["beta1"], t), std::pow(n["beta2"], t));
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& m, V& v, V& v_max, V g) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& m, V& v, V& v_max, V g) {
     adam::AdamWUpdate(c, g, p, m, v, v_max);
   }
 };

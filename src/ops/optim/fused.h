@@ -102,12 +102,12 @@ struct FusedSgd {
     T scale, decay, lr, momentum, rest;
   };
 
-  static Coefficients<double> Prepare(const auto& n) {
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
     return {n["gradScaleOptional"], n["weightDecay"], n["lr"], n["momentum"], 1 - n["dampening"]};
   }
 
   template <class V>
-  static void Apply(const auto& c, V& p, V& g, V& b) {
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& p, V& g, V& b) {
     V h = WithL2Penalty(c, Descent(c, g), p);
     if (c.On("momentum")) {
       b = c.On("isFirstStep") ? h : Blend(c.momentum, b, c.rest, h);

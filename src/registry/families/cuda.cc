@@ -3,6 +3,7 @@
 #include "engine/composition.h"
 #include "engine/lowering.h"
 #include "engine/reduction.h"
+#include "engine/step.h"
 #include "ops/reductions/reducers.h"
 #include "registry/composition.h"
 #include "registry/families.h"
@@ -41,6 +42,15 @@ std::shared_ptr<Task> PlanNorm(const Call& call, const Settings& /*settings*/, D
   });
 }
 
+std::shared_ptr<Task> PlanGradNorm(const Call& call, const Settings& /*settings*/,
+                                   Device& /*device*/) {
+  return cuda::PlanWholeNorms(call, [](const Call& current) {
+    const int out = std::countr_zero(current.written);
+    return cuda::WholeNorms{Lower<GradNormProblem>(current).gradients, current.tensors_of(out),
+                            NormOrder::kTwo};
+  });
+}
+
 std::string WhyNoComposition(const Call& call, const Settings& settings) {
   const auto composition = Lower<Composition>(call);
   for (const Call& step : composition.steps()) {
@@ -56,6 +66,7 @@ std::string WhyNoComposition(const Call& call, const Settings& settings) {
 constexpr Kernel kKernels[] = {
     {"cuda_stream", kStreamEngine, DeviceKind::kCuda, &cuda::PlanStream, &cuda::WhyNoStreamKernel},
     {"cuda_norm", Reduction::kEngine, DeviceKind::kCuda, &PlanNorm, &WhyNoNorm, &WhyNotWholeNorm},
+    {"cuda_grad_norm", GradNormProblem::kEngine, DeviceKind::kCuda, &PlanGradNorm},
     {"composition", Composition::kEngine, DeviceKind::kCuda, &PlanComposition, nullptr,
      &WhyNoComposition},
 };
