@@ -4,6 +4,7 @@
 namespace opsnn::python {
 
 void BindCall(nanobind::module_& module);
+void BindCudaStep(nanobind::module_& module);
 void BindDLPack(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
@@ -17,6 +18,7 @@ void BindReports(nanobind::module_& module);
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
   BindCall(module);
+  BindCudaStep(module);
   BindDLPack(module);
   BindLimits(module);
   BindOptim(module);

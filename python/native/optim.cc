@@ -348,7 +348,8 @@ void BindOptim(nb::module_& module) {
   // Torch keeps optimizer classes, and through them the reader, alive past the interpreter's end.
   nb::set_leak_warnings(false);
   nb::class_<TorchReader>(module, "TorchReader")
-      .def(nb::init<const nb::module_&, nb::handle>(), nb::arg(), nb::arg().none())
+      .def(nb::init<const nb::module_&, nb::handle, int>(), nb::arg(), nb::arg().none(),
+           nb::arg("device_type") = 1)
       .def("gather", Gather);
   nb::class_<Descriptors>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")

@@ -35,8 +35,9 @@ aclDataType DataTypeOf(nb::dlpack::dtype dtype) {
   return ACL_DT_UNDEFINED;
 }
 
-const char* Copy(const DLTensor& tensor, TorchView& view) {
-  if (tensor.device.device_type != nb::device::cpu::value) return "is not on the CPU";
+const char* Copy(const DLTensor& tensor, int device_type, TorchView& view) {
+  if (tensor.device.device_type != device_type) return "is not on the CPU";
+  view.device = tensor.device.device_id;
   if (tensor.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex)) {
     return "is complex";
   }
@@ -64,7 +65,7 @@ struct TorchReader::ExchangeApi {
   int (*view_of)(void* object, DLTensor* out);  // May be null.
 };
 
-TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api)
+TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int device_type)
     : tensor_type_(torch.attr("Tensor")),
       parameter_type_(torch.attr("nn").attr("Parameter")),
       strided_(torch.attr("strided")),
@@ -72,7 +73,8 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api)
       is_neg_(tensor_type_.attr("is_neg")),
       storage_offset_(tensor_type_.attr("storage_offset")),
       grad_name_(Interned("grad")),
-      layout_name_(Interned("layout")) {
+      layout_name_(Interned("layout")),
+      device_type_(device_type) {
   constexpr const char* kName = "dlpack_exchange_api";
   if (PyCapsule_IsValid(exchange_api.ptr(), kName) == 0) return;
   const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(exchange_api.ptr(), kName));
@@ -110,11 +112,13 @@ bool TorchReader::IsPlain(nb::handle tensor) const {
 const char* TorchReader::Export(nb::handle tensor, TorchView& view) const {
   if (exchange_api_ != nullptr) {
     DLTensor exported;
-    if (exchange_api_->view_of(tensor.ptr(), &exported) == 0) return Copy(exported, view);
+    if (exchange_api_->view_of(tensor.ptr(), &exported) == 0)
+      return Copy(exported, device_type_, view);
   } else if (const auto capsule = nb::steal(PyObject_CallOneArg(to_dlpack_.ptr(), tensor.ptr()))) {
     // A DLManagedTensor starts with its DLTensor.
     const void* exported = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
-    if (exported != nullptr) return Copy(*static_cast<const DLTensor*>(exported), view);
+    if (exported != nullptr)
+      return Copy(*static_cast<const DLTensor*>(exported), device_type_, view);
   }
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();

@@ -18,6 +18,7 @@ struct TorchView {
   int rank;
   int64_t dims[kMaxRank];
   int64_t strides[kMaxRank];
+  int device;  // Its number among those of the reader's kind.
 
   bool operator==(const TorchView& other) const {
     bool same = data == other.data && dtype == other.dtype && rank == other.rank;
@@ -31,8 +32,9 @@ struct TorchView {
 class TorchReader {
  public:
   // `exchange_api` is Tensor.__dlpack_c_exchange_api__, or None to go through capsules, which is
-  // slower but is all that older versions of torch have.
-  TorchReader(const nanobind::module_& torch, nanobind::handle exchange_api);
+  // slower but is all that older versions of torch have. It reads tensors on one kind of device,
+  // as DLPack numbers them.
+  TorchReader(const nanobind::module_& torch, nanobind::handle exchange_api, int device_type);
 
   // These return null on success. Otherwise what keeps a kernel from the tensor, to follow its
   // name.
@@ -55,6 +57,7 @@ class TorchReader {
   nanobind::object to_dlpack_, is_neg_, storage_offset_;
   nanobind::object grad_name_, layout_name_;
   const ExchangeApi* exchange_api_ = nullptr;
+  int device_type_;
 };
 
 }  // namespace opsnn::python

@@ -11,6 +11,23 @@ def infer_outputs(
     name: str, arguments: Sequence[tuple[int, object]], wanted: Sequence[int], /
 ) -> list[list[tuple[int, list[int]]]]: ...
 
+# cuda_step.cc
+class CudaStep:
+    def __init__(
+        self,
+        reader: TorchReader,
+        gpu: int,
+        operator: str,
+        lists: Sequence[list[Any]],
+        scalars: Sequence[Any],
+        numbers: Sequence[float],
+        flags: Sequence[bool],
+        /,
+    ) -> None: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    def run(self, stream: int, workspace: int, /) -> None: ...
+
 # dlpack.cc
 def read_dlpack(
     capsule: object, /
@@ -33,7 +50,9 @@ def compute_limit(threads: int) -> float: ...
 
 # optim.cc
 class TorchReader:
-    def __init__(self, torch: ModuleType, exchange_api: object, /) -> None: ...
+    def __init__(
+        self, torch: ModuleType, exchange_api: object, /, device_type: int = 1
+    ) -> None: ...
     def gather(
         self,
         params: Iterable[Any],

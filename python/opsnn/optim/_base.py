@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from opsnn import _native
-from opsnn.optim import _checkpoints
+from opsnn.optim import _checkpoints, _cuda
 from opsnn.optim._backward import BackwardHooks
 from opsnn.optim._clipping import Scaling
 from opsnn.optim._fallback import Cases, TorchUpdate
@@ -170,6 +170,9 @@ class NativeOptimizer(torch.optim.Optimizer):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _update(self) -> None:
+        if (report := _cuda.try_step(self)) is not None:
+            self.last_step = report
+            return
         # GradScaler sets these two for the length of a step if the optimizer is `fused`.
         if getattr(self, "found_inf", None):
             self.last_step = StepReport()

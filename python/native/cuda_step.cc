@@ -1,0 +1,123 @@
+// One call of a Step operator on a GPU, enqueued on a stream of torch's. Nothing here waits.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <map>
+#include <string>
+
+#include "arguments.h"
+#include "opsnn/cuda.h"
+#include "optim_tensors.h"
+
+namespace opsnn::python {
+namespace {
+
+// Makes a GPU the thread's device for the length of a scope.
+class OnGpu {
+ public:
+  explicit OnGpu(int gpu) {
+    Check(aclrtGetCurrentContext(&previous_));
+    Check(opsnnCreateContext(&context_, ("cuda:" + std::to_string(gpu)).c_str()));
+  }
+  ~OnGpu() {
+    aclrtSetCurrentContext(previous_);
+    aclrtDestroyContext(context_);
+  }
+  OnGpu(const OnGpu&) = delete;
+  OnGpu& operator=(const OnGpu&) = delete;
+
+ private:
+  aclrtContext previous_ = nullptr;
+  aclrtContext context_ = nullptr;
+};
+
+// Kept for good, as torch keeps its streams: letting go of one would wait for it. The GIL guards
+// it.
+aclrtStream Adopted(int gpu, uintptr_t handle) {
+  static auto& streams = *new std::map<std::pair<int, uintptr_t>, aclrtStream>;
+  aclrtStream& stream = streams[{gpu, handle}];
+  if (stream == nullptr) Check(opsnnAdoptCudaStream(&stream, gpu, Pointer(handle)));
+  return stream;
+}
+
+class CudaStep {
+ public:
+  // `lists` has the weights, gradients, state and, last, the counts; one not in use is empty.
+  // `scalars` has the loss scale and the overflow flag, or None. Raises ValueError to decline.
+  CudaStep(const TorchReader& reader, int gpu, const char* name, std::vector<nb::list> lists,
+           std::vector<nb::object> scalars, const std::vector<double>& numbers,
+           const std::vector<bool>& flags)
+      : gpu_(gpu), lists_(std::move(lists)), scalars_(std::move(scalars)) {
+    Descriptors descriptors;
+    std::vector<opsnnArgument> arguments;
+    std::vector<aclDataType> dtypes;
+    for (const nb::list& list : lists_) {
+      std::vector<Owned<aclTensor>> members;
+      for (const nb::handle tensor : list) {
+        const TorchView view = Read(reader, tensor);
+        if (&list == &lists_.front()) dtypes.push_back(view.dtype);
+        if (&list != &lists_.back() && view.dtype != dtypes.at(members.size())) {
+          throw nb::value_error("a tensor differs in dtype from its parameter");
+        }
+        members.push_back(Describe(view));
+      }
+      std::vector<aclTensor*> pointers;
+      const aclTensorList* made =
+          members.empty() ? nullptr : descriptors.List(std::move(members), pointers);
+      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = made}});
+    }
+    for (const nb::object& scalar : scalars_) {
+      const aclTensor* made =
+          scalar.is_none() ? nullptr : descriptors.Keep(Describe(Read(reader, scalar)));
+      arguments.push_back({OPSNN_TENSOR, {.tensor = made}});
+    }
+    for (const double number : numbers) arguments.push_back({OPSNN_DOUBLE, {.number = number}});
+    for (const bool flag : flags) arguments.push_back({OPSNN_BOOL, {.flag = flag}});
+
+    const OnGpu on(gpu);
+    planned_ = PlanOperator(name, arguments);
+  }
+
+  CudaStep(const CudaStep&) = delete;
+  CudaStep& operator=(const CudaStep&) = delete;
+
+  uint64_t workspace_bytes() const { return planned_.workspace_bytes; }
+
+  void Run(uintptr_t stream, uintptr_t workspace) {
+    aclrtStream adopted = Adopted(gpu_, stream);
+    Check(opsnnRun(Pointer(workspace), workspace_bytes(), planned_.executor.release(), adopted));
+  }
+
+ private:
+  TorchView Read(const TorchReader& reader, nb::handle tensor) const {
+    TorchView view;
+    if (reader.ReadMemory(tensor, view) != nullptr || reader.CheckSign(tensor) != nullptr ||
+        view.device != gpu_) {
+      throw nb::value_error("a tensor is not a plain, dense, real one on its group's GPU");
+    }
+    return view;
+  }
+
+  static Owned<aclTensor> Describe(const TorchView& view) {
+    return CreateTensor(view.data, view.dtype, {view.dims, size_t(view.rank)}, view.strides);
+  }
+
+  int gpu_;
+  std::vector<nb::list> lists_;  // These two keep the memory alive.
+  std::vector<nb::object> scalars_;
+  Planned planned_{};
+};
+
+}  // namespace
+
+void BindCudaStep(nb::module_& module) {
+  nb::class_<CudaStep>(module, "CudaStep")
+      .def(
+          nb::init<const TorchReader&, int, const char*, std::vector<nb::list>,
+                   std::vector<nb::object>, const std::vector<double>&, const std::vector<bool>&>())
+      .def_prop_ro("workspace_bytes", &CudaStep::workspace_bytes)
+      .def("run", &CudaStep::Run);
+}
+
+}  // namespace opsnn::python

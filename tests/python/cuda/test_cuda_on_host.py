@@ -1,0 +1,47 @@
+"""The CUDA back end from Python, with its kernels run on the host by tests/cuda/fake."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+BUILT = Path(__file__).parents[3] / "build/dev/tests/cuda"
+LIBRARY, RUNTIME = BUILT / "libopsnn_cuda_on_host.so", BUILT / "libfake_cudart.so"
+SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "6"))
+
+# Loaded first and globally, this library answers the extension's calls in place of libopsnn. Torch
+# comes before it, since it may bring a newer C++ runtime.
+PRELUDE = f"""
+import ctypes, sys, torch
+ctypes.CDLL({str(LIBRARY)!r}, ctypes.RTLD_GLOBAL)
+runtime = ctypes.CDLL({str(RUNTIME)!r})
+runtime.fakeTreatHostAsDevice()
+"""
+
+pytestmark = pytest.mark.skipif(not LIBRARY.exists(), reason="`make test-cpp` builds its library")
+
+
+def test_every_formula_against_its_float64_oracle(fresh_python):
+    code = f"""
+import dataclasses
+from opsnn import _definitions, _table
+from opsnn._table import _trial
+
+_trial._THREAD_COUNTS = ()  # The host's threads play no part.
+checked = 0
+for op in _definitions.all_operators():
+    kernels = [kernel for kernel in op.kernels if kernel.name == "cuda_stream"]
+    if kernels and (case := _table.find(op)):
+        before = runtime.fakeLaunchCount()
+        _trial.check(dataclasses.replace(op, kernels=tuple(kernels)), case, {SAMPLES})
+        assert runtime.fakeLaunchCount() > before, op.name
+        checked += 1
+print(checked)
+"""
+    assert int(fresh_python(PRELUDE + code, OPSNN_DEVICE="cuda")) >= 100
+
+
+def test_the_optimizers(fresh_python):
+    arguments = ["-q", "-p", "no:cacheprovider", str(Path(__file__).with_name("cuda_steps.py"))]
+    code = f"import pytest; sys.stdout = sys.stderr; sys.exit(pytest.main({arguments!r}))"
+    fresh_python(PRELUDE + code, OPSNN_TEST_FAKE_CUDA=str(RUNTIME))
