@@ -14,7 +14,7 @@ build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        bench sanitize sanitize-all lint reference release-check clean
+        bench sanitize sanitize-all cuda-check gpu-check lint reference release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -36,7 +36,7 @@ environment:
 
 dev-library:
 	@scripts/setup.sh build test
-	@$(call build,dev,opsnn)
+	@$(call build,dev,opsnn opsnn_cuda_on_host)
 
 programs: dev-library
 	@nice cmake --build --preset dev
@@ -78,6 +78,13 @@ sanitize-all:
 	@$(call build,sanitize-all)
 	@ctest --preset sanitize-all
 
+# This reconfigures build/dev for a while, so nothing may run beside it.
+cuda-check: dev-library
+	@scripts/check_cuda.sh "$(CUDA_ARCHITECTURES)"
+
+gpu-check:
+	@scripts/gpu_check.sh
+
 # Rewrites docs/operators.md and docs/operators/ from the definitions.
 reference: python
 	@"$$(scripts/python_env.sh)" scripts/operator_reference.py
@@ -87,6 +94,7 @@ release-check: test sanitize-all
 	@scripts/setup.sh emulator cross python
 	@scripts/check_installs.sh wheel sdist git
 	@ctest --preset large --parallel 1
+	@scripts/check_cuda.sh
 	@$(call build,aarch64)
 	@ctest --preset aarch64
 

@@ -36,6 +36,8 @@ def _completed(request: _request.Request) -> Settings:
 
 
 def _roofline(report: Report) -> Report:
+    if report["device"] == "cuda":
+        raise UsageError("--device: expected cpu or sim, whose limits are known, given cuda")
     if report["device"] == "cpu":
         threads = _runtime.describe()["threads"]
         bandwidth, flops = _machine.memory_bandwidth(threads), _native.compute_limit(threads)

@@ -7,6 +7,8 @@ import platform
 from opsnn import _native, _runtime
 from opsnn.cli import _machine, _report
 
+_CUDA_STATUS = "the back end is compiled and host-tested, but has not run on a GPU"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Measuring the limits takes a second or two; keep the machine otherwise idle."
@@ -24,8 +26,10 @@ def run(arguments: argparse.Namespace) -> None:
     threads = runtime["threads"]
     bandwidth = _machine.memory_bandwidth(threads)
     flops = _native.compute_limit(threads)
+    cuda = "built in" if "cuda" in runtime["devices"] else "not in this build"
     report = {
         **runtime,
+        "cuda": f"{cuda}; {_CUDA_STATUS}",
         "processor": _machine.processor(),
         "cpus": _machine.usable_cpus(),
         "python": platform.python_version(),
@@ -43,6 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
         "Processor": f"{report['processor']}, {report['cpus']} CPUs usable",
         "Instruction set": f"{runtime['isa']} (available: {', '.join(runtime['isas'])})",
         "Device": f"{runtime['device']} (available: {', '.join(runtime['devices'])})",
+        "CUDA": report["cuda"],
         "Threads": str(threads),
         "Disabled": ", ".join(disabled) or "nothing",
         "Memory limit": f"{bandwidth / 1e9:.1f} GB/s (1 stream read, 3 updated)",

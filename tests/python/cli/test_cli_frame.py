@@ -102,6 +102,7 @@ def test_info_follows_the_settings_and_imports_no_torch():
 
 def test_info_measures_limits(command):
     report = command.json("info")
+    assert "has not run on a GPU" in report["cuda"]
     assert report["isa"] in report["isas"]
     # Wide enough for any machine; a wrong unit or a loop that was optimised away lies outside.
     assert 1e7 < report["memory_limit_bytes_per_second"] < 1e13
