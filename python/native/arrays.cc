@@ -148,10 +148,10 @@ ArrayView Arrays::Export(nb::handle tensor) const {
 ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking) const {
   const ArrayView view = Export(tensor);
   if (Ask(is_neg_, tensor).is(Py_True) ||
-      (tracking && nb::getattr(tensor, requires_grad_name_).is(Py_True)) ||
-      (written && Ask(is_inference_, tensor).is(Py_True) && !is_inference_mode_().is(Py_True))) {
+      (tracking && nb::getattr(tensor, requires_grad_name_).is(Py_True))) {
     throw Uncommon();
   }
+  if (written) CheckWritable(tensor);
   // A storage can be shrunk under its tensor.
   if (const int64_t extent = ExtentInElements(view); extent > 0) {
     const auto needed = nb::cast<int64_t>(Ask(storage_offset_, tensor)) + extent;
@@ -159,6 +159,14 @@ ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking) cons
     if (view.data == nullptr || stored < needed * aclDataTypeSize(view.dtype)) throw Uncommon();
   }
   return view;
+}
+
+void Arrays::CheckWritable(nb::handle array) const {
+  if (!IsTorch(array)) {
+    ReadNumpy(array, true);
+  } else if (Ask(is_inference_, array).is(Py_True) && !is_inference_mode_().is(Py_True)) {
+    throw Uncommon();
+  }
 }
 
 bool Arrays::IsTracking() const { return is_grad_enabled_().is(Py_True); }

@@ -42,6 +42,7 @@ class Arrays {
   ArrayView ReadNumpy(nanobind::handle array, bool written) const;
   // `tracking` is what IsTracking() gave for this call.
   ArrayView ReadTorch(nanobind::handle tensor, bool written, bool tracking) const;
+  void CheckWritable(nanobind::handle array) const;
   bool IsTracking() const;
 
   // Returns a dense array, and where its data lies.

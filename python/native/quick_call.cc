@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -253,6 +254,16 @@ class QuickCall {
     if (slot.kind == OPSNN_TENSOR) {
       arguments_[p].value.tensor = descriptors_.Keep(describe(values_[p]));
     } else {
+      // A list that is both input and output is read once.
+      for (size_t earlier = 0; earlier < p; ++earlier) {
+        if (slots_[earlier].kind != OPSNN_TENSOR_LIST || !values_[earlier].is(values_[p])) continue;
+        if (!std::ranges::equal(ItemsOf(held_[earlier]), ItemsOf(held_[p]))) continue;
+        for (const nb::handle array : ItemsOf(held_[p])) {
+          if (written) arrays_.CheckWritable(array);
+        }
+        arguments_[p].value.tensorList = arguments_[earlier].value.tensorList;
+        return;
+      }
       std::vector<aclTensor*> members;
       arguments_[p].value.tensorList =
           descriptors_.List(Each(ItemsOf(held_[p]), describe), members);

@@ -116,12 +116,9 @@ Layout::Sheet Layout::SheetAt(const Stream& stream, int64_t first, int64_t most)
   const Walk& walk = walks_[stream.slot];
   if (walk.contiguous) return {walk.data + first * walk.element_size, 1, most, 0};
   const Place place = PlaceOf(first);
-  Sheet sheet{Address(stream, place), 1, std::min(place.left, most), 0};
-  if (sheet.length == dims_[0] && rank_ > 1) {
-    sheet.rows = std::min(most / sheet.length, dims_[1] - place.index[1]);
-    sheet.pitch = walk.strides[1] * walk.element_size;
-  }
-  return sheet;
+  const int64_t rows = std::min(WholeRowsAt(place), most / dims_[0]);
+  return {Address(stream, place), std::max<int64_t>(rows, 1), std::min(place.left, most),
+          Pitch(stream)};
 }
 
 void Layout::Gather(const Stream& stream, int64_t first, int64_t count, std::byte* packed) const {

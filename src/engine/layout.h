@@ -36,6 +36,14 @@ class Layout {
   Place PlaceOf(int64_t first) const;
   std::byte* Address(const Stream& stream, const Place& place) const;
   int64_t Stride(const Stream& stream) const { return walks_[stream.slot].strides[0]; }
+  // In bytes, along the next axis.
+  int64_t Pitch(const Stream& stream) const {
+    return rank_ > 1 ? walks_[stream.slot].strides[1] * walks_[stream.slot].element_size : 0;
+  }
+  // How many whole rows, a pitch apart, start at the place.
+  int64_t WholeRowsAt(const Place& place) const {
+    return place.index[0] > 0 ? 0 : rank_ > 1 ? dims_[1] - place.index[1] : 1;
+  }
   int64_t row_length() const { return dims_[0]; }
 
   // Rows along the fastest axis, `pitch` bytes apart.

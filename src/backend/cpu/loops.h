@@ -21,9 +21,13 @@ struct LoopArguments {
   const Operator* op;
   ParamMask on;
   bool prefetch;
-  uint32_t
-      repeated;  // A bit for each slot that holds a single cache line, to be read again and again.
   bool* not_finite;  // Raised, by an operator with an alarm, on reading such an element.
+
+  // The rest is for formulas with promotion, over floats. If no output is an input, `count` may be
+  // anything from one cache line up: the last line is then moved back to overlap the one before.
+  uint32_t repeated;  // A bit for each slot whose row is one cache line, to be read over and over.
+  int64_t rows;
+  int64_t pitches[kMaxStreams];  // In bytes.
 };
 
 using Loop = void (*)(const LoopArguments&);
@@ -38,6 +42,8 @@ struct Loops {
   // Between a 16-bit dtype and fp32.
   void (*widen)(DType dtype, const std::byte* from, std::byte* to, int64_t count);
   void (*narrow)(DType dtype, const std::byte* from, std::byte* to, int64_t count);
+  // Fills a cache line with each of `count` floats of `size` bytes, which lie `pitch` bytes apart.
+  void (*spread)(const std::byte* from, int64_t pitch, int size, std::byte* to, int64_t count);
 };
 OPSNN_PER_ISA(Loops, kLoops, LoopsFor)
 

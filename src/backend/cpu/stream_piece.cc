@@ -27,6 +27,7 @@ LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
   arguments.on = piece.call.on;
   arguments.prefetch = piece.prefetch;
   arguments.repeated = 0;
+  arguments.rows = 1;
   arguments.not_finite = piece.not_finite;
   std::memset(static_cast<void*>(arguments.data), 0, sizeof arguments.data);
   return arguments;
@@ -76,6 +77,7 @@ class Tiles {
     // Short bursts, so that reading and writing memory overlap.
     if (piece.streams_out) tile_ = kCpuTileElements;
     longest_ = tiled == 0 ? INT64_MAX : tile_;
+    takes_rows_ = !dense_ && LoopTakesRows();
   }
 
   bool dense() const { return dense_; }
@@ -83,6 +85,11 @@ class Tiles {
   // Returns how many elements it took.
   int64_t RunNext(int64_t first, int64_t left) {
     const Layout::Place place = layout_.PlaceOf(first);
+    if (takes_rows_) {
+      const int64_t rows = std::min(layout_.WholeRowsAt(place), left / layout_.row_length());
+      if (rows > 0) return RunRows(place, rows);
+      left = std::min(left, place.left);
+    }
     int64_t count = std::min({left, longest_, by_rows_ ? place.left : left});
     const int64_t step = kCacheLine / size_;
     if (count > step) count &= -step;
@@ -109,6 +116,46 @@ class Tiles {
 
   DType DTypeOf(const Stream& stream) const {
     return piece_.call.tensor(stream.param, piece_.position).dtype;
+  }
+
+  // Whether whole rows can stay where they are, however short and odd their length.
+  bool LoopTakesRows() const {
+    if (piece_.call.op->promotion == Promotion::kNone || piece_.dtype == kInt64 ||
+        piece_.streams_out || layout_.row_length() * size_ < kCacheLine) {
+      return false;
+    }
+    const bool overlaps = layout_.row_length() * size_ % kCacheLine != 0;
+    for (const Stream& stream : piece_.streams) {
+      const int64_t stride = layout_.Stride(stream);
+      if (DTypeOf(stream) != piece_.dtype || (stride != 0 && stride != 1)) return false;
+      for (const Stream& input : piece_.streams) {
+        if (overlaps && stream.writes && input.reads &&
+            Address(piece_, stream, 0) == Address(piece_, input, 0)) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  int64_t RunRows(const Layout::Place& place, int64_t rows) {
+    LoopArguments arguments = ArgumentsFor(piece_, layout_.row_length());
+    std::fill_n(arguments.pitches, kMaxStreams, 0);
+    for (const Stream& stream : piece_.streams) {
+      if (layout_.Stride(stream) == 0) rows = std::min(rows, tile_ * size_ / kCacheLine);
+    }
+    arguments.rows = rows;
+    for (const Stream& stream : piece_.streams) {
+      std::byte*& data = arguments.data[stream.slot] = layout_.Address(stream, place);
+      int64_t& pitch = arguments.pitches[stream.slot] = layout_.Pitch(stream);
+      if (layout_.Stride(stream) != 0) continue;
+      loops_.spread(data, pitch, size_, TileOf(stream), rows);
+      data = TileOf(stream);
+      pitch = kCacheLine;
+      arguments.repeated |= 1U << stream.slot;
+    }
+    piece_.loop(arguments);
+    return rows * layout_.row_length();
   }
 
   // Whether the elements of a tile are a fixed stride apart.
@@ -204,6 +251,7 @@ class Tiles {
   int size_;
   uint32_t repeated_ = 0;
   bool dense_;
+  bool takes_rows_;
   int64_t tile_;
   int64_t longest_;
 };

@@ -1,4 +1,4 @@
-// Conversions of whole runs between fp32 and the 16-bit dtypes.
+// Conversions of whole runs between fp32 and the 16-bit dtypes, and broadcasts.
 #include "backend/cpu/loops.h"
 
 #include <hwy/highway.h>
@@ -33,9 +33,26 @@ void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   }
 }
 
+template <class T>
+void SpreadAs(const std::byte* from, int64_t pitch, std::byte* to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    T element;
+    __builtin_memcpy(&element, from + i * pitch, sizeof element);
+    for (int at = 0; at < kCacheLine; at += sizeof(Vec<T>)) {
+      StoreVec(Vec<T>(element), to + i * kCacheLine + at);
+    }
+  }
+}
+
+void Spread(const std::byte* from, int64_t pitch, int size, std::byte* to, int64_t count) {
+  if (size == 2) return SpreadAs<uint16_t>(from, pitch, to, count);
+  if (size == 4) return SpreadAs<uint32_t>(from, pitch, to, count);
+  SpreadAs<uint64_t>(from, pitch, to, count);
+}
+
 }  // namespace
 
-constinit const Loops kLoops = {&Widen, &Narrow};
+constinit const Loops kLoops = {&Widen, &Narrow, &Spread};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

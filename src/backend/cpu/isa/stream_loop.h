@@ -51,30 +51,38 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     return options;
   }();
 
+  static constexpr bool kTakesRows = Op::kDefinition.promotion != Promotion::kNone;
+
   static HWY_INLINE void RunWith(const LoopArguments& arguments, ParamMask on) {
     // Local copies, which the compiler knows that no store can change.
     const auto context = MakeContext<Op, V>(arguments.coefficients, on);
-    std::byte* const data[] = {arguments.data[kSlot]...};
+    std::byte* data[] = {arguments.data[kSlot]...};
     const int64_t bytes = arguments.count * SizeOf(kDType);
     const bool prefetch = arguments.prefetch;
     const int64_t moves[] = {
         MayRepeat<kSlot>() && (arguments.repeated >> kSlot & 1U) != 0 ? 0 : -1 ...};
     V alarm(0);  // Turns NaN with the first element that is not finite.
 
-    for (int64_t line = 0; line < bytes; line += kCacheLine) {
-      if (prefetch) (Prefetch<kSlot>(on, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
+    for (int64_t rows = kTakesRows ? arguments.rows : 1;;) {
+      for (int64_t next = 0; next < bytes; next += kCacheLine) {
+        const int64_t line = kTakesRows && next > bytes - kCacheLine ? bytes - kCacheLine : next;
+        if (prefetch)
+          (Prefetch<kSlot>(on, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
 #pragma GCC unroll 2
-      for (int step = 0; step < kCacheLine; step += kStepBytes) {
-        V x[sizeof...(kSlot)][Memory::kVectors];
-        (Load<kSlot>(on, data[kSlot], (line & moves[kSlot]) + step, x[kSlot]), ...);
-        if constexpr (kHasAlarm) {
-          for (const V& element : x[0]) alarm = MulAdd(element, V(0), alarm);
+        for (int step = 0; step < kCacheLine; step += kStepBytes) {
+          V x[sizeof...(kSlot)][Memory::kVectors];
+          (Load<kSlot>(on, data[kSlot], (line & moves[kSlot]) + step, x[kSlot]), ...);
+          if constexpr (kHasAlarm) {
+            for (const V& element : x[0]) alarm = MulAdd(element, V(0), alarm);
+          }
+          Op::Apply(context, x[kSlot][0]...);
+          if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
+          // Backwards, because the weight tends to be listed first and to be ready last.
+          (Store<kLast - kSlot>(on, data[kLast - kSlot], line + step, x[kLast - kSlot]), ...);
         }
-        Op::Apply(context, x[kSlot][0]...);
-        if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
-        // Backwards, because the weight tends to be listed first and to be ready last.
-        (Store<kLast - kSlot>(on, data[kLast - kSlot], line + step, x[kLast - kSlot]), ...);
       }
+      if (--rows == 0) break;
+      ((data[kSlot] += arguments.pitches[kSlot]), ...);
     }
     if (kHasAlarm && V::Any(IsNan(alarm))) {
       __atomic_store_n(arguments.not_finite, true, __ATOMIC_RELAXED);
@@ -83,7 +91,7 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
 
   template <size_t k>
   static consteval bool MayRepeat() {
-    return Op::kDefinition.promotion != Promotion::kNone && !kStreamsOf<Op>[k].writes;
+    return kTakesRows && !kStreamsOf<Op>[k].writes;
   }
 
   template <size_t k>

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -92,22 +93,32 @@ def _swiglu_grad(shape: tuple[int, ...], dtype: torch.dtype) -> Race:
     return Race(lambda: ops.SwiGluGrad(dy, x, dx=ours), {"torch": peer})
 
 
+def _numpy_view(tensor: Tensor) -> Any:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return tensor.numpy()
+
+
 def _foreach(name: str, lists: int, peer: Callable[..., Any], *rest: Any) -> None:
     """In place, as optimizers use them. The factors keep the values from drifting out of range."""
 
-    @benchmark(name, target=1.5, shapes={"lora": (192, 6144)}, group="foreach")
-    def prepare(shape: tuple[int, int], dtype: torch.dtype) -> Race:
-        count, size = shape
-        ours, *others = [
-            [randn([size], dtype).abs() + 1 for _ in range(count)] for _ in range(lists)
-        ]
-        theirs, function = [tensor.clone() for tensor in ours], getattr(ops, name)
+    @benchmark(name, target=1.5, shapes={"lora": False}, group="foreach")
+    @benchmark(name, target=1.5, shapes={"lora, NumPy views": True}, group="foreach, NumPy views")
+    def prepare(in_numpy: bool, dtype: torch.dtype) -> Race:
+        given = [[randn([6144], dtype).abs() + 1 for _ in range(192)] for _ in range(lists)]
+        theirs, function = [tensor.clone() for tensor in given[0]], getattr(ops, name)
+        # Asking torch about a tensor, without linking to it, takes as long as computing on it.
+        ours = [[_numpy_view(t) if in_numpy else t for t in each] for each in given]
+
+        def run() -> list[Tensor]:
+            function(*ours, *rest, out=ours[0])
+            return given[0]
 
         def run_peer() -> list[Tensor]:
-            peer(theirs, *others, *rest)
+            peer(theirs, *given[1:], *rest)
             return theirs
 
-        return Race(lambda: function(ours, *others, *rest, out=ours), {"torch": run_peer})
+        return Race(run, {"torch": run_peer})
 
 
 _foreach("ForeachMulScalarV2", 1, torch._foreach_mul_, -1.0)
