@@ -27,7 +27,7 @@ def row(operator: str) -> str:
 
 def main() -> None:
     lines = [f"| Operator | {' | '.join(DTYPES)} | Cases |", "|---" + "|---:" * 5 + "|"]
-    lines += [row(op["name"]) for op in opsnn("ops") if not op["plugin"]]
+    lines += [row(op["name"]) for op in opsnn("ops") if op["family"] == "optimizers"]
     table = "".join(f"{line}\n" for line in lines)
     page, found = re.subn(r"^\| Operator \|.*\n(\|.*\n)*", table, PAGE.read_text(), flags=re.M)
     if found != 1:
