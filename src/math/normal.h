@@ -56,7 +56,7 @@ struct Pieces {
 };
 
 // The Taylor series of Q(a) - weight * a * phi(a), where Q is the upper tail and phi the density.
-consteval Pieces TailPieces(int weight) {
+constexpr Pieces TailPieces(int weight) {
   Pieces pieces{};
   for (int i = 0; i < 32; ++i) {
     const double a = (i + 0.5) / 8;

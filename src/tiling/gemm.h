@@ -11,6 +11,8 @@ struct GemmSize {
   int64_t rows;
   int64_t columns;
   int64_t depth;
+
+  double Flops() const { return 2.0 * rows * columns * depth; }
 };
 
 // A rectangle of the output.

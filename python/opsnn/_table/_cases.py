@@ -15,6 +15,7 @@ from opsnn._table._draw import Draw
 
 Sample = tuple[Any, ...]
 Sampler = Callable[[Draw], Sample]
+Entry = Callable[[Sampler], Sampler]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Case:
 _CASES: dict[str, Case] = {}
 
 
-def case(names: str, **options: Any) -> Callable[[Sampler], Sampler]:
+def case(names: str, **options: Any) -> Entry:
     """Enters a sampler for the operators, whose names are separated by spaces. See `Case`."""
 
     def enter(sampler: Sampler) -> Sampler:

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from opsnn._table import Draw, Sample, case, gradient, ones, refuse
+from opsnn._table import Draw, Entry, Sample, case, gradient, ones, refuse
 
 _FORMS = ("none", "tanh")
 _REDUCTIONS = ("none", "mean", "sum")
@@ -41,7 +41,7 @@ def _gelu(d: Draw) -> Sample:
     return _x(d), d.integer(0, 1)
 
 
-def _backward(names: str, forward: Callable[..., Tensor], **options: Any) -> Any:
+def _backward(names: str, forward: Callable[..., Tensor], **options: Any) -> Entry:
     """For dy, x and the forward's other arguments. A slope is at most about 1."""
 
     def oracle(dy: Tensor, x: Tensor, *rest: Any) -> Any:
@@ -210,7 +210,9 @@ def _rotate_backward(
 @case(
     "RotaryPositionEmbeddingGrad",
     oracle=_rotate_backward,
-    scale=lambda *s: _rotate_backward(*(t if t is None else abs(t) for t in s), sign=1),
+    scale=lambda dy, cos, sin, x, mode: _rotate_backward(
+        dy.abs(), cos.abs(), sin.abs(), x if x is None else x.abs(), mode, 1
+    ),
 )
 def _rotary_backward(d: Draw) -> Sample:
     x, cos, sin, mode = _rotary(d)

@@ -292,7 +292,7 @@ case(
 
 
 def _unfold(x: torch.Tensor, *window: Any) -> torch.Tensor:
-    return F.unfold(x, *([values[0], values[-1]] for values in window))
+    return F.unfold(x, *((values[0], values[-1]) for values in window))
 
 
 @case(

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opsnn._table import Draw, Sample, case, ones, refuse
+from opsnn._table import Draw, Entry, Sample, case, ones, refuse
 
 
-def _promoting(names: str, oracle: Callable[..., Any], **options: Any) -> Any:
+def _promoting(names: str, oracle: Callable[..., Any], **options: Any) -> Entry:
     """The inferred dtype is the one that torch gives on the sample's own dtypes."""
     return case(names, oracle=oracle, dtypes=lambda *sample: oracle(*sample).dtype, **options)
 
@@ -43,7 +43,7 @@ def _factor(d: Draw, *operands: Any) -> Any:
     return True if is_bool else d.integer(0, 3)
 
 
-def _sum_scale(x: Tensor, y: Any, alpha: Any) -> Tensor:
+def _sum_scale(x: Tensor, y: Any, alpha: float) -> Tensor:
     return x.double().abs() + abs(alpha) * torch.as_tensor(y).double().abs()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opsnn._table import Draw, Sample, case, ones, refuse
+from opsnn._table import Draw, Entry, Sample, case, ones, refuse
 
 
 def _lists(d: Draw, count: int, special: bool = False) -> list[list[Tensor]]:
@@ -21,7 +21,7 @@ def _factor(d: Draw) -> Any:
     return torch.full(d.choice((), (1,)), number, dtype=d.dtype) if in_tensor else number
 
 
-def _each(names: str, formula: Callable[..., Tensor], **options: Any) -> Any:
+def _each(names: str, formula: Callable[..., Tensor], **options: Any) -> Entry:
     """`formula` takes one member of each list, and the last argument's number for that position."""
 
     def oracle(*sample: Any) -> list[Tensor]:

@@ -298,7 +298,7 @@ def _batch_norm(
 ) -> Any:
     centre, variance = (each.flatten() for each in _moments(x, _but_channels(x)))
     shift = centre if training else mean
-    shifted = None if mean is None else mean - shift
+    shifted: Any = None if mean is None else mean - shift
     out = F.batch_norm(x - _by_channel(shift, x), shifted, var, weight, bias, training, share, eps)
     if not training:
         return mean, var, out, None, None
@@ -308,7 +308,7 @@ def _batch_norm(
 def _batch_norm_scales(
     x: Tensor, weight: Any, bias: Any, mean: Any, var: Any, training: bool, _: float, eps: float
 ) -> Any:
-    out, deviation, _ = _norm_scales(x, _but_channels(x), eps)
+    out, deviation = _norm_scales(x, _but_channels(x), eps)[:2]
     if not training:
         out = (x - _by_channel(mean, x)).abs() * _by_channel((var + eps).rsqrt(), x)
     out = out * _by_channel(_magnitude(weight, 1), x) + _by_channel(_magnitude(bias, 0), x)

@@ -31,6 +31,13 @@ struct RowBlock {
 };
 
 class AttentionTask : public CpuTask {
+ public:
+  double Flops(const Call& call) const override {
+    const auto problem = Lower<AttentionProblem>(call);
+    const GemmSize head{problem.queries, problem.keys, problem.features + problem.value_features};
+    return head.Flops() * problem.batch * problem.key_heads * problem.group;
+  }
+
  protected:
   AttentionTask(const Call& call, const Settings& settings, int64_t most_rows)
       : CpuTask(call, settings) {

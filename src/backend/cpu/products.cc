@@ -11,6 +11,12 @@ namespace opsnn::cpu {
 namespace {
 
 class FloatTask : public ProductTask {
+ public:
+  double Flops(const Call& call) const override {
+    const auto problem = Lower<ProductProblem>(call);
+    return problem.size.Flops() * problem.count();
+  }
+
  protected:
   using ProductTask::ProductTask;
 

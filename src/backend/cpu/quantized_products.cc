@@ -132,6 +132,8 @@ class QuantizedSource final : public RightSource {
 
 class PackedTask final : public ProductTask {
  public:
+  double Flops(const Call& call) const override { return Lower<Problem>(call).size.Flops(); }
+
   PackedTask(const Call& call, const Settings& settings, const Problem& problem)
       : ProductTask(call, settings),
         gemm_(GemmLoopsFor(settings.isa).fp32, problem.size, problem.out) {
@@ -166,6 +168,8 @@ class PackedTask final : public ProductTask {
 
 class FewRowsTask final : public ProductTask {
  public:
+  double Flops(const Call& call) const override { return Lower<Problem>(call).size.Flops(); }
+
   // Up to here, decoding the weights again for every few rows costs less than packing them.
   static constexpr int64_t kMostRows = 32;
 

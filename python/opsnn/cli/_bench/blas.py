@@ -99,7 +99,8 @@ def _onednn_matmul(dnnl: ctypes.CDLL, tensors: dict[int, Tensor]) -> Peer | None
     except NotImplementedError:
         cleanup.close()
         return None
-    arguments = (primitive, stream, len(memories), (_DnnlArgument * len(memories))(*memories))
+    array = (_DnnlArgument * len(memories))(*(_DnnlArgument(*each) for each in memories))
+    arguments = (primitive, stream, len(memories), array)
     peer = _bound(dnnl.dnnl_primitive_execute, arguments, tensors[_DNNL_DST])
     weakref.finalize(peer, cleanup.close)
     return peer

@@ -41,7 +41,7 @@ void Weigh(float* scores, int64_t keys, RunningSoftmax& softmax, float* sums, in
     const V x = LoadScores(scores + j, keys - j);
     top = Select(top < x, x, top);
   }
-  const float highest = hn::GetLane(hn::MaxOfLanes(V::Tag(), top.raw));
+  const float highest = LargestLane(top);
   const V shift(highest > -kInfinity ? highest : 0);
 
   if (highest > softmax.highest) {

@@ -263,11 +263,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       return hn::GetLane(hn::SumOfLanes(F64::Tag(), sum.parts[0].raw));
     } else {
       if (F32::Any(IsNan(rest))) return __builtin_nan("");
-#if HWY_TARGET == HWY_EMU128
-      // Highway's emulation starts from the lowest finite number.
-      if (!F32::Any(F32(kNothing) < rest)) return kNothing;
-#endif
-      return hn::GetLane(hn::MaxOfLanes(F32::Tag(), rest.raw));
+      return LargestLane(rest);
     }
   }
 

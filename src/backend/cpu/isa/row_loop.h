@@ -333,7 +333,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
       if constexpr (kTotal == rows::kRowSum) {
         total += hn::GetLane(hn::SumOfLanes(typename V::Tag(), all.raw));
       } else {
-        const double top = hn::GetLane(hn::MaxOfLanes(typename V::Tag(), all.raw));
+        const double top = LargestLane(all);
         total = total < top ? top : total;
       }
     }

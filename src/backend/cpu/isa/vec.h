@@ -60,6 +60,18 @@ template <class T> HWY_INLINE Vec<T> AtLeast(Vec<T> x, Vec<T> bound) { return hn
 // clang-format on
 #endif
 
+// Of lanes that are not NaN. Highway's emulation would turn minus infinity into the lowest number.
+template <class T>
+HWY_INLINE T LargestLane(Vec<T> a) {
+#if HWY_TARGET == HWY_EMU128
+  T largest = a.raw.raw[0];
+  for (const T lane : a.raw.raw) largest = largest < lane ? lane : largest;
+  return largest;
+#else
+  return hn::GetLane(hn::MaxOfLanes(typename Vec<T>::Tag(), a.raw));
+#endif
+}
+
 template <class Function, class T, class... Same>
 HWY_INLINE Vec<T> MapLanes(Function function, Vec<T> a, Same... others) {
   constexpr int kLanes = Vec<T>::kLanes;

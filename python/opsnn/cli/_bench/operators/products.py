@@ -118,7 +118,10 @@ def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
     ours, by_head = torch.empty_like(q), [x.transpose(1, 2) for x in (q, k, v)]
 
     def theirs(**mask: Any) -> torch.Tensor:
-        return F.scaled_dot_product_attention(*by_head, enable_gqa=True, **mask).transpose(1, 2)
+        query, key, value = by_head
+        return F.scaled_dot_product_attention(query, key, value, enable_gqa=True, **mask).transpose(
+            1, 2
+        )
 
     options = {"heads": 32, "kvHeads": 8, "scale": 128**-0.5, "layout": "BSND"}
     return Race(
