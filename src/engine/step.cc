@@ -143,6 +143,13 @@ void CheckStep(const Call& call, const StepRule& rule) {
   }
   CheckOptions(call, rule);
   for (size_t position = 0; position < length; ++position) CheckPosition(call, rule, position);
+  // With the same random bits at every step, some elements would always move and the rest never.
+  const bool random = call.is_on(rule[kRounding]) || call.is_on(rule[kStochasticState]) ||
+                      call.is_on(rule[kBlockOffsets]);
+  if (random && !call.is_on(rule.counts) && !call.is_on(rule[kSeeds])) {
+    Refuse(call.param(rule.counts).name,
+           ": expected a list, or new seeds at each step, to vary the rounding, given neither");
+  }
 }
 
 Codec CodecOf(const Call& call, const StepRule& rule, int p, size_t position) {

@@ -212,6 +212,7 @@ _REFUSALS = [
     _lion_call(r"mastersRefOptional\[0\]: expected shape", mastersRefOptional=[ones(299)]),
     _lion_call("expected nearest with masters", mastersRefOptional=[ones(300)], rounding="kahan"),
     _lion_call("compensationsRefOptional: expected a list", rounding="kahan"),
+    _lion_call("stepsRef: expected a list, or new seeds", rounding="stochastic"),
     _lion_call("seedsOptional: expected a length of 1", seedsOptional=[1, 2]),
     _lion_call("gradNormOptional: expected a tensor, since maxGradNorm", maxGradNorm=1),
     _lion_call(r"stepsRef\[0\]: expected a finite number", stepsRef=[-ones(1)]),

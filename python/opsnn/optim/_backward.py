@@ -1,18 +1,36 @@
 """Hooks that step each parameter as soon as backward has finished its gradient."""
 
+import contextlib
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
-from torch.utils.hooks import RemovableHandle
+from torch.utils.weak import WeakIdKeyDictionary
 
 from opsnn.optim._recipe import Group
 from opsnn.optim._shards import is_dtensor
 
-# Takes the number of a group, and an index in it.
-StepOne = Callable[[int, int], None]
+Place = tuple[int, int]  # The number of a group, and an index in it.
+StepOne = Callable[[Tensor, Place], None]
+
+# By parameter. The newest optimizer takes over: a scheduler may keep an older one alive.
+_HOOKS = WeakIdKeyDictionary()
+
+
+def find(groups: list[Group], param: Tensor, likely: Place) -> Place | None:
+    """The groups may have been edited since the parameter was hooked."""
+    with contextlib.suppress(IndexError):
+        if groups[likely[0]]["params"][likely[1]] is param:
+            return likely
+    return next((place for place, each in _places(groups) if each is param), None)
+
+
+def _places(groups: list[Group]) -> Iterator[tuple[Place, Tensor]]:
+    for number, group in enumerate(groups):
+        for index, param in enumerate(group["params"]):
+            yield (number, index), param
 
 
 class BackwardHooks:
@@ -20,16 +38,15 @@ class BackwardHooks:
 
     def __init__(self, step_one: StepOne) -> None:
         self._step_one = weakref.WeakMethod(step_one)
-        self._handles: dict[tuple[int, int], RemovableHandle] = {}
+        self._handles = WeakIdKeyDictionary()
         weakref.finalize(self, _remove, self._handles)
 
     def cover(self, groups: list[Group]) -> None:
         """Hooks the parameters that require a gradient and have no hook yet."""
         places = {
-            (number, index): param
-            for number, group in enumerate(groups)
-            for index, param in enumerate(group["params"])
-            if param.requires_grad and (number, index) not in self._handles
+            place: param
+            for place, param in _places(groups)
+            if param.requires_grad and param not in self._handles
         }
         if _has_other_ranks() and not all(map(is_dtensor, places.values())):
             raise ValueError(
@@ -39,7 +56,9 @@ class BackwardHooks:
             )
         for place, param in places.items():
             hook = functools.partial(_on_gradient, self._step_one, place)
-            self._handles[place] = param.register_post_accumulate_grad_hook(hook)
+            if param in _HOOKS:
+                _HOOKS[param].remove()
+            _HOOKS[param] = self._handles[param] = param.register_post_accumulate_grad_hook(hook)
 
 
 def _has_other_ranks() -> bool:
@@ -51,11 +70,11 @@ def _has_other_ranks() -> bool:
     )
 
 
-def _on_gradient(step_one: "weakref.ref[StepOne]", place: tuple[int, int], _: Tensor) -> None:
+def _on_gradient(step_one: "weakref.ref[StepOne]", place: Place, param: Tensor) -> None:
     if (alive := step_one()) is not None:
-        alive(*place)
+        alive(param, place)
 
 
-def _remove(handles: dict[tuple[int, int], RemovableHandle]) -> None:
+def _remove(handles: WeakIdKeyDictionary) -> None:
     for handle in handles.values():
         handle.remove()

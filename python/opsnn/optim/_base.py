@@ -14,7 +14,7 @@ from torch import Tensor
 
 from opsnn import _native
 from opsnn.optim import _checkpoints, _cuda
-from opsnn.optim._backward import BackwardHooks
+from opsnn.optim._backward import BackwardHooks, find
 from opsnn.optim._clipping import Scaling
 from opsnn.optim._fallback import Cases, TorchUpdate
 from opsnn.optim._plan import GroupPlan, gradient_norm
@@ -89,6 +89,9 @@ class NativeOptimizer(torch.optim.Optimizer):
     def _why_not_8_bits(self, group: Group) -> str | None:
         return None
 
+    def _why_not_16_bits(self, group: Group) -> str | None:
+        return None
+
     @property
     def step_in_backward(self) -> bool:
         """Turn it off for the backward passes whose gradients are to accumulate."""
@@ -134,11 +137,15 @@ class NativeOptimizer(torch.optim.Optimizer):
         precision = Precision.of(group)
         if precision.state_dtype is torch.uint8 and (reason := self._why_not_8_bits(group)):
             raise ValueError(f"state_dtype=torch.uint8 does not go with {reason}")
+        if precision.has_own_format and (reason := self._why_not_16_bits(group)):
+            if precision.state_dtype not in (None, torch.float32):
+                raise ValueError(f"state_dtype={precision.state_dtype} does not go with {reason}")
+            precision = precision._replace(state_dtype=torch.float32)
         return Stored(self._slots, precision)
 
     def _adopt(self, group: Group) -> None:
         """Checks a new group, and gives it the optimizer's precision where it has none."""
-        for name in self._global_options().keys() & group.keys():
+        for name in filter(group.get, _GLOBAL_OPTIONS):
             raise ValueError(
                 f"{name} holds for the whole optimizer, and does not go with a parameter group's "
                 "own, or with ZeroRedundancyOptimizer, which shows each rank only some gradients"
@@ -203,12 +210,12 @@ class NativeOptimizer(torch.optim.Optimizer):
         self.last_step = StepReport(native, earlier.fallbacks + fallbacks, scaling.unscaled_norm)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _step_one(self, number: int, index: int) -> None:
-        if not self._step_in_backward:
+    def _step_one(self, param: Tensor, place: tuple[int, int]) -> None:
+        if not self._step_in_backward or (found := find(self.param_groups, param, place)) is None:
             return
         self._check_global_options()
+        number, index = found
         group = self.param_groups[number]
-        param = group["params"][index]
         plan = self._plan(number, group | {"params": [param]}, index, Scaling())
         self._run([plan], Scaling())
         param.grad = None
@@ -268,7 +275,7 @@ class NativeOptimizer(torch.optim.Optimizer):
             return torch.full(
                 (), value, dtype=torch.float64 if wide else torch.float32, device="cpu"
             )
-        dtype = Precision.of(group).dtype_of_state(param)
+        dtype = self._stored(group).precision.dtype_of_state(param)
         # Zero is its own code. Any other value has yet to be encoded.
         encoded_later = dtype is torch.uint8 and value != 0
         return torch.full_like(param, value, dtype=torch.float32 if encoded_later else dtype)

@@ -24,7 +24,9 @@ def merged_group(own: Group, saved: Group) -> Group:
     ours = (*Precision._fields, FORMAT_KEY)
     group = {key: value for key, value in saved.items() if key not in ours}
     version_entry = {FORMAT_KEY: FORMAT} if precision.has_own_format else {}
-    return group | precision.as_options() | version_entry
+    # A group that opts out keeps saying so: a distributed checkpoint must have every key.
+    stated = {name: getattr(precision, name) for name in Precision._fields if name in own}
+    return group | stated | precision.as_options() | version_entry
 
 
 def check_shapes(name: object, param: Tensor, saved: State, slots: Slots) -> None:

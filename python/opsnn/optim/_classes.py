@@ -56,7 +56,7 @@ class RMSprop(NativeOptimizer, torch.optim.RMSprop):
     _slots = Slots(("square_avg", "grad_avg", "momentum_buffer"), ("square_avg",))
     _late_state = ("grad_avg", "momentum_buffer")
 
-    def _why_not_8_bits(self, group: Group) -> str | None:
+    def _why_not_16_bits(self, group: Group) -> str | None:
         return "centered=True, whose variance would be lost" if group.get("centered") else None
 
     def _recipe(self, group: Group) -> Recipe:

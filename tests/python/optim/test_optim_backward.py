@@ -75,3 +75,18 @@ def test_it_cannot_be_turned_on_beside_clipping():
     with pytest.raises(ValueError, match=r"step_in_backward.*max_grad_norm"):
         optimizer.step_in_backward = True
     assert not optimizer.step_in_backward
+
+
+def test_the_newest_optimizer_takes_over():
+    param = nn.Parameter(torch.zeros(1))
+    optimizers = [SGD([param], lr=lr, step_in_backward=True) for lr in (1, 0.25)]
+    param.sum().backward()
+    assert param.item() == -optimizers[-1].defaults["lr"]
+
+
+def test_a_parameter_that_has_moved_is_found():
+    dropped, kept = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
+    optimizer = SGD([dropped, kept], lr=1, step_in_backward=True)
+    del optimizer.param_groups[0]["params"][0]
+    (dropped + 2 * kept).sum().backward()
+    assert (dropped.item(), kept.item()) == (0, -2)

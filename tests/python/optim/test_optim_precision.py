@@ -247,6 +247,7 @@ def test_sparse_gradients_reach_the_master():
         (AdamW, {"master_weights": True, "rounding": "kahan"}, "master_weights.*rounding='kahan'"),
         (AdamW, {"rounding": "stochastic", "differentiable": True}, "rounding.*differentiable"),
         (RMSprop, {"centered": True, "state_dtype": torch.uint8}, "state_dtype.*centered"),
+        (RMSprop, {"centered": True, "state_dtype": torch.bfloat16}, "state_dtype.*centered"),
         (ASGD, {"state_dtype": torch.uint8}, "state_dtype.*ASGD"),
     ],
 )
@@ -257,3 +258,27 @@ def test_bad_options_are_refused_at_construction(kind, options, named):
     with pytest.raises(ValueError, match=named):
         optimizer.add_param_group({"params": weights(3), **options})
     assert len(optimizer.param_groups) == 1
+
+
+@pytest.mark.parametrize("mode", ["kahan", "stochastic"])
+def test_centered_rmsprop_keeps_a_small_variance(mode):
+    param = nn.Parameter(torch.zeros(512, dtype=torch.bfloat16))
+    optimizer = RMSprop([param], lr=1e-4, centered=True, **MODES[mode])
+    for _ in range(500):
+        param.grad = (1 + 0.1 * torch.randn(512)).bfloat16()
+        optimizer.step()
+    # A step is about lr over the deviation of 0.1. Over a variance that rounds to 0, it is 1e4.
+    assert param.detach().abs().max() < 500 * 1e-3
+
+
+def test_a_group_that_opts_out_keeps_its_keys_through_a_checkpoint():
+    groups = [{"params": weights(3)}, {"params": weights(3), "state_dtype": None}]
+    optimizer = train(AdamW(groups, state_dtype=torch.uint8), 1)
+    keys = [set(group) for group in optimizer.param_groups]
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert [set(group) for group in optimizer.param_groups] == keys
+
+
+def test_a_group_may_not_ask_for_clipping_of_its_own():
+    with pytest.raises(ValueError, match="max_grad_norm holds for the whole optimizer"):
+        AdamW([{"params": weights(3), "max_grad_norm": 1.0}])
