@@ -55,22 +55,20 @@ void BroadcastStreams(Call& call, Outputs outputs) {
   if (outputs == Outputs::kInfer) InferOutputs(call, 0, joint);
 
   for (const int p : ParamsIn(sorts.streamed & call.written)) {
-    const TensorView& written = call.tensor(p, 0);
+    TensorView& written = call.tensors_of(p)[0];
     // Clients give [1] where PyTorch has [].
     const bool one_element = joint.rank() == 0 || (joint.rank() == 1 && joint[0] == 1);
-    if (one_element && written.rank <= 1 && written.size == 1) joint = written.shape();
+    if (one_element && written.rank <= 1 && written.size == 1 && written.rank != joint.rank()) {
+      written.dims[0] = written.strides[0] = 1;
+      written.rank = joint.rank();
+    }
     if (std::ranges::equal(written.shape(), joint)) continue;
     Refuse(call.param(p).name, ": expected shape ", joint,
            ", which the inputs broadcast to, given ", written.shape());
   }
   for (const int p : ParamsIn(given & ~call.written)) {
     TensorView& input = call.tensors_of(p)[0];
-    if (std::ranges::equal(input.shape(), joint)) continue;
-    if (input.rank > joint.rank()) {
-      input.rank = 0;
-    } else {
-      input = Expanded(input, joint);
-    }
+    if (!std::ranges::equal(input.shape(), joint)) input = Expanded(input, joint);
   }
 }
 

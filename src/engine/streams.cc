@@ -99,7 +99,8 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
   numbers[kMaxParams] = static_cast<double>(call.leaders().front().size);
   // With promotion, what stands for an attribute depends on the position's dtype.
   const bool promotes = call.op->promotion != Promotion::kNone;
-  const ParamMask varying = in_tensors | (promotes ? sorts.attributes & call.on : 0);
+  const ParamMask varying =
+      in_tensors | (promotes ? sorts.attributes & (call.on | call.needed) : 0);
   for (size_t i = 0; i < coefficients.size(); ++i) {
     const DType common = promotes && varying != 0 ? CommonDType(call, i) : kFloat64;
     bool changed = i == 0;

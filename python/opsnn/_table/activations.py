@@ -94,7 +94,7 @@ def _from_result(d: Draw) -> Sample:
 @_backward("ThresholdBackward", lambda x, threshold: F.threshold(x, threshold, 0))
 def _threshold_backward(d: Draw) -> Sample:
     shape = d.shape()
-    return d.tensor(shape), d.tensor(shape, special=True), d.choice(0, 0.5)
+    return d.tensor(shape), d.tensor(shape, special=True), d.choice(0, 0.5, 0.1)
 
 
 @case("InplaceThreshold", oracle=F.threshold, ulps=1)

@@ -338,6 +338,7 @@ def _running(d: Draw, channels: int, training: bool) -> tuple[Any, Any]:
         refuse("x: expected rank 2 to 8", ones(3), training=True),
         refuse(r"weight: expected shape \[3\]", ones(2, 3), ones(2), training=True),
         refuse(r"runningVar: expected shape \[3\]", ones(2, 3), None, None, ones(3), ones(2)),
+        refuse("x: expected more than 1 value", ones(1, 3), None, None, ones(3), ones(3), True),
         refuse("runningVar: expected a tensor, since training", ones(2, 3), None, None, ones(3)),
     ],
 )

@@ -227,6 +227,11 @@ class RowSumTask final : public SumTask {
     });
   }
 
+  static void MoveInto(double* totals, std::byte* sums, int64_t lanes) {
+    for (int64_t i = 0; i < lanes; ++i) totals[i] += LoadUnaligned<float>(sums + i * sizeof(float));
+    std::memset(sums, 0, lanes * sizeof(float));
+  }
+
   // Of the first `count` terms. The others are only fetched ahead.
   static void SumRow(const ScatterSumProblem& problem, Adder& adder, Terms terms, size_t count) {
     constexpr int64_t kPrefetchedBytes = 512;
@@ -234,6 +239,9 @@ class RowSumTask final : public SumTask {
     const Offsets& across = at.lanes[0].strides;
     const int64_t row = terms[0].row;
     alignas(kCacheLine) std::byte sums[kStretch * kWidestSum];
+    // A frequent token's row would lose its later terms to a total that has grown large.
+    constexpr size_t kMostInFloat = 64;
+    double totals[kStretch];
     const auto sum_stretch = [&](const Offsets& offsets, int64_t /*done*/, int64_t lanes) {
       if (at.start != nullptr) {
         adder.cached.Copy({ElementAt(*at.start, offsets[kStart] + row * at.start_step),
@@ -242,12 +250,20 @@ class RowSumTask final : public SumTask {
       } else {
         std::memset(sums, 0, lanes * SizeOf(adder.type));
       }
+      const bool is_long = adder.type == kFloat32 && count > kMostInFloat;
+      if (is_long) std::fill_n(totals, lanes, 0.0);
       for (size_t k = 0; k < count; ++k) {
+        if (is_long && k % kMostInFloat == 0) MoveInto(totals, sums, lanes);
         if (k + 2 < terms.size() && across[kDense] == 1) {
           adder.cached.Prefetch(ElementAt(at.dense, offsets[kDense] + terms[k + 2].offset),
                                 std::min(lanes * SizeOf(at.dense.dtype), kPrefetchedBytes));
         }
         adder.AddRow(offsets[kDense] + terms[k].offset, across[kDense], lanes, sums);
+      }
+      if (is_long) {
+        MoveInto(totals, sums, lanes);
+        adder.cached.Copy({reinterpret_cast<std::byte*>(totals), kFloat64, 1}, {sums, kFloat32}, 1,
+                          lanes);
       }
       if (problem.averages) {
         WithSumType(adder.type, [&](auto zero) {

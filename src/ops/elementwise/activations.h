@@ -40,7 +40,7 @@ OPSNN_HOST_DEVICE V HardGate(V x) {
 
 inline constexpr auto kBackward = Params(kDy, kX, kDx);
 inline constexpr auto kBackwardFromResult = Params(kDy, Input("y", "the forward result"), kDx);
-inline constexpr Param kThreshold = Number("threshold", "what x must exceed").Rounded();
+inline constexpr Param kThreshold = Number("threshold", "what x must exceed");
 inline constexpr Param kSlope = Number("slope", "the slope below 0").Default(0.01);
 
 struct Relu {

@@ -74,6 +74,10 @@ struct BatchNorm {
     a.ExpectShape("weight", channels);
     a.ExpectShape("bias", channels);
     norms::CheckRunningStatistics(a, channels);
+    if (a.on("training") && a.on("runningVar") && x.size > 0 && x.size == channels[0]) {
+      Refuse("x: expected more than 1 value per channel to update runningVar, given shape ",
+             x.shape());
+    }
     a.Output("out", x.shape(), x.dtype);
     a.Output("saveMean", channels, norms::AtLeastFloat32(x.dtype));
     a.Output("saveVar", channels, norms::AtLeastFloat32(x.dtype));
