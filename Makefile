@@ -14,7 +14,7 @@ build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        bench sanitize sanitize-all cuda-check gpu-check lint reference release-check clean
+        bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -88,6 +88,12 @@ gpu-check:
 # Rewrites docs/operators.md and docs/operators/ from the definitions.
 reference: python
 	@"$$(scripts/python_env.sh)" scripts/operator_reference.py
+
+# Runs llama.cpp's CANN back end on opsnn, beside its CPU back end. Downloads it and a small model.
+llama-check: library
+	@cmake --install build/release --prefix build/llama/toolkit >/dev/null
+	@scripts/llama/install.sh "$$(scripts/python_env.sh)" build/llama/toolkit build/llama
+	@build/llama/env/bin/python scripts/llama/check.py build/llama
 
 # Too slow or too large for CI.
 release-check: test sanitize-all

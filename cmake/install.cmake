@@ -4,6 +4,11 @@ include(CMakePackageConfigHelpers)
 install(TARGETS opsnn EXPORT opsnn LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/ "${OPSNN_FORWARDING_HEADERS}/" DESTINATION include)
 
+# A wheel cannot hold links; there, `opsnn env` makes them.
+if(NOT SKBUILD)
+  install(SCRIPT cmake/toolkit.cmake)
+endif()
+
 install(EXPORT opsnn NAMESPACE opsnn:: FILE opsnnConfig.cmake DESTINATION lib/cmake/opsnn)
 write_basic_package_version_file(opsnnConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${PROJECT_BINARY_DIR}/opsnnConfigVersion.cmake" DESTINATION lib/cmake/opsnn)

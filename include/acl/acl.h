@@ -1,9 +1,11 @@
-/* The whole runtime: devices, streams, events and memory. */
+/* The whole runtime: devices, streams, events, memory and graphs. */
 #ifndef OPSNN_ACL_ACL_H_
 #define OPSNN_ACL_ACL_H_
 
 #include "acl/acl_base.h"
+#include "acl/acl_mdl.h"
 #include "acl/acl_rt.h"
+#include "acl/acl_virtual_memory.h"
 
 #ifdef __cplusplus
 extern "C" {

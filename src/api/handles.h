@@ -34,6 +34,13 @@ class HandleTable {
     return handle;
   }
 
+  // Does nothing to a handle that is gone.
+  void Replace(void* handle, std::shared_ptr<T> object) {
+    const std::lock_guard lock(HandleMutex());
+    if (const auto found = objects_.find(handle); found != objects_.end())
+      found->second.swap(object);
+  }
+
   std::shared_ptr<T> FindOrNull(void* handle) const {
     const std::lock_guard lock(HandleMutex());
     const auto found = objects_.find(handle);

@@ -30,3 +30,10 @@ expect_to_run_on_moved_library ./by_pkg_config
   -DCMAKE_PREFIX_PATH="$scratch/moved"
 "$cmake" --build by_cmake
 expect_to_run_on_moved_library by_cmake/consumer
+
+# As a toolkit root, with the link names that clients use.
+"$cc" -std=c99 project/main.c -o by_toolkit -I moved/include -L moved/lib64 \
+  -Wl,-rpath,"$scratch/moved/lib64" -lascendcl -lnnopbase -lopapi -lacl_op_compiler
+expect_to_run_on_moved_library ./by_toolkit
+"$cc" -std=c99 project/by_dlopen.c -o by_dlopen -ldl
+LD_LIBRARY_PATH=moved/lib64 ./by_dlopen lib{ascendcl,nnopbase,opapi,acl_op_compiler,opsnn}.so

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from opsnn import _paths
-from opsnn.cli import _devices, _report
+from opsnn.cli import _devices, _report, _toolkit
 from opsnn.cli._errors import UsageError
 
 
@@ -29,6 +29,14 @@ def _prepend(variable: str, directory: str) -> str:
     return f'export {variable}={shlex.quote(directory)}"${{{variable}:+:${variable}}}"'
 
 
+def _toolkit_root() -> str | None:
+    try:
+        return str(_toolkit.root())
+    except OSError as error:
+        print(f"opsnn: ASCEND_TOOLKIT_HOME is left out: {error}", file=sys.stderr)
+        return None
+
+
 def run(arguments: argparse.Namespace) -> None:
     if arguments.profile and (arguments.cflags or arguments.libs):
         raise UsageError("--profile sets a variable, and --cflags and --libs print none")
@@ -45,14 +53,19 @@ def run(arguments: argparse.Namespace) -> None:
         "PKG_CONFIG_PATH": str(root / "lib" / "pkgconfig"),
         "CMAKE_PREFIX_PATH": str(root),
     }
+    toolkit = None if arguments.cflags or arguments.libs else _toolkit_root()
     if arguments.json:
         report = {"prefix": str(root), "cflags": cflags, "libs": libs, "paths": search_paths}
+        report |= {"toolkit": toolkit} if toolkit else {}
         _report.show_json(report | {"device": device} if device else report)
         return
     if arguments.cflags or arguments.libs:
         text = shlex.join((cflags if arguments.cflags else []) + (libs if arguments.libs else []))
     else:
         text = "\n".join(_prepend(*entry) for entry in search_paths.items())
+        if toolkit:
+            text += f"\nexport ASCEND_TOOLKIT_HOME={shlex.quote(toolkit)}"
+            text += "\n" + _prepend("LD_LIBRARY_PATH", f"{toolkit}/lib64")
         text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""
     # The shell needs the path's own bytes, whatever the encoding of standard output.
     sys.stdout.buffer.write(os.fsencode(text + "\n"))

@@ -16,10 +16,14 @@ struct StreamState {
   static constexpr std::string_view kDescription = "a stream from aclrtCreateStream";
   Device& device;
   std::shared_ptr<Queue> queue;
+  bool capturing = false;  // The queue is then a Graph.
 };
 
 // Null is the default stream of the current device.
 std::shared_ptr<StreamState> FindStream(aclrtStream stream);
+
+// Likewise, but refuses one that is being captured.
+std::shared_ptr<StreamState> FindLiveStream(aclrtStream stream);
 
 void SynchronizeAllStreams();
 

@@ -71,6 +71,12 @@ std::shared_ptr<StreamState> opsnn::FindStream(aclrtStream stream) {
   return streams.Find(streams.Add(NewStream(device), &device), "stream");
 }
 
+std::shared_ptr<StreamState> opsnn::FindLiveStream(aclrtStream stream) {
+  auto state = FindStream(stream);
+  if (state->capturing) Refuse("stream: expected one that runs its work, given one being captured");
+  return state;
+}
+
 void opsnn::SynchronizeAllStreams() {
   std::exception_ptr first_fault;
   for (const auto& stream : StreamTable::Get().All()) {
@@ -104,11 +110,11 @@ aclError aclrtDestroyStream(aclrtStream stream) { return DestroyStream(__func__,
 aclError aclrtDestroyStreamForce(aclrtStream stream) { return DestroyStream(__func__, stream); }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
-  return GuardRuntime(__func__, [&] { FindStream(stream)->queue->Synchronize(); });
+  return GuardRuntime(__func__, [&] { FindLiveStream(stream)->queue->Synchronize(); });
 }
 
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t /*timeout*/) {
-  return GuardRuntime(__func__, [&] { FindStream(stream)->queue->Synchronize(); });
+  return GuardRuntime(__func__, [&] { FindLiveStream(stream)->queue->Synchronize(); });
 }
 
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {

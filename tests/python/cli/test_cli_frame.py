@@ -160,10 +160,28 @@ def test_env_builds_a_program(command, tmp_path, monkeypatch, recipe):
     assert result.stdout == "baseline\n", result.stderr
 
 
-def test_env_quotes_and_keeps_earlier_values(command, monkeypatch):
+def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(_paths, "root", lambda: Path(AWKWARD))
     script = command.text("env") + 'printf "%s\\n" "$CPATH" "$LD_LIBRARY_PATH"'
     result = start(["sh", "-uc", script], CPATH="/an old/one", LD_LIBRARY_PATH="")
-    assert result.stdout.splitlines() == [f"{AWKWARD}/include:/an old/one", f"{AWKWARD}/lib"]
+    libraries = f"{command.json('env')['toolkit']}/lib64:{AWKWARD}/lib"
+    assert result.stdout.splitlines() == [f"{AWKWARD}/include:/an old/one", libraries]
     assert not Path("x").exists()
     assert shlex.split(command.text("env", "--libs")) == command.json("env")["libs"]
+
+
+@pytest.mark.parametrize("from_wheel", [False, True])
+def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path, from_wheel):
+    installed = _paths.root()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
+    if from_wheel:
+        for folder in ("include", "lib"):
+            (tmp_path / folder).symlink_to(installed / folder)
+        monkeypatch.setattr(_paths, "root", lambda: tmp_path)
+    script = command.text("env") + 'printf "%s" "$ASCEND_TOOLKIT_HOME"'
+    root = subprocess.check_output(["sh", "-c", script], text=True)
+    assert root == command.json("env")["toolkit"]
+    assert os.path.exists(f"{root}/include/aclnnop/aclnn_add.h")
+    for name in ("ascendcl", "nnopbase", "opapi", "acl_op_compiler", "opsnn"):
+        assert os.path.samefile(f"{root}/lib64/lib{name}.so", installed / "lib/libopsnn.so")

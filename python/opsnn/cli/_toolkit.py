@@ -1,0 +1,34 @@
+"""The package as a toolkit root, in which a client's own build files find what they expect."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from opsnn import _paths
+
+_LINK_NAMES = ("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler")
+
+
+def root() -> Path:
+    """A wheel cannot hold links, so they are made once, in the user's cache. May raise OSError."""
+    package = _paths.root().resolve()
+    if (package / "lib64").is_dir():
+        return package
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "opsnn"
+    toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(os.fsencode(package)).hexdigest()[:16]}"
+    if toolkit.is_dir():
+        return toolkit
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        draft = Path(scratch, "toolkit")
+        (draft / "lib64").mkdir(parents=True)
+        (draft / "include").symlink_to(package / "include")
+        for name in _LINK_NAMES:
+            (draft / "lib64" / f"lib{name}.so").symlink_to(package / "lib" / "libopsnn.so")
+        try:
+            draft.rename(toolkit)
+        except OSError:
+            if not toolkit.is_dir():  # Otherwise another process was first.
+                raise
+    return toolkit

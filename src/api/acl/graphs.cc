@@ -1,0 +1,61 @@
+// Capture and replay.
+#include "acl/acl_mdl.h"
+#include "api/acl/runtime.h"
+#include "api/guard.h"
+#include "api/handles.h"
+#include "backend/graph.h"
+
+using namespace opsnn;
+
+namespace {
+
+struct CapturedGraph {
+  static constexpr std::string_view kDescription = "a graph from aclmdlRICaptureEnd";
+  Device& device;
+  std::shared_ptr<Graph> graph;
+};
+using Graphs = HandleTable<CapturedGraph>;
+
+// Other threads may hold the old state, so it is replaced and not changed.
+void Redirect(aclrtStream stream, const StreamState& state) {
+  HandleTable<StreamState>::Get().Replace(stream != nullptr ? stream : &state.device,
+                                          std::make_shared<StreamState>(state));
+}
+
+}  // namespace
+
+aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
+  return GuardRuntime(__func__, [&] {
+    CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
+    const auto state = FindLiveStream(stream);
+    Redirect(stream, {state->device, std::make_shared<Graph>(state->queue), true});
+  });
+}
+
+aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
+  return GuardRuntime(__func__, [&] {
+    Required(graph, "graph");
+    const auto state = FindStream(stream);
+    if (!state->capturing)
+      Refuse("stream: expected one that is being captured, given one that is not");
+    const auto recorded = std::static_pointer_cast<Graph>(state->queue);
+    *graph =
+        Graphs::Get().Add(std::make_shared<CapturedGraph>(CapturedGraph{state->device, recorded}));
+    Redirect(stream, {state->device, recorded->TakePausedQueue()});
+  });
+}
+
+aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
+  return GuardRuntime(__func__, [&] {
+    const auto captured = Graphs::Get().Find(graph, "graph");
+    const auto state = FindStream(stream);
+    if (&state->device != &captured->device) {
+      Refuse("stream: expected one of the device that the graph was captured on, given another's");
+    }
+    captured->graph->Replay(*state->queue);
+  });
+}
+
+aclError aclmdlRIDestroy(aclmdlRI graph) {
+  return GuardRuntime(__func__, [&] { Graphs::Get().Remove(graph, "graph"); });
+}
