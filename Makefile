@@ -93,7 +93,7 @@ reference: python
 llama-check: library
 	@cmake --install build/release --prefix build/llama/toolkit >/dev/null
 	@scripts/llama/install.sh "$$(scripts/python_env.sh)" build/llama/toolkit build/llama
-	@build/llama/env/bin/python scripts/llama/check.py build/llama
+	@build/llama/env/bin/python scripts/llama/check.py build/llama build/llama/toolkit
 
 # Too slow or too large for CI.
 release-check: test sanitize-all

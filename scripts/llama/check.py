@@ -1,6 +1,6 @@
 """Holds llama.cpp's CANN back end, running on opsnn, against its own CPU back end.
 
-Usage: check.py WORK_DIR [agreement] [speed] [memory], in the environment that install.sh made.
+Usage: check.py WORK_DIR TOOLKIT_ROOT [agreement] [speed] [memory], in install.sh's environment.
 It exits with 1 if the two disagree, or if opsnn's trace does not show that it did the work.
 """
 
@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -130,7 +131,7 @@ def agreement(work: Path) -> bool:
             )
             passed &= good
             print(
-                f"{kind:<8} {'on' if flash else 'off':<6} {same:>14.1%} {divergence:>8.5f} "
+                f"{kind:<8} {'on' if flash else 'off':<6} {same:>14.1%} {divergence:>8.1e} "
                 f"{products:>9} {attentions:>11}  {'ok' if good else 'FAILED'}",
                 flush=True,
             )
@@ -192,6 +193,11 @@ def memory(work: Path) -> bool:
 
 
 if __name__ == "__main__":
+    # llama-cpp-python installs its CANN back end in a folder that it does not search.
+    folders = [f"{sysconfig.get_path('platlib')}/lib", f"{sys.argv[2]}/lib64"]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(
+        [*folders, os.environ.get("LD_LIBRARY_PATH", "")]
+    ).rstrip(":")
     parts = {part.__name__: part for part in (agreement, speed, memory)}
-    results = [parts[name](Path(sys.argv[1])) for name in sys.argv[2:] or parts]
+    results = [parts[name](Path(sys.argv[1])) for name in sys.argv[3:] or parts]
     sys.exit(not all(results))

@@ -16,7 +16,7 @@ mkdir -p "$work/source"
   >"$(echo "$work"/env/lib/python*/site-packages)/borrowed.pth"
 pip() { "$work/env/bin/python" -m pip --quiet --disable-pip-version-check "$@"; }
 
-pip install 'scikit-build-core[pyproject]' sentencepiece
+pip install scikit-build-core sentencepiece
 pip download --no-deps --no-build-isolation --no-binary llama-cpp-python --dest "$work" \
   "llama-cpp-python==$version"
 tar -xzf "$work/llama_cpp_python-$version.tar.gz" -C "$work/source" --strip-components 1
