@@ -23,7 +23,9 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
 aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph);
 
 /* Submits the work to any stream of the same device. It reads whatever then lies at the recorded
- * addresses, which must still be valid, workspaces included. */
+ * addresses, which must still be valid, workspaces included. A graph shares the plan of a
+ * repeatable executor that it recorded, so the two must not run on different threads at once, nor
+ * two graphs that recorded the same one. */
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
 aclError aclmdlRIDestroy(aclmdlRI graph);
 
