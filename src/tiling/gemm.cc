@@ -20,16 +20,19 @@ constexpr double kLeftCost = 8, kRightCost = 16;
 
 }  // namespace
 
-GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches) {
-  // The rest of each cache is for what streams through it, and for the blocks that come next.
+GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches,
+                            bool packs_left) {
+  // The rest of each cache is for what streams through it, and for the blocks that come next. A
+  // left operand that is packed again for each block of columns is worth wider and taller blocks.
   const int64_t strip_words = caches.level1 / 4 / kWordBytes;
-  const int64_t right_words = caches.level2 / 8 * (size.rows <= kThinRows ? 2 : 3) / kWordBytes;
+  const int64_t right_words =
+      caches.level2 / (packs_left && size.rows > kThinRows ? 2 : 4) / kWordBytes;
   const int64_t words =
       EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kDepthStep);
   const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
   return {.depth = words * tile.depth_per_word,
           .columns = columns,
-          .rows = EvenBlock(size.rows, 16 * tile.rows, 8 * tile.rows),
+          .rows = packs_left ? EvenBlock(size.rows, 16 * tile.rows, 8 * tile.rows) : 4 * tile.rows,
           .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
 }
 

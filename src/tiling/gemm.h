@@ -48,7 +48,8 @@ struct GemmBlocking {
 };
 
 // The depth of a block follows from the depth of the product alone.
-GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches);
+GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches,
+                            bool packs_left);
 
 // A grid over each product of a batch. A unit is one cell of one product; the depth is never cut.
 struct GemmGrid {

@@ -194,8 +194,8 @@ TEST(Products, AreExactAtEveryEdgeOfABlock) {
       int form = 0;
       for (const int64_t step : {-1, 0, 1}) {
         for (const Size size :
-             {Size{rows + step, 17, 2 * depth + step}, Size{13, columns + step, depth},
-              Size{13, 2 * columns + step, depth + step}}) {
+             {Size{rows + step, 17, 2 * depth + step}, Size{4 * rows + step, 17, depth},
+              Size{13, columns + step, depth}, Size{13, 2 * columns + step, depth + step}}) {
           ExpectExact(size, form += 3, dtype, dtype, dtype);
         }
       }

@@ -49,10 +49,10 @@ const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& setting
   return dot ? loops.bf16_dot : loops.fp32;
 }
 
-GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size) {
+GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size, bool packs_left) {
   static const CacheSizes caches = ReadCacheSizes();
   return PlanGemmBlocks(size, {kernel.tile_rows, kernel.tile_columns, kernel.depth_per_word},
-                        caches);
+                        caches, packs_left);
 }
 
 GemmRuns RunsOf(const Matrix& matrix, int64_t rows, int64_t columns) {
@@ -75,16 +75,16 @@ GemmRuns RightMatrix::Memory(int64_t first_depth, int64_t depth, int64_t first_c
   return RunsOf(matrix_.From(first_depth, first_column), depth, columns);
 }
 
+bool LeftMatrix::HasWords(const GemmKernel& kernel, const Matrix& matrix, int64_t depth) {
+  const bool pairs = kernel.depth_per_word == 2 && depth % 2 == 0 && matrix.row_stride % 2 == 0;
+  return matrix.column_stride == 1 && (matrix.dtype == kFloat32 || pairs);
+}
+
 GemmLeft LeftMatrix::Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
                            std::byte* room) const {
   const Matrix block = matrix_.From(first_row, first_depth);
-  if (block.column_stride == 1) {
-    if (block.dtype == kFloat32) return {block.data, block.row_stride};
-    if (kernel_.depth_per_word == 2 && depth % 2 == 0 && block.row_stride % 2 == 0) {
-      return {block.data, block.row_stride / 2};
-    }
-  }
-  return kernel_.pack_left(block, rows, depth, room);
+  if (!HasWords(kernel_, block, depth)) return kernel_.pack_left(block, rows, depth, room);
+  return {block.data, block.dtype == kFloat32 ? block.row_stride : block.row_stride / 2};
 }
 
 GemmRight RightMatrix::Block(int64_t first_depth, int64_t depth, int64_t first_column,
@@ -97,8 +97,8 @@ GemmRight RightMatrix::Block(int64_t first_depth, int64_t depth, int64_t first_c
   return kernel_.pack_right(block, depth, columns, room);
 }
 
-Gemm::Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out)
-    : kernel_(&kernel), depth_(most.depth), blocking_(BlockingFor(kernel, most)) {
+Gemm::Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left)
+    : kernel_(&kernel), depth_(most.depth), blocking_(BlockingFor(kernel, most, packs_left)) {
   const bool out_holds_sums = out.dtype == kFloat32 && out.column_stride == 1;
   const bool holds_sums = depth_ > blocking_.depth && !out_holds_sums;
   left_bytes_ = WholeLines(kernel.LeftWords(blocking_.rows, blocking_.depth));

@@ -11,7 +11,7 @@ namespace opsnn::cpu {
 const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& settings);
 
 // For this processor's caches. `size` is the most that one call of Gemm::Run will be given.
-GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size);
+GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size, bool packs_left = true);
 
 // Nothing, unless one of the strides is 1.
 GemmRuns RunsOf(const Matrix& matrix, int64_t rows, int64_t columns);
@@ -48,6 +48,8 @@ class RightSource {
 // Packs only if its rows are not words already.
 class LeftMatrix final : public LeftSource {
  public:
+  static bool HasWords(const GemmKernel& kernel, const Matrix& matrix, int64_t depth);
+
   LeftMatrix(const GemmKernel& kernel, const Matrix& matrix) : kernel_(kernel), matrix_(matrix) {}
   GemmLeft Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
                  std::byte* room) const override;
@@ -81,8 +83,8 @@ class RightMatrix final : public RightSource {
 class Gemm {
  public:
   // Only the dtype and the strides of `out` count. Every run must have the same, and the depth of
-  // `most`.
-  Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out);
+  // `most`. `packs_left` only guides the size of the blocks.
+  Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left = true);
 
   const GemmKernel& kernel() const { return *kernel_; }
   const GemmBlocking& blocking() const { return blocking_; }

@@ -115,7 +115,9 @@ class PackedTask final : public FloatTask {
  public:
   PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
       : FloatTask(call, settings),
-        gemm_(KernelOf(problem, settings), problem.size, problem.first.out) {
+        gemm_(KernelOf(problem, settings), problem.size, problem.first.out,
+              !LeftMatrix::HasWords(KernelOf(problem, settings), problem.first.left,
+                                    problem.size.depth)) {
     const GemmKernel& kernel = gemm_.kernel();
     Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
                        kLeastWork, team_),
