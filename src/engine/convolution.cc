@@ -56,9 +56,9 @@ int64_t CountPositions(std::string_view argument, const Window& window, int64_t 
 }
 
 ConvolutionShape ConvolutionPass::shape() const {
-  return {RegionSizesOf(input), RegionSizesOf(output), RegionSizesOf(filters),
-          output.dims[4],       output.dims[5],        windows,
-          finds_filters};
+  return {RegionSizesOf(input),  RegionSizesOf(output), RegionSizesOf(filters),
+          output.dims[4],        output.dims[5],        windows,
+          input.strides[5] == 1, finds_filters};
 }
 
 DType ConvolutionPass::arithmetic() const {

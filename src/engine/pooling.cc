@@ -80,6 +80,10 @@ void CheckPoolable(const TensorView& x, const PoolAxes& axes) {
     if (axis.pixels < 1) {
       Refuse("x: expected a height and a width of at least 1, given shape ", x.shape());
     }
+    if (std::max(axis.pixels, axis.positions) > kMaxExtentBytes) {
+      Refuse("x: expected at most 2^58 pixels and windows along an axis, given ", axis.pixels,
+             " and ", axis.positions);
+    }
     if (axis.window.padding > axis.window.size / 2) {
       Refuse("padding: expected at most half of the kernel's ", axis.window.size, ", given ",
              axis.window.padding);

@@ -5,23 +5,30 @@
 namespace opsnn {
 namespace {
 
+struct BlockLimits {
+  int64_t taps, pixels, staged_elements;
+};
+
 // With panels of 64 floats, a block of filters, a tile of outputs and the inputs that they read
-// fit an L2 cache of 1 MB together.
-constexpr int64_t kTaps = 576;
-constexpr int64_t kPixels = 512;
-constexpr int64_t kStagedElements = 128 << 10;
+// fit an L2 cache of 1 MB together. The implicit GEMM reads its inputs strip by strip, so they need
+// not fit, and it gains from longer runs of channels where those are neighbours.
+BlockLimits LimitsFor(const ConvolutionShape& shape, ConvolutionMethod method) {
+  if (method != ConvolutionMethod::kImplicitGemm) return {576, 512, 128 << 10};
+  return {shape.channels_last ? 1152 : 576, 1024, 256 << 10};
+}
 
 // Filters are packed again for each tile, which costs little from this many pixels up.
 constexpr int64_t kFewPixels = 192;
 // Tiles are made smaller, or sums sliced, to give threads about this many units.
-constexpr int64_t kEnoughTiles = 16;
+constexpr int64_t kEnoughTiles = 8;
 constexpr int64_t kEnoughSlices = 64;
-constexpr int64_t kTilesPerSlice = 4;
+constexpr int64_t kTilesPerSlice = 2;
 
 class Planner {
  public:
   Planner(const ConvolutionShape& shape, ConvolutionMethod method, LaneCounts lanes)
       : shape_(shape),
+        limits_(LimitsFor(shape, method)),
         direct_(method == ConvolutionMethod::kDirect),
         folds_(method == ConvolutionMethod::kIm2col && shape.transposed()),
         vector_(lanes.vector),
@@ -80,12 +87,14 @@ class Planner {
     return InputPixels() * RoundUp(FoldedWidth(), vector_) + pitch_;
   }
 
-  bool Fits() const { return std::max(InputElements(), ColumnElements()) <= kStagedElements; }
+  bool Fits() const {
+    return std::max(InputElements(), ColumnElements()) <= limits_.staged_elements;
+  }
 
   // Whole windows of as many channels as fit, unless a window reaches too far for a few pixels.
   void BlockTaps() {
     plan_.pixels = BlockGrid::InRows(shape_.pixels, 16);
-    const int64_t most = folds_ ? kTaps * 64 / plan_.panels.steps[3] : kTaps;
+    const int64_t most = folds_ ? limits_.taps * 64 / plan_.panels.steps[3] : limits_.taps;
     plan_.taps = BlockGrid::InRows(shape_.taps, most);
     RegionSizes& steps = plan_.taps.steps;
     if (steps[0] > 16 && steps[0] < shape_.taps[0]) steps[0] -= steps[0] % 16;
@@ -95,7 +104,7 @@ class Planner {
   }
 
   void TileInRows() {
-    for (int64_t most = kPixels;; most = VolumeOf(plan_.pixels.steps) * 3 / 4) {
+    for (int64_t most = limits_.pixels;; most = VolumeOf(plan_.pixels.steps) * 3 / 4) {
       plan_.pixels = BlockGrid::InRows(shape_.pixels, most);
       if (!Fits()) continue;
       if (shape_.finds_filters || plan_.panels.count() * plan_.pixels.count() >= kEnoughTiles ||
@@ -107,15 +116,16 @@ class Planner {
 
   // Inputs at the edge of a tile are multiplied again for its neighbour, so edges are kept short.
   void TileInSquares() {
-    plan_.pixels = BlockGrid::InRows(shape_.pixels, kStagedElements);
+    plan_.pixels = BlockGrid::InRows(shape_.pixels, limits_.staged_elements);
     RegionSizes& steps = plan_.pixels.steps;
-    while (!Fits() || VolumeOf(steps) * pitch_ > kStagedElements / 2) {
+    while (!Fits() || VolumeOf(steps) * pitch_ > limits_.staged_elements / 2) {
       int64_t& step = steps[0] > 1 ? steps[0] : *std::ranges::max_element(steps);
       step = CeilDiv(step, 2);
     }
   }
 
   const ConvolutionShape& shape_;
+  const BlockLimits limits_;
   const bool direct_, folds_;
   const int64_t vector_;
   ConvolutionPlan plan_;

@@ -17,6 +17,7 @@ struct ConvolutionShape {
   int64_t groups;
   int64_t channels;
   std::array<Window, 3> windows;
+  bool channels_last;  // Of the input.
   bool finds_filters;  // Each tap is then a sum over the pixels.
 
   bool transposed() const { return windows[0].transposed; }

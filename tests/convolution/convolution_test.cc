@@ -206,7 +206,7 @@ TEST(Convolution, EdgesOfVectorsAndPanels) {
 }
 
 TEST(Convolution, EdgesOfStripsAndTiles) {
-  for (const int64_t n : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 383, 384, 511, 512, 513, 1025}) {
+  for (const int64_t n : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 383, 384, 511, 512, 513, 1024, 1025}) {
     ExpectExact({.size = {1, n}, .kernel = {1, 3}, .padding = {0, 1}});
   }
   ExpectExact({.size = {33, 17}, .kernel = {3, 2}, .stride = {1, 2}, .padding = {1, 1}});
@@ -215,12 +215,12 @@ TEST(Convolution, EdgesOfStripsAndTiles) {
 }
 
 TEST(Convolution, EdgesOfTapBlocks) {
-  for (const int64_t n : {575, 576, 577}) {
+  for (const int64_t n : {575, 576, 577, 1152, 1153}) {
     ExpectExact({.ins = n, .outs = 2, .size = {1, 3}});
     ExpectExact({.ins = 2, .outs = n, .size = {1, 3}});
     ExpectExact({.ins = 1, .outs = 2, .size = {1, n - 2}, .kernel = {1, n}, .padding = {0, 3}});
   }
-  for (const int64_t n : {63, 64, 65}) {
+  for (const int64_t n : {63, 64, 65, 128, 129}) {
     ExpectExact({.ins = n, .outs = 2, .size = {2, 3}, .kernel = {3, 3}, .padding = {1, 1}});
   }
   ExpectExact({.ins = 65, .outs = 65, .size = {3, 3}, .kernel = {3, 3}, .stride = {2, 2}});
@@ -229,7 +229,7 @@ TEST(Convolution, EdgesOfTapBlocks) {
 }
 
 TEST(Convolution, EdgesOfSlices) {
-  for (const int64_t tiles : {7, 8, 17}) ExpectExact({.ins = 1, .outs = 2, .size = {tiles, 300}});
+  for (const int64_t tiles : {3, 4, 9}) ExpectExact({.ins = 1, .outs = 2, .size = {tiles, 600}});
 }
 
 TEST(Convolution, EveryMixOfStrideDilationAndPadding) {

@@ -26,7 +26,7 @@ struct Pick {
 Pick PickMethod(const ConvolutionPass& pass, const Settings& settings) {
   if (pass.arithmetic() == kFloat64) return {kDirect, "no other method computes in float64"};
   const ConvolutionShape shape = pass.shape();
-  const int64_t window = shape.taps[1] * shape.taps[2] * shape.taps[3];
+  const int64_t window = std::max({shape.taps[1], shape.taps[2], shape.taps[3]});
   Pick best = {kImplicitGemm, "the output channels fill vectors, and the input needs no unfolding"};
   if (shape.channels <= 2 && shape.groups > 2 * shape.channels) {
     best = {kDirect, "the groups fill vectors, and their channels do not"};

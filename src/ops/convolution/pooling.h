@@ -14,6 +14,7 @@ using convolution::kPadding;
 using Kind = PoolingProblem::Kind;
 
 inline constexpr Param kX = Input("x", "[N, C, H, W] or [C, H, W]");
+inline constexpr Param kShapeOfX = kX.SafeIfSame();  // Its data is not read.
 inline constexpr Param kDy = Input("dy", "gradient of the output");
 inline constexpr Param kKernel = IntArray("kernel", "height and width of a window");
 inline constexpr Param kStride =
@@ -127,9 +128,9 @@ struct MaxPool2dWithIndices {
 
 struct MaxPool2dWithIndicesBackward {
   static constexpr auto kParams =
-      Params(pooling::kDy, pooling::kX, Input("indices", "from the forward call").Of(kIndexTypes),
-             pooling::kKernel, pooling::kStride, pooling::kPadding, pooling::kDilation,
-             pooling::kCeil, pooling::kDx);
+      Params(pooling::kDy, pooling::kShapeOfX,
+             Input("indices", "from the forward call").Of(kIndexTypes), pooling::kKernel,
+             pooling::kStride, pooling::kPadding, pooling::kDilation, pooling::kCeil, pooling::kDx);
 
   static constexpr Definition kDefinition = {
       .name = "MaxPool2dWithIndicesBackward",
@@ -273,9 +274,9 @@ struct AvgPool2d {
 };
 
 struct AvgPool2dBackward {
-  static constexpr auto kParams =
-      Params(pooling::kDy, pooling::kX, pooling::kKernel, pooling::kStride, pooling::kPadding,
-             pooling::kCeil, pooling::kCountPad, pooling::kDivisor, pooling::kCube, pooling::kDx);
+  static constexpr auto kParams = Params(
+      pooling::kDy, pooling::kShapeOfX, pooling::kKernel, pooling::kStride, pooling::kPadding,
+      pooling::kCeil, pooling::kCountPad, pooling::kDivisor, pooling::kCube, pooling::kDx);
 
   static constexpr Definition kDefinition = {
       .name = "AvgPool2dBackward",
@@ -322,7 +323,7 @@ struct AdaptiveAvgPool2d {
 };
 
 struct AdaptiveAvgPool2dBackward {
-  static constexpr auto kParams = Params(pooling::kDy, pooling::kX, pooling::kDx);
+  static constexpr auto kParams = Params(pooling::kDy, pooling::kShapeOfX, pooling::kDx);
 
   static constexpr Definition kDefinition = {
       .name = "AdaptiveAvgPool2dBackward",
