@@ -23,9 +23,9 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode);
 aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph);
 
 /* Submits the work to any stream of the same device. It reads whatever then lies at the recorded
- * addresses, which must still be valid, workspaces included. A graph shares the plan of a
- * repeatable executor that it recorded, so the two must not run on different threads at once, nor
- * two graphs that recorded the same one. */
+ * addresses. A graph keeps the memory from aclrtMalloc that it uses until it is destroyed, even
+ * after aclrtFree; any other memory must still be valid. It shares the plan of a repeatable
+ * executor that it recorded, so no two users of one such executor may run at once. */
 aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream);
 aclError aclmdlRIDestroy(aclmdlRI graph);
 

@@ -26,27 +26,40 @@ void Graph::Replay(Queue& queue) {
   for (const auto& step : steps_) step(queue);
 }
 
-void Graph::Record(std::function<void(Queue&)> step) {
+std::set<uintptr_t> Graph::Addresses() {
   const std::lock_guard lock(mutex_);
+  return addresses_;
+}
+
+void Graph::Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses) {
+  const std::lock_guard lock(mutex_);
+  for (const void* address : addresses) addresses_.insert(reinterpret_cast<uintptr_t>(address));
   steps_.push_back(std::move(step));
 }
 
 void Graph::Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) {
-  Record([=](Queue& queue) {
+  std::vector<const void*> addresses = {workspace};
+  for (const int p : ParamsIn(call.used)) {
+    for (const TensorView& tensor : call.tensors_of(p)) {
+      if (tensor.size > 0) addresses.push_back(tensor.data());
+    }
+  }
+  const auto launch = [=](Queue& queue) {
     try {
       queue.Launch(task, call, workspace);
     } catch (const Error& error) {
       Fail(error.fault(), call.op->name, ": ", error.what());
     }
-  });
+  };
+  Record(launch, addresses);
 }
 
 void Graph::Copy(const CopyRegion& region) {
-  Record([=](Queue& queue) { queue.Copy(region); });
+  Record([=](Queue& queue) { queue.Copy(region); }, {region.to, region.from});
 }
 
 void Graph::Fill(void* to, uint8_t value, size_t count) {
-  Record([=](Queue& queue) { queue.Fill(to, value, count); });
+  Record([=](Queue& queue) { queue.Fill(to, value, count); }, {to});
 }
 
 std::shared_ptr<Marker> Graph::Mark() { RefuseEvents(); }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "backend/device.h"
@@ -16,6 +17,9 @@ class Graph final : public Queue {
 
   // Ends the recording.
   std::shared_ptr<Queue> TakePausedQueue();
+
+  // One in each tensor, workspace and copied region.
+  std::set<uintptr_t> Addresses();
 
   // Stops at the first step that fails.
   void Replay(Queue& queue);
@@ -32,12 +36,13 @@ class Graph final : public Queue {
   void Synchronize() override;
 
  private:
-  void Record(std::function<void(Queue&)> step);
+  void Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses);
   std::shared_ptr<Queue> paused();
 
   std::mutex mutex_;  // Also keeps two replays apart: a task runs on one thread at a time.
   std::shared_ptr<Queue> paused_;
   std::vector<std::function<void(Queue&)>> steps_;
+  std::set<uintptr_t> addresses_;
 };
 
 }  // namespace opsnn

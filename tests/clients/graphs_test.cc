@@ -52,7 +52,7 @@ class Graphs : public testing::TestWithParam<const char*> {
 TEST_P(Graphs, RecordWithoutRunningAndReplayOnCurrentData) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2}, {1, 2}), y = Tensor::Of(ACL_FLOAT, {2}, {3, 3});
   const Tensor copy = Tensor::Of(ACL_FLOAT, {3}, {9});
-  const aclmdlRI graph = Capture(stream_, [&] {
+  aclmdlRI graph = Capture(stream_, [&] {
     Multiply(x, y, stream_);
     EXPECT_EQ(aclrtMemsetAsync(copy.data(), 12, 0, 12, stream_), ACL_SUCCESS);
     EXPECT_EQ(aclrtMemcpyAsync(copy.data(), 12, x.data(), 8, ACL_MEMCPY_DEVICE_TO_DEVICE, stream_),
@@ -74,14 +74,32 @@ TEST_P(Graphs, RecordWithoutRunningAndReplayOnCurrentData) {
 TEST_P(Graphs, KeepEarlierWorkAndMayBeNested) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {1}, {1}), two = Tensor::Of(ACL_FLOAT, {1}, {2});
   Multiply(x, two, nullptr);
-  const aclmdlRI inner = Capture(nullptr, [&] { Multiply(x, two, nullptr); });
-  const aclmdlRI outer = Capture(nullptr, [&] {
+  aclmdlRI inner = Capture(nullptr, [&] { Multiply(x, two, nullptr); });
+  aclmdlRI outer = Capture(nullptr, [&] {
     for (int i = 0; i < 3; ++i) EXPECT_EQ(aclmdlRIExecuteAsync(inner, nullptr), ACL_SUCCESS);
   });
   EXPECT_EQ(aclmdlRIDestroy(inner), ACL_SUCCESS);
   Replay(outer, nullptr);
   EXPECT_EQ(x.Read(), Values{16});
   EXPECT_EQ(aclmdlRIDestroy(outer), ACL_SUCCESS);
+}
+
+TEST_P(Graphs, KeepMemoryThatIsFreedAfterTheCapture) {
+  // Large enough to go back to the system, so that any later use of it would fault.
+  constexpr size_t kBytes = 40 << 20;
+  const Tensor out = Tensor::Of(ACL_INT8, {1}, {0});
+  void* scratch = nullptr;
+  ASSERT_EQ(aclrtMalloc(&scratch, kBytes, ACL_MEM_MALLOC_NORMAL_ONLY), ACL_SUCCESS);
+  char* const inside = static_cast<char*>(scratch) + kBytes / 2;
+  aclmdlRI graph = Capture(stream_, [&] {
+    EXPECT_EQ(aclrtMemsetAsync(inside, 1, 7, 1, stream_), ACL_SUCCESS);
+    EXPECT_EQ(aclrtMemcpyAsync(out.data(), 1, inside, 1, ACL_MEMCPY_DEVICE_TO_DEVICE, stream_),
+              ACL_SUCCESS);
+  });
+  ASSERT_EQ(aclrtFree(scratch), ACL_SUCCESS);
+  Replay(graph, stream_);
+  EXPECT_EQ(out.Read(), Values{7});
+  EXPECT_EQ(aclmdlRIDestroy(graph), ACL_SUCCESS);
 }
 
 TEST_P(Graphs, RefuseWhatACaptureCannotHold) {

@@ -13,6 +13,8 @@ struct CapturedGraph {
   static constexpr std::string_view kDescription = "a graph from aclmdlRICaptureEnd";
   Device& device;
   std::shared_ptr<Graph> graph;
+  // llama.cpp's pool frees idle buffers that a graph of its own still uses.
+  std::vector<std::shared_ptr<std::byte>> memory;
 };
 using Graphs = HandleTable<CapturedGraph>;
 
@@ -39,8 +41,8 @@ aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
     if (!state->capturing)
       Refuse("stream: expected one that is being captured, given one that is not");
     const auto recorded = std::static_pointer_cast<Graph>(state->queue);
-    *graph =
-        Graphs::Get().Add(std::make_shared<CapturedGraph>(CapturedGraph{state->device, recorded}));
+    *graph = Graphs::Get().Add(std::make_shared<CapturedGraph>(
+        CapturedGraph{state->device, recorded, AllocationsHolding(recorded->Addresses())}));
     Redirect(stream, {state->device, recorded->TakePausedQueue()});
   });
 }
@@ -57,5 +59,11 @@ aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
 }
 
 aclError aclmdlRIDestroy(aclmdlRI graph) {
-  return GuardRuntime(__func__, [&] { Graphs::Get().Remove(graph, "graph"); });
+  return GuardRuntime(__func__, [&] {
+    const auto captured = Graphs::Get().Remove(graph, "graph");
+    // A deferred replay may still use its memory.
+    for (const auto& stream : HandleTable<StreamState>::Get().All()) {
+      if (&stream->device == &captured->device) stream->queue->Finish();
+    }
+  });
 }

@@ -15,24 +15,26 @@ struct DeviceMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMalloc";
   std::shared_ptr<std::byte> bytes;
   DeviceKind owner;
+  size_t size;
 };
 
 struct HostMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMallocHost";
   std::shared_ptr<std::byte> bytes;
   DeviceKind owner;
+  size_t size;
 };
 
 template <class Memory>
-void* Register(std::shared_ptr<std::byte> bytes, const Device& owner) {
-  const auto memory = std::make_shared<Memory>(Memory{std::move(bytes), owner.kind()});
+void* Register(std::shared_ptr<std::byte> bytes, size_t size, const Device& owner) {
+  const auto memory = std::make_shared<Memory>(Memory{std::move(bytes), owner.kind(), size});
   return HandleTable<Memory>::Get().Add(memory, memory->bytes.get());
 }
 
 template <class Memory>
 void Allocate(Device& device, void** pointer, size_t size, bool huge_pages) {
   huge_pages = huge_pages && CurrentSettings().enabled(Switch::kHugePages);
-  *pointer = Register<Memory>(device.Allocate(size, huge_pages), device);
+  *pointer = Register<Memory>(device.Allocate(size, huge_pages), size, device);
 }
 
 template <class Memory>
@@ -109,6 +111,17 @@ aclError Fill(std::string_view who, void* dst, size_t maxCount, int32_t value, s
 
 }  // namespace
 
+std::vector<std::shared_ptr<std::byte>> opsnn::AllocationsHolding(
+    const std::set<uintptr_t>& addresses) {
+  std::vector<std::shared_ptr<std::byte>> holding;
+  for (const auto& memory : HandleTable<DeviceMemory>::Get().All()) {
+    const auto start = reinterpret_cast<uintptr_t>(memory->bytes.get());
+    const auto next = addresses.lower_bound(start);
+    if (next != addresses.end() && *next - start < memory->size) holding.push_back(memory->bytes);
+  }
+  return holding;
+}
+
 aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
   return Malloc(__func__, devPtr, size, policy);
 }
@@ -125,7 +138,7 @@ aclError aclrtMallocHost(void** hostPtr, size_t size) {
   return GuardRuntime(__func__, [&] {
     Required(hostPtr, "hostPtr");
     if (auto* gpu = dynamic_cast<cuda::Gpu*>(&CurrentDevice())) {
-      *hostPtr = Register<HostMemory>(gpu->AllocatePinned(size), *gpu);
+      *hostPtr = Register<HostMemory>(gpu->AllocatePinned(size), size, *gpu);
     } else {
       Allocate<HostMemory>(DeviceNamed({DeviceKind::kCpu}), hostPtr, size, true);
     }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string_view>
+#include <vector>
 
 #include "acl/acl_rt.h"
 #include "backend/device.h"
@@ -26,5 +28,8 @@ std::shared_ptr<StreamState> FindStream(aclrtStream stream);
 std::shared_ptr<StreamState> FindLiveStream(aclrtStream stream);
 
 void SynchronizeAllStreams();
+
+// Those from aclrtMalloc that hold any of the addresses. Their memory outlives aclrtFree.
+std::vector<std::shared_ptr<std::byte>> AllocationsHolding(const std::set<uintptr_t>& addresses);
 
 }  // namespace opsnn
