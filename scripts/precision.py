@@ -27,7 +27,8 @@ def row(operator: str) -> str:
 
 def main() -> None:
     lines = [f"| Operator | {' | '.join(DTYPES)} | Cases |", "|---" + "|---:" * 5 + "|"]
-    lines += [row(op["name"]) for op in opsnn("ops") if op["family"] == "optimizers"]
+    plain = ("optimizers", "stream")
+    lines += [row(op["name"]) for op in opsnn("ops") if (op["family"], op["engine"]) == plain]
     table = "".join(f"{line}\n" for line in lines)
     page, found = re.subn(r"^\| Operator \|.*\n(\|.*\n)*", table, PAGE.read_text(), flags=re.M)
     if found != 1:
