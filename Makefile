@@ -44,6 +44,7 @@ programs: dev-library
 # Installs the package, editable, for $(PYTHON) or else in build/env, with the library of build/dev.
 python: environment dev-library
 	@rm -rf build/installed && cmake --install build/dev --prefix build/installed >/dev/null
+	@rm -rf build/installed/lib64
 	@"$$(scripts/python_env.sh)" -m pip install --quiet --no-deps --no-build-isolation \
 	  --config-settings build-dir=build/extension --config-settings cmake.source-dir=python \
 	  --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .

@@ -29,6 +29,9 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "SGD": {"lr": 1e-2, "momentum": 0.9, "nesterov": True},
     "Adagrad": {"lr": 1e-2, "lr_decay": 0.1},
     "Adamax": {"lr": 1e-2},
+    "NAdam": {"lr": 1e-2},
+    "RAdam": {"lr": 1e-2},
+    "ASGD": {"lr": 1e-2},
 }
 STEPS = 6
 TOLERANCE = 1e-5

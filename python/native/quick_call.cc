@@ -120,7 +120,7 @@ class QuickCall {
       const nb::gil_scoped_release unlocked;
       RunPlanned(std::move(planned));
     }
-    if (written_.size() > 0) arrays_.MarkWritten(written_);
+    if (!written_.empty()) arrays_.MarkWritten(written_);
     const std::vector<size_t>& outputs = signature_.outputs;
     if (outputs.size() <= 1) return outputs.empty() ? nb::none() : nb::borrow(values_[outputs[0]]);
     nb::list results;

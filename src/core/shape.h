@@ -8,7 +8,9 @@
 
 namespace opsnn {
 
-constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t CeilDiv(int64_t a, int64_t b) {
+  return a > 0 ? (a - 1) / b + 1 : (a + b - 1) / b;
+}
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
 class Shape {

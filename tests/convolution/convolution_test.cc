@@ -86,7 +86,7 @@ Layout LayoutOf(const Dims& shape, bool channels_last) {
 }
 
 Tensor Make(aclDataType dtype, const Dims& shape, bool channels_last, const Values& values = {99}) {
-  const Tensor tensor = Tensor::Allocate(dtype, LayoutOf(shape, channels_last));
+  Tensor tensor = Tensor::Allocate(dtype, LayoutOf(shape, channels_last));
   if (!values.empty()) tensor.Write(values);
   return tensor;
 }
@@ -352,7 +352,7 @@ void ExpectExactPooling(const Geometry& g) {
     }
   });
   for (size_t i = 0; i < dy.size(); ++i) {
-    if (where[i] >= 0) routed[i / positions * pixels + where[i]] += dy[i];
+    if (where[i] >= 0) routed[i / positions * pixels + static_cast<int64_t>(where[i])] += dy[i];
   }
 
   const auto expect_exact = [&](bool last, aclDataType dtype) {

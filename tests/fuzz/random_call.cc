@@ -220,7 +220,7 @@ RandomCall::View RandomCall::DrawView(aclDataType dtype, const Dims& shape) {
   view.memory = std::make_shared<Bytes>(ElementCount(shape) == 0 ? 0 : extent * size);
   uint64_t palette[4];
   for (uint64_t& bits : palette)
-    bits = Encode(IsFloat(dtype) ? (1 + Below(7)) / 8.0 : Below(3) / 2, dtype);
+    bits = Encode(IsFloat(dtype) ? (1 + Below(7)) / 8.0 : Below(3) == 2 ? 1 : 0, dtype);
   unsigned char* const bytes = view.memory->data();
   for (size_t at = 0, end = view.memory->size(); at < end; at += size) {
     std::memcpy(bytes + at, &palette[at * 2654435761U >> 20 & 3U], size);

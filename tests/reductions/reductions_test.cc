@@ -131,7 +131,7 @@ TEST_F(Reductions, LongRowsThatAreNotSplitCountEachTermOnce) {
 TEST_F(Reductions, RaggedEndsStayInsideTheirTensors) {
   ForEachIsa([&] {
     for (const int64_t n : {1, 2, 7, 9, 15, 17, 127, 129, 2049}) {
-      const auto triangle = static_cast<float>(n * (n - 1) / 2);
+      const auto triangle = static_cast<float>(n * (n - 1)) / 2;
       Floats x = Counting(9 * n), running(n);
       EXPECT_EQ(Sum(T(x, {9, n}), {1}, 9).back(), triangle + static_cast<float>(8 * n * n));
       EXPECT_EQ(Sum(T(x, {9, n}), {0}, n).back(), static_cast<float>(45 * n - 9));

@@ -13,8 +13,6 @@ _LINK_NAMES = ("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler")
 def root() -> Path:
     """A wheel cannot hold links, so they are made once, in the user's cache. May raise OSError."""
     package = _paths.root().resolve()
-    if (package / "lib64").is_dir():
-        return package
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "opsnn"
     toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(os.fsencode(package)).hexdigest()[:16]}"
     if toolkit.is_dir():

@@ -100,7 +100,7 @@ const Allocations::value_type* Holding(const void* address) {
 void Expose(const Allocations::value_type* allocation, bool visible) {
   if (allocation == nullptr || allocation->second.device == kPinned || allocation->second.lent)
     return;
-  if (visible) {
+  if (visible) {  // NOLINT(bugprone-branch-clone): without ASan, both do nothing.
     ASAN_UNPOISON_MEMORY_REGION(allocation->first, allocation->second.bytes);
   } else {
     ASAN_POISON_MEMORY_REGION(allocation->first, allocation->second.bytes);

@@ -171,14 +171,9 @@ def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):
     assert shlex.split(command.text("env", "--libs")) == command.json("env")["libs"]
 
 
-@pytest.mark.parametrize("from_wheel", [False, True])
-def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path, from_wheel):
+def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path):
     installed = _paths.root()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
-    if from_wheel:
-        for folder in ("include", "lib"):
-            (tmp_path / folder).symlink_to(installed / folder)
-        monkeypatch.setattr(_paths, "root", lambda: tmp_path)
     script = command.text("env") + 'printf "%s" "$ASCEND_TOOLKIT_HOME"'
     root = subprocess.check_output(["sh", "-c", script], text=True)
     assert root == command.json("env")["toolkit"]

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import torch
+
 import opsnn.optim
 
 LAUNCHER = Path(__file__).parents[3] / "examples" / "pytorch" / "distributed.sh"
@@ -20,9 +22,11 @@ def test_every_optimizer_resumes_under_fsdp2_and_zero(tmp_path):
             if launcher.poll() is None:
                 os.killpg(launcher.pid, signal.SIGTERM)  # torchrun then stops its ranks.
     assert launcher.returncode == 0
+    # The example compares with torch's own class, whose Rprop does not take DTensors.
     optimizers = [
-        name for name in opsnn.optim.__all__ if hasattr(getattr(opsnn.optim, name), "step")
+        name for name in opsnn.optim.__all__ if hasattr(getattr(torch.optim, name, None), "step")
     ]
+    optimizers.remove("Rprop")
     assert {tuple(line.split()[:2]) for line in output.splitlines()} == {
         (sharding, name) for sharding in ("Fsdp2", "Zero") for name in optimizers
     }
