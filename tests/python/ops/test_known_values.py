@@ -31,3 +31,18 @@ def test_a_frequent_token_keeps_all_its_gradient():
     dy, indices = torch.full((count, 3), 0.1), torch.zeros(count, dtype=torch.int64)
     total = ops.EmbeddingDenseBackward(dy, indices, 1, -1, False)
     torch.testing.assert_close(total[0].double(), dy.double().sum(0), rtol=1e-6, atol=0)
+
+
+def test_long_dense_sums_keep_their_digits():
+    assert ops.ReduceSum(torch.full((20_000_000,), 0.1), [0]).item() == 2_000_000
+    assert ops.ReduceSum(torch.ones(20_000_000, 2), [0]).tolist() == [20_000_000] * 2
+
+
+def test_the_operator_obeys_an_overflow_flag_without_a_scale():
+    weights, m, v, count = torch.ones(3), torch.zeros(3), torch.zeros(3), torch.zeros(())
+    for middle, weight, steps in [(1, 0.899, 1), (torch.inf, 0.899, 1), (1, 0.798101, 2)]:
+        lists = [weights], [torch.tensor([1.0, middle, 1])], [m], [v], [], [count]
+        flag = torch.tensor(float(middle != 1))
+        ops.AdamStep(*lists, foundInfOptional=flag, lr=0.1, decoupledWeightDecay=0.01)
+        assert weights.tolist() == pytest.approx([weight] * 3, rel=0, abs=1e-6)
+        assert count == steps

@@ -125,6 +125,17 @@ def test_a_decaying_moment_reaches_zero_and_the_callers_mode_is_kept():
     assert (torch.full((size,), 1e-38) / 100).view(torch.int32).all()
 
 
+def test_four_million_subnormal_moments_are_gone_after_one_step():
+    """So they cannot slow the next. `make bench` times that step itself."""
+    param = with_gradient(torch.zeros(4_000_000), torch.zeros(4_000_000))
+    optimizer = Adam([param])
+    step(optimizer)
+    bits = optimizer.state[param]["exp_avg"].fill_(1e-40).view(torch.int32)
+    assert bits.all()
+    step(optimizer)
+    assert not bits.any()
+
+
 def test_same_bits_on_any_number_of_threads():
     threads, results = torch.get_num_threads(), []
     start, gradient = torch.randn(2, 300_001)
