@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -9,6 +10,25 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow-docs", action="store_true", help="also run the docs' slow commands")
+    parser.addoption("--update-signatures", action="store_true", help="rewrite signatures.txt")
+
+
+@pytest.fixture
+def parser_of():
+    """Gives the argument parser that a subcommand of `opsnn` builds."""
+    from opsnn import cli
+
+    def capture(name):
+        stop = {"autospec": True, "side_effect": SystemExit}
+        with mock.patch.object(cli._Parser, "parse_intermixed_args", **stop) as parse:
+            assert cli.main([name]) == 0
+        return parse.call_args.args[0]
+
+    return capture
 
 
 @pytest.fixture
