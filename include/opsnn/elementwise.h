@@ -491,6 +491,12 @@ aclnnStatus aclnnSoftplusGetWorkspaceSize(const aclTensor* x, const aclScalar* b
 aclnnStatus aclnnSoftplus(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
                           aclrtStream stream);
 
+aclnnStatus opsnnSoftshrinkGetWorkspaceSize(const aclTensor* x, const aclScalar* width,
+                                            const aclTensor* out, uint64_t* workspaceSize,
+                                            aclOpExecutor** executor);
+aclnnStatus opsnnSoftshrink(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                            aclrtStream stream);
+
 /* Header: aclnn_mse_loss_backward.h */
 aclnnStatus aclnnMseLossBackwardGetWorkspaceSize(const aclTensor* dy, const aclTensor* x,
                                                  const aclTensor* target, int64_t reduction,

@@ -126,6 +126,11 @@ def _softplus(d: Draw) -> Sample:
     return d.tensor(d.shape(), -30, 30, special=True), d.choice(1, 2.0, 0.5), d.choice(20, 4.0)
 
 
+@case("Softshrink", oracle=F.softshrink, scale=lambda x, width: x)
+def _softshrink(d: Draw) -> Sample:
+    return d.tensor(d.shape(), special=True), d.number(0, 1)
+
+
 def _halved(d: Draw) -> tuple[Tensor, list[int], int]:
     shape = d.shape(1)
     dim = d.axis(len(shape))

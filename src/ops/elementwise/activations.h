@@ -411,4 +411,24 @@ struct Softplus {
   }
 };
 
+struct Softshrink {
+  static constexpr auto kParams = Params(
+      kX, Number("width", "how far from 0 values vanish").In(kNonNegative).Default(0.5), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "Softshrink",
+      .prefix = "opsnn",
+      .header = "opsnn/elementwise.h",
+      .summary = "F.softshrink.",
+      .formula = "out = x - clamp(x, -width, width)",
+      .params = kParams,
+      .dtypes = kFloats,
+      .promotion = Promotion::kCommon,
+  };
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
+    out = x - AtMost(AtLeast(x, -c["width"]), c["width"]);
+  }
+};
+
 }  // namespace opsnn::ops::elementwise

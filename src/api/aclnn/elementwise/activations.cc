@@ -222,3 +222,14 @@ aclnnStatus aclnnSoftplus(void* workspace, uint64_t workspaceSize, aclOpExecutor
                           aclrtStream stream) {
   return Run<Softplus>(workspace, workspaceSize, executor, stream);
 }
+
+aclnnStatus opsnnSoftshrinkGetWorkspaceSize(const aclTensor* x, const aclScalar* width,
+                                            const aclTensor* out, uint64_t* workspaceSize,
+                                            aclOpExecutor** executor) {
+  return Plan<Softshrink>(workspaceSize, executor, x, width, out);
+}
+
+aclnnStatus opsnnSoftshrink(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
+                            aclrtStream stream) {
+  return Run<Softshrink>(workspace, workspaceSize, executor, stream);
+}

@@ -55,6 +55,7 @@ _binary("Mul", torch.mul)
 _activation("Gelu", 1.2, lambda x, out: aten.gelu.out(x, out=out))
 _activation("GeluV2 tanh", 2, lambda x, out: aten.gelu.out(x, approximate="tanh", out=out), 1)
 _activation("Silu", 1.2, lambda x, out: aten.silu.out(x, out=out))
+_activation("Softshrink", 1, lambda x, out: aten.softshrink.out(x, out=out))
 _activation("GeluBackward", 1.2, lambda dy, x, dx: aten.gelu_backward(dy, x, grad_input=dx))
 _activation(
     "GeluBackwardV2 tanh",
