@@ -86,4 +86,7 @@ class Device {
   virtual std::shared_ptr<Queue> CreateQueue() = 0;
 };
 
+// The type of a kernel's function for phase 1.
+using Planner = std::shared_ptr<Task>(const Call& call, const Settings& settings, Device& device);
+
 }  // namespace opsnn

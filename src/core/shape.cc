@@ -42,6 +42,17 @@ std::optional<Shape> Broadcast(std::span<const int64_t> a, std::span<const int64
   return shape;
 }
 
+bool BroadcastsTo(std::span<const int64_t> from, std::span<const int64_t> to) {
+  const std::optional<Shape> both = Broadcast(from, to);
+  return both && std::ranges::equal(*both, to);
+}
+
+void ExpectBroadcastsTo(std::string_view argument, const TensorView& view, const Shape& shape) {
+  if (BroadcastsTo(view.shape(), shape)) return;
+  Refuse(argument, ": expected a shape that broadcasts to ", std::span<const int64_t>(shape),
+         ", given ", view.shape());
+}
+
 TensorView DenseView(DType dtype, std::span<const int64_t> shape, void* data) {
   return Checked(dtype, shape, nullptr, 0, data);
 }

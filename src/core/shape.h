@@ -40,6 +40,12 @@ class Shape {
 // Empty if they do not broadcast.
 std::optional<Shape> Broadcast(std::span<const int64_t> a, std::span<const int64_t> b);
 
+// Whether broadcasting `from` with `to` leaves `to` as it is.
+bool BroadcastsTo(std::span<const int64_t> from, std::span<const int64_t> to);
+
+// Refuses a view that does not, as a bad value of `argument`.
+void ExpectBroadcastsTo(std::string_view argument, const TensorView& view, const Shape& shape);
+
 // Dense and row-major. Refuses a shape that overflows.
 TensorView DenseView(DType dtype, std::span<const int64_t> shape, void* data = nullptr);
 

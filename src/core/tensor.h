@@ -46,6 +46,26 @@ struct TensorView {
 [[nodiscard]] bool Describe(TensorView& view, DType dtype, std::span<const int64_t> dims,
                             const int64_t* strides, int64_t offset, void* base);
 
+// The stride of an axis that is never stepped along may be anything. These give 0 for it, and
+// take an axis past the last as one of size 1.
+inline int64_t DimOf(const TensorView& view, int axis) {
+  return axis < view.rank ? view.dims[axis] : 1;
+}
+
+inline int64_t StepOf(const TensorView& view, int axis) {
+  return view.size > 0 && DimOf(view, axis) > 1 ? view.strides[axis] : 0;
+}
+
+// Null for a view that is empty, or has no address yet.
+inline std::byte* DataOf(const TensorView& view) {
+  return view.base != nullptr && view.size > 0 ? view.data() : nullptr;
+}
+
+// Where element `offset` of a view lies.
+inline std::byte* ElementAt(const TensorView& view, int64_t offset) {
+  return view.data() + offset * SizeOf(view.dtype);
+}
+
 inline bool SameShape(const TensorView& a, const TensorView& b) {
   if (a.rank != b.rank) return false;
   for (int axis = 0; axis < a.rank; ++axis) {

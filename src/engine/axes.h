@@ -107,4 +107,13 @@ class Axes {
   Axis axes_[kMostAxes];
 };
 
+// Every operand's offset after some steps along one axis.
+template <size_t kOperands>
+std::array<int64_t, kOperands> Advanced(std::array<int64_t, kOperands> offsets,
+                                        const std::array<int64_t, kOperands>& strides,
+                                        int64_t steps) {
+  for (size_t i = 0; i < kOperands; ++i) offsets[i] += steps * strides[i];
+  return offsets;
+}
+
 }  // namespace opsnn

@@ -21,7 +21,7 @@ TensorView InSixAxes(const TensorView& view, int first, int last, int grouped, i
   for (int axis = 0; axis < view.rank; ++axis) {
     const int place = axis == 0 ? first : axis == 1 ? last : axis + 4 - view.rank;
     shape[place] = view.dims[axis] / (axis == grouped ? groups : 1);
-    strides[place] = view.size > 0 && view.dims[axis] > 1 ? view.strides[axis] : 0;
+    strides[place] = StepOf(view, axis);
     if (axis == grouped && groups > 1) strides[4] = shape[place] * strides[place];
   }
   return Restrided(view, shape, strides);

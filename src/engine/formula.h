@@ -109,4 +109,13 @@ struct OperatorList {
   }
 };
 
+// Where a type stands in a list of types. One that is not there does not compile.
+template <class Wanted, template <class...> class List, class... Each>
+consteval int PlaceAmong(List<Each...> /*list*/) {
+  constexpr bool kMatches[] = {std::is_same_v<Wanted, Each>...};
+  int place = 0;
+  while (!kMatches[place]) ++place;
+  return place;
+}
+
 }  // namespace opsnn

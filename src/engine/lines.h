@@ -29,12 +29,9 @@ struct Ranking {
   bool descending;
 };
 
-// Rank 0 has one line of one element.
-inline int64_t LengthAlong(const TensorView& view, int axis) {
-  return view.rank > 0 ? view.dims[axis] : 1;
-}
+// A line of one element, which is what rank 0 has, counts as contiguous.
 inline int64_t StrideAlong(const TensorView& view, int axis) {
-  return LengthAlong(view, axis) > 1 ? view.strides[axis] : 1;
+  return DimOf(view, axis) > 1 ? view.strides[axis] : 1;
 }
 
 // Where the lines start, in views whose shapes differ at most along the axis.

@@ -9,10 +9,6 @@ std::span<const int64_t> BatchOf(const TensorView& view) {
   return view.shape().first(std::max(view.rank - 2, 0));
 }
 
-std::byte* DataOf(const TensorView& view) {
-  return view.base != nullptr && view.size > 0 ? view.data() : nullptr;
-}
-
 // Folds a batch axis into the rows, if it continues them in every operand that has rows.
 bool JoinsRows(ProductProblem& problem, const Axes<4>::Axis& axis) {
   ProductOperands& x = problem.first;
@@ -65,13 +61,6 @@ Shape ProductShape(const TensorView& a, const TensorView& b) {
   if (a.rank > 1) shape->push_back(a.dims[a.rank - 2]);
   if (b.rank > 1) shape->push_back(b.dims[b.rank - 1]);
   return *shape;
-}
-
-void CheckAddend(std::string_view name, const TensorView& addend, const Shape& product) {
-  const std::optional<Shape> both = Broadcast(addend.shape(), product);
-  if (both && std::ranges::equal(*both, product)) return;
-  Refuse(name, ": expected a shape that broadcasts to ", std::span<const int64_t>(product),
-         ", given ", addend.shape());
 }
 
 ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const TensorView& out,

@@ -47,9 +47,6 @@ inline Matrix MatrixOf(const TensorView* view) {
 // As torch.matmul has it. Refuses operands that do not fit together, as `a` and `b`.
 Shape ProductShape(const TensorView& a, const TensorView& b);
 
-// Refuses an addend that does not broadcast to the product's shape.
-void CheckAddend(std::string_view name, const TensorView& addend, const Shape& product);
-
 // Takes checked operands. Batch axes along which `b` repeats become more rows where strides allow.
 ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const TensorView& out,
                             const TensorView* addend = nullptr, double alpha = 1, double beta = 0);

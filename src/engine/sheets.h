@@ -49,14 +49,4 @@ class Sheets {
   Axes<kOperands> rows_;
 };
 
-// The stride of an axis that is never stepped along may be anything. These give 0 for it, and
-// take an axis past the last as one of size 1.
-inline int64_t DimOf(const TensorView& view, int axis) {
-  return axis < view.rank ? view.dims[axis] : 1;
-}
-
-inline int64_t StepOf(const TensorView& view, int axis) {
-  return view.size > 0 && DimOf(view, axis) > 1 ? view.strides[axis] : 0;
-}
-
 }  // namespace opsnn

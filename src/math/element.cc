@@ -1,5 +1,6 @@
 #include "math/element.h"
 
+#include <cstring>
 #include <limits>
 
 #include "math/half.h"

@@ -1,24 +1,11 @@
 // Reads and writes single elements of any real dtype, for scalars, counters and slow paths.
 #pragma once
 
-#include <cstring>
-
 #include "core/dtype.h"
 #include "core/host_device.h"
+#include "core/unaligned.h"
 
 namespace opsnn {
-
-template <class T>
-T LoadUnaligned(const void* element) {
-  T value;
-  std::memcpy(&value, element, sizeof value);
-  return value;
-}
-
-template <class T>
-void StoreUnaligned(void* element, T value) {
-  std::memcpy(element, &value, sizeof value);
-}
 
 // Toward zero, saturating. NaN gives 0.
 OPSNN_HOST_DEVICE inline int64_t Truncate(double x) {

@@ -5,6 +5,6 @@
 
 namespace opsnn {
 
-std::shared_ptr<Task> PlanComposition(const Call& call, const Settings& settings, Device& device);
+Planner PlanComposition;
 
 }  // namespace opsnn

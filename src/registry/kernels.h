@@ -17,7 +17,7 @@ struct Kernel {
   std::string_view name;
   std::string_view engine;
   DeviceKind device;
-  std::shared_ptr<Task> (*plan)(const Call& call, const Settings& settings, Device& device);
+  Planner* plan;
   std::string_view (*why_not_operator)(const Operator& op) = nullptr;
   std::string (*why_not_call)(const Call& call, const Settings& settings) = nullptr;
 };

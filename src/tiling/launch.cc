@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "core/unaligned.h"
 
 namespace opsnn {
 namespace {
@@ -14,19 +15,6 @@ constexpr int64_t kMostBuffers = 64;
 
 std::string Describe(const PlanField& field) {
   return Concat(field.name, " (", field.bytes, " bytes at offset ", field.offset, ")");
-}
-
-template <class T>
-T Load(const std::byte* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <class T>
-void Store(std::byte* to, int64_t value) {
-  const auto narrow = static_cast<T>(value);
-  std::memcpy(to, &narrow, sizeof narrow);
 }
 
 std::string FirstDifference(const PlanLayout& host, const PlanLayout& kernel) {
@@ -53,15 +41,15 @@ uint32_t PlanLayout::Magic() const {
 Launch::Launch(PlanLayout layout, const void* plan, int64_t cores)
     : block_dim(cores), layout_(std::move(layout)), bytes_(layout_.bytes + sizeof(uint32_t)) {
   std::memcpy(bytes_.data(), plan, layout_.bytes);
-  Store<uint32_t>(&bytes_[layout_.bytes], layout_.Magic());
+  StoreUnaligned<uint32_t>(&bytes_[layout_.bytes], layout_.Magic());
 }
 
 int64_t Launch::Get(const PlanField& field) const {
   const std::byte* at = &bytes_[field.offset];
-  return field.bytes == 4 ? Load<uint32_t>(at) : Load<int64_t>(at);
+  return field.bytes == 4 ? LoadUnaligned<uint32_t>(at) : LoadUnaligned<int64_t>(at);
 }
 
-uint32_t Launch::magic() const { return Load<uint32_t>(&bytes_[layout_.bytes]); }
+uint32_t Launch::magic() const { return LoadUnaligned<uint32_t>(&bytes_[layout_.bytes]); }
 
 void Launch::Override(std::string_view name, int64_t value) {
   const auto checked = [&](int64_t least, int64_t most) {
@@ -75,8 +63,8 @@ void Launch::Override(std::string_view name, int64_t value) {
     names.push_back(field.name);
     if (field.name != name) continue;
     std::byte* at = &bytes_[field.offset];
-    return field.bytes == 4 ? Store<uint32_t>(at, checked(field.least, UINT32_MAX))
-                            : Store<int64_t>(at, checked(field.least, kLargestField));
+    return field.bytes == 4 ? StoreUnaligned<uint32_t>(at, checked(field.least, UINT32_MAX))
+                            : StoreUnaligned<int64_t>(at, checked(field.least, kLargestField));
   }
   if (name == "blockDim") {
     block_dim = checked(1, kLargestField);
@@ -85,7 +73,7 @@ void Launch::Override(std::string_view name, int64_t value) {
   } else if (name == "bufferNum" && buffer_num > 0) {
     buffer_num = checked(1, kMostBuffers);
   } else if (name == "magic") {
-    Store<uint32_t>(&bytes_[layout_.bytes], checked(0, UINT32_MAX));
+    StoreUnaligned<uint32_t>(&bytes_[layout_.bytes], checked(0, UINT32_MAX));
   } else {
     if (buffer_num > 0) names.emplace_back("bufferNum");
     names.insert(names.end(), {"blockDim", "tilingKey", "magic"});

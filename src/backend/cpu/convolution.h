@@ -13,7 +13,6 @@ constexpr std::string_view NameOf(ConvolutionMethod method) {
 
 // Each pass of a backward call gets the method that suits it. The first one's names the kernel.
 std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanConvolutionTask(const Call& call, const Settings& settings,
-                                          Device& device);
+Planner PlanConvolutionTask;
 
 }  // namespace opsnn::cpu

@@ -52,11 +52,6 @@ void MoveElements(const Indexing& at, const Offsets& offsets, const Offsets& alo
   });
 }
 
-Offsets Advanced(Offsets offsets, const Offsets& strides, int64_t steps) {
-  for (size_t i = 0; i < offsets.size(); ++i) offsets[i] += steps * strides[i];
-  return offsets;
-}
-
 class GatherTask final : public IndexTask {
  public:
   GatherTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}

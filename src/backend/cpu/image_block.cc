@@ -29,7 +29,7 @@ ImageBlock ImageBlock::ShapeOfPlanes(const TensorView& view) {
   for (int axis = 0; axis < view.rank; ++axis) {
     const int place = kPlaces[axis + 4 - view.rank];
     block.sizes[place] = view.dims[axis];
-    block.strides[place] = view.size > 0 && view.dims[axis] > 1 ? view.strides[axis] : 0;
+    block.strides[place] = StepOf(view, axis);
   }
   return block;
 }

@@ -5,8 +5,6 @@
 
 namespace opsnn::cpu {
 
-using Planner = std::shared_ptr<Task>(const Call& call, const Settings& settings, Device& device);
-
 Planner PlanCopy;
 Planner PlanGather, PlanScatter;
 Planner PlanRowSums, PlanLaneSums;

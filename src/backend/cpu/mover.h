@@ -26,10 +26,6 @@ struct Sheet {
 using Source = Sheet<const std::byte>;
 using Target = Sheet<std::byte>;
 
-inline std::byte* ElementAt(const TensorView& view, int64_t offset) {
-  return view.data() + offset * SizeOf(view.dtype);
-}
-
 inline bool StreamsOut(const Settings& settings, int64_t bytes_written) {
   return bytes_written >= kStreamingBytes && settings.enabled(Switch::kStreamingStores);
 }

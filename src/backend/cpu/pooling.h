@@ -6,9 +6,9 @@
 namespace opsnn::cpu {
 
 std::string WhyNotPlaneMeans(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanPlaneMeans(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanPooling(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanUnpooling(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanUnfolding(const Call& call, const Settings& settings, Device& device);
+Planner PlanPlaneMeans;
+Planner PlanPooling;
+Planner PlanUnpooling;
+Planner PlanUnfolding;
 
 }  // namespace opsnn::cpu

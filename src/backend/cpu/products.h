@@ -6,30 +6,25 @@
 namespace opsnn::cpu {
 
 std::string WhyNotFewRows(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanFewRows(const Call& call, const Settings& settings, Device& device);
+Planner PlanFewRows;
 
 std::string WhyNotSmallProducts(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanSmallProducts(const Call& call, const Settings& settings, Device& device);
+Planner PlanSmallProducts;
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanPackedProduct(const Call& call, const Settings& settings, Device& device);
+Planner PlanPackedProduct;
 
-std::shared_ptr<Task> PlanFloat64Product(const Call& call, const Settings& settings,
-                                         Device& device);
+Planner PlanFloat64Product;
 
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanQuantizedFewRows(const Call& call, const Settings& settings,
-                                           Device& device);
-std::shared_ptr<Task> PlanQuantizedPacked(const Call& call, const Settings& settings,
-                                          Device& device);
-std::shared_ptr<Task> PlanWeightLayout(const Call& call, const Settings& settings, Device& device);
+Planner PlanQuantizedFewRows;
+Planner PlanQuantizedPacked;
+Planner PlanWeightLayout;
 
-std::shared_ptr<Task> PlanTriangular(const Call& call, const Settings& settings, Device& device);
+Planner PlanTriangular;
 
 std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanTiledAttention(const Call& call, const Settings& settings,
-                                         Device& device);
-std::shared_ptr<Task> PlanFloat64Attention(const Call& call, const Settings& settings,
-                                           Device& device);
+Planner PlanTiledAttention;
+Planner PlanFloat64Attention;
 
 }  // namespace opsnn::cpu

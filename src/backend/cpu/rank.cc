@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backend/cpu/convert_via.h"
+#include "backend/cpu/convert.h"
 #include "backend/cpu/rank_keys.h"
 #include "backend/cpu/reduce_loops.h"
 #include "backend/cpu/reductions.h"
@@ -60,8 +60,8 @@ class RankingTask final : public CpuTask {
         starts_(LineStarts<3>(
             {&ranking.x, &ranking.indices, ranking.values ? ranking.values : &ranking.indices},
             ranking.axis)),
-        length_(LengthAlong(ranking.x, ranking.axis)),
-        wanted_(LengthAlong(ranking.indices, ranking.axis)),
+        length_(DimOf(ranking.x, ranking.axis)),
+        wanted_(DimOf(ranking.indices, ranking.axis)),
         wide_(SizeOf(ranking.x.dtype) == 8 || length_ > UINT32_MAX),
         selects_(wanted_ <= length_ / 32),
         split_(SplitEvenly(starts_.size(),

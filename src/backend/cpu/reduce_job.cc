@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/cpu/convert_via.h"
+#include "backend/cpu/convert.h"
 
 namespace opsnn::cpu {
 namespace {

@@ -5,8 +5,8 @@
 
 namespace opsnn::cpu {
 
-std::shared_ptr<Task> PlanReduction(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanScan(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanRanking(const Call& call, const Settings& settings, Device& device);
+Planner PlanReduction;
+Planner PlanScan;
+Planner PlanRanking;
 
 }  // namespace opsnn::cpu

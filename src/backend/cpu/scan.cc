@@ -1,5 +1,5 @@
 // Running sums: along a line where its elements are near each other, else many lines side by side.
-#include "backend/cpu/convert_via.h"
+#include "backend/cpu/convert.h"
 #include "backend/cpu/reduce_loops.h"
 #include "backend/cpu/reductions.h"
 #include "backend/cpu/task.h"
@@ -26,7 +26,7 @@ class ScanTask final : public CpuTask {
         loops_(LoopsFor(settings.isa)),
         vector_loops_(ReductionLoopsFor(settings.isa)),
         starts_(LineStarts<2>({&scan.x, &scan.out}, scan.axis)),
-        length_(LengthAlong(scan.x, scan.axis)),
+        length_(DimOf(scan.x, scan.axis)),
         steps_{StrideAlong(scan.x, scan.axis), StrideAlong(scan.out, scan.axis)},
         side_by_side_(starts_[0].size >= kFewestSideBySide &&
                       std::abs(starts_[0].strides[0]) < std::abs(steps_[0])),
@@ -46,10 +46,6 @@ class ScanTask final : public CpuTask {
         (this->*sum)(scan, start, lines);
       });
     });
-  }
-
-  static Offsets Moved(const Offsets& from, const Offsets& strides, int64_t steps) {
-    return {from[0] + steps * strides[0], from[1] + steps * strides[1]};
   }
 
   // Integers are held as uint64_t, which wraps.
@@ -80,10 +76,10 @@ class ScanTask final : public CpuTask {
   template <class T>
   void SumLines(const Scan& scan, const Offsets& start, int64_t lines) const {
     const Offsets& pitch = starts_[0].strides;
-    const bool dense = pitch == Moved({}, steps_, length_);
+    const bool dense = pitch == Advanced({}, steps_, length_);
     const int64_t batch = side_by_side_ ? kTile : dense ? std::max<int64_t>(kTile / length_, 1) : 1;
     for (int64_t line = 0; line < lines; line += batch) {
-      const Offsets at = Moved(start, pitch, line);
+      const Offsets at = Advanced(start, pitch, line);
       const int64_t count = std::min(batch, lines - line);
       side_by_side_ ? SumSideBySide<T>(scan, at, count) : SumInTurn<T>(scan, at, count);
     }
@@ -105,7 +101,7 @@ class ScanTask final : public CpuTask {
       }
     };
     for (int64_t i = 0; i < length_; ++i)
-      Transform<T>(scan, Moved(start, steps_, i), starts_[0].strides, lines, sum);
+      Transform<T>(scan, Advanced(start, steps_, i), starts_[0].strides, lines, sum);
   }
 
   // One line, or several that follow each other and fit in a tile.
@@ -115,7 +111,7 @@ class ScanTask final : public CpuTask {
     for (int64_t done = 0; done < length_; done += kTile) {
       const int64_t length = std::min(kTile, length_ - done);
       const TotalOf<T> before = total;
-      Transform<T>(scan, Moved(start, steps_, done), steps_, lines * length,
+      Transform<T>(scan, Advanced(start, steps_, done), steps_, lines * length,
                    [&](const std::byte* x, std::byte* out) {
                      if constexpr (std::is_same_v<T, float>) {
                        total = vector_loops_.scan_lines(before, x, out, length, lines);

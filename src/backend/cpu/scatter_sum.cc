@@ -326,7 +326,7 @@ class LaneSumTask final : public SumTask {
           for (int64_t row = 0; row < at.extent; row += window_.rows) {
             SumOneWindow(at, adder, offsets, row, lanes, scratch + part * window_bytes_);
           }
-          for (size_t i = 0; i < offsets.size(); ++i) offsets[i] += lanes * at.lanes[0].strides[i];
+          offsets = Advanced(offsets, at.lanes[0].strides, lanes);
         }
       });
     });

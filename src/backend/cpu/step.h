@@ -7,7 +7,7 @@
 
 namespace opsnn::cpu {
 
-std::shared_ptr<Task> PlanStep(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanGradNorm(const Call& call, const Settings& settings, Device& device);
+Planner PlanStep;
+Planner PlanGradNorm;
 
 }  // namespace opsnn::cpu

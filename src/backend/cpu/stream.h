@@ -10,9 +10,9 @@ namespace opsnn::cpu {
 
 // Row-major operands of one dtype per position, which need no analysis of their layout.
 std::string WhyNotDenseStream(const Call& call, const Settings& settings);
-std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings, Device& device);
+Planner PlanDenseStream;
 
 // Anything.
-std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings, Device& device);
+Planner PlanTiledStream;
 
 }  // namespace opsnn::cpu

@@ -6,6 +6,6 @@
 namespace opsnn::cuda {
 
 std::string_view WhyNoStreamKernel(const Operator& op);
-std::shared_ptr<Task> PlanStream(const Call& call, const Settings& settings, Device& device);
+Planner PlanStream;
 
 }  // namespace opsnn::cuda

@@ -7,11 +7,6 @@ namespace {
 
 using Reads = GlobalTensor::Reads;
 
-// A plan may be explained before there are addresses.
-std::byte* DataOf(const TensorView& view) {
-  return view.base != nullptr && view.size > 0 ? view.data() : nullptr;
-}
-
 // The view's axes, with the model's strides beside its own and its last axis first.
 Axes<2> AxesOf(const TensorView& view, const TensorView& model) {
   Axes<2> axes;

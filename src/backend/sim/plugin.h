@@ -14,7 +14,7 @@ struct opsnnCore {
 namespace opsnn::sim {
 
 // On a device other than sim it uses the default profile.
-std::shared_ptr<Task> PlanPluginKernel(const Call& call, const Settings& settings, Device& device);
+Planner PlanPluginKernel;
 
 // Refuses a layout that is malformed or oversized.
 PlanLayout ToPlanLayout(const opsnnPlanLayout& layout);

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/convert_via.h"
+#include "backend/cpu/convert.h"
 
 namespace opsnn::sim {
 namespace {

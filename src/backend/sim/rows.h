@@ -8,8 +8,8 @@ namespace opsnn::sim {
 // Of the reduction engine's operators, only sums and means have a kernel.
 std::string_view WhyNotSum(const Operator& op);
 
-std::shared_ptr<Task> PlanSum(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanSoftmax(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanLayerNorm(const Call& call, const Settings& settings, Device& device);
+Planner PlanSum;
+Planner PlanSoftmax;
+Planner PlanLayerNorm;
 
 }  // namespace opsnn::sim

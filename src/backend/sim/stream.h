@@ -9,8 +9,8 @@ namespace opsnn::sim {
 std::string_view WhyNoSlotBudget(const Operator& op);
 std::string_view WhyNoUnitBudget(const Operator& op);
 
-std::shared_ptr<Task> PlanBigSmallCores(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanBlockFactor(const Call& call, const Settings& settings, Device& device);
-std::shared_ptr<Task> PlanGeneralRule(const Call& call, const Settings& settings, Device& device);
+Planner PlanBigSmallCores;
+Planner PlanBlockFactor;
+Planner PlanGeneralRule;
 
 }  // namespace opsnn::sim

@@ -27,8 +27,7 @@ void CheckAngles(const auto& a, std::string_view name, const TensorView& turned)
     Refuse(name, ": expected a last axis of even size, given shape ", turned.shape());
   }
   const TensorView& cos = a.tensor("cos");
-  const std::optional<Shape> joint = Broadcast(turned.shape(), cos.shape());
-  if (!joint || !std::ranges::equal(*joint, turned.shape()) || cos.rank == 0 ||
+  if (!BroadcastsTo(cos.shape(), turned.shape()) || cos.rank == 0 ||
       cos.shape().back() != turned.shape().back()) {
     Refuse("cos: expected a shape that broadcasts to ", turned.shape(),
            " and has all of its last axis, given ", cos.shape());

@@ -137,7 +137,7 @@ struct FusedInferAttentionScoreV2 {
     a.ExpectShape("k", ShapeOf({q.batch, key_heads, keys, q.features}, layout));
     a.ExpectShape("v", ShapeOf({q.batch, key_heads, keys, value_features}, layout));
     if (const TensorView* bias = a.optional("bias")) {
-      CheckAddend("bias", *bias, {q.batch, heads, q.positions, keys});
+      ExpectBroadcastsTo("bias", *bias, {q.batch, heads, q.positions, keys});
     }
     if (std::max(q.features, value_features) > kMostFeatures) {
       Refuse(q.features > kMostFeatures ? "q" : "v[0]", ": expected at most ", kMostFeatures,

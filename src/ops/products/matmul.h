@@ -64,7 +64,7 @@ struct Added {
     a.ExpectRank("b", kRank, kRank);
     const TensorView &left = a.tensor("a"), &right = a.tensor("b"), &addend = a.tensor("c");
     const Shape shape = ProductShape(left, right);
-    CheckAddend("c", addend, shape);
+    ExpectBroadcastsTo("c", addend, shape);
     a.Output("out", shape, Promote(Promote(left.dtype, right.dtype), addend.dtype));
   }
 
@@ -158,7 +158,7 @@ struct Gemm {
                                      Oriented(a.tensor("b"), a.on("transB")));
     DType dtype = Promote(a.tensor("a").dtype, a.tensor("b").dtype);
     if (const TensorView* addend = a.optional("c")) {
-      CheckAddend("c", *addend, shape);
+      ExpectBroadcastsTo("c", *addend, shape);
       dtype = Promote(dtype, addend->dtype);
     }
     a.Output("out", shape, dtype);

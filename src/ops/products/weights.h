@@ -63,11 +63,11 @@ struct WeightQuantBatchMatmulV2 {
     if (group > 0) {
       a.ExpectShape("scale", {depth / group + (depth % group != 0 ? 1 : 0), columns});
     } else {
-      CheckAddend("scale", scale, {1, columns});
+      ExpectBroadcastsTo("scale", scale, {1, columns});
     }
     a.ExpectShape("offset", scale.shape());
     if (const TensorView* bias = a.optional("bias"))
-      CheckAddend("bias", *bias, {x.dims[0], columns});
+      ExpectBroadcastsTo("bias", *bias, {x.dims[0], columns});
     a.Output("out", {x.dims[0], columns}, x.dtype);
   }
 

@@ -54,7 +54,7 @@ struct MaxDim {
     ExpectTerms({kParams[0]}, x, 1U << axis);
     a.Output("values", ReducedShape(a, 1U << axis), x.dtype);
     a.Output("indices", ReducedShape(a, 1U << axis), kInt64);
-    ExpectRoomForIndices("indices", a.tensor("indices"), LengthAlong(x, axis));
+    ExpectRoomForIndices("indices", a.tensor("indices"), DimOf(x, axis));
   }
 
   static Reduction Lower(const auto& a) {
@@ -86,7 +86,7 @@ struct ArgMax {
     const int axis = ChosenAxis(a);
     ExpectTerms({kParams[0]}, x, 1U << axis);
     a.Output("out", ReducedShape(a, 1U << axis), kInt64);
-    ExpectRoomForIndices("out", a.tensor("out"), LengthAlong(x, axis));
+    ExpectRoomForIndices("out", a.tensor("out"), DimOf(x, axis));
   }
 
   static Reduction Lower(const auto& a) {

@@ -72,8 +72,8 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
     a.ExpectShape("target", x.shape());
-    ExpectBroadcastsTo(x, "weight", a.optional("weight"));
-    ExpectBroadcastsTo(x, "posWeight", a.optional("posWeight"));
+    if (a.on("weight")) ExpectBroadcastsTo("weight", a.tensor("weight"), x.shape());
+    if (a.on("posWeight")) ExpectBroadcastsTo("posWeight", a.tensor("posWeight"), x.shape());
     InferOver(a, x.shape());
   }
 
@@ -82,15 +82,6 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
     problem.others[1] = a.optional("weight");
     problem.others[2] = a.optional("posWeight");
     return problem;
-  }
-
- private:
-  static void ExpectBroadcastsTo(const TensorView& x, std::string_view name,
-                                 const TensorView* weight) {
-    if (weight == nullptr) return;
-    const std::optional<Shape> shape = Broadcast(x.shape(), weight->shape());
-    if (shape && std::ranges::equal(*shape, x.shape())) return;
-    Refuse(name, ": expected a shape that broadcasts to ", x.shape(), ", given ", weight->shape());
   }
 };
 

@@ -26,12 +26,12 @@ struct Topk {
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
     const int axis = ChosenAxis(a);
-    a.ExpectRange("k", x.rank == 0 ? 1 : 0, LengthAlong(x, axis));
+    a.ExpectRange("k", x.rank == 0 ? 1 : 0, DimOf(x, axis));
     Shape shape = x.shape();
     if (x.rank > 0) shape[axis] = a.integer("k");
     a.Output("values", shape, x.dtype);
     a.Output("indices", shape, kInt64);
-    ExpectRoomForIndices("indices", a.tensor("indices"), LengthAlong(x, axis));
+    ExpectRoomForIndices("indices", a.tensor("indices"), DimOf(x, axis));
   }
 
   static Ranking Lower(const auto& a) {
@@ -60,7 +60,7 @@ struct Argsort {
     const TensorView& x = a.tensor("x");
     const int axis = ChosenAxis(a);
     a.Output("out", x.shape(), kInt64);
-    ExpectRoomForIndices("out", a.tensor("out"), LengthAlong(x, axis));
+    ExpectRoomForIndices("out", a.tensor("out"), DimOf(x, axis));
   }
 
   static Ranking Lower(const auto& a) {

@@ -111,14 +111,6 @@ using Reducers = OperatorList<SumOfElements, LargestElement, SumOfMagnitudes, La
                               NegatedLeastMagnitude, SumOfSquares, SumOfPowers, CountOfNonzeros,
                               DotProduct, SquaredError, LogisticLoss>;
 
-template <class Wanted, class... Each>
-consteval int PlaceAmong(OperatorList<Each...> /*list*/) {
-  constexpr bool kMatches[] = {std::is_same_v<Wanted, Each>...};
-  int place = 0;
-  while (!kMatches[place]) ++place;
-  return place;
-}
-
 template <class SomeReducer>
 inline constexpr int kReducer = PlaceAmong<SomeReducer>(Reducers());
 

@@ -7,12 +7,7 @@
 namespace opsnn {
 namespace {
 
-template <class... Formulas, class... Others>
-constexpr auto RecordsOfBoth(OperatorList<Formulas...>, OperatorList<Others...>) {
-  return ops::RecordsOf(OperatorList<Formulas..., Others...>());
-}
-
-constexpr auto kOperators = RecordsOfBoth(ops::Optimizers(), ops::StepsWithOptions());
+constexpr auto kOperators = ops::RecordsOf(ops::Optimizers() + ops::StepsWithOptions());
 
 constexpr Kernel kKernels[] = {
     {"step_blocks", StepProblem::kEngine, DeviceKind::kCpu, &cpu::PlanStep},

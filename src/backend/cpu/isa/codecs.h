@@ -88,9 +88,7 @@ struct Half<kBfloat16> {
     return BitCast<F32>(raised & U32(0xffff0000));
   }
 #else
-  static HWY_INLINE F32 Load(const std::byte* from) {
-    return BitCast<F32>(ShiftLeft<16>(LoadHalves(from)));
-  }
+  static HWY_INLINE F32 Load(const std::byte* from) { return LoadInOrder<kBfloat16>(from); }
   static HWY_INLINE void Store(F32 x, std::byte* to) {
     StoreHalves(ShiftRight<16>(BitCast<U32>(x)), to);
   }
@@ -103,11 +101,7 @@ struct Half<kBfloat16> {
 
 template <>
 struct Half<kFloat16> {
-  static HWY_INLINE F32 Load(const std::byte* from) {
-    F32 x;
-    Storage<kFloat16>::Load(from, &x);
-    return x;
-  }
+  static HWY_INLINE F32 Load(const std::byte* from) { return LoadInOrder<kFloat16>(from); }
   static HWY_INLINE void Store(F32 x, std::byte* to) { Storage<kFloat16>::Store(&x, to); }
   static HWY_INLINE F32 Nearest(F32 x) {
     std::byte halves[2 * F32::kLanes];

@@ -51,11 +51,11 @@ HWY_INLINE void WriteSums(const float* sums, int64_t pitch, int64_t rows, int64_
     std::byte* const to = out.data + i * out.row_stride * kSize;
     int64_t j = 0;
     for (; j < whole; j += kWordLanes) {
-      StoreNarrowed<kDType>(factor * LoadVec<float>(from + j * kWordBytes), to + j * kSize);
+      StoreInOrder<kDType>(factor * LoadVec<float>(from + j * kWordBytes), to + j * kSize);
     }
     for (; j < columns; j += kWordLanes) {
       Staged staged;
-      StoreNarrowed<kDType>(factor * LoadVec<float>(from + j * kWordBytes), staged.bytes);
+      StoreInOrder<kDType>(factor * LoadVec<float>(from + j * kWordBytes), staged.bytes);
       staged.Scatter<kSize>(to + j * out.column_stride * kSize, out.column_stride,
                             Least(columns - j, kWordLanes));
     }

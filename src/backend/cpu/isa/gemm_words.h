@@ -69,27 +69,6 @@ HWY_INLINE F32 SumsAcrossLanes(const F32* vectors) {
   return *vectors;
 }
 
-// One vector's worth of neighbouring elements, in order.
-template <DType kDType>
-HWY_INLINE F32 LoadWidened(const std::byte* from) {
-  if constexpr (kDType == kBfloat16) {
-    return BitCast<F32>(ShiftLeft<16>(LoadHalves(from)));
-  } else {
-    F32 x;
-    Storage<kDType>::Load(from, &x);
-    return x;
-  }
-}
-
-template <DType kDType>
-HWY_INLINE void StoreNarrowed(F32 x, std::byte* to) {
-  if constexpr (kDType == kBfloat16) {
-    StoreHalves(ShiftRight<16>(RoundToBfloat16(x)), to);
-  } else {
-    Storage<kDType>::Store(&x, to);
-  }
-}
-
 // Up to a vector of bytes, on their way between a vector and a tail or a strided run.
 struct Staged {
   // The rest become zeros.
@@ -187,7 +166,7 @@ class WordReader {
     } else if constexpr (kAlong == 2) {
       return LoadVec<float>(first);
     } else {
-      return LoadWidened<kDType>(first);
+      return LoadInOrder<kDType>(first);
     }
   }
 

@@ -12,12 +12,8 @@ namespace {
 
 void Widen(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; i += F32::kLanes) {
-    F32 x;
-    if (dtype == kFloat16) {
-      Storage<kFloat16>::Load(from + 2 * i, &x);
-    } else {
-      x = BitCast<F32>(ShiftLeft<16>(LoadHalves(from + 2 * i)));
-    }
+    const F32 x = dtype == kFloat16 ? LoadInOrder<kFloat16>(from + 2 * i)
+                                    : LoadInOrder<kBfloat16>(from + 2 * i);
     StoreVec(x, to + 4 * i);
   }
 }
@@ -26,9 +22,9 @@ void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; i += F32::kLanes) {
     const F32 x = LoadVec<float>(from + 4 * i);
     if (dtype == kFloat16) {
-      Storage<kFloat16>::Store(&x, to + 2 * i);
+      StoreInOrder<kFloat16>(x, to + 2 * i);
     } else {
-      StoreHalves(ShiftRight<16>(RoundToBfloat16(x)), to + 2 * i);
+      StoreInOrder<kBfloat16>(x, to + 2 * i);
     }
   }
 }

@@ -11,18 +11,6 @@ namespace opsnn::cpu::OPSNN_ISA {
 
 using F64 = Vec<double>;
 
-// Elements in their order in memory.
-template <DType kDType>
-HWY_INLINE F32 LoadInOrder(const std::byte* from) {
-  if constexpr (kDType == kBfloat16) {
-    return BitCast<F32>(ShiftLeft<16>(LoadHalves(from)));
-  } else {
-    F32 x;
-    Storage<kDType>::Load(from, &x);
-    return x;
-  }
-}
-
 // Fewer than a vector's worth, then zeros. Touches nothing beyond them.
 template <DType kDType>
 HWY_INLINE F32 LoadFew(const std::byte* from, int64_t count) {

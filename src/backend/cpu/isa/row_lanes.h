@@ -38,7 +38,7 @@ struct AllLanes {
 #if HWY_TARGET == HWY_AVX3
       return WidenBfloat16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #else
-      return BitCast<F32>(ShiftLeft<16>(LoadHalves(from)));
+      return LoadInOrder<kBfloat16>(from);
 #endif
     } else {
       VecOf<kDType> lanes;
@@ -53,7 +53,7 @@ struct AllLanes {
 #if HWY_TARGET == HWY_AVX3
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), NarrowToBfloat16(lanes));
 #else
-      StoreHalves(ShiftRight<16>(RoundToBfloat16(lanes)), to);
+      StoreInOrder<kBfloat16>(lanes, to);
 #endif
     } else {
       Storage<kDType>::Store(&lanes, to);

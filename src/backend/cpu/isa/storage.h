@@ -109,4 +109,25 @@ struct Storage<kBfloat16> {
 #endif
 };
 
+// One vector's worth of neighbouring elements, in their order in memory.
+template <DType kDType>
+HWY_INLINE F32 LoadInOrder(const std::byte* from) {
+  if constexpr (kDType == kBfloat16) {
+    return BitCast<F32>(ShiftLeft<16>(LoadHalves(from)));
+  } else {
+    F32 x;
+    Storage<kDType>::Load(from, &x);
+    return x;
+  }
+}
+
+template <DType kDType>
+HWY_INLINE void StoreInOrder(F32 x, std::byte* to) {
+  if constexpr (kDType == kBfloat16) {
+    StoreHalves(ShiftRight<16>(RoundToBfloat16(x)), to);
+  } else {
+    Storage<kDType>::Store(&x, to);
+  }
+}
+
 }  // namespace opsnn::cpu::OPSNN_ISA

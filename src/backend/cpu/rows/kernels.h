@@ -5,8 +5,6 @@
 
 namespace opsnn::rows {
 
-using Planner = std::shared_ptr<Task>(const Call& call, const Settings& settings, Device& device);
-
 Planner PlanSoftmax, PlanSoftmaxBackward;
 Planner PlanLayerNorm, PlanRmsNorm, PlanLayerNormBackward;
 Planner PlanBatchNorm, PlanBatchNormBackward, PlanGroupNorm, PlanGroupNormBackward;

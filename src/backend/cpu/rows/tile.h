@@ -7,6 +7,7 @@
 #include "backend/cpu/rows/loops.h"
 #include "backend/cpu/rows/series.h"
 #include "core/settings.h"
+#include "engine/formula.h"
 #include "engine/row_layout.h"
 #include "ops/normalization/passes.h"
 #include "tiling/cpu_rows.h"
@@ -64,7 +65,7 @@ class Tile {
     double* const numbers[] = {arrays..., nullptr};
     const RoleMask staged = kRolesOf<Pass> & tiling_.layout.staged;
     if ((staged & kInputs & ~current_) != 0) StageIn(staged & kInputs);
-    loops_[PlaceOf<Pass>(Passes())](view_, numbers);
+    loops_[PlaceAmong<Pass>(Passes())](view_, numbers);
     if ((staged & kOutputs) != 0) StageOut(staged & kOutputs);
   }
 
@@ -75,14 +76,6 @@ class Tile {
 
  private:
   static constexpr bool IsNumber(Role role) { return role >= kRowValue; }
-
-  template <class Pass, class... All>
-  static consteval int PlaceOf(PassList<All...> /*passes*/) {
-    const bool is_it[] = {std::is_same_v<Pass, All>...};
-    int place = 0;
-    while (!is_it[place]) ++place;
-    return place;
-  }
 
   void StageIn(RoleMask roles);
   void StageOut(RoleMask roles) const;
