@@ -538,7 +538,7 @@ def _bad_labels() -> list[tuple[str, Tensor, Tensor | None]]:
     dtypes=lambda scores, *_: scores.dtype,
     refusals=[
         *(refuse(pattern, ones(2, 3), *labels) for pattern, *labels in _bad_labels()),
-        refuse("reduction: expected 0 to 2", ones(2, 3), torch.tensor([0, 1]), None, 3),
+        refuse(r"reduction: expected 0 \(none\)", ones(2, 3), torch.tensor([0, 1]), None, 3),
         refuse("logProb: expected rank 1 to 2", ones(2, 3, 1), torch.tensor([0, 1])),
     ],
 )

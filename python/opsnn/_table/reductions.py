@@ -198,7 +198,7 @@ def _target_dtype(d: Draw) -> torch.dtype:
     ),
     refusals=[
         refuse("target: expected a shape that broadcasts with", ones(2, 3), ones(2)),
-        refuse("reduction: expected 0 to 2, given 3", ones(2), ones(2), 3),
+        refuse(r"reduction: expected 0 \(none\).*, given 3", ones(2), ones(2), 3),
     ],
 )
 def _mse_loss(d: Draw) -> Sample:
@@ -226,7 +226,7 @@ def _logistic_scale(x: Tensor, target: Tensor, *rest: Any) -> Any:
         refuse(r"target: expected shape \[2, 3\]", ones(2, 3), ones(3)),
         refuse("weight: expected a shape that broadcasts to", ones(3), ones(3), ones(2, 3)),
         refuse("posWeight: expected a shape that broadcasts to", ones(3), ones(3), None, ones(2)),
-        refuse("reduction: expected 0 to 2, given -1", ones(2), ones(2), None, None, -1),
+        refuse(r"reduction: expected 0 \(none\).*, given -1", ones(2), ones(2), None, None, -1),
     ],
 )
 def _binary_cross_entropy(d: Draw) -> Sample:

@@ -2,12 +2,9 @@
 #pragma once
 
 #include "ops/elementwise/params.h"
+#include "ops/loss_reduction.h"
 
 namespace opsnn::ops::elementwise {
-
-inline constexpr Param kLossReduction = Int("reduction", "how the loss was reduced")
-                                            .In({0, 2, "0 (none), 1 (mean) or 2 (sum)"})
-                                            .Default(1);
 
 // A reduced loss has one gradient, which broadcasts like any other input.
 struct LossGradient {

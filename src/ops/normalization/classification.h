@@ -3,6 +3,7 @@
 
 #include "engine/arguments.h"
 #include "engine/normalization.h"
+#include "ops/loss_reduction.h"
 
 namespace opsnn::ops {
 namespace classes {
@@ -11,8 +12,6 @@ inline constexpr Param kTarget = Input("target", "the class of each row").Of(kIn
 inline constexpr Param kWeight = Input("weight", "that of each class; 1 if absent").Optional();
 inline constexpr Param kIgnoreIndex =
     Int("ignoreIndex", "a target whose rows do not count").Default(-100);
-inline constexpr Param kReductionNumber =
-    Int("reduction", "0 for none, 1 for the weighted mean, 2 for the sum").Default(1);
 inline constexpr Param kReductionName =
     Choice("reduction", "how the rows' losses are combined", "none,mean,sum").Default(1);
 inline constexpr Param kSmoothing =
@@ -34,7 +33,6 @@ Shape CheckLabelsFor(const auto& a, const TensorView& scores, std::string_view n
   const Shape rows = scores.shape().first(scores.rank - 1);
   a.ExpectShape("target", rows);
   a.ExpectShape("weight", scores.shape().last(1));
-  a.ExpectRange("reduction", 0, 2);
   return a.on("reduction") ? reduced : rows;
 }
 
@@ -51,8 +49,8 @@ Labels LabelsFor(const auto& a, const TensorView& scores) {
 struct NLLLoss {
   static constexpr auto kParams =
       Params(Input("logProb", "log-probabilities, [N, C] or [C]"), classes::kTarget,
-             classes::kWeight, classes::kReductionNumber, classes::kIgnoreIndex,
-             Output("out", "the loss"), Output("totalWeight", "the sum of the rows' weights"));
+             classes::kWeight, kLossReduction, classes::kIgnoreIndex, Output("out", "the loss"),
+             Output("totalWeight", "the sum of the rows' weights"));
 
   static constexpr Definition kDefinition{
       .name = "NLLLoss",
@@ -84,7 +82,7 @@ struct NLLLoss {
 struct NLLLossBackward {
   static constexpr auto kParams =
       Params(classes::kDy, Input("logProb", "the forward input; not read").SafeIfSame(),
-             classes::kTarget, classes::kWeight, classes::kReductionNumber, classes::kIgnoreIndex,
+             classes::kTarget, classes::kWeight, kLossReduction, classes::kIgnoreIndex,
              Input("totalWeight", "as NLLLoss wrote it"), classes::kDx);
 
   static constexpr Definition kDefinition{

@@ -41,6 +41,10 @@ inline constexpr Param kDecay = Double("weightDecay", "L2 penalty").In(kNonNegat
 inline constexpr Param kMomentum = Double("momentum", "decay of b").In(kNonNegative).Default(0);
 inline constexpr Param kMomentumBuffers =
     InPlace("momentumBuffersRef", "momentum buffers, b").List().UsedIf("momentum");
+inline constexpr Param kFirstMoments = InPlace("expAvgsRef", "first moments, m").List();
+inline constexpr Param kSecondMoments = InPlace("expAvgSqsRef", "second moments, v").List();
+inline constexpr Param kBeta1 = Double("beta1", "decay of m").In(kBelowOne).Default(0.9);
+inline constexpr Param kBeta2 = Double("beta2", "decay of v").In(kBelowOne).Default(0.999);
 inline constexpr Param kMaximize = Bool("maximize", "climb the gradient");
 
 template <class... Names>
@@ -60,13 +64,10 @@ constexpr Definition Define(Definition definition) {
 
 struct AdamStep {
   static constexpr auto kParams =
-      Params(step::kWeights, step::kGradients, InPlace("expAvgsRef", "first moments, m").List(),
-             InPlace("expAvgSqsRef", "second moments, v").List(),
+      Params(step::kWeights, step::kGradients, step::kFirstMoments, step::kSecondMoments,
              InPlace("maxExpAvgSqsRef", "largest second moments, vMax").List().UsedIf("amsgrad"),
-             step::kCounts, step::kScale, step::kOverflow, step::kRate.Default(1e-3),
-             Double("beta1", "decay of m").In(kBelowOne).Default(0.9),
-             Double("beta2", "decay of v").In(kBelowOne).Default(0.999), step::kEps.Default(1e-8),
-             step::kDecay,
+             step::kCounts, step::kScale, step::kOverflow, step::kRate.Default(1e-3), step::kBeta1,
+             step::kBeta2, step::kEps.Default(1e-8), step::kDecay,
              Double("decoupledWeightDecay", "AdamW's weight decay").In(kNonNegative).Default(0),
              Bool("amsgrad", "divide by the largest v so far"), step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "expAvgSqsRef", "maxExpAvgSqsRef");
@@ -262,10 +263,9 @@ struct AdagradStep {
 
 struct AdamaxStep {
   static constexpr auto kParams =
-      Params(step::kWeights, step::kGradients, InPlace("expAvgsRef", "first moments, m").List(),
+      Params(step::kWeights, step::kGradients, step::kFirstMoments,
              InPlace("expInfsRef", "decaying largest gradients, u").List(), step::kCounts,
-             step::kScale, step::kOverflow, step::kRate.Default(2e-3),
-             Double("beta1", "decay of m").In(kBelowOne).Default(0.9),
+             step::kScale, step::kOverflow, step::kRate.Default(2e-3), step::kBeta1,
              Double("beta2", "decay of u").In(kBelowOne).Default(0.999), step::kEps.Default(1e-8),
              step::kDecay, step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "expInfsRef");

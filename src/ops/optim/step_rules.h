@@ -12,10 +12,6 @@
 namespace opsnn::ops {
 namespace step {
 
-inline constexpr Param kFirstMoments = InPlace("expAvgsRef", "first moments, m").List();
-inline constexpr Param kSecondMoments = InPlace("expAvgSqsRef", "second moments, v").List();
-inline constexpr Param kBeta1 = Double("beta1", "decay of m").In(kBelowOne).Default(0.9);
-inline constexpr Param kBeta2 = Double("beta2", "decay of v").In(kBelowOne).Default(0.999);
 inline constexpr Param kDecoupledDecay =
     Double("decoupledWeightDecay", "weight decay as in AdamW").In(kNonNegative).Default(0);
 

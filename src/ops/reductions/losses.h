@@ -1,6 +1,7 @@
 // Losses that compare elements one by one, and may then sum or average them.
 #pragma once
 
+#include "ops/loss_reduction.h"
 #include "ops/reductions/reducers.h"
 #include "ops/reductions/shapes.h"
 
@@ -8,10 +9,8 @@ namespace opsnn::ops {
 
 struct ElementwiseLoss {
   enum Mode { kNone, kMean, kSum };
-  static constexpr Param kReduction = Int("reduction", "0 none, 1 mean, 2 sum").Default(kMean);
 
   static void InferOver(auto& a, const Shape& shape) {
-    a.ExpectRange("reduction", kNone, kSum);
     a.Output("out", a.integer("reduction") == kNone ? shape : Shape(),
              Promote(a.tensor("x").dtype, a.tensor("target").dtype));
   }
@@ -30,7 +29,7 @@ struct ElementwiseLoss {
 struct MseLoss : ElementwiseLoss {
   static constexpr auto kParams = Params(Input("x", "the predictions").SafeIfSame(),
                                          Input("target", "what they should be").SafeIfSame(),
-                                         kReduction, Output("out", "the loss"));
+                                         kLossReduction, Output("out", "the loss"));
 
   static constexpr Definition kDefinition = {
       .name = "MseLoss",
@@ -53,7 +52,7 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
   static constexpr auto kParams = Params(  //
       Input("x", "the logits").SafeIfSame(), Input("target", "probabilities").SafeIfSame(),
       Input("weight", "of each loss").Optional().SafeIfSame(),
-      Input("posWeight", "of the positive class").Optional().SafeIfSame(), kReduction,
+      Input("posWeight", "of the positive class").Optional().SafeIfSame(), kLossReduction,
       Output("out", "the loss"));
 
   static constexpr Definition kDefinition = {
