@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/layout.h"
+#include "engine/strided_copy.h"
 #include "math/element.h"
 
 namespace opsnn::cpu {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "engine/strided_copy.h"
+
 namespace opsnn::cpu {
 namespace {
 
@@ -47,8 +49,7 @@ StepPiece::StepPiece(const Call& call, const StepRule& rule, const StepLoops& lo
 
   // Which elements share a block is part of the state, and must outlast a change of layout.
   const Streams streams(Call{.op = call.op, .used = streamed, .written = call.written});
-  layout_.emplace(call, streams, position,
-                  has_blocks ? Layout::Order::kRowMajor : Layout::Order::kMemory);
+  layout_.emplace(call, streams, position, has_blocks ? WalkOrder::kRowMajor : WalkOrder::kMemory);
   for (Source& source : sources_) {
     if (source.data != nullptr)
       contiguous_ &= source.contiguous = layout_->IsContiguous(source.stream);

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backend/cpu/step_loops.h"
-#include "engine/layout.h"
+#include "engine/stream_layout.h"
 
 namespace opsnn::cpu {
 
@@ -54,7 +54,7 @@ class StepPiece {
   const StepRoute& route_;
   StepArguments arguments_;
   Source sources_[kStepOperands + 1];
-  std::optional<Layout> layout_;
+  std::optional<StreamLayout> layout_;
   bool contiguous_ = true;
 };
 

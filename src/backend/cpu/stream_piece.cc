@@ -5,7 +5,7 @@
 
 #include "backend/cpu/convert.h"
 #include "backend/cpu/copy_loops.h"
-#include "engine/layout.h"
+#include "engine/stream_layout.h"
 #include "tiling/cpu_stream.h"
 
 namespace opsnn::cpu {
@@ -84,7 +84,7 @@ class Tiles {
 
   // Returns how many elements it took.
   int64_t RunNext(int64_t first, int64_t left) {
-    const Layout::Place place = layout_.PlaceOf(first);
+    const StreamLayout::Place place = layout_.PlaceOf(first);
     if (takes_rows_) {
       const int64_t rows = std::min(layout_.WholeRowsAt(place), left / layout_.row_length());
       if (rows > 0) return RunRows(place, rows);
@@ -138,7 +138,7 @@ class Tiles {
     return true;
   }
 
-  int64_t RunRows(const Layout::Place& place, int64_t rows) {
+  int64_t RunRows(const StreamLayout::Place& place, int64_t rows) {
     LoopArguments arguments = ArgumentsFor(piece_, layout_.row_length());
     std::fill_n(arguments.pitches, kMaxStreams, 0);
     for (const Stream& stream : piece_.streams) {
@@ -180,14 +180,14 @@ class Tiles {
     return tiles_ + (&stream - piece_.streams.begin()) * tile_ * size_;
   }
 
-  void CopyIn(const Stream& stream, const Layout::Place& place, int64_t first, int64_t count,
+  void CopyIn(const Stream& stream, const StreamLayout::Place& place, int64_t first, int64_t count,
               int64_t padded) {
     const DType dtype = DTypeOf(stream);
     std::byte* const tile = TileOf(stream);
     if (IsRepeated(stream)) {
       std::byte value[sizeof(double)];
       Convert(loops_, {layout_.Address(stream, place), dtype}, {value, piece_.dtype}, 1);
-      return CopyElements(size_, tile, 1, value, 0, kCacheLine / size_);
+      return loops_.spread(value, 0, size_, tile, 1);
     }
     if (IsOneRun(stream)) {
       Convert(loops_, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
@@ -201,20 +201,18 @@ class Tiles {
     if (padded > count) std::memset(tile + count * size_, 0, (padded - count) * size_);
   }
 
-  void CopyOut(const Stream& stream, const Layout::Place& place, int64_t first, int64_t count) {
+  void CopyOut(const Stream& stream, const StreamLayout::Place& place, int64_t first,
+               int64_t count) {
     const DType dtype = DTypeOf(stream);
-    std::byte* const tile = TileOf(stream);
-    if (Wraps(stream)) {
-      Convert(loops_, {tile, kInt64}, {packed_, piece_.common}, count);
-      Convert(loops_, {packed_, piece_.common}, {tile, kInt64}, count);
-    }
-    if (dtype == piece_.dtype) {
-      Scatter(stream, first, count, tile);
-    } else if (IsOneRun(stream)) {
-      Convert(loops_, {tile, piece_.dtype},
-              {layout_.Address(stream, place), dtype, layout_.Stride(stream)}, count);
+    const DType via = Wraps(stream) ? piece_.common : dtype;
+    const Run<const std::byte> tile{TileOf(stream), piece_.dtype};
+    if (via == piece_.dtype) {
+      Scatter(stream, first, count, tile.data);
+    } else if (dtype != piece_.dtype && IsOneRun(stream)) {
+      ConvertVia(loops_, tile, via, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
+                 count);
     } else {
-      Convert(loops_, {tile, piece_.dtype}, {packed_, dtype}, count);
+      ConvertVia(loops_, tile, via, {packed_, dtype}, count);
       Scatter(stream, first, count, packed_);
     }
   }
@@ -224,7 +222,7 @@ class Tiles {
     const int64_t stride = layout_.Stride(stream);
     if (stride != 0 && stride != 1) return layout_.Gather(stream, first, count, packed);
     const int size = SizeOf(DTypeOf(stream));
-    layout_.ForEachSheet(stream, first, count, [&](const Layout::Sheet& sheet, int64_t done) {
+    layout_.ForEachSheet(stream, first, count, [&](const StreamLayout::Sheet& sheet, int64_t done) {
       const int64_t width = sheet.length * size;
       const ByteRows rows{packed + done * size, width, sheet.data, sheet.pitch, sheet.rows, width};
       stride == 0 ? copies_.fill(rows, size) : copies_.copy(rows);
@@ -234,7 +232,7 @@ class Tiles {
   void Scatter(const Stream& stream, int64_t first, int64_t count, const std::byte* packed) const {
     if (layout_.Stride(stream) != 1) return layout_.Scatter(stream, first, count, packed);
     const int size = SizeOf(DTypeOf(stream));
-    layout_.ForEachSheet(stream, first, count, [&](const Layout::Sheet& sheet, int64_t done) {
+    layout_.ForEachSheet(stream, first, count, [&](const StreamLayout::Sheet& sheet, int64_t done) {
       const int64_t width = sheet.length * size;
       copies_.copy({sheet.data, sheet.pitch, packed + done * size, width, sheet.rows, width,
                     piece_.streams_out});
@@ -246,7 +244,7 @@ class Tiles {
   const Piece& piece_;
   const Loops& loops_;
   const CopyLoops& copies_;
-  Layout layout_;
+  StreamLayout layout_;
   bool by_rows_;  // Rows are long enough for no tile to cross from one to the next.
   int size_;
   uint32_t repeated_ = 0;

@@ -6,7 +6,7 @@
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/launcher.h"
 #include "backend/cuda/numbers.h"
-#include "engine/axes.h"
+#include "engine/stream_layout.h"
 #include "engine/streams.h"
 #include "math/float_mode.h"
 
@@ -91,23 +91,7 @@ class StreamTask final : public Task {
   // Appends the part of a strided record that follows the addresses, and returns whether all
   // streams are contiguous in one order.
   bool AddWalk(const Call& call, size_t i, DType result) {
-    const TensorView& model = call.tensor(streams_.first_written().param, i);
-    Axes<kMaxStreams> axes;
-    if (std::ranges::all_of(streams_,
-                            [&](const Stream& s) { return call.tensor(s.param, i).row_major; })) {
-      Axes<kMaxStreams>::Offsets ones;
-      ones.fill(1);
-      axes.Add(model.size, ones);
-    } else {
-      for (int axis = model.rank - 1; axis >= 0; --axis) {
-        Axes<kMaxStreams>::Offsets strides{};
-        for (const Stream& s : streams_) strides[s.slot] = call.tensor(s.param, i).strides[axis];
-        axes.Add(model.dims[axis], strides);
-      }
-      axes.SortBy(streams_.first_written().slot);
-    }
-    axes.Merge();
-
+    const StreamAxes axes = AxesOfStreams(call, streams_, i, WalkOrder::kMemory);
     walks_.insert(walks_.end(), {Word(axes.rank()), Word{result}});
     bool contiguous = axes.rank() == 1;
     for (int axis = 0; axis < axes.rank(); ++axis) {

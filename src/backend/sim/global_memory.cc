@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "engine/strided_copy.h"
 
 namespace opsnn::sim {
 namespace {

@@ -7,27 +7,17 @@ namespace {
 
 using Reads = GlobalTensor::Reads;
 
-// The view's axes, with the model's strides beside its own and its last axis first.
-Axes<2> AxesOf(const TensorView& view, const TensorView& model) {
-  Axes<2> axes;
-  for (int axis = view.rank - 1; axis >= 0 && view.size > 0; --axis) {
-    axes.Add(view.dims[axis], {view.strides[axis], model.strides[axis]});
-  }
-  return axes;
-}
-
 }  // namespace
 
-GlobalTensors StreamsOf(const Call& call, Layout::Order order) {
+GlobalTensors StreamsOf(const Call& call, WalkOrder order) {
   const Streams streams(call);
   GlobalTensors tensors;
   for (size_t position = 0; position < PositionCount(call); ++position) {
+    const StreamAxes axes = AxesOfStreams(call, streams, position, order);
     for (const Stream& stream : streams) {
       const TensorView& view = call.tensor(stream.param, position);
-      Axes<2> axes = AxesOf(view, call.tensor(streams.first_written().param, position));
-      if (order == Layout::Order::kMemory) axes.SortBy(1);
       Axes<1> walk;
-      for (int k = 0; k < axes.rank(); ++k) walk.Add(axes[k].size, {axes[k].strides[0]});
+      for (int k = 0; k < axes.rank(); ++k) walk.Add(axes[k].size, {axes[k].strides[stream.slot]});
       walk.Merge();
       tensors.push_back({stream.param, position, DataOf(view), view.dtype, view.size, walk,
                          stream.reads ? Reads::kAtMostOnce : Reads::kNothing, stream.writes});

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/axes.h"
-#include "engine/layout.h"
+#include "engine/stream_layout.h"
 
 namespace opsnn::sim {
 
@@ -34,7 +34,7 @@ struct GlobalTensor {
 using GlobalTensors = std::vector<GlobalTensor>;
 
 // The streams of a formula, all numbered alike.
-GlobalTensors StreamsOf(const Call& call, Layout::Order order);
+GlobalTensors StreamsOf(const Call& call, WalkOrder order);
 
 // The parameter that one of the call's own views was given for.
 int ParamOf(const Call& call, const TensorView& view);

@@ -12,7 +12,7 @@ namespace {
 class PluginTask final : public SimulatedTask {
  public:
   PluginTask(const Call& call, const Settings& settings, const HardwareProfile& profile)
-      : SimulatedTask(settings, profile, Layout::Order::kRowMajor), plugin_(*call.op->plugin) {
+      : SimulatedTask(settings, profile, WalkOrder::kRowMajor), plugin_(*call.op->plugin) {
     const TensorView& tensor = call.tensors.front();
     if (tensor.size == 0) return;
     const opsnnTilingInput input{tensor.size,         SizeOf(tensor.dtype),

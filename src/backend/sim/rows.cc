@@ -56,7 +56,7 @@ class RowTask final : public SimulatedTask {
   using Restate = RowProblem (*)(const Call&);
 
   RowTask(const Call& call, const Settings& settings, Device& device, Restate restate)
-      : SimulatedTask(settings, ProfileOf(device), Layout::Order::kRowMajor), restate_(restate) {
+      : SimulatedTask(settings, ProfileOf(device), WalkOrder::kRowMajor), restate_(restate) {
     const RowProblem problem = restate(call);
     if (problem.rows == 0) return;
     const int64_t depth = settings.enabled(Switch::kDoubleBuffer) ? 2 : 1;

@@ -56,8 +56,7 @@ template <class Plan>
 class StreamTask final : public SimulatedTask {
  public:
   StreamTask(const Call& call, const Settings& settings, Device& device, Choices choices)
-      : SimulatedTask(settings, ProfileOf(device), Layout::Order::kMemory),
-        pipeline_(call, settings) {
+      : SimulatedTask(settings, ProfileOf(device), WalkOrder::kMemory), pipeline_(call, settings) {
     problem_ = {ElementCount(call), profile_.block_bytes / pipeline_.NarrowestElement(),
                 choices.ub_per_element};
     if (problem_.elements == 0) return;

@@ -14,7 +14,7 @@ class SimulatedTask : public Task {
   void Override(std::string_view field, int64_t value) final;
 
  protected:
-  SimulatedTask(const Settings& settings, const HardwareProfile& profile, Layout::Order order)
+  SimulatedTask(const Settings& settings, const HardwareProfile& profile, WalkOrder order)
       : settings_(settings), profile_(profile), order_(order) {}
 
   // By default, the streams of a formula and a single stage.
@@ -34,7 +34,7 @@ class SimulatedTask : public Task {
   Program ProgramFor(const Call& call, void* workspace,
                      std::span<const CoefficientArray> coefficients) const;
 
-  Layout::Order order_;
+  WalkOrder order_;
   std::optional<Report> rehearsal_;
 };
 

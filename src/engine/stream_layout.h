@@ -4,29 +4,29 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "engine/axes.h"
 #include "engine/streams.h"
 
 namespace opsnn {
 
-// Of 1, 2, 4 or 8 bytes each. Strides count elements.
-void CopyElements(int size, std::byte* to, int64_t to_stride, const std::byte* from,
-                  int64_t from_stride, int64_t count);
+// kMemory follows the first written stream. kRowMajor is for kernels to which an element's number
+// matters.
+enum class WalkOrder { kMemory, kRowMajor };
 
-// Axes are sorted by the strides of the first written stream, then merged where every stream
-// allows it. Operands that are dense in the same order, channels-last say, end up with one axis.
-// Elements are numbered along this walk.
-class Layout {
+// The operands are the streams' slots. Streams that are dense in the same order, channels-last say,
+// end up with one axis.
+using StreamAxes = Axes<kMaxStreams>;
+StreamAxes AxesOfStreams(const Call& call, const Streams& streams, size_t position,
+                         WalkOrder order);
+
+// Those axes with the streams' addresses, which must be the host's.
+class StreamLayout {
  public:
-  // kRowMajor leaves the axes unsorted, for kernels to which an element's number matters.
-  enum class Order { kMemory, kRowMajor };
-
   // The position must not be empty.
-  Layout(const Call& call, const Streams& streams, size_t position, Order order = Order::kMemory);
+  StreamLayout(const Call& call, const Streams& streams, size_t position,
+               WalkOrder order = WalkOrder::kMemory);
 
   bool IsContiguous(const Stream& stream) const { return walks_[stream.slot].contiguous; }
-
-  // The length of the runs in which a stream's elements are neighbours.
-  int64_t RunLength(const Stream& stream) const;
 
   // Where each stream has element `first`, and how many elements follow it along the fastest axis.
   struct Place {
@@ -35,16 +35,16 @@ class Layout {
   };
   Place PlaceOf(int64_t first) const;
   std::byte* Address(const Stream& stream, const Place& place) const;
-  int64_t Stride(const Stream& stream) const { return walks_[stream.slot].strides[0]; }
+  int64_t Stride(const Stream& stream) const { return axes_[0].strides[stream.slot]; }
   // In bytes, along the next axis.
   int64_t Pitch(const Stream& stream) const {
-    return rank_ > 1 ? walks_[stream.slot].strides[1] * walks_[stream.slot].element_size : 0;
+    return axes_.rank() > 1 ? axes_[1].strides[stream.slot] * walks_[stream.slot].element_size : 0;
   }
   // How many whole rows, a pitch apart, start at the place.
   int64_t WholeRowsAt(const Place& place) const {
-    return place.index[0] > 0 ? 0 : rank_ > 1 ? dims_[1] - place.index[1] : 1;
+    return place.index[0] > 0 ? 0 : axes_.rank() > 1 ? axes_[1].size - place.index[1] : 1;
   }
-  int64_t row_length() const { return dims_[0]; }
+  int64_t row_length() const { return axes_[0].size; }
 
   // Rows along the fastest axis, `pitch` bytes apart.
   struct Sheet {
@@ -73,13 +73,11 @@ class Layout {
     std::byte* data;
     int element_size;
     bool contiguous;
-    int64_t strides[kMaxRank];
   };
 
   Sheet SheetAt(const Stream& stream, int64_t first, int64_t most) const;
 
-  int rank_ = 0;
-  int64_t dims_[kMaxRank];  // The fastest axis comes first.
+  StreamAxes axes_;
   Walk walks_[kMaxStreams];
 };
 
