@@ -5,7 +5,7 @@
 #include <memory>
 #include <span>
 
-#include "backend/cpu/reduce_loops.h"
+#include "backend/cpu/reductions/loops.h"
 #include "tiling/row_plan.h"
 
 namespace opsnn::sim {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backend/cpu/stream_piece.h"
+#include "backend/cpu/stream/piece.h"
 #include "core/text.h"
 #include "math/float_mode.h"
 

@@ -1,4 +1,4 @@
-#include "backend/cpu/stream.h"
+#include "backend/cpu/stream/kernels.h"
 #include "backend/sim/plugin.h"
 #include "backend/sim/stream.h"
 #include "ops/catalog.h"

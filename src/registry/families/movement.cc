@@ -1,4 +1,4 @@
-#include "backend/cpu/movement.h"
+#include "backend/cpu/movement/kernels.h"
 
 #include "ops/catalog.h"
 #include "ops/movement/borders.h"

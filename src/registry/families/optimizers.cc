@@ -1,4 +1,4 @@
-#include "backend/cpu/step.h"
+#include "backend/cpu/steps/kernels.h"
 #include "ops/catalog.h"
 #include "ops/optim/list.h"
 #include "ops/optim/options.h"

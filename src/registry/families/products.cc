@@ -1,4 +1,4 @@
-#include "backend/cpu/products.h"
+#include "backend/cpu/products/kernels.h"
 
 #include "ops/catalog.h"
 #include "ops/products/attention.h"

@@ -1,4 +1,4 @@
-#include "backend/cpu/reductions.h"
+#include "backend/cpu/reductions/kernels.h"
 
 #include "backend/sim/rows.h"
 #include "engine/normalization.h"

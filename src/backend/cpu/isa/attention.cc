@@ -4,7 +4,7 @@
 #include <cmath>
 #include <type_traits>
 
-#include "backend/cpu/attention_loops.h"
+#include "backend/cpu/products/attention_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

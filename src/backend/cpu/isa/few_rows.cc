@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/few_rows_loops.h"
+#include "backend/cpu/products/few_rows_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

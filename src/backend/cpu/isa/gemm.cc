@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/gemm_loops.h"
+#include "backend/cpu/products/gemm_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "backend/cpu/generate_loops.h"
+#include "backend/cpu/movement/generate_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/index_loops.h"
+#include "backend/cpu/movement/index_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

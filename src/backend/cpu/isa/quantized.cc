@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "backend/cpu/quantized_loops.h"
+#include "backend/cpu/products/quantized_loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

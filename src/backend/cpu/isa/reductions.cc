@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "backend/cpu/rank_keys.h"
-#include "backend/cpu/reduce_loops.h"
+#include "backend/cpu/reductions/loops.h"
+#include "backend/cpu/reductions/rank_keys.h"
 #include "engine/formula.h"
 #include "math/element.h"
 #include "tiling/cpu_reduction.h"

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "backend/cpu/step_loops.h"
+#include "backend/cpu/steps/loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "backend/cpu/window_loops.h"
+#include "backend/cpu/convolution/loops.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -1,0 +1,24 @@
+// The CPU's kernels for the problems of engine/convolution.h and engine/pooling.h.
+#pragma once
+
+#include "backend/device.h"
+#include "engine/convolution.h"
+
+namespace opsnn::cpu {
+
+// That of its kernel, and of its switch.
+constexpr std::string_view NameOf(ConvolutionMethod method) {
+  return kSwitchNames[static_cast<int>(Switch::kConvDirect) + static_cast<int>(method)];
+}
+
+// Each pass of a backward call gets the method that suits it. The first one's names the kernel.
+std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Settings& settings);
+Planner PlanConvolutionTask;
+
+std::string WhyNotPlaneMeans(const Call& call, const Settings& settings);
+Planner PlanPlaneMeans;
+Planner PlanPooling;
+Planner PlanUnpooling;
+Planner PlanUnfolding;
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,252 @@
+// Makes values a tile at a time, in row-major order, and sends each tile to its place.
+#include "backend/cpu/movement/generate_loops.h"
+#include "backend/cpu/movement/kernels.h"
+#include "backend/cpu/mover.h"
+#include "backend/cpu/task.h"
+#include "core/shape.h"
+#include "engine/lowering.h"
+#include "math/element.h"
+#include "math/philox.h"
+#include "math/scalar.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr int64_t kTile = 512;
+constexpr int64_t kTilesPerThread = 24;
+
+// A tensor's elements by their row-major numbers.
+class RowMajor {
+ public:
+  explicit RowMajor(const TensorView& view) : view_(view) {
+    for (int k = view.rank - 1; k >= 0; --k) axes_.Add(view.dims[k], {StepOf(view, k)});
+    axes_.Merge();
+  }
+
+  void Read(const Mover& mover, int64_t first, int64_t count, const Target& packed) const {
+    axes_.ForEachRun(first, count, [&](const auto& at, int64_t done, int64_t length) {
+      mover.Copy({ElementAt(view_, at[0]), view_.dtype, axes_[0].strides[0]}, packed.At(0, done), 1,
+                 length);
+    });
+  }
+
+  void Write(const Mover& mover, int64_t first, int64_t count, const Source& packed) const {
+    axes_.ForEachRun(first, count, [&](const auto& at, int64_t done, int64_t length) {
+      mover.Copy(packed.At(0, done), {ElementAt(view_, at[0]), view_.dtype, axes_[0].strides[0]}, 1,
+                 length);
+    });
+  }
+
+ private:
+  const TensorView& view_;
+  Axes<1> axes_;
+};
+
+// The value of a floating-point dtype that is nearest to x on one side of it: at least x for a
+// `side` of 1, and below x for -1.
+double ValueBeside(DType dtype, double x, int side) {
+  uint64_t bits = 0;
+  StoreElement(dtype, &bits, x);
+  const double nearest = LoadElement(dtype, &bits);
+  if ((nearest >= x) == (side > 0)) return nearest;
+  if (nearest == 0) StoreElement(dtype, &bits, side * 0.0);
+  bits += nearest * side >= 0 ? 1 : -1;
+  return LoadElement(dtype, &bits);
+}
+
+// Fills a tile with elements [first, first + count), and returns their dtype.
+class TileMaker {
+ public:
+  using Problem = GenerateProblem;
+
+  TileMaker(const GenerateLoops& loops, const Problem& problem)
+      : loops_(loops), wanted_(problem.out.dtype) {
+    // Rounding must not take a value out of [from, to), unless the dtype has none there.
+    if (const auto* uniform = std::get_if<Problem::Uniform>(&problem.values)) {
+      least_ = ValueBeside(wanted_, uniform->from, 1);
+      most_ = ValueBeside(wanted_, uniform->to, -1);
+      if (least_ > most_) least_ = most_ = uniform->from;
+    }
+  }
+
+  DType Make(const Problem::Ramp<int64_t>& ramp, int64_t first, int64_t count) {
+    const uint64_t step = ramp.step;
+    uint64_t value = ramp.start + first * step;
+    for (int64_t k = 0; k < count; ++k, value += step) StoreUnaligned(tile + 8 * k, value);
+    return kInt64;
+  }
+
+  DType Make(const Problem::Ramp<double>& ramp, int64_t first, int64_t count) {
+    const DType dtype = IsFloat(wanted_) && wanted_ != kFloat64 ? kFloat32 : kFloat64;
+    loops_.ramp(ramp.start, ramp.step, first, static_cast<int>(count), dtype, tile);
+    return dtype;
+  }
+
+  DType Make(const Problem::Uniform& uniform, int64_t first, int64_t count) {
+    const double width = uniform.to - uniform.from;
+    count = Draw(uniform.stream, first, count);
+    if (wanted_ != kFloat64) {
+      loops_.uniform(uniform.from, width, least_, most_, count, tile);
+      return kFloat32;
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      StoreUnaligned(tile + 8 * k, std::clamp(uniform.from + width * Fraction(k), least_, most_));
+    }
+    return kFloat64;
+  }
+
+  DType Make(const Problem::Gaussian& gaussian, int64_t first, int64_t count) {
+    count = Draw(gaussian.stream, first, count);
+    if (wanted_ != kFloat64) {
+      loops_.gaussian(gaussian.mean, gaussian.deviation, count, tile);
+      return kFloat32;
+    }
+    for (int64_t k = 0; k < count; k += 2) {
+      Scalar<double> a(1 - Fraction(k)), b(Fraction(k + 1));
+      ToNormalPair(a, b);
+      StoreUnaligned(tile + 8 * k, gaussian.mean + gaussian.deviation * a.raw);
+      StoreUnaligned(tile + 8 * k + 8, gaussian.mean + gaussian.deviation * b.raw);
+    }
+    return kFloat64;
+  }
+
+  DType Make(const Problem::Bits& bits, int64_t first, int64_t count) {
+    const auto threshold =
+        static_cast<uint32_t>(std::min(bits.chance_of_zero * 0x1p32, 0x1p32 - 1));
+    const int64_t live =
+        bits.chance_of_zero == 1 ? 0 : std::clamp<int64_t>(bits.count - 8 * first, 0, 8 * count);
+    alignas(kCacheLine) std::byte words[4 * kWordsPerMaskLine];
+    for (int64_t bit = 0; bit < live; bit += kWordsPerMaskLine) {
+      loops_.words(bits.stream, 8 * first + bit, kWordsPerMaskLine, words);
+      loops_.mask_line(words, threshold, tile + bit / 8);
+    }
+    if (live % 8 != 0) tile[live / 8] &= std::byte((1 << live % 8) - 1);
+    std::fill(tile + CeilDiv(live, 8), tile + count, std::byte{0});
+    return kUint8;
+  }
+
+  alignas(kCacheLine) std::byte tile[kTile * 8];
+
+ private:
+  // A word for each element, or two for float64, in whole groups. Returns how many elements.
+  int64_t Draw(RandomStream stream, int64_t first, int64_t count) {
+    const int words = wanted_ == kFloat64 ? 2 : 1;
+    count = RoundUp(count, kWordsPerGroup);
+    loops_.words(stream, first * words, count * words, tile);
+    return count;
+  }
+
+  double Fraction(int64_t k) const {
+    return static_cast<double>(LoadUnaligned<uint64_t>(tile + 8 * k) >> 11) * 0x1p-53;
+  }
+
+  const GenerateLoops& loops_;
+  DType wanted_;
+  double least_ = 0;
+  double most_ = 0;
+};
+
+class TileTask : public CpuTask {
+ protected:
+  TileTask(const Call& call, const Settings& settings, int64_t elements, int64_t tiles_per_thread)
+      : CpuTask(call, settings),
+        split_(SplitEvenly(CeilDiv(elements, kTile), tiles_per_thread, team_)) {}
+
+  Description Describe(const Call& /*call*/) const override {
+    Description description{.split = split_};
+    description.plan.Add("tileElements", kTile).Add("tiles", split_.units);
+    return description;
+  }
+
+  const EvenSplit split_;
+};
+
+class GenerateTask final : public TileTask {
+ public:
+  GenerateTask(const Call& call, const Settings& settings)
+      : GenerateTask(call, settings, Lower<GenerateProblem>(call)) {}
+
+ private:
+  // An element of a mask is eight draws.
+  GenerateTask(const Call& call, const Settings& settings, const GenerateProblem& problem)
+      : TileTask(call, settings, problem.out.size,
+                 kTilesPerThread /
+                     (std::holds_alternative<GenerateProblem::Bits>(problem.values) ? 8 : 1)) {}
+
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const GenerateProblem problem = Lower<GenerateProblem>(call);
+    const int64_t size = problem.out.size;
+    if (size == 0) return;
+    const RowMajor out(problem.out);
+    InParallel(split_, [&](int /*part*/, int64_t first_tile, int64_t end_tile) {
+      const Mover mover(settings_, size * SizeOf(problem.out.dtype));
+      TileMaker maker(GenerateLoopsFor(settings_.isa), problem);
+      for (int64_t first = first_tile * kTile; first < end_tile * kTile; first += kTile) {
+        const int64_t count = std::min(kTile, size - first);
+        const DType dtype = std::visit(
+            [&](const auto& values) { return maker.Make(values, first, count); }, problem.values);
+        out.Write(mover, first, count, {maker.tile, dtype});
+      }
+    });
+  }
+};
+
+class DropoutTask final : public TileTask {
+ public:
+  DropoutTask(const Call& call, const Settings& settings)
+      : TileTask(call, settings, Lower<DropoutProblem>(call).x.size, kTilesPerThread) {}
+
+ private:
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const DropoutProblem problem = Lower<DropoutProblem>(call);
+    const TensorView &x = problem.x, &out = problem.out;
+    if (x.size == 0) return;
+    const RowMajor xs(x), masks(problem.mask), outs(out);
+    const GenerateLoops& loops = GenerateLoopsFor(settings_.isa);
+    const auto scale = static_cast<float>(problem.scale);
+    const DType computed = x.dtype == kFloat64 ? kFloat64 : kFloat32;
+    const bool dense = x.row_major && problem.mask.row_major && out.row_major &&
+                       x.dtype == out.dtype && computed == kFloat32;
+
+    InParallel(split_, [&](int /*part*/, int64_t first_tile, int64_t end_tile) {
+      const int64_t end = std::min(end_tile * kTile, x.size);
+      int64_t first = first_tile * kTile;
+      if (dense) {
+        const int64_t count = (end - first) / kLoopStep * kLoopStep;
+        loops.dropout(x.dtype, ElementAt(x, first), ElementAt(problem.mask, first / 8), scale,
+                      count, ElementAt(out, first));
+        first += count;
+      }
+      if (first == end) return;
+      const Mover mover(settings_);
+      alignas(kCacheLine) std::byte tile[kTile * 8] = {}, bits[kTile / 8] = {};
+      for (; first < end; first += kTile) {
+        const int64_t count = std::min(kTile, end - first);
+        xs.Read(mover, first, count, {tile, computed});
+        masks.Read(mover, first / 8, CeilDiv(count, 8), {bits, kUint8});
+        if (computed == kFloat32) {
+          loops.dropout(kFloat32, tile, bits, scale, RoundUp(count, kLoopStep), tile);
+        } else {
+          for (int64_t k = 0; k < count; ++k) {
+            const int kept = std::to_integer<int>(bits[k / 8] >> k % 8) & 1;
+            StoreUnaligned(tile + 8 * k,
+                           LoadUnaligned<double>(tile + 8 * k) * (kept * problem.scale));
+          }
+        }
+        outs.Write(mover, first, count, {tile, computed});
+      }
+    });
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Task> PlanGenerate(const Call& call, const Settings& settings, Device& device) {
+  return Plan<GenerateTask>(call, settings, device);
+}
+
+std::shared_ptr<Task> PlanDropout(const Call& call, const Settings& settings, Device& device) {
+  return Plan<DropoutTask>(call, settings, device);
+}
+
+}  // namespace opsnn::cpu

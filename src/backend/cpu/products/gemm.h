@@ -1,0 +1,105 @@
+// One thread's matrix product of any size: the loops over cache blocks around the microkernel.
+#pragma once
+
+#include "backend/cpu/products/gemm_loops.h"
+#include "core/settings.h"
+#include "tiling/gemm.h"
+
+namespace opsnn::cpu {
+
+// The bfloat16 dot product if both operands, the processor and the switches allow it.
+const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& settings);
+
+// For this processor's caches. `size` is the most that one call of Gemm::Run will be given.
+GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size, bool packs_left = true);
+
+// Nothing, unless one of the strides is 1.
+GemmRuns RunsOf(const Matrix& matrix, int64_t rows, int64_t columns);
+
+// These give a block of an operand as words: packed into `room`, which holds the kernel's LeftWords
+// or RightWords, or in place where memory has them so already. Depths count elements.
+class LeftSource {
+ public:
+  virtual GemmLeft Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
+                         std::byte* room) const = 0;
+  // What that call will read, so that it can be prefetched.
+  virtual GemmRuns Memory(int64_t /*first_row*/, int64_t /*rows*/, int64_t /*first_depth*/,
+                          int64_t /*depth*/) const {
+    return {};
+  }
+
+ protected:
+  ~LeftSource() = default;
+};
+
+class RightSource {
+ public:
+  virtual GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
+                          std::byte* room) const = 0;
+  virtual GemmRuns Memory(int64_t /*first_depth*/, int64_t /*depth*/, int64_t /*first_column*/,
+                          int64_t /*columns*/) const {
+    return {};
+  }
+
+ protected:
+  ~RightSource() = default;
+};
+
+// Packs only if its rows are not words already.
+class LeftMatrix final : public LeftSource {
+ public:
+  static bool HasWords(const GemmKernel& kernel, const Matrix& matrix, int64_t depth);
+
+  LeftMatrix(const GemmKernel& kernel, const Matrix& matrix) : kernel_(kernel), matrix_(matrix) {}
+  GemmLeft Block(int64_t first_row, int64_t rows, int64_t first_depth, int64_t depth,
+                 std::byte* room) const override;
+  GemmRuns Memory(int64_t first_row, int64_t rows, int64_t first_depth,
+                  int64_t depth) const override;
+
+ private:
+  const GemmKernel& kernel_;
+  Matrix matrix_;
+};
+
+// Packs unless `in_place` lets it use rows of whole fp32 vectors where they lie, which pays for a
+// matrix that fits the L1 cache.
+class RightMatrix final : public RightSource {
+ public:
+  RightMatrix(const GemmKernel& kernel, const Matrix& matrix, bool in_place = false)
+      : kernel_(kernel), matrix_(matrix), in_place_(in_place) {}
+  GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
+                  std::byte* room) const override;
+  GemmRuns Memory(int64_t first_depth, int64_t depth, int64_t first_column,
+                  int64_t columns) const override;
+
+ private:
+  const GemmKernel& kernel_;
+  Matrix matrix_;
+  bool in_place_;
+};
+
+// A result's bits depend on the kernel and the depth alone, however rows and columns are shared
+// out.
+class Gemm {
+ public:
+  // Only the dtype and the strides of `out` count. Every run must have the same, and the depth of
+  // `most`. `packs_left` only guides the size of the blocks.
+  Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left = true);
+
+  const GemmKernel& kernel() const { return *kernel_; }
+  const GemmBlocking& blocking() const { return blocking_; }
+  // For each thread. A multiple of a cache line, bounded by the block sizes.
+  int64_t scratch_bytes() const { return left_bytes_ + right_bytes_ + sums_bytes_; }
+
+  // Computes one part of the product. The sources and the store are those of the whole.
+  void Run(const GemmPart& part, const LeftSource& left, const RightSource& right,
+           const GemmStore& store, std::byte* scratch) const;
+
+ private:
+  const GemmKernel* kernel_;
+  int64_t depth_;
+  GemmBlocking blocking_;
+  int64_t left_bytes_, right_bytes_, sums_bytes_;
+};
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,276 @@
+#include "backend/cpu/products/kernels.h"
+
+#include "backend/cpu/products/double_rows.h"
+#include "backend/cpu/products/few_rows.h"
+#include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/task.h"
+#include "engine/product.h"
+
+namespace opsnn::cpu {
+
+namespace {
+
+class FloatTask : public ProductTask {
+ public:
+  double Flops(const Call& call) const override {
+    const auto problem = Lower<ProductProblem>(call);
+    return problem.size.Flops() * problem.count();
+  }
+
+ protected:
+  using ProductTask::ProductTask;
+
+  static GemmStore StoreOf(const ProductProblem& problem, const ProductOperands& operands) {
+    return {operands.out, operands.addend, static_cast<float>(problem.alpha),
+            static_cast<float>(problem.beta)};
+  }
+
+  Description DescribeProduct(const Call& call, const GemmKernel* kernel = nullptr) const {
+    const auto problem = Lower<ProductProblem>(call);
+    Description description = DescribeGrid(problem.count(), problem.size);
+    if (problem.transposed) description.notes.emplace_back("the transposed product is computed");
+    if (kernel != nullptr && kernel->depth_per_word == 2) {
+      description.notes.emplace_back("uses the bfloat16 dot product");
+    }
+    return description;
+  }
+};
+
+const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settings) {
+  return GemmKernelFor(problem.first.left.dtype, problem.first.right.dtype, settings);
+}
+
+class FewRowsTask final : public FloatTask {
+ public:
+  FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : FloatTask(call, settings),
+        product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
+    Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 4 * kLeastWork, team_),
+          product_.scratch_bytes());
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<ProductProblem>(call);
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room);
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    Description description = DescribeProduct(call, &product_.kernel());
+    description.plan.Add("blockColumns", product_.block_columns())
+        .Add("blockDepth", product_.block_depth());
+    description.notes.push_back(Concat("the matrix is read once, unpacked, by ",
+                                       product_.by_columns() ? "columns" : "rows"));
+    return description;
+  }
+
+  FewRows product_;
+};
+
+// Each product is a single block.
+class SmallProductsTask final : public FloatTask {
+ public:
+  static constexpr int64_t kMostElements = 128 * 128;  // Of each operand.
+
+  SmallProductsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : FloatTask(call, settings), kernel_(KernelOf(problem, settings)) {
+    const GemmSize& size = problem.size;
+    left_bytes_ = kernel_.LeftWords(size.rows, size.depth) * kWordBytes;
+    Share(PlanGemmGrid(problem.count(), size, kernel_.tile_rows, kernel_.tile_columns, kLeastWork,
+                       team_),
+          left_bytes_ +
+              RoundUp(kernel_.RightWords(size.depth, size.columns) * kWordBytes, kCacheLine));
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<ProductProblem>(call);
+    const int64_t depth = problem.size.depth;
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      // Packing aligns the right operand, which pays once enough strips read it.
+      const RightMatrix right(kernel_, x.right, cell.rows <= int64_t{8} * kernel_.tile_rows);
+      kernel_.multiply(
+          {cell.rows, cell.columns, kernel_.WordsOf(depth),
+           LeftMatrix(kernel_, x.left).Block(cell.first_row, cell.rows, 0, depth, room),
+           right.Block(0, depth, cell.first_column, cell.columns, room + left_bytes_),
+           StoreOf(problem, x).From(cell.first_row, cell.first_column)});
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    Description description = DescribeProduct(call, &kernel_);
+    description.plan.Add("tileRows", kernel_.tile_rows).Add("tileColumns", kernel_.tile_columns);
+    return description;
+  }
+
+  const GemmKernel& kernel_;
+  int64_t left_bytes_;
+};
+
+class PackedTask final : public FloatTask {
+ public:
+  PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : FloatTask(call, settings),
+        gemm_(KernelOf(problem, settings), problem.size, problem.first.out,
+              !LeftMatrix::HasWords(KernelOf(problem, settings), problem.first.left,
+                                    problem.size.depth)) {
+    const GemmKernel& kernel = gemm_.kernel();
+    Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
+                       kLeastWork, team_),
+          gemm_.scratch_bytes());
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<ProductProblem>(call);
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      gemm_.Run(cell, LeftMatrix(gemm_.kernel(), x.left), RightMatrix(gemm_.kernel(), x.right),
+                StoreOf(problem, x), room);
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    Description description = DescribeProduct(call, &gemm_.kernel());
+    description.plan.Add("tileRows", gemm_.kernel().tile_rows)
+        .Add("tileColumns", gemm_.kernel().tile_columns)
+        .Add("blockRows", gemm_.blocking().rows)
+        .Add("blockColumns", gemm_.blocking().columns)
+        .Add("blockDepth", gemm_.blocking().depth)
+        .Add("heldRows", gemm_.blocking().held_rows);
+    return description;
+  }
+
+  Gemm gemm_;
+};
+
+// Square tiles of any dtypes, converted to double.
+class Float64Task final : public FloatTask {
+ public:
+  Float64Task(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : FloatTask(call, settings) {
+    Share(PlanGemmGrid(problem.count(), problem.size, kSide, kSide, kLeastWork / 8, team_),
+          sizeof(Tiles));
+  }
+
+ private:
+  static constexpr int64_t kSide = 32;
+  using Tile = double[kSide][kSide];
+  struct Tiles {
+    Tile left, right, sums;
+  };
+
+  void Load(const Matrix& from, int64_t rows, int64_t columns, Tile& to) const {
+    for (int64_t i = 0; i < rows; ++i) LoadRow(settings_.isa, from.From(i, 0), to[i], columns);
+  }
+
+  void MultiplyTile(const ProductProblem& problem, const ProductOperands& x, const GemmPart& tile,
+                    Tiles& tiles) const {
+    const int64_t top = tile.first_row, left = tile.first_column;
+    for (int64_t i = 0; i < tile.rows; ++i) std::fill_n(tiles.sums[i], tile.columns, 0.0);
+    for (int64_t first = 0; first < problem.size.depth; first += kSide) {
+      const int64_t depth = std::min(kSide, problem.size.depth - first);
+      Load(x.left.From(top, first), tile.rows, depth, tiles.left);
+      Load(x.right.From(first, left), depth, tile.columns, tiles.right);
+      for (int64_t i = 0; i < tile.rows; ++i) {
+        for (int64_t p = 0; p < depth; ++p) {
+          const double a = tiles.left[i][p];
+          for (int64_t j = 0; j < tile.columns; ++j) tiles.sums[i][j] += a * tiles.right[p][j];
+        }
+      }
+    }
+    const bool adds = x.addend.data != nullptr;
+    if (adds) Load(x.addend.From(top, left), tile.rows, tile.columns, tiles.left);
+    for (int64_t i = 0; i < tile.rows; ++i) {
+      for (int64_t j = 0; j < tile.columns; ++j) {
+        tiles.sums[i][j] *= problem.alpha;
+        if (adds) tiles.sums[i][j] += problem.beta * tiles.left[i][j];
+      }
+      StoreRow(settings_.isa, tiles.sums[i], x.out.From(top + i, left), tile.columns);
+    }
+  }
+
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<ProductProblem>(call);
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      const ProductOperands x = problem.At(product);
+      for (int64_t i = 0; i < cell.rows; i += kSide) {
+        for (int64_t j = 0; j < cell.columns; j += kSide) {
+          MultiplyTile(problem, x,
+                       {cell.first_row + i, std::min(kSide, cell.rows - i), cell.first_column + j,
+                        std::min(kSide, cell.columns - j)},
+                       *reinterpret_cast<Tiles*>(room));
+        }
+      }
+    });
+  }
+
+  Description Describe(const Call& call) const override { return DescribeProduct(call); }
+};
+
+template <class SomeTask>
+std::shared_ptr<Task> PlanProduct(const Call& call, const Settings& settings) {
+  return std::make_shared<SomeTask>(call, settings, Lower<ProductProblem>(call));
+}
+
+// The reasons are short, so that declining allocates nothing.
+constexpr const char* kHasFloat64 = "has float64";
+constexpr const char* kSwitchedOff = "switched off";
+
+bool IsSmall(const GemmSize& size) {
+  constexpr int64_t kMost = SmallProductsTask::kMostElements;
+  const int64_t longest = std::max(size.rows, size.columns);
+  return longest <= kMost / 16 && size.depth <= kMost / 16 && longest * size.depth <= kMost;
+}
+
+}  // namespace
+
+std::string WhyNotFewRows(const Call& call, const Settings& settings) {
+  if (!settings.enabled(Switch::kGemmFewRows)) return kSwitchedOff;
+  const auto problem = Lower<ProductProblem>(call);
+  const GemmSize& size = problem.size;
+  const Matrix& right = problem.first.right;
+  if (problem.has_float64()) return kHasFloat64;
+  if (size.rows > kFewRows) return "over 8 rows";
+  if (right.row_stride != 1 && right.column_stride != 1) return "no unit stride";
+  // A dot product ends in a sum across lanes, which costs more than packing short columns.
+  if (right.column_stride != 1 && size.depth < 32 * (size.rows - 1)) return "too shallow";
+  if (size.rows > 2 && size.columns <= 128 && size.depth <= 128) return "a small matrix";
+  return {};
+}
+
+std::string WhyNotSmallProducts(const Call& call, const Settings& settings) {
+  if (!settings.enabled(Switch::kGemmSmall)) return kSwitchedOff;
+  const auto problem = Lower<ProductProblem>(call);
+  if (problem.has_float64()) return kHasFloat64;
+  return IsSmall(problem.size) ? "" : "over one block";
+}
+
+std::string WhyNotPackedProduct(const Call& call, const Settings& /*settings*/) {
+  return Lower<ProductProblem>(call).has_float64() ? kHasFloat64 : "";
+}
+
+std::shared_ptr<Task> PlanFewRows(const Call& call, const Settings& settings, Device& /*device*/) {
+  return PlanProduct<FewRowsTask>(call, settings);
+}
+
+std::shared_ptr<Task> PlanSmallProducts(const Call& call, const Settings& settings,
+                                        Device& /*device*/) {
+  return PlanProduct<SmallProductsTask>(call, settings);
+}
+
+std::shared_ptr<Task> PlanPackedProduct(const Call& call, const Settings& settings,
+                                        Device& /*device*/) {
+  return PlanProduct<PackedTask>(call, settings);
+}
+
+std::shared_ptr<Task> PlanFloat64Product(const Call& call, const Settings& settings,
+                                         Device& /*device*/) {
+  return PlanProduct<Float64Task>(call, settings);
+}
+
+}  // namespace opsnn::cpu

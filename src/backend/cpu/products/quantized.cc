@@ -1,0 +1,272 @@
+// Products with quantized weights, which are expanded as they are packed or multiplied.
+#include "backend/cpu/loops.h"
+#include "backend/cpu/products/few_rows_loops.h"
+#include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/quantized_loops.h"
+#include "backend/cpu/products/task.h"
+#include "engine/quantized_product.h"
+
+namespace opsnn::cpu {
+namespace {
+
+using Problem = QuantizedProductProblem;
+
+bool SuitsLoops(const Problem& problem) {
+  const QuantizedMatrix& w = problem.right;
+  return w.row_stride == 1 && !w.has_offset && problem.size.depth % kQuantizedStep == 0 &&
+         w.group % kQuantizedStep == 0 &&
+         (w.dtype == kInt8 || (w.first % 2 == 0 && w.column_stride % 2 == 0));
+}
+
+// Some columns between two depths, with the rows of the scales that these need.
+struct Stretch {
+  Stretch(const QuantizedMatrix& w, int64_t first, int64_t deep, int64_t column, int64_t count)
+      : first_depth(first),
+        depth(deep),
+        first_column(column),
+        columns(count),
+        first_group(first / w.group),
+        groups((first + deep - 1) / w.group - first_group + 1) {}
+
+  // Scales or offsets in fp32, with a row for each column.
+  GemmLeft Widen(const GemmKernel& kernel, const Matrix& numbers, std::byte* room) const {
+    return kernel.pack_left(numbers.From(first_group, first_column).Transposed(), columns, groups,
+                            room);
+  }
+
+  QuantizedColumns ForLoops(const QuantizedMatrix& w, const GemmLeft& scales) const {
+    return {.data = w.ByteOf(w.IndexOf(first_depth, first_column)),
+            .dtype = w.dtype,
+            .column_bytes = w.dtype == kInt4 ? w.column_stride / 2 : w.column_stride,
+            .columns = columns,
+            .depth = depth,
+            .group = w.group,
+            .first_group = w.group - first_depth % w.group,
+            .scales = scales};
+  }
+
+  static int64_t WidenedBytes(const GemmKernel& kernel, int64_t columns, int64_t depth,
+                              int64_t group) {
+    return kernel.LeftWords(columns, depth / group + 2) * kWordBytes;
+  }
+
+  int64_t first_depth, depth, first_column, columns, first_group, groups;
+};
+
+int IntegerAt(const QuantizedMatrix& w, int64_t index) {
+  const auto byte = std::to_integer<int>(*w.ByteOf(index));
+  if (w.dtype == kInt8) return (byte ^ 0x80) - 0x80;
+  return ((byte >> (index & 1) * 4 & 0xf) ^ 8) - 8;
+}
+
+// Expands a panel at a time, and packs that.
+class QuantizedSource final : public RightSource {
+ public:
+  static int64_t ScratchBytes(const GemmKernel& kernel, int64_t depth, int64_t group) {
+    return kernel.LeftWords(kernel.tile_columns, depth) * kWordBytes +
+           2 * Stretch::WidenedBytes(kernel, kernel.tile_columns, depth, group);
+  }
+
+  QuantizedSource(const Problem& problem, const GemmKernel& kernel, Isa isa, std::byte* scratch)
+      : w_(problem.right),
+        kernel_(kernel),
+        loops_(SuitsLoops(problem) ? &QuantizedLoopsFor(isa) : nullptr),
+        scratch_(scratch) {}
+
+  GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
+                  std::byte* room) const override {
+    const int64_t width = kernel_.tile_columns, pitch = GemmKernel::LeftPitch(depth);
+    std::byte* const scale_room = scratch_ + width * pitch * kWordBytes;
+    std::byte* const offset_room =
+        scale_room + Stretch::WidenedBytes(kernel_, width, depth, w_.group);
+    auto* const expanded = reinterpret_cast<float*>(scratch_);
+    for (int64_t j = 0; j < columns && depth > 0; j += width) {
+      const Stretch panel(w_, first_depth, depth, first_column + j, std::min(width, columns - j));
+      const GemmLeft scales = panel.Widen(kernel_, w_.scale, scale_room);
+      if (loops_ != nullptr) {
+        loops_->expand(panel.ForLoops(w_, scales), expanded, pitch);
+      } else {
+        if (w_.has_offset) panel.Widen(kernel_, w_.offset, offset_room);
+        ExpandEach(panel, scales, offset_room, expanded, pitch);
+      }
+      kernel_.pack_right({scratch_, kFloat32, 1, pitch}, depth, panel.columns,
+                         room + j * depth * kWordBytes);
+    }
+    return {room, width, depth * width};
+  }
+
+  GemmRuns Memory(int64_t first_depth, int64_t depth, int64_t first_column,
+                  int64_t columns) const override {
+    if (loops_ == nullptr || depth == 0) return {};
+    const int64_t per_byte = w_.dtype == kInt4 ? 2 : 1;
+    return {w_.ByteOf(w_.IndexOf(first_depth, first_column)), columns, depth / per_byte,
+            w_.column_stride / per_byte};
+  }
+
+ private:
+  // The offsets are laid out like the scales.
+  void ExpandEach(const Stretch& panel, const GemmLeft& scales, const std::byte* offsets, float* to,
+                  int64_t pitch) const {
+    for (int64_t j = 0; j < panel.columns; ++j) {
+      for (int64_t g = 0, p = 0; g < panel.groups; ++g) {
+        const int64_t at = j * scales.row_stride + g;
+        const float scale = reinterpret_cast<const float*>(scales.data)[at];
+        const float offset = w_.has_offset ? reinterpret_cast<const float*>(offsets)[at] : 0;
+        const int64_t end =
+            std::min((panel.first_group + g + 1) * w_.group - panel.first_depth, panel.depth);
+        for (; p < end; ++p) {
+          const int integer =
+              IntegerAt(w_, w_.IndexOf(panel.first_depth + p, panel.first_column + j));
+          to[j * pitch + p] = (static_cast<float>(integer) + offset) * scale;
+        }
+      }
+    }
+  }
+
+  const QuantizedMatrix& w_;
+  const GemmKernel& kernel_;
+  const QuantizedLoops* loops_;
+  std::byte* scratch_;
+};
+
+class PackedTask final : public ProductTask {
+ public:
+  double Flops(const Call& call) const override { return Lower<Problem>(call).size.Flops(); }
+
+  PackedTask(const Call& call, const Settings& settings, const Problem& problem)
+      : ProductTask(call, settings),
+        gemm_(GemmLoopsFor(settings.isa).fp32, problem.size, problem.out) {
+    const GemmKernel& kernel = gemm_.kernel();
+    Share(PlanGemmGrid(1, problem.size, kernel.tile_rows, kernel.tile_columns, kLeastWork, team_),
+          gemm_.scratch_bytes() +
+              QuantizedSource::ScratchBytes(kernel, gemm_.blocking().depth, problem.right.group));
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<Problem>(call);
+    ForEachCell(scratch, [&](int64_t /*product*/, const GemmPart& cell, std::byte* room) {
+      const QuantizedSource right(problem, gemm_.kernel(), settings_.isa,
+                                  room + gemm_.scratch_bytes());
+      gemm_.Run(cell, LeftMatrix(gemm_.kernel(), problem.left), right, {problem.out, problem.bias},
+                room);
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    const auto problem = Lower<Problem>(call);
+    Description description = DescribeGrid(1, problem.size);
+    description.plan.Add("blockColumns", gemm_.blocking().columns)
+        .Add("blockDepth", gemm_.blocking().depth);
+    if (!SuitsLoops(problem)) description.notes.emplace_back("weights are expanded one at a time");
+    return description;
+  }
+
+  Gemm gemm_;
+};
+
+class FewRowsTask final : public ProductTask {
+ public:
+  double Flops(const Call& call) const override { return Lower<Problem>(call).size.Flops(); }
+
+  // Up to here, decoding the weights again for every few rows costs less than packing them.
+  static constexpr int64_t kMostRows = 32;
+
+  FewRowsTask(const Call& call, const Settings& settings, const Problem& problem)
+      : ProductTask(call, settings),
+        loops_(GemmLoopsFor(settings.isa)),
+        block_depth_(std::clamp<int64_t>(problem.size.depth, 1,
+                                         problem.size.rows > kFewRows ? 4096 : 16384)),
+        left_bytes_(loops_.fp32.LeftWords(problem.size.rows, block_depth_) * kWordBytes),
+        sums_bytes_(problem.size.rows * kBlockColumns * kWordBytes) {
+    Share(
+        PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
+        left_bytes_ + sums_bytes_ +
+            Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group));
+  }
+
+ private:
+  static constexpr int64_t kBlockColumns = 2048;
+  static constexpr int64_t kScaledColumns = 16;  // Whose scales are widened at a time.
+
+  void RunBlock(const Problem& problem, int64_t first_column, int64_t columns,
+                std::byte* room) const {
+    const QuantizedLoops& quantized = QuantizedLoopsFor(settings_.isa);
+    const QuantizedMatrix& w = problem.right;
+    const int64_t rows = problem.size.rows;
+    auto* const sums = reinterpret_cast<float*>(room + left_bytes_);
+    for (int64_t i = 0; i < rows; ++i)
+      std::fill_n(sums + i * kBlockColumns, RoundUp(columns, kSumsStep), 0.0F);
+    for (int64_t p = 0; p < problem.size.depth; p += block_depth_) {
+      const int64_t depth = std::min(block_depth_, problem.size.depth - p);
+      const GemmLeft left = loops_.fp32.pack_left(problem.left.From(0, p), rows, depth, room);
+      for (int64_t i = 0; i < rows && w.dtype == kInt4; ++i) {
+        quantized.reorder_for_int4(room + i * left.row_stride * kWordBytes, depth);
+      }
+      for (int64_t j = 0; j < columns; j += kScaledColumns) {
+        const Stretch some(w, p, depth, first_column + j, std::min(kScaledColumns, columns - j));
+        const GemmLeft scales = some.Widen(loops_.fp32, w.scale, room + left_bytes_ + sums_bytes_);
+        quantized.add_dots(left, rows, some.ForLoops(w, scales), sums + j, kBlockColumns);
+      }
+    }
+    loops_.store(sums, kBlockColumns, rows, columns,
+                 GemmStore{problem.out, problem.bias}.From(0, first_column));
+  }
+
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<Problem>(call);
+    ForEachCell(scratch, [&](int64_t /*product*/, const GemmPart& cell, std::byte* room) {
+      for (int64_t j = 0; j < cell.columns; j += kBlockColumns) {
+        RunBlock(problem, cell.first_column + j, std::min(kBlockColumns, cell.columns - j), room);
+      }
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    Description description = DescribeGrid(1, Lower<Problem>(call).size);
+    description.plan.Add("blockColumns", kBlockColumns).Add("blockDepth", block_depth_);
+    return description;
+  }
+
+  const GemmLoops& loops_;
+  int64_t block_depth_, left_bytes_, sums_bytes_;
+};
+
+class LeaveAsItIsTask final : public CpuTask {
+ public:
+  LeaveAsItIsTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {}
+
+ private:
+  void Compute(const Call& /*call*/, std::byte* /*scratch*/) override {}
+  Description Describe(const Call& /*call*/) const override {
+    return {.notes = {"the products take any layout, so nothing is moved"}};
+  }
+};
+
+}  // namespace
+
+std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings) {
+  if (!settings.enabled(Switch::kGemmFewRows)) return "switched off";
+  const auto problem = Lower<Problem>(call);
+  if (problem.size.rows > FewRowsTask::kMostRows) return "over 32 rows";
+  return SuitsLoops(problem)
+             ? ""
+             : "needs columns that are contiguous, in groups of 32, without an offset";
+}
+
+std::shared_ptr<Task> PlanQuantizedFewRows(const Call& call, const Settings& settings,
+                                           Device& /*device*/) {
+  return std::make_shared<FewRowsTask>(call, settings, Lower<Problem>(call));
+}
+
+std::shared_ptr<Task> PlanQuantizedPacked(const Call& call, const Settings& settings,
+                                          Device& /*device*/) {
+  return std::make_shared<PackedTask>(call, settings, Lower<Problem>(call));
+}
+
+std::shared_ptr<Task> PlanWeightLayout(const Call& call, const Settings& settings, Device& device) {
+  return Plan<LeaveAsItIsTask>(call, settings, device);
+}
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,32 @@
+// Loops over quantized weights that are contiguous along the depth.
+#pragma once
+
+#include "backend/cpu/products/gemm_loops.h"
+
+namespace opsnn::cpu {
+
+// Depths and groups are multiples of this.
+inline constexpr int64_t kQuantizedStep = 32;
+
+struct QuantizedColumns {
+  const std::byte* data;
+  DType dtype;
+  int64_t column_bytes;
+  int64_t columns, depth;
+  int64_t group;
+  int64_t first_group;  // The depths that remain of it.
+  GemmLeft scales;      // In fp32, with a row for each column.
+};
+
+struct QuantizedLoops {
+  // Writes a row of fp32 for each column.
+  void (*expand)(const QuantizedColumns& from, float* to, int64_t pitch);
+  // Puts a packed fp32 row into the order in which add_dots meets int4 weights.
+  void (*reorder_for_int4)(std::byte* row, int64_t depth);
+  // sums(i, j) += the dot product of row i and column j.
+  void (*add_dots)(const GemmLeft& left, int64_t rows, const QuantizedColumns& right, float* sums,
+                   int64_t pitch);
+};
+OPSNN_PER_ISA(QuantizedLoops, kQuantizedLoops, QuantizedLoopsFor)
+
+}  // namespace opsnn::cpu

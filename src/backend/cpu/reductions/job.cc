@@ -1,0 +1,302 @@
+#include "backend/cpu/reductions/job.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "backend/cpu/convert.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr int64_t kTileBytes = 8192;
+
+// Prefetching only costs time on what the caches may hold.
+constexpr int64_t kLeastTermsToPrefetch = 1 << 18;
+
+// Narrow columns are read this many rows to a line.
+constexpr int64_t kRowsPerLine = 32;
+
+std::byte* BytesOf(void* data) { return static_cast<std::byte*>(data); }
+
+// Joins a later segment's results to those before it. `places` may be null.
+template <class T>
+void JoinSegment(Combine combine, T Total::*value, Total* totals, int64_t* places, int64_t later,
+                 int64_t count) {
+  if (combine == Combine::kSum) {
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    for (int64_t i = 0; i < count; ++i) {
+      totals[i].*value = static_cast<T>(static_cast<Wrapping>(totals[i].*value) +
+                                        static_cast<Wrapping>(totals[later + i].*value));
+    }
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    if (!Beats(totals[later + i].*value, totals[i].*value)) continue;
+    totals[i] = totals[later + i];
+    if (places != nullptr) places[i] = places[later + i];
+  }
+}
+
+}  // namespace
+
+ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Settings& settings,
+                           int team)
+    : position_(position),
+      walk_(problem, position),
+      outputs_(walk_.kept.size()),
+      terms_(outputs_ > 0 ? walk_.reduced.size() : 0),
+      conversions_(&LoopsFor(settings.isa)),
+      vector_loops_(&ReductionLoopsFor(settings.isa)),
+      dtype_(problem.DTypeAt(position)),
+      locates_(problem.indices != nullptr),
+      prefetch_(settings.enabled(Switch::kPrefetch) &&
+                (cost() >= kLeastTermsToPrefetch || problem.x.size() > 1)) {
+  ChooseLoop(problem, settings.isa);
+  const int64_t run = walk_.kept[0].size;
+  const auto threads =
+      static_cast<int>(std::clamp<int64_t>(cost() / kLeastTermsPerThread, 1, team));
+  plan_ = PlanCpuReduction(
+      {run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns, short_loop_ == nullptr},
+      threads);
+  deferred_ = plan_.segments > 1 || problem.x.size() > 1;
+}
+
+void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
+  const auto find = [&](DType dtype) {
+    return SizeOf(dtype) == 8 ? WideLoops(problem.reducer, dtype, locates_)
+                              : ReductionLoopsFor(isa).find(problem.reducer, dtype, locates_);
+  };
+  lane_ = !IsFloat(dtype_)                            ? kInt64
+          : dtype_ != kFloat64 && find(kFloat32).rows ? kFloat32
+                                                      : kFloat64;
+
+  const DType stored = problem.x[position_].dtype;
+  const bool widens_on_load = lane_ == kFloat32 && (stored == kFloat16 || stored == kBfloat16);
+  in_place_ =
+      (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) && find(stored).rows;
+  const int64_t run = walk_.kept[0].size;
+  narrow_ = walk_.by_columns && !locates_ && run <= kStripStep;
+  for (int k = 0; k < kMaxReducedInputs; ++k) {
+    const TensorView* input = problem.input(k, position_);
+    in_place_ &= input == nullptr || (input->dtype == stored && Step(k) == 1);
+    narrow_ &= input == nullptr || Pitch(k) == run;
+  }
+  const BlockLoops loops = find(in_place_ ? stored : lane_);
+  loop_ = walk_.by_columns ? loops.columns : loops.rows;
+
+  const Finish& finish = problem.finish;
+  const bool unfinished = finish.factor == 1 && finish.root == 1 && !finish.mean;
+  if (walk_.by_columns && in_place_ && unfinished && walk_.reduced.rank() == 1 && terms_ > 0 &&
+      terms_ < kGroupedTerms) {
+    short_loop_ = loops.short_columns;
+  }
+}
+
+ReductionJob::Strip ReductionJob::StripAt(int64_t index) const {
+  const int64_t run = walk_.kept[0].size, start = index % plan_.strips * plan_.strip;
+  const int64_t first = index / plan_.strips * run + start;
+  return {first, std::min(plan_.strip, run - start), walk_.kept.OffsetsOf(first)};
+}
+
+void ReductionJob::PointAt(const Reduction& problem, const Strip& strip,
+                           const Axes<kMaxReducedInputs>::Offsets& offsets, int64_t term,
+                           ReductionBlock& block) const {
+  for (int k = 0; k < kMaxReducedInputs; ++k) {
+    const TensorView* input = problem.input(k, position_);
+    if (input == nullptr) continue;
+    block.data[k] = ElementAt(*input, strip.offsets[k] + offsets[k] + term * Along(k));
+    block.pitch[k] = Pitch(k) * SizeOf(input->dtype);
+  }
+}
+
+Run<std::byte> ReductionJob::Destination(const TensorView& view, const Strip& strip,
+                                         int operand) const {
+  return {ElementAt(view, strip.offsets[operand]), view.dtype, Across(operand)};
+}
+
+void ReductionJob::JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
+                              int64_t count) const {
+  lane_ == kInt64 ? JoinSegment(combine, &Total::whole, totals, places, later, count)
+                  : JoinSegment(combine, &Total::real, totals, places, later, count);
+}
+
+void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const {
+  const Strip strip = StripAt(unit / plan_.segments);
+  if (short_loop_ != nullptr) return RunShortColumns(problem, strip);
+  const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
+  alignas(kCacheLine) Total totals[kWidestStrip];
+  int64_t places[kWidestStrip];
+  if (terms_ == 0) std::fill_n(totals, strip.outputs, Total{});
+
+  ReductionBlock block{.outputs = strip.outputs,
+                       .parameter = problem.parameter,
+                       .prefetch = prefetch_ && in_place_,
+                       .totals = totals,
+                       .places = places};
+  const auto fold_run = [&](const auto& offsets, int64_t done, int64_t length) {
+    for (int64_t at = 0; at < length; at += kLongestBlock) {
+      PointAt(problem, strip, offsets, at, block);
+      block.terms = std::min(kLongestBlock, length - at);
+      block.first = first + done + at;
+      block.fresh = done + at == 0;
+      if (!in_place_) {
+        FoldThroughTiles(problem, block);
+      } else if (narrow_ && block.terms >= kRowsPerLine * kGroupedTerms) {
+        FoldNarrowColumns(CombineOf(problem.reducer), block);
+      } else {
+        loop_(block);
+      }
+    }
+  };
+  walk_.reduced.ForEachRun(first, std::min(plan_.segment, terms_ - first), fold_run);
+
+  if (!deferred_) return Write(problem, strip, totals, places);
+  std::byte* const saved = partials + (segment * outputs_ + strip.first) * 8;
+  std::memcpy(saved, totals, strip.outputs * 8);
+  if (locates_) std::memcpy(saved + partial_count() * 8, places, strip.outputs * 8);
+}
+
+void ReductionJob::RunShortColumns(const Reduction& problem, const Strip& strip) const {
+  const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
+  ReductionBlock block{.terms = terms_, .parameter = problem.parameter};
+  PointAt(problem, strip, {}, 0, block);
+  if (out.dtype == kFloat32 && out.stride == 1) {
+    block.outputs = strip.outputs;
+    return short_loop_(block, out.data);
+  }
+  constexpr int64_t kShortTile = 512;
+  alignas(kCacheLine) float results[kShortTile];
+  const int64_t size = SizeOf(problem.x[position_].dtype);
+  for (int64_t done = 0; done < strip.outputs; done += kShortTile) {
+    block.outputs = std::min(kShortTile, strip.outputs - done);
+    short_loop_(block, BytesOf(results));
+    Convert(*conversions_, {BytesOf(results), kFloat32},
+            {out.data + done * out.stride * SizeOf(out.dtype), out.dtype, out.stride},
+            block.outputs);
+    for (const std::byte*& data : block.data) data += data != nullptr ? block.outputs * size : 0;
+  }
+}
+
+// Sums lines of several rows each, then the rows of that sum, then any rows that are left.
+void ReductionJob::FoldNarrowColumns(Combine combine, ReductionBlock block) const {
+  alignas(kCacheLine) Total totals[(kRowsPerLine + 1) * kStripStep];
+  ReductionBlock lines = block;
+  lines.outputs *= kRowsPerLine;
+  lines.terms /= kRowsPerLine;
+  lines.fresh = true;
+  lines.totals = totals;
+  for (int64_t& pitch : lines.pitch) pitch *= kRowsPerLine;
+  loop_(lines);
+  std::copy_n(block.totals, block.fresh ? 0 : block.outputs, totals + lines.outputs);
+  for (int64_t row = 1; row < kRowsPerLine + (block.fresh ? 0 : 1); ++row) {
+    JoinTotals(combine, totals, nullptr, row * block.outputs, block.outputs);
+  }
+  std::copy_n(totals, block.outputs, block.totals);
+
+  block.terms %= kRowsPerLine;
+  if (block.terms == 0) return;
+  block.fresh = false;
+  for (int k = 0; k < kMaxReducedInputs; ++k) block.data[k] += lines.terms * lines.pitch[k];
+  loop_(block);
+}
+
+// How many terms a tile holds affects rounding, and so must not depend on the strip.
+void ReductionJob::FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const {
+  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kTileBytes];
+  const int64_t size = SizeOf(lane_), room = kTileBytes / size;
+  int64_t tile_terms = std::min(block.terms, room);
+  if (walk_.by_columns) {
+    const int64_t rows = std::max(kGroupedTerms, room / RoundUp(walk_.kept[0].size, kStripStep));
+    tile_terms = std::min(block.terms, rows - rows % kGroupedTerms);
+  }
+  int64_t tile_outputs = room / tile_terms;
+  if (walk_.by_columns) tile_outputs -= tile_outputs % kStripStep;
+
+  ReductionBlock tile = block;
+  const auto fill = [&](int k, DType dtype, const std::byte* from) {
+    const int64_t lines = walk_.by_columns ? tile.terms : tile.outputs;
+    const int64_t length = walk_.by_columns ? tile.outputs : tile.terms;
+    if (dtype == lane_ && Step(k) == 1 && !MayChange(dtype, dtype_)) {
+      tile.data[k] = from;
+      return;
+    }
+    tile.data[k] = tiles[k];
+    tile.pitch[k] = Pitch(k) == 0 ? 0 : length * size;
+    const int64_t together = Pitch(k) == Step(k) * length ? lines : 1;
+    for (int64_t line = 0; line < (Pitch(k) == 0 ? 1 : lines); line += together) {
+      ConvertVia(*conversions_, {from + line * block.pitch[k], dtype, Step(k)}, dtype_,
+                 {tiles[k] + line * length * size, lane_}, together * length);
+    }
+  };
+  const auto fold = [&](int64_t output, int64_t term) {
+    tile.outputs = std::min(tile_outputs, block.outputs - output);
+    tile.terms = std::min(tile_terms, block.terms - term);
+    tile.totals = block.totals + output;
+    tile.places = block.places + output;
+    tile.first = block.first + term;
+    tile.fresh = block.fresh && term == 0;
+    for (int k = 0; k < kMaxReducedInputs; ++k) {
+      if (block.data[k] == nullptr) continue;
+      const DType dtype = problem.input(k, position_)->dtype;
+      fill(k, dtype, block.data[k] + (output * Across(k) + term * Along(k)) * SizeOf(dtype));
+    }
+    loop_(tile);
+  };
+  // In the order of memory.
+  const int64_t down = CeilDiv(block.terms, tile_terms);
+  const int64_t across = CeilDiv(block.outputs, tile_outputs);
+  for (int64_t i = 0; i < down * across; ++i) {
+    fold((walk_.by_columns ? i % across : i / down) * tile_outputs,
+         (walk_.by_columns ? i / across : i % down) * tile_terms);
+  }
+}
+
+void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
+  if (!deferred_) return;
+  auto* const totals = reinterpret_cast<Total*>(partials);
+  auto* const places = locates_ ? reinterpret_cast<int64_t*>(totals + partial_count()) : nullptr;
+  const Combine combine = CombineOf(problem.reducer);
+  for (int64_t later = outputs_; later < partial_count(); later += outputs_) {
+    JoinTotals(combine, totals, places, later, outputs_);
+  }
+  for (int64_t index = 0; index < plan_.units / plan_.segments; ++index) {
+    const Strip strip = StripAt(index);
+    Write(problem, strip, totals + strip.first, locates_ ? places + strip.first : nullptr);
+  }
+}
+
+void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* totals,
+                         const int64_t* places) const {
+  const int64_t count = strip.outputs;
+  if (locates_) {
+    Convert(*conversions_, {reinterpret_cast<const std::byte*>(places), kInt64},
+            Destination(*problem.indices, strip, ReductionWalk::kIndices), count);
+  }
+  if (problem.out.empty()) return;
+  const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
+  if (lane_ == kInt64)
+    return ConvertVia(*conversions_, {BytesOf(totals), kInt64}, dtype_, out, count);
+
+  const Finish& finish = problem.finish;
+  const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
+  const bool in_fp32 = lane_ == kFloat32 && out.dtype != kFloat64;
+  double factor = finish.factor / divisor;
+  if (!in_fp32 || finish.root != 1) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double scaled = totals[i].real * finish.factor / divisor;
+      totals[i].real = finish.root == 1   ? scaled
+                       : finish.root == 2 ? std::sqrt(scaled)
+                                          : std::pow(scaled, 1 / finish.root);
+    }
+    factor = 1;
+  }
+  if (!in_fp32) return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
+  if (out.dtype == kFloat32 && out.stride == 1) {
+    return vector_loops_->scale(totals, factor, out.data, count);
+  }
+  alignas(kCacheLine) float results[kWidestStrip];
+  vector_loops_->scale(totals, factor, BytesOf(results), count);
+  Convert(*conversions_, {BytesOf(results), kFloat32}, out, count);
+}
+
+}  // namespace opsnn::cpu

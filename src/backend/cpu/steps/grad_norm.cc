@@ -1,0 +1,96 @@
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "backend/cpu/convert.h"
+#include "backend/cpu/steps/kernels.h"
+#include "backend/cpu/steps/loops.h"
+#include "backend/cpu/task.h"
+#include "core/overlap.h"
+#include "engine/lowering.h"
+#include "math/element.h"
+#include "tiling/list_chunks.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr int64_t kLeastElementsPerThread = 65536;
+
+// The order of the elements does not matter, so a view without gaps is one run.
+TensorView Flattened(const TensorView& view) {
+  const bool dense = view.row_major || (view.highest - view.lowest + 1 == view.size &&
+                                        RepeatsElements(view) == Overlap::kNo);
+  return dense ? Restrided(view, {view.size}, {1}, view.lowest - view.offset) : view;
+}
+
+class GradNormTask final : public CpuTask {
+ public:
+  GradNormTask(const Call& call, const Settings& settings)
+      : CpuTask(call, settings),
+        chunks_(Lower<GradNormProblem>(call).gradients),
+        split_(chunks_.Split(kLeastElementsPerThread, team_)) {
+    scratch_bytes_ = chunks_.count() * int64_t{sizeof(double)};
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const GradNormProblem problem = Lower<GradNormProblem>(call);
+    auto* const parts = reinterpret_cast<double*>(scratch);
+    InParallel(split_, [&](int /*part*/, int64_t begin, int64_t end) {
+      chunks_.ForEachTensor(begin, end, [&](size_t position, int64_t first, int64_t last) {
+        const TensorView view = Flattened(problem.gradients[position]);
+        for (int64_t chunk = first; chunk < last; ++chunk) {
+          const int64_t start = (chunk - chunks_.FirstOf(position)) * ListChunks::kElements;
+          parts[chunk] =
+              SumOfSquares(view, start, std::min(ListChunks::kElements, view.size - start));
+        }
+      });
+    });
+    const double norm = std::sqrt(std::accumulate(parts, parts + chunks_.count(), 0.0));
+    StoreElement(problem.norm.dtype, problem.norm.data(), norm);
+  }
+
+  double SumOfSquares(const TensorView& view, int64_t first, int64_t count) const {
+    const auto sum = StepLoopsFor(settings_.isa).sum_of_squares;
+    const DType wide = view.dtype == kFloat64 ? kFloat64 : kFloat32;
+    const int size = SizeOf(wide);
+    if (view.row_major && view.dtype == wide && count % kLoopStep == 0) {
+      return sum(wide, view.data() + first * size, count, settings_.enabled(Switch::kPrefetch));
+    }
+
+    alignas(kCacheLine) std::byte tile[ListChunks::kElements * sizeof(double)];
+    const int last = view.rank - 1;
+    for (int64_t done = 0; done < count;) {
+      int64_t offset = 0, left = first + done;
+      const int64_t length = std::min(count - done, view.dims[last] - left % view.dims[last]);
+      for (int axis = last; axis >= 0; left /= view.dims[axis--]) {
+        offset += left % view.dims[axis] * view.strides[axis];
+      }
+      Convert(LoopsFor(settings_.isa),
+              {view.data() + offset * SizeOf(view.dtype), view.dtype, view.strides[last]},
+              {tile + done * size, wide}, length);
+      done += length;
+    }
+    const int64_t padded = RoundUp(count, kLoopStep);
+    std::memset(tile + count * size, 0, (padded - count) * size);
+    return sum(wide, tile, padded, false);
+  }
+
+  Description Describe(const Call& /*call*/) const override {
+    return {
+        Json::Object().Add("chunks", chunks_.count()).Add("chunkElements", ListChunks::kElements),
+        {"Each chunk is summed in float64, and the chunks' sums are added in order."},
+        split_};
+  }
+
+  ListChunks chunks_;
+  EvenSplit split_;
+};
+
+}  // namespace
+
+std::shared_ptr<Task> PlanGradNorm(const Call& call, const Settings& settings, Device& device) {
+  return Plan<GradNormTask>(call, settings, device);
+}
+
+}  // namespace opsnn::cpu
