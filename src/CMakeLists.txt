@@ -11,7 +11,8 @@ list(FILTER sources EXCLUDE REGEX "/backend/cuda/[^/]*$|/families/cuda.cc$")  # 
 add_library(opsnn_portable OBJECT ${sources})
 target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # GCC would inline the tails' copies as `rep movs`, which is slower to start than a call to finish.
-set_source_files_properties(backend/cpu/stream/piece.cc PROPERTIES COMPILE_OPTIONS -fno-builtin)
+set_source_files_properties(backend/cpu/stream/piece.cc backend/cpu/stream/tiles.cc
+  PROPERTIES COMPILE_OPTIONS -fno-builtin)
 target_compile_definitions(opsnn_portable PRIVATE
   OPSNN_VERSION_MAJOR=${PROJECT_VERSION_MAJOR}
   OPSNN_VERSION_MINOR=${PROJECT_VERSION_MINOR}

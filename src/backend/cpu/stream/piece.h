@@ -1,6 +1,8 @@
 // Runs a formula over a range of one list position, on the calling thread.
 #pragma once
 
+#include <cstring>
+
 #include "backend/cpu/loops.h"
 #include "core/settings.h"
 #include "engine/streams.h"
@@ -31,6 +33,25 @@ struct Piece {
   DType common;  // What an integer result wraps to, before it is converted for its output.
   bool* not_finite;
 };
+
+inline std::byte* Address(const Piece& piece, const Stream& stream, int64_t element) {
+  return ElementAt(piece.call.tensor(stream.param, piece.position), element);
+}
+
+// With null addresses, which a slot that is not in use keeps.
+inline LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
+  LoopArguments arguments;
+  arguments.count = count;
+  arguments.coefficients = piece.coefficients;
+  arguments.op = piece.call.op;
+  arguments.on = piece.call.on;
+  arguments.prefetch = piece.prefetch;
+  arguments.repeated = 0;
+  arguments.rows = 1;
+  arguments.not_finite = piece.not_finite;
+  std::memset(static_cast<void*>(arguments.data), 0, sizeof arguments.data);
+  return arguments;
+}
 
 // For streams that are all contiguous in the same order, and of the loop's dtype.
 void RunDense(const Piece& piece);
