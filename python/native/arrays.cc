@@ -51,19 +51,10 @@ int64_t ExtentInElements(const ArrayView& view) {
 
 }  // namespace
 
-// DLPack's DLPackExchangeAPI, of major version 1, as far as it is used here.
-struct Arrays::ExchangeApi {
-  uint32_t major_version;
-  uint32_t minor_version;
-  const void* previous_api;
-  void* managed_tensor_functions[3];
-  int (*view_of)(void* object, nb::dlpack::dltensor* out);  // May be null.
-};
-
 Arrays::Arrays(const nb::module_& numpy, const nb::dict& codes)
     : array_type_(numpy.attr("ndarray")),
       numpy_empty_(numpy.attr("empty")),
-      dtype_name_(nb::steal(PyUnicode_InternFromString("dtype"))) {
+      dtype_name_(Interned("dtype")) {
   codes_.update(codes);
 }
 
@@ -74,28 +65,22 @@ void Arrays::AdmitNumpy(int code, nb::handle dtype) {
 }
 
 void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
-  constexpr const char* kName = "dlpack_exchange_api";
   const nb::object tensor_type = torch.attr("Tensor");
-  const nb::object capsule = nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return;
-  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
-  if (api->major_version != 1 || api->view_of == nullptr) return;
+  exchange_api_ =
+      FindExchangeApi(nb::getattr(tensor_type, "__dlpack_c_exchange_api__", nb::none()));
+  if (exchange_api_ == nullptr) return;
 
-  exchange_api_ = api;
   torch_dtypes_ = dtypes;
   for (const auto [code, dtype] : dtypes) codes_[dtype] = code;
   torch_empty_ = torch.attr("empty");
-  const auto interned = [](const char* name) {
-    return nb::steal(PyUnicode_InternFromString(name));
-  };
-  empty_keywords_ = nb::make_tuple(dtype_name_, interned("device"));
+  empty_keywords_ = nb::make_tuple(dtype_name_, Interned("device"));
   cpu_ = torch.attr("device")("cpu");
   is_neg_ = tensor_type.attr("is_neg");
   is_inference_ = tensor_type.attr("is_inference");
   storage_ = tensor_type.attr("untyped_storage");
   storage_offset_ = tensor_type.attr("storage_offset");
   nbytes_ = torch.attr("UntypedStorage").attr("nbytes");
-  requires_grad_name_ = interned("requires_grad");
+  requires_grad_name_ = Interned("requires_grad");
   is_grad_enabled_ = torch.attr("is_grad_enabled");
   is_inference_mode_ = torch.attr("is_inference_mode_enabled");
   get_num_threads_ = torch.attr("get_num_threads");

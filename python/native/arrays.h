@@ -6,6 +6,7 @@
 #include <span>
 
 #include "library.h"
+#include "torch_access.h"
 
 namespace opsnn::python {
 
@@ -55,8 +56,6 @@ class Arrays {
   void MarkWritten(nanobind::handle tensors) const;
 
  private:
-  struct ExchangeApi;
-
   ArrayView Export(nanobind::handle tensor) const;
 
   nanobind::dict codes_;  // By dtype of either library, and by name.

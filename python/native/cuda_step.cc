@@ -99,10 +99,6 @@ class CudaStep {
     return view;
   }
 
-  static Owned<aclTensor> Describe(const TorchView& view) {
-    return CreateTensor(view.data, view.dtype, {view.dims, size_t(view.rank)}, view.strides);
-  }
-
   int gpu_;
   std::vector<nb::list> lists_;  // These two keep the memory alive.
   std::vector<nb::object> scalars_;

@@ -13,12 +13,6 @@ namespace opsnn::python {
 
 using Dims = std::vector<int64_t>;
 
-inline Owned<aclTensor> CreateTensor(void* data, aclDataType dtype, std::span<const int64_t> shape,
-                                     const int64_t* strides) {
-  return Own(aclCreateTensor(shape.data(), shape.size(), dtype, strides, 0, ACL_FORMAT_ND, nullptr,
-                             0, data));
-}
-
 inline std::pair<int, Dims> TypeAndShape(const aclTensor* tensor) {
   aclDataType dtype = ACL_DT_UNDEFINED;
   Check(aclGetDataType(tensor, &dtype));

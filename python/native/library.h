@@ -42,6 +42,12 @@ Owned<Descriptor> Own(Descriptor* created) {
   return Owned<Descriptor>(created);
 }
 
+inline Owned<aclTensor> CreateTensor(void* data, aclDataType dtype, std::span<const int64_t> shape,
+                                     const int64_t* strides) {
+  return Own(aclCreateTensor(shape.data(), shape.size(), dtype, strides, 0, ACL_FORMAT_ND, nullptr,
+                             0, data));
+}
+
 struct Planned {
   Owned<aclOpExecutor> executor;
   uint64_t workspace_bytes;

@@ -113,11 +113,6 @@ class ThreadLimit {
   int32_t previous_ = 0;
 };
 
-Owned<aclTensor> Describe(const TorchView& view) {
-  return Own(aclCreateTensor(view.dims, view.rank, view.dtype, view.strides, 0, ACL_FORMAT_ND,
-                             nullptr, 0, view.data));
-}
-
 Owned<aclTensor> DescribeNumber(aclDataType dtype, void* number) {
   return Describe({.data = number, .dtype = dtype, .rank = 0});
 }

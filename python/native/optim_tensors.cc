@@ -13,8 +13,6 @@ namespace {
 
 using DLTensor = nb::dlpack::dltensor;
 
-nb::object Interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
-
 nb::object Checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
@@ -56,15 +54,6 @@ const char* Copy(const DLTensor& tensor, int device_type, TorchView& view) {
 
 }  // namespace
 
-// DLPack's DLPackExchangeAPI, of major version 1, as far as it is used here.
-struct TorchReader::ExchangeApi {
-  uint32_t major_version;
-  uint32_t minor_version;
-  const void* previous_api;
-  void* managed_tensor_functions[3];
-  int (*view_of)(void* object, DLTensor* out);  // May be null.
-};
-
 TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int device_type)
     : tensor_type_(torch.attr("Tensor")),
       parameter_type_(torch.attr("nn").attr("Parameter")),
@@ -74,12 +63,8 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       storage_offset_(tensor_type_.attr("storage_offset")),
       grad_name_(Interned("grad")),
       layout_name_(Interned("layout")),
-      device_type_(device_type) {
-  constexpr const char* kName = "dlpack_exchange_api";
-  if (PyCapsule_IsValid(exchange_api.ptr(), kName) == 0) return;
-  const auto* api = static_cast<ExchangeApi*>(PyCapsule_GetPointer(exchange_api.ptr(), kName));
-  if (api->major_version == 1 && api->view_of != nullptr) exchange_api_ = api;
-}
+      exchange_api_(FindExchangeApi(exchange_api)),
+      device_type_(device_type) {}
 
 const char* TorchReader::ReadMemory(nb::handle tensor, TorchView& view) const {
   if (!IsPlain(tensor)) {

@@ -5,7 +5,8 @@
 
 #include <cstdint>
 
-#include "acl/acl_base.h"
+#include "library.h"
+#include "torch_access.h"
 
 namespace opsnn::python {
 
@@ -29,6 +30,10 @@ struct TorchView {
   }
 };
 
+inline Owned<aclTensor> Describe(const TorchView& view) {
+  return CreateTensor(view.data, view.dtype, {view.dims, size_t(view.rank)}, view.strides);
+}
+
 class TorchReader {
  public:
   // `exchange_api` is Tensor.__dlpack_c_exchange_api__, or None to go through capsules, which is
@@ -47,8 +52,6 @@ class TorchReader {
   nanobind::object GradientOf(nanobind::handle parameter) const;
 
  private:
-  struct ExchangeApi;
-
   bool IsPlain(nanobind::handle tensor) const;
   const char* Export(nanobind::handle tensor, TorchView& view) const;
   bool HasMemory(nanobind::handle tensor, const TorchView& view) const;
@@ -56,7 +59,7 @@ class TorchReader {
   nanobind::object tensor_type_, parameter_type_, strided_;
   nanobind::object to_dlpack_, is_neg_, storage_offset_;
   nanobind::object grad_name_, layout_name_;
-  const ExchangeApi* exchange_api_ = nullptr;
+  const ExchangeApi* exchange_api_;  // Null if tensors go through capsules.
   int device_type_;
 };
 

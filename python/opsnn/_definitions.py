@@ -1,12 +1,11 @@
 """The operators' definitions, as the library reports them."""
 
 import dataclasses
-import difflib
 import functools
 import json
 from typing import Any, Literal, TypeVar
 
-from opsnn import _native, _plugins
+from opsnn import _native, _plugins, _spelling
 
 # In the order of opsnnArgumentKind.
 Kind = Literal[
@@ -118,9 +117,8 @@ def find(name: str) -> Operator:
     if name in operators:
         return operators[name]
     folded = {known.lower(): known for known in operators}
-    nearest = difflib.get_close_matches(name.lower().replace("_", ""), folded, n=1)
-    hint = f"; did you mean {folded[nearest[0]]}?" if nearest else ""
-    raise ValueError(f"no operator is named {name!r}{hint}")
+    hint = _spelling.suggestion(name.lower().replace("_", ""), folded)
+    raise ValueError(f"no operator is named {name!r}" + (f"; {hint}" if hint else ""))
 
 
 @functools.lru_cache(maxsize=1)

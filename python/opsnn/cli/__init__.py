@@ -5,7 +5,6 @@ Subcommand NAME lives in the module `_NAME`, which is imported only when it is a
 """
 
 import argparse
-import difflib
 import importlib
 import io
 import os
@@ -15,6 +14,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from opsnn import _spelling
 from opsnn.cli._errors import CommandError, UsageError, cause, printable
 
 __all__ = ["main"]
@@ -56,8 +56,8 @@ def _choose_command(words: Sequence[str]) -> str:
         parser.print_help()
         parser.exit()
     if chosen.command not in _COMMANDS:
-        nearest = difflib.get_close_matches(chosen.command.lower(), _COMMANDS, n=1)
-        hint = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(_COMMANDS)}"
+        hint = _spelling.suggestion(chosen.command.lower(), {name: name for name in _COMMANDS})
+        hint = hint or f"choose from {', '.join(_COMMANDS)}"
         raise UsageError(f'no command is called "{chosen.command}"; {hint}')
     return str(chosen.command)
 

@@ -1,11 +1,11 @@
 """Hardware profiles and plans, as users keep them in JSON files."""
 
-import difflib
 import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from opsnn import _spelling
 from opsnn.cli._errors import CommandError
 
 _LARGEST_FILE = 16 << 20  # Room for the whole of `opsnn explain --json`.
@@ -77,7 +77,6 @@ def counts(members: Mapping[str, Any], known: Collection[str], path: Path) -> di
     for name in members:
         if name not in known:
             folded = {each.lower(): each for each in known}
-            nearest = difflib.get_close_matches(name[:80].lower(), folded, n=1)
-            hint = f"did you mean {folded[nearest[0]]}?" if nearest else f"try {', '.join(known)}"
+            hint = _spelling.suggestion(name[:80].lower(), folded) or f"try {', '.join(known)}"
             raise CommandError(f"{path}: no field is named {brief(name)}; {hint}")
     return {name: as_count(value, f"{path}: {name}") for name, value in members.items()}

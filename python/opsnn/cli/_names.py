@@ -1,10 +1,9 @@
 """Matching what users call things to what the definitions and the files call them."""
 
-import difflib
 import unicodedata
 from collections.abc import Collection
 
-from opsnn import _definitions
+from opsnn import _definitions, _spelling
 from opsnn._definitions import Operator, Param
 from opsnn.cli._errors import CommandError, UsageError
 
@@ -60,6 +59,5 @@ def find_param(name: str, params: Collection[Param], role: str) -> Param:
     if found := param_named(name, params):
         return found
     names = {fold(_short_name(param)): param.name for param in params}
-    nearest = difflib.get_close_matches(fold(name), names, n=1)
-    hint = f"did you mean {names[nearest[0]]}?" if nearest else f"try {', '.join(names.values())}"
+    hint = _spelling.suggestion(fold(name), names) or f"try {', '.join(names.values())}"
     raise UsageError(f'no {role} is named "{name}"; {hint}')
