@@ -1,6 +1,5 @@
 // Picks a method for each pass of a convolution, and shares the passes' units among threads.
 #include "backend/cpu/convolution/kernels.h"
-
 #include "backend/cpu/convolution/pass.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"

@@ -1,8 +1,7 @@
-#include "backend/cpu/products/kernels.h"
-
 #include "backend/cpu/products/double_rows.h"
 #include "backend/cpu/products/few_rows.h"
 #include "backend/cpu/products/gemm.h"
+#include "backend/cpu/products/kernels.h"
 #include "backend/cpu/products/task.h"
 #include "engine/product.h"
 

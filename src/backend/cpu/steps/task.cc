@@ -1,7 +1,6 @@
-#include "backend/cpu/steps/kernels.h"
-
 #include <cmath>
 
+#include "backend/cpu/steps/kernels.h"
 #include "backend/cpu/steps/piece.h"
 #include "backend/cpu/stream/piece.h"
 #include "backend/cpu/task.h"

@@ -1,8 +1,7 @@
-#include "backend/cpu/stream/kernels.h"
-
 #include <algorithm>
 #include <vector>
 
+#include "backend/cpu/stream/kernels.h"
 #include "backend/cpu/stream/piece.h"
 #include "backend/cpu/threads.h"
 #include "core/text.h"
