@@ -45,7 +45,12 @@ def _scores(d: Draw, shape: Sequence[int]) -> Tensor:
     return scores
 
 
-@case("Softmax", oracle=torch.softmax, ulps=8, refusals=[refuse(_BAD_AXIS, ones(2, 3), 2)])
+def _softmax_oracle(x: Tensor, dim: int) -> Tensor:
+    """Along any axis but the last, torch keeps one running sum, and is itself 10 ulps off."""
+    return torch.softmax(x.movedim(dim, -1).contiguous(), -1).movedim(-1, dim)
+
+
+@case("Softmax", oracle=_softmax_oracle, ulps=8, refusals=[refuse(_BAD_AXIS, ones(2, 3), 2)])
 @case(
     "LogSoftmax",
     oracle=torch.log_softmax,
