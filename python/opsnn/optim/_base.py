@@ -334,7 +334,10 @@ class NativeOptimizer(torch.optim.Optimizer):
                 restored[param] = _checkpoints.restored(param, saved, stored)
                 if stored.precision != PLAIN:
                     held = {*OWN_KEYS, *(key for key in self._slots.keys if key in restored[param])}
-                    states[name] = {key: value for key, value in saved.items() if key not in held}
+                    saved = {key: value for key, value in saved.items() if key not in held}
+                # Torch needs to see these, and would warn of a cast that is then undone.
+                numbers = restored[param].keys() & NUMBER_KEYS - {"step"}
+                states[name] = saved | {key: saved[key].to(param.dtype) for key in numbers}
         return checkpoint | {"state": states, "param_groups": groups}
 
 

@@ -113,6 +113,17 @@ def test_fp32_state_resumes_bit_for_bit(name, state_dtype):
     assert_same(snapshot(train(copied)), expected)
 
 
+@pytest.mark.filterwarnings("error:.*casts.*state")
+@pytest.mark.parametrize("options", [{}, {"master_weights": True}])
+@pytest.mark.parametrize("name", ["NAdam", "ASGD"])
+def test_loading_warns_of_no_cast_where_state_keeps_its_dtype(name, options):
+    saved, resumed = (
+        getattr(opsnn.optim, name)(weights(5, dtype=torch.bfloat16), **options) for _ in range(2)
+    )
+    resumed.load_state_dict(through_a_file(train(saved)))
+    assert_same(snapshot(resumed)[1], snapshot(saved)[1])
+
+
 def test_fp32_state_is_exchanged_with_torch():
     theirs = train(bf16_optimizer(torch.optim))
     ours = bf16_optimizer(opsnn.optim, state_dtype=torch.float32)
