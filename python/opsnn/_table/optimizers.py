@@ -150,7 +150,11 @@ def _oracle(rule: _Rule, params: list[Tensor], grads: list[Tensor], *rest: Any) 
         if rule.optimizer in ("Lion", "LAMB"):
             (_lion if rule.optimizer == "Lion" else _lamb)(param, grads[i] * factor, state, options)
         else:
-            optimizer = getattr(torch.optim, rule.optimizer)([param], foreach=False, **options)
+            name, given = rule.optimizer, dict(options)
+            # In older versions of torch, Adam lacks this option.
+            if name == "Adam" and given.pop("decoupled_weight_decay", False):
+                name = "AdamW"
+            optimizer = getattr(torch.optim, name)([param], foreach=False, **given)
             param.grad, optimizer.state[param] = grads[i] * factor, state
             optimizer.step()
         steps[i] += 1

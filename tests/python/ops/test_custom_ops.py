@@ -44,9 +44,9 @@ def test_one_graph_serves_every_size():
     def step(*tensors):
         return torch.ops.opsnn.AdamApplyOneWithDecay(*tensors)
 
-    for size, stance in [(3, "default"), (7, "fail_on_recompile")]:
+    for size in (3, 7):
         arguments = valid_arguments("AdamApplyOneWithDecay", to_torch, shape=(size, 5))
-        with torch.compiler.set_stance(stance):
+        with torch._dynamo.config.patch(error_on_recompile=size == 7):
             assert_close(step(*arguments.values()), adam_one(arguments))
 
 

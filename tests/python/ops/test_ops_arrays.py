@@ -179,7 +179,15 @@ class NoCapsule(Foreign):
         (positive().astype(np.float64), ValueError, "float32 like input0, given float64"),
         (Foreign(positive() > 0), ValueError, "float32 like input0, given bool"),
         (Foreign(positive().astype(">f4")), ValueError, "can be shared"),
-        (Foreign(torch.ones(3, 5).to(torch.float8_e5m2)), TypeError, "dtype that opsnn knows"),
+        pytest.param(
+            Foreign(torch.ones(3, 5).to(torch.float8_e5m2)),
+            TypeError,
+            "dtype that opsnn knows",
+            marks=pytest.mark.skipif(
+                not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"),
+                reason="a torch this old may not export float8",
+            ),
+        ),
         (np.zeros((3, 5), "f4,u1")["f0"], ValueError, "whole elements"),
         (np.zeros((3, 5), "c8,f4")["f0"], ValueError, "whole elements"),
         (positive((5, 3)), ValueError, r"\[3, 5\] like input0, given \[5, 3\]"),

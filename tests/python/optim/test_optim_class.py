@@ -6,7 +6,16 @@ import pickle
 
 import pytest
 import torch
-from optim_support import FULL_OPTIONS, Pair, assert_same, each_class, params_of, snapshot, weights
+from optim_support import (
+    FULL_OPTIONS,
+    Pair,
+    assert_same,
+    each_class,
+    params_of,
+    snapshot,
+    weights,
+    with_gradient,
+)
 from torch import nn
 from torch.optim import lr_scheduler
 from torch.testing import assert_close
@@ -57,15 +66,30 @@ def test_schedulers_change_the_rate_and_the_momentum(name, schedule):
 def test_tensor_options_are_read_on_every_step(shape):
     lr, *betas = (torch.full(shape, value) for value in (0.1, 0.5, 0.75))
     pair = Pair("AdamW", lr=lr, betas=tuple(betas))
+    # Older versions of torch cannot step with betas of rank 1.
+    ours, theirs = (optimizer.param_groups[0] for optimizer in pair)
+    theirs.update(lr=0.1, betas=(0.5, 0.75))
     pair.step()
-    for optimizer in pair:
-        optimizer.param_groups[0]["lr"].fill_(0.3)
-        optimizer.param_groups[0]["betas"][0].fill_(0.25)
+    ours["lr"].fill_(0.3)
+    ours["betas"][0].fill_(0.25)
+    theirs.update(lr=0.3, betas=(0.25, 0.75))
     pair.step()
+
+
+def torch_steps_late_groups(name):
+    optimizer = getattr(torch.optim, name)(weights(1))
+    optimizer.add_param_group({"params": [with_gradient([1], [1])]})
+    try:
+        optimizer.step()
+    except KeyError:
+        return False
+    return True
 
 
 @each_class
 def test_empty_late_and_annotated_groups(name):
+    if not torch_steps_late_groups(name):
+        pytest.skip(f"this torch's {name} makes no state for a late group")
     pair = Pair(name, lambda: [{"params": []}, {"params": weights(3, 4), "label": "first"}])
     pair.step(gradient=lambda p: torch.randn_like(p) if len(p) == 3 else None)
     for optimizer in pair:
@@ -157,7 +181,9 @@ def test_a_users_subclass():
 def test_grad_scaler(name, fused, clip):
     pair = Pair(name, lambda: weights(5, (1,) * 9), fused=fused)  # Rank 9 falls back.
     pair.ours = copy.deepcopy(pair.ours)
-    assert getattr(pair.ours, "_step_supports_amp_scaling", None) == fused
+    like_ours = getattr(torch.optim, name)(weights(1), fused=fused)
+    flags = [getattr(each, "_step_supports_amp_scaling", None) for each in (pair.ours, like_ours)]
+    assert flags[0] == flags[1]
     scalers = [torch.amp.GradScaler("cpu", init_scale=64.0) for _ in pair]
     for factor in (torch.inf, 1, torch.inf, 2):
         for optimizer, scaler in zip(pair, scalers, strict=True):

@@ -12,12 +12,12 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from optim_support import FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons
 from torch import nn
+from torch.distributed import fsdp
 from torch.distributed.checkpoint.state_dict import (
     get_optimizer_state_dict,
     set_optimizer_state_dict,
 )
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
 from torch.distributed.tensor import DTensor, Partial, Replicate, distribute_tensor
 from torch.testing import assert_close
@@ -30,7 +30,7 @@ def make_model(mesh=None, dtype=torch.float32):
     torch.manual_seed(0)
     # The shards are uneven, and those of the last layer are empty on rank 1.
     model = nn.Sequential(nn.Linear(6, 7), nn.Tanh(), nn.Linear(7, 1)).to(dtype)
-    return model if mesh is None else fully_shard(model, mesh=mesh)
+    return model if mesh is None else fsdp.fully_shard(model, mesh=mesh)
 
 
 def train(model, optimizer, count=2):
@@ -115,7 +115,7 @@ def make_wide_model(mesh=None, dtype=torch.float32):
     torch.manual_seed(0)
     # Large enough for 8-bit state, in shards that are uneven and end inside a block.
     model = nn.Sequential(nn.Linear(6, 701), nn.Tanh(), nn.Linear(701, 1)).to(dtype)
-    return model if mesh is None else fully_shard(model, mesh=mesh)
+    return model if mesh is None else fsdp.fully_shard(model, mesh=mesh)
 
 
 def gathered(tensor):
@@ -226,13 +226,14 @@ def run_rank(rank, folder):
         "gloo", f"file://{folder}/store", timedelta(minutes=2), world_size=2, rank=rank
     )
     mesh = init_device_mesh("cpu", (2,))
-    check_fsdp2(mesh, folder)
+    if torch.__version__ >= "2.6":  # In 2.5, FSDP2 needs CUDA.
+        check_fsdp2(mesh, folder)
+        check_distributed_checkpoints(mesh, folder)
+        check_sharded_steps_match_whole_ones(mesh, folder)
+        check_every_rank_skips_a_bad_step(mesh, folder)
+        check_each_mode_resumes(mesh, folder)
+        check_stepping_in_backward(mesh, folder)
     check_a_partial_gradient_goes_through_torch(mesh, folder)
-    check_distributed_checkpoints(mesh, folder)
-    check_sharded_steps_match_whole_ones(mesh, folder)
-    check_every_rank_skips_a_bad_step(mesh, folder)
-    check_each_mode_resumes(mesh, folder)
-    check_stepping_in_backward(mesh, folder)
     check_what_other_ranks_rule_out(mesh, folder)
     check_zero_with_an_empty_group(mesh, folder)
     dist.destroy_process_group()
