@@ -3,6 +3,7 @@ project(opsnn VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Neural-network operators with the aclnn C API, for ordinary hardware")
 
 option(OPSNN_BUILD_TESTS "Build the tests" OFF)
+option(OPSNN_BUILD_FUZZER "With the tests, build the libFuzzer target, which needs clang" OFF)
 option(OPSNN_BUILD_EXAMPLES "Build the examples and the demo" OFF)
 option(OPSNN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(OPSNN_BUILD_PYTHON "Build the Python extension; pip turns this on" OFF)

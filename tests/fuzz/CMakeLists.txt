@@ -1,5 +1,26 @@
 find_package(nlohmann_json REQUIRED)
 
-opsnn_add_test(hostile SOURCES hostile_test.cc random_call.cc
-               LIBRARIES opsnn_test_support nlohmann_json::nlohmann_json)
-target_compile_options(hostile_test PRIVATE -O0)
+add_library(opsnn_random_calls STATIC arguments.cc random_call.cc trial.cc)
+target_link_libraries(opsnn_random_calls PUBLIC opsnn_test_support
+                      PRIVATE nlohmann_json::nlohmann_json)
+
+opsnn_add_test(hostile SOURCES hostile_test.cc LIBRARIES opsnn_random_calls)
+opsnn_add_test(concurrency SOURCES concurrency_test.cc LIBRARIES opsnn_random_calls)
+opsnn_add_test(shortage SOURCES shortage_test.cc heap.cc LIBRARIES opsnn_random_calls)
+# A sanitizer holds freed memory back, and under an emulator the calls take too long.
+if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  opsnn_add_test(long_life SOURCES long_life_test.cc heap.cc LIBRARIES opsnn_random_calls)
+endif()
+
+if(OPSNN_BUILD_FUZZER)
+  add_executable(fuzz_operators fuzz_operators.cc)
+  target_link_libraries(fuzz_operators PRIVATE opsnn_random_calls -fsanitize=fuzzer)
+  # Checks, planners and drivers guide it. Counters in the vector loops would only slow it.
+  target_compile_options(opsnn_portable PRIVATE -fsanitize=fuzzer-no-link)
+  foreach(isa avx512 avx2 neon baseline)
+    if(TARGET opsnn_isa_${isa})
+      target_compile_options(opsnn_isa_${isa} PRIVATE -fno-sanitize-address-use-after-scope
+                             -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
+    endif()
+  endforeach()
+endif()

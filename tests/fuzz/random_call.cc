@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <functional>
-#include <map>
-#include <nlohmann/json.hpp>
 #include <numeric>
 #include <sstream>
 
@@ -15,25 +12,10 @@
 namespace opsnn::test {
 namespace {
 
-const std::map<std::string, aclDataType> kDtypes = {
-    {"float32", ACL_FLOAT},  {"float16", ACL_FLOAT16},    {"bfloat16", ACL_BF16},
-    {"float64", ACL_DOUBLE}, {"int8", ACL_INT8},          {"int16", ACL_INT16},
-    {"int32", ACL_INT32},    {"int64", ACL_INT64},        {"uint8", ACL_UINT8},
-    {"uint16", ACL_UINT16},  {"uint32", ACL_UINT32},      {"uint64", ACL_UINT64},
-    {"bool", ACL_BOOL},      {"complex64", ACL_COMPLEX64}};
-
-const std::vector<std::string> kKinds = {"tensor", "tensor_list", "scalar",     "double",
-                                         "bool",   "int",         "int_array",  "bool_array",
-                                         "dtype",  "string",      "scalar_list"};
-
 const Dims kExtremeIntegers = {
     INT64_MIN, INT64_MIN + 1,    INT32_MIN,        -9,       -1, 0, 9, 1000,
     INT32_MAX, int64_t{1} << 32, int64_t{1} << 62, INT64_MAX};
 const Values kExtremeNumbers = {NAN, HUGE_VAL, -HUGE_VAL, 1e300, -1e300, 1e-320, 0x1p63, -1, 0};
-
-bool IsFloat(aclDataType dtype) {
-  return dtype == ACL_FLOAT || dtype == ACL_FLOAT16 || dtype == ACL_BF16 || dtype == ACL_DOUBLE;
-}
 
 // The numbers between the first pair of brackets.
 Dims ShapeIn(const std::string& text) {
@@ -44,155 +26,63 @@ Dims ShapeIn(const std::string& text) {
   return shape;
 }
 
-bool IsSmall(const Dims& shape) {
-  double count = 1;
-  for (const int64_t dim : shape) count *= static_cast<double>(std::max<int64_t>(dim, 1));
-  return count <= 20000;
+// The first and the last element that a view reaches, counted from its offset.
+std::pair<int64_t, int64_t> Reach(const AnyCall::View& view) {
+  int64_t lowest = 0, highest = 0;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    const int64_t reach = view.strides[axis] * std::max<int64_t>(view.shape[axis] - 1, 0);
+    (reach < 0 ? lowest : highest) += reach;
+  }
+  return {lowest, highest};
 }
 
 }  // namespace
 
-std::vector<Signature> AllSignatures() {
-  const char* text = nullptr;
-  opsnnDescribeOperators(&text);
-  std::vector<Signature> all;
-  for (const nlohmann::json& op : nlohmann::json::parse(text)) {
-    Signature& signature = all.emplace_back(Signature{op["name"]});
-    for (const nlohmann::json& param : op["params"]) {
-      const auto kind = std::find(kKinds.begin(), kKinds.end(), param["kind"].get<std::string>());
-      Parameter& parameter = signature.parameters.emplace_back(
-          Parameter{param["name"],
-                    static_cast<opsnnArgumentKind>(kind - kKinds.begin()),
-                    param["output"],
-                    param["writes"],
-                    param["optional"],
-                    {},
-                    param["choices"]});
-      for (const std::string name : param["dtypes"].empty() ? op["dtypes"] : param["dtypes"]) {
-        if (kDtypes.contains(name)) parameter.dtypes.push_back(kDtypes.at(name));
-      }
-      if (!param["default"].is_null()) parameter.defaults.push_back(param["default"]);
-    }
+RandomCall::RandomCall(const Signature& op, Choices& choices, Size size)
+    : AnyCall{&op, std::vector<Argument>(op.parameters.size())}, choose_(&choices), size_(size) {
+  for (auto rank = choose_->Pick<int>({0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5, 8}); rank > 0; --rank) {
+    shape_.push_back(choose_->OneIn(25) ? 0
+                     : choose_->OneIn(6)
+                         ? 1 + choose_->Below(140)
+                         : choose_->Pick<int64_t>({1, 2, 2, 3, 4, 4, 6, 17, 32, 70}));
+    if (!Fits(shape_)) shape_.back() = 1;
   }
-  return all;
+  const int64_t steps = size == Size::kSmall   ? 0
+                        : size == Size::kLarge ? 20
+                                               : 4 + choose_->Below(12);
+  for (int i = 0; !shape_.empty() && i < steps; ++i) {
+    Dims grown = shape_;
+    int64_t& dim = grown[choose_->Below(std::ssize(grown))];
+    dim = dim * (size == Size::kVast && dim < int64_t{1} << 56 ? 32 : 2) + choose_->Below(2);
+    if (Fits(grown)) shape_ = grown;
+  }
+  dtype_ = choose_->Pick<aclDataType>({ACL_FLOAT, ACL_FLOAT, ACL_FLOAT, ACL_BF16, ACL_BF16,
+                                       ACL_FLOAT16, ACL_DOUBLE, ACL_INT32, ACL_INT64, ACL_UINT8});
+  list_length_ = 1 + choose_->Below(3);
+  for (size_t p = 0; p < arguments.size(); ++p) Draw(p);
 }
 
-// The arguments in their C form.
-class RandomCall::Packed {
- public:
-  explicit Packed(const RandomCall& call) : tensors_(call.arguments_.size()) {
-    for (size_t p = 0; p < call.arguments_.size(); ++p) {
-      const Parameter& parameter = call.signature_.parameters[p];
-      all.push_back({parameter.kind, {}});
-      if (!call.arguments_[p].null) Add(parameter, call.arguments_[p], tensors_[p]);
-    }
-  }
-  Packed(const Packed&) = delete;
-  Packed& operator=(const Packed&) = delete;
-  ~Packed() {
-    for (const auto& destroy : destroyers_) destroy();
-  }
-
-  const std::vector<aclTensor*>& tensors(size_t p) const { return tensors_[p]; }
-
-  std::vector<opsnnArgument> all;
-
- private:
-  template <class T>
-  T* Own(T* created, aclnnStatus (*destroy)(const T*)) {
-    destroyers_.emplace_back([=] { destroy(created); });
-    return created;
-  }
-
-  void Add(const Parameter& parameter, const Argument& argument, std::vector<aclTensor*>& tensors) {
-    for (const View& view : argument.views) {
-      tensors.push_back(aclCreateTensor(view.shape.data(), view.shape.size(), view.dtype,
-                                        view.strides.data(), view.offset, ACL_FORMAT_ND, nullptr, 0,
-                                        view.memory->data()));
-    }
-    std::vector<aclScalar*> scalars;
-    for (const double number : argument.numbers) {
-      if (parameter.kind == OPSNN_DOUBLE) break;
-      const auto dtype = static_cast<aclDataType>(argument.integers[0]);
-      uint64_t bits = Encode(IsFloat(dtype) || std::abs(number) < 1e18 ? number : 0, dtype);
-      scalars.push_back(aclCreateScalar(&bits, dtype));
-    }
-    const Dims& integers = argument.integers;
-    bool flags[16] = {};
-    auto& value = all.back().value;
-    switch (parameter.kind) {
-      case OPSNN_TENSOR:
-        value.tensor = Own(tensors[0], aclDestroyTensor);
-        break;
-      case OPSNN_TENSOR_LIST:
-        value.tensorList =
-            Own(aclCreateTensorList(tensors.data(), tensors.size()), aclDestroyTensorList);
-        break;
-      case OPSNN_SCALAR:
-        value.scalar = Own(scalars[0], aclDestroyScalar);
-        break;
-      case OPSNN_SCALAR_LIST:
-        value.scalarList =
-            Own(aclCreateScalarList(scalars.data(), scalars.size()), aclDestroyScalarList);
-        break;
-      case OPSNN_DOUBLE:
-        value.number = argument.numbers[0];
-        break;
-      case OPSNN_BOOL:
-        value.flag = integers[0] != 0;
-        break;
-      case OPSNN_INT:
-        value.integer = integers[0];
-        break;
-      case OPSNN_DATA_TYPE:
-        value.dataType = static_cast<aclDataType>(integers[0]);
-        break;
-      case OPSNN_STRING:
-        value.string = integers[0] >= 0 && integers[0] < std::ssize(parameter.choices)
-                           ? parameter.choices[integers[0]].c_str()
-                           : "?";
-        break;
-      case OPSNN_INT_ARRAY:
-        value.intArray =
-            Own(aclCreateIntArray(integers.data(), integers.size()), aclDestroyIntArray);
-        break;
-      case OPSNN_BOOL_ARRAY:
-        std::copy(integers.begin(), integers.end(), flags);
-        value.boolArray = Own(aclCreateBoolArray(flags, integers.size()), aclDestroyBoolArray);
-    }
-  }
-
-  std::vector<std::vector<aclTensor*>> tensors_;
-  std::vector<std::function<void()>> destroyers_;
-};
-
-RandomCall::RandomCall(const Signature& signature, uint64_t seed)
-    : signature_(signature), random_(seed), arguments_(signature.parameters.size()) {
-  for (int64_t rank = Pick<int64_t>({0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5, 8}); rank > 0; --rank) {
-    shape_.push_back(Below(25) == 0 ? 0 : Pick<int64_t>({1, 2, 2, 3, 4, 4, 6, 17, 32, 70}));
-    if (!IsSmall(shape_)) shape_.back() = 1;
-  }
-  dtype_ = Pick<aclDataType>(
-      {ACL_FLOAT, ACL_FLOAT, ACL_BF16, ACL_FLOAT16, ACL_DOUBLE, ACL_INT32, ACL_UINT8});
-  list_length_ = 1 + Below(3);
-  for (size_t p = 0; p < arguments_.size(); ++p) Draw(p);
+bool RandomCall::Fits(const Dims& shape) const {
+  double count = 1;
+  for (const int64_t dim : shape) count *= static_cast<double>(std::max<int64_t>(dim, 1));
+  return count <= (size_ == Size::kSmall ? 6000 : size_ == Size::kLarge ? 300000 : 0x1p59);
 }
 
 Dims RandomCall::DrawShape() {
   Dims shape = shape_;
-  switch (shape.empty() ? Below(2) : Below(9)) {
+  switch (shape.empty() ? choose_->Below(2) : choose_->Below(9)) {
     case 0:
-      return Dims(Below(3), 1);
+      return Dims(choose_->Below(3), 1);
     case 2:
-      return {Pick(shape)};
+      return {choose_->Pick(shape)};
     case 3:
-      shape.erase(shape.begin() + Below(std::ssize(shape)));
+      shape.erase(shape.begin() + choose_->Below(std::ssize(shape)));
       break;
     case 4:
-      std::shuffle(shape.begin(), shape.end(), random_);
+      choose_->Shuffle(shape);
       break;
     case 5:
-      shape[Below(std::ssize(shape))] = Below(4);
+      shape[choose_->Below(std::ssize(shape))] = choose_->Below(4);
       break;
     default:
       break;
@@ -200,50 +90,69 @@ Dims RandomCall::DrawShape() {
   return shape;
 }
 
-RandomCall::View RandomCall::DrawView(aclDataType dtype, const Dims& shape) {
-  View view{dtype, shape, Dims(shape.size()), 0};
+// Memory comes later, from Place: most views are drawn only to be refused.
+AnyCall::View RandomCall::DrawView(aclDataType dtype, const Dims& shape) {
+  View view{dtype, shape, Dims(shape.size()), 0, 0, std::make_shared<Bytes>(), false};
   Dims order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
-  const bool dense = Below(2) == 0;
-  if (!dense) std::shuffle(order.begin(), order.end(), random_);
+  const bool dense = choose_->OneIn(2);
+  if (!dense && choose_->OneIn(2)) choose_->Shuffle(order);
   int64_t extent = 1;
   for (const int64_t axis : order) {
-    const int64_t step = extent + (dense || extent > 20000 ? 0 : Below(2));
-    const int64_t reach = step * std::max<int64_t>(shape[axis] - 1, 0);
-    const bool reversed = !dense && Below(6) == 0;
-    view.strides[axis] = reversed ? -step : step;
-    view.offset += reversed ? reach : 0;
-    extent += reach;
-  }
-  // Floats that are fit for a root or a probability, and integers for an index.
-  const size_t size = aclDataTypeSize(dtype);
-  view.memory = std::make_shared<Bytes>(ElementCount(shape) == 0 ? 0 : extent * size);
-  uint64_t palette[4];
-  for (uint64_t& bits : palette)
-    bits = Encode(IsFloat(dtype) ? (1 + Below(7)) / 8.0 : Below(3) == 2 ? 1 : 0, dtype);
-  unsigned char* const bytes = view.memory->data();
-  for (size_t at = 0, end = view.memory->size(); at < end; at += size) {
-    std::memcpy(bytes + at, &palette[at * 2654435761U >> 20 & 3U], size);
+    const int64_t step =
+        extent + (dense || extent > 20000 || size_ == Size::kVast ? 0 : choose_->Below(2));
+    view.strides[axis] = !dense && choose_->OneIn(6) ? -step : step;
+    extent += step * std::max<int64_t>(shape[axis] - 1, 0);
   }
   return view;
 }
 
+// Floats are mostly fit for a root or a probability, and integers for an index.
+void RandomCall::Place(View& view) {
+  const auto [lowest, highest] = Reach(view);
+  const size_t size = aclDataTypeSize(view.dtype);
+  view.offset = -lowest;
+  view.skipped_bytes = choose_->OneIn(12) ? 1 + choose_->Below(7) : 0;
+  view.has_data = true;
+  const size_t count = ElementCount(view.shape) == 0 ? 0 : highest - lowest + 1;
+  view.memory = std::make_shared<Bytes>(view.skipped_bytes + count * size);
+
+  const bool negatives = choose_->OneIn(3);
+  const int64_t integers = view.dtype == ACL_BOOL ? 2 : choose_->Pick<int64_t>({1, 2, 2, 2, 3, 6});
+  Choices values(choose_->Below(256));
+  uint64_t palette[16];
+  for (uint64_t& bits : palette) {
+    const double sign = negatives && values.OneIn(2) ? -1 : 1;
+    bits = Encode(IsFloat(view.dtype) ? sign * static_cast<double>(1 + values.Below(63)) / 64
+                                      : static_cast<double>(values.Below(integers)),
+                  view.dtype);
+  }
+  unsigned char* const bytes = view.memory->data() + view.skipped_bytes;
+  uint32_t state = values.Below(1 << 16);
+  for (size_t i = 0; i < count; ++i) {
+    state = state * 1664525U + 1013904223U;
+    std::memcpy(bytes + i * size, &palette[state >> 28U], size);
+  }
+}
+
 void RandomCall::Draw(size_t p) {
-  const Parameter& parameter = signature_.parameters[p];
+  const Signature::Parameter& parameter = signature->parameters[p];
   const auto dtype = [&] {
     const bool allowed = std::count(parameter.dtypes.begin(), parameter.dtypes.end(), dtype_) > 0;
-    return allowed && Below(8) > 0 ? dtype_ : Pick(parameter.dtypes);
+    return allowed && choose_->Below(8) > 0 ? dtype_ : choose_->Pick(parameter.dtypes);
   };
   const auto small = [&] {
-    return Below(4) == 0 && !shape_.empty() ? Pick(shape_)
-                                            : Pick<int64_t>({-1, 0, 0, 1, 1, 1, 2, 2, 3});
+    return choose_->OneIn(4) && !shape_.empty()
+               ? choose_->Pick(shape_)
+               : choose_->Pick<int64_t>({-1, 0, 0, 1, 1, 1, 2, 2, 3});
   };
   const auto number = [&] {
-    return !parameter.defaults.empty() && Below(2) == 0 ? parameter.defaults[0]
-                                                        : Pick<double>({0, 0.25, 1, 2});
+    return !parameter.defaults.empty() && choose_->OneIn(2)
+               ? parameter.defaults[0]
+               : choose_->Pick<double>({0, 0.25, 1, 2});
   };
   const bool listed = parameter.kind == OPSNN_TENSOR_LIST || parameter.kind == OPSNN_SCALAR_LIST;
-  Argument argument{parameter.optional && parameter.kind != OPSNN_DATA_TYPE && Below(3) == 0};
+  Argument argument{parameter.optional && parameter.kind != OPSNN_DATA_TYPE && choose_->OneIn(3)};
   for (int64_t i = 0; i < (listed ? list_length_ : 1); ++i) {
     switch (parameter.kind) {
       case OPSNN_TENSOR:
@@ -252,16 +161,16 @@ void RandomCall::Draw(size_t p) {
         break;
       case OPSNN_SCALAR:
       case OPSNN_SCALAR_LIST:
-        argument.integers = {Below(2) == 0 ? dtype_ : ACL_DOUBLE};
+        argument.integers = {choose_->OneIn(2) ? dtype_ : ACL_DOUBLE};
         [[fallthrough]];
       case OPSNN_DOUBLE:
         argument.numbers.push_back(number());
         break;
       case OPSNN_BOOL:
-        argument.integers = {Below(2)};
+        argument.integers = {choose_->Below(2)};
         break;
       case OPSNN_INT:
-        argument.integers = {!parameter.defaults.empty() && Below(2) == 0
+        argument.integers = {!parameter.defaults.empty() && choose_->OneIn(2)
                                  ? static_cast<int64_t>(parameter.defaults[0])
                                  : small()};
         break;
@@ -269,19 +178,19 @@ void RandomCall::Draw(size_t p) {
         argument.integers = {dtype()};
         break;
       case OPSNN_STRING:
-        argument.integers = {Below(std::ssize(parameter.choices))};
+        argument.integers = {choose_->Below(std::ssize(parameter.choices))};
         break;
       case OPSNN_BOOL_ARRAY:
-        argument.integers = {Below(2), Below(2), Below(2)};
+        argument.integers = {choose_->Below(2), choose_->Below(2), choose_->Below(2)};
         break;
       case OPSNN_INT_ARRAY:
-        argument.integers.resize(Pick<size_t>({0, 1, 1, 2, 2, 3, shape_.size()}));
+        argument.integers.resize(choose_->Pick<size_t>({0, 1, 1, 2, 2, 3, shape_.size()}));
         std::generate(argument.integers.begin(), argument.integers.end(), small);
-        if (Below(3) == 0) std::fill(argument.integers.begin(), argument.integers.end(), 1);
-        if (Below(6) == 0) argument.integers = DrawShape();
+        if (choose_->OneIn(3)) std::fill(argument.integers.begin(), argument.integers.end(), 1);
+        if (choose_->OneIn(6)) argument.integers = DrawShape();
     }
   }
-  arguments_[p] = argument;
+  arguments[p] = argument;
 }
 
 // A complaint reads "Operator: argument[position]: expected ..., given ...".
@@ -289,25 +198,26 @@ void RandomCall::Repair(const std::string& complaint) {
   const std::string rest = complaint.substr(complaint.find(": ") + 2);
   const std::string name = rest.substr(0, rest.find_first_of("[:"));
   size_t p = 0;
-  while (p < arguments_.size() && signature_.parameters[p].name != name) ++p;
-  if (p == arguments_.size() || Below(8) == 0) return Draw(Below(std::ssize(arguments_)));
+  while (p < arguments.size() && signature->parameters[p].name != name) ++p;
+  if (p == arguments.size() || choose_->OneIn(8))
+    return Draw(choose_->Below(std::ssize(arguments)));
 
   const size_t expected = rest.find("expected shape [");
-  std::vector<View>& views = arguments_[p].views;
-  if (expected == std::string::npos || !IsSmall(ShapeIn(rest.substr(expected)))) return Draw(p);
+  std::vector<View>& views = arguments[p].views;
+  if (expected == std::string::npos || !Fits(ShapeIn(rest.substr(expected)))) return Draw(p);
   const size_t position = rest[name.size()] == '[' ? ShapeIn(rest)[0] : 0;
   views[position] = DrawView(views[position].dtype, ShapeIn(rest.substr(expected)));
 }
 
 bool RandomCall::MakeValid() {
   for (int attempt = 0; attempt < 100; ++attempt) {
-    const Packed packed(*this);
-    if (opsnnInferOutputs(signature_.name.c_str(), packed.all.data(), packed.all.size()) != 0) {
+    const PackedCall packed(*this);
+    if (packed.InferOutputs() != ACLNN_SUCCESS) {
       Repair(aclGetRecentErrMsg());
       continue;
     }
-    for (size_t p = 0; p < arguments_.size(); ++p) {
-      for (size_t i = 0; signature_.parameters[p].output && i < packed.tensors(p).size(); ++i) {
+    for (size_t p = 0; p < arguments.size(); ++p) {
+      for (size_t i = 0; signature->parameters[p].output && i < packed.tensors(p).size(); ++i) {
         aclDataType dtype = ACL_FLOAT;
         int64_t* dims = nullptr;
         uint64_t rank = 0;
@@ -315,105 +225,116 @@ bool RandomCall::MakeValid() {
         aclGetViewShape(packed.tensors(p)[i], &dims, &rank);
         const Dims shape(dims, dims + rank);
         delete[] dims;
-        if (!IsSmall(shape)) return false;
-        arguments_[p].views[i] = DrawView(dtype, shape);
+        if (!Fits(shape)) return false;
+        arguments[p].views[i] = DrawView(dtype, shape);
       }
+    }
+    if (size_ == Size::kVast) return true;
+    for (Argument& argument : arguments) {
+      for (View& view : argument.views) Place(view);
     }
     return true;
   }
   return false;
 }
 
-void RandomCall::Spoil(uint64_t seed) {
-  random_.seed(random_() + seed);
-  const size_t p = Below(std::ssize(arguments_));
-  Argument& argument = arguments_[p];
-  const opsnnArgumentKind kind = signature_.parameters[p].kind;
-  if (Below(12) == 0) {
+void RandomCall::SpoilView(View& view) {
+  const std::vector<View>& others = arguments[choose_->Below(std::ssize(arguments))].views;
+  const View other = others.empty() ? view : choose_->Pick(others);
+  switch (choose_->Below(9)) {
+    case 0:
+      view = DrawView(view.dtype, DrawShape());
+      return Place(view);
+    case 1:
+      view.dtype =
+          std::next(DtypesByName().begin(), choose_->Below(std::ssize(DtypesByName())))->second;
+      return Place(view);
+    case 2:  // Strides of 0, and elements that meet.
+      for (int64_t& stride : view.strides) {
+        if (choose_->OneIn(2)) stride = choose_->Pick<int64_t>({0, 0, 0, 1, -1, 2, 3, -7});
+      }
+      return Place(view);
+    case 3:
+    case 4:
+      view = other;
+      return;
+    case 5: {  // Anywhere in the other's memory, which grows to hold it.
+      const auto [lowest, highest] = Reach(view);
+      view.offset = choose_->Pick<int64_t>({0, 0, 1, 2, 17, ElementCount(other.shape)}) - lowest;
+      view.skipped_bytes = other.skipped_bytes;
+      view.memory = other.memory;
+      const size_t needed =
+          view.skipped_bytes + (view.offset + highest + 1) * aclDataTypeSize(view.dtype);
+      view.memory->resize(std::max(view.memory->size(), needed));
+      has_wild_values |= view.dtype != other.dtype;
+      return;
+    }
+    case 6:
+      view.has_data = false;
+      return;
+    case 7: {
+      const int64_t at = choose_->Below(std::ssize(view.shape) + 1);
+      const int64_t added = choose_->Pick<int64_t>({1, 1, 2, 7});
+      view.shape.insert(view.shape.begin() + at, added, 1);
+      view.strides.insert(view.strides.begin() + at, added,
+                          choose_->Pick<int64_t>({0, 1, -5, 1 << 30}));
+      return;
+    }
+    default: {  // Wild indices, NaN and infinities.
+      Choices noise(choose_->Below(256));
+      const int64_t gap = choose_->Pick<int64_t>({3, 40, 3000});
+      for (size_t i = 0; i < view.memory->size(); i += 1 + noise.Below(gap))
+        (*view.memory)[i] = noise.OneIn(3) ? 0xff : noise.Below(256);
+      has_wild_values = true;
+    }
+  }
+}
+
+void RandomCall::Spoil() {
+  const size_t p = choose_->Below(std::ssize(arguments));
+  Argument& argument = arguments[p];
+  const opsnnArgumentKind kind = signature->parameters[p].kind;
+  const bool listed =
+      kind == OPSNN_TENSOR_LIST || kind == OPSNN_SCALAR_LIST || kind == OPSNN_INT_ARRAY;
+  const bool pointer =
+      kind != OPSNN_DOUBLE && kind != OPSNN_BOOL && kind != OPSNN_INT && kind != OPSNN_DATA_TYPE;
+  const auto shorten = [](auto& values) {
+    if (!values.empty()) values.pop_back();
+  };
+  if (pointer && choose_->OneIn(12)) {
     argument.null = true;
+  } else if (listed && choose_->OneIn(8)) {
+    shorten(argument.views);
+    shorten(argument.numbers);
+    if (kind == OPSNN_INT_ARRAY) shorten(argument.integers);
   } else if (!argument.numbers.empty()) {
-    argument.numbers.back() = Pick(kExtremeNumbers);
+    argument.numbers.back() = choose_->Pick(kExtremeNumbers);
     if (!argument.integers.empty()) argument.integers = {ACL_DOUBLE};
+    has_wild_values = true;
   } else if (kind == OPSNN_DATA_TYPE) {
-    argument.integers = {Below(40) - 2};
-  } else if (!argument.integers.empty()) {
-    argument.integers[Below(std::ssize(argument.integers))] = Pick(kExtremeIntegers);
+    argument.integers = {choose_->Below(40) - 2};
   } else if (!argument.views.empty()) {
-    View& view = argument.views[Below(std::ssize(argument.views))];
-    const std::vector<View>& others = arguments_[Below(std::ssize(arguments_))].views;
-    switch (Below(5)) {
-      case 0:
-        view = DrawView(view.dtype, DrawShape());
-        break;
-      case 1:
-        view = DrawView(std::next(kDtypes.begin(), Below(std::ssize(kDtypes)))->second, view.shape);
-        break;
-      case 2:
-        view.strides.assign(view.shape.size(), 0);
-        break;
-      case 3:
-        view = others.empty() ? view : others[0];
-        break;
-      default:  // Wild indices, NaN and infinities.
-        for (size_t i = 0; i < view.memory->size(); i += 1 + Below(3))
-          (*view.memory)[i] = random_();
-    }
+    SpoilView(argument.views[choose_->Below(std::ssize(argument.views))]);
+  } else if (!argument.integers.empty() && kind != OPSNN_SCALAR_LIST) {
+    argument.integers[choose_->Below(std::ssize(argument.integers))] =
+        choose_->Pick(kExtremeIntegers);
   }
 }
 
-aclnnStatus RandomCall::Run() const {
-  const Packed packed(*this);
-  uint64_t bytes = 0;
-  aclOpExecutor* executor = nullptr;
-  const aclnnStatus status = opsnnGetWorkspaceSize(signature_.name.c_str(), packed.all.data(),
-                                                   packed.all.size(), &bytes, &executor);
-  if (status != ACLNN_SUCCESS) return status;
-  // Never more than blocks and rows need. A workspace that is too small is refused.
-  Bytes workspace(std::min<uint64_t>(bytes, 64 << 20), 0xff);
-  return opsnnRun(workspace.data(), workspace.size(), executor, nullptr);
-}
-
-std::vector<Bytes> RandomCall::Contents(bool inputs_only) const {
-  std::vector<const Bytes*> written;
-  for (size_t p = 0; inputs_only && p < arguments_.size(); ++p) {
-    for (const View& view : arguments_[p].views) {
-      if (signature_.parameters[p].writes) written.push_back(view.memory.get());
-    }
+std::vector<AnyCall> CallsThatRun(const Signature& op, int count, Size size) {
+  std::vector<AnyCall> calls;
+  for (int seed = 0; std::ssize(calls) < count && seed < 400; ++seed) {
+    Choices choices(std::hash<std::string>()(op.name) + seed);
+    RandomCall call(op, choices, size);
+    if (!call.MakeValid()) continue;
+    const std::vector<Bytes> before = call.Contents();
+    if (PackedCall(call).Run() != ACLNN_SUCCESS) continue;
+    // One that changes nothing shows little, but TransMatmulWeight has no other kind.
+    if (call.Contents() == before && seed < 200) continue;
+    call.Restore(before);
+    calls.push_back(call);
   }
-  std::vector<Bytes> contents;
-  for (const Argument& argument : arguments_) {
-    for (const View& view : argument.views) {
-      if (std::count(written.begin(), written.end(), view.memory.get()) == 0)
-        contents.push_back(*view.memory);
-    }
-  }
-  return contents;
-}
-
-void RandomCall::Restore(const std::vector<Bytes>& contents) const {
-  auto next = contents.begin();
-  for (const Argument& argument : arguments_) {
-    for (const View& view : argument.views) *view.memory = *next++;
-  }
-}
-
-std::string RandomCall::Describe() const {
-  std::ostringstream text;
-  const auto show = [&](const auto& values) { text << nlohmann::json(values).dump(); };
-  text << signature_.name;
-  for (size_t p = 0; p < arguments_.size(); ++p) {
-    const Argument& argument = arguments_[p];
-    text << "\n  " << signature_.parameters[p].name << (argument.null ? " is null" : " ");
-    if (argument.null) continue;
-    for (const View& view : argument.views) {
-      text << "dtype " << view.dtype << " ";
-      show(view.shape);
-      show(view.strides);
-    }
-    for (const double number : argument.numbers) text << number << " ";
-    if (!argument.integers.empty()) show(argument.integers);
-  }
-  return text.str();
+  return calls;
 }
 
 }  // namespace opsnn::test

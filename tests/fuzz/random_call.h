@@ -1,85 +1,47 @@
 // A call of any operator, drawn from its definition alone.
 #pragma once
 
-#include <memory>
-#include <random>
-#include <string>
-#include <vector>
-
-#include "opsnn/opsnn.h"
-#include "support/tensor.h"
+#include "fuzz/arguments.h"
+#include "fuzz/choices.h"
 
 namespace opsnn::test {
 
-struct Parameter {
-  std::string name;
-  opsnnArgumentKind kind;
-  bool output, writes, optional;
-  std::vector<aclDataType> dtypes;
-  std::vector<std::string> choices;
-  std::vector<double> defaults;  // None or one.
+enum class Size {
+  kSmall,
+  kLarge,  // Enough for several threads.
+  kVast,   // Up to the library's limits and beyond, with no memory: for phase 1 alone.
 };
 
-struct Signature {
-  std::string name;
-  std::vector<Parameter> parameters;
-};
-
-std::vector<Signature> AllSignatures();
-
-class RandomCall {
+class RandomCall : public AnyCall {
  public:
-  RandomCall(const Signature& signature, uint64_t seed);
+  RandomCall(const Signature& op, Choices& choices, Size size);
 
   // Redraws whichever argument the library objects to, until it objects to none. Returns whether
   // that came about.
   bool MakeValid();
 
   // Changes one argument for the worse: an extreme number, a null, another shape, shared memory.
-  void Spoil(uint64_t seed);
-
-  // Both phases, on memory of exactly the size that the views need.
-  aclnnStatus Run() const;
-
-  // Of every buffer, or of those that no written tensor uses.
-  std::vector<Bytes> Contents(bool inputs_only = false) const;
-  void Restore(const std::vector<Bytes>& contents) const;
-
-  std::string Describe() const;
+  void Spoil();
 
  private:
-  struct View {
-    aclDataType dtype;
-    Dims shape, strides;
-    int64_t offset;
-    std::shared_ptr<Bytes> memory;
-  };
-  struct Argument {
-    bool null = false;
-    std::vector<View> views;
-    std::vector<double> numbers;
-    Dims integers;
-  };
-  class Packed;
-
-  int64_t Below(int64_t bound) { return static_cast<int64_t>(random_() % bound); }
-  template <class T>
-  T Pick(const std::vector<T>& options) {
-    return options[Below(std::ssize(options))];
-  }
-
+  bool Fits(const Dims& shape) const;
   Dims DrawShape();
   View DrawView(aclDataType dtype, const Dims& shape);
+  void Place(View& view);
   void Draw(size_t p);
   void Repair(const std::string& complaint);
+  void SpoilView(View& view);
 
-  const Signature& signature_;
-  std::mt19937_64 random_;
+  Choices* choose_;
+  Size size_;
   // Arguments mostly share these, or few calls would be valid.
   Dims shape_;
   aclDataType dtype_;
   int64_t list_length_;
-  std::vector<Argument> arguments_;
 };
+
+// Calls that the current device has run, on their contents from before. There may be fewer than
+// `count` of an operator that is hard to satisfy by chance.
+std::vector<AnyCall> CallsThatRun(const Signature& op, int count, Size size = Size::kSmall);
 
 }  // namespace opsnn::test

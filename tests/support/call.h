@@ -91,6 +91,7 @@ class Snapshot {
 
 testing::AssertionResult Succeeded(aclnnStatus status);
 #define EXPECT_OK(status) EXPECT_TRUE(::opsnn::test::Succeeded(status))
+#define ASSERT_OK(status) ASSERT_TRUE(::opsnn::test::Succeeded(status))
 
 testing::AssertionResult Runs(const Call& call);
 

@@ -223,7 +223,9 @@ def _constant_pad(d: Draw) -> Sample:
 
 @case(
     "ReflectionPad1d",
-    oracle=lambda x, pad: F.pad(x.double(), pad, "reflect").to(x.dtype),
+    oracle=lambda x, pad: F.pad(
+        x.double() if x.is_floating_point() else x.long(), pad, "reflect"
+    ).to(x.dtype),
     native=True,
     refusals=[
         refuse("pad: expected values of .* to 2", ones(2, 3), [3, 0]),

@@ -19,9 +19,8 @@ struct CapturedGraph {
 using Graphs = HandleTable<CapturedGraph>;
 
 // Other threads may hold the old state, so it is replaced and not changed.
-void Redirect(aclrtStream stream, const StreamState& state) {
-  HandleTable<StreamState>::Get().Replace(stream != nullptr ? stream : &state.device,
-                                          std::make_shared<StreamState>(state));
+void Redirect(aclrtStream stream, const std::shared_ptr<StreamState>& state) {
+  HandleTable<StreamState>::Get().Replace(stream != nullptr ? stream : &state->device, state);
 }
 
 }  // namespace
@@ -30,7 +29,8 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
   return GuardRuntime(__func__, [&] {
     CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
     const auto state = FindLiveStream(stream);
-    Redirect(stream, {state->device, std::make_shared<Graph>(state->queue), true});
+    Redirect(stream, std::make_shared<StreamState>(
+                         StreamState{state->device, std::make_shared<Graph>(state->queue), true}));
   });
 }
 
@@ -41,9 +41,12 @@ aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
     if (!state->capturing)
       Refuse("stream: expected one that is being captured, given one that is not");
     const auto recorded = std::static_pointer_cast<Graph>(state->queue);
+    const auto resumed = std::make_shared<StreamState>(StreamState{state->device});
     *graph = Graphs::Get().Add(std::make_shared<CapturedGraph>(
         CapturedGraph{state->device, recorded, AllocationsHolding(recorded->Addresses())}));
-    Redirect(stream, {state->device, recorded->TakePausedQueue()});
+    // Nothing can fail from here on, so the stream is never left without a queue.
+    resumed->queue = recorded->TakePausedQueue();
+    Redirect(stream, resumed);
   });
 }
 
@@ -60,9 +63,10 @@ aclError aclmdlRIExecuteAsync(aclmdlRI graph, aclrtStream stream) {
 
 aclError aclmdlRIDestroy(aclmdlRI graph) {
   return GuardRuntime(__func__, [&] {
+    const auto streams = HandleTable<StreamState>::Get().All();  // First, since this may fail.
     const auto captured = Graphs::Get().Remove(graph, "graph");
     // A deferred replay may still use its memory.
-    for (const auto& stream : HandleTable<StreamState>::Get().All()) {
+    for (const auto& stream : streams) {
       if (&stream->device == &captured->device) stream->queue->Finish();
     }
   });

@@ -40,9 +40,10 @@ void Allocate(Device& device, void** pointer, size_t size, bool huge_pages) {
 template <class Memory>
 void Free(void* pointer, std::string_view argument) {
   if (pointer == nullptr) return;
+  const auto streams = HandleTable<StreamState>::Get().All();  // First, since this may fail.
   const auto memory = HandleTable<Memory>::Get().Remove(pointer, argument);
   // Deferred work may still use it. A GPU's uses no memory but CUDA's.
-  for (const auto& stream : HandleTable<StreamState>::Get().All()) {
+  for (const auto& stream : streams) {
     if (stream->device.kind() != DeviceKind::kCuda || memory->owner == DeviceKind::kCuda) {
       stream->queue->Finish();
     }

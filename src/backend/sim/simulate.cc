@@ -1,6 +1,7 @@
 #include "backend/sim/simulate.h"
 
 #include <algorithm>
+#include <new>
 
 #include "core/error.h"
 #include "tiling/core_plans.h"
@@ -122,7 +123,21 @@ Report Rehearse(const Program& program, int64_t patience) {
 void Perform(const Program& program) {
   Machine machine{program.call, program.profile, program.launch, true, StepAllowance(program.call)};
   GlobalMemory global(program.call, program.tensors, program.profile.block_bytes, machine.findings);
-  RunCores(program, machine, global, [](const Core&) {});
+  // The model keeps records as it goes, so it can run out of memory where a device could not.
+  std::vector<std::pair<GlobalRange, std::vector<std::byte>>> saved;
+  for (const GlobalTensor& tensor : program.tensors) {
+    if (!tensor.writes || tensor.size == 0) continue;
+    auto& [range, bytes] =
+        saved.emplace_back(GlobalRange{tensor.param, tensor.position, 0, tensor.size},
+                           tensor.size * SizeOf(tensor.dtype));
+    global.Read(range, bytes.data());
+  }
+  try {
+    RunCores(program, machine, global, [](const Core&) {});
+  } catch (const std::bad_alloc&) {
+    for (const auto& [range, bytes] : saved) global.Write(range, bytes.data());
+    throw;
+  }
 }
 
 }  // namespace opsnn::sim

@@ -1,0 +1,77 @@
+"""The calls that the library takes, but for which the float64 references are no guide."""
+
+import re
+
+import torch
+
+from opsnn._table._oracle import members
+
+
+def tensors(*values):
+    return [member for value in values for member in members(value) if torch.is_tensor(member)]
+
+
+def _is_plain_step(a):
+    """The table has no oracle for masters, random rounding or 8-bit state."""
+    coded = any(tensor.dtype == torch.uint8 for tensor in tensors(*a.values()))
+    exact = a["rounding"] == "nearest" and not a["stochasticState"]
+    # A negative sum of squares cancels, which the table's tolerance does not allow for.
+    squares = [value for name, value in a.items() if re.search("Sq|square|accDeltas|sums", name)]
+    sound = all((tensor >= 0).all() for tensor in tensors(*squares))
+    one_decay = not (a.get("weightDecay") and a.get("decoupledWeightDecay"))  # As in torch.optim.
+    return exact and sound and one_decay and not a["mastersRefOptional"] and not coded
+
+
+def _fits_integers(a):
+    """C++ and PyTorch leave open what becomes of a number that an integer cannot hold."""
+    numbers = [value for value in a.values() if isinstance(value, float)]
+    floats = all(tensor.is_floating_point() for tensor in tensors(*a.values()))
+    return floats or all(abs(number) < 128 for number in numbers)
+
+
+def _converts_small_floats(a):
+    return all(
+        t.double().abs().lt(128).all() for t in tensors(*a.values()) if t.is_floating_point()
+    ) or all(t.is_floating_point() for t in tensors(*a.values()))
+
+
+def _keeps_axes(a, *names):
+    """The library takes statistics in any shape, and the oracles broadcast them."""
+    x = a["x"].shape
+    return all(
+        a[name].dim() == len(x) and a[name].shape == x[: len(x) - rank] + (1,) * rank
+        for name in names
+        for rank in [len(a["shape"]) if "shape" in a else a["gamma"].dim()]
+    )
+
+
+# Each says whether the reference holds for the arguments.
+_RULES = {
+    # Their oracles recover the forward pass's input.
+    "SigmoidBackward": lambda a: ((a["y"] > 0) & (a["y"] < 1)).all(),
+    "TanhBackward": lambda a: (a["y"].abs() < 1).all(),
+    "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
+    "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
+    "Cast InplaceCopy ForeachCopy": _converts_small_floats,
+    "MaxPool2dWithIndicesBackward": lambda a: False,
+    # The second pass reads the moments as they were stored.
+    "LambStep": lambda a: (
+        a["passes"] == "both"
+        and all(m.element_size() > 2 for m in a["expAvgsRef"] + a["expAvgSqsRef"])
+    ),
+    # Autograd sums a gradient over the axes along which x was broadcast.
+    "MseLossBackward": lambda a: a["dx"].shape == a["x"].shape,
+    "BinaryCrossEntropyWithLogitsBackward": lambda a: a["dx"].shape == a["x"].shape,
+    # With no memory, the centred variance is the root of a rounding error.
+    "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
+    "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
+    # PyTorch has no statistics of nothing, and may die of dividing by zero.
+    "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
+}
+_RULE_OF = {name: rule for names, rule in _RULES.items() for name in names.split()}
+
+
+def has_oracle(op, arguments):
+    if "rounding" in arguments and not _is_plain_step(arguments):
+        return False
+    return _fits_integers(arguments) and (op.name not in _RULE_OF or _RULE_OF[op.name](arguments))

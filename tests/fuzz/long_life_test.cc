@@ -1,0 +1,54 @@
+// A program of its own, since another test's peak would hide any growth.
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "acl/acl.h"
+#include "fuzz/heap.h"
+#include "fuzz/random_call.h"
+#include "support/call.h"
+
+namespace opsnn::test {
+namespace {
+
+int64_t PeakKibibytes() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss;
+}
+
+TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
+  std::vector<AnyCall> calls;
+  for (const Signature& op : AllSignatures()) {
+    const std::vector<AnyCall> some = CallsThatRun(op, 8);
+    const auto bytes = [](const AnyCall& call) {
+      size_t sum = 0;
+      for (const Bytes* buffer : call.Buffers()) sum += buffer->size();
+      return sum;
+    };
+    calls.push_back(*std::ranges::min_element(some, {}, bytes));
+  }
+  const auto live = [&](int64_t count) {
+    for (int64_t made = 0; made < count; made += std::ssize(calls)) {
+      aclrtStream stream = nullptr;
+      aclrtEvent event = nullptr;
+      ASSERT_OK(aclrtCreateStream(&stream));
+      ASSERT_OK(aclrtCreateEvent(&event));
+      // Those that update in place may come to be refused, which must not leak either.
+      for (const AnyCall& call : calls) PackedCall(call).Run(stream);
+      ASSERT_OK(aclrtRecordEvent(event, stream));
+      ASSERT_OK(aclrtDestroyEvent(event));
+      ASSERT_OK(aclrtDestroyStream(stream));
+    }
+  };
+  live(10'000);
+  const HeapUse heap = HeapInUse();
+  const int64_t peak = PeakKibibytes();
+  live(1'000'000);
+  EXPECT_EQ(HeapInUse().blocks, heap.blocks);
+  EXPECT_EQ(HeapInUse().bytes, heap.bytes);
+  EXPECT_LT(PeakKibibytes() - peak, 1024);
+}
+
+}  // namespace
+}  // namespace opsnn::test

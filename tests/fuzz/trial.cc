@@ -1,0 +1,110 @@
+#include "fuzz/trial.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "acl/acl.h"
+#include "support/settings.h"
+
+namespace opsnn::test {
+namespace {
+
+// Sends the settings, the call and its buffers, before and after, to judge.py. It answers with a
+// line, which is empty if the results are right.
+std::string AskTheJudge(const AnyCall& call, const std::vector<Bytes>& before) {
+  static const char* const socket = std::getenv("OPSNN_TEST_JUDGE");
+  if (socket == nullptr) return "";
+  static std::FILE* const questions = fdopen(std::atoi(socket), "w");
+  static std::FILE* const answers = fdopen(dup(std::atoi(socket)), "r");
+  std::fprintf(questions, "%s %s\n%s\n", std::getenv("OPSNN_ISA"), std::getenv("OPSNN_DISABLE"),
+               call.Describe().c_str());
+  for (const std::vector<Bytes>& contents : {before, call.Contents()}) {
+    for (const Bytes& bytes : contents) {
+      if (!bytes.empty()) std::fwrite(bytes.data(), 1, bytes.size(), questions);
+    }
+  }
+  std::fflush(questions);
+  char answer[2048] = "the judge has gone\n";
+  std::fgets(answer, sizeof answer, answers);
+  return {answer, std::strcspn(answer, "\n")};
+}
+
+void Announce(const AnyCall& call) {
+  if (std::getenv("OPSNN_TEST_VERBOSE") != nullptr)
+    std::fprintf(stderr, "%s\n", call.Describe().c_str());
+}
+
+// Planning must neither overflow nor allocate by the element.
+Verdict TryPlanning(const AnyCall& call) {
+  Announce(call);
+  uint64_t bytes = 0;
+  aclOpExecutor* executor = nullptr;
+  const aclnnStatus status = PackedCall(call).Plan(&bytes, &executor);
+  aclDestroyAclOpExecutor(executor);
+  if (status == ACLNN_ERR_PARAM_INVALID || (status == ACLNN_SUCCESS && bytes <= INT64_MAX))
+    return {};
+  const char* what = status == ACLNN_SUCCESS ? "the workspace overflows" : aclGetRecentErrMsg();
+  return {false, std::string(what) + "\n  on any processor: " + call.Describe()};
+}
+
+Verdict Try(const AnyCall& call) {
+  Announce(call);
+  const std::vector<Bytes> before = call.Contents();
+  const PackedCall packed(call);
+  opsnnSetNumThreads(1);
+  if (const aclnnStatus status = packed.Run(); status != ACLNN_SUCCESS) {
+    const std::string message = aclGetRecentErrMsg();
+    if (status != ACLNN_ERR_PARAM_INVALID && status != ACLNN_ERR_PARAM_NULLPTR)
+      return {false, "it failed: " + message};
+    if (!ErrorMentions({call.signature->name, "expected"})) return {false, "unclear: " + message};
+    return {false, call.Contents() == before ? "" : "it wrote, and then said: " + message};
+  }
+  if (!call.WroteOnlyItsResults(before)) return {true, "it wrote beside its results"};
+  const std::vector<Bytes> results = call.Contents();
+  call.Restore(before);
+  opsnnSetNumThreads(3);
+  if (packed.Run() != ACLNN_SUCCESS || call.Contents() != results)
+    return {true, "the outcome differs on 3 threads"};
+  Verdict verdict{true, AskTheJudge(call, before)};
+  call.Restore(before);
+  return verdict;
+}
+
+}  // namespace
+
+Verdict TryRandomCalls(const Signature& op, Choices& choices) {
+  const char* isa = choices.Pick(AvailableIsas());
+  const char* disabled =
+      choices.OneIn(3)
+          ? choices.Pick<const char*>({"stream_dense,blocked_transpose,bf16_dot,conv_direct",
+                                       "gemm_few_rows,gemm_small,conv_implicit_gemm,conv_direct",
+                                       "conv_im2col,conv_implicit_gemm"})
+          : "";
+  const ScopedSetting with_isa("OPSNN_ISA", isa), without("OPSNN_DISABLE", disabled);
+  const Size size =
+      choices.OneIn(8) ? choices.Pick<Size>({Size::kLarge, Size::kVast}) : Size::kSmall;
+  RandomCall valid(op, choices, size);
+  if (!valid.MakeValid()) return {};
+  if (size == Size::kVast) return TryPlanning(valid);
+
+  Verdict all;
+  for (const int faults : {0, 1, 1, 1, 2}) {
+    RandomCall call = valid;
+    const std::vector<Bytes> pristine = valid.Contents();
+    for (int i = 0; i < faults; ++i) call.Spoil();
+    const Verdict verdict = Try(call);
+    all.ran |= verdict.ran && faults == 0;
+    if (!verdict.fault.empty()) {
+      all.fault =
+          verdict.fault + "\n  on " + isa + ", without \"" + disabled + "\": " + call.Describe();
+      break;
+    }
+    valid.Restore(pristine);
+  }
+  return all;
+}
+
+}  // namespace opsnn::test

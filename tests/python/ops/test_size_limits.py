@@ -1,0 +1,61 @@
+"""Each limit of docs/c-api.md: taken at the limit and refused past it, on views with no memory."""
+
+import numpy as np
+import pytest
+
+from opsnn import _definitions, ops
+from opsnn.ops import _call, _function
+
+
+def vast(*shape):
+    return np.broadcast_to(np.float32(1), shape)
+
+
+def attention(features):
+    q = vast(1, 1, features)
+    return q, [q], [q]
+
+
+# The operator, its arguments for a size, the largest size, and the refusal of the next.
+LIMITS = {
+    "rank": ("Abs", lambda n: [vast(*[1] * n)], 8, "x: expected a rank of at most 8"),
+    "bytes": ("Abs", lambda n: [vast(n)], 2**56, "x: expected"),
+    "list": ("GradNorm", lambda n: [[vast(2**56)] * n], 4, "expected at most .* elements"),
+    "stride": (
+        "Convolution",
+        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, n],
+        2**31 - 1,
+        "stride: expected",
+    ),
+    "window": (
+        "AvgPool2d",
+        lambda n: [vast(1, 1, 1, 2**32), [1, n]],
+        2**31 - 1,
+        "kernel: expected",
+    ),
+    "pixels": (
+        "MaxPool2dWithIndices",
+        lambda n: [vast(1, 1, 1, n), 1],
+        2**31,
+        r"x: expected at most 2\^31 pixels",
+    ),
+    "features": ("FusedInferAttentionScoreV2", attention, 2**16, "q: expected at most 65536"),
+}
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_limit(limit):
+    name, arguments, largest, refusal = LIMITS[limit]
+    op = _definitions.find(name)
+    values = {param.name: _function.default_of(param) for param in op.params}
+    values.update(zip(values, arguments(largest), strict=False))
+    assert _call.infer(op, values)
+    with pytest.raises(ValueError, match=f"{name}: .*{refusal}"):
+        getattr(ops, name)(*arguments(largest + 1))
+
+
+def test_a_result_past_the_limit_is_refused_before_it_is_allocated():
+    with pytest.raises(ValueError, match=r"Add: .*expected"):
+        ops.Add(vast(2**40, 1), vast(2**40))
+    with pytest.raises(ValueError, match=r"Arange: .*expected"):
+        ops.Arange(0, 2**59)
