@@ -1,5 +1,6 @@
 # Each target installs what it needs, then drives a preset of CMakePresets.json.
 PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 1800
 JOBS ?= $(shell nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 export CTEST_PARALLEL_LEVEL ?= $(JOBS)
@@ -14,7 +15,8 @@ build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check release-check clean
+        bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check fuzz \
+        thread-check large-check portability-check release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -96,14 +98,36 @@ llama-check: library
 	@scripts/llama/install.sh "$$(scripts/python_env.sh)" build/llama/toolkit build/llama
 	@build/llama/env/bin/python scripts/llama/check.py build/llama build/llama/toolkit
 
-# Too slow or too large for CI.
-release-check: test sanitize-all
-	@scripts/setup.sh emulator cross python
-	@scripts/check_installs.sh wheel sdist git
+# The rest are too slow or too large for CI. docs/testing.md describes them.
+fuzz: python
+	@scripts/setup.sh clang
+	@$(call build,fuzz)
+	@mkdir -p build/fuzz/corpus
+	@"$$(scripts/python_env.sh)" tests/fuzz/judge.py build/fuzz/tests/fuzz/fuzz_operators \
+	  -max_total_time=$(FUZZ_SECONDS) -max_len=512 -len_control=0 -timeout=120 \
+	  -artifact_prefix=build/fuzz/ build/fuzz/corpus
+
+thread-check:
+	@scripts/setup.sh build test clang
+	@$(call build,threads)
+	@ctest --preset threads
+
+large-check: programs python
 	@ctest --preset large --parallel 1
-	@scripts/check_cuda.sh
+	@"$$(scripts/python_env.sh)" -m pytest tests/python/large/beyond_32_bits.py
+
+portability-check:
+	@scripts/setup.sh clang emulator cross
+	@$(MAKE) --no-print-directory programs
+	@ctest --preset older-x86
+	@scripts/check_compilers.sh
 	@$(call build,aarch64)
 	@ctest --preset aarch64
+
+release-check: test sanitize-all fuzz thread-check large-check portability-check
+	@scripts/setup.sh python
+	@scripts/check_installs.sh wheel sdist git
+	@scripts/check_cuda.sh
 
 clean:
 	rm -rf build

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that the named jobs lack, or prints the line that does.
-# Usage: scripts/setup.sh build|test|python|lint|emulator|cross ...
+# Usage: scripts/setup.sh build|test|python|lint|clang|emulator|cross ...
 set -eu
 
 compiler=${CXX:-c++}  # May be several words, as in "ccache g++".
@@ -38,6 +38,12 @@ for job in "$@"; do
       need_command clang-tidy clang-tidy
       need_command git git
       ls /usr/lib/llvm-*/lib/clang/*/include/omp.h >/dev/null 2>&1 || lacks libomp-dev
+      ;;
+    clang)
+      need_command clang++ clang
+      ls /usr/lib/llvm-*/lib/clang/*/include/omp.h >/dev/null 2>&1 || lacks libomp-dev
+      ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-* >/dev/null 2>&1 ||
+        lacks libclang-rt-dev
       ;;
     emulator) need_command qemu-aarch64 qemu-user ;;
     cross) need_command aarch64-linux-gnu-g++ g++-aarch64-linux-gnu ;;

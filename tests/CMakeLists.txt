@@ -8,8 +8,14 @@ else()
   find_package(GTest REQUIRED)
 endif()
 
+# It faults on any instruction that the chosen processor lacks.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  find_program(OPSNN_QEMU_X86_64 qemu-x86_64)
+endif()
+
 # opsnn_add_test(NAME SOURCES file... [LIBRARIES target...] [LABELS label...])
-# Builds the GoogleTest program NAME_test and runs it as the test NAME.
+# Builds the GoogleTest program NAME_test and runs it as the test NAME. One without labels
+# also runs on two emulated processors.
 function(opsnn_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name}_test ${arg_SOURCES})
@@ -18,6 +24,14 @@ function(opsnn_add_test name)
   # With that option ASan lets an impossible allocation fail, as it does without ASan.
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 900
                        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
+  if(NOT OPSNN_QEMU_X86_64 OR arg_LABELS)
+    return()
+  endif()
+  foreach(processor Nehalem Haswell)  # No AVX; AVX2 but no AVX-512.
+    add_test(NAME ${name}_on_${processor} COMMAND "${OPSNN_QEMU_X86_64}" -cpu ${processor}
+                                                  "$<TARGET_FILE:${name}_test>" --gtest_brief=1)
+    set_tests_properties(${name}_on_${processor} PROPERTIES LABELS emulated TIMEOUT 3600)
+  endforeach()
 endfunction()
 
 add_library(opsnn_test_support STATIC support/call.cc support/number.cc support/operators.cc

@@ -9,7 +9,8 @@ opsnn_add_test(concurrency SOURCES concurrency_test.cc LIBRARIES opsnn_random_ca
 opsnn_add_test(shortage SOURCES shortage_test.cc heap.cc LIBRARIES opsnn_random_calls)
 # A sanitizer holds freed memory back, and under an emulator the calls take too long.
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  opsnn_add_test(long_life SOURCES long_life_test.cc heap.cc LIBRARIES opsnn_random_calls)
+  opsnn_add_test(long_life SOURCES long_life_test.cc heap.cc LIBRARIES opsnn_random_calls
+                 LABELS native)
 endif()
 
 if(OPSNN_BUILD_FUZZER)

@@ -1,4 +1,5 @@
 // The libFuzzer target: an input is the decisions that make a call. `make fuzz` runs it.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -6,9 +7,11 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace opsnn::test;
-  if (size < 4) return 0;
-  const Signature& op = AllSignatures()[(data[0] + 256 * data[1]) % AllSignatures().size()];
-  Choices choices(data[2] + 256 * data[3], {data + 4, size - 4});
+  uint16_t seed = 0;
+  const size_t seed_bytes = std::min(size, sizeof seed);
+  std::copy_n(data, seed_bytes, reinterpret_cast<uint8_t*>(&seed));
+  Choices choices(seed, {data + seed_bytes, size - seed_bytes});
+  const Signature& op = AllSignatures()[choices.Below(std::ssize(AllSignatures()))];
   const Verdict verdict = TryRandomCalls(op, choices);
   if (verdict.fault.empty()) return 0;
   std::fprintf(stderr, "%s\n", verdict.fault.c_str());

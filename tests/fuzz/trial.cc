@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 
 #include "acl/acl.h"
 #include "support/settings.h"
@@ -12,24 +12,36 @@
 namespace opsnn::test {
 namespace {
 
+// Both go on when libFuzzer's timer interrupts them.
+void Send(int socket, const void* data, size_t size) {
+  for (size_t sent = 0; sent < size;) {
+    const ssize_t more =
+        TEMP_FAILURE_RETRY(write(socket, static_cast<const char*>(data) + sent, size - sent));
+    if (more <= 0) return;
+    sent += more;
+  }
+}
+
+std::string ReceiveLine(int socket) {
+  std::string line;
+  for (char next = 0; TEMP_FAILURE_RETRY(read(socket, &next, 1)) == 1; line += next) {
+    if (next == '\n') return line;
+  }
+  return "the judge has gone";
+}
+
 // Sends the settings, the call and its buffers, before and after, to judge.py. It answers with a
 // line, which is empty if the results are right.
 std::string AskTheJudge(const AnyCall& call, const std::vector<Bytes>& before) {
-  static const char* const socket = std::getenv("OPSNN_TEST_JUDGE");
-  if (socket == nullptr) return "";
-  static std::FILE* const questions = fdopen(std::atoi(socket), "w");
-  static std::FILE* const answers = fdopen(dup(std::atoi(socket)), "r");
-  std::fprintf(questions, "%s %s\n%s\n", std::getenv("OPSNN_ISA"), std::getenv("OPSNN_DISABLE"),
-               call.Describe().c_str());
-  for (const std::vector<Bytes>& contents : {before, call.Contents()}) {
-    for (const Bytes& bytes : contents) {
-      if (!bytes.empty()) std::fwrite(bytes.data(), 1, bytes.size(), questions);
-    }
-  }
-  std::fflush(questions);
-  char answer[2048] = "the judge has gone\n";
-  std::fgets(answer, sizeof answer, answers);
-  return {answer, std::strcspn(answer, "\n")};
+  static const char* const number = std::getenv("OPSNN_TEST_JUDGE");
+  if (number == nullptr) return "";
+  const int socket = std::atoi(number);
+  const std::string head = std::string(std::getenv("OPSNN_ISA")) + " " +
+                           std::getenv("OPSNN_DISABLE") + "\n" + call.Describe() + "\n";
+  Send(socket, head.data(), head.size());
+  for (const Bytes& bytes : before) Send(socket, bytes.data(), bytes.size());
+  for (const Bytes* bytes : call.Buffers()) Send(socket, bytes->data(), bytes->size());
+  return ReceiveLine(socket);
 }
 
 void Announce(const AnyCall& call) {

@@ -1,0 +1,86 @@
+"""Large calls give each of 64 threads an even share. This reads plans, and times nothing."""
+
+import numpy as np
+import pytest
+
+from opsnn import _definitions, _native
+from opsnn.ops import _call, _function
+
+THREADS = 64
+
+
+def t(*shape, dtype="float32"):
+    return np.empty(shape, dtype)
+
+
+def indices(*shape):
+    return t(*shape, dtype="int64")
+
+
+def attention(queries):
+    q, k = t(1, 32, queries, 128), t(1, 8, 8192, 128)
+    return {"q": q, "k": [k], "v": [k], "heads": 32, "kvHeads": 8, "layout": "BNSD"}
+
+
+IMAGES, TOKENS, WEIGHTS = t(32, 64, 56, 56), t(8192, 1024), [t(50257, 768), *[t(768, 768)] * 24]
+CALLS = {
+    "Add": (IMAGES, t(64, 1, 1)),
+    "ForeachSqrt": (WEIGHTS,),
+    "GradNorm": (WEIGHTS,),
+    "Permute": (IMAGES, [0, 2, 3, 1]),
+    "Cat": ([TOKENS, TOKENS], 1),
+    "Embedding": (t(50257, 768), indices(8192)),
+    "EmbeddingDenseBackward": (TOKENS, indices(8192), 50257),
+    "ReduceSum all": (TOKENS,),
+    "ReduceSum rows": (TOKENS, [1]),
+    "ReduceSum columns": (TOKENS, [0]),
+    "Topk": (TOKENS, 8),
+    "Softmax": (TOKENS, 1),
+    "Softmax of one row": (t(1 << 24), 0),
+    "LayerNormBackward": (
+        TOKENS,
+        TOKENS,
+        [1024],
+        t(8192, 1),
+        t(8192, 1),
+        t(1024),
+        t(1024),
+        [True] * 3,
+    ),
+    "BatchNorm": (IMAGES, None, None, None, None, True),
+    "CrossEntropyLoss": (t(1024, 50257), indices(1024)),
+    "Mm": (t(4096, 4096), t(4096, 4096)),
+    "Mm of one row": (t(1, 4096), t(11008, 4096).T),
+    "BatchMatMul": (t(96, 512, 64), t(96, 64, 512)),
+    "FusedInferAttentionScoreV2": attention(2048),
+    "Convolution": (IMAGES, t(64, 64, 3, 3), None, 1, 1),
+    "Convolution of one image": (t(1, 64, 224, 224), t(64, 64, 3, 3), None, 1, 1),
+    "Convolution depthwise": (IMAGES, t(64, 1, 3, 3), None, 1, 1, 1, False, 0, 64),
+    "ConvolutionBackward weights": {
+        "dy": IMAGES,
+        "x": IMAGES,
+        "w": t(64, 64, 3, 3),
+        "padding": 1,
+        "mask": [False, True, False],
+    },
+    "MaxPool2dWithIndices": (IMAGES, 3, 2),
+}
+
+
+@pytest.fixture(autouse=True)
+def many_threads():
+    _native.set_num_threads(THREADS)
+    yield
+    _native.set_num_threads(0)
+
+
+@pytest.mark.parametrize("title", CALLS)
+def test_the_busiest_thread_has_little_more_than_its_share(title):
+    op, given = _definitions.find(title.split()[0]), CALLS[title]
+    values = {param.name: _function.default_of(param) for param in op.params}
+    values.update(given if isinstance(given, dict) else zip(values, given, strict=False))
+    for name, each in _call.infer(op, values).items():
+        outputs = [t(*shape, dtype=dtype) for dtype, shape in each]
+        values[name] = outputs if op.param(name).kind == "tensor_list" else outputs[0]
+    shares = [core["tiles"] for core in _call.explain(op, values, {})["cores"]]
+    assert sum(shares) / max(shares) >= 0.75 * THREADS, shares
