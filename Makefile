@@ -15,8 +15,8 @@ build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check fuzz \
-        thread-check large-check portability-check release-check clean
+        test-fuzzed bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check fuzz \
+        thread-check large-check portability-check wheel-check release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -51,7 +51,7 @@ python: environment dev-library
 	  --config-settings build-dir=build/extension --config-settings cmake.source-dir=python \
 	  --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .
 
-test: test-cpp test-python
+test: test-cpp test-python test-fuzzed
 
 # Two runs of ctest cannot share a folder.
 ctest = flock build/dev/ctest.lock nice ctest
@@ -61,6 +61,9 @@ test-cpp: programs
 
 test-python: python
 	@"$$(scripts/python_env.sh)" -m pytest
+
+test-fuzzed: programs python
+	@nice "$$(scripts/python_env.sh)" tests/fuzz/judge.py build/dev/tests/fuzz/hostile_test --gtest_brief=1
 
 sanitize: programs
 	@nice cmake --build --preset dev --target opsnn_sanitized
@@ -124,8 +127,12 @@ portability-check:
 	@$(call build,aarch64)
 	@ctest --preset aarch64
 
-release-check: test sanitize-all fuzz thread-check large-check portability-check
-	@scripts/setup.sh python
+wheel-check:
+	@scripts/setup.sh build python
+	@scripts/check_wheel.sh
+
+release-check: test sanitize-all fuzz thread-check large-check portability-check wheel-check
+	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
 	@scripts/check_installs.sh wheel sdist git
 	@scripts/check_cuda.sh
 
