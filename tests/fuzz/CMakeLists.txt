@@ -13,6 +13,14 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
                  LABELS native)
 endif()
 
+# Archer tells ThreadSanitizer how libomp orders its threads.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  cmake_path(GET OpenMP_omp_LIBRARY PARENT_PATH beside_libomp)
+  find_library(OPSNN_ARCHER archer HINTS "${beside_libomp}" REQUIRED)
+  set_property(TEST concurrency PROPERTY ENVIRONMENT "OMP_TOOL_LIBRARIES=${OPSNN_ARCHER}"
+               TSAN_OPTIONS=ignore_noninstrumented_modules=1)
+endif()
+
 if(OPSNN_BUILD_FUZZER)
   add_executable(fuzz_operators fuzz_operators.cc)
   target_link_libraries(fuzz_operators PRIVATE opsnn_random_calls -fsanitize=fuzzer)
