@@ -154,6 +154,26 @@ std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
   return {norm, declined};
 }
 
+// Zeroes the tensors that a kernel can write, and returns the positions of the others.
+std::vector<size_t> Clear(const TorchReader& reader, const nb::list& tensors, int32_t threads) {
+  std::vector<Owned<aclTensor>> members;
+  std::vector<size_t> declined;
+  for (size_t position = 0; position < tensors.size(); ++position) {
+    if (TorchView view; reader.ReadGradient(tensors[position], view) == nullptr) {
+      members.push_back(Describe(view));
+    } else {
+      declined.push_back(position);
+    }
+  }
+  if (const Owned<aclTensorList> list = ToList(members)) {
+    const opsnnArgument arguments[] = {{OPSNN_TENSOR_LIST, {.tensorList = list.get()}}};
+    const ThreadLimit limit(threads);
+    const nb::gil_scoped_release release;
+    RunOperator("ForeachZeroInplace", arguments);
+  }
+  return declined;
+}
+
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
 // no address: every tensor is read anew, and a list is described again unless all is as it was.
 struct Descriptors {
@@ -354,6 +374,7 @@ void BindOptim(nb::module_& module) {
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
   module.def("grad_norm", GradNorm);
+  module.def("clear", Clear);
 }
 
 }  // namespace opsnn::python

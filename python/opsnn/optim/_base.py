@@ -15,6 +15,7 @@ from torch import Tensor
 from opsnn import _native
 from opsnn.optim import _checkpoints, _cuda
 from opsnn.optim._backward import BackwardHooks, find
+from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling
 from opsnn.optim._fallback import Cases, TorchUpdate
 from opsnn.optim._plan import GroupPlan, gradient_norm
@@ -256,7 +257,9 @@ class NativeOptimizer(torch.optim.Optimizer):
             if plan.reasons:
                 torch_update.run(plan, self.state)
 
-    def _missing_state(self, group: Group, param: Tensor, keys: list[str]) -> State:
+    def _missing_state(
+        self, group: Group, param: Tensor, keys: list[str], blanks: Blanks | None = None
+    ) -> State:
         """Makes the entries that the parameter's state lacks, without storing them."""
         state = self.state.get(param, {})
         made = {}
@@ -265,10 +268,12 @@ class NativeOptimizer(torch.optim.Optimizer):
                 continue
             if state and key not in self._late_state:
                 raise KeyError(key)
-            made[key] = self._new_tensor(group, param, key)
+            made[key] = self._new_tensor(group, param, key, blanks)
         return made
 
-    def _new_tensor(self, group: Group, param: Tensor, key: str) -> Tensor:
+    def _new_tensor(
+        self, group: Group, param: Tensor, key: str, blanks: Blanks | None = None
+    ) -> Tensor:
         value = self._initial_value(group, param, key)
         if key in NUMBER_KEYS:
             wide = torch.get_default_dtype() == torch.float64 and not group.get("fused")
@@ -276,6 +281,8 @@ class NativeOptimizer(torch.optim.Optimizer):
                 (), value, dtype=torch.float64 if wide else torch.float32, device="cpu"
             )
         dtype = self._stored(group).precision.dtype_of_state(param)
+        if blanks is not None and isinstance(value, Real) and value == 0:
+            return blanks.like(param, key, dtype)
         # Zero is its own code. Any other value has yet to be encoded.
         encoded_later = dtype is torch.uint8 and value != 0
         return torch.full_like(param, value, dtype=torch.float32 if encoded_later else dtype)

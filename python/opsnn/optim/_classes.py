@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from opsnn.optim._base import NativeOptimizer
+from opsnn.optim._blanks import Blanks
 from opsnn.optim._plain import PlainLAMB, PlainLion
 from opsnn.optim._precision import PLAIN, Precision
 from opsnn.optim._recipe import Group, Recipe, State
@@ -101,8 +102,10 @@ class SGD(NativeOptimizer, torch.optim.SGD):
             torch_counts=False,
         )
 
-    def _missing_state(self, group: Group, param: torch.Tensor, keys: list[str]) -> State:
-        made = super()._missing_state(group, param, keys)
+    def _missing_state(
+        self, group: Group, param: torch.Tensor, keys: list[str], blanks: Blanks | None = None
+    ) -> State:
+        made = super()._missing_state(group, param, keys, blanks)
         # To the operator, the buffer is new exactly if the count is 0.
         if "step" in keys and made:
             continues = "momentum_buffer" in keys and "momentum_buffer" not in made

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from opsnn import _native
 from opsnn.optim import _shards
+from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling, global_norm
 from opsnn.optim._precision import PLAIN
 from opsnn.optim._recipe import NUMBER_KEYS, Group, Recipe, State
@@ -21,7 +22,7 @@ _reader = _native.TorchReader(torch, getattr(torch.Tensor, "__dlpack_c_exchange_
 # One parameter's tensors, in the order of the operator's lists. None for a list not in use.
 Row = list[Any]
 # Makes, without storing them, the entries with these keys that a parameter's state lacks.
-MakeState = Callable[[Group, Tensor, list[str]], State]
+MakeState = Callable[[Group, Tensor, list[str], Blanks], State]
 
 
 def _threads() -> int:
@@ -132,9 +133,14 @@ class GroupPlan:
     def _prepare_state(self, missing_state: MakeState, converts: bool) -> None:
         keys = self.recipe.keys
         used = [key for key in (keys[-1], *keys[:-1]) if key is not None]
-        for param in dict.fromkeys(self.group["params"]):
+        blanks = Blanks()
+        made = {
+            param: {} if param.grad is None else missing_state(self.group, param, used, blanks)
+            for param in dict.fromkeys(self.group["params"])
+        }
+        blanks.clear(_reader, _threads())
+        for param, changes in made.items():
             state = self._state.get(param, {})
-            changes = {} if param.grad is None else missing_state(self.group, param, used)
             if any(key != "step" for key in changes):
                 self._new.add(param)
             if converts and (state or changes):

@@ -74,13 +74,23 @@ def many_threads():
     _native.set_num_threads(0)
 
 
-@pytest.mark.parametrize("title", CALLS)
-def test_the_busiest_thread_has_little_more_than_its_share(title):
-    op, given = _definitions.find(title.split()[0]), CALLS[title]
+def shares_of(name, given):
+    op = _definitions.find(name)
     values = {param.name: _function.default_of(param) for param in op.params}
     values.update(given if isinstance(given, dict) else zip(values, given, strict=False))
-    for name, each in _call.infer(op, values).items():
-        outputs = [t(*shape, dtype=dtype) for dtype, shape in each]
-        values[name] = outputs if op.param(name).kind == "tensor_list" else outputs[0]
-    shares = [core["tiles"] for core in _call.explain(op, values, {})["cores"]]
-    assert sum(shares) / max(shares) >= 0.75 * THREADS, shares
+    for output, each in _call.infer(op, values).items():
+        arrays = [t(*shape, dtype=dtype) for dtype, shape in each]
+        values[output] = arrays if op.param(output).kind == "tensor_list" else arrays[0]
+    return _call.explain(op, values, {})["cores"]
+
+
+@pytest.mark.parametrize("title", CALLS)
+def test_the_busiest_thread_has_little_more_than_its_share(title):
+    units = [share["tiles"] for share in shares_of(title.split()[0], CALLS[title])]
+    assert sum(units) / max(units) >= 0.75 * THREADS, units
+
+
+def test_clearing_state_gives_each_thread_the_elements_that_it_will_update():
+    params, grads, first, second = ([t(*each.shape) for each in WEIGHTS] for _ in range(4))
+    step = params, grads, first, second, None, [t() for _ in WEIGHTS]
+    assert shares_of("ForeachZeroInplace", [first]) == shares_of("AdamStep", step)

@@ -1,5 +1,6 @@
 """Threads, forks, memory and settings."""
 
+import json
 import os
 import threading
 from pathlib import Path
@@ -54,6 +55,20 @@ for _ in torch.utils.data.DataLoader(range(1), num_workers=1, multiprocessing_co
     step(-4)
 """
     fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="", OPSNN_DEVICE="cpu")
+
+
+def test_new_state_is_cleared_as_one_list_on_the_threads_of_the_step(fresh_python, tmp_path):
+    """ops/test_scaling.py shows that the two operators share a list out alike."""
+    trace = tmp_path / "trace.json"
+    code = "optimizer = SGD([param], lr=1, momentum=0.9); step(-1)"
+    fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="3", OPSNN_TRACE=str(trace))
+    kernels = [event for event in json.loads(trace.read_text()) if event.get("cat") == "kernel"]
+    clearing, stepping = (
+        sorted(event["tid"] for event in kernels if event["name"] == name)
+        for name in ("ForeachZeroInplace", "SgdStep")
+    )
+    assert clearing == stepping
+    assert len(set(stepping)) == 3
 
 
 def test_opsnn_num_threads_wins(fresh_python):
