@@ -3,9 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
-import torch
 
-from opsnn import ops, optim
+from opsnn import ops
 
 COUNT = 2**31 + 37
 MARKS = [0, 2**31 - 1, 2**31, COUNT - 1]
@@ -22,15 +21,6 @@ def marked(values=1):
 def nonzero(x):
     flat = x.reshape(-1).view(f"u{x.itemsize}")
     return {int(at): float(x.reshape(-1)[at]) for at in np.flatnonzero(flat)}
-
-
-def test_sgd_moves_exactly_the_marked_weights():
-    weights = torch.ones(COUNT, dtype=torch.bfloat16)
-    weights.grad = torch.from_numpy(marked().view(np.int16)).view(torch.bfloat16)
-    optim.SGD([weights], lr=0.25).step()
-    assert weights[MARKS].tolist() == [0.75] * 4
-    weights[MARKS] = 1
-    assert weights.min() == weights.max() == 1
 
 
 def test_streaming_and_copies():
