@@ -571,7 +571,7 @@ def _nll_loss_backward(d: Draw) -> Sample:
 
 
 def _reduced(rows: Tensor, target: Tensor, weight: Any, reduction: str, ignored: int) -> Tensor:
-    counts = target != ignored
+    counts = target.long() != ignored
     rows = rows.where(counts, 0)
     if reduction == "none":
         return rows
