@@ -68,12 +68,13 @@ void BlockCopier::Copy(Axes<2> axes, Run<std::byte> to, Run<const std::byte> fro
   axes.SortBy(0);
   axes.Merge();
   // Sheets of two axes: the fastest of `to`, and the fastest of `from` if that is another.
+  const bool gathers = axes[0].strides[1] != 0 && axes[0].strides[1] != 1;  // No fill or copy.
   int second = 1;
-  for (int k = 2; k < axes.rank() && axes[0].strides[1] != 1; ++k) {
+  for (int k = 2; k < axes.rank() && gathers; ++k) {
     if (axes[k].strides[1] == 1) second = k;
   }
   const Axis across = axes[0], down = second < axes.rank() ? axes[second] : Axis{1, {0, 0}};
-  const bool transposes = across.strides[0] == 1 && across.strides[1] != 1 && down.strides[1] == 1;
+  const bool transposes = across.strides[0] == 1 && gathers && down.strides[1] == 1;
   ForEachOffset(axes, 0, second, [&](int64_t to_offset, int64_t from_offset) {
     transposes ? Transpose(across, down, Moved(to, to_offset), Moved(from, from_offset))
                : CopyRows(across, down, Moved(to, to_offset), Moved(from, from_offset));
