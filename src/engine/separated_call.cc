@@ -1,8 +1,22 @@
 #include "engine/separated_call.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace opsnn {
+namespace {
+
+std::vector<uintptr_t> SortedStartsOfWritten(const Call& call) {
+  std::vector<uintptr_t> starts;
+  starts.reserve(call.tensors.size());
+  for (const int p : ParamsIn(call.written)) {
+    for (const TensorView& output : call.tensors_of(p)) starts.push_back(output.begin_address());
+  }
+  std::ranges::sort(starts);
+  return starts;
+}
+
+}  // namespace
 
 bool IsWritten(const Call& call, const TensorView& input) {
   for (const int p : ParamsIn(call.written)) {
@@ -14,10 +28,16 @@ bool IsWritten(const Call& call, const TensorView& input) {
 }
 
 SeparatedCall::SeparatedCall(const Call& call) : original_(call) {
+  // Comparing every pair of two long lists would take longer than copying them.
+  constexpr size_t kFewTensors = 16;
+  std::vector<uintptr_t> starts;
+  if (call.tensors.size() > kFewTensors) starts = SortedStartsOfWritten(call);
   for (const int p : ParamsIn(call.used & ~call.written)) {
     if (call.param(p).sharing != Param::Sharing::kCopiedIfSame) continue;
     for (size_t i = 0; i < call.tensors_of(p).size(); ++i) {
-      if (!IsWritten(call, call.tensor(p, i))) continue;
+      const TensorView& input = call.tensor(p, i);
+      if (!starts.empty() && !std::ranges::binary_search(starts, input.begin_address())) continue;
+      if (!IsWritten(call, input)) continue;
       if (!changed_) changed_ = std::make_unique<Call>(call);
       CopyAside(changed_->tensors_of(p)[i]);
     }
