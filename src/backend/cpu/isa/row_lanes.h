@@ -116,6 +116,57 @@ class FirstLanes {
 
  private:
   __mmask16 mask_;
+#elif HWY_TARGET == HWY_AVX2
+  HWY_INLINE explicit FirstLanes(int count) : count_(count) {}
+
+  template <DType kDType>
+  HWY_INLINE VecOf<kDType> Load(const std::byte* from) const {
+    if constexpr (kDType == kBfloat16) {
+      // Masks come no finer than a pair, so the last element is read by itself.
+      const __m128i pairs = _mm_maskload_epi32(reinterpret_cast<const int*>(from), WholePairs());
+      uint16_t last = 0;
+      __builtin_memcpy(&last, from + 2 * Last(), sizeof last);
+      const U32 halves = hn::IfThenElse(hn::Eq(hn::Iota(U32::Tag(), 0), U32(Last()).raw),
+                                        U32(last).raw, U32::Raw{_mm256_cvtepu16_epi32(pairs)});
+      return BitCast<F32>(ShiftLeft<16>(halves));
+    } else {
+      const U32 words =
+          U32::Raw{_mm256_maskload_epi32(reinterpret_cast<const int*>(from), Words<kDType>())};
+      return BitCast<VecOf<kDType> >(words);
+    }
+  }
+
+  template <DType kDType>
+  HWY_INLINE void Store(VecOf<kDType> lanes, std::byte* to) const {
+    if constexpr (kDType == kBfloat16) {
+      alignas(16) std::byte halves[16];
+      AllLanes().Store<kBfloat16>(lanes, halves);
+      _mm_maskstore_epi32(reinterpret_cast<int*>(to), WholePairs(),
+                          _mm_load_si128(reinterpret_cast<const __m128i*>(halves)));
+      __builtin_memcpy(to + 2 * Last(), halves + 2 * Last(), 2);
+    } else {
+      _mm256_maskstore_epi32(reinterpret_cast<int*>(to), Words<kDType>(),
+                             BitCast<U32>(lanes).raw.raw);
+    }
+  }
+
+  template <class T>
+  HWY_INLINE Vec<T> Choose(Vec<T> inside, Vec<T> outside) const {
+    return Select(hn::FirstN(typename Vec<T>::Tag(), count_), inside, outside);
+  }
+
+ private:
+  static HWY_INLINE __m256i FirstWords(int count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+  template <DType kDType>
+  HWY_INLINE __m256i Words() const {
+    return FirstWords(count_ * SizeOf(kDType) / 4);
+  }
+  HWY_INLINE __m128i WholePairs() const { return _mm256_castsi256_si128(FirstWords(count_ >> 1)); }
+  HWY_INLINE int64_t Last() const { return count_ - 1; }
+
+  int count_;
 #else
   HWY_INLINE explicit FirstLanes(int count) : count_(count) {}
 
