@@ -7,8 +7,9 @@
 namespace opsnn {
 namespace {
 
-// A block of short rows stays in L1 from one pass to the next.
-constexpr int64_t kBlockBytes = 16 << 10;
+// A block of short rows stays in or near L1 from one pass to the next. At half this size, setting
+// up the passes costs a twentieth more.
+constexpr int64_t kBlockBytes = 32 << 10;
 
 // In elements. A piece stays in L2.
 constexpr int64_t kPiece = 16384;
