@@ -84,7 +84,9 @@ void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
   is_grad_enabled_ = torch.attr("is_grad_enabled");
   is_inference_mode_ = torch.attr("is_inference_mode_enabled");
   get_num_threads_ = torch.attr("get_num_threads");
-  increment_version_ = torch.attr("autograd").attr("graph").attr("increment_version");
+  // The public function only passes a list on to this one.
+  increment_version_ = nb::getattr(torch.attr("_C"), "_increment_version",
+                                   torch.attr("autograd").attr("graph").attr("increment_version"));
   parameter_type_ = torch.attr("nn").attr("Parameter");
   tensor_type_ = tensor_type;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
+#include <unordered_map>
 
 #include "core/error.h"
 #include "core/parse.h"
@@ -21,12 +22,22 @@ struct Added {
 };
 std::atomic<const Added*> last_added;
 
-const Operator* FindOrNull(std::string_view name, const Added* added) {
-  for (const Family* family : kFamilies) {
-    for (const Operator* op : family->operators) {
-      if (op->name == name) return op;
+using OperatorsByName = std::unordered_map<std::string_view, const Operator*>;
+
+// Every call by name looks here. Never destroyed: clients call from their own static destructors.
+const OperatorsByName& BuiltIn() {
+  static const OperatorsByName& all = *[] {
+    auto made = std::make_unique<OperatorsByName>();
+    for (const Family* family : kFamilies) {
+      for (const Operator* op : family->operators) made->emplace(op->name, op);
     }
-  }
+    return made.release();
+  }();
+  return all;
+}
+
+const Operator* FindOrNull(std::string_view name, const Added* added) {
+  if (const auto found = BuiltIn().find(name); found != BuiltIn().end()) return found->second;
   while (added != nullptr && added->op.name != name) added = added->earlier;
   return added != nullptr ? &added->op : nullptr;
 }

@@ -47,10 +47,7 @@ def make(operator: Operator) -> Callable[..., Any]:
     slots = [(param.name, python_name(param), default_of(param)) for param in operator.params]
     try_call = _native_signature(operator).try_call
 
-    def run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        results = try_call(args, kwargs)
-        if results is not NotImplemented:
-            return results
+    def in_python(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
@@ -63,10 +60,11 @@ def make(operator: Operator) -> Callable[..., Any]:
 
     def function(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_compiling():
+        if torch is not None and torch.compiler.is_dynamo_compiling():
             # Addresses cannot be traced: break the graph once, here.
-            return torch.compiler.disable(run)(args, kwargs)
-        return run(args, kwargs)
+            return torch.compiler.disable(function)(*args, **kwargs)
+        results = try_call(args, kwargs)
+        return in_python(args, kwargs) if results is NotImplemented else results
 
     function.__name__ = function.__qualname__ = operator.name
     function.__module__ = "opsnn.ops"
