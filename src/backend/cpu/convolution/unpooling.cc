@@ -65,9 +65,13 @@ class UnpoolingTask final : public CpuTask {
         (height == 1 || width == 1 || dx.strides[dx.rank - 2] == width * dx.strides[dx.rank - 1]);
     // Planes that stay in the cache, but whole lines of them, and whole vectors to find maxima in.
     const int64_t least = problem.indices == nullptr || !IsPlanar(dx) ? 16 : 1;
-    const int64_t step = sums_in_place_ && !IsPlanar(dx) ? pooler_.panel()
-                                                         : std::max(least, 8192 / (height * width));
-    panels_ = ChannelBlocks(dx, std::min(step, pooler_.panel()));
+    // Given indices need no vectors, and narrow panels of channels-last pixels read memory in
+    // scraps.
+    const int64_t most =
+        problem.indices != nullptr ? std::max<int64_t>(pooler_.panel(), 64) : pooler_.panel();
+    const int64_t step =
+        sums_in_place_ && !IsPlanar(dx) ? most : std::max(least, 8192 / (height * width));
+    panels_ = ChannelBlocks(dx, std::min(step, most));
     split_ = SplitUnits(panels_.count(), dx.size + problem.dy.size, team_);
     own_.Take(problem.indices == nullptr ? pooler_.own_bytes() : 0);
     const int64_t pixel_bytes = panels_.steps[3] * SizeOf(dtype_);
