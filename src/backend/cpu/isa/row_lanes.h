@@ -29,6 +29,18 @@ HWY_INLINE __m256i NarrowToBfloat16(F32 x) {
   return _mm512_castsi512_si256(
       _mm512_permutexvar_epi16(_mm512_castsi256_si512(upper_halves), rounded));
 }
+#elif HWY_TARGET == HWY_AVX2
+// Likewise.
+HWY_INLINE __m128i NarrowToBfloat16(F32 x) {
+  const __m256i bits = BitCast<U32>(x).raw.raw;
+  const __m256i ordered = _mm256_castps_si256(_mm256_cmp_ps(x.raw.raw, x.raw.raw, _CMP_ORD_Q));
+  // The sign instruction keeps half a unit only where some of these bits are set.
+  const __m256i half =
+      _mm256_sign_epi32(_mm256_set1_epi32(0x8000), bits & _mm256_set1_epi32(0x17fff));
+  const __m256i upper_halves = _mm256_shuffle_epi8(_mm256_add_epi32(bits, half & ordered),
+                                                   _mm256_set1_epi64x(0x0f0e0b0a07060302));
+  return _mm256_castsi256_si128(_mm256_permute4x64_epi64(upper_halves, 0b1000));
+}
 #endif
 
 struct AllLanes {
@@ -52,6 +64,8 @@ struct AllLanes {
     if constexpr (kDType == kBfloat16) {
 #if HWY_TARGET == HWY_AVX3
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), NarrowToBfloat16(lanes));
+#elif HWY_TARGET == HWY_AVX2
+      _mm_storeu_si128(reinterpret_cast<__m128i*>(to), NarrowToBfloat16(lanes));
 #else
       StoreInOrder<kBfloat16>(lanes, to);
 #endif

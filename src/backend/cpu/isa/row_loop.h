@@ -126,8 +126,18 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
         const bool starts = kHasSums ? line % kMostTerms == 0 : line == 0;
         for (int64_t row = 0; row < count; ++row, out += fetched.row_pitch) {
           V held[] = {V(RoleOf(k) == rows::kRowValue ? lanes[k][row] : Identity<k>())...};
+          int64_t i = 0;
+          // A quick pass would otherwise spend more on asking for a line than on using it.
+          if constexpr (kLanes >= 8 && !kIsSlow) {
 #pragma GCC unroll 1
-          for (int64_t i = 0; i < body; i += kLanes) {
+            for (; i + 2 * kLanes <= body; i += 2 * kLanes) {
+              Prefetch<2 * kLanes>(operands, data, out, i);
+              Step(all, data, i, held);
+              Step(all, data, i + kLanes, held);
+            }
+          }
+#pragma GCC unroll 1
+          for (; i < body; i += kLanes) {
             Prefetch<kLanes>(operands, data, out, i);
             Step(all, data, i, held);
           }
