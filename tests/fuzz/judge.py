@@ -11,6 +11,7 @@ import ctypes
 import dataclasses
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -229,6 +230,8 @@ def main(command):
     environment = os.environ | {"OPSNN_TEST_JUDGE": str(theirs.fileno())}
     program = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
     theirs.close()
+    # Given an extreme size, an oracle may expand a small tensor to many gigabytes. It has no answer.
+    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
     tally = collections.Counter()
     with ours, ours.makefile("rb") as questions:
         for line in questions:
