@@ -230,7 +230,7 @@ def main(command):
     environment = os.environ | {"OPSNN_TEST_JUDGE": str(theirs.fileno())}
     program = subprocess.Popen(command, env=environment, pass_fds=[theirs.fileno()])
     theirs.close()
-    # Given an extreme size, an oracle may expand a small tensor to many gigabytes. It has no answer.
+    # An oracle that expands a small tensor by an extreme size must fail, and so have no answer.
     resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
     tally = collections.Counter()
     with ours, ours.makefile("rb") as questions:
