@@ -131,7 +131,7 @@ wheel-check:
 	@scripts/setup.sh build python
 	@scripts/check_wheel.sh
 
-release-check: test sanitize-all fuzz thread-check large-check portability-check wheel-check
+release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
 	@scripts/check_installs.sh wheel sdist git
 	@scripts/check_cuda.sh

@@ -286,7 +286,7 @@ TEST(Memory, EverySizeAndPolicyIsAlignedAndUsable) {
 
 TEST(Memory, BadRequestsAreRefused) {
   void* memory = nullptr;
-  for (size_t size : {SIZE_MAX, SIZE_MAX - 4096, size_t{1} << 60}) {
+  for (size_t size : {SIZE_MAX, SIZE_MAX - 4096, size_t{1} << 60, size_t{1} << 40}) {
     EXPECT_EQ(aclrtMalloc(&memory, size, ACL_MEM_MALLOC_HUGE_FIRST),
               ACL_ERROR_RT_MEMORY_ALLOCATION);
     EXPECT_TRUE(ErrorMentions({"aclrtMalloc", std::to_string(size)}));

@@ -54,7 +54,9 @@ TEST(Concurrently, TheFirstUse) {
 TEST(Concurrently, EveryOperatorWithThreadsOfItsOwn) {
   const ScopedSetting team("OPSNN_NUM_THREADS", "3");
   for (const Signature& op : AllSignatures()) {
-    const std::vector<AnyCall> calls = CallsThatRun(op, 2, Size::kLarge);
+    std::vector<AnyCall> calls = CallsThatRun(op, 2, Size::kLarge);
+    if (calls.empty()) calls = CallsThatRun(op, 2);
+    ASSERT_FALSE(calls.empty()) << op.name;
     std::vector<Bytes> results[kThreads][2];
     Together([&](int id) {
       aclrtStream stream = nullptr;

@@ -33,6 +33,11 @@ OPERATORS = {op.name: op for op in _definitions.all_operators()}
 LIBRARY = ctypes.CDLL(str(_paths.root() / "lib/libopsnn.so"))
 
 
+# An oracle may refuse some calls, but one that never answers is broken.
+ORACLE_FAILURES = collections.defaultdict(list)
+CONFIRMED = set()
+
+
 class NoAnswer(Exception):
     pass
 
@@ -177,12 +182,14 @@ def _by_dense_call(op, before, after):
         for wanted, given in zip(
             members(before[param.name]), members(after[param.name]), strict=True
         ):
-            slack = 0
+            relative = absolute = 0
             if wanted.is_floating_point() and wanted.numel():
-                # Strides decide the order of a sum.
-                largest = max(wanted.double().nan_to_num(0, 0, 0).abs().max().item(), 1)
-                slack = largest * max(torch.finfo(wanted.dtype).eps, 2**-14)
-            same = torch.isclose(given.double(), wanted.double(), 0, slack, equal_nan=True)
+                # Strides decide the order of a sum, whose terms are of about 1.
+                relative = torch.finfo(wanted.dtype).eps
+                absolute = 2**-20 + 2**-16 * wanted.double().nan_to_num(0, 0, 0).abs().max().item()
+            same = torch.isclose(
+                given.double(), wanted.double(), relative, absolute, equal_nan=True
+            )
             if not same.all():
                 where = tuple((~same).nonzero()[0].tolist())
                 raise Mismatch(
@@ -216,8 +223,12 @@ def judge(call, old, new):
     for name, compare in ways.items():
         try:
             compare(op, before, after)
-        except NoAnswer:
+        except NoAnswer as failure:
+            if name == "float64" and failure.__cause__:
+                ORACLE_FAILURES[op.name].append(repr(failure.__cause__))
             continue
+        if name == "float64":
+            CONFIRMED.add(op.name)
         return name
     return "none: Python cannot make the call"
 
@@ -245,7 +256,14 @@ def main(command):
                 answer = str(mismatch).replace("\n", " ")[:2000]
             ours.sendall(answer.encode() + b"\n")
     print("calls that ran, by reference:", json.dumps(tally))
-    return program.wait() or not tally
+    broken = {
+        name: failures[0]
+        for name, failures in ORACLE_FAILURES.items()
+        if name not in CONFIRMED and len(failures) >= 10
+    }
+    if broken:
+        print("oracles that never answered:", broken)
+    return program.wait() or bool(broken) or not tally["float64"]
 
 
 if __name__ == "__main__":

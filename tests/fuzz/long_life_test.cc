@@ -21,6 +21,7 @@ TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
   std::vector<AnyCall> calls;
   for (const Signature& op : AllSignatures()) {
     const std::vector<AnyCall> some = CallsThatRun(op, 8);
+    ASSERT_FALSE(some.empty()) << op.name;
     const auto bytes = [](const AnyCall& call) {
       size_t sum = 0;
       for (const Bytes* buffer : call.Buffers()) sum += buffer->size();
@@ -28,6 +29,7 @@ TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
     };
     calls.push_back(*std::ranges::min_element(some, {}, bytes));
   }
+  int64_t ran = 0;
   const auto live = [&](int64_t count) {
     for (int64_t made = 0; made < count; made += std::ssize(calls)) {
       aclrtStream stream = nullptr;
@@ -35,7 +37,8 @@ TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
       ASSERT_OK(aclrtCreateStream(&stream));
       ASSERT_OK(aclrtCreateEvent(&event));
       // Those that update in place may come to be refused, which must not leak either.
-      for (const AnyCall& call : calls) PackedCall(call).Run(stream);
+      for (const AnyCall& call : calls)
+        ran += PackedCall(call).Run(stream) == ACLNN_SUCCESS ? 1 : 0;
       ASSERT_OK(aclrtRecordEvent(event, stream));
       ASSERT_OK(aclrtDestroyEvent(event));
       ASSERT_OK(aclrtDestroyStream(stream));
@@ -45,6 +48,7 @@ TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
   const HeapUse heap = HeapInUse();
   const int64_t peak = PeakKibibytes();
   live(1'000'000);
+  EXPECT_GT(ran, 950'000);
   EXPECT_EQ(HeapInUse().blocks, heap.blocks);
   EXPECT_EQ(HeapInUse().bytes, heap.bytes);
   EXPECT_LT(PeakKibibytes() - peak, 1024);

@@ -1,10 +1,12 @@
-"""More than 2^31 elements through each engine, in 9 GB. `make large-check` runs these."""
+"""More than 2^31 elements through the engines, in 9 GB. `make large-check` runs these."""
 
 import ml_dtypes
 import numpy as np
 import pytest
+import torch
 
 from opsnn import ops
+from opsnn.optim import SGD
 
 COUNT = 2**31 + 37
 MARKS = [0, 2**31 - 1, 2**31, COUNT - 1]
@@ -21,6 +23,22 @@ def marked(values=1):
 def nonzero(x):
     flat = x.reshape(-1).view(f"u{x.itemsize}")
     return {int(at): float(x.reshape(-1)[at]) for at in np.flatnonzero(flat)}
+
+
+def test_sgd_moves_exactly_the_marked_weights():
+    size = 2**31 + 37
+    param = torch.ones(size, dtype=torch.bfloat16)
+    # Pages that are only read cost no memory.
+    zeros = np.zeros(size, dtype="int16")
+    param.grad = torch.from_numpy(zeros).view(torch.bfloat16)
+    marked = [0, 2**31 - 1, 2**31, size - 1]
+    param.grad[marked] = 1
+    optimizer = SGD([param], lr=0.25)
+    optimizer.step()
+    assert optimizer.last_step.native == 1
+    assert param[marked].tolist() == [0.75] * 4
+    param[marked] = 1
+    assert torch.aminmax(param.view(torch.int16)) == (0x3F80, 0x3F80)
 
 
 def test_streaming_and_copies():

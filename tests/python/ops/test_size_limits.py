@@ -1,4 +1,4 @@
-"""Each limit of docs/c-api.md: taken at the limit and refused past it, on views with no memory."""
+"""The operators' limits in docs/c-api.md: taken, and refused one past, on views with no memory."""
 
 import numpy as np
 import pytest
@@ -26,6 +26,24 @@ LIMITS = {
         lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, n],
         2**31 - 1,
         "stride: expected",
+    ),
+    "padding": (
+        "Convolution",
+        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, 1, n],
+        2**31 - 1,
+        "padding: expected",
+    ),
+    "dilation": (
+        "Convolution",
+        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, 1, 0, n],
+        2**31 - 1,
+        "dilation: expected",
+    ),
+    "groups": (
+        "Convolution",
+        lambda n: [vast(1, n, 1), vast(n, 1, 1), None, 1, 0, 1, False, 0, n],
+        2**31 - 1,
+        "groups: expected",
     ),
     "window": (
         "AvgPool2d",

@@ -1,11 +1,9 @@
 """Threads, forks, memory and settings."""
 
 import json
-import os
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from optim_support import with_gradient
@@ -148,24 +146,3 @@ for name in FULL_OPTIONS:
     Pair(name).step(3, fallbacks=3 * (name in ("NAdam", "RAdam", "ASGD", "Rprop")))  # Cpu only.
 """
     fresh_python(code, OPSNN_DEVICE="sim")
-
-
-def available_bytes():
-    return os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-@pytest.mark.skipif(available_bytes() < 7 << 30, reason="needs 4 GiB for one tensor")
-def test_beyond_32_bit_counts():
-    size = 2**31 + 37
-    param = torch.ones(size, dtype=torch.bfloat16)
-    # Pages that are only read cost no memory.
-    zeros = np.zeros(size, dtype="int16")
-    param.grad = torch.from_numpy(zeros).view(torch.bfloat16)
-    marked = [0, 2**31 - 1, 2**31, size - 1]
-    param.grad[marked] = 1
-    optimizer = SGD([param], lr=0.25)
-    optimizer.step()
-    assert optimizer.last_step.native == 1
-    assert param[marked].tolist() == [0.75] * 4
-    param[marked] = 1
-    assert torch.aminmax(param.view(torch.int16)) == (0x3F80, 0x3F80)
