@@ -250,8 +250,13 @@ void StreamBfloat16(bool widens, const std::byte* from, std::byte* to, int64_t c
     } else {
       __builtin_prefetch(from + 4 * i + ahead);
       const U32 rounded = ShiftRight<16>(RoundToBfloat16(LoadVec<float>(from + 4 * i)));
-      hn::Stream(hn::DemoteTo(halves, BitCast<Vec<int32_t>>(rounded).raw), halves,
-                 reinterpret_cast<uint16_t*>(to) + i);
+      // Highway 1.4 streams a whole register, even for a vector that fills only half of one.
+      if constexpr (2 * U32::kLanes < kBlock) {
+        StoreHalves(rounded, to + 2 * i);
+      } else {
+        hn::Stream(hn::DemoteTo(halves, BitCast<Vec<int32_t>>(rounded).raw), halves,
+                   reinterpret_cast<uint16_t*>(to) + i);
+      }
     }
   }
 }
