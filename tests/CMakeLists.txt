@@ -32,6 +32,10 @@ function(opsnn_add_test name)
                                                   "$<TARGET_FILE:${name}_test>" --gtest_brief=1)
     set_tests_properties(${name}_on_${processor} PROPERTIES LABELS emulated TIMEOUT 3600)
   endforeach()
+  # Unlike a processor, qemu 7.2 flushes float16 subnormals along with fp32's. The tests that turn
+  # flushing on are left to Nehalem, which converts in software, and to OPSNN_ISA=avx2 on real ones.
+  set_property(TEST ${name}_on_Haswell PROPERTY ENVIRONMENT OPSNN_DISABLE=flush_subnormals
+    "GTEST_FILTER=-*WithSubnormalsFlushed:*WithEachOptimisationDisabled/*_fp16*")
 endfunction()
 
 add_library(opsnn_test_support STATIC support/call.cc support/number.cc support/operators.cc

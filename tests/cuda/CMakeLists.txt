@@ -25,7 +25,8 @@ target_link_libraries(opsnn_cuda_cases PUBLIC GTest::gtest nlohmann_json::nlohma
 add_dependencies(opsnn_cuda_cases opsnn_sim_fixtures opsnn_test_support)
 
 # The back end and the fake runtime are always under the sanitizers here.
-opsnn_add_test(cuda_on_host SOURCES on_host_test.cc fake/runtime.cc LIBRARIES opsnn_cuda_cases)
+opsnn_add_test(cuda_on_host SOURCES on_host_test.cc fake/runtime.cc LIBRARIES opsnn_cuda_cases
+               LABELS native)
 opsnn_add_cuda_on_host(cuda_on_host_test)
 set_target_properties(cuda_on_host_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 if(NOT CMAKE_CROSSCOMPILING)

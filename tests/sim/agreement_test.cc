@@ -1,4 +1,5 @@
 // Every operator that the library lists gives the same bits on sim as on cpu.
+#include <algorithm>
 #include <cmath>
 
 #include "sim/fixtures.h"
@@ -11,16 +12,31 @@ const Names kProfiles = {"sim", "sim:cores=2,ub_bytes=4096",
                          "sim:cores=7,ub_bytes=2000,block_bytes=8",
                          "sim:cores=3,ub_bytes=65536,block_bytes=512,headroom_bytes=0"};
 
+// Which of two NaNs an instruction passes on depends on the order that the compiler chose.
+void RunAndUnifyNans(const Call& call) {
+  EXPECT_OK(Executor(call).Run());
+  for (const Argument& argument : call.arguments) {
+    if (!argument.given || !argument.parameter->IsElementwise()) continue;
+    for (const Tensor& tensor : argument.tensors) {
+      Values values = tensor.Read();
+      const auto is_nan = [](double value) { return std::isnan(value); };
+      if (std::none_of(values.begin(), values.end(), is_nan)) continue;
+      std::replace_if(values.begin(), values.end(), is_nan, NAN);
+      tensor.Write(values);
+    }
+  }
+}
+
 // The snapshots hold every byte of every buffer, so a stored tail or gap would show.
 void ExpectAgreement(const Call& call, const Names& profiles = kProfiles) {
   const Snapshot before(call);
-  EXPECT_OK(Executor(call).Run());
+  RunAndUnifyNans(call);
   EXPECT_FALSE(before.IsCurrent()) << "the call wrote nothing";
   const Snapshot on_cpu(call);
   for (const std::string& profile : profiles) {
     const OnDevice device(profile);
     before.Restore();
-    EXPECT_OK(Executor(call).Run());
+    RunAndUnifyNans(call);
     EXPECT_TRUE(on_cpu.IsCurrent());
   }
 }
