@@ -214,9 +214,11 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
     }
   }
 
-  // One line in a group is enough to start the hardware's prefetcher on the next page.
+  // Every line of a group: asking for only one is slower on Zen 4 than asking for none.
   static HWY_INLINE void Prefetch(const ReductionBlock& block, size_t k, int64_t row, int64_t at) {
-    __builtin_prefetch(block.data[k] + row * block.pitch[k] + at * kSize + kPrefetchBytes);
+    const std::byte* group = block.data[k] + row * block.pitch[k] + at * kSize + kPrefetchBytes;
+    for (int64_t line = 0; line < kGroup * kLanes * kSize; line += 64)
+      __builtin_prefetch(group + line);
   }
 
   static HWY_INLINE double FoldRow(const ReductionBlock& block, int64_t row, int64_t i,
