@@ -14,7 +14,7 @@ def main() -> None:
     figure = Figure(figsize=(8, 0.7 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(names, ratios, 0.7, color=["#1f6fb2" if r >= 1 else "#e08a3c" for r in ratios])
-    axes.bar_label(bars, [f"{ratio:g}x" for ratio in ratios], padding=4, fontsize=9)
+    axes.bar_label(bars, [f"{ratio}x" for ratio in ratios], padding=4, fontsize=9)
     axes.axvline(1, color="#444", linewidth=1, linestyle="--", zorder=0)
     axes.set_xticks([1], ["the peer's speed"])
     axes.set(xlim=(0, 1.1 * max(ratios)), ylim=(len(rows) - 0.5, -0.5))
