@@ -45,6 +45,12 @@ def _keeps_axes(a, *names):
     )
 
 
+def _has_a_variance(a):
+    """Below zero it counts as zero, where torch.optim gives NaN."""
+    pairs = zip(a["squareAvgsRef"], a["gradAvgsRef"], strict=True)
+    return all((squares.double() > means.double() ** 2).all() for squares, means in pairs)
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     # Their oracles recover the forward pass's input.
@@ -63,7 +69,8 @@ _RULES = {
     "MseLossBackward": lambda a: a["dx"].shape == a["x"].shape,
     "BinaryCrossEntropyWithLogitsBackward": lambda a: a["dx"].shape == a["x"].shape,
     # With no memory, the centred variance is the root of a rounding error.
-    "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
+    "RMSpropStep": lambda a: not a["centered"] or a["alpha"] > 0,
+    "RMSpropStepV2": lambda a: not a["centered"] or (a["alpha"] > 0 and _has_a_variance(a)),
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.
     "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
