@@ -236,6 +236,7 @@ def run_rank(rank, folder):
     check_a_partial_gradient_goes_through_torch(mesh, folder)
     check_what_other_ranks_rule_out(mesh, folder)
     check_zero_with_an_empty_group(mesh, folder)
+    dist.barrier()  # Neither may close its sockets while the other still reads.
     dist.destroy_process_group()
 
 
