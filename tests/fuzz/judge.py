@@ -72,7 +72,7 @@ def _value(param, given, buffers):
         case "int":
             return integers[0]
         case "int_array":
-            return integers
+            return integers or ([0] if param.name == "padding" else [])  # PyTorch wants a number.
         case "string":
             return param.choices[integers[0]]
     return getattr(torch, given["dtype"], None)

@@ -643,7 +643,7 @@ def _cross_entropy_grad(
         rows = (1 - smoothing) * F.nll_loss(
             scores, target.long(), weight, ignore_index=ignored, reduction="none"
         )
-        rows = rows - smoothing * (scores * _magnitude(weight, 1)).mean(1)
+        rows = rows - smoothing * (scores * (1 if weight is None else weight)).mean(1)
         z_rows = z_scale * (rise + (lse if z_scale else 0)) ** 2
         loss, z_loss = (
             _reduced(each, target, weight, reduction, ignored) for each in (rows, z_rows)
