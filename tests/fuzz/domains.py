@@ -51,6 +51,12 @@ def _has_a_variance(a):
     return all((squares.double() > means.double() ** 2).all() for squares, means in pairs)
 
 
+def _is_a_whole_gradient(a):
+    """Autograd broadcasts no dy, and sums over the axes along which x was broadcast."""
+    losses = 1 if a["reduction"] else a["x"].numel()
+    return a["dx"].shape == a["x"].shape and a["dy"].numel() == losses
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     # Their oracles recover the forward pass's input.
@@ -65,9 +71,7 @@ _RULES = {
         a["passes"] == "both"
         and all(m.element_size() > 2 for m in a["expAvgsRef"] + a["expAvgSqsRef"])
     ),
-    # Autograd sums a gradient over the axes along which x was broadcast.
-    "MseLossBackward": lambda a: a["dx"].shape == a["x"].shape,
-    "BinaryCrossEntropyWithLogitsBackward": lambda a: a["dx"].shape == a["x"].shape,
+    "MseLossBackward BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
     # With no memory, the centred variance is the root of a rounding error.
     "RMSpropStep": lambda a: not a["centered"] or a["alpha"] > 0,
     "RMSpropStepV2": lambda a: not a["centered"] or (a["alpha"] > 0 and _has_a_variance(a)),
