@@ -209,8 +209,11 @@ def judge(call, old, new):
         {p.name: _value(p, call["arguments"][p.name], buffers) for p in op.params}
         for buffers in (old, new)
     )
-    for param in op.outputs:
-        if param.used_if_element is not None and not before[param.used_if][param.used_if_element]:
+    # A tensor that is switched off may share memory with one that is written.
+    for param in (p for p in op.params if p.writes and p.used_if):
+        switch = before[param.used_if]
+        is_on = switch if param.used_if_element is None else switch[param.used_if_element]
+        if not torch.is_tensor(is_on) and is_on in (False, None):
             after[param.name] = None
     if op.name == "GroupNorm" and _share_memory(call, "mean", "rstd"):
         after["mean"] = after["rstd"] = None  # As llama.cpp passes them. It reads neither.
