@@ -38,11 +38,8 @@ def _converts_small_floats(a):
 def _keeps_axes(a, *names):
     """The library takes statistics in any shape, and the oracles broadcast them."""
     x = a["x"].shape
-    return all(
-        a[name].dim() == len(x) and a[name].shape == x[: len(x) - rank] + (1,) * rank
-        for name in names
-        for rank in [len(a["shape"]) if "shape" in a else a["gamma"].dim()]
-    )
+    rank = len(a["shape"]) if "shape" in a else a["gamma"].dim()
+    return all(a[name].shape == x[: len(x) - rank] + (1,) * rank for name in names)
 
 
 def _has_a_variance(a):

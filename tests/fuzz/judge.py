@@ -24,7 +24,7 @@ from domains import has_oracle, tensors
 from opsnn import _definitions, _paths, ops
 from opsnn._check import errors, references
 from opsnn._table import find
-from opsnn._table._memory import to_torch
+from opsnn._table._memory import name_of, to_torch
 from opsnn._table._oracle import Mismatch, expect, members
 from opsnn.ops._function import python_name
 
@@ -136,7 +136,7 @@ def _by_formula(op, before, after):
             if isinstance(value, list):
                 value = value[min(position, len(value) - 1)] if value else None
             if isinstance(value, torch.Tensor):
-                dtype = str(value.dtype).removeprefix("torch.")
+                dtype = name_of(value.dtype)
                 column = value.double().numpy().reshape(-1)
                 form = op.param(name).form
                 at = min(position, len(column) - 1) if form == "one_per_position" else 0
