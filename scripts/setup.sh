@@ -11,6 +11,7 @@ need_header() {
   echo "#include <$1>" | $compiler ${CPPFLAGS:-} ${CXXFLAGS:-} -std=c++17 -fopenmp -x c++ -E - \
     >/dev/null 2>&1 || lacks "$2"
 }
+need_clang_header() { ls /usr/lib/llvm-*/lib/clang/*/include/"$1" >/dev/null 2>&1 || lacks "$2"; }
 
 for job in "$@"; do
   case $job in
@@ -37,11 +38,13 @@ for job in "$@"; do
       need_command clang-format clang-format
       need_command clang-tidy clang-tidy
       need_command git git
-      ls /usr/lib/llvm-*/lib/clang/*/include/omp.h >/dev/null 2>&1 || lacks libomp-dev
+      # clang-tidy cannot use the copies of these that come with g++.
+      need_clang_header omp.h libomp-dev
+      need_clang_header sanitizer/asan_interface.h libclang-rt-dev
       ;;
     clang)
       need_command clang++ clang
-      ls /usr/lib/llvm-*/lib/clang/*/include/omp.h >/dev/null 2>&1 || lacks libomp-dev
+      need_clang_header omp.h libomp-dev
       ls /usr/lib/llvm-*/lib/clang/*/lib/linux/libclang_rt.fuzzer-* >/dev/null 2>&1 ||
         lacks libclang-rt-dev
       ;;
