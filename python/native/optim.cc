@@ -128,50 +128,44 @@ Owned<aclTensorList> ToList(std::vector<Owned<aclTensor>>& members) {
   return list;
 }
 
-// The norm of the gradients that a kernel can read, and the positions of the others.
-std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
-                                                const nb::list& gradients, int32_t threads) {
+// Calls an operator on the tensors that a kernel can take, as its first argument, and returns the
+// positions of the others.
+std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const nb::list& tensors,
+                              bool floats_only, std::vector<opsnnArgument> arguments,
+                              int32_t threads) {
   std::vector<Owned<aclTensor>> members;
   std::vector<size_t> declined;
-  for (size_t position = 0; position < gradients.size(); ++position) {
+  for (size_t position = 0; position < tensors.size(); ++position) {
     TorchView view;
-    const bool readable = reader.ReadGradient(gradients[position], view) == nullptr;
-    if (readable && IsFloat(view.dtype)) {
+    const bool readable = reader.ReadGradient(tensors[position], view) == nullptr;
+    if (readable && (!floats_only || IsFloat(view.dtype))) {
       members.push_back(Describe(view));
     } else {
       declined.push_back(position);
     }
   }
-  double norm = 0;
   if (const Owned<aclTensorList> list = ToList(members)) {
-    const Owned<aclTensor> result = DescribeNumber(ACL_DOUBLE, &norm);
-    const opsnnArgument arguments[] = {{OPSNN_TENSOR_LIST, {.tensorList = list.get()}},
-                                       {OPSNN_TENSOR, {.tensor = result.get()}}};
+    arguments.insert(arguments.begin(), {OPSNN_TENSOR_LIST, {.tensorList = list.get()}});
     const ThreadLimit limit(threads);
     const nb::gil_scoped_release release;
-    RunOperator("GradNorm", arguments);
+    RunOperator(name, arguments);
   }
-  return {norm, declined};
+  return declined;
+}
+
+// The norm of the gradients that a kernel can read, and the positions of the others.
+std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
+                                                const nb::list& gradients, int32_t threads) {
+  double norm = 0;
+  const Owned<aclTensor> result = DescribeNumber(ACL_DOUBLE, &norm);
+  std::vector<size_t> declined = RunOnList("GradNorm", reader, gradients, /*floats_only=*/true,
+                                           {{OPSNN_TENSOR, {.tensor = result.get()}}}, threads);
+  return {norm, std::move(declined)};
 }
 
 // Zeroes the tensors that a kernel can write, and returns the positions of the others.
 std::vector<size_t> Clear(const TorchReader& reader, const nb::list& tensors, int32_t threads) {
-  std::vector<Owned<aclTensor>> members;
-  std::vector<size_t> declined;
-  for (size_t position = 0; position < tensors.size(); ++position) {
-    if (TorchView view; reader.ReadGradient(tensors[position], view) == nullptr) {
-      members.push_back(Describe(view));
-    } else {
-      declined.push_back(position);
-    }
-  }
-  if (const Owned<aclTensorList> list = ToList(members)) {
-    const opsnnArgument arguments[] = {{OPSNN_TENSOR_LIST, {.tensorList = list.get()}}};
-    const ThreadLimit limit(threads);
-    const nb::gil_scoped_release release;
-    RunOperator("ForeachZeroInplace", arguments);
-  }
-  return declined;
+  return RunOnList("ForeachZeroInplace", reader, tensors, /*floats_only=*/false, {}, threads);
 }
 
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts

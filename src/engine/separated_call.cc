@@ -16,8 +16,6 @@ std::vector<uintptr_t> SortedStartsOfWritten(const Call& call) {
   return starts;
 }
 
-}  // namespace
-
 bool IsWritten(const Call& call, const TensorView& input) {
   for (const int p : ParamsIn(call.written)) {
     for (const TensorView& output : call.tensors_of(p)) {
@@ -27,20 +25,29 @@ bool IsWritten(const Call& call, const TensorView& input) {
   return false;
 }
 
-SeparatedCall::SeparatedCall(const Call& call) : original_(call) {
+}  // namespace
+
+std::vector<InputPlace> InputsToCopy(const Call& call) {
   // Comparing every pair of two long lists would take longer than copying them.
   constexpr size_t kFewTensors = 16;
   std::vector<uintptr_t> starts;
   if (call.tensors.size() > kFewTensors) starts = SortedStartsOfWritten(call);
+  std::vector<InputPlace> places;
   for (const int p : ParamsIn(call.used & ~call.written)) {
     if (call.param(p).sharing != Param::Sharing::kCopiedIfSame) continue;
     for (size_t i = 0; i < call.tensors_of(p).size(); ++i) {
       const TensorView& input = call.tensor(p, i);
       if (!starts.empty() && !std::ranges::binary_search(starts, input.begin_address())) continue;
-      if (!IsWritten(call, input)) continue;
-      if (!changed_) changed_ = std::make_unique<Call>(call);
-      CopyAside(changed_->tensors_of(p)[i]);
+      if (IsWritten(call, input)) places.push_back({p, i});
     }
+  }
+  return places;
+}
+
+SeparatedCall::SeparatedCall(const Call& call) : original_(call) {
+  for (const auto [param, position] : InputsToCopy(call)) {
+    if (!changed_) changed_ = std::make_unique<Call>(call);
+    CopyAside(changed_->tensors_of(param)[position]);
   }
 }
 

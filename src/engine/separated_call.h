@@ -2,16 +2,21 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "engine/operator.h"
 
 namespace opsnn {
 
-// Whether an input of the call is exactly one of the tensors that it writes.
-bool IsWritten(const Call& call, const TensorView& input);
+struct InputPlace {
+  int param;
+  size_t position;
+};
 
-// Copies aside each input that is exactly an output and is not SafeIfSame. The copies keep their
-// strides, and so a plan still holds.
+// The inputs that are exactly an output, and are not SafeIfSame.
+std::vector<InputPlace> InputsToCopy(const Call& call);
+
+// Copies those aside. The copies keep their strides, and so a plan still holds.
 class SeparatedCall {
  public:
   explicit SeparatedCall(const Call& call);

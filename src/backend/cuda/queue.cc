@@ -71,14 +71,10 @@ void CheckIsOn(int gpu, const void* address, const Name& name) {
 // The host would copy such an input aside, which a stream cannot do without allocating.
 void CheckNeedsNoCopy(const Call& call) {
   if (call.op->lowering == nullptr || call.op->lowering->engine != Composition::kEngine) return;
-  for (const int p : ParamsIn(call.used & ~call.written)) {
-    if (call.param(p).sharing != Param::Sharing::kCopiedIfSame) continue;
-    for (const TensorView& input : call.tensors_of(p)) {
-      if (!IsWritten(call, input)) continue;
-      Fail(Fault::kUnsupported, call.param(p).name,
-           ": expected memory apart from the outputs on cuda, given one of them");
-    }
-  }
+  const std::vector<InputPlace> inputs = InputsToCopy(call);
+  if (inputs.empty()) return;
+  Fail(Fault::kUnsupported, call.param(inputs[0].param).name,
+       ": expected memory apart from the outputs on cuda, given one of them");
 }
 
 class StreamQueue;
