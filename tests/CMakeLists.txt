@@ -45,7 +45,8 @@ target_link_libraries(opsnn_test_support PUBLIC opsnn::opsnn GTest::gtest)
 
 # These see only the C API. Their loops are in the support library, so optimising them would only
 # lengthen the build.
-foreach(name executors first_use kernels known_values process refusals rounding runtime unaligned step)
+foreach(name executors first_use kernels known_values process refusals rounding runtime unaligned step
+             streamed)
   opsnn_add_test(${name} SOURCES api/${name}_test.cc LIBRARIES opsnn_test_support)
   target_compile_options(${name}_test PRIVATE -O0)
 endforeach()

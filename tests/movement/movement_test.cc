@@ -1,5 +1,5 @@
-// Edge cases of copies, gathers, scatters and generated values. Buffers have exactly the size that
-// they need, so that ASan sees any stray byte. The oracle table covers ordinary calls.
+// Edge cases of copies, gathers, scatters and generated values. The oracle table covers ordinary
+// calls.
 #include "opsnn/movement.h"
 
 #include <array>
@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "acl/acl.h"
+#include "support/host.h"
 #include "support/number.h"
 #include "support/settings.h"
 #include "support/tensor.h"
@@ -16,68 +17,6 @@ namespace opsnn::test {
 namespace {
 
 constexpr aclDataType kOneOfEachSize[] = {ACL_UINT8, ACL_BF16, ACL_FLOAT, ACL_DOUBLE};
-
-// A view of host memory of its own, which starts `skew` bytes into the allocation.
-class Host {
- public:
-  Host(aclDataType dtype, const Dims& shape, Dims strides = {}, size_t skew = 0)
-      : dtype_(dtype), size_(aclDataTypeSize(dtype)), skew_(skew) {
-    if (strides.empty()) strides = DenseStrides(shape);
-    int64_t reach = 1;
-    const bool empty = std::count(shape.begin(), shape.end(), 0) > 0;
-    for (size_t k = 0; k < shape.size() && !empty; ++k) reach += (shape[k] - 1) * strides[k];
-    count_ = empty ? 0 : reach;
-    bytes_ = Bytes(skew + count_ * size_, 0xa5);
-    tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype, strides.data(), 0,
-                                  ACL_FORMAT_ND, &count_, 1, at(0)));
-  }
-
-  operator const aclTensor*() const { return tensor_.get(); }
-  unsigned char* at(int64_t element) { return bytes_.data() + skew_ + element * size_; }
-
-  // Any bits at all, signalling NaNs among them. They repeat after an odd number of bytes.
-  void Scramble() {
-    constexpr size_t kPeriod = 65521;
-    uint32_t state = 1;
-    for (size_t i = 0; i < std::min(kPeriod, bytes_.size()); ++i) {
-      bytes_[i] = (state = state * 1664525 + 1013904223) >> 24;
-    }
-    for (size_t i = kPeriod; i < bytes_.size(); i += kPeriod) {
-      std::memcpy(&bytes_[i], bytes_.data(), std::min(kPeriod, bytes_.size() - i));
-    }
-  }
-
-  void Set(const Values& values) {
-    for (int64_t i = 0; i < count_; ++i) {
-      const uint64_t bits = Encode(values[i % values.size()], dtype_);
-      std::memcpy(at(i), &bits, size_);
-    }
-  }
-
-  double operator[](int64_t element) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, at(element), size_);
-    return Decode(bits, dtype_);
-  }
-
-  Values Get() {
-    Values values;
-    for (int64_t i = 0; i < count_; ++i) values.push_back((*this)[i]);
-    return values;
-  }
-
-  bool Holds(int64_t first, Host& other, int64_t other_first, int64_t count = 1) {
-    return std::memcmp(at(first), other.at(other_first), count * size_) == 0;
-  }
-
- private:
-  aclDataType dtype_;
-  size_t size_;
-  size_t skew_;
-  int64_t count_;
-  Bytes bytes_;
-  std::unique_ptr<aclTensor, decltype(&aclDestroyTensor)> tensor_{nullptr, &aclDestroyTensor};
-};
 
 auto Ints(const Dims& values) {
   return std::unique_ptr<aclIntArray, decltype(&aclDestroyIntArray)>(
@@ -89,20 +28,6 @@ auto Number(T value, aclDataType dtype) {
   return std::unique_ptr<aclScalar, decltype(&aclDestroyScalar)>(aclCreateScalar(&value, dtype),
                                                                  &aclDestroyScalar);
 }
-
-uint64_t last_workspace_size = 0;
-
-template <class Plan, class Run, class... Arguments>
-aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
-  aclOpExecutor* executor = nullptr;
-  const aclnnStatus status = plan(arguments..., &last_workspace_size, &executor);
-  if (status != ACLNN_SUCCESS) return status;
-  Bytes workspace(last_workspace_size);
-  return run(workspace.data(), workspace.size(), executor, nullptr);
-}
-
-#define CALL(name, ...) BothPhases(&name##GetWorkspaceSize, &name, __VA_ARGS__)
-#define RUN(name, ...) ASSERT_EQ(CALL(name, __VA_ARGS__), ACLNN_SUCCESS) << aclGetRecentErrMsg()
 
 TEST(Copy, KeepsEveryBitAtEveryLengthAndAlignment) {
   ForEachIsa([] {
@@ -172,13 +97,10 @@ TEST(Copy, OutputsThatBypassTheCacheAreWhole) {
   constexpr int64_t kCount = (9 << 20) + 13;
   Host halves(ACL_BF16, {kCount}), wide(ACL_FLOAT, {kCount}, {}, 3),
       back(ACL_BF16, {kCount}, {}, 6);
-  Host copy(ACL_BF16, {kCount}, {}, 1), period(ACL_BF16, {251});
+  Host copy(ACL_BF16, {kCount}, {}, 1);
   Values values(251);
   std::iota(values.begin(), values.end(), -100);
-  period.Set(values);
-  for (int64_t i = 0; i < kCount; i += 251) {
-    std::memcpy(halves.at(i), period.at(0), 2 * std::min<int64_t>(251, kCount - i));
-  }
+  halves.Set(values);
   ForEachIsa([&] {
     for (Host* written : {&wide, &back, &copy}) written->Scramble();
     RUN(aclnnCast, halves, ACL_FLOAT, wide);

@@ -21,6 +21,7 @@ struct LoopArguments {
   const Operator* op;
   ParamMask on;
   bool prefetch;
+  bool streams;      // Rows of whole, aligned lines may go around the cache, and need a fence.
   bool* not_finite;  // Raised, by an operator with an alarm, on reading such an element.
 
   // The rest is for formulas with promotion, over floats. If no output is an input, `count` may be

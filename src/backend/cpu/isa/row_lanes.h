@@ -77,14 +77,9 @@ struct AllLanes {
   // Around the cache, to an address that is aligned to the vector.
   template <DType kDType>
   HWY_INLINE void Stream(VecOf<kDType> lanes, std::byte* to) const {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-    using Words = hn::FixedTag<uint32_t, VecOf<kDType>::kLanes * SizeOf(kDType) / 4>;
-    HWY_ALIGN uint32_t words[hn::MaxLanes(Words())];
-    Store<kDType>(lanes, reinterpret_cast<std::byte*>(words));
-    hn::Stream(hn::Load(Words(), words), Words(), reinterpret_cast<uint32_t*>(to));
-#else
-    Store<kDType>(lanes, to);
-#endif
+    Outgoing<VecOf<kDType>::kLanes * SizeOf(kDType)> outgoing;
+    Store<kDType>(lanes, outgoing.bytes());
+    outgoing.StreamTo(to);
   }
 
   template <class V>
@@ -130,9 +125,15 @@ class FirstLanes {
 
  private:
   __mmask16 mask_;
-#elif HWY_TARGET == HWY_AVX2
+#else
   HWY_INLINE explicit FirstLanes(int count) : count_(count) {}
 
+  template <class T>
+  HWY_INLINE Vec<T> Choose(Vec<T> inside, Vec<T> outside) const {
+    return Select(hn::FirstN(typename Vec<T>::Tag(), count_), inside, outside);
+  }
+
+#if HWY_TARGET == HWY_AVX2
   template <DType kDType>
   HWY_INLINE VecOf<kDType> Load(const std::byte* from) const {
     if constexpr (kDType == kBfloat16) {
@@ -164,11 +165,6 @@ class FirstLanes {
     }
   }
 
-  template <class T>
-  HWY_INLINE Vec<T> Choose(Vec<T> inside, Vec<T> outside) const {
-    return Select(hn::FirstN(typename Vec<T>::Tag(), count_), inside, outside);
-  }
-
  private:
   static HWY_INLINE __m256i FirstWords(int count) {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
@@ -179,11 +175,7 @@ class FirstLanes {
   }
   HWY_INLINE __m128i WholePairs() const { return _mm256_castsi256_si128(FirstWords(count_ >> 1)); }
   HWY_INLINE int64_t Last() const { return count_ - 1; }
-
-  int count_;
 #else
-  HWY_INLINE explicit FirstLanes(int count) : count_(count) {}
-
   template <DType kDType>
   HWY_INLINE VecOf<kDType> Load(const std::byte* from) const {
     return count_ == VecOf<kDType>::kLanes ? AllLanes().Load<kDType>(from)
@@ -194,11 +186,6 @@ class FirstLanes {
   HWY_INLINE void Store(VecOf<kDType> lanes, std::byte* to) const {
     if (count_ == VecOf<kDType>::kLanes) return AllLanes().Store<kDType>(lanes, to);
     StorePadded<kDType>(lanes, to, count_);
-  }
-
-  template <class T>
-  HWY_INLINE Vec<T> Choose(Vec<T> inside, Vec<T> outside) const {
-    return Select(hn::FirstN(typename Vec<T>::Tag(), count_), inside, outside);
   }
 
  private:
@@ -224,6 +211,7 @@ class FirstLanes {
     AllLanes().Store<kDType>(lanes, padded);
     CopyFew(to, padded, count * SizeOf(kDType));
   }
+#endif
 
   int count_;
 #endif

@@ -109,6 +109,28 @@ struct Storage<kBfloat16> {
 #endif
 };
 
+inline constexpr bool kCanStream = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
+
+// What a store leaves here can be sent on around the cache, and never leaves the registers.
+template <int kBytes>
+class Outgoing {
+ public:
+  HWY_INLINE std::byte* bytes() { return reinterpret_cast<std::byte*>(words_); }
+
+  // The address is aligned to the size.
+  HWY_INLINE void StreamTo(std::byte* to) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    const hn::FixedTag<uint32_t, kBytes / 4> tag;
+    hn::Stream(hn::Load(tag, words_), tag, reinterpret_cast<uint32_t*>(to));
+#else
+    __builtin_memcpy(to, words_, kBytes);
+#endif
+  }
+
+ private:
+  HWY_ALIGN uint32_t words_[(kBytes + 3) / 4];
+};
+
 // One vector's worth of neighbouring elements, in their order in memory.
 template <DType kDType>
 HWY_INLINE F32 LoadInOrder(const std::byte* from) {

@@ -59,15 +59,17 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     std::byte* data[] = {arguments.data[kSlot]...};
     const int64_t bytes = arguments.count * SizeOf(kDType);
     const bool prefetch = arguments.prefetch;
+    const bool may_stream = kCanStream && arguments.streams && bytes % kCacheLine == 0;
     const int64_t moves[] = {
         MayRepeat<kSlot>() && (arguments.repeated >> kSlot & 1U) != 0 ? 0 : -1 ...};
     V alarm(0);  // Turns NaN with the first element that is not finite.
 
     for (int64_t rows = kTakesRows ? arguments.rows : 1;;) {
+      const bool streams = may_stream && (IsAligned<kSlot>(data[kSlot]) && ...);
       for (int64_t next = 0; next < bytes; next += kCacheLine) {
         const int64_t line = kTakesRows && next > bytes - kCacheLine ? bytes - kCacheLine : next;
         if (prefetch)
-          (Prefetch<kSlot>(on, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
+          (Prefetch<kSlot>(on, streams, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
 #pragma GCC unroll 2
         for (int step = 0; step < kCacheLine; step += kStepBytes) {
           V x[sizeof...(kSlot)][Memory::kVectors];
@@ -78,7 +80,8 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
           Op::Apply(context, x[kSlot][0]...);
           if constexpr (Memory::kVectors == 2) Op::Apply(context, x[kSlot][1]...);
           // Backwards, because the weight tends to be listed first and to be ready last.
-          (Store<kLast - kSlot>(on, data[kLast - kSlot], line + step, x[kLast - kSlot]), ...);
+          (Store<kLast - kSlot>(on, streams, data[kLast - kSlot], line + step, x[kLast - kSlot]),
+           ...);
         }
       }
       if (--rows == 0) break;
@@ -95,9 +98,17 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   }
 
   template <size_t k>
-  static HWY_INLINE void Prefetch(ParamMask on, const std::byte* data, int64_t at) {
+  static constexpr bool kIsOnlyWritten = !kStreamsOf<Op>[k].reads;
+
+  template <size_t k>
+  static HWY_INLINE bool IsAligned(const std::byte* data) {
+    return !kIsOnlyWritten<k> || reinterpret_cast<uintptr_t>(data) % kCacheLine == 0;
+  }
+
+  template <size_t k>
+  static HWY_INLINE void Prefetch(ParamMask on, bool streams, const std::byte* data, int64_t at) {
     constexpr Param kParam = kStreamsOf<Op>[k];
-    if (Holds(kParam.used_if, on)) __builtin_prefetch(data + at);
+    if (Holds(kParam.used_if, on) && !(kIsOnlyWritten<k> && streams)) __builtin_prefetch(data + at);
   }
 
   template <size_t k>
@@ -108,15 +119,26 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   }
 
   template <size_t k>
-  static HWY_INLINE void Store(ParamMask on, std::byte* data, int64_t at, const V* x) {
+  static HWY_INLINE void Store(ParamMask on, bool streams, std::byte* data, int64_t at,
+                               const V* x) {
     constexpr Param kParam = kStreamsOf<Op>[k];
-    if (kParam.writes && Holds(kParam.used_if, on) && Holds(kParam.written_if, on)) {
-      // Formulas without promotion are plain arithmetic, on coefficients that have no payload.
-      if constexpr (kDType == kBfloat16 && Op::kDefinition.promotion == Promotion::kNone) {
-        Memory::template Store<false>(x, data + at);
-      } else {
-        Memory::Store(x, data + at);
+    if (!kParam.writes || !Holds(kParam.used_if, on) || !Holds(kParam.written_if, on)) return;
+    if constexpr (kCanStream && kIsOnlyWritten<k>) {
+      if (streams) {
+        Outgoing<kStepBytes> outgoing;
+        Narrow(x, outgoing.bytes());
+        return outgoing.StreamTo(data + at);
       }
+    }
+    Narrow(x, data + at);
+  }
+
+  static HWY_INLINE void Narrow(const V* x, std::byte* to) {
+    // Formulas without promotion are plain arithmetic, on coefficients that have no payload.
+    if constexpr (kDType == kBfloat16 && Op::kDefinition.promotion == Promotion::kNone) {
+      Memory::template Store<false>(x, to);
+    } else {
+      Memory::Store(x, to);
     }
   }
 };

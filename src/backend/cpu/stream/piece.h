@@ -26,7 +26,7 @@ struct Piece {
   DType dtype;  // The loop's.
   const double* coefficients;
   bool prefetch;
-  bool streams_out;  // Outputs go around the cache.
+  bool streams_out;  // Outputs may go around the cache. The caller sets the fence.
   size_t position;
   int64_t first;
   int64_t count;
@@ -46,6 +46,7 @@ inline LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
   arguments.op = piece.call.op;
   arguments.on = piece.call.on;
   arguments.prefetch = piece.prefetch;
+  arguments.streams = piece.streams_out;
   arguments.repeated = 0;
   arguments.rows = 1;
   arguments.not_finite = piece.not_finite;

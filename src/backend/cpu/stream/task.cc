@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "backend/cpu/copy_loops.h"
 #include "backend/cpu/stream/kernels.h"
 #include "backend/cpu/stream/piece.h"
 #include "backend/cpu/threads.h"
@@ -115,7 +116,6 @@ class StreamTask final : public Task {
     const int64_t begin = plan_.FirstOf(part);
     const int64_t end = plan_.FirstOf(part + 1);
     const bool streams_out = StreamsOut(call);
-    const auto run_piece = streams_out ? &RunTiled : run_piece_;
     auto at = std::partition_point(positions_.begin(), positions_.end(),
                                    [=](const Position& p) { return p.end_block <= begin; });
     for (; at != positions_.end() && at->first_block < end; ++at) {
@@ -123,9 +123,11 @@ class StreamTask final : public Task {
       const auto position = static_cast<size_t>(at - positions_.begin());
       const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
       const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
-      run_piece({call, streams_, settings_.isa, at->loop, at->dtype, coefficients_[position].data(),
-                 prefetch_, streams_out, position, first, last - first, at->common, &not_finite});
+      run_piece_({call, streams_, settings_.isa, at->loop, at->dtype,
+                  coefficients_[position].data(), prefetch_, streams_out, position, first,
+                  last - first, at->common, &not_finite});
     }
+    if (streams_out) CopyLoopsFor(settings_.isa).fence();
   }
 
   const Settings& settings_;

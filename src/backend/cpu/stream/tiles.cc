@@ -34,8 +34,6 @@ class Tiles {
     tile_ = std::clamp(kCpuTileBytes / (std::max<int64_t>(tiled, 1) * size_), kCpuTileElements,
                        std::min(room, kMostElements)) /
             kLoopStep * kLoopStep;
-    // Short bursts, so that reading and writing memory overlap.
-    if (piece.streams_out) tile_ = kCpuTileElements;
     longest_ = tiled == 0 ? INT64_MAX : tile_;
     takes_rows_ = !dense_ && LoopTakesRows();
   }
@@ -60,6 +58,7 @@ class Tiles {
     for (const Stream& stream : piece_.streams) {
       const bool in_place = count == padded && IsDirect(stream);
       arguments.data[stream.slot] = in_place ? layout_.Address(stream, place) : TileOf(stream);
+      if (!in_place && stream.writes) arguments.streams = false;
       if (!in_place && stream.reads) CopyIn(stream, place, first, count, padded);
     }
     piece_.loop(arguments);
@@ -81,7 +80,7 @@ class Tiles {
   // Whether whole rows can stay where they are, however short and odd their length.
   bool LoopTakesRows() const {
     if (piece_.call.op->promotion == Promotion::kNone || piece_.dtype == kInt64 ||
-        piece_.streams_out || layout_.row_length() * size_ < kCacheLine) {
+        layout_.row_length() * size_ < kCacheLine) {
       return false;
     }
     const bool overlaps = layout_.row_length() * size_ % kCacheLine != 0;
@@ -123,7 +122,7 @@ class Tiles {
 
   bool IsDirect(const Stream& stream) const {
     return IsOneRun(stream) && layout_.Stride(stream) == 1 && DTypeOf(stream) == piece_.dtype &&
-           !(stream.writes && (Wraps(stream) || piece_.streams_out));
+           !(stream.writes && Wraps(stream));
   }
 
   // Whether they are all one element, which the loop then takes from a single cache line.
@@ -222,7 +221,6 @@ void RunTiled(const Piece& piece) {
   for (int64_t done = 0; done < piece.count;) {
     done += tiles.RunNext(piece.first + done, piece.count - done);
   }
-  if (piece.streams_out) CopyLoopsFor(piece.isa).fence();
 }
 
 }  // namespace opsnn::cpu

@@ -1,0 +1,98 @@
+// Tensors in buffers of exactly the size that they need, so that ASan sees any stray byte, and
+// calls on them.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "acl/acl.h"
+#include "support/number.h"
+#include "support/tensor.h"
+
+namespace opsnn::test {
+
+// A view of host memory of its own, which starts `skew` bytes into the allocation.
+class Host {
+ public:
+  Host(aclDataType dtype, const Dims& shape, Dims strides = {}, size_t skew = 0)
+      : dtype_(dtype), size_(aclDataTypeSize(dtype)), skew_(skew) {
+    if (strides.empty()) strides = DenseStrides(shape);
+    int64_t reach = 1;
+    const bool empty = std::count(shape.begin(), shape.end(), 0) > 0;
+    for (size_t k = 0; k < shape.size() && !empty; ++k) reach += (shape[k] - 1) * strides[k];
+    count_ = empty ? 0 : reach;
+    bytes_ = Bytes(skew + count_ * size_, 0xa5);
+    tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype, strides.data(), 0,
+                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+  }
+
+  operator const aclTensor*() const { return tensor_.get(); }
+  unsigned char* at(int64_t element) { return bytes_.data() + skew_ + element * size_; }
+
+  // Any bits at all, signalling NaNs among them. They repeat after an odd number of bytes.
+  void Scramble() {
+    constexpr size_t kPeriod = 65521;
+    uint32_t state = 1;
+    for (size_t i = 0; i < std::min(kPeriod, bytes_.size()); ++i) {
+      bytes_[i] = (state = state * 1664525 + 1013904223) >> 24;
+    }
+    for (size_t i = kPeriod; i < bytes_.size(); i += kPeriod) {
+      std::memcpy(&bytes_[i], bytes_.data(), std::min(kPeriod, bytes_.size() - i));
+    }
+  }
+
+  // Repeats `values` as often as needed.
+  void Set(const Values& values) {
+    const int64_t period = std::min<int64_t>(count_, std::ssize(values));
+    for (int64_t i = 0; i < period; ++i) {
+      const uint64_t bits = Encode(values[i], dtype_);
+      std::memcpy(at(i), &bits, size_);
+    }
+    for (int64_t done = period; done < count_; done *= 2) {
+      std::memcpy(at(done), at(0), std::min(done, count_ - done) * size_);
+    }
+  }
+
+  double operator[](int64_t element) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, at(element), size_);
+    return Decode(bits, dtype_);
+  }
+
+  Values Get() {
+    Values values;
+    for (int64_t i = 0; i < count_; ++i) values.push_back((*this)[i]);
+    return values;
+  }
+
+  bool Holds(int64_t first, Host& other, int64_t other_first, int64_t count = 1) {
+    return std::memcmp(at(first), other.at(other_first), count * size_) == 0;
+  }
+
+ private:
+  aclDataType dtype_;
+  size_t size_;
+  size_t skew_;
+  int64_t count_;
+  Bytes bytes_;
+  std::unique_ptr<aclTensor, decltype(&aclDestroyTensor)> tensor_{nullptr, &aclDestroyTensor};
+};
+
+inline uint64_t last_workspace_size = 0;
+
+template <class Plan, class Run, class... Arguments>
+aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
+  aclOpExecutor* executor = nullptr;
+  const aclnnStatus status = plan(arguments..., &last_workspace_size, &executor);
+  if (status != ACLNN_SUCCESS) return status;
+  Bytes workspace(last_workspace_size);
+  return run(workspace.data(), workspace.size(), executor, nullptr);
+}
+
+#define CALL(name, ...) BothPhases(&name##GetWorkspaceSize, &name, __VA_ARGS__)
+#define RUN(name, ...) ASSERT_EQ(CALL(name, __VA_ARGS__), ACLNN_SUCCESS) << aclGetRecentErrMsg()
+
+}  // namespace opsnn::test
