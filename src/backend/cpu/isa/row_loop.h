@@ -71,7 +71,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
     const Operand fetched = kHasSums ? tile.operands[tile.fetched] : Operand{};
     double* const arrays[] = {ArrayOf<k>(numbers)...};
     const int64_t row_count = tile.rows, lines = tile.lines, length = tile.length;
-    const bool may_stream = kWrites && tile.streams;
+    const bool may_stream = kWrites && tile.streams, prefetches = tile.prefetches;
 
     for (int64_t row = 0; row < row_count; ++row) {
       V start[] = {
@@ -90,7 +90,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
 #pragma GCC unroll 4
           for (int u = 0; u < kUnroll; ++u) ((held[u][k] = start[k]), ...);
           for (; i + kStep <= end; i += kStep) {
-            Prefetch<kStep>(operands, data, out, i);
+            if (prefetches) Prefetch<kStep>(operands, data, out, i);
 #pragma GCC unroll 4
             for (int u = 0; u < kUnroll; ++u) Step(all, data, i + u * kLanes, held[u]);
           }
@@ -109,7 +109,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
     const Operand operands[] = {OperandOf<k>(tile)...};
     const Operand fetched = kHasSums ? tile.operands[tile.fetched] : Operand{};
     const int64_t lines = tile.lines, body = tile.length / kLanes * kLanes;
-    const bool has_tail = body < tile.length;
+    const bool has_tail = body < tile.length, prefetches = tile.prefetches;
     const FirstLanes tail(tile.length - body);
     const AllLanes all{kWrites && tile.streams && !has_tail &&
                        (IsAligned<k>(operands[k], true) && ...)};
@@ -131,14 +131,14 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
           if constexpr (kLanes >= 8 && !kIsSlow) {
 #pragma GCC unroll 1
             for (; i + 2 * kLanes <= body; i += 2 * kLanes) {
-              Prefetch<2 * kLanes>(operands, data, out, i);
+              if (prefetches) Prefetch<2 * kLanes>(operands, data, out, i);
               Step(all, data, i, held);
               Step(all, data, i + kLanes, held);
             }
           }
 #pragma GCC unroll 1
           for (; i < body; i += kLanes) {
-            Prefetch<kLanes>(operands, data, out, i);
+            if (prefetches) Prefetch<kLanes>(operands, data, out, i);
             Step(all, data, i, held);
           }
           if (has_tail) Step(tail, data, body, held);
@@ -165,7 +165,7 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
         std::byte* const data[] = {LineOf(operands[k], first, line)...};
         int64_t i = 0;
         for (; i + kLanes <= count; i += kLanes) {
-          (PrefetchInput<k>(data[k] + operands[k].near + i * kSize), ...);
+          (PrefetchInput<k, kIsSlow>(data[k] + operands[k].near + i * kSize), ...);
           StepAcross(all, data, i, lanes);
         }
         if (i < count) StepAcross(FirstLanes(count - i), data, i, lanes);
@@ -287,21 +287,25 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   }
 
   // Passes take turns on a tile, and memory should stay busy through all of them. So a pass that
-  // sums fetches the output, and a slow one the whole next tile.
+  // sums fetches the output, and one that is slow or writes fetches the next tile.
   template <int64_t kElements>
   static HWY_INLINE void Prefetch(const Operand* operands, std::byte* const* data,
                                   const std::byte* out, int64_t i) {
     for (int64_t at = 0; at < kElements * kSize; at += 64) {
-      (PrefetchInput<k>(data[k] + (kIsSlow ? operands[k].far : operands[k].near) + i * kSize + at),
-       ...);
+      (PrefetchInput < k,
+       kIsSlow || kWrites > (data[k] + DistanceAhead(operands[k]) + i * kSize + at), ...);
       if constexpr (kHasSums) __builtin_prefetch(out + i * kSize + at);
     }
   }
 
-  template <size_t j>
+  static HWY_INLINE int64_t DistanceAhead(const Operand& operand) {
+    return kIsSlow ? operand.far : kWrites ? operand.while_writing : operand.near;
+  }
+
+  template <size_t j, bool kForLater>
   static HWY_INLINE void PrefetchInput(const std::byte* line) {
     if constexpr (IsAmong<j>(rows::kInputs & rows::kFullSize))
-      __builtin_prefetch(line, 0, kIsSlow ? 2 : 3);
+      __builtin_prefetch(line, 0, kForLater ? 2 : 3);
   }
 
   template <class Lanes>

@@ -14,12 +14,14 @@ struct TileView {
   struct Operand {
     std::byte* data;
     int64_t row_pitch, line_pitch;  // In bytes.
-    // From an element to the ones worth fetching: soon, and for the next tile.
-    int64_t near, far;
+    // From an element to the ones worth fetching: soon, for the next tile, and in a pass that
+    // writes.
+    int64_t near, far, while_writing;
   };
   Operand operands[kKeep + 1];  // By role.
   int64_t rows, lines, length;
-  bool streams;  // Outputs may go around the cache, and then need a fence.
+  bool prefetches;  // Loops across rows do so regardless.
+  bool streams;     // Outputs may go around the cache, and then need a fence.
   Role fetched;  // What a pass that sums fetches for the pass that writes: kOut, or kX for nothing.
 };
 

@@ -48,6 +48,17 @@ void AimPrefetches(const Tiling& tiling, TileView::Operand& operand) {
     operand.far =
         plan.length.count > 1 ? plan.length.size * SizeOf(tiling.layout.storage) : operand.near;
   }
+  operand.while_writing = plan.pieces == 1 ? operand.far : operand.near;
+}
+
+// Prefetching costs a tenth on operands that are in cache, and a third on rows of one vector.
+bool WaitsForMemory(const Tiling& tiling, const Request& request) {
+  constexpr int64_t kCachedBytes = 8 << 20, kOneVector = 16;
+  const Layout& layout = tiling.layout;
+  const int64_t element_bytes =
+      int64_t{SizeOf(layout.storage)} * std::popcount(layout.given & kFullSize);
+  return request.tensors[kX]->size >= kCachedBytes / element_bytes &&
+         layout.elements.size() > kOneVector;
 }
 
 }  // namespace
@@ -101,6 +112,7 @@ Tile::Tile(const Tiling& tiling, const Request& request, const Settings& setting
   view_.streams =
       tiling.streams && !is_input(request.tensors[kOut]) && !is_input(request.tensors[kSecondOut]);
   const bool writes_next = request.tensors[kOut] != nullptr && tiling.plan.pieces == 1;
+  view_.prefetches = prefetches && WaitsForMemory(tiling, request);
   view_.fetched = prefetches && writes_next && !view_.streams ? kOut : kX;
 }
 
