@@ -18,14 +18,29 @@ void Widen(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
   }
 }
 
+// Two vectors share the shuffles that one would need.
+HWY_INLINE void StoreTwoAsBfloat16(F32 first, F32 second, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  StoreInOrder<kBfloat16>(first, to);
+  StoreInOrder<kBfloat16>(second, to + 2);
+#else
+  using Halves = Vec<uint16_t>;
+  const Halves low = BitCast<Halves>(RoundToBfloat16(first));
+  const Halves high = BitCast<Halves>(RoundToBfloat16(second));
+  StoreVec(Halves(hn::ConcatOdd(Halves::Tag(), high.raw, low.raw)), to);
+#endif
+}
+
 void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
-  for (int64_t i = 0; i < count; i += F32::kLanes) {
-    const F32 x = LoadVec<float>(from + 4 * i);
-    if (dtype == kFloat16) {
-      StoreInOrder<kFloat16>(x, to + 2 * i);
-    } else {
-      StoreInOrder<kBfloat16>(x, to + 2 * i);
+  if (dtype == kFloat16) {
+    for (int64_t i = 0; i < count; i += F32::kLanes) {
+      StoreInOrder<kFloat16>(LoadVec<float>(from + 4 * i), to + 2 * i);
     }
+    return;
+  }
+  for (int64_t i = 0; i < count; i += int64_t{2} * F32::kLanes) {
+    StoreTwoAsBfloat16(LoadVec<float>(from + 4 * i), LoadVec<float>(from + 4 * i + sizeof(F32)),
+                       to + 2 * i);
   }
 }
 

@@ -4,35 +4,12 @@
 // float64 total, so a sum's error is that of three or, at a ragged end, seven fp32 additions.
 #pragma once
 
-#include "backend/cpu/isa/storage.h"
+#include "backend/cpu/isa/lanes.h"
 #include "math/elementary.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 
 using F64 = Vec<double>;
-
-// Fewer than a vector's worth, then zeros. Touches nothing beyond them.
-template <DType kDType>
-HWY_INLINE F32 LoadFew(const std::byte* from, int64_t count) {
-#if HWY_TARGET == HWY_AVX3
-  const auto mask = static_cast<__mmask16>((1U << count) - 1);
-  if constexpr (kDType == kFloat32) return F32::Raw{_mm512_maskz_loadu_ps(mask, from)};
-  const __m256i few = _mm256_maskz_loadu_epi16(mask, from);
-  return LoadInOrder<kDType>(reinterpret_cast<const std::byte*>(&few));
-#else
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (kDType == kFloat32) {
-    return F32::Raw{
-        _mm256_maskload_ps(reinterpret_cast<const float*>(from),
-                           _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)),
-                                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)))};
-  }
-#endif
-  std::byte few[sizeof(F32)] = {};
-  std::memcpy(few, from, count * SizeOf(kDType));
-  return LoadInOrder<kDType>(few);
-#endif
-}
 
 // The lanes of an F32, in float64.
 struct Widened {
@@ -186,7 +163,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
     if constexpr (sizeof...(few) == 0) {
       return LoadInOrder<kDType>(from);
     } else {
-      return LoadFew<kDType>(from, few...);
+      return FirstLanes(static_cast<int>(few)...).template Load<kDType>(from);
     }
   }
 

@@ -1,7 +1,7 @@
 // The three loops around every pass of the row engine. Include inside the target region only.
 #pragma once
 
-#include "backend/cpu/isa/row_lanes.h"
+#include "backend/cpu/isa/lanes.h"
 #include "math/functions.h"
 
 namespace opsnn::cpu::OPSNN_ISA {

@@ -100,6 +100,8 @@ class FirstLanes {
   HWY_INLINE VecOf<kDType> Load(const std::byte* from) const {
     if constexpr (kDType == kBfloat16) {
       return WidenBfloat16(_mm256_maskz_loadu_epi16(mask_, from));
+    } else if constexpr (kDType == kFloat16) {
+      return F32::Raw{_mm512_maskz_cvtph_ps(mask_, _mm256_maskz_loadu_epi16(mask_, from))};
     } else if constexpr (kDType == kFloat32) {
       return F32::Raw{_mm512_maskz_loadu_ps(mask_, from)};
     } else {
@@ -109,6 +111,7 @@ class FirstLanes {
 
   template <DType kDType>
   HWY_INLINE void Store(VecOf<kDType> lanes, std::byte* to) const {
+    static_assert(kDType != kFloat16);
     if constexpr (kDType == kBfloat16) {
       _mm256_mask_storeu_epi16(to, mask_, NarrowToBfloat16(lanes));
     } else if constexpr (kDType == kFloat32) {
@@ -136,14 +139,15 @@ class FirstLanes {
 #if HWY_TARGET == HWY_AVX2
   template <DType kDType>
   HWY_INLINE VecOf<kDType> Load(const std::byte* from) const {
-    if constexpr (kDType == kBfloat16) {
+    if constexpr (SizeOf(kDType) == 2) {
       // Masks come no finer than a pair, so the last element is read by itself.
       const __m128i pairs = _mm_maskload_epi32(reinterpret_cast<const int*>(from), WholePairs());
-      uint16_t last = 0;
+      int16_t last = 0;
       __builtin_memcpy(&last, from + 2 * Last(), sizeof last);
-      const U32 halves = hn::IfThenElse(hn::Eq(hn::Iota(U32::Tag(), 0), U32(Last()).raw),
-                                        U32(last).raw, U32::Raw{_mm256_cvtepu16_epi32(pairs)});
-      return BitCast<F32>(ShiftLeft<16>(halves));
+      const __m128i is_last = _mm_cmpeq_epi16(_mm_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7),
+                                              _mm_set1_epi16(static_cast<int16_t>(Last())));
+      const __m128i halves = pairs | (is_last & _mm_set1_epi16(last));
+      return LoadInOrder<kDType>(reinterpret_cast<const std::byte*>(&halves));
     } else {
       const U32 words =
           U32::Raw{_mm256_maskload_epi32(reinterpret_cast<const int*>(from), Words<kDType>())};
@@ -153,9 +157,9 @@ class FirstLanes {
 
   template <DType kDType>
   HWY_INLINE void Store(VecOf<kDType> lanes, std::byte* to) const {
-    if constexpr (kDType == kBfloat16) {
+    if constexpr (SizeOf(kDType) == 2) {
       alignas(16) std::byte halves[16];
-      AllLanes().Store<kBfloat16>(lanes, halves);
+      AllLanes().Store<kDType>(lanes, halves);
       _mm_maskstore_epi32(reinterpret_cast<int*>(to), WholePairs(),
                           _mm_load_si128(reinterpret_cast<const __m128i*>(halves)));
       __builtin_memcpy(to + 2 * Last(), halves + 2 * Last(), 2);
