@@ -56,6 +56,18 @@ int LongestOf(const Axes<2>& axes) {
   return best;
 }
 
+// Where each step of the depth starts a new cache line, rows had better share that line, even if
+// there are fewer of them.
+int RowAxisOf(const Axes<2>& rows, int64_t depth_stride) {
+  constexpr int64_t kEnoughRows = 5;  // To hide the latency of a multiply-add.
+  int best = LongestOf(rows);
+  for (int k = 0; k < rows.rank() && depth_stride != 1; ++k) {
+    const bool nearer = std::abs(rows[k].strides[0]) < std::abs(rows[best].strides[0]);
+    if (nearer && rows[k].size >= kEnoughRows) best = k;
+  }
+  return best;
+}
+
 // The dot product takes pairs along the input channels, so only where the sum runs over many.
 const GemmKernel& KernelFor(const ConvolutionPass& pass, ConvolutionMethod method,
                             const Settings& settings) {
@@ -377,11 +389,12 @@ class PassRunner::Worker {
     return patch;
   }
 
-  // out[row] += the sum over `depth` of left[row, depth] * right[depth]. The kernel walks the
-  // longest axis of each kind, and takes the other axes of the depth as segments.
+  // out[row] += the sum over `depth` of left[row, depth] * right[depth]. The kernel walks one
+  // axis of each kind, and takes the other axes of the depth as segments.
   void Accumulate(Kernel kernel, const Blocks& blocks, const Axes<2>& rows, const Axes<2>& depth,
                   const std::byte* left, const std::byte* right, std::byte* out) const {
-    const int row_axis = LongestOf(rows), depth_axis = LongestOf(depth);
+    const int depth_axis = LongestOf(depth);
+    const int row_axis = RowAxisOf(rows, depth[depth_axis].strides[0]);
     auto* const segments = reinterpret_cast<GemmSegment*>(own_ + runner_.segments_at_);
     size_t count = 0;
     ForEachOffset(depth, depth_axis, depth_axis, [&](int64_t in_left, int64_t in_right) {
