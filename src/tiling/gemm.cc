@@ -7,7 +7,6 @@ namespace {
 
 constexpr int64_t kWordBytes = 4;
 constexpr int64_t kDepthStep = 32;
-constexpr int64_t kCachedWords = 2 << 20;  // A larger operand comes from memory.
 
 // The least multiple of `step` that covers `size` in as few blocks as `most` would.
 int64_t EvenBlock(int64_t size, int64_t most, int64_t step) {
@@ -23,20 +22,17 @@ constexpr double kLeftCost = 8, kRightCost = 16;
 
 GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches,
                             bool packs_left) {
-  // The rest of each cache is for what streams through it, and for the blocks that come next. The
-  // left operand is packed or fetched again for each block of columns, and where that is costly the
-  // blocks are wider. Fewer of its rows then fit beside them.
-  const int64_t depth_words = CeilDiv(size.depth, tile.depth_per_word);
-  const bool left_is_far = depth_words > kCachedWords / std::max<int64_t>(size.rows, 1);
-  const bool wide = size.rows > kThinRows && (packs_left || left_is_far);
+  // The rest of each cache is for what streams through it, and for the blocks that come next. A
+  // left operand that is packed again for each block of columns is worth wider and taller blocks.
   const int64_t strip_words = caches.level1 / 4 / kWordBytes;
-  const int64_t right_words = caches.level2 / (wide ? 2 : 4) / kWordBytes;
-  const int64_t words = EvenBlock(depth_words, strip_words / tile.rows, kDepthStep);
+  const int64_t right_words =
+      caches.level2 / (packs_left && size.rows > kThinRows ? 2 : 4) / kWordBytes;
+  const int64_t words =
+      EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kDepthStep);
   const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
   return {.depth = words * tile.depth_per_word,
           .columns = columns,
-          .rows = packs_left ? EvenBlock(size.rows, 16 * tile.rows, 8 * tile.rows)
-                             : (wide ? 2 : 4) * tile.rows,
+          .rows = packs_left ? EvenBlock(size.rows, 16 * tile.rows, 8 * tile.rows) : 4 * tile.rows,
           .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
 }
 
