@@ -2,14 +2,15 @@
 // repeat every few rows, so every result is exact.
 #include "opsnn/elementwise.h"
 #include "opsnn/normalization.h"
+#include "opsnn/optimizers.h"
 #include "support/host.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
 namespace {
 
-// Wherever the allocation starts, one of these is on a cache line. The last is within an element.
-constexpr size_t kSkews[] = {0, 16, 32, 48, 1};
+// Past a cache line. 2 and 4 leave an odd number of elements before the next, and 1 splits one.
+constexpr size_t kSkews[] = {0, 16, 32, 2, 4, 1};
 constexpr int64_t kPeriod = 3;  // In rows.
 
 Dims LargeShape(aclDataType dtype, int64_t length) {
@@ -29,7 +30,7 @@ void ExpectAtEverySkew(aclDataType dtype, const Dims& shape, const Values& value
   Host expected(dtype, shape);
   expected.Set(values);
   for (const size_t skew : kSkews) {
-    Host out(dtype, shape, {}, skew);
+    Host out(dtype, shape, PastALine{skew});
     ForEachIsa([&] {
       out.Set({999});
       write(out);
@@ -68,6 +69,38 @@ TEST(Streamed, BroadcastRows) {
 TEST(Streamed, ConvertedOperands) {
   CheckAdd(ACL_FLOAT, 1023, /*broadcasts=*/false, ACL_BF16);
   CheckAdd(ACL_BF16, 1023, /*broadcasts=*/false, ACL_FLOAT);
+}
+
+// With coefficients of 1 and a learning rate of 0, the outputs are v + g^2, m + g and the weight.
+TEST(Streamed, SeveralOutputs) {
+  constexpr int64_t kLength = 1023;
+  const Dims shape = LargeShape(ACL_FLOAT, kLength);
+  const auto filled = [&](const auto& value) {
+    Host tensor(ACL_FLOAT, shape);
+    tensor.Set(Rows(kLength, value));
+    return tensor;
+  };
+  const auto gradient = [](int64_t i) { return i * 7 % 61; };
+  const auto state = [](int64_t i) { return i % 53; };
+  Host g = filled(gradient), s = filled(state);
+  const Host zero = filled([](int64_t) { return 0; }), one = filled([](int64_t) { return 1; });
+  Host v = filled([&](int64_t i) { return state(i) + gradient(i) * gradient(i); });
+  Host m = filled([&](int64_t i) { return state(i) + gradient(i); });
+
+  constexpr size_t kTogetherAndApart[][3] = {{0, 0, 0}, {4, 4, 4}, {0, 16, 0}, {16, 16, 0}};
+  for (const auto& skews : kTogetherAndApart) {
+    Host out0(ACL_FLOAT, shape, PastALine{skews[0]}), out1(ACL_FLOAT, shape, PastALine{skews[1]}),
+        out2(ACL_FLOAT, shape, PastALine{skews[2]});
+    ForEachIsa([&] {
+      for (Host* out : {&out0, &out1, &out2}) out->Set({999});
+      RUN(aclnnAdamApplyOneWithDecay, g, s, s, g, zero, one, one, one, one, one, one, out0, out1,
+          out2);
+      for (const auto& [out, expected] : {std::pair{&out0, &v}, {&out1, &m}, {&out2, &g}}) {
+        EXPECT_TRUE(out->Holds(0, *expected, 0, ElementCount(shape)))
+            << "skews " << testing::PrintToString(skews);
+      }
+    });
+  }
 }
 
 TEST(Streamed, ShortAndLongRowsOfTheRowEngine) {

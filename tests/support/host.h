@@ -14,6 +14,10 @@
 
 namespace opsnn::test {
 
+struct PastALine {
+  size_t bytes;
+};
+
 // A view of host memory of its own, which starts `skew` bytes into the allocation.
 class Host {
  public:
@@ -25,8 +29,13 @@ class Host {
     for (size_t k = 0; k < shape.size() && !empty; ++k) reach += (shape[k] - 1) * strides[k];
     count_ = empty ? 0 : reach;
     bytes_ = Bytes(skew + count_ * size_, 0xa5);
-    tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype, strides.data(), 0,
-                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+    Describe(shape, strides);
+  }
+
+  // Dense, at a set distance from a cache line. Up to a line of the buffer is left over.
+  Host(aclDataType dtype, const Dims& shape, PastALine past) : Host(dtype, shape, {}, kLine) {
+    skew_ = (past.bytes - reinterpret_cast<uintptr_t>(bytes_.data())) % kLine;
+    Describe(shape, DenseStrides(shape));
   }
 
   operator const aclTensor*() const { return tensor_.get(); }
@@ -73,6 +82,13 @@ class Host {
   }
 
  private:
+  static constexpr size_t kLine = 64;
+
+  void Describe(const Dims& shape, const Dims& strides) {
+    tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype_, strides.data(), 0,
+                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+  }
+
   aclDataType dtype_;
   size_t size_;
   size_t skew_;

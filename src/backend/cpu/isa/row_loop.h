@@ -291,9 +291,9 @@ class RowLoop<Pass, kStorage, std::index_sequence<k...>> {
   template <int64_t kElements>
   static HWY_INLINE void Prefetch(const Operand* operands, std::byte* const* data,
                                   const std::byte* out, int64_t i) {
+    constexpr bool kForLater = kIsSlow || kWrites;
     for (int64_t at = 0; at < kElements * kSize; at += 64) {
-      (PrefetchInput < k,
-       kIsSlow || kWrites > (data[k] + DistanceAhead(operands[k]) + i * kSize + at), ...);
+      (PrefetchInput<k, kForLater>(data[k] + DistanceAhead(operands[k]) + i * kSize + at), ...);
       if constexpr (kHasSums) __builtin_prefetch(out + i * kSize + at);
     }
   }
