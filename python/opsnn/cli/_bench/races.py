@@ -62,14 +62,19 @@ def measure(benchmark: Benchmark, threads: int) -> Result:
 
     sides = [race.ours, *race.peers.values()]
     best = [math.inf] * len(sides)
-    start, rounds = time.perf_counter(), 0
-    while rounds < _FEWEST_ROUNDS or time.perf_counter() - start < _SECONDS_PER_CASE:
+    bare_loops = _bare_loops(race, threads)
+    spent, rounds = 0.0, 0
+    while rounds < _FEWEST_ROUNDS or spent < _SECONDS_PER_CASE:
+        for loop in bare_loops:  # They take turns too, since a shared machine's bandwidth drifts.
+            _best_of_a_turn(loop.measure)
+        start = time.perf_counter()
         for i, work in enumerate(sides):
             if rounds < 2 or i == 0 or best[i] < 2 * min(best[1:]):  # Or it cannot be the peer.
                 best[i] = min(best[i], _best_of_a_turn(work))
+        spent += time.perf_counter() - start
         rounds += 1
 
-    limits = {"memory": _memory_seconds(race, threads)}
+    limits: dict[str, float] = {"memory": sum(loop.measure() for loop in bare_loops)}
     limits["compute"] = race.flops and race.flops / _compute_limit(threads)
     limit = max(limits, key=limits.__getitem__)
     peers = dict(zip(race.peers, best[1:], strict=True))
@@ -92,12 +97,10 @@ def _compute_limit(threads: int) -> float:
     return max(_native.compute_limit(threads) for _ in range(3))
 
 
-def _memory_seconds(race: Race, threads: int) -> float:
-    """The bare loop over the race's own tensors. It overwrites the outputs."""
+def _bare_loops(race: Race, threads: int) -> list[_native.MemoryLimit]:
+    """Together they move the race's own tensors. They overwrite the outputs."""
     reads, writes = ({t.data_ptr(): t for t in each} for each in (race.reads, race.writes))
     tensors = [(t, address in writes) for address, t in (reads | writes).items() if t.numel()]
-    if not tensors:
-        return 0
     overwrite = not reads.keys() & writes.keys()
     buffers = [
         (t.as_strided([t.numel()], [1]).view(torch.uint8).numpy(), written)
@@ -109,12 +112,16 @@ def _memory_seconds(race: Race, threads: int) -> float:
         groups = [[[pair for pair in buffers if len(pair[0]) == n]] for n in lengths]
     else:
         groups = [[[pair] for pair in buffers if pair[1] == written] for written in (False, True)]
-    seconds = 0.0
-    for group in filter(None, groups):
-        segments = [[buffer for buffer, _ in segment] for segment in group]
-        loop = _native.MemoryLimit([w for _, w in group[0]], segments, threads, overwrite)
-        seconds += min(loop.measure() for _ in range(5))
-    return seconds
+    return [
+        _native.MemoryLimit(
+            [written for _, written in group[0]],
+            [[buffer for buffer, _ in segment] for segment in group],
+            threads,
+            overwrite,
+        )
+        for group in groups
+        if group
+    ]
 
 
 def _tensors(results: Any) -> Iterator[torch.Tensor | None]:
