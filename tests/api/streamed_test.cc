@@ -30,7 +30,7 @@ void ExpectAtEverySkew(aclDataType dtype, const Dims& shape, const Values& value
   Host expected(dtype, shape);
   expected.Set(values);
   for (const size_t skew : kSkews) {
-    Host out(dtype, shape, PastALine{skew});
+    Host out(PastALine{skew}, dtype, shape);
     ForEachIsa([&] {
       out.Set({999});
       write(out);
@@ -89,8 +89,8 @@ TEST(Streamed, SeveralOutputs) {
 
   constexpr size_t kTogetherAndApart[][3] = {{0, 0, 0}, {4, 4, 4}, {0, 16, 0}, {16, 16, 0}};
   for (const auto& skews : kTogetherAndApart) {
-    Host out0(ACL_FLOAT, shape, PastALine{skews[0]}), out1(ACL_FLOAT, shape, PastALine{skews[1]}),
-        out2(ACL_FLOAT, shape, PastALine{skews[2]});
+    Host out0(PastALine{skews[0]}, ACL_FLOAT, shape), out1(PastALine{skews[1]}, ACL_FLOAT, shape),
+        out2(PastALine{skews[2]}, ACL_FLOAT, shape);
     ForEachIsa([&] {
       for (Host* out : {&out0, &out1, &out2}) out->Set({999});
       RUN(aclnnAdamApplyOneWithDecay, g, s, s, g, zero, one, one, one, one, one, one, out0, out1,

@@ -33,7 +33,7 @@ class Host {
   }
 
   // Dense, at a set distance from a cache line. Up to a line of the buffer is left over.
-  Host(aclDataType dtype, const Dims& shape, PastALine past) : Host(dtype, shape, {}, kLine) {
+  Host(PastALine past, aclDataType dtype, const Dims& shape) : Host(dtype, shape, {}, kLine) {
     skew_ = (past.bytes - reinterpret_cast<uintptr_t>(bytes_.data())) % kLine;
     Describe(shape, DenseStrides(shape));
   }
