@@ -1,6 +1,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -27,10 +28,14 @@ constexpr Variant kVariants[] = {
     {.lines = 1, .prefetch = 512},
     {.lines = 1, .prefetch = 1024},
     {.lines = 1, .prefetch = 2048},
+    {.lines = 1, .prefetch = 4096},
     {.lines = 4, .prefetch = 1024},
     {.lines = 1, .prefetch = 2048, .to_l2 = true},
     {.lines = 1, .bypass = true},
     {.lines = 1, .prefetch = 1024, .bypass = true},
+    {.lines = 1, .prefetch = 2048, .bypass = true},
+    {.lines = 1, .prefetch = 4096, .bypass = true},
+    {.lines = 4, .prefetch = 2048, .bypass = true},
 };
 
 // One thread's place in one segment, sorted by what is done there.
@@ -50,10 +55,19 @@ struct Cursors {
   }
 };
 
+// One or two inputs and an output, held in registers. With so few streams, walking lists of them
+// leaves fewer lines in flight than a kernel has, and was seen to take half as long again.
+template <size_t kReads>
+struct FewCursors {
+  std::array<char*, kReads> read;
+  std::array<char*, 0> update, write;
+  std::array<char*, 1> bypass;
+};
+
 // Moves whole runs from `begin` on, and returns where it stopped. The accesses are volatile because
 // they have no effect that the compiler could see.
 template <class Width, Variant kVariant>
-size_t MoveRuns(const Cursors& cursors, size_t begin, size_t end) {
+size_t MoveRuns(const auto& cursors, size_t begin, size_t end) {
   using Vector = typename Width::Vector;
   constexpr size_t kRun = kVariant.lines * kLine;
   const Vector filler = Vector{} + 1.0F;  // some processors skip writing zeros over zeros
@@ -95,7 +109,20 @@ void MoveBytes(const Cursors& cursors, size_t begin, size_t end) {
 template <Variant kVariant>
 void Move(const Cursors& cursors, size_t begin, size_t end) {
   const size_t rest = WithWidestVectors([&](auto width) {
-    const size_t at = MoveRuns<decltype(width), kVariant>(cursors, begin, end);
+    const auto move = [&](const auto& held) {
+      return MoveRuns<decltype(width), kVariant>(held, begin, end);
+    };
+    const auto& [read, update, write, bypass] = cursors;
+    const bool one_output =
+        kVariant.bypass && bypass.size() == 1 && update.empty() && write.empty();
+    size_t at = 0;
+    if (one_output && read.size() == 1) {
+      at = move(FewCursors<1>{{read[0]}, {}, {}, {bypass[0]}});
+    } else if (one_output && read.size() == 2) {
+      at = move(FewCursors<2>{{read[0], read[1]}, {}, {}, {bypass[0]}});
+    } else {
+      at = move(cursors);
+    }
     return MoveRuns<decltype(width), Variant{.lines = 1}>(cursors, at, end);
   });
   MoveBytes(cursors, rest, end);
