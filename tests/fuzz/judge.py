@@ -129,6 +129,21 @@ def _by_oracle(op, before, after):
                 _with_conditioning(wanted, others).compare(name, given)
 
 
+def errors_of_step(op, lead, before, after):
+    """As errors.measure. In `p - lr * u(p)` a large decay makes the weight cancel against itself,
+    which no derivative shows, so the first `p` is an input of its own."""
+    formula = references.reference_for(op)
+
+    def reference(values):
+        changes = formula({name: values[name] for name in before})
+        if lead in changes:
+            changes[lead] = changes[lead] + (values["minuend"] - values[lead])
+        return changes
+
+    inputs = before | {"minuend": before[lead]}
+    return list(errors.measure(reference, inputs, after, len(before[lead])))
+
+
 def _by_formula(op, before, after):
     def columns(values, position):
         flat = {}
@@ -146,14 +161,10 @@ def _by_formula(op, before, after):
 
     lead = next(param.name for param in op.inputs if param.form == "elements")
     inputs = {param.name: before[param.name] for param in op.inputs}
-    for position, tensor in enumerate(members(before[lead])):
+    for position in range(len(members(before[lead]))):
         try:
             given = columns(after, position)
-            found = list(
-                errors.measure(
-                    references.reference_for(op), columns(inputs, position), given, tensor.numel()
-                )
-            )
+            found = errors_of_step(op, lead, columns(inputs, position), given)
         except Exception as refusal:
             raise NoAnswer from refusal
         for name, start, expected, ulps in found:
