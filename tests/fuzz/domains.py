@@ -54,6 +54,13 @@ def _is_a_whole_gradient(a):
     return a["dx"].shape == a["x"].shape and a["dy"].numel() == losses
 
 
+def _has_a_tap_in_each_window(a):
+    """For a window without one PyTorch gives an index beyond the image, and its backward writes
+    there."""
+    height, width = a["x"].shape[-2:]
+    return a["dilation"][0] <= height and a["dilation"][-1] <= width
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     # Their oracles recover the forward pass's input.
@@ -63,6 +70,7 @@ _RULES = {
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
     "MaxPool2dWithIndicesBackward": lambda a: False,
+    "MaxPool2dWithIndices MaxPool2dWithMaskBackward": _has_a_tap_in_each_window,
     # The second pass reads the moments as they were stored.
     "LambStep": lambda a: (
         a["passes"] == "both"

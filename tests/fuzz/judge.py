@@ -32,6 +32,8 @@ OPERATORS = {op.name: op for op in _definitions.all_operators()}
 
 LIBRARY = ctypes.CDLL(str(_paths.root() / "lib/libopsnn.so"))
 
+# PyTorch wants a number where the library takes an empty array.
+WHEN_EMPTY = {"padding": [0], "pads": [0], "dilation": [1]}
 
 # An oracle may refuse some calls, but one that never answers is broken.
 ORACLE_FAILURES = collections.defaultdict(list)
@@ -72,7 +74,7 @@ def _value(param, given, buffers):
         case "int":
             return integers[0]
         case "int_array":
-            return integers or ([0] if param.name == "padding" else [])  # PyTorch wants a number.
+            return integers or WHEN_EMPTY.get(param.name, [])
         case "string":
             return param.choices[integers[0]]
     return getattr(torch, given["dtype"], None)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -62,6 +63,24 @@ Verdict TryPlanning(const AnyCall& call) {
   return {false, std::string(what) + "\n  on any processor: " + call.Describe()};
 }
 
+// GroupNorm's last two outputs, its statistics, may share memory. They are then spoilt by whichever
+// thread writes last, so their elements read as zero here.
+std::vector<Bytes> DefinedContents(const AnyCall& call) {
+  std::vector<Bytes> contents = call.Contents();
+  if (call.signature->name != "GroupNorm") return contents;
+  const AnyCall::Argument &mean = call.arguments.end()[-2], &rstd = call.arguments.back();
+  if (mean.null || rstd.null || mean.views[0].memory != rstd.views[0].memory) return contents;
+  const std::vector<Bytes*> buffers = call.Buffers();
+  Bytes& shared =
+      contents[std::ranges::find(buffers, mean.views[0].memory.get()) - buffers.begin()];
+  for (const AnyCall::View& view : {mean.views[0], rstd.views[0]}) {
+    const size_t size = aclDataTypeSize(view.dtype);
+    for (const int64_t position : Layout{view.shape, view.strides, view.offset}.Positions())
+      std::fill_n(shared.data() + view.skipped_bytes + position * size, size, 0);
+  }
+  return contents;
+}
+
 Verdict Try(const AnyCall& call) {
   Announce(call);
   const std::vector<Bytes> before = call.Contents();
@@ -75,10 +94,10 @@ Verdict Try(const AnyCall& call) {
     return {false, call.Contents() == before ? "" : "it wrote, and then said: " + message};
   }
   if (!call.WroteOnlyItsResults(before)) return {true, "it wrote beside its results"};
-  const std::vector<Bytes> results = call.Contents();
+  const std::vector<Bytes> results = DefinedContents(call);
   call.Restore(before);
   opsnnSetNumThreads(3);
-  if (packed.Run() != ACLNN_SUCCESS || call.Contents() != results)
+  if (packed.Run() != ACLNN_SUCCESS || DefinedContents(call) != results)
     return {true, "the outcome differs on 3 threads"};
   Verdict verdict{true, AskTheJudge(call, before)};
   call.Restore(before);
