@@ -648,7 +648,7 @@ def _cross_entropy_grad(
         loss, z_loss = (
             _reduced(each, target, weight, reduction, ignored) for each in (rows, z_rows)
         )
-        return (dy * (loss + z_loss) + (0 if dz is None else dz) * z_loss).sum()
+        return (dy * (loss + z_loss) + (dz if z_scale and dz is not None else 0) * z_loss).sum()
 
     return gradient(forward, torch.ones(()), log_prob)
 
@@ -662,6 +662,7 @@ def _cross_entropy_grad_scales(
         torch.ones_like(dy),
         log_prob[:, 0],
     )
+    dz, lse = (dz, lse) if z_scale else (None, None)  # Ignored, whatever their shapes.
     factor = factor * (dy.abs() + _magnitude(dz, 0)) * (1 + 2 * z_scale * _magnitude(lse, 0))
     return 2 * factor[:, None] * (log_prob.exp() + smoothing / log_prob.shape[1])
 

@@ -146,7 +146,7 @@ def _oracle(rule: _Rule, params: list[Tensor], grads: list[Tensor], *rest: Any) 
         factor *= min(1, limit / (float(norm) * abs(factor) + 1e-6))
     for i, param in enumerate(params if overflow is None or overflow != 1 else ()):
         state = {k: each[i] for k, each in zip(rule.keys, lists, strict=True) if each}
-        state["step"] = steps[i].double().clone()
+        state["step"] = steps[i].double().clone() if steps else torch.ones(())  # Not the first.
         if rule.optimizer in ("Lion", "LAMB"):
             (_lion if rule.optimizer == "Lion" else _lamb)(param, grads[i] * factor, state, options)
         else:
@@ -157,8 +157,9 @@ def _oracle(rule: _Rule, params: list[Tensor], grads: list[Tensor], *rest: Any) 
             optimizer = getattr(torch.optim, name)([param], foreach=False, **given)
             param.grad, optimizer.state[param] = grads[i] * factor, state
             optimizer.step()
-        steps[i] += 1
-    return params, *(each or None for each in lists), steps, None, None, None, *extra
+        if steps:
+            steps[i] += 1
+    return params, *(each or None for each in (*lists, steps)), None, None, None, *extra
 
 
 def _sample(d: Draw) -> Sample:
