@@ -11,20 +11,23 @@ namespace {
 
 using Hostile = testing::TestWithParam<size_t>;
 
-TEST_P(Hostile, RunsCleanlyOrIsRefused) {
+void Sample(const Signature& op, Verdict (*trial)(const Signature&, Choices&)) {
   const char* chosen = std::getenv("OPSNN_TEST_SAMPLES");
   const int samples = chosen != nullptr ? std::atoi(chosen) : 6;
   // Some operators are hard to satisfy by chance, so the samples count the calls that ran.
   int ran = 0;
   for (int seed = 0; ran < samples && seed < 60 * samples; ++seed) {
-    const Signature& op = AllSignatures()[GetParam()];
     Choices choices(std::hash<std::string>()(op.name) + seed);
-    const Verdict verdict = TryRandomCalls(op, choices);
+    const Verdict verdict = trial(op, choices);
     ASSERT_TRUE(verdict.fault.empty()) << verdict.fault;
     ran += verdict.ran ? 1 : 0;
   }
   EXPECT_GT(ran, 0) << "no valid call was found";
 }
+
+TEST_P(Hostile, RunsCleanlyOrIsRefused) { Sample(AllSignatures()[GetParam()], TryRandomCalls); }
+
+TEST_P(Hostile, TakesOneElementInEitherRank) { Sample(AllSignatures()[GetParam()], TryEitherRank); }
 
 INSTANTIATE_TEST_SUITE_P(Each, Hostile, testing::Range<size_t>(0, AllSignatures().size()),
                          [](const auto& each) { return AllSignatures()[each.param].name; });

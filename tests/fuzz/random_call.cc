@@ -47,7 +47,11 @@ RandomCall::RandomCall(const Signature& op, Choices& choices, Size size)
                          : choose_->Pick<int64_t>({1, 2, 2, 3, 4, 4, 6, 17, 32, 70}));
     if (!Fits(shape_)) shape_.back() = 1;
   }
-  const int64_t steps = size == Size::kSmall   ? 0
+  if (size == Size::kTiny) {
+    shape_.resize(choose_->Pick<size_t>({0, 1, 1, 1, 2, 2, 3, 4}));
+    for (int64_t& dim : shape_) dim = choose_->OneIn(4) ? 3 : 1;
+  }
+  const int64_t steps = size <= Size::kSmall   ? 0
                         : size == Size::kLarge ? 20
                                                : 4 + choose_->Below(12);
   for (int i = 0; !shape_.empty() && i < steps; ++i) {
@@ -65,7 +69,7 @@ RandomCall::RandomCall(const Signature& op, Choices& choices, Size size)
 bool RandomCall::Fits(const Dims& shape) const {
   double count = 1;
   for (const int64_t dim : shape) count *= static_cast<double>(std::max<int64_t>(dim, 1));
-  return count <= (size_ == Size::kSmall ? 6000 : size_ == Size::kLarge ? 300000 : 0x1p59);
+  return count <= (size_ <= Size::kSmall ? 6000 : size_ == Size::kLarge ? 300000 : 0x1p59);
 }
 
 Dims RandomCall::DrawShape() {

@@ -7,6 +7,7 @@
 namespace opsnn::test {
 
 enum class Size {
+  kTiny,  // Many tensors have one element.
   kSmall,
   kLarge,  // Enough for several threads.
   kVast,   // Up to the library's limits and beyond, with no memory: for phase 1 alone.

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "acl/acl.h"
+#include "support/number.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
@@ -63,20 +66,32 @@ Verdict TryPlanning(const AnyCall& call) {
   return {false, std::string(what) + "\n  on any processor: " + call.Describe()};
 }
 
-// GroupNorm's last two outputs, its statistics, may share memory. They are then spoilt by whichever
-// thread writes last, so their elements read as zero here.
-std::vector<Bytes> DefinedContents(const AnyCall& call) {
-  std::vector<Bytes> contents = call.Contents();
-  if (call.signature->name != "GroupNorm") return contents;
+// GroupNorm's last two outputs, its statistics, may share memory, and the last to write wins.
+bool IsSpoilt(const AnyCall& call, size_t p) {
+  if (call.signature->name != "GroupNorm" || p + 2 < call.arguments.size()) return false;
   const AnyCall::Argument &mean = call.arguments.end()[-2], &rstd = call.arguments.back();
-  if (mean.null || rstd.null || mean.views[0].memory != rstd.views[0].memory) return contents;
+  return !mean.null && !rstd.null && mean.views[0].memory == rstd.views[0].memory;
+}
+
+// The buffers, less what is not promised: a spoilt output, and the sign and payload of a NaN.
+std::vector<Bytes> DefinedContents(const AnyCall& call) {
   const std::vector<Bytes*> buffers = call.Buffers();
-  Bytes& shared =
-      contents[std::ranges::find(buffers, mean.views[0].memory.get()) - buffers.begin()];
-  for (const AnyCall::View& view : {mean.views[0], rstd.views[0]}) {
-    const size_t size = aclDataTypeSize(view.dtype);
-    for (const int64_t position : Layout{view.shape, view.strides, view.offset}.Positions())
-      std::fill_n(shared.data() + view.skipped_bytes + position * size, size, 0);
+  std::vector<Bytes> contents = call.Contents();
+  for (size_t p = 0; p < call.arguments.size(); ++p) {
+    if (call.arguments[p].null || !call.signature->parameters[p].writes) continue;
+    const bool spoilt = IsSpoilt(call, p);
+    for (const AnyCall::View& view : call.arguments[p].views) {
+      if (!IsFloat(view.dtype)) continue;
+      Bytes& bytes = contents[std::ranges::find(buffers, view.memory.get()) - buffers.begin()];
+      const size_t size = aclDataTypeSize(view.dtype);
+      const uint64_t nan = Encode(NAN, view.dtype);
+      for (const int64_t position : Layout{view.shape, view.strides, view.offset}.Positions()) {
+        unsigned char* const element = bytes.data() + view.skipped_bytes + position * size;
+        uint64_t bits = 0;
+        std::memcpy(&bits, element, size);
+        if (spoilt || std::isnan(Decode(bits, view.dtype))) std::memcpy(element, &nan, size);
+      }
+    }
   }
   return contents;
 }
@@ -136,6 +151,36 @@ Verdict TryRandomCalls(const Signature& op, Choices& choices) {
     valid.Restore(pristine);
   }
   return all;
+}
+
+Verdict TryEitherRank(const Signature& op, Choices& choices) {
+  const ScopedSetting with_isa("OPSNN_ISA", choices.Pick(AvailableIsas())),
+      without("OPSNN_DISABLE", "");
+  RandomCall call(op, choices, Size::kTiny);
+  if (!call.MakeValid()) return {};
+  const std::vector<Bytes> before = call.Contents();
+  const auto results = [&] {
+    const bool ran = PackedCall(call).Run() == ACLNN_SUCCESS;
+    std::vector<Bytes> contents = ran ? DefinedContents(call) : std::vector<Bytes>();
+    call.Restore(before);
+    return contents;
+  };
+  const std::vector<Bytes> expected = results();
+  if (expected.empty()) return {};
+  for (size_t p = 0; p < call.arguments.size(); ++p) {
+    for (AnyCall::View& view : call.arguments[p].views) {
+      if (!view.shape.empty() && view.shape != Dims{1}) continue;
+      const AnyCall::View original = view;
+      view.shape = view.strides = original.shape.empty() ? Dims{1} : Dims{};
+      Verdict verdict = Try(call);
+      // An input's rank counts in promotion and broadcasting.
+      if (verdict.ran && op.parameters[p].output && results() != expected)
+        verdict.fault = "the outcome depends on the rank of " + op.parameters[p].name;
+      if (!verdict.fault.empty()) return {true, verdict.fault + "\n  " + call.Describe()};
+      view = original;
+    }
+  }
+  return {true, ""};
 }
 
 }  // namespace opsnn::test

@@ -18,4 +18,8 @@ struct Verdict {
 // be the reference's. OPSNN_TEST_VERBOSE prints each call before it is made.
 Verdict TryRandomCalls(const Signature& op, Choices& choices);
 
+// Shapes [] and [1] pass for each other, so a kernel may meet a rank that it did not infer. Draws a
+// valid call, and tries it with each such tensor in the other rank.
+Verdict TryEitherRank(const Signature& op, Choices& choices);
+
 }  // namespace opsnn::test

@@ -110,6 +110,14 @@ def test_nll_loss(number, reduction):
     assert_close(ops.NLLLossBackward(dy, scores, target, weight, number, -100, total), expected)
 
 
+def test_nll_loss_gradient_of_one_class_into_rank_0():
+    scores, target, weight = torch.tensor([-0.5]), torch.tensor(0), torch.tensor([3.0])
+    dy, dx = torch.tensor(2.0), torch.tensor(7.0)
+    expected = gradient(lambda x: F.nll_loss(x, target, weight, reduction="sum"), dy, scores)
+    ops.NLLLossBackward(dy, scores, target, weight, 2, -100, weight, dx=dx)
+    assert dx.item() == expected.item()
+
+
 @pytest.mark.parametrize("smoothing", [0, 0.2])
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 @pytest.mark.parametrize("shape", ROWS)

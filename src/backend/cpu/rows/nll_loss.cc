@@ -91,9 +91,11 @@ class NllLossBackwardTask final : public cpu::CpuTask {
  private:
   static constexpr int64_t kBytesAtATime = 16 << 10;
 
-  static void Clear(const cpu::Mover& mover, const TensorView& dx, int64_t first, int64_t rows) {
+  static void Clear(const cpu::Mover& mover, const NllLossBackwardProblem& p, int64_t first,
+                    int64_t rows) {
     const std::byte zero[sizeof(double)] = {};
-    const int64_t classes = dx.dims[dx.rank - 1];
+    const TensorView& dx = *p.dx;
+    const int64_t classes = p.labels.classes;  // With one class, dx may have rank 0.
     const cpu::Source zeros{zero, dx.dtype, 0, 0};
     std::byte* const start = Matrix(&dx).At(first, 0);
     if (dx.row_major) return mover.Copy(zeros, {start, dx.dtype}, 1, rows * classes);
@@ -133,7 +135,7 @@ class NllLossBackwardTask final : public cpu::CpuTask {
       const cpu::Mover mover(settings_, rows_at_a_time_ <= 8 ? p.dx->size * size : 0);
       for (; first < end; first += rows_at_a_time_) {
         const int64_t rows = std::min(rows_at_a_time_, end - first);
-        Clear(mover, *p.dx, first, rows);
+        Clear(mover, p, first, rows);
         set_labels(p, first, first + rows);
       }
     });
