@@ -29,7 +29,7 @@ struct TensorView {
   int64_t strides[kMaxRank];
 
   std::span<const int64_t> shape() const { return {dims, static_cast<size_t>(rank)}; }
-  std::byte* data() const { return base + offset * SizeOf(dtype); }
+  std::byte* data() const { return base == nullptr ? nullptr : base + offset * SizeOf(dtype); }
 
   // The byte range that holds a view that is not empty.
   uintptr_t begin_address() const { return AddressOf(lowest); }
@@ -58,7 +58,7 @@ inline int64_t StepOf(const TensorView& view, int axis) {
 
 // Null for a view that is empty, or has no address yet.
 inline std::byte* DataOf(const TensorView& view) {
-  return view.base != nullptr && view.size > 0 ? view.data() : nullptr;
+  return view.size > 0 ? view.data() : nullptr;
 }
 
 // Where element `offset` of a view lies.

@@ -66,6 +66,14 @@ Verdict TryPlanning(const AnyCall& call) {
   return {false, std::string(what) + "\n  on any processor: " + call.Describe()};
 }
 
+// A program may plan first, and give the tensors their addresses later.
+AnyCall WithoutData(AnyCall call) {
+  for (AnyCall::Argument& argument : call.arguments) {
+    for (AnyCall::View& view : argument.views) view.has_data = false;
+  }
+  return call;
+}
+
 // GroupNorm's last two outputs, its statistics, may share memory, and the last to write wins.
 bool IsSpoilt(const AnyCall& call, size_t p) {
   if (call.signature->name != "GroupNorm" || p + 2 < call.arguments.size()) return false;
@@ -135,6 +143,7 @@ Verdict TryRandomCalls(const Signature& op, Choices& choices) {
   RandomCall valid(op, choices, size);
   if (!valid.MakeValid()) return {};
   if (size == Size::kVast) return TryPlanning(valid);
+  if (Verdict early = TryPlanning(WithoutData(valid)); !early.fault.empty()) return early;
 
   Verdict all;
   for (const int faults : {0, 1, 1, 1, 2}) {

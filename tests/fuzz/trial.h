@@ -15,7 +15,8 @@ struct Verdict {
 // Draws a valid call, and tries it and some spoilt copies of it on a drawn instruction set, with
 // drawn optimisations off. Each must be refused by name with nothing written, or else write its
 // results alone, with the same bits on 1 and 3 threads. Under judge.py, the results must also
-// be the reference's. OPSNN_TEST_VERBOSE prints each call before it is made.
+// be the reference's. It is also planned with no addresses. OPSNN_TEST_VERBOSE prints each call
+// before it is made.
 Verdict TryRandomCalls(const Signature& op, Choices& choices);
 
 // Shapes [] and [1] pass for each other, so a kernel may meet a rank that it did not infer. Draws a
