@@ -230,6 +230,10 @@ def judge(call, old, new):
             after[param.name] = None
     if op.name == "GroupNorm" and _share_memory(call, "mean", "rstd"):
         after["mean"] = after["rstd"] = None  # As llama.cpp passes them. It reads neither.
+    if op.name == "CrossEntropyLoss" and not (before["zScale"] or before["wantZ"]):
+        for name in ("zLoss", "lse"):
+            if after[name] is not None and after[name].numel() == 0:
+                after[name] = None  # An empty one stands for one that is not wanted.
     by_formula = op.name in references.BUILT_IN
     # Float32 overflows where float64 does not, so only exact operators have one right answer.
     if call["wild"] and (by_formula or not find(op).native):

@@ -41,13 +41,22 @@ def _gelu(d: Draw) -> Sample:
     return _x(d), d.integer(0, 1)
 
 
+def _elementwise_gradient(forward: Callable[[Tensor], Tensor], dy: Tensor, x: Tensor) -> Any:
+    """The operators broadcast dy and x against each other, which autograd does not."""
+    return gradient(forward, *torch.broadcast_tensors(dy, x))
+
+
+def _dy_of_each(dy: Tensor, x: Tensor, *_: Any) -> Tensor:
+    return dy.expand(torch.broadcast_shapes(dy.shape, x.shape))
+
+
 def _backward(names: str, forward: Callable[..., Tensor], **options: Any) -> Entry:
     """For dy, x and the forward's other arguments. A slope is at most about 1."""
 
     def oracle(dy: Tensor, x: Tensor, *rest: Any) -> Any:
-        return gradient(lambda x: forward(x, *rest), dy, x)
+        return _elementwise_gradient(lambda x: forward(x, *rest), dy, x)
 
-    return case(names, oracle=oracle, scale=lambda dy, *_: dy, **options)
+    return case(names, oracle=oracle, scale=_dy_of_each, **options)
 
 
 def _gated(x: Tensor, logit: Tensor) -> Tensor:
@@ -80,11 +89,13 @@ def _gelu_backward(d: Draw) -> Sample:
 
 @case(
     "SigmoidBackward",
-    oracle=lambda dy, y: gradient(torch.sigmoid, dy, y.logit()),
-    scale=lambda dy, y: dy,
+    oracle=lambda dy, y: _elementwise_gradient(torch.sigmoid, dy, y.logit()),
+    scale=_dy_of_each,
 )
 @case(
-    "TanhBackward", oracle=lambda dy, y: gradient(torch.tanh, dy, y.atanh()), scale=lambda dy, y: dy
+    "TanhBackward",
+    oracle=lambda dy, y: _elementwise_gradient(torch.tanh, dy, y.atanh()),
+    scale=_dy_of_each,
 )
 def _from_result(d: Draw) -> Sample:
     shape = d.shape()
