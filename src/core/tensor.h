@@ -57,9 +57,7 @@ inline int64_t StepOf(const TensorView& view, int axis) {
 }
 
 // Null for a view that is empty, or has no address yet.
-inline std::byte* DataOf(const TensorView& view) {
-  return view.size > 0 ? view.data() : nullptr;
-}
+inline std::byte* DataOf(const TensorView& view) { return view.size > 0 ? view.data() : nullptr; }
 
 // Where element `offset` of a view lies.
 inline std::byte* ElementAt(const TensorView& view, int64_t offset) {
