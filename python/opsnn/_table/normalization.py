@@ -590,10 +590,11 @@ def _cross_entropy(logits: Tensor, target: Tensor, *rest: Any) -> Any:
         reduction="none",
         label_smoothing=smoothing,
     )
+    z_rows = z_scale * lse**2
     loss, z_loss = (
-        _reduced(each, target, weight, reduction, ignored) for each in (rows, z_scale * lse**2)
+        _reduced(each, target, weight, reduction, ignored) for each in (rows + z_rows, z_rows)
     )
-    return loss + z_loss, logits.log_softmax(1), z_loss, lse
+    return loss, logits.log_softmax(1), z_loss, lse
 
 
 def _cross_entropy_scales(logits: Tensor, target: Tensor, *rest: Any) -> Any:
