@@ -81,6 +81,7 @@ _RULES = {
     "RMSpropStep": lambda a: not a["centered"] or a["alpha"] > 0,
     "RMSpropStepV2": lambda a: not a["centered"] or (a["alpha"] > 0 and _has_a_variance(a)),
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
+    "RpropStep": lambda a: 0 < a["etaMinus"] < 1 < a["etaPlus"],  # torch.optim takes no others.
     # With no input channels, PyTorch gives no output channels.
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.

@@ -211,8 +211,34 @@ def _by_dense_call(op, before, after):
 
 
 def _share_memory(call, *names):
-    buffers = [view["buffer"] for name in names for view in call["arguments"][name]["views"]]
+    arguments = (call["arguments"][name] or {} for name in names)
+    buffers = [view["buffer"] for argument in arguments for view in argument.get("views", [])]
     return len(set(buffers)) < len(buffers)
+
+
+def _is_off(switch):
+    return not torch.is_tensor(switch) and switch in (False, None)
+
+
+def _forget_what_is_not_promised(op, call, before, after):
+    # A tensor that is switched off may share memory with one that is written.
+    for param in (p for p in op.params if p.writes and p.used_if):
+        switch = before[param.used_if]
+        if _is_off(switch if param.used_if_element is None else switch[param.used_if_element]):
+            after[param.name] = None
+    # One that is only read in this call changes too, if it is also passed as one that is written.
+    written = [p.name for p in op.params if p.writes and after[p.name] is not None]
+    for param in (p for p in op.params if p.written_if):
+        others = (name for name in written if name != param.name)
+        shared = any(_share_memory(call, param.name, name) for name in others)
+        if shared and _is_off(before[param.written_if]):
+            after[param.name] = None
+    if op.name == "GroupNorm" and _share_memory(call, "mean", "rstd"):
+        after["mean"] = after["rstd"] = None  # As llama.cpp passes them. It reads neither.
+    if op.name == "CrossEntropyLoss" and not (before["zScale"] or before["wantZ"]):
+        for name in ("zLoss", "lse"):
+            if after[name] is not None and after[name].numel() == 0:
+                after[name] = None  # An empty one stands for one that is not wanted.
 
 
 def judge(call, old, new):
@@ -222,18 +248,7 @@ def judge(call, old, new):
         {p.name: _value(p, call["arguments"][p.name], buffers) for p in op.params}
         for buffers in (old, new)
     )
-    # A tensor that is switched off may share memory with one that is written.
-    for param in (p for p in op.params if p.writes and p.used_if):
-        switch = before[param.used_if]
-        is_on = switch if param.used_if_element is None else switch[param.used_if_element]
-        if not torch.is_tensor(is_on) and is_on in (False, None):
-            after[param.name] = None
-    if op.name == "GroupNorm" and _share_memory(call, "mean", "rstd"):
-        after["mean"] = after["rstd"] = None  # As llama.cpp passes them. It reads neither.
-    if op.name == "CrossEntropyLoss" and not (before["zScale"] or before["wantZ"]):
-        for name in ("zLoss", "lse"):
-            if after[name] is not None and after[name].numel() == 0:
-                after[name] = None  # An empty one stands for one that is not wanted.
+    _forget_what_is_not_promised(op, call, before, after)
     by_formula = op.name in references.BUILT_IN
     # Float32 overflows where float64 does not, so only exact operators have one right answer.
     if call["wild"] and (by_formula or not find(op).native):
