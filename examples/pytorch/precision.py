@@ -1,4 +1,4 @@
-"""Fine-tunes a language model with AdamW in each way of storing weights and state.
+"""Fine-tunes a language model in each way of storing weights and state.
 
     pip install transformers matplotlib
     python examples/pytorch/precision.py results --plot curves.png
@@ -17,19 +17,35 @@ from typing import Any
 
 import torch
 import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import opsnn.optim
 
 # The dtype of the model, and the optimizer's options.
 MODES: dict[str, tuple[torch.dtype, dict[str, Any]]] = {
     "fp32": (torch.float32, {}),
-    "plain-bf16": (torch.bfloat16, {}),
+    "bf16": (torch.bfloat16, {}),
+    "fp16": (torch.float16, {}),
+    "nearest": (torch.bfloat16, {"rounding": "nearest"}),
     "master": (torch.bfloat16, {"master_weights": True}),
     "kahan": (torch.bfloat16, {"rounding": "kahan"}),
-    "stochastic": (torch.bfloat16, {"rounding": "stochastic"}),
     "8-bit": (torch.float32, {"state_dtype": torch.uint8}),
 }
 TOKENS, HELD_OUT, EVALUATIONS = 64, 16, 8
+
+
+class WideProducts(TorchDispatchMode):
+    """Multiplies 16-bit matrices in float32 and rounds once.
+
+    Torch's own kernels do the same, but up to 25 times slower without 16-bit instructions.
+    """
+
+    def __torch_dispatch__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if function.overloadpacket not in (torch.ops.aten.mm, torch.ops.aten.addmm):
+            return function(*args, **kwargs or {})
+        return function(*(each.float() for each in args), **kwargs or {}).to(args[0].dtype)
 
 
 def examples(model_name: str) -> torch.Tensor:
@@ -48,18 +64,23 @@ def held_out_loss(model: Any, rows: torch.Tensor) -> float:
     return float(wide(rows, labels=rows).loss)
 
 
-def train(mode: str, model_name: str, steps: int) -> list[tuple[int, float]]:
+def train(
+    mode: str, model_name: str, steps: int, optimizer_name: str, lr: float
+) -> list[tuple[int, float]]:
     dtype, options = MODES[mode]
     rows = examples(model_name)
     held_out, batches = rows[:HELD_OUT], rows[HELD_OUT:].split(1)
     model = transformers.AutoModelForCausalLM.from_pretrained(model_name, dtype=dtype)
     model.eval()  # No dropout, whose random numbers would depend on the dtype.
-    optimizer = opsnn.optim.AdamW(model.parameters(), lr=3e-5, max_grad_norm=1.0, **options)
+    optimizer = getattr(opsnn.optim, optimizer_name)(
+        model.parameters(), lr=lr, max_grad_norm=1.0, **options
+    )
     curve = [(0, held_out_loss(model, held_out))]
     for step in range(1, steps + 1):
         batch = batches[step % len(batches)]
         optimizer.zero_grad()
-        model(batch, labels=batch).loss.backward()
+        with WideProducts():
+            model(batch, labels=batch).loss.backward()
         optimizer.step()
         if step % max(steps // EVALUATIONS, 1) == 0 or step == steps:
             curve.append((step, held_out_loss(model, held_out)))
@@ -90,6 +111,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a hub name or a folder")
     parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--optimizer", default="AdamW", help="a class of opsnn.optim")
+    parser.add_argument("--lr", type=float, default=3e-5)
     parser.add_argument("--plot", type=Path, help="draw the curves into this image")
     arguments = parser.parse_args(argv)
     if arguments.steps < 1 or (arguments.plot and "fp32" not in arguments.modes):
@@ -98,11 +121,15 @@ def main(argv: list[str] | None = None) -> None:
     arguments.folder.mkdir(parents=True, exist_ok=True)
 
     curves = {}
+    run = arguments.steps, arguments.optimizer, arguments.lr
     for mode in arguments.modes:
-        path = arguments.folder / f"{Path(arguments.model).name}-{arguments.steps}-{mode}.json"
+        path = (
+            arguments.folder
+            / f"{'-'.join(map(str, (Path(arguments.model).name, *run, mode)))}.json"
+        )
         if not path.exists():
             print(f"Training in mode {mode}", file=sys.stderr)
-            path.write_text(json.dumps(train(mode, arguments.model, arguments.steps)))
+            path.write_text(json.dumps(train(mode, arguments.model, *run)))
         curves[mode] = json.loads(path.read_text())
     for mode, curve in curves.items():
         gap = f"{curve[-1][1] / curves['fp32'][-1][1] - 1:+9.2%}" if "fp32" in curves else ""

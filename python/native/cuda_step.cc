@@ -44,20 +44,21 @@ aclrtStream Adopted(int gpu, uintptr_t handle) {
 class CudaStep {
  public:
   // `lists` has the weights, gradients, state and, last, the counts; one not in use is empty.
-  // `scalars` has the loss scale and the overflow flag, or None. Raises ValueError to decline.
-  CudaStep(const TorchReader& reader, int gpu, const char* name, std::vector<nb::list> lists,
-           std::vector<nb::object> scalars, const std::vector<double>& numbers,
-           const std::vector<bool>& flags)
-      : gpu_(gpu), lists_(std::move(lists)), scalars_(std::move(scalars)) {
+  // `scalars` has the loss scale and the overflow flag, or None. Whatever it raises, nothing has
+  // changed.
+  CudaStep(const TorchReader& reader, int gpu, uintptr_t stream, const char* name,
+           const std::vector<nb::list>& lists, const std::vector<nb::object>& scalars,
+           const std::vector<double>& numbers, const std::vector<bool>& flags)
+      : gpu_(gpu) {
     Descriptors descriptors;
     std::vector<opsnnArgument> arguments;
     std::vector<aclDataType> dtypes;
-    for (const nb::list& list : lists_) {
+    for (const nb::list& list : lists) {
       std::vector<Owned<aclTensor>> members;
       for (const nb::handle tensor : list) {
         const TorchView view = Read(reader, tensor);
-        if (&list == &lists_.front()) dtypes.push_back(view.dtype);
-        if (&list != &lists_.back() && view.dtype != dtypes.at(members.size())) {
+        if (&list == &lists.front()) dtypes.push_back(view.dtype);
+        if (&list != &lists.back() && view.dtype != dtypes.at(members.size())) {
           throw nb::value_error("a tensor differs in dtype from its parameter");
         }
         members.push_back(Describe(view));
@@ -67,7 +68,7 @@ class CudaStep {
           members.empty() ? nullptr : descriptors.List(std::move(members), pointers);
       arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = made}});
     }
-    for (const nb::object& scalar : scalars_) {
+    for (const nb::object& scalar : scalars) {
       const aclTensor* made =
           scalar.is_none() ? nullptr : descriptors.Keep(Describe(Read(reader, scalar)));
       arguments.push_back({OPSNN_TENSOR, {.tensor = made}});
@@ -77,6 +78,7 @@ class CudaStep {
 
     const OnGpu on(gpu);
     planned_ = PlanOperator(name, arguments);
+    stream_ = Adopted(gpu, stream);
   }
 
   CudaStep(const CudaStep&) = delete;
@@ -84,24 +86,23 @@ class CudaStep {
 
   uint64_t workspace_bytes() const { return planned_.workspace_bytes; }
 
-  void Run(uintptr_t stream, uintptr_t workspace) {
-    aclrtStream adopted = Adopted(gpu_, stream);
-    Check(opsnnRun(Pointer(workspace), workspace_bytes(), planned_.executor.release(), adopted));
+  void Run(uintptr_t workspace) {
+    Check(opsnnRun(Pointer(workspace), workspace_bytes(), planned_.executor.release(), stream_));
   }
 
  private:
-  TorchView Read(const TorchReader& reader, nb::handle tensor) const {
+  TorchView Read(const TorchReader& reader, nb::handle tensor) {
     TorchView view;
-    if (reader.ReadMemory(tensor, view) != nullptr || reader.CheckSign(tensor) != nullptr ||
-        view.device != gpu_) {
+    if (reader.ReadMemory(tensor, view, storages_) != nullptr ||
+        reader.CheckSign(tensor) != nullptr || view.device != gpu_) {
       throw nb::value_error("a tensor is not a plain, dense, real one on its group's GPU");
     }
     return view;
   }
 
   int gpu_;
-  std::vector<nb::list> lists_;  // These two keep the memory alive.
-  std::vector<nb::object> scalars_;
+  aclrtStream stream_ = nullptr;
+  Storages storages_;
   Planned planned_{};
 };
 
@@ -109,9 +110,9 @@ class CudaStep {
 
 void BindCudaStep(nb::module_& module) {
   nb::class_<CudaStep>(module, "CudaStep")
-      .def(
-          nb::init<const TorchReader&, int, const char*, std::vector<nb::list>,
-                   std::vector<nb::object>, const std::vector<double>&, const std::vector<bool>&>())
+      .def(nb::init<const TorchReader&, int, uintptr_t, const char*, const std::vector<nb::list>&,
+                    const std::vector<nb::object>&, const std::vector<double>&,
+                    const std::vector<bool>&>())
       .def_prop_ro("workspace_bytes", &CudaStep::workspace_bytes)
       .def("run", &CudaStep::Run);
 }

@@ -1,6 +1,7 @@
 // The per-tensor work of opsnn.optim: finding each parameter's operands, checking and describing
 // them, and planning one operator call for them all.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -8,9 +9,12 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <deque>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -71,8 +75,19 @@ nb::object Gather(const TorchReader& reader, const nb::iterable& params, const n
   return nb::cast(lists);
 }
 
+bool IsHalf(aclDataType dtype) { return dtype == ACL_BF16 || dtype == ACL_FLOAT16; }
+
 bool IsFloat(aclDataType dtype) {
-  return dtype == ACL_FLOAT || dtype == ACL_BF16 || dtype == ACL_FLOAT16 || dtype == ACL_DOUBLE;
+  return dtype == ACL_FLOAT || IsHalf(dtype) || dtype == ACL_DOUBLE;
+}
+
+// The dtype of state beside float32, float16 and bfloat16 weights.
+using StateDTypes = std::array<int, 3>;
+
+bool IsStateOf(aclDataType weight, aclDataType state, const StateDTypes& dtypes) {
+  if (weight == ACL_DOUBLE) return state == weight;
+  const int wanted = dtypes[weight == ACL_FLOAT ? 0 : weight == ACL_FLOAT16 ? 1 : 2];
+  return state == wanted || (wanted == ACL_UINT8 && state == ACL_FLOAT);  // For small weights.
 }
 
 // The operator would find a bad count only while it runs, when other groups have already changed.
@@ -85,12 +100,11 @@ const char* CheckCount(const TorchView& view) {
   return count >= 0 && std::isfinite(count) ? nullptr : "is not a count";
 }
 
-const char* CheckLike(const TorchView& view, const TorchView& weight, bool mixed_dtypes) {
+const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype_fits) {
   if (!std::equal(view.dims, view.dims + view.rank, weight.dims, weight.dims + weight.rank)) {
     return "differs in shape from the parameter";
   }
-  if (view.dtype != weight.dtype && !mixed_dtypes) return "differs in dtype from the parameter";
-  return nullptr;
+  return dtype_fits ? nullptr : "differs in dtype from the parameter";
 }
 
 // Applies a thread count, unless it is 0, to what is planned in a scope.
@@ -135,9 +149,10 @@ std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const
                               int32_t threads) {
   std::vector<Owned<aclTensor>> members;
   std::vector<size_t> declined;
+  Storages storages;
   for (size_t position = 0; position < tensors.size(); ++position) {
     TorchView view;
-    const bool readable = reader.ReadGradient(tensors[position], view) == nullptr;
+    const bool readable = reader.ReadGradient(tensors[position], view, storages) == nullptr;
     if (readable && (!floats_only || IsFloat(view.dtype))) {
       members.push_back(Describe(view));
     } else {
@@ -166,6 +181,35 @@ std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
 // Zeroes the tensors that a kernel can write, and returns the positions of the others.
 std::vector<size_t> Clear(const TorchReader& reader, const nb::list& tensors, int32_t threads) {
   return RunOnList("ForeachZeroInplace", reader, tensors, /*floats_only=*/false, {}, threads);
+}
+
+// FNV-1a of some evenly spaced elements, in row-major order whatever the strides.
+uint64_t HashOfSample(const TorchView& view) {
+  constexpr int64_t kSamples = 64;
+  const int64_t size = std::reduce(view.dims, view.dims + view.rank, int64_t{1}, std::multiplies());
+  const size_t width = aclDataTypeSize(view.dtype);
+  uint64_t hash = 0xcbf29ce484222325;
+  // An odd spacing does not stay in one column.
+  for (int64_t element = 0; element < size; element += size / kSamples | 1) {
+    int64_t rest = element, offset = 0;
+    for (int axis = view.rank - 1; axis >= 0; rest /= view.dims[axis--]) {
+      offset += rest % view.dims[axis] * view.strides[axis];
+    }
+    const uint8_t* bytes = static_cast<const uint8_t*>(view.data) + offset * width;
+    for (size_t k = 0; k < width; ++k) hash = (hash ^ bytes[k]) * 0x100000001b3;
+  }
+  return hash;
+}
+
+// A tensor that no kernel can read gets 0.
+std::vector<uint64_t> SampleHashes(const TorchReader& reader, const nb::list& tensors) {
+  std::vector<uint64_t> hashes;
+  Storages storages;
+  for (const nb::handle tensor : tensors) {
+    TorchView view;
+    hashes.push_back(reader.ReadMemory(tensor, view, storages) == nullptr ? HashOfSample(view) : 0);
+  }
+  return hashes;
 }
 
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
@@ -219,9 +263,13 @@ class StepCall {
   using Passes = std::pair<uintptr_t, std::string>;
 
   // Leaves out the list positions that a kernel cannot take. `roles` has a Role for each list.
+  // Without `any_gradient`, only a 16-bit weight may have a gradient of another dtype.
   StepCall(const TorchReader& reader, std::vector<nb::list> lists, std::string roles,
-           bool mixed_dtypes, Descriptors& kept)
-      : tensors_(std::move(lists)), roles_(std::move(roles)) {
+           const StateDTypes& state_dtypes, bool any_gradient, Descriptors& kept)
+      : tensors_(std::move(lists)),
+        roles_(std::move(roles)),
+        state_dtypes_(state_dtypes),
+        any_gradient_(any_gradient) {
     if (roles_.size() != tensors_.size()) throw nb::value_error("expected a role for each list");
     kept.lists.resize(tensors_.size());
     const size_t length = tensors_.at(kWeights).size();
@@ -231,8 +279,10 @@ class StepCall {
       used_.push_back(k);
     }
     std::vector<Descriptors::Member> read(tensors_.size());
+    storages_.reserve(length * used_.size());
     for (size_t position = 0; position < length; ++position) {
-      if (!ReadPosition(reader, position, mixed_dtypes, kept, read)) continue;
+      if (!ReadPosition(reader, position, kept, read)) continue;
+      has_halves_ |= IsHalf(read[kWeights].view.dtype);
       for (const size_t k : used_) kept.lists[k].Put(positions_, read[k]);
       ++positions_;
     }
@@ -244,6 +294,7 @@ class StepCall {
   StepCall& operator=(const StepCall&) = delete;
 
   const nb::dict& declined() const { return declined_; }
+  bool has_halves() const { return has_halves_; }
 
   void Plan(const char* name, const std::vector<double>& numbers, const std::vector<bool>& flags,
             std::optional<float> grad_scale, int32_t threads, const std::optional<Options>& options,
@@ -251,18 +302,16 @@ class StepCall {
     if (positions_ == 0) return;
     std::vector<opsnnArgument> arguments;
     std::vector<Owned<aclTensor>> singles;
-    const auto add_lists = [&](bool of_options) {
-      for (size_t k = 0; k < lists_.size(); ++k) {
-        if (IsOption(roles_[k]) != of_options) continue;
-        arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = lists_[k].get()}});
-      }
+    const auto add_list = [&](size_t k) {
+      const aclTensorList* list = k < lists_.size() ? lists_[k].get() : nullptr;
+      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = list}});
     };
     const auto add_tensor = [&](Owned<aclTensor> tensor) {
       arguments.push_back(
           {OPSNN_TENSOR, {.tensor = singles.emplace_back(std::move(tensor)).get()}});
     };
 
-    add_lists(false);
+    for (size_t k = 0; k < lists_.size() && !IsOption(roles_[k]); ++k) add_list(k);
     grad_scale_ = grad_scale.value_or(1);
     add_tensor(grad_scale ? DescribeNumber(ACL_FLOAT, &grad_scale_) : nullptr);
     add_tensor(nullptr);  // No overflow flag.
@@ -274,7 +323,7 @@ class StepCall {
       const auto& [rounding, seeds, norm, max_norm] = *options;
       seed_array = Own(aclCreateIntArray(seeds.data(), seeds.size()));
       grad_norm_ = norm.value_or(0);
-      add_lists(true);
+      for (const Role role : {kMaster, kCompensation, kOffsets}) add_list(roles_.find(role));
       arguments.push_back({OPSNN_STRING, {.string = rounding.c_str()}});
       arguments.push_back({OPSNN_BOOL, {.flag = !seeds.empty()}});
       arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array.get()}});
@@ -302,8 +351,8 @@ class StepCall {
   }
 
  private:
-  bool ReadPosition(const TorchReader& reader, size_t position, bool mixed_dtypes,
-                    const Descriptors& kept, std::vector<Descriptors::Member>& read) {
+  bool ReadPosition(const TorchReader& reader, size_t position, const Descriptors& kept,
+                    std::vector<Descriptors::Member>& read) {
     for (const size_t k : used_) {
       const nb::handle tensor = PyList_GET_ITEM(tensors_[k].ptr(), position);
       const char role = roles_[k];
@@ -316,14 +365,14 @@ class StepCall {
         view = {.dtype = dtype, .rank = 1};
         continue;
       }
-      const char* obstacle =
-          role == kGradient ? reader.ReadGradient(tensor, view) : reader.ReadMemory(tensor, view);
+      const char* obstacle = role == kGradient ? reader.ReadGradient(tensor, view, storages_)
+                                               : reader.ReadMemory(tensor, view, storages_);
       // Asking takes longer than all the rest, so state that has passed is not asked again.
       if (obstacle == nullptr && role != kGradient &&
           (role == kWeight || !kept.lists[k].Has(positions_, read[k]))) {
         obstacle = reader.CheckSign(tensor);
       }
-      if (obstacle == nullptr) obstacle = CheckRole(role, view, read[kWeights].view, mixed_dtypes);
+      if (obstacle == nullptr) obstacle = CheckRole(role, view, read[kWeights].view);
       if (obstacle != nullptr) {
         declined_[nb::int_(position)] = nb::make_tuple(k, obstacle);
         return false;
@@ -333,15 +382,28 @@ class StepCall {
   }
 
   // The operator sees to the rest.
-  static const char* CheckRole(char role, const TorchView& view, const TorchView& weight,
-                               bool mixed) {
-    if (role == kWeight && !IsFloat(view.dtype)) return "has a dtype that no kernel takes";
-    if (role == kCount) return CheckCount(view);
-    return role == kGradient || role == kElements ? CheckLike(view, weight, mixed) : nullptr;
+  const char* CheckRole(char role, const TorchView& view, const TorchView& weight) const {
+    switch (role) {
+      case kWeight:
+        return IsFloat(view.dtype) ? nullptr : "has a dtype that no kernel takes";
+      case kGradient:
+        return CheckLike(view, weight,
+                         view.dtype == weight.dtype || any_gradient_ || IsHalf(weight.dtype));
+      case kElements:
+        return CheckLike(view, weight, IsStateOf(weight.dtype, view.dtype, state_dtypes_));
+      case kCount:
+        return CheckCount(view);
+      default:
+        return nullptr;
+    }
   }
 
-  std::vector<nb::list> tensors_;  // Keeps the memory alive.
+  std::vector<nb::list> tensors_;
+  Storages storages_;
   std::string roles_;
+  StateDTypes state_dtypes_;
+  bool any_gradient_;
+  bool has_halves_ = false;
   std::vector<size_t> used_;
   std::vector<Descriptors::List> lists_;
   int64_t positions_ = 0;
@@ -362,13 +424,16 @@ void BindOptim(nb::module_& module) {
       .def("gather", Gather);
   nb::class_<Descriptors>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")
-      .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, bool, Descriptors&>())
+      .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, const StateDTypes&,
+                    bool, Descriptors&>())
       .def_prop_ro("declined", &StepCall::declined)
+      .def_prop_ro("has_halves", &StepCall::has_halves)
       .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
   module.def("grad_norm", GradNorm);
   module.def("clear", Clear);
+  module.def("sample_hashes", SampleHashes);
 }
 
 }  // namespace opsnn::python

@@ -13,7 +13,8 @@ namespace {
 
 using DLTensor = nb::dlpack::dltensor;
 
-nb::object Checked(PyObject* result) {
+nb::object CallOn(nb::handle method, nb::handle object) {
+  PyObject* result = PyObject_CallOneArg(method.ptr(), object.ptr());
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
@@ -60,29 +61,34 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       strided_(torch.attr("strided")),
       to_dlpack_(torch.attr("to_dlpack")),
       is_neg_(tensor_type_.attr("is_neg")),
-      storage_offset_(tensor_type_.attr("storage_offset")),
+      storage_of_(tensor_type_.attr("untyped_storage")),
+      storage_address_(torch.attr("UntypedStorage").attr("data_ptr")),
+      storage_bytes_(torch.attr("UntypedStorage").attr("nbytes")),
       grad_name_(Interned("grad")),
       layout_name_(Interned("layout")),
       exchange_api_(FindExchangeApi(exchange_api)),
       device_type_(device_type) {}
 
-const char* TorchReader::ReadMemory(nb::handle tensor, TorchView& view) const {
+const char* TorchReader::ReadMemory(nb::handle tensor, TorchView& view, Storages& storages) const {
   if (!IsPlain(tensor)) {
     return nb::isinstance(tensor, tensor_type_) ? "is a tensor subclass" : "is not a tensor";
   }
   if (const char* obstacle = Export(tensor, view)) return obstacle;
-  return HasMemory(tensor, view) ? nullptr : "has no memory";
+  if (std::count(view.dims, view.dims + view.rank, 0) > 0) return nullptr;
+  if (view.data == nullptr) return "has no memory";
+  storages.push_back(CallOn(storage_of_, tensor));
+  return LiesIn(view, storages.back()) ? nullptr : "has no memory";
 }
 
 const char* TorchReader::CheckSign(nb::handle tensor) const {
-  const bool negated = Checked(PyObject_CallOneArg(is_neg_.ptr(), tensor.ptr())).is(Py_True);
-  return negated ? "is lazily negated" : nullptr;
+  return CallOn(is_neg_, tensor).is(Py_True) ? "is lazily negated" : nullptr;
 }
 
-const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view) const {
+const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view,
+                                      Storages& storages) const {
   // Export would fail too, but torch takes long over the traceback.
   if (!nb::getattr(tensor, layout_name_).is(strided_)) return "is sparse";
-  const char* obstacle = ReadMemory(tensor, view);
+  const char* obstacle = ReadMemory(tensor, view, storages);
   return obstacle != nullptr ? obstacle : CheckSign(tensor);
 }
 
@@ -110,13 +116,16 @@ const char* TorchReader::Export(nb::handle tensor, TorchView& view) const {
   return "is not a dense tensor on the CPU";
 }
 
-// A view of freed storage has its offset for an address. Asking torch takes time, so only an
-// address low enough to be an offset is suspected.
-bool TorchReader::HasMemory(nb::handle tensor, const TorchView& view) const {
-  const auto address = reinterpret_cast<uintptr_t>(view.data);
-  if (address >> 40 != 0 || std::count(view.dims, view.dims + view.rank, 0) > 0) return true;
-  if (address == 0) return false;
-  return address != nb::cast<uintptr_t>(storage_offset_(tensor)) * aclDataTypeSize(view.dtype);
+// A storage can be shrunk under its tensor. Torch's strides are never negative.
+bool TorchReader::LiesIn(const TorchView& view, nb::handle storage) const {
+  uint64_t elements = 1;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    elements += (view.dims[axis] - 1) * view.strides[axis];
+  }
+  const uint64_t start = PyLong_AsSize_t(CallOn(storage_address_, storage).ptr());
+  const uint64_t bytes = PyLong_AsSize_t(CallOn(storage_bytes_, storage).ptr());
+  const uint64_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
+  return offset <= bytes && elements * aclDataTypeSize(view.dtype) <= bytes - offset;
 }
 
 }  // namespace opsnn::python

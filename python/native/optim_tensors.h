@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "library.h"
 #include "torch_access.h"
@@ -34,6 +35,9 @@ inline Owned<aclTensor> Describe(const TorchView& view) {
   return CreateTensor(view.data, view.dtype, {view.dims, size_t(view.rank)}, view.strides);
 }
 
+// A tensor does not keep its memory alive, since another thread may assign to its `data`. These do.
+using Storages = std::vector<nanobind::object>;
+
 class TorchReader {
  public:
   // `exchange_api` is Tensor.__dlpack_c_exchange_api__, or None to go through capsules, which is
@@ -42,22 +46,22 @@ class TorchReader {
   TorchReader(const nanobind::module_& torch, nanobind::handle exchange_api, int device_type);
 
   // These return null on success. Otherwise what keeps a kernel from the tensor, to follow its
-  // name.
-  const char* ReadMemory(nanobind::handle tensor, TorchView& view) const;
+  // name. The view stays valid for as long as `storages` lives.
+  const char* ReadMemory(nanobind::handle tensor, TorchView& view, Storages& storages) const;
   // DLPack has no word for memory that holds the opposite sign.
   const char* CheckSign(nanobind::handle tensor) const;
   // Both, for a gradient, which may well be sparse.
-  const char* ReadGradient(nanobind::handle tensor, TorchView& view) const;
+  const char* ReadGradient(nanobind::handle tensor, TorchView& view, Storages& storages) const;
 
   nanobind::object GradientOf(nanobind::handle parameter) const;
 
  private:
   bool IsPlain(nanobind::handle tensor) const;
   const char* Export(nanobind::handle tensor, TorchView& view) const;
-  bool HasMemory(nanobind::handle tensor, const TorchView& view) const;
+  bool LiesIn(const TorchView& view, nanobind::handle storage) const;
 
   nanobind::object tensor_type_, parameter_type_, strided_;
-  nanobind::object to_dlpack_, is_neg_, storage_offset_;
+  nanobind::object to_dlpack_, is_neg_, storage_of_, storage_address_, storage_bytes_;
   nanobind::object grad_name_, layout_name_;
   const ExchangeApi* exchange_api_;  // Null if tensors go through capsules.
   int device_type_;

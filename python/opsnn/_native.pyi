@@ -17,6 +17,7 @@ class CudaStep:
         self,
         reader: TorchReader,
         gpu: int,
+        stream: int,
         operator: str,
         lists: Sequence[list[Any]],
         scalars: Sequence[Any],
@@ -26,7 +27,7 @@ class CudaStep:
     ) -> None: ...
     @property
     def workspace_bytes(self) -> int: ...
-    def run(self, stream: int, workspace: int, /) -> None: ...
+    def run(self, workspace: int, /) -> None: ...
 
 # dlpack.cc
 def read_dlpack(
@@ -71,12 +72,15 @@ class StepCall:
         reader: TorchReader,
         lists: Sequence[list[Any]],
         roles: str,
-        mixed_dtypes: bool,
+        state_dtypes: Sequence[int],
+        any_gradient: bool,
         kept: Descriptors,
         /,
     ) -> None: ...
     @property
     def declined(self) -> dict[int, tuple[int, str]]: ...
+    @property
+    def has_halves(self) -> bool: ...
     def plan(
         self,
         operator: str,
@@ -90,6 +94,7 @@ class StepCall:
     ) -> None: ...
     def run(self) -> None: ...
 
+def sample_hashes(reader: TorchReader, tensors: list[Any], /) -> list[int]: ...
 def clear(reader: TorchReader, tensors: list[Any], threads: int) -> list[int]: ...
 def grad_norm(
     reader: TorchReader, gradients: list[Any], threads: int, /

@@ -1,6 +1,7 @@
 """What the optimizers share: the options, the step, and the making and loading of state."""
 
 import collections
+import contextlib
 import functools
 import inspect
 import math
@@ -14,18 +15,27 @@ from torch import Tensor
 
 from opsnn import _native
 from opsnn.optim import _checkpoints, _cuda
-from opsnn.optim._backward import BackwardHooks, find
 from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling
 from opsnn.optim._fallback import Cases, TorchUpdate
 from opsnn.optim._plan import GroupPlan, gradient_norm
-from opsnn.optim._precision import FORMAT, FORMAT_KEY, PLAIN, Precision
+from opsnn.optim._precision import DEFAULT, FORMAT, FORMAT_KEY, Precision
 from opsnn.optim._recipe import NUMBER_KEYS, Group, Recipe, State
 from opsnn.optim._report import Fallback, StepReport
-from opsnn.optim._stored import OWN_KEYS, Slots, Stored
+from opsnn.optim._seeds import SampledSeeds, first_seed
+from opsnn.optim._signals import deferred_signals
+from opsnn.optim._stored import Slots, Stored
 
 # These hold for the optimizer as a whole, and so are attributes and not keys of a group.
-_GLOBAL_OPTIONS = ("max_grad_norm", "skip_nonfinite", "step_in_backward")
+_GLOBAL_OPTIONS = ("max_grad_norm", "skip_nonfinite")
+# What a copy or a pickle keeps, beside what torch does.
+_ATTRIBUTES = (
+    *_GLOBAL_OPTIONS,
+    "last_step",
+    "_rounds_to_nearest",
+    "_samples_seen",
+    "_step_supports_amp_scaling",
+)
 
 
 class NativeOptimizer(torch.optim.Optimizer):
@@ -42,15 +52,16 @@ class NativeOptimizer(torch.optim.Optimizer):
     _rehearsed: Cases = MappingProxyType({})
     # What each group's state was last brought into.
     _precisions: tuple[Precision, ...] = ()
-    _step_in_backward = False
-    _hooks: BackwardHooks | None = None
-    # Of the parameters that backward has stepped since the last `step()`.
-    _in_backward: StepReport = StepReport()
+    # Asking for torch's own rounding adds no key to the groups, so their checkpoints stay torch's.
+    _rounds_to_nearest = False
+    # The elementwise state of every class.
+    _all_state_keys: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if NativeOptimizer in cls.__bases__:
             cls._torch_class = cls.__bases__[-1]
+            cls._all_state_keys.update(cls._slots.keys)
             cls.__init__ = _with_torchs_signature(cls._torch_class)  # type: ignore[method-assign]
 
     def __init__(
@@ -59,24 +70,24 @@ class NativeOptimizer(torch.optim.Optimizer):
         *args: Any,
         state_dtype: torch.dtype | None = None,
         master_weights: bool = False,
-        rounding: str = "nearest",
+        rounding: str | None = None,
         rounding_seed: int = 0,
         max_grad_norm: float | None = None,
         skip_nonfinite: bool = False,
-        step_in_backward: bool = False,
         **kwargs: Any,
     ) -> None:
         given = Precision(state_dtype, master_weights, rounding, rounding_seed)
         options = Precision.of(given._asdict()).as_options()
+        if rounding == "nearest":
+            self._rounds_to_nearest = True
+            del options["rounding"]
         super().__init__(params, *args, **kwargs)
         self.defaults.update(options)
         self.max_grad_norm, self.skip_nonfinite = max_grad_norm, skip_nonfinite
-        self._step_in_backward = step_in_backward
         self._check_global_options()
         for group in self.param_groups:
             self._adopt(group)
         self._constructed()
-        self._cover_with_hooks()
 
     def _constructed(self) -> None:
         pass
@@ -93,26 +104,6 @@ class NativeOptimizer(torch.optim.Optimizer):
     def _why_not_16_bits(self, group: Group) -> str | None:
         return None
 
-    @property
-    def step_in_backward(self) -> bool:
-        """Turn it off for the backward passes whose gradients are to accumulate."""
-        return self._step_in_backward
-
-    @step_in_backward.setter
-    def step_in_backward(self, on: bool) -> None:
-        before, self._step_in_backward = self._step_in_backward, on
-        try:
-            self._check_global_options()
-            self._cover_with_hooks()
-        except ValueError:
-            self._step_in_backward = before
-            raise
-
-    def _cover_with_hooks(self) -> None:
-        if self._step_in_backward:
-            self._hooks = self._hooks or BackwardHooks(self._step_one)
-            self._hooks.cover(self.param_groups)
-
     def _global_options(self) -> dict[str, Any]:
         """Those that are on."""
         return {name: getattr(self, name) for name in _GLOBAL_OPTIONS if getattr(self, name)}
@@ -122,15 +113,11 @@ class NativeOptimizer(torch.optim.Optimizer):
         is_number = isinstance(limit, Real) and not isinstance(limit, bool)
         if limit is not None and not (is_number and limit > 0):
             raise ValueError(f"max_grad_norm: expected None or a number above 0, given {limit!r}")
-        for name in ("skip_nonfinite", "step_in_backward"):
-            if type(getattr(self, name)) is not bool:
-                raise ValueError(f"{name}: expected True or False, given {getattr(self, name)!r}")
+        if type(self.skip_nonfinite) is not bool:
+            raise ValueError(
+                f"skip_nonfinite: expected True or False, given {self.skip_nonfinite!r}"
+            )
         for name, value in self._global_options().items():
-            if self._step_in_backward and name != "step_in_backward":
-                raise ValueError(
-                    f"step_in_backward=True does not go with {name}={value!r}, "
-                    "which needs all the gradients at once"
-                )
             if self.defaults.get("differentiable"):
                 raise ValueError(f"{name}={value!r} does not go with differentiable=True")
 
@@ -138,11 +125,19 @@ class NativeOptimizer(torch.optim.Optimizer):
         precision = Precision.of(group)
         if precision.state_dtype is torch.uint8 and (reason := self._why_not_8_bits(group)):
             raise ValueError(f"state_dtype=torch.uint8 does not go with {reason}")
-        if precision.has_own_format and (reason := self._why_not_16_bits(group)):
+        reason = self._why_not_16_bits(group)
+        if precision.has_own_format and reason:
             if precision.state_dtype not in (None, torch.float32):
                 raise ValueError(f"state_dtype={precision.state_dtype} does not go with {reason}")
             precision = precision._replace(state_dtype=torch.float32)
-        return Stored(self._slots, precision)
+        if self._rounds_to_nearest and precision.rounding is None:
+            precision = precision._replace(rounding="nearest")
+        recorder = None
+        if self.defaults.get("differentiable") or group.get("differentiable"):
+            recorder = "differentiable=True"
+        elif group.get("capturable"):
+            recorder = "capturable=True"
+        return Stored(self._slots, precision, reason is not None, recorder)
 
     def _adopt(self, group: Group) -> None:
         """Checks a new group, and gives it the optimizer's precision where it has none."""
@@ -153,7 +148,8 @@ class NativeOptimizer(torch.optim.Optimizer):
             )
         precision = self._stored(self.defaults | group).precision
         for name, value in precision.as_options().items():
-            group.setdefault(name, value)
+            if value != "nearest":
+                group.setdefault(name, value)
         if precision.has_own_format:
             group[FORMAT_KEY] = FORMAT
 
@@ -161,7 +157,6 @@ class NativeOptimizer(torch.optim.Optimizer):
         if isinstance(param_group, dict):
             self._adopt(param_group)
         super().add_param_group(param_group)
-        self._cover_with_hooks()
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -195,45 +190,39 @@ class NativeOptimizer(torch.optim.Optimizer):
                 self.last_step = StepReport(grad_norm=norm, skipped=True)
                 return
 
-        plans = [self._plan(n, group, 0, scaling) for n, group in enumerate(self.param_groups)]
-        self._run(plans, scaling)
-        self._precisions = tuple(plan.stored.precision for plan in plans)
-        for plan in plans:
-            if plan.stored.precision.has_own_format:
-                plan.group[FORMAT_KEY] = FORMAT
-        earlier, self._in_backward = self._in_backward, NativeOptimizer._in_backward
+        plans = [self._plan(n, group, scaling) for n, group in enumerate(self.param_groups)]
+        # Whatever can raise has done so by the end of the rehearsal, before anything changes.
+        torch_update = TorchUpdate(self._torch_class, self.defaults, scaling)
+        if any(plan.reasons for plan in plans):
+            self._rehearsed = torch_update.rehearse(plans, self._rehearsed)
         fallbacks = tuple(
             Fallback(number, index, reason)
             for number, plan in enumerate(plans)
             for index, reason in plan.reasons.items()
         )
-        native = earlier.native + sum(plan.native_count for plan in plans)
-        self.last_step = StepReport(native, earlier.fallbacks + fallbacks, scaling.unscaled_norm)
+        native = sum(plan.native_count for plan in plans)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _step_one(self, param: Tensor, place: tuple[int, int]) -> None:
-        if not self._step_in_backward or (found := find(self.param_groups, param, place)) is None:
-            return
-        self._check_global_options()
-        number, index = found
-        group = self.param_groups[number]
-        plan = self._plan(number, group | {"params": [param]}, index, Scaling())
-        self._run([plan], Scaling())
-        param.grad = None
-        fallbacks = tuple(Fallback(number, index, reason) for reason in plan.reasons.values())
-        earlier = self._in_backward
-        self._in_backward = StepReport(
-            earlier.native + plan.native_count, earlier.fallbacks + fallbacks
-        )
+        with deferred_signals():
+            for plan in plans:
+                plan.run()
+                if plan.reasons:
+                    torch_update.run(plan, self.state)
+                if plan.stored.precision.has_own_format:
+                    plan.group[FORMAT_KEY] = FORMAT
+            self._precisions = tuple(plan.stored.precision for plan in plans)
+            self.last_step = StepReport(native, fallbacks, scaling.unscaled_norm)
 
     @functools.cached_property
     def _descriptors(self) -> dict[int, _native.Descriptors]:
         return collections.defaultdict(_native.Descriptors)
 
-    def _plan(self, number: int, group: Group, first_index: int, scaling: Scaling) -> GroupPlan:
+    @functools.cached_property
+    def _samples_seen(self) -> dict[int, dict[int, int]]:
+        return collections.defaultdict(dict)
+
+    def _plan(self, number: int, group: Group, scaling: Scaling) -> GroupPlan:
         stored = self._stored(group)
-        before = self._precisions[number] if number < len(self._precisions) else PLAIN
-        seed = stored.precision.rounding_seed * 0x9E3779B97F4A7C15 + (number << 32)
+        before = self._precisions[number] if number < len(self._precisions) else DEFAULT
         return GroupPlan(
             group,
             self._recipe(group),
@@ -241,21 +230,11 @@ class NativeOptimizer(torch.optim.Optimizer):
             self.state,
             self._missing_state,
             scaling,
-            differentiable=self.defaults.get("differentiable", False),
             converts=stored.precision != before,
-            first_seed=seed % (1 << 62) + first_index,
+            first_seed=first_seed(stored.precision.rounding_seed, number),
+            sampled_seeds=SampledSeeds(self._samples_seen[number], len(group["params"])),
             descriptors=self._descriptors[number],
         )
-
-    def _run(self, plans: list[GroupPlan], scaling: Scaling) -> None:
-        # Whatever can raise has done so by the end of the rehearsal, before anything changes.
-        torch_update = TorchUpdate(self._torch_class, self.defaults, scaling)
-        if any(plan.reasons for plan in plans):
-            self._rehearsed = torch_update.rehearse(plans, self._rehearsed)
-        for plan in plans:
-            plan.run()
-            if plan.reasons:
-                torch_update.run(plan, self.state)
 
     def _missing_state(
         self, group: Group, param: Tensor, keys: list[str], blanks: Blanks | None = None
@@ -280,7 +259,7 @@ class NativeOptimizer(torch.optim.Optimizer):
             return torch.full(
                 (), value, dtype=torch.float64 if wide else torch.float32, device="cpu"
             )
-        dtype = self._stored(group).precision.dtype_of_state(param)
+        dtype = self._stored(group).dtype_of_state(param)
         if blanks is not None and isinstance(value, Real) and value == 0:
             return blanks.like(param, key, dtype)
         # Zero is its own code. Any other value has yet to be encoded.
@@ -288,33 +267,49 @@ class NativeOptimizer(torch.optim.Optimizer):
         return torch.full_like(param, value, dtype=torch.float32 if encoded_later else dtype)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = super().__getstate__()
-        for name in (
-            "_step_supports_amp_scaling",
-            "max_grad_norm",
-            "skip_nonfinite",
-            "_step_in_backward",
-        ):
-            if getattr(self, name, False):
-                kept[name] = getattr(self, name)
-        return kept
+        own = vars(self)
+        return super().__getstate__() | {name: own[name] for name in _ATTRIBUTES if name in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self._precisions = ()
-        self._cover_with_hooks()
+
+    def state_dict(self) -> dict[str, Any]:
+        # As a hook, it comes before the user's, which then see what is saved.
+        with self.register_state_dict_post_hook(lambda _, made: self._write(made), prepend=True):
+            return super().state_dict()
+
+    def _write(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        states = dict(checkpoint["state"])
+        for own, saved in zip(self.param_groups, checkpoint["param_groups"], strict=True):
+            for param, name in zip(own["params"], saved["params"], strict=True):
+                if name in states:
+                    states[name] = _checkpoints.saved_state(param, states[name], self._slots)
+        groups = list(map(_checkpoints.saved_group, checkpoint["param_groups"]))
+        return checkpoint | {"state": states, "param_groups": groups}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         # Torch casts state to the parameter's dtype and drops options that the checkpoint lacks.
         # As hooks, the repairs see what the user's hooks loaded, and theirs see the repairs.
         restored: dict[Tensor, State] = {}
 
+        def read(_: object, checkpoint: dict[str, Any]) -> dict[str, Any]:
+            try:
+                accepted = self._read(checkpoint, restored)
+            except ValueError as refusal:
+                raise ValueError(f"{type(self).__name__}.load_state_dict: {refusal}") from None
+            until_repaired.enter_context(deferred_signals())
+            return accepted
+
         def repair(_: object) -> None:
             for param, entries in restored.items():
                 self.state[param].update(entries)
+            self._samples_seen.clear()
+            until_repaired.close()
 
         with (
-            self.register_load_state_dict_pre_hook(lambda _, saved: self._read(saved, restored)),
+            contextlib.ExitStack() as until_repaired,
+            self.register_load_state_dict_pre_hook(read),
             self.register_load_state_dict_post_hook(repair, prepend=True),
         ):
             super().load_state_dict(state_dict)
@@ -328,23 +323,19 @@ class NativeOptimizer(torch.optim.Optimizer):
         if sizes[0] != sizes[1]:
             return checkpoint  # For torch to refuse.
         groups, states = [], dict(checkpoint["state"])
-        for own, saved_group in zip(self.param_groups, checkpoint["param_groups"], strict=True):
-            groups.append(_checkpoints.merged_group(own, saved_group))
-            stored = self._stored(groups[-1])
-            as_in_torch = stored.precision == PLAIN and not self._global_options()
+        for number, saved_group in enumerate(checkpoint["param_groups"]):
+            own = self.param_groups[number]
+            keeps_own = self._rounds_to_nearest or Precision.of(own) != DEFAULT
+            groups.append(group := _checkpoints.merged_group(own, saved_group, keeps_own))
+            keys = _checkpoints.checked_recipe(number, group, self._recipe).keys
+            required = [key for key in keys if key and key not in self._late_state]
+            foreign = (self._all_state_keys | NUMBER_KEYS) - {"step", *keys, *self._slots.keys}
+            stored = self._stored(group)
             for param, name in zip(own["params"], saved_group["params"], strict=True):
-                saved = checkpoint["state"].get(name)
-                if not saved:
-                    continue
-                if not (as_in_torch and hasattr(torch.optim, self._torch_class.__name__)):
-                    _checkpoints.check_shapes(name, param, saved, self._slots)
-                restored[param] = _checkpoints.restored(param, saved, stored)
-                if stored.precision != PLAIN:
-                    held = {*OWN_KEYS, *(key for key in self._slots.keys if key in restored[param])}
-                    saved = {key: value for key, value in saved.items() if key not in held}
-                # Torch needs to see these, and would warn of a cast that is then undone.
-                numbers = restored[param].keys() & NUMBER_KEYS - {"step"}
-                states[name] = saved | {key: saved[key].to(param.dtype) for key in numbers}
+                if entries := checkpoint["state"].get(name):
+                    saved = _checkpoints.SavedState(name, param, entries, stored)
+                    saved.check(required, foreign)
+                    states[name], restored[param] = saved.split(saved_group.get(FORMAT_KEY))
         return checkpoint | {"state": states, "param_groups": groups}
 
 

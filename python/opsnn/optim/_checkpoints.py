@@ -1,25 +1,74 @@
-"""Reads one group of a checkpoint into the form that an optimizer's own options ask for."""
+"""Writes state in a form that no reader can mistake, and reads it into an optimizer's own form."""
+
+import math
+from collections.abc import Callable, Collection
+from numbers import Real
+from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
 
-from opsnn.optim._precision import FORMAT, FORMAT_KEY, PLAIN, Precision
-from opsnn.optim._recipe import NUMBER_KEYS, Group, State
-from opsnn.optim._stored import COMPENSATION, MASTER, OFFSETS, Slots, Stored, overlaid
+from opsnn.optim._precision import (
+    FORMAT,
+    FORMAT_KEY,
+    STATE_DTYPE_NAMES,
+    STATE_DTYPES,
+    Precision,
+    computes_in_float32,
+)
+from opsnn.optim._recipe import NUMBER_KEYS, Group, Recipe, State
+from opsnn.optim._shards import is_dtensor, local, placed_like
+from opsnn.optim._stored import (
+    COMPENSATION,
+    LEAST_FOR_8_BITS,
+    MASTER,
+    OFFSETS,
+    OWN_KEYS,
+    Slots,
+    Stored,
+    decoded,
+    overlaid,
+)
 
-_DTYPES = {MASTER: torch.float32, COMPENSATION: torch.bfloat16, OFFSETS: torch.int16}
+_COMPANION_DTYPES = {MASTER: torch.float32, COMPENSATION: torch.bfloat16}
+# What torch fills in where an old checkpoint lacks it.
+_LATER_OPTIONS = dict.fromkeys(("amsgrad", "centered", "maximize", "momentum", "nesterov"), False)
 
 
-def merged_group(own: Group, saved: Group) -> Group:
-    """The saved group, with the optimizer's own precision if it has any."""
+def saved_group(group: Group) -> Group:
+    """A full state dict of torch.distributed takes strings and numbers, but no dtypes."""
+    dtype = group.get("state_dtype")
+    named = {"state_dtype": STATE_DTYPE_NAMES[dtype]} if dtype in STATE_DTYPE_NAMES else {}
+    return group | named | ({FORMAT_KEY: FORMAT} if FORMAT_KEY in group else {})
+
+
+def saved_state(param: Tensor, state: State, slots: Slots) -> State:
+    """Other readers would take 8-bit codes for values, so they are saved as what they stand for."""
+    if state.get(OFFSETS) is None:
+        return state
+    # Nothing reads these offsets. A distributed checkpoint is loaded into the keys that
+    # `state_dict` gives, and one of format 1 needs this one. Gloo cannot gather int16.
+    return state | _values_of_codes(param, state, slots) | {OFFSETS: state[OFFSETS].int()}
+
+
+def _values_of_codes(param: Tensor, state: State, slots: Slots) -> State:
+    """They fit bfloat16 exactly, and encode to the same codes again."""
+    coded = [key for key in slots.keys if getattr(state.get(key), "dtype", None) is torch.uint8]
+    return {key: placed_like(decoded(state, key, slots).bfloat16(), param) for key in coded}
+
+
+def merged_group(own: Group, saved: Group, keeps_own_precision: bool) -> Group:
+    """The saved group, with the precision that the optimizer is to go on with."""
     version = saved.get(FORMAT_KEY, FORMAT)
     if type(version) is not int or not 1 <= version <= FORMAT:
         raise ValueError(
-            f"{FORMAT_KEY}: expected a checkpoint of format {FORMAT}, given {version!r}; "
+            f"{FORMAT_KEY}: expected a checkpoint of format 1 to {FORMAT}, given {version!r}; "
             "a newer opsnn may read it"
         )
-    precision = Precision.of(saved)
-    if Precision.of(own) != PLAIN:
+    dtype = saved.get("state_dtype")
+    dtype = STATE_DTYPES.get(dtype, dtype) if isinstance(dtype, str) else dtype
+    precision = Precision.of(saved | {"state_dtype": dtype})
+    if keeps_own_precision:
         precision = Precision.of(own)
     ours = (*Precision._fields, FORMAT_KEY)
     group = {key: value for key, value in saved.items() if key not in ours}
@@ -29,33 +78,126 @@ def merged_group(own: Group, saved: Group) -> Group:
     return group | stated | precision.as_options() | version_entry
 
 
-def check_shapes(name: object, param: Tensor, saved: State, slots: Slots) -> None:
-    def refuse(key: str, expected: object, given: object) -> None:
+def checked_recipe(number: int, group: Group, recipe_of: Callable[[Group], Recipe]) -> Recipe:
+    """Raises ValueError unless the optimizer could step with the options of this saved group."""
+    try:
+        recipe = recipe_of(_LATER_OPTIONS | group)
+        for value in recipe.numbers:
+            math.isnan(value)  # Takes just what a step takes for a number.
+    except KeyError as key:
+        raise ValueError(
+            f"group {number}: expected the option {key}, given none; "
+            "the checkpoint may be another optimizer's"
+        ) from None
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"group {number}: expected numbers for options: {error}") from None
+    return recipe
+
+
+class SavedState:
+    """One parameter's entry in a checkpoint. The checks raise ValueError, and nothing changes."""
+
+    def __init__(self, name: object, param: Tensor, entries: State, stored: Stored) -> None:
+        self._name = name
+        self._param = param
+        self._entries = entries
+        self._stored = stored
+        self._elementwise = [key for key in stored.slots.keys if entries.get(key) is not None]
+
+    def check(self, required: Collection[str], foreign: Collection[str]) -> None:
+        """`foreign` has the keys that only other optimizers use."""
+        hint = "the checkpoint may be another optimizer's"
+        for key in required:
+            if self._entries.get(key) is None:
+                self._refuse(key, "an entry", f"none; {hint}")
+        for key, value in self._entries.items():
+            if value is None:
+                continue
+            if key in foreign:
+                self._refuse(key, "no such entry", f"one; {hint}")
+            elif key in NUMBER_KEYS:
+                self._check_number(key, value)
+            elif key in self._elementwise or key in _COMPANION_DTYPES:
+                self._check_elements(key, value)
+
+    def split(self, version: int | None) -> tuple[State, State]:
+        """What torch may load, and what it would spoil by casting it to the parameter's dtype."""
+        param, entries = self._param, self._with_values(version)
+        numbers = entries.keys() & NUMBER_KEYS - {"step"}
+        kept = {key: entries[key] for key in numbers if isinstance(entries[key], Tensor)}
+        # Torch needs to see these, and would warn of a cast that is then undone.
+        for_torch = entries | {key: value.to(param.dtype) for key, value in kept.items()}
+        if computes_in_float32(param):
+            kept |= {key: for_torch.pop(key) for key in self._elementwise}
+            for key, dtype in _COMPANION_DTYPES.items():
+                if entries.get(key) is not None:
+                    kept[key] = entries[key].to(dtype)  # It may have been through torch.optim.
+        kept = {key: value.to(device=param.device) for key, value in kept.items()}
+        kept = overlaid(kept, self._stored.conversions(param, kept))
+        return {key: value for key, value in for_torch.items() if key not in OWN_KEYS}, kept
+
+    def _with_values(self, version: int | None) -> State:
+        """Format 1 has the codes of 8-bit state, as bytes or cast to a float by the reader."""
+        entries, slots = self._entries, self._stored.slots
+        offsets = entries.get(OFFSETS)
+        tensors = {key: entries[key] for key in self._elementwise}
+        has_bytes = any(value.dtype is torch.uint8 for value in tensors.values())
+        parts = [local(value) for value in tensors.values()]
+        if offsets is None or not (has_bytes or (version == 1 and all(map(_holds_bytes, parts)))):
+            if has_bytes or (version != FORMAT and self._look_like_codes(parts)):
+                self._refuse(
+                    self._elementwise[0],
+                    f"{OFFSETS!r} beside 8-bit state",
+                    "none; load it into an optimizer made with state_dtype=torch.uint8",
+                )
+            return entries
+        if getattr(offsets, "dtype", None) not in (torch.int16, torch.int32):
+            self._refuse(OFFSETS, torch.int16, getattr(offsets, "dtype", type(offsets).__name__))
+        if offsets.shape != (shape := slots.offsets_shape(self._param)):
+            self._refuse(OFFSETS, f"shape {list(shape)}", list(offsets.shape))
+        codes = {key: value.to(offsets.device, torch.uint8) for key, value in tensors.items()}
+        return entries | _values_of_codes(self._param, codes | {OFFSETS: offsets}, slots)
+
+    def _look_like_codes(self, parts: list[Tensor]) -> bool:
+        """A distributed checkpoint of format 1 gives a default optimizer nothing else to go by."""
+        if self._param.numel() < LEAST_FOR_8_BITS or not all(map(_holds_bytes, parts)):
+            return False
+        # The largest value of each block has one of these codes.
+        return any(((part == 126) | (part == 254)).any() for part in parts)
+
+    def _check_number(self, key: str, value: Any) -> None:
+        if isinstance(value, Tensor) and value.numel() != 1:
+            self._refuse(key, "one number", f"shape {list(value.shape)}")
+        if not isinstance(value, Tensor | Real):
+            self._refuse(key, "one number", type(value).__name__)
+        if (
+            key == "step"
+            and not getattr(value, "is_meta", False)
+            and not 0 <= float(value) < math.inf
+        ):
+            self._refuse(key, "a count", float(value))
+
+    def _check_elements(self, key: str, value: Any) -> None:
+        param = self._param
+        if not isinstance(value, Tensor):
+            self._refuse(key, "a tensor", type(value).__name__)
+        if value.shape != param.shape:
+            self._refuse(key, f"shape {list(param.shape)}", list(value.shape))
+        if is_dtensor(value) != is_dtensor(param):
+            kinds = (
+                "a DTensor" if is_dtensor(each) else "a plain tensor" for each in (param, value)
+            )
+            self._refuse(key, f"{next(kinds)} like the parameter", next(kinds))
+
+    def _refuse(self, key: str, expected: object, given: object) -> NoReturn:
+        name = self._name
         raise ValueError(f"state {key!r} of parameter {name!r}: expected {expected}, given {given}")
 
-    for key, value in saved.items():
-        if not isinstance(value, Tensor):
-            continue
-        if key in NUMBER_KEYS and value.numel() != 1:
-            refuse(key, "one number", f"shape {list(value.shape)}")
-        if key in _DTYPES and value.dtype is not _DTYPES[key]:
-            refuse(key, _DTYPES[key], value.dtype)
-        if key in slots.keys and value.dtype is torch.uint8 and saved.get(OFFSETS) is None:
-            refuse(key, f"{OFFSETS!r} beside 8-bit state", "none")
-        if key == OFFSETS and not PLAIN.applies_to(param):
-            refuse(key, "a parameter that can have 8-bit state", param.dtype)
-        shape = slots.offsets_shape(param) if key == OFFSETS else param.shape
-        if (key in slots.keys or key in _DTYPES) and value.shape != shape:
-            refuse(key, f"shape {list(shape)}", list(value.shape))
 
-
-def restored(param: Tensor, saved: State, stored: Stored) -> State:
-    """The entries that torch would spoil, by casting them to the parameter's dtype."""
-    ours = stored.precision != PLAIN and stored.precision.applies_to(param)
-    keys = (NUMBER_KEYS - {"step"}).union((*stored.slots.keys, *_DTYPES) if ours else ())
-    kept = {
-        key: value.to(device=param.device)
-        for key, value in saved.items()
-        if key in keys and isinstance(value, Tensor)
-    }
-    return overlaid(kept, stored.conversions(param, kept)) if ours else kept
+def _holds_bytes(part: Tensor) -> bool:
+    """Whether a tensor of floats has only whole numbers from 0 to 255."""
+    if part.layout is not torch.strided or part.is_meta or not part.is_floating_point():
+        return False
+    return part.numel() == 0 or bool(
+        part.amin() >= 0 and part.amax() <= 255 and not part.frac().any()
+    )

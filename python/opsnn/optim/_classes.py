@@ -7,7 +7,7 @@ import torch
 from opsnn.optim._base import NativeOptimizer
 from opsnn.optim._blanks import Blanks
 from opsnn.optim._plain import PlainLAMB, PlainLion
-from opsnn.optim._precision import PLAIN, Precision
+from opsnn.optim._precision import Precision
 from opsnn.optim._recipe import Group, Recipe, State
 from opsnn.optim._stored import Slots, overlaid
 
@@ -92,7 +92,7 @@ class SGD(NativeOptimizer, torch.optim.SGD):
     _late_state = ("momentum_buffer", "step")
 
     def _recipe(self, group: Group) -> Recipe:
-        # Random rounding needs a count to resume from.
+        # Where the state may have keys that torch's lacks, random rounding goes by a count.
         count = "step" if Precision.of(group).has_own_format else None
         return Recipe(
             "SgdStep",
@@ -134,7 +134,7 @@ class Adagrad(NativeOptimizer, torch.optim.Adagrad):
         # Torch's constructor has made the sums, in the parameters' dtypes.
         for group in self.param_groups:
             stored = self._stored(group)
-            for param in group["params"] if stored.precision != PLAIN else ():
+            for param in filter(stored.governs, group["params"]):
                 state = self.state[param] | {"sum": self._new_tensor(group, param, "sum")}
                 self.state[param] = overlaid(state, stored.conversions(param, state))
 

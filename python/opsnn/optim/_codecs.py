@@ -9,7 +9,9 @@ _RANK_SHIFT = 20
 
 
 def _noise(like: Tensor, bits: int, generator: torch.Generator) -> Tensor:
-    drawn = torch.randint(1 << bits, like.shape, generator=generator, dtype=torch.int32)
+    drawn = torch.randint(
+        1 << bits, like.shape, generator=generator, dtype=torch.int32, device=generator.device
+    )
     return drawn.to(like.device)
 
 

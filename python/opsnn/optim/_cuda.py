@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from opsnn import _native
-from opsnn.optim._precision import Precision
+from opsnn.optim._precision import HALVES
 from opsnn.optim._recipe import Group, Recipe, State
 from opsnn.optim._report import StepReport
+from opsnn.optim._signals import deferred_signals
 
 if TYPE_CHECKING:
     from opsnn.optim._base import NativeOptimizer
@@ -48,19 +49,25 @@ def try_step(optimizer: "NativeOptimizer") -> StepReport | None:
         return None
     try:
         steps = [_GroupStep.plan(optimizer, group, device) for group, device in firsts]
-    except ValueError as reason:
+    except (ValueError, RuntimeError) as reason:  # The latter for an old driver, among others.
         warnings.warn(f"opsnn.optim left CUDA tensors to torch: {reason}", stacklevel=2)
         return None
     # A buffer that is stored counts as having had its first step, so this once the host must ask.
     if any(step.starts_momentum for step in steps) and getattr(optimizer, "found_inf", None):
         return StepReport()
-    for step in steps:
-        step.run(optimizer.state)
+    with deferred_signals():
+        for step in steps:
+            step.run(optimizer.state)
     return StepReport(sum(step.count for step in steps))
 
 
 def _refuse_options(optimizer: "NativeOptimizer", group: Group, recipe: Recipe) -> None:
-    options = [*optimizer._global_options(), *Precision.of(group).as_options()]
+    stored = optimizer._stored(group)
+    given = stored.precision.as_options().items()
+    options = [*optimizer._global_options(), *(name for name, value in given if value != "nearest")]
+    for dtype in {p.dtype for p in group["params"] if p.grad is not None}.intersection(HALVES):
+        if stored.precision.rounding != "nearest" or dtype is torch.float16:
+            options.append(f"the default treatment of {dtype}")
     if group.get("differentiable"):
         options.append("differentiable")
     if not recipe.has_twin:
@@ -74,7 +81,7 @@ def _refuse_options(optimizer: "NativeOptimizer", group: Group, recipe: Recipe) 
 @dataclasses.dataclass
 class _GroupStep:
     call: _native.CudaStep
-    device: torch.device
+    workspace: Tensor
     count: int
     written: list[Tensor]
     changes: dict[Tensor, State]
@@ -82,7 +89,7 @@ class _GroupStep:
 
     @classmethod
     def plan(cls, optimizer: "NativeOptimizer", group: Group, device: torch.device) -> "_GroupStep":
-        """Changes nothing. Raises ValueError to decline."""
+        """Changes nothing. Raises ValueError or RuntimeError to decline."""
         recipe = optimizer._recipe(group)
         _refuse_options(optimizer, group, recipe)
         if device.type != gpus.device_type:
@@ -96,13 +103,17 @@ class _GroupStep:
         numbers, flags = list(map(float, recipe.numbers)), list(map(bool, recipe.flags))
 
         def describe(lists: list[list[Tensor]], changes: dict[Tensor, State]) -> "_GroupStep":
-            gpu = device.index or 0
+            gpu, stream = device.index or 0, gpus.current_stream(device)
             call = _native.CudaStep(
-                gpus.reader, gpu, recipe.operator, lists, scalars, numbers, flags
+                gpus.reader, gpu, stream, recipe.operator, lists, scalars, numbers, flags
             )
-            written = lists[0] if scale is None else lists[0] + lists[1]
+            # Torch reuses this only after the work now on its stream, and keeps it for a graph.
+            workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device=device)
+            written = [
+                t for k, each in enumerate(lists) if k != 1 or scale is not None for t in each
+            ]
             starts_momentum = bool(changes) and not recipe.torch_counts
-            return cls(call, device, len(lists[0]), written, changes, starts_momentum)
+            return cls(call, workspace, len(lists[0]), written, changes, starts_momentum)
 
         # The usual case, with no Python work per tensor: all state exists, and is on the GPU.
         keys = recipe.keys
@@ -113,13 +124,11 @@ class _GroupStep:
         return describe(*_complete_state(optimizer, group, recipe, device))
 
     def run(self, state: dict[Tensor, State]) -> None:
+        self.call.run(self.workspace.data_ptr())
         for param, entries in self.changes.items():
             state[param].update(entries)
         # Backward through a graph that saved the old values must raise.
         torch.autograd.graph.increment_version(self.written)
-        # Torch reuses this memory only after the work now on its stream, and keeps it for a graph.
-        workspace = torch.empty(self.call.workspace_bytes, dtype=torch.uint8, device=self.device)
-        self.call.run(gpus.current_stream(self.device), workspace.data_ptr())
 
 
 def _complete_state(

@@ -15,6 +15,7 @@ from opsnn.optim._clipping import Scaling
 from opsnn.optim._plan import GroupPlan
 from opsnn.optim._precision import HALVES
 from opsnn.optim._recipe import NUMBER_KEYS, Group, State
+from opsnn.optim._shards import local
 from opsnn.optim._stored import OFFSETS
 
 # Outlines of updates that torch has accepted: an ordered set, with the latest first.
@@ -50,7 +51,7 @@ class TorchUpdate:
                 state = plan.state_of(param)
                 tensors = {"the parameter": param, "the gradient": param.grad, **state}
                 for name, tensor in tensors.items():
-                    if is_freed(tensor):
+                    if is_freed(local(tensor)):
                         raise RuntimeError(
                             f"{self._torch_class.__name__}: parameter {index} of its group cannot "
                             f"be updated, because the storage of {name} has been freed or shrunk"
@@ -65,7 +66,9 @@ class TorchUpdate:
         return passed | dict.fromkeys(islice(earlier, _EARLIER_CASES))
 
     def run(self, plan: GroupPlan, state: dict[Tensor, State]) -> None:
-        self._update(plan, [plan.group["params"][index] for index in plan.reasons], state)
+        params = [plan.group["params"][index] for index in plan.reasons]
+        seeds = dict(zip(params, map(plan.seed_of, plan.reasons), strict=True))
+        self._update(plan, params, state, seeds)
 
     def _try(self, plan: GroupPlan, param: Tensor, state: State) -> None:
         elementwise = state.keys() - NUMBER_KEYS - {OFFSETS}
@@ -82,9 +85,15 @@ class TorchUpdate:
         entries = {
             key: _stand_in(value, tiny and key in elementwise) for key, value in state.items()
         }
-        self._update(plan, [double], defaultdict(dict, {double: entries}))
+        self._update(plan, [double], defaultdict(dict, {double: entries}), {double: 0})
 
-    def _update(self, plan: GroupPlan, params: list[Any], state: dict[Tensor, State]) -> None:
+    def _update(
+        self,
+        plan: GroupPlan,
+        params: list[Any],
+        state: dict[Tensor, State],
+        seeds: dict[Tensor, int],
+    ) -> None:
         if self._grad_scale is not None:
             with torch.no_grad():
                 for param in params:
@@ -93,23 +102,44 @@ class TorchUpdate:
         mixed = Counter(param for param in params if _needs_wide_copy(plan, param))
         self._step_clipped(plan.group, [param for param in params if param not in mixed], state)
         for param, listings in mixed.items():
-            self._update_wide_copy(plan, param, listings, state[param])
+            entries = state.get(param, {})
+            update = (
+                self._update_rows if _touches_rows(plan, param, entries) else self._update_whole
+            )
+            if entries := update(plan, param, param.grad, listings, entries, seeds[param]):
+                state[param].clear()
+                state[param].update(entries)
 
-    def _update_wide_copy(self, plan: GroupPlan, param: Any, listings: int, state: State) -> None:
+    def _update_whole(
+        self, plan: GroupPlan, param: Any, gradient: Tensor, listings: int, state: State, seed: int
+    ) -> State:
         weight, wide = plan.stored.widened(param, state)
-        weight.grad = param.grad.float()
+        weight.grad = gradient.float()
         # One call: to SGD, a step is the first for every listing or for none.
         self._step_clipped(plan.group, [weight] * listings, {weight: wide})
         weight.grad = None
-        if not plan.stored.precision.has_own_format:
-            with torch.no_grad():
-                param.copy_(weight)
-        else:
-            if not plan.recipe.torch_counts:
-                wide["step"] += listings
-            wide = plan.stored.write(param, weight, wide, plan.seed_of(param))
-        state.clear()
-        state.update(wide)
+        if plan.stored.precision.has_own_format and not plan.recipe.torch_counts:
+            wide["step"] += listings
+        return plan.stored.write(param, weight, wide, seed)
+
+    @torch.no_grad()
+    def _update_rows(
+        self, plan: GroupPlan, param: Any, gradient: Tensor, listings: int, state: State, seed: int
+    ) -> State:
+        """Widens only the rows of an embedding table that its sparse gradient names."""
+        gradient = gradient.float().coalesce()
+        (rows,) = gradient.indices()
+        tables = {key: state[key] for key in plan.stored.slots.keys if state.get(key) is not None}
+        part, part_state = param[rows], state | {key: table[rows] for key, table in tables.items()}
+        places = torch.arange(len(rows), device=rows.device)[None]
+        gradient = torch.sparse_coo_tensor(
+            places, gradient.values(), part.shape, check_invariants=False
+        )
+        part_state = self._update_whole(plan, part, gradient, listings, part_state, seed)
+        param[rows] = part
+        for key, table in tables.items():
+            table[rows] = part_state[key]
+        return part_state | tables
 
     def _step_clipped(self, group: Group, params: list[Any], state: dict[Tensor, State]) -> None:
         originals = {param: param.grad for param in params} if self._clip != 1 else {}
@@ -136,12 +166,23 @@ class TorchUpdate:
 
 
 def _needs_wide_copy(plan: GroupPlan, param: Any) -> bool:
-    precision = plan.stored.precision
-    keeps_state = any(plan.recipe.keys)
-    if precision.has_own_format:
-        return precision.applies_to(param)
-    widens = precision.state_dtype is not None and param.dtype in HALVES
-    return widens and (keeps_state or param.grad.dtype != param.dtype)
+    stored = plan.stored
+    if not stored.governs(param):
+        return False
+    if stored.precision.has_own_format:
+        return True
+    at_random = stored.precision.rounds_state_at_random and stored.recorder is None
+    wider_state = any(plan.recipe.keys) and stored.dtype_of_state(param) != param.dtype
+    return param.dtype in HALVES and (at_random or wider_state or param.grad.dtype != param.dtype)
+
+
+def _touches_rows(plan: GroupPlan, param: Any, state: State) -> bool:
+    """Whether a step changes only some rows of the parameter, and of state that exists."""
+    by_rows = _is_plain(param) and param.grad.is_sparse and param.grad.sparse_dim() == 1
+    if not by_rows or plan.stored.precision.has_own_format or plan.group.get("momentum"):
+        return False
+    needed = filter(None, plan.recipe.keys)
+    return all(key in state for key in needed) and all(map(_is_plain, state.values()))
 
 
 def _is_plain(tensor: object) -> bool:

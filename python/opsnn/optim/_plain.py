@@ -12,6 +12,10 @@ class _PerTensor(torch.optim.Optimizer):
     _state_keys: tuple[str, ...]
 
     def __init__(self, params: Any, defaults: Group) -> None:
+        numbers = defaults | {f"betas[{k}]": beta for k, beta in enumerate(defaults["betas"])}
+        for name, value in numbers.items():
+            if name != "betas" and isinstance(value, Tensor) and value.numel() != 1:
+                raise ValueError(f"Tensor {name} must be 1-element")
         for name in ("lr", "eps", "weight_decay"):
             if not defaults.get(name, 0) >= 0:
                 raise ValueError(f"{name}: expected at least 0, given {defaults[name]}")

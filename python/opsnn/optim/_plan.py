@@ -2,18 +2,20 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from opsnn import _native
+from opsnn.ops._arrays import CODES
 from opsnn.optim import _shards
 from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling, global_norm
-from opsnn.optim._precision import PLAIN
+from opsnn.optim._precision import HALVES, STATE_DTYPE_NAMES
 from opsnn.optim._recipe import NUMBER_KEYS, Group, Recipe, State
+from opsnn.optim._seeds import SampledSeeds, readable_sample
 from opsnn.optim._stored import OWN_KEYS, Stored, overlaid
 from opsnn.optim._subclasses import unwrap
 
@@ -21,6 +23,8 @@ _reader = _native.TorchReader(torch, getattr(torch.Tensor, "__dlpack_c_exchange_
 
 # One parameter's tensors, in the order of the operator's lists. None for a list not in use.
 Row = list[Any]
+# The rounding, the seeds, the norm of the gradients and its limit.
+Options = tuple[str, list[int], float | None, float]
 # Makes, without storing them, the entries with these keys that a parameter's state lacks.
 MakeState = Callable[[Group, Tensor, list[str], Blanks], State]
 
@@ -35,10 +39,17 @@ def gradient_norm(groups: list[Group]) -> float:
 
 
 @functools.cache
-def _roles(keys: tuple[str | None, ...], with_options: bool) -> str:
+def _roles(keys: tuple[str | None, ...], own_format: bool) -> str:
     """A letter for each list, as StepCall wants them."""
     state = "".join("n" if key in NUMBER_KEYS else "e" for key in keys[:-1])
-    return f"wg{state}c{'mko' if with_options else ''}"
+    return f"wg{state}c{'mko' if own_format else ''}"
+
+
+@functools.lru_cache
+def _state_dtypes(stored: Stored) -> list[int]:
+    return [
+        CODES[STATE_DTYPE_NAMES[stored.dtype_beside(weight)]] for weight in (torch.float32, *HALVES)
+    ]
 
 
 class GroupPlan:
@@ -53,9 +64,9 @@ class GroupPlan:
         missing_state: MakeState,
         scaling: Scaling,
         *,
-        differentiable: bool,
         converts: bool,
         first_seed: int,
+        sampled_seeds: SampledSeeds,
         descriptors: _native.Descriptors,
     ) -> None:
         """With `converts`, the state may predate the group's options. `first_seed` is that of the
@@ -69,34 +80,33 @@ class GroupPlan:
         self._state = state
         self._scaling = scaling
         self._first_seed = first_seed
+        self._sampled_seeds = sampled_seeds if recipe.keys[-1] is None else None
         self._descriptors = descriptors
         self._clips = scaling.clip != 1
         self._own_format = stored.precision.has_own_format
-        self._with_options = self._own_format or self._clips or not recipe.has_twin
         self._keys = recipe.keys + (OWN_KEYS if self._own_format else ())
         self._changes: dict[Tensor, State] = {}
         self._new: set[Tensor] = set()
         self._work: list[Callable[[], None]] = []
-        self._params: list[Tensor] = []
-        self._gradients: list[Tensor] = []
+        self._written: list[Tensor] = []
+        self._left_scaled: list[Tensor] = []
 
-        obstacle = None
-        if differentiable or group.get("differentiable"):
-            obstacle = "differentiable=True"
-        elif group.get("capturable"):
-            obstacle = "capturable=True"
-        if obstacle is not None or converts or not self._plan_whole():
-            self._prepare_state(missing_state, converts or stored.precision != PLAIN)
-            self._plan_rows(self._rows(), obstacle)
+        if stored.recorder is not None or converts or not self._plan_whole():
+            self._prepare_state(missing_state, converts)
+            self._plan_rows(self._rows(), stored.recorder)
 
     def state_of(self, param: Tensor) -> State:
         """The parameter's state as it will be when the step begins."""
         state = self._state.get(param, {})
         return overlaid(state, self._changes[param]) if param in self._changes else state
 
-    def seed_of(self, param: Tensor) -> int:
-        indexes = (index for index in self.reasons if self.group["params"][index] is param)
-        return self._first_seed + next(indexes, 0)
+    def seed_of(self, index: int) -> int:
+        """That of a parameter that is left to torch, for this step."""
+        param = self.group["params"][index]
+        if self._sampled_seeds is None or not self.stored.governs(param):
+            return self._first_seed + index
+        samples = ([readable_sample(tensor)] for tensor in (param, param.grad))
+        return self._sampled_seeds.draw(_reader, [self._first_seed + index], *samples)[0]
 
     def run(self) -> None:
         for param, changes in self._changes.items():
@@ -104,16 +114,14 @@ class GroupPlan:
             state.update(changes)
             for key in (key for key, value in changes.items() if value is None):
                 del state[key]
-        scale = self._scaling.loss_scale
-        if self._params:
+        if self._written:
             # Backward through a graph that saved the old values must raise.
-            written = self._params if scale is None else self._params + self._gradients
-            torch.autograd.graph.increment_version(written)
+            torch.autograd.graph.increment_version(self._written)
         for work in self._work:
             work()
-        if scale is not None and self._with_options:
-            # These operators only read, and GradScaler promises unscaled gradients afterwards.
-            for gradient in dict.fromkeys(self._gradients):
+        if (scale := self._scaling.loss_scale) is not None:
+            # GradScaler promises unscaled gradients afterwards.
+            for gradient in dict.fromkeys(self._left_scaled):
                 gradient.detach().div_(scale)
 
     def _plan_whole(self) -> bool:
@@ -125,10 +133,10 @@ class GroupPlan:
         if lists is None:
             return False
         indexes: Sequence[int] = range(len(params))
-        if self._own_format and len(lists[0]) != len(params):
+        if len(lists[0]) != len(params):
             indexes = [index for index in indexes if params[index].grad is not None]
         call = self._describe(lists)
-        return not call.declined and self._add(call, lists[0], lists[1], indexes) is None
+        return not call.declined and self._add(call, lists, indexes) is None
 
     def _prepare_state(self, missing_state: MakeState, converts: bool) -> None:
         keys = self.recipe.keys
@@ -143,7 +151,7 @@ class GroupPlan:
             state = self._state.get(param, {})
             if any(key != "step" for key in changes):
                 self._new.add(param)
-            if converts and (state or changes):
+            if (state or changes) and (converts or self.stored.governs(param)):
                 changes |= self.stored.conversions(param, state | changes)
             if changes:
                 self._changes[param] = changes
@@ -186,20 +194,21 @@ class GroupPlan:
     def _add_rows(self, plain: dict[int, Row], originals: dict[int, Row]) -> str | None:
         if not plain:
             return None
-        columns = enumerate(zip(*plain.values(), strict=True))
-        own = 2 + len(self.recipe.keys)
-        call = self._describe([[] if k < own and c[0] is None else list(c) for k, c in columns])
+        call = self._describe(self._lists(plain.values()))
         names = ("the parameter", "the gradient", *self._keys)
         indexes = list(plain)
         for position, (culprit, obstacle) in call.declined.items():
             self.reasons[indexes[position]] = f"{names[culprit]} {obstacle}"
         indexes = [index for index in indexes if index not in self.reasons]
         taken = [originals[index] for index in indexes]
-        return self._add(call, [row[0] for row in taken], [row[1] for row in taken], indexes)
+        return self._add(call, self._lists(taken), indexes) if taken else None
+
+    def _lists(self, rows: Iterable[Row]) -> list[list[Any]]:
+        required = 2 + len(self.recipe.keys)
+        columns = enumerate(zip(*rows, strict=True))
+        return [[] if k < required and c[0] is None else list(c) for k, c in columns]
 
     def _describe(self, lists: list[list[Tensor]]) -> _native.StepCall:
-        if self._with_options and not self._own_format:
-            lists = [*lists, [], [], []]
         precision = self.stored.precision
         if self._own_format:
             wanted = precision.master_weights, precision.rounding == "kahan"
@@ -207,20 +216,19 @@ class GroupPlan:
             lists[-3:] = [
                 each if on else [] for each, on in zip(lists[-3:], wanted_lists, strict=True)
             ]
-        roles = _roles(self.recipe.keys, self._with_options)
-        mixed = self._own_format or precision.state_dtype is not None
-        return _native.StepCall(_reader, lists, roles, mixed, self._descriptors)
+        roles, dtypes = _roles(self.recipe.keys, self._own_format), _state_dtypes(self.stored)
+        return _native.StepCall(
+            _reader, lists, roles, dtypes, precision.sets_state, self._descriptors
+        )
 
     def _add(
-        self,
-        call: _native.StepCall,
-        params: list[Tensor],
-        gradients: list[Tensor],
-        indexes: Sequence[int],
+        self, call: _native.StepCall, lists: list[list[Any]], indexes: Sequence[int]
     ) -> str | None:
         """Plans a call and keeps it, or returns why it was refused."""
+        params, gradients, *state = lists
+        options = self._options(call, params, gradients, indexes)
         try:
-            work = self._plan_call(call, params, indexes)
+            work = self._plan_call(call, params, options)
         except TypeError:
             return "an option is not a number"
         except ValueError as refusal:
@@ -229,20 +237,39 @@ class GroupPlan:
             return str(refusal)
         self._work += work
         self.native_count += len(params)
-        self._params += params
-        self._gradients += gradients
+        self._written += params
+        for key, tensors in zip(self._keys, state, strict=True):
+            self._written += [t for t in tensors if t is not None] if key in OWN_KEYS else tensors
+        if self._scaling.loss_scale is not None:
+            # An operator that takes options only reads the gradients.
+            (self._written if options is None else self._left_scaled).extend(gradients)
         return None
 
+    def _options(
+        self,
+        call: _native.StepCall,
+        params: list[Tensor],
+        gradients: list[Tensor],
+        indexes: Sequence[int],
+    ) -> Options | None:
+        """None if the operator without options will do."""
+        precision, scaling = self.stored.precision, self._scaling
+        at_random = self._own_format or (call.has_halves and precision.rounds_state_at_random)
+        if not at_random and not self._clips and self.recipe.has_twin:
+            return None
+        rounding = precision.weight_rounding if at_random else "nearest"
+        seeds = [self._first_seed + index for index in indexes] if at_random else []
+        if seeds and self._sampled_seeds is not None:
+            columns = ([*map(_shards.local, each)] for each in (params, gradients))
+            seeds = self._sampled_seeds.draw(_reader, seeds, *columns)
+        norm, limit = (scaling.norm, scaling.max_norm) if self._clips else (None, None)
+        return rounding, seeds, norm, limit or 0
+
     def _plan_call(
-        self, call: _native.StepCall, params: list[Tensor], indexes: Sequence[int]
+        self, call: _native.StepCall, params: list[Tensor], options: Options | None
     ) -> list[Callable[[], None]]:
         recipe, scaling = self.recipe, self._scaling
-        operator, options = recipe.operator, None
-        if self._with_options:
-            operator += "V2" if recipe.has_twin else ""
-            seeds = [self._first_seed + index for index in indexes] if self._own_format else []
-            norm, limit = (scaling.norm, scaling.max_norm) if self._clips else (None, None)
-            options = self.stored.precision.rounding, seeds, norm, limit or 0
+        operator = recipe.operator + ("V2" if options is not None and recipe.has_twin else "")
         flags = list(map(bool, recipe.flags))
         plan = functools.partial(
             call.plan, operator, recipe.numbers, flags, scaling.loss_scale, _threads(), options

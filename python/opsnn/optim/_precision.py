@@ -7,31 +7,31 @@ from torch import Tensor
 
 from opsnn.optim._recipe import Group
 
-# A group that has state of our own says under this key which format it is in.
+# A group that has state of our own says under this key which format its checkpoints are in.
 FORMAT_KEY = "opsnn_format"
-FORMAT = 1
+FORMAT = 2
 
 HALVES = (torch.float16, torch.bfloat16)
-_STATE_DTYPES = (None, torch.float32, torch.bfloat16, torch.uint8)
-_ROUNDINGS = ("nearest", "kahan", "stochastic")
-# Smaller tensors are biases and norms: they are sensitive, and there is little to save.
-_LEAST_FOR_8_BITS = 4096
+# By the names that they have in a checkpoint.
+STATE_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "uint8": torch.uint8}
+STATE_DTYPE_NAMES = {dtype: name for name, dtype in STATE_DTYPES.items()}
+_ROUNDINGS = (None, "nearest", "kahan", "stochastic")
 
 
 class Precision(NamedTuple):
     state_dtype: torch.dtype | None = None
     master_weights: bool = False
-    rounding: str = "nearest"
+    rounding: str | None = None
     rounding_seed: int = 0
 
     @staticmethod
     def of(group: Group) -> "Precision":
         """Raises ValueError for an unknown value, or options that do not go together."""
         if group.keys().isdisjoint(Precision._fields):
-            return PLAIN
+            return DEFAULT
         given = Precision(**{name: group[name] for name in Precision._fields if name in group})
         given._check_values()
-        if given.master_weights and given.rounding != "nearest":
+        if given.master_weights and given.rounding not in (None, "nearest"):
             raise ValueError(
                 f"master_weights=True does not go with rounding={given.rounding!r}: "
                 "a master already keeps what rounding loses"
@@ -45,7 +45,7 @@ class Precision(NamedTuple):
         for name, known, expected in (
             (
                 "state_dtype",
-                any(self.state_dtype is dtype for dtype in _STATE_DTYPES),
+                any(self.state_dtype is dtype for dtype in (None, *STATE_DTYPES.values())),
                 "None or torch.float32, torch.bfloat16 or torch.uint8",
             ),
             ("master_weights", type(self.master_weights) is bool, "True or False"),
@@ -57,28 +57,32 @@ class Precision(NamedTuple):
 
     def as_options(self) -> Group:
         """Those that are on. A distributed checkpoint must have every key of a group."""
-        return {name: v for name, v in self._asdict().items() if v != getattr(PLAIN, name)}
+        return {name: v for name, v in self._asdict().items() if v != getattr(DEFAULT, name)}
 
     @property
     def has_own_format(self) -> bool:
-        """Whether state is kept or rounded in a way that torch.optim could not go on with."""
+        """Whether the options add keys to the group and its state that torch.optim lacks."""
         narrow = self.state_dtype not in (None, torch.float32)
-        return narrow or self.master_weights or self.rounding != "nearest"
+        return narrow or self.master_weights or self.rounding in ("kahan", "stochastic")
 
-    def applies_to(self, param: Tensor) -> bool:
-        return param.dtype in HALVES or param.dtype is torch.float32
+    @property
+    def sets_state(self) -> bool:
+        """Whether the options concern float32 parameters too."""
+        return self.state_dtype is not None or self.has_own_format
 
-    def dtype_of_state(self, param: Tensor) -> torch.dtype:
-        if not self.applies_to(param):
-            return param.dtype
-        if self.state_dtype is torch.uint8 and param.numel() < _LEAST_FOR_8_BITS:
-            return torch.float32
-        if self.state_dtype is not None:
-            return self.state_dtype
-        if self.master_weights:
-            return torch.float32
-        # Second moments do not fit the range of float16.
-        return torch.bfloat16 if param.dtype in HALVES and self.has_own_format else param.dtype
+    @property
+    def weight_rounding(self) -> str:
+        return "nearest" if self.master_weights else self.rounding or "stochastic"
+
+    @property
+    def rounds_state_at_random(self) -> bool:
+        return self.rounding != "nearest" or self.has_own_format
 
 
-PLAIN = Precision()
+DEFAULT = Precision()
+
+
+def computes_in_float32(param: Tensor) -> bool:
+    """Only such parameters have a choice of how they and their state are stored."""
+    narrow = param.dtype in HALVES or param.dtype is torch.float32
+    return narrow and param.layout is torch.strided

@@ -16,9 +16,11 @@ def is_dtensor(tensor: object) -> bool:
 
 
 def local(tensor: Any) -> Tensor:
-    with torch.no_grad():
-        part: Tensor = tensor.to_local() if is_dtensor(tensor) else tensor
-        return part
+    part: Tensor = tensor
+    if is_dtensor(tensor):
+        with torch.no_grad():
+            part = tensor.to_local()
+    return part
 
 
 def placed_like(part: Tensor, model: Any) -> Tensor:

@@ -7,11 +7,13 @@ from torch import Tensor
 
 from opsnn._storage import is_freed
 from opsnn.optim import _codecs
-from opsnn.optim._precision import HALVES, Precision
+from opsnn.optim._precision import HALVES, Precision, computes_in_float32
 from opsnn.optim._recipe import State
 from opsnn.optim._shards import local, one_per_shard, placed_like, shard_sizes
 
 MASTER, COMPENSATION, OFFSETS = OWN_KEYS = ("master", "compensation", "block_offsets")
+# Smaller tensors are biases and norms: they are sensitive, and there is little to save.
+LEAST_FOR_8_BITS = 4096
 
 
 class Slots(NamedTuple):
@@ -31,20 +33,56 @@ def overlaid(state: State, changes: State) -> State:
     return {key: v for key, v in (state | changes).items() if v is not None or key not in changes}
 
 
+def decoded(state: State, key: str, slots: Slots) -> Tensor:
+    """This rank's part of an entry, in float32."""
+    values = local(state[key])
+    if values.dtype is not torch.uint8:
+        return values.float()
+    offsets = local(state[OFFSETS])[slots.keys.index(key)]
+    return _codecs.decode(values, offsets, signed=key not in slots.magnitudes)
+
+
 class Stored(NamedTuple):
     """No method but `write` changes a tensor or a dict that it is given."""
 
     slots: Slots
     precision: Precision
+    # The update takes a difference of near equals from the state, which bfloat16 would lose.
+    needs_wide_state: bool
+    # The option by which autograd or a CUDA graph records the update, which must then be torch's.
+    recorder: str | None
+
+    def governs(self, param: Tensor) -> bool:
+        """Whether the parameter may be stored or rounded otherwise than in torch.optim."""
+        by_default = param.dtype in HALVES and self.recorder is None
+        return (by_default or self.precision.sets_state) and computes_in_float32(param)
+
+    def dtype_of_state(self, param: Tensor) -> torch.dtype:
+        if not self.governs(param):
+            return param.dtype
+        dtype = self.dtype_beside(param.dtype)
+        return torch.float32 if dtype is torch.uint8 and param.numel() < LEAST_FOR_8_BITS else dtype
+
+    def dtype_beside(self, weight: torch.dtype) -> torch.dtype:
+        """That of a large parameter's state. It is never float16, which squares do not fit."""
+        precision = self.precision
+        if precision.state_dtype is not None:
+            return precision.state_dtype
+        if weight is torch.float32 or precision.master_weights:
+            return torch.float32
+        if precision.has_own_format:
+            return torch.bfloat16
+        as_in_torch = precision.rounding == "nearest" or not self.needs_wide_state
+        return torch.bfloat16 if weight is torch.bfloat16 and as_in_torch else torch.float32
 
     def conversions(
         self, param: Tensor, state: State, generator: torch.Generator | None = None
     ) -> State:
         """The changes that bring state of any form into this one. Without a generator they round
         to nearest."""
-        if not self.precision.applies_to(param) or is_freed(param):
+        if not computes_in_float32(param) or is_freed(param):
             return {}
-        dtype = self.precision.dtype_of_state(param)
+        dtype = self.dtype_of_state(param)
         present = [key for key in self.slots.keys if _fits(state.get(key), param)]
         unlike = [key for key in present if state[key].dtype is not dtype]
         changes: State = {}
@@ -53,7 +91,7 @@ class Stored(NamedTuple):
                 changes = self._encoded(param, state, unlike, generator)
         else:
             for key in unlike:
-                narrow = _codecs.round_to(self._decoded(state, key), dtype, generator)
+                narrow = _codecs.round_to(decoded(state, key, self.slots), dtype, generator)
                 changes[key] = placed_like(narrow, param)
             if OFFSETS in state:
                 changes[OFFSETS] = None
@@ -62,23 +100,23 @@ class Stored(NamedTuple):
     def widened(self, param: Tensor, state: State) -> tuple[Tensor, State]:
         """The weight and torch's state in float32. They may share memory with what is stored."""
         weight = param.detach().float()
-        if state.get(MASTER) is not None and param.dtype in HALVES:
-            master = state[MASTER]
-            weight = torch.where(master.to(param.dtype) == param.detach(), master, weight)
-        elif state.get(COMPENSATION) is not None and param.dtype in HALVES:
-            weight += state[COMPENSATION]
+        if param.dtype in HALVES and (full := _full_weight(weight, param.dtype, state)) is not None:
+            # A weight that its full value does not round to has been written by someone else.
+            weight = torch.where(full.to(param.dtype) == param.detach(), full, weight)
         wide = {key: value for key, value in state.items() if key not in OWN_KEYS}
         for key in self.slots.keys:
             if _fits(state.get(key), param):
-                wide[key] = placed_like(self._decoded(state, key), param)
+                wide[key] = placed_like(decoded(state, key, self.slots), param)
         return weight, wide
 
     def write(self, param: Tensor, weight: Tensor, wide: State, seed: int) -> State:
         """The inverse of `widened`: writes the parameter, and returns its state."""
-        generator = torch.Generator()
-        generator.manual_seed(hash((seed, int(wide["step"]))))
+        generator = None
+        if self.precision.rounds_state_at_random:
+            generator = torch.Generator(param.device if param.is_cuda else "cpu")
+            generator.manual_seed(hash((seed, int(wide.get("step", 0)))))
         state = overlaid(wide, self.conversions(param, wide, generator))
-        stochastic = self.precision.rounding == "stochastic"
+        stochastic = self.precision.weight_rounding == "stochastic"
         exact = local(weight)
         rounded = _codecs.round_to(exact, param.dtype, generator if stochastic else None)
         with torch.no_grad():
@@ -90,13 +128,6 @@ class Stored(NamedTuple):
             local(state[COMPENSATION]).copy_(_codecs.round_to(lost, torch.bfloat16, generator))
         return state
 
-    def _decoded(self, state: State, key: str) -> Tensor:
-        values = local(state[key])
-        if values.dtype is not torch.uint8:
-            return values.float()
-        offsets = local(state[OFFSETS])[self.slots.keys.index(key)]
-        return _codecs.decode(values, offsets, signed=key not in self.slots.magnitudes)
-
     def _encoded(
         self, param: Tensor, state: State, keys: list[str], generator: torch.Generator | None
     ) -> State:
@@ -104,11 +135,11 @@ class Stored(NamedTuple):
             shape = len(self.slots.keys), self.slots.offsets_shape(param)[1]
             offsets = torch.zeros(shape, dtype=torch.int16, device=local(param).device)
         else:
-            offsets = local(state[OFFSETS]).clone()
+            offsets = local(state[OFFSETS]).to(torch.int16, copy=True)
         changes = {}
         for key in keys:
             signed = key not in self.slots.magnitudes
-            codes, row = _codecs.encode(self._decoded(state, key), signed, generator)
+            codes, row = _codecs.encode(decoded(state, key, self.slots), signed, generator)
             offsets[self.slots.keys.index(key), : len(row)] = row
             changes[key] = placed_like(codes, param)
         return changes | {OFFSETS: one_per_shard(offsets, param)}
@@ -125,6 +156,14 @@ class Stored(NamedTuple):
         if wanted[COMPENSATION] and state.get(COMPENSATION) is None:
             changes[COMPENSATION] = torch.zeros_like(param, dtype=torch.bfloat16)
         return changes
+
+
+def _full_weight(weight: Tensor, dtype: torch.dtype, state: State) -> Tensor | None:
+    if state.get(MASTER) is not None or state.get(COMPENSATION) is None:
+        return state.get(MASTER)
+    # A compensation can be exactly half a spacing. This takes such a tie one float32 ulp in.
+    inward = 1 - 2 * torch.finfo(torch.float32).eps / torch.finfo(dtype).eps
+    return weight.add(state[COMPENSATION].float(), alpha=inward)
 
 
 def _fits(value: Any, param: Tensor) -> bool:

@@ -20,7 +20,7 @@ inline constexpr Param kAmsgrad = Bool("amsgrad", "divide by the largest v so fa
 inline constexpr Param kMaximize = Bool("maximize", "climb the gradient");
 
 constexpr Param OneElement(std::string_view name, std::string_view meaning) {
-  return Input(name, meaning).As(Param::Form::kOneElement);
+  return Input(name, meaning).As(Param::Form::kOneElement).Of({kFloat32, kFloat16, kBfloat16});
 }
 
 constexpr Param OneFloat(std::string_view name, std::string_view meaning) {
@@ -51,8 +51,8 @@ OPSNN_HOST_DEVICE void AdamWUpdate(const auto& c, V g, V& p, V& m, V& v, V& v_ma
 struct ApplyAdam {
   static constexpr auto kParams = Params(
       adam::kWeight, adam::kFirstMoment, adam::kSecondMoment,
-      adam::OneFloat("beta1Power", "beta1^t, counting this update"),
-      adam::OneFloat("beta2Power", "beta2^t, counting this update"),
+      adam::OneFloat("beta1Power", "beta1^t, counting this update").In(kBelowOne),
+      adam::OneFloat("beta2Power", "beta2^t, counting this update").In(kUpToOne),
       adam::OneFloat("lr", "learning rate"), adam::OneFloat("beta1", "decay of m"),
       adam::OneFloat("beta2", "decay of v"), adam::OneFloat("eps", "added to the root").Epsilon(),
       adam::kGradient, Bool("useLocking", "ignored"), Bool("useNesterov", "look one step ahead"));
@@ -94,12 +94,13 @@ struct ApplyAdam {
 struct ApplyAdamW {
   static constexpr auto kParams = Params(
       adam::kWeight, adam::kFirstMoment, adam::kSecondMoment,
-      adam::OneElement("beta1Power", "beta1^(t - 1), before this update"),
-      adam::OneElement("beta2Power", "beta2^(t - 1), before this update"),
+      adam::OneElement("beta1Power", "beta1^(t - 1), before this update").In(kUpToOne),
+      adam::OneElement("beta2Power", "beta2^(t - 1), before this update").In(kUpToOne),
       adam::OneElement("lr", "learning rate"), adam::OneElement("weightDecay", "decoupled decay"),
-      adam::OneElement("beta1", "decay of m"), adam::OneElement("beta2", "decay of v"),
-      adam::OneElement("eps", "added to the root").Epsilon(), adam::kGradient, adam::kLargest,
-      adam::kAmsgrad, adam::kMaximize);
+      adam::OneElement("beta1", "decay of m").In(kBelowOne),
+      adam::OneElement("beta2", "decay of v").In(kBelowOne),
+      adam::OneElement("eps", "added to the root").Epsilon().In(kPositive), adam::kGradient,
+      adam::kLargest, adam::kAmsgrad, adam::kMaximize);
 
   static constexpr Definition kDefinition = {
       .name = "ApplyAdamW",
@@ -113,8 +114,9 @@ struct ApplyAdamW {
           "p' = p * (1 - lr * weightDecay) - lr * (m' / (1 - beta1Power * beta1))\n"
           "     / (sqrt(u / (1 - beta2Power * beta2)) + eps)",
       .notes =
-          "The numbers have the tensors' dtype. In bfloat16 a beta2 of 0.999 is 1, and in float16 "
-          "an eps of 1e-8 is 0: prefer ApplyAdamWV2 there. The caller advances the powers.",
+          "Give the numbers in float32, beside 16-bit weights too. The ranges apply to them as "
+          "stored, so a beta2 of 0.999 in bfloat16, which is 1, and an eps of 1e-8 in float16, "
+          "which is 0, are refused. The caller advances the powers.",
       .params = kParams,
       .dtypes = {kFloat32, kFloat16, kBfloat16},
   };

@@ -27,11 +27,10 @@ struct AdamApplyOneWithDecay {
           "output2 = input3 - (output1 / (sqrt(output0) + add2_y) + input3 * mul4_x) * input4",
       .notes =
           "Nothing broadcasts, but a view with stride 0 gives one value to every element. output2 "
-          "uses the other outputs before they are rounded. With an add2_y below 1e-10, set "
-          "OPSNN_DISABLE=flush_subnormals: a flushed second moment would make the step far too "
-          "long.",
+          "uses the other outputs before they are rounded.",
       .params = kParams,
       .dtypes = {kFloat32, kFloat16, kBfloat16},
+      .may_flush_subnormals = false,  // Any element's epsilon may be too small to hide it.
   };
 
   template <class V>

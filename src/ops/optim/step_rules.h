@@ -209,7 +209,7 @@ struct RpropRule {
           "p' = p - sign(q') * s'",
       .notes = "q starts at 0, and s at the learning rate. The sign of NaN is 0, as in PyTorch.",
       .params = kParams,
-      .may_flush_subnormals = false,  // Only signs count, so a tiny product is as good as any.
+      .may_flush_subnormals = false,  // Only signs count, so a tiny gradient is as good as any.
   });
 
   template <class T>
@@ -223,11 +223,11 @@ struct RpropRule {
 
   template <class V>
   static void Apply(const auto& c, V& p, V g, V& q, V& s) {
-    const V agreement = g * q;
+    const V sign = step::Sign(g), agreement = sign * q;  // g * q could underflow.
     const V change = Select(V(0) < agreement, c.plus, Select(agreement < V(0), c.minus, V(1)));
     s = AtMost(AtLeast(s * change, c.least), c.most);
     q = Select(agreement < V(0), V(0), g);
-    p = NegMulAdd(step::Sign(q), s, p);
+    p = NegMulAdd(Select(agreement < V(0), V(0), sign), s, p);
   }
 };
 
@@ -247,6 +247,7 @@ struct LionRule {
           "m' = beta2 * m + (1 - beta2) * g",
       .notes = "State starts at 0. The sign of NaN is 0, as in PyTorch.",
       .params = kParams,
+      .may_flush_subnormals = false,  // Only signs count, so a tiny momentum is as good as any.
   });
 
   template <class T>

@@ -27,6 +27,9 @@ CASES = [
     ("Adamax", {}),
 ]
 needs_gpu = pytest.mark.skipif(bool(FAKE_RUNTIME), reason="it needs torch.cuda")
+needs_fake = pytest.mark.skipif(
+    not FAKE_RUNTIME, reason="it needs a runtime that can be made to fail"
+)
 
 
 class HostMemory(_cuda.Gpus):
@@ -87,9 +90,10 @@ def test_steps_match_torch(name, options, dtype, tolerance):
     assert pair.ours.state[pair.params[0]].keys() == pair.theirs.state[pair.exact[0]].keys()
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_16_bit_weights_are_rounded_once(dtype):
+def test_bf16_weights_are_rounded_once():
+    dtype = torch.bfloat16
     pair = Pair("AdamW", dtype, lr=0.25)
+    pair.ours = opsnn.optim.AdamW(pair.params, lr=0.25, rounding="nearest")
     pair.new_gradients()
     pair.step()
     for param, exact in zip(pair.params, pair.exact, strict=True):
@@ -137,7 +141,8 @@ def test_a_bad_count_changes_nothing_and_is_reported_by_the_next_step():
         ("AdamW", {"master_weights": True}, "master_weights"),
         ("AdamW", {"state_dtype": torch.uint8}, "state_dtype"),
         ("AdamW", {"max_grad_norm": 1.0}, "max_grad_norm"),
-        ("NAdam", {}, "NAdam"),
+        ("AdamW", {}, "bfloat16"),
+        ("NAdam", {"rounding": "nearest"}, "NAdam"),
     ],
 )
 def test_what_has_no_kernel_is_declined_by_name(name, options, culprit):
@@ -148,6 +153,37 @@ def test_what_has_no_kernel_is_declined_by_name(name, options, culprit):
         getattr(opsnn.optim, name)([param], lr=0.5, **options).step()
     assert launches() == before
     assert (param < 1).all()
+
+
+def fail_next(function):
+    insufficient_driver = 35
+    ctypes.CDLL(FAKE_RUNTIME).fakeFailNext(function.encode(), insufficient_driver)
+
+
+@needs_fake
+def test_a_runtime_that_cannot_start_leaves_the_step_to_torch(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("cuda needs an NVIDIA GPU and its driver")
+
+    monkeypatch.setattr(_cuda._native, "CudaStep", refuse)
+    pair = Pair("Adam")
+    pair.new_gradients()
+    with pytest.warns(UserWarning, match="its driver"):
+        pair.ours.step()
+    pair.theirs.step()
+    pair.assert_close()
+
+
+@needs_fake
+def test_a_failed_launch_leaves_the_next_step_first():
+    pair = Pair("SGD", lr=0.1, momentum=0.9, dampening=0.5)
+    pair.new_gradients()
+    fail_next("cudaLaunchKernel")
+    with pytest.raises(ValueError, match="cudaLaunchKernel"):
+        pair.ours.step()
+    assert not pair.ours.state
+    pair.step()
+    pair.assert_close()
 
 
 def test_the_path_is_off_by_default(monkeypatch):

@@ -116,23 +116,6 @@ def _(block, shell):
     assert (report.grad_norm, report.skipped) == (5, False)
 
 
-@harness("optimizer.step_in_backward =")
-def _(block, shell):
-    class Model(nn.Linear):
-        def forward(self, batch):
-            self.loss = self.weight.sum() * batch
-            return self
-
-    model = Model(1, 1, bias=False)
-    nn.init.zeros_(model.weight)
-    optimizer = opsnn.optim.SGD(model.parameters(), lr=1, step_in_backward=True)
-    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
-    execute(
-        block, shell, batches=range(1, 9), model=model, optimizer=optimizer, scheduler=scheduler
-    )
-    assert model.weight.item() == -(1 + 2 + 3 + 4) - (5 + 6 + 7 + 8) / 2
-
-
 @harness("ops.Softmax(ops.Matmul(")
 def _(block, shell):
     names = execute(block, shell)

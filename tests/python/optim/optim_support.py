@@ -112,6 +112,11 @@ MODES = {
     "8-bit": {"state_dtype": torch.uint8},
     "everything": {"master_weights": True, "state_dtype": torch.uint8, "max_grad_norm": 1.0},
 }
+EVERY_MODE = MODES | {
+    "default": {},
+    "nearest": {"rounding": "nearest"},
+    "fp32 state": {"state_dtype": torch.float32},
+}
 each_class_and_mode = pytest.mark.parametrize(
     ("name", "mode"),
     [

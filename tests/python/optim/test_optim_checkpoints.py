@@ -5,10 +5,12 @@ import copy
 import pytest
 import torch
 from optim_support import (
+    ALL_OPTIONS,
     FULL_OPTIONS,
     Pair,
     assert_same,
     each_class,
+    make,
     params_of,
     snapshot,
     through_a_file,
@@ -146,3 +148,20 @@ def test_a_checkpoint_with_an_unknown_state_dtype_changes_nothing():
     with pytest.raises(ValueError, match="state_dtype"):
         optimizer.load_state_dict(saved)
     assert_same(snapshot(optimizer), before)
+
+
+# These keep the same state and options, so each can go on from another's checkpoint.
+ADAMS = {"Adam", "AdamW", "RAdam", "LAMB"}
+
+
+@pytest.mark.parametrize("reader", ALL_OPTIONS)
+def test_the_checkpoint_of_another_class_or_shape_is_refused(reader):
+    others = [name for name in ALL_OPTIONS if name != reader and not {name, reader} <= ADAMS]
+    writers = [*(make(name, weights(5)) for name in others), make(reader, weights((5, 1)))]
+    saved = [through_a_file(train(writer)) for writer in writers]
+    optimizer = train(make(reader, weights(5)))
+    twin = copy.deepcopy(optimizer)
+    for checkpoint in saved:
+        with pytest.raises(ValueError, match=f"{reader}.load_state_dict: "):
+            optimizer.load_state_dict(checkpoint)
+    assert_same(snapshot(train(optimizer)), snapshot(train(twin)))

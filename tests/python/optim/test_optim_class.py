@@ -37,11 +37,10 @@ def test_has_torchs_signature_and_group_keys(name):
     assert {each.name: each.default for each in added} == {
         "state_dtype": None,
         "master_weights": False,
-        "rounding": "nearest",
+        "rounding": None,
         "rounding_seed": 0,
         "max_grad_norm": None,
         "skip_nonfinite": False,
-        "step_in_backward": False,
     }
 
 
@@ -160,6 +159,8 @@ def test_a_copy_steps_on_its_own(name, duplicate):
     pair.step()
     original, before = pair.ours, snapshot(pair.ours)
     pair.ours = duplicate(original)
+    public = [{name for name in vars(o) if name[0] != "_"} for o in (original, pair.ours)]
+    assert public[0] == public[1] and pair.ours.last_step == original.last_step
     pair.step(2)
     assert_same(snapshot(original), before)
 

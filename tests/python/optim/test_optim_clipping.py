@@ -97,8 +97,6 @@ def test_the_limit_survives_a_copy_and_stays_out_of_checkpoints():
     [
         *(({"max_grad_norm": bad}, "max_grad_norm: exp") for bad in (0, -1, math.nan, "1", True)),
         ({"skip_nonfinite": "yes"}, "skip_nonfinite: expected True or False"),
-        ({"max_grad_norm": 1, "step_in_backward": True}, "step_in_backward.*max_grad_norm"),
-        ({"skip_nonfinite": True, "step_in_backward": True}, "step_in_backward.*skip_nonfinite"),
         ({"max_grad_norm": 1, "differentiable": True}, "max_grad_norm.*differentiable"),
     ],
 )

@@ -56,7 +56,9 @@ def test_16_bit_results_are_float64_rounded_once(name, dtype):
     for options in configurations(name, dtype):
         if options.get("foreach") or options.get("fused"):
             continue
-        ours = getattr(opsnn.optim, name)(weights(*SHAPES, dtype=dtype), **options)
+        ours = getattr(opsnn.optim, name)(
+            weights(*SHAPES, dtype=dtype), rounding="nearest", **options
+        )
         if name == "Rprop":  # As in torch, the first step size is `lr` rounded to 16 bits.
             for param in params_of(ours):
                 param.grad = torch.randn_like(param)
@@ -76,8 +78,11 @@ def test_16_bit_results_are_float64_rounded_once(name, dtype):
                 assert_rounded_once(param.detach(), twin)
                 assert ours.state[param].keys() == oracle.state[twin].keys()
                 for key, value in ours.state[param].items():
-                    assert value.dtype == (torch.float32 if key in NUMBER_KEYS else dtype)
-                    assert_rounded_once(value, oracle.state[twin][key].double())
+                    assert value.dtype == (
+                        torch.float32 if key in NUMBER_KEYS or dtype is torch.float16 else dtype
+                    )
+                    narrow = value if key in NUMBER_KEYS else value.to(dtype)
+                    assert_rounded_once(narrow, oracle.state[twin][key].double())
 
 
 @each_class

@@ -86,18 +86,23 @@ def test_bad_state_and_options(change):
 
 
 @pytest.mark.skipif(not hasattr(torch.Tensor, "grad_dtype"), reason="needs Tensor.grad_dtype")
-def test_an_fp32_gradient_on_bf16_needs_fp32_state():
-    def widen_gradient(param, *_):
+def test_a_gradient_of_another_dtype_needs_a_16_bit_weight_or_a_state_dtype():
+    def change_gradient(param, *_):
         param.grad_dtype = None
-        param.grad = param.grad.float()
+        param.grad = param.grad.to(
+            torch.bfloat16 if param.dtype is torch.float32 else torch.float32
+        )
 
-    pair = prepared("AdamW", dtype=torch.bfloat16)
-    spoil(pair, widen_gradient)
-    pair.assert_both_raise()
-
-    widened = opsnn.optim.AdamW(params_of(pair.ours), state_dtype=torch.float32)
-    widened.step()
-    assert widened.last_step.native == 3
+    narrow, wide = prepared("AdamW", dtype=torch.bfloat16), prepared("AdamW")
+    for pair in (narrow, wide):
+        spoil(pair, change_gradient)
+    wide.assert_both_raise()
+    for optimizer in (
+        narrow.ours,
+        opsnn.optim.AdamW(params_of(wide.ours), state_dtype=torch.float32),
+    ):
+        optimizer.step()
+        assert optimizer.last_step.native == 3
 
 
 def test_fused_refuses_complex_parameters():

@@ -1,8 +1,6 @@
 """Checkpoints of the state that is ours."""
 
 import copy
-import runpy
-from pathlib import Path
 
 import pytest
 import torch
@@ -23,8 +21,6 @@ from torch.testing import assert_close
 
 from opsnn.optim import AdamW
 
-DATA = Path(__file__).with_name("data")
-
 
 def parameters():
     torch.manual_seed(0)
@@ -40,7 +36,7 @@ def test_resumes_bit_for_bit(name, mode):
         twins.append(make(name, copy.deepcopy(params_of(original)), **options))
         twins[-1].load_state_dict(through_a_file(original))
     expected = snapshot(train(original))
-    assert original.param_groups[0]["opsnn_format"] == 1
+    assert original.param_groups[0]["opsnn_format"] == 2
     for twin in twins:
         assert_same(snapshot(train(twin)), expected)
 
@@ -69,28 +65,19 @@ def test_one_mode_loads_anothers(writer, reader):
     assert train(target, 1).last_step.native == 3
 
 
-def test_the_saved_sample_of_format_1():
-    sample = torch.load(DATA / "format_1.pt")
-    optimizer = AdamW([{"params": [weight]} for weight in sample["weights"]])
-    optimizer.load_state_dict(sample["optimizer"])
-    later = runpy.run_path(str(DATA / "make_format_1.py"))["steps"](optimizer, range(3, 6))
-    for got, want in zip(later, sample["weights_later"], strict=True):
-        # An instruction set without fused multiply-add may round the odd element otherwise.
-        assert (got != want).float().mean() <= 0.01
-        assert_close(got, want, rtol=2**-7, atol=1e-3)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda group, _: group.update(opsnn_format=2), "format 1, given 2"),
+        (lambda group, _: group.update(opsnn_format=3), "format 1 to 2, given 3"),
         (lambda group, _: group.update(rounding="sideways"), "rounding: expected"),
         (lambda _, state: state.update(master=torch.ones(9)), r"'master' of parameter 2: .*\[9\]"),
         (lambda _, state: state.update(exp_avg=state["exp_avg"][..., 1:]), "'exp_avg' of param"),
         (lambda _, state: state.update(step=torch.ones(2)), "expected one number"),
-        (lambda _, state: state.pop("block_offsets"), "'block_offsets' beside 8-bit state"),
-        (lambda _, s: s.update(block_offsets=s["block_offsets"].repeat(2, 1)), r"shape \[3, 17\]"),
-        (lambda _, s: s.update(block_offsets=s["block_offsets"].float()), "expected torch.int16"),
+        (lambda _, state: state.update(step=torch.tensor(-1.0)), "expected a count, given -1"),
+        (lambda _, state: state.update(exp_avg=0.0), "expected a tensor, given float"),
+        (lambda _, state: state.pop("exp_avg_sq"), "'exp_avg_sq' of parameter 2: expected an"),
+        (lambda group, _: group.update(eps=None), "group 0: expected numbers"),
+        (lambda group, _: group.pop("betas"), "group 0: expected the option 'betas'"),
     ],
 )
 def test_a_bad_checkpoint_changes_nothing(spoil, message):

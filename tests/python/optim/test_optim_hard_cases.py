@@ -41,7 +41,7 @@ def test_transposed_gradient_and_sliced_weights(columns, each_reader):
 def test_epsilon_below_the_range_of_fp16():
     param = with_gradient([1] * 4, [0, 1e-4, 1e-3, 1], torch.float16)
     step(Adam([param], lr=0.01))
-    assert_values(param, [1, 0.99, 0.99, 0.99], atol=0)
+    assert param[0] == 1 and set(param[1:].tolist()) <= {2027 / 2048, 2028 / 2048}  # Around 0.99.
 
 
 @pytest.mark.parametrize("name", ["RMSprop", "Adagrad", "Adamax", "Adadelta"])
@@ -60,19 +60,42 @@ def test_fp32_state_keeps_a_second_moment_below_the_range_of_fp16():
     assert_values(param, [0.9833], atol=2**-11)
 
 
-def test_bf16_weights_round_to_nearest_and_so_stall():
-    narrow, wide = (with_gradient([1], [0], dtype) for dtype in (torch.bfloat16, torch.float32))
-    step(AdamW([narrow, wide], lr=1e-3, weight_decay=0.1), 1000)
-    assert narrow.item() == 1
-    assert_values(wide, [0.9048], atol=1e-4)
-
-
-def test_fp32_state_keeps_a_bf16_second_moment_from_stalling():
-    plain, widened = (with_gradient([1], [1], torch.bfloat16) for _ in range(2))
-    optimizer = Adam([{"params": [plain]}, {"params": [widened], "state_dtype": torch.float32}])
+def test_fp32_state_keeps_a_bf16_second_moment_exact():
+    param = with_gradient([1], [1], torch.bfloat16)
+    optimizer = Adam([param], state_dtype=torch.float32)
     step(optimizer, 3000)
-    assert optimizer.state[plain]["exp_avg_sq"].item() == 0.25
-    assert_values(optimizer.state[widened]["exp_avg_sq"], [0.9503], atol=1e-4)
+    assert_values(optimizer.state[param]["exp_avg_sq"], [0.9503], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "weight", "gradient"),
+    [
+        ("Lion", 1, 1e-39),
+        ("Rprop", 1, 1e-30),
+        ("LAMB", 1, 1e-30),
+        ("LAMB", 1e-25, 1),
+        ("LAMB", 1e20, 1),
+    ],
+)
+def test_signs_and_ratios_of_extreme_values(name, weight, gradient):
+    ours, exact = (
+        with_gradient([weight] * 3, [gradient] * 3, d) for d in (torch.float32, torch.float64)
+    )
+    optimizer = getattr(opsnn.optim, name)([ours], lr=0.1)
+    step(optimizer, 3)
+    oracle = optimizer._torch_class([exact], lr=0.1)
+    for _ in range(3):
+        oracle.step()
+    assert_close(ours.detach().double(), exact.detach(), rtol=1e-5, atol=0)
+
+
+def test_lamb_stays_finite_while_a_moment_decays_to_nothing():
+    param = with_gradient([1e4] * 3, [1] * 3)
+    optimizer = opsnn.optim.LAMB([param], lr=1e-4)
+    step(optimizer)
+    param.grad.zero_()
+    step(optimizer, 1000)
+    assert ((param > 9000) & (param < 1e4)).all()
 
 
 def test_centered_rmsprop_on_a_steady_gradient():

@@ -50,3 +50,12 @@ def test_bad_input(kind):
     with pytest.raises(RuntimeError, match="sparse"):
         kind([dense, sparse]).step()
     assert dense.item() == 1
+
+
+@pytest.mark.parametrize("kind", [LAMB, Lion])
+def test_a_tensor_of_two_numbers_gets_torchs_message(kind):
+    two = torch.tensor([0.1, 0.2])
+    with pytest.raises(ValueError, match="Tensor lr must be 1-element"):
+        kind(weights(3), lr=two)
+    with pytest.raises(ValueError, match=r"Tensor betas\[1\] must be 1-element"):
+        kind(weights(3), betas=(two[0], two))

@@ -10,10 +10,11 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from optim_support import FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons
+from optim_support import EVERY_MODE, FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons
 from torch import nn
 from torch.distributed import fsdp
 from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
     get_optimizer_state_dict,
     set_optimizer_state_dict,
 )
@@ -169,6 +170,7 @@ def check_each_mode_resumes(mesh, folder):
         ("LAMB", {"rounding": "kahan"}),
         ("SGD", {"rounding": "stochastic", "momentum": 0.9}),
         ("NAdam", {"rounding": "stochastic", "state_dtype": torch.uint8}),
+        ("SGD", {"momentum": 0.9}),
         ("Adagrad", {"master_weights": True, "state_dtype": torch.uint8}),
     ]
     for number, (name, options) in enumerate(cases):
@@ -189,20 +191,53 @@ def check_each_mode_resumes(mesh, folder):
         assert_same(shards(twin, resumed), shards(model, optimizer))
 
 
-def check_stepping_in_backward(mesh, _folder):
-    results = []
-    for in_backward in (False, True):
-        model = make_model(mesh)
-        optimizer = opsnn.optim.AdamW(model.parameters(), step_in_backward=in_backward)
+def check_full_and_resharded_checkpoints(mesh, folder):
+    full = StateDictOptions(full_state_dict=True)
+    broadcast = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+    for number, options in enumerate(EVERY_MODE.values()):
+        model = make_wide_model(mesh, torch.float16)
+        optimizer = opsnn.optim.AdamW(model.parameters(), **options)
         train(model, optimizer)
-        assert all((param.grad is None) == in_backward for param in model.parameters())
-        results.append(shards(model, optimizer))
-    assert_same(*results)
+        saved = copy.deepcopy(get_optimizer_state_dict(model, optimizer, options=full))
+        for route in (full, broadcast):
+            resumed = opsnn.optim.AdamW(model.parameters(), **options)
+            model.zero_grad()
+            given = saved if route is full or dist.get_rank() == 0 else {}
+            set_optimizer_state_dict(model, resumed, given, options=route)
+            assert_same(shards(model, resumed), shards(model, optimizer))
+
+        # From two shards to one, in float32 state, which holds any mode's values exactly.
+        path = folder / f"resharded{number}"
+        dcp.save(get_optimizer_state_dict(model, optimizer), checkpoint_id=path)
+        whole = make_wide_model(None, torch.float16)
+        reader = opsnn.optim.AdamW(whole.parameters())
+        state = get_optimizer_state_dict(whole, reader)
+        dcp.load(state, checkpoint_id=path)
+        set_optimizer_state_dict(whole, reader, state)
+        for name, param in whole.named_parameters():
+            for key, value in reader.state[param].items():
+                assert_same(value, saved["state"][name][key].float())
+
+
+def check_replicas_round_alike(_mesh, _folder):
+    for name in ("SGD", "AdamW"):
+        model = nn.parallel.DistributedDataParallel(make_wide_model(None, torch.bfloat16))
+        train(model, getattr(opsnn.optim, name)(model.parameters()), 3)
+        both = [None, None]
+        dist.all_gather_object(both, model.state_dict())
+        assert_same(*both)
+
+
+def check_a_shrunk_shard_is_refused(mesh, _folder):
+    model = make_wide_model(mesh)
+    optimizer = opsnn.optim.AdamW(model.parameters())
+    train(model, optimizer)
+    model[0].weight.grad.to_local().untyped_storage().resize_(8)
+    with pytest.raises(RuntimeError, match="storage of the gradient has been freed or shrunk"):
+        optimizer.step()
 
 
 def check_what_other_ranks_rule_out(_mesh, _folder):
-    with pytest.raises(ValueError, match="DistributedDataParallel"):
-        opsnn.optim.AdamW(make_model().parameters(), step_in_backward=True)
     with pytest.raises(ValueError, match=r"max_grad_norm .* ZeroRedundancyOptimizer"):
         ZeroRedundancyOptimizer(make_model().parameters(), opsnn.optim.AdamW, max_grad_norm=1.0)
 
@@ -220,6 +255,24 @@ def check_zero_with_an_empty_group(_mesh, _folder):
     assert optimizer.optim.last_step.native > 0 and not optimizer.optim.last_step.fallbacks
 
 
+def check_zero_resumes(_mesh, _folder):
+    for options in (EVERY_MODE["default"], EVERY_MODE["8-bit"]):
+        model, twin = (make_wide_model(None, torch.float16) for _ in range(2))
+        optimizer, resumed = (
+            ZeroRedundancyOptimizer(each.parameters(), opsnn.optim.AdamW, **options)
+            for each in (model, twin)
+        )
+        train(model, optimizer)
+        twin.load_state_dict(model.state_dict())
+        for rank in range(2):
+            optimizer.consolidate_state_dict(rank)
+            if rank == dist.get_rank():
+                resumed.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+        train(model, optimizer)
+        train(twin, resumed)
+        assert_same(twin.state_dict(), model.state_dict())
+
+
 def run_rank(rank, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group(
@@ -232,10 +285,13 @@ def run_rank(rank, folder):
         check_sharded_steps_match_whole_ones(mesh, folder)
         check_every_rank_skips_a_bad_step(mesh, folder)
         check_each_mode_resumes(mesh, folder)
-        check_stepping_in_backward(mesh, folder)
+        check_full_and_resharded_checkpoints(mesh, folder)
+        check_a_shrunk_shard_is_refused(mesh, folder)
+    check_replicas_round_alike(mesh, folder)
     check_a_partial_gradient_goes_through_torch(mesh, folder)
     check_what_other_ranks_rule_out(mesh, folder)
     check_zero_with_an_empty_group(mesh, folder)
+    check_zero_resumes(mesh, folder)
     dist.barrier()  # Neither may close its sockets while the other still reads.
     dist.destroy_process_group()
 

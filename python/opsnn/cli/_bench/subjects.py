@@ -40,6 +40,10 @@ class Subject(abc.ABC):
     def streams(self) -> list[list[Array]]:
         """Views of the gradients, the weights and each kind of state, after the first step."""
 
+    def _rounding(self) -> float:
+        """How far a stored value may be from the exact one, as a share of it."""
+        return _ROUNDING[self.case.dtype]
+
     def step(self) -> None:
         self._step()
         self._steps_taken += 1
@@ -50,7 +54,7 @@ class Subject(abc.ABC):
         self.step()
         expected = self.case.rule.reference(self._steps_taken, gradient, *before)
         names = ["weights", *self.case.rule.state]
-        rounding = _ROUNDING[self.case.dtype]
+        rounding = self._rounding()
         for name, old, want, got in zip(names, before, expected, self._sample()[1:], strict=True):
             # One rounding to the dtype, after float32 arithmetic on terms that may cancel.
             allowed = rounding * abs(want) + 2**-19 * (abs(want) + abs(old))

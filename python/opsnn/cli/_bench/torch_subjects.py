@@ -74,6 +74,10 @@ class OptimizerSubject(Subject):
             reason = report.fallbacks[0].reason
             raise CommandError(f"{self.case.title}: the step was left to torch: {reason}")
 
+    def _rounding(self) -> float:
+        # Rounding at random gives either neighbour, and not always the nearer.
+        return super()._rounding() * (2 if self.case.dtype == "bfloat16" else 1)
+
     def streams(self) -> list[list[Array]]:
         states = [self.optimizer.state[weight] for weight in self._weights]
         return [

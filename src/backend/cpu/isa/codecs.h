@@ -190,12 +190,15 @@ class PairCoder {
 
   HWY_INLINE F32 Load(int i) const {
     const F32 weight = Half<kDType>::Load(weights_[i]);
+    // A weight that its full value does not round to has been written by someone else, and wins.
     if constexpr (kMaster) {
-      // A weight that is not its master, rounded, has been written by someone else, and wins.
       const F32 master = LoadVec<float>(sides_[i]);
       return Select(Half<kDType>::Nearest(master) == weight, master, weight);
     } else {
-      return weight + Half<kBfloat16>::Load(sides_[i]);
+      // A compensation can be exactly half a spacing. This takes such a tie one float32 ulp in.
+      const F32 inward(kDType == kBfloat16 ? 1 - 0x1p-15F : 1 - 0x1p-12F);
+      const F32 sum = MulAdd(Half<kBfloat16>::Load(sides_[i]), inward, weight);
+      return Select(NearestWithoutTies(sum) == weight, sum, weight);
     }
   }
 
@@ -214,6 +217,11 @@ class PairCoder {
   HWY_INLINE void Finish() const {}
 
  private:
+  static HWY_INLINE F32 NearestWithoutTies(F32 x) {
+    if constexpr (kDType == kFloat16) return Half<kFloat16>::Nearest(x);
+    return BitCast<F32>((BitCast<U32>(x) + U32(0x8000)) & U32(0xffff0000));
+  }
+
   Elements<2> weights_;
   Elements<kMaster ? 4 : 2> sides_;
 };

@@ -4,8 +4,33 @@
 
 #include "backend/cpu/isa/codecs.h"
 #include "engine/formula.h"
+#include "math/functions.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
+
+// A sum of squares in float64, where those of float32 neither overflow nor vanish.
+class SquareSum {
+ public:
+  HWY_INLINE SquareSum() : sum_(0) {}
+
+  HWY_INLINE void Add(Vec<double> x) { sum_ = MulAdd(x, x, sum_); }
+  HWY_INLINE void Add(F32 x) {
+#if HWY_TARGET == HWY_SCALAR
+    Add(Vec<double>(hn::PromoteTo(Vec<double>::Tag(), x.raw)));
+#else
+    const hn::Half<F32::Tag> half;
+    const Vec<double> low = hn::PromoteTo(Vec<double>::Tag(), hn::LowerHalf(half, x.raw));
+    const Vec<double> high = hn::PromoteTo(Vec<double>::Tag(), hn::UpperHalf(half, x.raw));
+    sum_ = sum_ + MulAdd(low, low, high * high);
+#endif
+  }
+  HWY_INLINE double Total() const {
+    return hn::GetLane(hn::SumOfLanes(Vec<double>::Tag(), sum_.raw));
+  }
+
+ private:
+  Vec<double> sum_;
+};
 
 template <class Rule, Passes kPass, Codec kWeight, Codec kGradient, Codec kFirst, Codec kSecond,
           Codec kThird>
@@ -26,7 +51,7 @@ class StepLoopOf {
       const Coder<kSecond, V> second(a.operands[3], start, held[1]);
       const Coder<kThird, V> third(a.operands[4], start, held[2]);
       Noise noise(a.noise, start);
-      V weight_squares(0), update_squares(0);
+      SquareSum weight_squares, update_squares;
 
       for (int run = 0; run < kStateBlock; run += kPrefetchStep) {
         if (a.prefetch) Prefetch(run, weights, gradients, first, second, third);
@@ -35,7 +60,7 @@ class StepLoopOf {
           const int i = run + lane;
           V p = weights.Load(i), x = first.Load(i), y = second.Load(i), z = third.Load(i);
           if constexpr (kPass == Passes::kWeights) {
-            p = NegMulAdd(context.lr * factor, Rule::Direction(context, p, x, y), p);
+            p = NegMulAdd(Rate(context.lr, factor), Rule::Direction(context, p, x, y), p);
           } else {
             Apply(context, p, gradients.Load(i) * factor, x, y, z);
           }
@@ -43,8 +68,8 @@ class StepLoopOf {
             const V place = hn::Iota(typename V::Tag(), 0);
             const V left(static_cast<Lane>(a.count - start - i));
             const V update = Select(place < left, Rule::Direction(context, p, x, y), V(0));
-            weight_squares = MulAdd(p, p, weight_squares);
-            update_squares = MulAdd(update, update, update_squares);
+            weight_squares.Add(p);
+            update_squares.Add(update);
           }
           const U32 bits = noise.Next(lane);
           if constexpr (kPass != Passes::kWeights) {
@@ -58,8 +83,8 @@ class StepLoopOf {
 
       if constexpr (kPass != Passes::kWeights) first.Finish(), second.Finish(), third.Finish();
       if constexpr (kPass == Passes::kMoments) {
-        a.squares[0] += hn::GetLane(hn::SumOfLanes(typename V::Tag(), weight_squares.raw));
-        a.squares[1] += hn::GetLane(hn::SumOfLanes(typename V::Tag(), update_squares.raw));
+        a.squares[0] += weight_squares.Total();
+        a.squares[1] += update_squares.Total();
       }
     }
   }
@@ -80,6 +105,12 @@ class StepLoopOf {
     }
     return off;
   }();
+
+  // An update that has decayed to almost nothing has a ratio of norms beyond the lanes' range.
+  static HWY_INLINE V Rate(V lr, V ratio) {
+    const V largest(std::numeric_limits<Lane>::max());
+    return AtMost(lr * AtMost(ratio, largest), largest);
+  }
 
   template <class... Coders>
   static HWY_INLINE void Prefetch(int i, const Coders&... coders) {

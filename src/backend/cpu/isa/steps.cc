@@ -1,10 +1,11 @@
 // The loops of the step engine. Every rule has them for float32 and float64, which other codecs
-// reach a block at a time. Adam also has loops with the usual codecs built in.
+// reach a block at a time. Adam and SGD also have loops with the usual codecs built in.
 #include <hwy/highway.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -71,13 +72,16 @@ constexpr Row kUniform[] = {
 constexpr Codec kWide = Codec::kFloat32, kNearest = Codec::kBfloat16,
                 kRandom = Codec::kStochasticBfloat16;
 
-constexpr Row kAdam[] = {
+constexpr Row kUsual[] = {
     Uniform<AdamStep, kNearest, 0b11>(),
     Fused<AdamStep, Codec::kMasterBfloat16, kNearest, kWide, kWide>(),
     Fused<AdamStep, Codec::kKahanBfloat16, kNearest, kRandom, kRandom>(),
     Fused<AdamStep, kRandom, kNearest, kRandom, kRandom>(),
+    Fused<AdamStep, Codec::kStochasticFloat16, Codec::kFloat16, kWide, kWide>(),
     Fused<AdamStep, kWide, kWide, Codec::kSigned8, Codec::kUnsigned8>(),
     Fused<AdamStep, kRandom, kNearest, Codec::kSigned8, Codec::kUnsigned8>(),
+    Fused<SgdStep, kRandom, kNearest, kNone, kNone>(),
+    Fused<SgdStep, kRandom, kNearest, kRandom, kNone>(),
 };
 
 template <size_t kCount>
@@ -91,7 +95,7 @@ StepLoop FindIn(const Row (&rows)[kCount], uint64_t key, Passes pass, const Code
 
 StepLoop Find(uint64_t key, Passes pass, const Codec* codecs) {
   if (codecs[0] == Codec::kFloat64) return FindIn(kUniform<Codec::kFloat64>, key, pass, codecs);
-  const StepLoop fused = FindIn(kAdam, key, pass, codecs);
+  const StepLoop fused = FindIn(kUsual, key, pass, codecs);
   return fused != nullptr ? fused : FindIn(kUniform<kWide>, key, pass, codecs);
 }
 
