@@ -26,12 +26,15 @@ MODES: dict[str, tuple[torch.dtype, dict[str, Any]]] = {
     "fp32": (torch.float32, {}),
     "bf16": (torch.bfloat16, {}),
     "fp16": (torch.float16, {}),
+    "fp16-unscaled": (torch.float16, {}),
+    "fp16-unscaled-master": (torch.float16, {"master_weights": True}),
     "nearest": (torch.bfloat16, {"rounding": "nearest"}),
     "master": (torch.bfloat16, {"master_weights": True}),
     "kahan": (torch.bfloat16, {"rounding": "kahan"}),
     "8-bit": (torch.float32, {"state_dtype": torch.uint8}),
 }
 TOKENS, HELD_OUT, EVALUATIONS = 64, 16, 8
+LOSS_SCALE = 1024.0
 
 
 class WideProducts(TorchDispatchMode):
@@ -75,12 +78,15 @@ def train(
     optimizer = getattr(opsnn.optim, optimizer_name)(
         model.parameters(), lr=lr, max_grad_norm=1.0, **options
     )
+    # Without it, a third of the embedding's gradients are 0 in float16 before the step sees them.
+    scale = LOSS_SCALE if mode == "fp16" else 1
+    optimizer.grad_scale = torch.tensor(scale) if scale != 1 else None  # As GradScaler sets it.
     curve = [(0, held_out_loss(model, held_out))]
     for step in range(1, steps + 1):
         batch = batches[step % len(batches)]
         optimizer.zero_grad()
         with WideProducts():
-            model(batch, labels=batch).loss.backward()
+            (model(batch, labels=batch).loss * scale).backward()
         optimizer.step()
         if step % max(steps // EVALUATIONS, 1) == 0 or step == steps:
             curve.append((step, held_out_loss(model, held_out)))
@@ -133,7 +139,7 @@ def main(argv: list[str] | None = None) -> None:
         curves[mode] = json.loads(path.read_text())
     for mode, curve in curves.items():
         gap = f"{curve[-1][1] / curves['fp32'][-1][1] - 1:+9.2%}" if "fp32" in curves else ""
-        print(f"{mode:<18}{curve[0][1]:.4f} to {curve[-1][1]:.4f}{gap}")
+        print(f"{mode:<22}{curve[0][1]:.4f} to {curve[-1][1]:.4f}{gap}")
     if arguments.plot:
         plot(curves, arguments.plot)
 

@@ -13,15 +13,12 @@
 #include <bit>
 #include <cmath>
 #include <deque>
-#include <functional>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <vector>
 
-#include "library.h"
-#include "optim_tensors.h"
+#include "optim_lists.h"
 
 namespace nb = nanobind;
 
@@ -58,6 +55,16 @@ nb::object Gather(const TorchReader& reader, const nb::iterable& params, const n
     if (found == nullptr && PyErr_Occurred() != nullptr) throw nb::python_error();
     return found != Py_None ? found : nullptr;
   };
+  // Hashing a tensor runs Python code, and the state is mostly in the parameters' order.
+  Py_ssize_t cursor = 0;
+  const auto find_state = [&](nb::handle param) {
+    PyObject *key = nullptr, *entries = nullptr;
+    Py_ssize_t next = cursor;
+    if (PyDict_Next(state.ptr(), &next, &key, &entries) == 0 || key != param.ptr())
+      return find(state, param);
+    cursor = next;
+    return entries;
+  };
   for (const nb::handle param : params) {
     const nb::object gradient = reader.GradientOf(param);
     if (gradient.is_none()) continue;
@@ -66,19 +73,13 @@ nb::object Gather(const TorchReader& reader, const nb::iterable& params, const n
     nb::object entries;
     for (size_t k = 0; k < keys.size(); ++k) {
       if (keys[k].is_none()) continue;
-      if (!entries.is_valid()) entries = nb::borrow(find(state, param));
+      if (!entries.is_valid()) entries = nb::borrow(find_state(param));
       const nb::handle tensor = find(entries, keys[k]);
       if (!tensor.is_valid() && k < required) return nb::none();
       lists[2 + k].append(tensor.is_valid() ? tensor : nb::none());
     }
   }
   return nb::cast(lists);
-}
-
-bool IsHalf(aclDataType dtype) { return dtype == ACL_BF16 || dtype == ACL_FLOAT16; }
-
-bool IsFloat(aclDataType dtype) {
-  return dtype == ACL_FLOAT || IsHalf(dtype) || dtype == ACL_DOUBLE;
 }
 
 // The dtype of state beside float32, float16 and bfloat16 weights.
@@ -100,116 +101,16 @@ const char* CheckCount(const TorchView& view) {
   return count >= 0 && std::isfinite(count) ? nullptr : "is not a count";
 }
 
+// A float32 count stops at 2^24, as it does in torch.
+bool Advances(const TorchView& count) {
+  return count.dtype != ACL_FLOAT || *static_cast<const float*>(count.data) < 0x1p24F;
+}
+
 const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype_fits) {
   if (!std::equal(view.dims, view.dims + view.rank, weight.dims, weight.dims + weight.rank)) {
     return "differs in shape from the parameter";
   }
   return dtype_fits ? nullptr : "differs in dtype from the parameter";
-}
-
-// Applies a thread count, unless it is 0, to what is planned in a scope.
-class ThreadLimit {
- public:
-  explicit ThreadLimit(int32_t count) {
-    Check(opsnnGetNumThreads(&previous_));
-    if (count > 0) Check(opsnnSetNumThreads(count));
-  }
-  ~ThreadLimit() {
-    int32_t by_default = 0;
-    opsnnSetNumThreads(0);
-    opsnnGetNumThreads(&by_default);
-    if (previous_ != by_default) opsnnSetNumThreads(previous_);
-  }
-  ThreadLimit(const ThreadLimit&) = delete;
-  ThreadLimit& operator=(const ThreadLimit&) = delete;
-
- private:
-  int32_t previous_ = 0;
-};
-
-Owned<aclTensor> DescribeNumber(aclDataType dtype, void* number) {
-  return Describe({.data = number, .dtype = dtype, .rank = 0});
-}
-
-// Null if there are no members.
-Owned<aclTensorList> ToList(std::vector<Owned<aclTensor>>& members) {
-  if (members.empty()) return nullptr;
-  std::vector<const aclTensor*> pointers;
-  pointers.reserve(members.size());
-  for (const Owned<aclTensor>& member : members) pointers.push_back(member.get());
-  Owned<aclTensorList> list = Own(aclCreateTensorList(pointers.data(), pointers.size()));
-  for (Owned<aclTensor>& member : members) static_cast<void>(member.release());
-  return list;
-}
-
-// Calls an operator on the tensors that a kernel can take, as its first argument, and returns the
-// positions of the others.
-std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const nb::list& tensors,
-                              bool floats_only, std::vector<opsnnArgument> arguments,
-                              int32_t threads) {
-  std::vector<Owned<aclTensor>> members;
-  std::vector<size_t> declined;
-  Storages storages;
-  for (size_t position = 0; position < tensors.size(); ++position) {
-    TorchView view;
-    const bool readable = reader.ReadGradient(tensors[position], view, storages) == nullptr;
-    if (readable && (!floats_only || IsFloat(view.dtype))) {
-      members.push_back(Describe(view));
-    } else {
-      declined.push_back(position);
-    }
-  }
-  if (const Owned<aclTensorList> list = ToList(members)) {
-    arguments.insert(arguments.begin(), {OPSNN_TENSOR_LIST, {.tensorList = list.get()}});
-    const ThreadLimit limit(threads);
-    const nb::gil_scoped_release release;
-    RunOperator(name, arguments);
-  }
-  return declined;
-}
-
-// The norm of the gradients that a kernel can read, and the positions of the others.
-std::pair<double, std::vector<size_t>> GradNorm(const TorchReader& reader,
-                                                const nb::list& gradients, int32_t threads) {
-  double norm = 0;
-  const Owned<aclTensor> result = DescribeNumber(ACL_DOUBLE, &norm);
-  std::vector<size_t> declined = RunOnList("GradNorm", reader, gradients, /*floats_only=*/true,
-                                           {{OPSNN_TENSOR, {.tensor = result.get()}}}, threads);
-  return {norm, std::move(declined)};
-}
-
-// Zeroes the tensors that a kernel can write, and returns the positions of the others.
-std::vector<size_t> Clear(const TorchReader& reader, const nb::list& tensors, int32_t threads) {
-  return RunOnList("ForeachZeroInplace", reader, tensors, /*floats_only=*/false, {}, threads);
-}
-
-// FNV-1a of some evenly spaced elements, in row-major order whatever the strides.
-uint64_t HashOfSample(const TorchView& view) {
-  constexpr int64_t kSamples = 64;
-  const int64_t size = std::reduce(view.dims, view.dims + view.rank, int64_t{1}, std::multiplies());
-  const size_t width = aclDataTypeSize(view.dtype);
-  uint64_t hash = 0xcbf29ce484222325;
-  // An odd spacing does not stay in one column.
-  for (int64_t element = 0; element < size; element += size / kSamples | 1) {
-    int64_t rest = element, offset = 0;
-    for (int axis = view.rank - 1; axis >= 0; rest /= view.dims[axis--]) {
-      offset += rest % view.dims[axis] * view.strides[axis];
-    }
-    const uint8_t* bytes = static_cast<const uint8_t*>(view.data) + offset * width;
-    for (size_t k = 0; k < width; ++k) hash = (hash ^ bytes[k]) * 0x100000001b3;
-  }
-  return hash;
-}
-
-// A tensor that no kernel can read gets 0.
-std::vector<uint64_t> SampleHashes(const TorchReader& reader, const nb::list& tensors) {
-  std::vector<uint64_t> hashes;
-  Storages storages;
-  for (const nb::handle tensor : tensors) {
-    TorchView view;
-    hashes.push_back(reader.ReadMemory(tensor, view, storages) == nullptr ? HashOfSample(view) : 0);
-  }
-  return hashes;
 }
 
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
@@ -218,6 +119,7 @@ struct Descriptors {
   struct Member {
     const PyObject* object;
     TorchView view;
+    KnownStorage storage;
   };
   using List = std::shared_ptr<const aclTensorList>;
 
@@ -230,13 +132,15 @@ struct Descriptors {
              members[position].view == member.view;
     }
 
-    void Put(size_t position, const Member& member) {
+    // Takes the member's storage, if it has one.
+    void Put(size_t position, Member& member) {
       if (position == members.size() || members[position].view != member.view) {
         list = nullptr;
         if (position == members.size()) members.emplace_back();
         members[position].view = member.view;
       }
       members[position].object = member.object;
+      if (member.storage.weak.is_valid()) members[position].storage = std::move(member.storage);
     }
 
     List Finish(size_t length) {
@@ -279,10 +183,12 @@ class StepCall {
       used_.push_back(k);
     }
     std::vector<Descriptors::Member> read(tensors_.size());
+    const size_t counts = roles_.find(kCount);
     storages_.reserve(length * used_.size());
     for (size_t position = 0; position < length; ++position) {
       if (!ReadPosition(reader, position, kept, read)) continue;
       has_halves_ |= IsHalf(read[kWeights].view.dtype);
+      counts_advance_ &= !tensors_[counts].empty() && Advances(read[counts].view);
       for (const size_t k : used_) kept.lists[k].Put(positions_, read[k]);
       ++positions_;
     }
@@ -295,6 +201,7 @@ class StepCall {
 
   const nb::dict& declined() const { return declined_; }
   bool has_halves() const { return has_halves_; }
+  bool counts_advance() const { return counts_advance_; }
 
   void Plan(const char* name, const std::vector<double>& numbers, const std::vector<bool>& flags,
             std::optional<float> grad_scale, int32_t threads, const std::optional<Options>& options,
@@ -365,13 +272,11 @@ class StepCall {
         view = {.dtype = dtype, .rank = 1};
         continue;
       }
-      const char* obstacle = role == kGradient ? reader.ReadGradient(tensor, view, storages_)
-                                               : reader.ReadMemory(tensor, view, storages_);
-      // Asking takes longer than all the rest, so state that has passed is not asked again.
-      if (obstacle == nullptr && role != kGradient &&
-          (role == kWeight || !kept.lists[k].Has(positions_, read[k]))) {
-        obstacle = reader.CheckSign(tensor);
-      }
+      const char* obstacle =
+          role == kGradient
+              ? reader.ReadGradient(tensor, view, storages_,
+                                    kept.lists[kWeights].Has(positions_, read[kWeights]))
+              : ReadKept(reader, tensor, role, kept.lists[k], read[k]);
       if (obstacle == nullptr) obstacle = CheckRole(role, view, read[kWeights].view);
       if (obstacle != nullptr) {
         declined_[nb::int_(position)] = nb::make_tuple(k, obstacle);
@@ -379,6 +284,19 @@ class StepCall {
       }
     }
     return true;
+  }
+
+  // Asking torch takes longer than all the rest, so less is asked of what has passed before.
+  const char* ReadKept(const TorchReader& reader, nb::handle tensor, char role,
+                       const Descriptors::Kept& kept, Descriptors::Member& read) {
+    read.storage = {};
+    if (const char* obstacle = reader.ReadView(tensor, read.view)) return obstacle;
+    const bool passed = kept.Has(positions_, read);
+    if (!passed || !reader.HoldAgain(kept.members[positions_].storage, storages_)) {
+      if (const char* obstacle = reader.Hold(tensor, read.view, storages_)) return obstacle;
+      read.storage = reader.Remember(read.view, storages_);
+    }
+    return role == kWeight || !passed ? reader.CheckSign(tensor) : nullptr;
   }
 
   // The operator sees to the rest.
@@ -404,6 +322,7 @@ class StepCall {
   StateDTypes state_dtypes_;
   bool any_gradient_;
   bool has_halves_ = false;
+  bool counts_advance_ = true;
   std::vector<size_t> used_;
   std::vector<Descriptors::List> lists_;
   int64_t positions_ = 0;
@@ -428,12 +347,11 @@ void BindOptim(nb::module_& module) {
                     bool, Descriptors&>())
       .def_prop_ro("declined", &StepCall::declined)
       .def_prop_ro("has_halves", &StepCall::has_halves)
+      .def_prop_ro("counts_advance", &StepCall::counts_advance)
       .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
-  module.def("grad_norm", GradNorm);
-  module.def("clear", Clear);
-  module.def("sample_hashes", SampleHashes);
+  BindOptimLists(module);
 }
 
 }  // namespace opsnn::python

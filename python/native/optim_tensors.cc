@@ -2,8 +2,6 @@
 
 #include <nanobind/ndarray.h>
 
-#include <algorithm>
-
 #include "acl/acl.h"
 
 namespace nb = nanobind;
@@ -13,8 +11,7 @@ namespace {
 
 using DLTensor = nb::dlpack::dltensor;
 
-nb::object CallOn(nb::handle method, nb::handle object) {
-  PyObject* result = PyObject_CallOneArg(method.ptr(), object.ptr());
+nb::object Checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
 }
@@ -55,6 +52,17 @@ const char* Copy(const DLTensor& tensor, int device_type, TorchView& view) {
 
 }  // namespace
 
+Method::Method(nb::object method) : method_(std::move(method)) {
+  if (!Py_IS_TYPE(method_.ptr(), &PyMethodDescr_Type)) return;
+  const PyMethodDef* definition = reinterpret_cast<PyMethodDescrObject*>(method_.ptr())->d_method;
+  if (definition->ml_flags == METH_NOARGS) function_ = definition->ml_meth;
+}
+
+nb::object Method::operator()(nb::handle object) const {
+  return Checked(function_ != nullptr ? function_(object.ptr(), nullptr)
+                                      : PyObject_CallOneArg(method_.ptr(), object.ptr()));
+}
+
 TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int device_type)
     : tensor_type_(torch.attr("Tensor")),
       parameter_type_(torch.attr("nn").attr("Parameter")),
@@ -70,26 +78,46 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       device_type_(device_type) {}
 
 const char* TorchReader::ReadMemory(nb::handle tensor, TorchView& view, Storages& storages) const {
-  if (!IsPlain(tensor)) {
-    return nb::isinstance(tensor, tensor_type_) ? "is a tensor subclass" : "is not a tensor";
-  }
-  if (const char* obstacle = Export(tensor, view)) return obstacle;
-  if (std::count(view.dims, view.dims + view.rank, 0) > 0) return nullptr;
+  const char* obstacle = ReadView(tensor, view);
+  return obstacle != nullptr ? obstacle : Hold(tensor, view, storages);
+}
+
+const char* TorchReader::ReadView(nb::handle tensor, TorchView& view) const {
+  if (IsPlain(tensor)) return Export(tensor, view);
+  return nb::isinstance(tensor, tensor_type_) ? "is a tensor subclass" : "is not a tensor";
+}
+
+const char* TorchReader::Hold(nb::handle tensor, const TorchView& view, Storages& storages) const {
+  if (view.empty()) return nullptr;
   if (view.data == nullptr) return "has no memory";
-  storages.push_back(CallOn(storage_of_, tensor));
+  storages.push_back(storage_of_(tensor));
   return LiesIn(view, storages.back()) ? nullptr : "has no memory";
 }
 
-const char* TorchReader::CheckSign(nb::handle tensor) const {
-  return CallOn(is_neg_, tensor).is(Py_True) ? "is lazily negated" : nullptr;
+KnownStorage TorchReader::Remember(const TorchView& view, const Storages& storages) const {
+  // In a torch too old for the exchange API, a storage reached by a weak reference can still die.
+  if (view.empty() || exchange_api_ == nullptr) return {};
+  return {nb::weakref(storages.back()), SizeOf(storages.back())};
 }
 
-const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view,
-                                      Storages& storages) const {
+bool TorchReader::HoldAgain(const KnownStorage& known, Storages& storages) const {
+  if (!known.weak.is_valid()) return false;
+  storages.push_back(Checked(PyObject_CallNoArgs(known.weak.ptr())));
+  return !storages.back().is_none() && SizeOf(storages.back()) == known.bytes;
+}
+
+const char* TorchReader::CheckSign(nb::handle tensor) const {
+  return is_neg_(tensor).is(Py_True) ? "is lazily negated" : nullptr;
+}
+
+const char* TorchReader::ReadGradient(nb::handle tensor, TorchView& view, Storages& storages,
+                                      bool was_dense) const {
+  const auto is_sparse = [&] { return !nb::getattr(tensor, layout_name_).is(strided_); };
   // Export would fail too, but torch takes long over the traceback.
-  if (!nb::getattr(tensor, layout_name_).is(strided_)) return "is sparse";
+  if (!was_dense && is_sparse()) return "is sparse";
   const char* obstacle = ReadMemory(tensor, view, storages);
-  return obstacle != nullptr ? obstacle : CheckSign(tensor);
+  if (obstacle == nullptr) return CheckSign(tensor);
+  return is_sparse() ? "is sparse" : obstacle;
 }
 
 nb::object TorchReader::GradientOf(nb::handle parameter) const {
@@ -116,14 +144,18 @@ const char* TorchReader::Export(nb::handle tensor, TorchView& view) const {
   return "is not a dense tensor on the CPU";
 }
 
+uint64_t TorchReader::SizeOf(nb::handle storage) const {
+  return PyLong_AsSize_t(storage_bytes_(storage).ptr());
+}
+
 // A storage can be shrunk under its tensor. Torch's strides are never negative.
 bool TorchReader::LiesIn(const TorchView& view, nb::handle storage) const {
   uint64_t elements = 1;
   for (int axis = 0; axis < view.rank; ++axis) {
     elements += (view.dims[axis] - 1) * view.strides[axis];
   }
-  const uint64_t start = PyLong_AsSize_t(CallOn(storage_address_, storage).ptr());
-  const uint64_t bytes = PyLong_AsSize_t(CallOn(storage_bytes_, storage).ptr());
+  const uint64_t start = PyLong_AsSize_t(storage_address_(storage).ptr());
+  const uint64_t bytes = SizeOf(storage);
   const uint64_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
   return offset <= bytes && elements * aclDataTypeSize(view.dtype) <= bytes - offset;
 }

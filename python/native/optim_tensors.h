@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct TorchView {
   int64_t strides[kMaxRank];
   int device;  // Its number among those of the reader's kind.
 
+  bool empty() const { return std::count(dims, dims + rank, 0) > 0; }
+
   bool operator==(const TorchView& other) const {
     bool same = data == other.data && dtype == other.dtype && rank == other.rank;
     for (int axis = 0; same && axis < rank; ++axis) {
@@ -38,6 +41,24 @@ inline Owned<aclTensor> Describe(const TorchView& view) {
 // A tensor does not keep its memory alive, since another thread may assign to its `data`. These do.
 using Storages = std::vector<nanobind::object>;
 
+// A storage in which a view was found to lie. It is not kept alive.
+struct KnownStorage {
+  nanobind::object weak;
+  uint64_t bytes;
+};
+
+// A method without arguments that every step calls on every tensor. One written in C is called
+// directly, so the object must be of its class.
+class Method {
+ public:
+  explicit Method(nanobind::object method);
+  nanobind::object operator()(nanobind::handle object) const;
+
+ private:
+  nanobind::object method_;
+  PyCFunction function_ = nullptr;
+};
+
 class TorchReader {
  public:
   // `exchange_api` is Tensor.__dlpack_c_exchange_api__, or None to go through capsules, which is
@@ -48,20 +69,31 @@ class TorchReader {
   // These return null on success. Otherwise what keeps a kernel from the tensor, to follow its
   // name. The view stays valid for as long as `storages` lives.
   const char* ReadMemory(nanobind::handle tensor, TorchView& view, Storages& storages) const;
+  // Its two halves.
+  const char* ReadView(nanobind::handle tensor, TorchView& view) const;
+  const char* Hold(nanobind::handle tensor, const TorchView& view, Storages& storages) const;
   // DLPack has no word for memory that holds the opposite sign.
   const char* CheckSign(nanobind::handle tensor) const;
-  // Both, for a gradient, which may well be sparse.
-  const char* ReadGradient(nanobind::handle tensor, TorchView& view, Storages& storages) const;
+  // ReadMemory and CheckSign, for a gradient, which may well be sparse.
+  const char* ReadGradient(nanobind::handle tensor, TorchView& view, Storages& storages,
+                           bool was_dense = false) const;
+
+  // The storage that Hold has just added for this view.
+  KnownStorage Remember(const TorchView& view, const Storages& storages) const;
+  // In place of Hold, for the same tensor and view. False if the storage is gone or has changed.
+  bool HoldAgain(const KnownStorage& known, Storages& storages) const;
 
   nanobind::object GradientOf(nanobind::handle parameter) const;
 
  private:
   bool IsPlain(nanobind::handle tensor) const;
   const char* Export(nanobind::handle tensor, TorchView& view) const;
+  uint64_t SizeOf(nanobind::handle storage) const;
   bool LiesIn(const TorchView& view, nanobind::handle storage) const;
 
   nanobind::object tensor_type_, parameter_type_, strided_;
-  nanobind::object to_dlpack_, is_neg_, storage_of_, storage_address_, storage_bytes_;
+  nanobind::object to_dlpack_;
+  Method is_neg_, storage_of_, storage_address_, storage_bytes_;
   nanobind::object grad_name_, layout_name_;
   const ExchangeApi* exchange_api_;  // Null if tensors go through capsules.
   int device_type_;

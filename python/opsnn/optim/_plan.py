@@ -80,7 +80,7 @@ class GroupPlan:
         self._state = state
         self._scaling = scaling
         self._first_seed = first_seed
-        self._sampled_seeds = sampled_seeds if recipe.keys[-1] is None else None
+        self._sampled_seeds = sampled_seeds
         self._descriptors = descriptors
         self._clips = scaling.clip != 1
         self._own_format = stored.precision.has_own_format
@@ -103,7 +103,10 @@ class GroupPlan:
     def seed_of(self, index: int) -> int:
         """That of a parameter that is left to torch, for this step."""
         param = self.group["params"][index]
-        if self._sampled_seeds is None or not self.stored.governs(param):
+        counts = self.recipe.keys[-1] is not None
+        if not self.stored.governs(param) or (
+            counts and self.state_of(param).get("step", 0) < 2**24
+        ):
             return self._first_seed + index
         samples = ([readable_sample(tensor)] for tensor in (param, param.grad))
         return self._sampled_seeds.draw(_reader, [self._first_seed + index], *samples)[0]
@@ -259,7 +262,7 @@ class GroupPlan:
             return None
         rounding = precision.weight_rounding if at_random else "nearest"
         seeds = [self._first_seed + index for index in indexes] if at_random else []
-        if seeds and self._sampled_seeds is not None:
+        if seeds and not call.counts_advance:
             columns = ([*map(_shards.local, each)] for each in (params, gradients))
             seeds = self._sampled_seeds.draw(_reader, seeds, *columns)
         norm, limit = (scaling.norm, scaling.max_norm) if self._clips else (None, None)

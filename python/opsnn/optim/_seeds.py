@@ -1,8 +1,8 @@
 """The seeds of random rounding, which must differ from step to step.
 
 The step count sees to that, but torch's SGD keeps none, and a checkpoint of default settings may
-not gain a key. There a sample of the weights and the gradient takes the count's place. Like a
-count, it is the same on replicas and after a resume.
+not gain a key. There, and once a float32 count has stopped at 2^24, a sample of the weights and the
+gradient takes the count's place. Like a count, it is the same on replicas and after a resume.
 """
 
 from collections.abc import Iterable

@@ -141,8 +141,8 @@ struct GradNorm {
       .summary = "The 2-norm of a whole list of tensors, for a step to clip by.",
       .formula = "normOut = sqrt(sum over all tensors and elements of g^2)",
       .notes =
-          "Squares are taken and summed in float64, so those of narrower dtypes neither "
-          "overflow nor vanish. The tensors may differ in shape and dtype.",
+          "Squares are taken and summed in float64, and scaled where they would "
+          "overflow or vanish. The tensors may differ in shape and dtype.",
       .params = kParams,
       .dtypes = kFloats,
   };

@@ -103,3 +103,13 @@ def test_the_limit_survives_a_copy_and_stays_out_of_checkpoints():
 def test_bad_options_are_refused_at_construction(options, named):
     with pytest.raises(ValueError, match=named):
         AdamW(weights(3), **options)
+
+
+@pytest.mark.parametrize("size", [1e200, 1e-200, 1e-320])
+def test_the_norm_of_float64_gradients_whose_squares_leave_its_range(size):
+    params = weights(64, 36, dtype=torch.float64) + weights(3)
+    for param in params:
+        param.grad = torch.full_like(param, size if param.dtype is torch.float64 else 0)
+    optimizer = AdamW(params, max_grad_norm=1.0)
+    optimizer.step()
+    assert math.isclose(optimizer.last_step.grad_norm, 10 * size, rel_tol=1e-12)

@@ -138,6 +138,17 @@ def test_a_lone_weight_moves_under_sgd_which_keeps_no_count(gradients):
     assert_close(moves.mean().item(), 800 * 2**-12, rtol=0.1, atol=0)
 
 
+@each_route
+def test_rounding_still_varies_once_a_count_has_stopped(lead):
+    param = with_gradient(torch.full((*lead, 256), 1.5), torch.ones(*lead, 256), torch.bfloat16)
+    optimizer = opsnn.optim.Lion([param], lr=2**-9)
+    optimizer.step()
+    optimizer.state[param]["step"].fill_(2**24)
+    for _ in range(99):
+        optimizer.step()
+    assert ((param > 1) & (param < 1.5)).all()
+
+
 def test_sgd_rounds_a_replica_alike_whatever_else_its_rank_holds():
     shared, results = torch.randn(999).bfloat16(), []
     for rank in range(2):

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -7,6 +8,7 @@
 #include "backend/cpu/steps/loops.h"
 #include "backend/cpu/task.h"
 #include "core/overlap.h"
+#include "core/unaligned.h"
 #include "engine/lowering.h"
 #include "math/element.h"
 #include "tiling/list_chunks.h"
@@ -36,25 +38,36 @@ class GradNormTask final : public CpuTask {
   void Compute(const Call& call, std::byte* scratch) override {
     const GradNormProblem problem = Lower<GradNormProblem>(call);
     auto* const parts = reinterpret_cast<double*>(scratch);
+    double norm = NormOf(problem, 1, parts);
+    // Only the squares of float64 can leave its range.
+    const auto is_float64 = [](const TensorView& view) { return view.dtype == kFloat64; };
+    if ((norm < 0x1p-450 || std::isinf(norm)) &&
+        std::ranges::any_of(problem.gradients, is_float64)) {
+      norm = NormOf(problem, norm < 1 ? 0x1p600 : 0x1p-600, parts);
+    }
+    StoreElement(problem.norm.dtype, problem.norm.data(), norm);
+  }
+
+  // Every element is multiplied by `scale` before it is squared.
+  double NormOf(const GradNormProblem& problem, double scale, double* parts) const {
     InParallel(split_, [&](int /*part*/, int64_t begin, int64_t end) {
       chunks_.ForEachTensor(begin, end, [&](size_t position, int64_t first, int64_t last) {
         const TensorView view = Flattened(problem.gradients[position]);
         for (int64_t chunk = first; chunk < last; ++chunk) {
           const int64_t start = (chunk - chunks_.FirstOf(position)) * ListChunks::kElements;
           parts[chunk] =
-              SumOfSquares(view, start, std::min(ListChunks::kElements, view.size - start));
+              SumOfSquares(view, start, std::min(ListChunks::kElements, view.size - start), scale);
         }
       });
     });
-    const double norm = std::sqrt(std::accumulate(parts, parts + chunks_.count(), 0.0));
-    StoreElement(problem.norm.dtype, problem.norm.data(), norm);
+    return std::sqrt(std::accumulate(parts, parts + chunks_.count(), 0.0)) / scale;
   }
 
-  double SumOfSquares(const TensorView& view, int64_t first, int64_t count) const {
+  double SumOfSquares(const TensorView& view, int64_t first, int64_t count, double scale) const {
     const auto sum = StepLoopsFor(settings_.isa).sum_of_squares;
-    const DType wide = view.dtype == kFloat64 ? kFloat64 : kFloat32;
+    const DType wide = view.dtype == kFloat64 || scale != 1 ? kFloat64 : kFloat32;
     const int size = SizeOf(wide);
-    if (view.row_major && view.dtype == wide && count % kLoopStep == 0) {
+    if (view.row_major && view.dtype == wide && count % kLoopStep == 0 && scale == 1) {
       return sum(wide, view.data() + first * size, count, settings_.enabled(Switch::kPrefetch));
     }
 
@@ -70,6 +83,9 @@ class GradNormTask final : public CpuTask {
               {view.data() + offset * SizeOf(view.dtype), view.dtype, view.strides[last]},
               {tile + done * size, wide}, length);
       done += length;
+    }
+    for (int64_t i = 0; scale != 1 && i < count; ++i) {
+      StoreUnaligned(tile + i * size, LoadUnaligned<double>(tile + i * size) * scale);
     }
     const int64_t padded = RoundUp(count, kLoopStep);
     std::memset(tile + count * size, 0, (padded - count) * size);
