@@ -30,6 +30,10 @@ CoreShare EqualShare(int64_t core, int64_t per_core, int64_t total, int64_t tile
   return {start, CeilDiv(length, tile), tile, Tail(length, tile)};
 }
 
+int64_t GeneralShare(int64_t total, int64_t cores, const TilingProblem& problem) {
+  return RoundUp(CeilDiv(total, cores), problem.whole_blocks ? problem.block_elements : 1);
+}
+
 }  // namespace
 
 PlanLayout BigSmallPlan::Layout() {
@@ -99,7 +103,7 @@ PlanLayout GeneralPlan::Layout() {
 
 Launch GeneralPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
   const int64_t headroom = std::min(profile.headroom_bytes, profile.ub_bytes / 8);
-  const int64_t per_core = CeilDiv(problem.elements, profile.cores);
+  const int64_t per_core = GeneralShare(problem.elements, profile.cores, problem);
   const int64_t tile = LargestTile(profile.ub_bytes - headroom, problem, profile);
   const GeneralPlan plan{.totalLength = problem.elements,
                          .coreNum = CeilDiv(problem.elements, per_core),
@@ -111,8 +115,9 @@ Launch GeneralPlan::Make(const TilingProblem& problem, const HardwareProfile& pr
   return launch;
 }
 
-CoreShare GeneralPlan::ShareOf(int64_t core, const TilingProblem& /*problem*/) const {
-  const CoreShare share = EqualShare(core, CeilDiv(totalLength, coreNum), totalLength, tileSize);
+CoreShare GeneralPlan::ShareOf(int64_t core, const TilingProblem& problem) const {
+  const int64_t per_core = GeneralShare(totalLength, coreNum, problem);
+  const CoreShare share = EqualShare(core, per_core, totalLength, tileSize);
   return share.tiles <= loopNum ? share : CoreShare{share.start, loopNum, tileSize, tileSize};
 }
 

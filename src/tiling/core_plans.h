@@ -14,6 +14,7 @@ struct TilingProblem {
   int64_t elements;
   int64_t block_elements;  // How many fill a block.
   int64_t ub_per_element;  // Bytes of unified buffer that each element of a tile costs.
+  bool whole_blocks;       // Whether the general rule rounds a core's share up to them.
 };
 
 // One core's work: `tiles` tiles from `start`, of `tile` elements but for the last.
@@ -51,7 +52,7 @@ struct BlockFactorPlan {
   CoreShare ShareOf(int64_t core, const TilingProblem& problem) const;
 };
 
-// Every core gets the same number of elements, aligned or not, and tiles leave some headroom.
+// Every core gets the same number of elements, and tiles leave some headroom.
 struct GeneralPlan {
   int64_t totalLength;
   int64_t coreNum;

@@ -271,8 +271,8 @@ TEST_F(Findings, IgnoringAFailureDoesNotHideIt) {
   });
 }
 
-// The run without data cannot foresee this one, so only the access itself can be held back.
-TEST_F(Findings, AFaultThatDependsOnTheDataIsNotPerformedEither) {
+// The run without data cannot foresee this one, so the tiles before it have to be put back.
+TEST_F(Findings, AFaultThatDependsOnTheDataWritesNothingEither) {
   ReportOn([](const Probe& p) {
     bool has_data = false;
     const LocalBuffer loaded = p.Load(768, 256);
@@ -283,10 +283,9 @@ TEST_F(Findings, AFaultThatDependsOnTheDataIsNotPerformedEither) {
     p.core.Compute(loaded, 256, notice, loaded);
     p.Store(loaded, has_data ? 776 : 768, 256);
   });
-  Snapshot guards(call_);
+  const Snapshot before(call_);
   EXPECT_TRUE(IsInvalid(Executor(call_).Run(), {"core 1", "4128"}));
-  guards.Accept(call_.tensor("y"));
-  EXPECT_TRUE(guards.IsCurrent());
+  EXPECT_TRUE(before.IsCurrent());
 }
 
 TEST_F(Findings, SmallAndMisalignedCopies) {

@@ -67,15 +67,17 @@ TEST(Planners, TheGeneralRule) {
   ASSERT_TRUE(Succeeded(opsnnLoadPlugin(TUTORIAL_SWISH)));
   Call adam = ShapeOnly("FusedAdam", kMillion);
   adam.Set("amsgrad", {1});
-  for (const auto& [call, tile] : {std::pair(ShapeOnly("ApplyAdadelta", kMillion), 7016),
-                                   {adam, 4912},
-                                   {ShapeOnly("TutorialSwish", kMillion), 24576}}) {
+  // A plug-in's share is a whole number of blocks.
+  for (const auto& [call, tile, share] :
+       {std::tuple(ShapeOnly("ApplyAdadelta", kMillion), 7016, 20834),
+        {adam, 4912, 20834},
+        {ShapeOnly("TutorialSwish", kMillion), 24576, 20840}}) {
     const Json report = Explain(call);
     EXPECT_EQ(report["kernel"], "general_rule");
     EXPECT_TRUE(
         Has(report["plan"], {{"totalLength", kMillion}, {"coreNum", 48}, {"tileSize", tile}}));
-    EXPECT_TRUE(Has(report["cores"][0], {{"start", 0}, {"end", 20834}}));
-    EXPECT_TRUE(Has(report["cores"][47], {{"start", kMillion - 20802}, {"end", kMillion}}));
+    EXPECT_TRUE(Has(report["cores"][0], {{"start", 0}, {"end", share}}));
+    EXPECT_TRUE(Has(report["cores"][47], {{"start", 47 * share}, {"end", kMillion}}));
   }
 }
 

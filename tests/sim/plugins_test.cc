@@ -48,12 +48,14 @@ TEST_F(Plugins, TheTutorialAddIsRightOnEveryDevice) {
   }
 }
 
-TEST_F(Plugins, TheTutorialAddDrawsNoFinding) {
+TEST_F(Plugins, TheTutorialsDrawNoFinding) {
   const OnDevice sim("sim");
   for (const aclDataType dtype : {ACL_FLOAT, ACL_BF16}) {
     for (const int64_t length : {0, 1, 17, 385, 1000, 4097, 65536, 393217, 1000000, 10000019}) {
-      EXPECT_EQ(Explain(ShapeOnly("TutorialAdd", length, dtype))["findings"], Json::array())
-          << length;
+      for (const char* name : {"TutorialAdd", "TutorialSwish"}) {
+        EXPECT_EQ(Explain(ShapeOnly(name, length, dtype))["findings"], Json::array())
+            << name << " of " << length;
+      }
     }
   }
 }

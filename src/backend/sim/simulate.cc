@@ -1,7 +1,6 @@
 #include "backend/sim/simulate.h"
 
 #include <algorithm>
-#include <new>
 
 #include "core/error.h"
 #include "tiling/core_plans.h"
@@ -123,7 +122,8 @@ Report Rehearse(const Program& program, int64_t patience) {
 void Perform(const Program& program) {
   Machine machine{program.call, program.profile, program.launch, true, StepAllowance(program.call)};
   GlobalMemory global(program.call, program.tensors, program.profile.block_bytes, machine.findings);
-  // The model keeps records as it goes, so it can run out of memory where a device could not.
+  // A run can fail where its rehearsal did not: a kernel may branch on its data, and the model's
+  // records may run out of memory.
   std::vector<std::pair<GlobalRange, std::vector<std::byte>>> saved;
   for (const GlobalTensor& tensor : program.tensors) {
     if (!tensor.writes || tensor.size == 0) continue;
@@ -134,7 +134,7 @@ void Perform(const Program& program) {
   }
   try {
     RunCores(program, machine, global, [](const Core&) {});
-  } catch (const std::bad_alloc&) {
+  } catch (...) {
     for (const auto& [range, bytes] : saved) global.Write(range, bytes.data());
     throw;
   }

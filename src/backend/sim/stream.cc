@@ -57,8 +57,11 @@ class StreamTask final : public SimulatedTask {
  public:
   StreamTask(const Call& call, const Settings& settings, Device& device, Choices choices)
       : SimulatedTask(settings, ProfileOf(device), WalkOrder::kMemory), pipeline_(call, settings) {
-    problem_ = {ElementCount(call), profile_.block_bytes / pipeline_.NarrowestElement(),
-                choices.ub_per_element};
+    // Built-in operators follow the general rule as it is taught, which starts cores off a block.
+    problem_ = {.elements = ElementCount(call),
+                .block_elements = profile_.block_bytes / pipeline_.NarrowestElement(),
+                .ub_per_element = choices.ub_per_element,
+                .whole_blocks = call.op->plugin != nullptr};
     if (problem_.elements == 0) return;
     launch_ = Plan::Make(problem_, profile_);
     launch_.buffer_num = choices.buffer_num;
