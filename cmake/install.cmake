@@ -9,9 +9,10 @@ if(NOT SKBUILD)
   install(SCRIPT cmake/toolkit.cmake)
 endif()
 
-install(EXPORT opsnn NAMESPACE opsnn:: FILE opsnnConfig.cmake DESTINATION lib/cmake/opsnn)
+install(EXPORT opsnn NAMESPACE opsnn:: FILE opsnnTargets.cmake DESTINATION lib/cmake/opsnn)
 write_basic_package_version_file(opsnnConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES "${PROJECT_BINARY_DIR}/opsnnConfigVersion.cmake" DESTINATION lib/cmake/opsnn)
+install(FILES cmake/opsnnConfig.cmake "${PROJECT_BINARY_DIR}/opsnnConfigVersion.cmake"
+        DESTINATION lib/cmake/opsnn)
 
 configure_file(cmake/opsnn.pc.in opsnn.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/opsnn.pc" DESTINATION lib/pkgconfig)

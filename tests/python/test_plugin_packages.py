@@ -69,6 +69,20 @@ def installed(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.mark.usefixtures("by_cmake")
+@pytest.mark.parametrize(
+    ("choice", "levels"),
+    [("BUILD_TYPE=", ["-O3"]), ("BUILD_TYPE=Debug", []), ("CXX_FLAGS=-g -O1", ["-O1"])],
+)
+def test_a_plugin_is_optimised_unless_its_author_chooses(work, choice, levels):
+    build = work / "build" / "tutorial_swish"
+    blank = ("-DCMAKE_BUILD_TYPE=", "-DCMAKE_CXX_FLAGS=", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON")
+    run("cmake", build, *blank, f"-DCMAKE_{choice}")
+    entries = json.loads((build / "compile_commands.json").read_text())
+    (command,) = (entry["command"] for entry in entries if entry["file"].endswith(".cc"))
+    assert [word for word in command.split() if word.startswith("-O")] == levels
+
+
 def test_c_programs_call_them(installed, tmp_path):
     add, headers, swish, _ = installed
     root = _paths.root()
