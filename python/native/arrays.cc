@@ -3,6 +3,7 @@
 #include <nanobind/ndarray.h>
 
 #include <algorithm>
+#include <string_view>
 
 namespace nb = nanobind;
 
@@ -56,12 +57,21 @@ Arrays::Arrays(const nb::module_& numpy, const nb::dict& codes)
       numpy_empty_(numpy.attr("empty")),
       dtype_name_(Interned("dtype")) {
   codes_.update(codes);
+  const auto admit = [&](std::string_view characters, PyTypeObject& plain) {
+    for (const char& character : characters) {
+      plain_types_[numpy.attr("dtype")(nb::str(&character, 1)).attr("type")] = nb::handle(&plain);
+    }
+  };
+  admit("?", PyBool_Type);
+  admit("bBhHiIlLqQ", PyLong_Type);
+  admit("efg", PyFloat_Type);  // A float64 is a float already.
 }
 
 void Arrays::AdmitNumpy(int code, nb::handle dtype) {
   numpy_dtypes_[nb::int_(code)] = dtype;
   codes_[dtype] = code;
   codes_[dtype.attr("type")] = code;
+  if (code == ACL_BF16) plain_types_[dtype.attr("type")] = nb::handle(&PyFloat_Type);
 }
 
 void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
@@ -78,7 +88,7 @@ void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
   is_neg_ = tensor_type.attr("is_neg");
   is_inference_ = tensor_type.attr("is_inference");
   storage_ = tensor_type.attr("untyped_storage");
-  storage_offset_ = tensor_type.attr("storage_offset");
+  data_ptr_ = torch.attr("UntypedStorage").attr("data_ptr");
   nbytes_ = torch.attr("UntypedStorage").attr("nbytes");
   requires_grad_name_ = Interned("requires_grad");
   is_grad_enabled_ = torch.attr("is_grad_enabled");
@@ -95,6 +105,12 @@ aclDataType Arrays::DataTypeNamed(nb::handle dtype) const {
   PyObject* code = PyDict_GetItem(codes_.ptr(), dtype.ptr());
   if (code == nullptr) throw Uncommon();
   return static_cast<aclDataType>(PyLong_AsLong(code));
+}
+
+nb::object Arrays::PlainNumber(nb::handle value) const {
+  if (PyLong_Check(value.ptr()) || PyFloat_CheckExact(value.ptr())) return nb::borrow(value);
+  PyObject* plain = PyDict_GetItem(plain_types_.ptr(), value.type().ptr());
+  return plain == nullptr ? nb::borrow(value) : Ask(plain, value);
 }
 
 ArrayView Arrays::ReadNumpy(nb::handle array, bool written) const {
@@ -121,7 +137,7 @@ ArrayView Arrays::Export(nb::handle tensor) const {
   if (exchange_api_->view_of(tensor.ptr(), &exported) != 0) Returned(nullptr);
   ArrayView view;
   view.rank = exported.ndim;
-  if (exported.device.device_type != nb::device::cpu::value || view.rank > ArrayView::kMaxRank ||
+  if (!IsHostMemory(exported.device.device_type) || view.rank > ArrayView::kMaxRank ||
       (view.rank > 0 && exported.strides == nullptr)) {
     throw Uncommon();
   }
@@ -132,18 +148,21 @@ ArrayView Arrays::Export(nb::handle tensor) const {
   return view;
 }
 
-ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking) const {
+ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking,
+                            std::vector<nb::object>& storages) const {
   const ArrayView view = Export(tensor);
   if (Ask(is_neg_, tensor).is(Py_True) ||
       (tracking && nb::getattr(tensor, requires_grad_name_).is(Py_True))) {
     throw Uncommon();
   }
   if (written) CheckWritable(tensor);
-  // A storage can be shrunk under its tensor.
-  if (const int64_t extent = ExtentInElements(view); extent > 0) {
-    const auto needed = nb::cast<int64_t>(Ask(storage_offset_, tensor)) + extent;
-    const auto stored = nb::cast<size_t>(Ask(nbytes_, Ask(storage_, tensor)));
-    if (view.data == nullptr || stored < needed * aclDataTypeSize(view.dtype)) throw Uncommon();
+  // A storage can be shrunk under its tensor, or have been exchanged since the export.
+  if (const size_t bytes = ExtentInElements(view) * aclDataTypeSize(view.dtype); bytes > 0) {
+    const nb::object& storage = storages.emplace_back(Ask(storage_, tensor));
+    const auto start = nb::cast<uintptr_t>(Ask(data_ptr_, storage));
+    const auto stored = nb::cast<size_t>(Ask(nbytes_, storage));
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
+    if (start == 0 || offset > stored || bytes > stored - offset) throw Uncommon();
   }
   return view;
 }

@@ -4,6 +4,7 @@
 #include <nanobind/nanobind.h>
 
 #include <span>
+#include <vector>
 
 #include "library.h"
 #include "torch_access.h"
@@ -13,6 +14,13 @@ namespace opsnn::python {
 // Thrown at anything but the common case. opsnn/ops/_call.py then handles the call or explains why
 // it cannot, so whatever is accepted here must be accepted there.
 struct Uncommon {};
+
+// By DLPack's numbers: plain memory, what CUDA or ROCm has pinned, and what CUDA manages.
+constexpr bool IsHostMemory(int device_type) {
+  namespace device = nanobind::device;
+  return device_type == device::cpu::value || device_type == device::cuda_host::value ||
+         device_type == device::rocm_host::value || device_type == device::cuda_managed::value;
+}
 
 struct ArrayView {
   static constexpr size_t kMaxRank = 8;
@@ -39,10 +47,14 @@ class Arrays {
     return value.type().is(tensor_type_) || value.type().is(parameter_type_);
   }
   aclDataType DataTypeNamed(nanobind::handle dtype) const;
+  // Python's own bool, int or float for a NumPy scalar, and any other value as it is.
+  nanobind::object PlainNumber(nanobind::handle value) const;
 
   ArrayView ReadNumpy(nanobind::handle array, bool written) const;
-  // `tracking` is what IsTracking() gave for this call.
-  ArrayView ReadTorch(nanobind::handle tensor, bool written, bool tracking) const;
+  // `tracking` is what IsTracking() gave for this call. Another thread may give the tensor other
+  // memory at any time, so the storage that the view lies in is added to `storages`.
+  ArrayView ReadTorch(nanobind::handle tensor, bool written, bool tracking,
+                      std::vector<nanobind::object>& storages) const;
   void CheckWritable(nanobind::handle array) const;
   bool IsTracking() const;
 
@@ -60,9 +72,10 @@ class Arrays {
 
   nanobind::dict codes_;  // By dtype of either library, and by name.
   nanobind::dict numpy_dtypes_, torch_dtypes_;
+  nanobind::dict plain_types_;  // By type of NumPy scalar.
   nanobind::object array_type_, numpy_empty_, dtype_name_;
   nanobind::object tensor_type_, parameter_type_, torch_empty_, empty_keywords_, cpu_;
-  nanobind::object is_neg_, is_inference_, storage_, storage_offset_, nbytes_, requires_grad_name_;
+  nanobind::object is_neg_, is_inference_, storage_, data_ptr_, nbytes_, requires_grad_name_;
   nanobind::object is_grad_enabled_, is_inference_mode_, get_num_threads_, increment_version_;
   const ExchangeApi* exchange_api_ = nullptr;
 };

@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#include "arrays.h"
+
 namespace nb = nanobind;
 
 namespace opsnn::python {
@@ -23,7 +25,7 @@ constexpr uint64_t kReadOnly = 1;
 constexpr uint64_t kCopied = 2;
 
 nb::tuple Describe(const nb::dlpack::dltensor& tensor, bool writable) {
-  if (tensor.device.device_type != nb::device::cpu::value) {
+  if (!IsHostMemory(tensor.device.device_type)) {
     throw nb::value_error("expected an array in CPU memory, given one on another device");
   }
   const std::vector<int64_t> shape(tensor.shape, tensor.shape + tensor.ndim);
@@ -57,6 +59,9 @@ nb::tuple ReadDLPack(nb::handle capsule) {
 
 }  // namespace
 
-void BindDLPack(nb::module_& module) { module.def("read_dlpack", ReadDLPack, nb::arg().none()); }
+void BindDLPack(nb::module_& module) {
+  module.def("read_dlpack", ReadDLPack, nb::arg().none());
+  module.def("is_host_memory", IsHostMemory);
+}
 
 }  // namespace opsnn::python

@@ -66,11 +66,6 @@ std::span<PyObject* const> ItemsOf(nb::handle sequence) {
           static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
 }
 
-bool ToFlag(nb::handle value) {
-  if (!PyBool_Check(value.ptr())) throw Uncommon();
-  return value.is(Py_True);
-}
-
 int64_t ToInteger(nb::handle value) {
   int overflow = PyLong_Check(value.ptr()) ? 0 : 1;
   const int64_t integer = overflow != 0 ? 0 : PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
@@ -81,6 +76,13 @@ int64_t ToInteger(nb::handle value) {
 double ToDouble(nb::handle value) {
   return PyFloat_Check(value.ptr()) ? PyFloat_AS_DOUBLE(value.ptr())
                                     : static_cast<double>(ToInteger(value));
+}
+
+bool ToFlag(nb::handle value) {
+  if (PyBool_Check(value.ptr())) return value.is(Py_True);
+  const double number = ToDouble(value);
+  if (number != 0 && number != 1) throw Uncommon();
+  return number == 1;
 }
 
 Owned<aclScalar> ToScalar(const Slot& slot, nb::handle value) {
@@ -166,7 +168,7 @@ class QuickCall {
 
   uint64_t BindAttribute(size_t p) {
     const Slot& slot = slots_[p];
-    const nb::handle value = values_[p];
+    const nb::object value = arrays_.PlainNumber(values_[p]);
     auto& bound = arguments_[p].value;
     const bool absent = value.is_none() && slot.optional;
     switch (slot.kind) {
@@ -206,12 +208,12 @@ class QuickCall {
     const bool is_lone = slot.kind == OPSNN_INT_ARRAY && PyLong_Check(lone);
     const auto items = is_lone ? std::span(&lone, 1) : ItemsOf(value);
     if (slot.kind == OPSNN_INT_ARRAY) {
-      argument.value.intArray = descriptors_.Array(Each(items, ToInteger));
+      argument.value.intArray = descriptors_.Array(EachNumber(items, ToInteger));
     } else if (slot.kind == OPSNN_SCALAR_LIST) {
-      argument.value.scalarList =
-          descriptors_.List(Each(items, [&](nb::handle item) { return ToScalar(slot, item); }));
+      argument.value.scalarList = descriptors_.List(
+          EachNumber(items, [&](nb::handle item) { return ToScalar(slot, item); }));
     } else {
-      const std::vector<bool> flags = Each(items, ToFlag);
+      const std::vector<bool> flags = EachNumber(items, ToFlag);
       argument.value.boolArray = descriptors_.Array(flags);
       uint64_t bits = 0;
       for (size_t i = 0; i < flags.size() && i < 63; ++i) bits |= uint64_t{flags[i]} << (i + 1);
@@ -227,6 +229,12 @@ class QuickCall {
     converted.reserve(items.size());
     for (const nb::handle item : items) converted.push_back(convert(item));
     return converted;
+  }
+
+  template <class Convert>
+  auto EachNumber(std::span<PyObject* const> items, const Convert& convert) const
+      -> std::vector<decltype(convert(nb::handle()))> {
+    return Each(items, [&](nb::handle item) { return convert(arrays_.PlainNumber(item)); });
   }
 
   bool IsOn(int p, int element = -1) const {
@@ -274,8 +282,11 @@ class QuickCall {
     const bool is_torch = arrays_.IsTorch(array);
     if (!in_torch_.has_value()) in_torch_ = is_torch;
     if (!is_torch) return arrays_.ReadNumpy(array, written);
-    if (!tracking_.has_value()) tracking_ = arrays_.IsTracking();
-    return arrays_.ReadTorch(array, written, *tracking_);
+    if (!tracking_.has_value()) {
+      tracking_ = arrays_.IsTracking();
+      storages_.reserve(slots_.size());
+    }
+    return arrays_.ReadTorch(array, written, *tracking_, storages_);
   }
 
   void AllocateOutputs() {
@@ -329,6 +340,7 @@ class QuickCall {
   std::optional<bool> in_torch_;  // Whether the first array is a torch tensor.
   std::optional<bool> tracking_;  // By autograd. Known once any array is a torch tensor.
   nb::list written_;              // The torch tensors that the caller gave to be written.
+  std::vector<nb::object> storages_;
   Descriptors descriptors_;
 };
 

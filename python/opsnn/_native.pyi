@@ -32,6 +32,7 @@ class CudaStep:
 def read_dlpack(
     capsule: object, /
 ) -> tuple[int, tuple[int, int, int], list[int], list[int], bool]: ...
+def is_host_memory(device_type: int, /) -> bool: ...
 
 # limits.cc
 class MemoryLimit:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from opsnn import _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops import _arrays
+from opsnn.ops import _arrays, _numbers
 from opsnn.ops._call import KINDS
 
 Shape = tuple[int, ...]
@@ -76,6 +76,14 @@ class Call:
             return self.dtype
         return "float32" if "float32" in param.dtypes else param.dtypes[0]
 
+    def scalar(self, param: Param) -> NDArray[Any]:
+        """The number of an aclScalar, as the operator will see it."""
+        number = self.settings[param.name]
+        try:
+            return _numbers.nearest(number, _numbers.best_dtype(self.op, param, number, self.dtype))
+        except ValueError as error:
+            raise ValueError(f"{self.op.name}: {param.name}: {error}") from None
+
     def shapes_of(self, param: Param) -> list[Shape]:
         shapes = self.shapes if param.kind == "tensor_list" else self.shapes[:1]
         return [shape if param.form == "elements" else () for shape in shapes]
@@ -96,12 +104,8 @@ def _arguments(call: Call, tensors: Tensors | None) -> Iterator[list[tuple[int, 
 
     def convert(param: Param) -> object:
         if param.kind == "scalar":
-            try:
-                scalar = _arrays.from_number(call.settings[param.name], _arrays.CODES[call.dtype])
-            except ValueError as error:
-                raise ValueError(f"{call.op.name}: {param.name}: {error}") from None
-            scalars.append(scalar)
-            return _arrays.view_numpy(scalar, written=False)
+            scalars.append(call.scalar(param))
+            return _arrays.view_numpy(scalars[-1], written=False)
         if not param.is_tensor:
             return (bool if param.kind == "bool" else float)(call.settings[param.name])
         if not call.takes(param):

@@ -1,7 +1,6 @@
 """Describes the memory of NumPy and DLPack arrays, and allocates arrays like them."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -31,7 +30,6 @@ CODES = {
 NAMES = {code: name for name, code in CODES.items()}
 
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_DLPACK_CPU = 1
 
 # The extension's own reader, for the common call.
 NATIVE = _native.Arrays(np, CODES)
@@ -51,7 +49,7 @@ def unknown_dtype(dtype: object) -> TypeError:
 
 
 @functools.cache
-def _numpy_dtype(code: int) -> np.dtype[Any]:
+def numpy_dtype(code: int) -> np.dtype[Any]:
     if NAMES[code] == "bfloat16":
         # Teaches NumPy the name. Only now, because it takes longer than importing NumPy.
         import ml_dtypes  # noqa: F401
@@ -61,7 +59,7 @@ def _numpy_dtype(code: int) -> np.dtype[Any]:
 
 
 for _code in set(NAMES) - {CODES["bfloat16"]}:
-    _numpy_dtype(_code)
+    numpy_dtype(_code)
 
 
 def code_of(dtype: Any) -> int:
@@ -83,7 +81,7 @@ def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
     if not array.dtype.isnative:
         raise ValueError(f"expected this machine's byte order, given dtype {array.dtype.str}")
     code = CODES.get(array.dtype.name)
-    if code is None or array.dtype != _numpy_dtype(code):
+    if code is None or array.dtype != numpy_dtype(code):
         raise unknown_dtype(array.dtype)
     if written and not array.flags.writeable:
         raise ValueError("expected a writable array, given a read-only one")
@@ -95,9 +93,9 @@ def view_numpy(array: npt.NDArray[Any], written: bool) -> View:
 
 def export_dlpack(array: Any) -> object:
     """A capsule that keeps the array's memory valid while it lives."""
-    device = array.__dlpack_device__()[0]
-    if device != _DLPACK_CPU:
-        raise ValueError(f"expected an array in CPU memory, given DLPack device type {int(device)}")
+    device = int(array.__dlpack_device__()[0])
+    if not _native.is_host_memory(device):
+        raise ValueError(f"expected an array in CPU memory, given DLPack device type {device}")
     try:
         try:
             return array.__dlpack__(max_version=(1, 0), copy=False)
@@ -119,33 +117,7 @@ def view_dlpack(capsule: object, written: bool) -> View:
 
 
 def empty(dtype: int, shape: Sequence[int]) -> npt.NDArray[Any]:
-    return np.empty(shape, _numpy_dtype(dtype))
-
-
-def from_number(number: float, dtype: int) -> npt.NDArray[Any]:
-    """A rank-0 array of the nearest value. Only a floating-point dtype may round."""
-    target = _numpy_dtype(dtype)
-    try:
-        with np.errstate(all="ignore"):
-            array = np.array(number, target)
-        if "float" in NAMES[dtype]:
-            fits = math.isfinite(array) or not math.isfinite(number)
-        else:
-            fits = array.item() == number
-    except (OverflowError, ValueError, TypeError):
-        fits = False
-    if not fits:
-        raise ValueError(f"expected a number that fits {NAMES[dtype]}, given {number}")
-    return array
-
-
-def check_rounding(number: float, array: npt.NDArray[Any]) -> None:
-    """An epsilon of 0 or a decay rate of 1 is another algorithm, not a nearby one."""
-    rounded = array.item()
-    if (rounded == 0 and number != 0) or (rounded == 1 and number < 1):
-        raise ValueError(
-            f"expected a number that {array.dtype} can tell from {int(rounded)}, given {number}"
-        )
+    return np.empty(shape, numpy_dtype(dtype))
 
 
 def in_library_of(model: object, array: npt.NDArray[Any]) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 
 from opsnn import _native
 from opsnn._definitions import Kind, Operator, Param
-from opsnn.ops import _arrays
+from opsnn.ops import _arrays, _numbers
 from opsnn.ops._arrays import CODES, View
 
 # The numbers of opsnnArgumentKind.
@@ -62,7 +62,10 @@ def _is_torch(value: object) -> bool:
 
 def _is_number(value: object) -> bool:
     if isinstance(value, np.generic):  # The scalars of ml_dtypes are no numbers.Real.
-        return value.dtype.kind in "biuf" or value.dtype.name == "bfloat16"
+        if value.dtype.name == "bfloat16":
+            _arrays.numpy_dtype(CODES["bfloat16"])  # From now on the extension knows them too.
+            return True
+        return value.dtype.kind in "biuf"
     return isinstance(value, numbers.Real)
 
 
@@ -70,8 +73,12 @@ def _number(value: Any) -> float:
     """Reads a real number, which may be the one element of an array."""
     if type(value) is float or type(value) is int:
         return value
-    if (isinstance(value, np.ndarray) or _is_torch(value)) and math.prod(value.shape) == 1:
+    if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
+    elif _is_torch(value) and math.prod(value.shape) == 1:
+        from opsnn.ops import _torch
+
+        value = _torch.item(value)
     if not _is_number(value):
         raise TypeError(f"expected a real number, given {type(value).__name__}")
     if isinstance(value, bool | np.bool_):
@@ -79,9 +86,14 @@ def _number(value: Any) -> float:
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
+def _shown(value: object) -> str:
+    """Printing a tensor would read its memory, which may be gone."""
+    return repr(value) if isinstance(value, str) or _is_number(value) else type(value).__name__
+
+
 def _flag(value: object) -> bool:
     if not _is_number(value) or value not in (0, 1):
-        raise TypeError(f"expected True or False, given {value!r}")
+        raise TypeError(f"expected True or False, given {_shown(value)}")
     return bool(value)
 
 
@@ -101,7 +113,7 @@ def _choice(param: Param, value: object) -> str:
     if isinstance(value, str) and value in param.choices:
         return value
     kind = ValueError if isinstance(value, str) else TypeError
-    raise kind(f"expected {' or '.join(param.choices)}, given {value!r}")
+    raise kind(f"expected {' or '.join(param.choices)}, given {_shown(value)}")
 
 
 class _Call:
@@ -112,6 +124,8 @@ class _Call:
         self._alive: list[object] = []  # Whatever holds memory that a view points to.
         self._written_torch: list[Any] = []
         self._has_torch = False
+        # A number is kept in a wide tensor, but promotes the outputs like one of this dtype.
+        self._unpromoting: dict[Param, int] = {}
         # The parameter whose dtype and array library the others follow.
         self._lead = next((p for p in operator.inputs if p.form == "elements"), None)
         # Flags say which tensors are written, and the lead gives numbers their dtype.
@@ -155,7 +169,10 @@ class _Call:
             listed = param.kind == "tensor_list"
             self._converted[param.name] = [_TO_BE_INFERRED] * count if listed else _TO_BE_INFERRED
         wanted = [params.index(param) for param in missing]
-        inferred = _native.infer_outputs(self._operator.name, self.arguments(), wanted)
+        arguments = self.arguments()
+        for param, dtype in self._unpromoting.items():
+            arguments[params.index(param)] = KINDS[param.kind], View(0, dtype, (), ())
+        inferred = _native.infer_outputs(self._operator.name, arguments, wanted)
         return {param.name: members for param, members in zip(missing, inferred, strict=True)}
 
     def _compute(self) -> None:
@@ -274,23 +291,21 @@ class _Call:
         self._has_torch = True
         if written:
             self._written_torch.append(tensor)
-        return _torch.view(tensor, written)
+        view, storage = _torch.view(tensor, written)
+        self._alive.append(storage)
+        return view
 
     def _store(self, param: Param, value: Any, position: int) -> View:
         """Puts a number in memory, in the dtype that the parameter wants."""
         number = _number(value)
-        if param.dtypes:
-            whole = ("int64",) if isinstance(number, int) else ()
-            truth = ("bool",) if isinstance(number, bool) else ()
-            best = (*truth, *whole, "float64", "float32", *param.dtypes)
-            dtype = CODES[next(name for name in best if name in param.dtypes)]
-        else:
-            lead = self._lead
-            leaders = self._members(lead, self._converted[lead.name]) if lead else []
-            dtype = leaders[position].dtype if position < len(leaders) else CODES["float64"]
-            if _arrays.NAMES[dtype] not in self._operator.dtypes:
-                dtype = CODES["float64"]  # The library will refuse the lead, which is the cause.
-        array = _arrays.from_number(number, dtype)
-        _arrays.check_rounding(number, array)
+        lead = None if param.dtypes else self._lead
+        leaders = self._members(lead, self._converted[lead.name]) if lead else []
+        model = _arrays.NAMES[leaders[position].dtype] if position < len(leaders) else None
+        if model is None or model not in self._operator.dtypes:
+            model = "float64"  # If the lead is at fault, the library will say so.
+        dtype = _numbers.best_dtype(self._operator, param, number, model)
+        if self._operator.promotion and param.kind == "tensor" and not param.dtypes:
+            self._unpromoting[param] = CODES[model]
+        array = _numbers.coefficient(number, dtype)
         self._alive.append(array)
         return _arrays.view_numpy(array, written=False)

@@ -1,5 +1,6 @@
 """opsnn.ops on NumPy and DLPack arrays."""
 
+import ctypes
 import sys
 import threading
 import tracemalloc
@@ -161,6 +162,38 @@ def test_other_threads_run_during_a_call():
         thread.join()
 
 
+class Relabelled(Foreign):
+    """Host memory that DLPack calls by another device type."""
+
+    def __init__(self, array, device_type):
+        super().__init__(array)
+        self.device_type = device_type
+
+    def __dlpack_device__(self):
+        return self.device_type, 0
+
+    def __dlpack__(self, **options):
+        capsule = self.array.__dlpack__(**options)
+        signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        pointer_in = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+        # In a DLManagedTensorVersioned, the device follows 32 bytes of header and the address.
+        device = pointer_in(capsule, b"dltensor_versioned") + 40
+        ctypes.c_int32.from_address(device).value = self.device_type
+        return capsule
+
+
+@pytest.mark.parametrize("device_type", [3, 11, 13], ids=["cuda_host", "rocm_host", "managed"])
+def test_pinned_and_managed_memory_is_host_memory(device_type):
+    x, out = np.float32([1, -2]), np.zeros(2, np.float32)
+    ops.Neg(Relabelled(x, device_type), out=Relabelled(out, device_type))
+    assert out.tolist() == [-1, 2]
+
+
+class ExportedFromAGpu(Relabelled):
+    def __dlpack_device__(self):
+        return 1, 0
+
+
 class OnAGpu(Foreign):
     def __dlpack_device__(self):
         return 2, 0
@@ -196,6 +229,7 @@ class NoCapsule(Foreign):
         (0.5, TypeError, "given float"),
         (None, TypeError, "given NoneType"),
         (OnAGpu(None), ValueError, "CPU memory"),
+        (ExportedFromAGpu(positive(), 2), ValueError, "CPU memory"),
         (NoCapsule(positive()), TypeError, "DLPack capsule"),
     ],
 )
@@ -222,22 +256,3 @@ accum = opsnn.ops.ApplyAdadelta(one, one, zero, 1, 0.75, 1e-6, 3 * one)[1]
 print(opsnn._runtime.describe()["device"], *set(accum))
 """
     assert fresh_python(code, OPSNN_DEVICE="sim") == "sim 3.0"
-
-
-@pytest.mark.parametrize(
-    ("dtype", "name", "number", "rounded"),
-    [
-        ("float16", "epsilon", 1e-8, 0),
-        ("float16", "lr", -1e-8, 0),
-        ("float32", "epsilon", 1e-50, 0),
-        ("float16", "rho", 0.9999, 1),
-    ],
-)
-def test_a_number_that_rounds_to_0_or_up_to_1_is_refused(dtype, name, number, rounded):
-    var, accum, update, grad = (np.ones(2, dtype) for _ in range(4))
-    numbers = {"lr": 1.0001, "rho": 0, "epsilon": 1}
-    message = f"{name}: expected a number that {dtype} can tell from {rounded}, given {number}"
-    with pytest.raises(ValueError, match=message):
-        ops.ApplyAdadelta(var, accum, update, grad=grad, **numbers | {name: number})
-    stepped, *_ = ops.ApplyAdadelta(var, accum, update, grad=grad, **numbers)
-    assert stepped.tolist() == pytest.approx([0, 0], abs=1e-3)

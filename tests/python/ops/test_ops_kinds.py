@@ -2,10 +2,12 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from opsnn import _definitions, ops
 from opsnn.ops import _call, _function
@@ -24,7 +26,8 @@ def op(request, monkeypatch):
         return lambda name: functools.partial(in_python, name)
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         pytest.skip("this torch is too old for the extension to read its tensors")
-    ops.Neg(torch.ones(1))  # The first tensor tells the extension about torch.
+    # The first call tells the extension about torch, and about bfloat16.
+    ops.Adds(torch.ones(1), ml_dtypes.bfloat16(1))
     monkeypatch.setattr(_function, "call", None)
     return functools.partial(getattr, ops)
 
@@ -44,6 +47,69 @@ def test_a_scalar_keeps_its_kind(op, array):
     same(op("Adds")(array([1], "int8"), 0.5), array([1.5]))
     same(op("Muls")(array([0, 1], "bool"), True), array([0, 1], "bool"))
     same(op("Adds")(array([0], "float64"), 0.1), array([0.1], "float64"))
+
+
+INTEGERS = [np.dtype(character).type for character in "bBhHiIlLqQ"]
+FLOATS = [np.float16, np.float32, np.float64, np.longdouble, ml_dtypes.bfloat16]
+
+
+@pytest.mark.parametrize("kind", INTEGERS)
+def test_numpy_integers(op, array, kind):
+    x = array([[1, 2]], "int32")
+    same(op("Add")(x, x, kind(2)), array([[3, 6]], "int32"))
+    same(op("ArgMax")(x, kind(1), kind(0)), array([1], "int64"))
+    same(op("ReduceSum")(x, kind(1), np.False_), array([3], "int64"))
+    same(op("ReduceSum")(x, [kind(0), 1], np.True_), array([[3]], "int64"))
+    largest = min(np.iinfo(kind).max, 2**63 - 1)
+    same(op("Adds")(array([0], "int64"), kind(largest)), array([largest], "int64"))
+
+
+@pytest.mark.parametrize("kind", FLOATS)
+def test_numpy_floats(op, array, kind):
+    tenth = kind(0.1)
+    same(op("Adds")(array([0], "float64"), tenth), array([float(tenth)], "float64"))
+    same(op("Adds")(array([1], "int8"), kind(2)), array([3]))
+    same(op("ForeachDivScalarList")([array([2])], [kind(0.5)])[0], array([4]))
+    same(op("LayerNorm")(array([[0, 2]]), [2], None, None, kind(3))[0], array([[-0.5, 0.5]]))
+
+
+def test_numpy_flags(op, array):
+    same(op("Muls")(array([0, 1], "bool"), np.True_), array([0, 1], "bool"))
+    x, one, weight = array([[1, 3]]), array([[1]]), array([1, 1])
+    mask = [np.False_, 0, np.True_]
+    dx, dweight, dbias = op("LayerNormBackward")(x, x, [2], one, one, weight, weight, mask)
+    assert dx is None and dweight is None
+    same(dbias, array([1, 3]))
+
+
+@pytest.mark.parametrize("swap", ["data", "set_"])
+def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(op, swap):
+    x = torch.arange(1000.0)
+    old, survived = StorageWeakRef(x.untyped_storage()), []
+
+    # In place of another thread: outputs are allocated after the inputs have been described.
+    class Swapping(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.empty:
+                setattr(x, swap, torch.ones(3)) if swap == "data" else x.set_(torch.ones(3))
+                survived.append(not old.expired())
+            return function(*args, **kwargs or {})
+
+    with Swapping():
+        result = op("Neg")(x)
+    assert survived == [True] and old.expired()
+    same(result, -torch.arange(1000.0))
+
+
+def test_given_outputs_and_updated_tensors_get_a_new_version(op):
+    x, y, flag, scale = torch.ones(2), torch.ones(2), torch.zeros(1), torch.ones(1)
+    op("Neg")(x, out=y)
+    assert (x._version, y._version) == (0, 1)
+    both = [x, y]
+    op("ForeachMulScalarV2")(both, 2, out=both)
+    assert (x._version, y._version) == (1, 2)
+    op("ForeachNonFiniteCheckAndUnscale")([x], flag, scale)
+    assert (x._version, flag._version, scale._version) == (2, 1, 0)
 
 
 def test_optional_scalars(op, array):
@@ -115,6 +181,11 @@ def test_numpy_numbers_and_ranges_serve_too():
     ("name", "arguments", "error", "message"),
     [
         ("GeluV2", [0.0], TypeError, "approximate: expected an integer, given float"),
+        ("GeluV2", [np.float32(0)], TypeError, "approximate: expected an integer, given float32"),
+        ("Adds", [np.uint64(2**63)], ValueError, "y: expected a number that fits int64"),
+        ("Adds", [np.timedelta64(1, "s")], TypeError, "y: expected a real number"),
+        ("Adds", [np.complex64(1)], TypeError, "y: expected a real number"),
+        ("ReduceSum", [0, np.int8(2)], TypeError, "expected True or False"),
         ("GeluV2", [2**63], ValueError, "approximate: expected a number that fits int64"),
         ("Adds", [2**63], ValueError, "y: expected a number that fits int64"),
         ("GeluBackwardV2", [np.ones(2, "f"), "tanh\0"], ValueError, "expected none or tanh"),

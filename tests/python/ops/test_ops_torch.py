@@ -103,6 +103,29 @@ def test_a_tensor_that_is_not_plain_memory_is_refused(make, error, cause):
     assert output._version == 0
 
 
+@pytest.mark.parametrize("size", [0, 4, 39])
+def test_a_shrunk_storage_is_refused_in_every_place(size):
+    ops.Neg(torch.ones(1))  # From now on the extension reads tensors itself.
+    good, bad = torch.ones(10), shrunk(torch.ones(10), size)
+    both = [good, bad]
+    calls = {
+        "Neg: out": lambda: ops.Neg(good, out=bad),
+        "InplaceFillScalar: \\w+": lambda: ops.InplaceFillScalar(bad, 0),
+        r"ForeachSqrt: xs\[1\]": lambda: ops.ForeachSqrt(both, out=both),
+    }
+    for place, call in calls.items():
+        with pytest.raises(ValueError, match=f"^{place}: .* at least 40 bytes, given {size}$"):
+            call()
+
+
+def test_a_freed_tensor_is_not_read_as_a_number():
+    x, freed = torch.ones(2), shrunk(torch.ones(1), 0)
+    with pytest.raises(ValueError, match=r"^Adds: y: .* at least 4 bytes, given 0"):
+        ops.Adds(x, freed)
+    with pytest.raises(TypeError, match="expected True or False, given Tensor"):
+        ops.ReduceSum(x, 0, freed)
+
+
 def test_a_tensor_under_vmap_is_refused():
     arguments = valid_arguments(ONE, to_torch)
     mapped = torch.vmap(lambda row: ops.AdamApplyOneWithDecay(**arguments | {"input2": row}))
