@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from opsnn import _planning, _runtime
-from opsnn._check import samples
+from opsnn._check import samples, whole_range
 from opsnn._definitions import Param
 from opsnn._planning import Call, Settings, Shape
 
@@ -17,6 +17,8 @@ Layout = Literal["dense", "in place", "unaligned", "strided", "transposed", "flo
 # A profile may put its tile boundaries anywhere. Past this length the sweep checks the plan alone.
 _MOST_ELEMENTS_WITH_DATA = 1 << 22
 _LONGEST = 1 << 26
+# A shape that the user has fixed gets the rows of the whole range in this many calls at most.
+_MOST_CALLS_FOR_THE_RANGE = 32
 
 # On cpu: vector steps, the block, the tile, and the least that a thread is woken for.
 _CPU_STEPS = (4, 8, 16, 32, 64, 256)
@@ -27,6 +29,7 @@ _CPU_THREAD_SHARE = 16384
 class Case(Call):
     layout: Layout = "dense"
     with_data: bool = True
+    rows: range | None = None  # Of `whole_range`, in place of ordinary values.
 
     def dtype_of(self, param: Param) -> str:
         is_state = param.writes and param.form == "elements" and param not in self.op.params[:2]
@@ -80,14 +83,30 @@ def _options(base: Case, pinned: Settings) -> Iterator[Case]:
     return (dataclasses.replace(base, settings=s) for s in samples.other_settings(base.op, pinned))
 
 
+def _over_the_range(base: Case, pinned: Settings) -> Iterator[Case]:
+    if base.elements == 0:
+        return
+    count = whole_range.row_count(base.op, base.dtype)
+    rows = range(0, count, math.ceil(count / (base.elements * _MOST_CALLS_FOR_THE_RANGE)))
+    others = samples.other_settings(base.op, pinned, briefly=True)
+    for settings in (base.settings, *(others if base.elements <= 1 << 16 else ())):
+        for first in range(0, len(rows), base.elements):
+            part = rows[first : first + base.elements]
+            yield dataclasses.replace(base, settings=settings, rows=part)
+
+
 def at_one_shape(base: Case, pinned: Settings, mixing: bool) -> list[Case]:
     views = list(_views(base, mixing))
     # Each option is another pass over the data, and is no more likely to fail at length.
-    return [base, *views, *(_options(base, pinned) if base.elements <= 1 << 14 else ())]
+    options = _options(base, pinned) if base.elements <= 1 << 14 else ()
+    return [base, *views, *options, *_over_the_range(base, pinned)]
 
 
 def sweep(base: Case, pinned: Settings, mixing: bool) -> list[Case]:
-    """Shortest first, but empty last. `mixing` lets 16-bit weights have float32 state."""
+    """Shortest first, then empty, then the whole range of values.
+
+    `mixing` lets 16-bit weights have float32 state.
+    """
     op = base.op
     lengths, modest = _lengths(base)
     shapes: list[Sequence[Shape]] = [[(length,)] for length in lengths]
@@ -100,7 +119,8 @@ def sweep(base: Case, pinned: Settings, mixing: bool) -> list[Case]:
     cases += _options(base.flat(modest), pinned)
     for shape in ((3, 5), (37, math.ceil(modest / 7))):
         cases += _views(dataclasses.replace(base, shapes=(shape,)), mixing)
-    return [
+    ordinary = [
         dataclasses.replace(case, with_data=case.elements <= _MOST_ELEMENTS_WITH_DATA)
         for case in sorted(cases, key=lambda case: case.elements or math.inf)
     ]
+    return [*ordinary, *_over_the_range(base.flat(whole_range.row_count(op, base.dtype)), pinned)]

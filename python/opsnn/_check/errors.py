@@ -5,7 +5,7 @@ an error in proportion to its terms and not to itself, so the unit is that of th
 result and its terms: the sum of |x * dy/dx| over the input tensors x.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from opsnn._check.references import Column, Reference, Values
 
 # Each term is found by a finite difference about as wide as float32's own rounding.
-_NUDGE = 2.0**-22
+NUDGE = 2.0**-22
 _CHUNK = 1 << 13
 # A 16-bit result is computed with bits to spare, so only deep cancellation excuses an error.
 _SHARE_OF_TERMS_IN_16_BITS = 1 / 8
@@ -26,20 +26,22 @@ def allowed_ulps(dtype: str) -> float:
     return 0.51 if np.dtype(dtype).itemsize == 2 else 8.0
 
 
-def _expected(reference: Reference, values: Values) -> dict[str, tuple[Column, Column]]:
+def with_terms(
+    reference: Reference, values: Values, nudges: Sequence[float] = (NUDGE,)
+) -> dict[str, tuple[Column, Column]]:
     """Each column that should change, and the sum of its terms."""
     results = {name: y for name, y in reference(values).items() if np.ndim(y) == 1}
     sums = {name: np.zeros_like(y) for name, y in results.items()}
     for name, x in values.items():
         if np.ndim(x) == 1:
-            nudged = reference({**values, name: x * (1 + _NUDGE)})
+            nudged = {nudge: reference({**values, name: x * (1 + nudge)}) for nudge in nudges}
             for result, y in results.items():
-                term = np.abs(nudged[result] - y) / _NUDGE
+                term = np.fmax.reduce([np.abs((z[result] - y) / n) for n, z in nudged.items()])
                 np.add(sums[result], term, out=sums[result], where=np.isfinite(term))
     return {name: (y, sums[name]) for name, y in results.items()}
 
 
-def _ulps(actual: NDArray[Any], expected: Column, terms: Column) -> Column:
+def in_ulps(actual: NDArray[Any], expected: Column, terms: Column) -> Column:
     share = _SHARE_OF_TERMS_IN_16_BITS if actual.itemsize == 2 else 1
     scale = np.maximum(np.abs(expected), share * terms)
     limits = ml_dtypes.finfo(actual.dtype)
@@ -56,6 +58,13 @@ def _ulps(actual: NDArray[Any], expected: Column, terms: Column) -> Column:
     return errors
 
 
+def rows_of(values: Values, which: slice | NDArray[Any]) -> Values:
+    return {
+        name: value[which].astype(np.float64) if np.ndim(value) == 1 else value
+        for name, value in values.items()
+    }
+
+
 def measure(
     reference: Reference, before: Values, after: Values, length: int
 ) -> Iterator[tuple[str, int, Column, Column]]:
@@ -66,13 +75,10 @@ def measure(
     """
     for start in range(0, length, _CHUNK):
         part = slice(start, start + _CHUNK)
-        values = {
-            name: value[part].astype(np.float64) if np.ndim(value) == 1 else value
-            for name, value in before.items()
-        }
+        values = rows_of(before, part)
         with np.errstate(all="ignore"):
             measured = [
-                (name, start, y, _ulps(after[name][part], y, terms))
-                for name, (y, terms) in _expected(reference, values).items()
+                (name, start, y, in_ulps(after[name][part], y, terms))
+                for name, (y, terms) in with_terms(reference, values).items()
             ]
         yield from measured

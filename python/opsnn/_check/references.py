@@ -84,17 +84,22 @@ def _adam(a: Arguments, g: Column, theta: Column, t: float) -> Changes:
     return {"params": theta - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
 
 
+def _with_decay(a: Arguments, g: Column) -> Column:
+    """Without decay, a weight that is not finite leaves its gradient alone."""
+    return g + a.weight_decay * a.params if a.weight_decay else g
+
+
 def _fused_adam(a: Arguments, g: Column) -> Changes:
-    return _adam(a, g + a.weight_decay * a.params, a.params, a.state_steps + 1)
+    return _adam(a, _with_decay(a, g), a.params, a.state_steps + 1)
 
 
 def _adam_step(a: Arguments, g: Column) -> Changes:
     decayed = a.params - a.lr * a.decoupled_weight_decay * a.params
-    return _adam(a, g + a.weight_decay * a.params, decayed, a.steps + 1)
+    return _adam(a, _with_decay(a, g), decayed, a.steps + 1)
 
 
 def _rmsprop_step(a: Arguments, g: Column) -> Changes:
-    g = g + a.weight_decay * a.params
+    g = _with_decay(a, g)
     v = a.alpha * a.square_avgs + (1 - a.alpha) * g**2
     state = {"square_avgs": v}
     if a.centered:
@@ -107,7 +112,7 @@ def _rmsprop_step(a: Arguments, g: Column) -> Changes:
 
 
 def _adadelta_step(a: Arguments, g: Column) -> Changes:
-    g = g + a.weight_decay * a.params
+    g = _with_decay(a, g)
     v = a.square_avgs * a.rho + g**2 * (1 - a.rho)
     delta = np.sqrt(a.acc_deltas + a.eps) / np.sqrt(v + a.eps) * g
     u = a.acc_deltas * a.rho + delta**2 * (1 - a.rho)
@@ -115,7 +120,7 @@ def _adadelta_step(a: Arguments, g: Column) -> Changes:
 
 
 def _sgd_step(a: Arguments, g: Column) -> Changes:
-    g = g + a.weight_decay * a.params
+    g = _with_decay(a, g)
     if not a.momentum:
         return {"params": a.params - a.lr * g}
     first = a.is_first_step if hasattr(a, "is_first_step") else a.steps == 0
@@ -126,13 +131,13 @@ def _sgd_step(a: Arguments, g: Column) -> Changes:
 
 def _adagrad_step(a: Arguments, g: Column) -> Changes:
     rate = a.lr / (1 + a.steps * a.lr_decay)
-    g = g + a.weight_decay * a.params
+    g = _with_decay(a, g)
     sums = a.sums + g**2
     return {"params": a.params - rate * g / (np.sqrt(sums) + a.eps), "sums": sums}
 
 
 def _adamax_step(a: Arguments, g: Column) -> Changes:
-    g = g + a.weight_decay * a.params
+    g = _with_decay(a, g)
     m = a.beta1 * a.exp_avgs + (1 - a.beta1) * g
     u = np.maximum(a.beta2 * a.exp_infs, np.abs(g) + a.eps)
     theta = a.params - a.lr * m / ((1 - a.beta1 ** (a.steps + 1)) * u)

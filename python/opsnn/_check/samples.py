@@ -42,6 +42,10 @@ _POSITIVE = {
 _FRACTIONS = {"add2_y", "input4", "mul0_x", "mul1_x", "mul2_x", "mul3_x", "mul4_x"}
 
 
+def is_positive(op: Operator, param: Param) -> bool:
+    return not op.plugin and param.name in _POSITIVE | _FRACTIONS
+
+
 def column(op: Operator, param: Param, position: int, length: int) -> Column:
     """Magnitudes from 1/16 to 4. A shorter column is the start of a longer one."""
     uniform = np.random.default_rng([zlib.crc32(param.name.encode()), position]).random(length)
@@ -77,13 +81,13 @@ def usual_settings(op: Operator, pinned: Settings) -> Settings:
     return _without_absent({name: values[0] for name, values in _choices(op, pinned).items()})
 
 
-def other_settings(op: Operator, pinned: Settings) -> Iterator[Settings]:
-    """Each alternative, each pair of them, every flag at once, and the operator's defaults."""
+def other_settings(op: Operator, pinned: Settings, briefly: bool = False) -> Iterator[Settings]:
+    """Every flag at once, and the defaults; unless `briefly`, each alternative and pair first."""
     usual = usual_settings(op, pinned)
     choices = _choices(op, pinned)
     singles = [(name, value) for name, values in choices.items() for value in values[1:]]
-    changes = [dict([single]) for single in singles]
-    changes += [dict(pair) for pair in itertools.combinations(singles, 2)]
+    groups = (each for size in (1, 2) for each in itertools.combinations(singles, size))
+    changes = [] if briefly else list(map(dict, groups))
     changes.append({name: value for name, value in singles if value is True})
     changes.append(dict(defaults(op)))
     seen = [usual]

@@ -36,6 +36,14 @@ class _Shrinker:
         if not self.is_flat():
             self.adopt(self.best.case.flat(self.best.case.elements))
 
+    def isolate_row(self) -> bool:
+        """Whether the values of the first wrong element fail by themselves."""
+        case, failure = self.best.case, self.best.failure
+        if case.rows is None or failure is None or failure.element is None:
+            return False
+        row = case.rows[failure.element % len(case.rows)]
+        return self.adopt(dataclasses.replace(case.flat(1), rows=range(row, row + 1)))
+
     def is_flat(self) -> bool:
         return [len(shape) for shape in self.best.case.shapes] == [1]
 
@@ -63,6 +71,8 @@ def shrink(
 ) -> tuple[Outcome, bool]:
     """The smallest failure found, and whether no shorter tensor fails in that way."""
     shrinker = _Shrinker(failed, attempt)
+    if shrinker.isolate_row():
+        return shrinker.best, True
     # What the simulator finds, it finds sooner without data.
     found_without_data = any(finding["severity"] == "error" for finding in failed.findings)
     shrinker.simplify(usual)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opsnn._check import samples
+from opsnn._check import samples, whole_range
 from opsnn._check.cases import Case
 from opsnn._definitions import Param
 from opsnn._planning import Shape
@@ -58,9 +58,15 @@ def _filled(case: Case, param: Param, position: int) -> Fenced:
         transposed=case.layout == "transposed" and place % 2 == 1,
     )
     if param.reads:
-        values = samples.column(case.op, param, position, math.prod(shape))
-        tensor.view[...] = values.reshape(shape)
+        tensor.view[...] = _column(case, param, position).reshape(shape)
     return tensor
+
+
+def _column(case: Case, param: Param, position: int) -> NDArray[Any]:
+    *earlier, length = map(math.prod, case.shapes[: position + 1])
+    if case.rows is None:
+        return samples.column(case.op, param, position, length)
+    return whole_range.column(case.op, case.dtype, param, case.rows, sum(earlier), length)
 
 
 def peak_bytes(case: Case) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opsnn import _planning
-from opsnn._check import errors, references, tensors
+from opsnn._check import errors, range_errors, references, tensors
 from opsnn._check.cases import Case
 from opsnn._check.tensors import Fenced
 from opsnn._planning import Plan, Report
@@ -83,7 +83,8 @@ class Checker:
             after = {name: _member(each, position).flat() for name, each in operands.items()}
             length = math.prod(case.shapes[position])
             measured = set()
-            for name, start, expected, ulps in errors.measure(reference, before, after, length):
+            measure = errors.measure if case.rows is None else range_errors.measure
+            for name, start, expected, ulps in measure(reference, before, after, length):
                 dtype = after[name].dtype.name
                 measured.add(name)
                 outcome.values_compared += ulps.size
@@ -94,6 +95,7 @@ class Checker:
                     fact = f"is {float(after[name][start + at]):.9g}, expected {expected[at]:.9g}"
                     if math.isfinite(ulps[at]):
                         fact += f" ({ulps[at]:.3g} ulps off, {self.allowed_ulps(dtype):g} allowed)"
+                    fact += f", for {_inputs_at(before, start + at)}"
                     yield _wrong(case, report, name, position, first, start + at, fact)
             if length:
                 yield from _exact_parts(case, report, position, first, before, after, measured)
@@ -106,6 +108,11 @@ def _first_error(report: Report) -> Failure | None:
         if finding["severity"] == "error":
             return Failure(**{name: finding[name] for name in names if name in finding})
     return None
+
+
+def _inputs_at(before: Mapping[str, Any], index: int) -> str:
+    columns = {name: values for name, values in before.items() if np.ndim(values) == 1}
+    return ", ".join(f"{name}={float(values[index]):.9g}" for name, values in columns.items())
 
 
 def _earliness(failure: Failure) -> float:
@@ -121,7 +128,7 @@ def _values_at(case: Case, operands: Mapping[str, list[Fenced]], position: int) 
     values: dict[str, Any] = {}
     for param in case.op.inputs:
         if param.kind == "scalar":
-            values[param.name] = float(np.array(case.settings[param.name]).astype(case.dtype))
+            values[param.name] = float(case.scalar(param))
         elif not param.is_tensor:
             values[param.name] = case.settings[param.name]
         elif param.name not in operands:

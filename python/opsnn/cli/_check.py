@@ -109,8 +109,10 @@ def _precision(outcomes: Sequence[Outcome], checker: Checker) -> dict[str, Repor
     return table
 
 
-def _warnings(outcomes: Sequence[Outcome]) -> list[Report]:
+def _warnings(request: Request, outcomes: Sequence[Outcome]) -> list[Report]:
     """Those of the longest dense case: tiny and strided ones are slow under any kernel."""
+    if not request.plan_path and all(k.name != "plugin_kernel" for k in request.op.kernels):
+        return []  # The tiling is the library's, and nothing that the user can change.
     dense = [outcome for outcome in outcomes if outcome.case.layout == "dense"]
     longest = max(dense, key=lambda outcome: outcome.case.elements)
     found = [finding for finding in longest.findings if finding["severity"] == "warning"]
@@ -150,7 +152,7 @@ def _check(request: Request, max_ulps: float | None) -> Report:
         "longest": max(outcome.case.elements for outcome in outcomes),
         "values_compared": sum(outcome.values_compared for outcome in outcomes),
         "dtypes": _precision(outcomes, checker),
-        "warnings": [] if failed else _warnings(outcomes),
+        "warnings": [] if failed else _warnings(request, outcomes),
         "failure": _failure(request, checker, outcomes[-1]) if failed else None,
     }
 

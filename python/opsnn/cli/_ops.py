@@ -10,7 +10,7 @@ from rich.text import Text
 
 from opsnn import _definitions
 from opsnn._definitions import Operator, Param
-from opsnn.cli import _names, _report
+from opsnn.cli import _names, _report, _wording
 from opsnn.ops import _function
 
 _FORMS = {
@@ -72,7 +72,7 @@ def param_row(param: Param) -> list[str]:
     default = ""
     if param.default is not None:
         value = _function.default_of(param)
-        default = f"{value:g}" if isinstance(value, float) else str(value).lower()
+        default = _wording.setting(value) if isinstance(value, float) else str(value).lower()
     element = "" if param.used_if_element is None else f"[{param.used_if_element}]"
     takes_any_number = param.kind.startswith("scalar") and "bool" in param.dtypes
     details = [
@@ -93,17 +93,23 @@ def param_row(param: Param) -> list[str]:
     return [param.name, kind, use, default, "; ".join(filter(None, details))]
 
 
+def _entry_point(op: Operator) -> str:
+    if op.plugin:  # It has no function of its own, unless its author wrote one.
+        return f'opsnnGetWorkspaceSize("{op.name}", ...) and opsnnRun, in opsnn/opsnn.h'
+    return f"{op.function}, in {op.header}"
+
+
 def _describe(op: Operator) -> None:
     facts = {
         op.name: op.summary,
-        "In C": f"{op.function}, in {op.header}",
+        "In C": _entry_point(op),
         "Dtypes": dtype_rule(op),
         **({"Shapes": shape_rule(op)} if op.engine == "stream" else {}),
         "Devices": ", ".join(op.devices),
     }
     _report.show(
         _report.fields(facts.items()),
-        Padding.indent(op.formula, 2),
+        *([Padding.indent(op.formula, 2)] if op.formula else []),
         _report.table(
             ["Parameter", "Kind", "Use", "Default", "Meaning"], map(param_row, op.params)
         ),

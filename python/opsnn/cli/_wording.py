@@ -29,7 +29,8 @@ def shapes(each: Sequence[Sequence[int]]) -> str:
 
 
 def setting(value: float) -> str:
-    return str(value).lower() if isinstance(value, bool) else f"{value:.12g}"
+    """With every digit that it takes to type the number again."""
+    return str(value).lower().removesuffix(".0")
 
 
 def settings(values: Settings) -> str:

@@ -1,7 +1,9 @@
 """Plug-ins, each time in a new process: one that has been loaded stays for good."""
 
 import json
+import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,13 +17,17 @@ from opsnn import _paths
 SMALL_SIM = "sim:cores=2,ub_bytes=768"
 
 
-@pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
-    library = tmp_path_factory.mktemp("plugin") / "libfaulty.so"
-    source, root = Path(__file__).with_name("faulty_plugin.cc"), _paths.root()
+def build(name, folder):
+    library = folder / f"lib{name}.so"
+    source, root = Path(__file__).with_name(f"{name}_plugin.cc"), _paths.root()
     flags = ["-std=c++20", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib", "-lopsnn"]
     subprocess.run(["c++", source, *flags, "-o", library], check=True)
     return library
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    return build("faulty", tmp_path_factory.mktemp("plugin"))
 
 
 def python(*words, status=0, cwd=None, site=None):
@@ -103,3 +109,62 @@ def test_the_allowed_error_can_be_raised(plugin):
     report = check(plugin, *words, "--max-ulps", "200", status=0)
     # A relative error of 1e-5 is 84 to 168 ulps, by where in its binade a value lies.
     assert 150 < report["dtypes"]["float32"]["largest_error_ulps"] < 170
+
+
+def test_a_plugin_is_described_by_the_functions_that_call_it(plugin):
+    lines = python("-m", "opsnn", "ops", "ScaleRightly", "--plugin", plugin).stdout.splitlines()
+    assert lines[1].endswith('("ScaleRightly", ...) and opsnnRun, in opsnn/opsnn.h')
+
+
+# In one process, for speed.
+CHECK_EACH = """
+import contextlib, io, json, sys
+from opsnn import _definitions, _plugins, cli
+
+def check(*words):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        cli.main(["check", *words, "--json"])
+    return json.loads(printed.getvalue())
+
+_plugins.load(sys.argv[1])
+reports = {o.name: check(o.name, "--device=cpu") for o in _definitions.all_operators() if o.plugin}
+reports["on sim"] = check("SiluMul", "--dtype=float32", "--shape=100003")
+reports["at one shape"] = check("BadOverflow", "--shape=3,5")
+print(json.dumps(reports))
+"""
+
+
+@pytest.fixture(scope="module")
+def range_reports(tmp_path_factory):
+    library = build("range", tmp_path_factory.mktemp("plugin"))
+    return json.loads(python("-c", CHECK_EACH, library).stdout)
+
+
+def test_right_formulas_pass_over_the_whole_range_without_warnings(range_reports):
+    failed = {name for name, report in range_reports.items() if not report["passed"]}
+    assert failed == {name for name in range_reports if name.startswith("Bad")} | {"at one shape"}
+    assert range_reports["on sim"]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most"),
+    [
+        ("BadOverflow", 84, 85),  # g * exp(g) passes float32's largest value at 84.3.
+        ("at one shape", 84, 200),
+        ("BadClamp", 6, 6.1),
+        ("BadTail", 50, 51),
+        ("BadSquares", 2.0**64, 2.0**65),
+        ("BadNearZero", 5e-21, 1e-20),
+        ("BadAtZero", 0, 0),
+        ("BadAtInfinity", math.inf, math.inf),
+    ],
+)
+def test_a_failure_names_the_mildest_input_that_shows_it(range_reports, name, least, most):
+    failure = range_reports[name]["failure"]
+    assert (failure["kind"], failure["shapes"]) == ("wrong_value", [[1]])
+    given = re.search(r"for g=(.*), u=(.*)", failure["message"]).groups()
+    assert any(least * (1 - 1e-8) <= abs(float(text)) <= most for text in given)
+
+
+def test_a_formula_that_swallows_nan_fails(range_reports):
+    assert "expected nan, for g=nan" in range_reports["BadAtNan"]["failure"]["message"]
