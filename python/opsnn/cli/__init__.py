@@ -5,17 +5,21 @@ Subcommand NAME lives in the module `_NAME`, which is imported only when it is a
 """
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from opsnn import _spelling
-from opsnn.cli._errors import CommandError, UsageError, cause, printable
+from opsnn.cli import _clashes
+from opsnn.cli._errors import CommandError, FailedAfterWriting, UsageError, cause, printable
+from opsnn.cli._signals import Stopped
 
 __all__ = ["main"]
 
@@ -85,6 +89,7 @@ def _dispatch(words: Sequence[str]) -> None:
 
     from opsnn import _plugins, _runtime
 
+    _clashes.refuse(arguments)  # The library opens the trace as soon as it reads its settings.
     _runtime.describe()  # Refuses a bad OPSNN_ variable, whether or not this command reads it.
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
@@ -97,18 +102,50 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     print("opsnn: warning:", printable(str(message)), file=sys.stderr)
 
 
-def _flush_output() -> None:
+def _flush(stream: TextIO) -> None:
     try:
-        sys.stdout.flush()
+        stream.flush()
     except OSError:
         # Or the interpreter would try again as it exits, and complain a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise
 
 
 def _fail(message: str, status: int) -> int:
-    print("opsnn:", printable(message), file=sys.stderr)
+    # Whatever has become of the streams, the status must get out.
+    with contextlib.suppress(OSError):
+        if sys.stdout is not None:
+            _flush(sys.stdout)
+    with contextlib.suppress(OSError):
+        if sys.stderr is not None:
+            try:
+                print("opsnn:", printable(message), file=sys.stderr)
+            finally:
+                _flush(sys.stderr)
     return status
+
+
+def _diagnose(error: BaseException) -> tuple[str, int]:
+    """The line and the exit status."""
+    if isinstance(error, FailedAfterWriting):
+        message, status = _diagnose(error.error)
+        if status > 128:
+            return f"{error}, and then: {message}", status
+        if isinstance(error.error, OSError):
+            message = f"cannot print the report: {message}"
+        return f"{error}, and then: {message}", error.status
+    if isinstance(error, KeyboardInterrupt | Stopped):
+        number = signal.Signals(error.number if isinstance(error, Stopped) else signal.SIGINT)
+        return "interrupted" + (
+            "" if number == signal.SIGINT else f" by {number.name}"
+        ), 128 + number
+    if isinstance(error, BrokenPipeError):
+        return "the output pipe was closed", 128 + signal.SIGPIPE
+    if isinstance(error, CommandError):
+        return str(error), error.status
+    if sys.flags.dev_mode:
+        traceback.print_exception(error)
+    return cause(error), 1
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -117,21 +154,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("standard output is closed", 1)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    status = 0
     try:
         try:
             _dispatch(sys.argv[1:] if argv is None else argv)
-        finally:
-            _flush_output()
-    except SystemExit as early:
-        return int(early.code or 0)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 128 + signal.SIGINT)
-    except BrokenPipeError:
-        return _fail("the output pipe was closed", 128 + signal.SIGPIPE)
-    except CommandError as error:
-        return _fail(str(error), error.status)
-    except Exception as error:
-        if sys.flags.dev_mode:
-            raise
-        return _fail(cause(error), 1)
-    return 0
+        except SystemExit as early:
+            status = int(early.code or 0)
+        _flush(sys.stdout)
+    except BaseException as error:  # A library in Rust panics with no Exception.
+        return _fail(*_diagnose(error))
+    return status

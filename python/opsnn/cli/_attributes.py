@@ -1,5 +1,6 @@
 """Shapes, dtypes and attributes of every kind, as they are written on a command line."""
 
+import math
 import re
 from typing import Any
 
@@ -19,12 +20,12 @@ def number(text: str) -> float | None:
     text = text.strip().lower()
     if text in _TRUTH:
         return _TRUTH[text]
-    if re.fullmatch(r"[+-]?[0-9]{1,19}", text) and abs(int(text)) < 2**63:
-        return int(text)
     try:
-        return float(text)
+        rounded = float(text)
     except ValueError:
         return None
+    is_integer = re.fullmatch(r"[+-]?[\d_]+", text) and math.isfinite(rounded)
+    return int(text) if is_integer else rounded
 
 
 def dtype_name(text: str) -> str:

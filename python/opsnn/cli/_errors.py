@@ -1,5 +1,8 @@
 """Failures, and how they become one line."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 
 class CommandError(Exception):
     """A failure whose message tells the user what to put right."""
@@ -11,6 +14,16 @@ class UsageError(CommandError):
     """A command line that makes no sense, whatever the files hold."""
 
     status = 2
+
+
+class FailedAfterWriting(Exception):
+    """Running the command again would not find the files as they were."""
+
+    status = 3
+
+    def __init__(self, paths: Sequence[Path], error: BaseException) -> None:
+        super().__init__(f"wrote {', '.join(map(str, paths))}")
+        self.error = error
 
 
 def printable(text: str) -> str:

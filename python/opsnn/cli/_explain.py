@@ -179,18 +179,17 @@ def run(arguments: argparse.Namespace) -> None:
     request = _request.parse(arguments)
     if arguments.html:
         _atomic.check_writable(arguments.html)
-        for source in filter(None, (arguments.plan, arguments.profile)):
-            if arguments.html.exists() and arguments.html.samefile(source):
-                raise UsageError(f"{arguments.html}: is an input, which --html would overwrite")
     report = _explain(request)
+    writers: dict[Path, _atomic.Writer] = {}
     if arguments.html:
         page = _page.render(report, request.settings).encode(errors="xmlcharrefreplace")
 
         def write(path: Path) -> None:
             path.write_bytes(page)
 
-        _atomic.write_all({arguments.html: write})
-    if arguments.json:
-        _report.show_json(report)
-    else:
-        _show(report, request.settings)
+        writers[arguments.html] = write
+    with _atomic.writing(writers):
+        if arguments.json:
+            _report.show_json(report)
+        else:
+            _show(report, request.settings)

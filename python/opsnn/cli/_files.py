@@ -1,7 +1,9 @@
-"""Tensors in .npy, .npz and .safetensors files. NumPy and safetensors do all the parsing."""
+"""Tensors in .npy, .npz and .safetensors files."""
 
 import contextlib
+import copy
 import functools
+import shutil
 import stat
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -10,10 +12,10 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from opsnn.cli import _safetensors
 from opsnn.cli._atomic import Writer
 from opsnn.cli._errors import CommandError, UsageError, cause
 
@@ -65,21 +67,19 @@ class TensorFile:
     def __init__(self, path: Path, opened: contextlib.ExitStack) -> None:
         self.path = path
         self.names = [path.stem]
-        self._compressed = False
-        self._metadata: dict[str, str] | None = None
         with _explained(path):
             self.format = _format_by_content(path)
             if self.format == NPZ:
                 stream = opened.enter_context(path.open("rb"))
                 self._npz = np.load(stream, allow_pickle=False)
                 self.names = self._npz.files
-                self._compressed = any(entry.compress_type for entry in self._npz.zip.infolist())
                 if any(name.endswith(".pkl") for name in self.names):  # As torch.save writes.
                     raise CommandError(f"{path}: {_PICKLED}")
             elif self.format == SAFETENSORS:
-                self._safetensors = opened.enter_context(safetensors.safe_open(path, "np"))
-                self.names = self._safetensors.keys()
-                self._metadata = self._safetensors.metadata()
+                self._safetensors = _safetensors.Archive(
+                    path, opened.enter_context(path.open("rb"))
+                )
+                self.names = self._safetensors.names
 
     def place(self, name: str) -> str:
         """Where a tensor is, as the command line would say it."""
@@ -93,22 +93,20 @@ class TensorFile:
         return np.require(array, array.dtype.newbyteorder("="), ["C", "ALIGNED", "WRITEABLE"])
 
     def rewriter(self, changed: Mapping[str, Array]) -> Writer:
-        """Writes this file again with some tensors changed, and all else that it holds kept."""
-        tensors = {
-            name: changed[name] if name in changed else self._read_as_stored(name)
-            for name in self.names
-        }
-        return functools.partial(_write, self.format, tensors, self._compressed, self._metadata)
+        """Writes this file again with some tensors changed. All else is copied as bytes."""
+        if self.format == SAFETENSORS:
+            return functools.partial(self._safetensors.rewrite, changed)
+        if self.format == NPZ:
+            return functools.partial(_rewrite_npz, self._npz.zip, changed)
+        return functools.partial(_write, NPY, changed)
 
     def _read_as_stored(self, name: str) -> Array:
-        if self.format == SAFETENSORS:
-            try:
-                return np.asarray(self._safetensors.get_tensor(name))
-            except (AttributeError, TypeError, safetensors.SafetensorError) as error:
-                dtype = self._safetensors.get_slice(name).get_dtype()
-                raise CommandError(f"{self.place(name)}: cannot read dtype {dtype}") from error
         with _explained(self.place(name)):
-            if self.format == NPZ:
+            if self.format == SAFETENSORS:
+                if dtype := self._safetensors.unreadable_dtype(name):
+                    raise CommandError(f"{self.place(name)}: cannot read dtype {dtype}")
+                array = self._safetensors.read(name)
+            elif self.format == NPZ:
                 array = self._npz[name]
             else:
                 array = np.load(self.path, allow_pickle=False)
@@ -132,26 +130,34 @@ def writer(path: Path, tensors: Mapping[str, Array]) -> Writer:
             f"{path}: a {NPY} file holds 1 tensor, and there are {len(tensors)}; "
             f"write {NPZ} or {SAFETENSORS}, or choose one with -o NAME=FILE"
         )
-    return functools.partial(_write, kind, tensors, False, None)
+    return functools.partial(_write, kind, tensors)
 
 
-def _write(
-    kind: str,
-    tensors: Mapping[str, Array],
-    compressed: bool,
-    metadata: dict[str, str] | None,
-    path: Path,
-) -> None:
+def _write(kind: str, tensors: Mapping[str, Array], path: Path) -> None:
     if kind == SAFETENSORS:
-        safetensors.numpy.save_file(dict(tensors), path, metadata)
+        safetensors.numpy.save_file(dict(tensors), path)
     elif kind == NPY:
         (array,) = tensors.values()
         with path.open("wb") as file:
             np.save(file, array, allow_pickle=False)
     else:
         # Not np.savez, which would take a tensor named "file" for its own argument.
-        method = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-        with zipfile.ZipFile(path, "w", method) as archive:
+        with zipfile.ZipFile(path, "w") as archive:
             for name, array in tensors.items():
                 with archive.open(name + NPY, "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
+
+
+def _rewrite_npz(old: zipfile.ZipFile, changed: Mapping[str, Array], path: Path) -> None:
+    # As in np.load, a member's whole name wins over one that lacks the ending.
+    members = set(old.namelist())
+    arrays = {name if name in members else name + NPY: array for name, array in changed.items()}
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.comment = old.comment
+        for entry in old.infolist():
+            with archive.open(copy.copy(entry), "w", force_zip64=True) as member:
+                if entry.filename in arrays:
+                    np.save(member, arrays[entry.filename], allow_pickle=False)
+                else:
+                    with old.open(entry) as stored:
+                        shutil.copyfileobj(stored, member)

@@ -65,7 +65,7 @@ def as_count(value: object, place: object) -> int:
         raise CommandError(f"{place}: expected an integer, given {brief(value)}")
     if value < 0:
         raise CommandError(f"{place}: expected at least 0, given {brief(value)}")
-    if value > (_LARGEST_INTEGER if isinstance(value, int) else 2**53):
+    if value > (_LARGEST_INTEGER if isinstance(value, int) else 2**53 - 1):
         raise CommandError(f"{place}: is too large: given {brief(value)}")
     if value != int(value):
         raise CommandError(f"{place}: expected an integer, given {brief(value)}")

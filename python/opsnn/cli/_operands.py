@@ -11,7 +11,7 @@ from opsnn.cli import _names
 from opsnn.cli._errors import CommandError
 from opsnn.cli._files import Array
 from opsnn.cli._sources import Source, Stored
-from opsnn.ops import _function
+from opsnn.ops import _function, _numbers
 
 
 class Operands:
@@ -82,14 +82,16 @@ class Operands:
         is_list = param.kind == "tensor_list"
         if not isinstance(source, dict):
             assert isinstance(source, int | float)
-            return [_filled(param, source, model) for model in (models if is_list else models[:1])]
+            return [_filled(self._op, param, source, m) for m in models[: None if is_list else 1]]
         origins = self._paired(param, source) if is_list else list(source.values())
         self.origins[param.name] = origins
         arrays = [_read(stored) for stored in origins]
         if param.form == "elements" and not self._op.is_update:
             return arrays  # Any dtype may meet any other, and rank 0 is a shape like the rest.
         return [
-            _filled(param, array.item(), model) if _is_plain_number(array, param) else array
+            _filled(self._op, param, array.item(), model)
+            if _is_plain_number(array, param)
+            else array
             for array, model in zip(arrays, models, strict=False)
         ]
 
@@ -142,29 +144,49 @@ def _attribute(param: Param, source: Source) -> Any:
     if param.kind != "bool":
         return source
     if source not in (0, 1):
-        raise CommandError(f"{param.name}: expected true or false, given {source:g}")
+        raise CommandError(f"{param.name}: expected true or false, given {source}")
     return bool(source)
 
 
-def _filled(param: Param, number: float, model: Array) -> Array:
-    """A tensor of one value, made to suit `model`."""
+def _dtype_for(param: Param, number: float, model: str) -> str:
     floats = [name for name in param.dtypes if "float" in name]
-    dtype: np.dtype[Any]
-    if "int64" in param.dtypes and abs(number) <= 2**53 and float(number).is_integer():
-        dtype = np.dtype(np.int64)
-    elif floats and model.dtype.name not in floats:
-        dtype = np.dtype(floats[0])
-    elif param.dtypes and not floats:
-        dtype = np.dtype("bool" if "bool" in param.dtypes else param.dtypes[0])
-    elif "float" in model.dtype.name:
-        dtype = model.dtype
-    else:  # If the library refuses the model's dtype, it says so better than we could.
-        dtype = np.dtype(np.int64 if isinstance(number, int) else np.float64)
+    is_whole = isinstance(number, int) or (abs(number) <= 2**53 and number.is_integer())
+    if "int64" in param.dtypes and is_whole:
+        return "int64"
+    if param.dtypes and not floats:
+        return "bool" if "bool" in param.dtypes else param.dtypes[0]
+    if not floats and "float" not in model:
+        # If the library refuses the model's dtype, it says so better than we could.
+        return "int64" if isinstance(number, int) else "float64"
+    if param.form != "elements" and model != "float64" and "float32" in floats:
+        return "float32"
+    return model if model in floats or not floats else floats[0]
+
+
+def _element(op: Operator, number: float, dtype: str) -> Array:
     with np.errstate(over="ignore"):
-        value = np.array(number).astype(dtype)
+        value = np.array(float(number)).astype(dtype)
     stored = float(value)
-    is_cut = "float" not in dtype.name and stored != number
-    if is_cut or (stored == 0) != (number == 0) or math.isinf(stored) != math.isinf(number):
-        raise CommandError(f"{param.name}: {number:g} would become {stored:g} in {dtype}")
+    if (stored == 0) != (number == 0) or math.isinf(stored) != math.isinf(number):
+        raise ValueError(f"{number:g} would become {stored:g} in {dtype}")
+    # Such an optimizer has a decay rate for each element, and with 1 it would never forget.
+    is_elementwise = op.family == "optimizers" and all(p.form == "elements" for p in op.inputs)
+    if is_elementwise and stored == 1 > number:
+        raise ValueError(f"{number} would become 1 in {dtype}")
+    return value
+
+
+def _filled(op: Operator, param: Param, number: float, model: Array) -> Any:
+    """A tensor of one value, made to suit `model`; or the number, where `opsnn.ops` takes one."""
+    if param.form != "elements" and not param.writes and "float" in model.dtype.name:
+        return int(number) if isinstance(number, bool) else number
+    dtype = _dtype_for(param, number, model.dtype.name)
+    try:
+        if param.form == "elements" and "float" in dtype:
+            value = _element(op, number, dtype)
+        else:
+            value = _numbers.coefficient(number, dtype)
+    except ValueError as error:
+        raise CommandError(f"{param.name}: {error}") from None
     shape = model.shape if param.form == "elements" else ()
     return np.full(shape, value) if param.writes else np.broadcast_to(value, shape)

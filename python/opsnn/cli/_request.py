@@ -140,7 +140,8 @@ def _parse_settings(op: Operator, words: Iterable[str]) -> Settings:
     numbers = [param for param in op.inputs if param.form != "elements"]
     values = {p: _attributes.parse(p, text) for p, text in _assignments(op, words, numbers)}
     return {
-        p.name: value if p.kind in ("bool", "int") else float(value) for p, value in values.items()
+        p.name: float(value) if isinstance(value, bool) and p.kind != "bool" else value
+        for p, value in values.items()
     }
 
 

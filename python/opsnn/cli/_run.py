@@ -10,7 +10,7 @@ from pathlib import Path
 
 from opsnn import ops
 from opsnn._definitions import Operator, Param
-from opsnn.cli import _atomic, _files, _names, _report
+from opsnn.cli import _atomic, _files, _names, _report, _wording
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._files import Array, TensorFile
 from opsnn.cli._operands import Operands
@@ -134,7 +134,15 @@ def _updated_files(results: Sequence[_Result]) -> dict[Path, _atomic.Writer]:
 
 
 def _first_values(array: Array) -> list[float]:
-    return [float(value) for value in array.flat[:_VALUES_SHOWN]]
+    """As Python's bools, ints or floats, which hold them exactly."""
+    return [value.item() for value in array.flat[:_VALUES_SHOWN]]
+
+
+def _in_brief(value: float) -> str:
+    """Only a fraction is rounded: a float may be a count too."""
+    if isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53):
+        return _wording.setting(value)
+    return f"{value:.6g}"
 
 
 def _show_json(op: Operator, results: Sequence[_Result], ignored: Sequence[str]) -> None:
@@ -156,7 +164,7 @@ def _show_json(op: Operator, results: Sequence[_Result], ignored: Sequence[str])
 def _show_table(results: Sequence[_Result], ignored: Sequence[str]) -> None:
     def row(result: _Result) -> list[str]:
         array = result.array
-        values = " ".join(f"{value:.6g}" for value in _first_values(array))
+        values = " ".join(map(_in_brief, _first_values(array)))
         values += " ..." if array.size > _VALUES_SHOWN else ""
         where = ", ".join(result.written_to) or "-"
         return [result.name, array.dtype.name, str(list(array.shape)), values, where]
@@ -177,11 +185,10 @@ def run(arguments: argparse.Namespace) -> None:
         if not arguments.overwrite:
             _refuse_overwriting(list(destinations), sources)
         results = _compute(op, Operands(op, sources.by_name))
-        _atomic.write_all(
-            _updated_files(results) if arguments.in_place else _new_files(results, destinations)
-        )
-    ignored = [str(stored) for stored in sources.ignored]
-    if arguments.json:
-        _show_json(op, results, ignored)
-    else:
-        _show_table(results, ignored)
+        files = _updated_files(results) if arguments.in_place else _new_files(results, destinations)
+        ignored = [str(stored) for stored in sources.ignored]
+        with _atomic.writing(files):
+            if arguments.json:
+                _show_json(op, results, ignored)
+            else:
+                _show_table(results, ignored)

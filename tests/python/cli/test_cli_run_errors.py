@@ -1,6 +1,7 @@
 """Bad input to `opsnn run` gets one line that names the cause, and changes no file."""
 
 import errno
+import itertools
 import os
 import pickle
 import shlex
@@ -152,11 +153,48 @@ def test_header_that_promises_too_much(refused):
     assert "huge.npy: is damaged or too large" in refused(ADADELTA + "state.npz grad=huge.npy")
 
 
-def test_full_disk_leaves_every_file_as_it_was(refused, monkeypatch):
-    def write_half(tensors, path, metadata):
-        Path(path).write_text("half")
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+def fail_at(monkeypatch, name, count, number):
+    """Makes that call of the function in `os` fail."""
+    real, calls = getattr(os, name), itertools.count(1)
 
-    monkeypatch.setattr(safetensors.numpy, "save_file", write_half)
+    def failing(*arguments):
+        if next(calls) == count:
+            raise OSError(number, os.strerror(number))
+        return real(*arguments)
+
+    monkeypatch.setattr(os, name, failing)
+
+
+def test_full_disk_leaves_every_file_as_it_was(refused, monkeypatch):
+    fail_at(monkeypatch, "fsync", 2, errno.ENOSPC)
     message = refused(ADADELTA + "state.npz accum=state.safetensors --in-place")
     assert "state.safetensors: cannot write: No space left on device" in message
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_rename_that_fails_undoes_those_before_it(refused, monkeypatch, has_links):
+    fail_at(monkeypatch, "replace", 3, errno.EBUSY)
+    if not has_links:
+        fail_at(monkeypatch, "link", 1, errno.EPERM)
+    outputs = "-o varOut=old.npz -o accumOut=new.npy -o accumUpdateOut=wide.npy"
+    assert "wide.npy: cannot write" in refused(f"{ADADELTA}state.npz {outputs}")
+
+
+@pytest.mark.parametrize(
+    ("trace", "words"),
+    [
+        ("state.npz", "state.npz"),
+        ("link.npz", "state.npz --in-place"),
+        ("state.safetensors", "state.npz grad=state.safetensors:var"),
+        ("old.npz", "state.npz -o varOut=old.npz"),
+        ("new.npz", "state.npz -o ./new.npz"),
+        ("text.npy", "state.npz --plugin text.npy"),
+    ],
+)
+def test_a_trace_may_not_be_another_file_of_the_command(refused, monkeypatch, trace, words):
+    monkeypatch.setenv("OPSNN_TRACE", trace)
+    assert f"OPSNN_TRACE: {trace} is a file of this command" in refused(ADADELTA + words)
+
+
+def test_a_page_may_not_be_a_plugin(refused):
+    assert "is an input" in refused("explain Neg --shape 9 --plugin text.npy --html text.npy")
