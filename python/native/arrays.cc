@@ -41,15 +41,6 @@ aclDataType RealType(nb::dlpack::dtype dtype) {
   throw Uncommon();
 }
 
-// From the first element of a torch tensor, whose strides are not negative, to the end of its last.
-int64_t ExtentInElements(const ArrayView& view) {
-  if (std::count(view.dims, view.dims + view.rank, 0) > 0) return 0;
-  int64_t extent = 1;
-  for (size_t axis = 0; axis < view.rank; ++axis)
-    extent += (view.dims[axis] - 1) * view.strides[axis];
-  return extent;
-}
-
 }  // namespace
 
 Arrays::Arrays(const nb::module_& numpy, const nb::dict& codes)
@@ -87,9 +78,7 @@ void Arrays::AdmitTorch(const nb::module_& torch, const nb::dict& dtypes) {
   cpu_ = torch.attr("device")("cpu");
   is_neg_ = tensor_type.attr("is_neg");
   is_inference_ = tensor_type.attr("is_inference");
-  storage_ = tensor_type.attr("untyped_storage");
-  data_ptr_ = torch.attr("UntypedStorage").attr("data_ptr");
-  nbytes_ = torch.attr("UntypedStorage").attr("nbytes");
+  storages_.emplace(torch);
   requires_grad_name_ = Interned("requires_grad");
   is_grad_enabled_ = torch.attr("is_grad_enabled");
   is_inference_mode_ = torch.attr("is_inference_mode_enabled");
@@ -149,21 +138,15 @@ ArrayView Arrays::Export(nb::handle tensor) const {
 }
 
 ArrayView Arrays::ReadTorch(nb::handle tensor, bool written, bool tracking,
-                            std::vector<nb::object>& storages) const {
+                            Storages& storages) const {
   const ArrayView view = Export(tensor);
   if (Ask(is_neg_, tensor).is(Py_True) ||
       (tracking && nb::getattr(tensor, requires_grad_name_).is(Py_True))) {
     throw Uncommon();
   }
   if (written) CheckWritable(tensor);
-  // A storage can be shrunk under its tensor, or have been exchanged since the export.
-  if (const size_t bytes = ExtentInElements(view) * aclDataTypeSize(view.dtype); bytes > 0) {
-    const nb::object& storage = storages.emplace_back(Ask(storage_, tensor));
-    const auto start = nb::cast<uintptr_t>(Ask(data_ptr_, storage));
-    const auto stored = nb::cast<size_t>(Ask(nbytes_, storage));
-    const uintptr_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
-    if (start == 0 || offset > stored || bytes > stored - offset) throw Uncommon();
-  }
+  const uint64_t bytes = ExtentInElements(view) * aclDataTypeSize(view.dtype);
+  if (bytes > 0 && !storages_->Hold(tensor, view.data, bytes, storages)) throw Uncommon();
   return view;
 }
 

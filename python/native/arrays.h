@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,13 +15,6 @@ namespace opsnn::python {
 // Thrown at anything but the common case. opsnn/ops/_call.py then handles the call or explains why
 // it cannot, so whatever is accepted here must be accepted there.
 struct Uncommon {};
-
-// By DLPack's numbers: plain memory, what CUDA or ROCm has pinned, and what CUDA manages.
-constexpr bool IsHostMemory(int device_type) {
-  namespace device = nanobind::device;
-  return device_type == device::cpu::value || device_type == device::cuda_host::value ||
-         device_type == device::rocm_host::value || device_type == device::cuda_managed::value;
-}
 
 struct ArrayView {
   static constexpr size_t kMaxRank = 8;
@@ -54,7 +48,7 @@ class Arrays {
   // `tracking` is what IsTracking() gave for this call. Another thread may give the tensor other
   // memory at any time, so the storage that the view lies in is added to `storages`.
   ArrayView ReadTorch(nanobind::handle tensor, bool written, bool tracking,
-                      std::vector<nanobind::object>& storages) const;
+                      Storages& storages) const;
   void CheckWritable(nanobind::handle array) const;
   bool IsTracking() const;
 
@@ -75,7 +69,8 @@ class Arrays {
   nanobind::dict plain_types_;  // By type of NumPy scalar.
   nanobind::object array_type_, numpy_empty_, dtype_name_;
   nanobind::object tensor_type_, parameter_type_, torch_empty_, empty_keywords_, cpu_;
-  nanobind::object is_neg_, is_inference_, storage_, data_ptr_, nbytes_, requires_grad_name_;
+  nanobind::object is_neg_, is_inference_, requires_grad_name_;
+  std::optional<StorageReader> storages_;
   nanobind::object is_grad_enabled_, is_inference_mode_, get_num_threads_, increment_version_;
   const ExchangeApi* exchange_api_ = nullptr;
 };

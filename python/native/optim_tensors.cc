@@ -11,11 +11,6 @@ namespace {
 
 using DLTensor = nb::dlpack::dltensor;
 
-nb::object Checked(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
-
 aclDataType DataTypeOf(nb::dlpack::dtype dtype) {
   using Code = nb::dlpack::dtype_code;
   const auto is = [&](Code code, int bits) {
@@ -32,7 +27,9 @@ aclDataType DataTypeOf(nb::dlpack::dtype dtype) {
 }
 
 const char* Copy(const DLTensor& tensor, int device_type, TorchView& view) {
-  if (tensor.device.device_type != device_type) return "is not on the CPU";
+  const int given = tensor.device.device_type;
+  if (IsHostMemory(device_type) ? !IsHostMemory(given) : given != device_type)
+    return "is not on the CPU";
   view.device = tensor.device.device_id;
   if (tensor.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex)) {
     return "is complex";
@@ -52,26 +49,13 @@ const char* Copy(const DLTensor& tensor, int device_type, TorchView& view) {
 
 }  // namespace
 
-Method::Method(nb::object method) : method_(std::move(method)) {
-  if (!Py_IS_TYPE(method_.ptr(), &PyMethodDescr_Type)) return;
-  const PyMethodDef* definition = reinterpret_cast<PyMethodDescrObject*>(method_.ptr())->d_method;
-  if (definition->ml_flags == METH_NOARGS) function_ = definition->ml_meth;
-}
-
-nb::object Method::operator()(nb::handle object) const {
-  return Checked(function_ != nullptr ? function_(object.ptr(), nullptr)
-                                      : PyObject_CallOneArg(method_.ptr(), object.ptr()));
-}
-
 TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int device_type)
     : tensor_type_(torch.attr("Tensor")),
       parameter_type_(torch.attr("nn").attr("Parameter")),
       strided_(torch.attr("strided")),
       to_dlpack_(torch.attr("to_dlpack")),
       is_neg_(tensor_type_.attr("is_neg")),
-      storage_of_(tensor_type_.attr("untyped_storage")),
-      storage_address_(torch.attr("UntypedStorage").attr("data_ptr")),
-      storage_bytes_(torch.attr("UntypedStorage").attr("nbytes")),
+      storages_(torch),
       grad_name_(Interned("grad")),
       layout_name_(Interned("layout")),
       exchange_api_(FindExchangeApi(exchange_api)),
@@ -89,21 +73,20 @@ const char* TorchReader::ReadView(nb::handle tensor, TorchView& view) const {
 
 const char* TorchReader::Hold(nb::handle tensor, const TorchView& view, Storages& storages) const {
   if (view.empty()) return nullptr;
-  if (view.data == nullptr) return "has no memory";
-  storages.push_back(storage_of_(tensor));
-  return LiesIn(view, storages.back()) ? nullptr : "has no memory";
+  const uint64_t bytes = ExtentInElements(view) * aclDataTypeSize(view.dtype);
+  return storages_.Hold(tensor, view.data, bytes, storages) ? nullptr : "has no memory";
 }
 
 KnownStorage TorchReader::Remember(const TorchView& view, const Storages& storages) const {
   // In a torch too old for the exchange API, a storage reached by a weak reference can still die.
   if (view.empty() || exchange_api_ == nullptr) return {};
-  return {nb::weakref(storages.back()), SizeOf(storages.back())};
+  return {nb::weakref(storages.back()), storages_.SizeOf(storages.back())};
 }
 
 bool TorchReader::HoldAgain(const KnownStorage& known, Storages& storages) const {
   if (!known.weak.is_valid()) return false;
   storages.push_back(Checked(PyObject_CallNoArgs(known.weak.ptr())));
-  return !storages.back().is_none() && SizeOf(storages.back()) == known.bytes;
+  return !storages.back().is_none() && storages_.SizeOf(storages.back()) == known.bytes;
 }
 
 const char* TorchReader::CheckSign(nb::handle tensor) const {
@@ -142,22 +125,6 @@ const char* TorchReader::Export(nb::handle tensor, TorchView& view) const {
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();
   return "is not a dense tensor on the CPU";
-}
-
-uint64_t TorchReader::SizeOf(nb::handle storage) const {
-  return PyLong_AsSize_t(storage_bytes_(storage).ptr());
-}
-
-// A storage can be shrunk under its tensor. Torch's strides are never negative.
-bool TorchReader::LiesIn(const TorchView& view, nb::handle storage) const {
-  uint64_t elements = 1;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    elements += (view.dims[axis] - 1) * view.strides[axis];
-  }
-  const uint64_t start = PyLong_AsSize_t(storage_address_(storage).ptr());
-  const uint64_t bytes = SizeOf(storage);
-  const uint64_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
-  return offset <= bytes && elements * aclDataTypeSize(view.dtype) <= bytes - offset;
 }
 
 }  // namespace opsnn::python

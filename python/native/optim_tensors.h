@@ -38,25 +38,10 @@ inline Owned<aclTensor> Describe(const TorchView& view) {
   return CreateTensor(view.data, view.dtype, {view.dims, size_t(view.rank)}, view.strides);
 }
 
-// A tensor does not keep its memory alive, since another thread may assign to its `data`. These do.
-using Storages = std::vector<nanobind::object>;
-
 // A storage in which a view was found to lie. It is not kept alive.
 struct KnownStorage {
   nanobind::object weak;
   uint64_t bytes;
-};
-
-// A method without arguments that every step calls on every tensor. One written in C is called
-// directly, so the object must be of its class.
-class Method {
- public:
-  explicit Method(nanobind::object method);
-  nanobind::object operator()(nanobind::handle object) const;
-
- private:
-  nanobind::object method_;
-  PyCFunction function_ = nullptr;
 };
 
 class TorchReader {
@@ -88,12 +73,11 @@ class TorchReader {
  private:
   bool IsPlain(nanobind::handle tensor) const;
   const char* Export(nanobind::handle tensor, TorchView& view) const;
-  uint64_t SizeOf(nanobind::handle storage) const;
-  bool LiesIn(const TorchView& view, nanobind::handle storage) const;
 
   nanobind::object tensor_type_, parameter_type_, strided_;
   nanobind::object to_dlpack_;
-  Method is_neg_, storage_of_, storage_address_, storage_bytes_;
+  Method is_neg_;
+  StorageReader storages_;
   nanobind::object grad_name_, layout_name_;
   const ExchangeApi* exchange_api_;  // Null if tensors go through capsules.
   int device_type_;

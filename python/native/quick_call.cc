@@ -340,7 +340,7 @@ class QuickCall {
   std::optional<bool> in_torch_;  // Whether the first array is a torch tensor.
   std::optional<bool> tracking_;  // By autograd. Known once any array is a torch tensor.
   nb::list written_;              // The torch tensors that the caller gave to be written.
-  std::vector<nb::object> storages_;
+  Storages storages_;
   Descriptors descriptors_;
 };
 

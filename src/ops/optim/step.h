@@ -81,8 +81,8 @@ struct AdamStep {
                  "v' = beta2 * v + (1 - beta2) * h^2\n"
                  "u  = amsgrad ? (vMax' = max(vMax, v')) : v'\n"
                  "p' = q - lr * (m' / (1 - beta1^t)) / (sqrt(u / (1 - beta2^t)) + eps)",
-      .notes = "State starts at 0. A float16 v stores anything below 3e-8 as 0, which makes later "
-               "steps far too long: give float16 weights float32 state.",
+      .notes = "State starts at 0. Give float16 weights float32 state: a float16 v cannot hold "
+               "the square of a gradient below 2e-4.",
       .params = kParams,
   });
 

@@ -30,7 +30,8 @@ def valid_arguments(name, convert=lambda array: array, dtype="float32", shape=(3
     def tensor(param):
         if param.form == "elements":
             return convert(positive(shape, dtype, next(seeds)))
-        return convert(np.full((), 0.5 if not param.dtypes else 2, (*param.dtypes, dtype)[0]))
+        is_share = not param.dtypes or "[0, 1" in (param.range or "")
+        return convert(np.full((), 0.5 if is_share else 2, (*param.dtypes, dtype)[0]))
 
     arguments = {}
     inputs = _definitions.find(name).inputs

@@ -1,0 +1,47 @@
+"""Optimizer operators on numbers at the edge of a dtype. Expected values are from float64."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from opsnn import ops
+
+
+def adamw_arguments(dtype, **given):
+    numbers = {"beta1Power": 1, "beta2Power": 1, "lr": 0.125, "weightDecay": 0}
+    numbers |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+    tensors = {"varRef": [1, 1], "mRef": [0, 0], "vRef": [0, 0], "grad": [1, 0]}
+    arguments = {name: np.array(value, np.float32) for name, value in numbers.items()}
+    arguments |= {name: np.array(values, dtype) for name, values in tensors.items()}
+    return arguments | {name: np.array(value, dtype) for name, value in given.items()}
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
+def test_adamw_takes_float32_numbers_beside_16_bit_weights(dtype):
+    arguments = adamw_arguments(dtype)
+    ops.ApplyAdamW(**arguments)
+    assert arguments["varRef"].tolist() == [0.875, 1]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "name", "value"),
+    [
+        (ml_dtypes.bfloat16, "beta2", 0.999),
+        (ml_dtypes.bfloat16, "beta1", 0.999),
+        (np.float16, "beta2", 0.9999),
+        (np.float16, "eps", 1e-8),
+    ],
+)
+def test_adamw_refuses_a_number_that_has_rounded_to_a_division_by_zero(dtype, name, value):
+    arguments = adamw_arguments(dtype, **{name: value})
+    with pytest.raises(ValueError, match=f"ApplyAdamW: {name}: expected a number"):
+        ops.ApplyAdamW(**arguments)
+    assert arguments["varRef"].tolist() == [1, 1] and not arguments["mRef"].any()
+
+
+def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon():
+    values = (1e-18, 0, 0, 0, 1e-3, 0.9, 0.1, 0.999, 0.001, 0, 1e-8)
+    arguments = [np.full(100, value, np.float32) for value in values]
+    arguments[-1][1:] = 1e-30
+    *_, weight = ops.AdamApplyOneWithDecay(*arguments)
+    np.testing.assert_allclose(weight, [-1e-14] + [-0.0031622777] * 99, rtol=1e-5)
