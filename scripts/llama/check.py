@@ -141,35 +141,33 @@ def agreement(work: Path) -> bool:
     return passed
 
 
-def best_rates(path: Path, flash: bool) -> list[tuple[float, float]]:
-    """Tokens a second, for the prompt and for generation: on opsnn, then on the CPU back end."""
-    models = [open_session(path, cann, flash) for cann in (True, False)]
-    prompt = prompt_of(models[0])
-    best = [(math.inf, math.inf)] * 2
+def best_rates(path: Path) -> NDArray[np.float64]:
+    """Tokens a second: a row for opsnn and one for the CPU back end, a column for the prompt and
+    one for generation. Each is the better of flash attention on and off."""
+    sides = [[open_session(path, cann, flash) for flash in (False, True)] for cann in (True, False)]
+    prompt = prompt_of(sides[0][0])
+    best = np.full((2, 2), math.inf)
     for _ in range(3):
-        for side, model in enumerate(models):
-            model.restart()
-            start = time.perf_counter()
-            model.feed(prompt)
-            middle = time.perf_counter()
-            model.generate(prompt[-1:], ONE_BY_ONE)
-            times = middle - start, time.perf_counter() - middle
-            best[side] = min(best[side][0], times[0]), min(best[side][1], times[1])
-    return [(TOKENS / prompt_time, ONE_BY_ONE / rest) for prompt_time, rest in best]
+        for side, models in enumerate(sides):
+            for model in models:
+                model.restart()
+                start = time.perf_counter()
+                model.feed(prompt)
+                middle = time.perf_counter()
+                model.generate(prompt[-1:], ONE_BY_ONE)
+                best[side] = np.minimum(best[side], [middle - start, time.perf_counter() - middle])
+    return [TOKENS, ONE_BY_ONE] / best
 
 
 def speed(work: Path) -> bool:
-    print(f"Tokens a second on {THREADS} threads, opsnn / CPU back end:")
-    print("weights  flash  graphs  prompt              generation")
-    for kind, flash, graphs in [
-        ("f16", False, "off"),
-        ("f16", True, "off"),
-        ("f16", True, "on"),
-        ("q8_0", True, "on"),
-    ]:
-        ours, theirs = apart(best_rates, convert(work, kind), flash, GGML_CANN_ACL_GRAPH=graphs)
+    print(f"Tokens a second on {THREADS} threads, opsnn / CPU back end, each in its best mode:")
+    print("weights  prompt              generation")
+    for kind in LIMITS:
+        path = convert(work, kind)
+        runs = [apart(best_rates, path, GGML_CANN_ACL_GRAPH=graphs) for graphs in ("off", "on")]
+        ours, theirs = np.maximum(*runs)
         cells = [f"{a:4.0f} / {b:4.0f} {a / b:5.2f}x" for a, b in zip(ours, theirs, strict=True)]
-        print(f"{kind:<8} {'on' if flash else 'off':<6} {graphs:<7}", "  ".join(cells), flush=True)
+        print(f"{kind:<8}", "  ".join(cells), flush=True)
     return True
 
 
