@@ -27,7 +27,6 @@ MODES: dict[str, tuple[torch.dtype, dict[str, Any]]] = {
     "bf16": (torch.bfloat16, {}),
     "fp16": (torch.float16, {}),
     "fp16-unscaled": (torch.float16, {}),
-    "fp16-unscaled-master": (torch.float16, {"master_weights": True}),
     "nearest": (torch.bfloat16, {"rounding": "nearest"}),
     "master": (torch.bfloat16, {"master_weights": True}),
     "kahan": (torch.bfloat16, {"rounding": "kahan"}),

@@ -202,3 +202,11 @@ def test_a_kahan_compensation_of_half_a_spacing_is_kept(lead, dtype):
     optimizer.state[param]["compensation"].fill_(spacing / 2)
     optimizer.step()
     assert param.item() == 1 + 2 * spacing
+
+
+def test_a_scaled_loss_saves_gradients_below_the_range_of_fp16():
+    param = nn.Parameter(torch.zeros(8, dtype=torch.float16))
+    optimizer, scaler = Adam([param], lr=0.125, fused=True), torch.amp.GradScaler("cpu")
+    scaler.scale(param.float().sum() * 1e-8).backward()
+    scaler.step(optimizer)
+    assert_close(param.detach().float(), torch.full((8,), -0.0625), rtol=2e-3, atol=0)
