@@ -52,6 +52,9 @@ struct Param {
   // What the engine does with a number, beyond handing it to the operator.
   enum class Duty { kNone, kSkipIfOne, kCountSteps, kRaiseIfNotFinite };
 
+  // Which side of the result a scalar limits.
+  enum class Bound { kNone, kLower, kUpper };
+
   // How a tensor may meet the others in memory, for kernels that do not go element by element.
   enum class Sharing {
     kCopiedIfSame,  // An input that is exactly an output is copied aside first.
@@ -73,6 +76,7 @@ struct Param {
   Form form = Form::kElements;
   Duty duty = Duty::kNone;
   Sharing sharing = Sharing::kCopiedIfSame;
+  Bound bound = Bound::kNone;
   bool reads = true;
   bool writes = false;
   bool optional = false;
@@ -106,6 +110,7 @@ struct Param {
   constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
   constexpr Param Operand() const { return With(&Param::promotes, true); }
   constexpr Param Rounded() const { return With(&Param::rounded, true); }
+  constexpr Param Bounds(Bound side) const { return With(&Param::bound, side); }
   constexpr Param SafeIfSame() const { return With(&Param::sharing, Sharing::kSafeIfSame); }
   constexpr Param MayOverlap() const { return With(&Param::sharing, Sharing::kAnyOverlap); }
   constexpr Param Of(DTypeSet allowed) const { return With(&Param::dtypes, allowed); }
@@ -233,6 +238,7 @@ struct Definition {
 
   // The rest is for operators that are checked as formulas, having no Infer.
   Promotion promotion = Promotion::kNone;
+  bool divides_integers = false;  // With kToFloat: integers into an integer output stay in int64.
   bool mixed_dtypes = false;
   int min_rank = 0;
   bool allows_empty = true;

@@ -76,6 +76,8 @@ inline constexpr DTypeSet kReals = kNumbersAndBool | DTypeSet{kUint16, kUint32, 
 
 constexpr bool IsFloat(DType dtype) { return kFloats.contains(dtype); }
 
+constexpr bool IsHalf(DType dtype) { return dtype == kFloat16 || dtype == kBfloat16; }
+
 // The narrowest dtype that holds both, as torch.promote_types has it.
 constexpr DType Promote(DType a, DType b) {
   if (a == b || b == kBool) return a;
@@ -85,5 +87,8 @@ constexpr DType Promote(DType a, DType b) {
   if (IsFloat(a)) return kFloat32;
   return SizeOf(a) == 1 ? kInt16 : kInt64;
 }
+
+// Of the statistics that one operator hands another, and of the gradients of parameters.
+constexpr DType AtLeastFloat32(DType dtype) { return Promote(dtype, kFloat32); }
 
 }  // namespace opsnn

@@ -1,5 +1,7 @@
 #include "engine/broadcast.h"
 
+#include <cmath>
+
 #include "core/error.h"
 
 namespace opsnn {
@@ -10,6 +12,20 @@ int CategoryOf(DType dtype) { return IsFloat(dtype) ? 2 : dtype == kBool ? 0 : 1
 // An operand of a lower class widens the result only to reach its own category.
 void Join(std::optional<DType>& result, std::optional<DType> lower) {
   if (lower && (!result || CategoryOf(*lower) > CategoryOf(*result))) result = lower;
+}
+
+// A tensor with dtypes of its own is a mask or an index. One that is only written counts in a fill.
+bool IsOperand(const Call& call, int p) {
+  const Param& param = call.param(p);
+  if (!param.is_tensor() || !param.dtypes.empty() || !call.uses_tensors_of(p)) return false;
+  return param.reads || (param.supplied && p == call.op->sorts.leader());
+}
+
+// One that is rounded to the tensor's dtype may as well round to 0.
+bool IsBeyondFloat32(const Param& param, double number) {
+  const double magnitude = std::abs(number);
+  if (magnitude < FLT_MIN) return magnitude > 0 && !param.rounded;
+  return magnitude > FLT_MAX && std::isfinite(number) && std::isinf(static_cast<float>(number));
 }
 
 Shape JointShape(const Call& call, ParamMask streams) {
@@ -87,8 +103,7 @@ DType CommonDType(const Call& call, size_t position) {
     int rank_class = 2;
     DType dtype = kBool;
     if (param.is_tensor()) {
-      // A tensor with dtypes of its own is a mask or an index.
-      if (param.is_output() || !param.dtypes.empty() || !call.uses_tensors_of(p)) continue;
+      if (!IsOperand(call, p)) continue;
       const TensorView& tensor = call.tensor(p, position);
       rank_class = tensor.was_rank_0 || !param.is_streamed() ? 1 : 0;
       dtype = tensor.dtype;
@@ -104,6 +119,59 @@ DType CommonDType(const Call& call, size_t position) {
   Join(classes[0], classes[1]);
   const DType common = classes[0].value_or(kFloat64);
   return call.op->promotion == Promotion::kToFloat && !IsFloat(common) ? kFloat32 : common;
+}
+
+bool MayWiden(const Call& call) {
+  bool found = false;
+  for (const int p : ParamsIn(call.on)) {
+    const Param& param = call.param(p);
+    if (IsOperand(call, p)) {
+      for (const TensorView& tensor : call.tensors_of(p)) found |= !IsFloat(tensor.dtype);
+    } else if (param.kind == Param::Kind::kScalar) {
+      found |= IsBeyondFloat32(param, call.arguments[p].number);
+    } else if (param.kind == Param::Kind::kScalarList) {
+      for (size_t i = 0; i < call.arguments[p].value_count; ++i) {
+        found |= IsBeyondFloat32(param, call.attribute(p, i).number);
+      }
+    }
+  }
+  return found;
+}
+
+DType ComputeDType(const Call& call, size_t position) {
+  const DType common = CommonDType(call, position);
+  if (!call.may_widen || !IsFloat(common)) return common;
+
+  bool any_integer = false, all_whole = true;
+  for (const int p : ParamsIn(call.on | call.needed)) {
+    const Param& param = call.param(p);
+    if (IsOperand(call, p)) {
+      const bool whole = !IsFloat(call.tensor(p, position).dtype);
+      any_integer |= whole;
+      all_whole &= whole;
+    } else if (param.kind == Param::Kind::kScalar || param.kind == Param::Kind::kScalarList) {
+      const Call::Argument& scalar = call.attribute(p, position);
+      if (IsBeyondFloat32(param, scalar.number)) return kFloat64;
+      all_whole &= scalar.number == static_cast<double>(scalar.integer);
+    }
+  }
+  if (!any_integer) return common;
+  const DType out = call.tensor(std::countr_zero(call.written), position).dtype;
+  if (call.op->divides_integers && all_whole && kIntegers.contains(out)) return kInt64;
+  const bool shows = call.op->promotion == Promotion::kToBool || !IsFloat(out) || out == kFloat64;
+  return shows ? kFloat64 : common;
+}
+
+void CheckInPlaceResult(const Call& call) {
+  const int p = call.op->sorts.leader();
+  const Param& param = call.param(p);
+  if (!call.may_widen || !(call.op->in_place || (param.reads && param.writes))) return;
+  for (size_t i = 0; i < call.leaders().size(); ++i) {
+    const DType result = CommonDType(call, i), dtype = call.leaders()[i].dtype;
+    if (CategoryOf(result) <= CategoryOf(dtype)) continue;
+    Refuse(ArgumentName{param, i}, ": expected a dtype that can hold the result, which is ", result,
+           ", given ", dtype);
+  }
 }
 
 }  // namespace opsnn

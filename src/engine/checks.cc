@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/overlap.h"
 #include "engine/broadcast.h"
+#include "engine/scalars.h"
 
 namespace opsnn {
 namespace {
@@ -166,22 +167,6 @@ class Checker {
   std::span<const TensorView> leaders_;
 };
 
-// A factor such as alpha does not promote integer tensors, and cutting it would go unnoticed.
-void CheckFactorsAreWhole(const Call& call) {
-  for (const int p : ParamsIn(call.op->sorts.attributes & call.on)) {
-    const Param& param = call.param(p);
-    const Call::Argument& given = call.arguments[p];
-    if (param.kind != Param::Kind::kScalar || param.promotes || param.rounded) continue;
-    if (given.number == static_cast<double>(given.integer)) continue;
-    for (size_t i = 0; i < call.leaders().size(); ++i) {
-      const DType common = CommonDType(call, i);
-      if (IsFloat(common)) continue;
-      Refuse(param.name, ": expected a whole number for tensors of ", common, ", given ",
-             given.number);
-    }
-  }
-}
-
 void InferLikeLeaders(Call& call) {
   const std::span<const TensorView> leaders = call.leaders();
   for (const int p : ParamsIn(call.used)) {
@@ -212,7 +197,11 @@ void CheckArguments(Call& call, Outputs outputs) {
   }
   checker.CheckAll();
   CheckAttributes(call);
-  if (op.promotion != Promotion::kNone) CheckFactorsAreWhole(call);
+  if (op.promotion != Promotion::kNone) {
+    call.may_widen = MayWiden(call);
+    CheckInPlaceResult(call);
+    CheckScalars(call);
+  }
   if (op.check != nullptr) op.check(call);
 }
 

@@ -134,6 +134,8 @@ struct Call {
   std::vector<TensorView> tensors;
   std::vector<int64_t> integers;  // Of the int and bool arrays.
   std::vector<Argument> scalars;  // Of the scalar lists.
+  // Set by the checks: an operand is one that fp32 may not hold. See ComputeDType.
+  bool may_widen = false;
 
   int param_count() const { return static_cast<int>(op->params.size()); }
   const Param& param(int p) const { return op->params[p]; }
@@ -163,6 +165,7 @@ struct Call {
   // A copy with only the first tensor of each list.
   Call OnePosition() const {
     Call copy{op, on, needed, used, written};
+    copy.may_widen = may_widen;
     for (int p = 0; p < param_count(); ++p) {
       copy.arguments[p] = arguments[p];
       copy.arguments[p].first_tensor = copy.tensors.size();

@@ -6,6 +6,8 @@
 
 namespace opsnn::rows {
 
+constexpr uint32_t AxesFrom(int first) { return ~0U << first; }
+
 // What an operator asks of the row engine.
 struct Request {
   const TensorView* tensors[kTensorRoles] = {};  // By role. They broadcast to the shape of kX.
@@ -15,11 +17,17 @@ struct Request {
   bool keeps = false;                            // A pass has the role kKeep.
 };
 
+// For GroupNorm a row is one channel of one sample, since each has a weight of its own. The rows of
+// a group are settled together.
+inline void AskForGroups(Request& request, int64_t groups) {
+  request.axes = AxesFrom(2);
+  request.group = request.tensors[kX]->dims[1] / groups;
+  request.by_channel = true;
+}
+
 // For a weight or a bias that may be absent.
 const TensorView* OrOnes(const TensorView* tensor);
 const TensorView* OrZeros(const TensorView* tensor);
-
-constexpr uint32_t AxesFrom(int first) { return ~0U << first; }
 
 // Two counters are walked along with the tensors: a row's place in row-major order, and on axis 1.
 inline constexpr int kRowNumber = kTensorRoles, kChannel = kTensorRoles + 1;

@@ -5,7 +5,8 @@
 //   kRoles          what each argument of Apply is;
 //   Apply(V...)     the mathematics of one element, with a reference for what it writes;
 //   Prepare(V&...)  optionally: changes the row's values, which come first, before the loop;
-//   kSlow           optionally: it computes for long enough to hide the fetching of memory.
+//   kSlow           optionally: it computes for long enough to hide the fetching of memory;
+//   kScaled         optionally: the roles that a rescaled row multiplies by its scale.
 #pragma once
 
 #include <cstdint>

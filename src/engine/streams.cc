@@ -37,9 +37,10 @@ double NumberAt(const Call& call, int p, size_t position, DType common) {
     given.integer = given.number != 0 ? 1 : 0;
   if (!IsFloat(common)) return std::bit_cast<double>(given.integer);
   if (!param.rounded) return Plain(given.number);
-  std::byte rounded[sizeof(double)];
-  StoreElement(common, rounded, given.number);
-  return LoadElement(common, rounded);
+  if (given.scalar_dtype == kInt64 && common != kFloat64) given.number = OddDouble(given.integer);
+  const double rounded = RoundedTo(common, given.number);
+  // A finite number that is compared must not become equal to infinity.
+  return std::isinf(rounded) ? given.number : rounded;
 }
 
 }  // namespace
@@ -73,7 +74,7 @@ DType LoopDType(const Call& call, const Streams& streams, size_t position) {
   if (call.op->plugin != nullptr) return kFloat32;
   const DType common = call.op->promotion == Promotion::kNone
                            ? call.tensor(streams.begin()->param, position).dtype
-                           : CommonDType(call, position);
+                           : ComputeDType(call, position);
   if (!IsFloat(common)) return kInt64;
   for (const Stream& stream : streams) {
     if (SizeOf(common) == 2 && call.tensor(stream.param, position).dtype != common) return kFloat32;
@@ -102,7 +103,7 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
   const ParamMask varying =
       in_tensors | (promotes ? sorts.attributes & (call.on | call.needed) : 0);
   for (size_t i = 0; i < coefficients.size(); ++i) {
-    const DType common = promotes && varying != 0 ? CommonDType(call, i) : kFloat64;
+    const DType common = promotes && varying != 0 ? ComputeDType(call, i) : kFloat64;
     bool changed = i == 0;
     for (const int p : ParamsIn(varying)) {
       const double number = NumberAt(call, p, i, common);

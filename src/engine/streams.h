@@ -40,8 +40,8 @@ int64_t ElementCount(const Call& call);
 
 int FlopsPerElement(const Call& call);
 
-// The dtype in which the formula's loop sees one position: that of its streams, or the one they
-// promote to. Mixed 16-bit streams and a plug-in's get fp32, and all integers int64.
+// The dtype in which the formula's loop sees one position: that of its streams, or their
+// ComputeDType. Mixed 16-bit streams and a plug-in's get fp32, and all integers int64.
 DType LoopDType(const Call& call, const Streams& streams, size_t position);
 
 // What a result in the loop's dtype stands for. That is narrower for most integers.

@@ -52,14 +52,14 @@ int64_t LoadInteger(DType dtype, const void* element) {
 }
 
 void StoreElement(DType dtype, void* element, double value) {
-  const V single(static_cast<float>(value));
+  const V odd(OddFloat(value));
   switch (dtype) {
     case kFloat32:
-      return StoreUnaligned(element, single.raw);
+      return StoreUnaligned(element, static_cast<float>(value));
     case kFloat16:
-      return StoreUnaligned(element, static_cast<uint16_t>(NarrowToFloat16(single).raw));
+      return StoreUnaligned(element, static_cast<uint16_t>(NarrowToFloat16(odd).raw));
     case kBfloat16:
-      return StoreUnaligned(element, static_cast<uint16_t>(RoundToBfloat16(single).raw >> 16));
+      return StoreUnaligned(element, static_cast<uint16_t>(RoundToBfloat16(odd).raw >> 16));
     case kFloat64:
       return StoreUnaligned(element, value);
     default:
@@ -67,6 +67,12 @@ void StoreElement(DType dtype, void* element, double value) {
       const int64_t whole = dtype == kBool ? int64_t{value != 0} : Truncate(value);
       std::memcpy(element, &whole, SizeOf(dtype));
   }
+}
+
+double RoundedTo(DType dtype, double value) {
+  std::byte element[sizeof(double)];
+  StoreElement(dtype, element, value);
+  return LoadElement(dtype, element);
 }
 
 }  // namespace opsnn

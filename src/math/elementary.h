@@ -43,12 +43,24 @@ template <class V>
   return Polynomial(r, 0.49999994F, 0.16666521F, 0.04166828F, 0.0083686905F, 0.0013819513F);
 }
 
+// x = n ln(2) + r, with n whole and |r| <= ln(2) / 2.
+template <class V>
+struct ReducedExponent {
+  V n;
+  V r;
+};
+
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline ReducedExponent<V> ReduceExponent(V x) {
+  const V n = MulAdd(x, V(1.44269504F), V(kRounder)) - V(kRounder);
+  return {n, MulAdd(n, V(2.12194440e-4F), NegMulAdd(n, V(0.693359375F), x))};
+}
+
 // For an x of at most 89, or NaN: what a softmax needs, one instruction sooner than Exp.
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpOfBounded(V x) {
   if constexpr (kHasFloatLanes<V>) {
-    const V n = MulAdd(x, V(1.44269504F), V(kRounder)) - V(kRounder);
-    const V r = MulAdd(n, V(2.12194440e-4F), NegMulAdd(n, V(0.693359375F), x));
+    const auto [n, r] = ReduceExponent(x);
     const V near_one = MulAdd(MulAdd(ExpRemainder(r), r, V(1)), r, V(1));
     return Select(x < V(-104), V(0), TimesPowerOfTwo(near_one, n));
   } else {
@@ -80,20 +92,43 @@ template <class V>
   }
 }
 
+// addend + factor * e^x. Where x is tiny and the other two cancel, it keeps the digits of e^x - 1.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V AddScaledExp(V addend, V factor, V x) {
+  if constexpr (kHasFloatLanes<V>) {
+    const auto [n, r] = ReduceExponent(AtMost(AtLeast(x, V(-104)), V(89)));
+    const V scaled = TimesPowerOfTwo(Select(x < V(-104), V(0), factor), n);
+    return MulAdd(scaled * r, MulAdd(ExpRemainder(r), r, V(1)), addend + scaled);
+  } else {
+    const V rest = MapLanes(
+        [](auto lane) { return std::abs(lane) < 0.5 ? std::expm1(lane) : std::exp(lane); }, x);
+    return MulAdd(factor, rest, Select(Abs(x) < V(0.5), addend + factor, addend));
+  }
+}
+
+inline constexpr float kShiftBias = kRounder + 127;
+
+// ln(x / 2^shift), for fp32 lanes that are positive, finite and not subnormal. The shift comes with
+// kShiftBias added.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V LogOfNormal(V x, V biased_shift) {
+  // x = (1 + f) * 2^n, with 1 + f from sqrt(1/2) to sqrt(2).
+  using U = typename V::Bits;
+  const U root_half(0x3f3504f3);
+  const U bits = BitCast<U>(x) + (U(0x3f800000) - root_half);
+  const V n = BitCast<V>(ShiftRight<23>(bits) | BitCast<U>(V(kRounder))) - biased_shift;
+  const V f = BitCast<V>((bits & U(0x007fffff)) + root_half) - V(1);
+  const V rest = Polynomial(f, -0.5F, 0.3333333F, -0.2500082F, 0.20001239F, -0.166234F, 0.14201671F,
+                            -0.13159855F, 0.1276157F, -0.07634764F);
+  return MulAdd(n, V(0.693359375F), f + MulAdd(f * f, rest, n * V(-2.12194440e-4F)));
+}
+
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log(V x) {
   if constexpr (kHasFloatLanes<V>) {
-    // x = (1 + f) * 2^n, with 1 + f from sqrt(1/2) to sqrt(2).
-    using U = typename V::Bits;
-    const U root_half(0x3f3504f3);
     const auto subnormal = x < V(0x1p-126F);
-    const U bits = BitCast<U>(Select(subnormal, x * V(0x1p23F), x)) + (U(0x3f800000) - root_half);
-    const V n = BitCast<V>(ShiftRight<23>(bits) | BitCast<U>(V(kRounder))) -
-                Select(subnormal, V(kRounder + 150), V(kRounder + 127));
-    const V f = BitCast<V>((bits & U(0x007fffff)) + root_half) - V(1);
-    const V rest = Polynomial(f, -0.5F, 0.3333333F, -0.2500082F, 0.20001239F, -0.166234F,
-                              0.14201671F, -0.13159855F, 0.1276157F, -0.07634764F);
-    const V log = MulAdd(n, V(0.693359375F), f + MulAdd(f * f, rest, n * V(-2.12194440e-4F)));
+    const V log = LogOfNormal(Select(subnormal, x * V(0x1p23F), x),
+                              Select(subnormal, V(kShiftBias + 23), V(kShiftBias)));
     const V below = Select(x == V(0), V(-kInfinity), V(__builtin_nanf("")));
     return Select(V(0) < x, Select(x < V(kInfinity), log, x), below);
   } else {
@@ -112,6 +147,17 @@ template <class V>
   const V sum = V(1) + x;
   const V lost = (x - (sum - V(1))) / sum;
   return Log(sum) + Select(IsNan(lost), V(0), lost);
+}
+
+// For an x from 0 to 1, or NaN: what a softplus needs, without Log1p's special cases.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log1pOfFraction(V x) {
+  if constexpr (kHasFloatLanes<V>) {
+    const V sum = V(1) + x;
+    return LogOfNormal(sum, V(kShiftBias)) + (x - (sum - V(1))) / sum;
+  } else {
+    return Log1p(x);
+  }
 }
 
 // The sigmoid at one point. Both are accurate in both tails.

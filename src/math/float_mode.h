@@ -27,6 +27,15 @@ class FloatMode {
   }
   ~FloatMode() { _mm_setcsr(saved_); }
 
+  // Whether this thread's arithmetic may have overflowed since it last asked, which costs the loops
+  // nothing. Call it within a FloatMode, and not in the function that does the arithmetic.
+  static bool TakeOverflow() {
+    const unsigned status = _mm_getcsr();
+    if ((status & _MM_EXCEPT_OVERFLOW) == 0) return false;
+    _mm_setcsr(status & ~_MM_EXCEPT_OVERFLOW);
+    return true;
+  }
+
  private:
   unsigned saved_;
 #else
@@ -39,6 +48,12 @@ class FloatMode {
 #endif
   }
   ~FloatMode() { std::fesetenv(&saved_); }
+
+  static bool TakeOverflow() {
+    if (std::fetestexcept(FE_OVERFLOW) == 0) return false;
+    std::feclearexcept(FE_OVERFLOW);
+    return true;
+  }
 
  private:
   std::fenv_t saved_;

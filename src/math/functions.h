@@ -27,6 +27,12 @@ OPSNN_HOST_DEVICE V AtLeast(V x, V bound) {
   return Select(x < bound, bound, x);
 }
 
+// weight * loss, where a weight of 0 cancels an infinite loss. NaN stays.
+template <class V>
+OPSNN_HOST_DEVICE V Weighted(V weight, V loss) {
+  return weight * Select(weight == V(0), AtMost(Abs(loss), V(1)), loss);
+}
+
 // Whether any lane of a comparison between values of V is true.
 template <class V, class Mask>
 OPSNN_HOST_DEVICE bool AnyLane(Mask mask) {

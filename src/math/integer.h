@@ -22,6 +22,12 @@ OPSNN_HOST_DEVICE inline Integer MulAdd(Integer a, Integer b, Integer c) { retur
 OPSNN_HOST_DEVICE inline Integer NegMulAdd(Integer a, Integer b, Integer c) { return c - a * b; }
 OPSNN_HOST_DEVICE inline bool IsNan(Integer /*a*/) { return false; }
 
+// The true quotient as Cast would convert it: cut toward zero and saturated, with 0 for 0 / 0.
+OPSNN_HOST_DEVICE inline Integer operator/(Integer a, Integer b) {
+  if (b.raw == 0) return Integer(a.raw > 0 ? INT64_MAX : a.raw < 0 ? INT64_MIN : 0);
+  return Integer(a.raw == INT64_MIN && b.raw == -1 ? INT64_MAX : a.raw / b.raw);
+}
+
 // A negative power is cut toward zero.
 OPSNN_HOST_DEVICE inline Integer Pow(Integer base, Integer exponent) {
   if (exponent.raw < 0 && Abs(base).raw != 1) return Integer(0);

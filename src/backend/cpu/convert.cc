@@ -11,7 +11,6 @@ namespace {
 
 constexpr int64_t kStretch = 512;
 
-bool IsHalf(DType dtype) { return dtype == kFloat16 || dtype == kBfloat16; }
 bool IsHub(DType dtype) { return dtype == kFloat32 || dtype == kFloat64 || dtype == kInt64; }
 
 // Any byte but 0 is true, which a C++ bool may not hold.
@@ -58,6 +57,20 @@ void WithType(DType dtype, const Visit& visit) {
     default: return WithHub(dtype, visit);
   }
   // clang-format on
+}
+
+// To fp32, on the way to 16 bits.
+void ConvertToOddFloats(DType source, const std::byte* from, std::byte* to, int64_t count) {
+  WithType(source, [&]<class From>(From /*type*/) {
+    if constexpr (sizeof(From) < sizeof(float)) {
+      CastRun<float, From>(from, to, count);
+    } else {
+      for (int64_t i = 0; i < count; ++i) {
+        StoreUnaligned(to + i * sizeof(float),
+                       OddFloat(LoadUnaligned<From>(from + i * sizeof(From))));
+      }
+    }
+  });
 }
 
 // The vector loops take whole steps, so the last few elements go through a padded copy.
@@ -117,7 +130,11 @@ void Convert(const Loops& loops, Run<const std::byte> from, Run<std::byte> to, i
       in = gathered;
     }
     if (!ConvertDirectly(loops, from.dtype, in, to.dtype, out, length)) {
-      ConvertDirectly(loops, from.dtype, in, hub, between, length);
+      if (IsHalf(to.dtype) && !IsHalf(from.dtype)) {
+        ConvertToOddFloats(from.dtype, in, between, length);
+      } else {
+        ConvertDirectly(loops, from.dtype, in, hub, between, length);
+      }
       ConvertDirectly(loops, hub, between, to.dtype, out, length);
     }
     if (out != end) CopyElements(to_size, end, to.stride, out, 1, length);

@@ -246,9 +246,9 @@ OPSNN_OUT_OF_LINE OPSNN_HOST_DEVICE void StoreAs(Word address, DType dtype, Lane
   if (dtype == kFloat32) {
     bits = std::bit_cast<uint32_t>(static_cast<float>(value));
   } else if (dtype == kBfloat16) {
-    bits = ToBfloat16Pair(static_cast<float>(value), 0);
+    bits = ToBfloat16Pair(OddFloat(value), 0);
   } else if (dtype == kFloat16) {
-    bits = ToFloat16Pair(static_cast<float>(value), 0);
+    bits = ToFloat16Pair(OddFloat(value), 0);
   } else if (dtype == kFloat64) {
     bits = std::bit_cast<Word>(static_cast<double>(value));
   } else if (dtype == kBool) {

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/launcher.h"
+#include "backend/cuda/norm_variant.h"
 #include "engine/axes.h"
 
 namespace opsnn::cuda {
@@ -37,9 +38,11 @@ class NormTask final : public Task {
 
   void Run(const Call& call, void* workspace) override {
     const WholeNorms norms = lower_(call);
+    const bool by_hypot = norms.order == NormOrder::kTwo &&
+                          std::ranges::count(norms.x, kFloat64, &TensorView::dtype) > 0;
     Batch::Header header{.scratch = ScratchIn(workspace),
                          .tiles_per_block = grid_.tiles_per_block,
-                         .variant = static_cast<uint32_t>(norms.order)};
+                         .variant = static_cast<uint32_t>(by_hypot ? kTwoByHypot : norms.order)};
     Launcher dense(NormPartialsKernel(), header);
     header.tiles_per_block *= Octet::kElements;
     Launcher strided(NormPartialsKernel(), header);

@@ -2,6 +2,7 @@
 // are in double: that costs less than the loads, and no square of a narrower dtype overflows.
 #include "backend/cuda/batch.h"
 #include "backend/cuda/kernels.h"
+#include "backend/cuda/norm_variant.h"
 #include "math/functions.h"
 
 namespace opsnn::cuda {
@@ -13,6 +14,11 @@ OPSNN_HOST_DEVICE double Combine(NormOrder order, double a, double b) {
 
 OPSNN_HOST_DEVICE double WithTerm(NormOrder order, double total, double x) {
   return order == NormOrder::kTwo ? fma(x, x, total) : Combine(order, total, fabs(x));
+}
+
+// Combine for every variant, kept out of the loop over octets. hypot would let infinity hide NaN.
+OPSNN_HOST_DEVICE double Join(NormOrder order, double a, double b) {
+  return order == kTwoByHypot && !IsNan(Scalar<double>(a + b)) ? hypot(a, b) : Combine(order, a, b);
 }
 
 // Each thread gathers a total; 16 threads combine 16 totals each; one combines theirs.
@@ -41,7 +47,7 @@ struct BlockTotalBody {
 
   OPSNN_HOST_DEVICE static double TotalOf(NormOrder order, const double* totals, int stride) {
     double total = 0;
-    for (int k = 0; k < kFan; ++k) total = Combine(order, total, totals[k * stride]);
+    for (int k = 0; k < kFan; ++k) total = Join(order, total, totals[k * stride]);
     return total;
   }
 };
@@ -55,12 +61,16 @@ struct NormPartials {
     const Word data = record[NormRecord::kAddress];
     const int64_t first_tile = entry.block * batch.header.tiles_per_block;
     double total = 0;
+    // Octets are of a narrower dtype, and can still be squared.
+    const bool squares_first = order == kTwoByHypot && record[NormRecord::kRank] == 0;
+    if (squares_first) order = NormOrder::kTwo;
     OPSNN_ROLLED
     for (int64_t tile = first_tile; tile < first_tile + batch.header.tiles_per_block; ++tile) {
       if (record[NormRecord::kRank] != 0) {
         const int64_t element = tile * kBlockThreads + thread.index;
         if (element >= size) break;
-        total = WithTerm(order, total, LoadAs<double>(AddressOf(record, element), dtype));
+        const double x = LoadAs<double>(AddressOf(record, element), dtype);
+        total = order == kTwoByHypot ? Join(order, total, fabs(x)) : WithTerm(order, total, x);
         continue;
       }
       const Octet::Place place = Octet::PlaceOf(tile, thread.index, size, dtype == kFloat32);
@@ -71,7 +81,7 @@ struct NormPartials {
       OPSNN_UNROLL
       for (int i = 0; i < Octet::kElements; ++i) total = WithTerm(order, total, octet.Get(i));
     }
-    return total;
+    return squares_first ? sqrt(total) : total;
   }
 
   OPSNN_HOST_DEVICE static Word AddressOf(const Word* record, Word element) {
@@ -100,7 +110,7 @@ struct NormTotals {
     double total = 0;
     for (Word k = record[TotalRecord::kFirstPartial] + thread.index;
          k < record[TotalRecord::kEndPartial]; k += kBlockThreads) {
-      total = Combine(order, total, At<const double>(batch.header.scratch + k * sizeof(double)));
+      total = Join(order, total, At<const double>(batch.header.scratch + k * sizeof(double)));
     }
     return total;
   }

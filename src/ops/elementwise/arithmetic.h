@@ -123,6 +123,7 @@ struct Div {
       .params = kParams,
       .dtypes = kNumbersAndBool,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 
   template <class V>
@@ -141,6 +142,7 @@ struct Divs {
       .params = kParams,
       .dtypes = kNumbersAndBool,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 
   template <class V>
@@ -264,7 +266,8 @@ struct InplaceFillScalar {
       .header = "aclnn_fill_scalar.h",
       .summary = "Tensor.fill_.",
       .formula = "x' = value",
-      .notes = "For an integer tensor the value is cut toward zero, and wraps.",
+      .notes =
+          "A value that does not fit the dtype is refused. For integers, a fraction is cut off.",
       .params = kParams,
       .dtypes = kNumbersAndBool,
       .promotion = Promotion::kCommon,

@@ -90,6 +90,7 @@ struct ForeachDivScalarV2 {
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 
   template <class V>
@@ -109,6 +110,7 @@ struct ForeachDivScalarList : ForeachDivScalarV2 {
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 };
 

@@ -44,8 +44,10 @@ struct Minimum {
   }
 };
 
-inline constexpr Param kLowest = Number("min", "the lower bound").Operand();
-inline constexpr Param kHighest = Number("max", "the upper bound").Operand();
+inline constexpr Param kLowest =
+    Number("min", "the lower bound").Operand().Bounds(Param::Bound::kLower);
+inline constexpr Param kHighest =
+    Number("max", "the upper bound").Operand().Bounds(Param::Bound::kUpper);
 
 struct Clamp {
   static constexpr auto kParams = Params(kX, kLowest.Optional(), kHighest.Optional(), kOut);
@@ -54,7 +56,9 @@ struct Clamp {
       .header = "aclnn_clamp.h",
       .summary = "torch.clamp.",
       .formula = "out = min(max(x, min), max)",
-      .notes = "At least one bound must be given.",
+      .notes =
+          "At least one bound must be given. A min above the range of the dtype, or a max below "
+          "it, is refused.",
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kCommon,

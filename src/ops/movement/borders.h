@@ -18,7 +18,7 @@ struct ConstantPadNd {
       .header = "aclnn_constant_pad_nd.h",
       .summary = "F.pad with a constant.",
       .formula = "out[i] = x[i - before] where that exists, and value elsewhere",
-      .notes = "A negative pad crops. value is converted to the dtype of x as by Cast.",
+      .notes = "A negative pad crops. value must fit the dtype of x, and is converted as by Cast.",
       .params = kParams,
       .dtypes = kReals,
   };
@@ -28,6 +28,7 @@ struct ConstantPadNd {
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
     const std::span<const int64_t> pad = a.integers("pad");
+    ExpectValueFits(a, x);
     a.ExpectLength("pad", 0, 2 * x.rank);
     a.ExpectRange("pad", -kMaxExtentBytes, kMaxExtentBytes);
     if (pad.size() % 2 != 0) Refuse("pad: expected pairs, given ", pad);
@@ -153,13 +154,16 @@ struct InplaceIndexFillTensor {
       .header = "aclnn_index_fill_tensor.h",
       .summary = "Tensor.index_fill_, with the indexes in an array.",
       .formula = "x'[index[k]] = value along dim",
-      .notes = "Negative indexes count from the back. value is converted as by Cast.",
+      .notes =
+          "Negative indexes count from the back. value must fit the dtype of x, and is converted "
+          "as by Cast.",
       .params = kParams,
       .dtypes = kReals,
   };
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
+    ExpectValueFits(a, x);
     const int64_t size = DimOf(x, a.axis("dim", x.rank));
     const std::span<const int64_t> index = a.integers("index");
     for (size_t k = 0; k < index.size(); ++k) {

@@ -15,9 +15,8 @@ struct Cast {
       .summary = "Tensor.to(dtype).",
       .formula = "out = x",
       .notes =
-          "Floats round to nearest even, by way of fp32 if the result has 16 bits. A float becomes "
-          "an integer by cutting toward zero, saturating at 64 bits and then wrapping; NaN gives "
-          "0.",
+          "A floating-point result is rounded once, to nearest even. A float becomes an integer by "
+          "cutting toward zero, saturating at 64 bits and then wrapping; NaN gives 0.",
       .params = kParams,
       .dtypes = kReals,
   };

@@ -21,7 +21,8 @@ struct Arange {
       .notes =
           "Works in int64 if start and step are integers and out is not floating-point, otherwise "
           "in float64, and converts as Cast does. If step is an fp32 scalar, out may also have "
-          "the length that fp32 arithmetic gives.",
+          "the length that fp32 arithmetic gives. out may have any shape with as many elements, "
+          "and is filled in row-major order. An integer out must hold every value.",
       .params = kParams,
       .dtypes = kNumbers,
   };
@@ -45,12 +46,21 @@ struct Arange {
       length = static_cast<int64_t>((exact_span - (step < 0 ? -1 : 1)) / a.integer("step")) + 1;
     }
     const TensorView& out = a.tensor("out");
-    if (a.dtype("step") == kFloat32 && out.rank == 1) {
+    if (a.dtype("step") == kFloat32 && out.rank > 0) {
       const float rough =
           (static_cast<float>(end) - static_cast<float>(start)) / static_cast<float>(step);
       if (static_cast<double>(out.size) == std::ceil(rough)) length = out.size;
     }
-    a.Output("out", {length}, whole ? kInt64 : kFloat32);
+    a.OutputOfAnyShape("out", {length}, whole ? kInt64 : kFloat32);
+    if (length == 0 || IsFloat(out.dtype)) return;
+    for (const int64_t i : {int64_t{0}, length - 1}) {
+      const double value = start + static_cast<double>(i) * step;
+      // Whole values lie between start and end, and so within int64.
+      if ((whole && out.dtype == kInt64) ||
+          Fits(out.dtype, {.number = value, .scalar_dtype = kFloat64}))
+        continue;
+      Refuse("out: expected a dtype that holds ", value, ", given ", out.dtype);
+    }
   }
 
   static GenerateProblem Lower(const auto& a) {

@@ -3,6 +3,7 @@
 
 #include "engine/arguments.h"
 #include "engine/copy.h"
+#include "engine/scalars.h"
 
 namespace opsnn::ops::movement {
 
@@ -28,6 +29,11 @@ inline Shape Resized(const TensorView& x, int axis, int64_t size) {
   Shape shape = x.shape();
   if (x.rank > 0) shape[axis] = size;
   return shape;
+}
+
+void ExpectValueFits(const auto& a, const TensorView& x) {
+  const int p = IndexOf(a.call().op->params, "value");
+  ExpectToFit(x.dtype, {a.call().param(p)}, a.call().arguments[p]);
 }
 
 // The scalar "value", as an element of x.

@@ -79,8 +79,8 @@ struct BatchNorm {
              x.shape());
     }
     a.Output("out", x.shape(), x.dtype);
-    a.Output("saveMean", channels, norms::AtLeastFloat32(x.dtype));
-    a.Output("saveVar", channels, norms::AtLeastFloat32(x.dtype));
+    a.Output("saveMean", channels, AtLeastFloat32(x.dtype));
+    a.Output("saveVar", channels, AtLeastFloat32(x.dtype));
   }
 
   static BatchNormProblem Lower(const auto& a) {
@@ -119,7 +119,9 @@ struct BatchNormBackward {
       .notes =
           "Without training the statistics are constants, and dx = rstd * weight * dy. An output "
           "whose flag is false is ignored, and may be null or any tensor. dweight and dbias are "
-          "inferred as at least float32.",
+          "inferred as at least float32. A saveVar that overflowed its dtype, or underflowed "
+          "beside "
+          "a tiny eps, is computed again from x.",
       .params = kParams,
       .dtypes = kFloats};
 
@@ -160,7 +162,7 @@ struct GroupNorm {
       .formula = "rstd = 1 / sqrt(var(x) + eps)\nout  = (x - mean(x)) * rstd * weight + bias",
       .notes =
           "The weight and the bias have an element for each channel. The statistics are inferred "
-          "as [N, groups] in the dtype of x, and may have any shape with as many elements. They "
+          "as [N, groups] in at least float32, and may have any shape with as many elements. They "
           "may overlap each other, which spoils them and not out.",
       .params = kParams,
       .dtypes = kFloats};
@@ -171,8 +173,8 @@ struct GroupNorm {
     a.ExpectShape("weight", channels);
     a.ExpectShape("bias", channels);
     a.Output("out", x.shape(), x.dtype);
-    a.OutputOfAnyShape("mean", statistics, x.dtype);
-    a.OutputOfAnyShape("rstd", statistics, x.dtype);
+    a.OutputOfAnyShape("mean", statistics, AtLeastFloat32(x.dtype));
+    a.OutputOfAnyShape("rstd", statistics, AtLeastFloat32(x.dtype));
   }
 
   static GroupNormProblem Lower(const auto& a) {

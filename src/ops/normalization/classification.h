@@ -62,7 +62,8 @@ struct NLLLoss {
       .notes =
           "A target that is neither a class nor ignoreIndex is refused before anything is written. "
           "As in PyTorch, the mean of no rows is NaN, and totalWeight is 0 for a batch that is not "
-          "reduced.",
+          "reduced. totalWeight is inferred as at least float32. A class of weight 0 adds nothing, "
+          "even if its logProb is -inf.",
       .params = kParams,
       .dtypes = kFloats};
 
@@ -70,7 +71,7 @@ struct NLLLoss {
     const TensorView& scores = a.tensor("logProb");
     a.ExpectRank("logProb", 1, 2);
     a.Output("out", classes::CheckLabelsFor(a, scores, "logProb", {}), scores.dtype);
-    a.Output("totalWeight", {}, scores.dtype);
+    a.Output("totalWeight", {}, AtLeastFloat32(scores.dtype));
   }
 
   static NllLossProblem Lower(const auto& a) {
@@ -91,7 +92,8 @@ struct NLLLossBackward {
       .summary = "The gradient of NLLLoss.",
       .formula = "dx[i, target[i]] = -weight[target[i]] * dy, over totalWeight for the mean",
       .notes =
-          "Every other element of dx becomes 0. Targets are checked before anything is written.",
+          "Every other element of dx becomes 0. Targets are checked before anything is written. "
+          "A totalWeight that overflowed its dtype is summed again.",
       .params = kParams,
       .dtypes = kFloats};
 
@@ -132,7 +134,9 @@ struct CrossEntropyLoss {
           "by the sum of weight[target] over the other rows. That the loss includes the z-loss is "
           "our choice, as no client shows it. With a zScale of 0 and no wantZ, the last two "
           "outputs may be empty, and are then not written. Targets are "
-          "checked before anything is written.",
+          "checked before anything is written. logProb and lse, which the gradient reads, are "
+          "inferred as at least float32. A class of weight 0 adds nothing, even if its logit is "
+          "-inf.",
       .params = kParams,
       .dtypes = kFloats};
 
@@ -145,9 +149,10 @@ struct CrossEntropyLoss {
     a.ExpectRank("logits", 2, 2);
     const Shape loss = classes::CheckLabelsFor(a, logits, "logits", {1});
     a.Output("loss", loss, logits.dtype);
-    a.Output("logProb", logits.shape(), logits.dtype);
+    a.Output("logProb", logits.shape(), AtLeastFloat32(logits.dtype));
     a.OutputOfAnyShape("zLoss", IsWanted(a, a.optional("zLoss")) ? loss : Shape{0}, logits.dtype);
-    a.OutputOfAnyShape("lse", {IsWanted(a, a.optional("lse")) ? logits.dims[0] : 0}, logits.dtype);
+    a.OutputOfAnyShape("lse", {IsWanted(a, a.optional("lse")) ? logits.dims[0] : 0},
+                       AtLeastFloat32(logits.dtype));
   }
 
   static CrossEntropyProblem Lower(const auto& a) {
@@ -178,7 +183,10 @@ struct CrossEntropyLossGrad {
           "dx = dy * (exp(logProb) * sum(q) - q) + (dy + dzLoss) * 2 * zScale * lse * exp(logProb)",
       .notes =
           "For the mean, dy and dzLoss are first divided as the loss was. With a zScale of 0, "
-          "dzLoss and lse are ignored. Targets are checked before anything is written.",
+          "dzLoss and lse are ignored. Targets are checked before anything is written. An ignored "
+          "row gets zeros, even if its logProb is NaN. dx is inferred in the dtype of logProb, or "
+          "in "
+          "that of a 16-bit dy beside a float32 logProb, so that it matches the logits.",
       .params = kParams,
       .dtypes = kFloats};
 
@@ -189,7 +197,8 @@ struct CrossEntropyLossGrad {
     a.ExpectShape("dy", loss);
     if (a.on("zScale")) a.ExpectShape("dzLoss", loss);
     a.ExpectShape("lse", {scores.dims[0]});
-    a.Output("dx", scores.shape(), scores.dtype);
+    const DType dy = a.tensor("dy").dtype;
+    a.Output("dx", scores.shape(), IsHalf(dy) && scores.dtype == kFloat32 ? dy : scores.dtype);
   }
 
   static CrossEntropyBackwardProblem Lower(const auto& a) {
@@ -217,7 +226,7 @@ struct SoftmaxCrossEntropyWithLogits {
       .formula = "loss = -sum(labels * log_softmax(logits))\ngrad = softmax(logits) - labels",
       .notes =
           "grad is the gradient of the loss where a row's labels sum to 1. loss may have any shape "
-          "with N elements.",
+          "with N elements. A class whose label is 0 adds nothing, even if its logit is -inf.",
       .params = kParams,
       .dtypes = kFloats};
 

@@ -61,8 +61,8 @@ struct LayerNorm {
     a.ExpectShape("weight", a.integers("shape"));
     a.ExpectShape("bias", a.integers("shape"));
     a.Output("out", x.shape(), x.dtype);
-    a.OutputOfAnyShape("mean", statistics, norms::AtLeastFloat32(x.dtype));
-    a.OutputOfAnyShape("rstd", statistics, norms::AtLeastFloat32(x.dtype));
+    a.OutputOfAnyShape("mean", statistics, AtLeastFloat32(x.dtype));
+    a.OutputOfAnyShape("rstd", statistics, AtLeastFloat32(x.dtype));
   }
 
   static LayerNormProblem Lower(const auto& a) {
@@ -207,7 +207,7 @@ struct RmsNormGrad {
     a.ExpectShape("dy", x.shape());
     a.ExpectCount("rstd", DenseView(kFloat32, statistics).size);
     a.Output("dx", x.shape(), x.dtype);
-    a.Output("dgamma", gamma.shape(), norms::AtLeastFloat32(x.dtype));
+    a.Output("dgamma", gamma.shape(), AtLeastFloat32(x.dtype));
   }
 
   static LayerNormBackwardProblem Lower(const auto& a) {

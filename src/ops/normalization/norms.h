@@ -17,9 +17,6 @@ inline constexpr Param kDx = Output("dx", "the gradient of x").UsedIf("mask", 0)
 inline constexpr Param kDweight = Output("dweight", "the gradient of the weight").UsedIf("mask", 1);
 inline constexpr Param kDbias = Output("dbias", "the gradient of the bias").UsedIf("mask", 2);
 
-// Of statistics and of the parameters' gradients.
-constexpr DType AtLeastFloat32(DType dtype) { return Promote(dtype, kFloat32); }
-
 void InferGradients(auto& a, const Shape& parameters) {
   const TensorView& x = a.tensor("x");
   a.ExpectLength("mask", 3, 3);

@@ -25,6 +25,15 @@ struct SumExp {
   }
 };
 
+// Leaves out the 1 of the largest element, beside which tiny terms would round away.
+struct SumExpBelowTop {
+  static constexpr Role kRoles[] = {kRowValue, kX, kRowSum};
+  template <class V>
+  static void Apply(V top, V x, V& sum) {
+    sum = sum + Select(x < top, ExpOfBounded(x - top), V(0));
+  }
+};
+
 struct SumAndKeepExp {
   static constexpr Role kRoles[] = {kRowValue, kX, kKeep, kRowSum};
   static constexpr bool kSlow = true;
@@ -52,22 +61,39 @@ struct ScaleExp {
   }
 };
 
-// The form of every gradient that passes through a log-softmax.
-template <Role kOther>
-struct ScaleExpAndAdd {
-  static constexpr Role kRoles[] = {kRowValue, kRowValue, kRowValue, kX, kOther, kOut};
+struct SmoothedCrossEntropyGradient {
+  static constexpr Role kRoles[] = {kRowValue, kRowValue, kX, kWeight, kOut};
   template <class V>
-  static void Apply(V shift, V scale, V share, V x, V other, V& out) {
-    out = MulAdd(scale, Exp(x - shift), share * other);
+  static void Apply(V scale, V share, V log_prob, V weight, V& dx) {
+    dx = MulAdd(scale, Exp(log_prob), share * weight);
   }
 };
 
-// Subtracting in two steps keeps a large `top` from swallowing the logarithm.
+// 1 / sum is scale - shortfall. Where it is nearly 1, a label of 1 then cancels the scale exactly.
+struct SoftCrossEntropyGradient {
+  static constexpr Role kRoles[] = {kRowValue, kRowValue, kRowValue, kX, kY, kOut};
+  template <class V>
+  static void Apply(V top, V scale, V shortfall, V x, V label, V& dx) {
+    const V exp = ExpOfBounded(x - top);
+    dx = NegMulAdd(shortfall, exp, MulAdd(scale, exp, -label));
+  }
+};
+
+struct LogSoftmaxGradient {
+  static constexpr Role kRoles[] = {kRowValue, kX, kY, kOut};
+  template <class V>
+  static void Apply(V negated_sum, V y, V dy, V& dx) {
+    dx = AddScaledExp(dy, negated_sum, y);
+  }
+};
+
+// Takes the sum of exponentials less 1. Subtracting in two steps keeps a large `top` from
+// swallowing the logarithm.
 struct LogProbability {
   static constexpr Role kRoles[] = {kRowValue, kRowValue, kX, kOut};
   template <class V>
-  static void Prepare(V& /*top*/, V& sum) {
-    sum = Log(sum);
+  static void Prepare(V& /*top*/, V& excess) {
+    excess = Log1p(excess);
   }
   template <class V>
   static void Apply(V top, V log_sum, V x, V& out) {
@@ -79,10 +105,21 @@ struct LogProbability {
 template <Role kFactor>
 struct SumAndDot {
   static constexpr Role kRoles[] = {kRowValue, kX, kFactor, kRowSum, kRowSum};
+  static constexpr RoleMask kScaled = MaskOf(kRowValue, kX);
   template <class V>
   static void Apply(V shift, V x, V y, V& sum, V& dot) {
     sum = sum + y;
     dot = MulAdd(y, x - shift, dot);
+  }
+};
+
+// The sum of y (x - top), in which a y of 0 adds nothing even if x is -inf. It has no vector loop.
+template <Role kShares>
+struct MaskedDot {
+  static constexpr Role kRoles[] = {kRowValue, kX, kShares, kRowSum};
+  template <class V>
+  static void Apply(V top, V x, V y, V& dot) {
+    dot = dot + Weighted(y, x - top);
   }
 };
 
@@ -112,6 +149,7 @@ struct SoftmaxGradient {
 
 struct SumAndSquares {
   static constexpr Role kRoles[] = {kRowValue, kX, kRowSum, kRowSum};
+  static constexpr RoleMask kScaled = MaskOf(kX);
   template <class V>
   static void Apply(V shift, V x, V& sum, V& squares) {
     const V distance = x - shift;
@@ -140,6 +178,7 @@ struct NormalizeAndWeigh {
 
 struct Squares {
   static constexpr Role kRoles[] = {kX, kRowSum};
+  static constexpr RoleMask kScaled = MaskOf(kX);
   template <class V>
   static void Apply(V x, V& squares) {
     squares = MulAdd(x, x, squares);
@@ -156,6 +195,7 @@ struct ScaleAndWeigh {
 
 struct SquaresOfSum {
   static constexpr Role kRoles[] = {kX, kY, kRowSum};
+  static constexpr RoleMask kScaled = MaskOf(kX, kY);
   template <class V>
   static void Apply(V a, V b, V& squares) {
     Squares::Apply(a + b, squares);
@@ -184,6 +224,7 @@ struct NormGradient {
 
 struct WeighedSumAndDot {
   static constexpr Role kRoles[] = {kRowValue, kX, kY, kWeight, kRowSum, kRowSum};
+  static constexpr RoleMask kScaled = MaskOf(kRowValue, kX);
   template <class V>
   static void Apply(V mean, V x, V dy, V weight, V& sum, V& dot) {
     SumAndDot<kY>::Apply(mean, x, dy * weight, sum, dot);
@@ -230,10 +271,11 @@ struct RmsNormGradients {
 };
 
 using Passes =
-    PassList<Largest, SumExp, SumAndKeepExp, Scale<kKept>, Scale<kY>, ScaleExp, ScaleExpAndAdd<kY>,
-             ScaleExpAndAdd<kWeight>, LogProbability, SumAndDot<kY>, SumAndDot<kWeight>, Sum, Dot,
-             SoftmaxGradient, SumAndSquares, Normalize, NormalizeAndWeigh, Squares, ScaleAndWeigh,
-             SquaresOfSum, AddScaleAndWeigh, NormGradient, WeighedSumAndDot, LayerNormInputGradient,
+    PassList<Largest, SumExp, SumExpBelowTop, SumAndKeepExp, Scale<kKept>, Scale<kY>, ScaleExp,
+             SmoothedCrossEntropyGradient, SoftCrossEntropyGradient, LogSoftmaxGradient,
+             LogProbability, SumAndDot<kY>, SumAndDot<kWeight>, Sum, Dot, SoftmaxGradient,
+             SumAndSquares, Normalize, NormalizeAndWeigh, Squares, ScaleAndWeigh, SquaresOfSum,
+             AddScaleAndWeigh, NormGradient, WeighedSumAndDot, LayerNormInputGradient,
              LayerNormParameterGradients, LayerNormGradients, RmsNormGradients>;
 
 }  // namespace opsnn::rows

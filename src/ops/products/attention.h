@@ -92,12 +92,12 @@ struct FusedInferAttentionScoreV2 {
   static constexpr Definition kDefinition = {
       .name = "FusedInferAttentionScoreV2",
       .header = "aclnn_fused_infer_attention_score_v2.h",
-      .summary =
-          "Scaled dot-product attention with grouped query heads, as "
-          "F.scaled_dot_product_attention.",
+      .summary = "Dot-product attention with grouped query heads.",
       .formula = "out = softmax(scale * (q @ k.T) + bias) @ v",
       .notes =
-          "The scores are never held whole. A query whose scores are all -inf gives zeros, as in "
+          "scale is 1 by default. Pass 1 / sqrt(D) for what F.scaled_dot_product_attention does by "
+          "default. The scores are never held whole. A query whose scores are all -inf gives "
+          "zeros, as in "
           "PyTorch. Keys that the bias hides with -inf may be skipped, so a NaN in them need not "
           "show. The tensors may differ in dtype.",
       .params = kParams,

@@ -63,7 +63,8 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
           "out = reduce(weight * (posWeight * target * softplus(-x) + (1 - target) * softplus(x)))",
       .notes =
           "target has the shape of x, and the weights broadcast to it. A mean divides by the "
-          "number of elements, whatever the weights.",
+          "number of elements, whatever the weights. A term whose factor is 0 adds nothing, even "
+          "at an infinite x.",
       .params = kParams,
       .dtypes = kFloats,
   };

@@ -11,9 +11,9 @@ inline constexpr Param kNormOrder =
 
 inline constexpr std::string_view kNormNotes =
     "p = inf gives the largest magnitude, -inf the smallest, and 0 the number of elements that are "
-    "not zero. With p = inf or p < 0 no reduced axis may be empty. As in PyTorch, squares are "
-    "taken in fp32 unless the dtype is float64, so they overflow above 1.8e19 and lose precision "
-    "below 1e-19. Orders other than 1, 2 and inf are computed in float64, without vectors.";
+    "not zero. With p = inf or p < 0 no reduced axis may be empty. Where the powers overflow or "
+    "underflow, they are summed again, rescaled, so the norm is right wherever its dtype holds it. "
+    "Orders other than 1, 2 and inf are computed in float64, without vectors.";
 
 constexpr bool NormNeedsTerms(double p) { return p < 0 || p == kInfinity; }
 

@@ -15,11 +15,15 @@ struct Reducer {
   static constexpr int kOptionalInputs = 0;  // The last ones.
   static constexpr bool kTakesIntegers = false;
   static constexpr bool kCostly = false;  // Too long to be worth unrolling.
+  // Scaling the inputs by s scales a term by s to this power. 0 if there is no such rule.
+  static constexpr int kDegree = 0;
+  static constexpr bool kMayUnderflow = false;  // Terms may vanish where the result would not.
   // The dtypes with vector loops of their own. With none, it is computed in float64.
   static constexpr DTypeSet kVectorised = {kFloat32, kBfloat16};
 };
 
 struct SumOfElements : Reducer {
+  static constexpr int kDegree = 1;
   static constexpr bool kTakesIntegers = true;
   static constexpr DTypeSet kVectorised = {kFloat32, kBfloat16, kFloat16};
   template <class V>
@@ -33,6 +37,7 @@ struct LargestElement : SumOfElements {
 };
 
 struct SumOfMagnitudes : Reducer {
+  static constexpr int kDegree = 1;
   template <class V>
   static V Map(V /*parameter*/, V x) {
     return Abs(x);
@@ -53,6 +58,8 @@ struct NegatedLeastMagnitude : Reducer {
 };
 
 struct SumOfSquares : Reducer {
+  static constexpr int kDegree = 2;
+  static constexpr bool kMayUnderflow = true;
   static constexpr DTypeSet kVectorised = {kFloat32, kBfloat16, kFloat16};
   template <class V>
   static V Map(V /*parameter*/, V x) {
@@ -61,6 +68,7 @@ struct SumOfSquares : Reducer {
 };
 
 struct SumOfPowers : Reducer {
+  static constexpr bool kMayUnderflow = true;
   static constexpr DTypeSet kVectorised = {};
   template <class V>
   static V Map(V power, V x) {
@@ -77,6 +85,7 @@ struct CountOfNonzeros : Reducer {
 };
 
 struct DotProduct : Reducer {
+  static constexpr int kDegree = 2;
   static constexpr int kInputs = 2;
   template <class V>
   static V Map(V /*parameter*/, V x, V y) {
@@ -85,6 +94,8 @@ struct DotProduct : Reducer {
 };
 
 struct SquaredError : Reducer {
+  static constexpr int kDegree = 2;
+  static constexpr bool kMayUnderflow = true;
   static constexpr int kInputs = 2;
   template <class V>
   static V Map(V /*parameter*/, V x, V target) {
@@ -101,9 +112,10 @@ struct LogisticLoss : Reducer {
   // The two softplus terms share their curved part, and nothing cancels in either tail.
   template <class V>
   static V Map(V /*parameter*/, V x, V target, V weight, V positive_weight) {
-    const V curve = Log1p(ExpOfBounded(-Abs(x)));
+    const V curve = Log1pOfFraction(ExpOfBounded(-Abs(x)));
     const V if_false = AtLeast(x, V(0)) + curve, if_true = AtLeast(-x, V(0)) + curve;
-    return weight * MulAdd(positive_weight * target, if_true, (V(1) - target) * if_false);
+    return Weighted(
+        weight, Weighted(positive_weight * target, if_true) + Weighted(V(1) - target, if_false));
   }
 };
 

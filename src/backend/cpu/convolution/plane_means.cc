@@ -36,6 +36,7 @@ class PlaneMeanTask final : public CpuTask {
       for (int64_t unit = first; unit < end; ++unit) job_.RunUnit(reduction, unit, scratch);
     });
     job_.Merge(reduction, scratch);
+    job_.WriteMerged(reduction, scratch);
   }
 
   Description Describe(const Call& /*call*/) const override {

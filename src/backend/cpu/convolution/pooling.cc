@@ -3,11 +3,44 @@
 #include "backend/cpu/convolution/tile_pooler.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
+#include "math/element.h"
 
 namespace opsnn::cpu {
 namespace {
 
 using Kind = PoolingProblem::Kind;
+
+// Averages again, in a wider type, the windows of a tile whose results are not finite.
+void MendAverages(const PoolingProblem& problem, const Region& tile, Interval channels) {
+  const auto at = [&](const TensorView& view, int64_t channel, int64_t row, int64_t column) {
+    const int rank = view.rank;
+    return ElementAt(view, (rank == 4 ? tile[0].first * StepOf(view, 0) : 0) +
+                               channel * StepOf(view, rank - 3) + row * StepOf(view, rank - 2) +
+                               column * StepOf(view, rank - 1));
+  };
+  const auto average = [&](int64_t channel, int64_t i, int64_t j) {
+    const auto& [down, across] = problem.axes;
+    const Interval rows = down.PixelsOf(i), columns = across.PixelsOf(j);
+    long double sum = 0;
+    for (int64_t row = rows.first; row < rows.first + rows.count; ++row) {
+      for (int64_t column = columns.first; column < columns.first + columns.count; ++column) {
+        sum += LoadElement(problem.from.dtype, at(problem.from, channel, row, column));
+      }
+    }
+    if (problem.divisor != 0) return sum / problem.divisor;
+    return sum / down.CountOf(i, problem.counts_padding) /
+           across.CountOf(j, problem.counts_padding);
+  };
+  for (int64_t channel = channels.first; channel < channels.first + channels.count; ++channel) {
+    for (int64_t i = tile[2].first; i < tile[2].first + tile[2].count; ++i) {
+      for (int64_t j = tile[3].first; j < tile[3].first + tile[3].count; ++j) {
+        std::byte* const result = at(problem.to, channel, i, j);
+        if (std::isfinite(LoadElement(problem.to.dtype, result))) continue;
+        StoreElement(problem.to.dtype, result, static_cast<double>(average(channel, i, j)));
+      }
+    }
+  }
+}
 
 class PoolingTask final : public CpuTask {
  public:
@@ -66,6 +99,8 @@ class PoolingTask final : public CpuTask {
       index_stager.Finish(indices, found);
     }
     stager.Finish(to, results);
+    if (problem.kind == Kind::kAverage && FloatMode::TakeOverflow())
+      MendAverages(problem, tile, panel[3]);
   }
 
   Description Describe(const Call& /*call*/) const override {

@@ -77,7 +77,14 @@ class TileMaker {
   }
 
   DType Make(const Problem::Ramp<double>& ramp, int64_t first, int64_t count) {
-    const DType dtype = IsFloat(wanted_) && wanted_ != kFloat64 ? kFloat32 : kFloat64;
+    // On the way to 16 bits, fp32 must not round.
+    const auto is_exact = [&](int64_t k) {
+      const double value = ramp.start + static_cast<double>(k) * ramp.step;
+      return std::abs(value) <= 0x1p24 && value == static_cast<int32_t>(value);
+    };
+    const bool in_fp32 = wanted_ == kFloat32 ||
+                         (IsHalf(wanted_) && is_exact(0) && is_exact(1) && is_exact(first + count));
+    const DType dtype = in_fp32 ? kFloat32 : kFloat64;
     loops_.ramp(ramp.start, ramp.step, first, static_cast<int>(count), dtype, tile);
     return dtype;
   }

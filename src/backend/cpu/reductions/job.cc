@@ -4,6 +4,9 @@
 #include <cstring>
 
 #include "backend/cpu/convert.h"
+#include "backend/cpu/reductions/rescaled.h"
+#include "math/element.h"
+#include "math/float_mode.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -47,6 +50,7 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       terms_(outputs_ > 0 ? walk_.reduced.size() : 0),
       conversions_(&LoopsFor(settings.isa)),
       vector_loops_(&ReductionLoopsFor(settings.isa)),
+      isa_(settings.isa),
       dtype_(problem.DTypeAt(position)),
       locates_(problem.indices != nullptr),
       prefetch_(settings.enabled(Switch::kPrefetch) &&
@@ -59,6 +63,13 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       {run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns, short_loop_ == nullptr},
       threads);
   deferred_ = plan_.segments > 1 || problem.x.size() > 1;
+
+  const ReducerTraits& traits = TraitsOf(problem.reducer);
+  may_overflow_ = traits.combine == Combine::kSum && lane_ != kInt64 &&
+                  terms_ > (problem.finish.root != 1 ? 0 : 1);
+  if (may_overflow_ && traits.may_underflow) {
+    least_total_ = static_cast<double>(terms_) * (lane_ == kFloat32 ? FLT_MIN : DBL_MIN);
+  }
 }
 
 void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
@@ -122,7 +133,11 @@ void ReductionJob::JoinTotals(Combine combine, Total* totals, int64_t* places, i
 
 void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const {
   const Strip strip = StripAt(unit / plan_.segments);
-  if (short_loop_ != nullptr) return RunShortColumns(problem, strip);
+  if (short_loop_ != nullptr) {
+    RunShortColumns(problem, strip);
+    if (may_overflow_ && FloatMode::TakeOverflow()) MendShortColumns(problem, strip);
+    return;
+  }
   const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
   alignas(kCacheLine) Total totals[kWidestStrip];
   int64_t places[kWidestStrip];
@@ -150,7 +165,10 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
   };
   walk_.reduced.ForEachRun(first, std::min(plan_.segment, terms_ - first), fold_run);
 
-  if (!deferred_) return Write(problem, strip, totals, places);
+  if (!deferred_) {
+    Finalize(problem, strip, totals);
+    return Write(problem, strip, totals, places);
+  }
   std::byte* const saved = partials + (segment * outputs_ + strip.first) * 8;
   std::memcpy(saved, totals, strip.outputs * 8);
   if (locates_) std::memcpy(saved + partial_count() * 8, places, strip.outputs * 8);
@@ -174,6 +192,17 @@ void ReductionJob::RunShortColumns(const Reduction& problem, const Strip& strip)
             {out.data + done * out.stride * SizeOf(out.dtype), out.dtype, out.stride},
             block.outputs);
     for (const std::byte*& data : block.data) data += data != nullptr ? block.outputs * size : 0;
+  }
+}
+
+void ReductionJob::MendShortColumns(const Reduction& problem, const Strip& strip) const {
+  const Run<std::byte> out = Destination(problem.out[position_], strip, ReductionWalk::kOut);
+  for (int64_t i = 0; i < strip.outputs; ++i) {
+    std::byte* const element = out.data + i * out.stride * SizeOf(out.dtype);
+    const double total = LoadElement(out.dtype, element);
+    if (std::isfinite(total)) continue;
+    StoreElement(out.dtype, element,
+                 ReduceRescaled(problem, position_, walk_, strip.first + i, total, isa_));
   }
 }
 
@@ -259,9 +288,53 @@ void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
   for (int64_t later = outputs_; later < partial_count(); later += outputs_) {
     JoinTotals(combine, totals, places, later, outputs_);
   }
+  Finalize(problem, {.first = 0, .outputs = outputs_}, totals);
+}
+
+void ReductionJob::WriteMerged(const Reduction& problem, std::byte* partials) const {
+  if (!deferred_) return;
+  auto* const totals = reinterpret_cast<Total*>(partials);
+  auto* const places = reinterpret_cast<int64_t*>(totals + partial_count());
   for (int64_t index = 0; index < plan_.units / plan_.segments; ++index) {
     const Strip strip = StripAt(index);
     Write(problem, strip, totals + strip.first, locates_ ? places + strip.first : nullptr);
+  }
+}
+
+bool ReductionJob::ScalesOnWrite(const Reduction& problem) const {
+  return lane_ == kFloat32 && problem.out[position_].dtype != kFloat64 && problem.finish.root == 1;
+}
+
+void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total* totals) const {
+  if (problem.out.empty() || lane_ == kInt64) return;
+  const Finish& finish = problem.finish;
+  const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
+  // Terms that all vanished add up to less than a normal number, which only a root would show.
+  const auto is_lost = [&](double total) {
+    if (!std::isfinite(total)) return may_overflow_;
+    return std::abs(total) < least_total_ && (total != 0 || finish.root != 1);
+  };
+  const auto again = [&](int64_t i) {
+    return ReduceRescaled(problem, position_, walk_, strip.first + i, totals[i].real, isa_);
+  };
+
+  if (!ScalesOnWrite(problem)) {
+    const double factor = finish.factor, root = finish.root;
+    for (int64_t i = 0; i < strip.outputs; ++i) {
+      const double total = totals[i].real,
+                   scaled = finish.mean ? total * factor / divisor : total * factor;
+      totals[i].real = is_lost(total) ? again(i)
+                       : root == 1    ? scaled
+                       : root == 2    ? std::sqrt(scaled)
+                                      : std::pow(scaled, 1 / root);
+    }
+    return;
+  }
+  // Many sums of this thread's own are vouched for at once.
+  const bool many = !deferred_ && least_total_ == 0 && strip.outputs > kStripStep;
+  if (!may_overflow_ || (many && !FloatMode::TakeOverflow())) return;
+  for (int64_t i = 0; i < strip.outputs; ++i) {
+    if (is_lost(totals[i].real)) totals[i].real = again(i) * divisor / finish.factor;
   }
 }
 
@@ -277,20 +350,12 @@ void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* to
   if (lane_ == kInt64)
     return ConvertVia(*conversions_, {BytesOf(totals), kInt64}, dtype_, out, count);
 
+  if (lane_ != kFloat32 || out.dtype == kFloat64) {
+    return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
+  }
   const Finish& finish = problem.finish;
   const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
-  const bool in_fp32 = lane_ == kFloat32 && out.dtype != kFloat64;
-  double factor = finish.factor / divisor;
-  if (!in_fp32 || finish.root != 1) {
-    for (int64_t i = 0; i < count; ++i) {
-      const double scaled = totals[i].real * finish.factor / divisor;
-      totals[i].real = finish.root == 1   ? scaled
-                       : finish.root == 2 ? std::sqrt(scaled)
-                                          : std::pow(scaled, 1 / finish.root);
-    }
-    factor = 1;
-  }
-  if (!in_fp32) return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
+  const double factor = ScalesOnWrite(problem) ? finish.factor / divisor : 1;
   if (out.dtype == kFloat32 && out.stride == 1) {
     return vector_loops_->scale(totals, factor, out.data, count);
   }

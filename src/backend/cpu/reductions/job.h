@@ -10,7 +10,7 @@ namespace opsnn::cpu {
 
 class ReductionJob {
  public:
-  // In a list, every result waits for Merge, since it may be an input at another position.
+  // In a list, every result waits for WriteMerged, since it may be an input at another position.
   ReductionJob(const Reduction& problem, size_t position, const Settings& settings, int team);
 
   const ReductionWalk& walk() const { return walk_; }
@@ -25,8 +25,10 @@ class ReductionJob {
 
   void RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const;
 
-  // After every unit has run: joins the partial results in order, and writes the outputs.
+  // After every unit has run: joins the partial results in order. It may read the inputs again.
   void Merge(const Reduction& problem, std::byte* partials) const;
+  // After every job has merged: writes the outputs.
+  void WriteMerged(const Reduction& problem, std::byte* partials) const;
 
  private:
   struct Strip {
@@ -47,6 +49,10 @@ class ReductionJob {
   void JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
                   int64_t count) const;
   void FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const;
+  // Whether Write multiplies totals as it narrows them. If not, Finalize leaves finished values.
+  bool ScalesOnWrite(const Reduction& problem) const;
+  void Finalize(const Reduction& problem, const Strip& strip, Total* totals) const;
+  void MendShortColumns(const Reduction& problem, const Strip& strip) const;
   void Write(const Reduction& problem, const Strip& strip, Total* totals,
              const int64_t* places) const;
 
@@ -65,6 +71,7 @@ class ReductionJob {
   const ReductionLoops* vector_loops_;
   void (*loop_)(const ReductionBlock&);
   void (*short_loop_)(const ReductionBlock&, std::byte*) = nullptr;  // Null unless it serves.
+  Isa isa_;
   DType dtype_;    // What the inputs are taken as.
   DType lane_;     // What the loop computes in: float32, float64 or int64.
   bool in_place_;  // The loop reads every input where it lies.
@@ -72,6 +79,8 @@ class ReductionJob {
   bool locates_;
   bool deferred_;
   bool prefetch_;
+  bool may_overflow_;       // On the way to a result that is finite.
+  double least_total_ = 0;  // Below it, terms that underflowed may count.
 };
 
 }  // namespace opsnn::cpu

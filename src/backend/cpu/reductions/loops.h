@@ -66,6 +66,14 @@ OPSNN_PER_ISA(ReductionLoops, kReductionLoops, ReductionLoopsFor)
 // For float64 and int64, the same on every instruction set.
 BlockLoops WideLoops(int reducer, DType dtype, bool locate);
 
-Combine CombineOf(int reducer);
+// What a reducer says of itself; see ops/reductions/reducers.h.
+struct ReducerTraits {
+  Combine combine;
+  int degree;
+  bool may_underflow;
+};
+
+const ReducerTraits& TraitsOf(int reducer);
+inline Combine CombineOf(int reducer) { return TraitsOf(reducer).combine; }
 
 }  // namespace opsnn::cpu

@@ -65,6 +65,7 @@ class ReductionTask final : public CpuTask {
       }
     });
     for (const Entry& entry : entries_) entry.job.Merge(problem, scratch + entry.partials);
+    for (const Entry& entry : entries_) entry.job.WriteMerged(problem, scratch + entry.partials);
   }
 
   Description Describe(const Call& /*call*/) const override {

@@ -104,13 +104,15 @@ constexpr BlockLoops LoopsOf() {
 }
 
 struct Row {
-  Combine combine;
+  ReducerTraits traits;
   BlockLoops float64, int64;
 };
 
 template <class... Each>
 constexpr std::array<Row, sizeof...(Each)> RowsOf(OperatorList<Each...> /*list*/) {
-  return {Row{Each::kCombine, LoopsOf<Each, double>(), LoopsOf<Each, int64_t>()}...};
+  return {Row{{Each::kCombine, Each::kDegree, Each::kMayUnderflow},
+              LoopsOf<Each, double>(),
+              LoopsOf<Each, int64_t>()}...};
 }
 
 constexpr auto kRows = RowsOf(ops::Reducers());
@@ -126,6 +128,6 @@ BlockLoops WideLoops(int reducer, DType dtype, bool locate) {
   return dtype == kInt64 ? kRows[reducer].int64 : kRows[reducer].float64;
 }
 
-Combine CombineOf(int reducer) { return kRows[reducer].combine; }
+const ReducerTraits& TraitsOf(int reducer) { return kRows[reducer].traits; }
 
 }  // namespace opsnn::cpu

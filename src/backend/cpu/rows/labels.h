@@ -5,22 +5,14 @@
 
 #include "backend/cpu/rows/series.h"
 #include "engine/normalization.h"
+#include "math/long_sum.h"
 
 namespace opsnn::rows {
 
-// Keeps what each addition rounds away, which float64 results would show.
-class LongSum {
- public:
-  void operator+=(double term) {
-    const double sum = sum_ + term, taken = sum - sum_;
-    lost_ += (sum_ - (sum - taken)) + (term - taken);
-    sum_ = sum;
-  }
-  double value() const { return std::isfinite(sum_) ? sum_ + lost_ : sum_; }
-
- private:
-  double sum_ = 0, lost_ = 0;
-};
+// A weight of 0 cancels an infinite loss. NaN stays.
+inline double WeightedLoss(double weight, double loss) {
+  return weight == 0 && std::isinf(loss) ? 0 : weight * loss;
+}
 
 // A tensor of rank 2 or less, or none, in a form that stays in registers. A lone axis is that of
 // the columns, and a lone element stands for all.

@@ -36,7 +36,7 @@ class NllLossTask final : public cpu::CpuTask {
         if (!labels.Ignores(label)) {
           if (!labels.IsClass(label)) return {.met_bad_label = true};
           const double weight = labels.WeightOf(label);
-          losses += loss = -weight * log_prob.Read(row, label);
+          losses += loss = WeightedLoss(weight, -log_prob.Read(row, label));
           weights += weight;
         }
         if (!out.is_absent()) out.Write(0, row, loss);
@@ -105,10 +105,10 @@ class NllLossBackwardTask final : public cpu::CpuTask {
 
   // Mostly every row has the same value, which is then converted once.
   template <class Bits>
-  static void SetLabels(const NllLossBackwardProblem& p, int64_t first, int64_t end) {
+  static void SetLabels(const NllLossBackwardProblem& p, double divisor, int64_t first,
+                        int64_t end) {
     const LabelReader labels(p.labels);
     const Matrix dy(p.dy), dx(p.dx);
-    const double divisor = labels.DivisorOf(Read(p.total_weight, 0));
     const bool varies = labels.has_weights() || !labels.is_reduced();
     const auto bits_of = [&](int64_t row, int64_t label) {
       std::byte element[sizeof(double)];
@@ -125,7 +125,10 @@ class NllLossBackwardTask final : public cpu::CpuTask {
 
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto p = Lower<NllLossBackwardProblem>(call);
-    LabelReader(p.labels).Check();
+    const LabelReader labels(p.labels);
+    labels.Check();
+    double divisor = labels.DivisorOf(Read(p.total_weight, 0));
+    if (std::isinf(divisor)) divisor = labels.CheckAndWeigh();  // A caller's float16 ends at 65504.
     const int size = SizeOf(p.dx->dtype);
     const auto set_labels = size == 2   ? SetLabels<uint16_t>
                             : size == 4 ? SetLabels<uint32_t>
@@ -136,7 +139,7 @@ class NllLossBackwardTask final : public cpu::CpuTask {
       for (; first < end; first += rows_at_a_time_) {
         const int64_t rows = std::min(rows_at_a_time_, end - first);
         Clear(mover, p, first, rows);
-        set_labels(p, first, first + rows);
+        set_labels(p, divisor, first, first + rows);
       }
     });
   }

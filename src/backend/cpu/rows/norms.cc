@@ -1,14 +1,13 @@
-// The norms and their gradients, as programs of the row engine.
+// The norms, as programs of the row engine.
 #include <cmath>
 
+#include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
 #include "backend/cpu/rows/task.h"
 #include "engine/normalization.h"
 
 namespace opsnn::rows {
 namespace {
-
-double InverseDeviation(double variance, double eps) { return 1 / std::sqrt(variance + eps); }
 
 // Summarises a row as its mean and the sum of squared distances from that.
 class Moments : public Program {
@@ -38,9 +37,10 @@ class Moments : public Program {
     }
   }
 
-  void Merge(int64_t rows, Fields into, Fields next, double share, double size) const override {
+  void Merge(const Block& block, Fields into, Fields next, double share,
+             double size) const override {
     const double pairs = size * share * (1 - share);
-    for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t r = 0; r < block.count; ++r) {
       const double gap = next[kMean][r] - into[kMean][r];
       into[kMean][r] += gap * share;
       into[kSquares][r] += next[kSquares][r] + gap * gap * pairs;
@@ -84,11 +84,23 @@ class LayerNorm final : public Moments {
     Fill(p_.rstd, NAN);
   }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     const double per_element = 1 / static_cast<double>(block.length);
+    RangeCheck range(block);
     for (int64_t r = 0; r < block.count; ++r) {
-      Aim(block, f, r, f[kMean][r], InverseDeviation(f[kSquares][r] * per_element, p_.eps), 0);
+      const double rstd = InverseDeviation(f[kSquares][r] * per_element, p_.eps);
+      range.AddRstd(rstd);
+      Aim(block, f, r, f[kMean][r], rstd, 0);
     }
+    for (int64_t r = 0; block.scales != nullptr && r < block.count; ++r) {
+      const double scale = block.ScaleOf(r), mean = f[kMean][r] /= scale;
+      Aim(block, f, r, mean, InverseDeviation(f[kSquares][r] * per_element, p_.eps, scale), 0);
+    }
+    return range.passed();
+  }
+
+  double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    return ScaleIfOutOfRange(block, f[kScale][r], f[kMean][r]);
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
@@ -109,29 +121,42 @@ class RmsNorm final : public Program {
  public:
   explicit RmsNorm(const RmsNormProblem& p) : p_(p) {
     request = {.tensors = {p.x, p.addend, p.out, p.sum, p.weight}, .axes = AxesFrom(p.first_axis)};
-    summary_fields = fields = 1;
+    summary_fields = kRstd;
+    fields = kFields;
   }
 
   void WriteForNothing() const override { Fill(p_.rstd, NAN); }
 
   void Summarise(Tile& tile, Fields f) const override {
-    p_.addend != nullptr ? tile.Run<SquaresOfSum>(f[0]) : tile.Run<Squares>(f[0]);
+    p_.addend != nullptr ? tile.Run<SquaresOfSum>(f[kSquares]) : tile.Run<Squares>(f[kSquares]);
   }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     const double per_element = 1 / static_cast<double>(block.length);
+    RangeCheck range(block);
     for (int64_t r = 0; r < block.count; ++r) {
-      f[0][r] = InverseDeviation(f[0][r] * per_element, p_.eps);
+      range.AddRstd(f[kRstd][r] = InverseDeviation(f[kSquares][r] * per_element, p_.eps));
     }
+    for (int64_t r = 0; block.scales != nullptr && r < block.count; ++r) {
+      f[kRstd][r] = InverseDeviation(f[kSquares][r] * per_element, p_.eps, block.ScaleOf(r));
+    }
+    return range.passed();
+  }
+
+  double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    return ScaleIfOutOfRange(block, f[kRstd][r], 0);
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    p_.addend != nullptr ? tile.Run<AddScaleAndWeigh>(f[0]) : tile.Run<ScaleAndWeigh>(f[0]);
+    p_.addend != nullptr ? tile.Run<AddScaleAndWeigh>(f[kRstd]) : tile.Run<ScaleAndWeigh>(f[kRstd]);
   }
 
-  void WriteRows(const Block& block, Fields f) const override { Write(p_.rstd, block.rows, f[0]); }
+  void WriteRows(const Block& block, Fields f) const override {
+    Write(p_.rstd, block.rows, f[kRstd]);
+  }
 
  private:
+  enum { kSquares, kRstd, kFields };
   RmsNormProblem p_;
 };
 
@@ -151,7 +176,7 @@ class BatchNorm final : public Moments {
     if (p_.training) Moments::Summarise(tile, f);
   }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     double* const variance = f[kSquares];
     if (p_.training) {
       for (int64_t r = 0; r < block.count; ++r) variance[r] /= static_cast<double>(block.length);
@@ -161,10 +186,21 @@ class BatchNorm final : public Moments {
     }
     Read(p_.weight, block.rows, f[kScale], 1);
     Read(p_.bias, block.rows, f[kOffset], 0);
+    RangeCheck range(block);
     for (int64_t r = 0; r < block.count; ++r) {
-      const double scale = f[kScale][r] * InverseDeviation(variance[r], p_.eps);
-      Aim(block, f, r, f[kMean][r], scale, f[kOffset][r]);
+      const double scale = block.ScaleOf(r), rstd = InverseDeviation(variance[r], p_.eps, scale);
+      range.AddRstd(rstd);
+      if (scale != 1) {
+        f[kMean][r] /= scale;
+        variance[r] = variance[r] / scale / scale;
+      }
+      Aim(block, f, r, f[kMean][r], f[kScale][r] * rstd, f[kOffset][r]);
     }
+    return range.passed() || !p_.training;
+  }
+
+  double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    return ScaleIfOutOfRange(block, InverseDeviation(f[kSquares][r], p_.eps), f[kMean][r]);
   }
 
   void WriteRows(const Block& block, Fields f) const override {
@@ -189,14 +225,6 @@ class BatchNorm final : public Moments {
   BatchNormProblem p_;
 };
 
-// For GroupNorm a row is one channel of one sample, since each has a weight of its own. The rows of
-// a group are settled together.
-void AskForGroups(Request& request, int64_t groups) {
-  request.axes = AxesFrom(2);
-  request.group = request.tensors[kX]->dims[1] / groups;
-  request.by_channel = true;
-}
-
 class GroupNorm final : public Moments {
  public:
   explicit GroupNorm(const GroupNormProblem& p) : Moments(p.x, p.out, 0), p_(p) {
@@ -209,7 +237,8 @@ class GroupNorm final : public Moments {
   }
 
   // Leaves a group's statistics with its first row.
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
+    RangeCheck range(block);
     Read(p_.weight, block.channels, f[kScale], 1);
     Read(p_.bias, block.channels, f[kOffset], 0);
     const auto length = static_cast<double>(block.length);
@@ -218,17 +247,26 @@ class GroupNorm final : public Moments {
       const int64_t end = first + request.group;
       double drift = 0, squares = 0;
       for (int64_t r = first; r < end; ++r) drift += f[kMean][r] - f[kMean][first];
-      const double mean = f[kMean][first] + drift * per_row;
+      double mean = f[kMean][first] + drift * per_row;
       for (int64_t r = first; r < end; ++r) {
         squares += f[kSquares][r] + length * (f[kMean][r] - mean) * (f[kMean][r] - mean);
       }
-      const double rstd = InverseDeviation(squares * per_row / length, p_.eps);
+      const double scale = block.ScaleOf(first);
+      const double rstd = InverseDeviation(squares * per_row / length, p_.eps, scale);
+      range.AddRstd(rstd);
+      if (scale != 1) mean /= scale;
       for (int64_t r = first; r < end; ++r) {
         Aim(block, f, r, mean, f[kScale][r] * rstd, f[kOffset][r]);
       }
       f[kMean][first] = mean;
       f[kSquares][first] = rstd;
     }
+    return range.passed();
+  }
+
+  double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    const int64_t first = r - r % request.group;
+    return ScaleIfOutOfRange(block, f[kSquares][first], f[kMean][first]);
   }
 
   void WriteRows(const Block& block, Fields f) const override {
@@ -242,184 +280,6 @@ class GroupNorm final : public Moments {
   GroupNormProblem p_;
 };
 
-// Summarises a row as the sums of dy and of dy (x - mean).
-class Gradient : public Program {
- public:
-  enum { kSum, kDot, kMean, kRstd, kSlope, kOffset, kChannelWeight, kFields };
-
-  void WritePiece(Tile& tile, Fields f) const override {
-    if (request.tensors[kOut] == nullptr) return;
-    tile.Run<NormGradient>(f[kMean], f[kRstd], f[kSlope], f[kOffset], f[kChannelWeight]);
-  }
-
- protected:
-  template <class Problem>
-  Gradient(const Problem& p, uint32_t axes) : dweight_(p.dweight), dbias_(p.dbias) {
-    request = {.tensors = {p.x, p.dy, p.dx}, .axes = axes};
-    summary_fields = kMean;
-    fields = kFields;
-  }
-
-  // From the weighted sums over all that shares the row's statistics.
-  static void Aim(Fields f, int64_t r, double sum, double dot, double per_element) {
-    f[kSlope][r] = -dot * f[kRstd][r] * per_element;
-    f[kOffset][r] = -sum * per_element;
-  }
-
-  const TensorView *dweight_, *dbias_;
-
- private:
-  void WriteForNothing() const override {
-    Fill(dweight_, 0);
-    Fill(dbias_, 0);
-  }
-};
-
-class LayerNormBackward final : public Gradient {
- public:
-  explicit LayerNormBackward(const LayerNormBackwardProblem& p)
-      : Gradient(p, AxesFrom(p.first_axis)), p_(p) {
-    request.tensors[kWeight] = OrOnes(p.weight);
-    request.tensors[kWeightGradient] = p.dweight;
-    request.tensors[kBiasGradient] = p.dbias;
-    if (p.dx == nullptr) summary_fields = 0;
-  }
-
-  void Summarise(Tile& tile, Fields f) const override {
-    if (p_.dx == nullptr) return;
-    Read(p_.mean, tile.block().rows, f[kMean]);
-    tile.Run<WeighedSumAndDot>(f[kMean], f[kSum], f[kDot]);
-  }
-
-  void Settle(const Block& block, Fields f) const override {
-    Read(p_.rstd, block.rows, f[kRstd]);
-    if (p_.dx == nullptr) return Read(p_.mean, block.rows, f[kMean]);
-    const double per_element = 1 / static_cast<double>(block.length);
-    for (int64_t r = 0; r < block.count; ++r) Aim(f, r, f[kSum][r], f[kDot][r], per_element);
-  }
-
-  void WritePiece(Tile& tile, Fields f) const override {
-    const bool parameters = dweight_ != nullptr || dbias_ != nullptr;
-    if (p_.mean == nullptr) {
-      tile.Run<RmsNormGradients>(f[kRstd], f[kSlope]);
-    } else if (p_.dx != nullptr && parameters) {
-      tile.Run<LayerNormGradients>(f[kMean], f[kRstd], f[kSlope], f[kOffset]);
-    } else if (p_.dx != nullptr) {
-      tile.Run<LayerNormInputGradient>(f[kMean], f[kRstd], f[kSlope], f[kOffset]);
-    } else if (parameters) {
-      tile.Run<LayerNormParameterGradients>(f[kMean], f[kRstd]);
-    }
-  }
-
- private:
-  LayerNormBackwardProblem p_;
-};
-
-class BatchNormBackward final : public Gradient {
- public:
-  explicit BatchNormBackward(const BatchNormBackwardProblem& p) : Gradient(p, ~(1U << 1)), p_(p) {
-    if (!p.training && dweight_ == nullptr && dbias_ == nullptr) summary_fields = 0;
-  }
-
-  void Summarise(Tile& tile, Fields f) const override {
-    if (summary_fields == 0) return;
-    Read(p_.mean, tile.block().rows, f[kMean]);
-    tile.Run<SumAndDot<kY>>(f[kMean], f[kSum], f[kDot]);
-  }
-
-  void Settle(const Block& block, Fields f) const override {
-    Read(p_.variance, block.rows, f[kRstd]);
-    Read(p_.weight, block.rows, f[kChannelWeight], 1);
-    const double per_element = 1 / static_cast<double>(block.length);
-    for (int64_t r = 0; r < block.count; ++r) {
-      const double rstd = f[kRstd][r] = InverseDeviation(f[kRstd][r], p_.eps);
-      const double weight = f[kChannelWeight][r];
-      if (p_.training) {
-        Aim(f, r, weight * f[kSum][r], weight * f[kDot][r], per_element);
-      } else {
-        f[kSlope][r] = weight * rstd;
-      }
-      if (dweight_ != nullptr) f[kDot][r] *= rstd;
-    }
-  }
-
-  void WritePiece(Tile& tile, Fields f) const override {
-    if (p_.training) return Gradient::WritePiece(tile, f);
-    if (p_.dx != nullptr) tile.Run<Scale<kY>>(f[kSlope]);
-  }
-
-  void WriteRows(const Block& block, Fields f) const override {
-    Write(dweight_, block.rows, f[kDot]);
-    Write(dbias_, block.rows, f[kSum]);
-  }
-
- private:
-  BatchNormBackwardProblem p_;
-};
-
-// Each sample leaves its part of the parameters' gradients in the shared numbers.
-class GroupNormBackward final : public Gradient {
- public:
-  explicit GroupNormBackward(const GroupNormBackwardProblem& p) : Gradient(p, 0), p_(p) {
-    AskForGroups(request, p.groups);
-  }
-
-  int64_t SharedCount(int64_t /*blocks*/) const override {
-    return wants_parameters() ? 2 * p_.x->dims[0] * p_.x->dims[1] : 0;
-  }
-
-  void Summarise(Tile& tile, Fields f) const override {
-    ReadByGroup(p_.mean, tile.block(), f[kMean]);
-    tile.Run<SumAndDot<kY>>(f[kMean], f[kSum], f[kDot]);
-  }
-
-  void Settle(const Block& block, Fields f) const override {
-    ReadByGroup(p_.rstd, block, f[kRstd]);
-    Read(p_.weight, block.channels, f[kChannelWeight], 1);
-    const double per_element = 1 / static_cast<double>(block.length * request.group);
-    for (int64_t first = 0; first < block.count; first += request.group) {
-      const int64_t end = first + request.group;
-      double sum = 0, dot = 0;
-      for (int64_t r = first; r < end; ++r) {
-        sum += f[kChannelWeight][r] * f[kSum][r];
-        dot += f[kChannelWeight][r] * f[kDot][r];
-      }
-      for (int64_t r = first; r < end; ++r) Aim(f, r, sum, dot, per_element);
-    }
-  }
-
-  void WriteRows(const Block& block, Fields f) const override {
-    for (int64_t r = 0; wants_parameters() && r < block.count; ++r) {
-      shared[2 * block.rows[r]] = f[kDot][r] * f[kRstd][r];
-      shared[2 * block.rows[r] + 1] = f[kSum][r];
-    }
-  }
-
-  void Conclude(int64_t /*blocks*/) const override {
-    if (!wants_parameters()) return;
-    const int64_t channels = p_.x->dims[1];
-    for (int64_t sample = 1; sample < p_.x->dims[0]; ++sample) {
-      for (int64_t i = 0; i < 2 * channels; ++i) shared[i] += shared[2 * channels * sample + i];
-    }
-    for (int64_t c = 0; c < channels; ++c) {
-      Write(dweight_, c, shared[2 * c]);
-      Write(dbias_, c, shared[2 * c + 1]);
-    }
-  }
-
- private:
-  bool wants_parameters() const { return dweight_ != nullptr || dbias_ != nullptr; }
-
-  void ReadByGroup(const TensorView* statistic, const Block& block, double* values) const {
-    for (int64_t first = 0; first < block.count; first += request.group) {
-      std::fill_n(values + first, request.group,
-                  Read(statistic, block.rows[first] / request.group));
-    }
-  }
-
-  GroupNormBackwardProblem p_;
-};
-
 }  // namespace
 
 std::shared_ptr<Task> PlanLayerNorm(const Call& call, const Settings& settings,
@@ -431,29 +291,14 @@ std::shared_ptr<Task> PlanRmsNorm(const Call& call, const Settings& settings, De
   return PlanProgram<RmsNormProblem, RmsNorm>(call, settings);
 }
 
-std::shared_ptr<Task> PlanLayerNormBackward(const Call& call, const Settings& settings,
-                                            Device& /*device*/) {
-  return PlanProgram<LayerNormBackwardProblem, LayerNormBackward>(call, settings);
-}
-
 std::shared_ptr<Task> PlanBatchNorm(const Call& call, const Settings& settings,
                                     Device& /*device*/) {
   return PlanProgram<BatchNormProblem, BatchNorm>(call, settings);
 }
 
-std::shared_ptr<Task> PlanBatchNormBackward(const Call& call, const Settings& settings,
-                                            Device& /*device*/) {
-  return PlanProgram<BatchNormBackwardProblem, BatchNormBackward>(call, settings);
-}
-
 std::shared_ptr<Task> PlanGroupNorm(const Call& call, const Settings& settings,
                                     Device& /*device*/) {
   return PlanProgram<GroupNormProblem, GroupNorm>(call, settings);
-}
-
-std::shared_ptr<Task> PlanGroupNormBackward(const Call& call, const Settings& settings,
-                                            Device& /*device*/) {
-  return PlanProgram<GroupNormBackwardProblem, GroupNormBackward>(call, settings);
 }
 
 }  // namespace opsnn::rows

@@ -33,14 +33,20 @@ class Program {
   virtual void Summarise(Tile& /*tile*/, Fields /*f*/) const {}
 
   // Takes in the summary of each row's next elements, which are `share` of the `size` so far.
-  virtual void Merge(int64_t rows, Fields into, Fields next, double /*share*/,
+  virtual void Merge(const Block& block, Fields into, Fields next, double /*share*/,
                      double /*size*/) const {
     for (int field = 0; field < summary_fields; ++field) {
-      for (int64_t r = 0; r < rows; ++r) into[field][r] += next[field][r];
+      for (int64_t r = 0; r < block.count; ++r) into[field][r] += next[field][r];
     }
   }
 
-  virtual void Settle(const Block& /*block*/, Fields /*f*/) const {}
+  // Returns false if some row may have left the range of the vector loops. The block is then
+  // summarised and settled once more, with the scales that ScaleFor gives; see Block::scales.
+  virtual bool Settle(const Block& block, Fields f) const = 0;
+  virtual double ScaleFor(const Block& /*block*/, Fields /*settled*/, int64_t /*r*/) const {
+    return 0;
+  }
+
   // Leaves the fields as they are.
   virtual void WritePiece(Tile& tile, Fields f) const = 0;
   // Writes what else belongs to the rows. It comes last, since it may lie where an input did.

@@ -50,6 +50,9 @@ inline void Write(const TensorView* tensor, int64_t element, double value) {
 inline void Read(const TensorView* tensor, Series at, double* values, double absent = 0) {
   if (tensor == nullptr) {
     std::fill_n(values, at.count, absent);
+  } else if (tensor->row_major && tensor->dtype == kFloat32) {
+    const std::byte* data = tensor->data();
+    for (int64_t i = 0; i < at.count; ++i) values[i] = LoadNumber(kFloat32, data + 4 * at[i]);
   } else if (tensor->row_major) {
     const std::byte* data = tensor->data();
     const DType dtype = tensor->dtype;

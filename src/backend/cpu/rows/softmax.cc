@@ -10,19 +10,22 @@ namespace opsnn::rows {
 namespace {
 
 // Summarises a row as its largest element and the sum of exp(x - top).
-class Exponentials : public Program {
+class Softmax final : public Program {
  public:
-  enum { kTop, kSum, kOwnFields };
+  explicit Softmax(const SoftmaxProblem& p) {
+    request = {.tensors = {p.x, nullptr, p.out}, .axes = 1U << p.axis, .keeps = true};
+    summary_fields = fields = kFields;
+  }
 
   void Summarise(Tile& tile, Fields f) const override {
     tile.Run<Largest>(f[kTop]);
-    if (request.keeps && tile.has_whole_rows()) return tile.Run<SumAndKeepExp>(f[kTop], f[kSum]);
+    if (tile.has_whole_rows()) return tile.Run<SumAndKeepExp>(f[kTop], f[kSum]);
     tile.Run<SumExp>(f[kTop], f[kSum]);
   }
 
-  void Merge(int64_t rows, Fields into, Fields next, double /*share*/,
+  void Merge(const Block& block, Fields into, Fields next, double /*share*/,
              double /*size*/) const override {
-    for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t r = 0; r < block.count; ++r) {
       double &top = into[kTop][r], &sum = into[kSum][r];
       const double rise = next[kTop][r] - top, damping = std::exp(-std::abs(rise));
       sum = rise > 0 ? sum * damping + next[kSum][r] : sum + next[kSum][r] * damping;
@@ -30,89 +33,138 @@ class Exponentials : public Program {
     }
   }
 
- protected:
-  Exponentials(const TensorView* x, const TensorView* out, int axis) {
-    request.tensors[kX] = x;
-    request.tensors[kOut] = out;
-    request.axes = 1U << axis;
-    summary_fields = fields = kOwnFields;
-  }
-};
-
-class Softmax final : public Exponentials {
- public:
-  explicit Softmax(const SoftmaxProblem& p) : Exponentials(p.x, p.out, p.axis), log_(p.log) {
-    request.keeps = !log_;
-  }
-
-  void Settle(const Block& block, Fields f) const override {
-    for (int64_t r = 0; !log_ && r < block.count; ++r) f[kSum][r] = 1 / f[kSum][r];
+  bool Settle(const Block& block, Fields f) const override {
+    for (int64_t r = 0; r < block.count; ++r) f[kSum][r] = 1 / f[kSum][r];
+    return true;
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    if (log_) return tile.Run<LogProbability>(f[kTop], f[kSum]);
     if (tile.has_whole_rows()) return tile.Run<Scale<kKept>>(f[kSum]);
     tile.Run<ScaleExp>(f[kTop], f[kSum]);
   }
 
  private:
-  bool log_;
+  enum { kTop, kSum, kFields };
+};
+
+// Likewise, but keeps the sum's excess over 1, which is all that the logarithm has where one
+// element leads by far. Its last field is scratch.
+class LogSumExp : public Program {
+ public:
+  enum { kTop, kExcess, kOwnFields };
+
+  void Summarise(Tile& tile, Fields f) const override {
+    double *const excess = f[kExcess], *const below_top = f[fields - 1];
+    tile.Run<Largest>(f[kTop]);
+    tile.Run<SumExp>(f[kTop], excess);
+    int64_t first = 0, end = tile.block().count, signs = 0;
+    for (int64_t r = 0; r < end; ++r)
+      signs |= std::bit_cast<int64_t>((excess[r] -= 1) - kConfident);
+    if (signs >= 0) return;
+    // A piece that is wholly masked has no 1 to leave out.
+    const auto is_confident = [&](int64_t r) { return excess[r] >= 0 && excess[r] < kConfident; };
+    while (first < end && !is_confident(first)) ++first;
+    while (first < end && !is_confident(end - 1)) --end;
+    if (first == end) return;
+    tile.RunRows<SumExpBelowTop>(first, end, f[kTop], below_top);
+    for (int64_t r = first; r < end; ++r) {
+      if (is_confident(r)) excess[r] = below_top[r];
+    }
+  }
+
+  void Merge(const Block& block, Fields into, Fields next, double /*share*/,
+             double /*size*/) const override {
+    for (int64_t r = 0; r < block.count; ++r) {
+      double &top = into[kTop][r], &excess = into[kExcess][r];
+      const double rise = next[kTop][r] - top, damping = std::exp(-std::abs(rise));
+      excess = rise > 0 ? next[kExcess][r] + (1 + excess) * damping
+                        : excess + (1 + next[kExcess][r]) * damping;
+      top = std::max(top, next[kTop][r]);
+    }
+  }
+
+ protected:
+  // Below this excess, the row is summed again without its largest element.
+  static constexpr double kConfident = 0.25;
+
+  LogSumExp(const TensorView* x, const TensorView* out, int axis) {
+    request = {.tensors = {x, nullptr, out}, .axes = 1U << axis};
+    summary_fields = kOwnFields;
+    fields = kOwnFields + 1;
+  }
+
+  // log is the faster.
+  static double LogOfSum(double excess) {
+    return excess < kConfident ? std::log1p(excess) : std::log(1 + excess);
+  }
+};
+
+class LogSoftmax final : public LogSumExp {
+ public:
+  explicit LogSoftmax(const SoftmaxProblem& p) : LogSumExp(p.x, p.out, p.axis) {}
+
+  bool Settle(const Block& /*block*/, Fields /*f*/) const override { return true; }
+
+  void WritePiece(Tile& tile, Fields f) const override {
+    tile.Run<LogProbability>(f[kTop], f[kExcess]);
+  }
 };
 
 class SoftmaxBackward final : public Program {
  public:
   explicit SoftmaxBackward(const SoftmaxBackwardProblem& p) : log_(p.log) {
     request = {.tensors = {p.y, p.dy, p.dx}, .axes = 1U << p.axis};
-    summary_fields = 1;
-    fields = kFields;
+    summary_fields = fields = 1;
   }
 
   void Summarise(Tile& tile, Fields f) const override {
-    log_ ? tile.Run<Sum>(f[kTotal]) : tile.Run<Dot>(f[kTotal]);
+    log_ ? tile.Run<Sum>(f[0]) : tile.Run<Dot>(f[0]);
   }
 
-  void Settle(const Block& block, Fields f) const override {
-    for (int64_t r = 0; log_ && r < block.count; ++r) {
-      f[kTotal][r] = -f[kTotal][r];
-      f[kZero][r] = 0;
-      f[kOne][r] = 1;
-    }
+  bool Settle(const Block& block, Fields f) const override {
+    for (int64_t r = 0; log_ && r < block.count; ++r) f[0][r] = -f[0][r];
+    return true;
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    if (log_) return tile.Run<ScaleExpAndAdd<kY>>(f[kZero], f[kTotal], f[kOne]);
-    tile.Run<SoftmaxGradient>(f[kTotal]);
+    log_ ? tile.Run<LogSoftmaxGradient>(f[0]) : tile.Run<SoftmaxGradient>(f[0]);
   }
 
  private:
-  enum { kTotal, kZero, kOne, kFields };
   bool log_;
 };
 
 // Where `kShares` is given, also sums those and their products with x - top. From these follows the
 // cross entropy against the shares, before any log-probability is known.
 template <Role kShares>
-class SharedExponentials : public Exponentials {
+class SharedExponentials : public LogSumExp {
  public:
-  enum { kMass = Exponentials::kOwnFields, kDot, kOwnFields };
+  enum { kMass = LogSumExp::kOwnFields, kDot, kOwnFields };
 
   void Summarise(Tile& tile, Fields f) const override {
-    Exponentials::Summarise(tile, f);
-    if (has_shares()) tile.Run<SumAndDot<kShares>>(f[kTop], f[kMass], f[kDot]);
+    LogSumExp::Summarise(tile, f);
+    if (!has_shares()) return;
+    tile.Run<SumAndDot<kShares>>(f[kTop], f[kMass], f[kDot]);
+    // Logits that are masked with -inf, or with the lowest number, leave NaN or an overflow.
+    for (int64_t r = 0; r < tile.block().count; ++r) {
+      if (!std::isfinite(f[kDot][r])) tile.RunWide<MaskedDot<kShares>>(r, f[kTop], f[kDot]);
+    }
   }
 
-  void Merge(int64_t rows, Fields into, Fields next, double share, double size) const override {
-    for (int64_t r = 0; has_shares() && r < rows; ++r) {
+  void Merge(const Block& block, Fields into, Fields next, double share,
+             double size) const override {
+    for (int64_t r = 0; has_shares() && r < block.count; ++r) {
       const double rise = next[kTop][r] - into[kTop][r];
-      into[kDot][r] += next[kDot][r] + (rise > 0 ? -rise * into[kMass][r] : rise * next[kMass][r]);
+      into[kDot][r] +=
+          next[kDot][r] - WeightedLoss((rise > 0 ? into : next)[kMass][r], std::abs(rise));
       into[kMass][r] += next[kMass][r];
     }
-    Exponentials::Merge(rows, into, next, share, size);
+    LogSumExp::Merge(block, into, next, share, size);
   }
 
  protected:
   SharedExponentials(const TensorView* x, const TensorView* shares, const TensorView* out)
-      : Exponentials(x, out, 1) {
+      : LogSumExp(x, out, 1) {
     request.tensors[kShares] = shares;
     summary_fields = kOwnFields;
   }
@@ -130,16 +182,19 @@ class SoftCrossEntropy final : public SharedExponentials<kY> {
     fields = kFields;
   }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     for (int64_t r = 0; r < block.count; ++r) {
-      f[kLoss][r] = EntropyOf(f, r, std::log(f[kSum][r]));
-      f[kSum][r] = 1 / f[kSum][r];
-      f[kMinusOne][r] = -1;
+      const double excess = f[kExcess][r], inverse = 1 / (1 + excess);
+      f[kLoss][r] = EntropyOf(f, r, LogOfSum(excess));
+      const bool confident = excess >= 0 && excess < kConfident;
+      f[kScale][r] = confident ? 1 : inverse;
+      f[kShortfall][r] = confident ? excess * inverse : 0;
     }
+    return true;
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    tile.Run<ScaleExpAndAdd<kY>>(f[kTop], f[kSum], f[kMinusOne]);
+    tile.Run<SoftCrossEntropyGradient>(f[kTop], f[kScale], f[kShortfall]);
   }
 
   void WriteRows(const Block& block, Fields f) const override {
@@ -147,7 +202,7 @@ class SoftCrossEntropy final : public SharedExponentials<kY> {
   }
 
  private:
-  enum { kLoss = kOwnFields, kMinusOne, kFields };
+  enum { kLoss = kOwnFields, kScale, kShortfall, kFields };
   const TensorView* loss_;
 };
 
@@ -169,22 +224,24 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
   }
   void Begin() override { total_weight_ = labels_.CheckAndWeigh(); }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     const double spread = p_.smoothing / static_cast<double>(block.length);
     for (int64_t r = 0; r < block.count; ++r) {
-      const double log_sum = std::log(f[kSum][r]), lse = f[kLse][r] = f[kTop][r] + log_sum;
+      const double log_sum = LogOfSum(f[kExcess][r]), lse = f[kLse][r] = f[kTop][r] + log_sum;
       const int64_t label = labels_[block.rows[r]];
       double &loss = f[kLoss][r] = 0, &z_loss = f[kZLoss][r] = 0;
       if (labels_.Ignores(label)) continue;
       const double logit = logits_.Read(block.rows[r], label);
-      loss = (1 - p_.smoothing) * labels_.WeightOf(label) * ((f[kTop][r] - logit) + log_sum);
+      loss = WeightedLoss((1 - p_.smoothing) * labels_.WeightOf(label),
+                          (f[kTop][r] - logit) + log_sum);
       if (has_shares()) loss += spread * EntropyOf(f, r, log_sum);
       if (p_.z_scale != 0) loss += z_loss = p_.z_scale * lse * lse;
     }
+    return true;
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    tile.Run<LogProbability>(f[kTop], f[kSum]);
+    tile.Run<LogProbability>(f[kTop], f[kExcess]);
   }
 
   void WriteRows(const Block& block, Fields f) const override {
@@ -234,11 +291,14 @@ class CrossEntropyBackward final : public Program {
     mass_ = mass.value();
   }
 
-  void Settle(const Block& block, Fields f) const override {
+  bool Settle(const Block& block, Fields f) const override {
     for (int64_t r = 0; r < block.count; ++r) {
       const int64_t row = block.rows[r], label = labels_[row];
       f[kZero][r] = f[kScale][r] = f[kShare][r] = 0;
-      if (labels_.Ignores(label)) continue;
+      if (labels_.Ignores(label)) {
+        f[kAtLabel][r] = log_prob_.Read(row, 0);
+        continue;
+      }
       const int64_t at = labels_.is_reduced() ? 0 : row;
       const double dy = Read(p_.dy, at) / divisor_, weight = labels_.WeightOf(label);
       const double own = dy * (1 - p_.smoothing) * weight;
@@ -249,21 +309,27 @@ class CrossEntropyBackward final : public Program {
       }
       f[kScale][r] = own + rest;
       f[kShare][r] = -spread;
-      const double log_prob = log_prob_.Read(row, label);
-      f[kAtLabel][r] = (own + rest) * std::exp(log_prob) - own - spread * weight;
+      const double log_prob = log_prob_.Read(row, label), chance = std::exp(log_prob);
+      const double miss = chance > 0.75 ? -std::expm1(log_prob) : 1 - chance;
+      f[kAtLabel][r] = rest * chance - own * miss - spread * weight;
     }
+    return true;
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
     if (p_.smoothing == 0) return tile.Run<ScaleExp>(f[kZero], f[kScale]);
-    tile.Run<ScaleExpAndAdd<kWeight>>(f[kZero], f[kScale], f[kShare]);
+    tile.Run<SmoothedCrossEntropyGradient>(f[kScale], f[kShare]);
   }
 
   void WriteRows(const Block& block, Fields f) const override {
     for (int64_t r = 0; r < block.count; ++r) {
       const int64_t row = block.rows[r], label = labels_[row];
-      if (labels_.Ignores(label)) continue;
-      dx_.Write(row, label, f[kAtLabel][r]);
+      if (!labels_.Ignores(label)) {
+        dx_.Write(row, label, f[kAtLabel][r]);
+      } else if (std::isnan(f[kAtLabel][r])) {
+        // The log-probabilities of a row that is wholly masked are all NaN, and so was its dx.
+        for (int64_t c = 0; c < block.length; ++c) dx_.Write(row, c, 0);
+      }
     }
   }
 
@@ -279,6 +345,8 @@ class CrossEntropyBackward final : public Program {
 }  // namespace
 
 std::shared_ptr<Task> PlanSoftmax(const Call& call, const Settings& settings, Device& /*device*/) {
+  if (Lower<SoftmaxProblem>(call).log)
+    return PlanProgram<SoftmaxProblem, LogSoftmax>(call, settings);
   return PlanProgram<SoftmaxProblem, Softmax>(call, settings);
 }
 

@@ -14,6 +14,9 @@ constexpr int64_t kStackBytes = 40 << 10;
 // A thread's summaries: of a piece, of a segment and of a row.
 constexpr int kFieldSets = 3;
 
+// The last holds the rows' scales.
+int FieldCount(const Program& program) { return program.fields + 1; }
+
 int64_t BytesOfDoubles(int64_t count) {
   return RoundUp(count * int64_t{sizeof(double)}, cpu::kCacheLine);
 }
@@ -65,7 +68,7 @@ class AnyRowTask::Execution {
 
   Fields FieldsAt(std::byte* memory, int64_t set) const {
     const int64_t pitch = task_.field_pitch_;
-    return {reinterpret_cast<double*>(memory) + set * program_.fields * pitch, pitch};
+    return {reinterpret_cast<double*>(memory) + set * FieldCount(program_) * pitch, pitch};
   }
 
   template <class Work>
@@ -84,10 +87,10 @@ class AnyRowTask::Execution {
   }
 
   // `size` counts the elements of a row that `into` stands for, and is moved on.
-  void Merge(int64_t rows, Fields into, int64_t& size, Fields next, int64_t added) const {
+  void Merge(const Block& block, Fields into, int64_t& size, Fields next, int64_t added) const {
     size += added;
     const auto total = static_cast<double>(size);
-    program_.Merge(rows, into, next, static_cast<double>(added) / total, total);
+    program_.Merge(block, into, next, static_cast<double>(added) / total, total);
   }
 
   // Returns the elements of each row in the segment.
@@ -101,25 +104,42 @@ class AnyRowTask::Execution {
       if (size == 0) {
         size = tile.piece_size();
       } else {
-        Merge(tile.block().count, into, size, worker.piece, tile.piece_size());
+        Merge(tile.block(), into, size, worker.piece, tile.piece_size());
       }
     }
     return size;
   }
 
-  void RunWholeRows(Worker& worker) const {
+  void SummariseRows(Worker& worker, Fields into) const {
     Tile& tile = worker.tile;
     if (plan_.pieces == 1) {
       tile.MoveToPiece(0);
-      program_.Summarise(tile, worker.row);
+      program_.Summarise(tile, into);
     } else if (program_.summary_fields > 0) {
-      int64_t size = SummariseSegment(worker, 0, worker.row);
+      int64_t size = SummariseSegment(worker, 0, into);
       for (int segment = 1; segment < plan_.segments.parts; ++segment) {
         const int64_t added = SummariseSegment(worker, segment, worker.segment);
-        Merge(tile.block().count, worker.row, size, worker.segment, added);
+        Merge(tile.block(), into, size, worker.segment, added);
       }
     }
-    program_.Settle(tile.block(), worker.row);
+  }
+
+  double* ScalesIn(Fields f) const { return f[program_.fields]; }
+
+  // Takes the second pass, if any row needs it.
+  void Settle(Worker& worker, Fields f) const {
+    const Block& block = worker.tile.block();
+    if (program_.Settle(block, f)) return;
+    for (int64_t r = 0; r < block.count; ++r) ScalesIn(f)[r] = program_.ScaleFor(block, f, r);
+    worker.tile.Rescale(ScalesIn(f));
+    SummariseRows(worker, f);
+    program_.Settle(block, f);
+  }
+
+  void RunWholeRows(Worker& worker) const {
+    Tile& tile = worker.tile;
+    SummariseRows(worker, worker.row);
+    Settle(worker, worker.row);
     // Backwards, to start with what is still in cache.
     if (plan_.pieces > 1) tile.MoveToPiece(plan_.pieces - 1);
     program_.WritePiece(tile, worker.row);
@@ -153,17 +173,23 @@ class AnyRowTask::Execution {
       worker.tile.MoveToBlock(block);
       for (int segment = 1; program_.summary_fields > 0 && segment < segments; ++segment) {
         int64_t size = std::accumulate(sizes, sizes + segment, int64_t{0});
-        Merge(worker.tile.block().count, SummaryOf(block, 0), size, SummaryOf(block, segment),
+        Merge(worker.tile.block(), SummaryOf(block, 0), size, SummaryOf(block, segment),
               sizes[segment]);
       }
-      program_.Settle(worker.tile.block(), SummaryOf(block, 0));
+      std::fill_n(ScalesIn(SummaryOf(block, 0)), worker.tile.block().count, 0);
+      Settle(worker, SummaryOf(block, 0));
     });
     ForEachUnit(task_.split_, [&](Worker& worker, int64_t unit) {
       Tile& tile = worker.tile;
       const int64_t piece = unit % plan_.pieces;
       const auto write = [&] {
+        const Fields settled = SummaryOf(tile.block().number, 0);
+        const std::span scales(ScalesIn(settled), tile.block().count);
+        if (std::ranges::any_of(scales, [](double scale) { return scale != 0; })) {
+          tile.Rescale(scales.data());
+        }
         tile.MoveToPiece(piece);
-        program_.WritePiece(tile, SummaryOf(tile.block().number, 0));
+        program_.WritePiece(tile, settled);
       };
       if (gradients_ != 0) return SumDownBand(worker, unit / plan_.pieces, piece, write);
       tile.MoveToBlock(unit / plan_.pieces);
@@ -241,7 +267,7 @@ AnyRowTask::AnyRowTask(const Call& call, const Settings& settings, const Program
   sums_in_bands_ = column_sums && (plan.bands.parts > 1 || plan.blocks > plan.blocks_per_subtotal);
 
   field_pitch_ = plan.rows.size;
-  const int64_t set = program.fields * field_pitch_;
+  const int64_t set = FieldCount(program) * field_pitch_;
   thread_bytes_ = tiling.buffer_bytes + BytesOfDoubles(set * (plan.pieces > 1 ? kFieldSets : 1));
 
   scratch_bytes_ = summaries_at_ = BytesOfDoubles(program.SharedCount(plan.blocks));

@@ -124,6 +124,7 @@ void Tile::MoveToBlock(int64_t block) {
   const RowAxes& rows = tiling_.layout.rows;
   const Chunks& chunks = tiling_.plan.rows;
   block_.number = block;
+  block_.scales = nullptr;
   const int64_t first = TakePlace(block, chunks.count) * chunks.size;
   const int64_t count = std::min(chunks.size, rows[0].size - first);
   const RowAxes::Offsets offsets = rows.OffsetsOf(block * rows[0].size + first);
@@ -163,6 +164,15 @@ void Tile::MoveToPiece(int64_t piece) {
   if (request_.keeps && (tiling_.buffered & MaskOf(kKeep)) == 0) {
     view_.operands[kKeep] = view_.operands[kOut];
   }
+}
+
+TileView Tile::ViewOfRows(int64_t first, int64_t end) const {
+  TileView view = view_;
+  view.rows = end - first;
+  for (const int role : ParamsIn(tiling_.layout.given & kFullSize)) {
+    view.operands[role].data += first * view.operands[role].row_pitch;
+  }
+  return view;
 }
 
 template <class Copy>

@@ -6,6 +6,7 @@
 #include "backend/cpu/mover.h"
 #include "backend/cpu/rows/loops.h"
 #include "backend/cpu/rows/series.h"
+#include "backend/cpu/rows/wide_loop.h"
 #include "core/settings.h"
 #include "engine/formula.h"
 #include "engine/row_layout.h"
@@ -21,6 +22,12 @@ struct Block {
   int64_t length;  // Of a whole row.
   Series rows, channels;
   bool in_double;
+  // Null, unless some rows take the wide loop. Those have a scale, and the others 0.
+  const double* scales = nullptr;
+
+  bool IsWide(int64_t r) const { return scales != nullptr && scales[r] != 0; }
+  // What the row's sums were taken of: its elements times this.
+  double ScaleOf(int64_t r) const { return IsWide(r) ? scales[r] : 1; }
 
   // As the loops will hold it.
   double Rounded(double value) const { return in_double ? value : static_cast<float>(value); }
@@ -52,6 +59,8 @@ class Tile {
   // A block, and then a piece of it.
   void MoveToBlock(int64_t block);
   void MoveToPiece(int64_t piece);
+  // Until the next block. See Block::scales.
+  void Rescale(const double* scales) { block_.scales = scales; }
 
   const Block& block() const { return block_; }
   int64_t piece_size() const { return view_.lines * view_.length; }
@@ -65,8 +74,32 @@ class Tile {
     double* const numbers[] = {arrays..., nullptr};
     const RoleMask staged = kRolesOf<Pass> & tiling_.layout.staged;
     if ((staged & kInputs & ~current_) != 0) StageIn(staged & kInputs);
-    loops_[PlaceAmong<Pass>(Passes())](view_, numbers);
+    if (block_.scales == nullptr) [[likely]] {
+      LoopOf<Pass>()(view_, numbers);
+    } else if constexpr (kHasWideLoop<Pass>) {
+      for (int64_t first = 0, end = 0; first < block_.count; first = end + 1) {
+        for (end = first; end < block_.count && !block_.IsWide(end);) ++end;
+        if (end > first) RunRows<Pass>(first, end, arrays...);
+        if (end < block_.count) RunWide<Pass>(end, arrays...);
+      }
+    }
     if ((staged & kOutputs) != 0) StageOut(staged & kOutputs);
+  }
+
+  // These two run a pass on some rows only, and stage nothing: its inputs must have been read by an
+  // earlier pass over this tile.
+  template <class Pass, class... Arrays>
+  void RunRows(int64_t first, int64_t end, Arrays... arrays) const {
+    double* const numbers[] = {(arrays + first)..., nullptr};
+    LoopOf<Pass>()(ViewOfRows(first, end), numbers);
+  }
+
+  template <class Pass, class... Arrays>
+  [[gnu::noinline]] void RunWide(int64_t row, Arrays... arrays) const {
+    double* const numbers[] = {arrays..., nullptr};
+    const auto loop =
+        block_.in_double ? WideLoop<Pass, long double>::Run : WideLoop<Pass, double>::Run;
+    loop(view_, tiling_.layout, row, block_.ScaleOf(row), numbers);
   }
 
   // Where the passes sum a gradient of the piece, in the layout's dtype for that role.
@@ -77,6 +110,12 @@ class Tile {
  private:
   static constexpr bool IsNumber(Role role) { return role >= kRowValue; }
 
+  template <class Pass>
+  Loop LoopOf() const {
+    return loops_[PlaceAmong<Pass>(Passes())];
+  }
+
+  TileView ViewOfRows(int64_t first, int64_t end) const;
   void StageIn(RoleMask roles);
   void StageOut(RoleMask roles) const;
   // Calls copy(sheet of the tensor, its byte offset and pitch when packed as `dtype`, rows,

@@ -24,7 +24,8 @@ void RunSlots(const LoopArguments& arguments, std::index_sequence<kSlot...>) {
 template <class Op>
 constexpr Loop LoopIfTaken() {
   constexpr Definition kOp = Op::kDefinition;
-  if constexpr (kOp.dtypes.contains(kInt64) && kOp.promotion != Promotion::kToFloat) {
+  if constexpr (kOp.dtypes.contains(kInt64) &&
+                (kOp.promotion != Promotion::kToFloat || kOp.divides_integers)) {
     return [](const LoopArguments& arguments) {
       RunSlots<Op>(arguments, std::make_index_sequence<kStreamsOf<Op>.size()>());
     };

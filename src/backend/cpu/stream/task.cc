@@ -151,7 +151,7 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
   for (size_t i = 0; call.op->promotion != Promotion::kNone && i < first.size(); ++i) {
     const DType dtype = first[i].dtype;
     if (!IsFloat(dtype) && dtype != kInt64) return Concat(dtype, " is computed in a wider dtype");
-    if (dtype != CommonDType(call, i)) return "the operands are promoted";
+    if (dtype != ComputeDType(call, i)) return "the operands are promoted";
   }
   for (const int p : ParamsIn(call.op->sorts.streamed & call.used)) {
     const std::span<const TensorView> tensors = call.tensors_of(p);
