@@ -36,7 +36,18 @@ oracle's: float32 units, or float64 ones for a float64 result, taken at the larg
 the case's `scale`. NaN, infinities and integers must match exactly.
 """
 
-from opsnn._table._cases import Case, Entry, Sample, case, find, gradient, ones, refuse
+from opsnn._table._cases import (
+    Case,
+    Entry,
+    Sample,
+    case,
+    converted,
+    find,
+    gradient,
+    ones,
+    refuse,
+    stored,
+)
 from opsnn._table._draw import FLOATS, INTEGERS, Draw
 
 __all__ = [
@@ -47,8 +58,10 @@ __all__ = [
     "Entry",
     "Sample",
     "case",
+    "converted",
     "find",
     "gradient",
     "ones",
     "refuse",
+    "stored",
 ]

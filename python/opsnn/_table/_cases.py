@@ -74,6 +74,27 @@ def ones(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
     return torch.ones(shape, dtype=dtype)
 
 
+def converted(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """x.to(dtype) with one rounding. Torch reaches the 16-bit dtypes by way of float32."""
+    if dtype not in (torch.float16, torch.bfloat16):
+        return x.to(dtype)
+    info, wide = torch.finfo(dtype), x.double()
+    binade = torch.ldexp(torch.ones_like(wide), torch.frexp(wide).exponent - 1)
+    spacing = binade.clamp(min=info.tiny) * info.eps
+    steps = wide / spacing
+    if x.dtype == torch.int64:  # What float64 dropped decides a tie.
+        dropped = x - wide.clamp(max=2.0**63 - 1024).long()
+        steps = steps + dropped.sign() * (steps % 1 == 0.5) / 4
+    return (steps.round() * spacing).to(dtype)
+
+
+def stored(value: float, like: torch.Tensor) -> float:
+    """A number as a 16-bit tensor would hold it, so that torch has nothing left to round twice."""
+    if not like.is_floating_point() or like.element_size() > 2:
+        return value
+    return converted(torch.tensor(value, dtype=torch.float64), like.dtype).item()
+
+
 def gradient(forward: Callable[..., Any], dy: torch.Tensor, *inputs: torch.Tensor | None) -> Any:
     """By autograd, the gradient of `forward(*inputs)` for each input; None for an absent one."""
     with torch.enable_grad():

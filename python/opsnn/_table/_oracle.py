@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from opsnn._definitions import Operator
-from opsnn._table._cases import Case, Sample
+from opsnn._table._cases import Case, Sample, converted
 
 
 class Mismatch(AssertionError):
@@ -83,14 +83,8 @@ class Expected:
         scale = value.abs()
         if self.scale is not None:
             scale = torch.fmax(scale, self.scale.reshape(given.shape).nan_to_num(0, working.max))
-        if self.ulps:
-            error = self.ulps * (working.eps * scale + working.tiny)
-        else:  # Narrowing float64 to 16 bits may round once or twice.
-            error = 2 * (value - value.float()).abs() * (given.element_size() == 2)
-        error = error.nan_to_num(0, 0)
-        # Results reach 16 bits by way of float32. Whether torch's do depends on its version.
-        way = torch.promote_types(given.dtype, torch.float32)
-        low, high = ((value + each).to(way).to(given.dtype) for each in (-error, error))
+        error = (self.ulps * (working.eps * scale + working.tiny)).nan_to_num(0, 0)
+        low, high = (converted(value + each, given.dtype) for each in (-error, error))
         right = (given >= low) & (given <= high) | (given.isnan() & value.isnan())
         right |= (value.abs() + error > working.max) & (given == value * torch.inf)
         return ~right, error

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from opsnn._table import Draw, Entry, Sample, case, ones, refuse
+from opsnn._table import Draw, Entry, Sample, case, converted, ones, refuse, stored
 
 
 def _promoting(names: str, oracle: Callable[..., Any], **options: Any) -> Entry:
@@ -161,7 +161,7 @@ def _where(d: Draw) -> Sample:
 
 @case(
     "InplaceMaskedFillScalar",
-    oracle=lambda x, mask, value: x.masked_fill(mask.bool(), value),
+    oracle=lambda x, mask, value: x.masked_fill(mask.bool(), stored(value, x)),
     native=True,
     refusals=[refuse(r"x: expected shape \[2, 3\]", ones(3), ones(2, 1, dtype=torch.bool), 0)],
 )
@@ -177,7 +177,9 @@ def _zero(d: Draw) -> Sample:
     return (d.tensor(d.shape(), special=True),)
 
 
-@case("InplaceFillScalar", oracle=torch.full_like, native=True)
+@case(
+    "InplaceFillScalar", oracle=lambda x, value: torch.full_like(x, stored(value, x)), native=True
+)
 def _fill(d: Draw) -> Sample:
     return d.tensor(d.shape(), special=True), d.choice(d.number(0, 9), d.integer(0, 99), True)
 
@@ -197,7 +199,22 @@ def _compare_with_number(d: Draw) -> Sample:
     return x, y
 
 
+def _comparison(relation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Torch would round an integer tensor that meets a float, and let a number overflow."""
+
+    def oracle(x: Tensor, y: Any) -> Tensor:
+        if isinstance(y, Tensor):
+            mixed = x.is_floating_point() != y.is_floating_point()
+            return relation(x.double(), y.double()) if mixed else relation(x, y)
+        if not x.is_floating_point():
+            return relation(x.double() if isinstance(y, float) else x.long(), y)
+        rounded = converted(torch.tensor(y, dtype=torch.float64), x.dtype)
+        return relation(x.double(), y if rounded.isinf() else rounded.item())
+
+    return oracle
+
+
 for _relation in ("Eq", "Ne", "Lt", "Le", "Gt", "Ge"):
-    _oracle = getattr(torch, _relation.lower())
+    _oracle = _comparison(getattr(torch, _relation.lower()))
     case(f"{_relation}Tensor", oracle=_oracle, native=True)(_compare_tensors)
     case(f"{_relation}Scalar", oracle=_oracle, native=True)(_compare_with_number)

@@ -9,7 +9,18 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from opsnn import ops
-from opsnn._table import FLOATS, INTEGERS, Draw, Sample, case, gradient, ones, refuse
+from opsnn._table import (
+    FLOATS,
+    INTEGERS,
+    Draw,
+    Sample,
+    case,
+    converted,
+    gradient,
+    ones,
+    refuse,
+    stored,
+)
 
 _COMPUTED = (*FLOATS, *INTEGERS, torch.bool)  # PyTorch only stores the wider unsigned types.
 _HUGE = 2**63 - 1
@@ -46,7 +57,7 @@ def _outside(name: str, bound: int, value: int, position: str) -> str:
 
 @case(
     "Cast",
-    oracle=lambda x, dtype: x.to(dtype),
+    oracle=converted,
     native=True,
     refusals=[
         refuse("out: expected dtype float16", ones(2), torch.float16, out=ones(2)),
@@ -60,7 +71,7 @@ def _cast(d: Draw) -> Sample:
 
 @case(
     "InplaceCopy",
-    oracle=lambda dst, src: dst.copy_(src),
+    oracle=lambda dst, src: dst.copy_(converted(src, dst.dtype)),
     native=True,
     refusals=[refuse("src: expected a shape that broadcasts", ones(2, 3), ones(2))],
 )
@@ -71,7 +82,9 @@ def _copy(d: Draw) -> Sample:
 
 @case(
     "ForeachCopy",
-    oracle=lambda src, dst: [to.copy_(x) for x, to in zip(src, dst, strict=True)],
+    oracle=lambda src, dst: [
+        to.copy_(converted(x, to.dtype)) for x, to in zip(src, dst, strict=True)
+    ],
     native=True,
     refusals=[
         refuse("dst: expected a list of length 2", [ones(2), ones(2)], [ones(2)]),
@@ -203,7 +216,7 @@ def _roll(d: Draw) -> Sample:
 
 @case(
     "ConstantPadNd",
-    oracle=torch.constant_pad_nd,
+    oracle=lambda x, pad, value: torch.constant_pad_nd(x, pad, stored(value, x)),
     native=True,
     refusals=[
         refuse("pad: expected pairs", ones(2, 3), [1, 1, 1]),
@@ -249,7 +262,7 @@ def _triangle(d: Draw) -> Sample:
 
 @case(
     "InplaceIndexFillTensor",
-    oracle=lambda x, dim, index, value: x.index_fill_(dim, _index(*index).long(), value),
+    oracle=lambda x, dim, index, value: x.index_fill_(dim, _index(*index).long(), stored(value, x)),
     native=True,
     refusals=[refuse(_outside("index", 3, -4, "1"), ones(3), 0, [0, -4], 5)],
 )

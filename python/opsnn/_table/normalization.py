@@ -434,7 +434,7 @@ def _group_norm_scales(x: Tensor, weight: Any, bias: Any, *sizes_and_eps: Any) -
     "GroupNorm",
     oracle=_group_norm,
     scale=_group_norm_scales,
-    dtypes=lambda x, *_: x.dtype,
+    dtypes=lambda x, *_: (x.dtype, _wide(x.dtype), _wide(x.dtype)),
     refusals=[
         refuse(pattern, ones(2, 6, 5), None, None, *sizes)
         for pattern, sizes in [
@@ -540,7 +540,7 @@ def _bad_labels() -> list[tuple[str, Tensor, Tensor | None]]:
     "NLLLoss",
     oracle=lambda scores, target, *rest: aten.nll_loss_forward(scores, target.long(), *rest),
     ulps=16,  # ATen's own sum of many float64 terms is no closer.
-    dtypes=lambda scores, *_: scores.dtype,
+    dtypes=lambda scores, *_: (scores.dtype, _wide(scores.dtype)),
     refusals=[
         *(refuse(pattern, ones(2, 3), *labels) for pattern, *labels in _bad_labels()),
         refuse(r"reduction: expected 0 \(none\)", ones(2, 3), torch.tensor([0, 1]), None, 3),
@@ -617,7 +617,7 @@ def _cross_entropy_options(d: Draw, shape: Sequence[int]) -> tuple[Any, ...]:
     oracle=_cross_entropy,
     scale=_cross_entropy_scales,
     ulps=8,
-    dtypes=lambda logits, *_: logits.dtype,
+    dtypes=lambda logits, *_: (logits.dtype, _wide(logits.dtype)) * 2,
     refusals=[
         *(refuse(pattern, ones(2, 3), *labels) for pattern, *labels in _bad_labels()),
         refuse("reduction: expected", ones(2, 3), torch.tensor([0, 1]), None, "max"),
@@ -668,11 +668,16 @@ def _cross_entropy_grad_scales(
     return 2 * factor[:, None] * (log_prob.exp() + smoothing / log_prob.shape[1])
 
 
+def _logits_dtype(dy: Tensor, log_prob: Tensor, *_: Any) -> torch.dtype:
+    widened = dy.element_size() == 2 and log_prob.dtype == torch.float32
+    return dy.dtype if widened else log_prob.dtype
+
+
 @case(
     "CrossEntropyLossGrad",
     oracle=_cross_entropy_grad,
     scale=_cross_entropy_grad_scales,
-    dtypes=lambda dy, log_prob, *_: log_prob.dtype,
+    dtypes=_logits_dtype,
     refusals=[
         *(refuse(pattern, ones(1), ones(2, 3), *labels) for pattern, *labels in _bad_labels()),
         refuse(r"dy: expected shape \[1\]", ones(2), ones(2, 3), torch.tensor([0, 1])),
@@ -680,7 +685,7 @@ def _cross_entropy_grad_scales(
 )
 def _cross_entropy_grad_sample(d: Draw) -> Sample:
     shape = _batch_of_scores(d)
-    logits = d.tensor(shape, -4, 4)
+    logits = d.tensor(shape, -4, 4, d.choice(d.dtype, _wide(d.dtype)))
     target, weight, *rest = _cross_entropy_options(d, shape)
     dy, dz = (d.tensor(shape[:1] if rest[0] == "none" else [1]) for _ in range(2))
     lse = logits.logsumexp(1) if rest[-1] else None

@@ -41,6 +41,28 @@ print(checked)
     assert int(fresh_python(PRELUDE + code, OPSNN_DEVICE="cuda")) >= 100
 
 
+def test_float64_norms_and_conversions_at_their_edges(fresh_python):
+    code = """
+from opsnn import ops
+
+for size in (1e200, 1e-200):
+    xs = [torch.full((3600,), size, dtype=torch.float64), torch.full((3600,), 2.0)]
+    wide, narrow = ops.ForeachNorm(xs, 2)
+    assert abs(wide.item() / (60 * size) - 1) < 1e-14 and narrow.item() == 120
+assert ops.Norm(torch.tensor([torch.inf, torch.nan], dtype=torch.float64)).isnan()
+
+out = torch.empty(1, dtype=torch.bfloat16)
+ops.InplaceCopy(out, torch.tensor([1 + 2**-8 + 2**-40], dtype=torch.float64))
+assert out.item() == 1 + 2**-7
+ops.InplaceCopy(out, torch.tensor([2**62 + 2**54 + 1]))
+assert out.item() == 2**62 + 2**55
+x = torch.tensor([123456789])
+assert ops.Muls(x, 1.0, out=x).item() == 123456789
+print(runtime.fakeLaunchCount())
+"""
+    assert int(fresh_python(PRELUDE + code, OPSNN_DEVICE="cuda")) > 0
+
+
 def test_the_optimizers(fresh_python):
     arguments = ["-q", "-p", "no:cacheprovider", str(Path(__file__).with_name("cuda_steps.py"))]
     code = f"import pytest; sys.stdout = sys.stderr; sys.exit(pytest.main({arguments!r}))"
