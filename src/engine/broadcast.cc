@@ -53,6 +53,31 @@ void InferOutputs(Call& call, size_t position, const Shape& shape) {
   }
 }
 
+// Out of line, so that ordinary calls do not pay for its registers.
+[[gnu::noinline]] DType WidenedDType(const Call& call, size_t position) {
+  const DType common = CommonDType(call, position);
+  if (!IsFloat(common)) return common;
+
+  bool any_integer = false, all_whole = true;
+  for (const int p : ParamsIn(call.on | call.needed)) {
+    const Param& param = call.param(p);
+    if (IsOperand(call, p)) {
+      const bool whole = !IsFloat(call.tensor(p, position).dtype);
+      any_integer |= whole;
+      all_whole &= whole;
+    } else if (param.kind == Param::Kind::kScalar || param.kind == Param::Kind::kScalarList) {
+      const Call::Argument& scalar = call.attribute(p, position);
+      if (IsBeyondFloat32(param, scalar.number)) return kFloat64;
+      all_whole &= scalar.number == static_cast<double>(scalar.integer);
+    }
+  }
+  if (!any_integer) return common;
+  const DType out = call.tensor(std::countr_zero(call.written), position).dtype;
+  if (call.op->divides_integers && all_whole && kIntegers.contains(out)) return kInt64;
+  const bool shows = call.op->promotion == Promotion::kToBool || !IsFloat(out) || out == kFloat64;
+  return shows ? kFloat64 : common;
+}
+
 }  // namespace
 
 void BroadcastStreams(Call& call, Outputs outputs) {
@@ -139,27 +164,7 @@ bool MayWiden(const Call& call) {
 }
 
 DType ComputeDType(const Call& call, size_t position) {
-  const DType common = CommonDType(call, position);
-  if (!call.may_widen || !IsFloat(common)) return common;
-
-  bool any_integer = false, all_whole = true;
-  for (const int p : ParamsIn(call.on | call.needed)) {
-    const Param& param = call.param(p);
-    if (IsOperand(call, p)) {
-      const bool whole = !IsFloat(call.tensor(p, position).dtype);
-      any_integer |= whole;
-      all_whole &= whole;
-    } else if (param.kind == Param::Kind::kScalar || param.kind == Param::Kind::kScalarList) {
-      const Call::Argument& scalar = call.attribute(p, position);
-      if (IsBeyondFloat32(param, scalar.number)) return kFloat64;
-      all_whole &= scalar.number == static_cast<double>(scalar.integer);
-    }
-  }
-  if (!any_integer) return common;
-  const DType out = call.tensor(std::countr_zero(call.written), position).dtype;
-  if (call.op->divides_integers && all_whole && kIntegers.contains(out)) return kInt64;
-  const bool shows = call.op->promotion == Promotion::kToBool || !IsFloat(out) || out == kFloat64;
-  return shows ? kFloat64 : common;
+  return call.may_widen ? WidenedDType(call, position) : CommonDType(call, position);
 }
 
 void CheckInPlaceResult(const Call& call) {

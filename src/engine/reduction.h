@@ -19,6 +19,7 @@ inline constexpr uint32_t kAllAxes = ~0U;
 enum class Combine { kSum, kMax };
 
 // (total * factor)^(1 / root), with the total first divided by the number of terms for a mean.
+// Only a norm has a root, and it has neither of the others.
 struct Finish {
   double factor = 1;
   double root = 1;

@@ -72,7 +72,11 @@ void CheckScalars(const Call& call) {
     const Param& param = call.param(p);
     if (param.kind != Param::Kind::kScalar) continue;
     // Floats are computed in fp32 or better, and take any number that does not become a result.
-    if (!call.may_widen && !param.rounded && param.bound == Param::Bound::kNone) continue;
+    const bool may_be_result = param.rounded || param.bound != Param::Bound::kNone;
+    constexpr double kFitsEveryFloat = 65504;
+    if (!call.may_widen &&
+        (!may_be_result || std::abs(call.arguments[p].number) <= kFitsEveryFloat))
+      continue;
     for (size_t i = 0; i < call.leaders().size(); ++i) {
       CheckScalar(param, call.arguments[p], CommonDType(call, i));
     }

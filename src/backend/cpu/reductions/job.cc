@@ -318,15 +318,20 @@ void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total*
     return ReduceRescaled(problem, position_, walk_, strip.first + i, totals[i].real, isa_);
   };
 
+  if (finish.root == 2) {
+    const double least = least_total_;
+    for (int64_t i = 0; i < strip.outputs; ++i) {
+      const double total = totals[i].real;
+      totals[i].real = total >= least && total <= DBL_MAX ? std::sqrt(total) : again(i);
+    }
+    return;
+  }
   if (!ScalesOnWrite(problem)) {
     const double factor = finish.factor, root = finish.root;
     for (int64_t i = 0; i < strip.outputs; ++i) {
       const double total = totals[i].real,
                    scaled = finish.mean ? total * factor / divisor : total * factor;
-      totals[i].real = is_lost(total) ? again(i)
-                       : root == 1    ? scaled
-                       : root == 2    ? std::sqrt(scaled)
-                                      : std::pow(scaled, 1 / root);
+      totals[i].real = is_lost(total) ? again(i) : root == 1 ? scaled : std::pow(scaled, 1 / root);
     }
     return;
   }

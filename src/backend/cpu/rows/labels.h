@@ -11,7 +11,10 @@ namespace opsnn::rows {
 
 // A weight of 0 cancels an infinite loss. NaN stays.
 inline double WeightedLoss(double weight, double loss) {
-  return weight == 0 && std::isinf(loss) ? 0 : weight * loss;
+  const double product = weight * loss;
+  if (!std::isnan(product)) [[likely]]
+    return product;
+  return weight == 0 && std::isinf(loss) ? 0 : product;
 }
 
 // A tensor of rank 2 or less, or none, in a form that stays in registers. A lone axis is that of

@@ -36,7 +36,9 @@ class NllLossTask final : public cpu::CpuTask {
         if (!labels.Ignores(label)) {
           if (!labels.IsClass(label)) return {.met_bad_label = true};
           const double weight = labels.WeightOf(label);
-          losses += loss = WeightedLoss(weight, -log_prob.Read(row, label));
+          loss = -log_prob.Read(row, label);
+          if (labels.has_weights()) loss = WeightedLoss(weight, loss);
+          losses += loss;
           weights += weight;
         }
         if (!out.is_absent()) out.Write(0, row, loss);

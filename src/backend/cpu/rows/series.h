@@ -5,6 +5,8 @@
 
 #include "core/tensor.h"
 #include "math/element.h"
+#include "math/half.h"
+#include "math/scalar.h"
 
 namespace opsnn::rows {
 
@@ -34,8 +36,10 @@ inline double LoadNumber(DType dtype, const std::byte* from) {
 }
 
 inline void StoreNumber(DType dtype, std::byte* to, double value) {
-  if (dtype != kFloat32) return StoreElement(dtype, to, value);
-  StoreUnaligned(to, static_cast<float>(value));
+  if (dtype == kFloat32) return StoreUnaligned(to, static_cast<float>(value));
+  if (dtype != kBfloat16) return StoreElement(dtype, to, value);
+  StoreUnaligned(to,
+                 static_cast<uint16_t>(RoundToBfloat16(Scalar<float>(OddFloat(value))).raw >> 16));
 }
 
 // A null tensor reads as `absent`, and takes no writes.

@@ -1,7 +1,9 @@
 // Softmax and cross entropy, as programs of the row engine.
 #include <cmath>
 #include <numeric>
+#include <utility>
 
+#include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
 #include "backend/cpu/rows/labels.h"
 #include "backend/cpu/rows/task.h"
@@ -58,8 +60,11 @@ class LogSumExp : public Program {
     tile.Run<Largest>(f[kTop]);
     tile.Run<SumExp>(f[kTop], excess);
     int64_t first = 0, end = tile.block().count, signs = 0;
-    for (int64_t r = 0; r < end; ++r)
-      signs |= std::bit_cast<int64_t>((excess[r] -= 1) - kConfident);
+#pragma GCC unroll 4
+    for (int64_t r = 0; r < end; ++r) {
+      excess[r] -= 1;
+      signs |= std::bit_cast<int64_t>(excess[r] - kConfident);
+    }
     if (signs >= 0) return;
     // A piece that is wholly masked has no 1 to leave out.
     const auto is_confident = [&](int64_t r) { return excess[r] >= 0 && excess[r] < kConfident; };
@@ -146,7 +151,9 @@ class SharedExponentials : public LogSumExp {
     if (!has_shares()) return;
     tile.Run<SumAndDot<kShares>>(f[kTop], f[kMass], f[kDot]);
     // Logits that are masked with -inf, or with the lowest number, leave NaN or an overflow.
-    for (int64_t r = 0; r < tile.block().count; ++r) {
+    RangeCheck range(tile.block());
+    for (int64_t r = 0; r < tile.block().count; ++r) range.AddSum(f[kDot][r]);
+    for (int64_t r = 0; !range.passed() && r < tile.block().count; ++r) {
       if (!std::isfinite(f[kDot][r])) tile.RunWide<MaskedDot<kShares>>(r, f[kTop], f[kDot]);
     }
   }
@@ -183,12 +190,13 @@ class SoftCrossEntropy final : public SharedExponentials<kY> {
   }
 
   bool Settle(const Block& block, Fields f) const override {
+    double *const scale = f[kScale], *const shortfall = f[kShortfall];
+    for (int64_t r = 0; r < block.count; ++r) scale[r] = 1 / (1 + f[kExcess][r]);
+    std::fill_n(shortfall, block.count, 0);
     for (int64_t r = 0; r < block.count; ++r) {
-      const double excess = f[kExcess][r], inverse = 1 / (1 + excess);
+      const double excess = f[kExcess][r];
+      if (excess < kConfident) shortfall[r] = excess * std::exchange(scale[r], 1);
       f[kLoss][r] = EntropyOf(f, r, LogOfSum(excess));
-      const bool confident = excess >= 0 && excess < kConfident;
-      f[kScale][r] = confident ? 1 : inverse;
-      f[kShortfall][r] = confident ? excess * inverse : 0;
     }
     return true;
   }
@@ -225,17 +233,26 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
   void Begin() override { total_weight_ = labels_.CheckAndWeigh(); }
 
   bool Settle(const Block& block, Fields f) const override {
-    const double spread = p_.smoothing / static_cast<double>(block.length);
-    for (int64_t r = 0; r < block.count; ++r) {
-      const double log_sum = LogOfSum(f[kExcess][r]), lse = f[kLse][r] = f[kTop][r] + log_sum;
-      const int64_t label = labels_[block.rows[r]];
-      double &loss = f[kLoss][r] = 0, &z_loss = f[kZLoss][r] = 0;
-      if (labels_.Ignores(label)) continue;
-      const double logit = logits_.Read(block.rows[r], label);
-      loss = WeightedLoss((1 - p_.smoothing) * labels_.WeightOf(label),
-                          (f[kTop][r] - logit) + log_sum);
-      if (has_shares()) loss += spread * EntropyOf(f, r, log_sum);
-      if (p_.z_scale != 0) loss += z_loss = p_.z_scale * lse * lse;
+    double *const log_sums = f[kLogSum], *const losses = f[kLoss];
+    const double *const tops = f[kTop], *const excesses = f[kExcess];
+    const Series rows = block.rows;
+    for (int64_t r = 0; r < rows.count; ++r) log_sums[r] = LogOfSum(excesses[r]);
+    for (int64_t r = 0; r < rows.count; ++r) f[kLse][r] = tops[r] + log_sums[r];
+    std::fill_n(losses, rows.count, 0);
+    std::fill_n(f[kZLoss], rows.count, 0);
+
+    const LabelReader labels = labels_;  // Local copies stay in registers.
+    const Matrix logits = logits_;
+    const double kept = 1 - p_.smoothing, spread = p_.smoothing / static_cast<double>(block.length);
+    const bool plain = !has_shares() && p_.z_scale == 0;
+    for (int64_t r = 0; r < rows.count; ++r) {
+      const int64_t label = labels[rows[r]];
+      if (labels.Ignores(label)) continue;
+      const double surprise = (tops[r] - logits.Read(rows[r], label)) + log_sums[r];
+      losses[r] = WeightedLoss(kept * labels.WeightOf(label), surprise);
+      if (plain) continue;
+      if (has_shares()) losses[r] += spread * EntropyOf(f, r, log_sums[r]);
+      if (p_.z_scale != 0) losses[r] += f[kZLoss][r] = p_.z_scale * f[kLse][r] * f[kLse][r];
     }
     return true;
   }
@@ -248,7 +265,8 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
     Write(p_.lse, block.rows, f[kLse]);
     if (labels_.is_reduced()) {
       shared[2 * block.number] = std::accumulate(f[kLoss], f[kLoss] + block.count, 0.0);
-      shared[2 * block.number + 1] = std::accumulate(f[kZLoss], f[kZLoss] + block.count, 0.0);
+      shared[2 * block.number + 1] =
+          p_.z_scale != 0 ? std::accumulate(f[kZLoss], f[kZLoss] + block.count, 0.0) : 0;
     } else {
       Write(p_.loss, block.rows, f[kLoss]);
       Write(p_.z_loss, block.rows, f[kZLoss]);
@@ -267,7 +285,7 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
   }
 
  private:
-  enum { kLoss = kOwnFields, kZLoss, kLse, kFields };
+  enum { kLoss = kOwnFields, kZLoss, kLse, kLogSum, kFields };
   CrossEntropyProblem p_;
   LabelReader labels_{p_.labels};
   Matrix logits_{p_.logits};
@@ -292,6 +310,8 @@ class CrossEntropyBackward final : public Program {
   }
 
   bool Settle(const Block& block, Fields f) const override {
+    const double kept = 1 - p_.smoothing, share = p_.smoothing / static_cast<double>(block.length);
+    const double reduced_dy = labels_.is_reduced() ? Read(p_.dy, 0) / divisor_ : 0;
     for (int64_t r = 0; r < block.count; ++r) {
       const int64_t row = block.rows[r], label = labels_[row];
       f[kZero][r] = f[kScale][r] = f[kShare][r] = 0;
@@ -300,9 +320,9 @@ class CrossEntropyBackward final : public Program {
         continue;
       }
       const int64_t at = labels_.is_reduced() ? 0 : row;
-      const double dy = Read(p_.dy, at) / divisor_, weight = labels_.WeightOf(label);
-      const double own = dy * (1 - p_.smoothing) * weight;
-      const double spread = dy * p_.smoothing / static_cast<double>(block.length);
+      const double dy = labels_.is_reduced() ? reduced_dy : Read(p_.dy, row),
+                   weight = labels_.WeightOf(label);
+      const double own = dy * kept * weight, spread = dy * share;
       double rest = spread * mass_;
       if (p_.z_scale != 0) {
         rest += (dy + Read(p_.dz_loss, at) / divisor_) * 2 * p_.z_scale * Read(p_.lse, row);
