@@ -17,6 +17,9 @@ inline constexpr bool kHasFloatLanes = std::is_same_v<typename V::Lane, float>;
 // Adding this to a smaller fp32 rounds it to a whole number, and leaves that in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 inline constexpr float kInfinity = __builtin_huge_valf();
+inline constexpr float kLog2E = 1.44269504F;
+// ln(2) is the first less the second. The first is so short that its multiples are exact.
+inline constexpr float kRoughLn2 = 0.693359375F, kLn2Excess = 2.12194440e-4F;
 
 // c0 + c1 x + c2 x^2 + ...
 template <class V, class... Higher>
@@ -43,24 +46,12 @@ template <class V>
   return Polynomial(r, 0.49999994F, 0.16666521F, 0.04166828F, 0.0083686905F, 0.0013819513F);
 }
 
-// x = n ln(2) + r, with n whole and |r| <= ln(2) / 2.
-template <class V>
-struct ReducedExponent {
-  V n;
-  V r;
-};
-
-template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline ReducedExponent<V> ReduceExponent(V x) {
-  const V n = MulAdd(x, V(1.44269504F), V(kRounder)) - V(kRounder);
-  return {n, MulAdd(n, V(2.12194440e-4F), NegMulAdd(n, V(0.693359375F), x))};
-}
-
 // For an x of at most 89, or NaN: what a softmax needs, one instruction sooner than Exp.
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpOfBounded(V x) {
   if constexpr (kHasFloatLanes<V>) {
-    const auto [n, r] = ReduceExponent(x);
+    const V n = MulAdd(x, V(kLog2E), V(kRounder)) - V(kRounder);
+    const V r = MulAdd(n, V(kLn2Excess), NegMulAdd(n, V(kRoughLn2), x));
     const V near_one = MulAdd(MulAdd(ExpRemainder(r), r, V(1)), r, V(1));
     return Select(x < V(-104), V(0), TimesPowerOfTwo(near_one, n));
   } else {
@@ -96,7 +87,9 @@ template <class V>
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V AddScaledExp(V addend, V factor, V x) {
   if constexpr (kHasFloatLanes<V>) {
-    const auto [n, r] = ReduceExponent(AtMost(AtLeast(x, V(-104)), V(89)));
+    const V bounded = AtMost(AtLeast(x, V(-104)), V(89));
+    const V n = MulAdd(bounded, V(kLog2E), V(kRounder)) - V(kRounder);
+    const V r = MulAdd(n, V(kLn2Excess), NegMulAdd(n, V(kRoughLn2), bounded));
     const V scaled = TimesPowerOfTwo(Select(x < V(-104), V(0), factor), n);
     return MulAdd(scaled * r, MulAdd(ExpRemainder(r), r, V(1)), addend + scaled);
   } else {
@@ -120,7 +113,7 @@ template <class V>
   const V f = BitCast<V>((bits & U(0x007fffff)) + root_half) - V(1);
   const V rest = Polynomial(f, -0.5F, 0.3333333F, -0.2500082F, 0.20001239F, -0.166234F, 0.14201671F,
                             -0.13159855F, 0.1276157F, -0.07634764F);
-  return MulAdd(n, V(0.693359375F), f + MulAdd(f * f, rest, n * V(-2.12194440e-4F)));
+  return MulAdd(n, V(kRoughLn2), f + MulAdd(f * f, rest, n * V(-kLn2Excess)));
 }
 
 template <class V>
@@ -149,9 +142,9 @@ template <class V>
   return Log(sum) + Select(IsNan(lost), V(0), lost);
 }
 
-// For an x from 0 to 1, or NaN: what a softplus needs, without Log1p's special cases.
+// For a finite x of at least 0, or NaN: what a loss needs, without Log1p's special cases.
 template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log1pOfFraction(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log1pOfNonNegative(V x) {
   if constexpr (kHasFloatLanes<V>) {
     const V sum = V(1) + x;
     return LogOfNormal(sum, V(kShiftBias)) + (x - (sum - V(1))) / sum;

@@ -93,7 +93,7 @@ struct LogProbability {
   static constexpr Role kRoles[] = {kRowValue, kRowValue, kX, kOut};
   template <class V>
   static void Prepare(V& /*top*/, V& excess) {
-    excess = Log1p(excess);
+    excess = Log1pOfNonNegative(excess);  // The -1 of a row that is all -inf ends as NaN.
   }
   template <class V>
   static void Apply(V top, V log_sum, V x, V& out) {

@@ -112,7 +112,7 @@ struct LogisticLoss : Reducer {
   // The two softplus terms share their curved part, and nothing cancels in either tail.
   template <class V>
   static V Map(V /*parameter*/, V x, V target, V weight, V positive_weight) {
-    const V curve = Log1pOfFraction(ExpOfBounded(-Abs(x)));
+    const V curve = Log1pOfNonNegative(ExpOfBounded(-Abs(x)));
     const V if_false = AtLeast(x, V(0)) + curve, if_true = AtLeast(-x, V(0)) + curve;
     return Weighted(
         weight, Weighted(positive_weight * target, if_true) + Weighted(V(1) - target, if_false));
