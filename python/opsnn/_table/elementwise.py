@@ -200,12 +200,14 @@ def _compare_with_number(d: Draw) -> Sample:
 
 
 def _comparison(relation: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Torch would round an integer tensor that meets a float, and let a number overflow."""
+    """Torch would round or wrap an integer to the other's dtype, and let a number overflow."""
 
     def oracle(x: Tensor, y: Any) -> Tensor:
         if isinstance(y, Tensor):
-            mixed = x.is_floating_point() != y.is_floating_point()
-            return relation(x.double(), y.double()) if mixed else relation(x, y)
+            if x.is_floating_point() and y.is_floating_point():
+                return relation(x, y)
+            wide = torch.float64 if x.is_floating_point() or y.is_floating_point() else torch.int64
+            return relation(x.to(wide), y.to(wide))
         if not x.is_floating_point():
             return relation(x.double() if isinstance(y, float) else x.long(), y)
         rounded = converted(torch.tensor(y, dtype=torch.float64), x.dtype)
