@@ -137,7 +137,8 @@ inline constexpr bool kComputesIn = std::is_same_v<Lane, float> ||
                                     (std::is_same_v<Lane, double>
                                          ? Op::kDefinition.dtypes.contains(kFloat64)
                                          : Op::kDefinition.dtypes.contains(kInt64) &&
-                                               Op::kDefinition.promotion != Promotion::kToFloat);
+                                               (Op::kDefinition.promotion != Promotion::kToFloat ||
+                                                Op::kDefinition.divides_integers));
 
 // For everything else: any strides, addresses and dtypes, an element at a time. Finding and
 // converting elements is most of the code, so the formulas of a list share one kernel for each type

@@ -1,6 +1,5 @@
 #include "backend/cuda/norm.h"
 #include "backend/cuda/stream.h"
-#include "engine/broadcast.h"
 #include "engine/composition.h"
 #include "engine/lowering.h"
 #include "engine/reduction.h"
@@ -52,14 +51,6 @@ std::shared_ptr<Task> PlanGradNorm(const Call& call, const Settings& /*settings*
   });
 }
 
-std::string WhyNotStream(const Call& call, const Settings& /*settings*/) {
-  for (size_t i = 0; call.may_widen && call.op->divides_integers && i < call.leaders().size();
-       ++i) {
-    if (!IsFloat(ComputeDType(call, i))) return "it divides integers into an integer output";
-  }
-  return {};
-}
-
 std::string WhyNoComposition(const Call& call, const Settings& settings) {
   const auto composition = Lower<Composition>(call);
   for (const Call& step : composition.steps()) {
@@ -73,8 +64,7 @@ std::string WhyNoComposition(const Call& call, const Settings& settings) {
 }
 
 constexpr Kernel kKernels[] = {
-    {"cuda_stream", kStreamEngine, DeviceKind::kCuda, &cuda::PlanStream, &cuda::WhyNoStreamKernel,
-     &WhyNotStream},
+    {"cuda_stream", kStreamEngine, DeviceKind::kCuda, &cuda::PlanStream, &cuda::WhyNoStreamKernel},
     {"cuda_norm", Reduction::kEngine, DeviceKind::kCuda, &PlanNorm, &WhyNoNorm, &WhyNotWholeNorm},
     {"cuda_grad_norm", GradNormProblem::kEngine, DeviceKind::kCuda, &PlanGradNorm},
     {"composition", Composition::kEngine, DeviceKind::kCuda, &PlanComposition, nullptr,
