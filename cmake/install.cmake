@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS opsnn EXPORT opsnn LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(DIRECTORY include/ "${OPSNN_FORWARDING_HEADERS}/" DESTINATION include)
+install(FILES cmake/setenv.bash DESTINATION bin)
 
 # A wheel cannot hold links; there, `opsnn env` makes them.
 if(NOT SKBUILD)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs, moves the installed tree, and builds and runs a project against it from outside the
-# source tree, through pkg-config and through find_package.
+# source tree, through pkg-config, through find_package and as a toolkit root.
 # Usage: install.sh CMAKE GENERATOR CC BUILD_DIR
 set -euo pipefail
 cmake=$1 generator=$2 cc=$3 build=$4
@@ -37,3 +37,10 @@ expect_to_run_on_moved_library by_cmake/consumer
 expect_to_run_on_moved_library ./by_toolkit
 "$cc" -std=c99 project/by_dlopen.c -o by_dlopen -ldl
 LD_LIBRARY_PATH=moved/lib64 ./by_dlopen lib{ascendcl,nnopbase,opapi,acl_op_compiler,opsnn}.so
+
+# As a client's own instructions have it: source the script, then cmake, make and run.
+ASCEND_HOME_PATH=$scratch/moved bash -euc '
+  source "$ASCEND_HOME_PATH/bin/setenv.bash"
+  mkdir by_setenv && cd by_setenv
+  "$1" ../project/toolkit -G "$2" -DCMAKE_C_COMPILER="$3" && "$1" --build . && ./consumer
+' - "$cmake" "$generator" "$cc"

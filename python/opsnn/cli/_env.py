@@ -10,6 +10,8 @@ from opsnn import _paths
 from opsnn.cli import _devices, _report, _toolkit
 from opsnn.cli._errors import UsageError
 
+_TOOLKIT_VARIABLES = ("ASCEND_TOOLKIT_HOME", "ASCEND_HOME_PATH")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cflags", action="store_true", help="print only the compiler's flags")
@@ -33,7 +35,7 @@ def _toolkit_root() -> str | None:
     try:
         return str(_toolkit.root())
     except OSError as error:
-        print(f"opsnn: ASCEND_TOOLKIT_HOME is left out: {error}", file=sys.stderr)
+        print(f"opsnn: {' and '.join(_TOOLKIT_VARIABLES)} are left out: {error}", file=sys.stderr)
         return None
 
 
@@ -64,7 +66,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         text = "\n".join(_prepend(*entry) for entry in search_paths.items())
         if toolkit:
-            text += f"\nexport ASCEND_TOOLKIT_HOME={shlex.quote(toolkit)}"
+            text += "".join(f"\nexport {name}={shlex.quote(toolkit)}" for name in _TOOLKIT_VARIABLES)
             text += "\n" + _prepend("LD_LIBRARY_PATH", f"{toolkit}/lib64")
         text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""
     # The shell needs the path's own bytes, whatever the encoding of standard output.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from opsnn import _paths
 
+_FOLDERS = ("bin", "include")
 _LINK_NAMES = ("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler")
 
 
@@ -14,14 +15,17 @@ def root() -> Path:
     """A wheel cannot hold links, so they are made once, in the user's cache. May raise OSError."""
     package = _paths.root().resolve()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "opsnn"
-    toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(os.fsencode(package)).hexdigest()[:16]}"
+    # The name covers the layout too, so that an upgraded package does not meet its old root.
+    identity = os.fsencode(":".join((str(package), *_FOLDERS, *_LINK_NAMES)))
+    toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(identity).hexdigest()[:16]}"
     if toolkit.is_dir():
         return toolkit
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         draft = Path(scratch, "toolkit")
         (draft / "lib64").mkdir(parents=True)
-        (draft / "include").symlink_to(package / "include")
+        for folder in _FOLDERS:
+            (draft / folder).symlink_to(package / folder)
         for name in _LINK_NAMES:
             (draft / "lib64" / f"lib{name}.so").symlink_to(package / "lib" / "libopsnn.so")
         try:
