@@ -30,8 +30,8 @@ aclnnStatus aclnnConvolutionBackwardGetWorkspaceSize(
     int8_t cube, const aclTensor* dx, const aclTensor* dw, const aclTensor* dbias,
     uint64_t* workspaceSize, aclOpExecutor** executor) {
   return Plan<ops::ConvolutionBackward>(workspaceSize, executor, dy, x, w, biasSizes, stride,
-                                        padding, dilation, transposed, outputPadding, groups, mask,
-                                        cube, dx, dw, dbias);
+                                        padding, dilation, transposed, outputPadding,
+                                        LowerHalf(groups), mask, cube, dx, dw, dbias);
 }
 
 aclnnStatus aclnnConvolutionBackward(void* workspace, uint64_t workspaceSize,
@@ -96,8 +96,8 @@ aclnnStatus aclnnMaxPoolGetWorkspaceSize(const aclTensor* x, const aclIntArray* 
                                          const aclIntArray* pads, const aclIntArray* dilation,
                                          bool ceil, const aclTensor* out, uint64_t* workspaceSize,
                                          aclOpExecutor** executor) {
-  return Plan<ops::MaxPool>(workspaceSize, executor, x, kernel, stride, autoPad, pads, dilation,
-                            ceil, out);
+  return Plan<ops::MaxPool>(workspaceSize, executor, x, kernel, stride, LowerHalf(autoPad), pads,
+                            dilation, ceil, out);
 }
 
 aclnnStatus aclnnMaxPool(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,

@@ -27,6 +27,10 @@ constexpr opsnnArgument ToArgument(const aclScalarList* x) {
   return {OPSNN_SCALAR_LIST, {.scalarList = x}};
 }
 
+// For a parameter that some client passes as an int through a pointer from dlsym, which leaves the
+// upper half undefined. Every value that the operator takes must fit.
+constexpr int64_t LowerHalf(int64_t x) { return static_cast<int32_t>(x); }
+
 template <class Op, class... Given>
 constexpr bool MatchesDefinition() {
   constexpr std::span<const Param> kParams = ops::kOperator<Op>.c_params();

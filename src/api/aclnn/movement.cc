@@ -43,7 +43,7 @@ aclnnStatus aclnnForeachCopy(void* workspace, uint64_t workspaceSize, aclOpExecu
 
 aclnnStatus aclnnCatGetWorkspaceSize(const aclTensorList* xs, int64_t dim, const aclTensor* out,
                                      uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return Plan<Cat>(workspaceSize, executor, xs, dim, out);
+  return Plan<Cat>(workspaceSize, executor, xs, LowerHalf(dim), out);
 }
 
 aclnnStatus aclnnCat(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
@@ -53,7 +53,7 @@ aclnnStatus aclnnCat(void* workspace, uint64_t workspaceSize, aclOpExecutor* exe
 
 aclnnStatus aclnnStackGetWorkspaceSize(const aclTensorList* xs, int64_t dim, const aclTensor* out,
                                        uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return Plan<Stack>(workspaceSize, executor, xs, dim, out);
+  return Plan<Stack>(workspaceSize, executor, xs, LowerHalf(dim), out);
 }
 
 aclnnStatus aclnnStack(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
@@ -197,7 +197,7 @@ aclnnStatus aclnnInplaceIndexFillTensor(void* workspace, uint64_t workspaceSize,
 aclnnStatus aclnnIndexSelectGetWorkspaceSize(const aclTensor* x, int64_t dim,
                                              const aclTensor* index, const aclTensor* out,
                                              uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return Plan<IndexSelect>(workspaceSize, executor, x, dim, index, out);
+  return Plan<IndexSelect>(workspaceSize, executor, x, LowerHalf(dim), index, out);
 }
 
 aclnnStatus aclnnIndexSelect(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
@@ -208,7 +208,7 @@ aclnnStatus aclnnIndexSelect(void* workspace, uint64_t workspaceSize, aclOpExecu
 aclnnStatus aclnnGatherV2GetWorkspaceSize(const aclTensor* x, int64_t dim, const aclTensor* index,
                                           const aclTensor* out, uint64_t* workspaceSize,
                                           aclOpExecutor** executor) {
-  return Plan<GatherV2>(workspaceSize, executor, x, dim, index, out);
+  return Plan<GatherV2>(workspaceSize, executor, x, LowerHalf(dim), index, out);
 }
 
 aclnnStatus aclnnGatherV2(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,

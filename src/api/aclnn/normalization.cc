@@ -151,8 +151,8 @@ aclnnStatus aclnnGroupNormGetWorkspaceSize(const aclTensor* x, const aclTensor* 
                                            int64_t groups, double eps, const aclTensor* out,
                                            const aclTensor* mean, const aclTensor* rstd,
                                            uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return Plan<ops::GroupNorm>(workspaceSize, executor, x, weight, bias, N, C, HxW, groups, eps, out,
-                              mean, rstd);
+  return Plan<ops::GroupNorm>(workspaceSize, executor, x, weight, bias, N, C, HxW,
+                              LowerHalf(groups), eps, out, mean, rstd);
 }
 
 aclnnStatus aclnnGroupNorm(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,

@@ -149,7 +149,7 @@ aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
     const aclTensor* outScale, const aclTensor* outOffset, const aclTensor* bias, int64_t groupSize,
     const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
   return Plan<ops::WeightQuantBatchMatmulV2>(workspaceSize, executor, x, w, scale, offset, outScale,
-                                             outOffset, bias, groupSize, out);
+                                             outOffset, bias, LowerHalf(groupSize), out);
 }
 
 aclnnStatus aclnnWeightQuantBatchMatmulV2(void* workspace, uint64_t workspaceSize,

@@ -111,7 +111,8 @@ aclnnStatus aclnnTopkGetWorkspaceSize(const aclTensor* x, int64_t k, int64_t dim
                                       bool sorted, const aclTensor* values,
                                       const aclTensor* indices, uint64_t* workspaceSize,
                                       aclOpExecutor** executor) {
-  return Plan<ops::Topk>(workspaceSize, executor, x, k, dim, largest, sorted, values, indices);
+  return Plan<ops::Topk>(workspaceSize, executor, x, k, LowerHalf(dim), largest, sorted, values,
+                         indices);
 }
 
 aclnnStatus aclnnTopk(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
