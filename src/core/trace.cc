@@ -1,14 +1,18 @@
 #include "core/trace.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <tuple>
 #include <vector>
 
 #include "core/error.h"
+#include "core/fork.h"
 
 namespace opsnn {
 namespace {
@@ -22,10 +26,45 @@ Json Metadata(std::string_view what, Trace::Track track, std::string_view name) 
       .Add("args", Json::Object().Add("name", name));
 }
 
+Json Opening() {
+  return Json::Array().Add(Trace::GroupName(Trace::kMeasuredGroup, "opsnn: measured time"));
+}
+
+bool IsEmptyOrTrace(int file) {
+  std::string expected = Opening().text();
+  expected.pop_back();
+  std::string found(expected.size(), '\0');
+  const ssize_t length = pread(file, found.data(), found.size(), 0);
+  return length == 0 || found == expected;
+}
+
+// Returns the file, emptied, or -1 if another process is writing its trace there.
+int Claim(const std::string& path) {
+  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+  const auto refuse = [&](std::string_view expected, std::string_view cause) {
+    if (file >= 0) close(file);
+    Refuse("OPSNN_TRACE: expected ", expected, ", given \"", path, "\": ", cause);
+  };
+  struct stat status {};
+  if (file < 0 || lseek(file, 0, SEEK_SET) < 0 || fstat(file, &status) != 0) {
+    refuse("a file that can be written", std::strerror(errno));
+  }
+  if (S_ISREG(status.st_mode) && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(file);
+    return -1;
+  }
+  if (!IsEmptyOrTrace(file)) refuse("a new file or an earlier trace", "it holds other data");
+  if (S_ISREG(status.st_mode) && ftruncate(file, 0) != 0) {
+    refuse("a file that can be written", std::strerror(errno));
+  }
+  return file;
+}
+
 }  // namespace
 
 Trace::Trace(std::string path, int file) : path_(std::move(path)), file_(file), owner_(getpid()) {
-  Write(Json::Array().Add(GroupName(kMeasuredGroup, "opsnn: measured time")));
+  Write(Opening());
+  if (end_ == 0) owner_ = 0;  // Without its opening, the file would not be known for a trace.
 }
 
 Trace& Trace::Open(std::string_view pattern) {
@@ -33,19 +72,14 @@ Trace& Trace::Open(std::string_view pattern) {
   if (const size_t at = path.find("%p"); at != std::string::npos)
     path.replace(at, 2, Concat(getpid()));
 
-  static std::mutex mutex;
-  static auto& opened = *new std::vector<Trace*>;
-  const std::lock_guard lock(mutex);
+  static constinit Lazy<std::vector<Trace*>> all;
+  std::vector<Trace*>& opened = all.Get();
+  const std::lock_guard lock(TableMutex());
   for (Trace* trace : opened) {
     if (trace->path_ == path) return *trace;
   }
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
-  if (file < 0 || lseek(file, 0, SEEK_SET) < 0) {
-    const int cause = errno;
-    if (file >= 0) close(file);
-    Refuse("OPSNN_TRACE: expected a file that can be written, given \"", path,
-           "\": ", std::strerror(cause));
-  }
+  int file = Claim(path);
+  for (std::string beside = path; file < 0; file = Claim(beside)) beside += Concat(".", getpid());
   return *opened.emplace_back(new Trace(std::move(path), file));
 }
 
@@ -93,8 +127,13 @@ void Trace::Write(const Json& events) {
   const std::lock_guard lock(mutex_);
   // The new array's opening bracket overwrites the old one's closing bracket.
   if (end_ > 0) text.front() = ',';
-  if (pwrite(file_, text.data(), text.size(), end_) == std::ssize(text))
-    end_ += std::ssize(text) - 1;
+  const ssize_t written = pwrite(file_, text.data(), text.size(), end_);
+  if (written == std::ssize(text)) {
+    end_ += written - 1;
+  } else if (written > 0) {  // The disk is full. Take the half back, which needs no space.
+    if (end_ > 0) std::ignore = pwrite(file_, "]", 1, end_);
+    std::ignore = ftruncate(file_, end_ > 0 ? end_ + 1 : 0);
+  }
 }
 
 void TraceScope::Record() const noexcept {

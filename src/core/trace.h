@@ -16,6 +16,8 @@ namespace opsnn {
 class Trace {
  public:
   // Starts the file, or continues it if this process already has. "%p" becomes the process id.
+  // Refuses a file that holds anything but a trace. If another process is writing to the file, a
+  // dot and the process id are added to its name.
   static Trace& Open(std::string_view path);
 
   // Microseconds since the file was started.

@@ -1,4 +1,5 @@
 // OPSNN_TRACE: measured time on cpu, and modelled time on sim.
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -110,6 +111,55 @@ TEST_F(Tracing, AFindingIsRecorded) {
   const Json finding = Finding(executor.Explain(), "out_of_bounds");
   EXPECT_NE(executor.Run(), ACLNN_SUCCESS);
   EXPECT_EQ(Events({{"name", "out_of_bounds"}}).at(0)["args"], finding);
+}
+
+std::string TextOf(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+TEST_F(Tracing, OnlyAnEmptyFileOrAnEarlierTraceIsReplaced) {
+  EXPECT_TRUE(Runs(Call({&FusedAdam()}, {{8}})));
+  const std::string contents[] = {"", TextOf(path_), "weights", "[{\"ph\":\"M\"}]"};
+  for (size_t i = 0; i < std::size(contents); ++i) {
+    const std::string path = path_ + "_" + std::to_string(i);
+    std::ofstream(path) << contents[i];
+    const ScopedSetting setting("OPSNN_TRACE", path.c_str(),
+                                i < 2 ? ACL_SUCCESS : ACL_ERROR_INVALID_PARAM);
+    if (i < 2) {
+      EXPECT_EQ(Json::parse(TextOf(path)).size(), 1U);
+    } else {
+      EXPECT_TRUE(ErrorMentions({"OPSNN_TRACE", path, "other data"}));
+      EXPECT_EQ(TextOf(path), contents[i]);
+    }
+    std::remove(path.c_str());
+  }
+}
+
+// Another spelling of the path makes the library open the file again, as another process would.
+TEST_F(Tracing, ATraceThatIsBeingWrittenIsLeftToItsWriter) {
+  EXPECT_TRUE(Runs(Call({&FusedAdam()}, {{8}})));
+  const std::string before = TextOf(path_), beside = path_ + "." + std::to_string(getpid());
+  const ScopedSetting again("OPSNN_TRACE", ("/." + path_).c_str());
+  EXPECT_TRUE(Runs(Call({&ApplyAdadelta()}, {{8}})));
+  EXPECT_EQ(TextOf(path_), before);
+  EXPECT_EQ(Json::parse(TextOf(beside)).back()["name"], "ApplyAdadelta");
+  std::remove(beside.c_str());
+}
+
+TEST_F(Tracing, AFullDiskLosesEventsAndLeavesTheFileWhole) {
+  const Call call({&FusedAdam()}, {{8}});
+  const std::string before = TextOf(path_);
+  rlimit roomy = {};
+  getrlimit(RLIMIT_FSIZE, &roomy);
+  const rlimit full = {before.size() + 10, roomy.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &full);
+  const bool ran = Runs(call);
+  setrlimit(RLIMIT_FSIZE, &roomy);
+  EXPECT_TRUE(ran);
+  EXPECT_EQ(TextOf(path_), before);
+  EXPECT_TRUE(Runs(call));
+  EXPECT_EQ(Events({{"cat", "phase 1"}}).size(), 1U);
 }
 
 TEST(TracePath, OneThatCannotBeWrittenIsRefused) {
