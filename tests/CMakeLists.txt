@@ -51,7 +51,17 @@ foreach(name executors first_use kernels known_values process refusals rounding 
   target_compile_options(${name}_test PRIVATE -O0)
 endforeach()
 
+opsnn_add_test(misuse SOURCES api/bounds_test.cc api/handles_test.cc LIBRARIES opsnn_test_support)
+target_compile_options(misuse_test PRIVATE -O0)
+
+# It counts comparisons, which the C API does not show.
+opsnn_add_test(interleaving SOURCES api/interleaving_test.cc ../src/core/interleaving.cc
+               ../src/core/tensor.cc LIBRARIES opsnn_build_options)
+
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  # The locks of a sanitizer or an emulator do not survive a fork beside busy threads.
+  opsnn_add_test(fork SOURCES api/fork_test.cc LIBRARIES opsnn_test_support LABELS native)
+  target_compile_options(fork_test PRIVATE -O0)
   opsnn_add_test(large SOURCES api/large_test.cc LIBRARIES opsnn_test_support LABELS large)
 endif()
 

@@ -1,6 +1,10 @@
 #include "backend/graph.h"
 
+#include <bit>
 #include <utility>
+
+#include "backend/blocks.h"
+#include "engine/addresses.h"
 
 namespace opsnn {
 namespace {
@@ -9,39 +13,44 @@ namespace {
   Fail(Fault::kUnsupported, "stream: events are not supported on a stream that is being captured");
 }
 
+const void* FirstByteOf(const TensorView& tensor) {
+  return std::bit_cast<const void*>(AddressRangeOf(tensor).begin);
+}
+
 }  // namespace
 
-std::shared_ptr<Queue> Graph::TakePausedQueue() {
-  const std::lock_guard lock(mutex_);
-  return std::exchange(paused_, nullptr);
+void Graph::EndRecording() {
+  std::shared_ptr<Queue> released;  // After the lock.
+  const std::lock_guard lock(TableMutex());
+  released.swap(paused_);
 }
 
 std::shared_ptr<Queue> Graph::paused() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(TableMutex());
   return paused_;
 }
 
 void Graph::Replay(Queue& queue) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(replaying_);
   for (const auto& step : steps_) step(queue);
 }
 
-std::set<uintptr_t> Graph::Addresses() {
-  const std::lock_guard lock(mutex_);
-  return addresses_;
-}
-
 void Graph::Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses) {
-  const std::lock_guard lock(mutex_);
-  for (const void* address : addresses) addresses_.insert(reinterpret_cast<uintptr_t>(address));
+  std::set<std::shared_ptr<std::byte>> blocks;
+  for (const void* address : addresses) blocks.insert(ShareBlock(address));
+  const std::lock_guard lock(TableMutex());
+  if (paused_ == nullptr)
+    Refuse("stream: expected a capture that goes on, given one that has ended");
   steps_.push_back(std::move(step));
+  blocks_.merge(blocks);
 }
 
 void Graph::Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) {
-  std::vector<const void*> addresses = {workspace};
+  std::vector<const void*> addresses;
+  if (task->WorkspaceBytes() > 0) addresses.push_back(workspace);
   for (const int p : ParamsIn(call.used)) {
     for (const TensorView& tensor : call.tensors_of(p)) {
-      if (tensor.size > 0) addresses.push_back(tensor.data());
+      if (tensor.size > 0) addresses.push_back(FirstByteOf(tensor));
     }
   }
   const auto launch = [=](Queue& queue) {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 #include <set>
 #include <vector>
 
 #include "backend/device.h"
+#include "core/fork.h"
 
 namespace opsnn {
 
@@ -15,13 +15,9 @@ class Graph final : public Queue {
   // `paused` is the queue that it stands in for while it records.
   explicit Graph(std::shared_ptr<Queue> paused) : paused_(std::move(paused)) {}
 
-  // Ends the recording.
-  std::shared_ptr<Queue> TakePausedQueue();
+  void EndRecording();
 
-  // One in each tensor, workspace and copied region.
-  std::set<uintptr_t> Addresses();
-
-  // Stops at the first step that fails.
+  // Once the recording has ended. Stops at the first step that fails.
   void Replay(Queue& queue);
 
   void Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) override;
@@ -36,13 +32,20 @@ class Graph final : public Queue {
   void Synchronize() override;
 
  private:
+  // `addresses` has one in each tensor, workspace and copied region.
   void Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses);
   std::shared_ptr<Queue> paused();
 
-  std::mutex mutex_;  // Also keeps two replays apart: a task runs on one thread at a time.
+  // TableMutex guards these three while they can change, which is until the recording ends.
   std::shared_ptr<Queue> paused_;
   std::vector<std::function<void(Queue&)>> steps_;
-  std::set<uintptr_t> addresses_;
+  // Clients free a workspace as soon as its call is submitted, and llama.cpp's pool frees idle
+  // buffers that a graph of its own still uses.
+  std::set<std::shared_ptr<std::byte>> blocks_;
+
+  // A task runs on one thread at a time. It keeps nothing from one run to the next, so a forked
+  // child can start one that was interrupted.
+  ForkResetMutex replaying_;
 };
 
 }  // namespace opsnn

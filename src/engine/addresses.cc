@@ -1,10 +1,13 @@
 #include "engine/addresses.h"
 
 #include <algorithm>
+#include <deque>
 #include <memory>
 
 #include "core/error.h"
+#include "core/interleaving.h"
 #include "core/overlap.h"
+#include "core/shape.h"
 
 namespace opsnn {
 namespace {
@@ -57,25 +60,46 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
 }
 
 // Checks `other` against those of the sorted extents, all starting before its end, that reach it.
-void CheckAgainst(const Call& call, std::span<const Extent> written, const Extent& other) {
+// Returns false if it has to look at more than `allowance` of them, which it counts down.
+[[gnu::always_inline]] inline bool CheckAgainst(const Call& call, std::span<const Extent> written,
+                                                const Extent& other, int64_t& allowance) {
   for (auto it = written.rbegin(); it != written.rend() && it->furthest_end > other.begin; ++it) {
+    if (--allowance < 0) return false;
     if (it->end > other.begin) CheckPair(call, *it, other);
   }
+  return true;
 }
 
-void CheckOverlaps(const Call& call, std::span<Extent> written, std::span<const Extent> read) {
-  std::sort(written.begin(), written.end(),
-            [](const Extent& a, const Extent& b) { return a.begin < b.begin; });
+// Compares the tensors whose address ranges meet. Gives up if that is more than a few for each.
+bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const Extent> read) {
+  int64_t allowance = 64 + 2 * (std::ssize(written) + std::ssize(read));
+  if (written.size() > 1) std::ranges::sort(written, {}, &Extent::begin);
   uintptr_t furthest_end = 0;
   for (size_t i = 0; i < written.size(); ++i) {
-    CheckAgainst(call, written.first(i), written[i]);
+    if (!CheckAgainst(call, written.first(i), written[i], allowance)) return false;
     furthest_end = written[i].furthest_end = std::max(furthest_end, written[i].end);
   }
   for (const Extent& input : read) {
     const auto after = std::partition_point(written.begin(), written.end(),
                                             [&](const Extent& e) { return e.begin < input.end; });
-    CheckAgainst(call, {written.begin(), after}, input);
+    if (!CheckAgainst(call, {written.begin(), after}, input, allowance)) return false;
   }
+  return true;
+}
+
+[[gnu::noinline]] void CheckInterleaved(const Call& call, std::span<const Extent> written,
+                                        std::span<const Extent> read) {
+  const auto extent = [&](size_t i) -> const Extent& {
+    return i < written.size() ? written[i] : read[i - written.size()];
+  };
+  std::vector<const TensorView*> views(written.size() + read.size());
+  std::deque<TensorView> rooms;
+  for (size_t i = 0; i < views.size(); ++i) {
+    views[i] = &call.tensor(extent(i).param, extent(i).position);
+    if (views[i]->dtype == kInt4) views[i] = &Addressable(*views[i], rooms.emplace_back());
+  }
+  ForEachPairThatMayMeet(views, written.size(),
+                         [&](size_t a, size_t b) { CheckPair(call, extent(a), extent(b)); });
 }
 
 }  // namespace
@@ -96,29 +120,48 @@ bool CheckAddresses(const Call& call, MissingData missing) {
     const bool written = call.writes(p);
     const std::span<const TensorView> tensors = call.tensors_of(p);
     for (uint32_t i = 0; i < tensors.size(); ++i) {
-      if (tensors[i].size == 0) continue;
-      TensorView room;
-      const TensorView& tensor = Addressable(tensors[i], room);
-      const ArgumentName name{call.param(p), i};
+      const TensorView& tensor = tensors[i];
+      if (tensor.size == 0) continue;
+      const auto name = [&] { return ArgumentName{call.param(p), i}; };
       if (tensor.base == nullptr) {
         if (missing == MissingData::kRefuse) {
-          Fail(Fault::kNullPointer, name, ": expected a data address, given null");
+          Fail(Fault::kNullPointer, name(), ": expected a data address, given null");
         }
         complete = false;
         continue;
       }
-      const Extent extent{tensor.begin_address(), tensor.end_address(), 0, i, p};
+      const AddressRange range = AddressRangeOf(tensor);
+      const Extent extent{range.begin, range.end, 0, i, p};
       // Weights mapped from a file may lie anywhere. Our loops allow for that; a plug-in's may not.
-      const uintptr_t excess = extent.begin & (SizeOf(tensor.dtype) - 1);
-      if (call.op->plugin != nullptr && excess != 0) {
-        Refuse(name, ": expected data aligned to ", SizeOf(tensor.dtype),
-               " bytes, given an address that is off by ", excess);
+      if (call.op->plugin != nullptr && range.begin % SizeOf(tensor.dtype) != 0) {
+        Refuse(name(), ": expected data aligned to ", SizeOf(tensor.dtype),
+               " bytes, given an address that is off by ", range.begin % SizeOf(tensor.dtype));
       }
       *(written ? written_end++ : --read_begin) = extent;
     }
   }
-  CheckOverlaps(call, {begin, written_end}, {read_begin, end});
+  if (!CheckByRanges(call, {begin, written_end}, {read_begin, end})) {
+    CheckInterleaved(call, {begin, written_end}, {read_begin, end});
+  }
   return complete;
+}
+
+void CheckWorkspaceIsApart(const Call& call, void* workspace, uint64_t bytes) {
+  const auto begin = reinterpret_cast<uintptr_t>(workspace);
+  for (const int p : ParamsIn(call.used)) {
+    const std::span<const TensorView> tensors = call.tensors_of(p);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const AddressRange range = AddressRangeOf(tensors[i]);
+      if (range.end <= begin || range.begin >= begin + bytes) continue;
+      TensorView room;
+      const TensorView& tensor = Addressable(tensors[i], room);
+      const auto length = static_cast<int64_t>(bytes);
+      if (SharesMemory(tensor, DenseView(kUint8, {&length, 1}, workspace)) != Overlap::kYes)
+        continue;
+      Refuse("workspace: expected memory apart from ", ArgumentName{call.param(p), i},
+             ", given an overlap");
+    }
+  }
 }
 
 }  // namespace opsnn

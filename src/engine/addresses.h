@@ -5,11 +5,26 @@
 
 namespace opsnn {
 
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t end;
+};
+
+// Of a view that is not empty. Two elements of int4 share a byte.
+inline AddressRange AddressRangeOf(const TensorView& view) {
+  if (view.dtype != kInt4) return {view.begin_address(), view.end_address()};
+  const auto base = reinterpret_cast<uintptr_t>(view.base);
+  return {base + (view.lowest >> 1), base + (view.highest >> 1) + 1};
+}
+
 enum class MissingData { kAllow, kRefuse };
 
 // Refuses misaligned data for a plug-in, and a written tensor that meets any other, unless that is
 // an input with exactly the same view at the same list position. Returns whether every tensor had
 // its data.
 bool CheckAddresses(const Call& call, MissingData missing);
+
+// Refuses a workspace that shares a byte with a tensor.
+void CheckWorkspaceIsApart(const Call& call, void* workspace, uint64_t bytes);
 
 }  // namespace opsnn

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/fork.h"
 #include "core/parse.h"
 #include "core/settings.h"
 #include "registry/families.h"
@@ -24,16 +25,16 @@ std::atomic<const Added*> last_added;
 
 using OperatorsByName = std::unordered_map<std::string_view, const Operator*>;
 
-// Every call by name looks here. Never destroyed: clients call from their own static destructors.
+// Every call by name looks here.
 const OperatorsByName& BuiltIn() {
-  static const OperatorsByName& all = *[] {
+  static constinit Lazy<OperatorsByName> all;
+  return all.Get([] {
     auto made = std::make_unique<OperatorsByName>();
     for (const Family* family : kFamilies) {
       for (const Operator* op : family->operators) made->emplace(op->name, op);
     }
-    return made.release();
-  }();
-  return all;
+    return made;
+  });
 }
 
 const Operator* FindOrNull(std::string_view name, const Added* added) {
@@ -104,6 +105,7 @@ void LoadPlugin(std::string_view path, std::string_view argument) {
   if (library == nullptr) refuse(dlerror());
   const auto start = reinterpret_cast<const char* (*)()>(dlsym(library, "opsnnPluginMain"));
   if (start == nullptr) refuse("it has no OPSNN_PLUGIN block");
+  const ActivityLock lock(Activity::kRegisteringPlugins);  // It registers in a static initialiser.
   if (const char* failure = start()) refuse(failure);
 }
 

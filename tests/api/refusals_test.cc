@@ -318,6 +318,24 @@ TEST(Overlap, AllOperandsMayBeInterleavedInOneBuffer) {
 }
 
 // Phase 1 reads nothing, so the views can be far larger than their buffer.
+TEST(Overlap, OneClashAmongManyColumnsIsFound) {
+  constexpr int64_t kColumns = 200;
+  Call call({&FusedAdam()}, std::vector<Dims>(kColumns, {3}));
+  const Tensor matrix = Tensor::Allocate(ACL_FLOAT, {{4, 2 * kColumns}});
+  int64_t column = 0;
+  for (const char* name : {"paramsRef", "expAvgsRef"}) {
+    for (Tensor& tensor : call[name].tensors) {
+      const Values values = tensor.Read();
+      tensor = {matrix.buffer, ACL_FLOAT, {{3}, {2 * kColumns}, column++}};
+      tensor.Write(values);
+    }
+  }
+  EXPECT_TRUE(MatchesReference(call));
+  // The same column as paramsRef[150], a row further down.
+  call.tensor("expAvgsRef", 170).layout.offset = 2 * kColumns + 150;
+  EXPECT_TRUE(IsRefused(call, {"paramsRef[150]", "expAvgsRef[170]", "a partial overlap"}));
+}
+
 TEST(Overlap, SlicesOfHugeTensorsGetExactVerdicts) {
   constexpr int64_t kRows = 30000000;
   const auto shared = std::make_shared<Buffer>(0);

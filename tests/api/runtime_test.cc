@@ -342,6 +342,14 @@ TEST(Copy, RowsKeepTheirPitch) {
   EXPECT_EQ(queued, direct);
 }
 
+TEST(Copy, RowsMayBeShiftedWithinOneMatrix) {
+  Bytes rows = {1, 9, 2, 9, 3, 9, 4};
+  EXPECT_OK(aclrtMemcpy2d(&rows[2], 2, rows.data(), 2, 1, 3, ACL_MEMCPY_HOST_TO_HOST));
+  EXPECT_EQ(rows, (Bytes{1, 9, 1, 9, 2, 9, 3}));
+  EXPECT_OK(aclrtMemcpy2d(rows.data(), 2, &rows[2], 2, 1, 3, ACL_MEMCPY_HOST_TO_HOST));
+  EXPECT_EQ(rows, (Bytes{1, 9, 2, 9, 3, 9, 3}));
+}
+
 TEST(Copy, NothingToDoSucceedsAndABadRequestWritesNothing) {
   const Bytes source(8, 1);
   Bytes target(8);

@@ -102,6 +102,27 @@ TEST_P(Graphs, KeepMemoryThatIsFreedAfterTheCapture) {
   EXPECT_EQ(aclmdlRIDestroy(graph), ACL_SUCCESS);
 }
 
+TEST_P(Graphs, KeepMemoryThatIsFreedDuringTheCaptureAndHandItToAnOuterGraph) {
+  constexpr size_t kBytes = 40 << 20;
+  const Tensor out = Tensor::Of(ACL_INT8, {1}, {0});
+  void *device = nullptr, *host = nullptr;
+  ASSERT_EQ(aclrtMalloc(&device, kBytes, ACL_MEM_MALLOC_NORMAL_ONLY), ACL_SUCCESS);
+  ASSERT_EQ(aclrtMallocHost(&host, kBytes), ACL_SUCCESS);
+  *static_cast<char*>(host) = 7;
+  aclmdlRI inner = Capture(stream_, [&] {
+    EXPECT_EQ(aclrtMemcpyAsync(device, 1, host, 1, ACL_MEMCPY_DEFAULT, stream_), ACL_SUCCESS);
+    EXPECT_EQ(aclrtMemcpyAsync(out.data(), 1, device, 1, ACL_MEMCPY_DEFAULT, stream_), ACL_SUCCESS);
+    EXPECT_EQ(aclrtFree(device), ACL_SUCCESS);
+    EXPECT_EQ(aclrtFreeHost(host), ACL_SUCCESS);
+  });
+  aclmdlRI outer =
+      Capture(stream_, [&] { EXPECT_EQ(aclmdlRIExecuteAsync(inner, stream_), ACL_SUCCESS); });
+  EXPECT_EQ(aclmdlRIDestroy(inner), ACL_SUCCESS);
+  Replay(outer, stream_);
+  EXPECT_EQ(out.Read(), Values{7});
+  EXPECT_EQ(aclmdlRIDestroy(outer), ACL_SUCCESS);
+}
+
 TEST_P(Graphs, RefuseWhatACaptureCannotHold) {
   aclmdlRI graph = nullptr;
   EXPECT_EQ(aclmdlRICaptureEnd(stream_, &graph), ACL_ERROR_INVALID_PARAM);

@@ -66,6 +66,7 @@ void CheckDeviceId(int32_t id) {
 }  // namespace
 
 Device& opsnn::CurrentDevice() {
+  if (current_context == &default_context) return DefaultDevice();
   const std::shared_ptr<ContextState> context = CurrentContext();
   return context != nullptr ? context->device : DefaultDevice();
 }

@@ -1,4 +1,6 @@
 // Capture and replay.
+#include <pthread.h>
+
 #include "acl/acl_mdl.h"
 #include "api/acl/runtime.h"
 #include "api/guard.h"
@@ -13,14 +15,24 @@ struct CapturedGraph {
   static constexpr std::string_view kDescription = "a graph from aclmdlRICaptureEnd";
   Device& device;
   std::shared_ptr<Graph> graph;
-  // llama.cpp's pool frees idle buffers that a graph of its own still uses.
-  std::vector<std::shared_ptr<std::byte>> memory;
 };
 using Graphs = HandleTable<CapturedGraph>;
 
 // Other threads may hold the old state, so it is replaced and not changed.
 void Redirect(aclrtStream stream, const std::shared_ptr<StreamState>& state) {
   HandleTable<StreamState>::Get().Replace(stream != nullptr ? stream : &state->device, state);
+}
+
+// Only the thread that forks lives on. Another's capture would never end, and would swallow the
+// work that the child gives that stream.
+[[gnu::constructor]] void DropCapturesOfLostThreads() {
+  pthread_atfork(nullptr, nullptr, [] {
+    HandleTable<StreamState>::Get().ChangeEachAfterFork([](std::shared_ptr<StreamState>& state) {
+      if (state->capturing() && state->captor != std::this_thread::get_id()) {
+        state = std::shared_ptr(state->paused);
+      }
+    });
+  });
 }
 
 }  // namespace
@@ -30,7 +42,8 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
     CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
     const auto state = FindLiveStream(stream);
     Redirect(stream, std::make_shared<StreamState>(
-                         StreamState{state->device, std::make_shared<Graph>(state->queue), true}));
+                         StreamState{state->device, std::make_shared<Graph>(state->queue), state,
+                                     std::this_thread::get_id()}));
   });
 }
 
@@ -38,15 +51,13 @@ aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
   return GuardRuntime(__func__, [&] {
     Required(graph, "graph");
     const auto state = FindStream(stream);
-    if (!state->capturing)
+    if (!state->capturing())
       Refuse("stream: expected one that is being captured, given one that is not");
     const auto recorded = std::static_pointer_cast<Graph>(state->queue);
-    const auto resumed = std::make_shared<StreamState>(StreamState{state->device});
-    *graph = Graphs::Get().Add(std::make_shared<CapturedGraph>(
-        CapturedGraph{state->device, recorded, AllocationsHolding(recorded->Addresses())}));
-    // Nothing can fail from here on, so the stream is never left without a queue.
-    resumed->queue = recorded->TakePausedQueue();
-    Redirect(stream, resumed);
+    *graph =
+        Graphs::Get().Add(std::make_shared<CapturedGraph>(CapturedGraph{state->device, recorded}));
+    Redirect(stream, state->paused);
+    recorded->EndRecording();
   });
 }
 

@@ -1,6 +1,8 @@
 // Allocation, copies and fills.
 #include <algorithm>
+#include <bit>
 
+#include "api/acl/bounds.h"
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
@@ -15,26 +17,24 @@ struct DeviceMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMalloc";
   std::shared_ptr<std::byte> bytes;
   DeviceKind owner;
-  size_t size;
 };
 
 struct HostMemory {
   static constexpr std::string_view kDescription = "a pointer from aclrtMallocHost";
   std::shared_ptr<std::byte> bytes;
   DeviceKind owner;
-  size_t size;
 };
 
 template <class Memory>
-void* Register(std::shared_ptr<std::byte> bytes, size_t size, const Device& owner) {
-  const auto memory = std::make_shared<Memory>(Memory{std::move(bytes), owner.kind(), size});
+void* Register(std::shared_ptr<std::byte> bytes, const Device& owner) {
+  const auto memory = std::make_shared<Memory>(Memory{std::move(bytes), owner.kind()});
   return HandleTable<Memory>::Get().Add(memory, memory->bytes.get());
 }
 
 template <class Memory>
 void Allocate(Device& device, void** pointer, size_t size, bool huge_pages) {
   huge_pages = huge_pages && CurrentSettings().enabled(Switch::kHugePages);
-  *pointer = Register<Memory>(device.Allocate(size, huge_pages), size, device);
+  *pointer = Register<Memory>(device.Allocate(size, huge_pages), device);
 }
 
 template <class Memory>
@@ -42,6 +42,7 @@ void Free(void* pointer, std::string_view argument) {
   if (pointer == nullptr) return;
   const auto streams = HandleTable<StreamState>::Get().All();  // First, since this may fail.
   const auto memory = HandleTable<Memory>::Get().Remove(pointer, argument);
+  MarkBlockFreed(pointer);
   // Deferred work may still use it. A GPU's uses no memory but CUDA's.
   for (const auto& stream : streams) {
     if (stream->device.kind() != DeviceKind::kCuda || memory->owner == DeviceKind::kCuda) {
@@ -76,7 +77,11 @@ void Copy(const CopyRegion& region, aclrtMemcpyKind kind, MaybeStream stream) {
   Required(region.from, "src");
   const size_t pitch = std::max({region.to_pitch, region.from_pitch, size_t{1}});
   CheckFits("height", region.rows, "what an address can reach", PTRDIFF_MAX / pitch + 1);
-  state ? state->queue->Copy(region) : CurrentDevice().Copy(region);
+  Device& device = state ? state->device : CurrentDevice();
+  const size_t rows_before = region.rows - 1;
+  CheckBounds("dst", region.to, rows_before * region.to_pitch + region.width, device.kind());
+  CheckBounds("src", region.from, rows_before * region.from_pitch + region.width, device.kind());
+  state ? state->queue->Copy(region) : device.Copy(region);
 }
 
 aclError Copy1d(std::string_view who, void* dst, size_t dstMax, const void* src, size_t count,
@@ -105,22 +110,19 @@ aclError Fill(std::string_view who, void* dst, size_t maxCount, int32_t value, s
     const auto state = stream ? FindStream(*stream) : nullptr;
     if (count == 0) return;
     Required(dst, "dst");
+    Device& device = state ? state->device : CurrentDevice();
+    CheckBounds("dst", dst, count, device.kind());
     const auto byte = static_cast<uint8_t>(value);
-    state ? state->queue->Fill(dst, byte, count) : CurrentDevice().Fill(dst, byte, count);
+    state ? state->queue->Fill(dst, byte, count) : device.Fill(dst, byte, count);
   });
 }
 
 }  // namespace
 
-std::vector<std::shared_ptr<std::byte>> opsnn::AllocationsHolding(
-    const std::set<uintptr_t>& addresses) {
-  std::vector<std::shared_ptr<std::byte>> holding;
-  for (const auto& memory : HandleTable<DeviceMemory>::Get().All()) {
-    const auto start = reinterpret_cast<uintptr_t>(memory->bytes.get());
-    const auto next = addresses.lower_bound(start);
-    if (next != addresses.end() && *next - start < memory->size) holding.push_back(memory->bytes);
-  }
-  return holding;
+std::string_view opsnn::AllocatorOf(uintptr_t block) {
+  const bool host =
+      HandleTable<HostMemory>::Get().FindOrNull(std::bit_cast<void*>(block)) != nullptr;
+  return host ? "aclrtMallocHost" : "aclrtMalloc";
 }
 
 aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
@@ -139,7 +141,7 @@ aclError aclrtMallocHost(void** hostPtr, size_t size) {
   return GuardRuntime(__func__, [&] {
     Required(hostPtr, "hostPtr");
     if (auto* gpu = dynamic_cast<cuda::Gpu*>(&CurrentDevice())) {
-      *hostPtr = Register<HostMemory>(gpu->AllocatePinned(size), size, *gpu);
+      *hostPtr = Register<HostMemory>(gpu->AllocatePinned(size), *gpu);
     } else {
       Allocate<HostMemory>(DeviceNamed({DeviceKind::kCpu}), hostPtr, size, true);
     }

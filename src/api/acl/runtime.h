@@ -2,9 +2,8 @@
 #pragma once
 
 #include <memory>
-#include <set>
 #include <string_view>
-#include <vector>
+#include <thread>
 
 #include "acl/acl_rt.h"
 #include "backend/device.h"
@@ -18,7 +17,11 @@ struct StreamState {
   static constexpr std::string_view kDescription = "a stream from aclrtCreateStream";
   Device& device;
   std::shared_ptr<Queue> queue;
-  bool capturing = false;  // The queue is then a Graph.
+  // During a capture the queue is a Graph, and these say what to go back to, and who began it.
+  std::shared_ptr<StreamState> paused;
+  std::thread::id captor;
+
+  bool capturing() const { return paused != nullptr; }
 };
 
 // Null is the default stream of the current device.
@@ -29,7 +32,7 @@ std::shared_ptr<StreamState> FindLiveStream(aclrtStream stream);
 
 void SynchronizeAllStreams();
 
-// Those from aclrtMalloc that hold any of the addresses. Their memory outlives aclrtFree.
-std::vector<std::shared_ptr<std::byte>> AllocationsHolding(const std::set<uintptr_t>& addresses);
+// The name of the function that returned this address.
+std::string_view AllocatorOf(uintptr_t block);
 
 }  // namespace opsnn

@@ -20,11 +20,11 @@ class EventState {
 
   // Null until it is recorded.
   std::shared_ptr<Marker> marker() const {
-    const std::lock_guard lock(HandleMutex());
+    const std::lock_guard lock(TableMutex());
     return marker_;
   }
   void set_marker(std::shared_ptr<Marker> marker) {
-    const std::lock_guard lock(HandleMutex());
+    const std::lock_guard lock(TableMutex());
     marker_.swap(marker);
   }
 
@@ -73,7 +73,8 @@ std::shared_ptr<StreamState> opsnn::FindStream(aclrtStream stream) {
 
 std::shared_ptr<StreamState> opsnn::FindLiveStream(aclrtStream stream) {
   auto state = FindStream(stream);
-  if (state->capturing) Refuse("stream: expected one that runs its work, given one being captured");
+  if (state->capturing())
+    Refuse("stream: expected one that runs its work, given one being captured");
   return state;
 }
 

@@ -18,19 +18,19 @@ bool IsPlain(aclFormat format, const Operator& op) {
          format == ACL_FORMAT_NCDHW;
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] void RefuseTensor(const aclTensor* tensor,
+[[noreturn, gnu::cold, gnu::noinline]] void RefuseTensor(const aclTensor* handle,
                                                          const ArgumentName& name) {
-  if (tensor == nullptr) Fail(Fault::kNullPointer, name, ": expected a tensor, given null");
-  if (tensor->dims().size() > kMaxRank) {
-    Refuse(name, ": expected a rank of at most ", kMaxRank, ", given rank ", tensor->dims().size());
+  const TensorDescriptor& tensor = DescriptorOf(handle, name);
+  if (tensor.dims().size() > kMaxRank) {
+    Refuse(name, ": expected a rank of at most ", kMaxRank, ", given rank ", tensor.dims().size());
   }
-  if (tensor->unfit) {
+  if (tensor.unfit) {
     Refuse(name, ": expected a size and an extent of at most 2^58 bytes, given shape ",
-           tensor->dims(), " with strides ", tensor->strides(), " and offset ", tensor->view.offset,
+           tensor.dims(), " with strides ", tensor.strides(), " and offset ", tensor.view.offset,
            ", which overflows that");
   }
   Refuse(name, ": expected format ND, NCL, NCHW or NCDHW, given format ",
-         static_cast<int>(tensor->format));
+         static_cast<int>(tensor.format));
 }
 
 bool IsNull(const opsnnArgument& argument) {
@@ -58,7 +58,7 @@ Call::Argument Whole(int64_t value) {
   return {.number = static_cast<double>(value), .integer = value};
 }
 
-Call::Argument FromScalar(const aclScalar& scalar) {
+Call::Argument FromScalar(const Descriptor<aclScalar>& scalar) {
   return {.number = LoadElement(scalar.dtype, scalar.value),
           .integer = LoadInteger(scalar.dtype, scalar.value),
           .scalar_dtype = scalar.dtype};
@@ -71,14 +71,10 @@ Call::Argument Pooled(Pool& pool, const Values& values) {
   return {.first_value = first, .value_count = static_cast<uint32_t>(values.size())};
 }
 
-Call::Argument FromScalars(Call& call, const Param& param, const aclScalarList& list) {
+Call::Argument FromScalars(Call& call, const Param& param, const aclScalarList* list) {
   std::vector<Call::Argument> members;
-  for (const aclScalar* scalar : list) {
-    if (scalar == nullptr) {
-      Fail(Fault::kNullPointer, ArgumentName{param, members.size()},
-           ": expected a scalar, given null");
-    }
-    members.push_back(FromScalar(*scalar));
+  for (const aclScalar* scalar : DescriptorOf(list, param.name)) {
+    members.push_back(FromScalar(DescriptorOf(scalar, ArgumentName{param, members.size()})));
   }
   return Pooled(call.scalars, members);
 }
@@ -101,13 +97,13 @@ bool BindAttribute(Call& call, int p, const opsnnArgument& given) {
       bound = Whole(Choose(Split(param.choices, ','), given.value.string, param.name));
       break;
     case OPSNN_INT_ARRAY:
-      bound = Pooled(call.integers, *given.value.intArray);
+      bound = Pooled(call.integers, DescriptorOf(given.value.intArray, param.name));
       break;
     case OPSNN_BOOL_ARRAY:
-      bound = Pooled(call.integers, *given.value.boolArray);
+      bound = Pooled(call.integers, DescriptorOf(given.value.boolArray, param.name));
       break;
     case OPSNN_SCALAR_LIST:
-      bound = FromScalars(call, param, *given.value.scalarList);
+      bound = FromScalars(call, param, given.value.scalarList);
       break;
     case OPSNN_DATA_TYPE:
       if (given.value.dataType == ACL_DT_UNDEFINED && param.optional) return false;
@@ -118,20 +114,13 @@ bool BindAttribute(Call& call, int p, const opsnnArgument& given) {
       bound.scalar_dtype = static_cast<DType>(given.value.dataType);
       return true;
     default:
-      bound = FromScalar(*given.value.scalar);
+      bound = FromScalar(DescriptorOf(given.value.scalar, param.name));
       if (param.optional) return true;
   }
   return bound.number != 0 || bound.value_count > 0;
 }
 
 }  // namespace
-
-std::span<const aclTensor* const> TensorsIn(const opsnnArgument& argument) {
-  if (IsNull(argument)) return {};
-  if (argument.kind == OPSNN_TENSOR) return {&argument.value.tensor, 1};
-  if (argument.kind == OPSNN_TENSOR_LIST) return *argument.value.tensorList;
-  return {};
-}
 
 void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> arguments) {
   call.op = &op;
@@ -142,11 +131,15 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
   ParamMask missing = 0;
   size_t tensor_count = 0;
   for (const int p : ParamsIn(op.sorts.tensors)) {
-    const size_t count = TensorsIn(argument(p)).size();
+    const opsnnArgument& given = argument(p);
+    const size_t count = TensorsIn(given, call.param(p)).size();
     call.arguments[p] = {tensor_count, count};
     tensor_count += count;
-    if (count > 0) on |= BitOf(p);
-    if (IsNull(argument(p))) missing |= BitOf(p);
+    if (count > 0) {
+      on |= BitOf(p);
+    } else if (IsNull(given)) {
+      missing |= BitOf(p);
+    }
   }
   for (const int p : ParamsIn(op.sorts.attributes)) {
     call.arguments[p] = {};
@@ -166,9 +159,10 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
   call.tensors.reserve(tensor_count);
   for (const int p : ParamsIn(op.sorts.tensors & on)) {
     size_t position = 0;
-    for (const aclTensor* tensor : TensorsIn(argument(p))) {
+    for (const aclTensor* handle : TensorsIn(argument(p), call.param(p))) {
+      const TensorDescriptor* tensor = FindDescriptor(handle);
       if (tensor == nullptr || tensor->unfit || !IsPlain(tensor->format, op))
-        RefuseTensor(tensor, {call.param(p), position});
+        RefuseTensor(handle, {call.param(p), position});
       call.tensors.push_back(tensor->view);
       ++position;
     }

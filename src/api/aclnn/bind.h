@@ -3,15 +3,23 @@
 
 #include <span>
 
+#include "api/aclnn/descriptors.h"
 #include "engine/operator.h"
 #include "opsnn/opsnn.h"
 
 namespace opsnn {
 
-// Refuses what a Call cannot hold: missing pointers, foreign formats and unfit shapes.
+// Refuses what a Call cannot hold: missing pointers, stale handles, foreign formats and unfit
+// shapes.
 void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> arguments);
 
-// The descriptors of a tensor or list argument; none for a null one, or for another kind.
-std::span<const aclTensor* const> TensorsIn(const opsnnArgument& argument);
+// The handles in a tensor or list argument; none if it is null.
+inline std::span<const aclTensor* const> TensorsIn(const opsnnArgument& argument,
+                                                   const Param& param) {
+  if (argument.kind == OPSNN_TENSOR)
+    return {&argument.value.tensor, argument.value.tensor != nullptr ? 1U : 0U};
+  if (argument.value.tensorList == nullptr) return {};
+  return DescriptorOf(argument.value.tensorList, param.name);
+}
 
 }  // namespace opsnn

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "api/guard.h"
 
@@ -37,8 +39,8 @@ void CheckFormat(aclFormat format) {
   }
 }
 
-void Initialize(aclTensor& tensor, const int64_t* viewDims, uint64_t viewRank, aclDataType dataType,
-                const int64_t* strides, int64_t offset, aclFormat format,
+void Initialize(TensorDescriptor& tensor, const int64_t* viewDims, uint64_t viewRank,
+                aclDataType dataType, const int64_t* strides, int64_t offset, aclFormat format,
                 const int64_t* storageDims, uint64_t storageRank, void* data) {
   const DType dtype = ToDType(dataType);
   CheckFormat(format);
@@ -66,49 +68,98 @@ void Initialize(aclTensor& tensor, const int64_t* viewDims, uint64_t viewRank, a
   }
 }
 
-template <class Descriptor, class T>
-Descriptor* CreateArray(std::string_view who, const T* values, uint64_t count) {
-  return GuardCreation(who, [&] {
-    const auto given = Array(values, "values", count, kMaxCount);
-    return new Descriptor{{given.begin(), given.end()}};
-  });
+template <class Handle>
+Handle* HandleFor(std::unique_ptr<Descriptor<Handle>> descriptor) {
+  void* const handle = slots::Add(descriptor.get(), Descriptor<Handle>::kKind);
+  std::ignore = descriptor.release();
+  return static_cast<Handle*>(handle);
+}
+
+template <class Handle>
+Descriptor<Handle>& DescriptorIn(const slots::Slot& slot) {
+  return *static_cast<Descriptor<Handle>*>(slot.object);
+}
+
+template <class Handle>
+void Delete(slots::Slot& slot) {
+  delete &DescriptorIn<Handle>(slot);
+  slots::Vacate(slot);
+}
+
+// Destroying null succeeds.
+template <class Handle>
+[[gnu::cold, gnu::noinline]] aclnnStatus RefuseToDestroy(std::string_view who, const Handle* handle,
+                                                         std::string_view argument) {
+  return handle == nullptr ? ACLNN_SUCCESS
+                           : Guard(who, [&] { RefuseDescriptor(handle, argument); });
+}
+
+template <class Handle, class T>
+Handle* NewArray(std::span<const T> values) {
+  auto array = std::make_unique<Descriptor<Handle>>();
+  array->assign(values.begin(), values.end());
+  return HandleFor(std::move(array));
+}
+
+template <class Handle, class T>
+Handle* CreateArray(std::string_view who, const T* values, uint64_t count) {
+  return GuardCreation(who,
+                       [&] { return NewArray<Handle>(Array(values, "values", count, kMaxCount)); });
 }
 
 // A null member is kept, for the operator to refuse by name.
 template <class List, class Member>
 List* CreateList(std::string_view who, const Member* const* members, uint64_t count) {
-  List* list = CreateArray<List>(who, members, count);
-  for (uint64_t i = 0; list != nullptr && i < count; ++i) {
-    if (members[i] != nullptr) ++members[i]->lists;
-  }
-  return list;
+  return GuardCreation(who, [&] {
+    const auto given = Array(members, "members", count, kMaxCount);
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i] != nullptr && FindDescriptor(given[i]) == nullptr) {
+        RefuseDescriptor(given[i], Concat("members[", i, "]"));
+      }
+    }
+    List* const list = NewArray<List>(given);
+    for (const Member* member : given) {
+      if (member != nullptr) ++FindDescriptor(member)->lists;
+    }
+    return list;
+  });
 }
 
-template <class Descriptor>
-aclnnStatus Destroy(const Descriptor* descriptor) {
-  delete descriptor;
+template <class Handle>
+aclnnStatus DestroyArray(const char* who, const Handle* array) {
+  slots::Slot* const slot = slots::SlotOf(array, Descriptor<Handle>::kKind);
+  if (slot == nullptr) return RefuseToDestroy(who, array, "array");
+  Delete<Handle>(*slot);
   return ACLNN_SUCCESS;
 }
 
 template <class Member>
-aclnnStatus DestroyUnlessListed(const Member* member) {
-  return member != nullptr && member->lists > 0 ? ACLNN_SUCCESS : Destroy(member);
+aclnnStatus DestroyUnlessListed(const char* who, const Member* member, const char* argument) {
+  slots::Slot* const slot = slots::SlotOf(member, Descriptor<Member>::kKind);
+  if (slot == nullptr || std::exchange(DescriptorIn<Member>(*slot).destroyed, true)) {
+    return RefuseToDestroy(who, member, argument);
+  }
+  if (DescriptorIn<Member>(*slot).lists == 0) Delete<Member>(*slot);
+  return ACLNN_SUCCESS;
 }
 
-template <class List>
-aclnnStatus DestroyList(const List* list) {
-  if (list == nullptr) return ACLNN_SUCCESS;
-  for (const auto* member : *list) {
-    if (member != nullptr && --member->lists == 0) delete member;
+template <class Member, class List>
+aclnnStatus DestroyList(const char* who, const List* list) {
+  slots::Slot* const slot = slots::SlotOf(list, Descriptor<List>::kKind);
+  if (slot == nullptr) return RefuseToDestroy(who, list, "list");
+  for (const Member* member : DescriptorIn<List>(*slot)) {
+    slots::Slot* const held = slots::SlotOf(member, Descriptor<Member>::kKind);
+    if (held != nullptr && --DescriptorIn<Member>(*held).lists == 0) Delete<Member>(*held);
   }
-  return Destroy(list);
+  Delete<List>(*slot);
+  return ACLNN_SUCCESS;
 }
 
 template <class Get>
 aclnnStatus CopyOut(std::string_view who, const aclTensor* tensor, int64_t** values,
                     uint64_t* count, Get get) {
   return Guard(who, [&] {
-    const std::span<const int64_t> found = get(*Required(tensor, "tensor"));
+    const std::span<const int64_t> found = get(DescriptorOf(tensor, "tensor"));
     Required(count, "count");
     Required(values, "values");
     *values = new int64_t[found.size()];
@@ -117,10 +168,10 @@ aclnnStatus CopyOut(std::string_view who, const aclTensor* tensor, int64_t** val
   });
 }
 
-template <class Descriptor>
-aclnnStatus GetSize(std::string_view who, const Descriptor* descriptor, std::string_view argument,
+template <class Handle>
+aclnnStatus GetSize(std::string_view who, const Handle* handle, std::string_view argument,
                     uint64_t* count) {
-  return Guard(who, [&] { *Required(count, "count") = Required(descriptor, argument)->size(); });
+  return Guard(who, [&] { *Required(count, "count") = DescriptorOf(handle, argument).size(); });
 }
 
 }  // namespace
@@ -129,10 +180,10 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewRank, aclDataTy
                            const int64_t* strides, int64_t offset, aclFormat format,
                            const int64_t* storageDims, uint64_t storageRank, void* data) {
   return GuardCreation(__func__, [&] {
-    auto tensor = std::make_unique_for_overwrite<aclTensor>();
+    auto tensor = std::make_unique_for_overwrite<TensorDescriptor>();
     Initialize(*tensor, viewDims, viewRank, dataType, strides, offset, format, storageDims,
                storageRank, data);
-    return tensor.release();
+    return HandleFor(std::move(tensor));
   });
 }
 
@@ -141,20 +192,21 @@ aclnnStatus aclInitTensor(aclTensor* tensor, const int64_t* viewDims, uint64_t v
                           aclFormat format, const int64_t* storageDims, uint64_t storageRank,
                           void* data) {
   return Guard(__func__, [&] {
-    aclTensor fresh;
-    fresh.lists = Required(tensor, "tensor")->lists;
+    TensorDescriptor& described = DescriptorOf(tensor, "tensor");
+    TensorDescriptor fresh;
+    static_cast<ListMember&>(fresh) = described;
     Initialize(fresh, viewDims, viewRank, dataType, strides, offset, format, storageDims,
                storageRank, data);
-    *tensor = std::move(fresh);
+    described = std::move(fresh);
   });
 }
 
 aclScalar* aclCreateScalar(void* value, aclDataType dataType) {
   return GuardCreation(__func__, [&] {
-    aclScalar scalar{{}, ToDType(dataType), {}};
+    Descriptor<aclScalar> scalar{{}, ToDType(dataType), {}};
     if (SizeOf(scalar.dtype) == 0) Refuse("dataType: expected a whole size, given ", scalar.dtype);
     std::memcpy(scalar.value, Required(value, "value"), SizeOf(scalar.dtype));
-    return new aclScalar(scalar);
+    return HandleFor(std::make_unique<Descriptor<aclScalar>>(scalar));
   });
 }
 
@@ -174,41 +226,54 @@ aclScalarList* aclCreateScalarList(const aclScalar* const* members, uint64_t cou
   return CreateList<aclScalarList>(__func__, members, count);
 }
 
-aclnnStatus aclDestroyTensor(const aclTensor* tensor) { return DestroyUnlessListed(tensor); }
-aclnnStatus aclDestroyScalar(const aclScalar* scalar) { return DestroyUnlessListed(scalar); }
-aclnnStatus aclDestroyIntArray(const aclIntArray* array) { return Destroy(array); }
-aclnnStatus aclDestroyFloatArray(const aclFloatArray* array) { return Destroy(array); }
-aclnnStatus aclDestroyBoolArray(const aclBoolArray* array) { return Destroy(array); }
-aclnnStatus aclDestroyTensorList(const aclTensorList* list) { return DestroyList(list); }
-aclnnStatus aclDestroyScalarList(const aclScalarList* list) { return DestroyList(list); }
+aclnnStatus aclDestroyTensor(const aclTensor* tensor) {
+  return DestroyUnlessListed(__func__, tensor, "tensor");
+}
+aclnnStatus aclDestroyScalar(const aclScalar* scalar) {
+  return DestroyUnlessListed(__func__, scalar, "scalar");
+}
+aclnnStatus aclDestroyIntArray(const aclIntArray* array) { return DestroyArray(__func__, array); }
+aclnnStatus aclDestroyFloatArray(const aclFloatArray* array) {
+  return DestroyArray(__func__, array);
+}
+aclnnStatus aclDestroyBoolArray(const aclBoolArray* array) { return DestroyArray(__func__, array); }
+aclnnStatus aclDestroyTensorList(const aclTensorList* list) {
+  return DestroyList<aclTensor>(__func__, list);
+}
+aclnnStatus aclDestroyScalarList(const aclScalarList* list) {
+  return DestroyList<aclScalar>(__func__, list);
+}
 
 aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** values, uint64_t* count) {
-  return CopyOut(__func__, tensor, values, count, [](const aclTensor& t) { return t.dims(); });
+  return CopyOut(__func__, tensor, values, count,
+                 [](const TensorDescriptor& t) { return t.dims(); });
 }
 
 aclnnStatus aclGetStorageShape(const aclTensor* tensor, int64_t** values, uint64_t* count) {
-  return CopyOut(__func__, tensor, values, count, [](const aclTensor& t) {
+  return CopyOut(__func__, tensor, values, count, [](const TensorDescriptor& t) {
     return t.storage_dims.empty() ? t.dims() : t.storage_dims;
   });
 }
 
 aclnnStatus aclGetViewStrides(const aclTensor* tensor, int64_t** values, uint64_t* count) {
-  return CopyOut(__func__, tensor, values, count, [](const aclTensor& t) { return t.strides(); });
+  return CopyOut(__func__, tensor, values, count,
+                 [](const TensorDescriptor& t) { return t.strides(); });
 }
 
 aclnnStatus aclGetViewOffset(const aclTensor* tensor, int64_t* offset) {
   return Guard(__func__,
-               [&] { *Required(offset, "offset") = Required(tensor, "tensor")->view.offset; });
+               [&] { *Required(offset, "offset") = DescriptorOf(tensor, "tensor").view.offset; });
 }
 
 aclnnStatus aclGetFormat(const aclTensor* tensor, aclFormat* format) {
-  return Guard(__func__, [&] { *Required(format, "format") = Required(tensor, "tensor")->format; });
+  return Guard(__func__,
+               [&] { *Required(format, "format") = DescriptorOf(tensor, "tensor").format; });
 }
 
 aclnnStatus aclGetDataType(const aclTensor* tensor, aclDataType* dataType) {
   return Guard(__func__, [&] {
     *Required(dataType, "dataType") =
-        static_cast<aclDataType>(Required(tensor, "tensor")->view.dtype);
+        static_cast<aclDataType>(DescriptorOf(tensor, "tensor").view.dtype);
   });
 }
 

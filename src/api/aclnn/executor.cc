@@ -1,8 +1,12 @@
 #include "api/aclnn/executor.h"
 
+#include <tuple>
+#include <utility>
+
 #include "api/acl/runtime.h"
 #include "api/aclnn/bind.h"
 #include "api/guard.h"
+#include "api/slots.h"
 #include "core/trace.h"
 #include "engine/addresses.h"
 #include "engine/checks.h"
@@ -12,7 +16,7 @@
 namespace opsnn {
 namespace {
 
-void PlanFor(aclOpExecutor& executor, Device& device) {
+void PlanFor(Executor& executor, Device& device) {
   if (executor.overridden) {
     Refuse("stream: expected one of the device whose plan was overridden, given another device's");
   }
@@ -23,7 +27,62 @@ void PlanFor(aclOpExecutor& executor, Device& device) {
   executor.device = &device;
 }
 
+[[noreturn]] void RefuseExecutor(const aclOpExecutor* handle) {
+  Required(handle, "executor");
+  Refuse(
+      "executor: expected one from phase 1, given one that is unknown, destroyed, or has run "
+      "without being repeatable");
+}
+
+// A thread keeps its last executor for its next call, which saves the allocator's slow path. This
+// has no destructor, so that it still serves the client's own static and thread-local destructors.
+thread_local struct {
+  Executor* executor;
+  bool freed_at_exit;
+} spare;
+
+struct Recycle {
+  void operator()(Executor* executor) const {
+    constexpr size_t kMostKeptTensors = 16;
+    if (spare.executor != nullptr || !spare.freed_at_exit) return delete executor;
+    spare.executor = executor;
+    std::vector<TensorView> tensors = std::move(executor->call.tensors);
+    tensors.clear();
+    std::destroy_at(executor);
+    new (executor) Executor;
+    if (tensors.capacity() <= kMostKeptTensors) executor->call.tensors = std::move(tensors);
+  }
+};
+using OwnedExecutor = std::unique_ptr<Executor, Recycle>;
+
+OwnedExecutor NewExecutor() {
+  if (spare.executor != nullptr) return OwnedExecutor(std::exchange(spare.executor, nullptr));
+  struct AtExit {
+    AtExit() { spare.freed_at_exit = true; }
+    ~AtExit() { delete std::exchange(spare, {}).executor; }
+  };
+  thread_local const AtExit at_exit;
+  return OwnedExecutor(new Executor);
+}
+
+// Null unless the handle is live and of this kind. The handle is stale from then on.
+OwnedExecutor Take(const aclOpExecutor* handle, slots::Kind kind) {
+  return OwnedExecutor(static_cast<Executor*>(slots::Remove(handle, kind)));
+}
+
 }  // namespace
+
+Executor* FindExecutor(const aclOpExecutor* handle) {
+  void* const found = slots::Find(handle, slots::kExecutor);
+  return static_cast<Executor*>(found != nullptr ? found
+                                                 : slots::Find(handle, slots::kRepeatableExecutor));
+}
+
+Executor& ExecutorOf(const aclOpExecutor* handle) {
+  Executor* const found = FindExecutor(handle);
+  if (found == nullptr) RefuseExecutor(handle);
+  return *found;
+}
 
 aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> arguments,
                      uint64_t* workspace_size, aclOpExecutor** executor) noexcept {
@@ -32,22 +91,27 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     *Required(executor, "executor") = nullptr;
     const FloatMode mode(Subnormals::kKeep);
     const TraceScope scope(CurrentSettings().trace, op.name, "phase 1");
-    auto planned = std::make_unique_for_overwrite<aclOpExecutor>();
+    OwnedExecutor planned = NewExecutor();
     Bind(planned->call, op, arguments);
     CheckArguments(planned->call);
+    planned->bounds.Prepare(planned->call);
     planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow);
     // The stream is not known yet. Phase 2 plans again if it belongs to another device.
     PlanFor(*planned, CurrentDevice());
     *workspace_size = planned->task->WorkspaceBytes();
-    *executor = planned.release();
+    *executor = static_cast<aclOpExecutor*>(slots::Add(planned.get(), slots::kExecutor));
+    std::ignore = planned.release();
   });
 }
 
 aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size,
-                    aclOpExecutor* executor, aclrtStream stream) noexcept {
+                    aclOpExecutor* handle, aclrtStream stream) noexcept {
   return Guard(op.name, [&] {
-    const Call& call = Required(executor, "executor")->call;
-    const std::unique_ptr<aclOpExecutor> spent(executor->repeatable ? nullptr : executor);
+    auto* executor = static_cast<Executor*>(slots::Find(handle, slots::kRepeatableExecutor));
+    const OwnedExecutor spent = executor == nullptr ? Take(handle, slots::kExecutor) : nullptr;
+    if (spent != nullptr) executor = spent.get();
+    if (executor == nullptr) RefuseExecutor(handle);
+    const Call& call = executor->call;
     if (call.op != &op) {
       Refuse("executor: expected one planned for ", op.name, ", given one for ", call.op->name);
     }
@@ -60,8 +124,14 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     if (workspace_size < needed) {
       Refuse("workspaceSize: expected at least ", needed, ", given ", workspace_size);
     }
+    const DeviceKind device = executor->selection.kernel->device;
+    executor->bounds.Check(call, device);
     if (!executor->addresses_checked) {
       executor->addresses_checked = CheckAddresses(call, MissingData::kRefuse);
+    }
+    if (needed > 0) {
+      CheckBounds("workspace", workspace, needed, device);
+      CheckWorkspaceIsApart(call, workspace, needed);
     }
     target->queue->Launch(executor->task, call, workspace);
   });
@@ -69,11 +139,20 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
 
 }  // namespace opsnn
 
+using namespace opsnn;
+
 aclnnStatus aclSetAclOpExecutorRepeatable(aclOpExecutor* executor) {
-  return opsnn::Guard(__func__, [&] { opsnn::Required(executor, "executor")->repeatable = true; });
+  return Guard(__func__, [&] {
+    ExecutorOf(executor);
+    slots::ChangeKind(executor, slots::kExecutor, slots::kRepeatableExecutor);
+  });
 }
 
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor* executor) {
-  delete executor;
-  return ACLNN_SUCCESS;
+  if (executor == nullptr) return ACLNN_SUCCESS;
+  return Guard(__func__, [&] {
+    if (!Take(executor, slots::kExecutor) && !Take(executor, slots::kRepeatableExecutor)) {
+      RefuseExecutor(executor);
+    }
+  });
 }

@@ -4,20 +4,28 @@
 #include <memory>
 #include <span>
 
+#include "api/acl/bounds.h"
 #include "opsnn/opsnn.h"
 #include "registry/kernels.h"
 
-struct aclOpExecutor {
-  opsnn::Call call;
-  std::shared_ptr<opsnn::Task> task;
-  opsnn::Selection selection;
-  opsnn::Device* device;  // The one that `task` was planned for.
+namespace opsnn {
+
+// What an aclOpExecutor handle stands for.
+struct Executor {
+  Call call;
+  std::shared_ptr<Task> task;
+  Selection selection;
+  Device* device;  // The one that `task` was planned for.
+  TensorBounds bounds;
   bool addresses_checked = false;
-  bool repeatable = false;
   bool overridden = false;  // Its plan is the user's, and must not be made anew.
 };
 
-namespace opsnn {
+// Null if the handle is not live.
+Executor* FindExecutor(const aclOpExecutor* handle);
+
+// Refuses one that is not.
+Executor& ExecutorOf(const aclOpExecutor* handle);
 
 // Checks, selects and plans. The arguments must be of the parameters' kinds.
 aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> arguments,
@@ -25,6 +33,6 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
 
 // Submits the work, and frees the executor unless it is repeatable.
 aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size,
-                    aclOpExecutor* executor, aclrtStream stream) noexcept;
+                    aclOpExecutor* handle, aclrtStream stream) noexcept;
 
 }  // namespace opsnn

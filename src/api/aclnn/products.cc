@@ -170,7 +170,7 @@ aclnnStatus aclnnTransMatmulWeight(void* workspace, uint64_t workspaceSize, aclO
 aclnnStatus aclnnCalculateMatmulWeightSizeV2(const aclIntArray* shape, aclDataType dtype,
                                              size_t* size) {
   return Guard("CalculateMatmulWeightSizeV2", [&] {
-    const std::span<const int64_t> dims = *Required(shape, "shape");
+    const std::span<const int64_t> dims = DescriptorOf(shape, "shape");
     Required(size, "size");
     if (dims.size() < 2 || dims.size() > kMaxRank || *std::ranges::min_element(dims) < 0) {
       Refuse("shape: expected 2 to ", kMaxRank, " sizes, none negative, given ", dims);

@@ -17,10 +17,14 @@ bool Counts(const Call& call, int p, Among among) {
   return among == Among::kAll || !param.is_output();
 }
 
-void Repoint(aclOpExecutor& executor, TensorView& tensor, void* data) {
+void Repoint(Executor& executor, TensorView& tensor, void* data) {
   Call& call = executor.call;
   tensor.base = static_cast<std::byte*>(data);
-  if (call.op->in_place) call.tensors.back().base = call.tensors.front().base;
+  executor.bounds.Moved(call, &tensor - call.tensors.data());
+  if (call.op->in_place) {
+    call.tensors.back().base = call.tensors.front().base;
+    executor.bounds.Moved(call, call.tensors.size() - 1);
+  }
   executor.addresses_checked = false;
 }
 
@@ -60,24 +64,28 @@ TensorView& FindMember(Call& call, Among among, size_t list_index, size_t member
 aclnnStatus Set(std::string_view who, Among among, aclOpExecutor* executor, size_t index,
                 aclTensor* tensor, void* data) {
   return Guard(who, [&] {
-    Required(tensor, "tensor");
-    if (executor != nullptr) Repoint(*executor, FindTensor(executor->call, among, index), data);
-    tensor->view.base = static_cast<std::byte*>(data);
+    TensorDescriptor& described = DescriptorOf(tensor, "tensor");
+    if (executor != nullptr) {
+      Executor& planned = ExecutorOf(executor);
+      Repoint(planned, FindTensor(planned.call, among, index), data);
+    }
+    described.view.base = static_cast<std::byte*>(data);
   });
 }
 
 aclnnStatus Set(std::string_view who, Among among, aclOpExecutor* executor, size_t list_index,
                 size_t member, aclTensorList* list, void* data) {
   return Guard(who, [&] {
-    if (member >= Required(list, "list")->size()) {
-      Refuse("memberIndex: expected less than ", list->size(), ", given ", member);
+    const auto& members = DescriptorOf(list, "list");
+    if (member >= members.size()) {
+      Refuse("memberIndex: expected less than ", members.size(), ", given ", member);
     }
-    // The list owns its members, although it was handed them as const.
-    auto* tensor = const_cast<aclTensor*>(Required((*list)[member], "list[memberIndex]"));
+    TensorDescriptor& described = DescriptorOf(members[member], "list[memberIndex]");
     if (executor != nullptr) {
-      Repoint(*executor, FindMember(executor->call, among, list_index, member), data);
+      Executor& planned = ExecutorOf(executor);
+      Repoint(planned, FindMember(planned.call, among, list_index, member), data);
     }
-    tensor->view.base = static_cast<std::byte*>(data);
+    described.view.base = static_cast<std::byte*>(data);
   });
 }
 

@@ -35,8 +35,9 @@ aclnnStatus opsnnGetWorkspaceSize(const char* name, const opsnnArgument* argumen
 
 aclnnStatus opsnnRun(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,
                      aclrtStream stream) {
-  if (executor == nullptr) return Guard(__func__, [&] { Required(executor, "executor"); });
-  return RunCall(*executor->call.op, workspace, workspaceSize, executor, stream);
+  const Operator* op = nullptr;
+  const aclnnStatus status = Guard(__func__, [&] { op = ExecutorOf(executor).call.op; });
+  return op != nullptr ? RunCall(*op, workspace, workspaceSize, executor, stream) : status;
 }
 
 aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, size_t count) {
@@ -49,11 +50,10 @@ aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, 
       for (int p = 0; p < call.param_count(); ++p) {
         if (!call.param(p).is_output()) continue;
         size_t position = 0;
-        for (const aclTensor* descriptor : TensorsIn(given[p])) {
-          // Outputs are declared const, like every tensor argument, so that any pointer fits.
-          auto* output = const_cast<aclTensor*>(descriptor);
-          output->view = call.tensor(p, position++);
-          output->storage_dims.clear();
+        for (const aclTensor* handle : TensorsIn(given[p], call.param(p))) {
+          TensorDescriptor& output = DescriptorOf(handle, call.param(p).name);
+          output.view = call.tensor(p, position++);
+          output.storage_dims.clear();
         }
       }
     });

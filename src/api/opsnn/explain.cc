@@ -10,8 +10,8 @@ namespace {
 // Under the operator's name, where there is one.
 template <class Body>
 aclnnStatus OnExecutor(std::string_view who, aclOpExecutor* executor, const Body& body) {
-  return Guard(executor != nullptr ? executor->call.op->name : who,
-               [&] { body(*Required(executor, "executor")); });
+  const Executor* found = FindExecutor(executor);
+  return Guard(found != nullptr ? found->call.op->name : who, [&] { body(ExecutorOf(executor)); });
 }
 
 // What any kernel must read and write.
@@ -33,7 +33,7 @@ int64_t BytesMoved(const Call& call) {
 }  // namespace
 
 aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
-  return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
+  return OnExecutor(__func__, executor, [&](Executor& planned) {
     Required(json, "json");
     const Call& call = planned.call;
     const double flops = FlopsOf(call, *planned.task);
@@ -57,7 +57,7 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
 }
 
 aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value) {
-  return OnExecutor(__func__, executor, [&](aclOpExecutor& planned) {
+  return OnExecutor(__func__, executor, [&](Executor& planned) {
     planned.task->Override(Required(field, "field"), value);
     planned.overridden = true;
   });

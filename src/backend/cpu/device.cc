@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "backend/cpu/memory.h"
+#include "core/fork.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -41,7 +42,12 @@ class Host final : public Device {
   }
   MemoryInfo Memory() override { return SystemMemory(); }
   void Copy(const CopyRegion& region) override {
-    for (size_t row = 0; row < region.rows; ++row) {
+    // Like memmove, so that rows that are shifted within one matrix are read before they are lost.
+    const auto shift =
+        reinterpret_cast<uintptr_t>(region.to) - reinterpret_cast<uintptr_t>(region.from);
+    const bool backwards = shift < region.rows * region.from_pitch;
+    for (size_t done = 0; done < region.rows; ++done) {
+      const size_t row = backwards ? region.rows - 1 - done : done;
       std::memmove(region.to + row * region.to_pitch, region.from + row * region.from_pitch,
                    region.width);
     }
@@ -53,9 +59,8 @@ class Host final : public Device {
 }  // namespace
 
 Device& TheDevice() {
-  // Never destroyed: clients free memory from their own static destructors.
-  static Device& device = *new Host;
-  return device;
+  static constinit Lazy<Host> device;
+  return device.Get();
 }
 
 }  // namespace opsnn::cpu

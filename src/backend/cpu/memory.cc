@@ -9,12 +9,12 @@
 #include <limits>
 #include <string>
 
+#include "backend/blocks.h"
 #include "core/error.h"
 
 namespace opsnn::cpu {
 namespace {
 
-constexpr size_t kAlignment = 128;
 constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargest = size_t{1} << 40;
 
@@ -22,7 +22,7 @@ constexpr size_t kLargest = size_t{1} << 40;
 // for the same few sets of every cache.
 size_t NextStagger() {
   static std::atomic<size_t> allocations;
-  return allocations++ % 16 * (4096 + 2 * kAlignment);
+  return allocations++ % 16 * (4096 + 2 * kBlockAlignment);
 }
 
 }  // namespace
@@ -30,15 +30,20 @@ size_t NextStagger() {
 std::shared_ptr<std::byte> Allocate(size_t bytes, bool huge_pages) {
   const bool huge = huge_pages && bytes >= kHugePage;
   const size_t stagger = huge ? NextStagger() : 0;
+  // With at least a byte of padding, a pointer just past the end is known to be this block's.
+  const size_t owned = (bytes / kBlockAlignment + 1) * kBlockAlignment;
   void* block = nullptr;
-  if (bytes >= kLargest || posix_memalign(&block, huge ? kHugePage : kAlignment,
-                                          std::max<size_t>(bytes + stagger, 1)) != 0) {
+  if (bytes >= kLargest ||
+      posix_memalign(&block, huge ? kHugePage : kBlockAlignment, owned + stagger) != 0) {
     Fail(Fault::kNoMemory, "size: expected an amount that the system can supply, given ", bytes,
          " bytes");
   }
   // Only advice: ordinary pages serve where there are no huge ones.
   if (huge) madvise(block, bytes + stagger, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(block) + stagger, [block](std::byte*) { std::free(block); }};
+  std::shared_ptr<std::byte> memory(static_cast<std::byte*>(block) + stagger,
+                                    [block](std::byte* begin) { RetireBlock(begin, block); });
+  AddBlock(memory, bytes, owned, false);
+  return memory;
 }
 
 MemoryInfo SystemMemory() {

@@ -5,7 +5,7 @@
 
 namespace opsnn::cpu {
 
-// Aligned to 128 bytes, and never null, even for 0 bytes.
+// Aligned to 128 bytes, and never null, even for 0 bytes. It is entered in the index of blocks.
 std::shared_ptr<std::byte> Allocate(size_t bytes, bool huge_pages);
 
 MemoryInfo SystemMemory();

@@ -3,8 +3,10 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
+#include <mutex>
 
 namespace opsnn::cpu {
 namespace {
@@ -36,6 +38,22 @@ bool ForkedWithoutExec() {
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }
 
+// Starts up to `count` threads that all live at once, and returns how many. `gate` comes locked.
+int TryThreads(int count, std::mutex& gate) {
+  const auto wait = [](void* mutex) -> void* {
+    const std::lock_guard pass(*static_cast<std::mutex*>(mutex));
+    return nullptr;
+  };
+  pthread_t thread{};
+  if (count == 0 || pthread_create(&thread, nullptr, wait, &gate) != 0) {
+    gate.unlock();
+    return 0;
+  }
+  const int others = TryThreads(count - 1, gate);
+  pthread_join(thread, nullptr);
+  return others + 1;
+}
+
 }  // namespace
 
 int ThreadLimit(const Settings& settings) {
@@ -47,5 +65,22 @@ int ThreadLimit(const Settings& settings) {
 void SetThreadLimit(int count) { chosen_limit = count; }
 
 bool InForkedChild() { return forked; }
+
+// Each calling thread has a pool of its own, and so tries for itself, once for each larger team.
+int StartableTeam(int wanted) {
+  thread_local struct {
+    int tried = 1;
+    int startable = 1;
+  } team;
+  if (wanted > team.tried) {
+    // A fifth is left spare: the system takes a moment to count a joined thread as gone.
+    const int more = wanted - team.startable;
+    std::mutex gate;
+    gate.lock();
+    team.startable += std::min(more, TryThreads(more + more / 4 + 1, gate) * 4 / 5);
+    team.tried = wanted;
+  }
+  return std::min(wanted, team.startable);
+}
 
 }  // namespace opsnn::cpu

@@ -13,6 +13,10 @@ void SetThreadLimit(int count);
 
 bool InForkedChild();
 
+// `wanted`, or fewer if the system will not start that many threads, for which OpenMP's runtime
+// would end the process.
+int StartableTeam(int wanted);
+
 // Calls work(part) for each part, on a thread of its own where possible. `work` must not throw.
 template <class Work>
 void ForEachPart(int parts, int team, const Work& work) {
@@ -21,7 +25,7 @@ void ForEachPart(int parts, int team, const Work& work) {
     return;
   }
   // The whole team, even for fewer parts: libgomp ends the threads that a region leaves out.
-#pragma omp parallel for num_threads(team) schedule(static, 1)
+#pragma omp parallel for num_threads(StartableTeam(team)) schedule(static, 1)
   for (int part = 0; part < parts; ++part) work(part);
 }
 

@@ -1,43 +1,23 @@
 #include "backend/sim/device.h"
 
-#include <pthread.h>
-
 #include <cstring>
 #include <deque>
 #include <exception>
 #include <functional>
 #include <list>
-#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "backend/cpu/device.h"
 #include "core/error.h"
+#include "core/fork.h"
 
 namespace opsnn::sim {
 namespace {
 
-// One lock for all queues, since running one may have to run another. A thread that holds it may
-// take it again.
-class Lock {
- public:
-  Lock() {
-    if (depth_++ == 0) mutex_.lock();
-  }
-  ~Lock() {
-    if (--depth_ == 0) mutex_.unlock();
-  }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
-
-  static void HoldAcrossForks() {
-    const auto unlock = [] { mutex_.unlock(); };
-    pthread_atfork([] { mutex_.lock(); }, unlock, unlock);
-  }
-
- private:
-  static inline constinit std::mutex mutex_;
-  static inline thread_local int depth_ = 0;
+// One lock for all queues, since running one may have to run another.
+struct Lock : ActivityLock {
+  Lock() : ActivityLock(Activity::kSimulating) {}
 };
 
 class DeferredQueue final : public Queue, public std::enable_shared_from_this<DeferredQueue> {
@@ -168,7 +148,8 @@ class Simulator final : public Device {
 }  // namespace
 
 Device& DeviceFor(const HardwareProfile& profile) {
-  static auto& devices = *(Lock::HoldAcrossForks(), new std::list<Simulator>);
+  static constinit Lazy<std::list<Simulator>> all;
+  std::list<Simulator>& devices = all.Get();
   const Lock lock;
   for (Simulator& device : devices) {
     if (device.profile() == profile) return device;
