@@ -43,6 +43,9 @@ endforeach()
 
 # The runtime is linked statically and opens the driver on first use, so the library loads anywhere.
 add_library(opsnn_cuda STATIC ${OPSNN_CUDA_SOURCES} ${objects})
+list(TRANSFORM OPSNN_CUDA_ARCHITECTURES REPLACE "[a-z]$" "" OUTPUT_VARIABLE capabilities)
+list(JOIN capabilities "," capabilities)
+target_compile_definitions(opsnn_cuda PRIVATE "OPSNN_CUDA_ARCHITECTURES=${capabilities}")
 target_link_libraries(opsnn_cuda PRIVATE opsnn_build_options CUDA::cudart_static)
 # All of it, since nothing else would make the linker prefer it to registry/without_cuda.cc.
 target_link_libraries(opsnn PRIVATE "-Wl,--whole-archive" opsnn_cuda "-Wl,--no-whole-archive")

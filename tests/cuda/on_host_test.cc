@@ -35,6 +35,70 @@ TEST(NoGpuDeathTest, TheErrorHasCudasText) {
 #endif
 }
 
+#ifdef __x86_64__
+template <class Test>
+void InAFreshProcess(const Test& test) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT((test(), _exit(testing::Test::HasFailure() ? 1 : 0)), testing::ExitedWithCode(0), "");
+}
+
+TEST(FreshGpuDeathTest, WorkOnOneGpuMakesNoContextOnAnother) {
+  InAFreshProcess([] {
+    {
+      const OnDevice second("cuda:1");
+      EXPECT_TRUE(MatchesReference(Call({&FusedAdam()}, {{9}})));
+    }
+    EXPECT_TRUE(fakeHasContext(1));
+    EXPECT_FALSE(fakeHasContext(0));
+    EXPECT_EQ(fakeCurrentContext(), -1);
+
+    cudaSetDevice(0);
+    const OnDevice second("cuda:1");
+    EXPECT_TRUE(MatchesReference(Call({&FusedAdam()}, {{9}})));
+    EXPECT_EQ(fakeCurrentContext(), 0);
+  });
+}
+
+TEST(FreshGpuDeathTest, OneWithoutKernelsIsRefusedWhenItIsOpened) {
+  InAFreshProcess([] {
+    aclrtContext context = nullptr;
+    aclrtStream stream = nullptr;
+    fakeSetCapability(0, 75);
+    EXPECT_EQ(opsnnCreateContext(&context, "cuda"), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    EXPECT_TRUE(ErrorMentions({"cuda:0", "compute capability 8.0 or 9.0", "given one of 7.5"}));
+    EXPECT_EQ(opsnnAdoptCudaStream(&stream, 0, nullptr), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    EXPECT_FALSE(fakeHasContext(0));
+
+    fakeSetCapability(0, 86);
+    fakeSetCapability(1, 120);
+    for (const char* name : {"cuda:0", "cuda:1"}) EXPECT_OK(opsnnCreateContext(&context, name));
+  });
+}
+#endif
+
+TEST_F(Fake, AGpuThatCannotBeChosenIsNotReplacedByAnother) {
+  cudaSetDevice(0);
+  const OnDevice second("cuda:1");
+  void* memory = nullptr;
+  fakeFailNext("cudaSetDevice", cudaErrorMemoryAllocation);
+  EXPECT_EQ(aclrtMalloc(&memory, 8, ACL_MEM_MALLOC_HUGE_FIRST), ACL_ERROR_RT_MEMORY_ALLOCATION);
+  EXPECT_TRUE(ErrorMentions({"cudaSetDevice failed"}));
+}
+
+TEST_F(Fake, ItsMemoryHasBoundsAndIsNotForTheHost) {
+  Call call({&FusedAdam()}, {{4}});
+  call.tensor("gradsRef").layout.offset = 1000;
+  EXPECT_TRUE(
+      IsRefused(call, {"gradsRef[0]", "aclrtMalloc block"}, ACLNN_ERR_PARAM_INVALID, Phase::kRun));
+  call.tensor("gradsRef").layout.offset = 0;
+  for (const char* device : {"cpu", "sim"}) {
+    const OnDevice host(device);
+    EXPECT_TRUE(IsInvalid(Launch(call).Run(), {"paramsRef[0]", device, "given a GPU's"}));
+    EXPECT_EQ(aclrtMemset(call.tensor("gradsRef").data(), 4, 0, 4), ACL_ERROR_INVALID_PARAM);
+    EXPECT_TRUE(ErrorMentions({"dst", "given a GPU's"}));
+  }
+}
+
 TEST_F(Fake, OneLaunchCoversManyTensors) {
   const auto of = [](const char* name, size_t tensors) {
     return Call({&Formula(name)}, std::vector<Dims>(tensors, {5}));

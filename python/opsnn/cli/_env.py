@@ -66,7 +66,9 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         text = "\n".join(_prepend(*entry) for entry in search_paths.items())
         if toolkit:
-            text += "".join(f"\nexport {name}={shlex.quote(toolkit)}" for name in _TOOLKIT_VARIABLES)
+            text += "".join(
+                f"\nexport {name}={shlex.quote(toolkit)}" for name in _TOOLKIT_VARIABLES
+            )
             text += "\n" + _prepend("LD_LIBRARY_PATH", f"{toolkit}/lib64")
         text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""
     # The shell needs the path's own bytes, whatever the encoding of standard output.

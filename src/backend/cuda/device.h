@@ -17,7 +17,7 @@ class Gpu : public Device {
 
 bool IsBuilt();
 
-// These two fail without a driver or a GPU.
+// These two fail without a driver or a GPU. The second also refuses a GPU that has no kernels.
 int GpuCount();
 Gpu& GpuAt(int id);
 

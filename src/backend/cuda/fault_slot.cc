@@ -1,23 +1,17 @@
 #include "backend/cuda/fault_slot.h"
 
-#include <deque>
-#include <mutex>
-
 #include "backend/cuda/status.h"
+#include "core/fork.h"
 #include "engine/checks.h"
 
 namespace opsnn::cuda {
 namespace {
 
 // Reports are reused and never freed: a CUDA graph may write to one after its stream is gone.
-struct Pool {
-  std::mutex mutex;
-  std::deque<FaultReport*> spare;
-};
-
-Pool& ThePool() {
-  static Pool& pool = *new Pool;
-  return pool;
+// TableMutex guards the list.
+std::list<FaultReport*>& SpareReports() {
+  static constinit Lazy<std::list<FaultReport*>> spare;
+  return spare.Get();
 }
 
 // A stream may be adopted while it is being captured, which forbids allocating by default.
@@ -32,23 +26,23 @@ FaultReport* NewReport() {
   return static_cast<FaultReport*>(memory);
 }
 
-FaultReport* TakeReport() {
-  Pool& pool = ThePool();
-  const std::lock_guard lock(pool.mutex);
-  if (pool.spare.empty()) return NewReport();
-  FaultReport* const report = pool.spare.front();
-  pool.spare.pop_front();
-  return report;
-}
-
 }  // namespace
 
-FaultSlot::FaultSlot() : report_(TakeReport()) { *report_ = {}; }
+FaultSlot::FaultSlot() {
+  std::list<FaultReport*>& spare = SpareReports();
+  {
+    const std::lock_guard lock(TableMutex());
+    if (!spare.empty()) node_.splice(node_.end(), spare, spare.begin());
+  }
+  if (node_.empty()) node_.push_back(NewReport());
+  report_ = node_.front();
+  *report_ = {};
+}
 
 FaultSlot::~FaultSlot() {
-  Pool& pool = ThePool();
-  const std::lock_guard lock(pool.mutex);
-  pool.spare.push_back(report_);
+  std::list<FaultReport*>& spare = SpareReports();
+  const std::lock_guard lock(TableMutex());
+  spare.splice(spare.end(), node_);
 }
 
 void FaultSlot::ThrowAnyFault() {

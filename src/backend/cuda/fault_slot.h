@@ -1,6 +1,8 @@
 // Where a queue's kernels report a bad number, without anyone having to wait for them.
 #pragma once
 
+#include <list>
+
 #include "backend/cuda/number_batch.h"
 
 namespace opsnn::cuda {
@@ -19,6 +21,7 @@ class FaultSlot {
 
  private:
   FaultReport* report_;
+  std::list<FaultReport*> node_;  // Holds it too, so that giving it back needs no memory.
 };
 
 }  // namespace opsnn::cuda

@@ -1,6 +1,7 @@
 #include "backend/cuda/queue.h"
 
 #include "backend/cuda/fault_slot.h"
+#include "backend/cuda/on_gpu.h"
 #include "backend/cuda/status.h"
 #include "engine/composition.h"
 #include "engine/separated_call.h"
@@ -14,7 +15,7 @@ class Event final : public Marker {
     Check(cudaEventCreate(&event_), "cudaEventCreate");
   }
   ~Event() override {
-    const OnGpu on(gpu_);
+    const OnGpu on(gpu_, std::nothrow);
     cudaEventDestroy(event_);
   }
 
@@ -89,7 +90,7 @@ class StreamQueue final : public Queue {
 
   ~StreamQueue() override {
     if (!owned_) return;
-    const OnGpu on(gpu_);
+    const OnGpu on(gpu_, std::nothrow);
     cudaStreamDestroy(stream_);
   }
 
@@ -155,7 +156,7 @@ class StreamQueue final : public Queue {
 
   // CUDA keeps the failure of a kernel, and reports it again.
   void Finish() override {
-    const OnGpu on(gpu_);
+    const OnGpu on(gpu_, std::nothrow);
     cudaStreamSynchronize(stream_);
   }
 

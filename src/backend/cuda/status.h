@@ -1,4 +1,4 @@
-// Calling the CUDA runtime: statuses become errors, and the caller's current GPU stays as it was.
+// Calling the CUDA runtime: statuses become errors.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -23,23 +23,5 @@ inline bool IsDone(cudaError_t status, std::string_view function) {
   if (status != cudaErrorNotReady) Check(status, function);
   return status == cudaSuccess;
 }
-
-// Never throws, so that destructors can use it. If the GPU is lost, the call that follows says so.
-class OnGpu {
- public:
-  explicit OnGpu(int id) {
-    changed_ = cudaGetDevice(&previous_) == cudaSuccess && previous_ != id &&
-               cudaSetDevice(id) == cudaSuccess;
-  }
-  ~OnGpu() {
-    if (changed_) cudaSetDevice(previous_);
-  }
-  OnGpu(const OnGpu&) = delete;
-  OnGpu& operator=(const OnGpu&) = delete;
-
- private:
-  int previous_ = 0;
-  bool changed_;
-};
 
 }  // namespace opsnn::cuda

@@ -6,6 +6,7 @@
 #include "backend/cuda/kernels.h"
 #include "backend/cuda/launcher.h"
 #include "backend/cuda/numbers.h"
+#include "core/fork.h"
 #include "engine/stream_layout.h"
 #include "engine/streams.h"
 #include "math/float_mode.h"
@@ -16,11 +17,12 @@ namespace {
 constexpr int64_t kMostDenseTiles = 4, kMostStridedTiles = 8;
 
 const CompiledFormula* FindFormula(const Operator& op) {
-  static const auto& formulas = *[] {
-    auto* all = new std::vector(OptimizerFormulas());
+  static constinit Lazy<std::vector<CompiledFormula>> compiled;
+  const std::vector<CompiledFormula>& formulas = compiled.Get([] {
+    auto all = std::make_unique<std::vector<CompiledFormula>>(OptimizerFormulas());
     std::ranges::copy(ElementwiseFormulas(), std::back_inserter(*all));
     return all;
-  }();
+  });
   const auto found = std::ranges::find(formulas, op.formula_key, &CompiledFormula::key);
   return op.plugin == nullptr && found != formulas.end() ? &*found : nullptr;
 }

@@ -21,6 +21,13 @@ void fakeRunLastBlocks(uint32_t count);
 
 int64_t fakeLaunchCount();
 
+// A GPU's compute capability, times ten. It is 90 until then.
+void fakeSetCapability(int device, int capability);
+
+// Whether anything has made this GPU's context, and the GPU whose context is current, or -1.
+bool fakeHasContext(int device);
+int fakeCurrentContext();
+
 // While a stream is captured its work is kept and not run, and nothing may wait or allocate.
 void fakeBeginCapture(cudaStream_t stream);
 void fakeEndCapture();

@@ -66,6 +66,9 @@ struct State {
   Allocations allocations;
   FakeStream implicit_stream;
   int device = 0;
+  bool has_context[kGpus] = {};  // The address of each stands for the context.
+  bool* current_context = nullptr;
+  int capabilities[kGpus] = {90, 90};
   int64_t ticks = 0;  // One for each kernel that has run, which events count as a millisecond.
   int64_t launches = 0;
   uint32_t last_blocks = 0;
@@ -82,6 +85,23 @@ cudaError_t Injected(const char* function) {
   if (state.failing != function) return cudaSuccess;
   state.failing.clear();
   return state.failure;
+}
+
+void UseContext() {
+  state.current_context = &state.has_context[state.device];
+  *state.current_context = true;
+}
+
+int GetContext(void** context) {
+  *context = state.current_context;
+  return 0;
+}
+
+// The runtime follows the driver's context.
+int SetContext(void* context) {
+  state.current_context = static_cast<bool*>(context);
+  state.device = context != nullptr ? fakeCurrentContext() : 0;
+  return 0;
 }
 
 // For the calls that wait or allocate.
@@ -124,6 +144,7 @@ cudaError_t Submit(const char* function, cudaStream_t handle, Work work) {
 
 cudaError_t Allocate(const char* function, void** memory, size_t bytes, int device) {
   if (const cudaError_t error = Blocking(function)) return error;
+  UseContext();
   if (bytes > kGpuBytes || posix_memalign(memory, 256, bytes) != 0)
     return cudaErrorMemoryAllocation;
   std::memset(*memory, 0xff, bytes);
@@ -175,6 +196,16 @@ void fakeRunLastBlocks(uint32_t count) { state.last_blocks = count; }
 
 int64_t fakeLaunchCount() { return state.launches; }
 
+void fakeSetCapability(int device, int capability) { state.capabilities[device] = capability; }
+
+bool fakeHasContext(int device) { return state.has_context[device]; }
+
+int fakeCurrentContext() {
+  return state.current_context != nullptr
+             ? static_cast<int>(state.current_context - state.has_context)
+             : -1;
+}
+
 void fakeBeginCapture(cudaStream_t stream) {
   state.captured = stream;
   state.graph.clear();
@@ -205,7 +236,25 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kGpus) return cudaErrorInvalidValue;
+  if (const cudaError_t error = Injected(__func__)) return error;
   state.device = device;
+  UseContext();
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
+  const int capability = state.capabilities[device];
+  *value = attribute == cudaDevAttrComputeCapabilityMajor ? capability / 10 : capability % 10;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*result*/) {
+  std::map<std::string, void*> functions = {
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(&GetContext)},
+      {"cuCtxSetCurrent", reinterpret_cast<void*>(&SetContext)}};
+  *function = functions[name];
   return cudaSuccess;
 }
 
