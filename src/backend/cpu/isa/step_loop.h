@@ -13,23 +13,15 @@ class SquareSum {
  public:
   HWY_INLINE SquareSum() : sum_(0) {}
 
-  HWY_INLINE void Add(Vec<double> x) { sum_ = MulAdd(x, x, sum_); }
+  HWY_INLINE void Add(F64 x) { sum_ = MulAdd(x, x, sum_); }
   HWY_INLINE void Add(F32 x) {
-#if HWY_TARGET == HWY_SCALAR
-    Add(Vec<double>(hn::PromoteTo(Vec<double>::Tag(), x.raw)));
-#else
-    const hn::Half<F32::Tag> half;
-    const Vec<double> low = hn::PromoteTo(Vec<double>::Tag(), hn::LowerHalf(half, x.raw));
-    const Vec<double> high = hn::PromoteTo(Vec<double>::Tag(), hn::UpperHalf(half, x.raw));
-    sum_ = sum_ + MulAdd(low, low, high * high);
-#endif
+    const Widened wide(x);
+    for (const F64 part : wide.parts) Add(part);
   }
-  HWY_INLINE double Total() const {
-    return hn::GetLane(hn::SumOfLanes(Vec<double>::Tag(), sum_.raw));
-  }
+  HWY_INLINE double Total() const { return hn::GetLane(hn::SumOfLanes(F64::Tag(), sum_.raw)); }
 
  private:
-  Vec<double> sum_;
+  F64 sum_;
 };
 
 template <class Rule, Passes kPass, Codec kWeight, Codec kGradient, Codec kFirst, Codec kSecond,

@@ -11,6 +11,24 @@ namespace opsnn::cpu::OPSNN_ISA {
 
 using F32 = Vec<float>;
 using U32 = Vec<uint32_t>;
+using F64 = Vec<double>;
+
+// The lanes of an F32, in float64.
+struct Widened {
+  static constexpr int kParts = F32::kLanes / F64::kLanes;
+  using Narrow = hn::Rebind<float, F64::Tag>;
+
+  HWY_INLINE explicit Widened(F32 x) {
+#if HWY_TARGET == HWY_SCALAR
+    parts[0] = hn::PromoteTo(F64::Tag(), x.raw);
+#else
+    parts[0] = hn::PromoteTo(F64::Tag(), hn::LowerHalf(Narrow(), x.raw));
+    parts[1] = hn::PromoteTo(F64::Tag(), hn::UpperHalf(Narrow(), x.raw));
+#endif
+  }
+
+  F64 parts[kParts];
+};
 
 HWY_INLINE U32 LoadHalves(const std::byte* from) {
   const hn::Rebind<uint16_t, U32::Tag> halves;
