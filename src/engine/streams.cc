@@ -120,15 +120,16 @@ bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficie
   return true;
 }
 
-// A flushed second moment takes up to 1e-17 from its root, and leaves the numerator as it was. That
-// is lost in rounding only beside an epsilon this large.
 bool MayFlushSubnormals(const Call& call) {
   if (call.op->promotion != Promotion::kNone) return false;
-  constexpr double kLeastEpsilon = 9e-11;
   for (const int p : ParamsIn(call.op->sorts.epsilons)) {
+    if (call.param(p).is_streamed()) {
+      const TensorView& each = call.tensor(p, 0);
+      if (each.size == 0 || each.lowest != each.highest) return false;
+    }
     const double epsilon =
         call.param(p).is_tensor() ? FirstElement(call.tensor(p, 0)) : call.arguments[p].number;
-    if (epsilon < kLeastEpsilon) return false;
+    if (epsilon < kLeastEpsilonForFlushing) return false;
   }
   return call.op->may_flush_subnormals;
 }

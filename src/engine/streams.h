@@ -53,7 +53,12 @@ using CoefficientArray = std::array<double, kMaxCoefficients>;
 // Returns false if a flag asks to skip the call. Writes no tensor.
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients);
 
-// Whether treating subnormals as zero leaves the results as good as they were. May read a tensor.
+// A flushed second moment takes up to 1e-17 from its root, and leaves the numerator as it was. That
+// is lost in rounding only beside an epsilon this large.
+inline constexpr double kLeastEpsilonForFlushing = 9e-11;
+
+// Whether treating subnormals as zero leaves the results as good as they were. Reads one element of
+// a tensor at most, so it is false if each element has an epsilon of its own.
 bool MayFlushSubnormals(const Call& call);
 
 // For when an element that was read was not finite: sets each flag that asks for it to 1.

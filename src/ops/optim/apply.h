@@ -12,7 +12,8 @@ struct AdamApplyOneWithDecay {
       Input("input0", "gradient"), Input("input1", "second moment"),
       Input("input2", "first moment"), Input("input3", "weight"), Input("input4", "learning rate"),
       Input("mul0_x", "beta1"), Input("mul1_x", "1 - beta1"), Input("mul2_x", "beta2"),
-      Input("mul3_x", "1 - beta2"), Input("mul4_x", "weight decay"), Input("add2_y", "epsilon"),
+      Input("mul3_x", "1 - beta2"), Input("mul4_x", "weight decay"),
+      Input("add2_y", "epsilon").Epsilon(),
       Output("output0", "new second moment").Replaces("input1"),
       Output("output1", "new first moment").Replaces("input2"),
       Output("output2", "new weight").Replaces("input3"));
@@ -30,7 +31,6 @@ struct AdamApplyOneWithDecay {
           "uses the other outputs before they are rounded.",
       .params = kParams,
       .dtypes = {kFloat32, kFloat16, kBfloat16},
-      .may_flush_subnormals = false,  // Any element's epsilon may be too small to hide it.
   };
 
   template <class V>

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from ops_cases import adam_one
 
 from opsnn import ops
 
@@ -39,9 +40,16 @@ def test_adamw_refuses_a_number_that_has_rounded_to_a_division_by_zero(dtype, na
     assert arguments["varRef"].tolist() == [1, 1] and not arguments["mRef"].any()
 
 
-def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon():
-    values = (1e-18, 0, 0, 0, 1e-3, 0.9, 0.1, 0.999, 0.001, 0, 1e-8)
-    arguments = [np.full(100, value, np.float32) for value in values]
-    arguments[-1][1:] = 1e-30
+@pytest.mark.parametrize("tiny", [slice(None), slice(1, None), slice(9000, 9001), slice(-1, None)])
+@pytest.mark.parametrize("stride", [1, 2, 0])
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-5), (ml_dtypes.bfloat16, 2**-8)])
+def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon(dtype, rtol, stride, tiny):
+    values = (1e-18, 0, 0, 0, 1e-3, 0.9, 0.1, 0.999, 0.001, 0)
+    arguments = [np.full(20_003, value, dtype) for value in values]
+    epsilon = np.full(20_003 * max(stride, 1), 1e-8, dtype)[:: stride or 1]
+    epsilon[tiny] = 1e-30
+    arguments.append(epsilon if stride else np.broadcast_to(epsilon[tiny][:1], epsilon.shape))
+    *_, expected = adam_one(dict(enumerate(arguments)))
     *_, weight = ops.AdamApplyOneWithDecay(*arguments)
-    np.testing.assert_allclose(weight, [-1e-14] + [-0.0031622777] * 99, rtol=1e-5)
+    np.testing.assert_allclose(weight.astype(np.float64), expected, rtol=rtol)
+    np.testing.assert_allclose(expected[tiny], -0.00316, rtol=0.01)

@@ -57,6 +57,10 @@ inline LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
 // For streams that are all contiguous in the same order, and of the loop's dtype.
 void RunDense(const Piece& piece);
 
+// RunDense in float32 or bfloat16, for an operator with an epsilon for each element. It flushes
+// subnormals in the blocks whose epsilons all allow that.
+void RunDenseFlushingWhereSafe(const Piece& piece);
+
 // For any strides and mix of dtypes. Gives the same bits as RunDense.
 void RunTiled(const Piece& piece);
 

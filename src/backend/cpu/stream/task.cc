@@ -166,7 +166,13 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
 
 std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings,
                                       Device& /*device*/) {
-  return std::make_shared<StreamTask>(call, settings, &RunDense);
+  const ParamSorts& sorts = call.op->sorts;
+  // No float16 value or its square is a subnormal float32.
+  const bool scans = (sorts.epsilons & sorts.streamed) != 0 &&
+                     settings.enabled(Switch::kFlushSubnormals) &&
+                     call.leaders()[0].dtype != kFloat16;
+  return std::make_shared<StreamTask>(call, settings,
+                                      scans ? &RunDenseFlushingWhereSafe : &RunDense);
 }
 
 std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings,
