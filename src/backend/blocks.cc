@@ -37,11 +37,17 @@ Record* oldest_retired = nullptr;
 Record* newest_retired = nullptr;
 size_t retired_bytes = 0;
 
-// Zeroed, and kept for good.
+// Zeroed, and kept for good. The allocations are chained by their first words, for leak checkers,
+// which do not follow the tree's pointers into the middle of a table.
+void* last_permanent = nullptr;
+
 template <class T>
 T* Permanent(size_t count) {
-  auto* memory = static_cast<T*>(std::calloc(count, sizeof(T)));
-  if (memory == nullptr) throw std::bad_alloc();
+  static_assert(alignof(T) <= sizeof(void*));
+  auto* link = static_cast<void**>(std::calloc(1, sizeof(void*) + count * sizeof(T)));
+  if (link == nullptr) throw std::bad_alloc();
+  *link = std::exchange(last_permanent, link);
+  auto* memory = reinterpret_cast<T*>(link + 1);
   std::uninitialized_value_construct_n(memory, count);
   return memory;
 }

@@ -146,9 +146,9 @@ bool CheckAddresses(const Call& call, MissingData missing) {
   return complete;
 }
 
-void CheckWorkspaceIsApart(const Call& call, void* workspace, uint64_t bytes) {
+void CheckWorkspaceIsApart(const Call& call, ParamMask params, void* workspace, uint64_t bytes) {
   const auto begin = reinterpret_cast<uintptr_t>(workspace);
-  for (const int p : ParamsIn(call.used)) {
+  for (const int p : ParamsIn(params)) {
     const std::span<const TensorView> tensors = call.tensors_of(p);
     for (size_t i = 0; i < tensors.size(); ++i) {
       const AddressRange range = AddressRangeOf(tensors[i]);

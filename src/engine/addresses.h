@@ -24,7 +24,7 @@ enum class MissingData { kAllow, kRefuse };
 // its data.
 bool CheckAddresses(const Call& call, MissingData missing);
 
-// Refuses a workspace that shares a byte with a tensor.
-void CheckWorkspaceIsApart(const Call& call, void* workspace, uint64_t bytes);
+// Refuses a workspace that shares a byte with a tensor of these parameters.
+void CheckWorkspaceIsApart(const Call& call, ParamMask params, void* workspace, uint64_t bytes);
 
 }  // namespace opsnn

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "aclnnop/aclnn_copy.h"
+#include "aclnnop/aclnn_group_norm.h"
 #include "aclnnop/aclnn_topk.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
 #include "support/call.h"
@@ -208,6 +209,22 @@ TEST_P(CpuBounds, AWorkspaceMustFitItsBlockAndHoldNoArgument) {
   EXPECT_TRUE(IsOutside(run([&](size_t) { return shared + 1023; }), {"workspace", "apart from x"}));
   EXPECT_OK(run([&](size_t bytes) { return Allocate(bytes); }));
   EXPECT_OK(run([&](size_t) { return shared + 1024; }));
+}
+
+// llama.cpp counts their elements as bytes, and its pool rounds that up to 128.
+TEST_P(CpuBounds, GroupNormRunsWithOverlappingStatisticsThatDoNotFit) {
+  Host x(ACL_FLOAT, {1, 32, 2}), out(ACL_FLOAT, {1, 32, 2});
+  x.Set({1, 5});
+  const auto normalize = [&](char* mean, char* rstd) {
+    return CALL(aclnnGroupNorm, x, nullptr, nullptr, 1, 32, 2, 32, 0.0, out, View(mean, {{1, 32}}),
+                View(rstd, {{1, 32}}));
+  };
+  char* const block = Allocate(128);
+  EXPECT_TRUE(IsOutside(normalize(Allocate(128), block + 32), {"rstd", "block of 128 bytes"}));
+  std::memset(block + 128, 7, 32);  // The block's padding.
+  EXPECT_OK(normalize(block, block + 32));
+  EXPECT_EQ(std::count(block + 128, block + 160, 7), 32);
+  for (int64_t i = 0; i < 64; ++i) EXPECT_NEAR(out[i], i % 2 == 0 ? -1 : 1, 1e-6);
 }
 
 TEST_P(CpuBounds, PackedWeightsTakeHalfAByteEach) {

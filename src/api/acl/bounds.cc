@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "api/acl/runtime.h"
+#include "api/aclnn/spoilt_outputs.h"
 #include "core/error.h"
 #include "engine/addresses.h"
 
@@ -106,14 +107,20 @@ void TensorBounds::Prepare(const Call& call) {
     WordOf(index) |= BitOf(index);
 }
 
-void TensorBounds::CheckEach(const Call& call, DeviceKind device) {
+ParamMask TensorBounds::CheckEach(const Call& call, DeviceKind device) {
   const uint64_t now = FreedBlockCount();
   passed_at_ = kNever;
   any_on_gpu_ = false;
+  ParamMask discarded = 0;
   for (const int p : ParamsIn(AnyBlocks() ? call.used : 0)) {
     for (size_t position = 0; position < call.arguments[p].tensor_count; ++position) {
       const size_t index = call.arguments[p].first_tensor + position;
       if (!HasBytes(call.tensors[index])) continue;
+      if (device != DeviceKind::kCuda && IsSpoilt(call, p) &&
+          QuickFit(BytesOf(call.tensors[index])) == Fit::kUnsure) {
+        discarded |= BitOf(p);
+        continue;
+      }
       const ArgumentName name{call.param(p), position};
       const Fit fit = CheckBytes(name, BytesOf(call.tensors[index]), device);
       if (fit == Fit::kNoBlock && (WordOf(index) & BitOf(index)) != 0) {
@@ -122,7 +129,8 @@ void TensorBounds::CheckEach(const Call& call, DeviceKind device) {
       any_on_gpu_ |= fit == Fit::kOnGpu;
     }
   }
-  passed_at_ = now;
+  if (discarded == 0) passed_at_ = now;
+  return discarded;
 }
 
 }  // namespace opsnn

@@ -27,11 +27,12 @@ class TensorBounds {
     if (AnyBlocks()) Locate(call.tensors[index], index);
   }
 
-  // In phase 2. It looks again only if something has changed, or did not pass.
-  void Check(const Call& call, DeviceKind device) {
-    if (passed_at_ != FreedBlockCount() || (any_on_gpu_ && device != DeviceKind::kCuda)) {
-      CheckEach(call, device);
-    }
+  // In phase 2. It looks again only if something has changed, or did not pass. Returns the outputs
+  // that do not fit but are spoilt anyway, which must be discarded.
+  ParamMask Check(const Call& call, DeviceKind device) {
+    const bool passed =
+        passed_at_ == FreedBlockCount() && (!any_on_gpu_ || device == DeviceKind::kCuda);
+    return passed ? 0 : CheckEach(call, device);
   }
 
  private:
@@ -45,7 +46,7 @@ class TensorBounds {
 
   // Sets the tensor's bit, and asks for a check unless it is plain that it would pass.
   void Locate(const TensorView& tensor, size_t index);
-  void CheckEach(const Call& call, DeviceKind device);
+  ParamMask CheckEach(const Call& call, DeviceKind device);
 
   uint64_t passed_at_ = kNever;  // A value of FreedBlockCount.
   // A bit for each tensor that lay in a block when it got its address.

@@ -5,6 +5,7 @@
 
 #include "api/acl/runtime.h"
 #include "api/aclnn/bind.h"
+#include "api/aclnn/spoilt_outputs.h"
 #include "api/guard.h"
 #include "api/slots.h"
 #include "core/trace.h"
@@ -125,13 +126,16 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
       Refuse("workspaceSize: expected at least ", needed, ", given ", workspace_size);
     }
     const DeviceKind device = executor->selection.kernel->device;
-    executor->bounds.Check(call, device);
+    const ParamMask discarded = executor->bounds.Check(call, device);
     if (!executor->addresses_checked) {
       executor->addresses_checked = CheckAddresses(call, MissingData::kRefuse);
     }
     if (needed > 0) {
       CheckBounds("workspace", workspace, needed, device);
-      CheckWorkspaceIsApart(call, workspace, needed);
+      CheckWorkspaceIsApart(call, call.used & ~discarded, workspace, needed);
+    }
+    if (discarded != 0) {
+      return target->queue->Launch(Discarding(discarded, executor->task), call, workspace);
     }
     target->queue->Launch(executor->task, call, workspace);
   });
