@@ -6,14 +6,26 @@
 namespace opsnn {
 namespace {
 
-std::vector<uintptr_t> SortedStartsOfWritten(const Call& call) {
-  std::vector<uintptr_t> starts;
-  starts.reserve(call.tensors.size());
+uintptr_t StartOf(const TensorView* view) { return view->begin_address(); }
+
+std::vector<const TensorView*> WrittenByStart(const Call& call) {
+  std::vector<const TensorView*> written;
+  written.reserve(call.tensors.size());
   for (const int p : ParamsIn(call.written)) {
-    for (const TensorView& output : call.tensors_of(p)) starts.push_back(output.begin_address());
+    for (const TensorView& output : call.tensors_of(p)) {
+      if (output.size > 0) written.push_back(&output);
+    }
   }
-  std::ranges::sort(starts);
-  return starts;
+  std::ranges::sort(written, {}, StartOf);
+  return written;
+}
+
+bool IsAmong(std::span<const TensorView* const> by_start, const TensorView& input) {
+  auto each = std::ranges::lower_bound(by_start, StartOf(&input), {}, StartOf);
+  for (; each != by_start.end() && StartOf(*each) == StartOf(&input); ++each) {
+    if (SameView(input, **each)) return true;
+  }
+  return false;
 }
 
 bool IsWritten(const Call& call, const TensorView& input) {
@@ -30,15 +42,15 @@ bool IsWritten(const Call& call, const TensorView& input) {
 std::vector<InputPlace> InputsToCopy(const Call& call) {
   // Comparing every pair of two long lists would take longer than copying them.
   constexpr size_t kFewTensors = 16;
-  std::vector<uintptr_t> starts;
-  if (call.tensors.size() > kFewTensors) starts = SortedStartsOfWritten(call);
+  const bool many = call.tensors.size() > kFewTensors;
+  const std::vector<const TensorView*> written =
+      many ? WrittenByStart(call) : std::vector<const TensorView*>();
   std::vector<InputPlace> places;
   for (const int p : ParamsIn(call.used & ~call.written)) {
     if (call.param(p).sharing != Param::Sharing::kCopiedIfSame) continue;
     for (size_t i = 0; i < call.tensors_of(p).size(); ++i) {
       const TensorView& input = call.tensor(p, i);
-      if (!starts.empty() && !std::ranges::binary_search(starts, input.begin_address())) continue;
-      if (IsWritten(call, input)) places.push_back({p, i});
+      if (many ? IsAmong(written, input) : IsWritten(call, input)) places.push_back({p, i});
     }
   }
   return places;

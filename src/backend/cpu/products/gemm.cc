@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "backend/cpu/loops.h"
+#include "core/fork.h"
 #include "core/shape.h"
 
 namespace opsnn::cpu {
@@ -10,8 +11,7 @@ namespace {
 
 bool ProcessorHasBf16Dot() {
 #if defined(__x86_64__)
-  static const bool has = __builtin_cpu_supports("avx512bf16");
-  return has;
+  return __builtin_cpu_supports("avx512bf16");
 #else
   return false;
 #endif
@@ -50,7 +50,9 @@ const GemmKernel& GemmKernelFor(DType left, DType right, const Settings& setting
 }
 
 GemmBlocking BlockingFor(const GemmKernel& kernel, const GemmSize& size, bool packs_left) {
-  static const CacheSizes caches = ReadCacheSizes();
+  static constinit Lazy<CacheSizes> sizes;
+  const CacheSizes& caches =
+      sizes.Get([] { return std::make_unique<CacheSizes>(ReadCacheSizes()); });
   return PlanGemmBlocks(size, {kernel.tile_rows, kernel.tile_columns, kernel.depth_per_word},
                         caches, packs_left);
 }
