@@ -12,6 +12,7 @@ void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
 void BindQuickCall(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
+void BindSignals(nanobind::module_& module);
 
 }  // namespace opsnn::python
 
@@ -26,4 +27,5 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   BindPlugins(module);
   BindQuickCall(module);
   BindReports(module);
+  BindSignals(module);
 }

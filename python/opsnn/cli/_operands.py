@@ -181,6 +181,9 @@ def _filled(op: Operator, param: Param, number: float, model: Array) -> Any:
     if param.form != "elements" and not param.writes and "float" in model.dtype.name:
         return int(number) if isinstance(number, bool) else number
     dtype = _dtype_for(param, number, model.dtype.name)
+    is_state = op.family == "optimizers" and param.writes and param is not op.params[0]
+    if is_state and op.mixed_dtypes and dtype == "float16":
+        dtype = "float32"  # The squares of gradients do not fit float16.
     try:
         if param.form == "elements" and "float" in dtype:
             value = _element(op, number, dtype)

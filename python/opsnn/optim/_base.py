@@ -104,6 +104,9 @@ class NativeOptimizer(torch.optim.Optimizer):
     def _why_not_16_bits(self, group: Group) -> str | None:
         return None
 
+    def _needs_wide_state(self, group: Group) -> bool:
+        return self._why_not_16_bits(group) is not None
+
     def _global_options(self) -> dict[str, Any]:
         """Those that are on."""
         return {name: getattr(self, name) for name in _GLOBAL_OPTIONS if getattr(self, name)}
@@ -137,7 +140,7 @@ class NativeOptimizer(torch.optim.Optimizer):
             recorder = "differentiable=True"
         elif group.get("capturable"):
             recorder = "capturable=True"
-        return Stored(self._slots, precision, reason is not None, recorder)
+        return Stored(self._slots, precision, self._needs_wide_state(group), recorder)
 
     def _adopt(self, group: Group) -> None:
         """Checks a new group, and gives it the optimizer's precision where it has none."""
@@ -157,6 +160,9 @@ class NativeOptimizer(torch.optim.Optimizer):
         if isinstance(param_group, dict):
             self._adopt(param_group)
         super().add_param_group(param_group)
+        if any(p.requires_grad and p.dtype is torch.float16 for p in param_group["params"]):
+            # GradScaler refuses to unscale such gradients, but will leave that to the step.
+            self._step_supports_amp_scaling = True
 
     @overload
     def step(self, closure: None = None) -> None: ...
@@ -176,7 +182,7 @@ class NativeOptimizer(torch.optim.Optimizer):
         if (report := _cuda.try_step(self)) is not None:
             self.last_step = report
             return
-        # GradScaler sets these two for the length of a step if the optimizer is `fused`.
+        # GradScaler sets these two for the length of a step if it leaves the unscaling to it.
         if getattr(self, "found_inf", None):
             self.last_step = StepReport()
             return

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
+from opsnn.optim._codecs import in_blocks
 from opsnn.optim._precision import (
     FORMAT,
     FORMAT_KEY,
@@ -162,8 +163,7 @@ class SavedState:
         """A distributed checkpoint of format 1 gives a default optimizer nothing else to go by."""
         if self._param.numel() < LEAST_FOR_8_BITS or not all(map(_holds_bytes, parts)):
             return False
-        # The largest value of each block has one of these codes.
-        return any(((part == 126) | (part == 254)).any() for part in parts)
+        return any(map(_has_peaks_of_codes, parts))
 
     def _check_number(self, key: str, value: Any) -> None:
         if isinstance(value, Tensor) and value.numel() != 1:
@@ -201,3 +201,12 @@ def _holds_bytes(part: Tensor) -> bool:
     return part.numel() == 0 or bool(
         part.amin() >= 0 and part.amax() <= 255 and not part.frac().any()
     )
+
+
+def _has_peaks_of_codes(part: Tensor) -> bool:
+    """Each block of codes is zero or has a 126 or a 254. Sums of whole numbers seldom do, unless
+    they are all equal. Only most blocks need to, since other shards cut other blocks."""
+    blocks = in_blocks(part)
+    used = blocks[blocks.any(1)]
+    peaks = int(((used == 126) | (used == 254)).any(1).sum())
+    return peaks >= max(4, len(used) / 2) and len(used[used != 0].unique()) > 1

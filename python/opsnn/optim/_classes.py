@@ -190,6 +190,9 @@ class ASGD(NativeOptimizer, torch.optim.ASGD):
     def _why_not_8_bits(self, group: Group) -> str | None:
         return "ASGD, whose state is the averaged weights"
 
+    def _needs_wide_state(self, group: Group) -> bool:
+        return True  # The average is there to have less noise than the weights.
+
     def _recipe(self, group: Group) -> Recipe:
         return Recipe(
             "AsgdStep",

@@ -26,7 +26,7 @@ def round_to(values: Tensor, dtype: torch.dtype, generator: torch.Generator | No
     return torch.where(values.isnan(), values, rounded).to(dtype)
 
 
-def _in_blocks(tensor: Tensor) -> Tensor:
+def in_blocks(tensor: Tensor) -> Tensor:
     return torch.nn.functional.pad(tensor.reshape(-1), (0, -tensor.numel() % BLOCK)).view(-1, BLOCK)
 
 
@@ -40,7 +40,7 @@ def encode(
 ) -> tuple[Tensor, Tensor]:
     """Returns the 8-bit codes of float32 values, and the offset of each block."""
     top = 127 if signed else 255
-    bits = _in_blocks(values).view(torch.int32)
+    bits = in_blocks(values).view(torch.int32)
     ranks = (bits & 0x7FFFFFFF).clamp_(max=_INFINITE_RANK << _RANK_SHIFT)
     ranks += 1 << _RANK_SHIFT - 1 if generator is None else _noise(bits, _RANK_SHIFT, generator)
     ranks >>= _RANK_SHIFT
@@ -56,7 +56,7 @@ def encode(
 
 def decode(codes: Tensor, offsets: Tensor, signed: bool) -> Tensor:
     top = 127 if signed else 255
-    blocks = _in_blocks(codes)
+    blocks = in_blocks(codes)
     places = blocks & top
     ranks = places.int() + offsets[: len(blocks), None]
     ranks.masked_fill_(places == top, _INFINITE_RANK).masked_fill_(places == 0, 0)

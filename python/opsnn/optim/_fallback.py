@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -94,12 +94,9 @@ class TorchUpdate:
         state: dict[Tensor, State],
         seeds: dict[Tensor, int],
     ) -> None:
-        if self._grad_scale is not None:
-            with torch.no_grad():
-                for param in params:
-                    param.grad.div_(self._grad_scale)
         # Torch needs one dtype throughout, so these go through a wide copy.
         mixed = Counter(param for param in params if _needs_wide_copy(plan, param))
+        self._unscale(param.grad for param in params if param not in mixed)
         self._step_clipped(plan.group, [param for param in params if param not in mixed], state)
         for param, listings in mixed.items():
             entries = state.get(param, {})
@@ -109,12 +106,21 @@ class TorchUpdate:
             if entries := update(plan, param, param.grad, listings, entries, seeds[param]):
                 state[param].clear()
                 state[param].update(entries)
+        # Only now, since small float16 gradients vanish.
+        self._unscale(param.grad for param in mixed)
+
+    def _unscale(self, gradients: Iterable[Tensor]) -> None:
+        if self._grad_scale is not None:
+            with torch.no_grad():
+                for gradient in gradients:
+                    gradient.div_(self._grad_scale)
 
     def _update_whole(
         self, plan: GroupPlan, param: Any, gradient: Tensor, listings: int, state: State, seed: int
     ) -> State:
         weight, wide = plan.stored.widened(param, state)
-        weight.grad = gradient.float()
+        weight.grad = gradient.to(torch.float32, copy=self._grad_scale is not None)
+        self._unscale([weight.grad])
         # One call: to SGD, a step is the first for every listing or for none.
         self._step_clipped(plan.group, [weight] * listings, {weight: wide})
         weight.grad = None

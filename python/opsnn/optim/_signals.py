@@ -1,11 +1,13 @@
 """Keeps Ctrl-C, and any other signal that Python handles, from cutting a step in two."""
 
-# The module `signal` wraps these in enums, which would cost a small step a third of its time.
+# The module `signal` wraps its results in enums, which would cost a small step a third of its time.
 import _signal  # type: ignore[import-not-found]
 import contextlib
 import threading
 from collections.abc import Iterator
 from types import FrameType
+
+from opsnn import _native
 
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGALRM", "SIGUSR1", "SIGUSR2")
 _SIGNALS = [getattr(_signal, name) for name in _NAMES]
@@ -29,12 +31,12 @@ def deferred_signals() -> Iterator[None]:
 
     try:
         for number in handlers:
-            _signal.signal(number, receive)
+            _native.set_python_handler(number, receive)
         deferring = True
         yield
     finally:
         deferring = False
         for number, handler in handlers.items():
-            _signal.signal(number, handler)
+            _native.set_python_handler(number, handler)
         for number, frame in received.items():
             handlers[number](number, frame)

@@ -47,7 +47,7 @@ class Stored(NamedTuple):
 
     slots: Slots
     precision: Precision
-    # The update takes a difference of near equals from the state, which bfloat16 would lose.
+    # Whether the noise of bfloat16 would spoil the state.
     needs_wide_state: bool
     # The option by which autograd or a CUDA graph records the update, which must then be torch's.
     recorder: str | None

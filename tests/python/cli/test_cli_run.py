@@ -212,3 +212,13 @@ def test_in_place_keeps_all_else_about_the_files(command):
 def test_overwrite_on_request(command):
     command.text(*ADADELTA, *save("s.npz", STATE), "-o", "s.npz", "--overwrite")
     assert_close(read("s.npz"), adadelta(**STATE))
+
+
+def test_new_state_beside_float16_weights_holds_small_squares(command):
+    np.save("w.npy", np.full(3, 0.02, np.float16))
+    np.save("g.npy", np.full(3, 1e-3, np.float16))
+    fresh = ["expAvgs=0", "expAvgSqs=0", "steps=0"]
+    command.text("run", "AdamStep", "params=w.npy", "grads=g.npy", *fresh, "-o", "state.npz")
+    command.text("run", "AdamStep", "state.npz", "grads=0", "--in-place")
+    (weights,) = (array for name, array in read("state.npz").items() if name.startswith("params"))
+    np.testing.assert_allclose(weights, 0.02 - 0.00167, atol=2**-15)

@@ -8,6 +8,7 @@ import doctest
 import functools
 import json
 import os
+import re
 import runpy
 from unittest import mock
 
@@ -227,3 +228,34 @@ def _(block, shell):
     # The gradient is clipped to [0.6, -0.8]; a weight decays by 1e-5, and moves by 1e-3.
     expected = [5, 0.06, -0.08, 0.99899, 1.00099]
     assert json.loads(shell.run("OPSNN_DEVICE=cpu ./step")) == pytest.approx(expected, rel=1e-6)
+
+
+OVERRUN = r"""
+#include <stdio.h>
+#include "acl/acl.h"
+#include "opsnn/movement.h"
+
+static aclTensor* Floats(void* data) {
+  const int64_t count = 256, stride = 1;
+  return aclCreateTensor(&count, 1, ACL_FLOAT, &stride, 0, ACL_FORMAT_ND, &count, 1, data);
+}
+
+int main(void) {
+  static float source[256];
+  void* block;
+  uint64_t size;
+  aclOpExecutor* executor;
+  aclrtMalloc(&block, 160, ACL_MEM_MALLOC_HUGE_FIRST);
+  aclnnInplaceCopyGetWorkspaceSize(Floats(block), Floats(source), &size, &executor);
+  if (aclnnInplaceCopy(NULL, 0, executor, NULL) != ACLNN_SUCCESS) puts(aclGetRecentErrMsg());
+  return 0;
+}
+"""
+
+
+@harness("inside the aclrtMalloc block")
+def _(block, shell):
+    (shell.folder / "overrun.c").write_text(OVERRUN)
+    shell.compile("cc -std=c99 -Wall -Werror overrun.c -o overrun")
+    found = shell.run("OPSNN_DEVICE=cpu ./overrun")
+    assert len({re.sub("0x[0-9a-f]+", "", text.strip()) for text in (found, block.text)}) == 1

@@ -121,7 +121,7 @@ def test_state_is_never_float16(name, dtype):
     handed.state.update(theirs.state)  # As ZeroRedundancyOptimizer loads it.
     for optimizer in (train(fresh), loaded, train(handed)):
         state = optimizer.state[params[0]]
-        wanted = torch.float32 if dtype is torch.float16 else dtype
+        wanted = torch.float32 if dtype is torch.float16 or name == "ASGD" else dtype
         assert {value.dtype for key, value in state.items() if key not in NUMBER_KEYS} == {wanted}
 
 
@@ -204,9 +204,12 @@ def test_a_kahan_compensation_of_half_a_spacing_is_kept(lead, dtype):
     assert param.item() == 1 + 2 * spacing
 
 
-def test_a_scaled_loss_saves_gradients_below_the_range_of_fp16():
-    param = nn.Parameter(torch.zeros(8, dtype=torch.float16))
-    optimizer, scaler = Adam([param], lr=0.125, fused=True), torch.amp.GradScaler("cpu")
+@each_route
+@pytest.mark.parametrize("name", ["Adam", "Adamax"])
+def test_a_scaled_loss_saves_gradients_below_the_range_of_fp16(name, lead):
+    param = nn.Parameter(torch.zeros(*lead, 8, dtype=torch.float16))
+    optimizer, scaler = getattr(opsnn.optim, name)([param], lr=0.125), torch.amp.GradScaler("cpu")
     scaler.scale(param.float().sum() * 1e-8).backward()
     scaler.step(optimizer)
-    assert_close(param.detach().float(), torch.full((8,), -0.0625), rtol=2e-3, atol=0)
+    assert_close(param.detach().float(), torch.full(param.shape, -0.0625), rtol=2e-3, atol=0)
+    assert not param.grad.any()  # Unscaled afterwards, as GradScaler promises.

@@ -1,5 +1,6 @@
 """What else may happen to the tensors or the process around a step."""
 
+import faulthandler
 import signal
 
 import pytest
@@ -87,3 +88,15 @@ def test_backward_through_overwritten_state_raises(name, options):
     for loss in losses:
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
+
+
+def test_a_step_leaves_a_native_signal_handler_in_place(tmp_path, request):
+    received = []
+    before = signal.signal(signal.SIGUSR1, lambda number, _: received.append(number))
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, before))
+    with (tmp_path / "traceback").open("w") as file:
+        faulthandler.register(signal.SIGUSR1, file, chain=True)
+        train(AdamW(weights(3)))
+        signal.raise_signal(signal.SIGUSR1)
+        faulthandler.unregister(signal.SIGUSR1)
+    assert received == [signal.SIGUSR1] and __file__ in (tmp_path / "traceback").read_text()

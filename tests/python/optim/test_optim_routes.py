@@ -19,6 +19,7 @@ from optim_support import (
     through_a_file,
     train,
     weights,
+    with_gradient,
 )
 from torch import nn
 from torch.distributed.checkpoint.state_dict import (
@@ -28,7 +29,7 @@ from torch.distributed.checkpoint.state_dict import (
 )
 from torch.testing import assert_close
 
-from opsnn.optim import AdamW
+from opsnn.optim import SGD, AdamW
 
 DATA = Path(__file__).with_name("data")
 SAMPLES = runpy.run_path(str(DATA / "make_sample.py"))
@@ -154,3 +155,13 @@ def test_codes_without_their_offsets_are_refused(spoil, message):
     with pytest.raises(ValueError, match=message):
         optimizer.load_state_dict(saved["optimizer"])
     assert not optimizer.state
+
+
+@pytest.mark.parametrize(
+    "gradient", [[126] * 4096, [254] * 4096, [126] * 64 + [1] * 128 + [0] * 3904]
+)
+def test_whole_numbers_are_not_taken_for_codes(gradient):
+    optimizer = SGD([with_gradient(torch.zeros(4096), gradient)], momentum=0.9)
+    optimizer.step()
+    optimizer.load_state_dict(through_a_file(optimizer))
+    assert snapshot(optimizer)[1][0]["momentum_buffer"].tolist() == gradient
