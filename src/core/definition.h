@@ -52,8 +52,11 @@ struct Param {
   // What the engine does with a number, beyond handing it to the operator.
   enum class Duty { kNone, kSkipIfOne, kCountSteps, kRaiseIfNotFinite };
 
-  // Which side of the result a scalar limits.
+  // Which side of the result an operand limits.
   enum class Bound { kNone, kLower, kUpper };
+
+  // What an operand is to its formula, where that makes some values special.
+  enum class Role { kNone, kBase, kExponent, kDivisor, kSelected };
 
   // How a tensor may meet the others in memory, for kernels that do not go element by element.
   enum class Sharing {
@@ -77,6 +80,7 @@ struct Param {
   Duty duty = Duty::kNone;
   Sharing sharing = Sharing::kCopiedIfSame;
   Bound bound = Bound::kNone;
+  Role role = Role::kNone;
   bool reads = true;
   bool writes = false;
   bool optional = false;
@@ -111,6 +115,7 @@ struct Param {
   constexpr Param Operand() const { return With(&Param::promotes, true); }
   constexpr Param Rounded() const { return With(&Param::rounded, true); }
   constexpr Param Bounds(Bound side) const { return With(&Param::bound, side); }
+  constexpr Param Is(Role part) const { return With(&Param::role, part); }
   constexpr Param SafeIfSame() const { return With(&Param::sharing, Sharing::kSafeIfSame); }
   constexpr Param MayOverlap() const { return With(&Param::sharing, Sharing::kAnyOverlap); }
   constexpr Param Of(DTypeSet allowed) const { return With(&Param::dtypes, allowed); }

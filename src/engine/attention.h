@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "engine/matrix.h"
+#include "math/element.h"
 
 namespace opsnn {
 
@@ -27,11 +28,11 @@ struct AttentionProblem {
   Heads query, key, value, bias, out;  // The bias, queries x keys, has no data if there is none.
   double scale;
 
-  bool has_float64() const {
+  bool needs_float64() const {
     for (const Heads* heads : {&query, &key, &value, &bias, &out}) {
       if (heads->first.dtype == kFloat64) return true;
     }
-    return false;
+    return IsBeyondFloat32(scale);
   }
 };
 

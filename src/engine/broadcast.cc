@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "math/element.h"
 
 namespace opsnn {
 namespace {
@@ -21,11 +22,19 @@ bool IsOperand(const Call& call, int p) {
   return param.reads || (param.supplied && p == call.op->sorts.leader());
 }
 
-// One that is rounded to the tensor's dtype may as well round to 0.
-bool IsBeyondFloat32(const Param& param, double number) {
-  const double magnitude = std::abs(number);
-  if (magnitude < FLT_MIN) return magnitude > 0 && !param.rounded;
-  return magnitude > FLT_MAX && std::isfinite(number) && std::isinf(static_cast<float>(number));
+// A power magnifies the rounding of a base near 1, and its sign hangs on a whole exponent's last
+// bit.
+bool SpoilsPower(Param::Role role, double number) {
+  const double rounded = static_cast<float>(number), magnitude = std::abs(number);
+  if (rounded == number) return false;
+  if (role == Param::Role::kBase) return magnitude > 0.5 && magnitude < 2;
+  return role == Param::Role::kExponent && rounded == std::trunc(rounded);
+}
+
+bool NeedsFloat64(const Param& param, double number) {
+  // One that is rounded to the tensor's dtype may as well round to 0.
+  if (IsBeyondFloat32(number)) return !param.rounded || std::abs(number) > 1;
+  return param.role != Param::Role::kNone && SpoilsPower(param.role, number);
 }
 
 Shape JointShape(const Call& call, ParamMask streams) {
@@ -62,12 +71,14 @@ void InferOutputs(Call& call, size_t position, const Shape& shape) {
   for (const int p : ParamsIn(call.on | call.needed)) {
     const Param& param = call.param(p);
     if (IsOperand(call, p)) {
-      const bool whole = !IsFloat(call.tensor(p, position).dtype);
+      const DType dtype = call.tensor(p, position).dtype;
+      const bool whole = !IsFloat(dtype);
+      if (whole && SizeOf(dtype) >= 4 && param.role == Param::Role::kExponent) return kFloat64;
       any_integer |= whole;
       all_whole &= whole;
     } else if (param.kind == Param::Kind::kScalar || param.kind == Param::Kind::kScalarList) {
       const Call::Argument& scalar = call.attribute(p, position);
-      if (IsBeyondFloat32(param, scalar.number)) return kFloat64;
+      if (NeedsFloat64(param, scalar.number)) return kFloat64;
       all_whole &= scalar.number == static_cast<double>(scalar.integer);
     }
   }
@@ -153,10 +164,10 @@ bool MayWiden(const Call& call) {
     if (IsOperand(call, p)) {
       for (const TensorView& tensor : call.tensors_of(p)) found |= !IsFloat(tensor.dtype);
     } else if (param.kind == Param::Kind::kScalar) {
-      found |= IsBeyondFloat32(param, call.arguments[p].number);
+      found |= NeedsFloat64(param, call.arguments[p].number);
     } else if (param.kind == Param::Kind::kScalarList) {
       for (size_t i = 0; i < call.arguments[p].value_count; ++i) {
-        found |= IsBeyondFloat32(param, call.attribute(p, i).number);
+        found |= NeedsFloat64(param, call.attribute(p, i).number);
       }
     }
   }

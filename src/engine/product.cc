@@ -76,8 +76,9 @@ ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const Tens
   ProductProblem problem;
   GemmSize& size = problem.size;
   ProductOperands& x = problem.first;
+  // As in BLAS, a factor of 0 also cancels infinities and NaN.
   size = {has_rows != 0 ? a.dims[a.rank - 2] : 1, has_columns != 0 ? b.dims[b.rank - 1] : 1,
-          a.dims[a.rank - 1]};
+          alpha != 0 ? a.dims[a.rank - 1] : 0};
   x = {MatrixOf(a), has_columns != 0 ? MatrixOf(b) : MatrixOf(b).Transposed(),
        addend != nullptr ? like_out(*addend) : Matrix(), like_out(out)};
   problem.alpha = size.depth > 0 ? alpha : 0;

@@ -6,6 +6,7 @@
 #include "core/shape.h"
 #include "engine/axes.h"
 #include "engine/matrix.h"
+#include "math/element.h"
 #include "tiling/gemm.h"
 
 namespace opsnn {
@@ -29,9 +30,10 @@ struct ProductProblem {
     return {first.left.Moved(at[0]), first.right.Moved(at[1]), first.addend.Moved(at[2]),
             first.out.Moved(at[3])};
   }
-  bool has_float64() const {
+  bool needs_float64() const {
     return first.left.dtype == kFloat64 || first.right.dtype == kFloat64 ||
-           first.addend.dtype == kFloat64 || first.out.dtype == kFloat64;
+           first.addend.dtype == kFloat64 || first.out.dtype == kFloat64 ||
+           IsBeyondFloat32(alpha) || IsBeyondFloat32(beta);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "engine/axes.h"
 #include "engine/broadcast.h"
 #include "math/element.h"
 
@@ -21,11 +22,15 @@ bool IsAboveInt64(const Call::Argument& scalar) {
          whole ? Concat(scalar.integer) : Concat(scalar.number));
 }
 
+void CheckBound(const Param& param, const Call::Argument& scalar, DType common) {
+  // Beyond the other end, a bound limits nothing.
+  const bool limits = (scalar.number > 0) == (param.bound == Param::Bound::kLower);
+  if (limits && !Fits(common, scalar)) RefuseUnfit(common, {param}, scalar);
+}
+
 void CheckScalar(const Param& param, const Call::Argument& scalar, DType common) {
   if (param.bound != Param::Bound::kNone) {
-    // Beyond the other end, a bound limits nothing.
-    const bool limits = (scalar.number > 0) == (param.bound == Param::Bound::kLower);
-    if (limits && !Fits(common, scalar)) RefuseUnfit(common, {param}, scalar);
+    CheckBound(param, scalar, common);
   } else if (param.rounded && !param.promotes) {
     return ExpectToFit(common, {param}, scalar);
   }
@@ -38,6 +43,57 @@ void CheckScalar(const Param& param, const Call::Argument& scalar, DType common)
            scalar.number);
   }
   ExpectToFit(common, {param}, scalar);
+}
+
+bool HasZero(const TensorView& tensor) {
+  if (tensor.size == 0) return false;
+  Axes<1> axes;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    if (tensor.strides[axis] != 0) axes.Add(tensor.dims[axis], {tensor.strides[axis]});
+  }
+  axes.SortBy(0);
+  axes.Merge();
+  bool found = false;
+  const auto search = [&]<class Word>(Word zero) {
+    const int64_t size = SizeOf(tensor.dtype), step = axes[0].strides[0] * size;
+    axes.ForEachRun(0, axes.size(), [&](const auto& at, int64_t /*done*/, int64_t length) {
+      const std::byte* const run = tensor.data() + at[0] * size;
+      bool in_run = false;
+      for (int64_t i = 0; i < length; ++i) in_run |= LoadUnaligned<Word>(run + i * step) == zero;
+      found |= in_run;
+    });
+    return found;
+  };
+  switch (SizeOf(tensor.dtype)) {
+    case 1:
+      return search(uint8_t{0});
+    case 2:
+      return search(uint16_t{0});
+    case 4:
+      return search(uint32_t{0});
+    default:
+      return search(uint64_t{0});
+  }
+}
+
+void CheckDivisors(const Call& call, int p) {
+  for (size_t i = 0; i < call.leaders().size(); ++i) {
+    if (call.leaders()[i].size == 0 || ComputeDType(call, i) != kInt64) continue;
+    if (call.param(p).is_tensor() ? HasZero(call.tensor(p, i)) : call.attribute(p, i).number == 0) {
+      Refuse(ArgumentName{call.param(p), i},
+             ": expected divisors other than 0 for a quotient in integers, given 0");
+    }
+  }
+}
+
+// A tensor of rank 0 promotes no more than a number does, so it is held to the same rules.
+void CheckTensorOfRank0(const Param& param, const TensorView& tensor, DType common) {
+  if (!tensor.was_rank_0 || tensor.size == 0 || IsFloat(common)) return;
+  const Call::Argument value{.number = LoadElement(tensor.dtype, tensor.data()),
+                             .integer = LoadInteger(tensor.dtype, tensor.data()),
+                             .scalar_dtype = tensor.dtype};
+  if (param.bound == Param::Bound::kNone) return ExpectToFit(common, {param}, value);
+  CheckBound(param, value, common);
 }
 
 }  // namespace
@@ -68,8 +124,9 @@ void ExpectToFit(DType dtype, const ArgumentName& name, const Call::Argument& sc
 }
 
 void CheckScalars(const Call& call) {
-  for (const int p : ParamsIn(call.op->sorts.attributes & call.on)) {
+  for (const int p : ParamsIn(call.op->sorts.attributes & (call.on | call.needed))) {
     const Param& param = call.param(p);
+    if (call.may_widen && param.role == Param::Role::kDivisor) CheckDivisors(call, p);
     if (param.kind != Param::Kind::kScalar) continue;
     // Floats are computed in fp32 or better, and take any number that does not become a result.
     const bool may_be_result = param.rounded || param.bound != Param::Bound::kNone;
@@ -79,6 +136,18 @@ void CheckScalars(const Call& call) {
       continue;
     for (size_t i = 0; i < call.leaders().size(); ++i) {
       CheckScalar(param, call.arguments[p], CommonDType(call, i));
+    }
+  }
+}
+
+void CheckIntegerElements(const Call& call) {
+  if (!call.may_widen) return;
+  for (const int p : ParamsIn(call.used & call.op->sorts.read)) {
+    const Param& param = call.param(p);
+    if (param.role == Param::Role::kDivisor) {
+      CheckDivisors(call, p);
+    } else if (param.role == Param::Role::kSelected || param.bound != Param::Bound::kNone) {
+      CheckTensorOfRank0(param, call.tensor(p, 0), CommonDType(call, 0));
     }
   }
 }

@@ -15,4 +15,8 @@ void ExpectToFit(DType dtype, const ArgumentName& name, const Call::Argument& sc
 // For a formula with promotion: refuses the scalars that would be cut, or would wrap or overflow.
 void CheckScalars(const Call& call);
 
+// Its part for phase 2, on tensors in host memory: refuses an integer of rank 0 that would wrap to
+// become a result, and a 0 among the divisors of an integer quotient.
+void CheckIntegerElements(const Call& call);
+
 }  // namespace opsnn

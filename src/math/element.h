@@ -2,6 +2,8 @@
 #pragma once
 
 #include <bit>
+#include <cfloat>
+#include <cmath>
 #include <type_traits>
 
 #include "core/dtype.h"
@@ -47,6 +49,13 @@ OPSNN_HOST_DEVICE float OddFloat(Number x) {
   } else {
     return static_cast<float>(std::bit_cast<double>(RoundToOdd<40>(std::bit_cast<uint64_t>(x))));
   }
+}
+
+// Whether a finite number other than 0 would overflow in fp32, or lose digits to underflow.
+inline bool IsBeyondFloat32(double number) {
+  const double magnitude = std::abs(number);
+  if (magnitude < FLT_MIN) return magnitude > 0;
+  return magnitude > FLT_MAX && std::isfinite(number) && std::isinf(static_cast<float>(number));
 }
 
 // Exact, but for 64-bit integers above 2^53. NaN for a dtype that is not real.

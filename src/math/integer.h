@@ -28,6 +28,20 @@ OPSNN_HOST_DEVICE inline Integer operator/(Integer a, Integer b) {
   return Integer(a.raw == INT64_MIN && b.raw == -1 ? INT64_MAX : a.raw / b.raw);
 }
 
+// x + factor * a / b, exactly, and then converted in the same way.
+OPSNN_HOST_DEVICE inline Integer AddQuotient(Integer x, Integer factor, Integer a, Integer b) {
+  const __int128 dividend = __int128{factor.raw} * a.raw;
+  if (b.raw == 0) return Integer(dividend > 0 ? INT64_MAX : dividend < 0 ? INT64_MIN : 0);
+  __int128 sum = x.raw + dividend / b.raw;
+  // The fraction that was cut off may lead back toward zero.
+  const __int128 fraction = dividend % b.raw * (b.raw < 0 ? -1 : 1);
+  if (sum > 0 && fraction < 0) --sum;
+  if (sum < 0 && fraction > 0) ++sum;
+  return Integer(sum > INT64_MAX   ? INT64_MAX
+                 : sum < INT64_MIN ? INT64_MIN
+                                   : static_cast<int64_t>(sum));
+}
+
 // A negative power is cut toward zero.
 OPSNN_HOST_DEVICE inline Integer Pow(Integer base, Integer exponent) {
   if (exponent.raw < 0 && Abs(base).raw != 1) return Integer(0);

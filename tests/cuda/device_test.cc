@@ -114,6 +114,13 @@ Call CallFor(const Operator& op, aclDataType dtype, std::vector<Dims> shapes,
   if (std::string_view(op.name) == "ForeachAddcdivScalarList") {
     call.tensor("value") = Tensor::Of(dtype, {std::ssize(shapes)}, {3, 1, 2});
   }
+  // The cpu reads integer divisors in order to refuse a 0, which cuda does not.
+  const std::string_view name = op.name;
+  const bool is_float =
+      dtype == ACL_FLOAT || dtype == ACL_DOUBLE || dtype == ACL_FLOAT16 || dtype == ACL_BF16;
+  if (!is_float && (name == "Div" || name.find("Addcdiv") != std::string_view::npos)) {
+    call.Set(name == "Div" ? "y" : name.starts_with("Foreach") ? "bs" : "b", {2, 1, 3});
+  }
   return call;
 }
 

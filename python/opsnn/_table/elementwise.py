@@ -20,8 +20,9 @@ def _operands(d: Draw, count: int, special: bool = False) -> list[Tensor]:
     first = shape if d.name.startswith("Inplace") or d.large else d.broadcast(shape)
     shapes = [first, *(d.broadcast(shape) for _ in range(count - 1))]
     dtypes = [d.any_dtype() if mixed else d.dtype for _ in shapes]
+    least_of_rank_0 = 0 if torch.uint8 in dtypes else -99  # It promotes nothing, so it must fit.
     return [
-        d.tensor(s, -99, 99, dtype, special=special and not mixed)
+        d.tensor(s, -99 if s else least_of_rank_0, 99, dtype, special=special and not mixed)
         for s, dtype in zip(shapes, dtypes, strict=True)
     ]
 

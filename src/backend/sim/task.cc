@@ -2,6 +2,7 @@
 
 #include "backend/sim/report.h"
 #include "core/error.h"
+#include "engine/scalars.h"
 #include "engine/separated_call.h"
 #include "math/float_mode.h"
 
@@ -30,6 +31,7 @@ void SimulatedTask::Run(const Call& call, void* workspace) {
 
   if (call.op->infer != nullptr)
     return Perform(ProgramFor(SeparatedCall(call).get(), workspace, {}));
+  CheckIntegerElements(call);
   std::vector<CoefficientArray> coefficients(PositionCount(call));
   if (!PrepareCoefficients(call, coefficients)) return;
   Perform(ProgramFor(call, workspace, coefficients));

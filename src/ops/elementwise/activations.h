@@ -285,7 +285,7 @@ struct TanhBackward {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
-    dx = dy * (V(1) - y) * (V(1) + y);
+    dx = dy * ((V(1) - y) * (V(1) + y));
   }
 };
 

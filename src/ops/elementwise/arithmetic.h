@@ -114,7 +114,7 @@ struct Muls {
 };
 
 struct Div {
-  static constexpr auto kParams = kBinary;
+  static constexpr auto kParams = Params(kX, kY.Is(Param::Role::kDivisor), kOut);
   static constexpr Definition kDefinition = {
       .name = "Div",
       .header = "aclnn_div.h",
@@ -133,7 +133,7 @@ struct Div {
 };
 
 struct Divs {
-  static constexpr auto kParams = Params(kX, kNumberY, kOut);
+  static constexpr auto kParams = Params(kX, kNumberY.Is(Param::Role::kDivisor), kOut);
   static constexpr Definition kDefinition = {
       .name = "Divs",
       .header = "aclnn_div.h",
@@ -170,7 +170,7 @@ struct Addcmul {
 };
 
 struct Addcdiv {
-  static constexpr auto kParams = Params(kX, kA, kB, kValue, kOut);
+  static constexpr auto kParams = Params(kX, kA, kB.Is(Param::Role::kDivisor), kValue, kOut);
   static constexpr Definition kDefinition = {
       .name = "Addcdiv",
       .header = "aclnn_addcdiv.h",
@@ -179,11 +179,16 @@ struct Addcdiv {
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
-    out = x + c["value"] * a / b;
+    if constexpr (std::is_integral_v<typename V::Lane>) {
+      out = AddQuotient(x, c["value"], a, b);
+    } else {
+      out = x + c["value"] * a / b;
+    }
   }
 };
 

@@ -81,7 +81,7 @@ struct ForeachAddScalar : ForeachAddScalarV2 {
 };
 
 struct ForeachDivScalarV2 {
-  static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
+  static constexpr auto kParams = Params(kXs, kNumberS.Is(Param::Role::kDivisor), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachDivScalarV2",
       .header = "aclnn_foreach_div_scalar_v2.h",
@@ -100,8 +100,8 @@ struct ForeachDivScalarV2 {
 };
 
 struct ForeachDivScalarList : ForeachDivScalarV2 {
-  static constexpr auto kParams =
-      Params(kXs, NumberList("s", "a divisor for each tensor").Operand(), kOuts);
+  static constexpr auto kParams = Params(
+      kXs, NumberList("s", "a divisor for each tensor").Operand().Is(Param::Role::kDivisor), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachDivScalarList",
       .header = "aclnn_foreach_div_scalar_list.h",
@@ -167,7 +167,7 @@ struct ForeachAddcmulScalar : Addcmul {
 };
 
 struct ForeachAddcdivScalarV2 : Addcdiv {
-  static constexpr auto kParams = Params(kXs, kAs, kBs, kValue, kOuts);
+  static constexpr auto kParams = Params(kXs, kAs, kBs.Is(Param::Role::kDivisor), kValue, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcdivScalarV2",
       .header = "aclnn_foreach_addcdiv_scalar_v2.h",
@@ -176,12 +176,13 @@ struct ForeachAddcdivScalarV2 : Addcdiv {
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 };
 
 struct ForeachAddcdivScalarList : Addcdiv {
   static constexpr auto kParams =
-      Params(kXs, kAs, kBs,
+      Params(kXs, kAs, kBs.Is(Param::Role::kDivisor),
              Input("value", "a factor for each tensor").As(Param::Form::kOnePerPosition), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcdivScalarList",
@@ -191,6 +192,7 @@ struct ForeachAddcdivScalarList : Addcdiv {
       .params = kParams,
       .dtypes = kNumbers,
       .promotion = Promotion::kToFloat,
+      .divides_integers = true,
   };
 };
 

@@ -146,7 +146,8 @@ OPSNN_HOST_DEVICE V PowOfNumber(V x, V exponent) {
 }
 
 struct PowTensorScalar {
-  static constexpr auto kParams = Params(kX, Number("exponent", "the power").Operand(), kOut);
+  static constexpr auto kParams =
+      Params(kX, Number("exponent", "the power").Operand().Is(Param::Role::kExponent), kOut);
   static constexpr Definition kDefinition = {
       .name = "PowTensorScalar",
       .header = "aclnn_pow.h",
@@ -166,9 +167,11 @@ struct PowTensorScalar {
   }
 };
 
+inline constexpr Param kExponents = Input("exponent", "the powers").Is(Param::Role::kExponent);
+
 struct PowScalarTensor {
   static constexpr auto kParams =
-      Params(Number("base", "the base").Operand(), Input("exponent", "the powers"), kOut);
+      Params(Number("base", "the base").Operand().Is(Param::Role::kBase), kExponents, kOut);
   static constexpr Definition kDefinition = {
       .name = "PowScalarTensor",
       .header = "aclnn_pow.h",
@@ -187,7 +190,7 @@ struct PowScalarTensor {
 };
 
 struct InplacePowTensorTensor {
-  static constexpr auto kParams = Params(kUpdated, Input("exponent", "the powers"));
+  static constexpr auto kParams = Params(kUpdated, kExponents);
   static constexpr Definition kDefinition = {
       .name = "InplacePowTensorTensor",
       .header = "aclnn_pow_tensor_tensor.h",

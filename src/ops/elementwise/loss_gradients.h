@@ -33,7 +33,9 @@ struct MseLossBackward : LossGradient {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V& dx) {
-    dx = (c.share + c.share) * (x - target) * dy;
+    // The factor that shrinks comes first and the one that grows last, so neither overflows early.
+    const V half = c.share * (x - target) * dy;
+    dx = half + half;
   }
 };
 

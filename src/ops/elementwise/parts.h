@@ -34,8 +34,8 @@ struct SiluGateBackward {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V a, V b, V& da, V& db) {
     const Logistic<V> gate = LogisticAt(a);
-    da = dy * b * MulAdd(a, gate.slope, gate.value);
-    db = dy * a * gate.value;
+    da = dy * (b * MulAdd(a, gate.slope, gate.value));
+    db = dy * (a * gate.value);
   }
 };
 

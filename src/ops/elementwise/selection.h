@@ -7,7 +7,8 @@
 namespace opsnn::ops::elementwise {
 
 struct Maximum {
-  static constexpr auto kParams = kBinary;
+  static constexpr auto kParams =
+      Params(kX.Bounds(Param::Bound::kLower), kY.Bounds(Param::Bound::kLower), kOut);
   static constexpr Definition kDefinition = {
       .name = "Maximum",
       .header = "aclnn_maximum.h",
@@ -26,7 +27,8 @@ struct Maximum {
 };
 
 struct Minimum {
-  static constexpr auto kParams = kBinary;
+  static constexpr auto kParams =
+      Params(kX.Bounds(Param::Bound::kUpper), kY.Bounds(Param::Bound::kUpper), kOut);
   static constexpr Definition kDefinition = {
       .name = "Minimum",
       .header = "aclnn_minimum.h",
@@ -113,7 +115,8 @@ struct InplaceClampMax {
 
 struct SWhere {
   static constexpr auto kParams =
-      Params(Input("cond", "which to take").Of({kBool, kUint8}), kX, kY, kOut);
+      Params(Input("cond", "which to take").Of({kBool, kUint8}), kX.Is(Param::Role::kSelected),
+             kY.Is(Param::Role::kSelected), kOut);
   static constexpr Definition kDefinition = {
       .name = "SWhere",
       .header = "aclnn_s_where.h",

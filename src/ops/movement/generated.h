@@ -22,7 +22,7 @@ struct Arange {
           "Works in int64 if start and step are integers and out is not floating-point, otherwise "
           "in float64, and converts as Cast does. If step is an fp32 scalar, out may also have "
           "the length that fp32 arithmetic gives. out may have any shape with as many elements, "
-          "and is filled in row-major order. An integer out must hold every value.",
+          "and is filled in row-major order. The dtype of out must hold every value.",
       .params = kParams,
       .dtypes = kNumbers,
   };
@@ -52,7 +52,7 @@ struct Arange {
       if (static_cast<double>(out.size) == std::ceil(rough)) length = out.size;
     }
     a.OutputOfAnyShape("out", {length}, whole ? kInt64 : kFloat32);
-    if (length == 0 || IsFloat(out.dtype)) return;
+    if (length == 0) return;
     for (const int64_t i : {int64_t{0}, length - 1}) {
       const double value = start + static_cast<double>(i) * step;
       // Whole values lie between start and end, and so within int64.

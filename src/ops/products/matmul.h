@@ -20,7 +20,8 @@ inline constexpr Param kCube =
         .Default(0);
 
 inline constexpr std::string_view kNotes =
-    "The tensors may differ in dtype. Sums are float32, or float64 if any tensor is, and are "
+    "The tensors may differ in dtype. Sums are float32, or float64 if any tensor is or a factor is "
+    "out of their range, and are "
     "rounded to the output's dtype once. Where two bfloat16 operands meet in the processor's dot "
     "product, subnormal operands, sums and results may count as zero; `OPSNN_DISABLE=bf16_dot` "
     "keeps them. "

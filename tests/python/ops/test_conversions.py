@@ -1,6 +1,7 @@
 """One rounding to 16 bits, scalars that a dtype cannot hold, and integers that stay exact."""
 
 import contextlib
+import itertools
 import math
 from fractions import Fraction
 
@@ -204,8 +205,97 @@ def test_a_quotient_of_integers_is_exact_in_an_integer_output(divisor, device):
 
 
 def test_an_integer_quotient_saturates_as_cast_does():
-    x, y = torch.tensor([5, -5, 0, -(2**63)]), torch.tensor([0, 0, 0, -1])
-    assert ops.Div(x, y, out=torch.empty_like(x)).tolist() == [2**63 - 1, -(2**63), 0, 2**63 - 1]
+    x, y = torch.tensor([-(2**63)]), torch.tensor([-1])
+    assert ops.Div(x, y, out=torch.empty_like(x)).tolist() == [2**63 - 1]
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [U8, torch.int16, torch.int32, I64])
+def test_a_quotient_in_integers_refuses_a_divisor_of_zero(dtype, device):
+    x, out = torch.ones(3, 4, dtype=dtype), torch.full((3, 4), 7, dtype=dtype)
+    wider = torch.zeros(4, 6, dtype=dtype)
+    y = wider[:, ::2].t().fill_(1)
+    with on(device):
+        assert torch.equal(ops.Div(x, y, out=torch.empty_like(x)), x)
+        y[2, 3] = 0
+        for name, call in [
+            ("y", lambda: ops.Div(x, y, out=out)),
+            ("y", lambda: ops.Div(x, y[2], out=out)),
+            ("y", lambda: ops.Divs(x, 0, out=out)),
+            ("b", lambda: ops.Addcdiv(x, x, y, out=out)),
+            (r"s\[1\]", lambda: ops.ForeachDivScalarList([x, x], [1, 0], out=[out, out.clone()])),
+        ]:
+            with pytest.raises(ValueError, match=f"{name}: expected divisors other than 0"):
+                call()
+        assert ops.Div(x, y)[2, 3] == math.inf
+    assert (out == 7).all()
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [1, -3, 2**40])
+def test_addcdiv_of_integers_is_exact_in_an_integer_output(value, device):
+    rows = list(itertools.product([2**53 + 1, -1, 0, 2], [0, 7, -7, 2**60 + 1], [2, -5, 2**61]))
+    exact = [math.trunc(x + Fraction(value * a, b)) for x, a, b in rows]
+    expected = [max(-(2**63), min(each, 2**63 - 1)) for each in exact]
+    x, a, b = torch.tensor(rows).t()
+    with on(device):
+        assert ops.Addcdiv(x, a, b, value, out=torch.empty_like(x)).tolist() == expected
+        (out,) = ops.ForeachAddcdivScalarV2([x], [a], [b], value, out=[torch.empty_like(x)])
+        assert out.tolist() == expected
+
+
+@on_each_device
+def test_an_integer_of_rank_0_does_not_wrap_into_the_result(device):
+    x, high, low = torch.tensor([1, 2], dtype=U8), torch.tensor(300), torch.tensor(-300)
+    mask, out = torch.tensor([True, False]), torch.full_like(x, 7)
+    with on(device):
+        for name, call in [
+            ("y", lambda: ops.Maximum(x, high, out=out)),
+            ("x", lambda: ops.Minimum(low, x, out=out)),
+            ("y", lambda: ops.SWhere(mask, x, high, out=out)),
+            ("x", lambda: ops.SWhere(mask, low, x, out=out)),
+        ]:
+            with pytest.raises(ValueError, match=f"{name}: expected a number that fits uint8"):
+                call()
+        assert out.tolist() == [7, 7]
+        assert ops.Minimum(x, high).tolist() == ops.Maximum(x, low).tolist() == [1, 2]
+        assert ops.SWhere(mask, x, torch.tensor(255)).tolist() == [1, 255]
+
+
+@on_each_device
+def test_a_power_keeps_the_digits_that_it_would_magnify(device):
+    odd, minus_one = 2**24 + 1, torch.tensor([-1.0])
+    with on(device):
+        assert ops.PowTensorScalar(minus_one, odd).item() == -1
+        assert ops.PowTensorScalar(minus_one, 2.00000001).isnan().all()
+        assert ops.PowScalarTensor(-1.0, torch.tensor([odd])).item() == -1
+        ops.InplacePowTensorTensor(minus_one, torch.tensor([odd]))
+        assert minus_one.item() == -1
+        for base, exponent in [(0.9999999, 1e7), (1 + 1e-9, 2.0**33), (0.999, 1e4)]:
+            power = ops.PowScalarTensor(base, torch.tensor([exponent]))
+            assert power.item() == pytest.approx(base**exponent, rel=1e-7, abs=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 200), (20, 30, 10), (150, 140, 130)])
+def test_the_factors_of_a_matrix_product_may_be_zero_or_beyond_float32(shape):
+    rows, depth, columns = shape
+    a, b, c = torch.ones(rows, depth), torch.ones(depth, columns), torch.ones(rows, columns)
+
+    def in_place(c, a, b, beta, alpha):
+        ops.InplaceAddmm(c := c.clone(), a, b, beta, alpha)
+        return c
+
+    for product in [
+        ops.Addmm,
+        in_place,
+        lambda c, a, b, beta, alpha: ops.Baddbmm(c, a[None], b[None], beta, alpha)[0],
+    ]:
+        assert torch.equal(product(c, a * math.inf, b, 2, 0), 2 * c)
+        torch.testing.assert_close(product(c, a * 1e-30, b * 1e-20, 1, 1e50), c + depth)
+        torch.testing.assert_close(
+            product(c * 1e30, a, 0 * b, 1e-50, 1), c * 1e-20, atol=0, rtol=1e-6
+        )
+    assert torch.equal(ops.Gemm(a * math.nan, b, c, 0, 2), 2 * c)
 
 
 @on_each_device
@@ -234,8 +324,25 @@ def test_arange_fills_any_shape_with_as_many_elements(shape):
         ops.Arange(0, 11, 1, out=out)
 
 
+def test_arange_does_not_overflow():
+    out = torch.zeros(3, dtype=F16)
+    with pytest.raises(ValueError, match="out: expected a dtype that holds 80000, given float16"):
+        ops.Arange(0, 1e5, 4e4, out=out)
+    assert ops.Arange(0, 9e4, 3e4, out=out).tolist() == [0, 30000, 60000]
+
+
 def test_arange_does_not_wrap():
     out = torch.zeros(10, dtype=U8)
     with pytest.raises(ValueError, match="out: expected a dtype that holds 259, given uint8"):
         ops.Arange(250, 260, 1, out=out)
     assert ops.Arange(246, 256, 1, out=out).tolist() == list(range(246, 256))
+
+
+def test_the_scale_of_attention_may_be_beyond_float32():
+    q, k, v = (
+        torch.tensor([[[1e-25]]]),
+        torch.tensor([[[0], [1e-25]]]),
+        torch.tensor([[[0], [1.0]]]),
+    )
+    out = ops.FusedInferAttentionScoreV2(q, [k], [v], scale=1e50)[0]
+    assert out.item() == pytest.approx(1 / (1 + math.exp(-1)))

@@ -257,7 +257,7 @@ class Float64Task final : public AttentionTask {
 }  // namespace
 
 std::string WhyNotTiledAttention(const Call& call, const Settings& /*settings*/) {
-  return Lower<AttentionProblem>(call).has_float64() ? "has float64" : "";
+  return Lower<AttentionProblem>(call).needs_float64() ? "needs float64" : "";
 }
 
 std::shared_ptr<Task> PlanTiledAttention(const Call& call, const Settings& settings,

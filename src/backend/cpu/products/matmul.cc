@@ -217,7 +217,7 @@ std::shared_ptr<Task> PlanProduct(const Call& call, const Settings& settings) {
 }
 
 // The reasons are short, so that declining allocates nothing.
-constexpr const char* kHasFloat64 = "has float64";
+constexpr const char* kNeedsFloat64 = "needs float64";
 constexpr const char* kSwitchedOff = "switched off";
 
 bool IsSmall(const GemmSize& size) {
@@ -233,7 +233,7 @@ std::string WhyNotFewRows(const Call& call, const Settings& settings) {
   const auto problem = Lower<ProductProblem>(call);
   const GemmSize& size = problem.size;
   const Matrix& right = problem.first.right;
-  if (problem.has_float64()) return kHasFloat64;
+  if (problem.needs_float64()) return kNeedsFloat64;
   if (size.rows > kFewRows) return "over 8 rows";
   if (right.row_stride != 1 && right.column_stride != 1) return "no unit stride";
   // A dot product ends in a sum across lanes, which costs more than packing short columns.
@@ -245,12 +245,12 @@ std::string WhyNotFewRows(const Call& call, const Settings& settings) {
 std::string WhyNotSmallProducts(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kGemmSmall)) return kSwitchedOff;
   const auto problem = Lower<ProductProblem>(call);
-  if (problem.has_float64()) return kHasFloat64;
+  if (problem.needs_float64()) return kNeedsFloat64;
   return IsSmall(problem.size) ? "" : "over one block";
 }
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& /*settings*/) {
-  return Lower<ProductProblem>(call).has_float64() ? kHasFloat64 : "";
+  return Lower<ProductProblem>(call).needs_float64() ? kNeedsFloat64 : "";
 }
 
 std::shared_ptr<Task> PlanFewRows(const Call& call, const Settings& settings, Device& /*device*/) {

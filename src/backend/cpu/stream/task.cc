@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "core/trace.h"
 #include "engine/broadcast.h"
+#include "engine/scalars.h"
 #include "tiling/cpu_copy.h"
 #include "tiling/cpu_stream.h"
 #include "tiling/even_split.h"
@@ -46,6 +47,7 @@ class StreamTask final : public Task {
 
   void Run(const Call& call, void* /*workspace*/) override {
     const FloatMode mode(Subnormals::kKeep);
+    CheckIntegerElements(call);
     if (!PrepareCoefficients(call, coefficients_)) return;
     const Subnormals subnormals = SubnormalsFor(call, settings_);
     bool not_finite = false;
