@@ -182,14 +182,19 @@ def _saved(d: Draw, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     return mean.to(_wide(d.dtype)), variance.to(_wide(d.dtype))
 
 
+def _centred(x: Tensor, axes: Sequence[int], mean: Tensor, rstd: Tensor) -> Tensor:
+    """Far from zero, the gradient must not show the rounding of the saved mean."""
+    return x - torch.where(mean.abs() * rstd >= 32, x.mean(list(axes), keepdim=True), mean)
+
+
 def _layer_norm_backward(
     dy: Tensor, x: Tensor, row: list[int], mean: Tensor, rstd: Tensor, weight: Any, _: Any, on: Any
 ) -> Any:
     weight = torch.ones(row) if weight is None else weight
     if not x.numel():
         return _masked((x, 0 * weight, 0 * weight), on)
-    zero = torch.zeros_like(mean)
-    results = aten.native_layer_norm_backward(dy, x - mean, row, zero, rstd, weight, weight, _ALL)
+    zero, centred = torch.zeros_like(mean), _centred(x, _last(row), mean, rstd)
+    results = aten.native_layer_norm_backward(dy, centred, row, zero, rstd, weight, weight, _ALL)
     return _masked(results, on)
 
 
@@ -367,6 +372,8 @@ def _batch_norm_backward(dy: Tensor, x: Tensor, weight: Any, *rest: Any) -> Any:
     _, running_var, _, _, training, eps, mask = rest
     mean, rstd = _statistics_used(rest)
     zero, centred = torch.zeros_like(mean), x - _by_channel(mean, x)
+    if training:
+        centred = _centred(x, _but_channels(x), _by_channel(mean, x), _by_channel(rstd, x))
     running, saved = (
         ((None, None), (zero, rstd)) if training else ((zero, running_var), (None, None))
     )
@@ -456,7 +463,7 @@ def _group_norm_backward(
     dy: Tensor, x: Tensor, mean: Tensor, rstd: Tensor, weight: Any, *rest: Any
 ) -> Any:
     *sizes, mask = rest
-    centred = (_grouped(x, sizes[3]) - mean[..., None]).view(x.shape)
+    centred = _centred(_grouped(x, sizes[3]), [2], mean[..., None], rstd[..., None]).view(x.shape)
     weight = torch.ones(sizes[1]) if weight is None else weight
     return _masked(
         aten.native_group_norm_backward(dy, centred, 0 * mean, rstd, weight, *sizes, _ALL), mask

@@ -238,3 +238,23 @@ def test_average_pooling(layout, dtype, power):
     assert_close(ops.AvgPool2d(big, [3], [2], [1]), F.avg_pool2d(x, 3, 2, 1), dtype, power)
     for size in ([2, 3], [1, 1]):
         assert_close(ops.AdaptiveAvgPool2d(big, size), F.adaptive_avg_pool2d(x, size), dtype, power)
+
+
+def test_a_huge_gradient_meets_its_small_factor_first():
+    huge, x = torch.full((2,), 2.0**127), torch.tensor([0.25, 0])
+    assert ops.TanhBackward(huge, torch.tensor([-1.0, -0.5])).tolist() == [0, 0.75 * 2.0**127]
+    assert ops.MseLossBackward(huge, x, 0 * x, 0).tolist() == [2.0**126, 0]
+    assert ops.MseLossBackward(x, huge, 0 * x, 0).tolist() == [2.0**126, 0]
+    gated = torch.tensor([[-20.0, 8.0]])
+    expected = gradient(
+        lambda x: F.silu(x[:, :1]) * x[:, 1:], huge[None, :1].double(), gated.double()
+    )
+    torch.testing.assert_close(ops.SwiGluGrad(huge[None, :1], gated, -1), expected.float())
+
+
+@pytest.mark.parametrize(("dtype", "power"), [(F32, 127), (BF16, 127), (F64, 1023)], ids=str)
+def test_batch_norm_far_from_its_running_mean(dtype, power):
+    x = torch.tensor([[2.0**power, 3]] * 2, dtype=dtype)
+    mean, variance = (torch.tensor([v, 1], dtype=dtype) for v in (-(2.0**power), 2.0**100))
+    out = ops.BatchNorm(x, None, None, mean, variance, False, 0.1, 0)[0]
+    assert out.tolist() == [[2.0 ** (power + 1 - 50), 2]] * 2

@@ -63,3 +63,46 @@ def test_cross_entropy_gradient_is_rounded_once(dtype):
     expected = gradient(forward, torch.ones((), dtype=torch.float64), logits.double())
     assert dx.dtype == dtype
     torch.testing.assert_close(dx.double(), expected, rtol=0.51 * torch.finfo(dtype).eps, atol=3e-8)
+
+
+def assert_gradients(results, function, dy, x, weight):
+    # In channels-last, torch's own GroupNorm loses the variance of such an x.
+    inputs = [x.double().contiguous().requires_grad_(), weight.double().requires_grad_()]
+    expected = torch.autograd.grad(function(*inputs), inputs, dy.double().contiguous())
+    for result, wanted in zip(results, expected, strict=False):
+        if result is not None:
+            atol = 2e-6 * wanted.abs().max().item()
+            torch.testing.assert_close(result.double(), wanted, rtol=0, atol=atol)
+
+
+@pytest.mark.parametrize("mask", [ALL, [False, True, False]])
+@pytest.mark.parametrize("shape", [(1, 3), (70, 9), (2, 200_000)])
+def test_layer_norm_gradients_far_from_zero(shape, mask):
+    x, dy, weight, row = torch.randn(shape), torch.randn(shape), torch.randn(shape[1]), [shape[1]]
+    x[::2] += 1e6
+    _, mean, rstd = ops.LayerNorm(x, row, weight, None)
+    results = ops.LayerNormBackward(dy, x, row, mean, rstd, weight, None, mask)
+    assert_gradients(results, lambda x, w: F.layer_norm(x, row, w), dy, x, weight)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("shape", [(3, 4, 5, 3), (2, 4, 150, 130)])
+def test_channel_norm_gradients_far_from_zero(shape, layout):
+    x, dy = (torch.randn(shape).contiguous(memory_format=layout) for _ in range(2))
+    x[:, 2:] -= 1e6
+    weight, sizes = torch.randn(4), (shape[0], 4, shape[2] * shape[3], 2)
+    _, mean, rstd = ops.GroupNorm(x, weight, None, *sizes)
+    results = ops.GroupNormBackward(dy, x, mean, rstd, weight, *sizes, ALL)
+    assert_gradients(results, lambda x, w: F.group_norm(x, 2, w), dy, x, weight)
+    _, *saved = ops.BatchNorm(x, weight, None, None, None, True, 0.1, 1e-5)
+    results = ops.BatchNormBackward(dy, x, weight, None, None, *saved, True, 1e-5, ALL)
+    assert_gradients(
+        results, lambda x, w: F.batch_norm(x, None, None, w, None, True), dy, x, weight
+    )
+
+
+def test_a_mean_that_is_not_the_rows_own_is_used_as_given():
+    x, ones = torch.tensor([[1000.0, 1001, 1003]]), torch.ones(1, 3)
+    mean, rstd = torch.tensor([[1000.0]]), torch.ones(1, 1)
+    dweight = ops.LayerNormBackward(ones, x, [3], mean, rstd, ones[0], None, ALL)[1]
+    assert dweight.tolist() == [0, 1, 3]

@@ -25,7 +25,8 @@ class RangeCheck {
  public:
   explicit RangeCheck(const Block& block)
       : least_(BitsOf(block.in_double ? 0x1p-256 : 0x1p-96)),
-        width_(uint64_t{block.in_double ? 512U : 128U} << kFractionBits) {}
+        width_(uint64_t{block.in_double ? 512U : 128U} << kFractionBits),
+        far_(block.in_double ? 0 : 0x1p1019) {}
 
   RangeCheck& AddRstd(double rstd) {
     seen_ |= BitsOf(rstd) - least_;
@@ -38,6 +39,10 @@ class RangeCheck {
     return *this;
   }
 
+  // From 32 deviations away from zero, what rounding took from a saved mean starts to show. The
+  // product overflows just there. Float64 rows have nothing wider to hold a better mean in.
+  RangeCheck& AddSavedMean(double mean, double rstd) { return AddSum(mean * rstd * far_); }
+
   bool passed() const { return seen_ < width_; }
 
  private:
@@ -45,6 +50,7 @@ class RangeCheck {
   static uint64_t BitsOf(double x) { return std::bit_cast<uint64_t>(x); }
 
   uint64_t least_, width_, seen_ = 0;
+  double far_;
 };
 
 inline bool IsInRange(const Block& block, double rstd) {

@@ -1,5 +1,6 @@
 // The gradients of the norms, as programs of the row engine.
 #include <cmath>
+#include <numeric>
 
 #include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
@@ -13,6 +14,16 @@ namespace {
 class Gradient : public Program {
  public:
   enum { kSum, kDot, kMean, kRstd, kSlope, kOffset, kChannelWeight, kFields };
+  // In a second pass, the sums of x - mean and of its square. Aim comes after their last use.
+  enum { kDrift = kSlope, kSquares = kOffset };
+
+  void Merge(const Block& block, Fields into, Fields next, double share,
+             double size) const override {
+    Program::Merge(block, into, next, share, size);
+    for (int64_t r = 0; block.scales != nullptr && r < block.count; ++r) {
+      for (const int field : {kDrift, kSquares}) into[field][r] += next[field][r];
+    }
+  }
 
   double ScaleFor(const Block& block, Fields f, int64_t r) const override {
     if (Checked(RangeCheck(block), f, r).passed()) return 0;
@@ -41,6 +52,34 @@ class Gradient : public Program {
     f[kOffset][r] = -sum * per_element;
   }
 
+  static void SummariseAgain(Tile& tile, Fields f) {
+    const Block& block = tile.block();
+    if (block.scales == nullptr) return;
+    double* const centre = f[kChannelWeight];  // Not yet in use.
+    for (int64_t r = 0; r < block.count; ++r) centre[r] = f[kMean][r] * block.ScaleOf(r);
+    tile.Run<SumAndSquares>(centre, f[kDrift], f[kSquares]);
+  }
+
+  // Gives the wide rows' means back what they lost when they were saved. A mean that is further off
+  // than that is the caller's own, such as one over several devices, and stays.
+  void RestoreMeans(const TensorView* saved, const Block& block, Fields f) const {
+    if (block.scales == nullptr || block.in_double || saved == nullptr) return;
+    const double spacing = saved->dtype == kBfloat16  ? 0x1p-7
+                           : saved->dtype == kFloat16 ? 0x1p-10
+                                                      : 0x1p-23;
+    for (int64_t first = 0; first < block.count; first += request.group) {
+      const int64_t end = first + request.group;
+      const double lost = std::accumulate(f[kDrift] + first, f[kDrift] + end, 0.0) /
+                          static_cast<double>(block.length * request.group);
+      if (!block.IsWide(first) || !(std::abs(lost) <= spacing * std::abs(f[kMean][first])))
+        continue;
+      for (int64_t r = first; r < end; ++r) {
+        f[kMean][r] += lost;
+        f[kDot][r] -= lost * f[kSum][r];
+      }
+    }
+  }
+
   // Turns each dot into that of dy and the normalised x.
   static void NormalizeDots(const Block& block, Fields f) {
     if (block.scales == nullptr) {
@@ -52,7 +91,9 @@ class Gradient : public Program {
 
   // A sum that overflowed shows in the slope or the offset, in every row that shares it.
   static RangeCheck Checked(RangeCheck range, Fields f, int64_t r) {
-    return range.AddRstd(f[kRstd][r]).AddSum(f[kSlope][r] + f[kOffset][r]);
+    return range.AddRstd(f[kRstd][r])
+        .AddSum(f[kSlope][r] + f[kOffset][r])
+        .AddSavedMean(f[kMean][r], f[kRstd][r]);
   }
 
   const TensorView *dweight_, *dbias_;
@@ -71,21 +112,22 @@ class LayerNormBackward final : public Gradient {
     request.tensors[kWeight] = OrOnes(p.weight);
     request.tensors[kWeightGradient] = p.dweight;
     request.tensors[kBiasGradient] = p.dbias;
-    if (p.dx == nullptr) summary_fields = 0;
   }
 
   void Summarise(Tile& tile, Fields f) const override {
-    if (p_.dx == nullptr) return;
-    Read(p_.mean, tile.block().rows, f[kMean]);
-    tile.Run<WeighedSumAndDot>(f[kMean], f[kSum], f[kDot]);
+    const Block& block = tile.block();
+    Read(p_.mean, block.rows, f[kMean]);
+    if (p_.dx != nullptr) {
+      tile.Run<WeighedSumAndDot>(f[kMean], f[kSum], f[kDot]);
+    } else {
+      for (const int field : {kSum, kDot}) std::fill_n(f[field], block.count, 0);
+    }
+    if (p_.mean != nullptr) SummariseAgain(tile, f);
   }
 
   bool Settle(const Block& block, Fields f) const override {
     Read(p_.rstd, block.rows, f[kRstd]);
-    if (p_.dx == nullptr) {
-      Read(p_.mean, block.rows, f[kMean]);
-      for (const int field : {kSum, kDot}) std::fill_n(f[field], block.count, 0);
-    }
+    RestoreMeans(p_.mean, block, f);
     NormalizeDots(block, f);
     const double per_element = 1 / static_cast<double>(block.length);
     RangeCheck range(block);
@@ -124,20 +166,9 @@ class BatchNormBackward final : public Gradient {
   // pass sums the squares again.
   void Summarise(Tile& tile, Fields f) const override {
     if (summary_fields == 0) return;
-    const Block& block = tile.block();
-    Read(p_.mean, block.rows, f[kMean]);
+    Read(p_.mean, tile.block().rows, f[kMean]);
     tile.Run<SumAndDot<kY>>(f[kMean], f[kSum], f[kDot]);
-    if (block.scales == nullptr) return;
-    for (int64_t r = 0; r < block.count; ++r) f[kOffset][r] = f[kMean][r] * block.ScaleOf(r);
-    tile.Run<SumAndSquares>(f[kOffset], f[kDrift], f[kSquares]);
-  }
-
-  void Merge(const Block& block, Fields into, Fields next, double share,
-             double size) const override {
-    Gradient::Merge(block, into, next, share, size);
-    for (int64_t r = 0; block.scales != nullptr && r < block.count; ++r) {
-      for (const int field : {kDrift, kSquares}) into[field][r] += next[field][r];
-    }
+    SummariseAgain(tile, f);
   }
 
   bool Settle(const Block& block, Fields f) const override {
@@ -155,11 +186,13 @@ class BatchNormBackward final : public Gradient {
       for (int64_t r = 0; r < block.count; ++r) f[kGain][r] = f[kChannelWeight][r] * f[kRstd][r];
     }
     if (summary_fields == 0) return true;
+    if (p_.training) RestoreMeans(p_.mean, block, f);
     NormalizeDots(block, f);
     RangeCheck range(block);
     for (int64_t r = 0; r < block.count; ++r) {
       const double weight = f[kChannelWeight][r];
       Aim(f, r, weight * f[kSum][r], weight * f[kDot][r], per_element);
+      if (!p_.training) f[kMean][r] = 0;  // A running mean is exact, and has served.
       range = Checked(range, f, r);
     }
     return range.passed();
@@ -182,7 +215,7 @@ class BatchNormBackward final : public Gradient {
   }
 
  private:
-  enum { kDrift = kFields, kSquares, kGain, kAllFields };
+  enum { kGain = kFields, kAllFields };
   BatchNormBackwardProblem p_;
 };
 
@@ -200,11 +233,13 @@ class GroupNormBackward final : public Gradient {
   void Summarise(Tile& tile, Fields f) const override {
     ReadByGroup(p_.mean, tile.block(), f[kMean]);
     tile.Run<SumAndDot<kY>>(f[kMean], f[kSum], f[kDot]);
+    SummariseAgain(tile, f);
   }
 
   bool Settle(const Block& block, Fields f) const override {
     RangeCheck range(block);
     ReadByGroup(p_.rstd, block, f[kRstd]);
+    RestoreMeans(p_.mean, block, f);
     NormalizeDots(block, f);
     Read(p_.weight, block.channels, f[kChannelWeight], 1);
     const double per_element = 1 / static_cast<double>(block.length * request.group);

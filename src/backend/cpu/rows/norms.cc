@@ -196,10 +196,13 @@ class BatchNorm final : public Moments {
       }
       Aim(block, f, r, f[kMean][r], f[kScale][r] * rstd, f[kOffset][r]);
     }
-    return range.passed() || !p_.training;
+    if (p_.training) return range.passed();
+    return std::none_of(f[kMean], f[kMean] + block.count,
+                        [&](double mean) { return MayOverflowDistance(block, mean); });
   }
 
   double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    if (!p_.training) return MayOverflowDistance(block, f[kMean][r]) ? 1 : 0;
     return ScaleIfOutOfRange(block, InverseDeviation(f[kSquares][r], p_.eps), f[kMean][r]);
   }
 
@@ -213,6 +216,11 @@ class BatchNorm final : public Moments {
   }
 
  private:
+  // Of x - mean. A smaller mean is lost in the rounding of the largest x.
+  static bool MayOverflowDistance(const Block& block, double mean) {
+    return std::abs(mean) >= (block.in_double ? 0x1p969 : 0x1p102);
+  }
+
   void Track(const TensorView* running, const Block& block, const double* samples, double take,
              double* room) const {
     Read(running, block.rows, room);
