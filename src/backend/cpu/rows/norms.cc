@@ -186,6 +186,15 @@ class BatchNorm final : public Moments {
     }
     Read(p_.weight, block.rows, f[kScale], 1);
     Read(p_.bias, block.rows, f[kOffset], 0);
+    if (!p_.training) {
+      double farthest = 0;
+      for (int64_t r = 0; r < block.count; ++r) {
+        farthest = std::max(farthest, std::abs(f[kMean][r]));
+        Aim(block, f, r, f[kMean][r], f[kScale][r] * InverseDeviation(variance[r], p_.eps),
+            f[kOffset][r]);
+      }
+      return farthest < LeastFarMean(block);
+    }
     RangeCheck range(block);
     for (int64_t r = 0; r < block.count; ++r) {
       const double scale = block.ScaleOf(r), rstd = InverseDeviation(variance[r], p_.eps, scale);
@@ -196,13 +205,11 @@ class BatchNorm final : public Moments {
       }
       Aim(block, f, r, f[kMean][r], f[kScale][r] * rstd, f[kOffset][r]);
     }
-    if (p_.training) return range.passed();
-    return std::none_of(f[kMean], f[kMean] + block.count,
-                        [&](double mean) { return MayOverflowDistance(block, mean); });
+    return range.passed();
   }
 
   double ScaleFor(const Block& block, Fields f, int64_t r) const override {
-    if (!p_.training) return MayOverflowDistance(block, f[kMean][r]) ? 1 : 0;
+    if (!p_.training) return std::abs(f[kMean][r]) >= LeastFarMean(block) ? 1 : 0;
     return ScaleIfOutOfRange(block, InverseDeviation(f[kSquares][r], p_.eps), f[kMean][r]);
   }
 
@@ -216,10 +223,8 @@ class BatchNorm final : public Moments {
   }
 
  private:
-  // Of x - mean. A smaller mean is lost in the rounding of the largest x.
-  static bool MayOverflowDistance(const Block& block, double mean) {
-    return std::abs(mean) >= (block.in_double ? 0x1p969 : 0x1p102);
-  }
+  // From here on x - mean may overflow. A smaller mean is lost in the rounding of the largest x.
+  static double LeastFarMean(const Block& block) { return block.in_double ? 0x1p969 : 0x1p102; }
 
   void Track(const TensorView* running, const Block& block, const double* samples, double take,
              double* room) const {
