@@ -213,3 +213,24 @@ def test_a_scaled_loss_saves_gradients_below_the_range_of_fp16(name, lead):
     scaler.step(optimizer)
     assert_close(param.detach().float(), torch.full(param.shape, -0.0625), rtol=2e-3, atol=0)
     assert not param.grad.any()  # Unscaled afterwards, as GradScaler promises.
+
+
+@pytest.mark.parametrize("rounding", [None, "kahan"])
+@pytest.mark.parametrize("name", ALL_OPTIONS)
+def test_dense_and_strided_weights_get_the_same_bits(name, rounding):
+    start = torch.randn(1000).bfloat16()
+    start[:3] = torch.tensor([torch.inf, torch.nan, torch.finfo(torch.bfloat16).max])
+    results = []
+    for gap in (1, 2):
+        param = nn.Parameter(torch.zeros(1000 * gap, dtype=torch.bfloat16)[::gap].copy_(start))
+        results.append(snapshot(train(getattr(opsnn.optim, name)([param], rounding=rounding), 3)))
+    assert_same(*results)
+
+
+def test_a_nan_norm_with_every_bit_set_spoils_the_weights():
+    params = [
+        with_gradient(torch.ones(512), torch.ones(512), d) for d in (torch.bfloat16, torch.float32)
+    ]
+    params[1].grad.view(torch.int32).fill_(-1)
+    AdamW(params, max_grad_norm=1.0).step()
+    assert params[0].isnan().all()

@@ -14,10 +14,15 @@ namespace opsnn::cpu::OPSNN_ISA {
 // is still rounded right on average.
 class Noise {
  public:
-  HWY_INLINE Noise(NoiseSource source, int64_t start) {
+  // How the vectors of a row hold its elements. The second is for rows of two vectors.
+  enum class Order { kAsInMemory, kEvenThenOdd };
+
+  HWY_INLINE Noise(NoiseSource source, int64_t start, Order order = Order::kAsInMemory) {
     const auto first = static_cast<uint32_t>((source.first + start) / 8);
     for (int k = 0; k < kColumns / U32::kLanes; ++k) {
-      const U32 places = U32(hn::Iota(U32::Tag(), 0)) + U32(first + k * U32::kLanes);
+      const U32 lanes = hn::Iota(U32::Tag(), 0);
+      const U32 places = order == Order::kAsInMemory ? lanes + U32(first + k * U32::kLanes)
+                                                     : lanes + lanes + U32(first + k);
       bits_[k] = Hash(places, source.key);
       rises_[k] = Hash(places + U32(kColumns), source.key);
     }
@@ -176,6 +181,23 @@ class HalfCoder : public LoneCoder<2> {
   }
 };
 
+// A weight that the sum does not round to has been written by someone else, and wins.
+template <DType kDType>
+HWY_INLINE F32 Compensated(F32 weight, F32 compensation) {
+  // A compensation can be exactly half a spacing. This takes such a tie one float32 ulp in.
+  const F32 sum =
+      MulAdd(compensation, F32(kDType == kBfloat16 ? 1 - 0x1p-15F : 1 - 0x1p-12F), weight);
+  const F32 nearest = kDType == kBfloat16
+                          ? BitCast<F32>((BitCast<U32>(sum) + U32(0x8000)) & U32(0xffff0000))
+                          : Half<kFloat16>::Nearest(sum);
+  return Select(nearest == weight, sum, weight);
+}
+
+// An infinite weight loses nothing, or it would turn into NaN.
+HWY_INLINE F32 LostInRounding(F32 exact, F32 weight) {
+  return Select(Abs(weight) < F32(__builtin_inff()), exact - weight, F32(0));
+}
+
 // A 16-bit weight with a master in float32, or with the error of its last rounding in bfloat16.
 template <DType kDType, bool kMaster>
 class PairCoder {
@@ -190,15 +212,12 @@ class PairCoder {
 
   HWY_INLINE F32 Load(int i) const {
     const F32 weight = Half<kDType>::Load(weights_[i]);
-    // A weight that its full value does not round to has been written by someone else, and wins.
     if constexpr (kMaster) {
+      // A weight that is not its master, rounded, has been written by someone else, and wins.
       const F32 master = LoadVec<float>(sides_[i]);
       return Select(Half<kDType>::Nearest(master) == weight, master, weight);
     } else {
-      // A compensation can be exactly half a spacing. This takes such a tie one float32 ulp in.
-      const F32 inward(kDType == kBfloat16 ? 1 - 0x1p-15F : 1 - 0x1p-12F);
-      const F32 sum = MulAdd(Half<kBfloat16>::Load(sides_[i]), inward, weight);
-      return Select(NearestWithoutTies(sum) == weight, sum, weight);
+      return Compensated<kDType>(weight, Half<kBfloat16>::Load(sides_[i]));
     }
   }
 
@@ -208,8 +227,7 @@ class PairCoder {
     if constexpr (kMaster) {
       StoreVec(x, sides_[i]);
     } else {
-      // An infinite weight would turn into NaN.
-      const F32 error = Select(Abs(weight) < F32(__builtin_inff()), x - weight, F32(0));
+      const F32 error = LostInRounding(x, weight);
       Half<kBfloat16>::Store(BitCast<F32>(BitCast<U32>(error) + ShiftRight<16>(noise)), sides_[i]);
     }
   }
@@ -217,11 +235,6 @@ class PairCoder {
   HWY_INLINE void Finish() const {}
 
  private:
-  static HWY_INLINE F32 NearestWithoutTies(F32 x) {
-    if constexpr (kDType == kFloat16) return Half<kFloat16>::Nearest(x);
-    return BitCast<F32>((BitCast<U32>(x) + U32(0x8000)) & U32(0xffff0000));
-  }
-
   Elements<2> weights_;
   Elements<kMaster ? 4 : 2> sides_;
 };

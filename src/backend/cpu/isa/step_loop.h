@@ -24,6 +24,31 @@ class SquareSum {
   F64 sum_;
 };
 
+// A rule, called with any number of states.
+template <class Rule, Codec kFirst, Codec kSecond, Codec kThird>
+struct StepFormula {
+  static constexpr size_t kStates = kStreamsOf<Rule>.size() - StepRule::kFirstState;
+
+  // The factor has seen to the first two. State that has no codec has its condition off.
+  static constexpr ParamMask kOff = [] {
+    ParamMask off = BitOf(IndexOf(Rule::kParams, "gradScaleOptional")) |
+                    BitOf(IndexOf(Rule::kParams, "maximize"));
+    const Codec codecs[] = {kFirst, kSecond, kThird};
+    for (size_t k = 0; k < kStates; ++k) {
+      if (codecs[k] != Codec::kUnused) continue;
+      off |= BitOf(Rule::kParams[StepRule::kFirstState + k].used_if.index);
+    }
+    return off;
+  }();
+
+  template <class V>
+  static HWY_INLINE void Apply(const Context<Rule, V>& context, V& p, V g, V& x, V& y, V& z) {
+    if constexpr (kStates == 1) Rule::Apply(context, p, g, x);
+    if constexpr (kStates == 2) Rule::Apply(context, p, g, x, y);
+    if constexpr (kStates == 3) Rule::Apply(context, p, g, x, y, z);
+  }
+};
+
 template <class Rule, Passes kPass, Codec kWeight, Codec kGradient, Codec kFirst, Codec kSecond,
           Codec kThird>
 class StepLoopOf {
@@ -31,7 +56,7 @@ class StepLoopOf {
   [[gnu::flatten]] static void Run(const StepArguments& arguments) {
     // Local copies, which the compiler knows that no store can change.
     const StepArguments a = arguments;
-    const auto context = MakeContext<Rule, V>(a.coefficients, a.on & ~kOff);
+    const auto context = MakeContext<Rule, V>(a.coefficients, a.on & ~Formula::kOff);
     const V factor(static_cast<Lane>(a.factor));
     HeldBlock held[kMaxStates];
 
@@ -54,7 +79,7 @@ class StepLoopOf {
           if constexpr (kPass == Passes::kWeights) {
             p = NegMulAdd(Rate(context.lr, factor), Rule::Direction(context, p, x, y), p);
           } else {
-            Apply(context, p, gradients.Load(i) * factor, x, y, z);
+            Formula::Apply(context, p, gradients.Load(i) * factor, x, y, z);
           }
           if constexpr (kPass == Passes::kMoments) {
             const V place = hn::Iota(typename V::Tag(), 0);
@@ -84,19 +109,7 @@ class StepLoopOf {
  private:
   using Lane = std::conditional_t<kWeight == Codec::kFloat64, double, float>;
   using V = Vec<Lane>;
-  static constexpr size_t kStates = kStreamsOf<Rule>.size() - StepRule::kFirstState;
-
-  // The factor has seen to the first two. State that has no codec has its condition off.
-  static constexpr ParamMask kOff = [] {
-    ParamMask off = BitOf(IndexOf(Rule::kParams, "gradScaleOptional")) |
-                    BitOf(IndexOf(Rule::kParams, "maximize"));
-    const Codec codecs[] = {kFirst, kSecond, kThird};
-    for (size_t k = 0; k < kStates; ++k) {
-      if (codecs[k] != Codec::kUnused) continue;
-      off |= BitOf(Rule::kParams[StepRule::kFirstState + k].used_if.index);
-    }
-    return off;
-  }();
+  using Formula = StepFormula<Rule, kFirst, kSecond, kThird>;
 
   // An update that has decayed to almost nothing has a ratio of norms beyond the lanes' range.
   static HWY_INLINE V Rate(V lr, V ratio) {
@@ -107,12 +120,6 @@ class StepLoopOf {
   template <class... Coders>
   static HWY_INLINE void Prefetch(int i, const Coders&... coders) {
     (coders.Prefetch(i), ...);
-  }
-
-  static HWY_INLINE void Apply(const Context<Rule, V>& context, V& p, V g, V& x, V& y, V& z) {
-    if constexpr (kStates == 1) Rule::Apply(context, p, g, x);
-    if constexpr (kStates == 2) Rule::Apply(context, p, g, x, y);
-    if constexpr (kStates == 3) Rule::Apply(context, p, g, x, y, z);
   }
 };
 

@@ -1,5 +1,5 @@
 // The loops of the step engine. Every rule has them for float32 and float64, which other codecs
-// reach a block at a time. Adam and SGD also have loops with the usual codecs built in.
+// reach a block at a time. The usual rules also have loops with the usual codecs built in.
 #include <hwy/highway.h>
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/step_loop.h"
+#include "backend/cpu/isa/paired_step_loop.h"
 #include "ops/optim/step.h"
 #include "ops/optim/step_rules.h"
 
@@ -72,16 +72,34 @@ constexpr Row kUniform[] = {
 constexpr Codec kWide = Codec::kFloat32, kNearest = Codec::kBfloat16,
                 kRandom = Codec::kStochasticBfloat16;
 
+// AVX-512 shuffles a vector into order with one instruction, and has no need of pairs.
+template <class Rule, Codec kWeight, Codec kFirst = kNone, Codec kSecond = kNone>
+constexpr Row AllBfloat16() {
+  if constexpr (HWY_TARGET == HWY_AVX2) {
+    return {kFormulaKey<Rule>,
+            Passes::kBoth,
+            {kWeight, kNearest, kFirst, kSecond, kNone},
+            &PairedStepLoopOf<Rule, kWeight, kFirst, kSecond>::Run};
+  } else {
+    return Fused<Rule, kWeight, kNearest, kFirst, kSecond>();
+  }
+}
+
 constexpr Row kUsual[] = {
     Uniform<AdamStep, kNearest, 0b11>(),
     Fused<AdamStep, Codec::kMasterBfloat16, kNearest, kWide, kWide>(),
-    Fused<AdamStep, Codec::kKahanBfloat16, kNearest, kRandom, kRandom>(),
-    Fused<AdamStep, kRandom, kNearest, kRandom, kRandom>(),
+    AllBfloat16<AdamStep, Codec::kKahanBfloat16, kRandom, kRandom>(),
+    AllBfloat16<AdamStep, kRandom, kRandom, kRandom>(),
     Fused<AdamStep, Codec::kStochasticFloat16, Codec::kFloat16, kWide, kWide>(),
     Fused<AdamStep, kWide, kWide, Codec::kSigned8, Codec::kUnsigned8>(),
     Fused<AdamStep, kRandom, kNearest, Codec::kSigned8, Codec::kUnsigned8>(),
-    Fused<SgdStep, kRandom, kNearest, kNone, kNone>(),
-    Fused<SgdStep, kRandom, kNearest, kRandom, kNone>(),
+    AllBfloat16<SgdStep, kRandom>(),
+    AllBfloat16<SgdStep, kRandom, kRandom>(),
+    AllBfloat16<RMSpropStep, kRandom, kRandom>(),
+    AllBfloat16<AdadeltaStep, kRandom, kRandom, kRandom>(),
+    AllBfloat16<AdagradStep, kRandom, kRandom>(),
+    AllBfloat16<AdamaxStep, kRandom, kRandom, kRandom>(),
+    AllBfloat16<LionRule, kRandom, kRandom>(),
 };
 
 template <size_t kCount>
