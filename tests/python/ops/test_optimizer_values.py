@@ -41,10 +41,11 @@ def test_adamw_refuses_a_number_that_has_rounded_to_a_division_by_zero(dtype, na
 
 
 @pytest.mark.parametrize("tiny", [slice(None), slice(1, None), slice(9000, 9001), slice(-1, None)])
+@pytest.mark.parametrize("moment", [0, 1e-40], ids=["fresh", "decayed"])
 @pytest.mark.parametrize("stride", [1, 2, 0])
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-5), (ml_dtypes.bfloat16, 2**-8)])
-def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon(dtype, rtol, stride, tiny):
-    values = (1e-18, 0, 0, 0, 1e-3, 0.9, 0.1, 0.999, 0.001, 0)
+def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon(dtype, rtol, stride, moment, tiny):
+    values = (1e-18, 0, moment, 0, 1e-3, 0.9, 0.1, 0.999, 0.001, 0)
     arguments = [np.full(20_003, value, dtype) for value in values]
     epsilon = np.full(20_003 * max(stride, 1), 1e-8, dtype)[:: stride or 1]
     epsilon[tiny] = 1e-30

@@ -1,6 +1,7 @@
 // Flushing subnormals for an operator that has an epsilon for each element.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "backend/cpu/stream/piece.h"
 #include "core/unaligned.h"
@@ -28,7 +29,29 @@ bool AllAreLarge(const std::byte* epsilons, int64_t count) {
   return signs >= 0;
 }
 
+bool IsSubnormal(DType dtype, const std::byte* element) {
+  const uint32_t bits = dtype == kFloat32 ? LoadUnaligned<uint32_t>(element)
+                                          : uint32_t{LoadUnaligned<uint16_t>(element)} << 16;
+  return std::fpclassify(std::bit_cast<float>(bits)) == FP_SUBNORMAL;
+}
+
 }  // namespace
+
+bool IsWorthScanningEpsilons(const Call& call, const Settings& settings) {
+  constexpr int64_t kMostSamples = 32;
+  const ParamSorts& sorts = call.op->sorts;
+  if ((sorts.epsilons & sorts.streamed) == 0 || !settings.enabled(Switch::kFlushSubnormals))
+    return false;
+  for (const int p : ParamsIn(sorts.streamed & sorts.read & call.used)) {
+    const TensorView& input = call.tensor(p, 0);
+    if (input.dtype == kFloat16) return false;  // Its values and their squares are normal in fp32.
+    const int64_t spacing = std::max(kRunElements, input.size / kMostSamples);
+    for (int64_t i = 0; i < input.size; i += spacing) {
+      if (IsSubnormal(input.dtype, ElementAt(input, i))) return true;
+    }
+  }
+  return false;
+}
 
 void RunDenseFlushingWhereSafe(const Piece& piece) {
   const TensorView& epsilons =

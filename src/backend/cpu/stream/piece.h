@@ -57,8 +57,11 @@ inline LoopArguments ArgumentsFor(const Piece& piece, int64_t count) {
 // For streams that are all contiguous in the same order, and of the loop's dtype.
 void RunDense(const Piece& piece);
 
-// RunDense in float32 or bfloat16, for an operator with an epsilon for each element. It flushes
-// subnormals in the blocks whose epsilons all allow that.
+// For a dense call. True if each element has an epsilon of its own, and a sample of the inputs has
+// subnormals: reading the epsilons beforehand costs a tenth of a step.
+bool IsWorthScanningEpsilons(const Call& call, const Settings& settings);
+
+// RunDense for such a call. It flushes subnormals in the blocks whose epsilons all allow that.
 void RunDenseFlushingWhereSafe(const Piece& piece);
 
 // For any strides and mix of dtypes. Gives the same bits as RunDense.

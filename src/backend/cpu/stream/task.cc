@@ -50,8 +50,11 @@ class StreamTask final : public Task {
     CheckIntegerElements(call);
     if (!PrepareCoefficients(call, coefficients_)) return;
     const Subnormals subnormals = SubnormalsFor(call, settings_);
+    const bool scans = run_piece_ == &RunDense && IsWorthScanningEpsilons(call, settings_);
+    const auto run_piece = scans ? &RunDenseFlushingWhereSafe : run_piece_;
     bool not_finite = false;
-    ForEachPart(plan_.parts, team_, [&](int part) { RunPart(call, part, subnormals, not_finite); });
+    ForEachPart(plan_.parts, team_,
+                [&](int part) { RunPart(call, part, run_piece, subnormals, not_finite); });
     if (not_finite) RaiseAlarms(call);
     AdvanceCounters(call);
   }
@@ -112,7 +115,8 @@ class StreamTask final : public Task {
     return true;
   }
 
-  void RunPart(const Call& call, int part, Subnormals subnormals, bool& not_finite) const {
+  void RunPart(const Call& call, int part, void (*run_piece)(const Piece&), Subnormals subnormals,
+               bool& not_finite) const {
     const FloatMode mode(subnormals);
     const TraceScope scope(settings_.trace, call.op->name, "kernel");
     const int64_t begin = plan_.FirstOf(part);
@@ -125,9 +129,8 @@ class StreamTask final : public Task {
       const auto position = static_cast<size_t>(at - positions_.begin());
       const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
       const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
-      run_piece_({call, streams_, settings_.isa, at->loop, at->dtype,
-                  coefficients_[position].data(), prefetch_, streams_out, position, first,
-                  last - first, at->common, &not_finite});
+      run_piece({call, streams_, settings_.isa, at->loop, at->dtype, coefficients_[position].data(),
+                 prefetch_, streams_out, position, first, last - first, at->common, &not_finite});
     }
     if (streams_out) CopyLoopsFor(settings_.isa).fence();
   }
@@ -168,13 +171,7 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
 
 std::shared_ptr<Task> PlanDenseStream(const Call& call, const Settings& settings,
                                       Device& /*device*/) {
-  const ParamSorts& sorts = call.op->sorts;
-  // No float16 value or its square is a subnormal float32.
-  const bool scans = (sorts.epsilons & sorts.streamed) != 0 &&
-                     settings.enabled(Switch::kFlushSubnormals) &&
-                     call.leaders()[0].dtype != kFloat16;
-  return std::make_shared<StreamTask>(call, settings,
-                                      scans ? &RunDenseFlushingWhereSafe : &RunDense);
+  return std::make_shared<StreamTask>(call, settings, &RunDense);
 }
 
 std::shared_ptr<Task> PlanTiledStream(const Call& call, const Settings& settings,
