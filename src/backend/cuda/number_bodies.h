@@ -25,6 +25,7 @@ class PrepareBody<Op, std::index_sequence<kParam...>> {
  public:
   using Arguments = NumberBatch;
   static constexpr int kPhases = 2;
+  static constexpr int kLeastBlocks = 1;  // Or ptxas may spill, to make room for more.
 
   struct Shared {
     double numbers[kBlockThreads];
