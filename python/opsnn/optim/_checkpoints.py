@@ -144,7 +144,7 @@ class SavedState:
         tensors = {key: entries[key] for key in self._elementwise}
         has_bytes = any(value.dtype is torch.uint8 for value in tensors.values())
         parts = [local(value) for value in tensors.values()]
-        if offsets is None or not (has_bytes or (version == 1 and all(map(_holds_bytes, parts)))):
+        if offsets is None:
             if has_bytes or (version != FORMAT and self._look_like_codes(parts)):
                 self._refuse(
                     self._elementwise[0],
@@ -152,8 +152,14 @@ class SavedState:
                     "none; load it into an optimizer made with state_dtype=torch.uint8",
                 )
             return entries
+        if not has_bytes and version != 1:
+            return entries
+        # Offsets that are floats have been through torch.optim, which took the codes for values.
         if getattr(offsets, "dtype", None) not in (torch.int16, torch.int32):
             self._refuse(OFFSETS, torch.int16, getattr(offsets, "dtype", type(offsets).__name__))
+        # ZeroRedundancyOptimizer saves values under the format number that it once loaded.
+        if not has_bytes and not all(map(_holds_bytes, parts)):
+            return entries
         if offsets.shape != (shape := slots.offsets_shape(self._param)):
             self._refuse(OFFSETS, f"shape {list(shape)}", list(offsets.shape))
         codes = {key: value.to(offsets.device, torch.uint8) for key, value in tensors.items()}

@@ -165,3 +165,12 @@ def test_whole_numbers_are_not_taken_for_codes(gradient):
     optimizer.step()
     optimizer.load_state_dict(through_a_file(optimizer))
     assert snapshot(optimizer)[1][0]["momentum_buffer"].tolist() == gradient
+
+
+def test_codes_of_format_1_that_torch_has_stepped_on_are_refused():
+    optimizer = SAMPLES["make_optimizer"]("format_1")
+    theirs = torch.optim.AdamW([{"params": [param]} for param in params_of(optimizer)])
+    theirs.load_state_dict(torch.load(DATA / "format_1.pt")["optimizer"])
+    with pytest.raises(ValueError, match=r"'block_offsets' of parameter 1: expected torch\.int16"):
+        optimizer.load_state_dict(through_a_file(train(theirs)))
+    assert not optimizer.state
