@@ -7,6 +7,7 @@ option(OPSNN_BUILD_FUZZER "With the tests, build the libFuzzer target, which nee
 option(OPSNN_BUILD_EXAMPLES "Build the examples and the demo" OFF)
 option(OPSNN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(OPSNN_BUILD_PYTHON "Build the Python extension; pip turns this on" OFF)
+option(OPSNN_HOST_ISA_ONLY "Compile kernels for this processor's instruction set alone" OFF)
 option(OPSNN_CUDA "Build the CUDA back end, which needs nvcc" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -22,6 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/highway.cmake)
+include(cmake/host_isa.cmake)
 include(cmake/headers.cmake)
 
 add_subdirectory(src)

@@ -3,6 +3,9 @@ target_include_directories(opsnn_build_options INTERFACE
   "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
 target_compile_options(opsnn_build_options INTERFACE
   -fno-math-errno -fno-semantic-interposition -fvisibility-inlines-hidden)
+if(OPSNN_HOST_ISA_ONLY)
+  target_compile_definitions(opsnn_build_options INTERFACE OPSNN_ONLY_ISA=${OPSNN_HOST_ISA})
+endif()
 
 # Everything but the kernels. Unit tests link these objects directly.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
@@ -32,6 +35,9 @@ set_target_properties(opsnn PROPERTIES LINK_DEPENDS "${exports}")
 # inline functions that the linker then shares with portable code.
 file(GLOB kernels CONFIGURE_DEPENDS backend/cpu/isa/*.cc)
 function(opsnn_add_isa name)
+  if(OPSNN_HOST_ISA_ONLY AND NOT name STREQUAL OPSNN_HOST_ISA)
+    return()
+  endif()
   add_library(opsnn_isa_${name} OBJECT ${kernels})
   target_link_libraries(opsnn_isa_${name} PRIVATE opsnn_build_options opsnn_highway)
   target_compile_definitions(opsnn_isa_${name} PRIVATE OPSNN_ISA=${name} ${ARGN})

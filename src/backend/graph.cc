@@ -19,23 +19,24 @@ const void* FirstByteOf(const TensorView& tensor) {
 
 }  // namespace
 
-void Graph::EndRecording() {
+void Recording::EndRecording() {
   std::shared_ptr<Queue> released;  // After the lock.
   const std::lock_guard lock(TableMutex());
   released.swap(paused_);
 }
 
-std::shared_ptr<Queue> Graph::paused() {
+std::shared_ptr<Queue> Recording::paused() {
   const std::lock_guard lock(TableMutex());
   return paused_;
 }
 
-void Graph::Replay(Queue& queue) {
+void Recording::Replay(Queue& queue) {
   const std::lock_guard lock(replaying_);
   for (const auto& step : steps_) step(queue);
 }
 
-void Graph::Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses) {
+void Recording::Record(std::function<void(Queue&)> step,
+                       const std::vector<const void*>& addresses) {
   std::set<std::shared_ptr<std::byte>> blocks;
   for (const void* address : addresses) blocks.insert(ShareBlock(address));
   const std::lock_guard lock(TableMutex());
@@ -45,7 +46,7 @@ void Graph::Record(std::function<void(Queue&)> step, const std::vector<const voi
   blocks_.merge(blocks);
 }
 
-void Graph::Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) {
+void Recording::Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) {
   std::vector<const void*> addresses;
   if (task->WorkspaceBytes() > 0) addresses.push_back(workspace);
   for (const int p : ParamsIn(call.used)) {
@@ -63,28 +64,28 @@ void Graph::Launch(const std::shared_ptr<Task>& task, const Call& call, void* wo
   Record(launch, addresses);
 }
 
-void Graph::Copy(const CopyRegion& region) {
+void Recording::Copy(const CopyRegion& region) {
   Record([=](Queue& queue) { queue.Copy(region); }, {region.to, region.from});
 }
 
-void Graph::Fill(void* to, uint8_t value, size_t count) {
+void Recording::Fill(void* to, uint8_t value, size_t count) {
   Record([=](Queue& queue) { queue.Fill(to, value, count); }, {to});
 }
 
-std::shared_ptr<Marker> Graph::Mark() { RefuseEvents(); }
+std::shared_ptr<Marker> Recording::Mark() { RefuseEvents(); }
 
-void Graph::WaitFor(const std::shared_ptr<Marker>& /*marker*/) { RefuseEvents(); }
+void Recording::WaitFor(const std::shared_ptr<Marker>& /*marker*/) { RefuseEvents(); }
 
-bool Graph::Idle() {
+bool Recording::Idle() {
   const auto queue = paused();
   return queue == nullptr || queue->Idle();
 }
 
-void Graph::Finish() {
+void Recording::Finish() {
   if (const auto queue = paused()) queue->Finish();
 }
 
-void Graph::Synchronize() {
+void Recording::Synchronize() {
   if (const auto queue = paused()) queue->Synchronize();
 }
 

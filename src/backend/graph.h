@@ -10,10 +10,10 @@
 
 namespace opsnn {
 
-class Graph final : public Queue {
+class Recording final : public Queue {
  public:
   // `paused` is the queue that it stands in for while it records.
-  explicit Graph(std::shared_ptr<Queue> paused) : paused_(std::move(paused)) {}
+  explicit Recording(std::shared_ptr<Queue> paused) : paused_(std::move(paused)) {}
 
   void EndRecording();
 

@@ -49,6 +49,11 @@ struct Param {
   // How a tensor takes part: element by element, or as one number read in phase 2.
   enum class Form { kElements, kRankZeroOrOne, kOneElement, kFirstElement, kOnePerPosition };
 
+  // Of a number, where its C type is not the usual one for its kind. kLowerHalf is an int64_t that
+  // some client passes as an int through a pointer from dlsym, which leaves the upper half
+  // undefined.
+  enum class Width { kUsual, kFloat, kInt8, kLowerHalf };
+
   // What the engine does with a number, beyond handing it to the operator.
   enum class Duty { kNone, kSkipIfOne, kCountSteps, kRaiseIfNotFinite };
 
@@ -76,6 +81,7 @@ struct Param {
   std::string_view name;
   std::string_view meaning;
   Kind kind = Kind::kTensor;
+  Width width = Width::kUsual;
   Form form = Form::kElements;
   Duty duty = Duty::kNone;
   Sharing sharing = Sharing::kCopiedIfSame;
@@ -232,6 +238,7 @@ enum class Promotion {
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
+  std::string_view aten;  // The ATen overload that computes the same, such as "add.Tensor".
   std::string_view header;
   std::string_view summary;
   std::string_view formula;

@@ -5,18 +5,15 @@
 #endif
 
 namespace opsnn {
+namespace {
 
 #if defined(__x86_64__)
-
-namespace {
 
 // Clang 14's __builtin_cpu_supports does not know this feature.
 bool HasF16c() {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
   return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
 }
-
-}  // namespace
 
 // Each list covers what Highway's target of that width lets the compiler use.
 bool ProcessorHas(Isa isa) {
@@ -43,5 +40,17 @@ bool ProcessorHas(Isa isa) { return isa == Isa::kNeon || isa == Isa::kBaseline; 
 bool ProcessorHas(Isa isa) { return isa == Isa::kBaseline; }
 
 #endif
+
+}  // namespace
+
+#define OPSNN_QUOTE(word) #word
+#define OPSNN_NAME_OF(isa) OPSNN_QUOTE(isa)
+
+bool IsUsable(Isa isa) {
+#ifdef OPSNN_ONLY_ISA
+  if (NameOf(isa) != OPSNN_NAME_OF(OPSNN_ONLY_ISA)) return false;
+#endif
+  return ProcessorHas(isa);
+}
 
 }  // namespace opsnn

@@ -11,6 +11,7 @@ inline constexpr std::string_view kIsaNames[] = {"avx512", "avx2", "neon", "base
 
 constexpr std::string_view NameOf(Isa isa) { return kIsaNames[static_cast<int>(isa)]; }
 
-bool ProcessorHas(Isa isa);
+// Whether the processor has it, and the library has kernels for it.
+bool IsUsable(Isa isa);
 
 }  // namespace opsnn

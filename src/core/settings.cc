@@ -19,7 +19,7 @@ std::string_view Variable(const char* name) {
 Isa ParseIsa(std::string_view given) {
   std::vector<std::string_view> usable;
   for (size_t i = 0; i < std::size(kIsaNames); ++i) {
-    if (ProcessorHas(static_cast<Isa>(i))) usable.push_back(kIsaNames[i]);
+    if (IsUsable(static_cast<Isa>(i))) usable.push_back(kIsaNames[i]);
   }
   const int chosen = given.empty() ? 0 : Choose(usable, given, "OPSNN_ISA, on this processor");
   return static_cast<Isa>(Choose(kIsaNames, usable[chosen], "OPSNN_ISA"));

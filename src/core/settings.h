@@ -40,12 +40,25 @@ enum class Switch {
   kConvDirect,
   kConvImplicitGemm,
   kConvIm2col,
+  // The passes over a graph.
+  kDropDead,
+  kDropRepeated,
+  kMatchPatterns,
+  kFoldConstants,
+  kPackWeights,
+  kChooseLayouts,
+  kFusePointwise,
+  kFuseStores,
+  kFuseLoads,
+  kShareArena,
 };
 inline constexpr std::string_view kSwitchNames[] = {
-    "prefetch",           "huge_pages",    "threads",          "flush_subnormals",
-    "stream_dense",       "double_buffer", "streaming_stores", "blocked_transpose",
-    "bf16_dot",           "gemm_few_rows", "gemm_small",       "conv_direct",
-    "conv_implicit_gemm", "conv_im2col"};
+    "prefetch",           "huge_pages",     "threads",          "flush_subnormals",
+    "stream_dense",       "double_buffer",  "streaming_stores", "blocked_transpose",
+    "bf16_dot",           "gemm_few_rows",  "gemm_small",       "conv_direct",
+    "conv_implicit_gemm", "conv_im2col",    "drop_dead",        "drop_repeated",
+    "match_patterns",     "fold_constants", "pack_weights",     "choose_layouts",
+    "fuse_pointwise",     "fuse_stores",    "fuse_loads",       "share_arena"};
 
 inline constexpr int kMaxThreads = 1024;
 

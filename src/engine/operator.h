@@ -67,6 +67,8 @@ struct ParamSorts {
 };
 
 struct Call;
+class Graph;
+struct PointwiseProgram;
 
 // The engine of every operator that has a formula.
 inline constexpr std::string_view kStreamEngine = "stream";
@@ -86,6 +88,13 @@ struct Operator : Definition {
   // Of a formula: any further check, after those that its definition implies.
   void (*check)(Call& call) = nullptr;
   const AnyLowering* lowering = nullptr;
+
+  // Of a composite: adds the nodes that compute a call, whose tensors are values of the graph. With
+  // kInfer, it also gives the outputs their shapes and dtypes.
+  void (*compose)(Graph& graph, Call& call, Outputs outputs) = nullptr;
+
+  // Of an operator that a pass has made by fusing; see engine/fused.h.
+  const PointwiseProgram* program = nullptr;
 
   // Of a formula: turns the numbers of a call, indexed by parameter, into its coefficients.
   void (*prepare)(const double* numbers, double* coefficients) = nullptr;

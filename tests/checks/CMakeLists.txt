@@ -22,7 +22,7 @@ endif()
 opsnn_add_check(install install.sh "${CMAKE_COMMAND}" "${CMAKE_GENERATOR}" "${CMAKE_C_COMPILER}"
                 "${PROJECT_BINARY_DIR}")
 
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR OPSNN_HOST_ISA_ONLY)
   return()
 endif()
 

@@ -20,17 +20,7 @@ function(opsnn_add_sanitized original)
   set_target_properties(${copy} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
-file(STRINGS /proc/cpuinfo features REGEX "^(flags|Features)" LIMIT_COUNT 1)
-if(features MATCHES " avx512vl")
-  set(isa avx512)
-elseif(features MATCHES " avx2")
-  set(isa avx2)
-elseif(features MATCHES " asimd")
-  set(isa neon)
-else()
-  set(isa baseline)
-endif()
-
+set(isa ${OPSNN_HOST_ISA})
 opsnn_add_sanitized(opsnn_portable -O0)
 # The checks left out here would force every vector into memory, and take most of the build's time.
 opsnn_add_sanitized(opsnn_isa_${isa} -O1 -w -fno-sanitize-address-use-after-scope

@@ -14,7 +14,7 @@ namespace {
 struct CapturedGraph {
   static constexpr std::string_view kDescription = "a graph from aclmdlRICaptureEnd";
   Device& device;
-  std::shared_ptr<Graph> graph;
+  std::shared_ptr<Recording> graph;
 };
 using Graphs = HandleTable<CapturedGraph>;
 
@@ -42,8 +42,8 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
     CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
     const auto state = FindLiveStream(stream);
     Redirect(stream, std::make_shared<StreamState>(
-                         StreamState{state->device, std::make_shared<Graph>(state->queue), state,
-                                     std::this_thread::get_id()}));
+                         StreamState{state->device, std::make_shared<Recording>(state->queue),
+                                     state, std::this_thread::get_id()}));
   });
 }
 
@@ -53,7 +53,7 @@ aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* graph) {
     const auto state = FindStream(stream);
     if (!state->capturing())
       Refuse("stream: expected one that is being captured, given one that is not");
-    const auto recorded = std::static_pointer_cast<Graph>(state->queue);
+    const auto recorded = std::static_pointer_cast<Recording>(state->queue);
     *graph =
         Graphs::Get().Add(std::make_shared<CapturedGraph>(CapturedGraph{state->device, recorded}));
     Redirect(stream, state->paused);

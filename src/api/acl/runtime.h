@@ -17,7 +17,7 @@ struct StreamState {
   static constexpr std::string_view kDescription = "a stream from aclrtCreateStream";
   Device& device;
   std::shared_ptr<Queue> queue;
-  // During a capture the queue is a Graph, and these say what to go back to, and who began it.
+  // During a capture the queue is a Recording, and these say what to go back to, and who began it.
   std::shared_ptr<StreamState> paused;
   std::thread::id captor;
 

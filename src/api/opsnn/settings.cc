@@ -31,7 +31,7 @@ aclnnStatus opsnnDescribeRuntime(const char** json) {
     const Settings& settings = CurrentSettings();
     Json isas = Json::Array();
     for (size_t i = 0; i < std::size(kIsaNames); ++i) {
-      if (ProcessorHas(static_cast<Isa>(i))) isas.Add(kIsaNames[i]);
+      if (IsUsable(static_cast<Isa>(i))) isas.Add(kIsaNames[i]);
     }
     Json devices = Json::Array();
     for (const std::string_view name : kDeviceNames) {

@@ -4,7 +4,9 @@
 
 #include "core/isa.h"
 
-#if defined(__x86_64__)
+#if defined(OPSNN_ONLY_ISA)
+#define OPSNN_PICK_ISA(isa, table) OPSNN_ONLY_ISA::table
+#elif defined(__x86_64__)
 #define OPSNN_PICK_ISA(isa, table) \
   ((isa) == Isa::kAvx512 ? avx512::table : (isa) == Isa::kAvx2 ? avx2::table : baseline::table)
 #elif defined(__aarch64__)

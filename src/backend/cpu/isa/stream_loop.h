@@ -143,17 +143,17 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   }
 };
 
-#ifdef OPSNN_NO_FUSED_MULTIPLY_ADD
-inline constexpr bool kIsBaseline = true;
+#if defined(OPSNN_NO_FUSED_MULTIPLY_ADD) || defined(OPSNN_ONLY_ISA)
+inline constexpr bool kServesFloat64 = true;
 #else
-inline constexpr bool kIsBaseline = false;
+inline constexpr bool kServesFloat64 = false;
 #endif
 
 template <class Op, DType kDType>
 constexpr Loop LoopIfTaken() {
   // Float64 is rare in networks, and the baseline's loops serve every processor for it.
   constexpr bool kLeftToBaseline =
-      kDType == kFloat64 && !kIsBaseline && Op::kDefinition.promotion != Promotion::kNone;
+      kDType == kFloat64 && !kServesFloat64 && Op::kDefinition.promotion != Promotion::kNone;
   if constexpr (Op::kDefinition.dtypes.contains(kDType) && !kLeftToBaseline)
     return &StreamLoop<Op, kDType>::Run;
   return nullptr;
