@@ -39,6 +39,9 @@ class Param:
     optional: bool
     dtypes: tuple[str, ...]  # Empty: the operator's.
     range: str | None
+    limits: tuple[float, float] | None  # The ends of that range, as far as they are finite.
+    operand: bool  # A number whose kind takes part in promotion, unlike a factor.
+    rounded: bool  # A number that takes the elements' dtype, to be compared or stored.
     default: float | None
     replaces: str | None
     choices: tuple[str, ...]
@@ -66,6 +69,7 @@ class Kernel:
 class Operator:
     name: str
     function: str
+    aten: str | None  # The ATen overload that computes the same; see _aten.py.
     header: str
     summary: str
     formula: str

@@ -1,5 +1,7 @@
 // The definitions as JSON, from which the bindings and the operator reference are made.
 #include <algorithm>
+#include <array>
+#include <cfloat>
 
 #include "api/opsnn/report.h"
 #include "core/parse.h"
@@ -25,6 +27,13 @@ Json Describe(DTypeSet dtypes) {
   return Json::Array(dtypes.members(), [](DType dtype) { return NameOf(dtype); });
 }
 
+// JSON has no infinity.
+Json Limits(const Range& range) {
+  if (range.text.empty()) return {};
+  return Json::Array(std::array{range.lowest, range.highest},
+                     [](double end) { return std::clamp(end, -DBL_MAX, DBL_MAX); });
+}
+
 Json Describe(const Param& param, bool in_place) {
   return Json::Object()
       .Add("name", param.name)
@@ -38,6 +47,9 @@ Json Describe(const Param& param, bool in_place) {
       .Add("optional", param.optional)
       .Add("dtypes", Describe(param.dtypes))
       .Add("range", OrNull(param.range.text))
+      .Add("limits", Limits(param.range))
+      .Add("operand", param.promotes)
+      .Add("rounded", param.rounded)
       .Add("default", param.default_value ? *param.default_value : Json())
       .Add("replaces", OrNull(param.replaces))
       .Add("choices", Json::Array(Split(param.choices, ','), [](auto choice) { return choice; }))
@@ -54,6 +66,7 @@ Json Describe(const Operator& op) {
   return Json::Object()
       .Add("name", op.name)
       .Add("function", Concat(op.prefix, op.name))
+      .Add("aten", OrNull(op.aten))
       .Add("header", op.header)
       .Add("summary", op.summary)
       .Add("formula", op.formula)

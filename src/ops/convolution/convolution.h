@@ -55,6 +55,7 @@ struct Convolution {
 
   static constexpr Definition kDefinition = {
       .name = "Convolution",
+      .aten = "convolution",
       .header = "aclnn_convolution.h",
       .summary = "Convolution, or its transpose, over one to three axes.",
       .formula =
@@ -94,6 +95,7 @@ struct ConvolutionBackward {
 
   static constexpr Definition kDefinition = {
       .name = "ConvolutionBackward",
+      .aten = "convolution_backward",
       .header = "aclnn_convolution_backward.h",
       .summary = "The gradients of Convolution.",
       .formula =

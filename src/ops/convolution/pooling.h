@@ -104,6 +104,7 @@ struct MaxPool2dWithIndices {
 
   static constexpr Definition kDefinition = {
       .name = "MaxPool2dWithIndices",
+      .aten = "max_pool2d_with_indices",
       .header = "aclnn_max_pool2d_with_indices.h",
       .summary = "The maximum of each window, and where it lies.",
       .formula = pooling::kMaxFormula,
@@ -134,6 +135,7 @@ struct MaxPool2dWithIndicesBackward {
 
   static constexpr Definition kDefinition = {
       .name = "MaxPool2dWithIndicesBackward",
+      .aten = "max_pool2d_with_indices_backward",
       .header = "aclnn_max_pool2d_with_indices_backward.h",
       .summary = "The gradient of MaxPool2dWithIndices.",
       .formula = "dx[indices[p]] += dy[p]",
@@ -219,6 +221,7 @@ struct MaxPool {
 
   static constexpr Definition kDefinition = {
       .name = "MaxPool",
+      .aten = "max_pool2d(padding=pads[:2])",
       .header = "aclnn_max_pool.h",
       .summary = "The maximum of each window.",
       .formula = pooling::kMaxFormula,
@@ -256,6 +259,7 @@ struct AvgPool2d {
 
   static constexpr Definition kDefinition = {
       .name = "AvgPool2d",
+      .aten = "avg_pool2d(divisor_override=divisor or None)",
       .header = "aclnn_avgpool2d.h",
       .summary = "The average of each window.",
       .formula = "out[p] = sum(x[p * stride - padding + t]) / count, over the taps t inside x",
@@ -280,6 +284,7 @@ struct AvgPool2dBackward {
 
   static constexpr Definition kDefinition = {
       .name = "AvgPool2dBackward",
+      .aten = "avg_pool2d_backward(divisor_override=divisor or None)",
       .header = "aclnn_avgpool2d_backward.h",
       .summary = "The gradient of AvgPool2d.",
       .formula = "dx[p * stride - padding + t] += dy[p] / count",
@@ -300,6 +305,7 @@ struct AdaptiveAvgPool2d {
 
   static constexpr Definition kDefinition = {
       .name = "AdaptiveAvgPool2d",
+      .aten = "_adaptive_avg_pool2d",
       .header = "aclnn_adaptive_avg_pool2d.h",
       .summary = "Averages over windows that are sized to give a chosen output.",
       .formula = "out[p] = mean(x[floor(p * size / outSize) : ceil((p + 1) * size / outSize)])",
@@ -327,6 +333,7 @@ struct AdaptiveAvgPool2dBackward {
 
   static constexpr Definition kDefinition = {
       .name = "AdaptiveAvgPool2dBackward",
+      .aten = "_adaptive_avg_pool2d_backward",
       .header = "aclnn_adaptive_avg_pool2d_backward.h",
       .summary = "The gradient of AdaptiveAvgPool2d.",
       .formula = "dx[each pixel of window p] += dy[p] / the size of the window",
@@ -356,6 +363,7 @@ struct UpsampleNearest2d {
 
   static constexpr Definition kDefinition = {
       .name = "UpsampleNearest2d",
+      .aten = "upsample_nearest2d",
       .header = "aclnn_upsample_nearest_2d.h",
       .summary = "Resizes images, up or down, by repeating or dropping pixels.",
       .formula = "out[p] = x[floor(p * (size / outSize))]",
@@ -386,6 +394,7 @@ struct Im2col {
 
   static constexpr Definition kDefinition = {
       .name = "Im2col",
+      .aten = "im2col",
       .header = "aclnn_im2col.h",
       .summary = "Copies each window of an image to a column.",
       .formula = "out[n, (c, t), p] = x[n, c, p * stride - padding + t * dilation], or 0 outside x",

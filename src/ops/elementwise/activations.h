@@ -47,6 +47,7 @@ struct Relu {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Relu",
+      .aten = "relu",
       .header = "aclnn_relu.h",
       .summary = "torch.relu.",
       .formula = "out = max(x, 0)",
@@ -65,6 +66,7 @@ struct InplaceThreshold {
   static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
   static constexpr Definition kDefinition = {
       .name = "InplaceThreshold",
+      .aten = "threshold_",
       .header = "aclnn_threshold.h",
       .summary = "F.threshold_.",
       .formula = "x' = x <= threshold ? value : x",
@@ -83,6 +85,7 @@ struct ThresholdBackward {
   static constexpr auto kParams = Params(kDy, kX, kThreshold.Default(0), kDx);
   static constexpr Definition kDefinition = {
       .name = "ThresholdBackward",
+      .aten = "threshold_backward",
       .header = "aclnn_threshold_backward.h",
       .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
       .formula = "dx = x <= threshold ? 0 : dy",
@@ -102,6 +105,7 @@ struct Gelu {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Gelu",
+      .aten = "gelu",
       .header = "aclnn_gelu.h",
       .summary = "F.gelu.",
       .formula =
@@ -124,6 +128,7 @@ struct GeluBackward {
   static constexpr auto kParams = kBackward;
   static constexpr Definition kDefinition = {
       .name = "GeluBackward",
+      .aten = "gelu_backward",
       .header = "aclnn_gelu_backward.h",
       .summary = "The gradient of Gelu.",
       .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
@@ -143,6 +148,7 @@ struct GeluV2 {
       Params(kX, Int("approximate", "the form").In({0, 1, "0 (erf) or 1 (tanh)"}).Default(0), kOut);
   static constexpr Definition kDefinition = {
       .name = "GeluV2",
+      .aten = "gelu(approximate=('none', 'tanh')[approximate])",
       .header = "aclnn_gelu_v2.h",
       .summary = "F.gelu in either form.",
       .formula =
@@ -164,6 +170,7 @@ struct GeluBackwardV2 {
       Params(kDy, kX, Choice("approximate", "the form", "none,tanh").Default(0), kDx);
   static constexpr Definition kDefinition = {
       .name = "GeluBackwardV2",
+      .aten = "gelu_backward",
       .header = "aclnn_gelu_backward_v2.h",
       .summary = "The gradient of GeluV2.",
       .formula = "dx = dy * gelu'(x)",
@@ -182,6 +189,7 @@ struct Silu {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Silu",
+      .aten = "silu",
       .header = "aclnn_silu.h",
       .summary = "F.silu.",
       .formula = "out = x / (1 + e^-x)",
@@ -200,6 +208,7 @@ struct SiluBackward {
   static constexpr auto kParams = kBackward;
   static constexpr Definition kDefinition = {
       .name = "SiluBackward",
+      .aten = "silu_backward",
       .header = "aclnn_silu_backward.h",
       .summary = "The gradient of Silu.",
       .formula =
@@ -221,6 +230,7 @@ struct SigmoidOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Sigmoid",
+      .aten = "sigmoid",
       .header = "aclnn_sigmoid.h",
       .summary = "torch.sigmoid.",
       .formula = "out = 1 / (1 + e^-x)",
@@ -239,6 +249,7 @@ struct SigmoidBackward {
   static constexpr auto kParams = kBackwardFromResult;
   static constexpr Definition kDefinition = {
       .name = "SigmoidBackward",
+      .aten = "sigmoid_backward",
       .header = "aclnn_sigmoid_backward.h",
       .summary = "The gradient of Sigmoid.",
       .formula = "dx = dy * (1 - y) * y",
@@ -257,6 +268,7 @@ struct TanhOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Tanh",
+      .aten = "tanh",
       .header = "aclnn_tanh.h",
       .summary = "torch.tanh.",
       .formula = "out = tanh(x)",
@@ -275,6 +287,7 @@ struct TanhBackward {
   static constexpr auto kParams = kBackwardFromResult;
   static constexpr Definition kDefinition = {
       .name = "TanhBackward",
+      .aten = "tanh_backward",
       .header = "aclnn_tanh_backward.h",
       .summary = "The gradient of Tanh.",
       .formula = "dx = dy * (1 - y^2)",
@@ -293,6 +306,7 @@ struct LeakyRelu {
   static constexpr auto kParams = Params(kX, kSlope, kOut);
   static constexpr Definition kDefinition = {
       .name = "LeakyRelu",
+      .aten = "leaky_relu",
       .header = "aclnn_leaky_relu.h",
       .summary = "F.leaky_relu.",
       .formula = "out = x > 0 ? x : slope * x",
@@ -312,6 +326,7 @@ struct LeakyReluBackward {
       Params(kDy, kX, kSlope, Bool("xIsResult", "x is the forward result"), kDx);
   static constexpr Definition kDefinition = {
       .name = "LeakyReluBackward",
+      .aten = "leaky_relu_backward",
       .header = "aclnn_leaky_relu_backward.h",
       .summary = "The gradient of LeakyRelu.",
       .formula = "dx = x > 0 ? dy : slope * dy",
@@ -336,6 +351,7 @@ struct Hardsigmoid {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Hardsigmoid",
+      .aten = "hardsigmoid",
       .header = "aclnn_hardsigmoid.h",
       .summary = "F.hardsigmoid.",
       .formula = "out = min(max(x + 3, 0), 6) / 6",
@@ -354,6 +370,7 @@ struct Hardswish {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Hardswish",
+      .aten = "hardswish",
       .header = "aclnn_hardswish.h",
       .summary = "F.hardswish.",
       .formula = "out = x * min(max(x + 3, 0), 6) / 6",
@@ -375,6 +392,7 @@ struct Elu {
              Number("inputScale", "multiplies the exponent").Default(1), kOut);
   static constexpr Definition kDefinition = {
       .name = "Elu",
+      .aten = "elu",
       .header = "aclnn_elu.h",
       .summary = "aten.elu.",
       .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))",
@@ -395,6 +413,7 @@ struct Softplus {
              Number("threshold", "where it turns linear").Default(20), kOut);
   static constexpr Definition kDefinition = {
       .name = "Softplus",
+      .aten = "softplus",
       .header = "aclnn_softplus.h",
       .summary = "F.softplus.",
       .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta",
@@ -417,6 +436,7 @@ struct Softshrink {
   static constexpr Definition kDefinition = {
       .name = "Softshrink",
       .prefix = "opsnn",
+      .aten = "softshrink",
       .header = "opsnn/elementwise.h",
       .summary = "F.softshrink.",
       .formula = "out = x - clamp(x, -width, width)",

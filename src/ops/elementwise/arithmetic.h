@@ -9,6 +9,7 @@ struct Add {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
   static constexpr Definition kDefinition = {
       .name = "Add",
+      .aten = "add.Tensor",
       .header = "aclnn_add.h",
       .summary = "torch.add.",
       .formula = "out = x + alpha * y",
@@ -27,6 +28,7 @@ struct Adds {
   static constexpr auto kParams = Params(kX, kNumberY, kAlpha, kOut);
   static constexpr Definition kDefinition = {
       .name = "Adds",
+      .aten = "add.Scalar",
       .header = "aclnn_add.h",
       .summary = "torch.add of a number.",
       .formula = "out = x + alpha * y",
@@ -45,6 +47,7 @@ struct Sub {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
   static constexpr Definition kDefinition = {
       .name = "Sub",
+      .aten = "sub.Tensor",
       .header = "aclnn_sub.h",
       .summary = "torch.sub.",
       .formula = "out = x - alpha * y",
@@ -63,6 +66,7 @@ struct InplaceSubs {
   static constexpr auto kParams = Params(kUpdated, kNumberY, kAlpha);
   static constexpr Definition kDefinition = {
       .name = "InplaceSubs",
+      .aten = "sub_.Scalar",
       .header = "aclnn_sub.h",
       .summary = "Tensor.sub_ of a number.",
       .formula = "x' = x - alpha * y",
@@ -81,6 +85,7 @@ struct Mul {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "Mul",
+      .aten = "mul.Tensor",
       .header = "aclnn_mul.h",
       .summary = "torch.mul.",
       .formula = "out = x * y",
@@ -99,6 +104,7 @@ struct Muls {
   static constexpr auto kParams = Params(kX, kNumberY, kOut);
   static constexpr Definition kDefinition = {
       .name = "Muls",
+      .aten = "mul.Scalar",
       .header = "aclnn_mul.h",
       .summary = "torch.mul by a number.",
       .formula = "out = x * y",
@@ -117,6 +123,7 @@ struct Div {
   static constexpr auto kParams = Params(kX, kY.Is(Param::Role::kDivisor), kOut);
   static constexpr Definition kDefinition = {
       .name = "Div",
+      .aten = "div.Tensor",
       .header = "aclnn_div.h",
       .summary = "torch.div: true division.",
       .formula = "out = x / y",
@@ -136,6 +143,7 @@ struct Divs {
   static constexpr auto kParams = Params(kX, kNumberY.Is(Param::Role::kDivisor), kOut);
   static constexpr Definition kDefinition = {
       .name = "Divs",
+      .aten = "div.Scalar",
       .header = "aclnn_div.h",
       .summary = "torch.div by a number: true division.",
       .formula = "out = x / y",
@@ -155,6 +163,7 @@ struct Addcmul {
   static constexpr auto kParams = Params(kX, kA, kB, kValue, kOut);
   static constexpr Definition kDefinition = {
       .name = "Addcmul",
+      .aten = "addcmul",
       .header = "aclnn_addcmul.h",
       .summary = "torch.addcmul.",
       .formula = "out = x + value * a * b",
@@ -173,6 +182,7 @@ struct Addcdiv {
   static constexpr auto kParams = Params(kX, kA, kB.Is(Param::Role::kDivisor), kValue, kOut);
   static constexpr Definition kDefinition = {
       .name = "Addcdiv",
+      .aten = "addcdiv",
       .header = "aclnn_addcdiv.h",
       .summary = "torch.addcdiv.",
       .formula = "out = x + value * a / b",
@@ -196,6 +206,7 @@ struct Neg {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Neg",
+      .aten = "neg",
       .header = "aclnn_neg.h",
       .summary = "torch.neg.",
       .formula = "out = -x",
@@ -214,6 +225,7 @@ struct AbsOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Abs",
+      .aten = "abs",
       .header = "aclnn_abs.h",
       .summary = "torch.abs.",
       .formula = "out = |x|",
@@ -232,6 +244,7 @@ struct Sign {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Sign",
+      .aten = "sign",
       .header = "aclnn_sign.h",
       .summary = "torch.sign.",
       .formula = "out = x > 0 ? 1 : x < 0 ? -1 : 0",
@@ -250,6 +263,7 @@ struct InplaceZero {
   static constexpr auto kParams = Params(kFilled);
   static constexpr Definition kDefinition = {
       .name = "InplaceZero",
+      .aten = "zero_",
       .header = "aclnn_zero.h",
       .summary = "Tensor.zero_.",
       .formula = "x' = 0",
@@ -268,6 +282,7 @@ struct InplaceFillScalar {
   static constexpr auto kParams = Params(kFilled, kStored);
   static constexpr Definition kDefinition = {
       .name = "InplaceFillScalar",
+      .aten = "fill_.Scalar",
       .header = "aclnn_fill_scalar.h",
       .summary = "Tensor.fill_.",
       .formula = "x' = value",

@@ -24,6 +24,7 @@ struct EqTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "EqTensor",
+      .aten = "eq.Tensor",
       .header = "aclnn_eq_tensor.h",
       .summary = "torch.eq.",
       .formula = "out = x == y ? 1 : 0",
@@ -42,6 +43,7 @@ struct EqScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "EqScalar",
+      .aten = "eq.Scalar",
       .header = "aclnn_eq_scalar.h",
       .summary = "torch.eq with a number.",
       .formula = "out = x == y ? 1 : 0",
@@ -60,6 +62,7 @@ struct NeTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "NeTensor",
+      .aten = "ne.Tensor",
       .header = "aclnn_ne_tensor.h",
       .summary = "torch.ne.",
       .formula = "out = x != y ? 1 : 0",
@@ -78,6 +81,7 @@ struct NeScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "NeScalar",
+      .aten = "ne.Scalar",
       .header = "aclnn_ne_scalar.h",
       .summary = "torch.ne with a number.",
       .formula = "out = x != y ? 1 : 0",
@@ -96,6 +100,7 @@ struct LtTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "LtTensor",
+      .aten = "lt.Tensor",
       .header = "aclnn_lt_tensor.h",
       .summary = "torch.lt.",
       .formula = "out = x < y ? 1 : 0",
@@ -114,6 +119,7 @@ struct LtScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "LtScalar",
+      .aten = "lt.Scalar",
       .header = "aclnn_lt_scalar.h",
       .summary = "torch.lt with a number.",
       .formula = "out = x < y ? 1 : 0",
@@ -132,6 +138,7 @@ struct LeTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "LeTensor",
+      .aten = "le.Tensor",
       .header = "aclnn_le_tensor.h",
       .summary = "torch.le.",
       .formula = "out = x <= y ? 1 : 0",
@@ -150,6 +157,7 @@ struct LeScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "LeScalar",
+      .aten = "le.Scalar",
       .header = "aclnn_le_scalar.h",
       .summary = "torch.le with a number.",
       .formula = "out = x <= y ? 1 : 0",
@@ -168,6 +176,7 @@ struct GtTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "GtTensor",
+      .aten = "gt.Tensor",
       .header = "aclnn_gt_tensor.h",
       .summary = "torch.gt.",
       .formula = "out = x > y ? 1 : 0",
@@ -186,6 +195,7 @@ struct GtScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "GtScalar",
+      .aten = "gt.Scalar",
       .header = "aclnn_gt_scalar.h",
       .summary = "torch.gt with a number.",
       .formula = "out = x > y ? 1 : 0",
@@ -204,6 +214,7 @@ struct GeTensor {
   static constexpr auto kParams = kBinary;
   static constexpr Definition kDefinition = {
       .name = "GeTensor",
+      .aten = "ge.Tensor",
       .header = "aclnn_ge_tensor.h",
       .summary = "torch.ge.",
       .formula = "out = x >= y ? 1 : 0",
@@ -222,6 +233,7 @@ struct GeScalar {
   static constexpr auto kParams = kWithNumber;
   static constexpr Definition kDefinition = {
       .name = "GeScalar",
+      .aten = "ge.Scalar",
       .header = "aclnn_ge_scalar.h",
       .summary = "torch.ge with a number.",
       .formula = "out = x >= y ? 1 : 0",

@@ -22,6 +22,7 @@ struct ForeachMulScalarV2 {
   static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachMulScalarV2",
+      .aten = "_foreach_mul.Scalar",
       .header = "aclnn_foreach_mul_scalar_v2.h",
       .summary = "torch._foreach_mul by a number.",
       .formula = "out = xs * s",
@@ -40,6 +41,7 @@ struct ForeachMulScalar : ForeachMulScalarV2 {
   static constexpr auto kParams = Params(kXs, InTensor(kNumberS), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachMulScalar",
+      .aten = "_foreach_mul.Tensor",
       .header = "aclnn_foreach_mul_scalar.h",
       .summary = "torch._foreach_mul by a one-element tensor.",
       .formula = "out = xs * s",
@@ -53,6 +55,7 @@ struct ForeachAddScalarV2 {
   static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddScalarV2",
+      .aten = "_foreach_add.Scalar",
       .header = "aclnn_foreach_add_scalar_v2.h",
       .summary = "torch._foreach_add of a number.",
       .formula = "out = xs + s",
@@ -71,6 +74,7 @@ struct ForeachAddScalar : ForeachAddScalarV2 {
   static constexpr auto kParams = Params(kXs, InTensor(kNumberS), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddScalar",
+      .aten = "_foreach_add.Tensor",
       .header = "aclnn_foreach_add_scalar.h",
       .summary = "torch._foreach_add of a one-element tensor.",
       .formula = "out = xs + s",
@@ -84,6 +88,7 @@ struct ForeachDivScalarV2 {
   static constexpr auto kParams = Params(kXs, kNumberS.Is(Param::Role::kDivisor), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachDivScalarV2",
+      .aten = "_foreach_div.Scalar",
       .header = "aclnn_foreach_div_scalar_v2.h",
       .summary = "torch._foreach_div by a number.",
       .formula = "out = xs / s",
@@ -104,6 +109,7 @@ struct ForeachDivScalarList : ForeachDivScalarV2 {
       kXs, NumberList("s", "a divisor for each tensor").Operand().Is(Param::Role::kDivisor), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachDivScalarList",
+      .aten = "_foreach_div.ScalarList",
       .header = "aclnn_foreach_div_scalar_list.h",
       .summary = "torch._foreach_div by a number for each tensor.",
       .formula = "out[i] = xs[i] / s[i]",
@@ -118,6 +124,7 @@ struct ForeachAddListV2 : Add {
   static constexpr auto kParams = Params(kXs, kYs, kAlpha, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddListV2",
+      .aten = "_foreach_add.List",
       .header = "aclnn_foreach_add_list_v2.h",
       .summary = "torch._foreach_add of two lists.",
       .formula = "out = xs + alpha * ys",
@@ -131,6 +138,7 @@ struct ForeachAddList : Add {
   static constexpr auto kParams = Params(kXs, kYs, InTensor(kAlpha), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddList",
+      .aten = "_foreach_add.List",
       .header = "aclnn_foreach_add_list.h",
       .summary = "torch._foreach_add of two lists, with alpha in a tensor.",
       .formula = "out = xs + alpha * ys",
@@ -144,6 +152,7 @@ struct ForeachAddcmulScalarV2 : Addcmul {
   static constexpr auto kParams = Params(kXs, kAs, kBs, kValue, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcmulScalarV2",
+      .aten = "_foreach_addcmul.Scalar",
       .header = "aclnn_foreach_addcmul_scalar_v2.h",
       .summary = "torch._foreach_addcmul.",
       .formula = "out = xs + value * as * bs",
@@ -157,6 +166,7 @@ struct ForeachAddcmulScalar : Addcmul {
   static constexpr auto kParams = Params(kXs, kAs, kBs, InTensor(kValue), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcmulScalar",
+      .aten = "_foreach_addcmul.Scalar",
       .header = "aclnn_foreach_addcmul_scalar.h",
       .summary = "torch._foreach_addcmul, with the value in a tensor.",
       .formula = "out = xs + value * as * bs",
@@ -170,6 +180,7 @@ struct ForeachAddcdivScalarV2 : Addcdiv {
   static constexpr auto kParams = Params(kXs, kAs, kBs.Is(Param::Role::kDivisor), kValue, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcdivScalarV2",
+      .aten = "_foreach_addcdiv.Scalar",
       .header = "aclnn_foreach_addcdiv_scalar_v2.h",
       .summary = "torch._foreach_addcdiv.",
       .formula = "out = xs + value * as / bs",
@@ -186,6 +197,7 @@ struct ForeachAddcdivScalarList : Addcdiv {
              Input("value", "a factor for each tensor").As(Param::Form::kOnePerPosition), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachAddcdivScalarList",
+      .aten = "_foreach_addcdiv.Tensor",
       .header = "aclnn_foreach_addcdiv_scalar_list.h",
       .summary = "torch._foreach_addcdiv, with a value for each tensor.",
       .formula = "out[i] = xs[i] + value[i] * as[i] / bs[i]",
@@ -200,6 +212,7 @@ struct ForeachSqrt : SqrtOf {
   static constexpr auto kParams = Params(kXs, kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachSqrt",
+      .aten = "_foreach_sqrt",
       .header = "aclnn_foreach_sqrt.h",
       .summary = "torch._foreach_sqrt.",
       .formula = "out = sqrt(xs)",
@@ -213,6 +226,7 @@ struct ForeachZeroInplace : InplaceZero {
   static constexpr auto kParams = Params(Overwritten("xs", "the tensors to clear").List());
   static constexpr Definition kDefinition = {
       .name = "ForeachZeroInplace",
+      .aten = "_foreach_zero_",
       .header = "aclnn_foreach_zero_inplace.h",
       .summary = "torch._foreach_zero_.",
       .formula = "xs' = 0",
@@ -227,6 +241,7 @@ struct ForeachLerpScalar {
       Params(kXs, kYs, Number("weight", "how far to go toward ys"), kOuts);
   static constexpr Definition kDefinition = {
       .name = "ForeachLerpScalar",
+      .aten = "_foreach_lerp.Scalar",
       .header = "aclnn_foreach_lerp_scalar.h",
       .summary = "torch._foreach_lerp.",
       .formula = "out = xs + weight * (ys - xs)",
@@ -253,6 +268,7 @@ struct ForeachNonFiniteCheckAndUnscale {
              Input("invScale", "1 / the loss scale").As(Param::Form::kOneElement).Of({kFloat32}));
   static constexpr Definition kDefinition = {
       .name = "ForeachNonFiniteCheckAndUnscale",
+      .aten = "_amp_foreach_non_finite_check_and_unscale_",
       .header = "aclnn_foreach_non_finite_check_and_unscale.h",
       .summary = "torch._amp_foreach_non_finite_check_and_unscale_.",
       .formula =
@@ -282,6 +298,7 @@ struct AmpUpdateScale {
              Output("newTracker", "the next count; may be tracker").Of(kIndexTypes));
   static constexpr Definition kDefinition = {
       .name = "AmpUpdateScale",
+      .aten = "_amp_update_scale",
       .header = "aclnn_amp_update_scale.h",
       .summary = "torch._amp_update_scale_.",
       .formula =

@@ -9,6 +9,7 @@ struct ExpOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Exp",
+      .aten = "exp",
       .header = "aclnn_exp.h",
       .summary = "torch.exp.",
       .formula = "out = e^x",
@@ -27,6 +28,7 @@ struct LogOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Log",
+      .aten = "log",
       .header = "aclnn_log.h",
       .summary = "torch.log.",
       .formula = "out = ln(x)",
@@ -45,6 +47,7 @@ struct SqrtOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Sqrt",
+      .aten = "sqrt",
       .header = "aclnn_sqrt.h",
       .summary = "torch.sqrt.",
       .formula = "out = sqrt(x)",
@@ -63,6 +66,7 @@ struct Rsqrt {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Rsqrt",
+      .aten = "rsqrt",
       .header = "aclnn_rsqrt.h",
       .summary = "torch.rsqrt.",
       .formula = "out = 1 / sqrt(x)",
@@ -81,6 +85,7 @@ struct Reciprocal {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Reciprocal",
+      .aten = "reciprocal",
       .header = "aclnn_reciprocal.h",
       .summary = "torch.reciprocal.",
       .formula = "out = 1 / x",
@@ -99,6 +104,7 @@ struct SinOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Sin",
+      .aten = "sin",
       .header = "aclnn_sin.h",
       .summary = "torch.sin.",
       .formula = "out = sin(x)",
@@ -117,6 +123,7 @@ struct CosOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Cos",
+      .aten = "cos",
       .header = "aclnn_cos.h",
       .summary = "torch.cos.",
       .formula = "out = cos(x)",
@@ -150,6 +157,7 @@ struct PowTensorScalar {
       Params(kX, Number("exponent", "the power").Operand().Is(Param::Role::kExponent), kOut);
   static constexpr Definition kDefinition = {
       .name = "PowTensorScalar",
+      .aten = "pow.Tensor_Scalar",
       .header = "aclnn_pow.h",
       .summary = "torch.pow with a number as the exponent.",
       .formula = "out = x^exponent",
@@ -174,6 +182,7 @@ struct PowScalarTensor {
       Params(Number("base", "the base").Operand().Is(Param::Role::kBase), kExponents, kOut);
   static constexpr Definition kDefinition = {
       .name = "PowScalarTensor",
+      .aten = "pow.Scalar",
       .header = "aclnn_pow.h",
       .summary = "torch.pow with a number as the base.",
       .formula = "out = base^exponent",
@@ -193,6 +202,7 @@ struct InplacePowTensorTensor {
   static constexpr auto kParams = Params(kUpdated, kExponents);
   static constexpr Definition kDefinition = {
       .name = "InplacePowTensorTensor",
+      .aten = "pow_.Tensor",
       .header = "aclnn_pow_tensor_tensor.h",
       .summary = "Tensor.pow_.",
       .formula = "x' = x^exponent",

@@ -23,6 +23,7 @@ struct MseLossBackward : LossGradient {
       Params(kDy, kX, Input("target", "the wanted values"), kLossReduction, kDx);
   static constexpr Definition kDefinition = {
       .name = "MseLossBackward",
+      .aten = "mse_loss_backward",
       .header = "aclnn_mse_loss_backward.h",
       .summary = "The gradient of MseLoss.",
       .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)",

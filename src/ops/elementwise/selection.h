@@ -11,6 +11,7 @@ struct Maximum {
       Params(kX.Bounds(Param::Bound::kLower), kY.Bounds(Param::Bound::kLower), kOut);
   static constexpr Definition kDefinition = {
       .name = "Maximum",
+      .aten = "maximum",
       .header = "aclnn_maximum.h",
       .summary = "torch.maximum.",
       .formula = "out = max(x, y)",
@@ -31,6 +32,7 @@ struct Minimum {
       Params(kX.Bounds(Param::Bound::kUpper), kY.Bounds(Param::Bound::kUpper), kOut);
   static constexpr Definition kDefinition = {
       .name = "Minimum",
+      .aten = "minimum",
       .header = "aclnn_minimum.h",
       .summary = "torch.minimum.",
       .formula = "out = min(x, y)",
@@ -55,6 +57,7 @@ struct Clamp {
   static constexpr auto kParams = Params(kX, kLowest.Optional(), kHighest.Optional(), kOut);
   static constexpr Definition kDefinition = {
       .name = "Clamp",
+      .aten = "clamp",
       .header = "aclnn_clamp.h",
       .summary = "torch.clamp.",
       .formula = "out = min(max(x, min), max)",
@@ -81,6 +84,7 @@ struct ClampMin {
   static constexpr auto kParams = Params(kX, kLowest, kOut);
   static constexpr Definition kDefinition = {
       .name = "ClampMin",
+      .aten = "clamp_min",
       .header = "aclnn_clamp.h",
       .summary = "torch.clamp_min.",
       .formula = "out = max(x, min)",
@@ -99,6 +103,7 @@ struct InplaceClampMax {
   static constexpr auto kParams = Params(kUpdated, kHighest);
   static constexpr Definition kDefinition = {
       .name = "InplaceClampMax",
+      .aten = "clamp_max_",
       .header = "aclnn_clamp.h",
       .summary = "Tensor.clamp_max_.",
       .formula = "x' = min(x, max)",
@@ -119,6 +124,7 @@ struct SWhere {
              kY.Is(Param::Role::kSelected), kOut);
   static constexpr Definition kDefinition = {
       .name = "SWhere",
+      .aten = "where.self",
       .header = "aclnn_s_where.h",
       .summary = "torch.where.",
       .formula = "out = cond ? x : y",
@@ -138,6 +144,7 @@ struct InplaceMaskedFillScalar {
       Params(kUpdated, Input("mask", "where to fill").Of({kBool, kUint8}), kStored);
   static constexpr Definition kDefinition = {
       .name = "InplaceMaskedFillScalar",
+      .aten = "masked_fill_.Scalar",
       .header = "aclnn_masked_fill_scalar.h",
       .summary = "Tensor.masked_fill_.",
       .formula = "x' = mask ? value : x",

@@ -15,6 +15,7 @@ struct ConstantPadNd {
              Number("value", "what to pad with").Default(0), kOut);
   static constexpr Definition kDefinition = {
       .name = "ConstantPadNd",
+      .aten = "constant_pad_nd",
       .header = "aclnn_constant_pad_nd.h",
       .summary = "F.pad with a constant.",
       .formula = "out[i] = x[i - before] where that exists, and value elsewhere",
@@ -68,6 +69,7 @@ struct ReflectionPad1d {
              IntArray("pad", "(before, after), each less than W"), kOut);
   static constexpr Definition kDefinition = {
       .name = "ReflectionPad1d",
+      .aten = "reflection_pad1d",
       .header = "aclnn_reflection_pad1d.h",
       .summary = "F.pad with mode reflect, along the last axis.",
       .formula = "out[i] = x[W - 1 - |W - 1 - |i - before||]",
@@ -126,6 +128,7 @@ struct Triangle {
 struct Tril : Triangle<-1> {
   static constexpr Definition kDefinition = {
       .name = "Tril",
+      .aten = "tril",
       .header = "aclnn_tril.h",
       .summary = "torch.tril.",
       .formula = "out[i, j] = x[i, j] if j - i <= diagonal, else 0",
@@ -137,6 +140,7 @@ struct Tril : Triangle<-1> {
 struct Triu : Triangle<1> {
   static constexpr Definition kDefinition = {
       .name = "Triu",
+      .aten = "triu",
       .header = "aclnn_triu.h",
       .summary = "torch.triu.",
       .formula = "out[i, j] = x[i, j] if j - i >= diagonal, else 0",
@@ -151,6 +155,7 @@ struct InplaceIndexFillTensor {
              Number("value", "what to put there"));
   static constexpr Definition kDefinition = {
       .name = "InplaceIndexFillTensor",
+      .aten = "index_fill_.int_Scalar",
       .header = "aclnn_index_fill_tensor.h",
       .summary = "Tensor.index_fill_, with the indexes in an array.",
       .formula = "x'[index[k]] = value along dim",

@@ -11,6 +11,7 @@ struct Cast {
       Params(kX.SafeIfSame(), DataType("dtype", "the dtype of out"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Cast",
+      .aten = "_to_copy",
       .header = "aclnn_cast.h",
       .summary = "Tensor.to(dtype).",
       .formula = "out = x",
@@ -54,6 +55,7 @@ struct Cat {
   static constexpr auto kParams = kJoining;
   static constexpr Definition kDefinition = {
       .name = "Cat",
+      .aten = "cat",
       .header = "aclnn_cat.h",
       .summary = "torch.cat.",
       .formula = "out = xs[0], xs[1], ... along dim",
@@ -99,6 +101,7 @@ struct Stack {
   static constexpr auto kParams = kJoining;
   static constexpr Definition kDefinition = {
       .name = "Stack",
+      .aten = "stack",
       .header = "aclnn_stack.h",
       .summary = "torch.stack.",
       .formula = "out = xs[0], xs[1], ... along a new axis dim",
@@ -134,6 +137,7 @@ struct Permute {
       Params(kX, IntArray("dims", "for each axis of out, the axis of x"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Permute",
+      .aten = "permute_copy",
       .header = "aclnn_permute.h",
       .summary = "A copy of Tensor.permute.",
       .formula = "axis k of out = axis dims[k] of x",
@@ -168,6 +172,7 @@ struct Slice {
              Int("step", "the distance between indexes, at least 1").Default(1), kOut);
   static constexpr Definition kDefinition = {
       .name = "Slice",
+      .aten = "slice_copy.Tensor",
       .header = "aclnn_slice.h",
       .summary = "A copy of a slice along one axis.",
       .formula = "out = x[start:end:step] along dim",
@@ -202,6 +207,7 @@ struct Repeat {
       Params(kX, IntArray("repeats", "the number of copies along each axis of out"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Repeat",
+      .aten = "repeat",
       .header = "aclnn_repeat.h",
       .summary = "Tensor.repeat.",
       .formula = "out[i, j, ...] = x[i mod x.shape[0], j mod x.shape[1], ...]",
@@ -243,6 +249,7 @@ struct RepeatInterleaveIntWithDim {
              Int("outputSize", "the length of out along dim"), kOut);
   static constexpr Definition kDefinition = {
       .name = "RepeatInterleaveIntWithDim",
+      .aten = "repeat_interleave.self_int",
       .header = "aclnn_repeat_interleave.h",
       .summary = "torch.repeat_interleave with one count.",
       .formula = "out[i] = x[i / repeats] along dim",
@@ -275,6 +282,7 @@ struct Roll {
              IntArray("dims", "the axes, or none to roll the flattened tensor"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Roll",
+      .aten = "roll",
       .header = "aclnn_roll.h",
       .summary = "torch.roll.",
       .formula = "out[(i + shift) mod n] = x[i] along each of dims",

@@ -10,6 +10,7 @@ struct CopyFormula {
                                          Input("src", "the values, broadcast to the shape of dst"));
   static constexpr Definition kDefinition = {
       .name = "InplaceCopy",
+      .aten = "copy_",
       .header = "aclnn_copy.h",
       .summary = "Tensor.copy_.",
       .formula = "dst' = src",
@@ -30,6 +31,7 @@ struct ForeachCopyFormula {
       Params(Input("src", "the values").List(), Overwritten("dst", "the tensors to write").List());
   static constexpr Definition kDefinition = {
       .name = "ForeachCopy",
+      .aten = "_foreach_copy_",
       .header = "aclnn_foreach_copy.h",
       .summary = "torch._foreach_copy_, with the source first.",
       .formula = "dst'[i] = src[i]",

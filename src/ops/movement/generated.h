@@ -15,6 +15,7 @@ struct Arange {
              Number("step", "the distance between values").In(kFinite).Default(1), kOut);
   static constexpr Definition kDefinition = {
       .name = "Arange",
+      .aten = "arange.start_step",
       .header = "aclnn_arange.h",
       .summary = "torch.arange, in the dtype of out.",
       .formula = "out[i] = start + i * step, for i below ceil((end - start) / step)",

@@ -59,6 +59,7 @@ struct SliceLookup {
 struct IndexSelect : SliceLookup<1> {
   static constexpr Definition kDefinition = {
       .name = "IndexSelect",
+      .aten = "index_select",
       .header = "aclnn_index_select.h",
       .summary = "torch.index_select.",
       .formula = "out[k] = x[index[k]] along dim",
@@ -83,6 +84,7 @@ struct Gather {
   static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
   static constexpr Definition kDefinition = {
       .name = "Gather",
+      .aten = "gather",
       .header = "aclnn_gather.h",
       .summary = "torch.gather.",
       .formula = "out[i, j] = x[i, index[i, j]], for dim 1",
@@ -111,6 +113,7 @@ struct ScatterAdd {
              Input("src", "the terms, of the dtype of x"), kOut);
   static constexpr Definition kDefinition = {
       .name = "ScatterAdd",
+      .aten = "scatter_add",
       .header = "aclnn_scatter_add.h",
       .summary = "torch.scatter_add.",
       .formula = "out = x\nout[i, index[i, j]] += src[i, j], for dim 1",
@@ -142,6 +145,7 @@ struct InplaceIndexCopy {
                                          Input("src", "a slice for each index, of the dtype of x"));
   static constexpr Definition kDefinition = {
       .name = "InplaceIndexCopy",
+      .aten = "index_copy_",
       .header = "aclnn_index_copy.h",
       .summary = "Tensor.index_copy_.",
       .formula = "x'[index[k]] = src[k] along dim",
@@ -170,6 +174,7 @@ struct Embedding {
   static constexpr auto kParams = Params(Input("table", "a row for each index"), kRowIndices, kOut);
   static constexpr Definition kDefinition = {
       .name = "Embedding",
+      .aten = "embedding",
       .header = "aclnn_embedding.h",
       .summary = "F.embedding, with the table first.",
       .formula = "out[k..., :] = table[indices[k...], :]",
@@ -201,6 +206,7 @@ struct EmbeddingDenseBackward {
              Output("dtable", "the gradient of the table"));
   static constexpr Definition kDefinition = {
       .name = "EmbeddingDenseBackward",
+      .aten = "embedding_dense_backward",
       .header = "aclnn_embedding_dense_backward.h",
       .summary = "The gradient of Embedding.",
       .formula = "dtable[r, :] = sum of dy[k..., :] where indices[k...] = r",

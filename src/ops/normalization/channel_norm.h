@@ -157,6 +157,7 @@ struct GroupNorm {
 
   static constexpr Definition kDefinition{
       .name = "GroupNorm",
+      .aten = "native_group_norm",
       .header = "aclnn_group_norm.h",
       .summary = "Normalises each group of channels (axis 1) of each sample.",
       .formula = "rstd = 1 / sqrt(var(x) + eps)\nout  = (x - mean(x)) * rstd * weight + bias",
@@ -197,6 +198,7 @@ struct GroupNormBackward {
 
   static constexpr Definition kDefinition{
       .name = "GroupNormBackward",
+      .aten = "native_group_norm_backward",
       .header = "aclnn_group_norm_backward.h",
       .summary = "The gradients of GroupNorm.",
       .formula =

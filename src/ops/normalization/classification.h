@@ -54,6 +54,7 @@ struct NLLLoss {
 
   static constexpr Definition kDefinition{
       .name = "NLLLoss",
+      .aten = "nll_loss_forward",
       .header = "aclnn_nll_loss.h",
       .summary = "The negative log-likelihood of each row's class.",
       .formula =
@@ -88,6 +89,7 @@ struct NLLLossBackward {
 
   static constexpr Definition kDefinition{
       .name = "NLLLossBackward",
+      .aten = "nll_loss_backward",
       .header = "aclnn_nll_loss_backward.h",
       .summary = "The gradient of NLLLoss.",
       .formula = "dx[i, target[i]] = -weight[target[i]] * dy, over totalWeight for the mean",

@@ -45,6 +45,7 @@ struct LayerNorm {
 
   static constexpr Definition kDefinition{
       .name = "LayerNorm",
+      .aten = "native_layer_norm",
       .header = "aclnn_layer_norm.h",
       .summary = "Normalises each row to mean 0 and variance 1, then scales and shifts it.",
       .formula = "rstd = 1 / sqrt(var(x) + eps)\nout  = (x - mean(x)) * rstd * weight + bias",
@@ -85,6 +86,7 @@ struct LayerNormBackward {
 
   static constexpr Definition kDefinition{
       .name = "LayerNormBackward",
+      .aten = "native_layer_norm_backward",
       .header = "aclnn_layer_norm_backward.h",
       .summary = "The gradients of LayerNorm.",
       .formula =
@@ -126,6 +128,7 @@ struct RmsNorm {
 
   static constexpr Definition kDefinition{
       .name = "RmsNorm",
+      .aten = "_fused_rms_norm(normalized_shape=gamma.shape)",
       .header = "aclnn_rms_norm.h",
       .summary = "Divides each row by its root mean square, then scales it.",
       .formula = "rstd = 1 / sqrt(mean(x^2) + eps)\nout  = x * rstd * gamma",

@@ -26,6 +26,7 @@ struct AnySoftmax {
 struct Softmax : AnySoftmax<false> {
   static constexpr Definition kDefinition{
       .name = "Softmax",
+      .aten = "_softmax(half_to_float=False)",
       .header = "aclnn_softmax.h",
       .summary = "Turns scores into probabilities along one axis.",
       .formula = "out = exp(x - max(x)) / sum(exp(x - max(x)))",
@@ -39,6 +40,7 @@ struct Softmax : AnySoftmax<false> {
 struct LogSoftmax : AnySoftmax<true> {
   static constexpr Definition kDefinition{
       .name = "LogSoftmax",
+      .aten = "_log_softmax(half_to_float=False)",
       .header = "aclnn_logsoftmax.h",
       .summary = "Turns scores into log-probabilities along one axis.",
       .formula = "out = (x - max(x)) - log(sum(exp(x - max(x))))",
@@ -68,6 +70,7 @@ struct AnySoftmaxBackward {
 
 struct SoftmaxBackward : AnySoftmaxBackward<false> {
   static constexpr Definition kDefinition{.name = "SoftmaxBackward",
+                                          .aten = "_softmax_backward_data(input_dtype=y.dtype)",
                                           .header = "aclnn_softmax_backward.h",
                                           .summary = "The gradient of Softmax.",
                                           .formula = "dx = y * (dy - sum(dy * y))",
@@ -77,6 +80,7 @@ struct SoftmaxBackward : AnySoftmaxBackward<false> {
 
 struct LogSoftmaxBackward : AnySoftmaxBackward<true> {
   static constexpr Definition kDefinition{.name = "LogSoftmaxBackward",
+                                          .aten = "_log_softmax_backward_data(input_dtype=y.dtype)",
                                           .header = "aclnn_logsoftmax_backward.h",
                                           .summary = "The gradient of LogSoftmax.",
                                           .formula = "dx = dy - exp(y) * sum(dy)",

@@ -27,10 +27,11 @@ inline constexpr std::string_view kNotes =
     "keeps them. "
     "`ACL_FORMAT_FRACTAL_NZ` is read as ordinary strides.";
 
-constexpr Definition Define(std::string_view name, std::string_view header,
+constexpr Definition Define(std::string_view name, std::string_view aten, std::string_view header,
                             std::string_view summary, std::string_view formula,
                             std::span<const Param> params) {
   return {.name = name,
+          .aten = aten,
           .header = header,
           .summary = summary,
           .formula = formula,
@@ -79,38 +80,40 @@ struct Added {
 
 struct Matmul : products::Plain<0, 0> {
   static constexpr Definition kDefinition = products::Define(
-      "Matmul", "aclnn_matmul.h",
+      "Matmul", "matmul", "aclnn_matmul.h",
       "The product of vectors, matrices or broadcast batches of them, as torch.matmul.",
       "out = a @ b", kParams);
 };
 
 struct Mm : products::Plain<2, 2> {
-  static constexpr Definition kDefinition = products::Define(
-      "Mm", "aclnn_mm.h", "The product of two matrices, as torch.mm.", "out = a @ b", kParams);
+  static constexpr Definition kDefinition =
+      products::Define("Mm", "mm", "aclnn_mm.h", "The product of two matrices, as torch.mm.",
+                       "out = a @ b", kParams);
 };
 
 struct BatchMatMul : products::Plain<3, 3> {
   static constexpr Definition kDefinition = products::Define(
-      "BatchMatMul", "aclnn_batch_matmul.h",
+      "BatchMatMul", "bmm", "aclnn_batch_matmul.h",
       "The products of two batches of matrices, as torch.bmm. A batch of 1 is broadcast.",
       "out[i] = a[i] @ b[i]", kParams);
 };
 
 struct Mv : products::Plain<2, 1> {
-  static constexpr Definition kDefinition =
-      products::Define("Mv", "aclnn_mv.h", "The product of a matrix and a vector, as torch.mv.",
-                       "out = a @ b", kParams);
+  static constexpr Definition kDefinition = products::Define(
+      "Mv", "mv", "aclnn_mv.h", "The product of a matrix and a vector, as torch.mv.", "out = a @ b",
+      kParams);
 };
 
 struct Addmm : products::Added<2> {
-  static constexpr Definition kDefinition = products::Define(
-      "Addmm", "aclnn_addmm.h", "A matrix product plus a bias or a matrix, as torch.addmm.",
-      "out = beta * c + alpha * (a @ b)", kParams);
+  static constexpr Definition kDefinition =
+      products::Define("Addmm", "addmm", "aclnn_addmm.h",
+                       "A matrix product plus a bias or a matrix, as torch.addmm.",
+                       "out = beta * c + alpha * (a @ b)", kParams);
 };
 
 struct Baddbmm : products::Added<3> {
   static constexpr Definition kDefinition = products::Define(
-      "Baddbmm", "aclnn_baddbmm.h",
+      "Baddbmm", "baddbmm", "aclnn_baddbmm.h",
       "A batch of matrix products plus a term, as torch.baddbmm. A batch of 1 is broadcast.",
       "out[i] = beta * c[i] + alpha * (a[i] @ b[i])", kParams);
 };
@@ -120,9 +123,10 @@ struct InplaceAddmm {
   static constexpr auto kParams =
       Params(InPlace("c", "the matrix that the product is added to; not read if beta is 0"),
              products::kLeft, products::kRight, products::kBeta, products::kAlpha, products::kCube);
-  static constexpr Definition kDefinition = products::Define(
-      "InplaceAddmm", "aclnn_addmm.h", "Adds a matrix product to a matrix, as Tensor.addmm_.",
-      "c = beta * c + alpha * (a @ b)", kParams);
+  static constexpr Definition kDefinition =
+      products::Define("InplaceAddmm", "addmm_", "aclnn_addmm.h",
+                       "Adds a matrix product to a matrix, as Tensor.addmm_.",
+                       "c = beta * c + alpha * (a @ b)", kParams);
 
   static void Infer(auto& a) {
     a.ExpectRank("a", 2, 2);
@@ -145,7 +149,7 @@ struct Gemm {
       Int("transA", "1 to transpose a").In(kFlag).Default(0),
       Int("transB", "1 to transpose b").In(kFlag).Default(0), products::kOut, products::kCube);
   static constexpr Definition kDefinition = products::Define(
-      "Gemm", "aclnn_gemm.h", "The general matrix product of BLAS, into a separate output.",
+      "Gemm", "", "aclnn_gemm.h", "The general matrix product of BLAS, into a separate output.",
       "out = alpha * (op(a) @ op(b)) + beta * c", kParams);
 
   static TensorView Oriented(const TensorView& matrix, bool transposed) {

@@ -16,6 +16,7 @@ struct TriangularSolve {
              Output("aCopy", "a, broadcast to the batch"));
   static constexpr Definition kDefinition = {
       .name = "TriangularSolve",
+      .aten = "triangular_solve",
       .header = "aclnn_triangular_solve.h",
       .summary = "Solves batches of triangular systems, as torch.triangular_solve.",
       .formula = "triangle(a) @ x = b",

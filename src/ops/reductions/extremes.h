@@ -12,6 +12,7 @@ struct Amax {
 
   static constexpr Definition kDefinition = {
       .name = "Amax",
+      .aten = "amax",
       .header = "aclnn_amax.h",
       .summary = "The maximum over some axes, as torch.amax.",
       .formula = "out = max(x, dims)",
@@ -40,6 +41,7 @@ struct MaxDim {
 
   static constexpr Definition kDefinition = {
       .name = "MaxDim",
+      .aten = "max.dim",
       .header = "aclnn_max_dim.h",
       .summary = "The maximum along an axis and its index, as torch.max(x, dim).",
       .formula = "values = max(x, dim)\nindices = argmax(x, dim)",
@@ -73,6 +75,7 @@ struct ArgMax {
 
   static constexpr Definition kDefinition = {
       .name = "ArgMax",
+      .aten = "argmax",
       .header = "aclnn_argmax.h",
       .summary = "The index of the maximum along an axis, as torch.argmax.",
       .formula = "out = argmax(x, dim)",

@@ -33,6 +33,7 @@ struct MseLoss : ElementwiseLoss {
 
   static constexpr Definition kDefinition = {
       .name = "MseLoss",
+      .aten = "mse_loss",
       .header = "aclnn_mse_loss.h",
       .summary = "The squared error, as F.mse_loss.",
       .formula = "out = reduce((x - target)^2)",
@@ -57,6 +58,7 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
 
   static constexpr Definition kDefinition = {
       .name = "BinaryCrossEntropyWithLogits",
+      .aten = "binary_cross_entropy_with_logits",
       .header = "aclnn_binary_cross_entropy_with_logits.h",
       .summary = "The logistic loss, as F.binary_cross_entropy_with_logits.",
       .formula =

@@ -15,6 +15,7 @@ struct Topk {
 
   static constexpr Definition kDefinition = {
       .name = "Topk",
+      .aten = "topk",
       .header = "aclnn_topk.h",
       .summary = "The k largest or smallest elements along an axis, as torch.topk.",
       .formula = "indices = argsort(x, dim, descending = largest)[:k]\nvalues = x[indices]",
@@ -48,6 +49,7 @@ struct Argsort {
 
   static constexpr Definition kDefinition = {
       .name = "Argsort",
+      .aten = "argsort.stable(stable=True)",
       .header = "aclnn_argsort.h",
       .summary = "The indices that sort an axis, as torch.argsort with stable=True.",
       .formula = "x[out[0]] <= x[out[1]] <= ...",

@@ -21,6 +21,7 @@ struct ReduceSum {
 
   static constexpr Definition kDefinition = {
       .name = "ReduceSum",
+      .aten = "sum.dim_IntList",
       .header = "aclnn_reduce_sum.h",
       .summary = "The sum over some axes, as torch.sum.",
       .formula = "out = sum(x, dims)",
@@ -48,6 +49,7 @@ struct Mean {
 
   static constexpr Definition kDefinition = {
       .name = "Mean",
+      .aten = "mean.dim",
       .header = "aclnn_mean.h",
       .summary = "The mean over some axes, as torch.mean.",
       .formula = "out = sum(x, dims) / (the number of terms)",
@@ -77,6 +79,7 @@ struct Cumsum {
 
   static constexpr Definition kDefinition = {
       .name = "Cumsum",
+      .aten = "cumsum",
       .header = "aclnn_cumsum.h",
       .summary = "Running sums along an axis, as torch.cumsum.",
       .formula = "out[i] = x[0] + ... + x[i]",
