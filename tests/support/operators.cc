@@ -1,81 +1,46 @@
 #include "support/operators.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
+#include <tuple>
 #include <utility>
 
 #include "opsnn/optimizers.h"
+#include "support/optimizer_references.h"
 
 namespace opsnn::test {
 namespace {
 
-constexpr Bounded kZero{0};
-constexpr Bounded kOne{1};
-
 template <size_t N>
 std::array<Bounded, N> First(const Element& in) {
   std::array<Bounded, N> values;
-  for (size_t i = 0; i < N; ++i) values[i] = in[i].value_or(kZero);
+  for (size_t i = 0; i < N; ++i) values[i] = in[i].value_or(Bounded{});
   return values;
 }
 
-Element AdamApplyOneWithDecayReference(const Element& in) {
-  const auto [g, v, m, w, lr, beta1, rest1, beta2, rest2, decay, eps] = First<11>(in);
-  const Bounded new_v = g * g * rest2 + v * beta2;
-  const Bounded new_m = m * beta1 + g * rest1;
+// The outputs follow the N inputs, and are the new values of those at these places.
+template <size_t N, auto Step, size_t... Replaced>
+Element OutOfPlace(const Element& in) {
+  auto values = First<N>(in);
+  std::apply(Step, values);
   Element out;
-  out[11] = new_v;
-  out[12] = new_m;
-  out[13] = w - (new_m / (Sqrt(new_v) + eps) + w * decay) * lr;
-  return out;
-}
-
-Element ApplyCenteredRMSPropReference(const Element& in) {
-  const auto [var, mg, ms, mom, lr, rho, momentum, eps, g] = First<9>(in);
-  const Bounded new_mg = rho * mg + (kOne - rho) * g;
-  const Bounded new_ms = rho * ms + (kOne - rho) * g * g;
-  const Bounded variance = Max(new_ms - new_mg * new_mg, kZero);
-  const Bounded new_mom = momentum * mom + lr * g / Sqrt(variance + eps);
-  Element out;
-  out[9] = var - new_mom;
-  out[10] = new_mg;
-  out[11] = new_ms;
-  out[12] = new_mom;
-  return out;
-}
-
-Element ApplyAdadeltaReference(const Element& in) {
-  const auto [var, accum, accum_update, lr, rho, eps, g] = First<7>(in);
-  const Bounded new_accum = rho * accum + (kOne - rho) * g * g;
-  const Bounded update = Sqrt(accum_update + eps) / Sqrt(new_accum + eps) * g;
-  Element out;
-  out[7] = var - lr * update;
-  out[8] = new_accum;
-  out[9] = rho * accum_update + (kOne - rho) * update * update;
+  size_t next = N;
+  ((out[next++] = values[Replaced]), ...);
   return out;
 }
 
 Element FusedAdamReference(const Element& in) {
-  const auto [p, g, m, v, v_max, step, scale, found_inf, lr, beta1, beta2, decay, eps, amsgrad,
-              maximize] = First<15>(in);
+  auto [p, g, m, v, v_max, step, scale, found_inf, lr, beta1, beta2, decay, eps, amsgrad,
+        maximize] = First<15>(in);
   if (found_inf.value == 1) return {};
   const bool scaled = in[6].has_value();
-  const double t = step.value + 1;
-  const Bounded unscaled = scaled ? g / scale : g;
-  Bounded h = maximize.value != 0 ? -unscaled : unscaled;
-  if (decay.value != 0) h = h + decay * p;  // As in PyTorch, an infinite weight stays out of h.
-  const Bounded new_m = beta1 * m + Narrowed(1 - beta1.value) * h;
-  const Bounded new_v = beta2 * v + Narrowed(1 - beta2.value) * h * h;
-  const Bounded u = amsgrad.value != 0 ? Max(v_max, new_v) : new_v;
-  const Bounded mean = new_m / Narrowed(1 - std::pow(beta1.value, t));
-  const Bounded square = u / Narrowed(1 - std::pow(beta2.value, t));
-  Element out;
-  out[0] = p - lr * mean / (Sqrt(square) + eps);
-  if (scaled) out[1] = unscaled;
-  out[2] = new_m;
-  out[3] = new_v;
-  if (amsgrad.value != 0) out[4] = u;
+  if (scaled) g = g / scale;
+  reference::Adam(p, maximize.value != 0 ? -g : g, m, v,
+                  {lr.value, beta1.value, beta2.value, decay.value, eps.value}, step.value + 1,
+                  amsgrad.value != 0 ? &v_max : nullptr, Narrowed);
+  Element out{p, std::nullopt, m, v};
+  if (scaled) out[1] = g;
+  if (amsgrad.value != 0) out[4] = v_max;
   return out;
 }
 
@@ -158,7 +123,7 @@ const Operator& AdamApplyOneWithDecay() {
       .min_rank = 0,
       .plan = Spread<aclnnAdamApplyOneWithDecayGetWorkspaceSize, 14>,
       .run = aclnnAdamApplyOneWithDecay,
-      .reference = AdamApplyOneWithDecayReference};
+      .reference = OutOfPlace<11, reference::AdamApplyOneWithDecay<Bounded>, 1, 2, 3>};
   return op;
 }
 
@@ -179,7 +144,7 @@ const Operator& ApplyCenteredRMSProp() {
       .min_rank = 0,
       .plan = Spread<aclnnApplyCenteredRMSPropGetWorkspaceSize, 13>,
       .run = aclnnApplyCenteredRMSProp,
-      .reference = ApplyCenteredRMSPropReference};
+      .reference = OutOfPlace<9, reference::CenteredRMSProp<Bounded>, 0, 1, 2, 3>};
   return op;
 }
 
@@ -199,7 +164,7 @@ const Operator& ApplyAdadelta() {
       .min_rank = 1,
       .plan = Spread<aclnnApplyAdadeltaGetWorkspaceSize, 10>,
       .run = aclnnApplyAdadelta,
-      .reference = ApplyAdadeltaReference};
+      .reference = OutOfPlace<7, reference::Adadelta<Bounded>, 0, 1, 2>};
   return op;
 }
 
