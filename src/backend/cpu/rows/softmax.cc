@@ -1,4 +1,5 @@
 // Softmax and cross entropy, as programs of the row engine.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -10,6 +11,15 @@
 
 namespace opsnn::rows {
 namespace {
+
+// In subtotals, since the roundings of one running sum of equal losses all lean the same way.
+double SumOf(const double* terms, int64_t count) {
+  LongSum sum;
+  for (int64_t i = 0; i < count; i += 16) {
+    sum += std::accumulate(terms + i, terms + std::min(i + 16, count), 0.0);
+  }
+  return sum.value();
+}
 
 // Summarises a row as its largest element and the sum of exp(x - top).
 class Softmax final : public Program {
@@ -264,9 +274,8 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
   void WriteRows(const Block& block, Fields f) const override {
     Write(p_.lse, block.rows, f[kLse]);
     if (labels_.is_reduced()) {
-      shared[2 * block.number] = std::accumulate(f[kLoss], f[kLoss] + block.count, 0.0);
-      shared[2 * block.number + 1] =
-          p_.z_scale != 0 ? std::accumulate(f[kZLoss], f[kZLoss] + block.count, 0.0) : 0;
+      shared[2 * block.number] = SumOf(f[kLoss], block.count);
+      shared[2 * block.number + 1] = p_.z_scale != 0 ? SumOf(f[kZLoss], block.count) : 0;
     } else {
       Write(p_.loss, block.rows, f[kLoss]);
       Write(p_.z_loss, block.rows, f[kZLoss]);
