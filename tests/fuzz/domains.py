@@ -4,11 +4,7 @@ import re
 
 import torch
 
-from opsnn._table._oracle import members
-
-
-def tensors(*values):
-    return [member for value in values for member in members(value) if torch.is_tensor(member)]
+from opsnn._check.oracle import tensors
 
 
 def _is_plain_step(a):
@@ -18,8 +14,7 @@ def _is_plain_step(a):
     # A negative sum of squares cancels, which the table's tolerance does not allow for.
     squares = [value for name, value in a.items() if re.search("Sq|square|accDeltas|sums", name)]
     sound = all((tensor >= 0).all() for tensor in tensors(*squares))
-    one_decay = not (a.get("weightDecay") and a.get("decoupledWeightDecay"))  # As in torch.optim.
-    return exact and sound and one_decay and not a["mastersRefOptional"] and not coded
+    return exact and sound and not a["mastersRefOptional"] and not coded
 
 
 def _fits_integers(a):
@@ -42,12 +37,6 @@ def _keeps_axes(a, *names):
     return all(a[name].shape == x[: len(x) - rank] + (1,) * rank for name in names)
 
 
-def _has_a_variance(a):
-    """Below zero it counts as zero, where torch.optim gives NaN."""
-    pairs = zip(a["squareAvgsRef"], a["gradAvgsRef"], strict=True)
-    return all((squares.double() > means.double() ** 2).all() for squares, means in pairs)
-
-
 def _is_a_whole_gradient(a):
     """Autograd broadcasts no dy, and sums over the axes along which x was broadcast."""
     losses = 1 if a["reduction"] else a["x"].numel()
@@ -63,9 +52,6 @@ def _has_a_tap_in_each_window(a):
 
 # Each says whether the reference holds for the arguments.
 _RULES = {
-    # Their oracles recover the forward pass's input.
-    "SigmoidBackward": lambda a: ((a["y"] > 0) & (a["y"] < 1)).all(),
-    "TanhBackward": lambda a: (a["y"].abs() < 1).all(),
     "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
@@ -76,12 +62,10 @@ _RULES = {
         a["passes"] == "both"
         and all(m.element_size() > 2 for m in a["expAvgsRef"] + a["expAvgSqsRef"])
     ),
-    "MseLossBackward BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
+    "BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
     # With no memory, the centred variance is the root of a rounding error.
-    "RMSpropStep": lambda a: not a["centered"] or a["alpha"] > 0,
-    "RMSpropStepV2": lambda a: not a["centered"] or (a["alpha"] > 0 and _has_a_variance(a)),
+    "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
-    "RpropStep": lambda a: 0 < a["etaMinus"] < 1 < a["etaPlus"],  # torch.optim takes no others.
     # With no input channels, PyTorch gives no output channels.
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.

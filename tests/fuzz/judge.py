@@ -2,11 +2,12 @@
 
     python tests/fuzz/judge.py PROGRAM [ARGUMENT ...]
 
-The reference is PyTorch in float64, through the oracle table, or an optimizer's float64 formula.
+The reference is that of `opsnn check`: PyTorch in float64, or an optimizer's float64 formula.
 Where that has no answer for a call, it is the same call on dense tensors that share no memory.
 """
 
 import collections
+import contextlib
 import ctypes
 import dataclasses
 import json
@@ -19,13 +20,12 @@ import warnings
 
 import numpy as np
 import torch
-from domains import has_oracle, tensors
+from domains import has_oracle
 
 from opsnn import _definitions, _paths, ops
-from opsnn._check import errors, references
-from opsnn._table import find
-from opsnn._table._memory import name_of, to_torch
-from opsnn._table._oracle import Mismatch, expect, members
+from opsnn._check import errors, oracle, table
+from opsnn._check.oracle import is_on, members, tensors, to_numpy, to_torch
+from opsnn._check.trial import Outcome
 from opsnn.ops._function import python_name
 
 OPERATORS = {op.name: op for op in _definitions.all_operators()}
@@ -41,6 +41,10 @@ CONFIRMED = set()
 
 
 class NoAnswer(Exception):
+    pass
+
+
+class Mismatch(Exception):
     pass
 
 
@@ -80,61 +84,43 @@ def _value(param, given, buffers):
     return getattr(torch, given["dtype"], None)
 
 
-def _at_float64(wanted, operands):
-    if any(each.is_floating_point() and each.dtype != torch.float64 for each in operands):
-        return dataclasses.replace(wanted, dtype=torch.float32)
-    # The oracle has no bits to spare, and its own running sums lose up to an ulp a term.
-    return dataclasses.replace(wanted, ulps=wanted.ulps + max(map(torch.numel, operands)))
-
-
-def _nudged(value):
-    if isinstance(value, list):
-        return list(map(_nudged, value))
-    if not torch.is_tensor(value) or not value.is_floating_point() or value.numel() == 1:
-        return value
-    return value.double() * (1 + 2**-23 * torch.randn(value.shape, dtype=torch.float64))
-
-
-def _with_conditioning(wanted, others):
-    """The table's samples are well conditioned, and these need not be: rounding an input to float32
-    may move a result further than the table allows."""
-    moved = torch.stack([(other.value - wanted.value).abs() for other in others]).amax(0) * 2**23
-    scale = moved if wanted.scale is None else torch.fmax(moved, wanted.scale)
-    return dataclasses.replace(wanted, scale=scale)
+def _examine(op, comparisons):
+    outcome = Outcome()
+    try:
+        outcome.examine({}, comparisons)
+    except (Mismatch, NoAnswer):
+        raise
+    except Exception as refusal:
+        ORACLE_FAILURES[op.name].append(repr(refusal))
+        raise NoAnswer from refusal
+    if outcome.failure:
+        raise Mismatch(outcome.failure.message)
+    CONFIRMED.add(op.name)
 
 
 def _by_oracle(op, before, after):
-    case = find(op)
-    sample = [before[param.name] for param in op.inputs]
-    try:
-        expected = expect(op, case, tuple(sample))
-    except Exception as refusal:
-        raise NoAnswer from refusal
-    if not expected:
+    sample = tuple(before[param.name] for param in op.inputs)
+    if not (expected := oracle.expect(op, table.find(op), sample, rounded=True)):
         raise NoAnswer
     for name, each in expected.items():
-        for i, (wanted, given) in enumerate(zip(each, members(after[name]), strict=False)):
-            if given is None:
-                continue
+        for i, (wanted, given) in enumerate(zip(each, tensors(after[name]), strict=False)):
             if wanted.value.numel() != given.numel():
                 raise Mismatch(f"{name}: expected shape {wanted.value.shape}, given {given.shape}")
             if wanted.value.is_floating_point() and not given.is_floating_point():
                 raise NoAnswer  # Cutting toward zero turns the last bit into a whole unit.
             if wanted.dtype == torch.float64 and wanted.ulps:
-                wanted = _at_float64(wanted, tensors(*sample, given))
-            try:
-                wanted.compare(name, given)
-            except Mismatch:
-                if not wanted.ulps or not given.is_floating_point():
-                    raise
-                others = [expect(op, case, tuple(map(_nudged, sample)))[name][i] for _ in range(4)]
-                _with_conditioning(wanted, others).compare(name, given)
+                operands = (*sample, given)
+                narrow = any(t.is_floating_point() and t.itemsize < 8 for t in tensors(*operands))
+                ulps = wanted.ulps + (0 if narrow else oracle.lost_in_sums(operands))
+                dtype = torch.float32 if narrow else torch.float64
+                wanted = dataclasses.replace(wanted, ulps=ulps, dtype=dtype)
+            yield wanted.compare(name, i, given)
 
 
-def errors_of_step(op, lead, before, after):
+def measure_step(formula, before, after, length):
     """As errors.measure. In `p - lr * u(p)` a large decay makes the weight cancel against itself,
     which no derivative shows, so the first `p` is an input of its own."""
-    formula = references.reference_for(op)
+    lead = next(name for name, value in before.items() if np.ndim(value) == 1)
 
     def reference(values):
         changes = formula({name: values[name] for name in before})
@@ -142,38 +128,17 @@ def errors_of_step(op, lead, before, after):
             changes[lead] = changes[lead] + (values["minuend"] - values[lead])
         return changes
 
-    inputs = before | {"minuend": before[lead]}
-    return list(errors.measure(reference, inputs, after, len(before[lead])))
+    return errors.measure(reference, before | {"minuend": before[lead]}, after, length)
 
 
 def _by_formula(op, before, after):
-    def columns(values, position):
-        flat = {}
-        for name, value in values.items():
-            if isinstance(value, list):
-                value = value[min(position, len(value) - 1)] if value else None
-            if isinstance(value, torch.Tensor):
-                dtype = name_of(value.dtype)
-                column = value.double().numpy().reshape(-1)
-                form = op.param(name).form
-                at = min(position, len(column) - 1) if form == "one_per_position" else 0
-                value = column.astype(dtype) if form == "elements" else column[at]
-            flat[name] = value
-        return flat
+    def arrays(params, values):
+        return {
+            p.name: list(map(to_numpy, tensors(values[p.name]))) if p.is_tensor else values[p.name]
+            for p in params
+        }
 
-    lead = next(param.name for param in op.inputs if param.form == "elements")
-    inputs = {param.name: before[param.name] for param in op.inputs}
-    for position in range(len(members(before[lead]))):
-        try:
-            given = columns(after, position)
-            found = errors_of_step(op, lead, columns(inputs, position), given)
-        except Exception as refusal:
-            raise NoAnswer from refusal
-        for name, start, expected, ulps in found:
-            if ulps.max() > errors.allowed_ulps(given[name].dtype.name):
-                worst = int(ulps.argmax())
-                actual = given[name][start + worst]
-                raise Mismatch(f"{name}: expected {expected[worst]}, given {actual}")
+    yield from errors.compare(op, arrays(op.inputs, before), arrays(op.params, after), measure_step)
 
 
 def _by_dense_call(op, before, after):
@@ -216,22 +181,17 @@ def _share_memory(call, *names):
     return len(set(buffers)) < len(buffers)
 
 
-def _is_off(switch):
-    return not torch.is_tensor(switch) and switch in (False, None)
-
-
 def _forget_what_is_not_promised(op, call, before, after):
     # A tensor that is switched off may share memory with one that is written.
-    for param in (p for p in op.params if p.writes and p.used_if):
-        switch = before[param.used_if]
-        if _is_off(switch if param.used_if_element is None else switch[param.used_if_element]):
+    for param in op.params:
+        if param.writes and not is_on(param.used_if, param.used_if_element, before):
             after[param.name] = None
     # One that is only read in this call changes too, if it is also passed as one that is written.
     written = [p.name for p in op.params if p.writes and after[p.name] is not None]
     for param in (p for p in op.params if p.written_if):
         others = (name for name in written if name != param.name)
         shared = any(_share_memory(call, param.name, name) for name in others)
-        if shared and _is_off(before[param.written_if]):
+        if shared and not is_on(param.written_if, None, before):
             after[param.name] = None
     if op.name == "GroupNorm" and _share_memory(call, "mean", "rstd"):
         after["mean"] = after["rstd"] = None  # As llama.cpp passes them. It reads neither.
@@ -249,22 +209,16 @@ def judge(call, old, new):
         for buffers in (old, new)
     )
     _forget_what_is_not_promised(op, call, before, after)
-    by_formula = op.name in references.BUILT_IN
     # Float32 overflows where float64 does not, so only exact operators have one right answer.
-    if call["wild"] and (by_formula or not find(op).native):
+    if call["wild"] and (op.is_update or not table.find(op).native):
         return "none: extreme values"
-    ways = {"float64": _by_formula if by_formula else _by_oracle} if has_oracle(op, before) else {}
-    ways["dense call"] = _by_dense_call
-    for name, compare in ways.items():
-        try:
-            compare(op, before, after)
-        except NoAnswer as failure:
-            if name == "float64" and failure.__cause__:
-                ORACLE_FAILURES[op.name].append(repr(failure.__cause__))
-            continue
-        if name == "float64":
-            CONFIRMED.add(op.name)
-        return name
+    with contextlib.suppress(NoAnswer):
+        if has_oracle(op, before):
+            _examine(op, (_by_formula if op.is_update else _by_oracle)(op, before, after))
+            return "float64"
+    with contextlib.suppress(NoAnswer):
+        _by_dense_call(op, before, after)
+        return "dense call"
     return "none: Python cannot make the call"
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 
+from opsnn._check import references
+
 WEIGHT, GRAD, SQUARE, DELTA = 0.796875, -0.0234375, 0.0625, 0.359375
 ULP_OF_WEIGHT = 2.0**-24
 
@@ -35,7 +37,9 @@ def test_a_weight_that_cancels_against_its_decay(judge, ulps_off, is_taken):
     after = before | {name: x.float().numpy() for name, x in adadelta_in_float64().items()}
     after["paramsRef"] += np.float32(ulps_off * ULP_OF_WEIGHT)
 
-    found = judge.errors_of_step(judge.OPERATORS["AdadeltaStep"], "paramsRef", before, after)
+    formula = references.reference_for(judge.OPERATORS["AdadeltaStep"])
+
+    found = judge.measure_step(formula, before, after, 1)
 
     worst = max(ulps.max() for *_, ulps in found)
     assert (worst <= judge.errors.allowed_ulps("float32")) == is_taken

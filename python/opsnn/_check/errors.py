@@ -5,14 +5,19 @@ an error in proportion to its terms and not to itself, so the unit is that of th
 result and its terms: the sum of |x * dy/dx| over the input tensors x.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from opsnn._check import references
 from opsnn._check.references import Column, Reference, Values
+from opsnn._check.trial import Comparison
+from opsnn._definitions import Operator
+
+Measurements = Iterator[tuple[str, int, Column, Column]]
 
 # Each term is found by a finite difference about as wide as float32's own rounding.
 NUDGE = 2.0**-22
@@ -21,8 +26,10 @@ _CHUNK = 1 << 13
 _SHARE_OF_TERMS_IN_16_BITS = 1 / 8
 
 
-def allowed_ulps(dtype: str) -> float:
+def allowed_ulps(dtype: str, chosen: float | None = None) -> float:
     """Eight ulps of the arithmetic's type, and for 16 bits one rounding to nearest after them."""
+    if chosen is not None:
+        return chosen
     return 0.51 if np.dtype(dtype).itemsize == 2 else 8.0
 
 
@@ -65,9 +72,7 @@ def rows_of(values: Values, which: slice | NDArray[Any]) -> Values:
     }
 
 
-def measure(
-    reference: Reference, before: Values, after: Values, length: int
-) -> Iterator[tuple[str, int, Column, Column]]:
+def measure(reference: Reference, before: Values, after: Values, length: int) -> Measurements:
     """Yields a tensor's name, a first index, and from there the expected values and the errors.
 
     The tensors in `before` and `after` are flat and of their own dtypes. Working in chunks keeps
@@ -82,3 +87,26 @@ def measure(
                 for name, (y, terms) in with_terms(reference, values).items()
             ]
         yield from measured
+
+
+def compare(
+    op: Operator,
+    before: Values,
+    after: Values,
+    measure: Callable[[Reference, Values, Values, int], Measurements] = measure,
+    max_ulps: float | None = None,
+) -> Iterator[Comparison]:
+    """All that a call should have changed. The arguments are as `references.positions` takes."""
+    reference = references.reference_for(op)
+    counts = [param.name for param in op.params if param.writes and param.form != "elements"]
+    positions = zip(references.positions(op, before), references.positions(op, after), strict=True)
+    for position, (old, new) in enumerate(positions):
+        length = max(x.size for x in old.values() if np.ndim(x) == 1)
+        for name, start, expected, ulps in measure(reference, old, new, length):
+            given = new[name][start : start + ulps.size]
+            allowed = allowed_ulps(given.dtype.name, max_ulps)
+            yield Comparison(name, position, given, expected, ulps, allowed, start, old)
+        changes = reference(rows_of(old, slice(0))) if counts else {}
+        for name in changes.keys() & counts:
+            given, expected = np.array([new[name]]), np.array([changes[name]])
+            yield Comparison(name, position, given, expected, given != expected, None)

@@ -1,6 +1,5 @@
 """Errors over the whole range, less those that a right formula and a fair reference may have."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def _judge(reference: Reference, values: Values, name: str, actual: NDArray[Any]
 
 def measure(
     reference: Reference, before: Values, after: Values, length: int
-) -> Iterator[tuple[str, int, Column, Column]]:
+) -> errors.Measurements:
     """As `errors.measure`. A huge value may count as infinite, and a tiny one as zero."""
     for name, start, expected, ulps in errors.measure(reference, before, after, length):
         unit = 1 if after[name].itemsize == 2 else _ULPS_IN_A_UNIT

@@ -1,4 +1,4 @@
-"""What each operator should compute, in float64.
+"""What each optimizer should compute, in float64.
 
 These follow the algorithms as PyTorch and TensorFlow publish them, and share nothing with the
 library's formulas. Each takes the arguments of one list position as attributes in snake case
@@ -6,7 +6,7 @@ library's formulas. Each takes the arguments of one list position as attributes 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace as Arguments
 from typing import Any
 
@@ -74,14 +74,14 @@ def _apply_adam_w_v2(a: Arguments) -> Changes:
     return _adamw_on_one(a, a.beta1 ** (a.step + 1), a.beta2 ** (a.step + 1))
 
 
-def _adam(a: Arguments, g: Column, theta: Column, t: float) -> Changes:
+def _moments(a: Arguments, g: Column, t: float) -> tuple[Column, Column, Changes]:
+    """Adam's two, corrected for their bias, and the state that holds them."""
     m = a.beta1 * a.exp_avgs + (1 - a.beta1) * g
     v = a.beta2 * a.exp_avg_sqs + (1 - a.beta2) * g**2
     state = {"exp_avgs": m, "exp_avg_sqs": v}
-    if a.amsgrad:
+    if getattr(a, "amsgrad", False):
         v = state["max_exp_avg_sqs"] = np.maximum(a.max_exp_avg_sqs, v)
-    m_hat, v_hat = m / (1 - a.beta1**t), v / (1 - a.beta2**t)
-    return {"params": theta - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
+    return m / (1 - a.beta1**t), v / (1 - a.beta2**t), state
 
 
 def _with_decay(a: Arguments, g: Column) -> Column:
@@ -89,13 +89,65 @@ def _with_decay(a: Arguments, g: Column) -> Column:
     return g + a.weight_decay * a.params if a.weight_decay else g
 
 
+def _decayed(a: Arguments) -> Any:
+    return a.params - a.lr * a.decoupled_weight_decay * a.params
+
+
 def _fused_adam(a: Arguments, g: Column) -> Changes:
-    return _adam(a, _with_decay(a, g), a.params, a.state_steps + 1)
+    m_hat, v_hat, state = _moments(a, _with_decay(a, g), a.state_steps + 1)
+    return {"params": a.params - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
 
 
 def _adam_step(a: Arguments, g: Column) -> Changes:
-    decayed = a.params - a.lr * a.decoupled_weight_decay * a.params
-    return _adam(a, _with_decay(a, g), decayed, a.steps + 1)
+    m_hat, v_hat, state = _moments(a, _with_decay(a, g), a.steps + 1)
+    return {"params": _decayed(a) - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
+
+
+def _nadam_step(a: Arguments, g: Column) -> Changes:
+    g, t = _with_decay(a, g), a.steps + 1
+    _, v_hat, state = _moments(a, g, t)
+    mu, next_mu = (a.beta1 * (1 - 0.96 ** (s * a.momentum_decay) / 2) for s in (t, t + 1))
+    product = state["mu_products"] = a.mu_products * mu
+    m_hat = next_mu * state["exp_avgs"] / (1 - product * next_mu) + (1 - mu) * g / (1 - product)
+    return {"params": _decayed(a) - a.lr * m_hat / (np.sqrt(v_hat) + a.eps), **state}
+
+
+def _radam_step(a: Arguments, g: Column) -> Changes:
+    t = a.steps + 1
+    update, _, state = _moments(a, _with_decay(a, g), t)
+    rho_inf = 2 / (1 - a.beta2) - 1
+    rho = rho_inf - 2 * t * a.beta2**t / (1 - a.beta2**t)
+    if rho > 5:
+        r = np.sqrt((rho - 4) * (rho - 2) * rho_inf / ((rho_inf - 4) * (rho_inf - 2) * rho))
+        update = update * r * np.sqrt(1 - a.beta2**t) / (np.sqrt(state["exp_avg_sqs"]) + a.eps)
+    return {"params": _decayed(a) - a.lr * update, **state}
+
+
+def _lamb_step(a: Arguments, g: Column) -> Changes:
+    m_hat, v_hat, state = _moments(a, g, a.steps + 1)
+    u = m_hat / (np.sqrt(v_hat) + a.eps) + a.weight_decay * a.params
+    trust = np.sqrt(np.sum(a.params**2) / np.sum(u**2)) if a.params.any() and u.any() else 1
+    return {"params": a.params - a.lr * trust * u, **state}
+
+
+def _lion_step(a: Arguments, g: Column) -> Changes:
+    direction = np.nan_to_num(np.sign(a.beta1 * a.exp_avgs + (1 - a.beta1) * g))
+    m = a.beta2 * a.exp_avgs + (1 - a.beta2) * g
+    return {"params": _decayed(a) - a.lr * direction, "exp_avgs": m}
+
+
+def _asgd_step(a: Arguments, g: Column) -> Changes:
+    theta, t = a.params * (1 - a.lambd * a.etas) - a.etas * _with_decay(a, g), a.steps + 1
+    average = theta if a.mus == 1 else a.averages + (theta - a.averages) * a.mus
+    eta = a.lr / (1 + a.lambd * a.lr * t) ** a.alpha
+    return {"params": theta, "averages": average, "etas": eta, "mus": 1 / max(1, t - a.t0)}
+
+
+def _rprop_step(a: Arguments, g: Column) -> Changes:
+    factor = np.select([g * a.prevs > 0, g * a.prevs < 0], [a.eta_plus, a.eta_minus], 1)
+    size = np.clip(a.step_sizes * factor, a.min_step, a.max_step)
+    g = np.where(g * a.prevs < 0, 0, g)
+    return {"params": a.params - np.nan_to_num(np.sign(g)) * size, "prevs": g, "step_sizes": size}
 
 
 def _rmsprop_step(a: Arguments, g: Column) -> Changes:
@@ -145,15 +197,18 @@ def _adamax_step(a: Arguments, g: Column) -> Changes:
 
 
 def _optimizer(update: Callable[[Arguments, Column], Changes]) -> Callable[[Arguments], Changes]:
-    """Adds what the list optimizers have in common: loss scaling, maximize and counting steps."""
+    """Adds what the list optimizers have in common: scaling, clipping, maximize and counting."""
 
     def step(a: Arguments) -> Changes:
-        if getattr(a, "found_inf", None) == 1:
+        skips = getattr(a, "skip_non_finite", False) and not np.isfinite(a.grad_norm)
+        if skips or getattr(a, "found_inf", None) == 1:
             return {}
         changes: Changes = {}
         g = a.grads
         if a.grad_scale is not None:
             g = changes["grads"] = g / a.grad_scale
+        if getattr(a, "max_grad_norm", 0):
+            g = g * min(1, a.max_grad_norm / (a.grad_norm / abs(a.grad_scale or 1) + 1e-6))
         if getattr(a, "steps", None) is not None:
             changes["steps"] = a.steps + 1
         return changes | update(a, -g if a.maximize else g)
@@ -176,6 +231,12 @@ BUILT_IN: dict[str, Callable[[Arguments], Changes]] = {
     "SgdStep": _optimizer(_sgd_step),
     "AdagradStep": _optimizer(_adagrad_step),
     "AdamaxStep": _optimizer(_adamax_step),
+    "NAdamStep": _optimizer(_nadam_step),
+    "RAdamStep": _optimizer(_radam_step),
+    "AsgdStep": _optimizer(_asgd_step),
+    "RpropStep": _optimizer(_rprop_step),
+    "LionStep": _optimizer(_lion_step),
+    "LambStep": _optimizer(_lamb_step),
 }
 
 
@@ -184,7 +245,7 @@ def _snake_case(name: str) -> str:
 
 
 def _built_in(op: Operator) -> Reference:
-    compute = BUILT_IN[op.name]
+    compute = BUILT_IN[op.name.replace("StepV2", "Step")]
     snake = {param.name: _snake_case(param.name) for param in op.params}
     original = {short: name for name, short in snake.items()}
 
@@ -207,3 +268,20 @@ def _brought_by_plugin(op: Operator) -> Reference:
 
 def reference_for(op: Operator) -> Reference:
     return _brought_by_plugin(op) if op.plugin else _built_in(op)
+
+
+def positions(op: Operator, arguments: Values) -> Iterator[Values]:
+    """What a reference takes for each list position, given numbers and lists of arrays by name.
+
+    A lone tensor is a list of one, and an absent one an empty list.
+    """
+
+    def at(position: int, name: str, value: Any) -> Any:
+        param = op.param(name)
+        if not param.is_tensor or not value:
+            return None if param.is_tensor else value
+        flat = value[min(position, len(value) - 1)].reshape(-1)
+        return flat if param.form == "elements" else np.float64(flat[0])
+
+    for position in range(len(arguments[next(p.name for p in op.params if p.form == "elements")])):
+        yield {name: at(position, name, value) for name, value in arguments.items()}

@@ -14,7 +14,7 @@ from opsnn._planning import Settings, defaults
 # tensor out. Rates and epsilons are far above those of real training, where a wrong update would
 # vanish in the rounding of a 16-bit weight. lr * weightDecay / eps stays well below 1, where a
 # weight would cancel against its own decay and no term would show it.
-_CHOICES: Mapping[str, tuple[float | None, ...]] = {
+CHOICES: Mapping[str, tuple[float | None, ...]] = {
     "alpha": (0.9,),
     "beta1": (0.8,),
     "beta2": (0.95,),
@@ -22,22 +22,29 @@ _CHOICES: Mapping[str, tuple[float | None, ...]] = {
     "decoupledWeightDecay": (0.15, 0),
     "eps": (0.1,),
     "epsilon": (0.1,),
+    "etaMinus": (0.5,),
+    "etaPlus": (1.2,),
     "foundInfOptional": (None, 0, 1),
     "gradScaleOptional": (None, 3),
+    "lambd": (0.1,),
     "lr": (0.3,),
     "lrDecay": (0.05, 0),
+    "maxStep": (2,),
+    "minStep": (0.7,),
     "momentum": (0.7, 0),
+    "momentumDecay": (0.05,),
     "rho": (0.85,),
     "stateSteps": (3, 0, 1000),
     "step": (3, 0, 1000),
     "stepsRef": (3, 0, 1000),
+    "t0": (2, 1e6),
     "weightDecay": (0.1, 0),
 }
 
 # The built-in operators' tensors that hold squares, magnitudes or coefficients.
 _POSITIVE = {
     *("accDeltasRef", "accum", "accumUpdate", "expAvgSqsRef", "expInfsRef", "input1"),
-    *("maxExpAvgSqsRef", "ms", "squareAvgsRef", "sumsRef", "vMaxRef", "vRef"),
+    *("maxExpAvgSqsRef", "ms", "squareAvgsRef", "stepSizesRef", "sumsRef", "vMaxRef", "vRef"),
 }
 _FRACTIONS = {"add2_y", "input4", "mul0_x", "mul1_x", "mul2_x", "mul3_x", "mul4_x"}
 
@@ -65,10 +72,10 @@ def _choices(op: Operator, pinned: Settings) -> dict[str, tuple[float | None, ..
             values: tuple[float | None, ...] = (pinned[param.name],)
         elif param.kind == "bool":
             values = (False, True)
-        elif op.plugin or param.name not in _CHOICES:
+        elif op.plugin or param.name not in CHOICES:
             values = (0.7 / (1 + place),)  # All different, so that a swap shows.
         else:
-            values = _CHOICES[param.name] + ((None,) if param.optional else ())
+            values = CHOICES[param.name] + ((None,) if param.optional else ())
         choices[param.name] = tuple(dict.fromkeys(values))
     return choices
 

@@ -1,17 +1,14 @@
-"""Runs one case, and says what if anything was wrong with it."""
+"""Examines what one call did, and says what if anything was wrong with it."""
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from opsnn import _planning
-from opsnn._check import errors, range_errors, references, tensors
-from opsnn._check.cases import Case
-from opsnn._check.tensors import Fenced
-from opsnn._planning import Plan, Report
+from opsnn._check.memory import Array, Placed
+from opsnn._planning import Report
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,150 +25,93 @@ class Failure:
     element: int | None = None  # Counted through a whole list.
 
 
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    """Elements of a tensor from `start` on, in row-major order, beside what they should be."""
+
+    name: str
+    position: int  # In its list.
+    given: Array
+    expected: Array
+    ulps: Array
+    allowed: float | None  # None for what is not rounded, such as a count.
+    start: int = 0
+    inputs: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # Columns, to be quoted.
+
+    def complaint(self) -> tuple[int, str] | None:
+        """The first wrong element, and what is wrong with it."""
+        if not (wrong := np.flatnonzero(self.ulps > (self.allowed or 0))).size:
+            return None
+        at, digits = int(wrong[0]), 17 if self.given.itemsize == 8 else 9
+        given, expected = (f"{float(each[at]):.{digits}g}" for each in (self.given, self.expected))
+        fact = f"is {given}, expected {'' if self.allowed else 'exactly '}{expected}"
+        if self.allowed and math.isfinite(self.ulps[at]):
+            fact += f" ({self.ulps[at]:.3g} ulps off, {self.allowed:g} allowed)"
+        at += self.start
+        quoted = [f"{n}={float(x[at]):.9g}" for n, x in self.inputs.items() if np.ndim(x) == 1]
+        return at, fact + f", for {', '.join(quoted)}" * bool(quoted)
+
+
 @dataclasses.dataclass
 class Outcome:
-    case: Case
+    case: Any = None
     findings: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     failure: Failure | None = None
     largest_ulps: dict[str, float] = dataclasses.field(default_factory=dict)  # By dtype.
     values_compared: int = 0
 
-
-@dataclasses.dataclass(frozen=True)
-class Checker:
-    """Tries cases on the current device, with the operator's own plan or with `plan` over it."""
-
-    plan: Plan
-    max_ulps: float | None
-
-    def allowed_ulps(self, dtype: str) -> float:
-        return errors.allowed_ulps(dtype) if self.max_ulps is None else self.max_ulps
-
-    def attempt(self, case: Case) -> Outcome:
-        operands = tensors.make(case) if case.with_data else {}
-        views = {name: [tensor.view for tensor in each] for name, each in operands.items()}
-        try:
-            report = _planning.explain(case, self.plan, views or None)
-        except ValueError as refusal:
-            return Outcome(case, failure=Failure("refused", str(refusal)))
-        outcome = Outcome(case, report.get("findings", []), _first_error(report))
-        if not case.with_data and report.get("simulated") is False:
-            outcome.failure = Failure("too_large", "the call is too large to simulate")
-        if outcome.failure or not case.with_data:
-            return outcome
-        before = [_values_at(case, operands, position) for position in range(len(case.shapes))]
-        try:
-            _planning.run(case, self.plan, views)
-        except ValueError as fault:
-            outcome.failure = Failure("kernel_failed", str(fault))
-            return outcome
-        faults = [*self._compare(outcome, report, operands, before), *_stray_writes(operands)]
-        outcome.failure = min(faults, key=_earliness, default=None)
-        return outcome
-
-    def _compare(
+    def examine(
         self,
-        outcome: Outcome,
-        report: Report,
-        operands: Mapping[str, list[Fenced]],
-        inputs: list[dict[str, Any]],
-    ) -> Iterator[Failure]:
-        case = outcome.case
-        reference = references.reference_for(case.op)
-        first = 0
-        for position, before in enumerate(inputs):
-            after = {name: _member(each, position).flat() for name, each in operands.items()}
-            length = math.prod(case.shapes[position])
-            measured = set()
-            measure = errors.measure if case.rows is None else range_errors.measure
-            for name, start, expected, ulps in measure(reference, before, after, length):
-                dtype = after[name].dtype.name
-                measured.add(name)
-                outcome.values_compared += ulps.size
-                largest = float(ulps.max())
-                outcome.largest_ulps[dtype] = max(largest, outcome.largest_ulps.get(dtype, 0))
-                if largest > self.allowed_ulps(dtype):
-                    at = int(np.argmax(ulps > self.allowed_ulps(dtype)))
-                    fact = f"is {float(after[name][start + at]):.9g}, expected {expected[at]:.9g}"
-                    if math.isfinite(ulps[at]):
-                        fact += f" ({ulps[at]:.3g} ulps off, {self.allowed_ulps(dtype):g} allowed)"
-                    fact += f", for {_inputs_at(before, start + at)}"
-                    yield _wrong(case, report, name, position, first, start + at, fact)
-            if length:
-                yield from _exact_parts(case, report, position, first, before, after, measured)
-            first += length
+        tensors: Mapping[str, list[Placed]],
+        comparisons: Iterable[Comparison] = (),
+        written: Collection[str] = (),
+        plan: Report | None = None,
+    ) -> None:
+        """Notes the earliest fault. Only what is compared, or named as `written`, may change.
 
-
-def _first_error(report: Report) -> Failure | None:
-    names = [field.name for field in dataclasses.fields(Failure)]
-    for finding in report.get("findings", []):
-        if finding["severity"] == "error":
-            return Failure(**{name: finding[name] for name in names if name in finding})
-    return None
-
-
-def _inputs_at(before: Mapping[str, Any], index: int) -> str:
-    columns = {name: values for name, values in before.items() if np.ndim(values) == 1}
-    return ", ".join(f"{name}={float(values[index]):.9g}" for name, values in columns.items())
+        With the report of the call's plan, a wrong value is traced to its core and tile.
+        """
+        may_change = [tensor for name in written for tensor in tensors.get(name, ())]
+        faults = []
+        for each in comparisons:
+            may_change += tensors.get(each.name, [])[each.position : each.position + 1]
+            if each.allowed is not None and each.ulps.size:
+                dtype = each.given.dtype.name
+                self.values_compared += each.ulps.size
+                largest = max(float(each.ulps.max()), self.largest_ulps.get(dtype, 0))
+                self.largest_ulps[dtype] = largest
+            if complaint := each.complaint():
+                faults.append(_wrong(tensors, each.name, each.position, *complaint, plan or {}))
+        faults += _unwanted_writes(tensors, set(may_change), plan or {})
+        self.failure = min(faults, key=_earliness, default=None)
 
 
 def _earliness(failure: Failure) -> float:
     return math.inf if failure.element is None else failure.element
 
 
-def _member(each: list[Fenced], position: int) -> Fenced:
-    return each[position if len(each) > 1 else 0]
-
-
-def _values_at(case: Case, operands: Mapping[str, list[Fenced]], position: int) -> dict[str, Any]:
-    """The inputs at one list position as the operator will see them: rounded to their dtypes."""
-    values: dict[str, Any] = {}
-    for param in case.op.inputs:
-        if param.kind == "scalar":
-            values[param.name] = float(case.scalar(param))
-        elif not param.is_tensor:
-            values[param.name] = case.settings[param.name]
-        elif param.name not in operands:
-            values[param.name] = None
-        else:
-            flat = _member(operands[param.name], position).flat()
-            values[param.name] = flat.copy() if param.form == "elements" else float(flat[0])
-    return values
-
-
-def _exact_parts(
-    case: Case,
-    report: Report,
-    position: int,
-    first: int,
-    before: Mapping[str, Any],
-    after: Mapping[str, Any],
-    measured: set[str],
+def _unwanted_writes(
+    tensors: Mapping[str, list[Placed]], may_change: Collection[Placed], plan: Report
 ) -> Iterator[Failure]:
-    """Step counts, and the inputs that should not have changed at all."""
-    one_row = {n: v[:1].astype(np.float64) if np.ndim(v) == 1 else v for n, v in before.items()}
-    with np.errstate(all="ignore"):
-        changes = references.reference_for(case.op)(one_row)
-    replaced = {p.replaces for p in case.op.outputs} if case.layout == "in place" else set()
-    for name in sorted(after.keys() & before.keys() - measured - replaced):
-        expected = np.atleast_1d(changes.get(name, before[name]))
-        differences = np.flatnonzero((after[name] != expected) & ~np.isnan(expected))
-        if differences.size:
-            at = int(differences[0])
-            fact = f"is {float(after[name][at]):.9g}, expected exactly {float(expected[at]):.9g}"
-            yield _wrong(case, report, name, position, first, at, fact)
+    for name, members in tensors.items():
+        for position, tensor in enumerate(members):
+            if tensor not in may_change and (changes := tensor.changes()).size:
+                at = int(changes[0])
+                fact = f"is {tensor.array.flat[at]}, expected exactly {tensor.before.flat[at]}"
+                yield _wrong(tensors, name, position, at, fact, plan)
+            if not tensor.fence_is_intact():
+                message = f"stray_write: memory beside {name} changed"
+                yield Failure("stray_write", message, buffer=name)
 
 
 def _wrong(
-    case: Case, report: Report, name: str, position: int, first: int, index: int, fact: str
+    tensors: Mapping[str, list[Placed]], name: str, position: int, at: int, fact: str, plan: Report
 ) -> Failure:
-    """A wrong value, with the core and tile that stored it."""
-    tensor = f"{name}[{position}]" if _planning.takes_lists(case.op) else name
-    element = first + index
+    members = tensors.get(name, [])
+    element = at + sum(tensor.array.size for tensor in members[:position])
     core = tile = None
     place = ""
-    # A kernel may walk transposed operands in another order than that of their indices.
-    for each in report["cores"] if case.layout != "transposed" else []:
+    for each in plan.get("cores", []):
         stores = [store for store in each.get("stores", []) if store[0] <= element < store[1]]
         if stores:
             core, (start, end, tile) = each["core"], stores[0]
@@ -179,13 +119,8 @@ def _wrong(
             break
         if each["start"] <= element < each["end"]:
             core = each["core"]
-            worker = "core" if "profile" in report else "thread"
+            worker = "core" if "profile" in plan else "thread"
             place = f" at {worker} {core}, elements [{each['start']}, {each['end']})"
-    message = f"wrong_value{place}: element {index} of {tensor} {fact}"
+    tensor = f"{name}[{position}]" if position or len(members) > 1 else name
+    message = f"wrong_value{place}: element {at} of {tensor} {fact}"
     return Failure("wrong_value", message, core, tile, name, element=element)
-
-
-def _stray_writes(operands: Mapping[str, list[Fenced]]) -> Iterator[Failure]:
-    for name, each in operands.items():
-        if not all(tensor.fence_is_intact() for tensor in each):
-            yield Failure("stray_write", f"stray_write: memory beside {name} changed", buffer=name)

@@ -3,23 +3,27 @@
 import argparse
 import dataclasses
 import functools
+import importlib.util
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rich.console import RenderableType
 
 from opsnn import _planning
-from opsnn._check import cases, references, samples, tensors
+from opsnn._check import cases, errors, samples, swept
 from opsnn._check.cases import Case
 from opsnn._check.shrink import shrink
-from opsnn._check.trial import Checker, Outcome
+from opsnn._check.trial import Outcome
+from opsnn._definitions import Operator
 from opsnn._planning import Report
-from opsnn.cli import _check_table, _names, _report, _request, _wording
+from opsnn.cli import _names, _report, _request, _wording
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._request import Request
 
+_SAMPLES = 200
+_NOT_FOR_SAMPLES = ("settings", "shape", "dtype", "profile", "plan", "max_ulps")
 _EPILOG = """\
 For an optimizer or a plug-in, --shape, --dtype and each NAME=VALUE are swept unless given. Other
 operators are checked against PyTorch on drawn samples. The exit status is 0 only on a pass.
@@ -29,6 +33,9 @@ examples:
   opsnn check FusedAdam
   opsnn check TutorialAdd --plugin libtutorial_add.so
   opsnn check ApplyCenteredRMSProp --shape 1000,1000 --plan plan.json"""
+
+
+_Attempt = Callable[[Case], Outcome]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,10 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the largest error allowed (default: 8, and 0.51 for 16-bit dtypes)",
     )
     parser.add_argument(
-        "--samples",
-        metavar="N",
-        type=int,
-        help=f"how many to draw (default: {_check_table.SAMPLES})",
+        "--samples", metavar="N", type=int, help=f"how many to draw (default: {_SAMPLES})"
     )
     parser.add_argument("--seed", metavar="N", type=int, help="of the samples (default: 0)")
 
@@ -63,7 +67,7 @@ def _base_cases(request: Request) -> list[Case]:
 
 
 def _refuse_too_large(case: Case) -> None:
-    needed = tensors.peak_bytes(case)
+    needed = swept.peak_bytes(case)
     if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise CommandError(
             f"shape: checking {case.elements:,} elements takes {_wording.scaled(needed, 'B')}, "
@@ -78,11 +82,11 @@ def _cases(request: Request, base: Case) -> list[Case]:
     return choose(base, request.settings, mixing=request.dtype is None)
 
 
-def _attempt_all(request: Request, checker: Checker, bases: Sequence[Case]) -> Iterator[Outcome]:
+def _attempt_all(request: Request, attempt: _Attempt, bases: Sequence[Case]) -> Iterator[Outcome]:
     """Stops after the first failure."""
     for base in bases:
         for case in _cases(request, base):
-            outcome = checker.attempt(case)
+            outcome = attempt(case)
             yield outcome
             if outcome.failure:
                 return
@@ -97,14 +101,14 @@ def _describe(case: Case) -> Report:
     }
 
 
-def _precision(outcomes: Sequence[Outcome], checker: Checker) -> dict[str, Report]:
+def _precision(outcomes: Sequence[Outcome], max_ulps: float | None) -> dict[str, Report]:
     dtypes = dict.fromkeys(dtype for outcome in outcomes for dtype in outcome.largest_ulps)
     table = {}
     for dtype in dtypes:
         largest = max(outcome.largest_ulps.get(dtype, 0) for outcome in outcomes)
         table[dtype] = {
             "largest_error_ulps": largest if math.isfinite(largest) else None,
-            "allowed_ulps": checker.allowed_ulps(dtype),
+            "allowed_ulps": errors.allowed_ulps(dtype, max_ulps),
         }
     return table
 
@@ -119,11 +123,11 @@ def _warnings(request: Request, outcomes: Sequence[Outcome]) -> list[Report]:
     return [{**finding, "case": _describe(longest.case)} for finding in found]
 
 
-def _failure(request: Request, checker: Checker, first: Outcome) -> Report:
+def _failure(request: Request, attempt: _Attempt, first: Outcome) -> Report:
     smallest, exhaustive = first, False
     if not request.plan_path:  # A plan holds for one shape only.
         usual = samples.usual_settings(request.op, request.settings)
-        smallest, exhaustive = shrink(first, usual, checker.attempt)
+        smallest, exhaustive = shrink(first, usual, attempt)
     assert first.failure is not None and smallest.failure is not None
     return {
         **dataclasses.asdict(smallest.failure),
@@ -140,8 +144,9 @@ def _check(request: Request, max_ulps: float | None) -> Report:
     for base in bases:
         _refuse_too_large(base)
         _planning.explain(base)  # A refusal here is of the user's arguments, not of the kernel.
-    checker = Checker(request.plan_for(functools.partial(_planning.explain, bases[0])), max_ulps)
-    outcomes = list(_attempt_all(request, checker, bases))
+    plan = request.plan_for(functools.partial(_planning.explain, bases[0]))
+    attempt = functools.partial(swept.attempt, plan=plan, max_ulps=max_ulps)
+    outcomes = list(_attempt_all(request, attempt, bases))
     failed = outcomes[-1].failure is not None
     return {
         "operator": request.op.name,
@@ -151,9 +156,9 @@ def _check(request: Request, max_ulps: float | None) -> Report:
         "cases_without_data": sum(not outcome.case.with_data for outcome in outcomes),
         "longest": max(outcome.case.elements for outcome in outcomes),
         "values_compared": sum(outcome.values_compared for outcome in outcomes),
-        "dtypes": _precision(outcomes, checker),
+        "dtypes": _precision(outcomes, max_ulps),
         "warnings": [] if failed else _warnings(request, outcomes),
-        "failure": _failure(request, checker, outcomes[-1]) if failed else None,
+        "failure": _failure(request, attempt, outcomes[-1]) if failed else None,
     }
 
 
@@ -173,12 +178,12 @@ def _failure_lines(failure: Report) -> Iterator[tuple[str, str]]:
         yield "Settings", _wording.settings(failure["settings"])
     if failure["tile"] is not None and failure["core"] is not None:
         yield "First wrong tile", f"tile {failure['tile']} of core {failure['core']}"
-    errors = [found for found in failure["findings"] if found["severity"] == "error"]
-    for text in [_wording.finding(found) for found in errors] or [failure["message"]]:
+    faults = [found for found in failure["findings"] if found["severity"] == "error"]
+    for text in [_wording.finding(found) for found in faults] or [failure["message"]]:
         yield "Error", text
 
 
-def _show(report: Report) -> None:
+def _parts(report: Report) -> list[RenderableType]:
     cases_run = f"{report['cases']:,}, of up to {_wording.counted(report['longest'], 'element')}"
     if report["cases_without_data"]:
         cases_run += f"; the {report['cases_without_data']} longest without data"
@@ -202,24 +207,75 @@ def _show(report: Report) -> None:
     if warnings := report["warnings"]:
         lines = [("Warning", _wording.finding(warning)) for warning in warnings]
         parts.append(_report.fields([("At", _in_words(warnings[0]["case"])), *lines]))
-    _report.show(*parts)
+    return parts
+
+
+# The report, its parts for a terminal, and the error if the check failed.
+_Verdict = tuple[Report, list[RenderableType], str | None]
+
+
+def _sweep(op: Operator, arguments: argparse.Namespace) -> _Verdict:
+    if arguments.samples is not None or arguments.seed is not None:
+        raise UsageError(f"--samples and --seed: {op.name} is swept, and not sampled")
+    request = _request.parse(arguments)
+    with _planning.on_device(request.device):
+        report = _check(request, arguments.max_ulps)
+    failure = report["failure"]
+    return report, _parts(report), failure and f"at {_in_words(failure)}: {failure['kind']}"
+
+
+def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
+    for name in _NOT_FOR_SAMPLES:
+        if getattr(arguments, name) not in (None, []):
+            word = "NAME=VALUE" if name == "settings" else f"--{name.replace('_', '-')}"
+            raise UsageError(f"{word}: {op.name} is checked on drawn samples; see --samples")
+    if arguments.device not in (None, "cpu", "sim"):
+        raise UsageError(f"--device: {op.name} is checked on cpu, and on sim if it runs there")
+    if arguments.device == "sim" and "sim" not in op.devices:
+        raise CommandError(f"{op.name}: device sim lacks this operator")
+    count, seed = _SAMPLES if arguments.samples is None else arguments.samples, arguments.seed or 0
+    if count < 1:
+        raise UsageError(f"--samples: expected at least 1, given {count}")
+    if importlib.util.find_spec("torch") is None:
+        raise CommandError(f"{op.name} is checked against PyTorch, which is not installed")
+
+    from opsnn._check import sampled, table
+
+    if (row := table.find(op)) is None:
+        raise CommandError(f"{op.name} has no reference to be checked against")
+    with _planning.on_device("cpu"):
+        tally = sampled.check(op, row, count, seed)
+    failure, passed = tally.failure, _wording.counted(tally.samples, "sample")
+    report = {
+        "operator": op.name,
+        "passed": not failure,
+        "seed": seed,
+        "cases": tally.samples,
+        "cases_on_sim": tally.on_sim,
+        "refusals": tally.refusals,
+        "values_compared": tally.values_compared,
+        "failure": failure and dataclasses.asdict(failure),
+    }
+    on_sim = f", {tally.on_sim:,} of them on sim too" if tally.on_sim else ""
+    ulps = row.allowed_ulps(op)
+    bound = f"within {ulps:g} ulps" if ulps else "exact results"
+    lines = {
+        op.name: "FAILED" if failure else "PASSED",
+        "Passed": f"{passed} of seed {seed}{on_sim}; {_wording.counted(tally.refusals, 'refusal')}",
+        "Against": f"the oracle, {bound}" if row.oracle else "the properties that it must have",
+        **({"Error": failure.message} if failure else {}),
+    }
+    return report, [_report.fields(lines.items())], f"after {passed}" if failure else None
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.max_ulps is not None and not 0 <= arguments.max_ulps < math.inf:
         raise UsageError(f"--max-ulps: expected a number, at least 0, given {arguments.max_ulps}")
     op = _names.find_operator(arguments.operator)
-    if not op.plugin and op.name not in references.BUILT_IN:
-        _check_table.run(op, arguments)
-        return
-    if arguments.samples is not None or arguments.seed is not None:
-        raise UsageError(f"--samples and --seed: {op.name} is swept, and not sampled")
-    request = _request.parse(arguments)
-    with _planning.on_device(request.device):
-        report = _check(request, arguments.max_ulps)
+    report, parts, error = (_sweep if op.is_update else _sample)(op, arguments)
     if arguments.json:
         _report.show_json(report)
     else:
-        _show(report)
-    if failure := report["failure"]:
-        raise CommandError(f"{request.op.name} failed at {_in_words(failure)}: {failure['kind']}")
+        _report.show(*parts)
+    if error:
+        raise CommandError(f"{op.name} failed {error}")

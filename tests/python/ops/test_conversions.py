@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from opsnn import _planning, ops
-from opsnn._table import converted
+from opsnn._check.oracle import converted
 
 F16, BF16, F64, I64, U8 = torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.uint8
 

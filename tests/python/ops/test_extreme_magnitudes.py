@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 
 from opsnn import _planning, ops
-from opsnn._table import gradient
+from opsnn._check.rows import gradient
 
 ALL = [True, True, True]
 F32, BF16, F64 = torch.float32, torch.bfloat16, torch.float64

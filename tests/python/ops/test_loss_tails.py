@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from opsnn import _planning, ops
-from opsnn._table import gradient
+from opsnn._check.rows import gradient
 
 INF = math.inf
 F32, F64 = torch.float32, torch.float64

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from opsnn import ops
-from opsnn._table import gradient
+from opsnn._check.rows import gradient
 
 ALL = [True, True, True]
 EPS = 1e-5

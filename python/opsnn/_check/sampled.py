@@ -1,7 +1,6 @@
-"""Runs a case's samples and refusals, varying everything that should not matter."""
+"""Runs an operator's samples and refusals, varying everything that should not matter."""
 
 import dataclasses
-import inspect
 import math
 import random
 import re
@@ -11,11 +10,13 @@ from typing import Any
 import torch
 
 from opsnn import _native, _planning, ops
+from opsnn._check import oracle
+from opsnn._check.draw import FLOATS, Draw, Sample
+from opsnn._check.memory import Placed, scattered
+from opsnn._check.oracle import Expectation, mapped, members, name_of, to_numpy, to_torch
+from opsnn._check.rows import REFUSALS, Arguments, Refusal, Row
+from opsnn._check.trial import Failure, Outcome
 from opsnn._definitions import Operator, Param
-from opsnn._table._cases import Case, Refusal, Sample
-from opsnn._table._draw import FLOATS, Draw
-from opsnn._table._memory import Placed, name_of, to_numpy, to_torch
-from opsnn._table._oracle import Expected, Mismatch, expect, members
 from opsnn.ops import _call, _function
 
 _FLOAT_NAMES = [name_of(dtype) for dtype in FLOATS]
@@ -23,61 +24,76 @@ _THREAD_COUNTS = (1, 2, 5)
 _FEW_ELEMENTS = 2048  # No kernel spreads fewer over threads.
 _REDRAWS = 50
 
+_Inferred = dict[str, list[tuple[str, list[int]]]]
+
 
 @dataclasses.dataclass
-class Tally:
+class Tally(Outcome):
+    """Counts what has passed."""
+
     samples: int = 0
     on_sim: int = 0
     refusals: int = 0
 
 
-def check(
-    op: Operator, case: Case, samples: int, seed: int = 0, tally: Tally | None = None
-) -> Tally:
-    """Raises Mismatch at the first sample or refusal that goes wrong. The tally is kept up."""
-    tally = tally or Tally()
-    for index in range(samples):
-        rng = random.Random(f"{op.name} {seed} {index}")
-        trial = _Trial(op, case, *_draw(op, case, index, rng), rng)
-        try:
+def check(op: Operator, row: Row, samples: int, seed: int = 0) -> Tally:
+    """Stops at the first sample or refusal that goes wrong."""
+    tally, refusals = Tally(), list(REFUSALS.get(op.name, ()))
+    try:
+        for index in range(samples):
+            rng = random.Random(f"{op.name} {seed} {index}")
+            tally.case = f"sample {index} of seed {seed}"
+            sample, expected = draw(op, row, index, rng)
+            tally.case = trial = _Trial(op, row, sample, expected, rng, tally)
             tally.on_sim += trial.run(index)
-        except (AssertionError, ValueError, TypeError, RuntimeError) as error:
-            raise Mismatch(f"{error}\n  in sample {index} of seed {seed}: {trial}") from error
-        tally.samples += 1
-    for refusal in case.refusals if case.name == op.name else ():
-        _check_refusal(op, refusal)
-        tally.refusals += 1
+            tally.samples += 1
+            refusals += _spoilt(op, sample) if index == 0 else ()
+        for refusal in refusals:
+            tally.case = "a call that must be refused"
+            _check_refusal(op, refusal)
+            tally.refusals += 1
+    except (AssertionError, ValueError, TypeError, LookupError, RuntimeError) as error:
+        failure = tally.failure or Failure("mismatch", "")
+        message = " ".join(f"{error}, in {tally.case}".split())
+        tally.failure = dataclasses.replace(failure, message=message)
     return tally
 
 
-def _draw(
-    op: Operator, case: Case, index: int, rng: random.Random
-) -> tuple[Sample, dict[str, list[Expected]]]:
-    for _ in range(_REDRAWS):
-        sample = case.sample(Draw(op, index, rng))
+def draw(op: Operator, row: Row, index: int, rng: random.Random) -> tuple[Sample, Expectation]:
+    """A sample with all its arguments. One that the twin in ATen refuses is drawn again."""
+    redraws = _REDRAWS if row.oracle is Arguments.twin else 0
+    while True:
+        sample = row.sample(Draw(op, index, rng))
         sample = (*sample, *map(_function.default_of, op.inputs[len(sample) :]))
-        expected = expect(op, case, sample)
-        if case.name == op.name or not expected:
-            return sample, expected
-        # The base's sample suits its twin if the first tensor can hold the result.
-        first, result = sample[0], expected[op.params[0].name][0]
-        if first.shape != result.value.shape:
-            try:
-                sample = (first.expand(result.value.shape).contiguous(), *sample[1:])
-            except RuntimeError:
-                continue
-            expected = expect(op, case, sample)
-        if torch.can_cast(result.dtype, first.dtype):
-            return sample, expected
-    raise Mismatch(f"no sample of {case.name} suits {op.name}")
+        try:
+            return sample, oracle.expect(op, row, sample)
+        except (RuntimeError, IndexError, ValueError):
+            if (redraws := redraws - 1) < 0:
+                raise
 
 
-def _place(value: Any, rng: random.Random | None, written: bool) -> Any:
-    if isinstance(value, list | tuple):
-        return [_place(member, rng, written) for member in value]
-    if not isinstance(value, torch.Tensor):
-        return value
-    return Placed(value.shape, name_of(value.dtype), rng, to_numpy(value.detach()), written=written)
+def _spoilt(op: Operator, sample: Sample) -> Iterator[Refusal]:
+    """The refusals that follow from the parameters: axes, ranges and choices."""
+    switches = {param.used_if for param in op.params}  # Their tensors would be missed first.
+    for param, value in zip(op.inputs, sample, strict=True):
+        bad: list[tuple[str, Any]] = []
+        if param.name in ("dim", "dims"):
+            axes = 99 if param.kind == "int" else [99] * len(value or [0])
+            bad = [("an axis from .* given 99", axes)]
+        elif param.choices:
+            bad = [(" or ".join(param.choices), "other")]
+        elif param.limits and not param.is_tensor and param.name not in switches:
+            (low, high), kind = param.limits, int if param.kind == "int" else float
+            beyond = [kind(end) for end in (low - 1, high + 1) if abs(end) < 2**53]
+            bad = [(re.escape(param.range or ""), x) for x in beyond + [math.nan] * (kind is float)]
+        for text, x in bad:
+            yield Refusal(f"{param.name}: expected {text}", sample, {param.name: x})
+
+
+def _place(value: Any, rng: random.Random | None, written: bool = True) -> Any:
+    return mapped(
+        lambda x: scattered(rng, x.shape, name_of(x.dtype), to_numpy(x), written=written), value
+    )
 
 
 def _arrays(placed: dict[str, Any]) -> _call.Values:
@@ -89,9 +105,8 @@ def _arrays(placed: dict[str, Any]) -> _call.Values:
     return {name: array(value) for name, value in placed.items()}
 
 
-def _buffers(placed: dict[str, Any]) -> Iterator[tuple[str, Placed]]:
-    for name, value in placed.items():
-        yield from ((name, member) for member in members(value) if isinstance(member, Placed))
+def _buffers(placed: dict[str, Any]) -> dict[str, list[Placed]]:
+    return {name: [m for m in members(v) if isinstance(m, Placed)] for name, v in placed.items()}
 
 
 def _invoke(op: Operator, placed: dict[str, Any]) -> dict[str, Any]:
@@ -109,27 +124,25 @@ def _expect_refusal(op: Operator, placed: dict[str, Any], pattern: str) -> None:
         _invoke(op, placed)
     except (ValueError, TypeError) as error:
         if not re.search(pattern, str(error)):
-            raise Mismatch(f"expected a refusal with {pattern!r}, given: {error}") from None
+            raise AssertionError(f"expected a refusal with {pattern!r}, given: {error}") from None
     else:
-        raise Mismatch(f"expected a refusal with {pattern!r}, but the call ran: {placed}")
-    for name, buffer in _buffers(placed):
-        if not buffer.is_untouched(but_for_elements=False):
-            raise Mismatch(f"{name} was written before the refusal with {pattern!r}")
+        raise AssertionError(f"expected a refusal with {pattern!r}, but the call ran: {placed}")
+    outcome = Outcome()
+    outcome.examine(_buffers(placed))
+    if outcome.failure:
+        raise AssertionError(f"{outcome.failure.buffer} was written before the refusal {pattern!r}")
 
 
 def _check_refusal(op: Operator, refusal: Refusal) -> None:
-    bound = inspect.signature(getattr(ops, op.name)).bind(*refusal.arguments, **refusal.keywords)
-    bound.apply_defaults()
-    placed = {
-        param.name: _place(bound.arguments[_function.python_name(param)], None, True)
-        for param in op.params
-    }
+    values = {param.name: _function.default_of(param) for param in op.params}
+    values.update(zip((param.name for param in op.inputs), refusal.arguments, strict=False))
+    placed = {name: _place(value, None) for name, value in (values | refusal.changes).items()}
     try:
         inferred = _call.infer(op, _arrays(placed))
     except (ValueError, TypeError):
         inferred = {}  # Refused before there are outputs to write.
     for name, each in inferred.items():
-        outputs = [Placed(shape, dtype, None) for dtype, shape in each]
+        outputs = [Placed(shape, dtype) for dtype, shape in each]
         placed[name] = outputs if op.param(name).kind == "tensor_list" else outputs[0]
     _expect_refusal(op, placed, refusal.pattern)
 
@@ -138,21 +151,18 @@ def _bits(results: dict[str, Any]) -> list[bytes]:
     return [a.tobytes() for value in results.values() for a in members(value) if a is not None]
 
 
+@dataclasses.dataclass
 class _Trial:
-    def __init__(
-        self,
-        op: Operator,
-        case: Case,
-        sample: Sample,
-        expected: dict[str, list[Expected]],
-        rng: random.Random,
-    ) -> None:
-        self._op = op
-        self._case = case
-        self._sample = sample
-        self._expected = expected
-        self._rng = rng
-        self._layouts = rng if rng.random() < 0.6 else None
+    _op: Operator
+    _row: Row
+    _sample: Sample
+    _expected: Expectation
+    _rng: random.Random
+    _tally: Tally
+
+    def __post_init__(self) -> None:
+        self._title = self._tally.case
+        self._layouts = self._rng if self._rng.random() < 0.6 else None
         self._placed = self._place_inputs(self._layouts)
 
     def __str__(self) -> str:
@@ -166,7 +176,7 @@ class _Trial:
             and name != param.name
             and value is self._placed[param.name]
         ]
-        return f"{self._op.name}({given})" + "".join(f"; {fact}" for fact in same)
+        return f"{self._title}: {self._op.name}({given})" + "".join(f"; {fact}" for fact in same)
 
     def run(self, index: int) -> bool:
         """Returns whether it ran on sim too."""
@@ -177,11 +187,12 @@ class _Trial:
         if index % 4 != 2:
             self._give_outputs(inferred, vary=True)
             if not _call.explain(self._op, _arrays(self._placed), {})["kernel"]:
-                raise Mismatch("explain names no kernel")
+                raise AssertionError("explain names no kernel")
         results = _invoke(self._op, self._placed)
         self._check(results)
-        if max((b.array.size for _, b in _buffers(self._placed)), default=0) > _FEW_ELEMENTS:
-            self._check_threads(_bits(results))
+        buffers = [buffer for each in _buffers(self._placed).values() for buffer in each]
+        if any(buffer.array.size > _FEW_ELEMENTS for buffer in buffers):
+            self._check_threads(buffers, _bits(results))
         has_sim = "sim" in self._op.devices
         return has_sim and index % 8 in (0, 3, 5) and self._check_sim(inferred)
 
@@ -192,22 +203,22 @@ class _Trial:
         }
         return placed | {param.name: None for param in self._op.outputs}
 
-    def _check_inferred(self, inferred: dict[str, list[tuple[str, list[int]]]]) -> None:
+    def _check_inferred(self, inferred: _Inferred) -> None:
         for name, each in inferred.items():
             for (dtype, shape), expected in zip(each, self._expected.get(name, ()), strict=False):
                 wanted = list(expected.value.shape)
                 if shape != wanted and {tuple(shape), tuple(wanted)} != {(), (1,)}:
-                    raise Mismatch(f"{name}: expected shape {wanted} to be inferred, given {shape}")
+                    raise AssertionError(f"{name}: expected {wanted} inferred, given {shape}")
                 if dtype != name_of(expected.dtype):
-                    raise Mismatch(f"{name}: expected {expected.dtype} inferred, given {dtype}")
+                    raise AssertionError(f"{name}: expected {expected.dtype} inferred, not {dtype}")
 
-    def _check_wrong_shape(self, inferred: dict[str, list[tuple[str, list[int]]]]) -> None:
+    def _check_wrong_shape(self, inferred: _Inferred) -> None:
         for name, each in list(inferred.items())[:1]:
             if self._op.param(name).kind == "tensor" and math.prod(each[0][1]) > 1:
-                short = Placed([math.prod(each[0][1]) - 1], each[0][0], None)
+                short = Placed([math.prod(each[0][1]) - 1], each[0][0])
                 _expect_refusal(self._op, self._placed | {name: short}, f"{name}: expected")
 
-    def _give_outputs(self, inferred: dict[str, list[tuple[str, list[int]]]], vary: bool) -> None:
+    def _give_outputs(self, inferred: _Inferred, vary: bool) -> None:
         rng = self._rng
         for name, each in inferred.items():
             param = self._op.param(name)
@@ -216,15 +227,10 @@ class _Trial:
             elif vary and rng.random() < 0.3 and (alias := self._alias(param, each)):
                 self._placed[name] = alias
             else:
-                converts = vary and rng.random() < 0.3
-                outputs = [
-                    Placed(
-                        shape,
-                        self._other_dtype(param, dtype) if converts else dtype,
-                        self._layouts if vary else None,
-                    )
-                    for dtype, shape in each
-                ]
+                if vary and rng.random() < 0.3:
+                    each = [(self._other_dtype(param, dtype), shape) for dtype, shape in each]
+                layouts = self._layouts if vary else None
+                outputs = [scattered(layouts, shape, dtype) for dtype, shape in each]
                 self._placed[name] = outputs if param.kind == "tensor_list" else outputs[0]
 
     def _alias(self, output: Param, wanted: list[tuple[str, list[int]]]) -> Any:
@@ -239,16 +245,12 @@ class _Trial:
             and [(m.array.dtype.name, list(m.array.shape)) for m in members(value)] == wanted
             and all(0 not in m.array.strides for m in members(value))
         ]
-        return self._rng.choice(fitting) if fitting and self._case.aliasing else None
+        return self._rng.choice(fitting) if fitting else None
 
     def _other_dtype(self, param: Param, inferred: str) -> str:
         op = self._op
         is_strict = op.engine == "stream" and not op.promotion
-        if (
-            is_strict
-            or not self._case.other_dtypes
-            or any(isinstance(v, torch.dtype) for v in self._sample)
-        ):
+        if is_strict or any(isinstance(value, torch.dtype) for value in self._sample):
             return inferred
         if op.promotion == "to_bool":
             options = ["float32", "bfloat16", "int32", "uint8"]
@@ -259,37 +261,30 @@ class _Trial:
         return self._rng.choice([inferred, *options])
 
     def _check(self, results: dict[str, Any]) -> None:
-        written = [member for name in results for member in members(self._placed[name])]
-        for name, buffer in _buffers(self._placed):
-            if not buffer.is_untouched(but_for_elements=buffer in written):
-                what = "memory beside its elements" if buffer in written else "this input"
-                raise Mismatch(f"{name}: {what} was written")
         tensors: dict[str, Any] = {
             name: list(map(to_torch, value)) if isinstance(value, list) else to_torch(value)
             for name, value in results.items()
             if value is not None
         }
-        for name, each in self._expected.items():
-            if name in tensors:
-                for expected, given in zip(each, members(tensors[name]), strict=True):
-                    expected.compare(name, given)
-        if self._case.check is not None:
-            passed = self._case.check(tuple(map(tensors.get, results)), *self._sample)
-            if passed is not None and not passed:
-                raise Mismatch("the case's own check failed")
+        comparisons = oracle.compare(self._expected, tensors)
+        self._tally.examine(_buffers(self._placed), comparisons, written=results)
+        if self._tally.failure:
+            raise AssertionError(self._tally.failure.message)
+        if self._row.check is not None:
+            self._row.check(*tensors.values(), *self._sample)
 
-    def _check_threads(self, bits: list[bytes]) -> None:
+    def _check_threads(self, buffers: list[Placed], bits: list[bytes]) -> None:
         try:
             for count in _THREAD_COUNTS:
-                for _, buffer in _buffers(self._placed):
-                    buffer.restore()
+                for buffer in buffers:
+                    buffer.array[...] = buffer.before
                 _native.set_num_threads(count)
                 if _bits(_invoke(self._op, self._placed)) != bits:
-                    raise Mismatch(f"the bits differ on {count} threads")
+                    raise AssertionError(f"the bits differ on {count} threads")
         finally:
             _native.set_num_threads(0)
 
-    def _check_sim(self, inferred: dict[str, list[tuple[str, list[int]]]]) -> bool:
+    def _check_sim(self, inferred: _Inferred) -> bool:
         self._placed = self._place_inputs(None)
         self._give_outputs(inferred, vary=False)
         try:
@@ -299,5 +294,5 @@ class _Trial:
         except (AssertionError, ValueError, RuntimeError) as error:
             if "no kernel on device sim takes this call" in str(error):
                 return False
-            raise Mismatch(f"on sim: {error}") from error
+            raise AssertionError(f"on sim: {error}") from error
         return True

@@ -1,0 +1,124 @@
+"""Activations, gated units and rotary embedding."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from opsnn._check.draw import Draw, Sample, drawn
+from opsnn._check.rows import Arguments, Scaled, gradient, ones, refuse, row
+
+
+def _x(d: Draw, shape: list[int] | None = None) -> Tensor:
+    reach = d.choice(1, 4, 12)
+    return d.tensor(d.shape() if shape is None else shape, -reach, reach)
+
+
+def _gated(x: Tensor, logit: Tensor) -> Tensor:
+    """x * sigmoid(logit). Torch's own derivatives cancel, and miss float64's last digits."""
+    lower = logit.clamp(max=0).exp()
+    return x * torch.where(logit < 0, lower / (1 + lower), F.logsigmoid(logit).exp())
+
+
+def _gelu_backward(a: Arguments) -> Any:
+    def by_tanh(x: Tensor) -> Tensor:
+        return _gated(x, math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+
+    if a.approximate == "none":
+        return a.twin()
+    return gradient(by_tanh, *torch.broadcast_tensors(a.dy, a.x))
+
+
+def _silu_backward(a: Arguments) -> Any:
+    return gradient(lambda x: _gated(x, x), *torch.broadcast_tensors(a.dy, a.x))
+
+
+# In float64, torch's Gelu is only as good as an ulp of 1 in its lower tail, and so errors are taken
+# relative to x. tests/elementwise holds the tail itself against erfc.
+row("Gelu GeluV2", scale=lambda a: a.x / 2)
+row("InplaceThreshold ThresholdBackward", ulps=1, sample=lambda d: drawn(d, True))
+row("LeakyRelu LeakyReluBackward", ulps=2)
+row("Silu Hardsigmoid Hardswish Softplus", ulps=4)
+row("Elu", ulps=6, sample=lambda d: (_x(d), d.number(0, 2), d.number(0, 2), d.number(0, 2)))
+# A slope is at most about 1.
+row("GeluBackward GeluBackwardV2 SiluBackward SigmoidBackward TanhBackward", scale=lambda a: a.dy)
+row("GeluBackwardV2", oracle=_gelu_backward)
+row("SiluBackward", oracle=_silu_backward)
+# At the ends of the range these oracles overflow, or multiply an infinity by 0.
+_SMOOTH = "Gelu GeluV2 Silu Hardswish GeluBackward GeluBackwardV2 SiluBackward"
+row(_SMOOTH, sample=lambda d: drawn(d, special=False, x=_x(d)))
+refuse("LeakyReluBackward", "slope: expected at least 0 with xIsResult", ones(2), ones(2), -1, True)
+
+
+@row("Softplus")
+def _softplus(d: Draw) -> Sample:
+    return d.tensor(d.shape(), -30, 30, special=True), d.choice(1, 2.0, 0.5), d.choice(20, 4.0)
+
+
+def _swiglu(x: Tensor, dim: int) -> Tensor:
+    a, b = x.tensor_split(2, dim)
+    return _gated(a, a) * b
+
+
+def _swiglu_grad(a: Arguments) -> Scaled:
+    scale = torch.cat([a.dy * a.x.tensor_split(2, a.dim)[1], a.dy * 0], a.dim)
+    return Scaled(gradient(lambda x: _swiglu(x, a.dim), a.dy, a.x), scale)
+
+
+def _geglu(a: Arguments) -> Scaled:
+    gate, other = a.x.tensor_split(2, a.dim)[:: 1 if a.activateLeft else -1]
+    activated = F.gelu(gate, approximate=("tanh", "none")[a.approximate])
+    return Scaled((activated * other, activated), (gate / 2 * other, gate / 2))
+
+
+@row("SwiGlu", oracle=lambda a: _swiglu(a.x, a.dim), ulps=4)
+@row("SwiGluGrad", oracle=_swiglu_grad, ulps=4)
+@row("GeGluV3", oracle=_geglu, ulps=4)
+def _gate(d: Draw) -> Sample:
+    shape = d.shape(1)
+    dim, dy = d.axis(len(shape)), d.tensor(shape)
+    shape[dim] *= 2
+    return drawn(d, x=_x(d, shape), dy=dy, dim=dim)
+
+
+refuse("SwiGlu", "x: expected an even size along axis 1", ones(2, 3))
+refuse("SwiGlu", "dim: expected an axis from -2 to 1", ones(2, 2), 2)
+refuse("SwiGluGrad", r"dy: expected shape \[2, 2\]", ones(2, 4), ones(2, 4))
+
+
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor, mode: int, sign: int) -> Tensor:
+    if mode == 0:
+        a, b = x.tensor_split(2, -1)
+        return x * cos + torch.cat([sign * b, a], -1) * sin
+    return x * cos + torch.stack([sign * x[..., 1::2], x[..., ::2]], -1).flatten(-2) * sin
+
+
+def _rotary(a: Arguments) -> Scaled:
+    """The scale is the same sum, with every term positive."""
+
+    def results(sign: int) -> Any:
+        x, cos, sin, dy = (a.values.get(name) for name in ("x", "cos", "sin", "dy"))
+        inputs = [t if t is None or sign < 0 else t.abs() for t in (dy, x, cos, sin)]
+        forward = functools.partial(_rotate, mode=a.mode, sign=sign)
+        if dy is None:
+            return forward(*inputs[1:])
+        return gradient(forward, inputs[0], inputs[0 if x is None else 1], *inputs[2:])
+
+    return Scaled(results(-1), results(1))
+
+
+@row("RotaryPositionEmbedding RotaryPositionEmbeddingGrad", oracle=_rotary, ulps=4)
+def _rotary_sample(d: Draw) -> Sample:
+    *leading, pairs = d.shape(1)
+    shape, angles = [*leading, 2 * pairs], [*d.broadcast(leading), 2 * pairs]
+    x = d.maybe(d.tensor(shape)) if d.name.endswith("Grad") else d.tensor(shape)
+    return drawn(d, dy=d.tensor(shape), x=x, cos=d.tensor(angles), sin=d.tensor(angles))
+
+
+_ROTARY = "RotaryPositionEmbedding"
+refuse(_ROTARY, "x: expected a last axis of even size", ones(2, 3), ones(3), ones(3))
+refuse(_ROTARY, "cos: expected a shape that broadcasts", ones(2, 4), ones(2, 2), ones(2, 2))
+refuse(_ROTARY, r"sin: expected shape \[4\]", ones(2, 4), ones(4), ones(2, 4))

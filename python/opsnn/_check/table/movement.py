@@ -1,0 +1,399 @@
+"""Copies, gathers, scatters and generated values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from opsnn import ops
+from opsnn._check.draw import FLOATS, INTEGERS, Draw, Sample
+from opsnn._check.oracle import converted
+from opsnn._check.rows import Arguments, ones, refuse, row
+
+_COMPUTED = (*FLOATS, *INTEGERS, torch.bool)  # PyTorch only stores the wider unsigned types.
+_HUGE = 2**63 - 1
+
+
+def _values(d: Draw, shape: list[int]) -> Tensor:
+    if d.dtype not in _COMPUTED:
+        d.dtype = d.choice(*_COMPUTED)
+    return d.tensor(shape, -100, 100, special=True)
+
+
+def _convertible(d: Draw, shape: list[int], dtype: torch.dtype) -> Tensor:
+    """A source for `dtype`. Floats outside an integer's range have no defined result in PyTorch."""
+    source = d.choice(dtype, *_COMPUTED, *FLOATS)
+    if source.is_floating_point and not dtype.is_floating_point:
+        return d.tensor(shape, 0, 120, source)
+    return d.tensor(shape, -70000, 70000, source, special=True)
+
+
+def _resized(shape: list[int], dim: int, size: int) -> list[int]:
+    resized = list(shape)
+    if resized:
+        resized[dim] = size
+    return resized
+
+
+def _index(*values: Any) -> Tensor:
+    return torch.tensor(values)
+
+
+def _outside(name: str, bound: int, value: int, position: str) -> str:
+    return rf"{name}: expected .* below {bound}, given {value} at position \[{position}\]"
+
+
+@row("Cast", oracle=lambda a: converted(a.x, a.dtype), native=True)
+def _cast(d: Draw) -> Sample:
+    dtype = d.choice(*_COMPUTED, *FLOATS)
+    return _convertible(d, d.shape(), dtype), dtype
+
+
+@row("InplaceCopy", oracle=lambda a: a.twin(src=converted(a.src, a.dst.dtype)), native=True)
+def _copy(d: Draw) -> Sample:
+    shape = d.shape()
+    return d.tensor(shape), _convertible(d, d.broadcast(shape), d.dtype)
+
+
+def _copy_each(a: Arguments) -> Any:
+    return a.twin(src=[converted(x, to.dtype) for x, to in zip(a.src, a.dst, strict=True)])
+
+
+@row("ForeachCopy", oracle=_copy_each, native=True)
+def _foreach_copy(d: Draw) -> Sample:
+    shapes = [d.shape() for _ in range(d.integer(1, 3 if d.large else 9))]
+    return [_convertible(d, s, d.dtype) for s in shapes], [d.tensor(s) for s in shapes]
+
+
+@row("Cat", native=True)
+def _cat(d: Draw) -> Sample:
+    shape = d.shape(1)
+    dim = d.axis(len(shape))
+    sizes = [shape[dim], *(d.integer(0, min(shape[dim], 40)) for _ in range(d.integer(0, 4)))]
+    xs = [_values(d, _resized(shape, dim, size)) for size in sizes]
+    if d.chance(0.2):
+        xs.insert(d.integer(0, len(xs)), _values(d, [0]))
+    if d.chance(0.3):
+        xs.append(d.tensor(_resized(shape, dim, 1), dtype=d.choice(*INTEGERS)))
+    return xs, dim
+
+
+@row("Stack", native=True)
+def _stack(d: Draw) -> Sample:
+    shape = d.shape()
+    return [_values(d, shape) for _ in range(d.integer(1, 4))], d.axis(len(shape) + 1)
+
+
+@row("Permute", native=True)
+def _permute(d: Draw) -> Sample:
+    shape = d.shape() if d.flag() else [d.integer(1, 3), d.integer(2, 150), d.integer(2, 150)]
+    return _values(d, shape), d.axes(len(shape), len(shape)) if shape else []
+
+
+@row("Slice", native=True)
+def _slice(d: Draw) -> Sample:
+    shape = d.shape(1)
+    dim = d.axis(len(shape))
+    size = shape[dim]
+    start = d.choice(0, 1, -_HUGE, d.integer(-size - 2, size))
+    end = d.choice(size, -1, _HUGE, d.integer(-size, size + 2))
+    return _values(d, shape), dim, start, end, d.choice(1, 1, 2, 3, 1000)
+
+
+@row("Repeat", native=True)
+def _repeat(d: Draw) -> Sample:
+    shape = d.shape(0, 4)
+    repeats = [d.choice(1, 1, 2) for _ in range(len(shape) + d.integer(0, 2))]
+    if repeats and not d.large:
+        repeats[d.axis(len(repeats))] = d.choice(0, 3, 5, 33)
+    return _values(d, shape), repeats
+
+
+@row("RepeatInterleaveIntWithDim", native=True)
+def _repeat_interleave(d: Draw) -> Sample:
+    shape = d.shape(1)
+    dim, repeats = d.axis(len(shape)), 2 if d.large else d.choice(0, 1, 2, 2, 3, 8, 35)
+    return _values(d, shape), repeats, dim, shape[dim] * repeats
+
+
+@row("Roll", native=True)
+def _roll(d: Draw) -> Sample:
+    shape = d.shape()
+    dims = [d.axis(len(shape)) for _ in range(d.integer(0, 3) if shape else 0)]
+    return _values(d, shape), [d.integer(-5000, 5000) for _ in dims or [0]], dims
+
+
+@row("ConstantPadNd", native=True)
+def _constant_pad(d: Draw) -> Sample:
+    shape = d.shape()
+    pad: list[int] = []
+    for size in shape[::-1][: d.integer(0, min(len(shape), 3))]:
+        before = d.integer(-min(size, 2), 3)
+        pad += [before, d.integer(-min(size + min(before, 0), 2), 3)]
+    x = _values(d, shape)
+    return x, pad, d.choice(0, 7, d.number() if x.is_floating_point() else 1)
+
+
+def _reflect(a: Arguments) -> Any:
+    return a.twin(x=a.x.double() if a.x.is_floating_point() else a.x.long()).to(a.x.dtype)
+
+
+@row("ReflectionPad1d", oracle=_reflect, native=True)
+def _reflection_pad(d: Draw) -> Sample:
+    shape = d.shape(2, 3, empty=False)
+    width = shape[-1]
+    before = d.integer(1 - width, width - 1)
+    return _values(d, shape), [before, d.integer(max(1 - width - before, 1 - width), width - 1)]
+
+
+@row("Tril Triu", native=True)
+def _triangle(d: Draw) -> Sample:
+    shape = d.shape(2)
+    return _values(d, shape), d.choice(0, 1, -1, d.integer(-shape[-2] - 1, shape[-1] + 1))
+
+
+@row("InplaceIndexFillTensor", native=True)
+def _index_fill(d: Draw) -> Sample:
+    shape = d.shape()
+    dim = d.axis(len(shape))
+    size = shape[dim] if shape else 1
+    index = [d.integer(-size, size - 1) for _ in range(d.integer(0, min(2 * size, 60)))]
+    return _values(d, shape), dim, index, d.choice(0, 1, 9)
+
+
+def _picks(d: Draw, shape: list[int], dim: int) -> Tensor:
+    """An index of rank 1, with repeats, or now and then of rank 0."""
+    if not shape:
+        return d.indices(d.choice([], [1]), 1)
+    count = [shape[dim] if d.large else d.integer(0, 2 * shape[dim])]
+    return d.indices([] if shape[dim] and d.chance(0.1) else count, shape[dim])
+
+
+@row("IndexSelect", native=True)
+def _index_select(d: Draw) -> Sample:
+    shape = d.shape()
+    dim = d.axis(len(shape))
+    return _values(d, shape), dim, _picks(d, shape, dim)
+
+
+def _select_by_any_rank(a: Arguments) -> Tensor:
+    selected = torch.index_select(a.x, a.dim, a.index.flatten())
+    return selected.unflatten(a.dim, a.index.shape) if a.index.dim() > 1 else selected
+
+
+@row("GatherV2", oracle=_select_by_any_rank, native=True)
+def _gather_v2(d: Draw) -> Sample:
+    x, dim, index = _index_select(d)
+    if x.dim() and x.shape[dim] and d.flag():
+        index = d.indices([d.integer(1, 3), d.integer(1, 3)], x.shape[dim])
+    return x, dim, index
+
+
+def _element_picks(d: Draw, shape: list[int], dim: int) -> Tensor:
+    """An index for each element, or one for each row, which then repeats along the other axes."""
+    if not shape:
+        return d.indices([], 1)
+    within = [size if d.chance(0.8) else d.integer(min(size, 1), size) for size in shape]
+    within[dim] = shape[dim] if d.large else d.integer(0, 3 * shape[dim])
+    drawn = within if d.chance(0.7) else _resized([1] * len(shape), dim, within[dim])
+    return d.indices(drawn, d.choice(shape[dim], min(shape[dim], 3))).expand(within).contiguous()
+
+
+@row("Gather", native=True)
+def _gather(d: Draw) -> Sample:
+    shape = d.shape()
+    dim = d.axis(len(shape))
+    return _values(d, shape), dim, _element_picks(d, shape, dim)
+
+
+# A running sum of n terms is off by about sqrt(n) roundings, and these have up to 100,000.
+row("ScatterAdd EmbeddingDenseBackward", scale="absolute", ulps=16)
+
+
+@row("ScatterAdd")
+def _scatter_add(d: Draw) -> Sample:
+    shape = d.shape()
+    dim = d.axis(len(shape))
+    index = _element_picks(d, shape, dim)
+    src = d.tensor([size + d.chance(0.2) for size in index.shape], -100, 100)
+    return d.tensor(shape, -100, 100), dim, index, src
+
+
+def _index_copy_in_order(a: Arguments) -> Any:
+    """PyTorch leaves open which of equal indices wins, so give it only the last of each."""
+    last = {value: k for k, value in enumerate(a.index.flatten().tolist())}
+    kept = a.src.index_select(a.dim, _index(*last.values()).long())
+    return a.twin(index=_index(*last).long(), src=kept)
+
+
+@row("InplaceIndexCopy", oracle=_index_copy_in_order, native=True)
+def _index_copy(d: Draw) -> Sample:
+    x, dim, index = _index_select(d)
+    return x, dim, index, _values(d, _resized(list(x.shape), dim, index.numel()))
+
+
+def _tokens(d: Draw) -> tuple[Tensor, int, int]:
+    """Indices, and the rows and width of their table."""
+    if d.large:
+        rows, width = d.choice(2, 300, 70000), d.choice(3, 40)
+        return d.indices([3, d.integer(300, 900)], rows), rows, width if rows > 300 else 1100
+    rows = d.size()
+    return d.indices([d.integer(0, 6) for _ in range(d.integer(0, 3))], rows), rows, d.size()
+
+
+@row("Embedding", native=True)
+def _embedding(d: Draw) -> Sample:
+    indices, rows, width = _tokens(d)
+    return _values(d, [rows, width]), indices[..., :100] if d.large else indices
+
+
+@row("EmbeddingDenseBackward")
+def _embedding_backward(d: Draw) -> Sample:
+    indices, rows, width = _tokens(d)
+    if d.large:
+        indices, width = (indices[..., :40], width) if rows <= 300 else (indices, 3)
+    padding = d.choice(-1, 0, d.integer(0, rows - 1))
+    return d.tensor([*indices.shape, width]), indices, rows, padding, d.flag()
+
+
+@row("Arange", scale=lambda a: a.start, ulps=1)
+def _arange(d: Draw) -> Sample:
+    count = d.shape(1, 1)[0]
+    if d.flag():
+        start, step = d.choice(0, -9, 2**40), d.choice(1, 3, -2)
+        return start, start + count * step + (step // 2 if count else 0), step
+    first, stride = d.number(-50, 50), d.choice(0.1, -0.25, d.number())
+    stride /= 8 if d.large else 1  # So that float16 holds the end.
+    return first, first + max(count - 0.5, 0) * stride, stride
+
+
+def _follows(shares: Tensor, rounding: float) -> bool:
+    """Whether values of a distribution function are uniform, by Kolmogorov's test at p < 1e-7."""
+    count = shares.numel()
+    distance = shares.flatten().sort().values - (torch.arange(count) + 0.5) / count
+    return not count or bool(distance.abs().max() < 3 / math.sqrt(count) + rounding)
+
+
+def _drawn_again(name: str, x: Tensor, *arguments: Any) -> Tensor:
+    """What a dense tensor of one axis gets."""
+    again = torch.empty(x.numel(), dtype=x.dtype)
+    getattr(ops, name)(again, *arguments)
+    return again.view(x.shape)
+
+
+def _check_uniform(result: Tensor, x: Tensor, low: float, high: float, *stream: int) -> None:
+    values = result.double()
+    assert ((values >= low) & (values < high)).all(), "a value is out of range"
+    assert _follows((values - low) / (high - low), 4 * torch.finfo(x.dtype).eps)
+    assert torch.equal(result, _drawn_again("InplaceUniform", x, low, high, *stream))
+
+
+def _check_normal(result: Tensor, x: Tensor, mean: float, std: float, *stream: int) -> None:
+    assert _follows(torch.special.ndtr((result.double() - mean) / std), torch.finfo(x.dtype).eps)
+    assert torch.equal(result, _drawn_again("InplaceNormal", x, mean, std, *stream))
+
+
+@row("InplaceUniform", oracle=None, check=_check_uniform)
+@row("InplaceNormal", oracle=None, check=_check_normal)
+def _random(d: Draw) -> Sample:
+    first, second = d.choice((0.0, 1.0), (d.number(-1, 0), d.number(1, 3)))
+    return d.tensor(d.shape()), first, second, d.integer(-_HUGE, _HUGE), d.integer(0, 1000)
+
+
+def _bits_of(mask: Tensor) -> Tensor:
+    return torch.from_numpy(np.unpackbits(mask.numpy().ravel(), bitorder="little"))
+
+
+def _mask_bytes(shape: list[int]) -> int:
+    return -(-math.prod(shape) // 128) * 16
+
+
+def _check_mask(result: Tensor, shape: list[int], p: float, *stream: int) -> None:
+    bits, count = _bits_of(result), math.prod(shape)
+    assert result.numel() == _mask_bytes(shape)
+    assert not bits[count:].any(), "a bit after the last element is set"
+    spread = 6 * math.sqrt(count * p * (1 - p)) + (0 < p < 1)
+    assert abs(int(bits.sum()) - count * (1 - p)) <= spread
+    assert np.array_equal(result, ops.DropoutGenMask([count], p, *stream))
+
+
+@row("DropoutGenMask", oracle=None, check=_check_mask)
+def _dropout_mask(d: Draw) -> Sample:
+    return d.shape(), d.choice(0.0, 1.0, 0.1, d.number(0, 1)), d.integer(0, _HUGE), d.integer(0, 99)
+
+
+def _dropout(a: Arguments) -> Any:
+    kept = _bits_of(a.mask)[: a.x.numel()].view(a.x.shape)
+    return a.x * (kept * (1 / (1 - a.p) if a.p < 1 else 0.0))
+
+
+@row("DropoutDoMask", oracle=_dropout, ulps=1)
+def _dropout_apply(d: Draw) -> Sample:
+    shape = d.shape()
+    mask = d.tensor([_mask_bytes(shape)], 0, 255, torch.uint8)
+    return d.tensor(shape, special=True), mask, d.choice(0.0, 1.0, 0.1, d.number(0, 1))
+
+
+refuse("Cast", "out: expected dtype float16", ones(2), torch.float16, out=ones(2))
+refuse("Cast", "out: expected shape", ones(2, 3), torch.float32, out=ones(3, 2))
+refuse("InplaceCopy", "src: expected a shape that broadcasts", ones(2, 3), ones(2))
+refuse("ForeachCopy", "dst: expected a list of length 2", [ones(2), ones(2)], [ones(2)])
+refuse("ForeachCopy", r"dst\[1\]: expected shape \[3\]", [ones(2), ones(3)], [ones(2), ones(2)])
+refuse("Cat", "xs: expected a length of at least 1", [], 0)
+refuse("Cat", "dim: expected an axis from -2 to 1", [ones(2, 3)], 2)
+refuse("Cat", r"xs\[1\]: expected shape \[4, 3\]", [ones(2, 3), ones(4, 2)], 0)
+refuse("Cat", r"xs\[0\]: expected a rank of at least 1", [ones(), ones()], 0)
+refuse("Stack", "dim: expected an axis from -2 to 1", [ones(2)], 2)
+refuse("Stack", r"xs\[1\]: expected shape \[2\]", [ones(2), ones(3)], 0)
+refuse("Permute", "dims: expected each axis once", ones(2, 3), [1, -1])
+refuse("Permute", "dims: expected a length of 2", ones(2, 3), [0])
+refuse("Permute", "dims: expected an axis from -2 to 1", ones(2, 3), [0, 2])
+refuse("Slice", "step: expected at least 1, given 0", ones(4), 0, 0, 4, 0)
+refuse("Slice", "x: expected rank", ones(), 0, 0, 1, 1)
+refuse("Repeat", "repeats: expected a length of 2 to 8", ones(2, 3), [2])
+refuse("Repeat", "repeats: expected values of at least 0", ones(2), [-1])
+refuse("Repeat", "repeats: expected a size that fits 64 bits", ones(4), [2**62])
+refuse("RepeatInterleaveIntWithDim", "outputSize: expected 6, given 5", ones(3), 2, 0, 5)
+refuse("RepeatInterleaveIntWithDim", "repeats: expected at least 0", ones(3), -1, 0, 0)
+refuse("Roll", "shifts: expected a length of 1", ones(2, 3), [1, 1], [])
+refuse("Roll", "dims: expected an axis from -2 to 1", ones(2, 3), [1], [2])
+refuse("ConstantPadNd", "pad: expected pairs", ones(2, 3), [1, 1, 1])
+refuse("ConstantPadNd", "pad: expected a length of 0 to 2", ones(2), [1, 1, 1, 1])
+refuse("ConstantPadNd", "pad: expected to crop no more", ones(3), [-2, -2])
+refuse("ReflectionPad1d", "pad: expected values of .* to 2", ones(2, 3), [3, 0])
+refuse("ReflectionPad1d", "pad: expected to leave some", ones(2, 3), [-2, -1])
+refuse("ReflectionPad1d", "x: expected rank 2 to 3", ones(3), [1, 1])
+refuse("Tril Triu", "x: expected rank", ones(3))
+refuse("InplaceIndexFillTensor", _outside("index", 3, -4, "1"), ones(3), 0, [0, -4], 5)
+_LOOKUPS = "IndexSelect GatherV2"
+refuse(_LOOKUPS, _outside("index", 3, 3, "2"), ones(3, 2), 0, _index(0, 1, 3))
+refuse(_LOOKUPS, _outside("index", 2, -1, "0"), ones(3, 2), 1, _index(-1).int())
+refuse(_LOOKUPS, _outside("index", 0, 0, "0"), ones(0, 2), 0, _index(0))
+refuse(_LOOKUPS, "index: expected dtype int32 or int64", ones(3), 0, ones(1))
+refuse(_LOOKUPS, "dim: expected an axis from -1 to 0", ones(3), 1, _index(0))
+refuse("IndexSelect", "index: expected rank 0 to 1", ones(3), 0, _index([0]))
+refuse("Gather", _outside("index", 3, 7, "1, 0"), ones(2, 3), 1, _index([0, 1], [7, 9]))
+refuse("Gather", "index: expected a shape within", ones(2, 3), 1, _index([0], [0], [0]))
+refuse("Gather", "index: expected a shape within", ones(2, 3), 1, _index(0))
+refuse("ScatterAdd", _outside("index", 3, 3, "1"), ones(3), 0, _index(0, 3), ones(2))
+refuse("ScatterAdd", "index: expected .* within .* like src", ones(3), 0, _index(0, 1), ones(1))
+refuse("ScatterAdd", "src: expected dtype float32", ones(3), 0, _index(0), ones(1).double())
+refuse("InplaceIndexCopy", _outside("index", 3, 3, "1"), ones(3), 0, _index(0, 3), 2 * ones(2))
+refuse("InplaceIndexCopy", r"src: expected shape \[1, 2\]", ones(3, 2), 0, _index(0), ones(2, 2))
+refuse("InplaceIndexCopy", "src: expected dtype float32", ones(3), 0, _index(0), ones(1).half())
+refuse("Embedding", _outside("indices", 3, 5, "1, 0"), ones(3, 2), _index([0], [5]))
+refuse("Embedding", "table: expected rank 2", ones(3), _index(0))
+refuse("EmbeddingDenseBackward", _outside("indices", 3, 3, "1"), ones(2, 4), _index(0, 3), 3)
+refuse("EmbeddingDenseBackward", r"dy: expected shape \[3, 4\]", ones(2, 4), _index(0, 1, 2), 3)
+refuse("EmbeddingDenseBackward", "paddingIdx: expected -1 to 2", ones(1, 4), _index(0), 3, 3)
+refuse("Arange", "step: expected one that leads from 0 to 5, given 0", 0, 5, 0)
+refuse("Arange", "step: expected one that leads", 0.5, 5, -1)
+refuse("Arange", "step: expected one that gives at most", 0, 1, 1e-300)
+refuse("Arange", "end: expected a finite number", 0, math.inf)
+refuse("InplaceUniform", "to: expected at least from", ones(2), 1.0, 0.0)
+refuse("InplaceUniform", "from, to: expected .* fit float16", ones(2).half(), 0.0, 1e5)
+refuse("DropoutGenMask", "shape: expected values of at least 0", [-4], 0.5)
+refuse("DropoutDoMask", "mask: expected a shape of 32 elements", ones(129), ones(16).byte(), 0.5)
+refuse("DropoutDoMask", "mask: expected dtype uint8", ones(4), ones(16), 0.5)

@@ -1,0 +1,203 @@
+"""Matrix products, and what is built on them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from opsnn._check.draw import Draw, Sample
+from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
+
+# Relative to the sum of the terms' magnitudes. Equal terms can all round the same way.
+row("Matmul Mm BatchMatMul Mv Addmm InplaceAddmm Baddbmm Gemm", scale="absolute", ulps=32)
+
+
+def _sizes(d: Draw) -> list[int]:
+    """Rows, columns and depth."""
+    if d.large:
+        sizes = [d.choice(1, 3, 8, 50, 130), d.integer(100, 300), d.integer(200, 700)]
+        d.rng.shuffle(sizes)
+        return sizes
+    return [0 if d.chance(0.03) else d.size() for _ in range(3)]
+
+
+def _operand(d: Draw, shape: Sequence[int]) -> Tensor:
+    return d.tensor(shape, dtype=d.float_dtype() if d.chance(0.15) else d.dtype)
+
+
+def _pair(d: Draw, batch: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
+    rows, columns, depth = _sizes(d)
+    first, second = ([n if d.chance(0.75) else 1 for n in batch] for _ in range(2))
+    return _operand(d, [*first, rows, depth]), _operand(d, [*second, depth, columns])
+
+
+def _factor(d: Draw) -> float:
+    return d.choice(1.0, 1.0, 0.0, d.integer(-16, 16) / 8)
+
+
+def _added(a: Arguments) -> Any:
+    """ATen has no transposing form, and broadcasts no batch."""
+    left = a.a.T if a.values.get("transA") else a.a
+    right = a.b.T if a.values.get("transB") else a.b
+    return a.alpha * (left @ right) + (a.beta * a.c if a.beta else 0)
+
+
+@row("Matmul")
+def _matmul(d: Draw) -> Sample:
+    a, b = _pair(d, [d.choice(1, 2, 3) for _ in range(d.integer(0, 1 if d.large else 4))])
+    if d.chance(0.15):
+        a = _operand(d, a.shape[-1:])
+    if d.chance(0.15):
+        b = _operand(d, a.shape[-1:])
+    elif d.chance(0.2):
+        b = _operand(d, b.shape[-2:])
+    return a, b, d.integer(0, 4)
+
+
+@row("Mm")
+def _mm(d: Draw) -> Sample:
+    if d.chance(0.15):  # Either operand could be the output.
+        side = d.size()
+        return d.tensor([side, side]), d.tensor([side, side])
+    return _pair(d)
+
+
+@row("BatchMatMul", oracle=lambda a: a.a @ a.b)
+def _batch_mat_mul(d: Draw) -> Sample:
+    return _pair(d, [d.choice(0, 1, 2, 3, 3, 5, 7)])
+
+
+@row("Mv")
+def _mv(d: Draw) -> Sample:
+    a, _ = _pair(d)
+    return a, _operand(d, a.shape[1:])
+
+
+@row("Addmm InplaceAddmm")
+@row("Baddbmm", oracle=_added)
+def _addmm(d: Draw) -> Sample:
+    (a, b), beta = _pair(d, [d.integer(1, 4)] if d.name == "Baddbmm" else []), _factor(d)
+    shape = [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]]
+    c = _operand(d, d.broadcast(shape) if d.op.outputs else shape)
+    return c if beta else c.fill_(torch.nan), a, b, beta, _factor(d)
+
+
+@row("Gemm", oracle=_added)
+def _gemm(d: Draw) -> Sample:
+    a, b = _pair(d)
+    beta, turn_a, turn_b = _factor(d), d.integer(0, 1), d.integer(0, 1)
+    c = _operand(d, d.broadcast([len(a), b.shape[1]])) if beta else None
+    return a.T if turn_a else a, b.T if turn_b else b, c, _factor(d), beta, turn_a, turn_b
+
+
+row("TransMatmulWeight", oracle=lambda a: a.weight, native=True)
+row("TransMatmulWeight", sample=lambda d: (d.tensor(d.shape(2, 3)),))
+
+
+def _quantized(a: Arguments) -> Scaled:
+    def spread(numbers: Tensor) -> Tensor:
+        return numbers.repeat_interleave(a.groupSize, 0)[: len(a.w)] if a.groupSize else numbers
+
+    weights = (a.w.double() + (0 if a.offset is None else spread(a.offset))) * spread(a.scale)
+    bias = 0 if a.bias is None else a.bias
+    return Scaled(a.x @ weights + bias, a.x.abs() @ weights.abs() + abs(bias))
+
+
+@row("WeightQuantBatchMatmulV2", oracle=_quantized, ulps=32, dtypes=lambda a: a.x.dtype)
+def _weight_quant(d: Draw) -> Sample:
+    rows, columns, depth = _sizes(d)
+    group = d.choice(0, 32, 64, 7)
+    groups = [-(-depth // group), columns] if group else d.broadcast([1, columns])
+    x, w = d.tensor([rows, depth]), d.tensor([depth, columns], -128, 127, torch.int8)
+    scale = d.tensor(groups, -0.05, 0.05, d.float_dtype())
+    offset = d.tensor(groups, -8, 8) if d.chance(0.3) else None
+    return x, w, scale, offset, None, None, d.maybe(d.tensor([columns])), group
+
+
+def _solve(a: Arguments) -> Any:
+    options = {"upper": a.upper != a.transpose, "unitriangular": a.unitDiagonal}
+    x = torch.linalg.solve_triangular(a.a.mT if a.transpose else a.a, a.b, **options)
+    return x, a.a.expand(*x.shape[:-1], a.a.shape[-1])
+
+
+@row("TriangularSolve", oracle=_solve, scale="largest", ulps=16)
+def _triangular_solve(d: Draw) -> Sample:
+    batch = [d.integer(1, 3) for _ in range(d.integer(0, 2))]
+    side, columns = (100, 70) if d.large else (d.size(0, 65), d.choice(0, 1, d.size(), d.size()))
+    # A heavy diagonal keeps the system well conditioned.
+    a = d.tensor([*d.broadcast(batch), side, side], -1, 1) / max(side, 1) + 2 * torch.eye(side)
+    b = d.tensor([*d.broadcast(batch), side, columns])
+    return b, a.to(d.dtype), d.flag(), d.flag(), d.flag()
+
+
+def _attend(a: Arguments) -> Any:
+    def by_head(x: Tensor, count: int) -> Tensor:
+        x = x.unflatten(2, (count, x.shape[2] // count)) if a.layout == "BSH" else x
+        return x if a.layout == "BNSD" else x.transpose(1, 2)
+
+    keys, values = (by_head(x[0], a.kvHeads or a.heads) for x in (a.k, a.v))
+    with sdpa_kernel(SDPBackend.MATH):
+        out = torch.nn.functional.scaled_dot_product_attention(
+            by_head(a.q, a.heads), keys, values, a.bias, scale=a.scale, enable_gqa=True
+        )
+    out = out if a.layout == "BNSD" else out.transpose(1, 2)
+    return out.flatten(2) if a.layout == "BSH" else out, None
+
+
+_ATTENTION = "FusedInferAttentionScoreV2"
+
+
+# The values reach 2.
+@row(_ATTENTION, oracle=_attend, scale=lambda a: 2, ulps=32, dtypes=lambda a: a.q.dtype)
+def _attention(d: Draw) -> Sample:
+    batch, key_heads, group = d.integer(1, 2), d.integer(1, 3), d.choice(1, 1, 2, 4, 7)
+    queries, keys = d.choice(1, d.size(1, 65)), d.size()
+    if d.large:
+        queries, keys = d.choice(1, 2, 70), d.integer(500, 800)
+    features, layout = d.size(1, 129), d.choice("BSH", "BSND", "BNSD")
+
+    def draw(heads: int, positions: int, width: int) -> Tensor:
+        x = d.tensor([batch, positions, heads, width])
+        return {"BSH": x.flatten(2), "BSND": x, "BNSD": x.transpose(1, 2).contiguous()}[layout]
+
+    heads = key_heads * group
+    bias = d.maybe(d.tensor([d.choice(1, batch), d.choice(1, heads), queries, keys]))
+    if bias is not None and d.chance(0.7):  # A band, which may leave rows with no key at all.
+        distance = torch.arange(keys) - torch.arange(queries)[:, None] - d.integer(-2, keys)
+        bias.masked_fill_((distance > 0) | (distance < -d.choice(40, 300, keys)), -torch.inf)
+    q, k = draw(heads, queries, features), draw(key_heads, keys, features)
+    v = draw(key_heads, keys, d.choice(features, d.size(1, 129)))
+    options = {"scale": d.number(0.2, 1) * features**-0.5, "kvHeads": key_heads * (group > 1)}
+    return d.named(q=q, k=[k], v=[v], bias=bias, heads=heads, layout=layout, **options)
+
+
+refuse("Matmul", "b: expected an inner size of 3 .* given 4", ones(2, 3), ones(4, 5))
+refuse("Matmul", "b: expected a batch shape that broadcasts", ones(2, 2, 3), ones(3, 3, 5))
+refuse("Matmul", "a: expected rank 1 to 8", ones(), ones(1))
+refuse("Matmul", "a: expected dtype", ones(2, 2, dtype=torch.int32), ones(2, 2))
+refuse("Mm", "b: expected rank 2", ones(2, 3), ones(3))
+refuse("BatchMatMul", "a: expected rank 3", ones(2, 3), ones(1, 3, 2))
+refuse("Mv", "b: expected rank 1", ones(2, 3), ones(3, 1))
+refuse("Addmm", r"c: expected a shape that broadcasts to \[2, 4\]", ones(2), ones(2, 3), ones(3, 4))
+refuse("InplaceAddmm", r"c: expected shape \[2, 4\]", ones(4), ones(2, 3), ones(3, 4))
+refuse("Gemm", "b: expected an inner size of 2", ones(2, 3), ones(3, 4), ones(1), 1, 1, 1, 0)
+refuse("TransMatmulWeight", "weight: expected rank 2 to 8", ones(3))
+_QUANTIZED, _WEIGHTS = "WeightQuantBatchMatmulV2", (ones(2, 64), ones(64, 3).char(), ones(3))
+refuse(_QUANTIZED, r"w: expected shape \[32, 3\]", *_WEIGHTS, x=ones(2, 32))
+refuse(_QUANTIZED, "w: expected dtype", *_WEIGHTS, w=ones(64, 3))
+refuse(_QUANTIZED, r"scale: expected shape \[2, 3\]", *_WEIGHTS, groupSize=32)
+refuse(_QUANTIZED, "groupSize: expected at least 0", *_WEIGHTS, groupSize=-1)
+refuse(_QUANTIZED, "outScale: expected null", *_WEIGHTS, outScale=ones(3))
+refuse("TriangularSolve", "a: expected square matrices", ones(2, 2), ones(3, 2))
+refuse("TriangularSolve", "b: expected an inner size of 3", ones(2, 2), ones(3, 3))
+_KEYS = [ones(1, 3, 2, 8)]
+_QKV = {"q": ones(1, 2, 6, 8), "k": _KEYS, "v": _KEYS, "heads": 6, "kvHeads": 2, "layout": "BSND"}
+refuse(_ATTENTION, "kvHeads: expected a divisor", **_QKV | {"kvHeads": 4})
+refuse(_ATTENTION, r"q: expected shape \[1, 2, 4, 8\]", **_QKV | {"heads": 4})
+refuse(_ATTENTION, r"k\[0\]: expected shape", **_QKV | {"kvHeads": 3})
+refuse(_ATTENTION, "bias: expected a shape", **_QKV, bias=ones(3, 2))
+refuse(_ATTENTION, "heads: expected at least 1", **_QKV | {"heads": 0, "kvHeads": 0})
+refuse(_ATTENTION, "mask: expected null", **_QKV, mask=ones(2, 3))
+refuse(_ATTENTION, "k: expected a length of 1", **_QKV | {"k": 2 * _KEYS})
