@@ -7,8 +7,10 @@
 
 #include "engine/arguments.h"
 #include "engine/lowering.h"
+#include "graph/value.h"
 #include "math/scalar.h"
 #include "math/tally.h"
+#include "ops/movement/copies.h"
 
 namespace opsnn::ops {
 
@@ -53,14 +55,35 @@ template <class Op, class Problem = decltype(LowerCall<Op>(std::declval<Call>())
 inline constexpr Lowering<Problem> kLowering{{Problem::kEngine}, &LowerCall<Op>};
 
 template <class Op>
+void ComposeCall(Graph& graph, Call& call, Outputs outputs);
+
+// Calls Op::Compose with one of `values` for each tensor parameter.
+template <class Op, class Values, size_t... k>
+auto ComposeWith(const Arguments<Op>& a, Values& values, std::index_sequence<k...>)
+    -> decltype(Op::Compose(a, values[k]...)) {
+  Op::Compose(a, values[k]...);
+}
+
+template <class Op>
+using TensorPlaces = std::make_index_sequence<std::popcount(ParamSorts(Op::kParams).tensors)>;
+
+template <class Op>
 constexpr Operator RecordOf() {
   constexpr bool kInfers = requires(Inference<Op> a) { Op::Infer(a); };
   constexpr bool kLowers = requires(Arguments<Op> a) { Op::Lower(a); };
+  constexpr bool kComposes = requires(Arguments<Op> a, Value * values) {
+    ComposeWith(a, values, TensorPlaces<Op>());
+  };
   Operator op{Op::kDefinition, ParamSorts(Op::kParams)};
+  if constexpr (kComposes) {
+    op.compose = &ComposeCall<Op>;
+    op.infer = &InferByComposing;
+    op.lowering = &kComposed;  // Unless it has a Lower too.
+  }
   if constexpr (kInfers) op.infer = &InferCall<Op>;
   if constexpr (requires(Inference<Op> a) { Op::Check(a); }) op.check = &CheckCall<Op>;
   if constexpr (kLowers) op.lowering = &kLowering<Op>;
-  if constexpr (!kInfers) {
+  if constexpr (!kInfers && !kComposes) {
     op.prepare = &PrepareAsArray<Op>;
     op.count_flops = &CountFlops<Op>;
     op.formula_key = kFormulaKey<Op>;
@@ -70,6 +93,25 @@ constexpr Operator RecordOf() {
 
 template <class Op>
 inline constexpr Operator kOperator = RecordOf<Op>();
+
+template <class Op>
+void ComposeCall(Graph& graph, Call& call, Outputs outputs) {
+  constexpr ParamMask kTensors = ParamSorts(Op::kParams).tensors;
+  std::array<Value, std::popcount(kTensors)> values;
+  auto value = values.begin();
+  for (const int p : ParamsIn(kTensors)) *value++ = ValueOf(graph, call, p);
+  ComposeWith(Arguments<Op>(call), values, TensorPlaces<Op>());
+  value = values.begin();
+  for (const int p : ParamsIn(kTensors)) {
+    Deliver(kOperator<movement::InplaceCopy>, *value++, call, p, outputs);
+  }
+}
+
+// In a composite: appends a node of any operator, and returns its result. See AppendNode.
+template <class Op>
+Value Eval(const auto&... operands) {
+  return AppendNode(kOperator<Op>, {operands...});
+}
 
 // The form of Op, whose last parameter is its output, that writes into its first tensor instead.
 template <class Op>

@@ -6,16 +6,18 @@
 #include "core/error.h"
 #include "core/parse.h"
 #include "engine/streams.h"
+#include "graph/graph.h"
 #include "registry/families.h"
 
 namespace opsnn {
 namespace {
 
-// Until visit(kernel) is true. An operator with a lowering and a formula prefers the former.
+// Until visit(kernel) is true. An operator prefers its lowering to a formula or its parts.
 template <class Visit>
 const Kernel* FindKernel(const Operator& op, const Visit& visit) {
-  for (const std::string_view engine :
-       {op.lowering != nullptr ? op.lowering->engine : "", op.has_formula() ? kStreamEngine : ""}) {
+  const std::string_view own = op.lowering != nullptr ? op.lowering->engine : "";
+  const std::string_view general = op.has_formula() ? kStreamEngine : op.compose != nullptr ? kGraphEngine : "";
+  for (const std::string_view engine : {own, general != own ? general : ""}) {
     if (engine.empty()) continue;
     for (const Family* family : kFamilies) {
       for (const Kernel& kernel : family->kernels) {

@@ -5,7 +5,8 @@ set -euo pipefail
 cd "$1"
 
 # A layer may include itself and those with a lower number.
-declare -A level=([core]=0 [math]=1 [tiling]=1 [engine]=2 [ops]=3 [backend]=4 [registry]=5 [api]=6)
+declare -A level=([core]=0 [math]=1 [tiling]=1 [engine]=2 [graph]=3 [ops]=4 [backend]=5
+                  [registry]=6 [compile]=7 [api]=8)
 
 includes=$(grep -rHoP --include='*.h' --include='*.cc' --include='*.cu' '^\s*#\s*include\s*["<]\K[^">]+' -- *)
 status=0

@@ -5,7 +5,7 @@
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
-#include "backend/graph.h"
+#include "compile/capture.h"
 
 using namespace opsnn;
 
@@ -42,7 +42,7 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
     CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
     const auto state = FindLiveStream(stream);
     Redirect(stream, std::make_shared<StreamState>(
-                         StreamState{state->device, std::make_shared<Recording>(state->queue),
+                         StreamState{state->device, std::make_shared<Recording>(state->device, state->queue),
                                      state, std::this_thread::get_id()}));
   });
 }

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 namespace opsnn::cpu {
 namespace {
@@ -62,7 +63,7 @@ int ThreadLimit(const Settings& settings) {
   return settings.threads > 0 ? settings.threads : omp_get_max_threads();
 }
 
-void SetThreadLimit(int count) { chosen_limit = count; }
+int SetThreadLimit(int count) { return std::exchange(chosen_limit, count); }
 
 bool InForkedChild() { return forked; }
 

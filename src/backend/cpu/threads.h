@@ -8,8 +8,8 @@ namespace opsnn::cpu {
 // The most threads that a call planned by the calling thread may use.
 int ThreadLimit(const Settings& settings);
 
-// For the calling thread only; 0 restores the default.
-void SetThreadLimit(int count);
+// For the calling thread only; 0 restores the default. Returns what was set before.
+int SetThreadLimit(int count);
 
 bool InForkedChild();
 

@@ -3,8 +3,8 @@
 #include "backend/cuda/fault_slot.h"
 #include "backend/cuda/on_gpu.h"
 #include "backend/cuda/status.h"
-#include "engine/composition.h"
 #include "engine/separated_call.h"
+#include "graph/graph.h"
 
 namespace opsnn::cuda {
 namespace {
@@ -71,7 +71,7 @@ void CheckIsOn(int gpu, const void* address, const Name& name) {
 
 // The host would copy such an input aside, which a stream cannot do without allocating.
 void CheckNeedsNoCopy(const Call& call) {
-  if (call.op->lowering == nullptr || call.op->lowering->engine != Composition::kEngine) return;
+  if (call.op->lowering == nullptr || call.op->lowering->engine != kGraphEngine) return;
   const std::vector<InputPlace> inputs = InputsToCopy(call);
   if (inputs.empty()) return;
   Fail(Fault::kUnsupported, call.param(inputs[0].param).name,

@@ -1,7 +1,6 @@
 // Gated linear units: one half of a tensor, activated, times the other half.
 #pragma once
 
-#include "engine/composition.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/parts.h"
 
@@ -11,7 +10,7 @@ inline constexpr Param kHalves = Input("x", "both halves").SafeIfSame();
 inline constexpr Param kHalvedAxis = Int("dim", "the axis that is halved").Default(-1);
 
 // Half number 0 or 1 of a tensor that is shaped like x.
-TensorView Half(const auto& a, const TensorView& tensor, int which) {
+auto Half(const auto& a, const auto& tensor, int which) {
   const int axis = a.axis("dim", tensor.rank);
   return Sliced(tensor, axis, which * (tensor.dims[axis] / 2), tensor.dims[axis] / 2);
 }
@@ -41,11 +40,8 @@ struct SwiGlu {
 
   static void Infer(auto& a) { a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype); }
 
-  static Composition Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
-    Composition steps;
-    steps.Then(kOperator<SiluGate>, {Half(a, x, 0), Half(a, x, 1), a.tensor("out")});
-    return steps;
+  static void Compose(const auto& a, Value x, Value& out) {
+    Eval<SiluGate>(Half(a, x, 0), Half(a, x, 1), out);
   }
 };
 
@@ -65,12 +61,8 @@ struct SwiGluGrad {
     a.Output("dx", a.tensor("x").shape(), a.tensor("x").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView &x = a.tensor("x"), &dx = a.tensor("dx");
-    Composition steps;
-    steps.Then(kOperator<SiluGateBackward>,
-               {a.tensor("dy"), Half(a, x, 0), Half(a, x, 1), Half(a, dx, 0), Half(a, dx, 1)});
-    return steps;
+  static void Compose(const auto& a, Value dy, Value x, Value& dx) {
+    Eval<SiluGateBackward>(dy, Half(a, x, 0), Half(a, x, 1), Half(a, dx, 0), Half(a, dx, 1));
   }
 };
 
@@ -97,14 +89,9 @@ struct GeGluV3 {
     a.Output("geluOut", a.tensor("out").shape(), a.tensor("x").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
+  static void Compose(const auto& a, Value x, Value& out, Value& gelu) {
     const int activated = a.on("activateLeft") ? 0 : 1;
-    Composition steps;
-    steps.Then(kOperator<GeluGate>,
-               {Half(a, x, activated), Half(a, x, 1 - activated), 1 - a.number("approximate"),
-                a.tensor("out"), a.tensor("geluOut")});
-    return steps;
+    Eval<GeluGate>(Half(a, x, activated), Half(a, x, 1 - activated), !a.on("approximate"), out, gelu);
   }
 };
 

@@ -1,7 +1,6 @@
 // Rotary position embedding: the last axis is a set of pairs, and each is turned by an angle.
 #pragma once
 
-#include "engine/composition.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/parts.h"
 #include "ops/reductions/sum_of_products.h"
@@ -15,7 +14,7 @@ inline constexpr Param kPairing =
     Int("mode", "which elements are pairs").In({0, 1, "0 (halves) or 1 (neighbours)"}).Default(0);
 
 // Member 0 or 1 of every pair.
-TensorView Member(const auto& a, const TensorView& tensor, int which) {
+Value Member(const auto& a, const Value& tensor, int which) {
   const int last = tensor.rank - 1;
   const int64_t pairs = tensor.dims[last] / 2;
   return a.on("mode") ? Sliced(tensor, last, which, pairs, 2)
@@ -56,14 +55,9 @@ struct RotaryPositionEmbedding {
     a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView &x = a.tensor("x"), &cos = a.tensor("cos"), &sin = a.tensor("sin");
-    const TensorView& out = a.tensor("out");
-    Composition steps;
-    steps.Then(kOperator<RotatePairs>,
-               {Member(a, x, 0), Member(a, x, 1), Member(a, cos, 0), Member(a, cos, 1),
-                Member(a, sin, 0), Member(a, sin, 1), Member(a, out, 0), Member(a, out, 1)});
-    return steps;
+  static void Compose(const auto& a, Value x, Value cos, Value sin, Value& out) {
+    Eval<RotatePairs>(Member(a, x, 0), Member(a, x, 1), Member(a, cos, 0), Member(a, cos, 1),
+                Member(a, sin, 0), Member(a, sin, 1), Member(a, out, 0), Member(a, out, 1));
   }
 };
 
@@ -94,27 +88,19 @@ struct RotaryPositionEmbeddingGrad {
     a.Output("dsin", a.tensor("sin").shape(), a.tensor("sin").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView &dy = a.tensor("dy"), &cos = a.tensor("cos"), &sin = a.tensor("sin");
-    const TensorView& dx = a.tensor("dx");
-    Composition steps;
-    if (const TensorView* x = a.optional("x")) {
-      TensorView dcos = a.tensor("dcos"), dsin = a.tensor("dsin");
+  static void Compose(const auto& a, Value dy, Value cos, Value sin, Value x, Value& dx, Value& dcos, Value& dsin) {
+    if (a.on("x")) {
       while (dcos.rank < dy.rank) {
-        dcos = Unsqueezed(dcos, 0);
-        dsin = Unsqueezed(dsin, 0);
+        dcos = dcos.With(Unsqueezed(dcos, 0));
+        dsin = dsin.With(Unsqueezed(dsin, 0));
       }
-      steps.Then(kOperator<SumOfProducts>, {dy, *x, 1, dcos})
-          .Then(kOperator<SumOfProducts>,
-                {Member(a, dy, 0), Member(a, *x, 1), -1, Member(a, dsin, 0)})
-          .Then(kOperator<SumOfProducts>,
-                {Member(a, dy, 1), Member(a, *x, 0), 1, Member(a, dsin, 1)});
+      Eval<SumOfProducts>(dy, x, 1, dcos);
+      Eval<SumOfProducts>(Member(a, dy, 0), Member(a, x, 1), -1, Member(a, dsin, 0));
+      Eval<SumOfProducts>(Member(a, dy, 1), Member(a, x, 0), 1, Member(a, dsin, 1));
     }
     // The opposite turn is the same one with the members of each pair exchanged.
-    steps.Then(kOperator<RotatePairs>,
-               {Member(a, dy, 1), Member(a, dy, 0), Member(a, cos, 1), Member(a, cos, 0),
-                Member(a, sin, 0), Member(a, sin, 1), Member(a, dx, 1), Member(a, dx, 0)});
-    return steps;
+    Eval<RotatePairs>(Member(a, dy, 1), Member(a, dy, 0), Member(a, cos, 1), Member(a, cos, 0),
+                Member(a, sin, 0), Member(a, sin, 1), Member(a, dx, 1), Member(a, dx, 0));
   }
 };
 

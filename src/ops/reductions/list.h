@@ -4,12 +4,13 @@
 #include "ops/reductions/losses.h"
 #include "ops/reductions/norms.h"
 #include "ops/reductions/ordering.h"
+#include "ops/reductions/statistics.h"
 #include "ops/reductions/sums.h"
 
 namespace opsnn::ops {
 
 using Reductions =
     OperatorList<ReduceSum, Mean, Amax, MaxDim, ArgMax, Norm, LinalgVectorNorm, ForeachNorm, Cumsum,
-                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits>;
+                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits, VarCorrection, LogSumExp, CosineSimilarity>;
 
 }  // namespace opsnn::ops

@@ -1,11 +1,9 @@
 #include "backend/cuda/norm.h"
 #include "backend/cuda/stream.h"
-#include "engine/composition.h"
 #include "engine/lowering.h"
 #include "engine/reduction.h"
 #include "engine/step.h"
 #include "ops/reductions/reducers.h"
-#include "registry/composition.h"
 #include "registry/families.h"
 
 namespace opsnn {
@@ -51,24 +49,10 @@ std::shared_ptr<Task> PlanGradNorm(const Call& call, const Settings& /*settings*
   });
 }
 
-std::string WhyNoComposition(const Call& call, const Settings& settings) {
-  const auto composition = Lower<Composition>(call);
-  for (const Call& step : composition.steps()) {
-    try {
-      SelectKernel(step, DeviceKind::kCuda, settings);
-    } catch (const Error&) {
-      return Concat("its step ", step.op->name, " has no kernel");
-    }
-  }
-  return {};
-}
-
 constexpr Kernel kKernels[] = {
     {"cuda_stream", kStreamEngine, DeviceKind::kCuda, &cuda::PlanStream, &cuda::WhyNoStreamKernel},
     {"cuda_norm", Reduction::kEngine, DeviceKind::kCuda, &PlanNorm, &WhyNoNorm, &WhyNotWholeNorm},
     {"cuda_grad_norm", GradNormProblem::kEngine, DeviceKind::kCuda, &PlanGradNorm},
-    {"composition", Composition::kEngine, DeviceKind::kCuda, &PlanComposition, nullptr,
-     &WhyNoComposition},
 };
 
 }  // namespace

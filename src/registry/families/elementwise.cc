@@ -5,7 +5,6 @@
 #include "ops/elementwise/gated.h"
 #include "ops/elementwise/list.h"
 #include "ops/elementwise/rotary.h"
-#include "registry/composition.h"
 #include "registry/families.h"
 
 namespace opsnn {
@@ -42,8 +41,6 @@ constexpr auto kOperators = RecordsOf(
 using enum DeviceKind;
 
 constexpr Kernel kKernels[] = {
-    {"composition", Composition::kEngine, kCpu, &PlanComposition},
-
     {"stream_dense", kStreamEngine, kCpu, &cpu::PlanDenseStream, &WhyNoFormula,
      &cpu::WhyNotDenseStream},
     {"stream_tiled", kStreamEngine, kCpu, &cpu::PlanTiledStream, &WhyNoFormula},

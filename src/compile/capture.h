@@ -1,11 +1,10 @@
-// A queue that records its work instead of doing it, and replays that on others.
+// A queue that records its work into a graph instead of doing it, and replays that on others.
 #pragma once
 
-#include <functional>
 #include <set>
 #include <vector>
 
-#include "backend/device.h"
+#include "compile/graph_task.h"
 #include "core/fork.h"
 
 namespace opsnn {
@@ -13,11 +12,11 @@ namespace opsnn {
 class Recording final : public Queue {
  public:
   // `paused` is the queue that it stands in for while it records.
-  explicit Recording(std::shared_ptr<Queue> paused) : paused_(std::move(paused)) {}
+  Recording(Device& device, std::shared_ptr<Queue> paused);
 
   void EndRecording();
 
-  // Once the recording has ended. Stops at the first step that fails.
+  // Once the recording has ended. The first replay compiles. Stops at the first node that fails.
   void Replay(Queue& queue);
 
   void Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) override;
@@ -33,12 +32,14 @@ class Recording final : public Queue {
 
  private:
   // `addresses` has one in each tensor, workspace and copied region.
-  void Record(std::function<void(Queue&)> step, const std::vector<const void*>& addresses);
+  void Record(Node node, const std::vector<const void*>& addresses);
   std::shared_ptr<Queue> paused();
+
+  Device& device_;
 
   // TableMutex guards these three while they can change, which is until the recording ends.
   std::shared_ptr<Queue> paused_;
-  std::vector<std::function<void(Queue&)>> steps_;
+  Graph graph_;
   // Clients free a workspace as soon as its call is submitted, and llama.cpp's pool frees idle
   // buffers that a graph of its own still uses.
   std::set<std::shared_ptr<std::byte>> blocks_;
@@ -46,6 +47,8 @@ class Recording final : public Queue {
   // A task runs on one thread at a time. It keeps nothing from one run to the next, so a forked
   // child can start one that was interrupted.
   ForkResetMutex replaying_;
+  std::shared_ptr<const GraphTask> compiled_;
+  std::shared_ptr<std::byte> arena_;  // For the workspaces of fused nodes.
 };
 
 }  // namespace opsnn

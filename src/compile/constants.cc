@@ -1,0 +1,65 @@
+// The passes that do once, while compiling, what would give the same result in every run.
+#include "compile/passes.h"
+#include "engine/addresses.h"
+
+namespace opsnn {
+namespace {
+
+// Runs a node that reads only constants, and makes constants of the temporaries that it writes.
+void Evaluate(Graph& graph, const Node& node, const Target& target, Queue& queue) {
+  const std::shared_ptr<Task> task = PlanNode(node, target).task;
+  Call call = node.call;
+  ForEachTensor(call, [&](TensorView& view, bool /*reads*/, bool /*writes*/) {
+    Buffer& buffer = graph.buffers[graph.IndexOf(view)];
+    if (buffer.is_temporary()) {
+      buffer.role = Buffer::Role::kConstant;
+      buffer.storage = target.device.Allocate(buffer.bytes(), /*huge_pages=*/false);
+      buffer.address = buffer.storage.get() + buffer.bytes_before_first();
+    }
+    view.base = buffer.address;
+  });
+  const uint64_t bytes = task->WorkspaceBytes();
+  const auto workspace = bytes > 0 ? target.device.Allocate(bytes, /*huge_pages=*/false) : nullptr;
+  NamingNode(node.origin, [&] {
+    if (call.op->plugin != nullptr) CheckAddresses(call, MissingData::kRefuse);
+    queue.Launch(task, call, workspace.get());
+    queue.Synchronize();
+  });
+}
+
+// Frees each computed constant that the node was the last to read.
+void ReleaseInputs(Graph& graph, const Call& call, std::span<Uses> uses) {
+  ForEachTensor(call, [&](const TensorView& view, bool reads, bool /*writes*/) {
+    const int buffer = graph.IndexOf(view);
+    if (reads && --uses[buffer].reads == 0) graph.buffers[buffer].storage = nullptr;
+  });
+}
+
+}  // namespace
+
+void FoldConstants(Graph& graph, const Target& target) {
+  // Beyond this, a result may be twice its inputs, as in a cast: a large fill or broadcast is
+  // cheaper to compute again than to keep.
+  constexpr int64_t kFreeBytes = 256 << 10;
+  std::vector<Uses> uses = CountUses(graph);
+  std::shared_ptr<Queue> queue;
+  for (Node& node : graph.nodes) {
+    bool constant = WritesSingleValues(graph, uses, node.call);
+    double allowance = kFreeBytes;
+    ForEachTensor(node.call, [&](const TensorView& view, bool reads, bool /*writes*/) {
+      const Buffer& buffer = graph.BufferOf(view);
+      constant &= !reads || buffer.role == Buffer::Role::kConstant;
+      allowance += static_cast<double>(buffer.bytes()) * (reads ? 2 : -1);
+    });
+    // The parts of an eager composite are planned in phase 1, which must stay quick.
+    if (!constant || allowance < 0 || node.origin.node < 0) continue;
+    if (queue == nullptr) queue = target.device.CreateQueue();
+    Evaluate(graph, node, target, *queue);
+    ReleaseInputs(graph, node.call, uses);
+    node.call.op = nullptr;
+  }
+}
+
+void PackWeights(Graph& /*graph*/, const Target& /*target*/) {}
+
+}  // namespace opsnn

@@ -1,0 +1,191 @@
+#include "graph/builder.h"
+
+#include "core/overlap.h"
+#include "engine/addresses.h"
+#include "engine/checks.h"
+
+namespace opsnn {
+namespace {
+
+using Role = Buffer::Role;
+
+// Whether test(offset) holds for every element. It stops at the first that fails.
+template <class Test>
+bool AllElements(const TensorView& view, const Test& test, int axis, int64_t offset) {
+  if (axis == view.rank) return test(offset);
+  const int64_t step = StepOf(view, axis), count = step != 0 ? view.dims[axis] : 1;
+  for (int64_t i = 0; i < count; ++i, offset += step) {
+    if (!(axis + 1 == view.rank ? test(offset) : AllElements(view, test, axis + 1, offset)))
+      return false;
+  }
+  return true;
+}
+
+std::vector<bool> NoneOf(const TensorView& buffer) {
+  return std::vector<bool>(buffer.highest - buffer.lowest + 1);
+}
+
+// What lies between the elements of a strided value belongs to someone else.
+bool IsPartOf(const TensorView& view, const TensorView& buffer) {
+  if (view.size == 0) return true;
+  if (buffer.size == 0 || view.lowest < buffer.lowest || view.highest > buffer.highest) return false;
+  if (buffer.highest - buffer.lowest + 1 == buffer.size && RepeatsElements(buffer) == Overlap::kNo)
+    return true;
+  std::vector<bool> members = NoneOf(buffer);
+  AllElements(
+      buffer, [&](int64_t at) -> bool { return members[at - buffer.lowest] = true; }, 0,
+      buffer.offset);
+  return AllElements(
+      view, [&](int64_t at) -> bool { return members[at - buffer.lowest]; }, 0, view.offset);
+}
+
+void CheckExtent(std::string_view name, const TensorView& view) {
+  const AddressRange range = AddressRangeOf(view);
+  if (view.size == 0 || range.end - range.begin <= kMaxBufferBytes) return;
+  Refuse(name, ": expected a value that spans at most 2^41 bytes, given shape ", view.shape());
+}
+
+}  // namespace
+
+void ElementSet::Add(const TensorView& view) {
+  if (full() || view.size == 0) return;
+  if (view.size < buffer_.size) {
+    if (members_.empty()) members_ = NoneOf(buffer_);
+    const auto add = [&](int64_t at) -> bool {
+      count_ += members_[at - buffer_.lowest] ? 0 : 1;
+      return members_[at - buffer_.lowest] = true;
+    };
+    AllElements(view, add, 0, view.offset);
+  } else {
+    count_ = buffer_.size;
+  }
+  if (full()) members_ = std::vector<bool>();
+}
+
+bool ElementSet::Holds(const TensorView& view) const {
+  const auto holds = [&](int64_t at) { return members_[at - buffer_.lowest]; };
+  return full() || view.size == 0 || (!empty() && AllElements(view, holds, 0, view.offset));
+}
+
+int GraphBuilder::AddValue(Role role, const TensorView* like) {
+  const bool starts_unwritten = role == Role::kOutput || role == Role::kTemporary;
+  if (!starts_unwritten) Required(like, "like");
+  if (like != nullptr) {
+    CheckExtent("like", *like);
+    if (role == Role::kConstant && like->size > 0 && like->base == nullptr) {
+      Fail(Fault::kNullPointer, "like: expected the data of a constant, given null");
+    }
+    if (role != Role::kInput && role != Role::kConstant && RepeatsElements(*like) != Overlap::kNo) {
+      Refuse("like: expected a written view whose elements do not overlap, given shape ",
+             like->shape(), " with strides ", std::span(like->strides, like->rank));
+    }
+  }
+  // Room first, so that the three arrays stay in step if memory runs out.
+  if (values_.size() == values_.capacity()) values_.reserve(2 * values_.size() + 1);
+  if (written_.size() == written_.capacity()) written_.reserve(2 * written_.size() + 1);
+  const TensorView view = graph_.AddBuffer(role, like != nullptr ? *like : DenseView(kFloat32, {}));
+  if (role == Role::kConstant) graph_.buffers.back().address = DataOf(*like);
+  written_.emplace_back(view);
+  if (!starts_unwritten) written_.back().Add(view);
+  values_.push_back({view, like != nullptr, false});
+  return static_cast<int>(values_.size()) - 1;
+}
+
+int GraphBuilder::AddView(int of, std::span<const int64_t> dims, const int64_t* strides,
+                          int64_t offset) {
+  const TensorView& source = values_[of].view;
+  if (!values_[of].shaped) Refuse("of: expected a value with a shape, given one that has none yet");
+  if (dims.size() > kMaxRank || std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
+    Refuse("dims: expected at most ", kMaxRank, " sizes, none negative, given ", dims);
+  }
+  TensorView view;
+  int64_t first = 0;
+  if (__builtin_add_overflow(source.offset, offset, &first) ||
+      !Describe(view, source.dtype, dims, strides, first, source.base) ||
+      !IsPartOf(view, graph_.BufferOf(source).view)) {
+    Refuse("view: expected elements of the value that `of` belongs to, whose shape is ",
+           graph_.BufferOf(source).view.shape(), ", given shape ", dims, " from offset ", offset);
+  }
+  values_.push_back({view, true, true});
+  return static_cast<int>(values_.size()) - 1;
+}
+
+void GraphBuilder::DropLastValue() {
+  if (!values_.back().is_view) {
+    graph_.buffers.pop_back();
+    written_.pop_back();
+  }
+  values_.pop_back();
+}
+
+void GraphBuilder::CheckAccess(const Call& call, int p, size_t position, int value) const {
+  const Named& named = values_[value];
+  const Param& param = call.param(p);
+  const ArgumentName name{param, position};
+  const Role role = graph_.BufferOf(named.view).role;
+  if (call.writes(p) && (role == Role::kInput || role == Role::kConstant)) {
+    Refuse(name, ": expected a value that may be written, given value ", value, ", which is ",
+           role == Role::kInput ? "an input" : "a constant");
+  }
+  if (param.reads && !(named.shaped && written_[graph_.IndexOf(named.view)].Holds(named.view))) {
+    Refuse(name, ": expected a value that earlier nodes have written whole, given value ", value,
+           ". Nodes take effect in order, and so cannot form a cycle");
+  }
+  if (!named.shaped && !param.is_output()) {
+    Refuse(name, ": expected a value with a shape, given value ", value, ", which has none yet");
+  }
+}
+
+void GraphBuilder::InferShapes(Call& call, std::span<const int> values) const {
+  if (std::ranges::all_of(values, [&](int value) { return values_[value].shaped; })) return;
+  Call inferred = call;
+  CheckArguments(inferred, Outputs::kInfer);
+  for (const int p : ParamsIn(call.written)) {
+    for (TensorView& view : call.tensors_of(p)) {
+      const size_t index = &view - call.tensors.data();
+      if (values_[values[index]].shaped) continue;
+      view = DenseView(inferred.tensors[index].dtype, inferred.tensors[index].shape(), view.base);
+      CheckExtent(call.param(p).name, view);
+    }
+  }
+}
+
+void GraphBuilder::AddNode(Call call, std::span<const int> values) {
+  for (size_t i = 0; i < values.size(); ++i) call.tensors[i] = values_[values[i]].view;
+  for (const int p : ParamsIn(call.used)) {
+    for (size_t i = 0; i < call.arguments[p].tensor_count; ++i) {
+      CheckAccess(call, p, i, values[call.arguments[p].first_tensor + i]);
+    }
+  }
+  InferShapes(call, values);
+  CheckArguments(call);
+  CheckAddresses(call, MissingData::kRefuse);
+  graph_.origin = {node_count(), call.op->name};
+  graph_.Append(std::move(call));
+
+  const Call& added = graph_.nodes.back().call;
+  for (const int p : ParamsIn(added.written)) {
+    for (const TensorView& view : added.tensors_of(p)) {
+      const int buffer = graph_.IndexOf(view);
+      if (Named& named = values_[values[&view - added.tensors.data()]]; !named.shaped) {
+        named = {view, true, false};
+        graph_.buffers[buffer].view = view;
+        written_[buffer] = ElementSet(view);
+      }
+      written_[buffer].Add(view);
+    }
+  }
+}
+
+const Graph& GraphBuilder::Finish() const {
+  for (size_t value = 0; value < values_.size(); ++value) {
+    const TensorView& view = values_[value].view;
+    if (graph_.BufferOf(view).role == Role::kOutput && !written_[graph_.IndexOf(view)].full()) {
+      Refuse("graph: expected nodes that write each output whole, given none for all of value ",
+             value);
+    }
+  }
+  return graph_;
+}
+
+}  // namespace opsnn
