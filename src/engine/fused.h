@@ -19,6 +19,19 @@ struct FusedCall {
   Call call;
 };
 
+// A copy of a checked call, with the two lists added, for the kernels of `lowering`. The lowering
+// must outlive it, and the call's operator must leave room for two parameters.
+FusedCall Fuse(const Call& call, const AnyLowering& lowering, PointwiseProgram program,
+               std::span<const TensorView> operands, std::span<const TensorView> results);
+
+inline std::span<const TensorView> OperandsOf(const Call& fused) {
+  return fused.tensors_of(fused.param_count() - 2);
+}
+
+inline std::span<const TensorView> ResultsOf(const Call& fused) {
+  return fused.tensors_of(fused.param_count() - 1);
+}
+
 // The program by itself.
 FusedCall ProgramCall(PointwiseProgram program, std::span<const TensorView> inputs,
                       std::span<const TensorView> outputs);
