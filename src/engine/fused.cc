@@ -21,42 +21,44 @@ struct FusedOperator : Operator {
   PointwiseProgram own_program;
 };
 
-void AppendList(Call& call, int p, std::span<const TensorView> tensors) {
-  call.arguments[p] = {call.tensors.size(), tensors.size()};
-  call.tensors.insert(call.tensors.end(), tensors.begin(), tensors.end());
-  if (tensors.empty()) return;
-  call.on |= BitOf(p);
-  call.used |= BitOf(p);
-  if (call.param(p).writes) call.written |= BitOf(p);
-}
-
 }  // namespace
 
-FusedCall Fuse(const Call& call, const AnyLowering& lowering, PointwiseProgram program,
-               std::span<const TensorView> operands, std::span<const TensorView> results) {
+FusedCall Extend(const Call& call, std::initializer_list<AddedParam> added,
+                 const AnyLowering* lowering, PointwiseProgram program) {
   const auto op = std::make_shared<FusedOperator>(FusedOperator{*call.op});
-  op->own_params.reserve(call.param_count() + 2);
+  FusedCall fused{op, call};
+  Call& extended = fused.call;
+  extended.op = op.get();
+  op->own_params.reserve(call.op->params.size() + added.size());
   op->own_params.assign(call.op->params.begin(), call.op->params.end());
-  op->own_params.insert(op->own_params.end(), {kOperands, kResults});
-  op->own_program = std::move(program);
+  for (const auto& [param, tensors] : added) {
+    const int p = static_cast<int>(op->own_params.size());
+    op->own_params.push_back(param);
+    extended.arguments[p] = {extended.tensors.size(), tensors.size()};
+    extended.tensors.insert(extended.tensors.end(), tensors.begin(), tensors.end());
+    if (tensors.empty()) continue;
+    extended.on |= BitOf(p);
+    extended.used |= BitOf(p);
+    if (param.writes) extended.written |= BitOf(p);
+  }
   op->params = op->own_params;
   op->sorts = ParamSorts(op->params);
-  op->program = &op->own_program;
-  op->lowering = &lowering;
+  op->own_program = std::move(program);
+  op->program = op->own_program.outputs.empty() ? nullptr : &op->own_program;
+  if (lowering != nullptr) op->lowering = lowering;
   op->compose = nullptr;
   op->in_place = false;
-
-  FusedCall fused{op, call};
-  fused.call.op = op.get();
-  fused.call.tensors.reserve(call.tensors.size() + operands.size() + results.size());
-  AppendList(fused.call, call.param_count(), operands);
-  AppendList(fused.call, call.param_count() + 1, results);
   return fused;
+}
+
+FusedCall Fuse(const Call& call, PointwiseProgram program, std::span<const TensorView> operands,
+               std::span<const TensorView> results, const AnyLowering* lowering) {
+  return Extend(call, {{kOperands, operands}, {kResults, results}}, lowering, std::move(program));
 }
 
 FusedCall ProgramCall(PointwiseProgram program, std::span<const TensorView> inputs,
                       std::span<const TensorView> outputs) {
-  return Fuse({&kBareProgram}, kProgramLowering, std::move(program), inputs, outputs);
+  return Fuse({&kBareProgram}, std::move(program), inputs, outputs, &kProgramLowering);
 }
 
 }  // namespace opsnn

@@ -19,17 +19,23 @@ struct FusedCall {
   Call call;
 };
 
-// A copy of a checked call, with the two lists added, for the kernels of `lowering`. The lowering
-// must outlive it, and the call's operator must leave room for two parameters.
-FusedCall Fuse(const Call& call, const AnyLowering& lowering, PointwiseProgram program,
-               std::span<const TensorView> operands, std::span<const TensorView> results);
+struct AddedParam {
+  Param param;
+  std::span<const TensorView> tensors;
+};
 
-inline std::span<const TensorView> OperandsOf(const Call& fused) {
-  return fused.tensors_of(fused.param_count() - 2);
-}
+// A copy of a checked call and of its operator, with more tensor parameters, for which there must
+// be room. What the call uses and writes stays as it is. A null lowering keeps the operator's.
+FusedCall Extend(const Call& call, std::initializer_list<AddedParam> added,
+                 const AnyLowering* lowering = nullptr, PointwiseProgram program = {});
 
-inline std::span<const TensorView> ResultsOf(const Call& fused) {
-  return fused.tensors_of(fused.param_count() - 1);
+// The same with the two lists, either of which may be empty.
+FusedCall Fuse(const Call& call, PointwiseProgram program, std::span<const TensorView> operands,
+               std::span<const TensorView> results, const AnyLowering* lowering = nullptr);
+
+// The operands, then the results.
+inline std::span<const TensorView> ProgramTensors(const Call& fused) {
+  return std::span(fused.tensors).subspan(fused.arguments[fused.param_count() - 2].first_tensor);
 }
 
 // The program by itself.
