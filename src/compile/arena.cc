@@ -63,10 +63,11 @@ class Allocator {
 
 // Whether the node reads each element of `input` before it writes the same one of `output`, so that
 // they may lie on each other. That keeps the output in cache.
-bool MayWriteOver(const Graph& graph, const Call& call, const TensorView& input, TensorView output) {
+bool MayWriteOver(const Graph& graph, const Call& call, const TensorView& input,
+                  TensorView output) {
   const AnyLowering* lowering = call.op->lowering;
   const bool pointwise = lowering != nullptr && lowering->engine == kProgramEngine;
-  if (call.op->plugin != nullptr) return false;
+  if (call.op->plugin != nullptr || (call.op->program != nullptr && !pointwise)) return false;
   const Buffer &from = graph.BufferOf(input), &to = graph.BufferOf(output);
   if (from.bytes() != to.bytes() || from.bytes_before_first() != to.bytes_before_first())
     return false;
@@ -74,9 +75,10 @@ bool MayWriteOver(const Graph& graph, const Call& call, const TensorView& input,
   bool safe = true;
   for (const int p : ParamsIn(call.used)) {
     const Param& param = call.param(p);
-    const bool copes = pointwise || (param.kind == Param::Kind::kTensor && param.is_streamed() &&
-                                     (call.op->infer == nullptr ? lowering == nullptr
-                                                                : param.sharing == Param::Sharing::kSafeIfSame));
+    const bool copes =
+        pointwise || (param.kind == Param::Kind::kTensor && param.is_streamed() &&
+                      (call.op->infer == nullptr ? lowering == nullptr
+                                                 : param.sharing == Param::Sharing::kSafeIfSame));
     for (TensorView view : call.tensors_of(p)) {
       if (view.base == input.base) safe &= copes && !call.writes(p) && SameView(view, output);
       if (view.base != output_base) continue;
@@ -110,7 +112,8 @@ Arena PlanArena(const Graph& graph, std::span<const int64_t> workspace_bytes, bo
       ForEachTensor(call, [&](const TensorView& input, bool /*reads*/, bool writes) {
         const int from = graph.IndexOf(input);
         if (writes || held[buffer] != kNowhere || !ends_here(from)) return;
-        if (MayWriteOver(graph, call, input, view)) held[buffer] = std::exchange(held[from], kNowhere);
+        if (MayWriteOver(graph, call, input, view))
+          held[buffer] = std::exchange(held[from], kNowhere);
       });
       if (held[buffer] == kNowhere) held[buffer] = allocator.Take(room_of(buffer));
       arena.buffers[buffer] = held[buffer] + graph.buffers[buffer].bytes_before_first();

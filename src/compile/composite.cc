@@ -21,7 +21,8 @@ Graph Compiled(const Call& call, const Target& target) {
 
 class CompositeTask final : public GraphTask {
  public:
-  CompositeTask(const Call& call, const Target& target) : GraphTask(Compiled(call, target), target) {}
+  CompositeTask(const Call& call, const Target& target)
+      : GraphTask(Compiled(call, target), target) {}
 
   void Explain(const Call& call, Json& explanation) override {
     const Graph before = PartsOf(call);

@@ -1,4 +1,6 @@
 // A graph as JSON; docs/graphs.md lists the keys.
+#include <functional>
+
 #include "compile/graph_task.h"
 #include "engine/program.h"
 
@@ -29,12 +31,15 @@ Json Describe(const Buffer& buffer) {
   return Json::Object()
       .Add("role", kRoleNames[static_cast<int>(buffer.role)])
       .Add("dtype", NameOf(buffer.view.dtype))
-      .Add("shape", Json::Array(buffer.view.shape(), [](int64_t dim) { return dim; }));
+      .Add("shape", Json::Array(buffer.view.shape(), std::identity()))
+      .Add("strides",
+           Json::Array(std::span(buffer.view.strides, buffer.view.rank), std::identity()));
 }
 
 }  // namespace
 
-Json DescribeGraph(const Graph& before, std::span<const PassReport> passes, const GraphTask& after) {
+Json DescribeGraph(const Graph& before, std::span<const PassReport> passes,
+                   const GraphTask& after) {
   const Graph& graph = after.graph();
   const PlannedNode* planned = after.planned().data();
   const auto report = [](const PassReport& pass) {

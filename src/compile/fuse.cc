@@ -18,7 +18,9 @@ class Fuser {
         loads_(settings.enabled(Switch::kFuseLoads) && !graph.captured),
         last_write_(graph.buffers.size(), -1),
         last_access_(graph.buffers.size(), -1) {
-    for (const Node& node : graph.nodes) is_step_.push_back(CanBeStep(node.call));
+    for (int n = 0; n < std::ssize(graph.nodes); ++n) {
+      is_step_.push_back(CanBeStep(CallOf(n)) && ResultOf(n).size > 0);
+    }
   }
 
   void Run() {
@@ -45,7 +47,7 @@ class Fuser {
   int SoleConsumer(int n) const {
     if (!is_step_[n] || !std::has_single_bit(CallOf(n).written)) return -1;
     const TensorView& result = ResultOf(n);
-    if (result.size == 0 || !IsSingleValue(graph_, uses_, result)) return -1;
+    if (!IsSingleValue(graph_, uses_, result)) return -1;
     const Uses& uses = uses_[graph_.IndexOf(result)];
     if (uses.reads != 1) return -1;
     const int reader = uses.last_reader;
@@ -171,7 +173,8 @@ class Fuser {
             ? WithEpilogue(CallOf(first), std::move(done.program), done.inputs, done.outputs)
             : ProgramCall(std::move(done.program), done.inputs, done.outputs);
     if (fused) {
-      return nodes.push_back({std::move(fused->call), graph_.nodes[first].origin, std::move(fused->op)});
+      return nodes.push_back(
+          {std::move(fused->call), graph_.nodes[first].origin, std::move(fused->op)});
     }
     // The kernels declined the epilogue, and its steps follow by themselves.
     nodes.push_back(std::move(graph_.nodes[first]));

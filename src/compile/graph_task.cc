@@ -11,7 +11,8 @@ namespace {
 
 std::byte* Aligned(void* workspace) {
   const auto address = std::bit_cast<uintptr_t>(workspace);
-  return std::bit_cast<std::byte*>((address + kArenaAlignment - 1) & ~uintptr_t{kArenaAlignment - 1});
+  return std::bit_cast<std::byte*>((address + kArenaAlignment - 1) &
+                                   ~uintptr_t{kArenaAlignment - 1});
 }
 
 template <class Undo>
@@ -31,7 +32,8 @@ GraphTask::GraphTask(Graph graph, const Target& target)
       planned_(PlanNodes()) {
   for (size_t n = 0; n < planned_.size(); ++n) {
     const bool has_own = graph_.nodes[n].task != nullptr;
-    workspace_bytes_.push_back(has_own ? 0 : static_cast<int64_t>(planned_[n].task->WorkspaceBytes()));
+    workspace_bytes_.push_back(has_own ? 0
+                                       : static_cast<int64_t>(planned_[n].task->WorkspaceBytes()));
   }
   arena_ = PlanArena(graph_, workspace_bytes_, target.settings.enabled(Switch::kShareArena));
   if (!graph_.captured) idle_ = NewInstance(planned_);

@@ -28,7 +28,8 @@ Pass ChooseLayouts;
 // Computes now what depends on constants alone, and packs constant weights for their products.
 Pass FoldConstants, PackWeights;
 
-// Joins runs of pointwise nodes into programs, and those to a product's store or a reduction's load.
+// Joins runs of pointwise nodes into programs, and those to a product's store or a reduction's
+// load.
 Pass FusePointwise;
 
 struct PassReport {

@@ -117,7 +117,8 @@ class Matcher {
       scale = 1 / NumberOf(*over, "y");
     }
     const Call* product = Producer(*scores, "Matmul");
-    if (!IsProduct(product) || !SameShape(product->tensors[2], last.tensors[0])) return std::nullopt;
+    if (!IsProduct(product) || !SameShape(product->tensors[2], last.tensors[0]))
+      return std::nullopt;
     constexpr int kHeadsFirst = 2;  // The layout "BNSD".
     return Checked("FusedInferAttentionScoreV2", {{"q", At(product->tensors[0])},
                                                   {"k", At(Transposed(product->tensors[1], 2, 3))},

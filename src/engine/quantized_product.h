@@ -31,15 +31,4 @@ struct QuantizedProductProblem {
   Matrix bias, out;
 };
 
-// Of an operator that only prepares a weight for the products, which take any layout as it is.
-struct WeightLayoutProblem {
-  static constexpr std::string_view kEngine = "weight_layout";
-};
-
-// These read ACL_FORMAT_FRACTAL_NZ as ordinary strides, since nothing ever rearranges a weight.
-constexpr bool TakesPreparedWeights(std::string_view engine) {
-  return engine == ProductProblem::kEngine || engine == QuantizedProductProblem::kEngine ||
-         engine == WeightLayoutProblem::kEngine;
-}
-
 }  // namespace opsnn

@@ -28,7 +28,8 @@ std::vector<bool> NoneOf(const TensorView& buffer) {
 // What lies between the elements of a strided value belongs to someone else.
 bool IsPartOf(const TensorView& view, const TensorView& buffer) {
   if (view.size == 0) return true;
-  if (buffer.size == 0 || view.lowest < buffer.lowest || view.highest > buffer.highest) return false;
+  if (buffer.size == 0 || view.lowest < buffer.lowest || view.highest > buffer.highest)
+    return false;
   if (buffer.highest - buffer.lowest + 1 == buffer.size && RepeatsElements(buffer) == Overlap::kNo)
     return true;
   std::vector<bool> members = NoneOf(buffer);

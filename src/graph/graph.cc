@@ -45,7 +45,8 @@ Call Graph::AddArguments(const Call& call) {
 }
 
 void Graph::Append(Call call) {
-  if (nodes.size() == kMaxNodes) Refuse("graph: expected at most ", kMaxNodes, " nodes, given more");
+  if (nodes.size() == kMaxNodes)
+    Refuse("graph: expected at most ", kMaxNodes, " nodes, given more");
   nodes.push_back({std::move(call), origin});
 }
 

@@ -51,7 +51,8 @@ Call BindOperands(const Operator& op, const Operand* const* operands) {
   call.op = &op;
   call.tensors.reserve(std::popcount(op.sorts.tensors));
   ParamMask on = 0;
-  for (int p = 0; p < call.param_count(); ++p) on |= BindOperand(call, p, operands[p]) ? BitOf(p) : 0;
+  for (int p = 0; p < call.param_count(); ++p)
+    on |= BindOperand(call, p, operands[p]) ? BitOf(p) : 0;
   call.Settle(on);
   return call;
 }
@@ -93,7 +94,8 @@ void Deliver(const Operator& copy, const Value& result, Call& call, int p, Outpu
   for (const int q : ParamsIn(call.used & call.op->sorts.read)) {
     inputs = Promote(inputs, call.tensor(q, 0).dtype);
   }
-  out = DenseView(result.dtype == kFloat32 && IsHalf(inputs) ? inputs : result.dtype, result.shape());
+  out =
+      DenseView(result.dtype == kFloat32 && IsHalf(inputs) ? inputs : result.dtype, result.shape());
 }
 
 void InferByComposing(Call& call, Outputs outputs) {

@@ -37,7 +37,17 @@ inline Value Finite(const Value& x) {
   return ops::Eval<ops::elementwise::Clamp>(x, -largest, largest);
 }
 
+// A new temporary, which may then be updated in place.
+inline Value Converted(const Value& x, DType dtype) {
+  return ops::Eval<ops::movement::InplaceCopy>(x.With(x.graph->AddTemporary(dtype, x.shape())), x);
+}
+
 // The rest make views, and no node.
+
+// Negative axes count from the end.
+inline Value Transposed(const Value& x, int a, int b) {
+  return x.With(Transposed(TensorView(x), (a + x.rank) % x.rank, (b + x.rank) % x.rank));
+}
 
 inline Value FirstOver(Value x, Dims dims) {
   for (int axis = 0; axis < x.rank; ++axis) {

@@ -20,12 +20,12 @@ extern const Family kNormalization;
 extern const Family kProducts;
 extern const Family kConvolution;
 extern const Family kComposites;  // Kernels only. They compile graphs, and so are in compile/.
-extern const Family kCuda;  // Kernels only, and none unless the back end is built.
+extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
 
-inline constexpr const Family* kFamilies[] = {&families::kOptimizers,    &families::kElementwise,
-                                              &families::kMovement,      &families::kReductions,
-                                              &families::kNormalization, &families::kProducts,
-                                              &families::kConvolution,   &families::kComposites, &families::kCuda};
+inline constexpr const Family* kFamilies[] = {
+    &families::kOptimizers,  &families::kElementwise,   &families::kMovement,
+    &families::kReductions,  &families::kNormalization, &families::kProducts,
+    &families::kConvolution, &families::kComposites,    &families::kCuda};
 
 }  // namespace opsnn

@@ -16,7 +16,9 @@ namespace {
 template <class Visit>
 const Kernel* FindKernel(const Operator& op, const Visit& visit) {
   const std::string_view own = op.lowering != nullptr ? op.lowering->engine : "";
-  const std::string_view general = op.has_formula() ? kStreamEngine : op.compose != nullptr ? kGraphEngine : "";
+  const std::string_view general = op.has_formula()        ? kStreamEngine
+                                   : op.compose != nullptr ? kGraphEngine
+                                                           : "";
   for (const std::string_view engine : {own, general != own ? general : ""}) {
     if (engine.empty()) continue;
     for (const Family* family : kFamilies) {

@@ -41,9 +41,9 @@ aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
   return GuardRuntime(__func__, [&] {
     CheckEnum(mode, ACL_MODEL_RI_CAPTURE_MODE_RELAXED, "mode");
     const auto state = FindLiveStream(stream);
-    Redirect(stream, std::make_shared<StreamState>(
-                         StreamState{state->device, std::make_shared<Recording>(state->device, state->queue),
-                                     state, std::this_thread::get_id()}));
+    Redirect(stream, std::make_shared<StreamState>(StreamState{
+                         state->device, std::make_shared<Recording>(state->device, state->queue),
+                         state, std::this_thread::get_id()}));
   });
 }
 

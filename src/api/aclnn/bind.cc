@@ -12,7 +12,10 @@ namespace {
 // Clients label plain tensors by their rank.
 bool IsPlain(aclFormat format, const Operator& op) {
   if (format == ACL_FORMAT_FRACTAL_NZ) {
-    return op.lowering != nullptr && TakesPreparedWeights(op.lowering->engine);
+    // Nothing ever rearranges a weight, so the products read this as ordinary strides.
+    const std::string_view engine = op.lowering != nullptr ? op.lowering->engine : "";
+    return engine == ProductProblem::kEngine || engine == QuantizedProductProblem::kEngine ||
+           op.name == "TransMatmulWeight";
   }
   return format == ACL_FORMAT_ND || format == ACL_FORMAT_NCL || format == ACL_FORMAT_NCHW ||
          format == ACL_FORMAT_NCDHW;

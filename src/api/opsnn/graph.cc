@@ -63,7 +63,8 @@ struct UserGraph {
   template <class Name>
   int NumberOf(const aclTensor* handle, const Name& name) const {
     const auto found = values.find(handle);
-    if (found == values.end()) Refuse(name, ": expected a value of this graph, given an unknown one");
+    if (found == values.end())
+      Refuse(name, ": expected a value of this graph, given an unknown one");
     return found->second.number;
   }
 
@@ -95,7 +96,8 @@ enum class Stage { kBuilding, kCompiled };
 
 template <class Body>
 auto WithGraph(const opsnnGraph* handle, Stage stage, const Body& body) {
-  const auto graph = Graphs::Get().Find(const_cast<opsnnGraph*>(Required(handle, "graph")), "graph");
+  const auto graph =
+      Graphs::Get().Find(const_cast<opsnnGraph*>(Required(handle, "graph")), "graph");
   const std::lock_guard lock(graph->mutex);
   if (stage == Stage::kBuilding && graph->compiled != nullptr) {
     Refuse("graph: expected one that is still being built, given one that is compiled");
@@ -204,7 +206,8 @@ aclnnStatus opsnnGraphAddNode(opsnnGraph* graph, const char* name, const opsnnAr
     const FloatMode mode(Subnormals::kKeep);
     Required(name, "name");
     WithGraph(graph, Stage::kBuilding, [&](UserGraph& building) {
-      NamingNode({building.builder.node_count(), name}, [&] { AddNode(building, FindOperator(name), arguments, count); });
+      NamingNode({building.builder.node_count(), name},
+                 [&] { AddNode(building, FindOperator(name), arguments, count); });
     });
   });
 }

@@ -91,7 +91,8 @@ struct GeGluV3 {
 
   static void Compose(const auto& a, Value x, Value& out, Value& gelu) {
     const int activated = a.on("activateLeft") ? 0 : 1;
-    Eval<GeluGate>(Half(a, x, activated), Half(a, x, 1 - activated), !a.on("approximate"), out, gelu);
+    Eval<GeluGate>(Half(a, x, activated), Half(a, x, 1 - activated), !a.on("approximate"), out,
+                   gelu);
   }
 };
 

@@ -57,7 +57,7 @@ struct RotaryPositionEmbedding {
 
   static void Compose(const auto& a, Value x, Value cos, Value sin, Value& out) {
     Eval<RotatePairs>(Member(a, x, 0), Member(a, x, 1), Member(a, cos, 0), Member(a, cos, 1),
-                Member(a, sin, 0), Member(a, sin, 1), Member(a, out, 0), Member(a, out, 1));
+                      Member(a, sin, 0), Member(a, sin, 1), Member(a, out, 0), Member(a, out, 1));
   }
 };
 
@@ -88,7 +88,8 @@ struct RotaryPositionEmbeddingGrad {
     a.Output("dsin", a.tensor("sin").shape(), a.tensor("sin").dtype);
   }
 
-  static void Compose(const auto& a, Value dy, Value cos, Value sin, Value x, Value& dx, Value& dcos, Value& dsin) {
+  static void Compose(const auto& a, Value dy, Value cos, Value sin, Value x, Value& dx,
+                      Value& dcos, Value& dsin) {
     if (a.on("x")) {
       while (dcos.rank < dy.rank) {
         dcos = dcos.With(Unsqueezed(dcos, 0));
@@ -100,7 +101,7 @@ struct RotaryPositionEmbeddingGrad {
     }
     // The opposite turn is the same one with the members of each pair exchanged.
     Eval<RotatePairs>(Member(a, dy, 1), Member(a, dy, 0), Member(a, cos, 1), Member(a, cos, 0),
-                Member(a, sin, 0), Member(a, sin, 1), Member(a, dx, 1), Member(a, dx, 0));
+                      Member(a, sin, 0), Member(a, sin, 1), Member(a, dx, 1), Member(a, dx, 0));
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "engine/arguments.h"
 #include "engine/quantized_product.h"
+#include "graph/value.h"
 
 namespace opsnn::ops {
 
@@ -21,7 +22,7 @@ struct TransMatmulWeight {
       .dtypes = kFloats | DTypeSet{kInt8}};
 
   static void Infer(auto& a) { a.ExpectRank("weight", 2); }
-  static WeightLayoutProblem Lower(const auto& /*a*/) { return {}; }
+  static void Compose(const auto& /*a*/, Value& /*weight*/) {}
 };
 
 struct WeightQuantBatchMatmulV2 {

@@ -11,6 +11,7 @@ namespace opsnn::ops {
 
 using Reductions =
     OperatorList<ReduceSum, Mean, Amax, MaxDim, ArgMax, Norm, LinalgVectorNorm, ForeachNorm, Cumsum,
-                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits, VarCorrection, LogSumExp, CosineSimilarity>;
+                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits, VarCorrection, LogSumExp,
+                 CosineSimilarity>;
 
 }  // namespace opsnn::ops

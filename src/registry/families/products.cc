@@ -30,9 +30,6 @@ constexpr Kernel kKernels[] = {
     {"quantized_few_rows", kQuantized, kCpu, &cpu::PlanQuantizedFewRows, nullptr,
      &cpu::WhyNotQuantizedFewRows},
     {"quantized_packed", kQuantized, kCpu, &cpu::PlanQuantizedPacked},
-    {"weight_as_it_is", WeightLayoutProblem::kEngine, kCpu, &cpu::PlanWeightLayout},
-
-    {"substitution", TriangularProblem::kEngine, kCpu, &cpu::PlanTriangular},
 
     {"attention_tiled", kAttention, kCpu, &cpu::PlanTiledAttention, nullptr,
      &cpu::WhyNotTiledAttention},

@@ -19,9 +19,6 @@ Planner PlanFloat64Product;
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
 Planner PlanQuantizedFewRows;
 Planner PlanQuantizedPacked;
-Planner PlanWeightLayout;
-
-Planner PlanTriangular;
 
 std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
 Planner PlanTiledAttention;

@@ -233,17 +233,6 @@ class FewRowsTask final : public ProductTask {
   int64_t block_depth_, left_bytes_, sums_bytes_;
 };
 
-class LeaveAsItIsTask final : public CpuTask {
- public:
-  LeaveAsItIsTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {}
-
- private:
-  void Compute(const Call& /*call*/, std::byte* /*scratch*/) override {}
-  Description Describe(const Call& /*call*/) const override {
-    return {.notes = {"the products take any layout, so nothing is moved"}};
-  }
-};
-
 }  // namespace
 
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings) {
@@ -263,10 +252,6 @@ std::shared_ptr<Task> PlanQuantizedFewRows(const Call& call, const Settings& set
 std::shared_ptr<Task> PlanQuantizedPacked(const Call& call, const Settings& settings,
                                           Device& /*device*/) {
   return std::make_shared<PackedTask>(call, settings, Lower<Problem>(call));
-}
-
-std::shared_ptr<Task> PlanWeightLayout(const Call& call, const Settings& settings, Device& device) {
-  return Plan<LeaveAsItIsTask>(call, settings, device);
 }
 
 }  // namespace opsnn::cpu
