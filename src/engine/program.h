@@ -2,6 +2,7 @@
 // data, and names no tensor and no device.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -19,13 +20,14 @@ struct PointwiseProgram {
 
   struct Result {
     int value = kNoValue;
-    // kFloat16 or kBfloat16 rounds it as a store to that dtype would. kBool makes it 0 or 1.
+    // Changes it as a store to that dtype, and a load from there, would. For a 16-bit float that
+    // only loses precision. For kBool and the integers it is part of the call's meaning.
     DType rounded_to = kFloat32;
     bool operator==(const Result&) const = default;
   };
 
   struct Step {
-    const Operator* op;  // Its formula_key finds the code.
+    const Operator* op;  // Its formula_key finds the code, unless it is a copy.
     ParamMask on;
     CoefficientArray coefficients;
     // By the formula's slots. A slot that is updated in place has both.
@@ -40,8 +42,20 @@ struct PointwiseProgram {
   std::vector<int> outputs;
 };
 
-// Whether a checked call can be a step: a built-in formula with promotion, over single tensors,
-// that computes in fp32, holds no number in a tensor and cannot refuse its data.
+// Whether a formula has promotion, takes single tensors and holds no number in one.
+constexpr bool HasSteps(const Definition& formula) {
+  return formula.promotion != Promotion::kNone &&
+         std::ranges::none_of(formula.params, [](const Param& param) {
+           return param.kind == Param::Kind::kTensorList ||
+                  param.is_tensor() != param.is_streamed();
+         });
+}
+
+// The result of such a step is its one operand, and only `rounded_to` changes it.
+constexpr bool IsCopy(const Operator& op) { return op.name == "Cast" || op.name == "InplaceCopy"; }
+
+// Whether a checked call can be a step: one of those formulas that computes in fp32, or a copy that
+// gives the same by way of fp32. Neither can refuse its data.
 bool CanBeStep(const Call& call);
 
 // The step of such a call, with no operands or results yet.

@@ -19,12 +19,13 @@ extern const Family kReductions;
 extern const Family kNormalization;
 extern const Family kProducts;
 extern const Family kConvolution;
-extern const Family kCuda;  // Kernels only, and none unless the back end is built.
+extern const Family kPrograms;  // Kernels only: passes make their operators.
+extern const Family kCuda;      // Kernels only, and none unless the back end is built.
 }  // namespace families
 
-inline constexpr const Family* kFamilies[] = {&families::kOptimizers,    &families::kElementwise,
-                                              &families::kMovement,      &families::kReductions,
-                                              &families::kNormalization, &families::kProducts,
-                                              &families::kConvolution,   &families::kCuda};
+inline constexpr const Family* kFamilies[] = {
+    &families::kOptimizers,  &families::kElementwise,   &families::kMovement,
+    &families::kReductions,  &families::kNormalization, &families::kProducts,
+    &families::kConvolution, &families::kPrograms,      &families::kCuda};
 
 }  // namespace opsnn

@@ -18,7 +18,13 @@ struct ProgramLane {
 // Where the first row of one of those tensors starts, and how far on the next does.
 struct ProgramRows {
   std::byte* data;
-  int64_t pitch;  // In bytes.
+  int64_t pitch;  // In bytes, and a whole number of elements.
+};
+
+// What pays only for tensors that do not fit in the cache.
+struct ProgramTraffic {
+  bool prefetch = false;
+  bool streaming = false;  // Outputs may go around the cache. The caller sets the fence.
 };
 
 class ProgramRunner {
@@ -28,10 +34,12 @@ class ProgramRunner {
 
   // Any counts, at any alignment. It touches no other element, allocates nothing, and may be called
   // from several threads at once. An element's bits do not depend on where in a row it lies.
-  void Run(std::span<const ProgramRows> tensors, int64_t rows, int64_t columns) const;
+  void Run(std::span<const ProgramRows> tensors, int64_t rows, int64_t columns,
+           ProgramTraffic traffic = {}) const;
 
  private:
   struct Code;
+  class Execution;
   std::unique_ptr<const Code> code_;
 };
 
