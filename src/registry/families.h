@@ -19,6 +19,7 @@ extern const Family kReductions;
 extern const Family kNormalization;
 extern const Family kProducts;
 extern const Family kConvolution;
+extern const Family kPrograms;    // Kernels only: passes make their operators.
 extern const Family kComposites;  // Kernels only. They compile graphs, and so are in compile/.
 extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
@@ -26,6 +27,7 @@ extern const Family kCuda;        // Kernels only, and none unless the back end 
 inline constexpr const Family* kFamilies[] = {
     &families::kOptimizers,  &families::kElementwise,   &families::kMovement,
     &families::kReductions,  &families::kNormalization, &families::kProducts,
-    &families::kConvolution, &families::kComposites,    &families::kCuda};
+    &families::kConvolution, &families::kPrograms,      &families::kComposites,
+    &families::kComposites,  &families::kCuda};
 
 }  // namespace opsnn
