@@ -24,10 +24,10 @@ extern const Family kComposites;  // Kernels only. They compile graphs, and so a
 extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
 
-inline constexpr const Family* kFamilies[] = {
-    &families::kOptimizers,  &families::kElementwise,   &families::kMovement,
-    &families::kReductions,  &families::kNormalization, &families::kProducts,
-    &families::kConvolution, &families::kPrograms,      &families::kComposites,
-    &families::kComposites,  &families::kCuda};
+inline constexpr const Family* kFamilies[] = {&families::kOptimizers,    &families::kElementwise,
+                                              &families::kMovement,      &families::kReductions,
+                                              &families::kNormalization, &families::kProducts,
+                                              &families::kConvolution,   &families::kPrograms,
+                                              &families::kComposites,    &families::kCuda};
 
 }  // namespace opsnn

@@ -1,6 +1,7 @@
 // Calls that are written down once, and then made one by one, as a graph, or in a capture.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <random>
 #include <string>
