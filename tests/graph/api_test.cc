@@ -32,7 +32,7 @@ TEST(Building, RefusesABadNodeByNumber) {
   refuses("node 1, Neg: out: expected shape [4, 4]", NODE("Neg", {x, u.Sliced(0, 0, 3)}));
   refuses("node 1, Neg: out: expected memory apart from x",
           NODE("Neg", {t.Sliced(1, 0, 2), t.Sliced(1, 1, 2)}));
-  refuses("node 1, GeGluV3: geluOut: expected memory apart from out",
+  refuses("node 1, GeGluV3: out: expected memory apart from geluOut",
           NODE("GeGluV3", {x, int64_t{1}, int64_t{1}, true, u.Sliced(1, 0, 2), u.Sliced(1, 1, 2)}));
   refuses("node 1, CosineSimilarity: y: expected a shape that broadcasts",
           NODE("CosineSimilarity", {x, x.Sliced(0, 0, 3), int64_t{1}, 1e-8, u}));
