@@ -29,6 +29,7 @@ Json Describe(const Graph& graph, const Node& node) {
 
 Json Describe(const Buffer& buffer) {
   return Json::Object()
+      .Add("name", buffer.name.empty() ? Json() : buffer.name)
       .Add("role", kRoleNames[static_cast<int>(buffer.role)])
       .Add("dtype", NameOf(buffer.view.dtype))
       .Add("shape", Json::Array(buffer.view.shape(), std::identity()))

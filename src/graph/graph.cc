@@ -38,6 +38,7 @@ Call Graph::AddArguments(const Call& call) {
     const Buffer::Role role = !call.writes(p) ? kInput : call.param(p).reads ? kState : kOutput;
     for (TensorView& view : placed.tensors_of(p)) {
       view = AddBuffer(role, view);
+      buffers.back().name = call.param(p).name;
       buffers.back().argument = static_cast<int>(&view - placed.tensors.data());
     }
   }

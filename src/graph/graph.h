@@ -32,6 +32,7 @@ struct Buffer {
   TensorView view;  // All of it, with its first element at its stand-in address.
   // Of one whose address comes with each run: its place among the tensors of that call.
   int argument = -1;
+  std::string_view name;               // Of that parameter, in a composite.
   std::byte* address = nullptr;        // Of a constant's first element.
   std::shared_ptr<std::byte> storage;  // Of a constant that a pass has computed.
 

@@ -11,13 +11,14 @@ from rich.console import RenderableType
 
 from opsnn import _native, _planning, _runtime
 from opsnn._planning import Call, Plan, Report, Settings
-from opsnn.cli import _atomic, _machine, _page, _report, _request, _sketch, _wording
+from opsnn.cli import _atomic, _graph, _machine, _page, _report, _request, _sketch, _wording
 from opsnn.cli._errors import UsageError
 
 _EPILOG = """\
 examples:
   opsnn explain Matmul a=512,768 b=768,3072:bfloat16
   opsnn explain ReduceSum --shape 4,1000000 dims=1
+  opsnn explain LogSumExp --shape 512,32000 dims=1
   opsnn explain AdamApplyOneWithDecay --shape 1000,1000 --dtype float16 --html plan.html
   opsnn explain FusedAdam amsgrad=true --shape 768,768 --shape 768 --device cpu"""
 
@@ -112,7 +113,7 @@ def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
     yield "Device", _wording.device(report)
     yield "Kernel", report["kernel"]
     if "steps" in report:
-        yield "Steps", f"{', '.join(report['steps'])}; the plan is that of the last"
+        yield "Steps", f"{_wording.counted(len(report['steps']), 'node')}; the plan is the last's"
     for declined in report["declined"]:
         yield "Declined", f"{declined['kernel']}: {declined['reason']}"
     yield (
@@ -164,6 +165,7 @@ def _show(report: Report, settings: Settings) -> None:
     plan = {**report["plan"], **report.get("launch", {})}
     parts: list[RenderableType] = [
         _report.fields(_summary(report, settings)),
+        *(_report.table(*each) for each in _graph.tables(report)),
         _report.table(["Plan", ">Value"], ([name, str(value)] for name, value in plan.items())),
     ]
     if report["cores"] and _wording.counts_units(report):

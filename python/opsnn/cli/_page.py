@@ -4,7 +4,7 @@ import importlib.resources
 from collections.abc import Iterable, Iterator, Sequence
 
 from opsnn._planning import Report, Settings
-from opsnn.cli import _charts, _wording
+from opsnn.cli import _charts, _graph, _wording
 from opsnn.cli._markup import Child, Markup, element
 
 _MOST_ROWS = 4096
@@ -87,6 +87,8 @@ def _plan(report: Report) -> Markup:
 
 
 def _sections(report: Report) -> Iterator[Markup]:
+    if tables := [_table(*each) for each in _graph.tables(report)]:
+        yield _card("Graph", "The rest of this page is about its last node.", tables)
     if report["cores"]:
         yield _core_split(report)
     if stages := _wording.stages(report):
