@@ -27,10 +27,6 @@ TensorView InSixAxes(const TensorView& view, int first, int last, int grouped, i
   return Restrided(view, shape, strides);
 }
 
-TensorView AsImages(const TensorView& view, int64_t groups) {
-  return InSixAxes(view, 0, 5, 1, groups);
-}
-
 TensorView AsOnePixel(const TensorView& channels, int64_t groups) {
   return AsImages(Unsqueezed(Expanded(channels, std::array{channels.size}), 0), groups);
 }
@@ -40,6 +36,10 @@ RegionSizes RegionSizesOf(const TensorView& view) {
 }
 
 }  // namespace
+
+TensorView AsImages(const TensorView& view, int64_t groups) {
+  return InSixAxes(view, 0, 5, 1, groups);
+}
 
 int64_t CountPositions(std::string_view argument, const Window& window, int64_t pixels, int axis,
                        bool ceil_mode) {

@@ -20,6 +20,9 @@ inline int64_t ValueFor(std::span<const int64_t> values, int axis) {
 int64_t CountPositions(std::string_view argument, const Window& window, int64_t pixels, int axis,
                        bool ceil_mode = false);
 
+// A view of [N, C, pixels...] with the six axes of a pass's input or output.
+TensorView AsImages(const TensorView& view, int64_t groups);
+
 // output[n, p, g, o] = bias[g, o] + the sum over channels c and taps t of
 //                      input[n, the pixel that t of p reads, g, c] * filters[c, t, g, o]
 //

@@ -33,6 +33,14 @@ FusedCall Extend(const Call& call, std::initializer_list<AddedParam> added,
 FusedCall Fuse(const Call& call, PointwiseProgram program, std::span<const TensorView> operands,
                std::span<const TensorView> results, const AnyLowering* lowering = nullptr);
 
+// The parameter through which a call reads a view. -1 unless there is just one, and that is a
+// single required tensor which is not written.
+int SoleReaderOf(const Call& call, const TensorView& view);
+
+// A copy that neither reads nor writes tensor `p`. In its place stands a view without data, from
+// which the lowering still takes sizes and strides.
+Call WithoutData(Call call, int p, const TensorView& like, DType dtype);
+
 // The operands, then the results.
 inline std::span<const TensorView> ProgramTensors(const Call& fused) {
   return std::span(fused.tensors).subspan(fused.arguments[fused.param_count() - 2].first_tensor);

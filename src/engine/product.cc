@@ -84,6 +84,8 @@ ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const Tens
   problem.alpha = size.depth > 0 ? alpha : 0;
   problem.beta = beta;
   problem.transposed = false;
+  problem.column_axes = has_columns << out.rank >> 1;
+  problem.row_axes = has_rows << out.rank >> (1 + has_columns);
   // The other sizes of an empty view have no bounds.
   if (out.size == 0) {
     size = {0, 0, 0};
@@ -96,12 +98,17 @@ ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const Tens
         out.dims[out.rank - out_place],
         {StrideFromEnd(a, place), StrideFromEnd(b, place),
          addend != nullptr ? StrideFromEnd(*addend, out_place) : 0, StrideFromEnd(out, out_place)}};
-    if (axis.size != 1 && !JoinsRows(problem, axis)) problem.batch.Add(axis.size, axis.strides);
+    if (axis.size == 1 || JoinsRows(problem, axis)) {
+      problem.row_axes |= 1U << (out.rank - out_place);
+    } else {
+      problem.batch.Add(axis.size, axis.strides);
+    }
   }
 
   if (IsBetterTransposed(size, x.out)) {
     problem.transposed = true;
     std::swap(size.rows, size.columns);
+    std::swap(problem.row_axes, problem.column_axes);
     x = {x.right.Transposed(), x.left.Transposed(), x.addend.Transposed(), x.out.Transposed()};
     Axes<4> swapped;
     for (int k = 0; k < problem.batch.rank(); ++k) {

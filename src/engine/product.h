@@ -23,6 +23,9 @@ struct ProductProblem {
   Axes<4> batch;  // In the order of ProductOperands.
   double alpha, beta;
   bool transposed;  // The operands were swapped and transposed, which suits the kernels better.
+  // A bit for each axis of the output that makes up the rows, or the columns. The other axes make
+  // up the batch, and each of the three is numbered in row-major order.
+  uint32_t row_axes, column_axes;
 
   int64_t count() const { return batch.size(); }
   ProductOperands At(int64_t product) const {

@@ -1,5 +1,8 @@
 #include "engine/reduction.h"
 
+#include "engine/fused.h"
+#include "engine/lowering.h"
+
 namespace opsnn {
 namespace {
 
@@ -58,6 +61,31 @@ Shape Reduction::ShapeAt(size_t position) const {
     if (other != nullptr) shape = Broadcast(shape, other->shape()).value_or(shape);
   }
   return shape;
+}
+
+Reduction LowerReduction(const Call& call) {
+  auto problem = Lower<Reduction>(call);
+  if (call.op->program == nullptr) return problem;
+  problem.prologue = call.op->program;
+  problem.operands = ProgramTensors(call);
+  for (const int p : ParamsIn(call.op->sorts.tensors & call.on & ~call.used)) {
+    for (int k = 0; k < kMaxReducedInputs; ++k) {
+      if (problem.input(k, 0) == call.tensors_of(p).data()) problem.computed = k;
+    }
+  }
+  return problem;
+}
+
+std::vector<int> AxesOfWalk(const Reduction& problem, bool reduced) {
+  const int rank = problem.ShapeAt(0).rank();
+  const TensorView* largest = problem.input(LargestInput(problem, 0), 0);
+  std::vector<int> axes;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (((problem.axes >> axis & 1U) != 0) == reduced) axes.push_back(axis);
+  }
+  std::ranges::stable_sort(
+      axes, {}, [&](int axis) { return std::abs(BroadcastStride(largest, axis, rank)); });
+  return axes;
 }
 
 ReductionWalk::ReductionWalk(const Reduction& problem, size_t position) {

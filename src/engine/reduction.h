@@ -6,11 +6,15 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "core/shape.h"
 #include "engine/axes.h"
 
 namespace opsnn {
+
+struct Call;
+struct PointwiseProgram;
 
 inline constexpr int kMaxReducedInputs = 4;
 inline constexpr uint32_t kAllAxes = ~0U;
@@ -40,12 +44,20 @@ struct Reduction {
   const TensorView* others[kMaxReducedInputs - 1] = {};  // The map's further inputs. Null means 1.
   const TensorView* indices = nullptr;  // Of the first maximum on the one axis; `out` may be empty.
 
+  // Of a fused call: the prologue computes one input, whose view has no data, from its operands.
+  const PointwiseProgram* prologue = nullptr;
+  int computed = -1;
+  std::span<const TensorView> operands;
+
   const TensorView* input(int k, size_t position) const {
     return k == 0 ? &x[position] : others[k - 1];
   }
   DType DTypeAt(size_t position) const;
   Shape ShapeAt(size_t position) const;
 };
+
+// The call's problem, with its prologue if it has one.
+Reduction LowerReduction(const Call& call);
 
 // One position of a reduction as two walks, each in the order of the largest input's memory and
 // with as few axes as possible. Outputs are numbered along one, and their terms along the other.
@@ -61,5 +73,8 @@ struct ReductionWalk {
   // Whether vectors should hold neighbouring outputs, rather than neighbouring terms of one.
   bool by_columns;
 };
+
+// The axes of the broadcast shape that make up one of those walks, the fastest first.
+std::vector<int> AxesOfWalk(const Reduction& problem, bool reduced);
 
 }  // namespace opsnn

@@ -52,7 +52,7 @@ class ConvolutionTask final : public CpuTask {
       if (!HasWork(problem.passes[i])) continue;
       const ConvolutionPass& pass = *problem.passes[i];
       const Pick pick = PickMethod(pass, settings);
-      const PassRunner runner(pass, pick.method, settings);
+      const PassRunner runner(call, pass, pick.method, settings);
       // Moving an output costs about as much as 32 multiply-adds.
       const double work = pass.shape().Flops() + 64.0 * pass.output.size;
       const int threads = static_cast<int>(std::clamp<double>(work / kFlopsPerThread, 1, team_));
@@ -81,7 +81,7 @@ class ConvolutionTask final : public CpuTask {
       const ConvolutionPass& pass = *problem.passes[i];
       const EvenSplit& split = stages_[i]->split;
       InParallel(split, [&](int part, int64_t first, int64_t end) {
-        runner.Run(pass, first, end, scratch,
+        runner.Run(call, pass, first, end, scratch,
                    scratch + runner.shared_bytes() + part * runner.own_bytes());
       });
       const int64_t slices = runner.plan().slices;
@@ -122,6 +122,8 @@ class ConvolutionTask final : public CpuTask {
           std::span<const int64_t>(pixels.steps), " pixels. That makes ", plan.units, " units, ",
           stage->runner.finds_filters() ? "each a block of taps summed over a slice of the tiles."
                                         : "each a tile summed over all taps."));
+      if (const ImageEpilogue* epilogue = stage->runner.epilogue())
+        description.notes.emplace_back(epilogue->note());
     }
     return description;
   }

@@ -99,11 +99,15 @@ class PassRunner::Worker {
   }
 
   // Neighbouring units differ in their panel, and so find their inputs in the cache.
-  void FindOutputs(int64_t unit) {
+  void FindOutputs(const Call& call, int64_t unit) {
     const int64_t panels = plan_.panels.count(), tap_blocks = plan_.taps.count();
     SelectPanel(unit % panels);
     Blocks blocks{.pixels = plan_.pixels[unit / panels]};
-    const ImageBlock output = InPanel(output_, blocks.pixels);
+    const ImageEpilogue* const epilogue = runner_.epilogue();
+    const ImageEpilogue::Tile tile = {blocks.pixels, groups_, channels_};
+    const ImageBlock output = epilogue != nullptr
+                                  ? epilogue->PlaceOfSums(call, tile, own_ + runner_.sums_at_)
+                                  : InPanel(output_, blocks.pixels);
     std::byte* const room = own_ + runner_.output_at_;
     blocks.output =
         plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
@@ -123,6 +127,7 @@ class PassRunner::Worker {
       Multiply(blocks);
     }
     stager_.Finish(output, blocks.output);
+    if (epilogue != nullptr) epilogue->Run(call, tile, output);
   }
 
   // Sums a block of filters into `room`, over one slice of the tiles.
@@ -431,7 +436,7 @@ class PassRunner::Worker {
   ImageBlock packed_{};
 };
 
-PassRunner::PassRunner(const ConvolutionPass& pass, ConvolutionMethod method,
+PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, ConvolutionMethod method,
                        const Settings& settings)
     : isa_(settings.isa),
       shape_(pass.shape()),
@@ -449,14 +454,16 @@ PassRunner::PassRunner(const ConvolutionPass& pass, ConvolutionMethod method,
   columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
+  if (call.op->program != nullptr) epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, isa_);
+  sums_at_ = own_.Take(epilogue_ ? plan_.output_elements * size : 0);
 }
 
-void PassRunner::Run(const ConvolutionPass& pass, int64_t first_unit, int64_t end_unit,
-                     std::byte* shared, std::byte* own) const {
+void PassRunner::Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit,
+                     int64_t end_unit, std::byte* shared, std::byte* own) const {
   Worker worker(*this, pass, own);
   for (int64_t unit = first_unit; unit < end_unit; ++unit) {
     if (!shape_.finds_filters) {
-      worker.FindOutputs(unit);
+      worker.FindOutputs(call, unit);
     } else {
       worker.FindFilters(unit,
                          plan_.slices > 1 ? shared + unit * filter_bytes_ : own + filters_at_);

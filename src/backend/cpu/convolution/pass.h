@@ -1,7 +1,7 @@
 // One thread's share of one pass of a convolution, by any of the three methods.
 #pragma once
 
-#include "backend/cpu/convolution/image_block.h"
+#include "backend/cpu/convolution/epilogue.h"
 #include "engine/convolution.h"
 
 namespace opsnn::cpu {
@@ -9,9 +9,12 @@ namespace opsnn::cpu {
 // It keeps a plan and no address. The pass that it runs must have the shapes that it was made for.
 class PassRunner {
  public:
-  PassRunner(const ConvolutionPass& pass, ConvolutionMethod method, const Settings& settings);
+  // The call supplies the epilogue, if it has one.
+  PassRunner(const Call& call, const ConvolutionPass& pass, ConvolutionMethod method,
+             const Settings& settings);
 
   const ConvolutionPlan& plan() const { return plan_; }
+  const ImageEpilogue* epilogue() const { return epilogue_.get(); }
   bool finds_filters() const { return shape_.finds_filters; }
   // Whether it multiplies pairs of input channels with the bfloat16 dot product.
   bool pairs() const { return gemm_.depth_per_word == 2; }
@@ -20,8 +23,8 @@ class PassRunner {
   int64_t shared_bytes() const { return plan_.slices > 1 ? plan_.units * filter_bytes_ : 0; }
   int64_t own_bytes() const { return own_.bytes(); }
 
-  void Run(const ConvolutionPass& pass, int64_t first_unit, int64_t end_unit, std::byte* shared,
-           std::byte* own) const;
+  void Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit, int64_t end_unit,
+           std::byte* shared, std::byte* own) const;
   // Finishes the filters, if there are several slices. A block has a unit in each.
   void AddSlices(const ConvolutionPass& pass, int64_t first_block, int64_t end_block,
                  std::byte* shared) const;
@@ -37,8 +40,9 @@ class PassRunner {
   const ConvolutionPlan plan_;
   const Stager stager_;
   const int64_t filter_bytes_;
+  std::shared_ptr<const ImageEpilogue> epilogue_;
   ScratchLayout own_;
-  int64_t input_at_, output_at_, filters_at_, columns_at_, segments_at_;
+  int64_t input_at_, output_at_, filters_at_, columns_at_, segments_at_, sums_at_;
 };
 
 }  // namespace opsnn::cpu

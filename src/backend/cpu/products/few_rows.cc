@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "backend/cpu/products/gemm.h"
 #include "core/shape.h"
 
 namespace opsnn::cpu {
@@ -21,7 +20,7 @@ FewRows::FewRows(const GemmSize& size, DType left, const Matrix& right, const Se
 }
 
 void FewRows::Run(const GemmPart& part, int64_t depth, const Matrix& left, const Matrix& right,
-                  const GemmStore& store, std::byte* scratch) const {
+                  const GemmStore& store, std::byte* scratch, const Epilogue& epilogue) const {
   auto* const sums = reinterpret_cast<float*>(scratch + left_bytes_);
   const int64_t end = part.first_column + part.columns;
   for (int64_t j = part.first_column; j < end; j += block_columns_) {
@@ -34,7 +33,10 @@ void FewRows::Run(const GemmPart& part, int64_t depth, const Matrix& left, const
             kernel_->pack_left(left.From(part.first_row, p), part.rows, deep, scratch),
             right.From(p, j), sums, pitch});
     }
-    loops_->store(sums, pitch, part.rows, columns, store.From(part.first_row, j));
+    GemmStore target = store.From(part.first_row, j);
+    if (epilogue) target.out = {scratch + left_bytes_, kFloat32, pitch, 1};
+    loops_->store(sums, pitch, part.rows, columns, target);
+    if (epilogue) epilogue.Run({part.first_row, part.rows, j, columns}, target.out);
   }
 }
 

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "backend/cpu/products/few_rows_loops.h"
-#include "core/settings.h"
-#include "tiling/gemm.h"
+#include "backend/cpu/products/gemm.h"
 
 namespace opsnn::cpu {
 
@@ -23,7 +22,7 @@ class FewRows {
 
   // The operands and the store are those of the whole product.
   void Run(const GemmPart& part, int64_t depth, const Matrix& left, const Matrix& right,
-           const GemmStore& store, std::byte* scratch) const;
+           const GemmStore& store, std::byte* scratch, const Epilogue& epilogue = {}) const;
 
  private:
   const GemmLoops* loops_;

@@ -9,6 +9,9 @@
 namespace opsnn::cpu {
 namespace {
 
+// A block prefetches the next block of each.
+constexpr int kUpcomingOperands = 2;
+
 bool ProcessorHasBf16Dot() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx512bf16");
@@ -99,21 +102,36 @@ GemmRight RightMatrix::Block(int64_t first_depth, int64_t depth, int64_t first_c
   return kernel_.pack_right(block, depth, columns, room);
 }
 
-Gemm::Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left)
+void Epilogue::MultiplyAndRun(const GemmKernel& kernel, GemmBlock block, int64_t row,
+                              int64_t column) const {
+  GemmRuns upcoming[kMaxProgramTensors + kUpcomingOperands];
+  GemmRuns* end = std::ranges::copy(block.upcoming, upcoming).out;
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    const Matrix matrix = program->From(tensors, k, first_row + row, column);
+    if (matrix.row_stride != 0) *end++ = RunsOf(matrix, block.rows, block.columns);
+  }
+  block.upcoming = {upcoming, end};
+  kernel.multiply(block);
+  Run({row, block.rows, column, block.columns}, block.store.out);
+}
+
+Gemm::Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left,
+           bool has_epilogue)
     : kernel_(&kernel), depth_(most.depth), blocking_(BlockingFor(kernel, most, packs_left)) {
-  const bool out_holds_sums = out.dtype == kFloat32 && out.column_stride == 1;
-  const bool holds_sums = depth_ > blocking_.depth && !out_holds_sums;
+  const bool out_holds_sums = out.dtype == kFloat32 && out.column_stride == 1 && !has_epilogue;
+  holds_sums_ = depth_ > blocking_.depth && !out_holds_sums;
   left_bytes_ = WholeLines(kernel.LeftWords(blocking_.rows, blocking_.depth));
   right_bytes_ = WholeLines(kernel.RightWords(blocking_.depth, blocking_.columns));
-  sums_bytes_ = holds_sums ? WholeLines(blocking_.held_rows * blocking_.columns) : 0;
+  const int64_t rows = holds_sums_ ? blocking_.held_rows : has_epilogue ? blocking_.rows : 0;
+  sums_bytes_ = WholeLines(rows * blocking_.columns);
 }
 
 void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& right,
-               const GemmStore& store, std::byte* scratch) const {
+               const GemmStore& store, std::byte* scratch, const Epilogue& epilogue) const {
   std::byte* const right_room = scratch + left_bytes_;
   const Matrix held{right_room + right_bytes_, kFloat32, blocking_.columns, 1};
 
-  const int64_t slab_rows = sums_bytes_ > 0 ? blocking_.held_rows : part.rows;
+  const int64_t slab_rows = holds_sums_ ? blocking_.held_rows : part.rows;
   const int64_t bottom = part.first_row + part.rows, edge = part.first_column + part.columns;
 
   // One block of the right operand, and the rows that meet it. Past the last one, rows is 0.
@@ -137,9 +155,10 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
   if (part.columns == 0) return;
   for (Step s = step_at(part.first_row, part.first_column, 0); s.rows > 0; s = after(s)) {
     GemmStore target = store.From(s.top, s.column);
-    const Matrix sums = sums_bytes_ > 0 ? held : target.out;
+    const Matrix sums = holds_sums_ ? held : target.out;
     if (s.first_depth > 0) target = {target.out, sums, target.alpha};
-    if (s.first_depth + s.depth < depth_) target.out = sums;
+    const bool last = s.first_depth + s.depth == depth_;
+    if (!last) target.out = sums;
     const GemmRight panels = right.Block(s.first_depth, s.depth, s.column, s.columns, right_room);
 
     const Step next = after(s);
@@ -149,15 +168,22 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
     }
     for (int64_t i = 0; i < s.rows; i += blocking_.rows) {
       const int64_t end = std::min(i + blocking_.rows, s.rows);
-      GemmRuns upcoming[2] = {{}, ShareOf(next_right, i, end, s.rows)};
+      GemmRuns upcoming[kUpcomingOperands] = {{}, ShareOf(next_right, i, end, s.rows)};
       if (end < s.rows) {
         upcoming[0] = left_memory(s, end);
       } else if (next.rows > 0) {
         upcoming[0] = left_memory(next, 0);
       }
-      kernel_->multiply({end - i, s.columns, kernel_->WordsOf(s.depth),
-                         left.Block(s.top + i, end - i, s.first_depth, s.depth, scratch), panels,
-                         target.From(i, 0), kOneSegment, upcoming});
+      const GemmLeft strip = left.Block(s.top + i, end - i, s.first_depth, s.depth, scratch);
+      const int64_t words = kernel_->WordsOf(s.depth);
+      GemmBlock block{end - i, s.columns, words, strip, panels, target.From(i, 0)};
+      block.upcoming = upcoming;
+      if (last && epilogue) {
+        block.store.out = held.From(holds_sums_ ? i : 0, 0);
+        epilogue.MultiplyAndRun(*kernel_, block, s.top + i, s.column);
+      } else {
+        kernel_->multiply(block);
+      }
     }
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/products/gemm_loops.h"
+#include "backend/cpu/programs/tile_program.h"
 #include "core/settings.h"
 #include "tiling/gemm.h"
 
@@ -78,13 +79,29 @@ class RightMatrix final : public RightSource {
   bool in_place_;
 };
 
+// Takes the finished sums of one product of a batch, in place of its store's `out`.
+struct Epilogue {
+  const TileProgram* program = nullptr;  // Null if there is none.
+  TileProgram::Tensors tensors;
+  int64_t first_row = 0;  // In the program's matrices, where the products lie one below the other.
+
+  explicit operator bool() const { return program != nullptr; }
+  void Run(const GemmPart& part, const Matrix& sums) const {
+    program->Run(tensors, {first_row + part.first_row, part.rows, part.first_column, part.columns},
+                 sums);
+  }
+  // Multiplies the block at (row, column) into its store while it prefetches the tensors, and runs.
+  void MultiplyAndRun(const GemmKernel& kernel, GemmBlock block, int64_t row, int64_t column) const;
+};
+
 // A result's bits depend on the kernel and the depth alone, however rows and columns are shared
 // out.
 class Gemm {
  public:
   // Only the dtype and the strides of `out` count. Every run must have the same, and the depth of
   // `most`. `packs_left` only guides the size of the blocks.
-  Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left = true);
+  Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bool packs_left = true,
+       bool has_epilogue = false);
 
   const GemmKernel& kernel() const { return *kernel_; }
   const GemmBlocking& blocking() const { return blocking_; }
@@ -93,12 +110,13 @@ class Gemm {
 
   // Computes one part of the product. The sources and the store are those of the whole.
   void Run(const GemmPart& part, const LeftSource& left, const RightSource& right,
-           const GemmStore& store, std::byte* scratch) const;
+           const GemmStore& store, std::byte* scratch, const Epilogue& epilogue = {}) const;
 
  private:
   const GemmKernel* kernel_;
   int64_t depth_;
   GemmBlocking blocking_;
+  bool holds_sums_;  // Between depth blocks, in the scratch memory.
   int64_t left_bytes_, right_bytes_, sums_bytes_;
 };
 

@@ -13,6 +13,7 @@ Planner PlanSmallProducts;
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& settings);
 Planner PlanPackedProduct;
+Planner PlanPackWeight;
 
 Planner PlanFloat64Product;
 

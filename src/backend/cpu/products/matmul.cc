@@ -2,7 +2,9 @@
 #include "backend/cpu/products/few_rows.h"
 #include "backend/cpu/products/gemm.h"
 #include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/packed.h"
 #include "backend/cpu/products/task.h"
+#include "engine/fused.h"
 #include "engine/product.h"
 
 namespace opsnn::cpu {
@@ -17,7 +19,28 @@ class FloatTask : public ProductTask {
   }
 
  protected:
-  using ProductTask::ProductTask;
+  FloatTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : ProductTask(call, settings) {
+    if (call.op->program == nullptr) return;
+    const TileProgram::Tensors tensors = ProgramTensors(call);
+    std::vector<int> rows, columns;
+    const auto add = [&](std::vector<int>& list, uint32_t axes) {
+      for (int axis = tensors.front().rank - 1; axis >= 0; --axis) {
+        if ((axes >> axis & 1U) != 0) list.push_back(axis);
+      }
+    };
+    add(columns, problem.column_axes);
+    add(rows, problem.row_axes);
+    add(rows, ~(problem.row_axes | problem.column_axes));
+    program_ = std::make_unique<TileProgram>(*call.op->program, TileProgram::Role::kEpilogue,
+                                             tensors, rows, columns, settings.isa);
+  }
+
+  bool has_epilogue() const { return program_ != nullptr; }
+  Epilogue EpilogueOf(const Call& call, const ProductProblem& problem, int64_t product) const {
+    if (!has_epilogue()) return {};
+    return {program_.get(), ProgramTensors(call), product * problem.size.rows};
+  }
 
   static GemmStore StoreOf(const ProductProblem& problem, const ProductOperands& operands) {
     return {operands.out, operands.addend, static_cast<float>(problem.alpha),
@@ -31,8 +54,12 @@ class FloatTask : public ProductTask {
     if (kernel != nullptr && kernel->depth_per_word == 2) {
       description.notes.emplace_back("uses the bfloat16 dot product");
     }
+    if (has_epilogue()) description.notes.emplace_back(program_->note());
     return description;
   }
+
+ private:
+  std::unique_ptr<const TileProgram> program_;
 };
 
 const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settings) {
@@ -42,7 +69,7 @@ const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settin
 class FewRowsTask final : public FloatTask {
  public:
   FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings),
+      : FloatTask(call, settings, problem),
         product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
     Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 4 * kLeastWork, team_),
           product_.scratch_bytes());
@@ -53,7 +80,8 @@ class FewRowsTask final : public FloatTask {
     const auto problem = Lower<ProductProblem>(call);
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
-      product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room);
+      product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room,
+                   EpilogueOf(call, problem, product));
     });
   }
 
@@ -75,16 +103,19 @@ class SmallProductsTask final : public FloatTask {
   static constexpr int64_t kMostElements = 128 * 128;  // Of each operand.
 
   SmallProductsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings), kernel_(KernelOf(problem, settings)) {
+      : FloatTask(call, settings, problem), kernel_(KernelOf(problem, settings)) {
     const GemmSize& size = problem.size;
     left_bytes_ = kernel_.LeftWords(size.rows, size.depth) * kWordBytes;
+    right_bytes_ = RoundUp(kernel_.RightWords(size.depth, size.columns) * kWordBytes, kCacheLine);
+    const int64_t sums = has_epilogue() ? kEpilogueRows * GemmKernel::LeftPitch(size.columns) : 0;
     Share(PlanGemmGrid(problem.count(), size, kernel_.tile_rows, kernel_.tile_columns, kLeastWork,
                        team_),
-          left_bytes_ +
-              RoundUp(kernel_.RightWords(size.depth, size.columns) * kWordBytes, kCacheLine));
+          left_bytes_ + right_bytes_ + sums * kWordBytes);
   }
 
  private:
+  static constexpr int64_t kEpilogueRows = 24;  // Whose sums it takes at a time.
+
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<ProductProblem>(call);
     const int64_t depth = problem.size.depth;
@@ -92,11 +123,24 @@ class SmallProductsTask final : public FloatTask {
       const ProductOperands x = problem.At(product);
       // Packing aligns the right operand, which pays once enough strips read it.
       const RightMatrix right(kernel_, x.right, cell.rows <= int64_t{8} * kernel_.tile_rows);
-      kernel_.multiply(
-          {cell.rows, cell.columns, kernel_.WordsOf(depth),
-           LeftMatrix(kernel_, x.left).Block(cell.first_row, cell.rows, 0, depth, room),
-           right.Block(0, depth, cell.first_column, cell.columns, room + left_bytes_),
-           StoreOf(problem, x).From(cell.first_row, cell.first_column)});
+      const GemmBlock block = {
+          cell.rows,
+          cell.columns,
+          kernel_.WordsOf(depth),
+          LeftMatrix(kernel_, x.left).Block(cell.first_row, cell.rows, 0, depth, room),
+          right.Block(0, depth, cell.first_column, cell.columns, room + left_bytes_),
+          StoreOf(problem, x).From(cell.first_row, cell.first_column)};
+      if (!has_epilogue()) return kernel_.multiply(block);
+      const Epilogue epilogue = EpilogueOf(call, problem, product);
+      for (int64_t i = 0; i < cell.rows; i += kEpilogueRows) {
+        GemmBlock strip = block;
+        strip.rows = std::min(kEpilogueRows, cell.rows - i);
+        strip.left.data += i * block.left.row_stride * kWordBytes;
+        strip.store = block.store.From(i, 0);
+        strip.store.out = {room + left_bytes_ + right_bytes_, kFloat32,
+                           GemmKernel::LeftPitch(cell.columns), 1};
+        epilogue.MultiplyAndRun(kernel_, strip, cell.first_row + i, cell.first_column);
+      }
     });
   }
 
@@ -107,16 +151,18 @@ class SmallProductsTask final : public FloatTask {
   }
 
   const GemmKernel& kernel_;
-  int64_t left_bytes_;
+  int64_t left_bytes_, right_bytes_;
 };
 
 class PackedTask final : public FloatTask {
  public:
   PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings),
+      : FloatTask(call, settings, problem),
         gemm_(KernelOf(problem, settings), problem.size, problem.first.out,
               !LeftMatrix::HasWords(KernelOf(problem, settings), problem.first.left,
-                                    problem.size.depth)) {
+                                    problem.size.depth),
+              has_epilogue()),
+        packed_param_(PackedParamOf(call)) {
     const GemmKernel& kernel = gemm_.kernel();
     Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
                        kLeastWork, team_),
@@ -128,8 +174,13 @@ class PackedTask final : public FloatTask {
     const auto problem = Lower<ProductProblem>(call);
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
-      gemm_.Run(cell, LeftMatrix(gemm_.kernel(), x.left), RightMatrix(gemm_.kernel(), x.right),
-                StoreOf(problem, x), room);
+      const GemmKernel& kernel = gemm_.kernel();
+      const auto run = [&](const RightSource& right) {
+        gemm_.Run(cell, LeftMatrix(kernel, x.left), right, StoreOf(problem, x), room,
+                  EpilogueOf(call, problem, product));
+      };
+      if (packed_param_ < 0) return run(RightMatrix(kernel, x.right));
+      run(PackedRight(kernel, call.tensor(packed_param_, 0).data(), problem.size.columns));
     });
   }
 
@@ -141,17 +192,20 @@ class PackedTask final : public FloatTask {
         .Add("blockColumns", gemm_.blocking().columns)
         .Add("blockDepth", gemm_.blocking().depth)
         .Add("heldRows", gemm_.blocking().held_rows);
+    if (packed_param_ >= 0)
+      description.notes.emplace_back("the right operand was packed beforehand");
     return description;
   }
 
   Gemm gemm_;
+  int packed_param_;
 };
 
 // Square tiles of any dtypes, converted to double.
 class Float64Task final : public FloatTask {
  public:
   Float64Task(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings) {
+      : FloatTask(call, settings, problem) {
     Share(PlanGemmGrid(problem.count(), problem.size, kSide, kSide, kLeastWork / 8, team_),
           sizeof(Tiles));
   }

@@ -11,8 +11,6 @@
 namespace opsnn::cpu {
 namespace {
 
-constexpr int64_t kTileBytes = 8192;
-
 // Prefetching only costs time on what the caches may hold.
 constexpr int64_t kLeastTermsToPrefetch = 1 << 18;
 
@@ -55,6 +53,9 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       locates_(problem.indices != nullptr),
       prefetch_(settings.enabled(Switch::kPrefetch) &&
                 (cost() >= kLeastTermsToPrefetch || problem.x.size() > 1)) {
+  if (problem.prologue != nullptr) {
+    prologue_ = std::make_unique<Prologue>(problem, walk_.by_columns, isa_);
+  }
   ChooseLoop(problem, settings.isa);
   const int64_t run = walk_.kept[0].size;
   const auto threads =
@@ -83,8 +84,8 @@ void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
 
   const DType stored = problem.x[position_].dtype;
   const bool widens_on_load = lane_ == kFloat32 && (stored == kFloat16 || stored == kBfloat16);
-  in_place_ =
-      (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) && find(stored).rows;
+  in_place_ = !prologue_ && (stored == lane_ || widens_on_load) && !MayChange(stored, dtype_) &&
+              find(stored).rows;
   const int64_t run = walk_.kept[0].size;
   narrow_ = walk_.by_columns && !locates_ && run <= kStripStep;
   for (int k = 0; k < kMaxReducedInputs; ++k) {
@@ -114,7 +115,7 @@ void ReductionJob::PointAt(const Reduction& problem, const Strip& strip,
                            ReductionBlock& block) const {
   for (int k = 0; k < kMaxReducedInputs; ++k) {
     const TensorView* input = problem.input(k, position_);
-    if (input == nullptr) continue;
+    if (input == nullptr || k == problem.computed) continue;
     block.data[k] = ElementAt(*input, strip.offsets[k] + offsets[k] + term * Along(k));
     block.pitch[k] = Pitch(k) * SizeOf(input->dtype);
   }
@@ -155,7 +156,7 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
       block.first = first + done + at;
       block.fresh = done + at == 0;
       if (!in_place_) {
-        FoldThroughTiles(problem, block);
+        FoldThroughTiles(problem, strip, block);
       } else if (narrow_ && block.terms >= kRowsPerLine * kGroupedTerms) {
         FoldNarrowColumns(CombineOf(problem.reducer), block);
       } else {
@@ -201,8 +202,9 @@ void ReductionJob::MendShortColumns(const Reduction& problem, const Strip& strip
     std::byte* const element = out.data + i * out.stride * SizeOf(out.dtype);
     const double total = LoadElement(out.dtype, element);
     if (std::isfinite(total)) continue;
-    StoreElement(out.dtype, element,
-                 ReduceRescaled(problem, position_, walk_, strip.first + i, total, isa_));
+    StoreElement(
+        out.dtype, element,
+        ReduceRescaled(problem, position_, walk_, strip.first + i, total, isa_, prologue()));
   }
 }
 
@@ -230,9 +232,10 @@ void ReductionJob::FoldNarrowColumns(Combine combine, ReductionBlock block) cons
 }
 
 // How many terms a tile holds affects rounding, and so must not depend on the strip.
-void ReductionJob::FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const {
-  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kTileBytes];
-  const int64_t size = SizeOf(lane_), room = kTileBytes / size;
+void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip,
+                                    const ReductionBlock& block) const {
+  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kReductionTileBytes];
+  const int64_t size = SizeOf(lane_), room = kReductionTileBytes / size;
   int64_t tile_terms = std::min(block.terms, room);
   if (walk_.by_columns) {
     const int64_t rows = std::max(kGroupedTerms, room / RoundUp(walk_.kept[0].size, kStripStep));
@@ -268,6 +271,13 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const ReductionBlo
       if (block.data[k] == nullptr) continue;
       const DType dtype = problem.input(k, position_)->dtype;
       fill(k, dtype, block.data[k] + (output * Across(k) + term * Along(k)) * SizeOf(dtype));
+    }
+    if (prologue_) {
+      const int k = problem.computed;
+      prologue_->Fill(problem, {strip.first + output, tile.outputs}, {tile.first, tile.terms},
+                      {tiles[k], lane_});
+      tile.data[k] = tiles[k];
+      tile.pitch[k] = (walk_.by_columns ? tile.outputs : tile.terms) * size;
     }
     loop_(tile);
   };
@@ -315,7 +325,8 @@ void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total*
     return std::abs(total) < least_total_ && (total != 0 || finish.root != 1);
   };
   const auto again = [&](int64_t i) {
-    return ReduceRescaled(problem, position_, walk_, strip.first + i, totals[i].real, isa_);
+    return ReduceRescaled(problem, position_, walk_, strip.first + i, totals[i].real, isa_,
+                          prologue());
   };
 
   if (finish.root == 2) {

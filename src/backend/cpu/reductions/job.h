@@ -3,6 +3,7 @@
 
 #include "backend/cpu/convert.h"
 #include "backend/cpu/reductions/loops.h"
+#include "backend/cpu/reductions/prologue.h"
 #include "core/settings.h"
 #include "tiling/cpu_reduction.h"
 
@@ -19,6 +20,7 @@ class ReductionJob {
   int64_t terms() const { return terms_; }
   DType lane() const { return lane_; }
   bool reads_in_place() const { return in_place_; }
+  const Prologue* prologue() const { return prologue_.get(); }
   int64_t partial_bytes() const { return partial_count() * (locates_ ? 16 : 8); }
   // The work, in terms, counting an output as a few.
   int64_t cost() const { return outputs_ * (terms_ + 4); }
@@ -48,7 +50,8 @@ class ReductionJob {
   Run<std::byte> Destination(const TensorView& view, const Strip& strip, int operand) const;
   void JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
                   int64_t count) const;
-  void FoldThroughTiles(const Reduction& problem, const ReductionBlock& block) const;
+  void FoldThroughTiles(const Reduction& problem, const Strip& strip,
+                        const ReductionBlock& block) const;
   // Whether Write multiplies totals as it narrows them. If not, Finalize leaves finished values.
   bool ScalesOnWrite(const Reduction& problem) const;
   void Finalize(const Reduction& problem, const Strip& strip, Total* totals) const;
@@ -67,6 +70,7 @@ class ReductionJob {
   int64_t outputs_;
   int64_t terms_;
   CpuReductionPlan plan_;
+  std::unique_ptr<const Prologue> prologue_;
   const Loops* conversions_;
   const ReductionLoops* vector_loops_;
   void (*loop_)(const ReductionBlock&);

@@ -2,7 +2,6 @@
 #include "backend/cpu/reductions/job.h"
 #include "backend/cpu/reductions/kernels.h"
 #include "backend/cpu/task.h"
-#include "engine/lowering.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -10,7 +9,7 @@ namespace {
 class ReductionTask final : public CpuTask {
  public:
   ReductionTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {
-    const auto problem = Lower<Reduction>(call);
+    const Reduction problem = LowerReduction(call);
     entries_.reserve(problem.x.size());
     int64_t shares = 0, cost = 0;
     for (size_t position = 0; position < problem.x.size(); ++position) {
@@ -56,7 +55,7 @@ class ReductionTask final : public CpuTask {
   };
 
   void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<Reduction>(call);
+    const Reduction problem = LowerReduction(call);
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
       for (const Entry& entry : entries_) {
         for (int64_t unit = entry.UnitAt(first), last = entry.UnitAt(end); unit < last; ++unit) {
@@ -86,6 +85,7 @@ class ReductionTask final : public CpuTask {
                            job.walk().by_columns ? "neighbouring outputs" : "each output's terms",
                            " in ", job.lane(), ", and reads ",
                            job.reads_in_place() ? "the input where it lies." : "gathered tiles."));
+    if (job.prologue() != nullptr) notes.emplace_back(job.prologue()->note());
     if (plan.segments > 1) {
       notes.push_back(Concat("There are few outputs, so their terms are cut at ", plan.segments - 1,
                              " fixed places and the partial results are merged in order."));

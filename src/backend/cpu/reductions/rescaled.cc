@@ -14,12 +14,14 @@ namespace {
 class Terms {
  public:
   Terms(const Reduction& problem, size_t position, const ReductionWalk& walk, int64_t output,
-        Isa isa)
+        Isa isa, const Prologue* prologue)
       : problem_(problem),
         position_(position),
         walk_(walk),
+        output_(output),
         start_(walk.kept.OffsetsOf(output)),
-        isa_(isa) {}
+        isa_(isa),
+        prologue_(prologue) {}
 
   // The largest magnitude, or the least. It is all that a tensor of zeros needs, so it takes a
   // vector loop where there is one.
@@ -77,6 +79,7 @@ class Terms {
   }
 
   void Gather(int k, int64_t first, int64_t count, Run<std::byte> to) const {
+    if (k == problem_.computed) return prologue_->Fill(problem_, {output_, 1}, {first, count}, to);
     const TensorView& input = *problem_.input(k, position_);
     walk_.reduced.ForEachRun(first, count, [&](const auto& offsets, int64_t done, int64_t length) {
       ConvertVia(
@@ -89,15 +92,17 @@ class Terms {
   const Reduction& problem_;
   size_t position_;
   const ReductionWalk& walk_;
+  int64_t output_;
   Axes<kMaxReducedInputs + 2>::Offsets start_;
   Isa isa_;
+  const Prologue* prologue_;
 };
 
 }  // namespace
 
 double ReduceRescaled(const Reduction& problem, size_t position, const ReductionWalk& walk,
-                      int64_t output, double total, Isa isa) {
-  const Terms terms(problem, position, walk, output, isa);
+                      int64_t output, double total, Isa isa, const Prologue* prologue) {
+  const Terms terms(problem, position, walk, output, isa, prologue);
   const Finish& finish = problem.finish;
   if (finish.root != 1) {
     // A norm. Beside the element with the largest power, every power is at most 1.

@@ -1,0 +1,101 @@
+#include "backend/cpu/products/packed.h"
+
+#include "backend/cpu/products/kernels.h"
+#include "backend/cpu/task.h"
+#include "engine/lowering.h"
+#include "engine/product.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr Param kPacked = Input("packed", "the right operand, in the kernel's order");
+
+constexpr auto kPackParams = Params(DataType("left", "the dtype that the weight will meet"));
+constexpr int kLeft = 0, kWeight = 1, kOut = 2;
+constexpr AnyLowering kPackLowering{kPackingEngine};
+constexpr Operator kPackWeight = [] {
+  Operator op{{.name = "PackWeight", .prefix = "opsnn", .params = kPackParams, .dtypes = kReals}};
+  op.infer = [](Call& /*call*/, Outputs /*outputs*/) {};
+  op.lowering = &kPackLowering;
+  return op;
+}();
+
+// With more rows, packing is too small a part of the work to be worth a second copy of the weight.
+constexpr int64_t kMostRows = kThinRows;
+
+class PackTask final : public CpuTask {
+ public:
+  PackTask(const Call& call, const Settings& settings)
+      : CpuTask(call, settings),
+        kernel_(GemmKernelFor(call.arguments[kLeft].scalar_dtype, call.tensor(kWeight, 0).dtype,
+                              settings)),
+        depth_(call.tensor(kWeight, 0).dims[0]),
+        columns_(call.tensor(kWeight, 0).dims[1]),
+        block_depth_(BlockingFor(kernel_, {1, columns_, depth_}).depth),
+        split_(SplitEvenly(CeilDiv(depth_, block_depth_), 1, team_)) {}
+
+ private:
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const Matrix weight = MatrixOf(call.tensor(kWeight, 0));
+    const PackedRight packed(kernel_, call.tensor(kOut, 0).data(), columns_);
+    InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
+      for (int64_t p = first * block_depth_; p < end * block_depth_; p += block_depth_) {
+        const int64_t depth = std::min(block_depth_, depth_ - p);
+        kernel_.pack_right(weight.From(p, 0), depth, columns_, packed.At(p, depth, 0));
+      }
+    });
+  }
+
+  Description Describe(const Call& /*call*/) const override {
+    Description description{.split = split_};
+    description.plan.Add("blockDepth", block_depth_).Add("tileColumns", kernel_.tile_columns);
+    return description;
+  }
+
+  const GemmKernel& kernel_;
+  const int64_t depth_, columns_, block_depth_;
+  const EvenSplit split_;
+};
+
+}  // namespace
+
+int64_t PackedWeightBytes(const Call& call, const TensorView& weight, const Settings& settings) {
+  if (call.op->lowering == nullptr || call.op->lowering->engine != ProductProblem::kEngine)
+    return 0;
+  const int p = SoleReaderOf(call, weight);
+  if (p < 0 || call.op->program != nullptr || PackedParamOf(call) >= 0) return 0;
+  // The weight is the operand that has lost its data.
+  const auto problem = Lower<ProductProblem>(WithoutData(call, p, weight, weight.dtype));
+  const GemmSize& size = problem.size;
+  if (problem.first.right.data != nullptr || size.depth == 0 || size.rows > kMostRows) return 0;
+  for (int axis = 0; axis < problem.batch.rank(); ++axis) {
+    if (problem.batch[axis].strides[1] != 0) return 0;
+  }
+  if (WhyNotFewRows(call, settings).empty() || WhyNotSmallProducts(call, settings).empty() ||
+      problem.needs_float64()) {
+    return 0;
+  }
+  const GemmKernel& kernel = GemmKernelFor(problem.first.left.dtype, weight.dtype, settings);
+  return kernel.RightWords(size.depth, size.columns) * kWordBytes;
+}
+
+PackedCalls WithPackedWeight(const Call& call, const TensorView& weight, const TensorView& packed) {
+  const auto problem = Lower<ProductProblem>(call);
+  const Matrix& right = problem.first.right;
+  const TensorView matrix = Restrided(weight, {problem.size.depth, problem.size.columns},
+                                      {right.row_stride, right.column_stride});
+  Call pack{&kPackWeight, BitOf(kLeft)};
+  pack.arguments[kLeft].scalar_dtype = problem.first.left.dtype;
+  return {Extend(pack, {{Input("weight", "[depth, columns]"), {&matrix, 1}},
+                        {Output("out", kPacked.meaning), {&packed, 1}}}),
+          Extend(WithoutData(call, SoleReaderOf(call, weight), weight, weight.dtype),
+                 {{kPacked, {&packed, 1}}})};
+}
+
+int PackedParamOf(const Call& call) { return IndexOf(call.op->params, kPacked.name); }
+
+std::shared_ptr<Task> PlanPackWeight(const Call& call, const Settings& settings, Device& device) {
+  return Plan<PackTask>(call, settings, device);
+}
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,25 @@
+#include "backend/cpu/reductions/prologue.h"
+
+namespace opsnn::cpu {
+
+Prologue::Prologue(const Reduction& problem, bool by_columns, Isa isa)
+    : program_(*problem.prologue, TileProgram::Role::kPrologue, problem.operands,
+               AxesOfWalk(problem, by_columns), AxesOfWalk(problem, !by_columns), isa),
+      conversions_(LoopsFor(isa)),
+      by_columns_(by_columns) {
+  // The input's own dtype does not round the values, but a narrower one that the call names does.
+  const DType taken_as = problem.DTypeAt(0);
+  via_ = MayChange(problem.input(problem.computed, 0)->dtype, taken_as) ? taken_as : kFloat32;
+}
+
+void Prologue::Fill(const Reduction& problem, Interval outputs, Interval terms,
+                    Run<std::byte> tile) const {
+  const Interval rows = by_columns_ ? terms : outputs, columns = by_columns_ ? outputs : terms;
+  alignas(kCacheLine) std::byte room[kReductionTileBytes];
+  const bool converts = tile.dtype != kFloat32 || via_ != kFloat32;
+  program_.Run(problem.operands, {rows.first, rows.count, columns.first, columns.count},
+               {converts ? room : tile.data, kFloat32, columns.count, 1});
+  if (converts) ConvertVia(conversions_, {room, kFloat32}, via_, tile, rows.count * columns.count);
+}
+
+}  // namespace opsnn::cpu

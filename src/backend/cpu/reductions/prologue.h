@@ -1,0 +1,30 @@
+// The program that computes an input of a reduction, a tile at a time.
+#pragma once
+
+#include "backend/cpu/convert.h"
+#include "backend/cpu/programs/tile_program.h"
+#include "engine/reduction.h"
+
+namespace opsnn::cpu {
+
+// Of an input that the loops cannot read where it lies.
+inline constexpr int64_t kReductionTileBytes = 8192;
+
+class Prologue {
+ public:
+  Prologue(const Reduction& problem, bool by_columns, Isa isa);
+
+  // Outputs and terms are numbered as in the problem's walk. The tile is dense, has at most
+  // kReductionTileBytes, and is a block of columns or of rows like the walk's.
+  void Fill(const Reduction& problem, Interval outputs, Interval terms, Run<std::byte> tile) const;
+
+  const char* note() const { return program_.note(); }
+
+ private:
+  const TileProgram program_;
+  const Loops& conversions_;
+  const bool by_columns_;
+  DType via_;  // What the values pass through.
+};
+
+}  // namespace opsnn::cpu
