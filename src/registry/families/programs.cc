@@ -1,3 +1,5 @@
+#include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/packed.h"
 #include "backend/cpu/programs/kernels.h"
 #include "engine/fused.h"
 #include "registry/families.h"
@@ -7,6 +9,7 @@ namespace {
 
 constexpr Kernel kKernels[] = {
     {"program", kProgramEngine, DeviceKind::kCpu, &cpu::PlanProgram},
+    {"pack_weight", cpu::kPackingEngine, DeviceKind::kCpu, &cpu::PlanPackWeight},
 };
 
 }  // namespace
