@@ -7,15 +7,23 @@ export CTEST_PARALLEL_LEVEL ?= $(JOBS)
 
 # Passed to the shell as variables, so that any file name is safe.
 override TEXT := $(value TEXT)
-export TEXT PREFIX FILTER PYTHON
+export TEXT PREFIX FILTER PYTHON OP CHANGED ALL_ISAS
 export PIP_ROOT_USER_ACTION = ignore
 
 # $(call build,PRESET[,TARGET])
 build = cmake --preset $(1) --log-level=WARNING >/dev/null && \
         cmake --build --preset $(1) $(if $(2),--target $(2))
 
+# Installs the package, editable, for $(PYTHON) or else in build/env, with the library of build/dev.
+package = rm -rf build/installed && cmake --install build/dev --prefix build/installed >/dev/null && \
+  rm -rf build/installed/lib64 && \
+  "$$(scripts/python_env.sh)" -m pip install --quiet --no-deps --no-build-isolation \
+    --config-settings build-dir=build/extension --config-settings cmake.source-dir=python \
+    --config-settings cmake.define.CMAKE_PROJECT_INCLUDE="$$PWD/cmake/development.cmake" \
+    --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .
+
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        test-fuzzed bench sanitize sanitize-all cuda-check gpu-check lint reference llama-check fuzz \
+        test-fuzzed bench sanitize sanitize-all cuda-check gpu-check lint generate check llama-check fuzz \
         thread-check large-check portability-check wheel-check release-check clean
 
 library:
@@ -43,13 +51,21 @@ dev-library:
 programs: dev-library
 	@nice cmake --build --preset dev
 
-# Installs the package, editable, for $(PYTHON) or else in build/env, with the library of build/dev.
 python: environment dev-library
-	@rm -rf build/installed && cmake --install build/dev --prefix build/installed >/dev/null
-	@rm -rf build/installed/lib64
-	@"$$(scripts/python_env.sh)" -m pip install --quiet --no-deps --no-build-isolation \
-	  --config-settings build-dir=build/extension --config-settings cmake.source-dir=python \
-	  --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .
+	@$(package)
+
+# The quick loop. Calls by name need nothing that is generated.
+check: environment
+	@[ -n "$$OP" ] || { echo "Name the operator, as in: make check OP=Softshrink" >&2; exit 2; }
+	@scripts/setup.sh build test
+	@$(call build,dev,opsnn)
+	@$(package)
+	@"$$(scripts/python_env.sh)" -m opsnn check "$$OP"
+
+# Writes the C headers, entry points, pages and records from the declarations, and builds them.
+generate: python
+	@"$$(scripts/python_env.sh)" scripts/generate --changed="$$CHANGED"
+	@$(MAKE) --no-print-directory python
 
 test: test-cpp test-python test-fuzzed
 
@@ -59,8 +75,9 @@ ctest = flock build/dev/ctest.lock nice ctest
 test-cpp: programs
 	@$(ctest) --preset dev
 
+# The tests of one file may build on each other. A thread that waits must give up its core.
 test-python: python
-	@"$$(scripts/python_env.sh)" -m pytest
+	@OMP_WAIT_POLICY=passive "$$(scripts/python_env.sh)" -m pytest --numprocesses $(JOBS) --dist loadfile
 
 test-fuzzed: programs python
 	@nice "$$(scripts/python_env.sh)" tests/fuzz/judge.py build/dev/tests/fuzz/hostile_test --gtest_brief=1
@@ -73,8 +90,7 @@ lint: python
 	@scripts/setup.sh lint
 	@nice scripts/lint.sh
 
-bench:
-	@scripts/setup.sh build test
+bench: python
 	@$(call build,dev,opsnn_bench)
 	@build/dev/bench/opsnn_bench $${FILTER:+"--benchmark_filter=$$FILTER"}
 
@@ -90,10 +106,6 @@ cuda-check: dev-library
 
 gpu-check:
 	@scripts/gpu_check.sh
-
-# Rewrites docs/operators.md and docs/operators/ from the definitions.
-reference: python
-	@"$$(scripts/python_env.sh)" scripts/operator_reference.py
 
 # Runs llama.cpp's CANN back end on opsnn, beside its CPU back end. Downloads it and a small model.
 llama-check: library
@@ -119,6 +131,7 @@ large-check: programs python
 	@ctest --preset large --parallel 1
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/large/beyond_32_bits.py
 
+portability-check release-check: ALL_ISAS = 1
 portability-check:
 	@scripts/setup.sh clang emulator cross
 	@$(MAKE) --no-print-directory programs

@@ -10,3 +10,8 @@ if(NOT CMAKE_CROSSCOMPILING)
     set(OPSNN_HOST_ISA neon)
   endif()
 endif()
+
+# The dev preset sets this from ALL_ISAS in the environment.
+if(OPSNN_ALL_ISAS)
+  set(OPSNN_HOST_ISA_ONLY OFF)
+endif()

@@ -16,4 +16,4 @@ echo "mypy"
 "$python" -m mypy
 
 echo "clang-tidy"
-files '*.c' '*.cc' | xargs -0 "$python" scripts/tidy.py build/dev build/extension --
+files '*.c' '*.cc' ':!src/api/aclnn/operators' | xargs -0 "$python" scripts/tidy.py build/dev build/extension --

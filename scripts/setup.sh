@@ -25,6 +25,7 @@ for job in "$@"; do
       need_header gmock/gmock.h libgmock-dev
       need_header benchmark/benchmark.h libbenchmark-dev
       need_header nlohmann/json_fwd.hpp nlohmann-json3-dev
+      need_command ccache ccache
       need_command pkg-config pkg-config
       need_command python3 python3
       ;;

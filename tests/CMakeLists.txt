@@ -24,7 +24,7 @@ function(opsnn_add_test name)
   # With that option ASan lets an impossible allocation fail, as it does without ASan.
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 900
                        ENVIRONMENT ASAN_OPTIONS=allocator_may_return_null=1)
-  if(NOT OPSNN_QEMU_X86_64 OR arg_LABELS)
+  if(NOT OPSNN_QEMU_X86_64 OR OPSNN_HOST_ISA_ONLY OR arg_LABELS)
     return()
   endif()
   foreach(processor Nehalem Haswell)  # No AVX; AVX2 but no AVX-512.
@@ -42,6 +42,9 @@ add_library(opsnn_test_support STATIC support/call.cc support/number.cc support/
             support/settings.cc support/tensor.cc)
 target_include_directories(opsnn_test_support PUBLIC .)
 target_link_libraries(opsnn_test_support PUBLIC opsnn::opsnn GTest::gtest)
+if(OPSNN_HOST_ISA_ONLY)
+  set_property(SOURCE support/settings.cc PROPERTY COMPILE_DEFINITIONS ONLY_ISA="${OPSNN_HOST_ISA}")
+endif()
 
 # These see only the C API. Their loops are in the support library, so optimising them would only
 # lengthen the build.

@@ -28,6 +28,7 @@ class Param:
     name: str
     meaning: str
     kind: Kind
+    width: Literal["float", "int8", "lower_half"] | None  # In C, where it is not the kind's usual.
     form: (
         Literal["elements", "rank_0_or_1", "one_element", "first_element", "one_per_position"]
         | None

@@ -120,6 +120,7 @@ struct Param {
   constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
   constexpr Param Operand() const { return With(&Param::promotes, true); }
   constexpr Param Rounded() const { return With(&Param::rounded, true); }
+  constexpr Param LowerHalf() const { return With(&Param::width, Width::kLowerHalf); }
   constexpr Param Bounds(Bound side) const { return With(&Param::bound, side); }
   constexpr Param Is(Role part) const { return With(&Param::role, part); }
   constexpr Param SafeIfSame() const { return With(&Param::sharing, Sharing::kSafeIfSame); }
@@ -170,18 +171,25 @@ constexpr Param TypedScalar(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kScalar};
 }
 
-// A C double or float.
 constexpr Param Double(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kDouble};
+}
+
+constexpr Param Float(std::string_view name, std::string_view meaning) {
+  return Double(name, meaning).With(&Param::width, Param::Width::kFloat);
 }
 
 constexpr Param Bool(std::string_view name, std::string_view meaning) {
   return Param{name, meaning, Param::Kind::kBool}.Default(0);
 }
 
-// A C integer of any width.
+// An int64_t.
 constexpr Param Int(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kInt};
+}
+
+constexpr Param Int8(std::string_view name, std::string_view meaning) {
+  return Int(name, meaning).With(&Param::width, Param::Width::kInt8);
 }
 
 constexpr Param IntArray(std::string_view name, std::string_view meaning) {

@@ -2,19 +2,21 @@
 #include <cstdlib>
 
 #include "support/call.h"
+#include "support/settings.h"
 
 namespace opsnn::test {
 namespace {
 
 TEST(FirstUse, ReadsTheEnvironmentWithoutAnyInitialisation) {
-  setenv("OPSNN_ISA", "baseline", /*overwrite=*/1);
+  const char* const narrowest = AvailableIsas().back();
+  setenv("OPSNN_ISA", narrowest, /*overwrite=*/1);
   setenv("OPSNN_NUM_THREADS", "3", /*overwrite=*/1);
   EXPECT_TRUE(MatchesReference(Call({&FusedAdam()}, {{100}})));
   const char* isa = nullptr;
   int32_t threads = 0;
   EXPECT_OK(opsnnGetIsa(&isa));
   EXPECT_OK(opsnnGetNumThreads(&threads));
-  EXPECT_STREQ(isa, "baseline");
+  EXPECT_STREQ(isa, narrowest);
   EXPECT_EQ(threads, 3);
 }
 

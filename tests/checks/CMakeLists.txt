@@ -11,8 +11,7 @@ set(public "${PROJECT_SOURCE_DIR}/include")
 opsnn_add_check(layers layers.sh "${PROJECT_SOURCE_DIR}/src")
 opsnn_add_check(headers headers.sh "${CMAKE_C_COMPILER}" "${CMAKE_CXX_COMPILER}" "${public}"
                 "${OPSNN_FORWARDING_HEADERS}")
-opsnn_add_check(exports exports.sh "${CMAKE_C_COMPILER}" "${CMAKE_NM}" "${public}"
-                "$<TARGET_FILE:opsnn>")
+opsnn_add_check(exports exports.sh "${CMAKE_NM}" "$<TARGET_FILE:opsnn>")
 
 # A sanitizer adds initialisers of its own, and programs built without it cannot load the library.
 if(CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")

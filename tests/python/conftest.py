@@ -14,7 +14,6 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow-docs", action="store_true", help="also run the docs' slow commands")
-    parser.addoption("--update-signatures", action="store_true", help="rewrite signatures.txt")
 
 
 @pytest.fixture

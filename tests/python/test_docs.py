@@ -1,8 +1,6 @@
 """The docs cannot drift from the library."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,17 +9,6 @@ from opsnn import _runtime
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("*.md"))]
-
-
-def test_operator_reference_is_current(tmp_path):
-    """Writing it also runs each example."""
-
-    def pages(docs):
-        paths = [docs / "operators.md", *docs.glob("operators/*.md")]
-        return {path.relative_to(docs): path.read_text() for path in paths}
-
-    subprocess.check_call([sys.executable, REPOSITORY / "scripts/operator_reference.py", tmp_path])
-    assert pages(tmp_path) == pages(REPOSITORY / "docs"), "run `make reference`"
 
 
 def test_every_switch_is_documented():

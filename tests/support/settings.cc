@@ -42,6 +42,9 @@ std::vector<const char*> AvailableIsas() {
   isas.push_back("neon");
 #endif
   isas.push_back("baseline");
+#ifdef ONLY_ISA
+  isas = {ONLY_ISA};
+#endif
   return isas;
 }
 

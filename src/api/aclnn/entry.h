@@ -1,10 +1,16 @@
-// Makes each C entry point one call, and checks its signature against the definition.
+// What the generated entry points in operators/ are made of. They find their operator by name, so
+// they build whatever has become of its declaration, and an edit of one rebuilds none of them.
 #pragma once
 
-#include "api/aclnn/executor.h"
-#include "ops/catalog.h"
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+#include "opsnn/opsnn.h"
 
 namespace opsnn {
+
+struct Operator;
 
 constexpr opsnnArgument ToArgument(const aclTensor* x) { return {OPSNN_TENSOR, {.tensor = x}}; }
 constexpr opsnnArgument ToArgument(const aclTensorList* x) {
@@ -31,25 +37,25 @@ constexpr opsnnArgument ToArgument(const aclScalarList* x) {
 // upper half undefined. Every value that the operator takes must fit.
 constexpr int64_t LowerHalf(int64_t x) { return static_cast<int32_t>(x); }
 
-template <class Op, class... Given>
-constexpr bool MatchesDefinition() {
-  constexpr std::span<const Param> kParams = ops::kOperator<Op>.c_params();
-  size_t p = 0;
-  return sizeof...(Given) == kParams.size() &&
-         ((ToArgument(Given{}).kind == static_cast<int>(kParams[p++].kind)) && ...);
-}
+class Entry {
+ public:
+  constexpr explicit Entry(const char* name) : name_(name) {}
 
-template <class Op, class... Given>
-aclnnStatus Plan(uint64_t* workspace_size, aclOpExecutor** executor, Given... arguments) {
-  static_assert(MatchesDefinition<Op, Given...>());
-  const opsnnArgument packed[] = {ToArgument(arguments)...};
-  return PlanCall(ops::kOperator<Op>, packed, workspace_size, executor);
-}
+  template <class... Given>
+  aclnnStatus Plan(uint64_t* workspace_size, aclOpExecutor** executor, Given... arguments) {
+    const opsnnArgument packed[] = {ToArgument(arguments)...};
+    return Plan(packed, workspace_size, executor);
+  }
 
-template <class Op>
-aclnnStatus Run(void* workspace, uint64_t workspace_size, aclOpExecutor* executor,
-                aclrtStream stream) {
-  return RunCall(ops::kOperator<Op>, workspace, workspace_size, executor, stream);
-}
+  aclnnStatus Run(void* workspace, uint64_t workspace_size, aclOpExecutor* executor,
+                  aclrtStream stream) const noexcept;
+
+ private:
+  aclnnStatus Plan(std::span<const opsnnArgument> arguments, uint64_t* workspace_size,
+                   aclOpExecutor** executor) noexcept;
+
+  const char* name_;
+  std::atomic<const Operator*> op_ = nullptr;  // Set once a call has matched its parameters.
+};
 
 }  // namespace opsnn

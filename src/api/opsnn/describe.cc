@@ -18,6 +18,7 @@ constexpr std::string_view kKindNames[] = {"tensor", "tensor_list", "scalar",   
                                            "dtype",  "string",      "scalar_list"};
 constexpr std::string_view kFormNames[] = {"elements", "rank_0_or_1", "one_element",
                                            "first_element", "one_per_position"};
+constexpr std::string_view kWidthNames[] = {"", "float", "int8", "lower_half"};
 constexpr std::string_view kPromotionNames[] = {"", "common", "to_float", "to_bool"};
 constexpr std::string_view kDutyNames[] = {"", "skip_if_one", "count_steps", "raise_if_not_finite"};
 
@@ -39,6 +40,7 @@ Json Describe(const Param& param, bool in_place) {
       .Add("name", param.name)
       .Add("meaning", param.meaning)
       .Add("kind", kKindNames[static_cast<int>(param.kind)])
+      .Add("width", OrNull(kWidthNames[static_cast<int>(param.width)]))
       .Add("form", param.is_tensor() ? kFormNames[static_cast<int>(param.form)] : Json())
       .Add("duty", OrNull(kDutyNames[static_cast<int>(param.duty)]))
       .Add("reads", param.reads)
@@ -58,6 +60,28 @@ Json Describe(const Param& param, bool in_place) {
       .Add("written_if", OrNull(param.written_if.name));
 }
 
+// That of InplaceApplyRMSProp is aclnn_apply_rms_prop.h.
+std::string HeaderOf(const Operator& op) {
+  if (!op.header.empty() || op.plugin != nullptr) return std::string(op.header);
+  if (op.prefix != "aclnn") return Concat("opsnn/", FamilyOf(op), ".h");
+  constexpr std::string_view kInplace = "Inplace";
+  const std::string name(op.name.substr(op.name.starts_with(kInplace) ? kInplace.size() : 0));
+  const auto is_upper = [](char c) { return c >= 'A' && c <= 'Z'; };
+  const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
+  std::string header = "aclnn";
+  for (size_t i = 0; i < name.size(); ++i) {
+    const bool starts_word = i == 0 || !is_upper(name[i - 1]) || is_lower(name[i + 1]);
+    if (is_upper(name[i]) && starts_word) header += '_';
+    header += is_upper(name[i]) ? static_cast<char>(name[i] - 'A' + 'a') : name[i];
+  }
+  return header + ".h";
+}
+
+std::string SummaryOf(const Operator& op) {
+  if (!op.summary.empty() || op.aten.empty()) return std::string(op.summary);
+  return Concat("aten.", op.aten, ".");
+}
+
 Json Describe(const Operator& op) {
   Json kernels = Json::Array();
   for (const Kernel* kernel : KernelsOf(op)) {
@@ -67,8 +91,8 @@ Json Describe(const Operator& op) {
       .Add("name", op.name)
       .Add("function", Concat(op.prefix, op.name))
       .Add("aten", OrNull(op.aten))
-      .Add("header", op.header)
-      .Add("summary", op.summary)
+      .Add("header", HeaderOf(op))
+      .Add("summary", SummaryOf(op))
       .Add("formula", op.formula)
       .Add("notes", op.notes)
       .Add("dtypes", Describe(op.dtypes))

@@ -19,7 +19,7 @@ inline constexpr Param kOutputPadding =
         .UsedIf("transposed")
         .Default(0);
 inline constexpr Param kGroups = Int("groups", "sets of channels that do not mix").Default(1);
-inline constexpr Param kCube = Int("cube", "ignored: no precision is given up").Default(0);
+inline constexpr Param kCube = Int8("cube", "ignored: no precision is given up").Default(0);
 
 ConvolutionArguments ArgumentsOf(const auto& a) {
   return {a.tensor("x"),         a.tensor("w"),          a.integers("stride"),
@@ -88,7 +88,7 @@ struct ConvolutionBackward {
       Input("dy", "gradient of the output"), convolution::kX, convolution::kW,
       IntArray("biasSizes", "[Cout]").Optional(), convolution::kStride, convolution::kPadding,
       convolution::kDilation, convolution::kTransposed, convolution::kOutputPadding,
-      convolution::kGroups, BoolArray("mask", "whether to give dx, dw and dbias"),
+      convolution::kGroups.LowerHalf(), BoolArray("mask", "whether to give dx, dw and dbias"),
       convolution::kCube, Output("dx", "gradient of x").UsedIf("mask", 0),
       Output("dw", "gradient of w").UsedIf("mask", 1),
       Output("dbias", "gradient of the bias").UsedIf("mask", 2));

@@ -214,10 +214,10 @@ struct MaxPool2dWithMaskBackward {
 };
 
 struct MaxPool {
-  static constexpr auto kParams =
-      Params(pooling::kX, pooling::kKernel, pooling::kStride, Int("autoPad", "0").Default(0),
-             IntArray("pads", "added at both ends of an axis").Default(0), pooling::kDilation,
-             pooling::kCeil, pooling::kOut);
+  static constexpr auto kParams = Params(
+      pooling::kX, pooling::kKernel, pooling::kStride, Int("autoPad", "0").LowerHalf().Default(0),
+      IntArray("pads", "added at both ends of an axis").Default(0), pooling::kDilation,
+      pooling::kCeil, pooling::kOut);
 
   static constexpr Definition kDefinition = {
       .name = "MaxPool",

@@ -49,7 +49,7 @@ inline DType PromotedDType(std::span<const TensorView> xs) {
 }
 
 inline constexpr auto kJoining =
-    Params(Input("xs", "the tensors to join").List(), kDim.Default(0), kOut);
+    Params(Input("xs", "the tensors to join").List(), kDim.LowerHalf().Default(0), kOut);
 
 struct Cat {
   static constexpr auto kParams = kJoining;

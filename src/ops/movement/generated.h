@@ -121,8 +121,8 @@ struct InplaceUniform {
 
 struct InplaceNormal {
   static constexpr auto kParams =
-      Params(kDrawn, Double("mean", "the mean").In(kFinite).Default(0),
-             Double("std", "the standard deviation").In(kNonNegative).Default(1), kSeed, kOffset);
+      Params(kDrawn, Float("mean", "the mean").In(kFinite).Default(0),
+             Float("std", "the standard deviation").In(kNonNegative).Default(1), kSeed, kOffset);
   static constexpr Definition kDefinition = {
       .name = "InplaceNormal",
       .header = "aclnn_normal.h",

@@ -39,7 +39,7 @@ inline void ExpectIndexWithin(const TensorView& index, std::string_view name, co
 
 template <int kMostIndexAxes>
 struct SliceLookup {
-  static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
+  static constexpr auto kParams = Params(kX, kDim.LowerHalf(), kIndex, kOut);
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -141,11 +141,11 @@ struct ApplyAdamWV2 {
           .As(Param::Form::kFirstElement)
           .Of({kInt64, kFloat32})
           .In(kNonNegative),
-      Double("lr", "learning rate").In(kNonNegative).Default(1e-3),
-      Double("beta1", "decay of m").In(kBelowOne).Default(0.9),
-      Double("beta2", "decay of v").In(kBelowOne).Default(0.999),
-      Double("weightDecay", "decoupled decay").In(kNonNegative).Default(1e-2),
-      Double("eps", "added to the root").Epsilon().In(kNonNegative).Default(1e-8), adam::kAmsgrad,
+      Float("lr", "learning rate").In(kNonNegative).Default(1e-3),
+      Float("beta1", "decay of m").In(kBelowOne).Default(0.9),
+      Float("beta2", "decay of v").In(kBelowOne).Default(0.999),
+      Float("weightDecay", "decoupled decay").In(kNonNegative).Default(1e-2),
+      Float("eps", "added to the root").Epsilon().In(kNonNegative).Default(1e-8), adam::kAmsgrad,
       adam::kMaximize);
 
   static constexpr Definition kDefinition = {

@@ -76,10 +76,10 @@ struct FusedSgd {
                  .Optional()
                  .As(Param::Form::kOneElement)
                  .Of({kFloat32}),
-             Double("weightDecay", "L2 penalty").In(kNonNegative).Default(0),
-             Double("momentum", "decay of b").In(kNonNegative).Default(0),
-             Double("lr", "learning rate").In(kNonNegative).Default(1e-3),
-             Double("dampening", "share of h left out of b").In(kFinite).Default(0),
+             Float("weightDecay", "L2 penalty").In(kNonNegative).Default(0),
+             Float("momentum", "decay of b").In(kNonNegative).Default(0),
+             Float("lr", "learning rate").In(kNonNegative).Default(1e-3),
+             Float("dampening", "share of h left out of b").In(kFinite).Default(0),
              Bool("nesterov", "look one step ahead"), Bool("maximize", "climb the gradient"),
              Bool("isFirstStep", "b holds nothing yet"));
 

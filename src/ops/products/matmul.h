@@ -15,7 +15,7 @@ inline constexpr Param kOut = Output("out", "the result");
 inline constexpr Param kBeta = Number("beta", "the factor of c").Default(1);
 inline constexpr Param kAlpha = Number("alpha", "the factor of the product").Default(1);
 inline constexpr Param kCube =
-    Int("cubeMathType", "how far float32 may be narrowed; it never is here")
+    Int8("cubeMathType", "how far float32 may be narrowed; it never is here")
         .In({0, 4, "a number from 0 to 4"})
         .Default(0);
 
@@ -144,8 +144,8 @@ struct Gemm {
   static constexpr Range kFlag{0, 1, "0 or 1"};
   static constexpr auto kParams = Params(
       products::kLeft, products::kRight, products::kAddend.UsedIf("beta"),
-      Double("alpha", "the factor of the product").Default(1),
-      Double("beta", "the factor of c").Default(1),
+      Float("alpha", "the factor of the product").Default(1),
+      Float("beta", "the factor of c").Default(1),
       Int("transA", "1 to transpose a").In(kFlag).Default(0),
       Int("transB", "1 to transpose b").In(kFlag).Default(0), products::kOut, products::kCube);
   static constexpr Definition kDefinition = products::Define(

@@ -33,7 +33,7 @@ struct WeightQuantBatchMatmulV2 {
       Input("outScale", "not supported: must be null").Optional().Of(kReals),
       Input("outOffset", "not supported: must be null").Optional().Of(kReals),
       Input("bias", "added to the result, and broadcast to it").Optional().SafeIfSame(),
-      Int("groupSize", "the rows of w that share a row of scale; 0 for all").Default(0),
+      Int("groupSize", "the rows of w that share a row of scale; 0 for all").LowerHalf().Default(0),
       Output("out", "the result, [M, N]"));
   static constexpr Definition kDefinition = {
       .name = "WeightQuantBatchMatmulV2",

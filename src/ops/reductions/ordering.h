@@ -8,7 +8,7 @@ namespace opsnn::ops {
 struct Topk {
   static constexpr auto kParams = Params(  //
       Input("x", "the candidates"), Int("k", "how many to take"),
-      Int("dim", "the axis to take them along").Default(-1),
+      Int("dim", "the axis to take them along").LowerHalf().Default(-1),
       Bool("largest", "take the largest, not the smallest").Default(1),
       Bool("sorted", "ignored: they are always sorted").Default(1),
       Output("values", "the chosen elements"), Output("indices", "their places").Of(kIndexTypes));

@@ -13,10 +13,11 @@ import numpy as np
 import pytest
 
 import opsnn
-from opsnn import _definitions, _native, _paths
+from opsnn import _definitions, _native, _paths, _runtime
 from opsnn.cli import _machine
 
 OPSNN = [sys.executable, "-m", "opsnn"]
+NARROWEST_ISA = _runtime.describe()["isas"][-1]
 AWKWARD = "é [red] $(touch x) `y` 'q\" a,b"
 PROGRAM = """
 #include <stdio.h>
@@ -93,11 +94,11 @@ def test_interrupt_is_one_line(command, monkeypatch):
 
 def test_info_follows_the_settings_and_imports_no_torch():
     code = "import sys, opsnn.cli; opsnn.cli.main(['info']); sys.exit('torch' in sys.modules)"
-    result = start([sys.executable, "-c", code], OPSNN_NUM_THREADS="1", OPSNN_ISA="baseline")
+    result = start([sys.executable, "-c", code], OPSNN_NUM_THREADS="1", OPSNN_ISA=NARROWEST_ISA)
     assert result.returncode == 0
     fields = dict(line.split("  ", 1) for line in result.stdout.splitlines())
     assert fields["Threads"].strip() == "1"
-    assert fields["Instruction set"].split()[0] == "baseline"
+    assert fields["Instruction set"].split()[0] == NARROWEST_ISA
 
 
 def test_info_measures_limits(command):
@@ -156,8 +157,8 @@ def test_env_builds_a_program(command, tmp_path, monkeypatch, recipe):
     Path("app.c").write_text(PROGRAM)
     flags = command.text("env", "--cflags", "--libs").strip()
     script = recipe.format(exports=command.text("env"), flags=flags) + " && ./app"
-    result = start(["sh", "-ec", script], OPSNN_ISA="baseline")
-    assert result.stdout == "baseline\n", result.stderr
+    result = start(["sh", "-ec", script], OPSNN_ISA=NARROWEST_ISA)
+    assert result.stdout == f"{NARROWEST_ISA}\n", result.stderr
 
 
 def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""The fenced blocks of the README and the docs. test_docs.py runs those of docs/operators/."""
+"""The fenced blocks of the README and the docs. The generator runs those of docs/operators/."""
 
 import re
 import textwrap

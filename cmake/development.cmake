@@ -1,5 +1,5 @@
-# Precompiles the system headers that nearly every file reads. The dev preset includes this through
-# CMAKE_PROJECT_opsnn_INCLUDE. It does nothing behind a compiler cache, which it would defeat.
+# What makes a development build quick: ccache, and precompiled system headers. The dev preset and
+# `make python` include this after project().
 function(opsnn_targets_under folder result)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
   get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
@@ -11,13 +11,15 @@ function(opsnn_targets_under folder result)
 endfunction()
 
 function(opsnn_precompile)
-  set(standard <algorithm> <array> <memory> <optional> <span> <string> <vector>)
+  set(standard <algorithm> <array> <atomic> <cmath> <memory> <optional> <span> <string> <vector>)
   opsnn_targets_under("${PROJECT_SOURCE_DIR}" targets)
   foreach(target IN LISTS targets)
     get_target_property(options ${target} COMPILE_OPTIONS)
     get_target_property(libraries ${target} LINK_LIBRARIES)
-    if(target MATCHES "^opsnn_portable")
+    if(target MATCHES "^opsnn_portable|^_native$")
       target_precompile_headers(${target} PRIVATE ${standard})
+    elseif(target MATCHES "^opsnn_isa_")
+      target_precompile_headers(${target} PRIVATE <hwy/highway.h> ${standard})
     elseif(NOT "-O0" IN_LIST options OR NOT libraries STREQUAL "opsnn_test_support;GTest::gtest_main")
       # Not one of the tests that share their flags.
     elseif(first_test)
@@ -29,6 +31,12 @@ function(opsnn_precompile)
   endforeach()
 endfunction()
 
-if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+# Precompiled headers would defeat any other compiler cache, and ccache unless it is told of them.
+find_program(OPSNN_CCACHE ccache)
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER OR CMAKE_CXX_COMPILER_LAUNCHER MATCHES "^(.*/)?ccache$")
+  if(OPSNN_CCACHE)
+    set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros "${OPSNN_CCACHE}")
+    add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+  endif()
   cmake_language(DEFER CALL opsnn_precompile)
 endif()

@@ -1,23 +1,18 @@
-"""Writes docs/operators.md and docs/operators/, from the installed library and its headers."""
+"""docs/operators.md and docs/operators/. Writing them runs each example."""
 
-import functools
 import random
-import re
-import sys
-import textwrap
 from pathlib import Path
 
+import c_api
 import torch
 
-from opsnn import _definitions, _paths, _table, ops
+from opsnn import _table, ops
 from opsnn._definitions import Operator, Param
 from opsnn.cli import _ops
 from opsnn.ops import _function
 
-REPOSITORY = Path(__file__).resolve().parent.parent
-NOTICE = (
-    "<!-- Written by `make reference` from the definitions in src/ops. A test keeps it current. -->"
-)
+REPOSITORY = Path(__file__).resolve().parents[2]
+NOTICE = f"<!-- {c_api.NOTICE} -->"
 SAMPLES_TRIED = 24
 
 INTRODUCTION = f"""\
@@ -45,27 +40,12 @@ PREAMBLES = {
   each position has its own, and within one float32, float16 and bfloat16 may differ.
 - A prime marks a new value.
 - An output that *replaces* an input may be given that input's memory, for an update in place.
+- A `Step` operator is one step of the `torch.optim` class of the same name, in place over lists.
+  Each position has its own shape, dtype and count in `stepsRef`, which the operator advances.
+- Those with `mastersRefOptional` take the options of [Training](../training.md), and only read the
+  gradients. Null, `"nearest"`, 0 and false leave an option off.
 """
 }
-
-
-@functools.cache
-def headers() -> str:
-    return "".join(path.read_text() for path in (_paths.root() / "include/opsnn").glob("*.h"))
-
-
-def declaration(op: Operator) -> str:
-    """Phase 1 as the header declares it, which must name the definition's parameters in order."""
-    found = re.search(rf"\b{op.function}GetWorkspaceSize\((.*?)\);", headers(), re.DOTALL)
-    if found is None:
-        raise SystemExit(f"no header declares {op.function}GetWorkspaceSize")
-    declared = [parameter.split() for parameter in found[1].split(",")]
-    names = [words[-1] for words in declared]
-    if names != [*(param.name for param in op.params), "workspaceSize", "executor"]:
-        raise SystemExit(f"{op.function}: the header's {names} differ from the definition")
-    unbroken = ", ".join("~".join(words) for words in declared) + ");"
-    lines = textwrap.wrap(unbroken, 100, initial_indent="    ", subsequent_indent="    ")
-    return "\n".join([f"aclnnStatus {op.function}GetWorkspaceSize(", *lines]).replace("~", " ")
 
 
 def spelt(value: object) -> str:
@@ -142,6 +122,8 @@ def table(head: list[str], rows: list[list[str]]) -> str:
 def section(op: Operator, twin: Operator | None) -> str:
     header = op.header if "/" in op.header else f"aclnnop/{op.header}"
     facts = [op.summary]
+    if op.aten and not op.summary.startswith("aten."):
+        facts.append(f"In ATen: `{op.aten}`.")
     if op.engine == "stream":
         facts.append(f"Tensors have {_ops.shape_rule(op)}.")
     if twin:
@@ -151,7 +133,7 @@ def section(op: Operator, twin: Operator | None) -> str:
         for path in sorted((REPOSITORY / "examples").glob("*.c*"))
         if f"{op.function}GetWorkspaceSize" in path.read_text()
     ][:1]
-    declarations = "\n".join(declaration(each) for each in (op, twin) if each)
+    declarations = "\n".join(c_api.phase_1(each) for each in (op, twin) if each)
     rows = [[f"`{name}`", *rest] for name, *rest in map(_ops.param_row, op.params)]
     parts = [
         f"## {op.name}",
@@ -182,9 +164,9 @@ def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     return "\n".join(filter(None, parts))
 
 
-def pages() -> dict[str, str]:
-    """By path under docs/."""
-    families = _ops.families(op for op in _definitions.all_operators() if not op.plugin)
+def files(operators: list[Operator]) -> dict[str, str]:
+    """By path in the repository."""
+    families = _ops.families(operators)
     rows = [
         [
             f"[{family.capitalize()}](operators/{family}.md)",
@@ -193,17 +175,7 @@ def pages() -> dict[str, str]:
         for family, members in families.items()
     ]
     index = f"{INTRODUCTION}\n{table(['Family', 'Operators'], rows)}\n"
-    return {"operators.md": index} | {
-        f"operators/{family}.md": family_page(family, members)
+    return {"docs/operators.md": index} | {
+        f"docs/operators/{family}.md": family_page(family, members)
         for family, members in families.items()
     }
-
-
-if __name__ == "__main__":
-    docs = Path(sys.argv[1]) if sys.argv[1:] else REPOSITORY / "docs"
-    written = pages()
-    (docs / "operators").mkdir(exist_ok=True)
-    for stale in docs.glob("operators/*.md"):
-        stale.unlink()
-    for name, text in written.items():
-        (docs / name).write_text(text)
