@@ -243,18 +243,18 @@ enum class Promotion {
   kToBool,   // The result is 0 or 1.
 };
 
+// Beside an operator's kParams.
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
   std::string_view aten;  // The ATen overload that computes the same, such as "add.Tensor".
-  std::string_view header;
-  std::string_view summary;
+  std::string_view header;  // If not aclnn_<the name in snake case>.h, or opsnn/<family>.h.
+  std::string_view summary;  // If there is more to say than `aten`.
   std::string_view formula;
   std::string_view notes;
-  std::span<const Param> params;
 
   // What tensors may be that have no dtypes of their own.
-  DTypeSet dtypes;
+  DTypeSet dtypes = kFloats;
 
   // The rest is for operators that are checked as formulas, having no Infer.
   Promotion promotion = Promotion::kNone;

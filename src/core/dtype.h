@@ -56,6 +56,7 @@ class DTypeSet {
   constexpr void insert(DType dtype) { bits_ |= 1U << dtype; }
   constexpr bool empty() const { return bits_ == 0; }
   constexpr bool contains(DType dtype) const { return (bits_ >> dtype & 1U) != 0; }
+  constexpr bool operator==(const DTypeSet&) const = default;
   constexpr DTypeSet operator|(DTypeSet other) const {
     other.bits_ |= bits_;
     return other;

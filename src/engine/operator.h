@@ -81,7 +81,8 @@ struct AnyLowering {
 enum class Outputs { kCheck, kInfer };
 
 struct Operator : Definition {
-  ParamSorts sorts;
+  std::span<const Param> params;
+  ParamSorts sorts{params};
 
   // Checks how the arguments fit together. Null if they are checked as a formula's.
   void (*infer)(Call& call, Outputs outputs) = nullptr;

@@ -97,6 +97,7 @@ class PluginOperator {
   void ReadDTypes(const opsnnOperator& given) {
     if (given.dtypeCount < 1 || given.dtypeCount > 3)
       Refuse("dtypes: expected 1 to 3, given ", given.dtypeCount);
+    op_.dtypes = {};
     for (const aclDataType dtype : std::span(Required(given.dtypes, "dtypes"), given.dtypeCount)) {
       op_.dtypes.insert(PluginDType(dtype, "dtypes"));
     }

@@ -56,7 +56,6 @@ struct Convolution {
   static constexpr Definition kDefinition = {
       .name = "Convolution",
       .aten = "convolution",
-      .header = "aclnn_convolution.h",
       .summary = "Convolution, or its transpose, over one to three axes.",
       .formula =
           "out[n, o, p] = bias[o] + sum(x[n, c, p * stride - padding + t * dilation] * w[o, c, "
@@ -67,10 +66,7 @@ struct Convolution {
           "passed as strides. Dtypes may be mixed: sums are made in fp32, or in float64 if any "
           "tensor has that. A tap that falls on the padding may be left out, so an infinite weight "
           "need not give NaN there. Where bfloat16 operands meet the processor's dot product, "
-          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them."};
 
   static void Infer(auto& a) {
     const Shape shape = convolution::CheckedOutputShape(a);
@@ -96,7 +92,6 @@ struct ConvolutionBackward {
   static constexpr Definition kDefinition = {
       .name = "ConvolutionBackward",
       .aten = "convolution_backward",
-      .header = "aclnn_convolution_backward.h",
       .summary = "The gradients of Convolution.",
       .formula =
           "dx[n, c, p * stride - padding + t * dilation] += dy[n, o, p] * w[o, c, t]\n"
@@ -105,10 +100,7 @@ struct ConvolutionBackward {
       .notes =
           "An output that the mask leaves out may be null or any tensor, and is not written. "
           "biasSizes is checked only if dbias is asked for. Arrays and dtypes are as in "
-          "Convolution.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "Convolution."};
 
   static void Infer(auto& a) {
     a.ExpectLength("mask", 3, 3);

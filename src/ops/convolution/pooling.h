@@ -105,15 +105,11 @@ struct MaxPool2dWithIndices {
   static constexpr Definition kDefinition = {
       .name = "MaxPool2dWithIndices",
       .aten = "max_pool2d_with_indices",
-      .header = "aclnn_max_pool2d_with_indices.h",
       .summary = "The maximum of each window, and where it lies.",
       .formula = pooling::kMaxFormula,
       .notes =
           "An array has one value or two. Of equal maxima the first counts, and NaN beats every "
-          "number. A dilated window that misses the image gives -inf and index -1.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "number. A dilated window that misses the image gives -inf and index -1."};
 
   static void Infer(auto& a) {
     const Shape shape = pooling::CheckedMaxShape(a);
@@ -136,15 +132,11 @@ struct MaxPool2dWithIndicesBackward {
   static constexpr Definition kDefinition = {
       .name = "MaxPool2dWithIndicesBackward",
       .aten = "max_pool2d_with_indices_backward",
-      .header = "aclnn_max_pool2d_with_indices_backward.h",
       .summary = "The gradient of MaxPool2dWithIndices.",
       .formula = "dx[indices[p]] += dy[p]",
       .notes =
           "Only the shape of x is used. An index outside the image is refused, but for the -1 of "
-          "a window whose dilation exceeds the image.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "a window whose dilation exceeds the image."};
 
   static void Infer(auto& a) {
     const Shape pooled = pooling::CheckedMaxShape(a);
@@ -169,10 +161,7 @@ struct MaxPool2dWithMask {
       .header = "aclnn_max_pool2d_with_indices.h",
       .summary = "The maximum of each window, for clients that keep an opaque mask.",
       .formula = pooling::kMaxFormula,
-      .notes = "The mask is filled with zeros: the backward finds the maxima again in x.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "The mask is filled with zeros: the backward finds the maxima again in x."};
 
   static void Infer(auto& a) {
     const Shape shape = pooling::CheckedMaxShape(a);
@@ -197,10 +186,7 @@ struct MaxPool2dWithMaskBackward {
       .header = "aclnn_max_pool2d_with_indices_backward.h",
       .summary = "The gradient of MaxPool2dWithMask.",
       .formula = "dx[where the maximum of window p lies in x] += dy[p]",
-      .notes = "x must hold what the forward call read. Only the shape of the mask is used.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "x must hold what the forward call read. Only the shape of the mask is used."};
 
   static void Infer(auto& a) {
     const Shape pooled = pooling::CheckedMaxShape(a);
@@ -222,13 +208,9 @@ struct MaxPool {
   static constexpr Definition kDefinition = {
       .name = "MaxPool",
       .aten = "max_pool2d(padding=pads[:2])",
-      .header = "aclnn_max_pool.h",
       .summary = "The maximum of each window.",
       .formula = pooling::kMaxFormula,
-      .notes = "An array has one value or two. pads may also have four, which must all be equal.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "An array has one value or two. pads may also have four, which must all be equal."};
 
   static PoolAxes AxesOf(const auto& a) {
     return SlidingAxes(a.tensor("x"), a.integers("kernel"), a.integers("stride"),
@@ -263,10 +245,7 @@ struct AvgPool2d {
       .header = "aclnn_avgpool2d.h",
       .summary = "The average of each window.",
       .formula = "out[p] = sum(x[p * stride - padding + t]) / count, over the taps t inside x",
-      .notes = "An array has one value or two. What a window has beyond the padding never counts.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "An array has one value or two. What a window has beyond the padding never counts."};
 
   static void Infer(auto& a) {
     a.Output("out", pooling::CheckedAverageShape(a), a.tensor("x").dtype);
@@ -288,10 +267,7 @@ struct AvgPool2dBackward {
       .header = "aclnn_avgpool2d_backward.h",
       .summary = "The gradient of AvgPool2d.",
       .formula = "dx[p * stride - padding + t] += dy[p] / count",
-      .notes = "Only the shape of x is used.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "Only the shape of x is used."};
 
   static void Infer(auto& a) { pooling::InferGradient(a, pooling::CheckedAverageShape(a)); }
 
@@ -306,12 +282,8 @@ struct AdaptiveAvgPool2d {
   static constexpr Definition kDefinition = {
       .name = "AdaptiveAvgPool2d",
       .aten = "_adaptive_avg_pool2d",
-      .header = "aclnn_adaptive_avg_pool2d.h",
       .summary = "Averages over windows that are sized to give a chosen output.",
-      .formula = "out[p] = mean(x[floor(p * size / outSize) : ceil((p + 1) * size / outSize)])",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .formula = "out[p] = mean(x[floor(p * size / outSize) : ceil((p + 1) * size / outSize)])"};
 
   static PoolAxes AxesOf(const auto& a) {
     return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kAdaptive, a.integers("outSize"));
@@ -334,13 +306,9 @@ struct AdaptiveAvgPool2dBackward {
   static constexpr Definition kDefinition = {
       .name = "AdaptiveAvgPool2dBackward",
       .aten = "_adaptive_avg_pool2d_backward",
-      .header = "aclnn_adaptive_avg_pool2d_backward.h",
       .summary = "The gradient of AdaptiveAvgPool2d.",
       .formula = "dx[each pixel of window p] += dy[p] / the size of the window",
-      .notes = "Only the shape of x is used.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "Only the shape of x is used."};
 
   static PoolAxes AxesOf(const auto& a) {
     return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kAdaptive, a.tensor("dy").shape().last(2));
@@ -368,9 +336,7 @@ struct UpsampleNearest2d {
       .summary = "Resizes images, up or down, by repeating or dropping pixels.",
       .formula = "out[p] = x[floor(p * (size / outSize))]",
       .notes = "The position is worked out in fp32 for every dtype, as PyTorch does for fp32.",
-      .params = kParams,
-      .dtypes = kFloats | DTypeSet{kUint8},
-  };
+      .dtypes = kFloats | DTypeSet{kUint8}};
 
   static PoolAxes AxesOf(const auto& a) {
     return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kNearest, a.integers("outSize"));
@@ -395,13 +361,10 @@ struct Im2col {
   static constexpr Definition kDefinition = {
       .name = "Im2col",
       .aten = "im2col",
-      .header = "aclnn_im2col.h",
       .summary = "Copies each window of an image to a column.",
       .formula = "out[n, (c, t), p] = x[n, c, p * stride - padding + t * dilation], or 0 outside x",
       .notes = "An array has one value or two.",
-      .params = kParams,
-      .dtypes = kFloats | DTypeSet{kBool},
-  };
+      .dtypes = kFloats | DTypeSet{kBool}};
 
   static PoolAxes AxesOf(const auto& a) {
     return SlidingAxes(a.tensor("x"), a.integers("kernel"), a.integers("stride"),

@@ -45,16 +45,11 @@ inline constexpr Param kSlope = Number("slope", "the slope below 0").Default(0.0
 
 struct Relu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Relu",
-      .aten = "relu",
-      .header = "aclnn_relu.h",
-      .summary = "torch.relu.",
-      .formula = "out = max(x, 0)",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Relu",
+                                             .aten = "relu",
+                                             .formula = "out = max(x, 0)",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -64,16 +59,10 @@ struct Relu {
 
 struct InplaceThreshold {
   static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceThreshold",
-      .aten = "threshold_",
-      .header = "aclnn_threshold.h",
-      .summary = "F.threshold_.",
-      .formula = "x' = x <= threshold ? value : x",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "InplaceThreshold",
+                                             .aten = "threshold_",
+                                             .formula = "x' = x <= threshold ? value : x",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
@@ -86,14 +75,10 @@ struct ThresholdBackward {
   static constexpr Definition kDefinition = {
       .name = "ThresholdBackward",
       .aten = "threshold_backward",
-      .header = "aclnn_threshold_backward.h",
       .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
       .formula = "dx = x <= threshold ? 0 : dy",
       .notes = "For ReLU, x may be the forward result.",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -106,17 +91,12 @@ struct Gelu {
   static constexpr Definition kDefinition = {
       .name = "Gelu",
       .aten = "gelu",
-      .header = "aclnn_gelu.h",
-      .summary = "F.gelu.",
       .formula =
           "Phi(x) = (1 + erf(x / sqrt(2))) / 2\n"
           "out = x * Phi(x)",
       .notes =
           "Clients call it for both forms. It is the erf one (inferred); GeluV2 offers the choice.",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -126,16 +106,11 @@ struct Gelu {
 
 struct GeluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {
-      .name = "GeluBackward",
-      .aten = "gelu_backward",
-      .header = "aclnn_gelu_backward.h",
-      .summary = "The gradient of Gelu.",
-      .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "GeluBackward",
+                                             .aten = "gelu_backward",
+                                             .summary = "The gradient of Gelu.",
+                                             .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -149,15 +124,11 @@ struct GeluV2 {
   static constexpr Definition kDefinition = {
       .name = "GeluV2",
       .aten = "gelu(approximate=('none', 'tanh')[approximate])",
-      .header = "aclnn_gelu_v2.h",
       .summary = "F.gelu in either form.",
       .formula =
           "erf:  out = x * (1 + erf(x / sqrt(2))) / 2\n"
           "tanh: out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -168,16 +139,11 @@ struct GeluV2 {
 struct GeluBackwardV2 {
   static constexpr auto kParams =
       Params(kDy, kX, Choice("approximate", "the form", "none,tanh").Default(0), kDx);
-  static constexpr Definition kDefinition = {
-      .name = "GeluBackwardV2",
-      .aten = "gelu_backward",
-      .header = "aclnn_gelu_backward_v2.h",
-      .summary = "The gradient of GeluV2.",
-      .formula = "dx = dy * gelu'(x)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "GeluBackwardV2",
+                                             .aten = "gelu_backward",
+                                             .summary = "The gradient of GeluV2.",
+                                             .formula = "dx = dy * gelu'(x)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -187,16 +153,10 @@ struct GeluBackwardV2 {
 
 struct Silu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Silu",
-      .aten = "silu",
-      .header = "aclnn_silu.h",
-      .summary = "F.silu.",
-      .formula = "out = x / (1 + e^-x)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Silu",
+                                             .aten = "silu",
+                                             .formula = "out = x / (1 + e^-x)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -206,18 +166,13 @@ struct Silu {
 
 struct SiluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {
-      .name = "SiluBackward",
-      .aten = "silu_backward",
-      .header = "aclnn_silu_backward.h",
-      .summary = "The gradient of Silu.",
-      .formula =
-          "s  = 1 / (1 + e^-x)\n"
-          "dx = dy * (s + x * s * (1 - s))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SiluBackward",
+                                             .aten = "silu_backward",
+                                             .summary = "The gradient of Silu.",
+                                             .formula =
+                                                 "s  = 1 / (1 + e^-x)\n"
+                                                 "dx = dy * (s + x * s * (1 - s))",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -228,16 +183,11 @@ struct SiluBackward {
 
 struct SigmoidOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Sigmoid",
-      .aten = "sigmoid",
-      .header = "aclnn_sigmoid.h",
-      .summary = "torch.sigmoid.",
-      .formula = "out = 1 / (1 + e^-x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Sigmoid",
+                                             .aten = "sigmoid",
+                                             .formula = "out = 1 / (1 + e^-x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -247,16 +197,11 @@ struct SigmoidOf {
 
 struct SigmoidBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {
-      .name = "SigmoidBackward",
-      .aten = "sigmoid_backward",
-      .header = "aclnn_sigmoid_backward.h",
-      .summary = "The gradient of Sigmoid.",
-      .formula = "dx = dy * (1 - y) * y",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SigmoidBackward",
+                                             .aten = "sigmoid_backward",
+                                             .summary = "The gradient of Sigmoid.",
+                                             .formula = "dx = dy * (1 - y) * y",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -266,16 +211,11 @@ struct SigmoidBackward {
 
 struct TanhOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Tanh",
-      .aten = "tanh",
-      .header = "aclnn_tanh.h",
-      .summary = "torch.tanh.",
-      .formula = "out = tanh(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Tanh",
+                                             .aten = "tanh",
+                                             .formula = "out = tanh(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -285,16 +225,11 @@ struct TanhOf {
 
 struct TanhBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {
-      .name = "TanhBackward",
-      .aten = "tanh_backward",
-      .header = "aclnn_tanh_backward.h",
-      .summary = "The gradient of Tanh.",
-      .formula = "dx = dy * (1 - y^2)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "TanhBackward",
+                                             .aten = "tanh_backward",
+                                             .summary = "The gradient of Tanh.",
+                                             .formula = "dx = dy * (1 - y^2)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -304,16 +239,10 @@ struct TanhBackward {
 
 struct LeakyRelu {
   static constexpr auto kParams = Params(kX, kSlope, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "LeakyRelu",
-      .aten = "leaky_relu",
-      .header = "aclnn_leaky_relu.h",
-      .summary = "F.leaky_relu.",
-      .formula = "out = x > 0 ? x : slope * x",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "LeakyRelu",
+                                             .aten = "leaky_relu",
+                                             .formula = "out = x > 0 ? x : slope * x",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -324,16 +253,11 @@ struct LeakyRelu {
 struct LeakyReluBackward {
   static constexpr auto kParams =
       Params(kDy, kX, kSlope, Bool("xIsResult", "x is the forward result"), kDx);
-  static constexpr Definition kDefinition = {
-      .name = "LeakyReluBackward",
-      .aten = "leaky_relu_backward",
-      .header = "aclnn_leaky_relu_backward.h",
-      .summary = "The gradient of LeakyRelu.",
-      .formula = "dx = x > 0 ? dy : slope * dy",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "LeakyReluBackward",
+                                             .aten = "leaky_relu_backward",
+                                             .summary = "The gradient of LeakyRelu.",
+                                             .formula = "dx = x > 0 ? dy : slope * dy",
+                                             .promotion = Promotion::kCommon};
 
   // With a negative slope, the result does not tell which side the input was on.
   static void Check(const auto& a) {
@@ -349,16 +273,10 @@ struct LeakyReluBackward {
 
 struct Hardsigmoid {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Hardsigmoid",
-      .aten = "hardsigmoid",
-      .header = "aclnn_hardsigmoid.h",
-      .summary = "F.hardsigmoid.",
-      .formula = "out = min(max(x + 3, 0), 6) / 6",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Hardsigmoid",
+                                             .aten = "hardsigmoid",
+                                             .formula = "out = min(max(x + 3, 0), 6) / 6",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -368,16 +286,10 @@ struct Hardsigmoid {
 
 struct Hardswish {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Hardswish",
-      .aten = "hardswish",
-      .header = "aclnn_hardswish.h",
-      .summary = "F.hardswish.",
-      .formula = "out = x * min(max(x + 3, 0), 6) / 6",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Hardswish",
+                                             .aten = "hardswish",
+                                             .formula = "out = x * min(max(x + 3, 0), 6) / 6",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -393,13 +305,8 @@ struct Elu {
   static constexpr Definition kDefinition = {
       .name = "Elu",
       .aten = "elu",
-      .header = "aclnn_elu.h",
-      .summary = "aten.elu.",
       .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -414,13 +321,8 @@ struct Softplus {
   static constexpr Definition kDefinition = {
       .name = "Softplus",
       .aten = "softplus",
-      .header = "aclnn_softplus.h",
-      .summary = "F.softplus.",
       .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -433,22 +335,22 @@ struct Softplus {
 struct Softshrink {
   static constexpr auto kParams = Params(
       kX, Number("width", "how far from 0 values vanish").In(kNonNegative).Default(0.5), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Softshrink",
-      .prefix = "opsnn",
-      .aten = "softshrink",
-      .header = "opsnn/elementwise.h",
-      .summary = "F.softshrink.",
-      .formula = "out = x - clamp(x, -width, width)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Softshrink",
+                                             .prefix = "opsnn",
+                                             .aten = "softshrink",
+                                             .formula = "out = x - clamp(x, -width, width)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x - AtMost(AtLeast(x, -c["width"]), c["width"]);
   }
 };
+
+using ActivationFormulas =
+    OperatorList<Relu, InplaceThreshold, ThresholdBackward, Gelu, GeluBackward, GeluV2,
+                 GeluBackwardV2, Silu, SiluBackward, SigmoidOf, SigmoidBackward, TanhOf,
+                 TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid, Hardswish, Elu, Softplus,
+                 Softshrink>;
 
 }  // namespace opsnn::ops::elementwise

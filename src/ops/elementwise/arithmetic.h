@@ -7,16 +7,11 @@ namespace opsnn::ops::elementwise {
 
 struct Add {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Add",
-      .aten = "add.Tensor",
-      .header = "aclnn_add.h",
-      .summary = "torch.add.",
-      .formula = "out = x + alpha * y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Add",
+                                             .aten = "add.Tensor",
+                                             .formula = "out = x + alpha * y",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -24,37 +19,18 @@ struct Add {
   }
 };
 
-struct Adds {
-  static constexpr auto kParams = Params(kX, kNumberY, kAlpha, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Adds",
-      .aten = "add.Scalar",
-      .header = "aclnn_add.h",
-      .summary = "torch.add of a number.",
-      .formula = "out = x + alpha * y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = MulAdd(c["alpha"], c["y"], x);
-  }
+struct Adds : ScalarForm<Add> {
+  static constexpr Definition kDefinition =
+      Named({.name = "Adds", .aten = "add.Scalar", .header = "aclnn_add.h"});
 };
 
 struct Sub {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Sub",
-      .aten = "sub.Tensor",
-      .header = "aclnn_sub.h",
-      .summary = "torch.sub.",
-      .formula = "out = x - alpha * y",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Sub",
+                                             .aten = "sub.Tensor",
+                                             .formula = "out = x - alpha * y",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -62,37 +38,20 @@ struct Sub {
   }
 };
 
-struct InplaceSubs {
-  static constexpr auto kParams = Params(kUpdated, kNumberY, kAlpha);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceSubs",
-      .aten = "sub_.Scalar",
-      .header = "aclnn_sub.h",
-      .summary = "Tensor.sub_ of a number.",
-      .formula = "x' = x - alpha * y",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
-    x = NegMulAdd(c["alpha"], c["y"], x);
-  }
+struct InplaceSubs : InplaceOnly<ScalarForm<Sub>> {
+  static constexpr Definition kDefinition = Named({.name = "InplaceSubs",
+                                                   .aten = "sub_.Scalar",
+                                                   .header = "aclnn_sub.h",
+                                                   .formula = "x' = x - alpha * y"});
 };
 
 struct Mul {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "Mul",
-      .aten = "mul.Tensor",
-      .header = "aclnn_mul.h",
-      .summary = "torch.mul.",
-      .formula = "out = x * y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Mul",
+                                             .aten = "mul.Tensor",
+                                             .formula = "out = x * y",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -100,38 +59,20 @@ struct Mul {
   }
 };
 
-struct Muls {
-  static constexpr auto kParams = Params(kX, kNumberY, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Muls",
-      .aten = "mul.Scalar",
-      .header = "aclnn_mul.h",
-      .summary = "torch.mul by a number.",
-      .formula = "out = x * y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = x * c["y"];
-  }
+struct Muls : ScalarForm<Mul> {
+  static constexpr Definition kDefinition =
+      Named({.name = "Muls", .aten = "mul.Scalar", .header = "aclnn_mul.h"});
 };
 
 struct Div {
   static constexpr auto kParams = Params(kX, kY.Is(Param::Role::kDivisor), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Div",
-      .aten = "div.Tensor",
-      .header = "aclnn_div.h",
-      .summary = "torch.div: true division.",
-      .formula = "out = x / y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
+  static constexpr Definition kDefinition = {.name = "Div",
+                                             .aten = "div.Tensor",
+                                             .summary = "torch.div: true division.",
+                                             .formula = "out = x / y",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat,
+                                             .divides_integers = true};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -139,38 +80,21 @@ struct Div {
   }
 };
 
-struct Divs {
-  static constexpr auto kParams = Params(kX, kNumberY.Is(Param::Role::kDivisor), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Divs",
-      .aten = "div.Scalar",
-      .header = "aclnn_div.h",
-      .summary = "torch.div by a number: true division.",
-      .formula = "out = x / y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = x / c["y"];
-  }
+struct Divs : ScalarForm<Div> {
+  static constexpr Definition kDefinition =
+      Named({.name = "Divs",
+             .aten = "div.Scalar",
+             .header = "aclnn_div.h",
+             .summary = "torch.div by a number: true division."});
 };
 
 struct Addcmul {
   static constexpr auto kParams = Params(kX, kA, kB, kValue, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Addcmul",
-      .aten = "addcmul",
-      .header = "aclnn_addcmul.h",
-      .summary = "torch.addcmul.",
-      .formula = "out = x + value * a * b",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Addcmul",
+                                             .aten = "addcmul",
+                                             .formula = "out = x + value * a * b",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
@@ -180,17 +104,12 @@ struct Addcmul {
 
 struct Addcdiv {
   static constexpr auto kParams = Params(kX, kA, kB.Is(Param::Role::kDivisor), kValue, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Addcdiv",
-      .aten = "addcdiv",
-      .header = "aclnn_addcdiv.h",
-      .summary = "torch.addcdiv.",
-      .formula = "out = x + value * a / b",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
+  static constexpr Definition kDefinition = {.name = "Addcdiv",
+                                             .aten = "addcdiv",
+                                             .formula = "out = x + value * a / b",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kToFloat,
+                                             .divides_integers = true};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
@@ -204,16 +123,11 @@ struct Addcdiv {
 
 struct Neg {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Neg",
-      .aten = "neg",
-      .header = "aclnn_neg.h",
-      .summary = "torch.neg.",
-      .formula = "out = -x",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Neg",
+                                             .aten = "neg",
+                                             .formula = "out = -x",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -223,16 +137,11 @@ struct Neg {
 
 struct AbsOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Abs",
-      .aten = "abs",
-      .header = "aclnn_abs.h",
-      .summary = "torch.abs.",
-      .formula = "out = |x|",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Abs",
+                                             .aten = "abs",
+                                             .formula = "out = |x|",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -242,16 +151,11 @@ struct AbsOf {
 
 struct Sign {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Sign",
-      .aten = "sign",
-      .header = "aclnn_sign.h",
-      .summary = "torch.sign.",
-      .formula = "out = x > 0 ? 1 : x < 0 ? -1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Sign",
+                                             .aten = "sign",
+                                             .formula = "out = x > 0 ? 1 : x < 0 ? -1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -261,16 +165,11 @@ struct Sign {
 
 struct InplaceZero {
   static constexpr auto kParams = Params(kFilled);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceZero",
-      .aten = "zero_",
-      .header = "aclnn_zero.h",
-      .summary = "Tensor.zero_.",
-      .formula = "x' = 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "InplaceZero",
+                                             .aten = "zero_",
+                                             .formula = "x' = 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& x) {
@@ -283,20 +182,19 @@ struct InplaceFillScalar {
   static constexpr Definition kDefinition = {
       .name = "InplaceFillScalar",
       .aten = "fill_.Scalar",
-      .header = "aclnn_fill_scalar.h",
-      .summary = "Tensor.fill_.",
       .formula = "x' = value",
       .notes =
           "A value that does not fit the dtype is refused. For integers, a fraction is cut off.",
-      .params = kParams,
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
     x = c["value"];
   }
 };
+
+using ArithmeticFormulas = OperatorList<Add, Adds, Sub, InplaceSubs, Mul, Muls, Div, Divs, Addcmul,
+                                        Addcdiv, Neg, AbsOf, Sign, InplaceZero, InplaceFillScalar>;
 
 }  // namespace opsnn::ops::elementwise

@@ -18,20 +18,13 @@ OPSNN_HOST_DEVICE V LessOrEqual(V a, V b) {
   return Less(a, b) + Equal(a, b);
 }
 
-inline constexpr auto kWithNumber = Params(kX, kNumberY.Rounded(), kOut);
-
 struct EqTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "EqTensor",
-      .aten = "eq.Tensor",
-      .header = "aclnn_eq_tensor.h",
-      .summary = "torch.eq.",
-      .formula = "out = x == y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "EqTensor",
+                                             .aten = "eq.Tensor",
+                                             .formula = "out = x == y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -39,37 +32,17 @@ struct EqTensor {
   }
 };
 
-struct EqScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "EqScalar",
-      .aten = "eq.Scalar",
-      .header = "aclnn_eq_scalar.h",
-      .summary = "torch.eq with a number.",
-      .formula = "out = x == y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = Equal(x, c["y"]);
-  }
+struct EqScalar : ScalarForm<EqTensor> {
+  static constexpr Definition kDefinition = Named({.name = "EqScalar", .aten = "eq.Scalar"});
 };
 
 struct NeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "NeTensor",
-      .aten = "ne.Tensor",
-      .header = "aclnn_ne_tensor.h",
-      .summary = "torch.ne.",
-      .formula = "out = x != y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "NeTensor",
+                                             .aten = "ne.Tensor",
+                                             .formula = "out = x != y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -77,37 +50,17 @@ struct NeTensor {
   }
 };
 
-struct NeScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "NeScalar",
-      .aten = "ne.Scalar",
-      .header = "aclnn_ne_scalar.h",
-      .summary = "torch.ne with a number.",
-      .formula = "out = x != y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = V(1) - Equal(x, c["y"]);
-  }
+struct NeScalar : ScalarForm<NeTensor> {
+  static constexpr Definition kDefinition = Named({.name = "NeScalar", .aten = "ne.Scalar"});
 };
 
 struct LtTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "LtTensor",
-      .aten = "lt.Tensor",
-      .header = "aclnn_lt_tensor.h",
-      .summary = "torch.lt.",
-      .formula = "out = x < y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "LtTensor",
+                                             .aten = "lt.Tensor",
+                                             .formula = "out = x < y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -115,37 +68,17 @@ struct LtTensor {
   }
 };
 
-struct LtScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "LtScalar",
-      .aten = "lt.Scalar",
-      .header = "aclnn_lt_scalar.h",
-      .summary = "torch.lt with a number.",
-      .formula = "out = x < y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = Less(x, c["y"]);
-  }
+struct LtScalar : ScalarForm<LtTensor> {
+  static constexpr Definition kDefinition = Named({.name = "LtScalar", .aten = "lt.Scalar"});
 };
 
 struct LeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "LeTensor",
-      .aten = "le.Tensor",
-      .header = "aclnn_le_tensor.h",
-      .summary = "torch.le.",
-      .formula = "out = x <= y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "LeTensor",
+                                             .aten = "le.Tensor",
+                                             .formula = "out = x <= y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -153,37 +86,17 @@ struct LeTensor {
   }
 };
 
-struct LeScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "LeScalar",
-      .aten = "le.Scalar",
-      .header = "aclnn_le_scalar.h",
-      .summary = "torch.le with a number.",
-      .formula = "out = x <= y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = LessOrEqual(x, c["y"]);
-  }
+struct LeScalar : ScalarForm<LeTensor> {
+  static constexpr Definition kDefinition = Named({.name = "LeScalar", .aten = "le.Scalar"});
 };
 
 struct GtTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "GtTensor",
-      .aten = "gt.Tensor",
-      .header = "aclnn_gt_tensor.h",
-      .summary = "torch.gt.",
-      .formula = "out = x > y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "GtTensor",
+                                             .aten = "gt.Tensor",
+                                             .formula = "out = x > y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -191,37 +104,17 @@ struct GtTensor {
   }
 };
 
-struct GtScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "GtScalar",
-      .aten = "gt.Scalar",
-      .header = "aclnn_gt_scalar.h",
-      .summary = "torch.gt with a number.",
-      .formula = "out = x > y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = Less(c["y"], x);
-  }
+struct GtScalar : ScalarForm<GtTensor> {
+  static constexpr Definition kDefinition = Named({.name = "GtScalar", .aten = "gt.Scalar"});
 };
 
 struct GeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {
-      .name = "GeTensor",
-      .aten = "ge.Tensor",
-      .header = "aclnn_ge_tensor.h",
-      .summary = "torch.ge.",
-      .formula = "out = x >= y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
+  static constexpr Definition kDefinition = {.name = "GeTensor",
+                                             .aten = "ge.Tensor",
+                                             .formula = "out = x >= y ? 1 : 0",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToBool};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -229,23 +122,11 @@ struct GeTensor {
   }
 };
 
-struct GeScalar {
-  static constexpr auto kParams = kWithNumber;
-  static constexpr Definition kDefinition = {
-      .name = "GeScalar",
-      .aten = "ge.Scalar",
-      .header = "aclnn_ge_scalar.h",
-      .summary = "torch.ge with a number.",
-      .formula = "out = x >= y ? 1 : 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToBool,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = LessOrEqual(c["y"], x);
-  }
+struct GeScalar : ScalarForm<GeTensor> {
+  static constexpr Definition kDefinition = Named({.name = "GeScalar", .aten = "ge.Scalar"});
 };
+
+using ComparisonFormulas = OperatorList<EqTensor, EqScalar, NeTensor, NeScalar, LtTensor, LtScalar,
+                                        LeTensor, LeScalar, GtTensor, GtScalar, GeTensor, GeScalar>;
 
 }  // namespace opsnn::ops::elementwise

@@ -6,11 +6,6 @@
 
 namespace opsnn::ops::elementwise {
 
-inline constexpr Param kXs = Input("xs", "the operands").List();
-inline constexpr Param kYs = Input("ys", "the second operands").List();
-inline constexpr Param kAs = Input("as", "the first factors, or the dividends").List();
-inline constexpr Param kBs = Input("bs", "the second factors, or the divisors").List();
-inline constexpr Param kOuts = Output("out", "the results; may be xs").List();
 inline constexpr Param kNumberS = Number("s", "the second operand").Operand();
 
 // Read on the device, so that a clipping factor need not visit the host.
@@ -18,51 +13,28 @@ constexpr Param InTensor(const Param& number) {
   return Input(number.name, number.meaning).As(Param::Form::kOneElement);
 }
 
-struct ForeachMulScalarV2 {
+struct ForeachMulScalarV2 : ForeachForm<Muls> {
   static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachMulScalarV2",
-      .aten = "_foreach_mul.Scalar",
-      .header = "aclnn_foreach_mul_scalar_v2.h",
-      .summary = "torch._foreach_mul by a number.",
-      .formula = "out = xs * s",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = x * c["s"];
-  }
+  static constexpr Definition kDefinition = Named({.name = "ForeachMulScalarV2",
+                                                   .aten = "_foreach_mul.Scalar",
+                                                   .formula = "out = xs * s",
+                                                   .dtypes = kNumbers});
 };
 
-struct ForeachMulScalar : ForeachMulScalarV2 {
+struct ForeachMulScalar : ForeachForm<ForeachMulScalarV2> {
   static constexpr auto kParams = Params(kXs, InTensor(kNumberS), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachMulScalar",
-      .aten = "_foreach_mul.Tensor",
-      .header = "aclnn_foreach_mul_scalar.h",
-      .summary = "torch._foreach_mul by a one-element tensor.",
-      .formula = "out = xs * s",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachMulScalar", .aten = "_foreach_mul.Tensor"});
 };
 
 struct ForeachAddScalarV2 {
   static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddScalarV2",
-      .aten = "_foreach_add.Scalar",
-      .header = "aclnn_foreach_add_scalar_v2.h",
-      .summary = "torch._foreach_add of a number.",
-      .formula = "out = xs + s",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "ForeachAddScalarV2",
+                                             .aten = "_foreach_add.Scalar",
+                                             .summary = "torch._foreach_add of a number.",
+                                             .formula = "out = xs + s",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -70,185 +42,94 @@ struct ForeachAddScalarV2 {
   }
 };
 
-struct ForeachAddScalar : ForeachAddScalarV2 {
+struct ForeachAddScalar : ForeachForm<ForeachAddScalarV2> {
   static constexpr auto kParams = Params(kXs, InTensor(kNumberS), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddScalar",
-      .aten = "_foreach_add.Tensor",
-      .header = "aclnn_foreach_add_scalar.h",
-      .summary = "torch._foreach_add of a one-element tensor.",
-      .formula = "out = xs + s",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachAddScalar", .aten = "_foreach_add.Tensor"});
 };
 
-struct ForeachDivScalarV2 {
+struct ForeachDivScalarV2 : ForeachForm<Divs> {
   static constexpr auto kParams = Params(kXs, kNumberS.Is(Param::Role::kDivisor), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachDivScalarV2",
-      .aten = "_foreach_div.Scalar",
-      .header = "aclnn_foreach_div_scalar_v2.h",
-      .summary = "torch._foreach_div by a number.",
-      .formula = "out = xs / s",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = x / c["s"];
-  }
+  static constexpr Definition kDefinition = Named({.name = "ForeachDivScalarV2",
+                                                   .aten = "_foreach_div.Scalar",
+                                                   .formula = "out = xs / s",
+                                                   .dtypes = kNumbers});
 };
 
-struct ForeachDivScalarList : ForeachDivScalarV2 {
+struct ForeachDivScalarList : ForeachForm<ForeachDivScalarV2> {
   static constexpr auto kParams = Params(
       kXs, NumberList("s", "a divisor for each tensor").Operand().Is(Param::Role::kDivisor), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachDivScalarList",
-      .aten = "_foreach_div.ScalarList",
-      .header = "aclnn_foreach_div_scalar_list.h",
-      .summary = "torch._foreach_div by a number for each tensor.",
-      .formula = "out[i] = xs[i] / s[i]",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
+  static constexpr Definition kDefinition = Named({.name = "ForeachDivScalarList",
+                                                   .aten = "_foreach_div.ScalarList",
+                                                   .formula = "out[i] = xs[i] / s[i]"});
 };
 
-struct ForeachAddListV2 : Add {
-  static constexpr auto kParams = Params(kXs, kYs, kAlpha, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddListV2",
-      .aten = "_foreach_add.List",
-      .header = "aclnn_foreach_add_list_v2.h",
-      .summary = "torch._foreach_add of two lists.",
-      .formula = "out = xs + alpha * ys",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+struct ForeachAddListV2 : ForeachForm<Add> {
+  static constexpr Definition kDefinition = Named({.name = "ForeachAddListV2",
+                                                   .aten = "_foreach_add.List",
+                                                   .formula = "out = xs + alpha * ys",
+                                                   .dtypes = kNumbers});
 };
 
-struct ForeachAddList : Add {
+struct ForeachAddList : ForeachForm<ForeachAddListV2> {
   static constexpr auto kParams = Params(kXs, kYs, InTensor(kAlpha), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddList",
-      .aten = "_foreach_add.List",
-      .header = "aclnn_foreach_add_list.h",
-      .summary = "torch._foreach_add of two lists, with alpha in a tensor.",
-      .formula = "out = xs + alpha * ys",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachAddList",
+             .aten = "_foreach_add.List",
+             .summary = "torch._foreach_add of two lists, with alpha in a tensor."});
 };
 
-struct ForeachAddcmulScalarV2 : Addcmul {
-  static constexpr auto kParams = Params(kXs, kAs, kBs, kValue, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddcmulScalarV2",
-      .aten = "_foreach_addcmul.Scalar",
-      .header = "aclnn_foreach_addcmul_scalar_v2.h",
-      .summary = "torch._foreach_addcmul.",
-      .formula = "out = xs + value * as * bs",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+struct ForeachAddcmulScalarV2 : ForeachForm<Addcmul> {
+  static constexpr Definition kDefinition = Named({.name = "ForeachAddcmulScalarV2",
+                                                   .aten = "_foreach_addcmul.Scalar",
+                                                   .formula = "out = xs + value * as * bs"});
 };
 
-struct ForeachAddcmulScalar : Addcmul {
+struct ForeachAddcmulScalar : ForeachForm<ForeachAddcmulScalarV2> {
   static constexpr auto kParams = Params(kXs, kAs, kBs, InTensor(kValue), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddcmulScalar",
-      .aten = "_foreach_addcmul.Scalar",
-      .header = "aclnn_foreach_addcmul_scalar.h",
-      .summary = "torch._foreach_addcmul, with the value in a tensor.",
-      .formula = "out = xs + value * as * bs",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachAddcmulScalar",
+             .aten = "_foreach_addcmul.Scalar",
+             .summary = "torch._foreach_addcmul, with the value in a tensor."});
 };
 
-struct ForeachAddcdivScalarV2 : Addcdiv {
-  static constexpr auto kParams = Params(kXs, kAs, kBs.Is(Param::Role::kDivisor), kValue, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddcdivScalarV2",
-      .aten = "_foreach_addcdiv.Scalar",
-      .header = "aclnn_foreach_addcdiv_scalar_v2.h",
-      .summary = "torch._foreach_addcdiv.",
-      .formula = "out = xs + value * as / bs",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
+struct ForeachAddcdivScalarV2 : ForeachForm<Addcdiv> {
+  static constexpr Definition kDefinition = Named({.name = "ForeachAddcdivScalarV2",
+                                                   .aten = "_foreach_addcdiv.Scalar",
+                                                   .formula = "out = xs + value * as / bs"});
 };
 
-struct ForeachAddcdivScalarList : Addcdiv {
+struct ForeachAddcdivScalarList : ForeachForm<Addcdiv> {
   static constexpr auto kParams =
       Params(kXs, kAs, kBs.Is(Param::Role::kDivisor),
              Input("value", "a factor for each tensor").As(Param::Form::kOnePerPosition), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachAddcdivScalarList",
-      .aten = "_foreach_addcdiv.Tensor",
-      .header = "aclnn_foreach_addcdiv_scalar_list.h",
-      .summary = "torch._foreach_addcdiv, with a value for each tensor.",
-      .formula = "out[i] = xs[i] + value[i] * as[i] / bs[i]",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-      .divides_integers = true,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachAddcdivScalarList",
+             .aten = "_foreach_addcdiv.Tensor",
+             .summary = "torch._foreach_addcdiv, with a value for each tensor.",
+             .formula = "out[i] = xs[i] + value[i] * as[i] / bs[i]"});
 };
 
-struct ForeachSqrt : SqrtOf {
-  static constexpr auto kParams = Params(kXs, kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachSqrt",
-      .aten = "_foreach_sqrt",
-      .header = "aclnn_foreach_sqrt.h",
-      .summary = "torch._foreach_sqrt.",
-      .formula = "out = sqrt(xs)",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kToFloat,
-  };
+struct ForeachSqrt : ForeachForm<SqrtOf> {
+  static constexpr Definition kDefinition = Named({.name = "ForeachSqrt",
+                                                   .aten = "_foreach_sqrt",
+                                                   .formula = "out = sqrt(xs)",
+                                                   .dtypes = kNumbers});
 };
 
-struct ForeachZeroInplace : InplaceZero {
+struct ForeachZeroInplace : ForeachForm<InplaceZero> {
   static constexpr auto kParams = Params(Overwritten("xs", "the tensors to clear").List());
-  static constexpr Definition kDefinition = {
-      .name = "ForeachZeroInplace",
-      .aten = "_foreach_zero_",
-      .header = "aclnn_foreach_zero_inplace.h",
-      .summary = "torch._foreach_zero_.",
-      .formula = "xs' = 0",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition =
+      Named({.name = "ForeachZeroInplace", .aten = "_foreach_zero_", .formula = "xs' = 0"});
 };
 
 struct ForeachLerpScalar {
   static constexpr auto kParams =
       Params(kXs, kYs, Number("weight", "how far to go toward ys"), kOuts);
-  static constexpr Definition kDefinition = {
-      .name = "ForeachLerpScalar",
-      .aten = "_foreach_lerp.Scalar",
-      .header = "aclnn_foreach_lerp_scalar.h",
-      .summary = "torch._foreach_lerp.",
-      .formula = "out = xs + weight * (ys - xs)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "ForeachLerpScalar",
+                                             .aten = "_foreach_lerp.Scalar",
+                                             .formula = "out = xs + weight * (ys - xs)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -269,16 +150,11 @@ struct ForeachNonFiniteCheckAndUnscale {
   static constexpr Definition kDefinition = {
       .name = "ForeachNonFiniteCheckAndUnscale",
       .aten = "_amp_foreach_non_finite_check_and_unscale_",
-      .header = "aclnn_foreach_non_finite_check_and_unscale.h",
-      .summary = "torch._amp_foreach_non_finite_check_and_unscale_.",
       .formula =
           "foundInf' = any of grads is infinite or NaN ? 1 : foundInf\n"
           "grads'    = grads * invScale",
       .notes = "The flag is never cleared, since clients share it across calls.",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& g) {
@@ -299,17 +175,13 @@ struct AmpUpdateScale {
   static constexpr Definition kDefinition = {
       .name = "AmpUpdateScale",
       .aten = "_amp_update_scale",
-      .header = "aclnn_amp_update_scale.h",
-      .summary = "torch._amp_update_scale_.",
       .formula =
           "if foundInf:                     newScale = scale * backoff, newTracker = 0\n"
           "else if tracker + 1 == interval: newScale = scale * growth, newTracker = 0\n"
           "else:                            newScale = scale, newTracker = tracker + 1",
       .notes = "It is computed in float64. A scale does not grow past the range of float32.",
-      .params = kParams,
       .dtypes = {kFloat32, kFloat64},
-      .promotion = Promotion::kToFloat,
-  };
+      .promotion = Promotion::kToFloat};
 
   static void Check(const auto& a) { a.ExpectCount("scale", 1); }
 
@@ -323,5 +195,12 @@ struct AmpUpdateScale {
     new_tracker = Select(good, Select(due, V(0), steps), V(0));
   }
 };
+
+using ForeachFormulas =
+    OperatorList<ForeachMulScalarV2, ForeachMulScalar, ForeachAddScalarV2, ForeachAddScalar,
+                 ForeachDivScalarV2, ForeachDivScalarList, ForeachAddListV2, ForeachAddList,
+                 ForeachAddcmulScalarV2, ForeachAddcmulScalar, ForeachAddcdivScalarV2,
+                 ForeachAddcdivScalarList, ForeachSqrt, ForeachZeroInplace, ForeachLerpScalar,
+                 ForeachNonFiniteCheckAndUnscale, AmpUpdateScale>;
 
 }  // namespace opsnn::ops::elementwise

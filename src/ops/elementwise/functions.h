@@ -7,16 +7,11 @@ namespace opsnn::ops::elementwise {
 
 struct ExpOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Exp",
-      .aten = "exp",
-      .header = "aclnn_exp.h",
-      .summary = "torch.exp.",
-      .formula = "out = e^x",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Exp",
+                                             .aten = "exp",
+                                             .formula = "out = e^x",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -26,16 +21,11 @@ struct ExpOf {
 
 struct LogOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Log",
-      .aten = "log",
-      .header = "aclnn_log.h",
-      .summary = "torch.log.",
-      .formula = "out = ln(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Log",
+                                             .aten = "log",
+                                             .formula = "out = ln(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -45,16 +35,11 @@ struct LogOf {
 
 struct SqrtOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Sqrt",
-      .aten = "sqrt",
-      .header = "aclnn_sqrt.h",
-      .summary = "torch.sqrt.",
-      .formula = "out = sqrt(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Sqrt",
+                                             .aten = "sqrt",
+                                             .formula = "out = sqrt(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -64,16 +49,11 @@ struct SqrtOf {
 
 struct Rsqrt {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Rsqrt",
-      .aten = "rsqrt",
-      .header = "aclnn_rsqrt.h",
-      .summary = "torch.rsqrt.",
-      .formula = "out = 1 / sqrt(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Rsqrt",
+                                             .aten = "rsqrt",
+                                             .formula = "out = 1 / sqrt(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -83,16 +63,11 @@ struct Rsqrt {
 
 struct Reciprocal {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Reciprocal",
-      .aten = "reciprocal",
-      .header = "aclnn_reciprocal.h",
-      .summary = "torch.reciprocal.",
-      .formula = "out = 1 / x",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Reciprocal",
+                                             .aten = "reciprocal",
+                                             .formula = "out = 1 / x",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -102,16 +77,11 @@ struct Reciprocal {
 
 struct SinOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Sin",
-      .aten = "sin",
-      .header = "aclnn_sin.h",
-      .summary = "torch.sin.",
-      .formula = "out = sin(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Sin",
+                                             .aten = "sin",
+                                             .formula = "out = sin(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -121,16 +91,11 @@ struct SinOf {
 
 struct CosOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Cos",
-      .aten = "cos",
-      .header = "aclnn_cos.h",
-      .summary = "torch.cos.",
-      .formula = "out = cos(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Cos",
+                                             .aten = "cos",
+                                             .formula = "out = cos(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -164,10 +129,8 @@ struct PowTensorScalar {
       .notes =
           "A negative power of an integer is cut toward zero. Powers of 0.5 and -0.5 are roots, as "
           "in PyTorch.",
-      .params = kParams,
       .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -177,45 +140,35 @@ struct PowTensorScalar {
 
 inline constexpr Param kExponents = Input("exponent", "the powers").Is(Param::Role::kExponent);
 
-struct PowScalarTensor {
+// Only its forms are operators.
+struct PowOf {
+  static constexpr auto kParams = Params(kX, kExponents, kOut);
+  static constexpr Definition kDefinition = {
+      .notes = "A negative power of an integer is cut toward zero.",
+      .dtypes = kNumbers,
+      .promotion = Promotion::kCommon};
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V exponent, V& out) {
+    out = Pow(x, exponent);
+  }
+};
+
+struct PowScalarTensor : ScalarForm<PowOf, 0> {
   static constexpr auto kParams =
       Params(Number("base", "the base").Operand().Is(Param::Role::kBase), kExponents, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "PowScalarTensor",
-      .aten = "pow.Scalar",
-      .header = "aclnn_pow.h",
-      .summary = "torch.pow with a number as the base.",
-      .formula = "out = base^exponent",
-      .notes = "A negative power of an integer is cut toward zero.",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V exponent, V& out) {
-    out = Pow(c["base"], exponent);
-  }
+  static constexpr Definition kDefinition = Named({.name = "PowScalarTensor",
+                                                   .aten = "pow.Scalar",
+                                                   .header = "aclnn_pow.h",
+                                                   .formula = "out = base^exponent"});
 };
 
-struct InplacePowTensorTensor {
-  static constexpr auto kParams = Params(kUpdated, kExponents);
-  static constexpr Definition kDefinition = {
-      .name = "InplacePowTensorTensor",
-      .aten = "pow_.Tensor",
-      .header = "aclnn_pow_tensor_tensor.h",
-      .summary = "Tensor.pow_.",
-      .formula = "x' = x^exponent",
-      .notes = "A negative power of an integer is cut toward zero.",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& x, V exponent) {
-    x = Pow(x, exponent);
-  }
+struct InplacePowTensorTensor : InplaceOnly<PowOf> {
+  static constexpr Definition kDefinition = Named(
+      {.name = "InplacePowTensorTensor", .aten = "pow_.Tensor", .formula = "x' = x^exponent"});
 };
+
+using FunctionFormulas = OperatorList<ExpOf, LogOf, SqrtOf, Rsqrt, Reciprocal, SinOf, CosOf,
+                                      PowTensorScalar, PowScalarTensor, InplacePowTensorTensor>;
 
 }  // namespace opsnn::ops::elementwise

@@ -1,4 +1,5 @@
-// The elementwise formulas. Each back end compiles them all.
+// The elementwise formulas. Each header ends with the list of its own, whose name ends in Formulas:
+// the build finds it by that, and compiles its loops apart from the others'.
 #pragma once
 
 #include "ops/elementwise/activations.h"
@@ -13,24 +14,22 @@
 
 namespace opsnn::ops::elementwise {
 
-using Listed =
-    OperatorList<Add, Adds, Sub, InplaceSubs, Mul, Muls, Div, Divs, Addcmul, Addcdiv, Neg, AbsOf,
-                 Sign, InplaceZero, InplaceFillScalar, ExpOf, LogOf, SqrtOf, Rsqrt, Reciprocal,
-                 SinOf, CosOf, PowTensorScalar, PowScalarTensor, InplacePowTensorTensor, Maximum,
-                 Minimum, Clamp, ClampMin, InplaceClampMax, SWhere, InplaceMaskedFillScalar,
-                 EqTensor, EqScalar, NeTensor, NeScalar, LtTensor, LtScalar, LeTensor, LeScalar,
-                 GtTensor, GtScalar, GeTensor, GeScalar, Relu, InplaceThreshold, ThresholdBackward,
-                 Gelu, GeluBackward, GeluV2, GeluBackwardV2, Silu, SiluBackward, SigmoidOf,
-                 SigmoidBackward, TanhOf, TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid,
-                 Hardswish, Elu, Softplus, Softshrink, MseLossBackward,
-                 BinaryCrossEntropyWithLogitsBackward, ForeachMulScalarV2, ForeachMulScalar,
-                 ForeachAddScalarV2, ForeachAddScalar, ForeachDivScalarV2, ForeachDivScalarList,
-                 ForeachAddListV2, ForeachAddList, ForeachAddcmulScalarV2, ForeachAddcmulScalar,
-                 ForeachAddcdivScalarV2, ForeachAddcdivScalarList, ForeachSqrt, ForeachZeroInplace,
-                 ForeachLerpScalar, ForeachNonFiniteCheckAndUnscale, AmpUpdateScale>;
+using ListedGroups =
+    OperatorList<ArithmeticFormulas, FunctionFormulas, SelectionFormulas, ComparisonFormulas,
+                 ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
+// Also those that are operators of another family, or parts of operators.
+using Groups = decltype(ListedGroups() + OperatorList<PartFormulas, movement::CopyFormulas>());
 
-using Formulas =
-    decltype(Listed() + OperatorList<SiluGate, SiluGateBackward, GeluGate, RotatePairs>() +
-             movement::Formulas());
+template <class... Lists>
+auto Joined(OperatorList<Lists...>) -> decltype((Lists() + ...));
+
+using Listed = decltype(Joined(ListedGroups()));
+using Formulas = Compiled<decltype(Joined(Groups()))>;  // Each back end compiles them all.
+
+template <class... Ops>
+consteval bool HaveCode(OperatorList<Ops...>) {
+  return ((PlaceAmong<typename CodeOwner<Ops>::Type>(Formulas()) >= 0) && ...);
+}
+static_assert(HaveCode(ForeachFormulas()), "the formula of a foreach form must be in a list too");
 
 }  // namespace opsnn::ops::elementwise

@@ -24,13 +24,9 @@ struct MseLossBackward : LossGradient {
   static constexpr Definition kDefinition = {
       .name = "MseLossBackward",
       .aten = "mse_loss_backward",
-      .header = "aclnn_mse_loss_backward.h",
       .summary = "The gradient of MseLoss.",
       .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V& dx) {
@@ -47,15 +43,11 @@ struct BinaryCrossEntropyWithLogitsBackward : LossGradient {
              Input("posWeight", "multiplies its positive term").Optional(), kLossReduction, kDx);
   static constexpr Definition kDefinition = {
       .name = "BinaryCrossEntropyWithLogitsBackward",
-      .header = "aclnn_binary_cross_entropy_with_logits_backward.h",
       .summary = "The gradient of BinaryCrossEntropyWithLogits.",
       .formula =
           "g  = (1 - target) * sigmoid(x) - posWeight * target * sigmoid(-x)\n"
           "dx = g * weight * dy / (mean ? elements : 1)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V weight, V pos_weight,
@@ -65,5 +57,7 @@ struct BinaryCrossEntropyWithLogitsBackward : LossGradient {
     if (c.On("weight")) dx = dx * weight;
   }
 };
+
+using LossGradientFormulas = OperatorList<MseLossBackward, BinaryCrossEntropyWithLogitsBackward>;
 
 }  // namespace opsnn::ops::elementwise

@@ -1,8 +1,8 @@
 // The parameters that elementwise operators share.
 #pragma once
 
-#include "engine/formula.h"
 #include "math/elementary.h"
+#include "ops/derived.h"
 
 namespace opsnn::ops::elementwise {
 
@@ -16,7 +16,6 @@ inline constexpr Param kFilled = Overwritten("x", "the tensor to fill");
 inline constexpr Param kDy = Input("dy", "the gradient of the forward result");
 inline constexpr Param kDx = Output("dx", "the gradient of the forward operand");
 
-inline constexpr Param kNumberY = Number("y", "the second operand").Operand();
 inline constexpr Param kAlpha = Number("alpha", "multiplies the second operand").Default(1);
 inline constexpr Param kValue = Number("value", "multiplies the second term").Default(1);
 inline constexpr Param kStored = Number("value", "what to put there").Rounded();

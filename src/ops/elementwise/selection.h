@@ -9,17 +9,12 @@ namespace opsnn::ops::elementwise {
 struct Maximum {
   static constexpr auto kParams =
       Params(kX.Bounds(Param::Bound::kLower), kY.Bounds(Param::Bound::kLower), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Maximum",
-      .aten = "maximum",
-      .header = "aclnn_maximum.h",
-      .summary = "torch.maximum.",
-      .formula = "out = max(x, y)",
-      .notes = "NaN if either operand is.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Maximum",
+                                             .aten = "maximum",
+                                             .formula = "out = max(x, y)",
+                                             .notes = "NaN if either operand is.",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -30,17 +25,12 @@ struct Maximum {
 struct Minimum {
   static constexpr auto kParams =
       Params(kX.Bounds(Param::Bound::kUpper), kY.Bounds(Param::Bound::kUpper), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Minimum",
-      .aten = "minimum",
-      .header = "aclnn_minimum.h",
-      .summary = "torch.minimum.",
-      .formula = "out = min(x, y)",
-      .notes = "NaN if either operand is.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Minimum",
+                                             .aten = "minimum",
+                                             .formula = "out = min(x, y)",
+                                             .notes = "NaN if either operand is.",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -58,16 +48,12 @@ struct Clamp {
   static constexpr Definition kDefinition = {
       .name = "Clamp",
       .aten = "clamp",
-      .header = "aclnn_clamp.h",
-      .summary = "torch.clamp.",
       .formula = "out = min(max(x, min), max)",
       .notes =
           "At least one bound must be given. A min above the range of the dtype, or a max below "
           "it, is refused.",
-      .params = kParams,
       .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   static void Check(const auto& a) {
     if (!a.on("min") && !a.on("max")) Refuse("min: expected this bound or max, given neither");
@@ -80,58 +66,33 @@ struct Clamp {
   }
 };
 
-struct ClampMin {
+struct ClampMin : ScalarForm<Maximum> {
   static constexpr auto kParams = Params(kX, kLowest, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "ClampMin",
-      .aten = "clamp_min",
-      .header = "aclnn_clamp.h",
-      .summary = "torch.clamp_min.",
-      .formula = "out = max(x, min)",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = Max(x, c["min"]);
-  }
+  static constexpr Definition kDefinition = Named({.name = "ClampMin",
+                                                   .aten = "clamp_min",
+                                                   .header = "aclnn_clamp.h",
+                                                   .formula = "out = max(x, min)",
+                                                   .dtypes = kNumbers});
 };
 
-struct InplaceClampMax {
+struct InplaceClampMax : InplaceOnly<ScalarForm<Minimum>> {
   static constexpr auto kParams = Params(kUpdated, kHighest);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceClampMax",
-      .aten = "clamp_max_",
-      .header = "aclnn_clamp.h",
-      .summary = "Tensor.clamp_max_.",
-      .formula = "x' = min(x, max)",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
-    x = Min(x, c["max"]);
-  }
+  static constexpr Definition kDefinition = Named({.name = "InplaceClampMax",
+                                                   .aten = "clamp_max_",
+                                                   .header = "aclnn_clamp.h",
+                                                   .formula = "x' = min(x, max)",
+                                                   .dtypes = kNumbers});
 };
 
 struct SWhere {
   static constexpr auto kParams =
       Params(Input("cond", "which to take").Of({kBool, kUint8}), kX.Is(Param::Role::kSelected),
              kY.Is(Param::Role::kSelected), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "SWhere",
-      .aten = "where.self",
-      .header = "aclnn_s_where.h",
-      .summary = "torch.where.",
-      .formula = "out = cond ? x : y",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SWhere",
+                                             .aten = "where.self",
+                                             .formula = "out = cond ? x : y",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V cond, V x, V y, V& out) {
@@ -142,21 +103,19 @@ struct SWhere {
 struct InplaceMaskedFillScalar {
   static constexpr auto kParams =
       Params(kUpdated, Input("mask", "where to fill").Of({kBool, kUint8}), kStored);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceMaskedFillScalar",
-      .aten = "masked_fill_.Scalar",
-      .header = "aclnn_masked_fill_scalar.h",
-      .summary = "Tensor.masked_fill_.",
-      .formula = "x' = mask ? value : x",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "InplaceMaskedFillScalar",
+                                             .aten = "masked_fill_.Scalar",
+                                             .formula = "x' = mask ? value : x",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x, V mask) {
     x = Select(mask == V(0), x, c["value"]);
   }
 };
+
+using SelectionFormulas = OperatorList<Maximum, Minimum, Clamp, ClampMin, InplaceClampMax, SWhere,
+                                       InplaceMaskedFillScalar>;
 
 }  // namespace opsnn::ops::elementwise

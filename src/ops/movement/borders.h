@@ -16,13 +16,10 @@ struct ConstantPadNd {
   static constexpr Definition kDefinition = {
       .name = "ConstantPadNd",
       .aten = "constant_pad_nd",
-      .header = "aclnn_constant_pad_nd.h",
       .summary = "F.pad with a constant.",
       .formula = "out[i] = x[i - before] where that exists, and value elsewhere",
       .notes = "A negative pad crops. value must fit the dtype of x, and is converted as by Cast.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static int64_t Cropped(int64_t pad) { return std::max<int64_t>(-pad, 0); }
 
@@ -70,13 +67,10 @@ struct ReflectionPad1d {
   static constexpr Definition kDefinition = {
       .name = "ReflectionPad1d",
       .aten = "reflection_pad1d",
-      .header = "aclnn_reflection_pad1d.h",
       .summary = "F.pad with mode reflect, along the last axis.",
       .formula = "out[i] = x[W - 1 - |W - 1 - |i - before||]",
       .notes = "A negative pad crops.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -129,24 +123,16 @@ struct Tril : Triangle<-1> {
   static constexpr Definition kDefinition = {
       .name = "Tril",
       .aten = "tril",
-      .header = "aclnn_tril.h",
-      .summary = "torch.tril.",
       .formula = "out[i, j] = x[i, j] if j - i <= diagonal, else 0",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 };
 
 struct Triu : Triangle<1> {
   static constexpr Definition kDefinition = {
       .name = "Triu",
       .aten = "triu",
-      .header = "aclnn_triu.h",
-      .summary = "torch.triu.",
       .formula = "out[i, j] = x[i, j] if j - i >= diagonal, else 0",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 };
 
 struct InplaceIndexFillTensor {
@@ -156,15 +142,12 @@ struct InplaceIndexFillTensor {
   static constexpr Definition kDefinition = {
       .name = "InplaceIndexFillTensor",
       .aten = "index_fill_.int_Scalar",
-      .header = "aclnn_index_fill_tensor.h",
       .summary = "Tensor.index_fill_, with the indexes in an array.",
       .formula = "x'[index[k]] = value along dim",
       .notes =
           "Negative indexes count from the back. value must fit the dtype of x, and is converted "
           "as by Cast.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

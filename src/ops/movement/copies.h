@@ -12,15 +12,12 @@ struct Cast {
   static constexpr Definition kDefinition = {
       .name = "Cast",
       .aten = "_to_copy",
-      .header = "aclnn_cast.h",
       .summary = "Tensor.to(dtype).",
       .formula = "out = x",
       .notes =
           "A floating-point result is rounded once, to nearest even. A float becomes an integer by "
           "cutting toward zero, saturating at 64 bits and then wrapping; NaN gives 0.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     a.Output("out", a.tensor("x").shape(), a.dtype("dtype"));
@@ -56,15 +53,11 @@ struct Cat {
   static constexpr Definition kDefinition = {
       .name = "Cat",
       .aten = "cat",
-      .header = "aclnn_cat.h",
-      .summary = "torch.cat.",
       .formula = "out = xs[0], xs[1], ... along dim",
       .notes =
           "As in PyTorch, a tensor of shape [0] is passed over whatever the others' rank. Each "
           "tensor is converted straight to the dtype of out.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static bool IsPassedOver(const TensorView& x) { return x.rank == 1 && x.size == 0; }
 
@@ -102,13 +95,9 @@ struct Stack {
   static constexpr Definition kDefinition = {
       .name = "Stack",
       .aten = "stack",
-      .header = "aclnn_stack.h",
-      .summary = "torch.stack.",
       .formula = "out = xs[0], xs[1], ... along a new axis dim",
       .notes = "Each tensor is converted straight to the dtype of out.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     a.ExpectLength("xs", 1, SIZE_MAX);
@@ -135,15 +124,11 @@ struct Stack {
 struct Permute {
   static constexpr auto kParams =
       Params(kX, IntArray("dims", "for each axis of out, the axis of x"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Permute",
-      .aten = "permute_copy",
-      .header = "aclnn_permute.h",
-      .summary = "A copy of Tensor.permute.",
-      .formula = "axis k of out = axis dims[k] of x",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "Permute",
+                                             .aten = "permute_copy",
+                                             .summary = "A copy of Tensor.permute.",
+                                             .formula = "axis k of out = axis dims[k] of x",
+                                             .dtypes = kReals};
 
   static TensorView Permuted(const auto& a) {
     const TensorView& x = a.tensor("x");
@@ -173,13 +158,10 @@ struct Slice {
   static constexpr Definition kDefinition = {
       .name = "Slice",
       .aten = "slice_copy.Tensor",
-      .header = "aclnn_slice.h",
       .summary = "A copy of a slice along one axis.",
       .formula = "out = x[start:end:step] along dim",
       .notes = "As in Python, negative ends count from the back, and both are clamped to the axis.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static TensorView Taken(const auto& a) {
     const TensorView& x = a.tensor("x");
@@ -208,13 +190,9 @@ struct Repeat {
   static constexpr Definition kDefinition = {
       .name = "Repeat",
       .aten = "repeat",
-      .header = "aclnn_repeat.h",
-      .summary = "Tensor.repeat.",
       .formula = "out[i, j, ...] = x[i mod x.shape[0], j mod x.shape[1], ...]",
       .notes = "If repeats is longer than the rank of x, x gains leading axes of size 1.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static int64_t LengthAlong(const auto& a, int axis) {
     const TensorView& x = a.tensor("x");
@@ -247,15 +225,12 @@ struct RepeatInterleaveIntWithDim {
   static constexpr auto kParams =
       Params(kX, Int("repeats", "the number of copies of each index"), kDim,
              Int("outputSize", "the length of out along dim"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "RepeatInterleaveIntWithDim",
-      .aten = "repeat_interleave.self_int",
-      .header = "aclnn_repeat_interleave.h",
-      .summary = "torch.repeat_interleave with one count.",
-      .formula = "out[i] = x[i / repeats] along dim",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "RepeatInterleaveIntWithDim",
+                                             .aten = "repeat_interleave.self_int",
+                                             .header = "aclnn_repeat_interleave.h",
+                                             .summary = "torch.repeat_interleave with one count.",
+                                             .formula = "out[i] = x[i / repeats] along dim",
+                                             .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -283,13 +258,9 @@ struct Roll {
   static constexpr Definition kDefinition = {
       .name = "Roll",
       .aten = "roll",
-      .header = "aclnn_roll.h",
-      .summary = "torch.roll.",
       .formula = "out[(i + shift) mod n] = x[i] along each of dims",
       .notes = "As in PyTorch, the shifts of a repeated axis add up.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -11,14 +11,10 @@ struct CopyFormula {
   static constexpr Definition kDefinition = {
       .name = "InplaceCopy",
       .aten = "copy_",
-      .header = "aclnn_copy.h",
-      .summary = "Tensor.copy_.",
       .formula = "dst' = src",
       .notes = "Converts as Cast does. On the CPU, a copy within one dtype keeps every bit.",
-      .params = kParams,
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& dst, V src) {
@@ -32,14 +28,11 @@ struct ForeachCopyFormula {
   static constexpr Definition kDefinition = {
       .name = "ForeachCopy",
       .aten = "_foreach_copy_",
-      .header = "aclnn_foreach_copy.h",
       .summary = "torch._foreach_copy_, with the source first.",
       .formula = "dst'[i] = src[i]",
       .notes = "Converts as Cast does. Nothing broadcasts.",
-      .params = kParams,
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V src, V& dst) {
@@ -47,6 +40,6 @@ struct ForeachCopyFormula {
   }
 };
 
-using Formulas = OperatorList<CopyFormula, ForeachCopyFormula>;
+using CopyFormulas = OperatorList<CopyFormula, ForeachCopyFormula>;
 
 }  // namespace opsnn::ops::movement

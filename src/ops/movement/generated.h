@@ -16,7 +16,6 @@ struct Arange {
   static constexpr Definition kDefinition = {
       .name = "Arange",
       .aten = "arange.start_step",
-      .header = "aclnn_arange.h",
       .summary = "torch.arange, in the dtype of out.",
       .formula = "out[i] = start + i * step, for i below ceil((end - start) / step)",
       .notes =
@@ -24,9 +23,7 @@ struct Arange {
           "in float64, and converts as Cast does. If step is an fp32 scalar, out may also have "
           "the length that fp32 arithmetic gives. out may have any shape with as many elements, "
           "and is filled in row-major order. The dtype of out must hold every value.",
-      .params = kParams,
-      .dtypes = kNumbers,
-  };
+      .dtypes = kNumbers};
 
   static bool IsWhole(DType dtype) { return !IsFloat(dtype) && dtype != kUint64; }
 
@@ -94,16 +91,12 @@ struct InplaceUniform {
              Double("to", "the bound above").In(kFinite).Default(1), kSeed, kOffset);
   static constexpr Definition kDefinition = {
       .name = "InplaceUniform",
-      .header = "aclnn_uniform.h",
       .summary = "Tensor.uniform_.",
       .formula = "x' is uniform in [from, to)",
       .notes =
           "Draws 24 bits per element from Philox 4x32-10, or 53 for float64. The values depend on "
           "seed, offset and the element's row-major number alone, and are not PyTorch's. Rounding "
-          "never takes one out of the range, unless the dtype has no value in it.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "never takes one out of the range, unless the dtype has no value in it."};
 
   static void Infer(auto& a) {
     const double from = a.number("from"), to = a.number("to");
@@ -125,16 +118,12 @@ struct InplaceNormal {
              Float("std", "the standard deviation").In(kNonNegative).Default(1), kSeed, kOffset);
   static constexpr Definition kDefinition = {
       .name = "InplaceNormal",
-      .header = "aclnn_normal.h",
       .summary = "Tensor.normal_.",
       .formula = "x' = mean + std * a standard normal value",
       .notes =
           "The Box-Muller transform of Philox 4x32-10, which reaches 6.6 deviations, or 8.5 for "
           "float64. The values depend on seed, offset and the element's row-major number, and are "
-          "not PyTorch's. Their last bits may differ between instruction sets.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "not PyTorch's. Their last bits may differ between instruction sets."};
 
   static void Infer(auto& /*a*/) {}
   static GenerateProblem Lower(const auto& a) {
@@ -151,15 +140,12 @@ struct DropoutGenMask {
              Output("mask", "a bit per element, in ceil(n / 128) * 16 bytes"));
   static constexpr Definition kDefinition = {
       .name = "DropoutGenMask",
-      .header = "aclnn_dropout_gen_mask.h",
       .summary = "Draws the mask that DropoutDoMask applies.",
       .formula = "each bit is 0 with probability p",
       .notes =
           "Element i, in row-major order, has bit i mod 8 of byte i / 8. The bits after the last "
           "element are 0. p is rounded down to a multiple of 2^-32.",
-      .params = kParams,
-      .dtypes = {kUint8},
-  };
+      .dtypes = {kUint8}};
 
   static void Infer(auto& a) {
     a.ExpectLength("shape", 0, kMaxRank);
@@ -179,13 +165,9 @@ struct DropoutDoMask {
              Input("mask", "from DropoutGenMask").Of({kUint8}), kDropChance, kOut);
   static constexpr Definition kDefinition = {
       .name = "DropoutDoMask",
-      .header = "aclnn_dropout_do_mask.h",
       .summary = "Dropout with a given mask, forward or backward.",
       .formula = "out = x * bit / (1 - p)",
-      .notes = "With p = 1 the factor is 0. As in PyTorch, a dropped NaN or infinity gives NaN.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "With p = 1 the factor is 0. As in PyTorch, a dropped NaN or infinity gives NaN."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

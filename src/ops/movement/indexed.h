@@ -57,40 +57,27 @@ struct SliceLookup {
 };
 
 struct IndexSelect : SliceLookup<1> {
-  static constexpr Definition kDefinition = {
-      .name = "IndexSelect",
-      .aten = "index_select",
-      .header = "aclnn_index_select.h",
-      .summary = "torch.index_select.",
-      .formula = "out[k] = x[index[k]] along dim",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "IndexSelect",
+                                             .aten = "index_select",
+                                             .formula = "out[k] = x[index[k]] along dim",
+                                             .dtypes = kReals};
 };
 
 struct GatherV2 : SliceLookup<kMaxRank> {
   static constexpr Definition kDefinition = {
       .name = "GatherV2",
-      .header = "aclnn_gather_v2.h",
       .summary = "torch.index_select, with an index of any rank.",
       .formula = "out[k...] = x[index[k...]] along dim",
       .notes = "The axes of index take the place of dim. An index of rank 0 counts as shape [1].",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 };
 
 struct Gather {
   static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Gather",
-      .aten = "gather",
-      .header = "aclnn_gather.h",
-      .summary = "torch.gather.",
-      .formula = "out[i, j] = x[i, index[i, j]], for dim 1",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "Gather",
+                                             .aten = "gather",
+                                             .formula = "out[i, j] = x[i, index[i, j]], for dim 1",
+                                             .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView &x = a.tensor("x"), &index = a.tensor("index");
@@ -114,14 +101,10 @@ struct ScatterAdd {
   static constexpr Definition kDefinition = {
       .name = "ScatterAdd",
       .aten = "scatter_add",
-      .header = "aclnn_scatter_add.h",
-      .summary = "torch.scatter_add.",
       .formula = "out = x\nout[i, index[i, j]] += src[i, j], for dim 1",
       .notes =
           "Terms are added in the order of dim. 16-bit sums are kept in fp32 and rounded once.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView &x = a.tensor("x"), &index = a.tensor("index");
@@ -143,16 +126,11 @@ struct ScatterAdd {
 struct InplaceIndexCopy {
   static constexpr auto kParams = Params(InPlace("x", "the tensor to change"), kDim, kIndex,
                                          Input("src", "a slice for each index, of the dtype of x"));
-  static constexpr Definition kDefinition = {
-      .name = "InplaceIndexCopy",
-      .aten = "index_copy_",
-      .header = "aclnn_index_copy.h",
-      .summary = "Tensor.index_copy_.",
-      .formula = "x'[index[k]] = src[k] along dim",
-      .notes = "The last of equal indices wins.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "InplaceIndexCopy",
+                                             .aten = "index_copy_",
+                                             .formula = "x'[index[k]] = src[k] along dim",
+                                             .notes = "The last of equal indices wins.",
+                                             .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -172,15 +150,11 @@ struct InplaceIndexCopy {
 
 struct Embedding {
   static constexpr auto kParams = Params(Input("table", "a row for each index"), kRowIndices, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Embedding",
-      .aten = "embedding",
-      .header = "aclnn_embedding.h",
-      .summary = "F.embedding, with the table first.",
-      .formula = "out[k..., :] = table[indices[k...], :]",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "Embedding",
+                                             .aten = "embedding",
+                                             .summary = "F.embedding, with the table first.",
+                                             .formula = "out[k..., :] = table[indices[k...], :]",
+                                             .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& table = a.tensor("table");
@@ -207,15 +181,11 @@ struct EmbeddingDenseBackward {
   static constexpr Definition kDefinition = {
       .name = "EmbeddingDenseBackward",
       .aten = "embedding_dense_backward",
-      .header = "aclnn_embedding_dense_backward.h",
       .summary = "The gradient of Embedding.",
       .formula = "dtable[r, :] = sum of dy[k..., :] where indices[k...] = r",
       .notes =
           "Writes every row. Terms are added in row-major order, and 16-bit sums are kept in fp32 "
-          "and rounded once. The workspace is 32 bytes per index.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "and rounded once. The workspace is 32 bytes per index."};
 
   static void Infer(auto& a) {
     const TensorView& dy = a.tensor("dy");

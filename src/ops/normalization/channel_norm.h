@@ -52,9 +52,8 @@ struct BatchNorm {
       norms::kEps, norms::kOutput, Output("saveMean", "the batch's mean").UsedIf("training"),
       Output("saveVar", "the batch's biased variance").UsedIf("training"));
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "BatchNorm",
-      .header = "aclnn_batch_norm.h",
       .summary = "Normalises each channel (axis 1) over the whole batch.",
       .formula =
           "out = (x - mean) / sqrt(var + eps) * weight + bias\n"
@@ -64,9 +63,7 @@ struct BatchNorm {
           "saveVar is a variance, where PyTorch saves an inverse deviation. Without training, mean "
           "and var are the running statistics, which must then be given and are not changed, and "
           "the last two outputs are ignored. An empty batch leaves the running statistics as they "
-          "are. Channels-last tensors are given by their strides.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "are. Channels-last tensors are given by their strides."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -107,9 +104,8 @@ struct BatchNormBackward {
       Input("saveVar", "as BatchNorm wrote it: a variance").UsedIf("training"), norms::kTraining,
       norms::kEps, norms::kMask, norms::kDx, norms::kDweight, norms::kDbias);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "BatchNormBackward",
-      .header = "aclnn_batch_norm_backward.h",
       .summary = "The gradients of BatchNorm.",
       .formula =
           "rstd = 1 / sqrt(var + eps),  n = (x - mean) * rstd\n"
@@ -121,9 +117,7 @@ struct BatchNormBackward {
           "whose flag is false is ignored, and may be null or any tensor. dweight and dbias are "
           "inferred as at least float32. A saveVar that overflowed its dtype, or underflowed "
           "beside "
-          "a tiny eps, is computed again from x.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "a tiny eps, is computed again from x."};
 
   static void Infer(auto& a) {
     const Shape channels = norms::ChannelsOf(a);
@@ -155,18 +149,15 @@ struct GroupNorm {
              Output("mean", "the mean of each group of each sample").MayOverlap(),
              Output("rstd", "1 / sqrt(variance + eps) of each").MayOverlap());
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "GroupNorm",
       .aten = "native_group_norm",
-      .header = "aclnn_group_norm.h",
       .summary = "Normalises each group of channels (axis 1) of each sample.",
       .formula = "rstd = 1 / sqrt(var(x) + eps)\nout  = (x - mean(x)) * rstd * weight + bias",
       .notes =
           "The weight and the bias have an element for each channel. The statistics are inferred "
           "as [N, groups] in at least float32, and may have any shape with as many elements. They "
-          "may overlap each other, which spoils them and not out.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "may overlap each other, which spoils them and not out."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -196,10 +187,9 @@ struct GroupNormBackward {
       Input("rstd", "as GroupNorm wrote it"), norms::kWeight, norms::kSamples, norms::kChannels,
       norms::kPositions, norms::kGroups, norms::kMask, norms::kDx, norms::kDweight, norms::kDbias);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "GroupNormBackward",
       .aten = "native_group_norm_backward",
-      .header = "aclnn_group_norm_backward.h",
       .summary = "The gradients of GroupNorm.",
       .formula =
           "n = (x - mean) * rstd,  g = dy * weight\n"
@@ -208,9 +198,7 @@ struct GroupNormBackward {
           "dbias   = sum of dy over each channel",
       .notes =
           "An output whose flag is false is ignored, and may be null or any tensor. dweight and "
-          "dbias are inferred as at least float32.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "dbias are inferred as at least float32."};
 
   static void Infer(auto& a) {
     const Shape channels = norms::ChannelsOf(a);

@@ -52,10 +52,9 @@ struct NLLLoss {
              classes::kWeight, kLossReduction, classes::kIgnoreIndex, Output("out", "the loss"),
              Output("totalWeight", "the sum of the rows' weights"));
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "NLLLoss",
       .aten = "nll_loss_forward",
-      .header = "aclnn_nll_loss.h",
       .summary = "The negative log-likelihood of each row's class.",
       .formula =
           "loss[i] = -weight[target[i]] * logProb[i, target[i]]\n"
@@ -64,9 +63,7 @@ struct NLLLoss {
           "A target that is neither a class nor ignoreIndex is refused before anything is written. "
           "As in PyTorch, the mean of no rows is NaN, and totalWeight is 0 for a batch that is not "
           "reduced. totalWeight is inferred as at least float32. A class of weight 0 adds nothing, "
-          "even if its logProb is -inf.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "even if its logProb is -inf."};
 
   static void Infer(auto& a) {
     const TensorView& scores = a.tensor("logProb");
@@ -87,17 +84,14 @@ struct NLLLossBackward {
              classes::kTarget, classes::kWeight, kLossReduction, classes::kIgnoreIndex,
              Input("totalWeight", "as NLLLoss wrote it"), classes::kDx);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "NLLLossBackward",
       .aten = "nll_loss_backward",
-      .header = "aclnn_nll_loss_backward.h",
       .summary = "The gradient of NLLLoss.",
       .formula = "dx[i, target[i]] = -weight[target[i]] * dy, over totalWeight for the mean",
       .notes =
           "Every other element of dx becomes 0. Targets are checked before anything is written. "
-          "A totalWeight that overflowed its dtype is summed again.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "A totalWeight that overflowed its dtype is summed again."};
 
   static void Infer(auto& a) {
     const TensorView& scores = a.tensor("logProb");
@@ -122,9 +116,8 @@ struct CrossEntropyLoss {
       Output("zLoss", "the part of the loss that is z-loss").Optional(),
       Output("lse", "log(sum(exp(logits))) of each row").Optional());
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "CrossEntropyLoss",
-      .header = "aclnn_cross_entropy_loss.h",
       .summary = "LogSoftmax and NLLLoss in one, with label smoothing and z-loss.",
       .formula =
           "logProb = logits - lse\n"
@@ -138,9 +131,7 @@ struct CrossEntropyLoss {
           "outputs may be empty, and are then not written. Targets are "
           "checked before anything is written. logProb and lse, which the gradient reads, are "
           "inferred as at least float32. A class of weight 0 adds nothing, even if its logit is "
-          "-inf.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "-inf."};
 
   static bool IsWanted(const auto& a, const TensorView* z) {
     return z != nullptr && (z->size > 0 || a.on("zScale") || a.on("wantZ"));
@@ -176,9 +167,8 @@ struct CrossEntropyLossGrad {
       Input("lse", "as CrossEntropyLoss wrote it").UsedIf("zScale"), classes::kReductionName,
       classes::kIgnoreIndex, classes::kSmoothing, classes::kZScale, classes::kDx);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "CrossEntropyLossGrad",
-      .header = "aclnn_cross_entropy_loss_grad.h",
       .summary = "The gradient of CrossEntropyLoss for its logits.",
       .formula =
           "q  = weight * ((1 - smoothing) * onehot(target) + smoothing / C)\n"
@@ -188,9 +178,7 @@ struct CrossEntropyLossGrad {
           "dzLoss and lse are ignored. Targets are checked before anything is written. An ignored "
           "row gets zeros, even if its logProb is NaN. dx is inferred in the dtype of logProb, or "
           "in "
-          "that of a 16-bit dy beside a float32 logProb, so that it matches the logits.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "that of a 16-bit dy beside a float32 logProb, so that it matches the logits."};
 
   static void Infer(auto& a) {
     const TensorView& scores = a.tensor("logProb");
@@ -221,16 +209,13 @@ struct SoftmaxCrossEntropyWithLogits {
              Input("labels", "the probability of each class, [N, C]").SafeIfSame(),
              Output("loss", "that of each row, [N]"), Output("grad", "softmax(logits) - labels"));
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "SoftmaxCrossEntropyWithLogits",
-      .header = "aclnn_softmax_cross_entropy_with_logits.h",
       .summary = "Cross entropy against probabilities, with its gradient.",
       .formula = "loss = -sum(labels * log_softmax(logits))\ngrad = softmax(logits) - labels",
       .notes =
           "grad is the gradient of the loss where a row's labels sum to 1. loss may have any shape "
-          "with N elements. A class whose label is 0 adds nothing, even if its logit is -inf.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "with N elements. A class whose label is 0 adds nothing, even if its logit is -inf."};
 
   static void Infer(auto& a) {
     const TensorView& logits = a.tensor("logits");

@@ -43,18 +43,15 @@ struct LayerNorm {
              norms::kOutput, Output("mean", "the mean of each row").Optional(),
              Output("rstd", "1 / sqrt(variance + eps) of each row").Optional());
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "LayerNorm",
       .aten = "native_layer_norm",
-      .header = "aclnn_layer_norm.h",
       .summary = "Normalises each row to mean 0 and variance 1, then scales and shifts it.",
       .formula = "rstd = 1 / sqrt(var(x) + eps)\nout  = (x - mean(x)) * rstd * weight + bias",
       .notes =
           "The variance is the biased one, and stays accurate far from zero. The statistics may "
           "have any shape with an element for each row, and any float dtype. They are inferred "
-          "as at least float32, with 1 for each normalised axis.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "as at least float32, with 1 for each normalised axis."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -84,10 +81,9 @@ struct LayerNormBackward {
       Input("rstd", "as LayerNorm wrote it"), norms::kWeight, Input("bias", "not read").Optional(),
       norms::kMask, norms::kDx, norms::kDweight, norms::kDbias);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "LayerNormBackward",
       .aten = "native_layer_norm_backward",
-      .header = "aclnn_layer_norm_backward.h",
       .summary = "The gradients of LayerNorm.",
       .formula =
           "n = (x - mean) * rstd,  g = dy * weight\n"
@@ -96,9 +92,7 @@ struct LayerNormBackward {
           "dbias   = sum of dy over all rows",
       .notes =
           "An output whose flag is false is ignored, and may be null or any tensor. dweight and "
-          "dbias are inferred as at least float32.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "dbias are inferred as at least float32."};
 
   static void Infer(auto& a) {
     const Shape statistics = norms::StatisticsShape(a.tensor("x"), a.integers("shape"), "shape");
@@ -126,17 +120,14 @@ struct RmsNorm {
   static constexpr auto kParams =
       Params(norms::kInput, norms::kGamma, norms::kRmsEps, norms::kOutput, norms::kRstd);
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "RmsNorm",
       .aten = "_fused_rms_norm(normalized_shape=gamma.shape)",
-      .header = "aclnn_rms_norm.h",
       .summary = "Divides each row by its root mean square, then scales it.",
       .formula = "rstd = 1 / sqrt(mean(x^2) + eps)\nout  = x * rstd * gamma",
       .notes =
           "rstd may have any shape with an element for each row. It is inferred as at least "
-          "float32, with 1 for each normalised axis.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "float32, with 1 for each normalised axis."};
 
   static void Infer(auto& a) { norms::InferRmsNorm(a, a.tensor("x"), a.tensor("x").dtype); }
 
@@ -156,17 +147,14 @@ struct AddRmsNorm {
              norms::kGamma, norms::kRmsEps, Output("out", "the result, shaped like a"),
              Output("rstd", "1 / sqrt(mean(sum^2) + eps) of each row"), Output("sum", "a + b"));
 
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "AddRmsNorm",
-      .header = "aclnn_add_rms_norm.h",
       .summary = "Adds a residual and applies RmsNorm to the sum.",
       .formula = "sum  = a + b\nrstd = 1 / sqrt(mean(sum^2) + eps)\nout  = sum * rstd * gamma",
       .notes =
           "out and rstd come from the sum before it is rounded to a 16-bit dtype. rstd may have "
           "any shape with an element for each row, and the stride of an axis of size 1 is "
-          "never used.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "never used."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("a");
@@ -193,16 +181,13 @@ struct RmsNormGrad {
       Params(norms::kDy, norms::kInput, Input("rstd", "as RmsNorm wrote it"), norms::kGamma,
              Output("dx", "the gradient of x"), Output("dgamma", "the gradient of gamma"));
 
-  static constexpr Definition kDefinition{.name = "RmsNormGrad",
-                                          .header = "aclnn_rms_norm_grad.h",
-                                          .summary = "The gradients of RmsNorm.",
-                                          .formula =
-                                              "n = x * rstd,  g = dy * gamma\n"
-                                              "dx     = rstd * (g - n * mean(g * n))\n"
-                                              "dgamma = sum of dy * n over all rows",
-                                          .notes = "dgamma is inferred as at least float32.",
-                                          .params = kParams,
-                                          .dtypes = kFloats};
+  static constexpr Definition kDefinition = {.name = "RmsNormGrad",
+                                             .summary = "The gradients of RmsNorm.",
+                                             .formula =
+                                                 "n = x * rstd,  g = dy * gamma\n"
+                                                 "dx     = rstd * (g - n * mean(g * n))\n"
+                                                 "dgamma = sum of dy * n over all rows",
+                                             .notes = "dgamma is inferred as at least float32."};
 
   static void Infer(auto& a) {
     const TensorView &x = a.tensor("x"), &gamma = a.tensor("gamma");

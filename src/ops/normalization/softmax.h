@@ -24,29 +24,24 @@ struct AnySoftmax {
 };
 
 struct Softmax : AnySoftmax<false> {
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "Softmax",
       .aten = "_softmax(half_to_float=False)",
-      .header = "aclnn_softmax.h",
       .summary = "Turns scores into probabilities along one axis.",
       .formula = "out = exp(x - max(x)) / sum(exp(x - max(x)))",
       .notes =
           "A score of -inf gives exactly 0. A row that is all -inf, or holds NaN or +inf, gives "
-          "NaN throughout.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "NaN throughout."};
 };
 
 struct LogSoftmax : AnySoftmax<true> {
-  static constexpr Definition kDefinition{
+  static constexpr Definition kDefinition = {
       .name = "LogSoftmax",
       .aten = "_log_softmax(half_to_float=False)",
       .header = "aclnn_logsoftmax.h",
       .summary = "Turns scores into log-probabilities along one axis.",
       .formula = "out = (x - max(x)) - log(sum(exp(x - max(x))))",
-      .notes = "A row that is all -inf, or holds NaN or +inf, gives NaN throughout.",
-      .params = kParams,
-      .dtypes = kFloats};
+      .notes = "A row that is all -inf, or holds NaN or +inf, gives NaN throughout."};
 };
 
 template <bool kLog>
@@ -69,23 +64,19 @@ struct AnySoftmaxBackward {
 };
 
 struct SoftmaxBackward : AnySoftmaxBackward<false> {
-  static constexpr Definition kDefinition{.name = "SoftmaxBackward",
-                                          .aten = "_softmax_backward_data(input_dtype=y.dtype)",
-                                          .header = "aclnn_softmax_backward.h",
-                                          .summary = "The gradient of Softmax.",
-                                          .formula = "dx = y * (dy - sum(dy * y))",
-                                          .params = kParams,
-                                          .dtypes = kFloats};
+  static constexpr Definition kDefinition = {.name = "SoftmaxBackward",
+                                             .aten = "_softmax_backward_data(input_dtype=y.dtype)",
+                                             .summary = "The gradient of Softmax.",
+                                             .formula = "dx = y * (dy - sum(dy * y))"};
 };
 
 struct LogSoftmaxBackward : AnySoftmaxBackward<true> {
-  static constexpr Definition kDefinition{.name = "LogSoftmaxBackward",
-                                          .aten = "_log_softmax_backward_data(input_dtype=y.dtype)",
-                                          .header = "aclnn_logsoftmax_backward.h",
-                                          .summary = "The gradient of LogSoftmax.",
-                                          .formula = "dx = dy - exp(y) * sum(dy)",
-                                          .params = kParams,
-                                          .dtypes = kFloats};
+  static constexpr Definition kDefinition = {
+      .name = "LogSoftmaxBackward",
+      .aten = "_log_softmax_backward_data(input_dtype=y.dtype)",
+      .header = "aclnn_logsoftmax_backward.h",
+      .summary = "The gradient of LogSoftmax.",
+      .formula = "dx = dy - exp(y) * sum(dy)"};
 };
 
 }  // namespace opsnn::ops

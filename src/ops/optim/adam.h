@@ -59,7 +59,6 @@ struct ApplyAdam {
 
   static constexpr Definition kDefinition = {
       .name = "ApplyAdam",
-      .header = "aclnn_apply_adam.h",
       .summary = "TensorFlow's Adam, which adds eps before it corrects the bias.",
       .formula =
           "m' = beta1 * m + (1 - beta1) * g\n"
@@ -67,9 +66,7 @@ struct ApplyAdam {
           "u  = useNesterov ? beta1 * m' + (1 - beta1) * g : m'\n"
           "p' = p - lr * sqrt(1 - beta2Power) / (1 - beta1Power) * u / (sqrt(v') + eps)",
       .notes = "The caller advances the powers. The names of the parameters are ours.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16, kBfloat16},
-  };
+      .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   template <class T>
   struct Coefficients {
@@ -104,7 +101,6 @@ struct ApplyAdamW {
 
   static constexpr Definition kDefinition = {
       .name = "ApplyAdamW",
-      .header = "aclnn_apply_adam_w.h",
       .summary = "torch.optim.AdamW on one tensor, with its numbers in tensors.",
       .formula =
           "h  = maximize ? -g : g\n"
@@ -117,9 +113,7 @@ struct ApplyAdamW {
           "Give the numbers in float32, beside 16-bit weights too. The ranges apply to them as "
           "stored, so a beta2 of 0.999 in bfloat16, which is 1, and an eps of 1e-8 in float16, "
           "which is 0, are refused. The caller advances the powers.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16, kBfloat16},
-  };
+      .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   template <class T>
   using Coefficients = AdamCoefficients<T>;
@@ -160,9 +154,7 @@ struct ApplyAdamWV2 {
           "p' = p * (1 - lr * weightDecay) - lr * (m' / (1 - beta1^t)) / (sqrt(u / (1 - beta2^t)) "
           "+ eps)",
       .notes = "The caller advances the step; 0 is the first update. In C the numbers are floats.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16, kBfloat16},
-  };
+      .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   template <class T>
   using Coefficients = AdamCoefficients<T>;

@@ -20,7 +20,6 @@ struct AdamApplyOneWithDecay {
 
   static constexpr Definition kDefinition = {
       .name = "AdamApplyOneWithDecay",
-      .header = "aclnn_adam_apply_one_with_decay.h",
       .summary = "AdamW without bias correction, with every coefficient given per element.",
       .formula =
           "output0 = input0^2 * mul3_x + input1 * mul2_x\n"
@@ -29,9 +28,7 @@ struct AdamApplyOneWithDecay {
       .notes =
           "Nothing broadcasts, but a view with stride 0 gives one value to every element. output2 "
           "uses the other outputs before they are rounded.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16, kBfloat16},
-  };
+      .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V grad, V v, V m, V weight, V lr, V beta1,
@@ -58,7 +55,6 @@ struct ApplyCenteredRMSProp {
 
   static constexpr Definition kDefinition = {
       .name = "ApplyCenteredRMSProp",
-      .header = "aclnn_apply_centered_rms_prop.h",
       .summary = "TensorFlow's centered RMSProp, with the variance clamped at zero.",
       .formula =
           "mg'  = rho * mg + (1 - rho) * grad\n"
@@ -68,9 +64,7 @@ struct ApplyCenteredRMSProp {
       .notes =
           "Keeping epsilon above 0 is up to the caller: a zero denominator gives infinity or NaN. "
           "The clamp lets a NaN through.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16},
-  };
+      .dtypes = {kFloat32, kFloat16}};
 
   template <class T>
   struct Coefficients {
@@ -104,7 +98,6 @@ struct ApplyAdadelta {
 
   static constexpr Definition kDefinition = {
       .name = "ApplyAdadelta",
-      .header = "aclnn_apply_adadelta.h",
       .summary = "Adadelta, as in TensorFlow, and in PyTorch without weight decay.",
       .formula =
           "accum'       = rho * accum + (1 - rho) * grad^2\n"
@@ -114,10 +107,8 @@ struct ApplyAdadelta {
       .notes =
           "The ranges apply to the scalars as stored: in float16 an epsilon of 1e-8 is 0, and is "
           "refused. The order of the parameters is inferred.",
-      .params = kParams,
       .dtypes = {kFloat32, kFloat16},
-      .min_rank = 1,
-  };
+      .min_rank = 1};
 
   template <class T>
   struct Coefficients {

@@ -36,7 +36,6 @@ struct FusedAdam {
 
   static constexpr Definition kDefinition = {
       .name = "FusedAdam",
-      .header = "aclnn_fused_adam.h",
       .summary = "torch.optim.Adam over lists of tensors, with loss scaling.",
       .formula =
           "t  = step + 1\n"
@@ -49,10 +48,8 @@ struct FusedAdam {
       .notes =
           "The caller advances the steps; 0 is the first update. A weightDecay of 0 adds nothing, "
           "even to an infinite weight, as in PyTorch. The order of the parameters is inferred.",
-      .params = kParams,
       .dtypes = {kFloat32, kFloat16, kBfloat16},
-      .allows_empty = false,
-  };
+      .allows_empty = false};
 
   template <class T>
   using Coefficients = AdamCoefficients<T>;
@@ -85,7 +82,6 @@ struct FusedSgd {
 
   static constexpr Definition kDefinition = {
       .name = "FusedSgd",
-      .header = "aclnn_fused_sgd.h",
       .summary = "torch.optim.SGD over lists of tensors, with loss scaling.",
       .formula =
           "g' = g / gradScale, if a scale is given\n"
@@ -93,9 +89,7 @@ struct FusedSgd {
           "b' = isFirstStep ? h : momentum * b + (1 - dampening) * h\n"
           "p' = p - lr * (momentum == 0 ? h : nesterov ? h + momentum * b' : b')",
       .notes = "With a momentum of 0 the buffers are left alone. In C the numbers are floats.",
-      .params = kParams,
-      .dtypes = {kFloat32, kFloat16, kBfloat16},
-  };
+      .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   template <class T>
   struct Coefficients {

@@ -84,11 +84,7 @@ struct WithOptions {
     return params;
   }();
 
-  static constexpr Definition kDefinition = [] {
-    Definition definition = Rule::kDefinition;
-    definition.params = kParams;
-    return definition;
-  }();
+  static constexpr Definition kDefinition = Rule::kDefinition;
 
   static constexpr StepRule kRule = [] {
     StepRule rule{.formula_key = kFormulaKey<Rule>,
@@ -122,7 +118,7 @@ struct V2 : WithOptions<Op> {
   }();
 
   static constexpr Definition kDefinition = [] {
-    Definition definition = WithOptions<Op>::kDefinition;
+    Definition definition = Op::kDefinition;
     definition.name = {kName.data(), kName.size()};
     definition.summary =
         "The step of the same name, with master weights, rounding, narrow state and clipping.";
@@ -137,15 +133,11 @@ struct GradNorm {
   static constexpr Definition kDefinition = {
       .name = "GradNorm",
       .prefix = "opsnn",
-      .header = "opsnn/optimizers.h",
       .summary = "The 2-norm of a whole list of tensors, for a step to clip by.",
       .formula = "normOut = sqrt(sum over all tensors and elements of g^2)",
       .notes =
           "Squares are taken and summed in float64, and scaled where they would "
-          "overflow or vanish. The tensors may differ in shape and dtype.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "overflow or vanish. The tensors may differ in shape and dtype."};
 
   static void Infer(auto& a) {
     CheckLeadingList(a.call());

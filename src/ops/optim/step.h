@@ -54,8 +54,6 @@ constexpr ParamMask Named(std::span<const Param> params, Names... names) {
 
 constexpr Definition Define(Definition definition) {
   definition.prefix = "opsnn";
-  definition.header = "opsnn/optimizers.h";
-  definition.dtypes = {kFloat32, kFloat16, kBfloat16, kFloat64};
   definition.mixed_dtypes = true;
   return definition;
 }
@@ -72,19 +70,17 @@ struct AdamStep {
              Bool("amsgrad", "divide by the largest v so far"), step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "expAvgSqsRef", "maxExpAvgSqsRef");
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "AdamStep",
-      .summary = "One step of torch.optim.Adam or AdamW.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "q  = p * (1 - lr * decoupledWeightDecay)\n"
-                 "m' = beta1 * m + (1 - beta1) * h\n"
-                 "v' = beta2 * v + (1 - beta2) * h^2\n"
-                 "u  = amsgrad ? (vMax' = max(vMax, v')) : v'\n"
-                 "p' = q - lr * (m' / (1 - beta1^t)) / (sqrt(u / (1 - beta2^t)) + eps)",
-      .notes = "State starts at 0. Give float16 weights float32 state: a float16 v cannot hold "
-               "the square of a gradient below 2e-4.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "AdamStep",
+       .summary = "One step of torch.optim.Adam or AdamW.",
+       .formula = "h  = g + weightDecay * p\n"
+                  "q  = p * (1 - lr * decoupledWeightDecay)\n"
+                  "m' = beta1 * m + (1 - beta1) * h\n"
+                  "v' = beta2 * v + (1 - beta2) * h^2\n"
+                  "u  = amsgrad ? (vMax' = max(vMax, v')) : v'\n"
+                  "p' = q - lr * (m' / (1 - beta1^t)) / (sqrt(u / (1 - beta2^t)) + eps)",
+       .notes = "State starts at 0. Give float16 weights float32 state: a float16 v cannot hold "
+                "the square of a gradient below 2e-4."});
 
   template <class T>
   using Coefficients = AdamCoefficients<T>;
@@ -114,18 +110,16 @@ struct RMSpropStep {
   // The variance is a difference of near equals.
   static constexpr ParamMask kNeverEightBit = step::Named(kParams, "gradAvgsRef");
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "RMSpropStep",
-      .summary = "One step of torch.optim.RMSprop, with the variance clamped at zero.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "v' = alpha * v + (1 - alpha) * h^2\n"
-                 "m' = alpha * m + (1 - alpha) * h, if centered\n"
-                 "u  = h / (sqrt(centered ? max(v' - m'^2, 0) : v') + eps)\n"
-                 "p' = p - lr * (momentum > 0 ? (b' = momentum * b + u) : u)",
-      .notes = "State starts at 0. Unlike in ApplyCenteredRMSProp, eps is outside the root. The "
-               "step counts are only advanced.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "RMSpropStep",
+       .summary = "One step of torch.optim.RMSprop, with the variance clamped at zero.",
+       .formula = "h  = g + weightDecay * p\n"
+                  "v' = alpha * v + (1 - alpha) * h^2\n"
+                  "m' = alpha * m + (1 - alpha) * h, if centered\n"
+                  "u  = h / (sqrt(centered ? max(v' - m'^2, 0) : v') + eps)\n"
+                  "p' = p - lr * (momentum > 0 ? (b' = momentum * b + u) : u)",
+       .notes = "State starts at 0. Unlike in ApplyCenteredRMSProp, eps is outside the root. The "
+                "step counts are only advanced."});
 
   template <class T>
   struct Coefficients {
@@ -158,17 +152,15 @@ struct AdadeltaStep {
              step::kDecay, step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "squareAvgsRef", "accDeltasRef");
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "AdadeltaStep",
-      .summary = "One step of torch.optim.Adadelta.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "v' = rho * v + (1 - rho) * h^2\n"
-                 "u  = sqrt(a + eps) / sqrt(v' + eps) * h\n"
-                 "p' = p - lr * u\n"
-                 "a' = rho * a + (1 - rho) * u^2",
-      .notes = "State starts at 0. The step counts are only advanced.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition =
+      step::Define({.name = "AdadeltaStep",
+                    .summary = "One step of torch.optim.Adadelta.",
+                    .formula = "h  = g + weightDecay * p\n"
+                               "v' = rho * v + (1 - rho) * h^2\n"
+                               "u  = sqrt(a + eps) / sqrt(v' + eps) * h\n"
+                               "p' = p - lr * u\n"
+                               "a' = rho * a + (1 - rho) * u^2",
+                    .notes = "State starts at 0. The step counts are only advanced."});
 
   template <class T>
   struct Coefficients {
@@ -192,16 +184,14 @@ struct SgdStep {
              Double("dampening", "share of h left out of b").In(kFinite).Default(0), step::kDecay,
              Bool("nesterov", "look one step ahead"), step::kMaximize);
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "SgdStep",
-      .summary = "One step of torch.optim.SGD.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "b' = t == 1 ? h : momentum * b + (1 - dampening) * h\n"
-                 "p' = p - lr * (momentum == 0 ? h : nesterov ? h + momentum * b' : b')",
-      .notes = "On a first step b may hold anything. Without step counts no step is the first, "
-               "which gives the same result if b starts at 0 and dampening is 0.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "SgdStep",
+       .summary = "One step of torch.optim.SGD.",
+       .formula = "h  = g + weightDecay * p\n"
+                  "b' = t == 1 ? h : momentum * b + (1 - dampening) * h\n"
+                  "p' = p - lr * (momentum == 0 ? h : nesterov ? h + momentum * b' : b')",
+       .notes = "On a first step b may hold anything. Without step counts no step is the first, "
+                "which gives the same result if b starts at 0 and dampening is 0."});
 
   template <class T>
   struct Coefficients {
@@ -233,15 +223,13 @@ struct AdagradStep {
       step::kEps.Default(1e-10), step::kDecay, step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "sumsRef");
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "AdagradStep",
-      .summary = "One step of torch.optim.Adagrad.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "s' = s + h^2\n"
-                 "p' = p - lr / (1 + (t - 1) * lrDecay) * h / (sqrt(s') + eps)",
-      .notes = "s starts at what PyTorch calls initial_accumulator_value, usually 0.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "AdagradStep",
+       .summary = "One step of torch.optim.Adagrad.",
+       .formula = "h  = g + weightDecay * p\n"
+                  "s' = s + h^2\n"
+                  "p' = p - lr / (1 + (t - 1) * lrDecay) * h / (sqrt(s') + eps)",
+       .notes = "s starts at what PyTorch calls initial_accumulator_value, usually 0."});
 
   template <class T>
   struct Coefficients {
@@ -270,16 +258,14 @@ struct AdamaxStep {
              step::kDecay, step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "expInfsRef");
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "AdamaxStep",
-      .summary = "One step of torch.optim.Adamax.",
-      .formula = "h  = g + weightDecay * p\n"
-                 "m' = beta1 * m + (1 - beta1) * h\n"
-                 "u' = max(beta2 * u, |h| + eps)\n"
-                 "p' = p - lr / (1 - beta1^t) * m' / u'",
-      .notes = "State starts at 0.",
-      .params = kParams,
-  });
+  static constexpr Definition kDefinition =
+      step::Define({.name = "AdamaxStep",
+                    .summary = "One step of torch.optim.Adamax.",
+                    .formula = "h  = g + weightDecay * p\n"
+                               "m' = beta1 * m + (1 - beta1) * h\n"
+                               "u' = max(beta2 * u, |h| + eps)\n"
+                               "p' = p - lr / (1 - beta1^t) * m' / u'",
+                    .notes = "State starts at 0."});
 
   template <class T>
   struct Coefficients {

@@ -91,7 +91,6 @@ struct FusedInferAttentionScoreV2 {
   }();
   static constexpr Definition kDefinition = {
       .name = "FusedInferAttentionScoreV2",
-      .header = "aclnn_fused_infer_attention_score_v2.h",
       .summary = "Dot-product attention with grouped query heads.",
       .formula = "out = softmax(scale * (q @ k.T) + bias) @ v",
       .notes =
@@ -99,9 +98,7 @@ struct FusedInferAttentionScoreV2 {
           "default. The scores are never held whole. A query whose scores are all -inf gives "
           "zeros, as in "
           "PyTorch. Keys that the bias hides with -inf may be skipped, so a NaN in them need not "
-          "show. The tensors may differ in dtype.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "show. The tensors may differ in dtype."};
 
   static attention::Layout LayoutOf(const auto& a) {
     return static_cast<attention::Layout>(a.integer("layout"));

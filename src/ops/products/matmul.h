@@ -27,19 +27,6 @@ inline constexpr std::string_view kNotes =
     "keeps them. "
     "`ACL_FORMAT_FRACTAL_NZ` is read as ordinary strides.";
 
-constexpr Definition Define(std::string_view name, std::string_view aten, std::string_view header,
-                            std::string_view summary, std::string_view formula,
-                            std::span<const Param> params) {
-  return {.name = name,
-          .aten = aten,
-          .header = header,
-          .summary = summary,
-          .formula = formula,
-          .notes = kNotes,
-          .params = params,
-          .dtypes = kFloats};
-}
-
 // A rank of 0 stands for any from 1.
 template <int kLeftRank, int kRightRank>
 struct Plain {
@@ -79,43 +66,59 @@ struct Added {
 }  // namespace products
 
 struct Matmul : products::Plain<0, 0> {
-  static constexpr Definition kDefinition = products::Define(
-      "Matmul", "matmul", "aclnn_matmul.h",
-      "The product of vectors, matrices or broadcast batches of them, as torch.matmul.",
-      "out = a @ b", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "Matmul",
+      .aten = "matmul",
+      .summary = "The product of vectors, matrices or broadcast batches of them, as torch.matmul.",
+      .formula = "out = a @ b",
+      .notes = products::kNotes};
 };
 
 struct Mm : products::Plain<2, 2> {
-  static constexpr Definition kDefinition =
-      products::Define("Mm", "mm", "aclnn_mm.h", "The product of two matrices, as torch.mm.",
-                       "out = a @ b", kParams);
+  static constexpr Definition kDefinition = {.name = "Mm",
+                                             .aten = "mm",
+                                             .summary = "The product of two matrices, as torch.mm.",
+                                             .formula = "out = a @ b",
+                                             .notes = products::kNotes};
 };
 
 struct BatchMatMul : products::Plain<3, 3> {
-  static constexpr Definition kDefinition = products::Define(
-      "BatchMatMul", "bmm", "aclnn_batch_matmul.h",
-      "The products of two batches of matrices, as torch.bmm. A batch of 1 is broadcast.",
-      "out[i] = a[i] @ b[i]", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "BatchMatMul",
+      .aten = "bmm",
+      .header = "aclnn_batch_matmul.h",
+      .summary =
+          "The products of two batches of matrices, as torch.bmm. A batch of 1 is broadcast.",
+      .formula = "out[i] = a[i] @ b[i]",
+      .notes = products::kNotes};
 };
 
 struct Mv : products::Plain<2, 1> {
-  static constexpr Definition kDefinition = products::Define(
-      "Mv", "mv", "aclnn_mv.h", "The product of a matrix and a vector, as torch.mv.", "out = a @ b",
-      kParams);
+  static constexpr Definition kDefinition = {
+      .name = "Mv",
+      .aten = "mv",
+      .summary = "The product of a matrix and a vector, as torch.mv.",
+      .formula = "out = a @ b",
+      .notes = products::kNotes};
 };
 
 struct Addmm : products::Added<2> {
-  static constexpr Definition kDefinition =
-      products::Define("Addmm", "addmm", "aclnn_addmm.h",
-                       "A matrix product plus a bias or a matrix, as torch.addmm.",
-                       "out = beta * c + alpha * (a @ b)", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "Addmm",
+      .aten = "addmm",
+      .summary = "A matrix product plus a bias or a matrix, as torch.addmm.",
+      .formula = "out = beta * c + alpha * (a @ b)",
+      .notes = products::kNotes};
 };
 
 struct Baddbmm : products::Added<3> {
-  static constexpr Definition kDefinition = products::Define(
-      "Baddbmm", "baddbmm", "aclnn_baddbmm.h",
-      "A batch of matrix products plus a term, as torch.baddbmm. A batch of 1 is broadcast.",
-      "out[i] = beta * c[i] + alpha * (a[i] @ b[i])", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "Baddbmm",
+      .aten = "baddbmm",
+      .summary =
+          "A batch of matrix products plus a term, as torch.baddbmm. A batch of 1 is broadcast.",
+      .formula = "out[i] = beta * c[i] + alpha * (a[i] @ b[i])",
+      .notes = products::kNotes};
 };
 
 // Not an Inplace twin, since Addmm's output is not its last parameter.
@@ -123,10 +126,12 @@ struct InplaceAddmm {
   static constexpr auto kParams =
       Params(InPlace("c", "the matrix that the product is added to; not read if beta is 0"),
              products::kLeft, products::kRight, products::kBeta, products::kAlpha, products::kCube);
-  static constexpr Definition kDefinition =
-      products::Define("InplaceAddmm", "addmm_", "aclnn_addmm.h",
-                       "Adds a matrix product to a matrix, as Tensor.addmm_.",
-                       "c = beta * c + alpha * (a @ b)", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "InplaceAddmm",
+      .aten = "addmm_",
+      .summary = "Adds a matrix product to a matrix, as Tensor.addmm_.",
+      .formula = "c = beta * c + alpha * (a @ b)",
+      .notes = products::kNotes};
 
   static void Infer(auto& a) {
     a.ExpectRank("a", 2, 2);
@@ -148,9 +153,11 @@ struct Gemm {
       Float("beta", "the factor of c").Default(1),
       Int("transA", "1 to transpose a").In(kFlag).Default(0),
       Int("transB", "1 to transpose b").In(kFlag).Default(0), products::kOut, products::kCube);
-  static constexpr Definition kDefinition = products::Define(
-      "Gemm", "", "aclnn_gemm.h", "The general matrix product of BLAS, into a separate output.",
-      "out = alpha * (op(a) @ op(b)) + beta * c", kParams);
+  static constexpr Definition kDefinition = {
+      .name = "Gemm",
+      .summary = "The general matrix product of BLAS, into a separate output.",
+      .formula = "out = alpha * (op(a) @ op(b)) + beta * c",
+      .notes = products::kNotes};
 
   static TensorView Oriented(const TensorView& matrix, bool transposed) {
     return transposed ? Transposed(matrix, 0, 1) : matrix;

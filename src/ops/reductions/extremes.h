@@ -13,13 +13,10 @@ struct Amax {
   static constexpr Definition kDefinition = {
       .name = "Amax",
       .aten = "amax",
-      .header = "aclnn_amax.h",
       .summary = "The maximum over some axes, as torch.amax.",
       .formula = "out = max(x, dims)",
       .notes = "NaN if any candidate is. No reduced axis may be empty.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     ExpectTerms({kParams[0]}, a.tensor("x"), ReducedAxes(a));
@@ -42,13 +39,10 @@ struct MaxDim {
   static constexpr Definition kDefinition = {
       .name = "MaxDim",
       .aten = "max.dim",
-      .header = "aclnn_max_dim.h",
       .summary = "The maximum along an axis and its index, as torch.max(x, dim).",
       .formula = "values = max(x, dim)\nindices = argmax(x, dim)",
       .notes = kFirstMaximumNotes,
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -80,9 +74,7 @@ struct ArgMax {
       .summary = "The index of the maximum along an axis, as torch.argmax.",
       .formula = "out = argmax(x, dim)",
       .notes = kFirstMaximumNotes,
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -34,13 +34,9 @@ struct MseLoss : ElementwiseLoss {
   static constexpr Definition kDefinition = {
       .name = "MseLoss",
       .aten = "mse_loss",
-      .header = "aclnn_mse_loss.h",
       .summary = "The squared error, as F.mse_loss.",
       .formula = "out = reduce((x - target)^2)",
-      .notes = "x and target broadcast. A mean of nothing is NaN.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "x and target broadcast. A mean of nothing is NaN."};
 
   static void Infer(auto& a) {
     InferOver(a, BroadcastShape(a.tensor("x"), "target", a.tensor("target")));
@@ -59,17 +55,13 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
   static constexpr Definition kDefinition = {
       .name = "BinaryCrossEntropyWithLogits",
       .aten = "binary_cross_entropy_with_logits",
-      .header = "aclnn_binary_cross_entropy_with_logits.h",
       .summary = "The logistic loss, as F.binary_cross_entropy_with_logits.",
       .formula =
           "out = reduce(weight * (posWeight * target * softplus(-x) + (1 - target) * softplus(x)))",
       .notes =
           "target has the shape of x, and the weights broadcast to it. A mean divides by the "
           "number of elements, whatever the weights. A term whose factor is 0 adds nothing, even "
-          "at an infinite x.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "at an infinite x."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

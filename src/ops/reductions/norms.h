@@ -36,13 +36,9 @@ struct Norm {
   static constexpr Definition kDefinition = {
       .name = "Norm",
       .aten = "norm.ScalarOpt_dim",
-      .header = "aclnn_norm.h",
       .summary = "The p-norm over some axes, as torch.norm with a number for p.",
       .formula = "out = sum(|x|^p, dims)^(1 / p)",
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) { InferAs(a, a.tensor("x").dtype); }
 
@@ -66,13 +62,9 @@ struct LinalgVectorNorm {
   static constexpr Definition kDefinition = {
       .name = "LinalgVectorNorm",
       .aten = "linalg_vector_norm",
-      .header = "aclnn_linalg_vector_norm.h",
       .summary = "The p-norm over some axes, as torch.linalg.vector_norm.",
       .formula = Norm::kDefinition.formula,
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) {
     Norm::InferAs(a, a.on("dtype") ? a.dtype("dtype") : a.tensor("x").dtype);
@@ -93,13 +85,9 @@ struct ForeachNorm {
   static constexpr Definition kDefinition = {
       .name = "ForeachNorm",
       .aten = "_foreach_norm.Scalar",
-      .header = "aclnn_foreach_norm.h",
       .summary = "The p-norm of each tensor of a list, as torch._foreach_norm.",
       .formula = "out[i] = sum(|xs[i]|^p)^(1 / p)",
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) {
     const std::span<const TensorView> xs = a.tensors("xs");

@@ -16,13 +16,10 @@ struct Topk {
   static constexpr Definition kDefinition = {
       .name = "Topk",
       .aten = "topk",
-      .header = "aclnn_topk.h",
       .summary = "The k largest or smallest elements along an axis, as torch.topk.",
       .formula = "indices = argsort(x, dim, descending = largest)[:k]\nvalues = x[indices]",
       .notes = "Equal elements keep their order, and a NaN is above every number.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -50,13 +47,10 @@ struct Argsort {
   static constexpr Definition kDefinition = {
       .name = "Argsort",
       .aten = "argsort.stable(stable=True)",
-      .header = "aclnn_argsort.h",
       .summary = "The indices that sort an axis, as torch.argsort with stable=True.",
       .formula = "x[out[0]] <= x[out[1]] <= ...",
       .notes = "Equal elements keep their order, and a NaN is above every number.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -17,10 +17,7 @@ struct SumOfProducts {
       .prefix = "opsnn",
       .summary = "Products summed over the axes along which out has size 1.",
       .formula = "out = factor * sum(x * y)",
-      .notes = "x and y broadcast, and out has the rank of their product.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "x and y broadcast, and out has the rank of their product."};
 
   static void Infer(auto& a) {
     Shape shape = BroadcastShape(a.tensor("x"), "y", a.tensor("y"));

@@ -22,16 +22,13 @@ struct ReduceSum {
   static constexpr Definition kDefinition = {
       .name = "ReduceSum",
       .aten = "sum.dim_IntList",
-      .header = "aclnn_reduce_sum.h",
       .summary = "The sum over some axes, as torch.sum.",
       .formula = "out = sum(x, dims)",
       .notes =
           "Floats narrower than float64 are added eight at a time in fp32 and then in float64, so "
           "the error does not "
           "grow with the length. Integers wrap. A sum of nothing is 0.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) { a.Output("out", ReducedShape(a, ReducedAxes(a)), SummedDType(a)); }
 
@@ -50,13 +47,10 @@ struct Mean {
   static constexpr Definition kDefinition = {
       .name = "Mean",
       .aten = "mean.dim",
-      .header = "aclnn_mean.h",
       .summary = "The mean over some axes, as torch.mean.",
       .formula = "out = sum(x, dims) / (the number of terms)",
       .notes = "An integer x needs a dtype. A mean of nothing is NaN.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     if (!IsFloat(SummedDType(a))) {
@@ -80,13 +74,10 @@ struct Cumsum {
   static constexpr Definition kDefinition = {
       .name = "Cumsum",
       .aten = "cumsum",
-      .header = "aclnn_cumsum.h",
       .summary = "Running sums along an axis, as torch.cumsum.",
       .formula = "out[i] = x[0] + ... + x[i]",
       .notes = "Floats are added in float64. Integers wrap. One thread sums each line.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     ChosenAxis(a);

@@ -1,4 +1,4 @@
-// The streaming loops of the elementwise formulas.
+// Finds the streaming loop of an elementwise formula, which formulas.cc.in compiles.
 #include <hwy/highway.h>
 
 #include <array>
@@ -14,8 +14,23 @@ HWY_BEFORE_NAMESPACE();
 #include "ops/elementwise/list.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
+namespace {
 
-constinit const LoopFinder kElementwiseLoops = FinderOf(ops::elementwise::Formulas());
+template <class... Groups>
+Loop FindInGroups(uint64_t formula_key, DType dtype) {
+  Loop loop = nullptr;
+  static_cast<void>((((loop = FindLoopIn<Groups>(formula_key, dtype)) != nullptr) || ...));
+  return loop;
+}
+
+template <class... Groups>
+constexpr LoopFinder FinderOfGroups(OperatorList<Groups...>) {
+  return &FindInGroups<Groups...>;
+}
+
+}  // namespace
+
+constinit const LoopFinder kElementwiseLoops = FinderOfGroups(ops::elementwise::Groups());
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 
