@@ -49,7 +49,7 @@ dev-library:
 	@$(call build,dev,opsnn opsnn_cuda_on_host)
 
 programs: dev-library
-	@nice cmake --build --preset dev
+	@cmake --build --preset dev
 
 python: environment dev-library
 	@$(package)
@@ -76,7 +76,7 @@ test-cpp: programs
 	@$(ctest) --preset dev
 
 # The tests of one file may build on each other. A thread that waits must give up its core.
-test-python: python
+test-python: python programs
 	@OMP_WAIT_POLICY=passive "$$(scripts/python_env.sh)" -m pytest --numprocesses $(JOBS) --dist loadfile
 
 test-fuzzed: programs python

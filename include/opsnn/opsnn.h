@@ -9,7 +9,7 @@ extern "C" {
 #endif
 
 /* Rises when functions are added under opsnn/. Existing ones never change. */
-#define OPSNN_API_VERSION 1
+#define OPSNN_API_VERSION 2
 int32_t opsnnGetApiVersion(void);
 
 /* The instruction set in use: "avx512", "avx2", "neon" or "baseline". The text is static. */

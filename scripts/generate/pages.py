@@ -147,9 +147,13 @@ def section(op: Operator, twin: Operator | None) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def devices(op: Operator) -> str:
+    return "cpu, and wherever its parts run" if op.engine == "graph" else ", ".join(op.devices)
+
+
 def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     rows = [
-        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), ", ".join(op.devices)]
+        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), devices(op)]
         for op in members
     ]
     parts = [

@@ -247,8 +247,8 @@ enum class Promotion {
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
-  std::string_view aten;  // The ATen overload that computes the same, such as "add.Tensor".
-  std::string_view header;  // If not aclnn_<the name in snake case>.h, or opsnn/<family>.h.
+  std::string_view aten;     // The ATen overload that computes the same, such as "add.Tensor".
+  std::string_view header;   // If not aclnn_<the name in snake case>.h, or opsnn/<family>.h.
   std::string_view summary;  // If there is more to say than `aten`.
   std::string_view formula;
   std::string_view notes;

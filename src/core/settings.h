@@ -41,6 +41,7 @@ enum class Switch {
   kConvImplicitGemm,
   kConvIm2col,
   // The passes over a graph.
+  kExpandComposites,
   kDropDead,
   kDropRepeated,
   kMatchPatterns,
@@ -53,12 +54,13 @@ enum class Switch {
   kShareArena,
 };
 inline constexpr std::string_view kSwitchNames[] = {
-    "prefetch",           "huge_pages",     "threads",          "flush_subnormals",
-    "stream_dense",       "double_buffer",  "streaming_stores", "blocked_transpose",
-    "bf16_dot",           "gemm_few_rows",  "gemm_small",       "conv_direct",
-    "conv_implicit_gemm", "conv_im2col",    "drop_dead",        "drop_repeated",
-    "match_patterns",     "fold_constants", "pack_weights",     "choose_layouts",
-    "fuse_pointwise",     "fuse_stores",    "fuse_loads",       "share_arena"};
+    "prefetch",           "huge_pages",     "threads",           "flush_subnormals",
+    "stream_dense",       "double_buffer",  "streaming_stores",  "blocked_transpose",
+    "bf16_dot",           "gemm_few_rows",  "gemm_small",        "conv_direct",
+    "conv_implicit_gemm", "conv_im2col",    "expand_composites", "drop_dead",
+    "drop_repeated",      "match_patterns", "fold_constants",    "pack_weights",
+    "choose_layouts",     "fuse_pointwise", "fuse_stores",       "fuse_loads",
+    "share_arena"};
 
 inline constexpr int kMaxThreads = 1024;
 

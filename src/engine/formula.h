@@ -9,7 +9,7 @@
 //                          reference for each that is written;
 //   Check(a)               if need be, refuses what kParams cannot; see engine/arguments.h.
 //
-// Prepare, Apply and all that they call are OPSNN_HOST_DEVICE.
+// Prepare, Apply and all that they call are OPSNN_HOST_DEVICE. See ops/derived.h for further forms.
 #pragma once
 
 #include <array>

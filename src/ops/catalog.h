@@ -10,6 +10,7 @@
 #include "graph/value.h"
 #include "math/scalar.h"
 #include "math/tally.h"
+#include "ops/derived.h"
 #include "ops/movement/copies.h"
 
 namespace opsnn::ops {
@@ -74,7 +75,7 @@ constexpr Operator RecordOf() {
   constexpr bool kComposes = requires(Arguments<Op> a, Value * values) {
     ComposeWith(a, values, TensorPlaces<Op>());
   };
-  Operator op{Op::kDefinition, ParamSorts(Op::kParams)};
+  Operator op{Op::kDefinition, Op::kParams};
   if constexpr (kComposes) {
     op.compose = &ComposeCall<Op>;
     op.infer = &InferByComposing;
@@ -86,7 +87,7 @@ constexpr Operator RecordOf() {
   if constexpr (!kInfers && !kComposes) {
     op.prepare = &PrepareAsArray<Op>;
     op.count_flops = &CountFlops<Op>;
-    op.formula_key = kFormulaKey<Op>;
+    op.formula_key = kFormulaKey<typename CodeOwner<Op>::Type>;
   }
   return op;
 }
@@ -112,24 +113,6 @@ template <class Op>
 Value Eval(const auto&... operands) {
   return AppendNode(kOperator<Op>, {operands...});
 }
-
-// The form of Op, whose last parameter is its output, that writes into its first tensor instead.
-template <class Op>
-struct Inplace {
-  static constexpr auto kName = [] {
-    constexpr std::string_view kPrefix = "Inplace";
-    std::array<char, kPrefix.size() + Op::kDefinition.name.size()> name{};
-    std::ranges::copy(Op::kDefinition.name, std::ranges::copy(kPrefix, name.begin()).out);
-    return name;
-  }();
-
-  static constexpr auto kParams = [] {
-    auto params = Op::kParams;
-    params.back().name = params.front().name;
-    params.back().supplied = true;
-    return params;
-  }();
-};
 
 template <class Op>
 inline constexpr Operator kOperator<Inplace<Op>> = [] {

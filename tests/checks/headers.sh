@@ -14,12 +14,18 @@ for header in $(find "$public" -name '*.h' -printf '%P\n'); do
 done
 
 # One line for each "Header:" comment: the header, and the operators declared below it.
-grep -rhoP 'Header: \K(level2/)?aclnn_\w+\.h|\baclnn\w+(?=GetWorkspaceSize\()' "$public" |
-  awk '/\.h$/ { printf "%s%s", (NR > 1 ? "\n" : ""), $0; next } { printf " %s", $0 } END { print "" }' |
-  while read -r header operators; do
-    echo "$header"
-    cmp "$forwarding/$header" "$forwarding/aclnnop/$header"
-    uses=$(for operator in $operators; do echo "(void)&$operator;"; done)
-    "$cxx" -x c++ -std=c++11 "${flags[@]}" - \
-      <<<"#include \"aclnnop/$header\""$'\n'"int main() { $uses return OK; }"
-  done
+promised() {
+  grep -rhoP 'Header: \K(level2/)?aclnn_\w+\.h|\baclnn\w+(?=GetWorkspaceSize\()' "$public" |
+    awk '/\.h$/ { printf "%s%s", (NR > 1 ? "\n" : ""), $0; next } { printf " %s", $0 } END { print "" }'
+}
+
+# Forwarding headers with the same text are compiled once.
+declare -A uses
+while read -r header operators; do
+  cmp "$forwarding/$header" "$forwarding/aclnnop/$header"
+  uses[$(<"$forwarding/$header")]+=$(for operator in $operators; do echo "(void)&$operator;"; done)
+done < <(promised)
+((${#uses[@]} > 0))
+for text in "${!uses[@]}"; do
+  "$cxx" -x c++ -std=c++11 "${flags[@]}" - <<<"$text"$'\n'"int main() { ${uses[$text]} return OK; }"
+done

@@ -29,14 +29,10 @@ struct SwiGlu {
   static constexpr auto kParams = Params(kHalves, kHalvedAxis, kOut);
   static constexpr Definition kDefinition = {
       .name = "SwiGlu",
-      .header = "aclnn_swi_glu.h",
       .summary = "A gated linear unit with Silu.",
       .formula =
           "a, b = the first and the second half of x along dim\n"
-          "out  = silu(a) * b",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "out  = silu(a) * b"};
 
   static void Infer(auto& a) { a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype); }
 
@@ -49,12 +45,8 @@ struct SwiGluGrad {
   static constexpr auto kParams = Params(kDy, kHalves, kHalvedAxis, kDx);
   static constexpr Definition kDefinition = {
       .name = "SwiGluGrad",
-      .header = "aclnn_swi_glu_grad.h",
       .summary = "The gradient of SwiGlu.",
-      .formula = "dx = the halves dy * b * silu'(a) and dy * silu(a)",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .formula = "dx = the halves dy * b * silu'(a) and dy * silu(a)"};
 
   static void Infer(auto& a) {
     a.ExpectShape("dy", ShapeOfHalf(a));
@@ -79,10 +71,7 @@ struct GeGluV3 {
       .formula =
           "geluOut = gelu(one half of x along dim)\n"
           "out     = geluOut * the other half",
-      .notes = "The forms are numbered as llama.cpp has them, the reverse of GeluV2 (inferred).",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "The forms are numbered as llama.cpp has them, the reverse of GeluV2 (inferred)."};
 
   static void Infer(auto& a) {
     a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype);

@@ -8,12 +8,7 @@ namespace opsnn::ops::elementwise {
 // SwiGlu on the two halves.
 struct SiluGate {
   static constexpr auto kParams = Params(kA, kB, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "SiluGate",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SiluGate", .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V& out) {
@@ -24,12 +19,8 @@ struct SiluGate {
 // SwiGluGrad on the two halves.
 struct SiluGateBackward {
   static constexpr auto kParams = Params(kDy, kA, kB, Output("da", ""), Output("db", ""));
-  static constexpr Definition kDefinition = {
-      .name = "SiluGateBackward",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SiluGateBackward",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V a, V b, V& da, V& db) {
@@ -42,12 +33,7 @@ struct SiluGateBackward {
 // GeGluV3 on the two halves.
 struct GeluGate {
   static constexpr auto kParams = Params(kA, kB, Bool("tanh", ""), kOut, Output("gelu", ""));
-  static constexpr Definition kDefinition = {
-      .name = "GeluGate",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "GeluGate", .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V a, V b, V& out, V& gelu) {
@@ -61,12 +47,8 @@ struct RotatePairs {
   static constexpr auto kParams =
       Params(kA, kB, Input("cosA", ""), Input("cosB", ""), Input("sinA", ""), Input("sinB", ""),
              Output("outA", ""), Output("outB", ""));
-  static constexpr Definition kDefinition = {
-      .name = "RotatePairs",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "RotatePairs",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V cos_a, V cos_b, V sin_a,
@@ -75,5 +57,7 @@ struct RotatePairs {
     out_b = MulAdd(a, sin_b, b * cos_b);
   }
 };
+
+using PartFormulas = OperatorList<SiluGate, SiluGateBackward, GeluGate, RotatePairs>;
 
 }  // namespace opsnn::ops::elementwise

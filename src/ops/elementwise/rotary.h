@@ -39,16 +39,12 @@ struct RotaryPositionEmbedding {
       Params(kX.SafeIfSame(), kCosines.SafeIfSame(), kSines.SafeIfSame(), kPairing, kOut);
   static constexpr Definition kDefinition = {
       .name = "RotaryPositionEmbedding",
-      .header = "aclnn_rotary_position_embedding.h",
       .summary = "Turns pairs of features by angles that depend on their position.",
       .formula =
           "r(x) = x with each pair (a, b) replaced by (-b, a)\n"
           "out  = x * cos + r(x) * sin",
       .notes =
-          "Clients also name modes 2 and 3. No source of ours defines them, so they are refused.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "Clients also name modes 2 and 3. No source of ours defines them, so they are refused."};
 
   static void Infer(auto& a) {
     CheckAngles(a, "x", a.tensor("x"));
@@ -68,16 +64,12 @@ struct RotaryPositionEmbeddingGrad {
              Output("dsin", "the gradient of sin").UsedIf("x"));
   static constexpr Definition kDefinition = {
       .name = "RotaryPositionEmbeddingGrad",
-      .header = "aclnn_rotary_position_embedding_grad.h",
       .summary = "The gradients of RotaryPositionEmbedding.",
       .formula =
           "dx   = dy * cos - r(dy * sin)\n"
           "dcos = dy * x, summed over the axes that cos broadcasts along\n"
           "dsin = dy * r(x), likewise",
-      .notes = "Without x, dcos and dsin are left as they are.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "Without x, dcos and dsin are left as they are."};
 
   static void Infer(auto& a) {
     const TensorView& dy = a.tensor("dy");

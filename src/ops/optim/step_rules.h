@@ -194,124 +194,124 @@ struct RpropRule {
              Double("maxStep", "largest s").In(kPositive).Default(50), step::kMaximize);
   static constexpr ParamMask kMagnitudes = step::Named(kParams, "stepSizesRef");
 
-  static constexpr Definition kDefinition = step::Define({
-    .name = "RpropStep", .summary = "One step of torch.optim.Rprop.",
-    .formula =
-        "s' = clamp(s * (g * q > 0 ? etaPlus : g * q < 0 ? etaMinus : 1), minStep, maxStep)\n"
-        "q' = g * q < 0 ? 0 : g\n"
-        "p' = p - sign(q') * s'",
-    .notes = "q starts at 0, and s at the learning rate. The sign of NaN is 0, as in PyTorch.",
-    .may_flush_subnormals = false,  // Only signs count, so a tiny gradient is as good as any.});
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "RpropStep",
+       .summary = "One step of torch.optim.Rprop.",
+       .formula =
+           "s' = clamp(s * (g * q > 0 ? etaPlus : g * q < 0 ? etaMinus : 1), minStep, maxStep)\n"
+           "q' = g * q < 0 ? 0 : g\n"
+           "p' = p - sign(q') * s'",
+       .notes = "q starts at 0, and s at the learning rate. The sign of NaN is 0, as in PyTorch.",
+       // Only signs count, so a tiny gradient is as good as any.
+       .may_flush_subnormals = false});
 
-        template <class T>
-        struct Coefficients {
-      T minus, plus, least, most;
-    };
+  template <class T>
+  struct Coefficients {
+    T minus, plus, least, most;
+  };
 
-    static Coefficients<double> Prepare(const auto& n) {
-      return {n["etaMinus"], n["etaPlus"], n["minStep"], n["maxStep"]};
-    }
+  static Coefficients<double> Prepare(const auto& n) {
+    return {n["etaMinus"], n["etaPlus"], n["minStep"], n["maxStep"]};
+  }
 
-    template <class V>
-    static void Apply(const auto& c, V& p, V g, V& q, V& s) {
-      const V sign = step::Sign(g), agreement = sign * q;  // g * q could underflow.
-      const V change = Select(V(0) < agreement, c.plus, Select(agreement < V(0), c.minus, V(1)));
-      s = AtMost(AtLeast(s * change, c.least), c.most);
-      q = Select(agreement < V(0), V(0), g);
-      p = NegMulAdd(Select(agreement < V(0), V(0), sign), s, p);
-    }
+  template <class V>
+  static void Apply(const auto& c, V& p, V g, V& q, V& s) {
+    const V sign = step::Sign(g), agreement = sign * q;  // g * q could underflow.
+    const V change = Select(V(0) < agreement, c.plus, Select(agreement < V(0), c.minus, V(1)));
+    s = AtMost(AtLeast(s * change, c.least), c.most);
+    q = Select(agreement < V(0), V(0), g);
+    p = NegMulAdd(Select(agreement < V(0), V(0), sign), s, p);
+  }
 };
 
 struct LionRule {
-    static constexpr auto kParams =
-        Params(step::kWeights, step::kGradients, step::kFirstMoments, step::kCounts.Optional(),
-               step::kScale, step::kOverflow, step::kRate.Default(1e-4),
-               Double("beta1", "share of m in the update").In(kUpToOne).Default(0.9),
-               Double("beta2", "decay of m").In(kUpToOne).Default(0.99), step::kDecoupledDecay,
-               step::kMaximize);
+  static constexpr auto kParams =
+      Params(step::kWeights, step::kGradients, step::kFirstMoments, step::kCounts.Optional(),
+             step::kScale, step::kOverflow, step::kRate.Default(1e-4),
+             Double("beta1", "share of m in the update").In(kUpToOne).Default(0.9),
+             Double("beta2", "decay of m").In(kUpToOne).Default(0.99), step::kDecoupledDecay,
+             step::kMaximize);
 
-  static constexpr Definition kDefinition = step::Define({
-      .name = "LionStep",
-      .summary = "One step of Lion, which moves each weight by the sign of its momentum.",
-      .formula =
-          "p' = p * (1 - lr * decoupledWeightDecay) - lr * sign(beta1 * m + (1 - beta1) * g)\n"
-          "m' = beta2 * m + (1 - beta2) * g",
-      .notes = "State starts at 0. The sign of NaN is 0, as in PyTorch.",
-      .may_flush_subnormals = false,  // Only signs count, so a tiny momentum is as good as any.});
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "LionStep",
+       .summary = "One step of Lion, which moves each weight by the sign of its momentum.",
+       .formula =
+           "p' = p * (1 - lr * decoupledWeightDecay) - lr * sign(beta1 * m + (1 - beta1) * g)\n"
+           "m' = beta2 * m + (1 - beta2) * g",
+       .notes = "State starts at 0. The sign of NaN is 0, as in PyTorch.",
+       // Only signs count, so a tiny momentum is as good as any.
+       .may_flush_subnormals = false});
 
-          template <class T>
-          struct Coefficients {
-        T lr, shrink, beta1, rest1, beta2, rest2;
-      };
+  template <class T>
+  struct Coefficients {
+    T lr, shrink, beta1, rest1, beta2, rest2;
+  };
 
-      static Coefficients<double> Prepare(const auto& n) {
-        return {n["lr"],    1 - n["lr"] * n["decoupledWeightDecay"],
-                n["beta1"], 1 - n["beta1"],
-                n["beta2"], 1 - n["beta2"]};
-      }
+  static Coefficients<double> Prepare(const auto& n) {
+    return {n["lr"],    1 - n["lr"] * n["decoupledWeightDecay"],
+            n["beta1"], 1 - n["beta1"],
+            n["beta2"], 1 - n["beta2"]};
+  }
 
-      template <class V>
-      static void Apply(const auto& c, V& p, V g, V& m) {
-        p = NegMulAdd(c.lr, step::Sign(Blend(c.beta1, m, c.rest1, g)), p * c.shrink);
-        m = Blend(c.beta2, m, c.rest2, g);
-      }
+  template <class V>
+  static void Apply(const auto& c, V& p, V g, V& m) {
+    p = NegMulAdd(c.lr, step::Sign(Blend(c.beta1, m, c.rest1, g)), p * c.shrink);
+    m = Blend(c.beta2, m, c.rest2, g);
+  }
 };
 
 // Apply is the first pass. The engine then takes lr * ratio * Direction from the weights.
 struct LambRule {
-      static constexpr auto kParams =
-          Params(step::kWeights, step::kGradients, step::kFirstMoments, step::kSecondMoments,
-                 step::kCounts, step::kScale, step::kOverflow, step::kRate.Default(1e-3),
-                 step::kBeta1, step::kBeta2, step::kEps.Default(1e-6),
-                 Double("weightDecay", "share of p in the update").In(kNonNegative).Default(0),
-                 step::kMaximize);
-      static constexpr ParamMask kMagnitudes = step::Named(kParams, "expAvgSqsRef");
-      static constexpr bool kLayerwise = true;
+  static constexpr auto kParams =
+      Params(step::kWeights, step::kGradients, step::kFirstMoments, step::kSecondMoments,
+             step::kCounts, step::kScale, step::kOverflow, step::kRate.Default(1e-3), step::kBeta1,
+             step::kBeta2, step::kEps.Default(1e-6),
+             Double("weightDecay", "share of p in the update").In(kNonNegative).Default(0),
+             step::kMaximize);
+  static constexpr ParamMask kMagnitudes = step::Named(kParams, "expAvgSqsRef");
+  static constexpr bool kLayerwise = true;
 
-      static constexpr Definition kDefinition = step::Define(
-          {.name = "LambStep",
-           .summary =
-               "One step of LAMB: Adam, with each tensor's update scaled to that tensor's norm.",
-           .formula =
-               "m' = beta1 * m + (1 - beta1) * g\n"
-               "v' = beta2 * v + (1 - beta2) * g^2\n"
-               "u  = m' / (1 - beta1^t) / (sqrt(v' / (1 - beta2^t)) + eps) + weightDecay * p\n"
-               "p' = p - lr * (|p| > 0 and |u| > 0 ? |p| / |u| : 1) * u",
-           .notes =
-               "State starts at 0. |x| is the 2-norm of one tensor. The weights are moved in a "
-               "second "
-               "pass, by the moments as they were stored. For sharded tensors, call with passes = "
-               "moments, add up the squares over the shards, and call with passes = weights, which "
-               "alone advances the counts."});
+  static constexpr Definition kDefinition = step::Define(
+      {.name = "LambStep",
+       .summary = "One step of LAMB: Adam, with each tensor's update scaled to that tensor's norm.",
+       .formula = "m' = beta1 * m + (1 - beta1) * g\n"
+                  "v' = beta2 * v + (1 - beta2) * g^2\n"
+                  "u  = m' / (1 - beta1^t) / (sqrt(v' / (1 - beta2^t)) + eps) + weightDecay * p\n"
+                  "p' = p - lr * (|p| > 0 and |u| > 0 ? |p| / |u| : 1) * u",
+       .notes =
+           "State starts at 0. |x| is the 2-norm of one tensor. The weights are moved in a second "
+           "pass, by the moments as they were stored. For sharded tensors, call with passes = "
+           "moments, add up the squares over the shards, and call with passes = weights, which "
+           "alone advances the counts."});
 
-      template <class T>
-      struct Coefficients {
-        T lr, decay, beta1, rest1, beta2, rest2, correction, root_correction, eps;
-      };
+  template <class T>
+  struct Coefficients {
+    T lr, decay, beta1, rest1, beta2, rest2, correction, root_correction, eps;
+  };
 
-      static Coefficients<double> Prepare(const auto& n) {
-        const double t = n["stepsRef"] + 1;
-        return {.lr = n["lr"],
-                .decay = n["weightDecay"],
-                .beta1 = n["beta1"],
-                .rest1 = 1 - n["beta1"],
-                .beta2 = n["beta2"],
-                .rest2 = 1 - n["beta2"],
-                .correction = 1 / (1 - std::pow(n["beta1"], t)),
-                .root_correction = 1 / std::sqrt(1 - std::pow(n["beta2"], t)),
-                .eps = n["eps"]};
-      }
+  static Coefficients<double> Prepare(const auto& n) {
+    const double t = n["stepsRef"] + 1;
+    return {.lr = n["lr"],
+            .decay = n["weightDecay"],
+            .beta1 = n["beta1"],
+            .rest1 = 1 - n["beta1"],
+            .beta2 = n["beta2"],
+            .rest2 = 1 - n["beta2"],
+            .correction = 1 / (1 - std::pow(n["beta1"], t)),
+            .root_correction = 1 / std::sqrt(1 - std::pow(n["beta2"], t)),
+            .eps = n["eps"]};
+  }
 
-      template <class V>
-      static void Apply(const auto& c, V /*p*/, V g, V& m, V& v) {
-        m = Blend(c.beta1, m, c.rest1, g);
-        v = BlendSquare(c.beta2, v, c.rest2, g);
-      }
+  template <class V>
+  static void Apply(const auto& c, V /*p*/, V g, V& m, V& v) {
+    m = Blend(c.beta1, m, c.rest1, g);
+    v = BlendSquare(c.beta2, v, c.rest2, g);
+  }
 
-      template <class V>
-      static V Direction(const auto& c, V p, V m, V v) {
-        return WithL2Penalty(c, m * c.correction / MulAdd(Sqrt(v), c.root_correction, c.eps), p);
-      }
+  template <class V>
+  static V Direction(const auto& c, V p, V m, V v) {
+    return WithL2Penalty(c, m * c.correction / MulAdd(Sqrt(v), c.root_correction, c.eps), p);
+  }
 };
 
 }  // namespace opsnn::ops

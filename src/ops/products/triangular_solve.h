@@ -17,14 +17,11 @@ struct TriangularSolve {
   static constexpr Definition kDefinition = {
       .name = "TriangularSolve",
       .aten = "triangular_solve",
-      .header = "aclnn_triangular_solve.h",
       .summary = "Solves batches of triangular systems, as torch.triangular_solve.",
       .formula = "triangle(a) @ x = b",
       .notes =
           "Batches broadcast, and n is at most 65,536. Substitution is in float64. A zero on the "
-          "diagonal gives infinities or NaN, not an error.",
-      .params = kParams,
-      .dtypes = kFloats};
+          "diagonal gives infinities or NaN, not an error."};
 
   static void Infer(auto& a) {
     a.ExpectRank("b", 2);

@@ -11,14 +11,12 @@ struct TransMatmulWeight {
   static constexpr auto kParams = Params(InPlace("weight", "a right operand of later products"));
   static constexpr Definition kDefinition = {
       .name = "TransMatmulWeight",
-      .header = "aclnn_trans_matmul_weight.h",
       .summary = "Prepares a weight for matrix products, which here leaves it as it is.",
       .formula = "weight = weight",
       .notes =
           "The products take any strides, and read `ACL_FORMAT_FRACTAL_NZ` as ordinary ones. So "
           "`aclnnCalculateMatmulWeightSizeV2`, a single call in the same header, gives the plain "
           "size in bytes.",
-      .params = kParams,
       .dtypes = kFloats | DTypeSet{kInt8}};
 
   static void Infer(auto& a) { a.ExpectRank("weight", 2); }
@@ -38,16 +36,13 @@ struct WeightQuantBatchMatmulV2 {
       Output("out", "the result, [M, N]"));
   static constexpr Definition kDefinition = {
       .name = "WeightQuantBatchMatmulV2",
-      .header = "aclnn_weight_quant_batch_matmul_v2.h",
       .summary = "The product of a matrix with a quantized weight.",
       .formula = "out = x @ ((w + offset) * scale) + bias",
       .notes =
           "Weights are expanded to float32 and never rounded to x's dtype. `ACL_INT4` is signed, "
-          "with "
-          "the even element of a byte in its lower half; its strides and offset count elements. It "
-          "is "
-          "fastest with w contiguous along K, groups of a multiple of 32, and no offset.",
-      .params = kParams,
+          "with the even element of a byte in its lower half; its strides and offset count "
+          "elements. It is fastest with w contiguous along K, groups of a multiple of 32, and no "
+          "offset.",
       .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   static void Infer(auto& a) {

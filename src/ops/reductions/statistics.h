@@ -9,37 +9,29 @@ inline constexpr Param kSamples = Input("x", "the terms");
 inline constexpr Param kStatistic = Output("out", "the result");
 inline constexpr Param kCorrection = Int("correction", "is taken from the count").Default(1);
 
+// Measuring from a sample keeps a large mean from swamping the spread. A norm cannot overflow.
 struct VarCorrection {
   static constexpr auto kParams = Params(kSamples, kReducedDims, kCorrection, kKeepDim, kStatistic);
   static constexpr Definition kDefinition = {
       .name = "VarCorrection",
       .aten = "var.correction",
       .header = "aclnn_var.h",
-      .summary = "The variance over some axes.",
-      .formula = "out = sum((x - mean(x))^2) / max(count - correction, 0)",
-      .params = kParams,
-      .dtypes = kFloats};
+      .formula = "out = sum((x - mean(x))^2) / max(count - correction, 0)"};
 
-  // Measuring from a sample keeps a large mean from swamping the spread. A norm cannot overflow.
   static void Compose(const auto& a, Value x, Value& out) {
     const Dims dims{ReducedAxes(a)};
-    const Value first = FirstOver(x, dims), mean = MeanOver(first - x, dims);
+    const Value x0 = FirstOver(x, dims), norm = NormOver(x - x0 + MeanOver(x0 - x, dims), dims);
     const double count = CountOver(x, dims), free = count > 0 ? count - a.number("correction") : 0;
-    const Value spread = NormOver(x - first + mean, dims);
-    out = Squeezed(spread / std::max(free, 0.0) * spread, dims, a.on("keepDim"));
+    out = Squeezed(norm / std::max(free, 0.0) * norm, dims, a.on("keepDim"));
   }
 };
 
 struct LogSumExp {
   static constexpr auto kParams = Params(kSamples, kReducedDims, kKeepDim, kStatistic);
-  static constexpr Definition kDefinition = {
-      .name = "LogSumExp",
-      .aten = "logsumexp",
-      .header = "aclnn_logsumexp.h",
-      .summary = "The logarithm of a sum of exponentials, without overflow.",
-      .formula = "out = log(sum(exp(x), dims))",
-      .params = kParams,
-      .dtypes = kFloats};
+  static constexpr Definition kDefinition = {.name = "LogSumExp",
+                                             .aten = "logsumexp",
+                                             .header = "aclnn_logsumexp.h",
+                                             .formula = "out = log(sum(exp(x), dims))"};
 
   static void Compose(const auto& a, Value x, Value& out) {
     const Dims dims{ReducedAxes(a)};
@@ -51,16 +43,11 @@ struct LogSumExp {
 struct CosineSimilarity {
   static constexpr auto kParams =
       Params(Input("x", "some vectors"), Input("y", "others"), Int("dim", "their axis").Default(1),
-             Double("eps", "the least length").In(kNonNegative).Default(1e-8), kStatistic);
-  static constexpr Definition kDefinition = {
-      .name = "CosineSimilarity",
-      .prefix = "opsnn",
-      .aten = "cosine_similarity",
-      .header = "opsnn/reductions.h",
-      .summary = "The cosine of the angle between vectors.",
-      .formula = "out = sum(x / max(|x|, eps) * y / max(|y|, eps), dim)",
-      .params = kParams,
-      .dtypes = kFloats};
+             Double("eps", "a floor for |x| and |y|").In(kNonNegative).Default(1e-8), kStatistic);
+  static constexpr Definition kDefinition = {.name = "CosineSimilarity",
+                                             .prefix = "opsnn",
+                                             .aten = "cosine_similarity",
+                                             .formula = "out = dot(x, y) / (|x| * |y|) along dim"};
 
   static void Compose(const auto& a, Value x, Value y, Value& out) {
     const Dims dim{1U << a.axis("dim", BroadcastTogether(x, y))};
