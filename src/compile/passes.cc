@@ -12,6 +12,7 @@ struct NamedPass {
 };
 
 constexpr NamedPass kPasses[] = {
+    {Switch::kExpandComposites, &ExpandComposites, false},
     {Switch::kDropRepeated, &DropRepeated, false},   {Switch::kMatchPatterns, &MatchPatterns, true},
     {Switch::kDropDead, &DropDead, false},           {Switch::kChooseLayouts, &ChooseLayouts, true},
     {Switch::kFoldConstants, &FoldConstants, false}, {Switch::kPackWeights, &PackWeights, true},
@@ -22,7 +23,6 @@ constexpr NamedPass kPasses[] = {
 
 std::vector<PassReport> RunPasses(Graph& graph, const Target& target) {
   std::vector<PassReport> reports;
-  if (!graph.captured) ExpandComposites(graph, target);
   for (const NamedPass& pass : kPasses) {
     if (!target.settings.enabled(pass.name)) continue;
     if (pass.cpu_only && target.device.kind() != DeviceKind::kCpu) continue;
