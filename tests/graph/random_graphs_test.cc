@@ -158,9 +158,10 @@ class RandomScript : public Script {
 
 // The passes, and all of them at once.
 const std::vector<std::string> kDisabled = [] {
-  std::vector<std::string> each = {
-      "drop_dead",      "drop_repeated",  "match_patterns", "fold_constants", "pack_weights",
-      "choose_layouts", "fuse_pointwise", "fuse_stores",    "fuse_loads",     "share_arena"};
+  std::vector<std::string> each = {"expand_composites", "drop_dead",      "drop_repeated",
+                                   "match_patterns",    "fold_constants", "pack_weights",
+                                   "choose_layouts",    "fuse_pointwise", "fuse_stores",
+                                   "fuse_loads",        "share_arena"};
   std::string all = each[0];
   for (size_t i = 1; i < each.size(); ++i) all += "," + each[i];
   each.insert(each.end(), {all, ""});
