@@ -23,7 +23,7 @@ bool CanBeStep(const Call& call) {
     const auto dtype = [&](ParamMask one) { return call.tensor(std::countr_zero(one), 0).dtype; };
     return CopiesThroughFloat32(dtype(call.used & ~call.written), dtype(call.written));
   }
-  if (!op.has_formula() || op.lowering != nullptr || !HasSteps(op)) return false;
+  if (!op.has_formula() || op.lowering != nullptr || !HasSteps(op, op.params)) return false;
   const DType dtype = ComputeDType(call, 0);
   return dtype == kFloat32 || IsHalf(dtype);
 }

@@ -43,9 +43,9 @@ struct PointwiseProgram {
 };
 
 // Whether a formula has promotion, takes single tensors and holds no number in one.
-constexpr bool HasSteps(const Definition& formula) {
+constexpr bool HasSteps(const Definition& formula, std::span<const Param> params) {
   return formula.promotion != Promotion::kNone &&
-         std::ranges::none_of(formula.params, [](const Param& param) {
+         std::ranges::none_of(params, [](const Param& param) {
            return param.kind == Param::Kind::kTensorList ||
                   param.is_tensor() != param.is_streamed();
          });

@@ -61,7 +61,7 @@ InstructionCode CodeIfRead() {
 
 template <class Op>
 bool FindIn(uint64_t formula_key, FormulaInstructions& found) {
-  if constexpr (HasSteps(Op::kDefinition)) {
+  if constexpr (HasSteps(Op::kDefinition, Op::kParams)) {
     if (formula_key != kFormulaKey<Op>) return false;
     found = {CodeIfRead<Op, 0>(), CodeIfRead<Op, 1>(), CodeIfRead<Op, 2>()};
     return true;

@@ -14,7 +14,7 @@ constexpr auto kPackParams = Params(DataType("left", "the dtype that the weight 
 constexpr int kLeft = 0, kWeight = 1, kOut = 2;
 constexpr AnyLowering kPackLowering{kPackingEngine};
 constexpr Operator kPackWeight = [] {
-  Operator op{{.name = "PackWeight", .prefix = "opsnn", .params = kPackParams, .dtypes = kReals}};
+  Operator op{{.name = "PackWeight", .prefix = "opsnn", .dtypes = kReals}, kPackParams};
   op.infer = [](Call& /*call*/, Outputs /*outputs*/) {};
   op.lowering = &kPackLowering;
   return op;
