@@ -71,7 +71,7 @@ void CheckIsOn(int gpu, const void* address, const Name& name) {
 
 // The host would copy such an input aside, which a stream cannot do without allocating.
 void CheckNeedsNoCopy(const Call& call) {
-  if (call.op->lowering == nullptr || call.op->lowering->engine != kGraphEngine) return;
+  if (call.op->compose == nullptr && call.op->lowering != &kComposed) return;
   const std::vector<InputPlace> inputs = InputsToCopy(call);
   if (inputs.empty()) return;
   Fail(Fault::kUnsupported, call.param(inputs[0].param).name,

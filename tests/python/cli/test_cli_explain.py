@@ -191,3 +191,15 @@ def test_a_faulty_plan_is_shown_with_its_finding(command):
 )
 def test_refusals(command, words, message):
     assert message in command.error("explain", *words.split())
+
+
+def test_a_composite_is_drawn_before_and_after_the_passes(command, tmp_path):
+    words = "explain", "LogSumExp", "--shape", "64,5000", "dims=1"
+    graph = command.json(*words)["graph"]
+    before = ["Amax", "Clamp", "Sub", "Exp", "ReduceSum", "Log", "Add", "InplaceCopy"]
+    assert [node["operator"] for node in graph["before"]] == before
+    assert ["Sub", "Exp"] in [node["program"] for node in graph["after"]]
+    assert graph["arena_bytes"] < 5000 * 4
+    shown = command.text(*words, "--html", tmp_path / "plan.html")
+    assert "= ReduceSum[Sub > Exp](x, t" in shown
+    assert "ReduceSum[Sub &gt; Exp]" in (tmp_path / "plan.html").read_text()

@@ -259,3 +259,10 @@ def _(block, shell):
     shell.compile("cc -std=c99 -Wall -Werror overrun.c -o overrun")
     found = shell.run("OPSNN_DEVICE=cpu ./overrun")
     assert len({re.sub("0x[0-9a-f]+", "", text.strip()) for text in (found, block.text)}) == 1
+
+
+@harness("phase 1: aclnnAddGetWorkspaceSize")
+def _(block, shell):
+    paths = re.findall(r"[\w/]+\.(?:cc|h)\b", block.text)
+    assert len(paths) > 5
+    assert [path for path in paths if not (REPOSITORY / "src" / path).exists()] == []
