@@ -1,7 +1,6 @@
 // Gated linear units: one half of a tensor, activated, times the other half.
 #pragma once
 
-#include "engine/composition.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/parts.h"
 
@@ -11,7 +10,7 @@ inline constexpr Param kHalves = Input("x", "both halves").SafeIfSame();
 inline constexpr Param kHalvedAxis = Int("dim", "the axis that is halved").Default(-1);
 
 // Half number 0 or 1 of a tensor that is shaped like x.
-TensorView Half(const auto& a, const TensorView& tensor, int which) {
+auto Half(const auto& a, const auto& tensor, int which) {
   const int axis = a.axis("dim", tensor.rank);
   return Sliced(tensor, axis, which * (tensor.dims[axis] / 2), tensor.dims[axis] / 2);
 }
@@ -30,22 +29,15 @@ struct SwiGlu {
   static constexpr auto kParams = Params(kHalves, kHalvedAxis, kOut);
   static constexpr Definition kDefinition = {
       .name = "SwiGlu",
-      .header = "aclnn_swi_glu.h",
       .summary = "A gated linear unit with Silu.",
       .formula =
           "a, b = the first and the second half of x along dim\n"
-          "out  = silu(a) * b",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "out  = silu(a) * b"};
 
   static void Infer(auto& a) { a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype); }
 
-  static Composition Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
-    Composition steps;
-    steps.Then(kOperator<SiluGate>, {Half(a, x, 0), Half(a, x, 1), a.tensor("out")});
-    return steps;
+  static void Compose(const auto& a, Value x, Value& out) {
+    Eval<SiluGate>(Half(a, x, 0), Half(a, x, 1), out);
   }
 };
 
@@ -53,24 +45,16 @@ struct SwiGluGrad {
   static constexpr auto kParams = Params(kDy, kHalves, kHalvedAxis, kDx);
   static constexpr Definition kDefinition = {
       .name = "SwiGluGrad",
-      .header = "aclnn_swi_glu_grad.h",
       .summary = "The gradient of SwiGlu.",
-      .formula = "dx = the halves dy * b * silu'(a) and dy * silu(a)",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .formula = "dx = the halves dy * b * silu'(a) and dy * silu(a)"};
 
   static void Infer(auto& a) {
     a.ExpectShape("dy", ShapeOfHalf(a));
     a.Output("dx", a.tensor("x").shape(), a.tensor("x").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView &x = a.tensor("x"), &dx = a.tensor("dx");
-    Composition steps;
-    steps.Then(kOperator<SiluGateBackward>,
-               {a.tensor("dy"), Half(a, x, 0), Half(a, x, 1), Half(a, dx, 0), Half(a, dx, 1)});
-    return steps;
+  static void Compose(const auto& a, Value dy, Value x, Value& dx) {
+    Eval<SiluGateBackward>(dy, Half(a, x, 0), Half(a, x, 1), Half(a, dx, 0), Half(a, dx, 1));
   }
 };
 
@@ -87,24 +71,17 @@ struct GeGluV3 {
       .formula =
           "geluOut = gelu(one half of x along dim)\n"
           "out     = geluOut * the other half",
-      .notes = "The forms are numbered as llama.cpp has them, the reverse of GeluV2 (inferred).",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "The forms are numbered as llama.cpp has them, the reverse of GeluV2 (inferred)."};
 
   static void Infer(auto& a) {
     a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype);
     a.Output("geluOut", a.tensor("out").shape(), a.tensor("x").dtype);
   }
 
-  static Composition Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
+  static void Compose(const auto& a, Value x, Value& out, Value& gelu) {
     const int activated = a.on("activateLeft") ? 0 : 1;
-    Composition steps;
-    steps.Then(kOperator<GeluGate>,
-               {Half(a, x, activated), Half(a, x, 1 - activated), 1 - a.number("approximate"),
-                a.tensor("out"), a.tensor("geluOut")});
-    return steps;
+    Eval<GeluGate>(Half(a, x, activated), Half(a, x, 1 - activated), !a.on("approximate"), out,
+                   gelu);
   }
 };
 

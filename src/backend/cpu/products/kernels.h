@@ -13,15 +13,13 @@ Planner PlanSmallProducts;
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& settings);
 Planner PlanPackedProduct;
+Planner PlanPackWeight;
 
 Planner PlanFloat64Product;
 
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
 Planner PlanQuantizedFewRows;
 Planner PlanQuantizedPacked;
-Planner PlanWeightLayout;
-
-Planner PlanTriangular;
 
 std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
 Planner PlanTiledAttention;

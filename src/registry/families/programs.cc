@@ -1,0 +1,19 @@
+#include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/packed.h"
+#include "backend/cpu/programs/kernels.h"
+#include "engine/fused.h"
+#include "registry/families.h"
+
+namespace opsnn {
+namespace {
+
+constexpr Kernel kKernels[] = {
+    {"program", kProgramEngine, DeviceKind::kCpu, &cpu::PlanProgram},
+    {"pack_weight", cpu::kPackingEngine, DeviceKind::kCpu, &cpu::PlanPackWeight},
+};
+
+}  // namespace
+
+constinit const Family families::kPrograms = {"programs", {}, kKernels};
+
+}  // namespace opsnn
