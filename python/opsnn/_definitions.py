@@ -99,7 +99,9 @@ class Operator:
 
     @property
     def devices(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(kernel.device for kernel in self.kernels))
+        """Where every call runs. Off the CPU, a composite runs only if its parts do."""
+        whole = (k for k in self.kernels if k.device == "cpu" or k.name != "graph")
+        return tuple(dict.fromkeys(kernel.device for kernel in whole))
 
     @property
     def is_update(self) -> bool:

@@ -6,7 +6,8 @@ from pathlib import Path
 import c_api
 import torch
 
-from opsnn import _table, ops
+from opsnn import ops
+from opsnn._check import table as _table
 from opsnn._definitions import Operator, Param
 from opsnn.cli import _ops
 from opsnn.ops import _function
@@ -153,8 +154,7 @@ def devices(op: Operator) -> str:
 
 def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     rows = [
-        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), devices(op)]
-        for op in members
+        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), devices(op)] for op in members
     ]
     parts = [
         f"# {family.capitalize()}\n\n{NOTICE}\n",

@@ -106,10 +106,13 @@ class Expected:
 Expectation = dict[str, list[Expected]]
 
 
-def _widened(value: Any) -> Any:
-    if isinstance(value, torch.dtype) and value.is_floating_point:
-        return torch.float64
-    return mapped(lambda x: x.double() if x.is_floating_point() else x, value)
+def widened(sample: Sample) -> Sample:
+    def wide(value: Any) -> Any:
+        if isinstance(value, torch.dtype) and value.is_floating_point:
+            return torch.float64
+        return mapped(lambda x: x.double() if x.is_floating_point() else x, value)
+
+    return tuple(map(wide, sample))
 
 
 def _absolute(value: Any) -> Any:
@@ -130,7 +133,7 @@ def _evaluate(function: Callable[..., Any], op: Operator, sample: Any, wide: boo
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            sample = map(_widened, sample) if wide else sample
+            sample = widened(sample) if wide else sample
             return function(Arguments(op, [mapped(torch.clone, value) for value in sample]))
     finally:
         torch.set_default_dtype(previous)

@@ -193,7 +193,7 @@ class _Trial:
         buffers = [buffer for each in _buffers(self._placed).values() for buffer in each]
         if any(buffer.array.size > _FEW_ELEMENTS for buffer in buffers):
             self._check_threads(buffers, _bits(results))
-        has_sim = "sim" in self._op.devices
+        has_sim = any(kernel.device == "sim" for kernel in self._op.kernels)
         return has_sim and index % 8 in (0, 3, 5) and self._check_sim(inferred)
 
     def _place_inputs(self, rng: random.Random | None) -> dict[str, Any]:
@@ -292,7 +292,7 @@ class _Trial:
                 results = _invoke(self._op, self._placed)
             self._check(results)
         except (AssertionError, ValueError, RuntimeError) as error:
-            if "no kernel on device sim takes this call" in str(error):
+            if re.search("no kernel on device sim takes this call|has no kernel", str(error)):
                 return False
             raise AssertionError(f"on sim: {error}") from error
         return True

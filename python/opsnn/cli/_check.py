@@ -231,7 +231,7 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
             raise UsageError(f"{word}: {op.name} is checked on drawn samples; see --samples")
     if arguments.device not in (None, "cpu", "sim"):
         raise UsageError(f"--device: {op.name} is checked on cpu, and on sim if it runs there")
-    if arguments.device == "sim" and "sim" not in op.devices:
+    if arguments.device == "sim" and all(kernel.device != "sim" for kernel in op.kernels):
         raise CommandError(f"{op.name}: device sim lacks this operator")
     count, seed = _SAMPLES if arguments.samples is None else arguments.samples, arguments.seed or 0
     if count < 1:

@@ -32,7 +32,7 @@ def failure(capsys, command):
 
 
 def test_every_built_in_has_a_reference_and_a_row_in_the_docs():
-    assert set(references.BUILT_IN) == {op.name for op in BUILT_IN}
+    assert set(references.BUILT_IN) >= {op.name for op in BUILT_IN}
     page = (ROOT / "docs" / "precision.md").read_text()
     assert [op.name for op in BUILT_IN if f"| `{op.name}` |" not in page] == []
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opsnn import _definitions, _native, _table, ops
-from opsnn._table import _cases
+from opsnn import _native, ops
+from opsnn._check import rows, table
 from opsnn.cli import _machine, main
 from opsnn.cli._bench import operators, races
 
@@ -138,21 +138,20 @@ def test_check_runs_the_table(command):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"oracle": lambda x: -x * (1 + 1e-6)}, "elements are wrong"),
-        ({"oracle": lambda x: -x.flatten()}, "to be inferred"),
-        ({"oracle": lambda x: (-x).nan_to_num()}, "elements are wrong"),
-        ({"dtypes": lambda x: x.bool().dtype}, "expected torch.bool inferred"),
-        ({"check": lambda results, x: False}, "own check failed"),
-        ({"refusals": [_table.refuse("x:", _table.ones(2))]}, "but the call ran"),
+        ({"oracle": lambda a: -a.x * (1 + 1e-6)}, "ulps off, 4 allowed"),
+        ({"oracle": lambda a: -a.x.flatten()}, "inferred, given"),
+        ({"oracle": lambda a: (-a.x).nan_to_num()}, "wrong_value"),
+        ({"dtypes": lambda a: a.x.bool().dtype}, "expected torch.bool inferred"),
+        ({"check": lambda result, x: np.testing.assert_equal(0, 1, "no")}, "not equal: no"),
+        ({}, "but the call ran"),
     ],
 )
 def test_check_fails_on_any_disagreement(capsys, monkeypatch, change, message):
     def sample(d):
-        return (d.tensor(d.shape(), dtype=_table.FLOATS[0], special=True),)
+        return (d.tensor(d.shape(), dtype=rows.ones().dtype, special=True),)
 
-    _table.find(_definitions.find("Neg"))
-    case = _table.Case("Neg", sample, **{"oracle": lambda x: -x} | change)
-    monkeypatch.setitem(_cases._CASES, "Neg", case)
+    monkeypatch.setitem(table.ROWS, "Neg", {"sample": sample, "ulps": 4} | change)
+    monkeypatch.setitem(rows.REFUSALS, "Neg", [rows.Refusal("x:", (rows.ones(2),), {})])
     assert main(["check", "Neg", "--samples", "16", "--json"]) == 1
     assert message in json.loads(capsys.readouterr().out)["failure"]["message"]
 

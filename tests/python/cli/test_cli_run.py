@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from opsnn import _definitions, ops
+from opsnn._check import references
 
 ADADELTA = ["run", "ApplyAdadelta", "lr=0.5", "rho=0.5", "epsilon=0.25"]
 FRESH_ADAM = ["run", "FusedAdam", "expAvgs=0", "expAvgSqs=0", "stateSteps=0", "lr=0.25"]
@@ -20,14 +21,10 @@ STATE = {
 }
 
 
-def adadelta(var, accum, accumUpdate, grad):
-    accum = 0.5 * accum.astype(np.float64) + 0.5 * grad.astype(np.float64) ** 2
-    update = np.sqrt((accumUpdate + 0.25) / (accum + 0.25)) * grad
-    return {
-        "varOut": var - 0.5 * update,
-        "accumOut": accum,
-        "accumUpdateOut": 0.5 * accumUpdate + 0.5 * update**2,
-    }
+def adadelta(**tensors):
+    values = {name: np.asarray(x, np.float64) for name, x in tensors.items()}
+    reference = references.reference_for(_definitions.find("ApplyAdadelta"))
+    return reference(values | {"lr": 0.5, "rho": 0.5, "epsilon": 0.25})
 
 
 def assert_close(found, expected):

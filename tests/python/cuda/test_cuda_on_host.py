@@ -24,17 +24,17 @@ pytestmark = pytest.mark.skipif(not LIBRARY.exists(), reason="`make test-cpp` bu
 def test_every_formula_against_its_float64_oracle(fresh_python):
     code = f"""
 import dataclasses
-from opsnn import _definitions, _table
-from opsnn._table import _trial
+from opsnn import _definitions
+from opsnn._check import sampled, table
 
-_trial._THREAD_COUNTS = ()  # The host's threads play no part.
+sampled._THREAD_COUNTS = ()  # The host's threads play no part.
 checked = 0
 for op in _definitions.all_operators():
     kernels = [kernel for kernel in op.kernels if kernel.name == "cuda_stream"]
-    if kernels and (case := _table.find(op)):
+    if kernels and (row := table.find(op)):
         before = runtime.fakeLaunchCount()
-        _trial.check(dataclasses.replace(op, kernels=tuple(kernels)), case, {SAMPLES})
-        assert runtime.fakeLaunchCount() > before, op.name
+        tally = sampled.check(dataclasses.replace(op, kernels=tuple(kernels)), row, {SAMPLES})
+        assert runtime.fakeLaunchCount() > before and not tally.failure, (op.name, tally.failure)
         checked += 1
 print(checked)
 """

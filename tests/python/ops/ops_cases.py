@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 from opsnn import _definitions
+from opsnn._check import references
 
 
 def positive(shape=(3, 5), dtype=np.float32, seed=0):
@@ -49,10 +50,9 @@ def valid_arguments(name, convert=lambda array: array, dtype="float32", shape=(3
 
 def adam_one(arguments):
     """AdamApplyOneWithDecay in float64."""
-    g, v, m, w, lr, beta1, rest1, beta2, rest2, decay, eps = map(to_float64, arguments.values())
-    v = g * g * rest2 + v * beta2
-    m = m * beta1 + g * rest1
-    return v, m, w - (m / (np.sqrt(v) + eps) + w * decay) * lr
+    op = _definitions.find("AdamApplyOneWithDecay")
+    values = zip(op.inputs, map(to_float64, arguments.values()), strict=True)
+    return tuple(references.reference_for(op)({p.name: x for p, x in values}).values())
 
 
 def assert_close(results, expected, dtype="float32"):

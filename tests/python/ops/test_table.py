@@ -1,43 +1,106 @@
-"""Every operator against the oracle table. OPSNN_TEST_SAMPLES and OPSNN_TEST_SEED widen a run."""
+"""Every operator against its oracle. OPSNN_TEST_SAMPLES and OPSNN_TEST_SEED widen a run."""
 
 import os
+import random
 
 import pytest
+import torch
 
-from opsnn import _definitions, _runtime, _table
-from opsnn._check import references
-from opsnn._table import _trial
+from opsnn import _aten, _definitions, _runtime, ops
+from opsnn._check import oracle, sampled, table
+from opsnn._check.rows import ROWS, Row
 
 SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "24"))
 SEED = int(os.environ.get("OPSNN_TEST_SEED", "0"))
-OPERATORS = [
-    op
-    for op in _definitions.all_operators()
-    if not op.plugin and op.name not in references.BUILT_IN
-]
+OPERATORS = [op for op in _definitions.all_operators() if not op.is_update]
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
 def test_operator(op):
-    case = _table.find(op)
-    assert case is not None, f"{op.name} has no entry in opsnn._table"
-    assert case.oracle or case.check
-    _trial.check(op, case, SAMPLES, SEED)
+    row = table.find(op)
+    assert row is not None, f"{op.name} has neither .aten nor a row in opsnn._check.table"
+    assert row.oracle or row.check
+    failure = sampled.check(op, row, SAMPLES, SEED).failure
+    assert not failure, failure.message
 
 
-@pytest.mark.parametrize("isa", ["avx2", "baseline"])
+@pytest.mark.parametrize("isa", _runtime.describe()["isas"][1:])
 def test_narrower_instruction_set(isa, fresh_python):
-    if isa == "avx2" and _runtime.describe()["isa"] not in ("avx2", "avx512"):
-        pytest.skip("this processor has no AVX2")
     code = f"""
-from opsnn import _definitions, _runtime, _table
-from opsnn._table import _trial
-for op in _definitions.all_operators():
-    if op.name in {[op.name for op in OPERATORS]}:
-        try:
-            _trial.check(op, _table.find(op), {max(SAMPLES // 6, 4)}, {SEED + 1})
-        except AssertionError as mismatch:
-            print(mismatch)
+from opsnn import _definitions, _runtime
+from opsnn._check import sampled, table
+for op in (op for op in _definitions.all_operators() if not op.is_update):
+    if failure := sampled.check(op, table.find(op), {max(SAMPLES // 6, 4)}, {SEED + 1}).failure:
+        print(failure.message)
 print(_runtime.describe()["isa"])
 """
     assert fresh_python(code, OPSNN_ISA=isa) == isa
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "op",
+    [op for op in OPERATORS if op.aten and table.find(op).oracle is not Row().oracle],
+    ids=lambda op: op.name,
+)
+def test_the_twin_agrees_where_it_is_not_the_oracle(op):
+    if op.name == "RmsNorm" and not hasattr(torch.ops.aten, "_fused_rms_norm"):
+        pytest.skip("this torch is too old for the twin")
+    answered = 0
+    for index in range(SAMPLES):
+        sample, _ = sampled.draw(op, table.find(op), 8 * index, random.Random(f"{SEED} {index}"))
+        if op.name == "Topk" and not sample[-1]:
+            continue  # ATen leaves the order open, and also which of equal elements it takes.
+        if op.name == "InplaceIndexCopy" and len(sample[2].unique()) < sample[2].numel():
+            continue
+        ours, theirs = (oracle.mapped(torch.clone, oracle.widened(sample)) for _ in range(2))
+        try:
+            expected = oracle.tensors(*oracle.members(_aten.bind(op, theirs)()))
+        except RuntimeError:
+            continue
+        results = getattr(ops, op.name)(*ours)
+        if not op.outputs:
+            results = [value for param, value in zip(op.inputs, ours, strict=True) if param.writes]
+        pairs = zip(oracle.tensors(*oracle.members(results)), expected, strict=True)
+        for given, wanted in list(pairs)[: 1 if op.name == "Topk" else None]:
+            torch.testing.assert_close(given.double(), wanted.double(), equal_nan=True)
+        answered += 1
+    assert answered >= SAMPLES // 8
+
+
+def test_a_twin_with_out_writes_there():
+    op = _definitions.find("Softshrink")
+    x, width = _aten.example(op, (3, 50), torch.float32)
+    out = torch.empty_like(x)
+    assert _aten.bind(op, (x, width), out)() is out
+    torch.testing.assert_close(out, (x - 0.5).clamp(min=0))
+
+
+def naive_variance(a):
+    x, axes = a.x.float(), {"dim": a.dims or None, "keepdim": a.keepDim}
+    plain = ((x * x).mean(**axes) - x.mean(**axes) ** 2).double()
+    return (plain * a.twin() / a.twin(correction=0)).where(a.twin() > 0, a.twin())
+
+
+@pytest.mark.parametrize(
+    ("name", "wrong"),
+    [
+        ("Add", lambda a: a.twin(y=a.y * (1 + 4e-6) if a.y.is_floating_point() else a.y)),
+        ("Softshrink", lambda a: a.twin(width=a.width * (1 + 4e-6))),
+        ("VarCorrection", lambda a: a.twin(correction=a.correction + 1e-3)),
+        ("VarCorrection", naive_variance),
+        ("LogSumExp", lambda a: a.twin() + 1e-5),
+        ("LogSumExp", lambda a: a.twin().where(a.twin() > -104, -torch.inf)),
+        ("CosineSimilarity", lambda a: a.twin(eps=0)),
+        ("CosineSimilarity", lambda a: a.twin() * (1 + 1e-5)),
+        ("ThresholdBackward", lambda a: a.twin(threshold=a.threshold - 1e-30)),
+    ],
+)
+def test_a_derived_bound_tells_a_slightly_wrong_formula(name, wrong):
+    op = _definitions.find(name)
+    assert name not in ROWS or name == "ThresholdBackward"
+
+    def sample(d):  # One that ATen takes.
+        return sampled.draw(op, Row(), 0, d.rng)[0]
+
+    assert sampled.check(op, Row(sample, wrong), 100).failure.kind == "wrong_value"

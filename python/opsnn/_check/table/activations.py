@@ -101,7 +101,7 @@ def _rotary(a: Arguments) -> Scaled:
 
     def results(sign: int) -> Any:
         x, cos, sin, dy = (a.values.get(name) for name in ("x", "cos", "sin", "dy"))
-        inputs = [t if t is None or sign < 0 else t.abs() for t in (dy, x, cos, sin)]
+        inputs: Any = [t if t is None or sign < 0 else t.abs() for t in (dy, x, cos, sin)]
         forward = functools.partial(_rotate, mode=a.mode, sign=sign)
         if dy is None:
             return forward(*inputs[1:])

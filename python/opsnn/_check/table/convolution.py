@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from opsnn._check.draw import Draw, Sample
 from opsnn._check.rows import Arguments, gradient, ones, refuse, row
 
+_aten = torch.ops.aten
+
 
 def _geometry(d: Draw) -> tuple[list[int], list[int], int, Sample]:
     """The shapes of x and w, the output's channels, and the arguments from stride to groups."""
@@ -49,7 +51,9 @@ def _convolution(d: Draw) -> Sample:
 @row("ConvolutionBackward", oracle=lambda a: a.twin(biasSizes=[a.dy.shape[1]]))
 def _convolution_backward(d: Draw) -> Sample:
     x, w, channels, settings = _geometry(d)
-    dy = torch.convolution(*(torch.empty(s, device="meta") for s in (x, w)), None, *settings)
+    dy = _aten.convolution(
+        torch.empty(x, device="meta"), torch.empty(w, device="meta"), None, *settings
+    )
     mask = [d.chance(0.8) for _ in range(3)]
     sizes = d.maybe([channels]) if x[0] else [channels]
     return d.tensor(dy.shape), d.tensor(x), d.tensor(w), sizes, *settings, mask
@@ -104,7 +108,7 @@ def _max_pool(d: Draw) -> Sample:
         return x, kernel, stride, 0, padding * 4 if len(padding) == 1 else padding, *window[3:]
     if not d.name.endswith("Backward"):
         return x, *window
-    indices = torch.ops.aten.max_pool2d_with_indices(x.double(), *window)[1]
+    indices = _aten.max_pool2d_with_indices(x.double(), *window)[1]
     indices = indices.to(d.choice(torch.int32, torch.int64))
     saved = _mask_of(x, kernel, indices) if "Mask" in d.name else indices
     return d.tensor(indices.shape), x, saved, *window
@@ -114,7 +118,7 @@ def _max_pool(d: Draw) -> Sample:
 def _avg_pool(d: Draw) -> Sample:
     shape, *window, _ = _window(d, dilates=False)
     x, ceil = d.tensor(shape), d.flag()
-    dy = [d.tensor(F.avg_pool2d(x.double(), *window, ceil).shape)] * d.name.endswith("Backward")
+    dy = [d.tensor(_aten.avg_pool2d(x.double(), *window, ceil).shape)] * d.name.endswith("Backward")
     return *dy, x, *window, ceil, d.flag(), d.choice(0, 0, 0, 3, -2)
 
 

@@ -33,7 +33,9 @@ refuse(_ADD_LISTS, r"ys\[0\]: expected shape \[2\]", [ones(2)], [ones(1)], ones(
 refuse("AmpUpdateScale", "scale: expected a shape of 1", ones(2), ones(2).int(), ones(2))
 
 
-@row("ForeachLerpScalar", scale=lambda a: [abs(x) + abs(y) for x, y in zip(a.xs, a.ys, strict=True)])
+@row(
+    "ForeachLerpScalar", scale=lambda a: [abs(x) + abs(y) for x, y in zip(a.xs, a.ys, strict=True)]
+)
 def _lerp(d: Draw) -> Sample:
     return drawn(d, special=False, weight=d.choice(0.0, 1.0, d.number(0, 1), d.number(0, 1)))
 

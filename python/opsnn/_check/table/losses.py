@@ -152,7 +152,8 @@ def _options(d: Draw, logits: Tensor) -> dict[str, Any]:
 @row("CrossEntropyLoss", oracle=_cross_entropy, ulps=8)
 @row("CrossEntropyLoss", dtypes=lambda a: (a.logits.dtype, wide(a.logits.dtype)) * 2)
 def _cross_entropy_sample(d: Draw) -> Sample:
-    return drawn(d, logits=(logits := _logits(d)), **_options(d, logits))
+    logits = _logits(d)
+    return drawn(d, logits=logits, **_options(d, logits))
 
 
 @row("CrossEntropyLossGrad", oracle=_cross_entropy_grad, ulps=4, dtypes=_logits_dtype)

@@ -228,7 +228,13 @@ def _batch_norm(a: Arguments) -> Scaled:
         size = centred.abs() * _by_channel((variance + a.eps).rsqrt(), x)
     deviation, largest = deviation.flatten(), x.abs().amax(axes)
     spread = deviation * (deviation + largest * (x != x.float()).any())
-    scales = largest + magnitude(a.runningMean, 0), spread, _affine_scale(a, size), deviation, spread
+    scales = (
+        largest + magnitude(a.runningMean, 0),
+        spread,
+        _affine_scale(a, size),
+        deviation,
+        spread,
+    )
     return Scaled((*running, out, *saved), scales)
 
 

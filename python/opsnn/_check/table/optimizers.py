@@ -31,7 +31,7 @@ def _step(a: Arguments) -> list[Any]:
     steps = map(references.reference_for(a.op), references.positions(a.op, values))
     for position, changes in enumerate(steps):
         for name, new in changes.items():
-            arrays[name][position].flat = new
+            arrays[name][position].flat[:] = new
     return [(p in _own(a.op) and a.values[p.name]) or None for p in a.op.params if p.writes]
 
 
@@ -54,12 +54,13 @@ def _step_sample(d: Draw) -> Sample:
 
     for place, param in enumerate(_own(d.op)):
         if param.form == "elements" and (not param.used_if or values[param.used_if]):
-            reach = (1, 2) if samples.is_positive(d.op, param) else (-0.75, 0.75)
+            reach = 0.75 if place > 1 else 2  # Of state, or of weights and gradients.
+            low, high = (1, 2) if samples.is_positive(d.op, param) else (-reach, reach)
             # LAMB's second pass reads the moments as they were stored.
             is_wide = d.chance(0.3) or (d.name == "LambStep" and place > 1)
             chosen = [torch.promote_types(t, torch.float32) if is_wide else t for t in dtypes]
             values[param.name] = [
-                (d.tensor(shape, *(reach if place > 1 else (-2, 2)), dtype) * 16).round() / 16
+                (d.tensor(shape, low, high, dtype) * 16).round() / 16
                 for shape, dtype in zip(shapes, chosen, strict=True)
             ]
         elif param.kind == "tensor_list" and param.form != "elements":
