@@ -11,6 +11,12 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnCosineSimilarityGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t dim, double eps, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnCosineSimilarity(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_reduce_sum.h */
 aclnnStatus aclnnReduceSumGetWorkspaceSize(
     const aclTensor* x, const aclIntArray* dims, bool keepDim, aclDataType dtype,
@@ -101,6 +107,20 @@ aclnnStatus aclnnBinaryCrossEntropyWithLogitsGetWorkspaceSize(
     const aclTensor* posWeight, int64_t reduction, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnBinaryCrossEntropyWithLogits(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_var.h */
+aclnnStatus aclnnVarCorrectionGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnVarCorrection(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logsumexp.h */
+aclnnStatus aclnnLogSumExpGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogSumExp(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 #ifdef __cplusplus

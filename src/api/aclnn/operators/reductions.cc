@@ -162,3 +162,39 @@ aclnnStatus aclnnBinaryCrossEntropyWithLogits(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnBinaryCrossEntropyWithLogits_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry aclnnVarCorrection_entry("VarCorrection");
+aclnnStatus aclnnVarCorrectionGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnVarCorrection_entry.Plan(
+      workspaceSize, executor, x, dims, correction, keepDim, out);
+}
+aclnnStatus aclnnVarCorrection(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnVarCorrection_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogSumExp_entry("LogSumExp");
+aclnnStatus aclnnLogSumExpGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogSumExp_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, out);
+}
+aclnnStatus aclnnLogSumExp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogSumExp_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnCosineSimilarity_entry("CosineSimilarity");
+aclnnStatus opsnnCosineSimilarityGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t dim, double eps, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnCosineSimilarity_entry.Plan(
+      workspaceSize, executor, x, y, dim, eps, out);
+}
+aclnnStatus opsnnCosineSimilarity(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnCosineSimilarity_entry.Run(workspace, workspaceSize, executor, stream);
+}
