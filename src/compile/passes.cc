@@ -13,9 +13,12 @@ struct NamedPass {
 
 constexpr NamedPass kPasses[] = {
     {Switch::kExpandComposites, &ExpandComposites, false},
-    {Switch::kDropRepeated, &DropRepeated, false},   {Switch::kMatchPatterns, &MatchPatterns, true},
-    {Switch::kDropDead, &DropDead, false},           {Switch::kChooseLayouts, &ChooseLayouts, true},
-    {Switch::kFoldConstants, &FoldConstants, false}, {Switch::kPackWeights, &PackWeights, true},
+    {Switch::kDropRepeated, &DropRepeated, false},
+    {Switch::kMatchPatterns, &MatchPatterns, true},
+    {Switch::kDropDead, &DropDead, false},
+    {Switch::kChooseLayouts, &ChooseLayouts, true},
+    {Switch::kFoldConstants, &FoldConstants, false},
+    {Switch::kPackWeights, &PackWeights, true},
     {Switch::kFusePointwise, &FusePointwise, true},
 };
 

@@ -153,7 +153,8 @@ class Matcher {
     bool safe = true;
     ForEachTensor(match, [&](const TensorView& view, bool reads, bool /*writes*/) {
       const int buffer = graph_.IndexOf(view);
-      safe &= !reads || (buffer != out && last_write_[buffer] < first_);
+      if (!reads) return;
+      safe &= buffer != out && (last_write_[buffer] < first_ || IsSingleValue(graph_, uses_, view));
     });
     return safe;
   }

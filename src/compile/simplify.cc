@@ -139,6 +139,8 @@ void ChooseLayouts(Graph& graph, const Target& /*target*/) {
     ForEachTensor(node.call, [&](TensorView& view, bool /*reads*/, bool writes) {
       const int buffer = graph.IndexOf(view);
       if (!writes || view.size == 1 || view.rank != model->rank || !view.row_major) return;
+      if (!IsFloat(view.dtype) && !node.call.op->has_formula())
+        return;  // It may hold a mask's bytes.
       if (!IsSingleValue(graph, uses, view) || !uses[buffer].always_whole) return;
       view = graph.buffers[buffer].view = LaidOutLike(view, *model);
       changed[buffer] = true;
