@@ -10,15 +10,20 @@ if(OPSNN_BUILD_TESTS)
 endif()
 
 # Optimizer steps over synthetic data, shared by the demo and the benchmarks.
-add_library(opsnn_workload STATIC EXCLUDE_FROM_ALL
-            workload/client.cc workload/optimizers.cc workload/workload.cc)
+add_library(opsnn_workload STATIC EXCLUDE_FROM_ALL workload/optimizers.cc workload/workload.cc)
+target_include_directories(opsnn_workload PUBLIC ../examples/demo PRIVATE ../tests)
 target_link_libraries(opsnn_workload PUBLIC opsnn::opsnn opsnn_limits PRIVATE OpenMP::OpenMP_CXX)
 
+# What only C can do for `opsnn bench`, which does all the timing and reporting.
 if(OPSNN_BUILD_BENCHMARKS)
-  find_package(benchmark REQUIRED)
-  add_executable(opsnn_bench allocations.cc main.cc targets.cc)
-  target_link_libraries(opsnn_bench PRIVATE opsnn_workload benchmark::benchmark)
-
+  add_executable(opsnn_allocations allocations.cc)
+  target_link_libraries(opsnn_allocations PRIVATE opsnn_workload)
+  add_library(opsnn_optimizer_steps MODULE optimizer_steps.cc)
+  target_link_libraries(opsnn_optimizer_steps PRIVATE opsnn_workload)
   add_library(opsnn_demo_step MODULE demo_step.cc)
   target_link_libraries(opsnn_demo_step PRIVATE opsnn_demo_model)
+
+  add_custom_target(opsnn_benchmarks)
+  add_dependencies(opsnn_benchmarks opsnn_allocations opsnn_optimizer_steps opsnn_demo_step)
+  configure_file(opsnn_bench.in opsnn_bench @ONLY USE_SOURCE_PERMISSIONS)
 endif()

@@ -1,18 +1,23 @@
 foreach(source adam_apply_one_with_decay.cc apply_adadelta.c apply_centered_rms_prop.cc
-               fused_adam.cc)
+               fused_adam.cc graph.c)
   cmake_path(GET source STEM name)
   add_executable(example_${name} ${source})
   target_link_libraries(example_${name} PRIVATE opsnn::opsnn)
   if(OPSNN_BUILD_TESTS)
     add_test(NAME example.${name} COMMAND example_${name})
+  endif()
+  if(OPSNN_BUILD_TESTS AND NOT name STREQUAL graph)  # sim has no matrix product.
     add_test(NAME example.${name}.sim COMMAND example_${name})
     set_tests_properties(example.${name}.sim PROPERTIES ENVIRONMENT OPSNN_DEVICE=sim)
   endif()
 endforeach()
 
+find_package(Threads REQUIRED)
+target_link_libraries(example_graph PRIVATE Threads::Threads)
+
 add_subdirectory(plugins)
 
-add_library(opsnn_demo_model STATIC demo/adamw.cc demo/gpt.cc demo/layers.cc demo/tensor.cc)
+add_library(opsnn_demo_model STATIC demo/gpt.cc demo/graph.cc demo/layers.cc)
 target_include_directories(opsnn_demo_model PUBLIC demo)
 target_link_libraries(opsnn_demo_model PUBLIC opsnn::opsnn)
 # Their time is all spent in the library.

@@ -25,4 +25,4 @@ cp -R python/opsnn build/gpu/site/
 build/gpu/tests/cuda/cuda_on_gpu_test --gtest_brief=1
 export PYTHONPATH="$PWD/build/gpu/site"
 "$python" -m pytest -q tests/python/cuda/cuda_steps.py
-"$python" bench/cuda_steps.py
+"$python" -m opsnn bench cuda

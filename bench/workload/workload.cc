@@ -45,34 +45,45 @@ Stream WithSubnormals(Stream stream) {
   return stream;
 }
 
-}  // namespace
-
-const char* DtypeName(aclDataType dtype) {
-  return dtype == ACL_FLOAT ? "fp32" : dtype == ACL_FLOAT16 ? "fp16" : "bf16";
+limits::Access AccessOf(Role role) {
+  if (role == Role::kResult) return limits::Access::kWrite;
+  const bool updated = role == Role::kWeight || role == Role::kState;
+  return updated ? limits::Access::kUpdate : limits::Access::kRead;
 }
 
-Workload::Workload(const Runtime& runtime, const Optimizer& optimizer, aclDataType dtype,
-                   const std::vector<Shape>& shapes)
-    : runtime_(runtime),
-      optimizer_(optimizer),
+}  // namespace
+
+Workload::List::List(const std::vector<Shape>& shapes, aclDataType dtype,
+                     const std::vector<void*>& data) {
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    members.push_back(demo::Describe(shapes[i], dtype, data[i]));
+  }
+  whole.reset(aclCreateTensorList(members.data(), members.size()), aclDestroyTensorList);
+}
+
+Workload::Workload(std::string_view optimizer, aclDataType dtype, const std::vector<Shape>& shapes,
+                   const char* device)
+    : device_(device),
+      optimizer_(FindOptimizer(optimizer)),
       dtype_(dtype),
       element_size_(aclDataTypeSize(dtype)),
-      steps_(shapes.size()) {
-  const auto allocate = [&](size_t bytes) { return memory_.emplace_back(Allocate(bytes)).get(); };
-  for (const Shape& shape : shapes) segments_.push_back({{}, ElementCount(shape) * element_size_});
-  for (size_t s = 0; s < optimizer.streams.size(); ++s) {
+      steps_(std::vector(shapes.size(), Shape{1}), ACL_INT64,
+             std::vector<void*>(shapes.size(), &steps_done_)) {
+  for (const Shape& shape : shapes)
+    segments_.push_back({{}, demo::ElementCount(shape) * element_size_});
+  for (size_t s = 0; s < optimizer_.streams.size(); ++s) {
     std::vector<void*> data;
     for (limits::Segment& segment : segments_) {
-      data.push_back(segment.buffers.emplace_back(allocate(segment.bytes)));
+      data.push_back(segment.buffers.emplace_back(memory_.emplace_back(segment.bytes).data()));
     }
     streams_.emplace_back(shapes, dtype, data);
   }
-  std::vector<void*> data;
-  for (const double value : optimizer.scalars) {
-    Store(dtype, data.emplace_back(allocate(element_size_)), 0, value);
-    scalars_.emplace_back(aclCreateScalar(data.back(), dtype));
+  for (const double value : optimizer_.scalars) {
+    void* data = memory_.emplace_back(element_size_).data();
+    Store(dtype, data, 0, value);
+    scalars_.emplace_back(aclCreateScalar(data, dtype), aclDestroyScalar);
+    scalar_tensors_.emplace_back(demo::Describe({}, dtype, data), aclDestroyTensor);
   }
-  if (!data.empty()) scalar_tensors_.emplace(std::vector<Shape>(data.size()), dtype, data);
   Fill(Values::kOrdinary);
 }
 
@@ -85,7 +96,7 @@ void Workload::Fill(Values values) {
         values == Values::kOrdinary ? optimizer_.streams[s] : WithSubnormals(optimizer_.streams[s]);
     std::uniform_real_distribution<double> draw(stream.low, stream.high);
     for (size_t i = 0; i < kPeriod; ++i) Store(dtype_, pattern.data(), i, draw(random));
-#pragma omp parallel for schedule(dynamic) num_threads(runtime_.threads())
+#pragma omp parallel for schedule(dynamic) num_threads(demo::Threads())
     for (const limits::Segment& segment : segments_) {
       for (size_t at = 0; at < segment.bytes; at += period_bytes) {
         std::memcpy(static_cast<char*>(segment.buffers[s]) + at, pattern.data(),
@@ -95,10 +106,12 @@ void Workload::Fill(Values values) {
   }
 }
 
-void Workload::Step() {
-  optimizer_.launch(*this);
-  runtime_.Synchronize();
-  steps_.Advance();
+void Workload::Step(int count) {
+  device_.MakeCurrent();
+  for (int i = 0; i < count; ++i, ++steps_done_) {
+    optimizer_.launch(*this);
+    device_.Synchronize();
+  }
 }
 
 std::vector<double> Workload::ValuesAt(size_t tensor, size_t element) const {
@@ -118,7 +131,7 @@ void Workload::CheckedStep() {
     for (size_t i = 0; i < kSamplesPerTensor; ++i) {
       const size_t element = last * i / (kSamplesPerTensor - 1);
       samples.push_back({tensor, element, ValuesAt(tensor, element)});
-      optimizer_.reference(samples.back().expected, steps_.value());
+      optimizer_.reference(samples.back().expected, steps_done_);
     }
   }
   Step();
@@ -128,9 +141,8 @@ void Workload::CheckedStep() {
       if (std::abs(actual[s] - expected[s]) <= Tolerance(dtype_, expected[s])) continue;
       std::ostringstream message;
       message.precision(9);
-      message << optimizer_.name << " in " << DtypeName(dtype_) << ": stream " << s << ", tensor "
-              << tensor << ", element " << element << " is " << actual[s] << ", expected "
-              << expected[s];
+      message << optimizer_.name << ": stream " << s << ", tensor " << tensor << ", element "
+              << element << " is " << actual[s] << ", expected " << expected[s];
       throw std::runtime_error(message.str());
     }
   }
@@ -138,21 +150,8 @@ void Workload::CheckedStep() {
 
 limits::MemoryLimit Workload::MemoryLimit() const {
   std::vector<limits::Access> accesses;
-  for (const Stream& stream : optimizer_.streams) accesses.push_back(stream.access());
-  return {accesses, segments_, runtime_.threads()};
-}
-
-Throughput MeasureThroughput(Workload& workload, int rounds) {
-  limits::MemoryLimit limit = workload.MemoryLimit();
-  Throughput result{.seconds = INFINITY, .bytes = static_cast<double>(limit.bytes())};
-  workload.CheckedStep();
-  for (int round = 0; round < rounds; ++round) {
-    result.limit_seconds = limit.Measure();
-    result.seconds = std::min(result.seconds, limits::Seconds([&] { workload.Step(); }));
-  }
-  workload.CheckedStep();
-  result.limit_variant = limit.variant();
-  return result;
+  for (const Stream& stream : optimizer_.streams) accesses.push_back(AccessOf(stream.role));
+  return {accesses, segments_, demo::Threads()};
 }
 
 }  // namespace opsnn::bench

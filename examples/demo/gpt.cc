@@ -1,96 +1,119 @@
 #include "gpt.h"
 
-#include "aclnnop/aclnn_add.h"
-#include "aclnnop/aclnn_cross_entropy_loss.h"
-#include "aclnnop/aclnn_cross_entropy_loss_grad.h"
-#include "aclnnop/aclnn_embedding.h"
-#include "aclnnop/aclnn_embedding_dense_backward.h"
-#include "aclnnop/aclnn_fill_scalar.h"
-#include "aclnnop/aclnn_reduce_sum.h"
+#include <algorithm>
+#include <cmath>
 
 namespace opsnn::demo {
 namespace {
 
-constexpr int64_t kNoIndex = -100;
+constexpr float kBeta1 = 0.9F, kBeta2 = 0.99F, kEpsilon = 1e-8F, kDecay = 0.1F;
 
-std::vector<Block> MakeBlocks(Parameters& parameters) {
-  std::vector<Block> blocks;
-  blocks.reserve(kLayers);
-  for (int layer = 0; layer < kLayers; ++layer) blocks.emplace_back(parameters);
-  return blocks;
+Value CausalMask(Graph& graph) {
+  std::vector<float> mask(kLength * kLength);
+  for (int64_t i = 0; i < std::ssize(mask); ++i) {
+    mask[i] = i % kLength > i / kLength ? -INFINITY : 0;
+  }
+  return graph.Constant({kLength, kLength}, mask);
+}
+
+// Declares the inputs, the targets, the loss and the log-probabilities, in that order.
+void Forward(Graph& graph, Layers& model, int64_t layers, opsnnGraphRole log_odds_role) {
+  const Value inputs = graph.Declare(OPSNN_GRAPH_INPUT, {kBatch, kLength}, ACL_INT64);
+  const Value targets = graph.Declare(OPSNN_GRAPH_INPUT, {kTokens}, ACL_INT64);
+  const Value loss = graph.Declare(OPSNN_GRAPH_OUTPUT, {1});
+  const Value log_odds = graph.Declare(log_odds_role, {kTokens, kVocabulary});
+  const Value mask = CausalMask(graph);
+
+  Value x = model.Embedding(inputs, kVocabulary, kWidth);
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    x = model.Residual(x, [&] {
+      const Value qkv = model.Linear(model.LayerNorm(x), 3 * kWidth);
+      return model.Linear(model.Attention(qkv, kHeads, mask), kWidth);
+    });
+    x = model.Residual(x, [&] {
+      return model.Linear(model.Gelu(model.Linear(model.LayerNorm(x), 4 * kWidth)), kWidth);
+    });
+  }
+  model.CrossEntropy(model.Linear(model.LayerNorm(x), kVocabulary), targets, loss, log_odds);
+}
+
+// Declares the two moments and the schedule. Numbers that change from step to step must be in a
+// tensor, since a node's other arguments are fixed.
+void ClippedAdamW(Graph& graph, Value weights, Value gradients) {
+  const Value moments = graph.Declare(OPSNN_GRAPH_STATE, weights.shape());
+  const Value squares = graph.Declare(OPSNN_GRAPH_STATE, weights.shape());
+  const Value schedule = graph.Declare(OPSNN_GRAPH_INPUT, {3});
+  const auto scheduled = [&](int64_t index) { return schedule.Reshaped({1}, index); };
+  const auto fixed = [&](float number) { return graph.Constant({1}, {number}); };
+
+  // Clipping to a norm of 1 is dividing by max(norm, 1).
+  const Value norm = graph.Result("LinalgVectorNorm",
+                                  {gradients, Scalar(2), Ints({0}), /*keepDim=*/true, ACL_FLOAT});
+  graph.Add("InplaceDiv", {gradients, graph.Result("ClampMin", {norm, Scalar(1)})});
+  graph.Add("ApplyAdamW",
+            {weights, moments, squares, /*beta1Power=*/scheduled(0), /*beta2Power=*/scheduled(1),
+             /*lr=*/scheduled(2), fixed(kDecay), fixed(kBeta1), fixed(kBeta2), fixed(kEpsilon),
+             gradients, /*vMax=*/nullptr, /*amsgrad=*/false, /*maximize=*/false});
+}
+
+Graph Initialization(const std::vector<Parameter>& parameters) {
+  Graph graph;
+  const Value weights = graph.Declare(OPSNN_GRAPH_STATE, {WeightCount()});
+  for (const auto& [shape, first, initial] : parameters) {
+    const Value slice = weights.Reshaped(shape, first);
+    if (initial) {
+      graph.Add("InplaceFillScalar", {slice, Scalar(*initial)});
+    } else {
+      const int64_t seed = graph.node_count() + 1;
+      graph.Add("InplaceNormal", {slice, /*mean=*/0.0, /*std=*/0.02F, seed, /*offset=*/0});
+    }
+  }
+  return graph;
 }
 
 }  // namespace
 
-Block::Block(Parameters& parameters)
-    : stream_(parameters.stream()),
-      first_norm_(parameters, kTokens, kWidth),
-      attention_(parameters, kBatch, kLength, kWidth, kHeads),
-      second_norm_(parameters, kTokens, kWidth),
-      feed_forward_(parameters, kTokens, kWidth),
-      halfway_({kTokens, kWidth}),
-      y_({kTokens, kWidth}) {}
-
-const Tensor& Block::Forward(const Tensor& x) {
-  ACLNN(stream_, Add, x, attention_.Forward(first_norm_.Forward(x)), Number(1), halfway_);
-  ACLNN(stream_, Add, halfway_, feed_forward_.Forward(second_norm_.Forward(halfway_)), Number(1),
-        y_);
-  return y_;
+Graph TrainingStep(int64_t layers) {
+  Graph graph;
+  const Value weights = graph.Declare(OPSNN_GRAPH_STATE, {WeightCount(layers)});
+  Layers model(graph, weights);
+  Forward(graph, model, layers, OPSNN_GRAPH_TEMPORARY);
+  const Value gradients = graph.Declare(OPSNN_GRAPH_OUTPUT, weights.shape());
+  model.Backward(gradients);
+  ClippedAdamW(graph, weights, gradients);
+  return graph;
 }
 
-void Block::Backward(const Tensor& x, const Tensor& gradient) {
-  const Tensor& dfed = feed_forward_.Backward(second_norm_.y(), gradient);
-  ACLNN(stream_, InplaceAdd, gradient, second_norm_.Backward(halfway_, dfed), Number(1));
-  const Tensor& dattended = attention_.Backward(first_norm_.y(), gradient);
-  ACLNN(stream_, InplaceAdd, gradient, first_norm_.Backward(x, dattended), Number(1));
+Gpt::Gpt(const Device& device) : device_(device) {
+  Layers model(evaluation_, evaluation_.Declare(OPSNN_GRAPH_INPUT, {WeightCount()}));
+  Forward(evaluation_, model, kLayers, OPSNN_GRAPH_OUTPUT);
+  Graph initialization = Initialization(model.parameters());
+  // They run one after another, so one workspace serves them all.
+  workspace_ =
+      Buffer(std::max({training_.Compile(), evaluation_.Compile(), initialization.Compile()}));
+  initialization.Run(device_, {weights_.data()}, workspace_);
+  moments_.Clear();
+  squares_.Clear();
 }
 
-Gpt::Gpt(Stream& stream)
-    : stream_(stream),
-      parameters_(stream),
-      bytes_(parameters_.Random({kVocabulary, kWidth})),
-      positions_(parameters_.Random({kLength, kWidth})),
-      blocks_(MakeBlocks(parameters_)),
-      norm_(parameters_, kTokens, kWidth),
-      head_(parameters_, kTokens, kWidth, kVocabulary),
-      inputs_({kTokens}, ACL_INT64),
-      targets_({kTokens}, ACL_INT64),
-      embedded_({kTokens, kWidth}),
-      log_odds_({kTokens, kVocabulary}),
-      dlogits_({kTokens, kVocabulary}),
-      loss_({1}),
-      dloss_({1}) {
-  ACLNN(stream_, InplaceFillScalar, dloss_, Number(1));
+float Gpt::Step(const Batch& batch, double lr) {
+  const float schedule[] = {static_cast<float>(std::pow(kBeta1, steps_)),
+                            static_cast<float>(std::pow(kBeta2, steps_)), static_cast<float>(lr)};
+  schedule_.Upload(schedule);
+  ++steps_;
+  return Run(training_, batch,
+             {gradients_.data(), moments_.data(), squares_.data(), schedule_.data()});
 }
 
-const Tensor& Gpt::Forward(const Batch& batch) {
-  stream_.Synchronize();  // Earlier work may still be reading the last batch.
+float Gpt::Evaluate(const Batch& batch) { return Run(evaluation_, batch, {log_odds_.data()}); }
+
+float Gpt::Run(const Graph& graph, const Batch& batch, std::initializer_list<void*> further) {
   inputs_.Upload(batch.inputs.data());
   targets_.Upload(batch.targets.data());
-
-  ACLNN(stream_, Embedding, bytes_.value, inputs_, embedded_);
-  ACLNN(stream_, InplaceAdd, embedded_.Reshaped({kBatch, kLength, kWidth}), positions_.value,
-        Number(1));
-  const Tensor* x = &embedded_;
-  for (Block& block : blocks_) x = &block.Forward(*x);
-  ACLNN(stream_, CrossEntropyLoss, head_.Forward(norm_.Forward(*x)), targets_, /*weight=*/nullptr,
-        "mean", kNoIndex, /*smoothing=*/0.0, /*zScale=*/0.0, /*wantZ=*/false, loss_, log_odds_,
-        /*zLoss=*/nullptr, /*lse=*/nullptr);
-  return loss_;
-}
-
-void Gpt::Backward() {
-  ACLNN(stream_, CrossEntropyLossGrad, dloss_, log_odds_, targets_, /*weight=*/nullptr,
-        /*dzLoss=*/nullptr, /*lse=*/nullptr, "mean", kNoIndex, /*smoothing=*/0.0, /*zScale=*/0.0,
-        dlogits_);
-  const Tensor& gradient = norm_.Backward(blocks_.back().y(), head_.Backward(norm_.y(), dlogits_));
-  for (int layer = kLayers - 1; layer >= 0; --layer) {
-    blocks_[layer].Backward(layer > 0 ? blocks_[layer - 1].y() : embedded_, gradient);
-  }
-  ACLNN(stream_, ReduceSum, gradient.Reshaped({kBatch, kLength, kWidth}), Ints({0}),
-        /*keepDim=*/false, ACL_FLOAT, positions_.gradient);
-  ACLNN(stream_, EmbeddingDenseBackward, gradient, inputs_, kVocabulary, /*paddingIdx=*/-1,
-        /*scaleByFreq=*/false, bytes_.gradient);
+  std::vector addresses = {weights_.data(), inputs_.data(), targets_.data(), loss_.data()};
+  addresses.insert(addresses.end(), further);
+  graph.Run(device_, addresses, workspace_);
+  return loss_.Download(0, 1)[0];
 }
 
 }  // namespace opsnn::demo

@@ -1,142 +1,131 @@
 #include "layers.h"
 
 #include <cmath>
-
-#include "aclnnop/aclnn_add.h"
-#include "aclnnop/aclnn_addmm.h"
-#include "aclnnop/aclnn_fill_scalar.h"
-#include "aclnnop/aclnn_gelu_backward_v2.h"
-#include "aclnnop/aclnn_gelu_v2.h"
-#include "aclnnop/aclnn_layer_norm.h"
-#include "aclnnop/aclnn_layer_norm_backward.h"
-#include "aclnnop/aclnn_matmul.h"
-#include "aclnnop/aclnn_mul.h"
-#include "aclnnop/aclnn_normal.h"
-#include "aclnnop/aclnn_reduce_sum.h"
-#include "aclnnop/aclnn_softmax.h"
-#include "aclnnop/aclnn_softmax_backward.h"
-#include "aclnnop/aclnn_triu.h"
+#include <utility>
 
 namespace opsnn::demo {
 namespace {
 
-constexpr int8_t kKeepDtype = 0;  // The products' cubeMathType.
+constexpr int kKeepDtype = 0;  // The products' cubeMathType.
+constexpr int kNoIndex = -100;
 
 }  // namespace
 
-Parameter Parameters::Random(const Shape& shape) {
-  const Parameter& made = all_.emplace_back(Parameter{Tensor(shape), Tensor(shape)});
-  ACLNN(stream_, InplaceNormal, made.value, 0.F, 0.02F, /*seed=*/std::ssize(all_), /*offset=*/0);
-  return made;
+Value Layers::Embedding(Value tokens, int64_t vocabulary, int64_t width) {
+  const int64_t batch = tokens.shape()[0], length = tokens.shape()[1];
+  const Parameter table = NewParameter({vocabulary, width}), places = NewParameter({length, width});
+  tape_.emplace_back([=, this](Value dy) {
+    const Value by_place = dy.Reshaped({batch, length, width});
+    graph_.Add("ReduceSum", {by_place, Ints({0}), /*keepDim=*/false, ACL_FLOAT, Gradient(places)});
+    graph_.Add("EmbeddingDenseBackward", {by_place, tokens, vocabulary, /*paddingIdx=*/-1,
+                                          /*scaleByFreq=*/false, Gradient(table)});
+    return dy;  // Tokens have no gradient.
+  });
+  const Value rows = graph_.Result("Embedding", {Weight(table), tokens});
+  return graph_.Result("Add", {rows, Weight(places), Scalar(1)}).Reshaped({batch * length, width});
 }
 
-Parameter Parameters::Filled(const Shape& shape, double value) {
-  const Parameter& made = all_.emplace_back(Parameter{Tensor(shape), Tensor(shape)});
-  ACLNN(stream_, InplaceFillScalar, made.value, Number(value));
-  return made;
+Value Layers::Linear(Value x, int64_t outputs) {
+  const Parameter weight = NewParameter({x.shape()[1], outputs}), bias = NewParameter({outputs}, 0);
+  tape_.emplace_back([=, this](Value dy) {
+    graph_.Add("ReduceSum", {dy, Ints({0}), /*keepDim=*/false, ACL_FLOAT, Gradient(bias)});
+    ProductInto(Gradient(weight), x.Transposed(0, 1), dy);
+    return Product(dy, Weight(weight).Transposed(0, 1));
+  });
+  return graph_.Result("Addmm", {Weight(bias), x, Weight(weight), Scalar(1), Scalar(1)},
+                       {kKeepDtype});
 }
 
-Linear::Linear(Parameters& parameters, int64_t tokens, int64_t inputs, int64_t outputs)
-    : stream_(parameters.stream()),
-      weight_(parameters.Random({inputs, outputs})),
-      bias_(parameters.Filled({outputs}, 0)),
-      y_({tokens, outputs}),
-      dx_({tokens, inputs}) {}
-
-const Tensor& Linear::Forward(const Tensor& x) {
-  ACLNN(stream_, Addmm, bias_.value, x, weight_.value, Number(1), Number(1), y_, kKeepDtype);
-  return y_;
+Value Layers::LayerNorm(Value x) {
+  const Shape row = {x.shape()[1]};
+  const Parameter weight = NewParameter(row, 1), bias = NewParameter(row, 0);
+  const Value mean = graph_.Temporary(), rstd = graph_.Temporary();
+  tape_.emplace_back([=, this](Value dy) {
+    return graph_.Result(
+        "LayerNormBackward",
+        {dy, x, Ints(row), mean, rstd, Weight(weight), Weight(bias), Flags({true, true, true})},
+        {Gradient(weight), Gradient(bias)});
+  });
+  return graph_.Result("LayerNorm", {x, Ints(row), Weight(weight), Weight(bias), /*eps=*/1e-5},
+                       {mean, rstd});
 }
 
-const Tensor& Linear::Backward(const Tensor& x, const Tensor& dy) {
-  ACLNN(stream_, ReduceSum, dy, Ints({0}), /*keepDim=*/false, ACL_FLOAT, bias_.gradient);
-  ACLNN(stream_, Matmul, x.Transposed(0, 1), dy, weight_.gradient, kKeepDtype);
-  ACLNN(stream_, Matmul, dy, weight_.value.Transposed(0, 1), dx_, kKeepDtype);
-  return dx_;
+Value Layers::Gelu(Value x) {
+  tape_.emplace_back([=, this](Value dy) {
+    return graph_.Result("GeluBackwardV2", {dy, x, "tanh"});
+  });
+  return graph_.Result("GeluV2", {x, /*approximate=*/1});
 }
 
-LayerNorm::LayerNorm(Parameters& parameters, int64_t tokens, int64_t width)
-    : stream_(parameters.stream()),
-      weight_(parameters.Filled({width}, 1)),
-      bias_(parameters.Filled({width}, 0)),
-      y_({tokens, width}),
-      mean_({tokens, 1}),
-      rstd_({tokens, 1}),
-      dx_({tokens, width}) {}
+Value Layers::Attention(Value qkv, int64_t heads, Value mask) {
+  const int64_t tokens = qkv.shape()[0], width = qkv.shape()[1] / 3, length = mask.shape()[0];
+  // Part `which` of each row, as [batch, head, position, feature].
+  const auto by_head = [=](Value rows, int64_t which = 0) {
+    return rows.Reshaped({tokens / length, length, rows.shape()[1] / width, heads, width / heads})
+        .Selected(2, which)
+        .Transposed(1, 2);
+  };
+  const Value q = by_head(qkv, 0), k = by_head(qkv, 1), v = by_head(qkv, 2);
+  const Argument scale = Scalar(1 / std::sqrt(q.shape()[3]));
+  const Value scores = graph_.Result("Add", {mask, Product(q, k.Transposed(2, 3)), scale});
+  const Value odds = graph_.Result("Softmax", {scores, /*dim=*/-1});
+  const Value mixed = graph_.Declare(OPSNN_GRAPH_TEMPORARY, {tokens, width});
+  ProductInto(by_head(mixed), odds, v);
 
-const Tensor& LayerNorm::Forward(const Tensor& x) {
-  ACLNN(stream_, LayerNorm, x, Ints(weight_.value.shape()), weight_.value, bias_.value,
-        /*eps=*/1e-5, y_, mean_, rstd_);
-  return y_;
+  tape_.emplace_back([=, this](Value dy) {
+    const Value dmixed = by_head(dy), dqkv = graph_.Declare(OPSNN_GRAPH_TEMPORARY, qkv.shape());
+    ProductInto(by_head(dqkv, 2), odds.Transposed(2, 3), dmixed);
+    // SoftmaxBackward is linear, so the scale may come first, where it joins the product's store.
+    const Value dodds = graph_.Result("Muls", {Product(dmixed, v.Transposed(2, 3)), scale});
+    const Value dscores = graph_.Result("SoftmaxBackward", {dodds, odds, /*dim=*/-1});
+    ProductInto(by_head(dqkv, 0), dscores, k);
+    ProductInto(by_head(dqkv, 1), dscores.Transposed(2, 3), q);
+    return dqkv;
+  });
+  return mixed;
 }
 
-const Tensor& LayerNorm::Backward(const Tensor& x, const Tensor& dy) {
-  ACLNN(stream_, LayerNormBackward, dy, x, Ints(weight_.value.shape()), mean_, rstd_, weight_.value,
-        bias_.value, Flags({true, true, true}), dx_, weight_.gradient, bias_.gradient);
-  return dx_;
+Value Layers::Residual(Value x, const std::function<Value()>& branch) {
+  Tape outer = std::exchange(tape_, {});
+  const Value y = graph_.Result("Add", {x, branch(), Scalar(1)});
+  outer.emplace_back([this, inner = tape_](Value dy) {
+    return graph_.Result("Add", {dy, Unwind(inner, dy), Scalar(1)});
+  });
+  tape_ = std::move(outer);
+  return y;
 }
 
-Attention::Attention(Parameters& parameters, int64_t batch, int64_t length, int64_t width,
-                     int64_t heads)
-    : stream_(parameters.stream()),
-      batch_(batch),
-      length_(length),
-      heads_(heads),
-      features_(width / heads),
-      in_(parameters, batch * length, width, 3 * width),
-      out_(parameters, batch * length, width, width),
-      mask_({length, length}),
-      weights_({batch, heads, length, length}),
-      mixed_({batch * length, width}),
-      dweights_(weights_.shape()),
-      dqkv_({batch * length, 3 * width}) {
-  ACLNN(stream_, InplaceFillScalar, mask_, Number(-HUGE_VAL));
-  ACLNN(stream_, InplaceTriu, mask_, /*diagonal=*/1);
+void Layers::CrossEntropy(Value logits, Value targets, Value loss, Value log_odds) {
+  graph_.Add("CrossEntropyLoss", {logits, targets, /*weight=*/nullptr, "mean", kNoIndex,
+                                  /*smoothing=*/0.0, /*zScale=*/0.0, /*wantZ=*/false, loss,
+                                  log_odds, /*zLoss=*/nullptr, /*lse=*/nullptr});
+  tape_.emplace_back([=, this](Value dy) {
+    return graph_.Result("CrossEntropyLossGrad",
+                         {dy, log_odds, targets, /*weight=*/nullptr, /*dzLoss=*/nullptr,
+                          /*lse=*/nullptr, "mean", kNoIndex, /*smoothing=*/0.0, /*zScale=*/0.0});
+  });
 }
 
-Tensor Attention::Heads(const Tensor& rows, int64_t parts, int64_t which) const {
-  return rows.Reshaped({batch_, length_, parts, heads_, features_})
-      .Selected(2, which)
-      .Transposed(1, 2);
+void Layers::Backward(Value gradients) {
+  gradients_ = gradients;
+  Unwind(tape_, graph_.Constant({1}, {1}));
 }
 
-const Tensor& Attention::Forward(const Tensor& x) {
-  const Tensor& qkv = in_.Forward(x);
-  const Tensor q = Heads(qkv, 3, 0), k = Heads(qkv, 3, 1), v = Heads(qkv, 3, 2);
-  ACLNN(stream_, Matmul, q, k.Transposed(2, 3), weights_, kKeepDtype);
-  ACLNN(stream_, Add, mask_, weights_, Number(1 / std::sqrt(features_)), weights_);
-  ACLNN(stream_, Softmax, weights_, /*dim=*/-1, weights_);
-  ACLNN(stream_, Matmul, weights_, v, Heads(mixed_), kKeepDtype);
-  return out_.Forward(mixed_);
+Value Layers::Unwind(const Tape& tape, Value dy) {
+  for (auto layer = tape.rbegin(); layer != tape.rend(); ++layer) dy = (*layer)(dy);
+  return dy;
 }
 
-const Tensor& Attention::Backward(const Tensor& x, const Tensor& dy) {
-  const Tensor dmixed = Heads(out_.Backward(mixed_, dy));
-  const Tensor q = Heads(in_.y(), 3, 0), k = Heads(in_.y(), 3, 1), v = Heads(in_.y(), 3, 2);
-  ACLNN(stream_, Matmul, weights_.Transposed(2, 3), dmixed, Heads(dqkv_, 3, 2), kKeepDtype);
-  ACLNN(stream_, Matmul, dmixed, v.Transposed(2, 3), dweights_, kKeepDtype);
-  ACLNN(stream_, SoftmaxBackward, dweights_, weights_, /*dim=*/-1, dweights_);
-  ACLNN(stream_, InplaceMuls, dweights_, Number(1 / std::sqrt(features_)));
-  ACLNN(stream_, Matmul, dweights_, k, Heads(dqkv_, 3, 0), kKeepDtype);
-  ACLNN(stream_, Matmul, dweights_.Transposed(2, 3), q, Heads(dqkv_, 3, 1), kKeepDtype);
-  return in_.Backward(x, dqkv_);
+Parameter Layers::NewParameter(const Shape& shape, std::optional<double> initial) {
+  parameters_.push_back({shape, weights_used_, initial});
+  weights_used_ += ElementCount(shape);
+  return parameters_.back();
 }
 
-FeedForward::FeedForward(Parameters& parameters, int64_t tokens, int64_t width)
-    : stream_(parameters.stream()),
-      up_(parameters, tokens, width, 4 * width),
-      down_(parameters, tokens, 4 * width, width),
-      activated_({tokens, 4 * width}) {}
+Value Layers::Product(Value a, Value b) { return graph_.Result("Matmul", {a, b}, {kKeepDtype}); }
 
-const Tensor& FeedForward::Forward(const Tensor& x) {
-  ACLNN(stream_, GeluV2, up_.Forward(x), /*approximate=*/1, activated_);
-  return down_.Forward(activated_);
-}
-
-const Tensor& FeedForward::Backward(const Tensor& x, const Tensor& dy) {
-  const Tensor& dhidden = down_.Backward(activated_, dy);
-  ACLNN(stream_, GeluBackwardV2, dhidden, up_.y(), "tanh", dhidden);
-  return up_.Backward(x, dhidden);
+void Layers::ProductInto(Value out, Value a, Value b) {
+  graph_.Add("Matmul", {a, b, out, kKeepDtype});
 }
 
 }  // namespace opsnn::demo

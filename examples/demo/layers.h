@@ -1,85 +1,59 @@
-// The layers of a transformer. Each owns its outputs, and takes a row for each token. Backward
-// takes the input that Forward had, overwrites the weights' gradients, and returns the input's.
+// The layers of a transformer, as nodes of a graph.
 #pragma once
 
-#include "stream.h"
+#include <optional>
+
+#include "graph.h"
 
 namespace opsnn::demo {
 
+// A slice of the one tensor that holds all weights, and of the one that holds their gradients.
 struct Parameter {
-  Tensor value;
-  Tensor gradient;
+  Shape shape;
+  int64_t first;
+  std::optional<double> initial;  // Random if empty.
 };
 
-// Makes a model's parameters, and lists them for the optimizer.
-class Parameters {
+// Each layer takes a row for each token. It adds its forward nodes at once, and notes on a tape how
+// to add its backward ones.
+class Layers {
  public:
-  explicit Parameters(Stream& stream) : stream_(stream) {}
+  Layers(Graph& graph, Value weights) : graph_(graph), weights_(weights) {}
 
-  Parameter Random(const Shape& shape);
-  Parameter Filled(const Shape& shape, double value);
+  // Of tokens [batch, position], plus a learned row for each position.
+  Value Embedding(Value tokens, int64_t vocabulary, int64_t width);
+  Value Linear(Value x, int64_t outputs);
+  Value LayerNorm(Value x);
+  Value Gelu(Value x);
+  // Self-attention over rows of queries, keys and values. The mask is added to the scores.
+  Value Attention(Value qkv, int64_t heads, Value mask);
+  // x + branch()
+  Value Residual(Value x, const std::function<Value()>& branch);
+  // Writes the mean loss, and the log-probabilities.
+  void CrossEntropy(Value logits, Value targets, Value loss, Value log_odds);
 
-  Stream& stream() const { return stream_; }
-  const std::vector<Parameter>& all() const { return all_; }
+  // Adds the nodes that write the loss's gradient for every parameter.
+  void Backward(Value gradients);
+
+  const std::vector<Parameter>& parameters() const { return parameters_; }
 
  private:
-  Stream& stream_;
-  std::vector<Parameter> all_;
-};
+  // From the gradient of a layer's output, writes those of its parameters and returns its input's.
+  using Tape = std::vector<std::function<Value(Value dy)>>;
+  static Value Unwind(const Tape& tape, Value dy);
 
-class Linear {
- public:
-  Linear(Parameters& parameters, int64_t tokens, int64_t inputs, int64_t outputs);
-  const Tensor& Forward(const Tensor& x);
-  const Tensor& Backward(const Tensor& x, const Tensor& dy);
-  const Tensor& y() const { return y_; }
+  Parameter NewParameter(const Shape& shape, std::optional<double> initial = {});
+  Value Weight(const Parameter& p) const { return weights_.Reshaped(p.shape, p.first); }
+  Value Gradient(const Parameter& p) const { return gradients_.Reshaped(p.shape, p.first); }
 
- private:
-  Stream& stream_;
-  Parameter weight_, bias_;
-  Tensor y_, dx_;
-};
+  Value Product(Value a, Value b);
+  void ProductInto(Value out, Value a, Value b);
 
-class LayerNorm {
- public:
-  LayerNorm(Parameters& parameters, int64_t tokens, int64_t width);
-  const Tensor& Forward(const Tensor& x);
-  const Tensor& Backward(const Tensor& x, const Tensor& dy);
-  const Tensor& y() const { return y_; }
-
- private:
-  Stream& stream_;
-  Parameter weight_, bias_;
-  Tensor y_, mean_, rstd_, dx_;
-};
-
-// Causal self-attention.
-class Attention {
- public:
-  Attention(Parameters& parameters, int64_t batch, int64_t length, int64_t width, int64_t heads);
-  const Tensor& Forward(const Tensor& x);
-  const Tensor& Backward(const Tensor& x, const Tensor& dy);
-
- private:
-  // Part `which` of a row that has `parts`, as [batch, head, position, feature].
-  Tensor Heads(const Tensor& rows, int64_t parts = 1, int64_t which = 0) const;
-
-  Stream& stream_;
-  int64_t batch_, length_, heads_, features_;
-  Linear in_, out_;
-  Tensor mask_, weights_, mixed_, dweights_, dqkv_;
-};
-
-class FeedForward {
- public:
-  FeedForward(Parameters& parameters, int64_t tokens, int64_t width);
-  const Tensor& Forward(const Tensor& x);
-  const Tensor& Backward(const Tensor& x, const Tensor& dy);
-
- private:
-  Stream& stream_;
-  Linear up_, down_;
-  Tensor activated_;
+  Graph& graph_;
+  Value weights_, gradients_;
+  std::vector<Parameter> parameters_;
+  int64_t weights_used_ = 0;
+  Tape tape_;
 };
 
 }  // namespace opsnn::demo

@@ -1,4 +1,4 @@
-// Trains a small GPT wholly on aclnn calls, then times the four optimizers.
+// Trains a small GPT with each step as one graph, then times the four optimizers.
 #include <algorithm>
 #include <charconv>
 #include <clocale>
@@ -58,12 +58,15 @@ void Run(const Options& options) {
   }
   if (options.paths.empty()) throw std::runtime_error(std::string("no text given; ") + kUsage);
   const Text text = ReadText(options.paths);
-  const bench::Runtime runtime;
-  std::printf("opsnn: %s\n", runtime.Describe().c_str());
+  const char* isa = nullptr;
+  Check(aclInit(nullptr));
+  Check(opsnnGetIsa(&isa));
+  std::printf("opsnn: %s kernels, %d thread%s\n", isa, Threads(), Threads() == 1 ? "" : "s");
   std::printf("Text: %s%zu bytes of %zu file%s\n", text.truncated ? "the first " : "",
               text.bytes.size(), options.paths.size(), options.paths.size() == 1 ? "" : "s");
-  Train(text.bytes, options.steps);
-  if (!options.train_only) ShowSpeed(runtime);
+  Train(Device(), text.bytes, options.steps);
+  if (!options.train_only) ShowSpeed();
+  Check(aclFinalize());
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include <random>
 #include <string>
 
-#include "adamw.h"
 #include "gpt.h"
 #include "text.h"
 
@@ -51,7 +50,7 @@ class Corpus {
 // The loss on fixed batches, as a table with one row for each tenth of the run.
 class Progress {
  public:
-  Progress(Stream& stream, Gpt& model, Corpus& corpus) : stream_(stream), model_(model) {
+  Progress(Gpt& model, Corpus& corpus) : model_(model) {
     samples_.push_back(corpus.Draw(false));
     if (corpus.has_held_out()) samples_.push_back(corpus.Draw(true));
     std::printf("\n   step  tokens/s  training%s  (loss in bits per byte)\n",
@@ -63,7 +62,7 @@ class Progress {
     if (tenth > tenth_) {
       std::printf("%7d%10.0f", step, step > 0 ? static_cast<double>(step) * kTokens / seconds : 0);
       for (const Batch& sample : samples_) {
-        last_ = stream_.Read(model_.Forward(sample)) / std::numbers::ln2;
+        last_ = model_.Evaluate(sample) / std::numbers::ln2;
         std::printf("%10.3f", last_);
       }
       if (step == 0) first_ = last_;
@@ -83,7 +82,6 @@ class Progress {
 
  private:
   const bool on_terminal_ = isatty(STDOUT_FILENO) != 0;
-  Stream& stream_;
   Gpt& model_;
   std::vector<Batch> samples_;
   int tenth_ = -1;
@@ -91,16 +89,14 @@ class Progress {
 };
 
 // Continues the first few rows of a batch, favouring likely bytes as a temperature of 1/2 does.
-void PrintSamples(Stream& stream, Gpt& model, Batch batch, int length) {
+void PrintSamples(Gpt& model, Batch batch, int length) {
   constexpr int kRows = 6;
   std::mt19937 random(1);
   std::vector<std::string> samples(kRows);
-  std::vector<float> odds(kVocabulary);
   for (int i = 0; i < length; ++i) {
-    model.Forward(batch);
-    stream.Synchronize();
+    model.Evaluate(batch);
     for (int row = 0; row < kRows; ++row) {
-      model.LogProbabilities().Selected(0, row).Selected(0, kLength - 1).Download(odds.data());
+      std::vector<float> odds = model.NextLogOdds(row);
       for (float& each : odds) each = std::exp(2 * each);
       const int next = std::discrete_distribution<int>(odds.begin(), odds.end())(random);
       const auto context = batch.inputs.begin() + row * kLength;
@@ -119,37 +115,31 @@ double LearningRate(int step, double share) {
 
 }  // namespace
 
-void Train(std::string_view text, std::optional<int> steps) {
+void Train(const Device& device, std::string_view text, std::optional<int> steps) {
   // More passes than this over a short text only memorise it.
   constexpr size_t kPasses = 16;
   const double total =
       steps.value_or(std::clamp<size_t>(kPasses * text.size() / kTokens, 200, 5000));
   const double most_seconds = steps ? HUGE_VAL : 45;
 
-  Stream stream;
   Corpus corpus(text);
-  Gpt model(stream);
-  AdamW optimizer(stream, model.parameters());
-  int64_t size = 0;
-  for (const Parameter& parameter : model.parameters()) size += parameter.value.size();
+  Gpt model(device);
   std::printf("Model: a GPT of %d layers and %d parameters, on %d x %d bytes a step\n",
-              int{kLayers}, static_cast<int>(size), int{kBatch}, int{kLength});
+              int{kLayers}, int{WeightCount()}, int{kBatch}, int{kLength});
 
-  Progress progress(stream, model, corpus);
+  Progress progress(model, corpus);
   int step = 0;
   double share = 0, seconds = 0;
   for (progress.Show(0, 0, 0); share < 1; progress.Show(step, share, seconds)) {
     const auto start = std::chrono::steady_clock::now();
-    model.Forward(corpus.Draw(false));
-    model.Backward();
-    optimizer.Step(LearningRate(step, share));
-    stream.Synchronize();
+    model.Step(corpus.Draw(false), LearningRate(step, share));
     seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     share = std::max(++step / total, seconds / most_seconds);
   }
   progress.Conclude();
-  std::printf("A step took %.1f ms, all of it in aclnn calls.\n", seconds / step * 1e3);
-  PrintSamples(stream, model, corpus.Draw(corpus.has_held_out()), std::min(step, 76));
+  std::printf("A step took %.1f ms, as one graph with a workspace of %.1f MB.\n",
+              seconds / step * 1e3, model.workspace().bytes() / 1e6);
+  PrintSamples(model, corpus.Draw(corpus.has_held_out()), std::min(step, 76));
 }
 
 }  // namespace opsnn::demo

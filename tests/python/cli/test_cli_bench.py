@@ -11,93 +11,91 @@ import pytest
 import torch
 
 import opsnn.optim
-from opsnn.cli._bench import cases, meters
-from opsnn.cli._bench.results import Peer, StepResult
-from opsnn.cli._bench.subjects import OperatorSubject
-from opsnn.cli._bench.torch_subjects import OptimizerSubject
+from opsnn import _definitions, ops
+from opsnn.cli import _bench
+from opsnn.cli._bench import memory, native, operators, steps, timer, torch_steps
+from opsnn.cli._bench.cases import Benchmark, Race, reported
 from opsnn.cli._errors import CommandError
 
-TINY = cases.Transformer(layers=1, width=64, vocabulary=101, positions=8, tokens=8)
+TINY = steps.Transformer(layers=1, width=64, vocabulary=101, positions=8, tokens=8)
+GPT, LORA = steps.WORKLOADS.values()
+ELEMENTS = 64 * 256 + 8192
 
 
-def shrunk(case):
-    return dataclasses.replace(case, shapes=((33, 67), (5,)), steps_per_turn=1)
-
-
-@pytest.fixture
-def small(monkeypatch):
-    for name, case in cases.STEPS.items():
-        monkeypatch.setitem(cases.STEPS, name, shrunk(case))
-    for name, case in cases.ITERATIONS.items():
-        monkeypatch.setitem(cases.ITERATIONS, name, cases.IterationCase(case.title, TINY, 1))
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(memory, "keep_freed", lambda: None)
+    monkeypatch.setattr(memory.gc, "collect", lambda: None)
+    monkeypatch.setattr(timer, "_SECONDS_PER_CASE", 0)
+    monkeypatch.setattr(timer, "_SECONDS_PER_TURN", 0)
+    for name in steps.WORKLOADS:
+        monkeypatch.setitem(steps.WORKLOADS, name, ((64, 256), (8192,)))
+    for name in steps.ITERATIONS:
+        monkeypatch.setitem(steps.ITERATIONS, name, (TINY, 1))
 
 
 def test_workloads_have_their_stated_sizes():
-    gpt, lora = cases.STEPS["adamw"], cases.STEPS["adamw-lora"]
-    assert (len(gpt.shapes), gpt.elements) == (76, 81_912_576)
-    assert (len(lora.shapes), lora.elements) == (192, 192 * 6144)
+    assert (len(GPT), sum(map(np.prod, GPT))) == (76, 81_912_576)
+    assert (len(LORA), sum(map(np.prod, LORA))) == (192, 192 * 6144)
 
 
-def test_json_compares_with_the_fastest_mode(command, small):
-    report = command.json("bench")
-    steps = {entry["case"]: entry for entry in report["steps"]}
-    assert list(steps) == list(cases.STEPS)
-    assert [entry["case"] for entry in report["iterations"]] == list(cases.ITERATIONS)
-    assert set(steps["adamw"]["torch"]["seconds_by_mode"]) == {"fused", "foreach", "loop"}
-    assert {"foreach", "loop"} <= set(steps["adadelta"]["torch"]["seconds_by_mode"])
-    for entry in steps.values():
-        fastest = min(entry["torch"]["seconds_by_mode"].values())
-        assert entry["speedup"] == fastest / entry["seconds"]
-    moved = [entry["bytes_moved"] / (33 * 67 + 5) for entry in steps.values()]
-    assert moved == [28, 14, 28, 36, 28]
+def test_the_timer_keeps_each_sides_best_and_drops_only_a_far_slower_peer():
+    def side(*readings):
+        return iter([9, *readings]).__next__  # The first call only warms.
 
-
-def test_the_steps_with_options(command, monkeypatch):
-    for name, case in cases.OPTIONS.items():
-        monkeypatch.setitem(cases.OPTIONS, name, dataclasses.replace(case, shapes=((64, 256),)))
-    steps = {entry["case"]: entry for entry in command.json("bench", "options")["steps"]}
-    moved = {name: round(entry["bytes_moved"] / (64 * 256)) for name, entry in steps.items()}
-    assert moved == {
-        "clip": 32,
-        "master": 30,
-        "kahan": 18,
-        "stochastic": 14,
-        "8-bit": 16,
-        "nadam": 28,
-        "radam": 28,
-        "asgd": 20,
-        "rprop": 28,
-        "lamb": 40,
-        "lion": 20,
-    }
-    assert 2 < steps["8-bit"]["state_bytes"] < 2.1
-    assert "bytes of state" in command.text("bench", "8-bit")
-
-
-def test_a_wrong_step_with_options_is_caught(monkeypatch):
-    from opsnn.cli._bench import options
-
-    monkeypatch.setattr(opsnn.optim._base, "gradient_norm", lambda groups: 0.0)
-    case = dataclasses.replace(cases.OPTIONS["clip"], shapes=((300, 300),))
-    with pytest.raises(CommandError, match="wrong"):
-        options.measure(case, 1, lambda *_: None)
-
-
-def test_table_and_chart(command, small):
-    shown = command.text("bench", "Adadelta", "train-small", "--plot", "a chart é.SVG")
-    for text in (shown, Path("a chart é.SVG").read_text()):
-        assert cases.STEPS["adadelta"].title in text
-        assert cases.ITERATIONS["train-small"].title in text
-        assert "AdamW" not in text
+    peers = {"late": side(5, 5, 5, 2), "steady": side(3, 3, 3, 3), "slow": side(7, 8)}
+    race = Race(side(4, 4, 1, 4), peers, tolerance=None, meter=reported)
+    result = timer.measure(Benchmark("made up", lambda: race))
+    assert (result.seconds, result.peers) == (1, {"late": 2, "steady": 3, "slow": 7})
+    assert (result.peer, result.ratio) == ("late", 2)
 
 
 @pytest.mark.parametrize(
-    ("torch_seconds", "limit_seconds", "met"),
-    [(1.06, 0.93, True), (1.04, 1, False), (2, 0.9, False)],
+    ("goal", "peer", "limit", "met"),
+    [
+        ({"target": 1.05, "limit_target": 0.92}, 1.06, 0.93, True),
+        ({"target": 1.05, "limit_target": 0.92}, 1.04, 1, False),
+        ({"target": 1.05, "limit_target": 0.92}, 2, 0.9, False),
+        ({"at_most": 1.5}, 0.7, 0, True),
+        ({"at_most": 1.5}, 0.6, 0, False),
+    ],
 )
-def test_both_parts_of_a_target_count(torch_seconds, limit_seconds, met):
-    peer = Peer("fused", torch_seconds, 0, {})
-    assert StepResult(cases.STEPS["adamw"], 1, 0, limit_seconds, 0, peer).meets_target is met
+def test_every_part_of_a_target_counts(goal, peer, limit, met):
+    result = timer.Result(Benchmark("", None, **goal), 1, {"peer": peer}, "memory", limit)
+    assert result.meets_target is met
+
+
+def test_json_compares_with_the_fastest_mode(command):
+    report = command.json("bench")
+    found = {entry["case"]: entry for entry in report["steps"]}
+    assert list(found) == list(steps.STEPS)
+    assert [entry["case"] for entry in report["iterations"]] == list(steps.ITERATIONS)
+    for entry in report["iterations"]:
+        assert entry["speedup"] == entry["torch_seconds"] / entry["seconds"]
+        assert {"torch_mode", "seconds_outside_step", "torch_seconds_outside_step"} <= set(entry)
+    assert set(found["adamw"]["torch"]["seconds_by_mode"]) == {"fused", "foreach", "loop"}
+    assert {"foreach", "loop"} <= set(found["adadelta"]["torch"]["seconds_by_mode"])
+    for entry in found.values():
+        fastest = min(entry["torch"]["seconds_by_mode"].values())
+        assert entry["speedup"] == fastest / entry["seconds"]
+    assert [entry["bytes_moved"] / ELEMENTS for entry in found.values()] == [28, 14, 28, 36, 28]
+
+
+def test_the_steps_with_options(command):
+    found = {entry["case"]: entry for entry in command.json("bench", "options")["steps"]}
+    assert list(found) == list(steps.OPTIONS)
+    moved = [round(entry["bytes_moved"] / ELEMENTS) for entry in found.values()]
+    assert moved == [32, 30, 18, 14, 16, 28, 28, 20, 28, 40, 20]
+    assert 2 < found["8-bit"]["state_bytes"] < 2.1
+    assert "bytes of state" in command.text("bench", "8-bit")
+
+
+def test_table_and_chart(command):
+    shown = command.text("bench", "Adadelta", "train-small", "--plot", "a chart é.SVG")
+    for text in (shown, Path("a chart é.SVG").read_text()):
+        assert steps.STEPS["adadelta"].title in text
+        assert "small, 8 tokens" in text
+        assert "AdamW" not in text
 
 
 def test_without_torch():
@@ -110,43 +108,114 @@ def test_without_torch():
     assert result.stderr == "[1/1] adamw-lora\n"
 
 
-@pytest.mark.parametrize("name", cases.STEPS)
-def test_check_accepts_the_operator_and_notices_a_skipped_element(name):
-    class SkipsTheLast(OperatorSubject):
-        def _step(self):
-            weights = self.streams()[1][0]
-            kept = weights[-1, -1]
-            super()._step()
-            weights[-1, -1] = kept
+@pytest.mark.parametrize("name", steps.STEPS)
+def test_the_check_on_arrays_notices_a_skipped_element(name, monkeypatch):
+    def skipping_the_last(function):
+        def step(**lists):
+            kept = lists["paramsRef"][0][-1, -1]
+            function(**lists)
+            lists["paramsRef"][0][-1, -1] = kept
 
-    case = shrunk(cases.STEPS[name])
-    OperatorSubject(case).checked_step()
-    with pytest.raises(CommandError, match="wrong weights after step 1"):
-        SkipsTheLast(case).checked_step()
+        return step
+
+    steps._on_arrays(steps.STEPS[name]).check()
+    for operator in ("AdamStep", "RMSpropStep", "AdadeltaStep"):
+        monkeypatch.setattr(ops, operator, skipping_the_last(getattr(ops, operator)))
+    with pytest.raises(CommandError, match="wrong paramsRef"):
+        steps._on_arrays(steps.STEPS[name]).check()
 
 
 @pytest.mark.parametrize("name", ["adamw", "rmsprop", "adadelta"])
-def test_check_agrees_with_torchs_own_loop(name):
-    subject = OptimizerSubject(shrunk(cases.STEPS[name]), "loop")
-    subject.step()
-    subject.checked_step()
-    subject.optimizer.param_groups[0]["lr"] *= 1.01
-    with pytest.raises(CommandError, match="wrong weights after step 3"):
-        subject.checked_step()
+@pytest.mark.parametrize("most_checked_whole", [100, 1 << 20])
+def test_the_check_on_tensors_notices_another_rate(name, most_checked_whole, monkeypatch):
+    monkeypatch.setattr(torch_steps, "_MOST_CHECKED_WHOLE", most_checked_whole)
+    stepper = torch_steps.Stepper(steps.STEPS[name])
+    stepper.checked_step()
+    stepper.optimizer.param_groups[0]["lr"] *= 1.01
+    with pytest.raises(CommandError, match="wrong weight"):
+        stepper.checked_step()
 
 
-def test_iteration_notices_a_wrong_optimizer(command, small, monkeypatch, capsys):
+def test_a_step_that_does_not_clip_is_caught(monkeypatch):
+    monkeypatch.setattr(opsnn.optim._base, "gradient_norm", lambda groups: 0.0)
+    with pytest.raises(CommandError, match="wrong"):
+        timer.measure(*_bench.choose(["clip"]))
+
+
+def test_iteration_notices_a_wrong_optimizer(monkeypatch):
     monkeypatch.setattr(opsnn.optim, "AdamW", torch.optim.SGD)
-    assert opsnn.cli.main(["bench", "train-small"]) == 1
-    assert "with torch.optim" in capsys.readouterr().err
+    with pytest.raises(CommandError, match=r"with torch\.optim"):
+        timer.measure(*_bench.choose(["train-small"]))
+
+
+@pytest.fixture
+def enter(monkeypatch):
+    """Enters one small benchmark of Neg against this peer."""
+    operators.benchmarks()
+    monkeypatch.setattr(operators, "_ENTRIES", [])
+
+    def with_peer(peer):
+        def prepare(shape, dtype):
+            x = operators.randn(shape, dtype)
+            return operators.race("Neg", x, peer=lambda _: peer(x))
+
+        operators.benchmark("Neg", 1e9, [(10, 100)], prepare)
+
+    return with_peer
+
+
+def test_operators_are_reported_by_case_and_group(command, enter):
+    enter(lambda x: -x)
+    report = command.json("bench", "ops", " neg ", "bfloat16")
+    (case,), (group,) = report["cases"], report["summary"]
+    assert (case["case"], case["limit"], case["short"]) == ("Neg 10x100 bfloat16", "memory", True)
+    assert case["ratio"] == case["peers"]["torch"] / case["seconds"] == group["lowest"]
+    assert "2 short" in command.text("bench", "ops", " neg ")
+
+
+def test_a_wrong_operator_fails_the_run(command, enter):
+    enter(lambda x: -1.001 * x)
+    assert "opsnn and torch differ" in command.error("bench", "ops", " neg ")
+
+
+def test_every_operator_with_a_twin_has_a_benchmark_that_runs(monkeypatch):
+    operators.benchmarks()
+    monkeypatch.setattr(operators, "SHAPES", {"derived": (6, 10)})
+    cases = operators.benchmarks()
+    twinned = {op.name for op in _definitions.all_operators() if op.aten}
+    assert twinned <= {case.name.split()[0] for case in cases}
+    derived = [case for case in cases if " derived " in case.name]
+    assert "Softshrink derived float32" in [case.name for case in derived]
+    assert all(result.ratio for result in _bench.measure(derived))
+
+
+@pytest.mark.parametrize("words", ["calls", "c ^gpt|^lora|^allocation/Fused|^subnormal_gpt"])
+def test_other_suites_pass_their_checks(command, words):
+    assert all(case["seconds"] > 0 for case in command.json("bench", *words.split())["cases"])
+
+
+def test_graphs_pass_their_checks():
+    """The demo's compares its gradients and losses with PyTorch's."""
+    for case in _bench.choose(["graphs", "demo|compile 1000 |in cache"]):
+        race = dataclasses.replace(case.prepare(), rounds=1)
+        assert timer.measure(Benchmark(case.name, lambda race=race: race)).ratio
+
+
+def test_the_program_that_make_bench_runs():
+    script = Path(__file__).parents[3] / "bench/opsnn_bench.py"
+    words = [script, native.folder, "--benchmark_filter=^call", "--benchmark_format=json"]
+    result = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    (entry,) = json.loads(result.stdout)["benchmarks"]
+    assert entry["name"].startswith("call/FusedAdam/fp32")
+    assert "malloc and free" in result.stderr
 
 
 def test_memory_meter_sees_a_temporary():
-    allocated = meters.extra_bytes(lambda: np.ones(50_000_000, np.uint8).sum())
+    allocated = memory.extra_bytes(lambda: np.ones(50_000_000, np.uint8).sum())
     if allocated is None:
         pytest.skip("this system does not report peak memory")
     assert 45e6 < allocated < 60e6
-    assert meters.extra_bytes(lambda: None) < 2e6
+    assert memory.extra_bytes(lambda: None) < 2e6
 
 
 @pytest.mark.parametrize(
@@ -156,7 +225,9 @@ def test_memory_meter_sees_a_temporary():
         (["--plot", "chart.txt"], "must end in .png, .svg or .pdf"),
         (["--plot", "absent/chart.png"], "there is no directory"),
         (["--plot", "chart.png"], "pip install matplotlib"),
+        (["ops", "--plot", "chart.png"], "optimizer cases only"),
         (["train-gpt"], "needs PyTorch"),
+        (["ops"], "needs PyTorch"),
     ],
 )
 def test_refusals_come_before_any_measuring(command, monkeypatch, words, cause):

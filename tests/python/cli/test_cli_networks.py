@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opsnn import _definitions, _native, _table, ops
+from opsnn import _definitions, _native, _table
 from opsnn._table import _cases
 from opsnn.cli import _machine, main
-from opsnn.cli._bench import operators, races
 
 
 @pytest.fixture(autouse=True)
@@ -160,33 +159,3 @@ def test_check_fails_on_any_disagreement(capsys, monkeypatch, change, message):
 def test_check_says_that_it_needs_torch(command, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "against PyTorch, which is not installed" in command.error("check", "Neg")
-
-
-@pytest.fixture
-def race(monkeypatch):
-    """Makes one small race against this peer the only benchmark."""
-    monkeypatch.setattr(races, "keep_freed_memory", lambda: None)
-    operators.all_benchmarks()
-    monkeypatch.setattr(operators, "_BENCHMARKS", [])
-
-    def enter(peer):
-        @operators.benchmark("Neg", target=1e9, shapes=[(10, 100)])
-        def _(shape, dtype):
-            x = operators.randn(shape, dtype)
-            return operators.Race(lambda: ops.Neg(x), {"peer": lambda: peer(x)}, reads=[x])
-
-    return enter
-
-
-def test_bench_reports_each_case_and_group(command, race):
-    race(lambda x: -x)
-    report = command.json("bench", "ops", "neg", "bfloat16")
-    (case,), (group,) = report["cases"], report["summary"]
-    assert (case["case"], case["limit"], case["short"]) == ("Neg 10x100 bfloat16", "memory", True)
-    assert case["ratio"] == case["peers"]["peer"] / case["seconds"] == group["lowest"]
-    assert "2 short" in command.text("bench", "ops")
-
-
-def test_bench_fails_on_a_wrong_result(command, race):
-    race(lambda x: -1.001 * x)
-    assert "opsnn and peer differ" in command.error("bench", "ops")

@@ -8,6 +8,7 @@ from doc_blocks import FENCED, PAGES, REPOSITORY, blocks_in, each
 from doc_shell import ELSEWHERE, FAILING, SLOW, STAND_INS, commands_of, entry, without_variables
 
 from opsnn import cli
+from opsnn.cli import _bench
 
 COMMANDS = sorted({command for block in blocks_in("sh") for command in commands_of(block)})
 MAKEFILE = (REPOSITORY / "Makefile").read_text()
@@ -42,18 +43,8 @@ def check_cmake_names(text):
     for option in re.findall(r"(?:-D|cmake\.define\.)(OPSNN_\w+)", text):
         assert f"option({option} " in lists
     for target in re.findall(r"(?:--target |build/dev/bench/(?:lib)?)(\w+)", text):
-        assert re.search(rf"add_(executable|library)\({target}\s", lists), target
-
-
-def check_bench_cases(words):
-    from opsnn.cli import _bench
-    from opsnn.cli._bench import operators
-
-    if words[:1] != ["ops"]:
-        assert _bench._chosen(words, with_torch=True)
-        return
-    titles = [f"{case.family} {case.title}" for case in operators.all_benchmarks()]
-    assert any(all(re.search(word, title, re.I) for word in words[1:]) for title in titles)
+        made = rf"add_(executable|library)\({target}\s|configure_file\(\S+ {target}\s"
+        assert re.search(made, lists), target
 
 
 @pytest.mark.parametrize("command", [c for c in COMMANDS if entry([*SLOW, *ELSEWHERE], c)])
@@ -65,7 +56,7 @@ def test_a_command_that_is_put_off_names_what_exists(command, parser_of):
     elif program == "opsnn":
         arguments = parser_of(words[0]).parse_intermixed_args(words[1:])
         if words[0] == "bench":
-            check_bench_cases(arguments.cases)
+            assert _bench.choose(arguments.cases)
     elif program.endswith("python"):
         source = (REPOSITORY / words[0]).read_text()
         assert [word for word in words if word[:2] == "--" and f'"{word}"' not in source] == []

@@ -1,8 +1,6 @@
 """Whole networks on opsnn.ops in float32, against transformers and autograd in float64."""
 
 import importlib
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -100,12 +98,3 @@ def test_resnet18(example):
     check_training_step(
         example, model, torch.randn(2, 3, 64, 64), model, example("models").resnet18
     )
-
-
-def test_the_demos_training_step_agrees_with_pytorch():
-    library = ROOT / "build/dev/bench/libopsnn_demo_step.so"
-    assert library.exists(), "make test builds it"
-    command = [sys.executable, ROOT / "bench/demo_step.py", library, "4"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert "Gradients and 4 losses agree" in result.stdout

@@ -1,22 +1,31 @@
-"""`opsnn bench`: optimizer steps beside torch.optim and the memory limit."""
+"""`opsnn bench`: a benchmark is declared as in `cases`, timed by `timer` and shown by `report`."""
 
 import argparse
-import contextlib
 import functools
+import importlib
 import importlib.util
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich import progress as bars
 
 from opsnn import _runtime
-from opsnn.cli import _atomic, _machine, _names, _report
-from opsnn.cli._bench import cases, steps, tables
-from opsnn.cli._bench.results import Progress, Report
+from opsnn.cli import _atomic, _names, _report
+from opsnn.cli._bench import memory, report, steps, timer
+from opsnn.cli._bench.cases import Benchmark
 from opsnn.cli._errors import CommandError, UsageError
 
 _IMAGE_FORMATS = ("png", "svg", "pdf")
+# By the word that chooses it: its module, what its cases are called, and what it times.
+_SUITES = {
+    "ops": ("operators", "operator", "single operators beside PyTorch's"),
+    "calls": ("calls", "call", "calls from Python on tiny tensors"),
+    "cuda": ("cuda", "CUDA", "optimizer steps on a GPU"),
+    "graphs": ("graphs", "graph", "fused chains, compiling, and the demo's step (in a checkout)"),
+    "c": ("c_steps", "C", "optimizer steps from C (in a checkout)"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,97 +33,99 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="FILE", type=Path, help="draw a chart: .png, .svg or .pdf"
     )
-    titles = {name: f"one step: {case.title}" for name, case in cases.STEPS.items()}
-    titles |= {name: f"a whole iteration: {case.title}" for name, case in cases.ITERATIONS.items()}
-    titles["options"] = "all of these, which run only by name: " + ", ".join(cases.OPTIONS)
-    titles["ops [FILTER]"] = "single operators beside PyTorch's; a filter is a regular expression"
-    parser.epilog = "cases:\n" + "\n".join(f"  {name:<13}{text}" for name, text in titles.items())
+    cases = steps.benchmarks()
+    titles = {case.name: case.title for case in cases if case.family != "options"}
+    options = ", ".join(case.name for case in cases if case.name not in titles)
+    titles["options"] = f"all of these, which run only by name: {options}"
+    titles |= {f"{word} [FILTER]": summary for word, (_, _, summary) in _SUITES.items()}
+    listing = "\n".join(f"  {name:<17}{text}" for name, text in titles.items())
+    parser.epilog = f"cases:\n{listing}\n\nA filter is a regular expression."
 
 
-def _chosen(words: Sequence[str], with_torch: bool) -> list[str]:
-    known = [*cases.STEPS, *cases.ITERATIONS]
-    groups = [cases.OPTIONS if word == "options" else [word] for word in map(str.lower, words)]
-    names = list(dict.fromkeys(name for group in groups for name in group))
+def run(arguments: argparse.Namespace) -> None:
+    image_format = _check_plot(arguments.plot, arguments.cases) if arguments.plot else None
+    results = measure(choose(arguments.cases))
+    (report.show_json if arguments.json else report.show)(results)
+    if image_format:
+        from opsnn.cli._bench import chart
+
+        _atomic.write_all({arguments.plot: functools.partial(chart.draw, results, image_format)})
+
+
+def choose(words: Sequence[str]) -> list[Benchmark]:
+    """The words name optimizer cases, or are a suite and filters that must all match."""
+    if not words or words[0] not in _SUITES:
+        return _named([word.lower() for word in words])
+    module, noun, _ = _SUITES[words[0]]
+    if words[0] != "c" and not steps.has_torch():
+        raise CommandError(f"bench {words[0]} needs PyTorch, which is not installed")
+    try:
+        patterns = [re.compile(text, re.IGNORECASE) for text in words[1:]]
+    except re.error as error:
+        raise UsageError(f"{error.pattern!r} is no regular expression: {error.msg}") from None
+    chosen = [
+        case
+        for case in importlib.import_module(f"{__name__}.{module}").benchmarks()
+        if all(pattern.search(f"{case.family} {case.name}".lstrip()) for pattern in patterns)
+    ]
+    if not chosen:
+        raise UsageError(f"no {noun} benchmark matches {' '.join(words[1:])}")
+    return chosen
+
+
+def measure(cases: Sequence[Benchmark]) -> list[timer.Result]:
+    runtime = _runtime.describe()
+    if runtime["device"] != "cpu":
+        raise CommandError(f"bench times the cpu device, and OPSNN_DEVICE is {runtime['device']}")
+    torch = importlib.import_module("torch") if steps.has_torch() else None
+    if torch:
+        torch.set_num_threads(runtime["threads"])
+    memory.keep_freed()
+
+    screen, results = _report.console(stderr=True), list[timer.Result]()
+    columns = [bars.BarColumn(), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}")]
+    # Redrawn only between timings: a thread of its own would disturb them.
+    with bars.Progress(
+        *columns, console=screen, auto_refresh=False, transient=True, disable=not screen.is_terminal
+    ) as display:
+        task = display.add_task("", total=len(cases))
+
+        def show(share: float) -> None:
+            display.update(task, completed=len(results) + share, refresh=True)
+
+        for case in cases:
+            if case.title and not screen.is_terminal:  # These take seconds each.
+                print(f"[{len(results) + 1}/{len(cases)}] {case.name}", file=sys.stderr, flush=True)
+            display.update(task, description=case.name, refresh=True)
+            if torch:
+                torch.manual_seed(0)
+            results.append(timer.measure(case, show))
+    return results
+
+
+def _named(words: Sequence[str]) -> list[Benchmark]:
+    known = {case.name: case for case in steps.benchmarks()}
+    options = [name for name, case in known.items() if case.family == "options"]
+    if not words:
+        families = ("steps", "iterations") if steps.has_torch() else ("steps",)
+        return [case for case in known.values() if case.family in families]
+    names = dict.fromkeys(n for word in words for n in (options if word == "options" else [word]))
     for name in names:
-        if name not in known and name not in cases.OPTIONS:
-            choices = _names.listing([*known, *cases.OPTIONS], "or")
+        if name not in known:
+            choices = _names.listing([*known, *_SUITES], "or")
             raise UsageError(f'no case is called "{name}"; choose {choices}')
-        if name not in cases.STEPS and not with_torch:
+        if known[name].family != "steps" and not steps.has_torch():
             raise CommandError(f"{name} needs PyTorch, which is not installed")
-    return names or (known if with_torch else list(cases.STEPS))
+    return [known[name] for name in names]
 
 
-def _check_plot(path: Path) -> str:
+def _check_plot(path: Path, words: Sequence[str]) -> str:
     image_format = path.suffix.lower().removeprefix(".")
+    if words and words[0] in _SUITES:
+        raise UsageError("--plot draws the optimizer cases only")
     if image_format not in _IMAGE_FORMATS:
         raise UsageError(f"{path}: a chart's name must end in .png, .svg or .pdf")
     if importlib.util.find_spec("matplotlib") is None:
         raise CommandError("--plot needs matplotlib: pip install matplotlib")
     _atomic.check_writable(path)
     return image_format
-
-
-@contextlib.contextmanager
-def _progress(names: Sequence[str]) -> Iterator[Callable[[str], Progress]]:
-    """A bar on a terminal, and elsewhere a line for each case, on standard error."""
-    screen = _report.console(stderr=True)
-    columns = [bars.BarColumn(), bars.TimeElapsedColumn(), bars.TextColumn("{task.description}")]
-    # Redrawn only between timings: a thread of its own would disturb them.
-    with bars.Progress(
-        *columns, console=screen, auto_refresh=False, transient=True, disable=not screen.is_terminal
-    ) as display:
-        task = display.add_task("", total=len(names))
-
-        def start(name: str) -> Progress:
-            index = names.index(name)
-            if not screen.is_terminal:
-                print(f"[{index + 1}/{len(names)}] {name}", file=sys.stderr, flush=True)
-            return lambda doing, share: display.update(
-                task, description=f"{name}: {doing}", completed=index + share, refresh=True
-            )
-
-        yield start
-
-
-def _prepare_torch(threads: int) -> str:
-    import torch
-
-    torch.set_num_threads(threads)
-    return str(torch.__version__)
-
-
-def run(arguments: argparse.Namespace) -> None:
-    if arguments.cases[:1] == ["ops"]:
-        from opsnn.cli._bench import operator_report
-
-        operator_report.run(arguments.cases[1:], arguments)
-        return
-    with_torch = importlib.util.find_spec("torch") is not None
-    names = _chosen(arguments.cases, with_torch)
-    image_format = _check_plot(arguments.plot) if arguments.plot else None
-    runtime = _runtime.describe()
-    if runtime["device"] != "cpu":
-        raise CommandError(f"bench times the cpu device, and OPSNN_DEVICE is {runtime['device']}")
-    threads = runtime["threads"]
-    torch_version = _prepare_torch(threads) if with_torch else None
-    report = Report(_machine.processor(), runtime["isa"], threads, torch_version)
-
-    with _progress(names) as start:
-        for name in names:
-            progress = start(name)
-            if name in cases.STEPS:
-                report.steps[name] = steps.measure(cases.STEPS[name], threads, with_torch, progress)
-            elif name in cases.OPTIONS:
-                from opsnn.cli._bench import options
-
-                report.steps[name] = options.measure(cases.OPTIONS[name], threads, progress)
-            else:
-                from opsnn.cli._bench import iterations
-
-                report.iterations[name] = iterations.measure(cases.ITERATIONS[name], progress)
-
-    (tables.show_json if arguments.json else tables.show)(report)
-    if image_format:
-        from opsnn.cli._bench import chart
-
-        _atomic.write_all({arguments.plot: functools.partial(chart.draw, report, image_format)})

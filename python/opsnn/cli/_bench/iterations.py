@@ -1,19 +1,20 @@
 """A whole training iteration, which shows whether our threads get in the way of torch's."""
 
 import copy
+import functools
 import math
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import nn
 
-from opsnn.cli._bench import torch_subjects
-from opsnn.cli._bench.cases import ADAMW, IterationCase, Transformer
-from opsnn.cli._bench.results import IterationResult, Progress
+from opsnn import optim
+from opsnn.cli._bench import step_peers
+from opsnn.cli._bench.cases import Race
+from opsnn.cli._bench.steps import Transformer
 from opsnn.cli._errors import CommandError
-
-ROUNDS = 5
-_LOSS_TOLERANCE = 1e-3
 
 
 class _Gpt(nn.Module):
@@ -40,56 +41,42 @@ class _Gpt(nn.Module):
         return nn.functional.cross_entropy(logits, tokens[1:])
 
 
-class _Training:
-    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        self._model = model
-        self._optimizer = optimizer
-        self.losses: list[float] = []
-        self.seconds = self.seconds_outside_step = math.inf
-
-    def iterate(self, tokens: torch.Tensor) -> None:
-        start = time.perf_counter()
-        self._optimizer.zero_grad()
-        loss = self._model(tokens)
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._model.parameters(), 1.0)
-        before_step = time.perf_counter()
-        self._optimizer.step()
-        end = time.perf_counter()
-        if self.losses:  # The first iteration follows no step, and creates the state.
-            self.seconds = min(self.seconds, end - start)
-            self.seconds_outside_step = min(self.seconds_outside_step, before_step - start)
-        self.losses.append(loss.item())
-
-
-def measure(case: IterationCase, progress: Progress) -> IterationResult:
-    progress("building the model", 0)
-    torch.manual_seed(0)
-    original = _Gpt(case.model)
-    model, twin = copy.deepcopy(original), copy.deepcopy(original)
-    del original
-    mode = next(torch_subjects.torch_modes(ADAMW))
-    ours = _Training(model, torch_subjects.our_optimizer(ADAMW, model.parameters()))
-    theirs = _Training(twin, torch_subjects.torch_optimizer(ADAMW, twin.parameters(), mode))
-    for done in range(ROUNDS):
-        progress("training", done / ROUNDS)
-        # Few of the words, so that there is something to learn and a wrong step shows in the loss.
-        batches = torch.randint(64, (case.iterations_per_turn, case.model.tokens + 1))
-        for side in (ours, theirs):
-            for tokens in batches:
-                side.iterate(tokens)
-
-    for count, (loss, expected) in enumerate(zip(ours.losses, theirs.losses, strict=True), 1):
-        if not math.isclose(loss, expected, rel_tol=_LOSS_TOLERANCE):
+def compare_losses(
+    title: str, ours: Sequence[float], theirs: Sequence[float], within: float
+) -> None:
+    """As far as both sides have come."""
+    for count, (loss, expected) in enumerate(zip(ours, theirs, strict=False), 1):
+        if not math.isclose(loss, expected, rel_tol=within):
             raise CommandError(
-                f"{case.title}: the loss of iteration {count} is {loss:.6g}, "
+                f"{title}: the loss of iteration {count} is {loss:.6g}, "
                 f"and {expected:.6g} with torch.optim"
             )
-    return IterationResult(
-        case,
-        seconds=ours.seconds,
-        seconds_outside_step=ours.seconds_outside_step,
-        torch_mode=mode,
-        torch_seconds=theirs.seconds,
-        torch_seconds_outside_step=theirs.seconds_outside_step,
-    )
+
+
+def race(title: str, size: Transformer, calls: int) -> Race:
+    original, details = _Gpt(size), dict[str, float]()
+
+    def side(kind: Any, key: str, **options: bool) -> tuple[Any, list[float]]:
+        model, random = copy.deepcopy(original), torch.Generator().manual_seed(0)
+        losses: list[float] = []
+        optimizer = kind(model.parameters(), **options)
+
+        def iterate() -> None:
+            start = time.perf_counter()
+            optimizer.zero_grad()
+            # Few of the words, so that there is something to learn and a wrong step shows.
+            loss = model(torch.randint(64, [size.tokens + 1], generator=random))
+            loss.backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            if losses:  # The first iteration follows no step.
+                details[key] = min(details.get(key, math.inf), time.perf_counter() - start)
+            optimizer.step()
+            losses.append(loss.item())
+
+        return iterate, losses
+
+    mode, options = next(step_peers.modes(torch.optim.AdamW))
+    ours, our_losses = side(optim.AdamW, "seconds_outside_step")
+    peer, losses = side(torch.optim.AdamW, "torch_seconds_outside_step", **options)
+    check = functools.partial(compare_losses, title, our_losses, losses, 1e-3)
+    return Race(ours, {mode: peer}, check=check, rounds=3, calls=calls, details=details)

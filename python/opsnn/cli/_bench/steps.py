@@ -1,79 +1,194 @@
-"""One optimizer step, beside torch.optim and the memory limit."""
+"""The optimizers' cases: single steps and whole iterations. Listing them needs no torch."""
 
+import dataclasses
+import functools
+import importlib.util
 import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
+import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
+from numpy.typing import NDArray
 
-from opsnn.cli import _machine
-from opsnn.cli._bench import meters
-from opsnn.cli._bench.cases import StepCase
-from opsnn.cli._bench.results import Peer, Progress, StepResult
-from opsnn.cli._bench.subjects import OperatorSubject, Subject
+from opsnn import _definitions, _planning, ops
+from opsnn.cli._bench import memory
+from opsnn.cli._bench.cases import Benchmark, Race
 from opsnn.cli._errors import CommandError
 
-ROUNDS = 10
-CLOSE = 1.25  # A mode of torch within this factor of the best in a short trial stays in the race.
+Shapes = tuple[tuple[int, ...], ...]
+_POOL = 1_000_003  # Drawing every value would take longer than the benchmark.
+_SAMPLES = 1 << 13
+_EDGE = 80  # Longer than any vector loop's tail.
 
 
-def require_memory(title: str, needed: int) -> None:
-    available = meters.available_bytes()
-    if available is not None and available < needed:
-        raise CommandError(
-            f"{title}: needs about {needed / 1e9:.1f} GB of memory, and "
-            f"{available / 1e9:.1f} GB is available; name a smaller case, such as adamw-lora"
-        )
+class Transformer(NamedTuple):
+    """The dimensions of a GPT-2, and of a batch of one sequence."""
+
+    layers: int
+    width: int
+    vocabulary: int
+    positions: int
+    tokens: int
+
+    def shapes(self) -> Shapes:
+        w = self.width
+        norm: Shapes = ((w,), (w,))
+        attention = ((w, 3 * w), (3 * w,), (w, w), (w,))
+        feed_forward = ((w, 4 * w), (4 * w,), (4 * w, w), (w,))
+        block = norm + attention + norm + feed_forward
+        return ((self.vocabulary, w), (self.positions, w), *block * self.layers, *norm)
 
 
-def _try_torch(case: StepCase, progress: Progress) -> tuple[dict[str, Subject], dict[str, float]]:
-    """Returns the modes that may be the fastest, and the trial time of every mode."""
-    from opsnn.cli._bench.torch_subjects import OptimizerSubject, torch_modes
-
-    peers: dict[str, Subject] = {}
-    seconds = {}
-    for mode in torch_modes(case.rule):
-        progress(f"trying torch's {mode} mode", 0)
-        peers[mode] = OptimizerSubject(case, mode)
-        peers[mode].step()
-        seconds[mode] = meters.best_seconds(peers[mode].step, 2 * case.steps_per_turn)
-        cutoff = CLOSE * min(seconds.values())
-        peers = {name: peer for name, peer in peers.items() if seconds[name] <= cutoff}
-    return peers, seconds
+DISTILGPT2 = Transformer(layers=6, width=768, vocabulary=50257, positions=1024, tokens=128)
+SMALL = Transformer(layers=4, width=128, vocabulary=1024, positions=64, tokens=64)
+WORKLOADS = {"gpt": DISTILGPT2.shapes(), "lora": ((8, 768),) * 192}
+CENTERED = {"lr": 1e-3, "momentum": 0.9, "centered": True}
 
 
-def _ours(case: StepCase, with_torch: bool) -> Subject:
-    if not with_torch:
-        return OperatorSubject(case)
-    from opsnn.cli._bench.torch_subjects import OptimizerSubject
+@dataclasses.dataclass(frozen=True)
+class Step:
+    title: str
+    optimizer: str
+    options: Mapping[str, Any]  # A dtype is given by its name.
+    target: float | None = None
+    limit_target: float | None = None
+    dtype: str = "float32"
+    peer: str = "torch.optim"  # See step_peers.
+    workload: str = "gpt"
 
-    return OptimizerSubject(case)
+    @property
+    def elements(self) -> int:
+        return sum(map(math.prod, WORKLOADS[self.workload]))
 
 
-def measure(case: StepCase, threads: int, with_torch: bool, progress: Progress) -> StepResult:
-    stream = case.elements * np.dtype(case.dtype).itemsize
+def _adamw(title: str, dtype: str, peer: str, target: float, **options: Any) -> Step:
+    near_limit = 0.9 if "master_weights" in options else None
+    return Step(title, "AdamW", options, target, near_limit, dtype, peer)
+
+
+def _further(optimizer: str, **options: Any) -> Step:
+    return Step(f"{optimizer}, gpt, fp32", optimizer, options, limit_target=0.9)
+
+
+STEPS = {
+    "adamw": Step("AdamW, gpt, fp32", "AdamW", {}, 1.05, 0.92),
+    "adamw-bf16": Step("AdamW, gpt, bf16", "AdamW", {}, 1.6, dtype="bfloat16"),
+    "adamw-lora": Step("AdamW, lora, fp32", "AdamW", {}, 4, workload="lora"),
+    "rmsprop": Step("Centered RMSprop, gpt, fp32", "RMSprop", CENTERED, 2.5),
+    "adadelta": Step("Adadelta, gpt, fp32", "Adadelta", {}, 7),
+}
+OPTIONS = {
+    "clip": _adamw("Clipping and AdamW, gpt", "float32", "clip", 1.45, max_grad_norm=1.0),
+    "master": _adamw("Master weights, gpt", "bfloat16", "offload", 1.2, master_weights=True),
+    "kahan": _adamw("Kahan, gpt, bf16", "bfloat16", "fp32", 1.3, rounding="kahan"),
+    "stochastic": _adamw("Stochastic, gpt, bf16", "bfloat16", "fp32", 1.3, rounding="stochastic"),
+    "8-bit": _adamw("8-bit state, gpt, fp32", "float32", "opsnn fp32", 1, state_dtype="uint8"),
+    "nadam": _further("NAdam"),
+    "radam": _further("RAdam"),
+    "asgd": _further("ASGD", t0=0),  # Averaging is on, so that the average is read too.
+    "rprop": _further("Rprop"),
+    "lamb": _further("LAMB", weight_decay=0.01),
+    "lion": _further("Lion", weight_decay=0.01),
+}
+# With several iterations in a turn, threads that a step leaves spinning slow only its own side.
+ITERATIONS = {"train-gpt": (DISTILGPT2, 2), "train-small": (SMALL, 15)}
+
+
+def has_torch() -> bool:
+    return importlib.util.find_spec("torch") is not None
+
+
+def benchmarks() -> list[Benchmark]:
+    cases = []
+    for family, table in ("steps", STEPS), ("options", OPTIONS):
+        for name, step in table.items():
+            targets: Any = {"target": step.target, "limit_target": step.limit_target}
+            prepare = functools.partial(_step, step)
+            cases.append(Benchmark(name, prepare, family=family, title=step.title, **targets))
+    for name, (model, calls) in ITERATIONS.items():
+        title = f"Whole iteration: {name.removeprefix('train-')}, {model.tokens} tokens"
+        prepare = functools.partial(_iteration, title, model, calls)
+        cases.append(Benchmark(name, prepare, family="iterations", title=title))
+    return cases
+
+
+def weights_and_gradients(step: Step) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """In float32, and the same each time."""
+    random = np.random.default_rng(0)
+    weights, gradients = (random.normal(0, scale, _POOL).astype("f") for scale in (0.02, 0.01))
+    for shape in WORKLOADS[step.workload]:
+        size = math.prod(shape)
+        start = int(random.integers(max(_POOL - size, 1)))
+        window = slice(start, start + size)
+        yield np.resize(weights[window], shape), np.resize(gradients[window], shape)
+
+
+def sample(size: int) -> NDArray[Any]:
+    """The places that are checked: both ends, and a spread between them."""
+    ends = np.arange(min(_EDGE, size))
+    return np.concatenate([ends, np.arange(0, size, size // _SAMPLES | 1), size - 1 - ends])
+
+
+def verify(what: str, old: Any, want: Any, got: Any, spacing: float, floor: Any = 0) -> None:
+    """Allows one rounding to the dtype, after float32 arithmetic on terms that may cancel."""
+    allowed = spacing * abs(want) + 2**-19 * (abs(want) + abs(old)) + floor
+    if (wrong := ~(abs(got - want) <= allowed)).any():
+        raise CommandError(f"{what}: expected {want[wrong][0]:.9g}, found {got[wrong][0]:.9g}")
+
+
+def _iteration(title: str, model: Transformer, calls: int) -> Race:
+    from opsnn.cli._bench import iterations
+
+    return iterations.race(title, model, calls)
+
+
+def _step(step: Step) -> Race:
+    is_plain = step in STEPS.values()
+    streams = 4 if is_plain and step.optimizer != "RMSprop" else 5
+    copy = streams * step.elements * (np.dtype(step.dtype).itemsize if is_plain else 4)
     # With torch: our copy, two of its modes and their temporaries.
-    require_memory(case.title, stream * (2 + len(case.rule.state)) * (4 if with_torch else 1))
-    peers, peer_seconds = _try_torch(case, progress) if with_torch else ({}, {})
-    progress("warming up", 0)
-    ours = _ours(case, with_torch)
-    ours.step()
-    ours.checked_step()
-    gradients, *updated = ours.streams()
-    limit = _machine.memory_limit([gradients], updated, threads)
+    memory.require(step.title, copy * (4 if has_torch() else 1))
+    if has_torch():
+        from opsnn.cli._bench import torch_steps
 
-    seconds = limit_seconds = math.inf
-    for done in range(ROUNDS):
-        progress("timing", done / ROUNDS)
-        seconds = min(seconds, meters.best_seconds(ours.step, case.steps_per_turn))
-        limit_seconds = min(limit.measure() for _ in range(case.steps_per_turn))
-        for mode, peer in peers.items():
-            turn = meters.best_seconds(peer.step, case.steps_per_turn)
-            peer_seconds[mode] = min(peer_seconds[mode], turn)
+        sides = torch_steps.race(step)
+    else:
+        sides = _on_arrays(step)
+    calls = 20 if step.workload == "lora" else 1
+    return dataclasses.replace(sides, rounds=10, calls=calls, watch_memory=True)
 
-    progress("checking", 1)
-    ours.checked_step()
-    fastest = None
-    if peers:
-        mode = min(peers, key=peer_seconds.__getitem__)
-        fastest = Peer(mode, peer_seconds[mode], meters.extra_bytes(peers[mode].step), peer_seconds)
-    extra_bytes = meters.extra_bytes(ours.step)
-    return StepResult(case, seconds, extra_bytes, limit_seconds, limit.bytes, fastest)
+
+def _on_arrays(step: Step) -> Race:
+    """The operator behind the optimizer, on NumPy arrays."""
+    from opsnn._check.references import reference_for
+
+    is_adamw = step.optimizer == "AdamW"
+    op = _definitions.find("AdamStep" if is_adamw else f"{step.optimizer}Step")
+    numbers = _planning.defaults(op) | ({"decoupledWeightDecay": 0.01} if is_adamw else {})
+    numbers |= step.options
+    pairs = [(w.astype(step.dtype), g.astype(step.dtype)) for w, g in weights_and_gradients(step)]
+    lists = {"gradsRef": [g for _, g in pairs], "paramsRef": [w for w, _ in pairs]}
+    for param in op.params:
+        is_state = param.kind == "tensor_list" and param.form == "elements"
+        if is_state and param.name not in (*lists, "maxExpAvgSqsRef"):
+            lists[param.name] = [np.zeros_like(weight) for weight, _ in pairs]
+    counts = [np.zeros((), np.float32) for _ in pairs]
+    ours = functools.partial(getattr(ops, op.name), **lists, stepsRef=counts, **numbers)
+
+    def sampled() -> dict[str, Any]:
+        return {
+            name: np.concatenate([a.reshape(-1)[sample(a.size)] for a in arrays]).astype(float)
+            for name, arrays in lists.items()
+        }
+
+    def check() -> None:
+        old, absent = sampled(), dict.fromkeys(param.name for param in op.params)
+        want = reference_for(op)(absent | numbers | old | {"stepsRef": float(counts[0])})
+        ours()
+        spacing = 2**-8 if step.dtype == "bfloat16" else 2**-24
+        for name, got in sampled().items():
+            verify(f"{step.title}: wrong {name}", old[name], (old | want)[name], got, spacing)
+
+    gradients, *updated = lists.values()
+    return Race(ours, traffic=[memory.bare_loop([gradients], updated)], check=check)

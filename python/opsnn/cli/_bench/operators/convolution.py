@@ -1,22 +1,19 @@
 """ResNet-18's convolutions and pools, at a batch of 8. The peers' convolutions are oneDNN's."""
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 
-from opsnn import ops
-from opsnn.cli._bench.operators import Race, benchmark, randn
+from opsnn.cli._bench.cases import Race
+from opsnn.cli._bench.operators import BF16, FP32, benchmark, race, randn
 
 _BATCH = 8
 _LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
-_aten = torch.ops.aten
 
 
-@dataclasses.dataclass(frozen=True)
-class _Layer:
+class _Layer(NamedTuple):
     inputs: int
     outputs: int
     size: int
@@ -71,140 +68,75 @@ def _forward(shape: tuple[_Layer, str], dtype: torch.dtype) -> Race:
         out = torch.ops.mkldnn._convolution_pointwise(x, packed, None, *frozen, "none", [], "")
         return out.contiguous(memory_format=_LAYOUTS[shape[1]])
 
-    return Race(
-        lambda: ops.Convolution(x, w, None, *settings, out=y),
-        {"torch": lambda: torch.convolution(x, w, None, *settings), "prepacked": prepacked},
-        reads=[x, w] if shape[0].kernel > 1 else [w],
-        writes=[y],
-        flops=flops,
-    )
+    fields: Any = {
+        "rivals": {"prepacked": prepacked},
+        "reads": [x, w] if shape[0].kernel > 1 else [w],
+    }
+    return race("Convolution", x, w, None, *settings, into={"out": y}, flops=flops, **fields)
 
 
 def _backward(shape: tuple[_Layer, str], dtype: torch.dtype) -> Race:
     x, w, dy, settings, flops = _operands(shape[0], dtype, shape[1])
-    dx, dw = torch.empty_like(x), torch.empty_like(w)
-    mask = [True, True, False]
-    return Race(
-        lambda: ops.ConvolutionBackward(dy, x, w, None, *settings, mask, dx=dx, dw=dw),
-        {"torch": lambda: _aten.convolution_backward(dy, x, w, None, *settings, mask)},
-        reads=[dy, x, w],
-        writes=[dx, dw],
-        flops=2 * flops,
-    )
+    into, mask = {"dx": torch.empty_like(x), "dw": torch.empty_like(w)}, [True, True, False]
+    return race("ConvolutionBackward", dy, x, w, None, *settings, mask, into=into, flops=2 * flops)
 
 
 for _name, _prepare, _target in (
     ("Convolution", _forward, 0.9),
     ("ConvolutionBackward", _backward, 0.8),
 ):
-    for _family, _layers in (("resnet18", _RESNET18), ("depthwise", _DEPTHWISE)):
+    for _family, _layers in ("resnet18", _RESNET18), ("depthwise", _DEPTHWISE):
         for _layout in _LAYOUTS:
-            benchmark(
-                _name,
-                target=_target,
-                shapes={f"{_family} {_layout} {each}": (each, _layout) for each in _layers},
-                dtypes=[torch.float32],
-                group=f"{_name} {_family} {_layout}",
-                mean=True,
-            )(_prepare)
+            _cases = {str(layer): (layer, _layout) for layer in _layers}
+            benchmark(f"{_name} {_family} {_layout}", _target, _cases, _prepare, FP32, mean=True)
+_cases = {f"{layout} {each}": (each, layout) for layout in _LAYOUTS for each in _RESNET18[1::3]}
+benchmark("Convolution bf16", 0.9, _cases, _forward, BF16, mean=True)
 
 
-benchmark(
-    "Convolution",
-    target=0.9,
-    shapes={
-        f"bf16 {layout} {each}": (each, layout) for layout in _LAYOUTS for each in _RESNET18[1::3]
-    },
-    dtypes=[torch.bfloat16],
-    group="Convolution bf16",
-    mean=True,
-)(_forward)
-
-
-def _in_both_layouts(name: str, *shapes: tuple[int, int]) -> Callable[..., Any]:
-    """A shape is channels and a side. The function gets a tensor of it."""
-    labelled = {
+def _pool(name: str, prepare: Callable[[str, torch.Tensor], Race], *sizes: tuple[int, int]) -> None:
+    """A size is channels and a side. The function gets a tensor of it, in each layout."""
+    cases = {
         f"{layout} {channels} @{side}": ((_BATCH, channels, side, side), layout)
-        for channels, side in shapes
+        for channels, side in sizes
         for layout in _LAYOUTS
     }
+    benchmark(name, 1, cases, lambda c, dtype: prepare(name, _tensor(c[0], dtype, c[1])), FP32)
 
-    def enter(prepare: Callable[[torch.Tensor], Race]) -> None:
-        @benchmark(name, target=1, shapes=labelled, dtypes=[torch.float32])
-        def _prepare(shape: tuple[tuple[int, ...], str], dtype: torch.dtype) -> Race:
-            return prepare(_tensor(shape[0], dtype, shape[1]))
 
-    return enter
+def _like(function: Any, *window: Any) -> Callable[[str, torch.Tensor], Race]:
+    """Ours writes in the layout that PyTorch's `function` chooses."""
+    return lambda name, x: race(name, x, *window, into={"out": function(x, *window)})
+
+
+def _max_pool(name: str, x: torch.Tensor) -> Race:
+    y, wide = torch.ops.aten.max_pool2d_with_indices(x, *_STEM_WINDOW)
+    indices = wide.int()
+    if name.endswith("Backward"):
+        into = {"dx": torch.empty_like(x)}
+        return race(name, y, x, indices, *_STEM_WINDOW, into=into, reads=[y, indices])
+    return race(name, x, *_STEM_WINDOW, into={"out": y, "indices": indices})
+
+
+def _avg_pool_backward(name: str, x: torch.Tensor) -> Race:
+    dy = F.avg_pool2d(x, 2)
+    return race(name, dy, x, 2, into={"dx": torch.empty_like(x)}, reads=[dy])
+
+
+def _global_pool(name: str, x: torch.Tensor) -> Race:
+    y, theirs, area = F.adaptive_avg_pool2d(x, 1), torch.empty_like(x), x.shape[2] * x.shape[3]
+    if name.endswith("Backward"):
+        rivals = {"expand": lambda: theirs.copy_(y / area)}
+        return race(name, y, x, into={"dx": torch.empty_like(x)}, rivals=rivals, reads=[y])
+    return race(name, x, 1, into={"out": y}, rivals={"mean": lambda: F.adaptive_avg_pool2d(x, 1)})
 
 
 _STEM_WINDOW = ([3, 3], [2, 2], [1, 1], [1, 1], False)
-
-
-@_in_both_layouts("MaxPool2dWithIndices", (64, 112))
-def _max_pool(x: torch.Tensor) -> Race:
-    out = F.max_pool2d(x, *_STEM_WINDOW)
-    indices = torch.empty_like(out, dtype=torch.int32)
-    return Race(
-        lambda: ops.MaxPool2dWithIndices(x, *_STEM_WINDOW, out=out, indices=indices),
-        {"torch": lambda: _aten.max_pool2d_with_indices(x, *_STEM_WINDOW)},
-        reads=[x],
-        writes=[out, indices],
-    )
-
-
-@_in_both_layouts("MaxPool2dWithIndicesBackward", (64, 112))
-def _max_pool_backward(x: torch.Tensor) -> Race:
-    dy, wide = _aten.max_pool2d_with_indices(x, *_STEM_WINDOW)
-    indices, dx = wide.int(), torch.empty_like(x)
-    return Race(
-        lambda: ops.MaxPool2dWithIndicesBackward(dy, x, indices, *_STEM_WINDOW, dx=dx),
-        {"torch": lambda: _aten.max_pool2d_with_indices_backward(dy, x, *_STEM_WINDOW, wide)},
-        reads=[dy, indices],
-        writes=[dx],
-    )
-
-
-@_in_both_layouts("AvgPool2d", (128, 56))
-def _avg_pool(x: torch.Tensor) -> Race:
-    out = F.avg_pool2d(x, 2)
-    peers = {"torch": lambda: F.avg_pool2d(x, 2)}
-    return Race(lambda: ops.AvgPool2d(x, 2, out=out), peers, reads=[x], writes=[out])
-
-
-@_in_both_layouts("AvgPool2dBackward", (128, 56))
-def _avg_pool_backward(x: torch.Tensor) -> Race:
-    dy, dx = F.avg_pool2d(x, 2), torch.empty_like(x)
-    peers = {"torch": lambda: _aten.avg_pool2d_backward(dy, x, 2, 2, 0, False, True, None)}
-    return Race(lambda: ops.AvgPool2dBackward(dy, x, 2, dx=dx), peers, reads=[dy], writes=[dx])
-
-
-@_in_both_layouts("AdaptiveAvgPool2d", (512, 7), (128, 56))
-def _global_pool(x: torch.Tensor) -> Race:
-    out = F.adaptive_avg_pool2d(x, 1)
-    peers = {"torch": lambda: F.adaptive_avg_pool2d(x, 1)}
-    return Race(lambda: ops.AdaptiveAvgPool2d(x, 1, out=out), peers, reads=[x], writes=[out])
-
-
-@_in_both_layouts("AdaptiveAvgPool2dBackward", (512, 7), (128, 56))
-def _global_pool_backward(x: torch.Tensor) -> Race:
-    dy, dx, theirs = F.adaptive_avg_pool2d(x, 1), torch.empty_like(x), torch.empty_like(x)
-    peers = {
-        "torch": lambda: _aten._adaptive_avg_pool2d_backward(dy, x),
-        "expand": lambda: theirs.copy_(dy / (x.shape[2] * x.shape[3])),
-    }
-    return Race(lambda: ops.AdaptiveAvgPool2dBackward(dy, x, dx=dx), peers, reads=[dy], writes=[dx])
-
-
-@_in_both_layouts("UpsampleNearest2d", (128, 28))
-def _upsample(x: torch.Tensor) -> Race:
-    size = [2 * x.shape[2], 2 * x.shape[3]]
-    out = F.interpolate(x, size)
-    peers = {"torch": lambda: F.interpolate(x, size)}
-    return Race(lambda: ops.UpsampleNearest2d(x, size, out=out), peers, reads=[x], writes=[out])
-
-
-@_in_both_layouts("Im2col", (64, 28))
-def _im2col(x: torch.Tensor) -> Race:
-    out = F.unfold(x, 3, 1, 1)
-    peers = {"torch": lambda: F.unfold(x, 3, 1, 1)}
-    return Race(lambda: ops.Im2col(x, 3, 1, 1, out=out), peers, reads=[x], writes=[out])
+_pool("MaxPool2dWithIndices", _max_pool, (64, 112))
+_pool("MaxPool2dWithIndicesBackward", _max_pool, (64, 112))
+_pool("MaxPool", _like(F.max_pool2d, [2, 2]), (64, 112))
+_pool("AvgPool2d", _like(F.avg_pool2d, 2), (128, 56))
+_pool("AvgPool2dBackward", _avg_pool_backward, (128, 56))
+_pool("AdaptiveAvgPool2d", _global_pool, (512, 7), (128, 56))
+_pool("AdaptiveAvgPool2dBackward", _global_pool, (512, 7), (128, 56))
+_pool("UpsampleNearest2d", _like(F.interpolate, [56, 56]), (128, 28))
+_pool("Im2col", _like(F.unfold, 3, 1, 1), (64, 28))

@@ -1,242 +1,150 @@
-"""Copies, gathers, scatters and generated values."""
+"""Copies, gathers, scatters and generated values.
 
-from collections.abc import Callable
+ATen's own operators that cast, permute or slice allocate, so there the peer is a copy from a view.
+"""
+
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from opsnn import ops
-from opsnn.cli._bench.operators import Race, benchmark, randn
-
-_LARGE = (8192, 4096)
-_Into = Callable[[Tensor], Any]
+from opsnn.cli._bench.cases import Race
+from opsnn.cli._bench.operators import benchmark, race, randn, traffic
 
 
-def _race(ours: _Into, theirs: _Into, like: Tensor, *reads: Tensor, **options: Any) -> Race:
-    """Each side writes into a dense tensor of its own. `reads` are given for a memory limit."""
-    mine, other = (torch.zeros(like.shape, dtype=like.dtype) for _ in range(2))
-
-    def side(write: _Into, out: Tensor) -> Callable[[], Tensor]:
-        def work() -> Tensor:
-            write(out)
-            return out
-
-        return work
-
-    writes = [mine] if reads else []
-    return Race(side(ours, mine), {"torch": side(theirs, other)}, reads, writes, **options)
+def _in_place(ours: Any, theirs: Any, like: Tensor, *reads: Tensor, **fields: Any) -> Race:
+    """Each side is a function of a tensor of its own, which it overwrites."""
+    mine, other = torch.zeros_like(like), torch.zeros_like(like)
+    limit = traffic(reads, [mine]) if reads else []
+    return Race(lambda: ours(mine) or mine, {"torch": lambda: theirs(other)}, limit, **fields)
 
 
 def _tokens(count: int, rows: int) -> Tensor:
     return torch.randint(rows, (count,), generator=torch.Generator().manual_seed(0))
 
 
-@benchmark("Cast", target=1, limit_target=0.9, shapes=[_LARGE])
-@benchmark("Cast", target=1, shapes=[(1, 4096), (512, 768), (1021, 1031)])
 def _cast(shape: Any, dtype: torch.dtype) -> Race:
-    x = randn(shape, dtype)
-    to = torch.bfloat16 if dtype == torch.float32 else torch.float32
-    return _race(lambda out: ops.Cast(x, to, out=out), lambda out: out.copy_(x), x.to(to), x)
+    x, to = randn(shape, dtype), torch.bfloat16 if dtype == torch.float32 else torch.float32
+    return race("Cast", x, to, peer=lambda out: out.copy_(x))
 
 
-@benchmark("InplaceCopy", target=1, limit_target=0.9, shapes=[_LARGE])
-@benchmark("InplaceCopy", target=1, shapes=[(1, 4096), (512, 768), (1021, 1031)])
 def _copy(shape: Any, dtype: torch.dtype) -> Race:
     x = randn(shape, dtype)
-    return _race(lambda out: ops.InplaceCopy(out, x), lambda out: out.copy_(x), x, x)
+    return _in_place(lambda out: ops.InplaceCopy(out, x), lambda out: out.copy_(x), x, x)
 
 
-@benchmark("ForeachCopy", target=1, shapes={"lora": (192, 6144)})
 def _foreach_copy(shape: Any, dtype: torch.dtype) -> Race:
     src, ours, theirs = ([randn(shape[1:], dtype) for _ in range(shape[0])] for _ in range(3))
-
-    def copy(foreach: Callable[[], Any], dst: list[Tensor]) -> list[Tensor]:
-        foreach()
-        return dst
-
-    return Race(
-        lambda: copy(lambda: ops.ForeachCopy(src, ours), ours),
-        {"torch": lambda: copy(lambda: torch._foreach_copy_(theirs, src), theirs)},
-    )
+    copy: Any = torch._foreach_copy_
+    peers = {"torch": lambda: (copy(theirs, src), theirs)[1]}
+    return Race(lambda: ops.ForeachCopy(src, ours) or ours, peers)
 
 
-@benchmark(
-    "Permute",
-    target=1,
-    shapes={
-        "transpose 4096x4096": ((4096, 4096), [1, 0]),
-        "transpose 1021x1031": ((1021, 1031), [1, 0]),
-        "heads 8x512x12x64": ((8, 512, 12, 64), [0, 2, 1, 3]),
-        "to NHWC 32x64x56x56": ((32, 64, 56, 56), [0, 2, 3, 1]),
-        "to NCHW 32x224x224x3": ((32, 224, 224, 3), [0, 3, 1, 2]),
-    },
-)
-def _permute(shape: Any, dtype: torch.dtype) -> Race:
-    x, dims = randn(shape[0], dtype), shape[1]
-    view = x.permute(dims)
-    return _race(lambda out: ops.Permute(x, dims, out=out), lambda out: out.copy_(view), view, x)
+for _name, _prepare in ("Cast", _cast), ("InplaceCopy", _copy):
+    benchmark(_name, 1, [(1, 4096), (512, 768), (1021, 1031)], _prepare)
+    benchmark(_name, 1, [(8192, 4096)], _prepare, limit_target=0.9)
+benchmark("ForeachCopy", 1, {"lora": (192, 6144)}, _foreach_copy)
 
 
-@benchmark("Cat", target=1, limit_target=0.9, shapes={"4 of 2048x4096": (4, (2048, 4096), 0)})
-@benchmark(
-    "Cat",
-    target=1,
-    shapes={
-        "halves 49152x32": (2, (49152, 32), 1),
-        "channels 16x64x56x56": (2, (16, 64, 56, 56), 1),
-    },
-)
-def _cat(shape: Any, dtype: torch.dtype) -> Race:
-    xs, dim = [randn(shape[1], dtype) for _ in range(shape[0])], shape[2]
-    return _race(
-        lambda out: ops.Cat(xs, dim, out=out),
-        lambda out: torch.cat(xs, dim, out=out),
-        torch.cat(xs, dim),
-        *xs,
-    )
+def _permute(case: Any, dtype: torch.dtype) -> Race:
+    view = (x := randn(case[0], dtype)).permute(case[1])
+    return race("Permute", x, case[1], peer=lambda out: out.copy_(view))
 
 
-@benchmark("Stack", target=1, shapes={"first 512x768": 0, "last 512x768": 2})
-def _stack(dim: int, dtype: torch.dtype) -> Race:
-    xs = [randn((512, 768), dtype) for _ in range(2)]
-    return _race(
-        lambda out: ops.Stack(xs, dim, out=out),
-        lambda out: torch.stack(xs, dim, out=out),
-        torch.stack(xs, dim),
-    )
+def _join(name: str, case: Any, dtype: torch.dtype) -> Race:
+    return race(name, [randn(case[1], dtype) for _ in range(case[0])], case[2])
 
 
-@benchmark(
-    "Slice", target=1, shapes={"third of 4096x2304": (768, 1), "even of 4096x2304": (2304, 2)}
-)
-def _slice(shape: Any, dtype: torch.dtype) -> Race:
-    x, (end, step) = randn((4096, 2304), dtype), shape
-    view = x[:, :end:step]
-    return _race(
-        lambda out: ops.Slice(x, 1, 0, end, step, out=out), lambda out: out.copy_(view), view
-    )
+def _slice(case: Any, dtype: torch.dtype) -> Race:
+    view = (x := randn((4096, 2304), dtype))[:, : case[0] : case[1]]
+    return race("Slice", x, 1, 0, *case, peer=lambda out: out.copy_(view), reads=[])
 
 
-@benchmark(
-    "RepeatInterleaveIntWithDim",
-    target=1,
-    shapes={"heads 8x1024x128": ((8, 1024, 128), 4, 0), "pairs 4096x64": ((4096, 64), 2, 1)},
-)
-def _repeat_interleave(shape: Any, dtype: torch.dtype) -> Race:
-    x, repeats, dim = randn(shape[0], dtype), shape[1], shape[2]
-    return Race(
-        lambda: ops.RepeatInterleaveIntWithDim(x, repeats, dim, x.shape[dim] * repeats),
-        {"torch": lambda: x.repeat_interleave(repeats, dim)},
-    )
+_PERMUTATIONS = {
+    "transpose 4096x4096": ((4096, 4096), [1, 0]),
+    "transpose 1021x1031": ((1021, 1031), [1, 0]),
+    "heads 8x512x12x64": ((8, 512, 12, 64), [0, 2, 1, 3]),
+    "to NHWC 32x64x56x56": ((32, 64, 56, 56), [0, 2, 3, 1]),
+    "to NCHW 32x224x224x3": ((32, 224, 224, 3), [0, 3, 1, 2]),
+}
+_CATS = {"halves 49152x32": (2, (49152, 32), 1), "channels 16x64x56x56": (2, (16, 64, 56, 56), 1)}
+_STACKS = {"first 512x768": (2, (512, 768), 0), "last 512x768": (2, (512, 768), 2)}
+_REPEATS = {
+    "heads 8x1024x128": ((8, 1024, 128), 4, 0, 32),
+    "pairs 4096x64": ((4096, 64), 2, 1, 128),
+}
+_PADS = {"8x64x56x56": ((8, 64, 56, 56), [1] * 4), "32x512x7x7": ((32, 512, 7, 7), [1] * 4)}
+_cat = functools.partial(_join, "Cat")
+benchmark("Permute", 1, _PERMUTATIONS, _permute)
+benchmark("Cat", 1, _CATS, _cat)
+benchmark("Cat", 1, {"4 of 2048x4096": (4, (2048, 4096), 0)}, _cat, limit_target=0.9)
+benchmark("Stack", 1, _STACKS, functools.partial(_join, "Stack"))
+benchmark("Slice", 1, {"third of 4096x2304": (768, 1), "even of 4096x2304": (2304, 2)}, _slice)
+benchmark("RepeatInterleaveIntWithDim", 1, _REPEATS)
+benchmark("Repeat", 1, {"512x768, 2x3 times": ((512, 768), [2, 3])})
+benchmark("Roll", 1, {"1024x3072": ((1024, 3072), [100], [1])})
+benchmark("ConstantPadNd", 1, _PADS)
+benchmark("ReflectionPad1d", 1, {"8x80x3000": ((8, 80, 3000), [200, 200])})
+benchmark("Triu", 1, {"1024x1024": ((1024, 1024), 1), "96x128x128": ((96, 128, 128), 1)})
 
 
-@benchmark("ConstantPadNd", target=1, shapes=[(8, 64, 56, 56), (32, 512, 7, 7)])
-def _pad(shape: Any, dtype: torch.dtype) -> Race:
-    x, pad = randn(shape, dtype), [1, 1, 1, 1]
-    return Race(lambda: ops.ConstantPadNd(x, pad), {"torch": lambda: torch.constant_pad_nd(x, pad)})
+def _embedding(name: str, case: Any, dtype: torch.dtype) -> Race:
+    table, indices = randn(case[1:], dtype), _tokens(*case[:2])
+    arguments = (table, indices) if name == "Embedding" else (table, 0, indices)
+    select = functools.partial(torch.index_select, table, 0, indices)
+    return race(name, *arguments, peer=lambda out: select(out=out), reads=[table[: case[0]]])
 
 
-@benchmark("Triu", target=1, shapes=[(1024, 1024), (96, 128, 128)])
-def _triu(shape: Any, dtype: torch.dtype) -> Race:
-    x = randn(shape, dtype)
-    return _race(lambda out: ops.Triu(x, 1, out=out), lambda out: torch.triu(x, 1, out=out), x)
+def _embedding_backward(case: Any, dtype: torch.dtype) -> Race:
+    count, rows, width = case
+    return race("EmbeddingDenseBackward", randn((count, width), dtype), _tokens(count, rows), rows)
 
 
-@benchmark(
-    "Embedding", target=1, limit_target=0.9, shapes={"32768 of 50257x768": (32768, 50257, 768)}
-)
-@benchmark(
-    "Embedding",
-    target=1,
-    shapes={
-        "1 of 50257x768": (1, 50257, 768),
-        "1024 of 50257x768": (1024, 50257, 768),
-        "65536 of 100000x16": (65536, 100000, 16),
-    },
-)
-def _embedding(shape: Any, dtype: torch.dtype) -> Race:
-    table, indices = randn(shape[1:], dtype), _tokens(*shape[:2])
-    return _race(
-        lambda out: ops.Embedding(table, indices, out=out),
-        lambda out: torch.index_select(table, 0, indices, out=out),
-        table[indices],
-        table[: shape[0]],
-    )
-
-
-@benchmark(
-    "EmbeddingDenseBackward",
-    target=1,
-    shapes={"4096 into 50257x768": (4096, 50257, 768), "8192 into 1024x768": (8192, 1024, 768)},
-)
-def _embedding_backward(shape: Any, dtype: torch.dtype) -> Race:
-    count, rows, width = shape
-    dy, indices = randn((count, width), dtype), _tokens(count, rows)
-    backward = torch.ops.aten.embedding_dense_backward
-    return Race(
-        lambda: ops.EmbeddingDenseBackward(dy, indices, rows),
-        {"torch": lambda: backward(dy, indices, rows, -1, False)},
-    )
-
-
-@benchmark("InplaceIndexCopy", target=1, shapes={"1 into 4096x1024": 1, "512 into 4096x1024": 512})
 def _index_copy(count: int, dtype: torch.dtype) -> Race:
     src, index = randn((count, 1024), dtype), torch.arange(100, 100 + count)
-    return _race(
+    return _in_place(
         lambda cache: ops.InplaceIndexCopy(cache, 0, index, src),
         lambda cache: cache.index_copy_(0, index, src),
         torch.empty(4096, 1024, dtype=dtype),
     )
 
 
-_BY_ELEMENT = {"rows of 1024x1024": 1, "columns of 1024x1024": 0}
-
-
-@benchmark("Gather", target=1, shapes=_BY_ELEMENT)
-def _gather(dim: int, dtype: torch.dtype) -> Race:
+def _by_element(name: str, dim: int | None, dtype: torch.dtype) -> Race:
     x, index = randn((1024, 1024), dtype), _tokens(1 << 20, 1024).view(1024, 1024)
-    return _race(
-        lambda out: ops.Gather(x, dim, index, out=out),
-        lambda out: torch.gather(x, dim, index, out=out),
-        x,
-    )
-
-
-@benchmark("ScatterAdd", target=1, shapes={**_BY_ELEMENT, "whole rows of 1024x1024": None})
-def _scatter_add(dim: int | None, dtype: torch.dtype) -> Race:
-    x, src = randn((1024, 1024), dtype), randn((1024, 1024), dtype)
-    index = _tokens(1 << 20, 1024).view(1024, 1024)
     if dim is None:
         index = _tokens(1024, 1024)[:, None].expand(1024, 1024)
-    return _race(
-        lambda out: ops.ScatterAdd(x, dim or 0, index, src, out=out),
-        lambda out: torch.scatter_add(x, dim or 0, index, src, out=out),
-        x,
+    source = [] if name == "Gather" else [randn(x.shape, dtype)]
+    return race(name, x, dim or 0, index, *source, reads=[])
+
+
+_LOOKUPS = [(1, 50257, 768), (1024, 50257, 768), (65536, 100000, 16), (32768, 50257, 768)]
+for _case in _LOOKUPS:
+    _cases, _near = {"{} of {}x{}".format(*_case): _case}, 0.9 if _case == _LOOKUPS[-1] else None
+    benchmark(
+        "Embedding", 1, _cases, functools.partial(_embedding, "Embedding"), limit_target=_near
     )
+benchmark("IndexSelect", 1, _LOOKUPS[1:2], functools.partial(_embedding, "IndexSelect"))
+_SUMS = {"4096 into 50257x768": (4096, 50257, 768), "8192 into 1024x768": (8192, 1024, 768)}
+benchmark("EmbeddingDenseBackward", 1, _SUMS, _embedding_backward)
+benchmark("InplaceIndexCopy", 1, {"1 into 4096x1024": 1, "512 into 4096x1024": 512}, _index_copy)
+benchmark("InplaceIndexFillTensor", 1, {"half of 1024x1024": ((1024, 1024), 0, [*range(512)], 1)})
+_AXES: dict[str, Any] = {"rows of 1024x1024": 1, "columns of 1024x1024": 0}
+benchmark("Gather", 1, _AXES, functools.partial(_by_element, "Gather"))
+_AXES |= {"whole rows of 1024x1024": None}
+benchmark("ScatterAdd", 1, _AXES, functools.partial(_by_element, "ScatterAdd"))
 
 
-@benchmark("Arange", target=1, shapes=[(1 << 20,)])
 def _arange(shape: Any, dtype: torch.dtype) -> Race:
-    return _race(
-        lambda out: ops.Arange(0, shape[0], 1, out=out),
-        lambda out: torch.arange(shape[0], out=out),
-        torch.empty(shape, dtype=dtype),
-    )
+    into, peer = {"out": torch.empty(shape, dtype=dtype)}, lambda out: torch.arange(*shape, out=out)
+    return race("Arange", 0, shape[0], 1, into=into, peer=peer)
 
 
-@benchmark("InplaceUniform", target=1, shapes=[(768, 3072)])
-def _uniform(shape: Any, dtype: torch.dtype) -> Race:
-    like = torch.empty(shape, dtype=dtype)
-    return _race(ops.InplaceUniform, Tensor.uniform_, like, tolerance=None)
+def _random(ours: Any, theirs: Any, shape: Any, dtype: torch.dtype) -> Race:
+    return _in_place(ours, theirs, torch.empty(shape, dtype=dtype), tolerance=None)
 
 
-@benchmark("InplaceNormal", target=1, shapes=[(768, 3072)])
-def _normal(shape: Any, dtype: torch.dtype) -> Race:
-    return _race(ops.InplaceNormal, Tensor.normal_, torch.empty(shape, dtype=dtype), tolerance=None)
-
-
-@benchmark("DropoutDoMask", target=1, shapes={"with its mask 4096x768": (4096, 768)})
 def _dropout(shape: Any, dtype: torch.dtype) -> Race:
     x = randn(shape, dtype)
     return Race(
@@ -244,3 +152,9 @@ def _dropout(shape: Any, dtype: torch.dtype) -> Race:
         {"torch": lambda: torch.dropout(x, 0.1, True)},
         tolerance=None,
     )
+
+
+benchmark("Arange", 1, [(1 << 20,)], _arange)
+for _name, _peer in ("InplaceUniform", Tensor.uniform_), ("InplaceNormal", Tensor.normal_):
+    benchmark(_name, 1, [(768, 3072)], functools.partial(_random, getattr(ops, _name), _peer))
+benchmark("DropoutDoMask", 1, {"with its mask 4096x768": (4096, 768)}, _dropout)

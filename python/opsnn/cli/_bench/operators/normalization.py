@@ -3,22 +3,22 @@
 ATen's `out=` forms of the norms compute into a new tensor and copy, so there both sides allocate.
 """
 
+import functools
 import math
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 
 from opsnn import ops
-from opsnn.cli._bench.operators import Race, benchmark, randn
+from opsnn.cli._bench.cases import Race
+from opsnn.cli._bench.operators import benchmark, race, randn
 
 aten = torch.ops.aten
 
-_Shape = tuple[int, ...]
 _ALL = [True, True, True]
 _EPS = 1e-5
-_GROUPS = 32
-
 _ROWS = [(2048, 768), (2048, 4096), (1001, 333), (65536, 16), (1, 1 << 22)]
 _SCORES = {
     "attention 96x256x256": ((96, 256, 256), -1),
@@ -37,218 +37,138 @@ _IMAGES = {
 }
 
 
-def _softmax(log: bool) -> None:
-    name = "LogSoftmax" if log else "Softmax"
-    forward: Any = torch._log_softmax if log else torch._softmax
-
-    @benchmark(name, target=1.2, shapes=_SCORES)
-    def _forward(case: tuple[_Shape, int], dtype: torch.dtype) -> Race:
-        x, dim, function = randn(case[0], dtype), case[1], getattr(ops, name)
-        ours, theirs = torch.empty_like(x), torch.empty_like(x)
-        return Race(
-            lambda: function(x, dim, out=ours),
-            {"torch": lambda: forward(x, dim, False, out=theirs)},
-            reads=[x],
-            writes=[ours],
-        )
-
-    @benchmark(f"{name}Backward", target=1.2, shapes=_SCORES)
-    def _backward(case: tuple[_Shape, int], dtype: torch.dtype) -> Race:
-        dy, dim, function = randn(case[0], dtype), case[1], getattr(ops, f"{name}Backward")
-        y = forward(randn(case[0], dtype), dim, False)
-        ours, theirs = torch.empty_like(y), torch.empty_like(y)
-
-        def peer() -> torch.Tensor:
-            if log:
-                return torch._log_softmax_backward_data(dy, y, dim, dtype, out=theirs)
-            return torch._softmax_backward_data(dy, y, dim, dtype, grad_input=theirs)
-
-        return Race(lambda: function(dy, y, dim, dx=ours), {"torch": peer}, [dy, y], [ours])
+def _softmax_backward(name: str, case: Any, dtype: torch.dtype) -> Race:
+    y = getattr(ops, name)(randn(case[0], dtype), case[1])
+    return race(f"{name}Backward", randn(case[0], dtype), y, case[1])
 
 
-_softmax(log=False)
-_softmax(log=True)
+for _name in ("Softmax", "LogSoftmax"):
+    benchmark(_name, 1.2, _SCORES)
+    benchmark(f"{_name}Backward", 1.2, _SCORES, functools.partial(_softmax_backward, _name))
 
 
-@benchmark("LayerNorm", target=1.2, shapes=_ROWS)
-def _layer_norm(shape: _Shape, dtype: torch.dtype) -> Race:
+def _layer_norm(backward: bool, shape: Any, dtype: torch.dtype) -> Race:
     x, row = randn(shape, dtype), [shape[1]]
-    weight, bias = randn(row, dtype), randn(row, dtype)
-    return Race(
-        lambda: ops.LayerNorm(x, row, weight, bias, _EPS)[0],
-        {"torch": lambda: torch.native_layer_norm(x, row, weight, bias, _EPS)[0]},
-    )
+    affine = randn(row, dtype), randn(row, dtype)
+    if not backward:
+        return race("LayerNorm", x, row, *affine, _EPS, compared=1)
+    statistics = torch.native_layer_norm(x, row, *affine, _EPS)[1:]
+    dy = randn(shape, dtype)
+    return race("LayerNormBackward", dy, x, row, *statistics, *affine, _ALL, compared=1)
 
 
-@benchmark("LayerNormBackward", target=1.2, shapes=_ROWS)
-def _layer_norm_backward(shape: _Shape, dtype: torch.dtype) -> Race:
-    dy, x, row = randn(shape, dtype), randn(shape, dtype), [shape[1]]
-    weight, bias = randn(row, dtype), randn(row, dtype)
-    _, mean, rstd = torch.native_layer_norm(x, row, weight, bias, _EPS)
-    arguments = dy, x, row, mean, rstd, weight, bias, _ALL
-    return Race(
-        lambda: ops.LayerNormBackward(*arguments)[0],
-        {"torch": lambda: aten.native_layer_norm_backward.default(*arguments)[0]},
-    )
-
-
-@benchmark("RmsNorm", target=1.5, shapes=_ROWS)
-def _rms_norm(shape: _Shape, dtype: torch.dtype) -> Race:
-    x, gamma = randn(shape, dtype), randn(shape[1:], dtype)
-    return Race(
-        lambda: ops.RmsNorm(x, gamma, _EPS)[0],
-        {"torch": lambda: torch.rms_norm(x, shape[1:], gamma, _EPS)},
-    )
-
-
-@benchmark("AddRmsNorm", target=1.5, shapes=_ROWS)
-def _add_rms_norm(shape: _Shape, dtype: torch.dtype) -> Race:
-    a, b, gamma = randn(shape, dtype), randn(shape, dtype), randn(shape[1:], dtype)
-    return Race(
-        lambda: ops.AddRmsNorm(a, b, gamma, _EPS)[0],
-        {"torch": lambda: torch.rms_norm(a + b, shape[1:], gamma, _EPS)},
-    )
-
-
-@benchmark("RmsNormGrad", target=1.5, shapes=_ROWS)
-def _rms_norm_grad(shape: _Shape, dtype: torch.dtype) -> Race:
-    dy, x, gamma = randn(shape, dtype), randn(shape, dtype), randn(shape[1:], dtype)
-    rstd = ops.RmsNorm(x, gamma, _EPS)[1]
+def _rms_norm(name: str, shape: Any, dtype: torch.dtype) -> Race:
+    x, other, gamma = randn(shape, dtype), randn(shape, dtype), randn(shape[1:], dtype)
+    norm = functools.partial(torch.rms_norm, normalized_shape=shape[1:], weight=gamma, eps=_EPS)
+    if name == "RmsNorm":
+        return race(name, x, gamma, _EPS, allocate=True, peer=lambda _: norm(x))
+    if name == "AddRmsNorm":
+        return race(name, x, other, gamma, _EPS, allocate=True, peer=lambda _: norm(x + other))
     leaves = [x.detach().requires_grad_(), gamma.detach().requires_grad_()]
-    with torch.enable_grad():
-        y = torch.rms_norm(leaves[0], shape[1:], leaves[1], _EPS)
-    return Race(
-        lambda: ops.RmsNormGrad(dy, x, rstd, gamma)[0],
-        {"autograd": lambda: torch.autograd.grad(y, leaves, dy, retain_graph=True)[0]},
-    )
+    y, rstd = norm(leaves[0], weight=leaves[1]), ops.RmsNorm(x, gamma, _EPS)[1]
+    peers = {"autograd": lambda: torch.autograd.grad(y, leaves, other, retain_graph=True)[0]}
+    return Race(lambda: ops.RmsNormGrad(other, x, rstd, gamma)[0], peers)
 
 
-def _images(case: tuple[_Shape, torch.memory_format], dtype: torch.dtype) -> torch.Tensor:
+benchmark("LayerNorm", 1.2, _ROWS, functools.partial(_layer_norm, False))
+benchmark("LayerNormBackward", 1.2, _ROWS, functools.partial(_layer_norm, True))
+for _name in ("RmsNorm", "AddRmsNorm", "RmsNormGrad"):
+    benchmark(_name, 1.5, _ROWS, functools.partial(_rms_norm, _name))
+
+
+def _images(case: Any, dtype: torch.dtype) -> Tensor:
     return randn(case[0], dtype).contiguous(memory_format=case[1])
 
 
-def _batch_norm(training: bool) -> None:
-    @benchmark("BatchNorm" if training else "BatchNorm (inference)", target=1.2, shapes=_IMAGES)
-    def _forward(case: tuple[_Shape, torch.memory_format], dtype: torch.dtype) -> Race:
-        x = _images(case, dtype)
-        weight, bias = randn(x.shape[1:2]), randn(x.shape[1:2])
-        ours, theirs = ([torch.zeros_like(bias), torch.ones_like(bias)] for _ in range(2))
-        return Race(
-            lambda: ops.BatchNorm(x, weight, bias, *ours, training, out=torch.empty_like(x))[0],
-            {
-                "torch": lambda: torch.native_batch_norm(
-                    x, weight, bias, theirs[0], theirs[1], training, 0.1, _EPS
-                )[0]
-            },
-        )
+def _keeping_layout(ours: Any, output: str, x: Tensor, peer: Any) -> Race:
+    """As PyTorch does, ours allocates its first result in the layout of x."""
+    return Race(lambda: ours(**{output: torch.empty_like(x)}), {"torch": peer}, compared=1)
 
 
-_batch_norm(training=True)
-_batch_norm(training=False)
-
-
-@benchmark("BatchNormBackward", target=1.2, shapes=_IMAGES)
-def _batch_norm_backward(case: tuple[_Shape, torch.memory_format], dtype: torch.dtype) -> Race:
-    dy, x = _images(case, dtype), _images(case, dtype)
-    weight = randn(x.shape[1:2])
-    _, mean, rstd = torch.native_batch_norm(x, weight, None, None, None, True, 0.1, _EPS)
-    variance = rstd**-2 - _EPS
-    first, last = (dy, x, weight, None, None, mean), (True, _EPS, _ALL)
-    return Race(
-        lambda: ops.BatchNormBackward(*first, variance, *last, dx=torch.empty_like(x))[0],
-        {"torch": lambda: aten.native_batch_norm_backward.default(*first, rstd, *last)[0]},
-    )
-
-
-def _group_sizes(x: torch.Tensor) -> tuple[int, int, int, int]:
-    return x.shape[0], x.shape[1], math.prod(x.shape[2:]), _GROUPS
-
-
-@benchmark("GroupNorm", target=1.0, shapes=_IMAGES)
-def _group_norm(case: tuple[_Shape, torch.memory_format], dtype: torch.dtype) -> Race:
+def _batch_norm(training: bool, case: Any, dtype: torch.dtype) -> Race:
     x = _images(case, dtype)
-    arguments = x, randn(x.shape[1:2], dtype), randn(x.shape[1:2], dtype), *_group_sizes(x), _EPS
-    return Race(
-        lambda: ops.GroupNorm(*arguments, out=torch.empty_like(x))[0],
-        {"torch": lambda: torch.native_group_norm(*arguments)[0]},
+    first: Any = x, randn(x.shape[1:2]), randn(x.shape[1:2])
+    mine, theirs = ([torch.zeros_like(first[1]), torch.ones_like(first[1])] for _ in range(2))
+    ours = functools.partial(ops.BatchNorm, *first, *mine, training)
+    peer = functools.partial(
+        torch.native_batch_norm, *first, theirs[0], theirs[1], training, 0.1, _EPS
     )
+    return _keeping_layout(ours, "out", x, peer)
 
 
-@benchmark("GroupNormBackward", target=1.0, shapes=_IMAGES)
-def _group_norm_backward(case: tuple[_Shape, torch.memory_format], dtype: torch.dtype) -> Race:
-    dy, x = _images(case, dtype), _images(case, dtype)
-    weight = randn(x.shape[1:2], dtype)
-    _, mean, rstd = torch.native_group_norm(x, weight, None, *_group_sizes(x), _EPS)
-    arguments = dy, x, mean, rstd, weight, *_group_sizes(x), _ALL
-    return Race(
-        lambda: ops.GroupNormBackward(*arguments, dx=torch.empty_like(x))[0],
-        {"torch": lambda: aten.native_group_norm_backward.default(*arguments)[0]},
-    )
+def _batch_norm_backward(case: Any, dtype: torch.dtype) -> Race:
+    dy, x, weight = _images(case, dtype), _images(case, dtype), randn(case[0][1:2])
+    _, mean, rstd = torch.native_batch_norm(x, weight, None, None, None, True, 0.1, _EPS)
+    first, last = (dy, x, weight, None, None, mean), (True, _EPS, _ALL)
+    ours = functools.partial(ops.BatchNormBackward, *first, rstd**-2 - _EPS, *last)
+    peer = functools.partial(aten.native_batch_norm_backward.default, *first, rstd, *last)
+    return _keeping_layout(ours, "dx", x, peer)
 
 
-def _classified(shape: _Shape, dtype: torch.dtype) -> tuple[torch.Tensor, torch.Tensor]:
+def _group_norm(backward: bool, case: Any, dtype: torch.dtype) -> Race:
+    x, weight = _images(case, dtype), randn(case[0][1:2], dtype)
+    sizes = *x.shape[:2], math.prod(x.shape[2:]), 32
+    arguments: Any = x, weight, randn(weight.shape, dtype), *sizes, _EPS
+    ours, peer = ops.GroupNorm, torch.native_group_norm
+    if backward:
+        arguments = _images(case, dtype), x, *peer(*arguments)[1:], weight, *sizes, _ALL
+        ours, peer = ops.GroupNormBackward, aten.native_group_norm_backward.default
+    output = "dx" if backward else "out"
+    return _keeping_layout(functools.partial(ours, *arguments), output, x, lambda: peer(*arguments))
+
+
+benchmark("BatchNorm", 1.2, _IMAGES, functools.partial(_batch_norm, True))
+benchmark("BatchNorm (inference)", 1.2, _IMAGES, functools.partial(_batch_norm, False))
+benchmark("BatchNormBackward", 1.2, _IMAGES, _batch_norm_backward)
+benchmark("GroupNorm", 1, _IMAGES, functools.partial(_group_norm, False))
+benchmark("GroupNormBackward", 1, _IMAGES, functools.partial(_group_norm, True))
+
+
+def _classified(shape: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     return randn(shape, dtype), torch.randint(shape[1], shape[:1])
 
 
-@benchmark("CrossEntropyLoss", target=1.2, shapes=_CLASSES)
-def _cross_entropy(shape: _Shape, dtype: torch.dtype) -> Race:
+def _cross_entropy(shape: Any, dtype: torch.dtype) -> Race:
     logits, target = _classified(shape, dtype)
-    ours, theirs = torch.empty_like(logits), torch.empty_like(logits)
-    return Race(
-        lambda: ops.CrossEntropyLoss(logits, target, logProb=ours, zLoss=False, lse=False)[0][0],
-        {"torch": lambda: F.nll_loss(torch._log_softmax(logits, 1, False, out=theirs), target)},
-        reads=[logits],
-        writes=[ours],
-    )
+    into, theirs = {"logProb": logits.clone(), "zLoss": False, "lse": False}, logits.clone()
+
+    def peer(_: Tensor) -> Tensor:
+        return F.nll_loss(torch._log_softmax(logits, 1, False, out=theirs), target)
+
+    return race("CrossEntropyLoss", logits, target, into=into, peer=peer, reads=[logits])
 
 
-@benchmark("CrossEntropyLossGrad", target=1.2, shapes=_CLASSES)
-def _cross_entropy_grad(shape: _Shape, dtype: torch.dtype) -> Race:
+def _cross_entropy_grad(shape: Any, dtype: torch.dtype) -> Race:
     logits, target = _classified(shape, dtype)
-    log_prob, dy = logits.log_softmax(1), torch.ones((), dtype=dtype)
+    arguments = torch.ones((), dtype=dtype), logits.log_softmax(1), target
     total = torch.tensor(shape[0], dtype=dtype)
-    ours, between, theirs = (torch.empty_like(logits) for _ in range(3))
 
-    def peer() -> torch.Tensor:
-        aten.nll_loss_backward.grad_input(
-            dy, log_prob, target, None, 1, -100, total, grad_input=between
-        )
-        return torch._log_softmax_backward_data(between, log_prob, 1, dtype, out=theirs)
+    def peer(out: Tensor) -> Tensor:
+        aten.nll_loss_backward.grad_input(*arguments, None, 1, -100, total, grad_input=logits)
+        return torch._log_softmax_backward_data(logits, arguments[1], 1, dtype, out=out)
 
-    return Race(
-        lambda: ops.CrossEntropyLossGrad(dy, log_prob, target, dx=ours),
-        {"torch": peer},
-        reads=[log_prob],
-        writes=[ours],
-    )
+    return race("CrossEntropyLossGrad", *arguments, peer=peer, reads=arguments[1:2])
 
 
-@benchmark("SoftmaxCrossEntropyWithLogits", target=1.2, shapes=_CLASSES)
-def _soft_cross_entropy(shape: _Shape, dtype: torch.dtype) -> Race:
+def _soft_cross_entropy(shape: Any, dtype: torch.dtype) -> Race:
     logits, labels = randn(shape, dtype), randn(shape, dtype).softmax(1)
-    return Race(
-        lambda: ops.SoftmaxCrossEntropyWithLogits(logits, labels)[0],
-        {"torch, loss only": lambda: F.cross_entropy(logits, labels, reduction="none")},
-    )
+    peers = {"torch, loss only": lambda: F.cross_entropy(logits, labels, reduction="none")}
+    return Race(lambda: ops.SoftmaxCrossEntropyWithLogits(logits, labels)[0], peers)
 
 
-@benchmark("NLLLoss", target=1.0, shapes=[(65536, 10), (16384, 1000)])
-def _nll_loss(shape: _Shape, dtype: torch.dtype) -> Race:
+def _nll_loss(shape: Any, dtype: torch.dtype) -> Race:
     scores, target = _classified(shape, dtype)
-    scores = scores - 5
-    return Race(
-        lambda: ops.NLLLoss(scores, target)[0], {"torch": lambda: F.nll_loss(scores, target)}
-    )
+    return race("NLLLoss", scores - 5, target, allocate=True, reads=[], compared=1)
 
 
-@benchmark("NLLLossBackward", target=1.0, shapes=[(512, 50257), (65536, 10)])
-def _nll_loss_backward(shape: _Shape, dtype: torch.dtype) -> Race:
-    scores, target = _classified(shape, dtype)
-    ours, theirs = torch.empty_like(scores), torch.empty_like(scores)
+def _nll_loss_backward(shape: Any, dtype: torch.dtype) -> Race:
     one, total = torch.ones((), dtype=dtype), torch.tensor(shape[0], dtype=dtype)
-    arguments = one, scores, target, None, 1, -100, total
-    return Race(
-        lambda: ops.NLLLossBackward(*arguments, dx=ours),
-        {"torch": lambda: aten.nll_loss_backward.grad_input(*arguments, grad_input=theirs)},
-        writes=[ours],
-    )
+    arguments = one, *_classified(shape, dtype), None, 1, -100, total
+    return race("NLLLossBackward", *arguments, reads=[one])
+
+
+benchmark("CrossEntropyLoss", 1.2, _CLASSES, _cross_entropy)
+benchmark("CrossEntropyLossGrad", 1.2, _CLASSES, _cross_entropy_grad)
+benchmark("SoftmaxCrossEntropyWithLogits", 1.2, _CLASSES, _soft_cross_entropy)
+benchmark("NLLLoss", 1, [(65536, 10), (16384, 1000)], _nll_loss)
+benchmark("NLLLossBackward", 1, [(512, 50257), (65536, 10)], _nll_loss_backward)

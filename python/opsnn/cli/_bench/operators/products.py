@@ -1,5 +1,6 @@
 """Matrix products. A shape is rows x columns x depth; T marks an operand stored transposed."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +10,9 @@ import torch.nn.functional as F
 
 from opsnn import ops
 from opsnn.cli._bench.blas import product_peers
-from opsnn.cli._bench.operators import Race, benchmark, randn
+from opsnn.cli._bench.cases import Race
+from opsnn.cli._bench.operators import BF16, FP16, FP32, benchmark, race, randn, traffic
 
-_FP32, _BF16, _FP16 = (torch.float32,), (torch.bfloat16,), (torch.float16,)
 _SQUARES = [f"{n}x{n}x{n} NN" for n in (512, 1024, 2048, 4096)]
 _ODD = ["1000x1000x1000 NN", "769x1031x517 NT", "257x255x1023 TN", "127x129x131 NN"]
 # The forward product of a linear layer and its two gradients, then a vocabulary and a short prompt.
@@ -45,35 +46,17 @@ def _flops(a: torch.Tensor, out: torch.Tensor) -> int:
     return 0 if a.dtype == torch.bfloat16 else 2 * out.numel() * a.shape[-1]
 
 
-@benchmark(
-    "Matmul", group="fp32 GEMM", target=0.95, limit_target=0.85, shapes=_SQUARES, dtypes=_FP32
-)
-@benchmark("Matmul", group="bf16 GEMM", target=0.9, shapes=_SQUARES, dtypes=_BF16)
-@benchmark("Matmul", group="odd sizes", target=0.9, shapes=_ODD)
-@benchmark("Matmul", group="transformer shapes", target=0.9, shapes=_TRANSFORMER + _HEADS)
-@benchmark(
-    "Matmul",
-    group="few rows",
-    target=0.9,
-    limit_target=0.85,
-    shapes=_FEW_ROWS,
-    dtypes=_FP32 + _BF16,
-)
-@benchmark(
-    "Matmul", group="few rows", target=0.9, limit_target=0.85, shapes=_FEW_ROWS[:4], dtypes=_FP16
-)
 def _matmul(shape: str, dtype: torch.dtype) -> Race:
     a, b, ours = _operands(shape, dtype)
     theirs = torch.empty_like(ours)
     return Race(
         lambda: ops.Matmul(a, b, out=ours),
         {"torch": lambda: torch.matmul(a, b, out=theirs), **product_peers(a, b, ours)},
-        reads=[b] if shape in _FEW_ROWS else [],
+        traffic([b]) if shape in _FEW_ROWS else [],
         flops=_flops(a, ours),
     )
 
 
-@benchmark("Addmm", group="transformer shapes", target=0.9, shapes=["1024x2304x768 NT"])
 def _addmm(shape: str, dtype: torch.dtype) -> Race:
     a, b, ours = _operands(shape, dtype)
     bias, theirs = randn(ours.shape[1:], dtype), torch.empty_like(ours)
@@ -84,31 +67,16 @@ def _addmm(shape: str, dtype: torch.dtype) -> Race:
     )
 
 
-@benchmark(
-    "WeightQuantBatchMatmulV2",
-    target=1,
-    shapes=["1x14336x4096 NT", "8x14336x4096 NT"],
-    dtypes=_BF16,
-)
 def _weight_quant(shape: str, dtype: torch.dtype) -> Race:
     """With a scale for each column, the one form of int8 that PyTorch has a kernel for."""
     x, weights, ours = _operands(shape, dtype)
     w = weights.mul_(20).to(torch.int8)
     scale = randn(ours.shape[1:], dtype)
-    return Race(
-        lambda: ops.WeightQuantBatchMatmulV2(x, w, scale, out=ours),
-        {"torch": lambda: torch._weight_int8pack_mm(x, w.T, scale)},
-        reads=[w],
-        flops=2 * w.numel() * len(x),
-    )
+    fields: Any = {"into": {"out": ours}, "reads": [w], "flops": 2 * w.numel() * len(x)}
+    peer = functools.partial(torch._weight_int8pack_mm, x, w.T, scale)
+    return race("WeightQuantBatchMatmulV2", x, w, scale, peer=lambda _: peer(), **fields)
 
 
-@benchmark(
-    "FusedInferAttentionScoreV2",
-    target=1,
-    shapes={"1 query, 4096 keys": (1, 4096), "512 queries, causal": (512, 512)},
-    dtypes=_FP32 + _FP16,
-)
 def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
     """32 query heads of 128 features share 8 key heads, as in Llama 3."""
     queries, keys = shape
@@ -116,12 +84,11 @@ def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
     k, v = randn((1, keys, 8, 128), dtype), randn((1, keys, 8, 128), dtype)
     bias = torch.full((queries, keys), -math.inf, dtype=dtype).triu_(keys - queries + 1)
     ours, by_head = torch.empty_like(q), [x.transpose(1, 2) for x in (q, k, v)]
+    attend: Any = F.scaled_dot_product_attention
 
     def theirs(**mask: Any) -> torch.Tensor:
-        query, key, value = by_head
-        return F.scaled_dot_product_attention(query, key, value, enable_gqa=True, **mask).transpose(
-            1, 2
-        )
+        out: torch.Tensor = attend(*by_head, enable_gqa=True, **mask)
+        return out.transpose(1, 2)
 
     options = {"heads": 32, "kvHeads": 8, "scale": 128**-0.5, "layout": "BSND"}
     return Race(
@@ -130,5 +97,32 @@ def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
             "torch": lambda: theirs(attn_mask=bias),
             "torch, no bias": lambda: theirs(is_causal=queries > 1),
         },
-        reads=[k, v] if queries == 1 else [],
+        traffic([k, v]) if queries == 1 else [],
     )
+
+
+benchmark("Matmul", 0.9, _FEW_ROWS[:4], _matmul, FP16, group="few rows", limit_target=0.85)
+benchmark("Matmul", 0.9, _FEW_ROWS, _matmul, group="few rows", limit_target=0.85)
+benchmark("Matmul", 0.9, _TRANSFORMER + _HEADS, _matmul, group="transformer shapes")
+benchmark("Matmul", 0.9, _ODD, _matmul, group="odd sizes")
+benchmark("Matmul", 0.9, _SQUARES, _matmul, BF16, group="bf16 GEMM")
+benchmark("Matmul", 0.95, _SQUARES, _matmul, FP32, group="fp32 GEMM", limit_target=0.85)
+benchmark("Addmm", 0.9, ["1024x2304x768 NT"], _addmm, group="transformer shapes")
+benchmark("WeightQuantBatchMatmulV2", 1, _FEW_ROWS[0:4:3], _weight_quant, BF16)
+_QUERIES = {"1 query, 4096 keys": (1, 4096), "512 queries, causal": (512, 512)}
+benchmark("FusedInferAttentionScoreV2", 1, _QUERIES, _attention, FP32 + FP16)
+
+
+def _solve(size: int, dtype: torch.dtype) -> Race:
+    a = randn((size, size), dtype) / size + torch.eye(size, dtype=dtype)
+    return race("TriangularSolve", randn((size, size), dtype), a, compared=1)
+
+
+# These run on Matmul's kernels, so one shape each is enough.
+_LAYER, _HEAD = ((1024, 768), (768, 768)), ((96, 128, 64), (96, 64, 128))
+benchmark("Mm", 0.9, {"1024x768x768": _LAYER}, dtypes=FP32)
+benchmark("InplaceAddmm", 0.9, {"1024x768x768": ((1024, 768), *_LAYER)}, dtypes=FP32)
+benchmark("Mv", 0.9, {"4096x4096": ((4096, 4096), (4096,))}, dtypes=FP32)
+benchmark("BatchMatMul", 0.9, {"96x128x128x64": _HEAD}, dtypes=FP32)
+benchmark("Baddbmm", 0.9, {"96x128x128x64": ((128, 128), *_HEAD)}, dtypes=FP32)
+benchmark("TriangularSolve", 0.9, {"512x512": 512}, _solve, FP32)

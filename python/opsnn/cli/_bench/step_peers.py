@@ -1,4 +1,4 @@
-"""What the steps with options are timed against. Importing this needs torch."""
+"""What an optimizer's step is timed against. Importing this needs torch."""
 
 import contextlib
 import dataclasses
@@ -12,18 +12,18 @@ import torch
 from torch import Tensor
 
 from opsnn import optim
-from opsnn.cli._bench.cases import OptionCase
-from opsnn.cli._bench.meters import Work
-from opsnn.cli._bench.subjects import weights_and_gradients
+from opsnn.cli._bench.cases import Work
+from opsnn.cli._bench.steps import Step, weights_and_gradients
 
+_MODES = {"fused": {"fused": True}, "foreach": {"foreach": True}, "loop": {"foreach": False}}
 # Small enough for a gradient that has just been widened to be still in the cache.
 _DEEPSPEED_PIECE = 1 << 20
 
 
-def parameters(case: OptionCase) -> list[Any]:
-    """With gradients, in torch's own memory."""
+def parameters(case: Step) -> list[Any]:
+    """With gradients, in torch's own memory: NumPy asks for huge pages, and torch does not."""
     made = []
-    for pair in weights_and_gradients(dataclasses.replace(case, dtype="float32")):
+    for pair in weights_and_gradients(case):
         weight, gradient = (
             torch.from_numpy(a).to(getattr(torch, case.dtype), copy=True) for a in pair
         )
@@ -32,9 +32,21 @@ def parameters(case: OptionCase) -> list[Any]:
     return made
 
 
-def reference_class(case: OptionCase) -> Any:
+def reference_class(case: Step) -> Any:
     """Torch's, or where it has none, the same in torch's operations."""
     return getattr(optim, case.optimizer)._torch_class
+
+
+def modes(kind: Any) -> Iterator[tuple[str, dict[str, bool]]]:
+    """Those in which this version of torch runs an optimizer on a CPU, the most promising first."""
+    for mode, options in _MODES.items():
+        weight = torch.ones(1)
+        weight.grad = torch.ones(1)
+        try:
+            kind([weight], **options).step()
+        except (TypeError, RuntimeError):
+            continue
+        yield mode, options
 
 
 def _masters(weights: list[Any]) -> list[Any]:
@@ -44,7 +56,7 @@ def _masters(weights: list[Any]) -> list[Any]:
     return masters
 
 
-def _clip_and_step(case: OptionCase, foreach: bool) -> Work:
+def _clip_and_step(case: Step, foreach: bool) -> Work:
     weights = parameters(case)
     optimizer = torch.optim.AdamW(weights, fused=True)
 
@@ -55,7 +67,7 @@ def _clip_and_step(case: OptionCase, foreach: bool) -> Work:
     return step
 
 
-def _cast_step_and_copy(case: OptionCase) -> Work:
+def _cast_step_and_copy(case: Step) -> Work:
     weights = parameters(case)
     masters = _masters(weights)
     optimizer = torch.optim.AdamW(masters, fused=True)
@@ -69,7 +81,7 @@ def _cast_step_and_copy(case: OptionCase) -> Work:
     return step
 
 
-def _deepspeed(case: OptionCase) -> Work | None:
+def _deepspeed(case: Step) -> Work | None:
     """CPUAdam writes the bfloat16 weight itself, but needs the gradient in float32."""
     weights = parameters(case)
     masters = _masters(weights)
@@ -93,7 +105,7 @@ def _deepspeed(case: OptionCase) -> Work | None:
     return lambda: optimizer.step(bf16_copy=(_DEEPSPEED_PIECE, before_piece, lambda *_: None))
 
 
-def peers(case: OptionCase) -> Iterator[tuple[str, Work]]:
+def peers(case: Step) -> Iterator[tuple[str, Work]]:
     """One at a time, since each takes much memory."""
     wide = dataclasses.replace(case, dtype="float32")
     if case.peer == "clip":
@@ -103,13 +115,12 @@ def peers(case: OptionCase) -> Iterator[tuple[str, Work]]:
         yield "cast, fused, copy", _cast_step_and_copy(case)
         if importlib.util.find_spec("deepspeed") and (step := _deepspeed(case)):
             yield "DeepSpeed CPUAdam", step
-    elif case.peer == "torch fp32":
+    elif case.peer == "fp32":
         yield "fused, fp32", torch.optim.AdamW(parameters(wide), fused=True).step
     elif case.peer == "opsnn fp32":
         yield "opsnn, fp32 state", optim.AdamW(parameters(wide)).step
     elif hasattr(torch.optim, case.optimizer):
-        for mode in ("foreach", "loop"):
-            options = {**case.options, "foreach": mode == "foreach"}
-            yield mode, reference_class(case)(parameters(case), **options).step
+        for mode, options in modes(kind := reference_class(case)):
+            yield mode, kind(parameters(case), **case.options, **options).step
     else:
         yield "torch operations", reference_class(case)(parameters(case), **case.options).step

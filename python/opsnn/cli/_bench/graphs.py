@@ -1,0 +1,53 @@
+"""`opsnn bench graphs`: fused chains, the time to compile, and the demo's training step."""
+
+import functools
+import itertools
+
+from opsnn.cli._bench import demo, native
+from opsnn.cli._bench.cases import Benchmark, Race, Work, reported, wall_clock
+
+_ELEMENTS = {"in cache": 1 << 15, "in memory": 1 << 24}
+
+
+def _chain(index: int, elements: int, dtype: str) -> Race:
+    chain = native.Workload("chains", "Chain", index, elements, native.DTYPES[dtype])
+    calls = max(1, (1 << 22) // elements)  # Beside so many, the call from Python is nothing.
+
+    def side(as_graph: bool) -> Work:
+        return lambda: wall_clock(lambda: chain("Run", as_graph, calls)) / calls
+
+    return Race(side(True), {"one loop": side(False)}, check=lambda: chain("Check"), meter=reported)
+
+
+def _compiling(pointwise: bool, nodes: int) -> Work:
+    def once() -> float:
+        kept = []  # Destroying it is not timed.
+        return wall_clock(
+            lambda: kept.append(native.Workload("demo_step", "Graph", pointwise, nodes))
+        )
+
+    return once
+
+
+def _compile(pointwise: bool, nodes: int) -> Race:
+    peers = (
+        {"1,000 nodes": _compiling(pointwise, 1000)} if nodes > 1000 else {"10 ms": lambda: 0.01}
+    )
+    return Race(_compiling(pointwise, nodes), peers, tolerance=None, meter=reported, rounds=8)
+
+
+def benchmarks() -> list[Benchmark]:
+    cases = [Benchmark("demo training step", demo.race, target=1.3)]
+    for kind, (nodes, at_most) in itertools.product(
+        ("training", "pointwise"), [(1000, 1), (10_000, 15)]
+    ):
+        prepare = functools.partial(_compile, kind == "pointwise", nodes)
+        cases.append(Benchmark(f"compile {nodes} {kind} nodes", prepare, at_most=at_most))
+    name_of = native.function("chains", "ChainName")
+    names = [*itertools.takewhile(bool, map(name_of, itertools.count()))]
+    for (place, elements), dtype in itertools.product(_ELEMENTS.items(), ("fp32", "bf16")):
+        for index, name in enumerate(names):
+            prepare = functools.partial(_chain, index, elements, dtype)
+            title, group = f"chain {name.decode()} {place} {dtype}", f"chains {place} {dtype}"
+            cases.append(Benchmark(title, prepare, group, at_most=1.15, mean=True))
+    return cases
