@@ -90,10 +90,8 @@ def _batch_norm(training: bool, case: Any, dtype: torch.dtype) -> Race:
     first: Any = x, randn(x.shape[1:2]), randn(x.shape[1:2])
     mine, theirs = ([torch.zeros_like(first[1]), torch.ones_like(first[1])] for _ in range(2))
     ours = functools.partial(ops.BatchNorm, *first, *mine, training)
-    peer = functools.partial(
-        torch.native_batch_norm, *first, theirs[0], theirs[1], training, 0.1, _EPS
-    )
-    return _keeping_layout(ours, "out", x, peer)
+    first += (*theirs, training, 0.1, _EPS)
+    return _keeping_layout(ours, "out", x, lambda: torch.native_batch_norm(*first))
 
 
 def _batch_norm_backward(case: Any, dtype: torch.dtype) -> Race:
