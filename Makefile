@@ -39,8 +39,8 @@ demo:
 install: library
 	@cmake --install build/release --prefix "$$PREFIX"
 
-# With --jobs, the targets from here to lint run side by side. The way to the Python tests is the
-# longest, so the others yield to it.
+# With --jobs, the targets from here to lint run side by side. The Python tests take longest, so
+# the others yield to them.
 environment:
 	@scripts/python_env.sh >/dev/null
 
@@ -91,7 +91,7 @@ lint: python
 	@nice scripts/lint.sh
 
 bench: python
-	@$(call build,dev,opsnn_bench)
+	@$(call build,dev,opsnn_benchmarks)
 	@build/dev/bench/opsnn_bench $${FILTER:+"--benchmark_filter=$$FILTER"}
 
 # Instruments every instruction set's kernels, the plug-ins and the tests themselves.

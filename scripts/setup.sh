@@ -23,7 +23,6 @@ for job in "$@"; do
     test)
       need_header gtest/gtest.h libgtest-dev
       need_header gmock/gmock.h libgmock-dev
-      need_header benchmark/benchmark.h libbenchmark-dev
       need_header nlohmann/json_fwd.hpp nlohmann-json3-dev
       need_command ccache ccache
       need_command pkg-config pkg-config

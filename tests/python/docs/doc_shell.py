@@ -20,6 +20,7 @@ SLOW = (
     "make demo",
     "make install",
     "make bench",
+    "make check",
     "opsnn bench",
     "opsnn check ConvolutionBackward --samples 2000",
     "build/dev/bench/opsnn_bench",
@@ -33,6 +34,7 @@ STAND_INS = {"make install": 'ln -sfn "$PACKAGE" "$HOME/opsnn"'}
 # target or the test that does the same work.
 ELSEWHERE = {
     "make test": "make release-check",
+    "make generate": "tests/python/test_generated.py",
     "cmake -S . -B build/cuda": "make cuda-check",
     "cmake --build build/cuda": "make cuda-check",
     "pip install . --config-settings cmake.define.OPSNN_CUDA=ON": "make gpu-check",  # Without pip.
