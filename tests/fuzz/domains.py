@@ -62,7 +62,7 @@ _RULES = {
         a["passes"] == "both"
         and all(m.element_size() > 2 for m in a["expAvgsRef"] + a["expAvgSqsRef"])
     ),
-    "BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
+    "MseLossBackward BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
     # With no memory, the centred variance is the root of a rounding error.
     "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,

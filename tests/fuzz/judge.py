@@ -18,6 +18,8 @@ import subprocess
 import sys
 import warnings
 
+os.environ["TORCH_CPP_LOG_LEVEL"] = "ERROR"  # ATen warns of many odd calls.
+
 import numpy as np
 import torch
 from domains import has_oracle

@@ -106,13 +106,15 @@ class Expected:
 Expectation = dict[str, list[Expected]]
 
 
-def widened(sample: Sample) -> Sample:
-    def wide(value: Any) -> Any:
+def widened(op: Operator, sample: Sample) -> Sample:
+    def wide(param: Param, value: Any) -> Any:
+        if param.dtypes and "float64" not in param.dtypes:
+            return value
         if isinstance(value, torch.dtype) and value.is_floating_point:
             return torch.float64
         return mapped(lambda x: x.double() if x.is_floating_point() else x, value)
 
-    return tuple(map(wide, sample))
+    return tuple(map(wide, op.inputs, sample))
 
 
 def _absolute(value: Any) -> Any:
@@ -133,7 +135,7 @@ def _evaluate(function: Callable[..., Any], op: Operator, sample: Any, wide: boo
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            sample = widened(sample) if wide else sample
+            sample = widened(op, sample) if wide else sample
             return function(Arguments(op, [mapped(torch.clone, value) for value in sample]))
     finally:
         torch.set_default_dtype(previous)

@@ -239,6 +239,8 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
     if importlib.util.find_spec("torch") is None:
         raise CommandError(f"{op.name} is checked against PyTorch, which is not installed")
 
+    # ATen would print a warning for each sample that has, say, a variance of one element.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     from opsnn._check import sampled, table
 
     if (row := table.find(op)) is None:

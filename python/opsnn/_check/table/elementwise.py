@@ -84,12 +84,7 @@ def _with_an_equal(d: Draw) -> Sample:
     return x, y
 
 
-@row(
-    "ForeachNonFiniteCheckAndUnscale",
-    oracle=lambda a: a.twin(foundInf=a.foundInf.float(), invScale=a.invScale.float()),
-    dtypes=lambda a: ([grad.dtype for grad in a.grads], torch.float32),
-    ulps=1,
-)
+@row("ForeachNonFiniteCheckAndUnscale", ulps=1)
 def _unscale(d: Draw) -> Sample:
     found, factor = [float(d.chance(0.2))], d.choice(1.0, 2.0**-8, 0.3)
     return drawn(d)[0], torch.tensor(found), torch.tensor(factor)
