@@ -7,7 +7,7 @@ import c_api
 import torch
 
 from opsnn import ops
-from opsnn._check import table as _table
+from opsnn._check import table as oracles
 from opsnn._definitions import Operator, Param
 from opsnn.cli import _ops
 from opsnn.ops import _function
@@ -63,7 +63,7 @@ def spelt(value: object) -> str:
     return f"rand({sizes})" if value.is_floating_point() else f"zeros({sizes}, dtype={value.dtype})"
 
 
-def awkwardness(sample: _table.Sample) -> int:
+def awkwardness(sample: oracles.Sample) -> int:
     """The best example has small float32 matrices, and leaves nothing out."""
     members = [m for value in sample for m in (value if isinstance(value, list) else [value])]
     tensors = [member for member in members if isinstance(member, torch.Tensor)]
@@ -88,7 +88,7 @@ def plain_argument(param: Param) -> object:
 
 def candidates(op: Operator) -> list[list[str]]:
     """The arguments of example calls, best first."""
-    case = _table.find(op)
+    case = oracles.find(op)
     if case is None:
         needed = [p for p in op.inputs if _function.default_of(p) is _function.REQUIRED]
         in_order = next((i for i, p in enumerate(op.inputs) if p not in needed), len(op.inputs))
@@ -98,7 +98,7 @@ def candidates(op: Operator) -> list[list[str]]:
                 for i, param in enumerate(needed)
             ]
         ]
-    draws = (_table.Draw(op, 0, random.Random(f"{op.name} {i}")) for i in range(SAMPLES_TRIED))
+    draws = (oracles.Draw(op, 0, random.Random(f"{op.name} {i}")) for i in range(SAMPLES_TRIED))
     return [list(map(spelt, s)) for s in sorted(map(case.sample, draws), key=awkwardness)]
 
 
