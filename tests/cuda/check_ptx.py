@@ -11,7 +11,7 @@ from pathlib import Path
 
 # With 256 threads a block, these keep two blocks on a multiprocessor, or three for a Step operator.
 MOST_REGISTERS, MOST_FOR_A_STEP = 128, 80
-FILLS = {"InplaceZero", "InplaceFillScalar", "ForeachZeroInplace"}
+FILLS = {"InplaceZero", "InplaceFillScalar"}
 # CUDA's sinf and cosf, which get only arguments above 2^15, use this table, a stack and a double.
 SINE_TABLE = "__cudart_i2opi_f"
 LEAST_DENSE_KERNELS = 90

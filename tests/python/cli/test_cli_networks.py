@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opsnn import _native, ops
+from opsnn import _native
 from opsnn._check import rows, table
 from opsnn.cli import _machine, main
 
