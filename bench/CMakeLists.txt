@@ -19,6 +19,7 @@ if(OPSNN_BUILD_BENCHMARKS)
   add_executable(opsnn_bench allocations.cc main.cc targets.cc)
   target_link_libraries(opsnn_bench PRIVATE opsnn_workload benchmark::benchmark)
 
+  add_subdirectory(chains)
   add_library(opsnn_demo_step MODULE demo_step.cc)
   target_link_libraries(opsnn_demo_step PRIVATE opsnn_demo_model)
 endif()

@@ -6,6 +6,7 @@
 
 HWY_BEFORE_NAMESPACE();
 
+#include "backend/cpu/isa/bfloat16_pairs.h"
 #include "backend/cpu/isa/programs_instruction.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
@@ -25,107 +26,98 @@ HWY_INLINE F32 LoadVector(const std::byte* from) {
   }
 }
 
+// Two neighbouring vectors of bfloat16 share their shuffles, where a strip has that many.
 template <DType kDType>
-HWY_INLINE void StoreStrip(const F32* x, std::byte* to) {
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (kDType == kBfloat16) {
-    using Halves = Vec<uint16_t>;
-    const Halves low = BitCast<Halves>(RoundToBfloat16(x[0]));
-    const Halves high = BitCast<Halves>(RoundToBfloat16(x[1]));
-    return StoreVec(Halves(hn::ConcatOdd(Halves::Tag(), high.raw, low.raw)), to);
-  }
-#endif
-#pragma GCC unroll 8
-  for (int k = 0; k < kStripVectors; ++k, to += F32::kLanes * SizeOf(kDType)) {
-    if constexpr (kDType == kBool) {
-      const I32 flags = BitCast<I32>(Select(x[k] == F32(0), F32(0), BitCast<F32>(I32(1))));
-      hn::StoreU(hn::DemoteTo(Bytes(), flags.raw), Bytes(), reinterpret_cast<uint8_t*>(to));
-    } else {
-      StoreInOrder<kDType>(x[k], to);
-    }
+inline constexpr int kVectorsPerStore = kDType == kBfloat16 && HWY_TARGET == HWY_AVX2 ? 2 : 1;
+
+template <DType kDType>
+HWY_INLINE void StoreVectors(F32 x, [[maybe_unused]] F32 next, std::byte* to) {
+  if constexpr (kDType == kBool) {
+    const I32 flags = BitCast<I32>(Select(x == F32(0), F32(0), BitCast<F32>(I32(1))));
+    hn::StoreU(hn::DemoteTo(Bytes(), flags.raw), Bytes(), reinterpret_cast<uint8_t*>(to));
+  } else if constexpr (kVectorsPerStore<kDType> == 2) {
+    StoreTwoAsBfloat16(x, next, to);
+  } else {
+    StoreInOrder<kDType>(x, to);
   }
 }
 
 template <DType kDType>
 struct Load {
   static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& x) {
-    const BlockOf<kDType> from(places[instruction.from[0]], block);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; ++k) x[k] = LoadVector<kDType>(from[k]);
+                             auto&... x) {
+    Cursor<kDType> from(places[instruction.from[0]], block);
+    ((x = LoadVector<kDType>(from.Next())), ...);
   }
 };
 
 template <DType kDType>
 struct Widen {
   static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& /*x*/) {
-    const BlockOf<kDType> from(places[instruction.from[0]], block);
-    const BlockOf<kFloat32> to(places[instruction.to[0]], block);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; ++k) StoreVec(LoadVector<kDType>(from[k]), to[k]);
+                             auto... x) {
+    Load<kDType>::Run(instruction, places, block, x...);
+    Cursor<kFloat32> to(places[instruction.to[0]], block);
+    (StoreVec(x, to.Next()), ...);
   }
 };
 
 template <DType kDType>
 struct Store {
   static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& x) {
+                             auto... x) {
     const Place& place = places[instruction.to[0]];
-    const BlockOf<kDType> to(place, block);
     if constexpr (kCanStream && kDType != kBool) {
-      if (HWY_UNLIKELY(place.streaming)) return Stream(x, to[0]);
+      if (HWY_UNLIKELY(place.streaming)) return Write<true>({place, block}, x...);
     }
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; k += kStripVectors) StoreStrip<kDType>(x + k, to[k]);
+    Write<false>({place, block}, x...);
   }
 
-  // The strips lie end to end.
-  static HWY_INLINE void Stream(const Accumulator& x, std::byte* to) {
-    constexpr int kStripBytes = kStripElements * SizeOf(kDType);
-    constexpr int kPieceBytes = HWY_MIN(kStripBytes, F32::kLanes * SizeOf(kDType) * kPieceVectors);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; k += kPieceVectors, to += kPieceBytes) {
-      Outgoing<kPieceBytes> outgoing;
-      if constexpr (kPieceVectors == kStripVectors) {
-        StoreStrip<kDType>(x + k, outgoing.bytes());
-      } else {
-        StoreInOrder<kDType>(x[k], outgoing.bytes());
-      }
+  template <bool kStreams>
+  static HWY_INLINE void Write(Cursor<kDType> to, F32 x, F32 y, auto... rest) {
+    std::byte *const first = to.Next(), *const second = to.Next();
+    WriteAt<kStreams>(first, x, y);
+    if constexpr (kVectorsPerStore<kDType> == 1) WriteAt<kStreams>(second, y, y);
+    if constexpr (sizeof...(rest) > 0) Write<kStreams>(to, rest...);
+  }
+
+  template <bool kStreams>
+  static HWY_INLINE void WriteAt(std::byte* to, F32 x, F32 next) {
+    if constexpr (kStreams) {
+      Outgoing<kVectorsPerStore<kDType> * F32::kLanes * SizeOf(kDType)> outgoing;
+      StoreVectors<kDType>(x, next, outgoing.bytes());
       outgoing.StreamTo(to);
+    } else {
+      StoreVectors<kDType>(x, next, to);
     }
   }
-
-  static constexpr int kPieceVectors = kDType == kBfloat16 ? kStripVectors : 1;
 };
 
 template <DType kDType>
 struct Round {
   static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* /*places*/,
-                             int64_t /*block*/, Accumulator& x) {
-#pragma GCC unroll 8
-    for (F32& each : x) {
-      if constexpr (kDType == kBool) {
-        each = Select(each == F32(0), F32(0), F32(1));
-      } else if constexpr (kDType == kBfloat16) {
-        each = BitCast<F32>(RoundToBfloat16(each) & U32(0xffff0000));
-      } else {
-        std::byte narrow[sizeof(F32)];
-        StoreInOrder<kDType>(each, narrow);
-        each = LoadInOrder<kDType>(narrow);
-      }
-    }
+                             int64_t /*block*/, auto&... x) {
+    ((x = Of(x)), ...);
+  }
+
+  static HWY_INLINE F32 Of(F32 x) {
+    if constexpr (kDType == kBool) return Select(x == F32(0), F32(0), F32(1));
+    if constexpr (kDType == kBfloat16) return BitCast<F32>(RoundToBfloat16(x) & U32(0xffff0000));
+    std::byte stored[sizeof x];
+    StoreVectors<kDType>(x, x, stored);
+    return LoadVector<kDType>(stored);
   }
 };
 
 struct RoundToInteger {
   static HWY_INLINE void Run(const Instruction& instruction, const Place* /*places*/,
-                             int64_t /*block*/, Accumulator& x) {
-    std::byte floats[sizeof x], integers[kBlockElements * sizeof(int64_t)];
-    for (int k = 0; k < kAccumulators; ++k) StoreVec(x[k], floats + k * sizeof(F32));
+                             int64_t /*block*/, auto&... x) {
+    std::byte floats[kBlockElements * sizeof(float)], integers[kBlockElements * sizeof(int64_t)];
+    const Place place{floats, kStripElements * sizeof(float)};
+    Cursor<kFloat32> to(place, 0), from(place, 0);
+    (StoreVec(x, to.Next()), ...);
     Convert(kLoops, {floats, kFloat32}, {integers, instruction.dtype}, kBlockElements);
     Convert(kLoops, {integers, instruction.dtype}, {floats, kFloat32}, kBlockElements);
-    for (int k = 0; k < kAccumulators; ++k) x[k] = LoadVec<float>(floats + k * sizeof(F32));
+    ((x = LoadVec<float>(from.Next())), ...);
   }
 };
 
@@ -140,16 +132,17 @@ HWY_INLINE void Prefetch(const Place* places, uint32_t tensors, int64_t block) {
 }
 
 template <DType kDType>
-void SweepFrom(const Sweep& given) {
+[[gnu::flatten]] void SweepFrom(const Sweep& given) {
   const Sweep sweep = given;
-  for (int64_t pass = 0; pass < sweep.passes; ++pass) {
+  const F32 none(0);
+  for (int64_t passes = sweep.passes;;) {
     for (int64_t block = 0; block < sweep.blocks; ++block) {
       Prefetch(sweep.places, sweep.prefetched, block);
-      Accumulator x;
-      Load<kDType>::Run(*sweep.instructions, sweep.places, block, x);
-      RunNext(sweep.instructions, sweep.places, block, x);
+      Execute<Load<kDType>, false>(sweep.instructions, sweep.places, block, none, none, none, none,
+                                   none, none, none, none);
     }
-    for (int t = 0; t < sweep.tensors; ++t) sweep.places[t].data += sweep.pitches[t];
+    if (--passes == 0) return;
+    for (const int t : ParamsIn((1U << sweep.tensors) - 1)) sweep.places[t].data += sweep.pitches[t];
   }
 }
 

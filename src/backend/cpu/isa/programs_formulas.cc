@@ -28,24 +28,28 @@ struct ApplyFormula<Op, kHeld, std::index_sequence<kSlot...>> {
   static constexpr size_t kFirstResult = std::ranges::find(kWrites, true) - kWrites;
 
   static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& x) {
-    // The compiler undoes the way through double.
-    double coefficients[kCoefficientCount<Op>];
-    for (size_t k = 0; k < kCoefficientCount<Op>; ++k)
-      coefficients[k] = instruction.coefficients[k];
-    const auto context = MakeContext<Op, F32>(coefficients, instruction.on);
-    const BlockOf<kFloat32> from[] = {{places[instruction.from[kSlot]], block}...};
-    const BlockOf<kFloat32> to[] = {{places[instruction.to[kSlot]], block}...};
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; ++k) {
-      F32 slots[] = {!kReads[kSlot]   ? F32(0)
-                     : kSlot == kHeld ? x[k]
-                                      : LoadVec<float>(from[kSlot][k])...};
-      Op::Apply(context, slots[kSlot]...);
-      x[k] = slots[kFirstResult];
-      ((kWrites[kSlot] && kSlot != kFirstResult ? StoreVec(slots[kSlot], to[kSlot][k]) : void()),
-       ...);
-    }
+                             auto&... x) {
+    const auto context = ContextOf(instruction, std::make_index_sequence<kCoefficientCount<Op>>());
+    Cursor<kFloat32> from[] = {{places[instruction.from[kSlot]], block}...};
+    Cursor<kFloat32> to[] = {{places[instruction.to[kSlot]], block}...};
+    ((x = Apply(context, x, from, to)), ...);
+  }
+
+  // The compiler undoes the way through double.
+  template <size_t... k>
+  static HWY_INLINE auto ContextOf(const Instruction& instruction, std::index_sequence<k...>) {
+    const double coefficients[] = {instruction.coefficients[k]...};
+    return MakeContext<Op, F32>(coefficients, instruction.on);
+  }
+
+  static HWY_INLINE F32 Apply(const auto& context, F32 held, Cursor<kFloat32>* from,
+                              Cursor<kFloat32>* to) {
+    F32 x[] = {!kReads[kSlot]   ? F32(0)
+               : kSlot == kHeld ? held
+                                : LoadVec<float>(from[kSlot].Next())...};
+    Op::Apply(context, x[kSlot]...);
+    ((kWrites[kSlot] && kSlot != kFirstResult ? StoreVec(x[kSlot], to[kSlot].Next()) : void()), ...);
+    return x[kFirstResult];
   }
 };
 

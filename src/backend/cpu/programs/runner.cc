@@ -172,14 +172,17 @@ class ProgramRunner::Execution {
   // Whole strips of each row, with a block across as many rows as it has strips.
   void SweepDown(const Rectangle& part) {
     if (part.rows == 0 || part.columns == 0) return;
+    const int64_t groups = part.rows >> std::countr_zero<uint64_t>(StripsInBlock());
+    const int64_t strips = part.columns >> std::countr_zero<uint64_t>(strip_);
     for (int t = 0; t < code_.tensors; ++t) {
       places_[t] = IsBroadcast(t) ? Place{TileOf(t), kCacheLine}
                                   : Place{Address(t, part), tensors_[t].pitch,
                                           strip_ * SizeOf(code_.dtypes[t])};
       pitches_[t] = places_[t].strip_step * StripsInBlock();
+      if (strips == 1) places_[t].block_step = pitches_[t];
     }
-    Sweep(part.rows >> std::countr_zero<uint64_t>(StripsInBlock()),
-          part.columns >> std::countr_zero<uint64_t>(strip_));
+    // Blocks cost less than passes.
+    strips == 1 ? Sweep(1, groups) : Sweep(groups, strips);
   }
 
   void RunInTiles(const Rectangle& part) {
