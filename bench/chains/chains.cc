@@ -1,6 +1,7 @@
 // Fused chains of pointwise operators, as compiled graphs and as the loops of loops.h. The command
 // loads this module, and does the timing.
 #include <cstring>
+#include <functional>
 #include <random>
 #include <span>
 #include <stdexcept>
@@ -88,14 +89,17 @@ template <class Formula>
 std::vector<Value> TraceOf(const Value* inputs) {
   std::array<Value, Formula::kInputs.size()> given;
   std::copy_n(inputs, given.size(), given.begin());
-  const auto outputs = std::apply([](auto... x) { return Formula::Of(x...); }, given);
+  const auto outputs =
+      std::apply([](auto... x) { return Formula::Of(std::identity(), x...); }, given);
   return {outputs.begin(), outputs.end()};
 }
 
 const auto kChains = std::apply(
     []<class... Each>(Each...) {
-      return std::vector<Chain>{
-          {Each::kName, Each::kColumns, {Each::kInputs.begin(), Each::kInputs.end()}, &TraceOf<Each>}...};
+      return std::vector<Chain>{{Each::kName,
+                                 Each::kColumns,
+                                 {Each::kInputs.begin(), Each::kInputs.end()},
+                                 &TraceOf<Each>}...};
     },
     chains::All());
 
@@ -113,7 +117,8 @@ class Race {
     output_bytes_ = elements * SizeOf(static_cast<DType>(dtype));
 
     Trace trace;
-    for (const Value& output : chain.trace(std::vector(chain.inputs.size(), Value{&trace}).data())) {
+    for (const Value& output :
+         chain.trace(std::vector(chain.inputs.size(), Value{&trace}).data())) {
       trace.output_nodes.push_back(output.node);
     }
     trace.nodes = 0;
@@ -135,8 +140,9 @@ class Race {
 
     // The loop gets the threads, prefetching and streaming stores that the library would use.
     input_count_ = inputs.size();
-    split_ = {rows_, SplitEvenly(elements, kCpuMinBlocksPerThread * kCpuBlockElements,
-                                 runtime_.threads()).parts};
+    split_ = {rows_,
+              SplitEvenly(elements, kCpuMinBlocksPerThread * kCpuBlockElements, runtime_.threads())
+                  .parts};
   }
   Race(const Race&) = delete;
   Race& operator=(const Race&) = delete;

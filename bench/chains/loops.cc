@@ -13,7 +13,7 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/bfloat16_pairs.h"
+#include "backend/cpu/isa/storage.h"
 #include "chains/formulas.h"
 #include "ops/elementwise/activations.h"
 
@@ -36,6 +36,16 @@ namespace {
 
 using namespace bench::chains;
 
+template <DType kDType>
+struct Stored {
+  HWY_INLINE F32 operator()(F32 x) const {
+    if constexpr (kDType == kBfloat16) return BitCast<F32>(RoundToBfloat16(x) & U32(0xffff0000));
+    std::byte element[sizeof x];
+    StoreInOrder<kDType>(x, element);
+    return LoadInOrder<kDType>(element);
+  }
+};
+
 template <class Chain, DType kDType, class Inputs = std::make_index_sequence<Chain::kInputs.size()>>
 struct OneLoop;
 
@@ -43,9 +53,8 @@ struct OneLoop;
 template <class Chain, DType kDType, size_t... k>
 struct OneLoop<Chain, kDType, std::index_sequence<k...>> {
   static constexpr int kSize = SizeOf(kDType), kInputs = sizeof...(k);
-  static constexpr int kOutputs = decltype(Chain::Of((void(k), F32())...))().size();
-  // Without a mask to line up with, bfloat16 needs no shuffle.
-  static constexpr bool kEvenAndOdd = kDType == kBfloat16 && ((Chain::kInputs[k] != kMask) && ...);
+  static constexpr int kOutputs =
+      decltype(Chain::Of(Stored<kDType>(), (void(k), F32())...))().size();
 
   [[gnu::flatten]] static void Run(const bench::ChainJob& job) {
     if (job.streaming) return job.prefetch ? Rows<true, true>(job) : Rows<true, false>(job);
@@ -63,7 +72,8 @@ struct OneLoop<Chain, kDType, std::index_sequence<k...>> {
         const int64_t at = row * Chain::kColumns + column;
         F32 x[][2] = {{of_row[k], of_row[k]}...};
         (Load<Chain::kInputs[k], kPrefetches>(data[k], at, column, x[k]), ...);
-        const auto first = Chain::Of(x[k][0]...), second = Chain::Of(x[k][1]...);
+        const auto first = Chain::Of(Stored<kDType>(), x[k][0]...);
+        const auto second = Chain::Of(Stored<kDType>(), x[k][1]...);
 #pragma GCC unroll 4
         for (int t = 0; t < kOutputs; ++t) {
           Store<kStreams>(first[t], second[t], data[kInputs + t] + at * kSize);
@@ -90,14 +100,24 @@ struct OneLoop<Chain, kDType, std::index_sequence<k...>> {
         __builtin_prefetch(data + 2048 + line);
       }
     }
-    if constexpr (kEvenAndOdd) return Storage<kBfloat16>::Load(data, x);
-    for (const int half : {0, 1}) {
-      const auto* flags = reinterpret_cast<const uint8_t*>(data) + half * F32::kLanes;
-      x[half] = kOperand == kMask
-                    ? BitCast<F32>(U32(hn::PromoteTo(
-                          U32::Tag(), hn::LoadU(hn::Rebind<uint8_t, U32::Tag>(), flags))))
-                    : LoadInOrder<kDType>(data + half * F32::kLanes * kSize);
+    const auto* flags = reinterpret_cast<const uint8_t*>(data);
+    if constexpr (kOperand != kMask) {
+      Storage<kDType>::Load(data, x);
+      if (kDType != kBfloat16) Storage<kDType>::Load(data + F32::kLanes * kSize, x + 1);
+    } else if constexpr (kDType == kBfloat16 && F32::kLanes > 1) {
+      // The even elements and the odd ones, as Storage has them.
+      const U32 pairs = BitCast<U32>(Promoted<uint16_t>(flags));
+      x[0] = BitCast<F32>(ShiftLeft<16>(pairs));
+      x[1] = BitCast<F32>(ShiftRight<16>(pairs));
+    } else {
+      for (const int half : {0, 1})
+        x[half] = BitCast<F32>(Promoted<uint32_t>(flags + half * F32::kLanes));
     }
+  }
+
+  template <class T, class Tag = typename Vec<T>::Tag>
+  static HWY_INLINE Vec<T> Promoted(const uint8_t* bytes) {
+    return hn::PromoteTo(Tag(), hn::LoadU(hn::Rebind<uint8_t, Tag>(), bytes));
   }
 
   template <bool kStreams>
@@ -107,12 +127,7 @@ struct OneLoop<Chain, kDType, std::index_sequence<k...>> {
 #pragma GCC unroll 2
     for (int half = 0; half < 2; half += kVectors) {
       Outgoing<kBytes> outgoing;
-      std::byte* const place = kStreams ? outgoing.bytes() : to + half * kBytes;
-      if constexpr (kDType == kBfloat16 && !kEvenAndOdd) {
-        StoreTwoAsBfloat16(first, second, place);
-      } else {
-        Storage<kDType>::Store(x + half, place);
-      }
+      Storage<kDType>::Store(x + half, kStreams ? outgoing.bytes() : to + half * kBytes);
       if (kStreams) outgoing.StreamTo(to + half * kBytes);
     }
   }

@@ -5,7 +5,7 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/bfloat16_pairs.h"
+#include "backend/cpu/isa/storage.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
@@ -16,6 +16,19 @@ void Widen(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
                                     : LoadInOrder<kBfloat16>(from + 2 * i);
     StoreVec(x, to + 4 * i);
   }
+}
+
+// Two vectors share the shuffles that one would need.
+HWY_INLINE void StoreTwoAsBfloat16(F32 first, F32 second, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  StoreInOrder<kBfloat16>(first, to);
+  StoreInOrder<kBfloat16>(second, to + 2);
+#else
+  using Halves = Vec<uint16_t>;
+  const Halves low = BitCast<Halves>(RoundToBfloat16(first));
+  const Halves high = BitCast<Halves>(RoundToBfloat16(second));
+  StoreVec(Halves(hn::ConcatOdd(Halves::Tag(), high.raw, low.raw)), to);
+#endif
 }
 
 void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {

@@ -6,109 +6,131 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/bfloat16_pairs.h"
 #include "backend/cpu/isa/programs_instruction.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
 
-using I32 = Vec<int32_t>;
-using Bytes = hn::Rebind<uint8_t, I32::Tag>;
-
 template <DType kDType>
-HWY_INLINE F32 LoadVector(const std::byte* from) {
-  if constexpr (kDType == kBool) {
-    const I32 flags =
-        hn::PromoteTo(I32::Tag(), hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from)));
-    return BitCast<F32>(Select(flags == I32(0), I32(0), BitCast<I32>(F32(1))));
-  } else {
-    return LoadInOrder<kDType>(from);
-  }
-}
-
-// Two neighbouring vectors of bfloat16 share their shuffles, where a strip has that many.
-template <DType kDType>
-inline constexpr int kVectorsPerStore = kDType == kBfloat16 && HWY_TARGET == HWY_AVX2 ? 2 : 1;
-
-template <DType kDType>
-HWY_INLINE void StoreVectors(F32 x, [[maybe_unused]] F32 next, std::byte* to) {
+HWY_INLINE void StoreVector(F32 x, std::byte* to) {
   if constexpr (kDType == kBool) {
     const I32 flags = BitCast<I32>(Select(x == F32(0), F32(0), BitCast<F32>(I32(1))));
     hn::StoreU(hn::DemoteTo(Bytes(), flags.raw), Bytes(), reinterpret_cast<uint8_t*>(to));
-  } else if constexpr (kVectorsPerStore<kDType> == 2) {
-    StoreTwoAsBfloat16(x, next, to);
   } else {
     StoreInOrder<kDType>(x, to);
   }
 }
 
+#if HWY_TARGET == HWY_AVX2
+// Rounding a block to bfloat16 is most of a light program's work. One test finds that it holds no
+// NaN, and the sign instruction leaves out the half unit on a tie above an even number.
+HWY_INLINE __m256 Unordered(F32 x, F32 y, auto... rest) {
+  const __m256 either = _mm256_cmp_ps(x.raw.raw, y.raw.raw, _CMP_UNORD_Q);
+  if constexpr (sizeof...(rest) > 0) return _mm256_or_ps(either, Unordered(rest...));
+  return either;
+}
+
+HWY_INLINE void RoundUpperHalves(auto&... x) {
+  if (HWY_UNLIKELY(_mm256_movemask_ps(Unordered(x...)) != 0)) {
+    ((x = Select(IsNan(x), BitCast<F32>(U32(0x7fc00000)), x)), ...);
+  }
+  ((x = BitCast<F32>(BitCast<U32>(x) +
+                     U32(U32::Raw{_mm256_sign_epi32(U32(0x8000).raw.raw,
+                                                    (BitCast<U32>(x) & U32(0x17fff)).raw.raw)}))),
+   ...);
+}
+#else
+HWY_INLINE void RoundUpperHalves(auto&... x) { ((x = BitCast<F32>(RoundToBfloat16(x))), ...); }
+#endif
+
 template <DType kDType>
 struct Load {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
+  static constexpr int kPlaces = 1;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
                              auto&... x) {
-    Cursor<kDType> from(places[instruction.from[0]], block);
-    ((x = LoadVector<kDType>(from.Next())), ...);
+    Cursor<kDType> from(places[0], block);
+    ((x = from.Read()), ...);
   }
 };
 
 template <DType kDType>
 struct Widen {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
+  static constexpr int kPlaces = 2;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
                              auto... x) {
-    Load<kDType>::Run(instruction, places, block, x...);
-    Cursor<kFloat32> to(places[instruction.to[0]], block);
-    (StoreVec(x, to.Next()), ...);
+    Cursor<kDType> from(places[0], block);
+    Cursor<kFloat32> to(places[1], block);
+    ((x = from.Read(), StoreVec(x, to.Next())), ...);
   }
 };
 
 template <DType kDType>
 struct Store {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
+  static constexpr int kPlaces = 1;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
                              auto... x) {
-    const Place& place = places[instruction.to[0]];
+    if constexpr (kDType == kBfloat16) RoundUpperHalves(x...);
+    WriteRounded(places[0], block, x...);
+  }
+
+  static HWY_INLINE void WriteRounded(const Place& place, int64_t block, auto... x) {
     if constexpr (kCanStream && kDType != kBool) {
       if (HWY_UNLIKELY(place.streaming)) return Write<true>({place, block}, x...);
     }
     Write<false>({place, block}, x...);
   }
 
+  // Two vectors of bfloat16 share their shuffles, where they are neighbours in a strip.
+  static constexpr bool kInPairs = kDType == kBfloat16 && HWY_TARGET == HWY_AVX2;
+
   template <bool kStreams>
   static HWY_INLINE void Write(Cursor<kDType> to, F32 x, F32 y, auto... rest) {
     std::byte *const first = to.Next(), *const second = to.Next();
     WriteAt<kStreams>(first, x, y);
-    if constexpr (kVectorsPerStore<kDType> == 1) WriteAt<kStreams>(second, y, y);
+    if constexpr (!kInPairs) WriteAt<kStreams>(second, y, y);
     if constexpr (sizeof...(rest) > 0) Write<kStreams>(to, rest...);
   }
 
   template <bool kStreams>
-  static HWY_INLINE void WriteAt(std::byte* to, F32 x, F32 next) {
-    if constexpr (kStreams) {
-      Outgoing<kVectorsPerStore<kDType> * F32::kLanes * SizeOf(kDType)> outgoing;
-      StoreVectors<kDType>(x, next, outgoing.bytes());
-      outgoing.StreamTo(to);
+  static HWY_INLINE void WriteAt(std::byte* to, F32 x, [[maybe_unused]] F32 next) {
+    Outgoing<(kInPairs ? 2 : 1) * F32::kLanes * SizeOf(kDType)> outgoing;
+    std::byte* const place = kStreams ? outgoing.bytes() : to;
+    if constexpr (kInPairs) {
+      using Halves = Vec<std::conditional_t<kInPairs, uint16_t, void>>;
+      StoreVec(Halves(hn::ConcatOdd(typename Halves::Tag(), BitCast<Halves>(next).raw,
+                                    BitCast<Halves>(x).raw)),
+               place);
+    } else if constexpr (kDType == kBfloat16) {
+      StoreHalves(ShiftRight<16>(BitCast<U32>(x)), place);
     } else {
-      StoreVectors<kDType>(x, next, to);
+      StoreVector<kDType>(x, place);
     }
+    if constexpr (kStreams) outgoing.StreamTo(to);
   }
 };
 
-template <DType kDType>
+// With kStores, it also stores to a place of that dtype, for little more.
+template <DType kDType, bool kStores>
 struct Round {
-  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* /*places*/,
-                             int64_t /*block*/, auto&... x) {
-    ((x = Of(x)), ...);
+  static constexpr int kPlaces = kStores ? 1 : 0;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
+                             auto&... x) {
+    if constexpr (kDType == kBfloat16) RoundUpperHalves(x...);
+    if constexpr (kStores) Store<kDType>::WriteRounded(places[0], block, x...);
+    ((x = AsStored(x)), ...);
   }
 
-  static HWY_INLINE F32 Of(F32 x) {
+  static HWY_INLINE F32 AsStored(F32 x) {
     if constexpr (kDType == kBool) return Select(x == F32(0), F32(0), F32(1));
-    if constexpr (kDType == kBfloat16) return BitCast<F32>(RoundToBfloat16(x) & U32(0xffff0000));
+    if constexpr (kDType == kBfloat16) return BitCast<F32>(BitCast<U32>(x) & U32(0xffff0000));
     std::byte stored[sizeof x];
-    StoreVectors<kDType>(x, x, stored);
+    StoreVector<kDType>(x, stored);
     return LoadVector<kDType>(stored);
   }
 };
 
 struct RoundToInteger {
+  static constexpr int kPlaces = 0;
   static HWY_INLINE void Run(const Instruction& instruction, const Place* /*places*/,
                              int64_t /*block*/, auto&... x) {
     std::byte floats[kBlockElements * sizeof(float)], integers[kBlockElements * sizeof(int64_t)];
@@ -117,39 +139,46 @@ struct RoundToInteger {
     (StoreVec(x, to.Next()), ...);
     Convert(kLoops, {floats, kFloat32}, {integers, instruction.dtype}, kBlockElements);
     Convert(kLoops, {integers, instruction.dtype}, {floats, kFloat32}, kBlockElements);
-    ((x = LoadVec<float>(from.Next())), ...);
+    ((x = from.Read()), ...);
   }
 };
 
 // Hardware prefetchers stop at page boundaries and lose track of many streams.
-HWY_INLINE void Prefetch(const Place* places, uint32_t tensors, int64_t block) {
+HWY_INLINE void Prefetch(const Place& place, int64_t block) {
   constexpr int64_t kAhead = 2048;
-  for (const int tensor : ParamsIn(tensors)) {
-    const Place& place = places[tensor];
-    const std::byte* ahead = place.data + block * place.block_step + kAhead;
-    for (int64_t at = 0; at < place.block_step; at += kCacheLine) __builtin_prefetch(ahead + at);
+  const std::byte* ahead = place.data + block * place.block_step + kAhead;
+#pragma GCC unroll 8
+  for (int at = 0; at < kBlockElements * SizeOf(kFloat32); at += kCacheLine) {
+    if (at > 0 && at >= place.block_step) break;
+    __builtin_prefetch(ahead + at);
   }
 }
 
 template <DType kDType>
 [[gnu::flatten]] void SweepFrom(const Sweep& given) {
   const Sweep sweep = given;
+  const std::span<Place> prefetched = sweep.places.last(sweep.prefetched);
   const F32 none(0);
   for (int64_t passes = sweep.passes;;) {
     for (int64_t block = 0; block < sweep.blocks; ++block) {
-      Prefetch(sweep.places, sweep.prefetched, block);
-      Execute<Load<kDType>, false>(sweep.instructions, sweep.places, block, none, none, none, none,
-                                   none, none, none, none);
+      for (const Place& place : prefetched) Prefetch(place, block);
+      Execute<Load<kDType>, false>(sweep.instructions, sweep.places.data(), block, none, none, none,
+                                   none, none, none, none, none);
     }
     if (--passes == 0) return;
-    for (const int t : ParamsIn((1U << sweep.tensors) - 1)) sweep.places[t].data += sweep.pitches[t];
+    for (Place& place : sweep.places) place.data += place.pass_step;
   }
 }
 
 template <DType kDType>
 DTypeInstructions InstructionsOf() {
-  return {&SweepFrom<kDType>,      CodeOf<Load<kDType>>(),        CodeOf<Widen<kDType>>(),
-          CodeOf<Store<kDType>>(), CodeOf<Store<kDType>, true>(), CodeOf<Round<kDType>>()};
+  return {.sweep = &SweepFrom<kDType>,
+          .load = CodeOf<Load<kDType>>(),
+          .widen = CodeOf<Widen<kDType>>(),
+          .store = CodeOf<Store<kDType>>(),
+          .last_store = CodeOf<Store<kDType>, true>(),
+          .round = CodeOf<Round<kDType, false>>(),
+          .store_and_round = CodeOf<Round<kDType, true>>()};
 }
 
 DTypeInstructions InstructionsFor(DType dtype) {

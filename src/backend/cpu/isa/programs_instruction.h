@@ -15,7 +15,31 @@ inline constexpr int kBlockElements = 8 * F32::kLanes;
 inline constexpr int kStripElements = HWY_MIN(kCacheLine / 4, kBlockElements);
 inline constexpr int kStripVectors = kStripElements / F32::kLanes;
 
-// Gives the address of each vector of a block in turn.
+using I32 = Vec<int32_t>;
+using Bytes = hn::Rebind<uint8_t, I32::Tag>;
+
+template <DType kDType>
+HWY_INLINE F32 LoadVector(const std::byte* from) {
+  if constexpr (kDType == kBool) {
+    const I32 flags =
+        hn::PromoteTo(I32::Tag(), hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from)));
+    return hn::IfThenZeroElse(hn::RebindMask(F32::Tag(), flags == I32(0)), F32(1).raw);
+  }
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (kDType == kBfloat16) {
+    // One shuffle, as the load itself can fill both halves of a register.
+    alignas(32) static constexpr uint32_t kUpperHalves[] = {0x01008080, 0x03028080, 0x05048080,
+                                                            0x07068080, 0x09088080, 0x0b0a8080,
+                                                            0x0d0c8080, 0x0f0e8080};
+    const U32 twice = hn::LoadDup128(U32::Tag(), reinterpret_cast<const uint32_t*>(from));
+    return BitCast<F32>(
+        U32(hn::TableLookupBytesOr0(twice.raw, hn::Load(U32::Tag(), kUpperHalves))));
+  }
+#endif
+  if constexpr (kDType != kBool) return LoadInOrder<kDType>(from);
+}
+
+// Goes through the vectors of a block.
 template <DType kDType>
 class Cursor {
  public:
@@ -32,6 +56,8 @@ class Cursor {
     return strip_ + vector_++ * F32::kLanes * SizeOf(kDType);
   }
 
+  HWY_INLINE F32 Read() { return LoadVector<kDType>(Next()); }
+
  private:
   std::byte* strip_;
   int64_t step_;
@@ -45,8 +71,8 @@ template <class Action, bool kLast, class... Vectors>
                               Vectors... x) {
   Action::Run(*instruction, places, block, x...);
   if constexpr (!kLast) {
-    ++instruction;
-    reinterpret_cast<InstructionFunction>(instruction->code)(instruction, places, block, x...);
+    const auto next = reinterpret_cast<InstructionFunction>((++instruction)->code);
+    next(instruction, places + Action::kPlaces, block, x...);
   }
 }
 

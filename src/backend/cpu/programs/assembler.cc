@@ -1,7 +1,5 @@
 #include "backend/cpu/programs/assembler.h"
 
-#include <utility>
-
 #include "math/float_mode.h"
 
 namespace opsnn::cpu {
@@ -9,6 +7,9 @@ namespace {
 
 using Step = PointwiseProgram::Step;
 constexpr int kNone = PointwiseProgram::kNoValue;
+
+// Its place among kProgramDTypes, or their number.
+size_t IndexOf(DType dtype) { return std::ranges::find(kProgramDTypes, dtype) - kProgramDTypes; }
 
 // Takes the steps in order, and stores each output as soon as it is known.
 class Assembler {
@@ -22,7 +23,8 @@ class Assembler {
         values_(program.value_count) {
     for (int t = 0; t < zeros_; ++t) {
       // A broadcast is converted once for its whole row.
-      const bool as_it_is = kProgramDTypes.contains(lanes[t].dtype) && lanes[t].stride != 0;
+      const bool as_it_is =
+          IndexOf(lanes[t].dtype) < std::size(kProgramDTypes) && lanes[t].stride != 0;
       assembly_.dtypes[t] = as_it_is ? lanes[t].dtype : kFloat32;
     }
     for (int input = 0; input < program.input_count; ++input) values_[input].place = input;
@@ -32,6 +34,7 @@ class Assembler {
       }
     }
     assembly_.instructions.reserve(2 * (program.steps.size() + lanes.size()));
+    assembly_.places.reserve(assembly_.instructions.capacity());
   }
 
   Assembly Finish() && {
@@ -46,8 +49,7 @@ class Assembler {
     }
     // Nothing after the last store has any effect.
     assembly_.instructions.resize(last_store_ + 1);
-    Instruction& last = assembly_.instructions.back();
-    last.code = InstructionsAt(last.to[0]).last_store;
+    assembly_.instructions.back().code = last_store_code_;
     return std::move(assembly_);
   }
 
@@ -81,15 +83,13 @@ class Assembler {
     if (--values_[operand].uses == 0) ForgetPlace(values_[operand]);
   }
 
-  uint16_t Read(int place) {
-    if (place < program_.input_count) {
+  void Emit(const Instruction& instruction, std::span<const int> places) {
+    assembly_.instructions.push_back(instruction);
+    for (const int place : places) {
+      assembly_.places.push_back(place);
+      if (place >= program_.input_count) continue;
       for (const int output : ParamsIn(stored_)) assembly_.read_later[output] |= 1U << place;
     }
-    return place;
-  }
-
-  void Emit(InstructionCode code, int from, int to) {
-    assembly_.instructions.push_back({code, {Read(from)}, {static_cast<uint16_t>(to)}});
   }
 
   // Gives the value a place of fp32, where a formula can read it.
@@ -98,9 +98,9 @@ class Assembler {
     if (IsInFloat32Memory(value)) return place;
     const int slot = TakeSlot();
     if (value == held_) {
-      Emit(InstructionsAt(slot).store, zeros_, slot);
+      Emit({InstructionsAt(slot).store}, {{slot}});
     } else {
-      Emit(InstructionsAt(place).widen, place, slot);
+      Emit({InstructionsAt(place).widen}, {{place, slot}});
     }
     return place = slot;
   }
@@ -112,7 +112,7 @@ class Assembler {
 
   void EmitLoad(int place) {
     if (assembly_.instructions.empty()) assembly_.sweep = InstructionsAt(place).sweep;
-    Emit(InstructionsAt(place).load, place, zeros_);
+    Emit({InstructionsAt(place).load}, {{place}});
   }
 
   void Hold(int value) {
@@ -135,7 +135,7 @@ class Assembler {
     int best = 0, best_merit = 0;
     for (int slot = 0; slot < kAccumulatorSlots; ++slot) {
       const int operand = step.operands[slot];
-      if (codes[slot] == nullptr || operand == kNone) continue;
+      if (codes[slot][0] == nullptr || operand == kNone) continue;
       const int merit = operand == held_ ? 3 : IsInFloat32Memory(operand) ? 1 : 2;
       if (merit > best_merit) best = slot, best_merit = merit;
     }
@@ -150,52 +150,71 @@ class Assembler {
     if (assembly_.instructions.empty()) EmitLoad(zeros_);
     SpillIfLive(fills ? 0 : 1);
 
-    Instruction instruction{.code = codes[held_slot], .on = step.on};
+    Instruction instruction{.code = codes[held_slot][0], .on = step.on};
     std::ranges::copy(step.coefficients, instruction.coefficients);
-    int slot = 0, results = 0, first_result = kNone;
+    int places[2 * kMaxStreams], count = 0, slot = 0;
     for (const int p : ParamsIn(step.op->sorts.streamed)) {
-      const int operand = step.operands[slot], result = step.results[slot].value;
-      instruction.from[slot] =
-          operand == kNone || slot == held_slot ? zeros_ : Read(PlaceOf(operand));
-      if (step.op->params[p].writes && results++ == 0) {
-        first_result = result;
-      } else if (step.op->params[p].writes) {
-        instruction.to[slot] = TakeSlot();
-        if (result != kNone) values_[result].place = instruction.to[slot];
-      }
-      ++slot;
+      const int operand = step.operands[slot];
+      if (slot++ == held_slot || !step.op->params[p].reads) continue;
+      const int place = operand == kNone ? zeros_ : values_[operand].place;
+      const InstructionCode as_it_is = codes[held_slot][IndexOf(DTypeAt(place))];
+      if (count == 0 && as_it_is != nullptr) instruction.code = as_it_is;
+      places[count] =
+          place == zeros_ || (count == 0 && as_it_is != nullptr) ? place : PlaceOf(operand);
+      ++count;
     }
-    assembly_.instructions.push_back(instruction);
+    int results = 0, first_result = kNone;
+    slot = 0;
+    for (const int p : ParamsIn(step.op->sorts.streamed)) {
+      const int result = step.results[slot++].value;
+      if (!step.op->params[p].writes) continue;
+      if (results++ == 0) {
+        first_result = result;
+      } else {
+        places[count++] = TakeSlot();
+        if (result != kNone) values_[result].place = places[count - 1];
+      }
+    }
+    Emit(instruction, std::span(places, count));
     for (const int operand : step.operands) {
       if (operand != kNone) Use(operand);
     }
     held_ = first_result;
   }
 
-  // Rounds a new value, and stores it to its outputs. A store to the same dtype does its own
-  // rounding, so those come first and may leave none to do.
+  // Rounds a new value, and stores it to its outputs. A store to the same dtype rounds by itself,
+  // which may leave nothing more to do.
   void Deliver(const PointwiseProgram::Result& result) {
     Value& value = values_[result.value];
-    bool rounded = result.rounded_to == kFloat32 || result.rounded_to == kFloat64;
-    const auto round = [&] {
-      if (std::exchange(rounded, true)) return;
+    uint32_t outputs = 0, alike = 0;
+    for (int t = program_.input_count; t < zeros_; ++t) {
+      if (program_.outputs[t - program_.input_count] != result.value) continue;
+      outputs |= 1U << t;
+      if (lanes_[t].dtype == result.rounded_to) alike |= 1U << t;
+    }
+    const bool exact = result.rounded_to == kFloat32 || result.rounded_to == kFloat64;
+    if (!exact && (value.uses > 0 || outputs != alike)) {
+      const DTypeInstructions codes = loops_.instructions_for(result.rounded_to);
       Hold(result.value);
-      Emit(loops_.instructions_for(result.rounded_to).round, zeros_, zeros_);
-      assembly_.instructions.back().dtype = result.rounded_to;
       ForgetPlace(value);
-    };
-    for (const bool same_dtype : {true, false}) {
-      for (int t = program_.input_count; t < zeros_; ++t) {
-        if (program_.outputs[t - program_.input_count] != result.value) continue;
-        if ((lanes_[t].dtype == result.rounded_to) != same_dtype) continue;
-        if (!same_dtype) round();
-        Hold(result.value);
-        last_store_ = assembly_.instructions.size();
-        Emit(InstructionsAt(t).store, zeros_, t);
-        stored_ |= 1U << t;
+      for (const int t : ParamsIn(alike)) Store(t);
+      outputs &= ~alike;
+      if (alike != 0 && DTypeAt(assembly_.places.back()) == result.rounded_to) {
+        assembly_.instructions.back().code = codes.store_and_round;
+      } else {
+        Emit({codes.round, result.rounded_to}, {});
       }
     }
-    value.uses > 0 ? round() : ForgetPlace(value);
+    if (outputs != 0) Hold(result.value);
+    for (const int t : ParamsIn(outputs)) Store(t);
+    if (value.uses == 0) ForgetPlace(value);
+  }
+
+  void Store(int output) {
+    last_store_ = assembly_.instructions.size();
+    last_store_code_ = InstructionsAt(output).last_store;
+    Emit({InstructionsAt(output).store}, {{output}});
+    stored_ |= 1U << output;
   }
 
   const PointwiseProgram& program_;
@@ -208,6 +227,7 @@ class Assembler {
   int held_ = kNone;  // The value in the accumulator.
   uint32_t stored_ = 0;
   size_t last_store_ = 0;
+  InstructionCode last_store_code_ = nullptr;
   Assembly assembly_;
 };
 

@@ -8,9 +8,10 @@
 
 namespace opsnn::cpu {
 
-// The places are numbered: the tensors, a block of zeros, and then the spill slots.
 struct Assembly {
   std::vector<Instruction> instructions;
+  // The list that they take from, by number: the tensors, a block of zeros, then the spill slots.
+  std::vector<int> places;
   void (*sweep)(const Sweep& sweep);
   int spill_slots = 0;
   // By tensor: the dtype in which the instructions see it,

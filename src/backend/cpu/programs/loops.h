@@ -6,15 +6,20 @@
 // to end along a long row, or below each other in short ones.
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "backend/cpu/loops.h"
 
 namespace opsnn::cpu {
 
-// Where a tensor, or a value that was spilled, lies. Distances are in bytes.
+// Where an operand in memory lies: a tensor, or a value that was spilled. Distances are in bytes.
+// Each instruction takes the next few from a list, since a table would cost it a dependent load.
 struct Place {
   std::byte* data;
   int64_t strip_step;
   int64_t block_step;
+  int64_t pass_step;
   bool streaming;
 };
 
@@ -23,27 +28,22 @@ using InstructionCode = void (*)();
 
 struct Instruction {
   InstructionCode code;
-  // The numbers of places, by the formula's slots. Any other instruction uses the first of each.
-  uint16_t from[kMaxStreams];
-  uint16_t to[kMaxStreams];
   DType dtype;  // Of a rounding.
   ParamMask on;
   float coefficients[kMaxCoefficients];
 };
 
-// Runs a program on `blocks` blocks, moves each tensor on by its pitch, and so `passes` times.
+// Runs a program on some blocks, moves the places on, and so `passes` times.
 struct Sweep {
   const Instruction* instructions;
-  Place* places;  // The tensors come first.
-  const int64_t* pitches;
-  int tensors;
+  std::span<Place> places;
+  size_t prefetched;  // So many more places follow those of the instructions.
   int64_t passes;
   int64_t blocks;
-  uint32_t prefetched;  // A bit for each tensor.
 };
 
 // The dtypes that instructions load and store. Any other is converted through a tile.
-inline constexpr DTypeSet kProgramDTypes = {kFloat32, kFloat16, kBfloat16, kBool};
+inline constexpr DType kProgramDTypes[] = {kFloat32, kFloat16, kBfloat16, kBool};
 
 struct DTypeInstructions {
   // Serves as the program's first instruction, which must be `load`.
@@ -53,6 +53,7 @@ struct DTypeInstructions {
   InstructionCode store;       // From the accumulator, which keeps its value, to a place.
   InstructionCode last_store;  // Ends the program.
   InstructionCode round;
+  InstructionCode store_and_round;
 };
 
 struct ProgramLoops {
@@ -63,11 +64,13 @@ struct ProgramLoops {
 };
 OPSNN_PER_ISA(ProgramLoops, kProgramLoops, ProgramLoopsFor)
 
-// A formula has an instruction for each of its first few slots, which takes that operand from the
-// accumulator and the others from places of fp32. Null for a slot that is not read, unless none is.
-// The first result goes to the accumulator, and any others to places.
+// A formula has an instruction for each of its first few slots that it reads, or one if it reads
+// none. That slot's operand is the accumulator, and the first result goes there. The other
+// operands, and then the other results, have places. All are fp32, except that a mask or a cheap
+// formula's second operand may be taken as it is, if it has the first place.
 inline constexpr int kAccumulatorSlots = 3;
-using FormulaInstructions = std::array<InstructionCode, kAccumulatorSlots>;
+using InstructionsByDType = std::array<InstructionCode, std::size(kProgramDTypes)>;
+using FormulaInstructions = std::array<InstructionsByDType, kAccumulatorSlots>;
 
 using InstructionFinder = FormulaInstructions (*)(uint64_t formula_key);
 OPSNN_PER_ISA(InstructionFinder, kFormulaInstructions, FormulaInstructionsFor)

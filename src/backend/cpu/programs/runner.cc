@@ -61,7 +61,7 @@ struct ProgramRunner::Code : Assembly {
 // same instructions: there is no scalar tail whose arithmetic could differ.
 class ProgramRunner::Execution {
  public:
-  // `scratch` has room for the tiles, the spill slots and the places.
+  // `scratch` has room for the tiles, the spill slots and the list of places.
   Execution(const Code& code, std::span<const ProgramRows> tensors, ProgramTraffic traffic,
             std::byte* scratch)
       : code_(code),
@@ -70,13 +70,8 @@ class ProgramRunner::Execution {
         strip_(code.loops.strip),
         tiles_(scratch),
         prefetch_(traffic.prefetch),
-        tiled_(code.tiled) {
-    std::byte* const slots = TileOf(code.tensors);
-    places_ = reinterpret_cast<Place*>(slots + code.spill_slots * block_ * sizeof(float));
-    places_[code.tensors] = {const_cast<std::byte*>(kZeros)};
-    for (int slot = 0; slot < code.spill_slots; ++slot) {
-      places_[code.tensors + 1 + slot] = {slots + slot * block_ * sizeof(float), strip_ * 4};
-    }
+        tiled_(code.tiled),
+        list_(reinterpret_cast<Place*>(SpillSlot(code.spill_slots))) {
     for (int t = code.inputs; t < code.tensors; ++t) {
       if (code.read_later[t] != 0 && IsAmong(t, code.read_later[t])) tiled_ |= 1U << t;
       // The lines of an input are fetched anyway.
@@ -86,7 +81,7 @@ class ProgramRunner::Execution {
 
   static size_t ScratchBytes(const Code& code) {
     return (code.tensors * code.tile + code.spill_slots * code.loops.block) * sizeof(float) +
-           (code.tensors + 1 + code.spill_slots) * sizeof(Place);
+           (code.places.size() + code.tensors) * sizeof(Place);
   }
 
   void Run(int64_t rows, int64_t columns) {
@@ -126,44 +121,52 @@ class ProgramRunner::Execution {
   bool IsBroadcast(int t) const { return (code_.broadcast >> t & 1U) != 0; }
   std::byte* TileOf(int t) const { return tiles_ + t * code_.tile * sizeof(float); }
 
+  std::byte* SpillSlot(int slot) const {
+    return TileOf(code_.tensors) + slot * block_ * sizeof(float);
+  }
+
   std::byte* Address(int t, const Rectangle& part) const {
     const ProgramLane& lane = code_.lanes[t];
     return tensors_[t].data + part.row * tensors_[t].pitch +
            part.column * lane.stride * SizeOf(lane.dtype);
   }
 
-  void PlaceAlong(int t, std::byte* data, int64_t pitch) {
+  Place Along(int t, std::byte* data, int64_t pitch) const {
     const int size = SizeOf(code_.dtypes[t]);
-    places_[t] = {data, strip_ * size, block_ * size};
-    pitches_[t] = pitch;
+    return {data, strip_ * size, block_ * size, pitch};
   }
 
-  // A line of its tile stands for each row of a broadcast.
-  void PlaceSpread(int t) {
-    places_[t] = {TileOf(t)};
-    pitches_[t] = kCacheLine;
-  }
-
+  // With the tensors at places_.
   void Sweep(int64_t passes, int64_t blocks, uint32_t prefetched = 0) {
-    code_.sweep(
-        {code_.instructions.data(), places_, pitches_, code_.tensors, passes, blocks, prefetched});
+    Place* next = list_;
+    for (const int number : code_.places) {
+      const int slot = number - code_.tensors - 1;
+      *next++ = slot >= 0    ? Place{SpillSlot(slot), strip_ * SizeOf(kFloat32)}
+                : slot == -1 ? Place{const_cast<std::byte*>(kZeros)}
+                             : places_[number];
+    }
+    for (const int t : ParamsIn(prefetched)) *next++ = places_[t];
+    const size_t more = next - list_ - code_.places.size();
+    code_.sweep({code_.instructions.data(), {list_, next}, more, passes, blocks});
   }
 
-  // Whole blocks of each row. The tensors in `tiled` are in their tiles.
+  // Whole blocks of each row. The tensors in `tiled` are in their tiles, and a line of its tile
+  // stands for each row of a broadcast.
   void SweepAlong(const Rectangle& part, uint32_t tiled = 0) {
     if (part.columns == 0) return;
     uint32_t prefetched = 0;
     for (int t = 0; t < code_.tensors; ++t) {
+      Place& place = places_[t];
       if (IsBroadcast(t)) {
-        PlaceSpread(t);
+        place = {.data = TileOf(t), .pass_step = kCacheLine};
       } else if ((tiled >> t & 1U) != 0) {
-        PlaceAlong(t, TileOf(t), part.columns * SizeOf(code_.dtypes[t]));
+        place = Along(t, TileOf(t), part.columns * SizeOf(code_.dtypes[t]));
       } else {
-        PlaceAlong(t, Address(t, part), part.rows > 1 ? tensors_[t].pitch : 0);
-        const auto misalignment = reinterpret_cast<uintptr_t>(places_[t].data) | pitches_[t];
-        places_[t].streaming = (streamed_ >> t & 1U) != 0 && misalignment % kCacheLine == 0;
-        const bool repeats = part.rows > 1 && pitches_[t] == 0;
-        if (prefetch_ && !places_[t].streaming && !repeats) prefetched |= 1U << t;
+        place = Along(t, Address(t, part), part.rows > 1 ? tensors_[t].pitch : 0);
+        const auto misalignment = reinterpret_cast<uintptr_t>(place.data) | place.pass_step;
+        place.streaming = (streamed_ >> t & 1U) != 0 && misalignment % kCacheLine == 0;
+        const bool repeats = part.rows > 1 && place.pass_step == 0;
+        if (prefetch_ && !place.streaming && !repeats) prefetched |= 1U << t;
       }
     }
     Sweep(part.rows, part.columns >> std::countr_zero<uint64_t>(block_), prefetched);
@@ -175,11 +178,11 @@ class ProgramRunner::Execution {
     const int64_t groups = part.rows >> std::countr_zero<uint64_t>(StripsInBlock());
     const int64_t strips = part.columns >> std::countr_zero<uint64_t>(strip_);
     for (int t = 0; t < code_.tensors; ++t) {
-      places_[t] = IsBroadcast(t) ? Place{TileOf(t), kCacheLine}
-                                  : Place{Address(t, part), tensors_[t].pitch,
-                                          strip_ * SizeOf(code_.dtypes[t])};
-      pitches_[t] = places_[t].strip_step * StripsInBlock();
-      if (strips == 1) places_[t].block_step = pitches_[t];
+      Place& place = places_[t];
+      place = IsBroadcast(t)
+                  ? Place{TileOf(t), kCacheLine}
+                  : Place{Address(t, part), tensors_[t].pitch, strip_ * SizeOf(code_.dtypes[t])};
+      (strips == 1 ? place.block_step : place.pass_step) = place.strip_step * StripsInBlock();
     }
     // Blocks cost less than passes.
     strips == 1 ? Sweep(1, groups) : Sweep(groups, strips);
@@ -216,7 +219,7 @@ class ProgramRunner::Execution {
       if (padding > 0) std::memset(TileOf(t) + count * size, 0, padding * size);
     }
     if (packs) {
-      for (int t = 0; t < code_.tensors; ++t) PlaceAlong(t, TileOf(t), 0);
+      for (int t = 0; t < code_.tensors; ++t) places_[t] = Along(t, TileOf(t), 0);
       Sweep(1, (count + padding) >> std::countr_zero<uint64_t>(block_));
     } else {
       SweepAlong(part, tiled);
@@ -261,8 +264,8 @@ class ProgramRunner::Execution {
   // Also any output that is exactly an input which is still to be read when it is stored.
   uint32_t tiled_;
   uint32_t streamed_ = 0;
-  Place* places_;
-  int64_t pitches_[kMaxProgramTensors];
+  Place* list_;
+  Place places_[kMaxProgramTensors];
 };
 
 ProgramRunner::ProgramRunner(const PointwiseProgram& program, std::span<const ProgramLane> lanes,

@@ -1,5 +1,7 @@
 #include "backend/cpu/task.h"
 
+#include <numeric>
+
 #include "backend/cpu/mover.h"
 #include "backend/cpu/programs/kernels.h"
 #include "backend/cpu/programs/runner.h"
@@ -12,29 +14,76 @@
 namespace opsnn::cpu {
 namespace {
 
+using ProgramAxes = Axes<kMaxProgramTensors>;
 using ProgramSheets = Sheets<kMaxProgramTensors>;
 
+// Whole blocks of the runner's on every instruction set.
+constexpr int64_t kBlockElements = 128;
+
+// A copy of a repeated row stays in the cache if it is no longer than this, and pays if it is read
+// this many times.
+constexpr int64_t kMostCopiedElements = 8192;
+constexpr int64_t kLeastUsesOfCopy = 8;
+
 // In the order of the first output's memory.
-ProgramSheets SheetsOf(const Call& call) {
+ProgramAxes AxesOf(const Call& call) {
   const std::span<const TensorView> tensors = ProgramTensors(call);
   const int model = call.op->program->input_count;
-  Axes<kMaxProgramTensors> axes;
-  ProgramSheets::Offsets strides{};
+  ProgramAxes axes;
+  ProgramAxes::Offsets strides{};
   for (int axis = tensors[model].rank - 1; axis >= 0 && tensors[model].size > 0; --axis) {
     for (size_t t = 0; t < tensors.size(); ++t) strides[t] = tensors[t].strides[axis];
     axes.Add(tensors[model].dims[axis], strides);
   }
   axes.SortBy(model);
   axes.Merge();
-  return ProgramSheets(axes);
+  return axes;
 }
 
-ProgramRunner RunnerOf(const Call& call, const ProgramSheets& sheets, Isa isa) {
+// How the tensors are walked. An input that is one row over and over, like a bias, may be read from
+// a copy in fp32 that each thread makes. That converts it only once. If the other tensors are
+// dense, the copy also repeats the row, so that short or odd rows join into long ones of whole
+// blocks.
+struct Walk {
+  Walk(const Call& call, int threads) : axes(AxesOf(call)), row(axes[0]) {
+    const std::span<const TensorView> tensors = ProgramTensors(call);
+    uint32_t repeated = 0, converted = 0;
+    bool others_dense = axes.rank() == 2;
+    for (size_t t = 0; t < tensors.size(); ++t) {
+      bool repeats = axes.rank() > 1 && row.strides[t] != 0;
+      for (int k = 1; k < axes.rank(); ++k) repeats &= axes[k].strides[t] == 0;
+      if (repeats) repeated |= 1U << t;
+      if (repeats && (tensors[t].dtype != kFloat32 || row.strides[t] != 1)) converted |= 1U << t;
+      others_dense = others_dense && (repeats || axes[1].strides[t] == row.size * row.strides[t]);
+    }
+    const int64_t longest = std::min(kMostCopiedElements, axes.size() / threads / kLeastUsesOfCopy);
+    if (row.size > longest) return;
+    const int64_t joined = std::lcm(row.size, 2 * kBlockElements);
+    const bool joins = others_dense && joined > row.size && joined <= longest;
+    copied = joins ? repeated : converted;
+
+    ProgramAxes::Axis across = row;
+    for (const int t : ParamsIn(copied)) across.strides[t] = 1;
+    const int64_t rows_in_one = joins ? joined / row.size : 1;
+    ProgramAxes changed;
+    changed.Add(row.size * rows_in_one, across.strides);
+    for (int k = 1; k < axes.rank(); ++k) {
+      changed.Add(CeilDiv(axes[k].size, rows_in_one), Advanced({}, axes[k].strides, rows_in_one));
+    }
+    if (copied != 0) axes = changed;
+  }
+
+  ProgramAxes axes;       // The last row may be cut short.
+  ProgramAxes::Axis row;  // As the tensors have it.
+  uint32_t copied = 0;
+};
+
+ProgramRunner RunnerOf(const Call& call, const Walk& walk, Isa isa) {
   const std::span<const TensorView> tensors = ProgramTensors(call);
   ProgramLane lanes[kMaxProgramTensors];
-  for (size_t t = 0; t < tensors.size(); ++t) {
-    lanes[t] = {tensors[t].dtype, sheets.across().strides[t]};
-  }
+  for (size_t t = 0; t < tensors.size(); ++t)
+    lanes[t] = {tensors[t].dtype, walk.axes[0].strides[t]};
+  for (const int t : ParamsIn(walk.copied)) lanes[t].dtype = kFloat32;
   return {*call.op->program, {lanes, tensors.size()}, isa};
 }
 
@@ -43,10 +92,13 @@ class ProgramTask final : public CpuTask {
   ProgramTask(const Call& call, const Settings& settings)
       : CpuTask(call, settings),
         size_(ProgramTensors(call).back().size),
-        sheets_(SheetsOf(call)),
-        runner_(RunnerOf(call, sheets_, settings.isa)),
         split_(SplitEvenly(CeilDiv(size_, kBlockElements),
-                           kCpuMinBlocksPerThread * kCpuBlockElements / kBlockElements, team_)) {
+                           kCpuMinBlocksPerThread * kCpuBlockElements / kBlockElements, team_)),
+        walk_(call, split_.parts),
+        sheets_(walk_.axes),
+        runner_(RunnerOf(call, walk_, settings.isa)),
+        copy_bytes_(RoundUp(sheets_.across().size * SizeOf(kFloat32), kCacheLine)) {
+    scratch_bytes_ = split_.parts * std::popcount(walk_.copied) * copy_bytes_;
     int64_t bytes = 0;
     for (const TensorView& tensor : ProgramTensors(call)) {
       bytes += std::min(size_, tensor.highest - tensor.lowest + 1) * SizeOf(tensor.dtype);
@@ -64,24 +116,36 @@ class ProgramTask final : public CpuTask {
   }
 
  private:
-  // Whole blocks of the runner's on every instruction set.
-  static constexpr int64_t kBlockElements = 128;
-
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
+  void Compute(const Call& call, std::byte* scratch) override {
     if (size_ == 0) return;
-    const std::span<const TensorView> tensors = ProgramTensors(call);
-    const auto run = [&](const ProgramSheets::Offsets& offsets, int64_t rows, int64_t columns) {
-      ProgramRows starts[kMaxProgramTensors];
-      for (size_t t = 0; t < tensors.size(); ++t) {
-        starts[t] = {ElementAt(tensors[t], offsets[t]),
-                     sheets_.down().strides[t] * SizeOf(tensors[t].dtype)};
-      }
-      runner_.Run({starts, tensors.size()}, rows, columns, traffic_);
-    };
-    InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
-      sheets_.ForEach(first * kBlockElements, std::min(end * kBlockElements, size_), run);
-      if (traffic_.streaming) CopyLoopsFor(settings_.isa).fence();
+    InParallel(split_, [&](int part, int64_t first, int64_t end) {
+      RunPart(ProgramTensors(call), first * kBlockElements, std::min(end * kBlockElements, size_),
+              scratch + part * (scratch_bytes_ / split_.parts));
     });
+  }
+
+  void RunPart(std::span<const TensorView> tensors, int64_t first, int64_t end,
+               std::byte* scratch) const {
+    Target starts[kMaxProgramTensors];
+    for (size_t t = 0; t < tensors.size(); ++t) starts[t] = {tensors[t].data(), tensors[t].dtype};
+    for (const int t : ParamsIn(walk_.copied)) {
+      const Mover mover(settings_);
+      const int64_t columns = walk_.row.size;
+      const Target copy{scratch, kFloat32, 1, columns};
+      mover.Copy({starts[t].data, starts[t].dtype, walk_.row.strides[t]}, copy, 1, columns);
+      mover.Copy({scratch, kFloat32}, copy.At(1, 0), sheets_.across().size / columns - 1, columns);
+      starts[t] = copy;
+      scratch += copy_bytes_;
+    }
+    sheets_.ForEach(first, end, [&](const auto& offsets, int64_t rows, int64_t columns) {
+      ProgramRows at[kMaxProgramTensors];
+      for (size_t t = 0; t < tensors.size(); ++t) {
+        const int size = SizeOf(starts[t].dtype);
+        at[t] = {starts[t].data + offsets[t] * size, sheets_.down().strides[t] * size};
+      }
+      runner_.Run({at, tensors.size()}, rows, columns, traffic_);
+    });
+    if (traffic_.streaming) CopyLoopsFor(settings_.isa).fence();
   }
 
   Description Describe(const Call& call) const override {
@@ -98,9 +162,11 @@ class ProgramTask final : public CpuTask {
   }
 
   int64_t size_;
+  EvenSplit split_;
+  Walk walk_;
   ProgramSheets sheets_;
   ProgramRunner runner_;
-  EvenSplit split_;
+  int64_t copy_bytes_;
   ProgramTraffic traffic_;
 };
 
