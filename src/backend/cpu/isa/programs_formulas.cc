@@ -113,7 +113,7 @@ InstructionsByDType CodesOf() {
 
 template <class Op>
 bool FindIn(uint64_t formula_key, FormulaInstructions& found) {
-  if constexpr (HasSteps(Op::kDefinition)) {
+  if constexpr (HasSteps(Op::kDefinition, Op::kParams)) {
     if (formula_key != kFormulaKey<Op>) return false;
     found = {CodesOf<Op, 0>(), CodesOf<Op, 1>(), CodesOf<Op, 2>()};
     return true;
