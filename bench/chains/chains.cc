@@ -1,70 +1,52 @@
-// Fused chains of pointwise operators, as compiled graphs and as the loops of loops.h. The command
-// loads this module, and does the timing.
+// The chains of `opsnn bench graphs`, each as a compiled graph and as the loop of loops.h.
 #include <cstring>
-#include <functional>
 #include <random>
 #include <span>
-#include <stdexcept>
 
 #include "chains/formulas.h"
 #include "chains/loops.h"
-#include "opsnn/graph.h"
+#include "exported.h"
+#include "graph.h"
 #include "tiling/cpu_copy.h"
 #include "tiling/cpu_stream.h"
-#include "workload/client.h"
 
 namespace opsnn::bench {
 namespace {
 
-// A value of a graph. A chain is traced twice: the first time shows which nodes give the outputs.
+using demo::Scalar;
+
+// A chain is traced twice. The first time, with no graph, shows which nodes give the outputs.
 struct Trace {
-  opsnnGraph* graph = nullptr;
+  demo::Graph* graph = nullptr;
   std::vector<int> output_nodes;
-  std::vector<aclTensor*> outputs;
+  std::vector<demo::Value> outputs;
   int nodes = 0;
 };
 
-struct Value {
-  Trace* trace;
-  aclTensor* tensor;
+struct Value : demo::Value {
+  Trace* trace = nullptr;
   int node = -1;
 };
 
-struct Argument : opsnnArgument {
-  Argument(const Value& x) : opsnnArgument{OPSNN_TENSOR, {.tensor = x.tensor}} {}
-  Argument(float x)
-      : opsnnArgument{OPSNN_SCALAR, {.scalar = aclCreateScalar(&x, ACL_FLOAT)}},
-        owner(value.scalar, aclDestroyScalar) {}
-  std::shared_ptr<const aclScalar> owner;
-};
-
-void AddNode(Trace& trace, const char* name, const std::vector<opsnnArgument>& arguments) {
-  if (trace.graph) Check(opsnnGraphAddNode(trace.graph, name, arguments.data(), arguments.size()));
-}
-
 Value Node(const char* name, const Value& x, const auto&... others) {
   Trace& trace = *x.trace;
-  Value out{&trace, nullptr, trace.nodes++};
-  if (trace.graph == nullptr) return out;
-  const auto place = std::ranges::find(trace.output_nodes, out.node);
-  if (place != trace.output_nodes.end()) {
-    out.tensor = trace.outputs[place - trace.output_nodes.begin()];
-  } else {
-    Check(opsnnGraphAddValue(trace.graph, OPSNN_GRAPH_TEMPORARY, nullptr, &out.tensor));
-  }
-  AddNode(trace, name, {Argument(x), Argument(others)..., Argument(out)});
-  return out;
+  const int node = trace.nodes++;
+  if (trace.graph == nullptr) return {{}, &trace, node};
+  const size_t k = std::ranges::find(trace.output_nodes, node) - trace.output_nodes.begin();
+  const demo::Value out = k < trace.outputs.size() ? trace.outputs[k] : trace.graph->Temporary();
+  trace.graph->Add(name, {x, others..., out});
+  return {out, &trace, node};
 }
 
 // clang-format off
-Value operator+(Value x, Value y) { return Node("Add", x, y, 1.0F); }
-Value operator-(Value x, Value y) { return Node("Sub", x, y, 1.0F); }
+Value operator+(Value x, Value y) { return Node("Add", x, y, Scalar(1)); }
+Value operator-(Value x, Value y) { return Node("Sub", x, y, Scalar(1)); }
 Value operator*(Value x, Value y) { return Node("Mul", x, y); }
-Value operator+(Value x, float y) { return Node("Adds", x, y, 1.0F); }
-Value operator*(Value x, float y) { return Node("Muls", x, y); }
-Value AddScaled(Value x, Value y, float alpha) { return Node("Add", x, y, alpha); }
-Value Addcmul(Value x, Value a, Value b, float value) { return Node("Addcmul", x, a, b, value); }
-Value Addcdiv(Value x, Value a, Value b, float value) { return Node("Addcdiv", x, a, b, value); }
+Value operator+(Value x, float y) { return Node("Adds", x, Scalar(y), Scalar(1)); }
+Value operator*(Value x, float y) { return Node("Muls", x, Scalar(y)); }
+Value AddScaled(Value x, Value y, float alpha) { return Node("Add", x, y, Scalar(alpha)); }
+Value Addcmul(Value x, Value a, Value b, float value) { return Node("Addcmul", x, a, b, Scalar(value)); }
+Value Addcdiv(Value x, Value a, Value b, float value) { return Node("Addcdiv", x, a, b, Scalar(value)); }
 Value Gelu(Value x) { return Node("Gelu", x); }
 Value Silu(Value x) { return Node("Silu", x); }
 Value Hardswish(Value x) { return Node("Hardswish", x); }
@@ -74,162 +56,128 @@ Value Sqrt(Value x) { return Node("Sqrt", x); }
 // clang-format on
 
 Value MaskedFill(Value x, Value mask, float value) {
-  AddNode(*x.trace, "InplaceMaskedFillScalar", {Argument(x), Argument(mask), Argument(value)});
+  if (x.trace->graph) x.trace->graph->Add("InplaceMaskedFillScalar", {x, mask, Scalar(value)});
   return x;
 }
 
 struct Chain {
   const char* name;
   int columns;
-  std::vector<chains::Operand> inputs;
-  std::vector<Value> (*trace)(const Value* inputs);
+  std::span<const chains::Operand> inputs;
+  std::vector<Value> (*trace)(const std::vector<Value>& inputs);
 };
 
 template <class Formula>
-std::vector<Value> TraceOf(const Value* inputs) {
-  std::array<Value, Formula::kInputs.size()> given;
-  std::copy_n(inputs, given.size(), given.begin());
-  const auto outputs =
-      std::apply([](auto... x) { return Formula::Of(std::identity(), x...); }, given);
-  return {outputs.begin(), outputs.end()};
+std::vector<Value> TraceOf(const std::vector<Value>& inputs) {
+  return [&]<size_t... k>(std::index_sequence<k...>) {
+    const auto outputs = Formula::Of(std::identity(), inputs[k]...);
+    return std::vector(outputs.begin(), outputs.end());
+  }
+  (std::make_index_sequence<Formula::kInputs.size()>());
 }
 
-const auto kChains = std::apply(
-    []<class... Each>(Each...) {
-      return std::vector<Chain>{{Each::kName,
-                                 Each::kColumns,
-                                 {Each::kInputs.begin(), Each::kInputs.end()},
-                                 &TraceOf<Each>}...};
-    },
-    chains::All());
+constexpr auto kChains = []<class... Each>(std::tuple<Each...>) {
+  return std::array{Chain{Each::kName, Each::kColumns, Each::kInputs, &TraceOf<Each>}...};
+}(chains::All());
 
 class Race {
  public:
-  Race(int index, int64_t elements, aclDataType dtype)
-      : loop_(ChainLoopOf(index, static_cast<DType>(dtype))), dtype_(dtype) {
+  Race(int index, int64_t elements, aclDataType dtype) : dtype_(dtype) {
     const Chain& chain = kChains.at(index);
+    loop_ = ChainLoopOf(index, static_cast<DType>(dtype));
     if (loop_ == nullptr) throw std::runtime_error("expected float32, float16 or bfloat16");
-    if (!runtime_.Describe().starts_with(kChainIsa)) {
+    const char* isa = nullptr;
+    demo::Check(opsnnGetIsa(&isa));
+    if (std::strcmp(isa, kChainIsa) != 0) {
       throw std::runtime_error(std::string("the loops were compiled for ") + kChainIsa);
     }
-    rows_ = std::max<int64_t>(elements / chain.columns, 1);
-    elements = rows_ * chain.columns;
-    output_bytes_ = elements * SizeOf(static_cast<DType>(dtype));
+    const int64_t rows = (elements + chain.columns - 1) / chain.columns;
 
     Trace trace;
-    for (const Value& output :
-         chain.trace(std::vector(chain.inputs.size(), Value{&trace}).data())) {
-      trace.output_nodes.push_back(output.node);
-    }
+    std::vector inputs(chain.inputs.size(), Value{{}, &trace});
+    for (const Value& output : chain.trace(inputs)) trace.output_nodes.push_back(output.node);
+    trace.graph = &graph_;
     trace.nodes = 0;
-    Check(opsnnGraphCreate(&trace.graph));
-    graph_.reset(trace.graph, opsnnGraphDestroy);
-    std::vector<Value> inputs;
-    for (const chains::Operand input : chain.inputs) {
-      const Shape shape = {input == chains::kPerColumn ? 1 : rows_,
-                           input == chains::kPerRow ? 1 : chain.columns};
-      inputs.push_back({&trace, AddTensor(OPSNN_GRAPH_INPUT, shape, input)});
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const chains::Operand input = chain.inputs[k];
+      const demo::Shape shape = {input == chains::kPerColumn ? 1 : rows,
+                                 input == chains::kPerRow ? 1 : chain.columns};
+      inputs[k] = {Declare(OPSNN_GRAPH_INPUT, shape, input), &trace};
     }
-    for (size_t k = 0; k < trace.output_nodes.size(); ++k) {
-      trace.outputs.push_back(AddTensor(OPSNN_GRAPH_OUTPUT, {rows_, chain.columns}));
+    while (trace.outputs.size() < trace.output_nodes.size()) {
+      trace.outputs.push_back(Declare(OPSNN_GRAPH_OUTPUT, {rows, chain.columns}, chains::kFull));
     }
-    chain.trace(inputs.data());
-    Check(opsnnGraphCompile(graph_.get(), &workspace_bytes_));
-    if (workspace_bytes_ > 0) workspace_ = Allocate(workspace_bytes_);
-    Check(aclrtCreateStream(&stream_));
+    chain.trace(inputs);
+    if (const uint64_t bytes = graph_.Compile(); bytes > 0) workspace_ = demo::Buffer(bytes);
 
     // The loop gets the threads, prefetching and streaming stores that the library would use.
     input_count_ = inputs.size();
-    split_ = {rows_,
-              SplitEvenly(elements, kCpuMinBlocksPerThread * kCpuBlockElements, runtime_.threads())
-                  .parts};
+    const int64_t least = kCpuMinBlocksPerThread * kCpuBlockElements;
+    split_ = {rows, SplitEvenly(rows * chain.columns, least, threads_).parts};
   }
-  Race(const Race&) = delete;
-  Race& operator=(const Race&) = delete;
-  ~Race() { aclrtDestroyStream(stream_); }
 
   void Run(bool as_graph, int calls) const {
-    for (int call = 0; call < calls; ++call) as_graph ? RunGraph() : RunLoop();
-    Check(aclrtSynchronizeStream(stream_));
+    for (int call = 0; call < calls; ++call) {
+      as_graph ? graph_.Run(device_, addresses_, workspace_) : RunLoop();
+    }
   }
 
   // Both sides stay in fp32 until they store, so their bits must agree.
   void Compare() const {
-    std::string results[2];
-    for (const bool as_graph : {false, true}) {
+    const auto results = [&](bool as_graph) {
+      std::string bytes;
       const std::span outputs = std::span(tensors_).subspan(input_count_);
-      for (void* output : outputs) std::memset(output, as_graph ? 1 : 2, output_bytes_);
+      for (const demo::Buffer& output : outputs) output.Clear();
       Run(as_graph, 1);
-      for (void* output : outputs) {
-        results[as_graph ? 1 : 0].append(static_cast<char*>(output), output_bytes_);
+      for (const demo::Buffer& each : outputs) {
+        bytes.append(static_cast<char*>(each.data()), each.bytes());
       }
-    }
-    if (results[0] != results[1]) throw std::runtime_error("the graph and the loop disagree");
+      return bytes;
+    };
+    if (results(true) != results(false)) throw std::runtime_error("the graph and the loop differ");
   }
 
  private:
-  aclTensor* AddTensor(opsnnGraphRole role, const Shape& shape,
-                       chains::Operand operand = chains::kFull) {
+  demo::Value Declare(opsnnGraphRole role, const demo::Shape& shape, chains::Operand operand) {
     const aclDataType dtype = operand == chains::kMask ? ACL_BOOL : dtype_;
-    const int64_t count = ElementCount(shape), size = SizeOf(static_cast<DType>(dtype));
-    auto* data = static_cast<char*>(memory_.emplace_back(Allocate(count * size)).get());
-    tensors_.push_back(data);
+    const int64_t count = demo::ElementCount(shape), size = SizeOf(static_cast<DType>(dtype));
+    auto* data = static_cast<char*>(tensors_.emplace_back(count * size).data());
+    addresses_.push_back(data);
     total_bytes_ += count * size;
     // Magnitudes from 1/8 to 2: four exponents, and any fraction.
     const int fraction = dtype == ACL_FLOAT ? 23 : dtype == ACL_FLOAT16 ? 10 : 7;
     const uint32_t eighth = (dtype == ACL_FLOAT16 ? 12U : 124U) << fraction;
     for (int64_t i = 0; i < count; ++i) {
       const uint32_t random = random_(), sign = operand == chains::kPositive ? 0 : random >> 30;
-      const uint32_t bits =
-          dtype == ACL_BOOL ? sign : sign << (8 * size - 1) | (eighth + random % (4U << fraction));
-      std::memcpy(data + i * size, &bits, size);
+      const uint32_t number = sign << (8 * size - 1) | (eighth + (random & ((4U << fraction) - 1)));
+      std::memcpy(data + i * size, dtype == ACL_BOOL ? &sign : &number, size);
     }
-    aclTensor* value = nullptr;
-    Check(opsnnGraphAddValue(graph_.get(), role, TensorList({shape}, dtype, {data})[0], &value));
-    return value;
-  }
-
-  void RunGraph() const {
-    Check(opsnnGraphRun(graph_.get(), tensors_.data(), tensors_.size(), workspace_.get(),
-                        workspace_bytes_, stream_));
+    return graph_.Declare(role, shape, dtype);
   }
 
   void RunLoop() const {
     const auto run = [&](int part) {
-      loop_({tensors_.data(), split_.FirstOf(part), split_.FirstOf(part + 1),
-             total_bytes_ >= kCpuPrefetchBytes, output_bytes_ >= kStreamingBytes});
+      loop_({addresses_.data(), split_.FirstOf(part), split_.FirstOf(part + 1),
+             total_bytes_ >= kCpuPrefetchBytes, tensors_.back().bytes() >= kStreamingBytes});
     };
     if (split_.parts == 1) return run(0);
 #pragma omp parallel for num_threads(threads_) schedule(static, 1)
     for (int part = 0; part < split_.parts; ++part) run(part);
   }
 
-  Runtime runtime_;
-  int threads_ = runtime_.threads();
-  ChainLoop loop_;
+  demo::Device device_;
+  demo::Graph graph_;
+  int threads_ = demo::Threads();
   aclDataType dtype_;
-  int64_t rows_, output_bytes_, total_bytes_ = 0;
-  size_t input_count_;
+  ChainLoop loop_;
   EvenSplit split_;
   std::minstd_rand random_;
-  std::vector<Owned<void>> memory_;
-  std::vector<void*> tensors_;
-  std::shared_ptr<opsnnGraph> graph_;
-  Owned<void> workspace_;
-  uint64_t workspace_bytes_ = 0;
-  aclrtStream stream_ = nullptr;
+  std::vector<demo::Buffer> tensors_;  // The inputs, then the outputs.
+  std::vector<void*> addresses_;
+  size_t input_count_;
+  int64_t total_bytes_ = 0;
+  demo::Buffer workspace_;
 };
-
-// Null, or what went wrong.
-const char* Attempt(const auto& work) {
-  static thread_local std::string message;
-  try {
-    work();
-    return nullptr;
-  } catch (const std::exception& error) {
-    return (message = error.what()).c_str();
-  }
-}
 
 }  // namespace
 
@@ -240,19 +188,19 @@ const char* ChainName(int chain) {
 }
 
 const char* ChainCreate(int chain, int64_t elements, aclDataType dtype, void** made) {
-  return Attempt([&] { *made = new Race(chain, elements, dtype); });
+  return Guarded([&] { *made = new Race(chain, elements, dtype); });
 }
 
 const char* ChainRun(void* made, bool as_graph, int calls) {
-  return Attempt([&] { static_cast<Race*>(made)->Run(as_graph, calls); });
+  return Guarded([&] { static_cast<Race*>(made)->Run(as_graph, calls); });
 }
 
 const char* ChainCheck(void* made) {
-  return Attempt([&] { static_cast<Race*>(made)->Compare(); });
+  return Guarded([&] { static_cast<Race*>(made)->Compare(); });
 }
 
 const char* ChainDestroy(void* made) {
-  return Attempt([&] { delete static_cast<Race*>(made); });
+  return Guarded([&] { delete static_cast<Race*>(made); });
 }
 }
 
