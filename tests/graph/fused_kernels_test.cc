@@ -1,0 +1,198 @@
+// Each kernel's path for an epilogue, a prologue or a packed weight, against the unfused calls.
+#include "graph/script.h"
+
+namespace opsnn::test {
+namespace {
+
+constexpr int64_t kNoCube = 0;
+constexpr aclDataType kDTypes[] = {ACL_FLOAT, ACL_BF16, ACL_FLOAT16};
+
+// Dense, with `axis` the fastest.
+Dims StridesAlong(const Dims& shape, size_t axis) {
+  Dims moved = shape;
+  std::rotate(moved.begin() + axis, moved.begin() + axis + 1, moved.end());
+  Dims strides = DenseStrides(moved);
+  std::rotate(strides.begin() + axis, strides.end() - 1, strides.end());
+  return strides;
+}
+
+Dims OnesAt(Dims shape, uint32_t axes) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if ((axes >> axis & 1U) != 0) shape[axis] = 1;
+  }
+  return shape;
+}
+
+enum Ending { kOneOutput, kResultIsKept, kAddsToState, kEndings };
+
+struct FusedScript : Script {
+  FusedScript(uint32_t seed, Dims whole, size_t fastest_axis, aclDataType stored)
+      : Script(seed), shape(std::move(whole)), fastest(fastest_axis), dtype(stored) {}
+
+  View Laid(opsnnGraphRole role, aclDataType as = ACL_FLOAT, uint32_t broadcast_axes = 0) {
+    const Dims dims = OnesAt(shape, broadcast_axes);
+    return Add(role, dims, as, StridesAlong(dims, fastest));
+  }
+  View Step(const char* name, std::vector<Arg> arguments) {
+    const View result = Laid(OPSNN_GRAPH_TEMPORARY);
+    arguments.emplace_back(result);
+    Call(name, arguments);
+    return result;
+  }
+  View Sums(Ending ending) {
+    return Laid(ending == kResultIsKept ? OPSNN_GRAPH_OUTPUT : OPSNN_GRAPH_TEMPORARY);
+  }
+  // Every step is in fp32, so that the fused call owes the same bits whatever the dtype.
+  void End(const View& sums, Ending ending) {
+    const View scaled = Step("Mul", {sums, Laid(OPSNN_GRAPH_INPUT, dtype, random())});
+    const View active = Step("Gelu", {scaled});
+    const View other = Laid(OPSNN_GRAPH_STATE, dtype);
+    const View out = ending == kAddsToState ? other : Laid(OPSNN_GRAPH_OUTPUT, dtype);
+    Call("Add", {active, other, Number{1}, out});
+  }
+
+  // The graph must be one node of that kernel, and its bits must not depend on the threads.
+  testing::AssertionResult IsOneNode(const std::string& kernel, double tolerance = 0) {
+    Memory alone = initial, shared = initial;
+    for (const auto& [threads, memory] : {std::pair("1", &alone), std::pair("3", &shared)}) {
+      const ScopedSetting setting("OPSNN_NUM_THREADS", threads);
+      testing::AssertionResult agrees = Agrees([=](int /*value*/) { return tolerance; });
+      if (!agrees) return agrees;
+      RunGraph(*memory);
+    }
+    if (CountAfter("\"operator\"") != 1 || CountAfter(kernel) == 0) {
+      return testing::AssertionFailure() << "expected only " << kernel << " in " << Explain();
+    }
+    return testing::AssertionResult(alone == shared) << "the bits depend on the threads";
+  }
+
+  Dims shape;
+  size_t fastest;
+  aclDataType dtype;
+};
+
+TEST(Epilogues, GiveTheBitsOfEachProductKernel) {
+  const struct {
+    Dims a, b, out;
+    size_t fastest;
+    const char* kernel;
+  } cases[] = {
+      {{3, 1100}, {1100, 203}, {3, 203}, 1, "gemm_few_rows"},
+      {{2, 1, 9}, {9, 4200}, {2, 1, 4200}, 2, "gemm_few_rows"},  // Folded; two blocks of columns.
+      {{300, 70}, {70}, {300}, 0, "gemm_few_rows"},              // Transposed.
+      {{5, 53, 20}, {5, 20, 37}, {5, 53, 37}, 2, "gemm_small"},
+      {{20, 700}, {700, 17}, {20, 17}, 0, "gemm_small"},
+      {{3, 41, 40}, {40, 450}, {3, 41, 450}, 2, "gemm_packed"},  // One depth block.
+      {{2, 1, 31, 1100}, {2, 1100, 131}, {2, 2, 31, 131}, 3, "gemm_packed"},
+      {{131, 700}, {700, 50}, {131, 50}, 0, "gemm_packed"},
+      {{1500, 600}, {600, 112}, {1500, 112}, 1, "gemm_packed"},  // Several slabs of held sums.
+  };
+  uint32_t seed = 0;
+  for (const auto& [a, b, out, fastest, kernel] : cases) {
+    for (int variant = 0; variant < (out[0] > 1000 ? 1 : 4); ++variant, ++seed) {
+      FusedScript s(seed, out, fastest, kDTypes[variant % 3]);
+      const Ending ending = variant == 0 ? kAddsToState : Ending(seed % kEndings);
+      const View x = s.Add(OPSNN_GRAPH_INPUT, a, s.dtype), w = s.Add(OPSNN_GRAPH_INPUT, b, s.dtype);
+      const View sums = s.Sums(ending);
+      if (out.size() == 2 && b.size() == 2) {
+        s.Call("Addmm", {s.Input({out[1]}), x, w, Number{2}, Number{0.1}, sums, kNoCube});
+      } else {
+        s.Call("Matmul", {x, w, sums, kNoCube});
+      }
+      s.End(sums, ending);
+      EXPECT_TRUE(s.IsOneNode(kernel)) << "seed " << seed;
+    }
+  }
+}
+
+TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
+  const struct {
+    Dims x, w, out;
+    int64_t groups;
+    bool transposed;
+    const char* kernel;
+  } cases[] = {
+      {{2, 140, 9, 7}, {37, 140, 3, 3}, {2, 37, 9, 7}, 1, false, "conv_implicit_gemm"},
+      {{1, 4, 35, 33}, {64, 2, 3, 3}, {1, 64, 35, 33}, 2, false, "conv_implicit_gemm"},
+      {{3, 5, 1}, {17, 5, 3}, {3, 17, 1}, 1, false, "conv_implicit_gemm"},
+      {{2, 35, 9, 11}, {35, 1, 3, 3}, {2, 35, 9, 11}, 35, false, "conv_direct"},
+      {{1, 9, 3, 4, 5}, {18, 1, 3, 3, 3}, {1, 18, 3, 4, 5}, 9, false, "conv_direct"},
+      {{1, 8, 70, 75}, {8, 3, 3, 3}, {1, 3, 70, 75}, 1, true, "conv_im2col"},
+  };
+  uint32_t seed = 0;
+  for (const auto& [x, w, out, groups, transposed, kernel] : cases) {
+    for (int variant = 0; variant < 2 * (kEndings + 1); ++variant, ++seed) {
+      const size_t fastest = variant % 2 == 0 ? 1 : out.size() - 1;
+      FusedScript s(seed, out, fastest, variant < 2 * kEndings ? ACL_FLOAT : ACL_BF16);
+      const auto ending = Ending(variant / 2 % kEndings);
+      const View sums = s.Sums(ending);
+      s.Call("Convolution", {s.Add(OPSNN_GRAPH_INPUT, x, s.dtype, StridesAlong(x, fastest)),
+                             s.Add(OPSNN_GRAPH_INPUT, w, s.dtype), s.Input({out[1]}), Dims{1},
+                             Dims{1}, Dims{1}, transposed, Dims{0}, groups, sums, kNoCube});
+      s.End(sums, ending);
+      EXPECT_TRUE(s.IsOneNode(kernel)) << "seed " << seed;
+    }
+  }
+}
+
+TEST(Prologues, SumAlongAnyAxesWithoutATemporary) {
+  uint32_t seed = 0;
+  for (const Dims& shape : {Dims{9, 21, 70}, Dims{33, 300, 9}}) {
+    for (uint32_t axes = 1; axes < 8; ++axes, ++seed) {
+      FusedScript s(seed, shape, seed % 3, kDTypes[seed % 2]);
+      const View x = s.Laid(OPSNN_GRAPH_INPUT, s.dtype);
+      const View centred =
+          s.Step("Sub", {x, s.Laid(OPSNN_GRAPH_INPUT, ACL_FLOAT, axes), Number{1}});
+      const View terms = s.Step("Mul", {centred, s.Laid(OPSNN_GRAPH_INPUT, s.dtype, s.random())});
+      Dims dims;
+      for (int axis = 0; axis < 3; ++axis) {
+        if ((axes >> axis & 1U) != 0) dims.push_back(axis);
+      }
+      s.Call("ReduceSum", {terms, dims, true, ACL_DT_UNDEFINED, s.Output(OnesAt(shape, axes))});
+      EXPECT_TRUE(s.IsOneNode("reduce_strips", 1e-5)) << "seed " << seed;
+      EXPECT_LT(s.workspace_size, ElementCount(shape));
+    }
+  }
+}
+
+TEST(Prologues, ServeEveryKindOfReducerAndTheSecondPass) {
+  enum Kind { kHugeMean, kHugeNorm, kTinyNorm, kCubes, kNarrowed, kPlace, kLoss, kKinds };
+  for (int variant = 0; variant < 2 * kKinds; ++variant) {
+    FusedScript s(variant, {37, 600}, variant % 2, ACL_FLOAT);
+    const auto kind = Kind(variant / 2);
+    const double factor = std::array{8e37, 1e30, 1e-30, 1.0, 1.0, 1.0, 1.0}[kind];
+    const View sum = s.Step("Add", {s.Laid(OPSNN_GRAPH_INPUT), s.Input({600}), Number{1}});
+    const View terms = s.Step("Muls", {sum, Number{factor}});
+    const View out = kind == kLoss
+                         ? s.Output({})
+                         : s.Add(OPSNN_GRAPH_OUTPUT, {37}, kind == kPlace ? ACL_INT64 : ACL_FLOAT);
+    if (kind == kHugeMean || kind == kNarrowed) {
+      s.Call("Mean", {terms, Dims{1}, false, kind == kNarrowed ? ACL_BF16 : ACL_FLOAT, out});
+    } else if (kind == kPlace) {
+      s.Call("ArgMax", {terms, int64_t{1}, false, out});
+    } else if (kind == kLoss) {
+      s.Call("MseLoss", {s.Laid(OPSNN_GRAPH_INPUT), terms, int64_t{1}, out});
+    } else {
+      s.Call("Norm", {terms, Number{kind == kCubes ? 3.0 : 2.0}, Dims{1}, false, out});
+    }
+    // A tolerance is at least absolute, and would let a tiny norm be 0.
+    EXPECT_TRUE(s.IsOneNode("reduce_strips", 1e-6 * std::min(factor * 100, 1.0))) << variant;
+  }
+}
+
+TEST(PackedWeights, GiveTheSameBitsAndTakeAnEpilogue) {
+  for (uint32_t variant = 0; variant < 6; ++variant) {
+    FusedScript s(variant, {2, 13, 203}, 2, variant < 4 ? ACL_FLOAT : ACL_BF16);
+    const Dims shape = {1101, 203};
+    const View x = s.Add(OPSNN_GRAPH_INPUT, {13, 2, 1101}, s.dtype).Transposed();
+    const View w = s.Add(OPSNN_GRAPH_CONSTANT, shape, s.dtype, StridesAlong(shape, variant % 2));
+    const View sums = s.Sums(variant < 2 ? kResultIsKept : kOneOutput);
+    s.Call("Matmul", {x, w, sums, kNoCube});
+    if (variant >= 2) s.End(sums, kOneOutput);
+    EXPECT_TRUE(s.IsOneNode("gemm_packed")) << variant;
+    EXPECT_NE(s.Explain().find(R"("constant","dtype":"uint8")"), std::string::npos) << variant;
+  }
+}
+
+}  // namespace
+}  // namespace opsnn::test
