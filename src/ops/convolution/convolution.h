@@ -19,7 +19,7 @@ inline constexpr Param kOutputPadding =
         .UsedIf("transposed")
         .Default(0);
 inline constexpr Param kGroups = Int("groups", "sets of channels that do not mix").Default(1);
-inline constexpr Param kCube = Int("cube", "ignored: no precision is given up").Default(0);
+inline constexpr Param kCube = Int8("cube", "ignored: no precision is given up").Default(0);
 
 ConvolutionArguments ArgumentsOf(const auto& a) {
   return {a.tensor("x"),         a.tensor("w"),          a.integers("stride"),
@@ -55,7 +55,7 @@ struct Convolution {
 
   static constexpr Definition kDefinition = {
       .name = "Convolution",
-      .header = "aclnn_convolution.h",
+      .aten = "convolution",
       .summary = "Convolution, or its transpose, over one to three axes.",
       .formula =
           "out[n, o, p] = bias[o] + sum(x[n, c, p * stride - padding + t * dilation] * w[o, c, "
@@ -66,10 +66,7 @@ struct Convolution {
           "passed as strides. Dtypes may be mixed: sums are made in fp32, or in float64 if any "
           "tensor has that. A tap that falls on the padding may be left out, so an infinite weight "
           "need not give NaN there. Where bfloat16 operands meet the processor's dot product, "
-          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them."};
 
   static void Infer(auto& a) {
     const Shape shape = convolution::CheckedOutputShape(a);
@@ -87,14 +84,14 @@ struct ConvolutionBackward {
       Input("dy", "gradient of the output"), convolution::kX, convolution::kW,
       IntArray("biasSizes", "[Cout]").Optional(), convolution::kStride, convolution::kPadding,
       convolution::kDilation, convolution::kTransposed, convolution::kOutputPadding,
-      convolution::kGroups, BoolArray("mask", "whether to give dx, dw and dbias"),
+      convolution::kGroups.LowerHalf(), BoolArray("mask", "whether to give dx, dw and dbias"),
       convolution::kCube, Output("dx", "gradient of x").UsedIf("mask", 0),
       Output("dw", "gradient of w").UsedIf("mask", 1),
       Output("dbias", "gradient of the bias").UsedIf("mask", 2));
 
   static constexpr Definition kDefinition = {
       .name = "ConvolutionBackward",
-      .header = "aclnn_convolution_backward.h",
+      .aten = "convolution_backward",
       .summary = "The gradients of Convolution.",
       .formula =
           "dx[n, c, p * stride - padding + t * dilation] += dy[n, o, p] * w[o, c, t]\n"
@@ -103,10 +100,7 @@ struct ConvolutionBackward {
       .notes =
           "An output that the mask leaves out may be null or any tensor, and is not written. "
           "biasSizes is checked only if dbias is asked for. Arrays and dtypes are as in "
-          "Convolution.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "Convolution."};
 
   static void Infer(auto& a) {
     a.ExpectLength("mask", 3, 3);

@@ -15,13 +15,11 @@ struct ConstantPadNd {
              Number("value", "what to pad with").Default(0), kOut);
   static constexpr Definition kDefinition = {
       .name = "ConstantPadNd",
-      .header = "aclnn_constant_pad_nd.h",
+      .aten = "constant_pad_nd",
       .summary = "F.pad with a constant.",
       .formula = "out[i] = x[i - before] where that exists, and value elsewhere",
       .notes = "A negative pad crops. value must fit the dtype of x, and is converted as by Cast.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static int64_t Cropped(int64_t pad) { return std::max<int64_t>(-pad, 0); }
 
@@ -68,13 +66,11 @@ struct ReflectionPad1d {
              IntArray("pad", "(before, after), each less than W"), kOut);
   static constexpr Definition kDefinition = {
       .name = "ReflectionPad1d",
-      .header = "aclnn_reflection_pad1d.h",
+      .aten = "reflection_pad1d",
       .summary = "F.pad with mode reflect, along the last axis.",
       .formula = "out[i] = x[W - 1 - |W - 1 - |i - before||]",
       .notes = "A negative pad crops.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -126,23 +122,17 @@ struct Triangle {
 struct Tril : Triangle<-1> {
   static constexpr Definition kDefinition = {
       .name = "Tril",
-      .header = "aclnn_tril.h",
-      .summary = "torch.tril.",
+      .aten = "tril",
       .formula = "out[i, j] = x[i, j] if j - i <= diagonal, else 0",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 };
 
 struct Triu : Triangle<1> {
   static constexpr Definition kDefinition = {
       .name = "Triu",
-      .header = "aclnn_triu.h",
-      .summary = "torch.triu.",
+      .aten = "triu",
       .formula = "out[i, j] = x[i, j] if j - i >= diagonal, else 0",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 };
 
 struct InplaceIndexFillTensor {
@@ -151,15 +141,13 @@ struct InplaceIndexFillTensor {
              Number("value", "what to put there"));
   static constexpr Definition kDefinition = {
       .name = "InplaceIndexFillTensor",
-      .header = "aclnn_index_fill_tensor.h",
+      .aten = "index_fill_.int_Scalar",
       .summary = "Tensor.index_fill_, with the indexes in an array.",
       .formula = "x'[index[k]] = value along dim",
       .notes =
           "Negative indexes count from the back. value must fit the dtype of x, and is converted "
           "as by Cast.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

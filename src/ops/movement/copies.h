@@ -11,15 +11,13 @@ struct Cast {
       Params(kX.SafeIfSame(), DataType("dtype", "the dtype of out"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Cast",
-      .header = "aclnn_cast.h",
+      .aten = "_to_copy",
       .summary = "Tensor.to(dtype).",
       .formula = "out = x",
       .notes =
           "A floating-point result is rounded once, to nearest even. A float becomes an integer by "
           "cutting toward zero, saturating at 64 bits and then wrapping; NaN gives 0.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     a.Output("out", a.tensor("x").shape(), a.dtype("dtype"));
@@ -48,21 +46,18 @@ inline DType PromotedDType(std::span<const TensorView> xs) {
 }
 
 inline constexpr auto kJoining =
-    Params(Input("xs", "the tensors to join").List(), kDim.Default(0), kOut);
+    Params(Input("xs", "the tensors to join").List(), kDim.LowerHalf().Default(0), kOut);
 
 struct Cat {
   static constexpr auto kParams = kJoining;
   static constexpr Definition kDefinition = {
       .name = "Cat",
-      .header = "aclnn_cat.h",
-      .summary = "torch.cat.",
+      .aten = "cat",
       .formula = "out = xs[0], xs[1], ... along dim",
       .notes =
           "As in PyTorch, a tensor of shape [0] is passed over whatever the others' rank. Each "
           "tensor is converted straight to the dtype of out.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static bool IsPassedOver(const TensorView& x) { return x.rank == 1 && x.size == 0; }
 
@@ -99,13 +94,10 @@ struct Stack {
   static constexpr auto kParams = kJoining;
   static constexpr Definition kDefinition = {
       .name = "Stack",
-      .header = "aclnn_stack.h",
-      .summary = "torch.stack.",
+      .aten = "stack",
       .formula = "out = xs[0], xs[1], ... along a new axis dim",
       .notes = "Each tensor is converted straight to the dtype of out.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     a.ExpectLength("xs", 1, SIZE_MAX);
@@ -132,14 +124,11 @@ struct Stack {
 struct Permute {
   static constexpr auto kParams =
       Params(kX, IntArray("dims", "for each axis of out, the axis of x"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Permute",
-      .header = "aclnn_permute.h",
-      .summary = "A copy of Tensor.permute.",
-      .formula = "axis k of out = axis dims[k] of x",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "Permute",
+                                             .aten = "permute_copy",
+                                             .summary = "A copy of Tensor.permute.",
+                                             .formula = "axis k of out = axis dims[k] of x",
+                                             .dtypes = kReals};
 
   static TensorView Permuted(const auto& a) {
     const TensorView& x = a.tensor("x");
@@ -168,13 +157,11 @@ struct Slice {
              Int("step", "the distance between indexes, at least 1").Default(1), kOut);
   static constexpr Definition kDefinition = {
       .name = "Slice",
-      .header = "aclnn_slice.h",
+      .aten = "slice_copy.Tensor",
       .summary = "A copy of a slice along one axis.",
       .formula = "out = x[start:end:step] along dim",
       .notes = "As in Python, negative ends count from the back, and both are clamped to the axis.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static TensorView Taken(const auto& a) {
     const TensorView& x = a.tensor("x");
@@ -202,13 +189,10 @@ struct Repeat {
       Params(kX, IntArray("repeats", "the number of copies along each axis of out"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Repeat",
-      .header = "aclnn_repeat.h",
-      .summary = "Tensor.repeat.",
+      .aten = "repeat",
       .formula = "out[i, j, ...] = x[i mod x.shape[0], j mod x.shape[1], ...]",
       .notes = "If repeats is longer than the rank of x, x gains leading axes of size 1.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static int64_t LengthAlong(const auto& a, int axis) {
     const TensorView& x = a.tensor("x");
@@ -241,14 +225,12 @@ struct RepeatInterleaveIntWithDim {
   static constexpr auto kParams =
       Params(kX, Int("repeats", "the number of copies of each index"), kDim,
              Int("outputSize", "the length of out along dim"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "RepeatInterleaveIntWithDim",
-      .header = "aclnn_repeat_interleave.h",
-      .summary = "torch.repeat_interleave with one count.",
-      .formula = "out[i] = x[i / repeats] along dim",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+  static constexpr Definition kDefinition = {.name = "RepeatInterleaveIntWithDim",
+                                             .aten = "repeat_interleave.self_int",
+                                             .header = "aclnn_repeat_interleave.h",
+                                             .summary = "torch.repeat_interleave with one count.",
+                                             .formula = "out[i] = x[i / repeats] along dim",
+                                             .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -275,13 +257,10 @@ struct Roll {
              IntArray("dims", "the axes, or none to roll the flattened tensor"), kOut);
   static constexpr Definition kDefinition = {
       .name = "Roll",
-      .header = "aclnn_roll.h",
-      .summary = "torch.roll.",
+      .aten = "roll",
       .formula = "out[(i + shift) mod n] = x[i] along each of dims",
       .notes = "As in PyTorch, the shifts of a repeated axis add up.",
-      .params = kParams,
-      .dtypes = kReals,
-  };
+      .dtypes = kReals};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -10,14 +10,11 @@ struct CopyFormula {
                                          Input("src", "the values, broadcast to the shape of dst"));
   static constexpr Definition kDefinition = {
       .name = "InplaceCopy",
-      .header = "aclnn_copy.h",
-      .summary = "Tensor.copy_.",
+      .aten = "copy_",
       .formula = "dst' = src",
       .notes = "Converts as Cast does. On the CPU, a copy within one dtype keeps every bit.",
-      .params = kParams,
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& dst, V src) {
@@ -30,14 +27,12 @@ struct ForeachCopyFormula {
       Params(Input("src", "the values").List(), Overwritten("dst", "the tensors to write").List());
   static constexpr Definition kDefinition = {
       .name = "ForeachCopy",
-      .header = "aclnn_foreach_copy.h",
+      .aten = "_foreach_copy_",
       .summary = "torch._foreach_copy_, with the source first.",
       .formula = "dst'[i] = src[i]",
       .notes = "Converts as Cast does. Nothing broadcasts.",
-      .params = kParams,
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V src, V& dst) {
@@ -45,6 +40,6 @@ struct ForeachCopyFormula {
   }
 };
 
-using Formulas = OperatorList<CopyFormula, ForeachCopyFormula>;
+using CopyFormulas = OperatorList<CopyFormula, ForeachCopyFormula>;
 
 }  // namespace opsnn::ops::movement

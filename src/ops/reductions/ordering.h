@@ -8,20 +8,18 @@ namespace opsnn::ops {
 struct Topk {
   static constexpr auto kParams = Params(  //
       Input("x", "the candidates"), Int("k", "how many to take"),
-      Int("dim", "the axis to take them along").Default(-1),
+      Int("dim", "the axis to take them along").LowerHalf().Default(-1),
       Bool("largest", "take the largest, not the smallest").Default(1),
       Bool("sorted", "ignored: they are always sorted").Default(1),
       Output("values", "the chosen elements"), Output("indices", "their places").Of(kIndexTypes));
 
   static constexpr Definition kDefinition = {
       .name = "Topk",
-      .header = "aclnn_topk.h",
+      .aten = "topk",
       .summary = "The k largest or smallest elements along an axis, as torch.topk.",
       .formula = "indices = argsort(x, dim, descending = largest)[:k]\nvalues = x[indices]",
       .notes = "Equal elements keep their order, and a NaN is above every number.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -48,13 +46,11 @@ struct Argsort {
 
   static constexpr Definition kDefinition = {
       .name = "Argsort",
-      .header = "aclnn_argsort.h",
+      .aten = "argsort.stable(stable=True)",
       .summary = "The indices that sort an axis, as torch.argsort with stable=True.",
       .formula = "x[out[0]] <= x[out[1]] <= ...",
       .notes = "Equal elements keep their order, and a NaN is above every number.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
