@@ -1,4 +1,7 @@
 // The passes that do once, while compiling, what would give the same result in every run.
+#include <unordered_map>
+
+#include "backend/cpu/products/packed.h"
 #include "compile/passes.h"
 #include "engine/addresses.h"
 
@@ -35,6 +38,18 @@ void ReleaseInputs(Graph& graph, const Call& call, std::span<Uses> uses) {
   });
 }
 
+// Whether two calls differ only in where their tensors lie.
+bool AreAlike(const Call& a, const Call& b) {
+  bool alike = a.op == b.op && a.on == b.on;
+  for (const int p : ParamsIn(alike ? a.op->sorts.attributes : 0)) {
+    alike &= a.arguments[p].number == b.arguments[p].number;
+  }
+  return alike && std::ranges::equal(a.tensors, b.tensors, [](TensorView x, const TensorView& y) {
+           x.base = y.base;
+           return SameShape(x, y) && SameView(x, y);
+         });
+}
+
 }  // namespace
 
 void FoldConstants(Graph& graph, const Target& target) {
@@ -60,6 +75,36 @@ void FoldConstants(Graph& graph, const Target& target) {
   }
 }
 
-void PackWeights(Graph& /*graph*/, const Target& /*target*/) {}
+void PackWeights(Graph& graph, const Target& target) {
+  struct Packed {
+    Call product;
+    ptrdiff_t weight;  // Its place among the tensors.
+    TensorView bytes;
+  };
+  // By the weight's first element. An unrolled loop uses one weight many times, and packs it once.
+  std::unordered_map<const std::byte*, Packed> latest;
+  std::vector<Uses> uses = CountUses(graph);
+  std::shared_ptr<Queue> queue;
+  for (Node& node : graph.nodes) {
+    const TensorView* weight = nullptr;
+    int64_t bytes = 0;
+    ForEachTensor(node.call, [&](const TensorView& view, bool /*reads*/, bool /*writes*/) {
+      if (bytes > 0 || graph.BufferOf(view).role != Buffer::Role::kConstant) return;
+      bytes = cpu::PackedWeightBytes(node.call, *(weight = &view), target.settings);
+    });
+    if (bytes == 0) continue;
+    const auto [place, is_new] = latest.try_emplace(weight->data());
+    const bool packs = is_new || !AreAlike(place->second.product, node.call) ||
+                       place->second.weight != weight - node.call.tensors.data();
+    if (packs)
+      place->second = {node.call, weight - node.call.tensors.data(),
+                       graph.AddTemporary(kUint8, {&bytes, 1})};
+    cpu::PackedCalls calls = cpu::WithPackedWeight(node.call, *weight, place->second.bytes);
+    if (queue == nullptr) queue = target.device.CreateQueue();
+    if (packs) Evaluate(graph, {calls.pack.call, node.origin}, target, *queue);
+    ReleaseInputs(graph, calls.pack.call, uses);
+    node = {std::move(calls.product.call), node.origin, std::move(calls.product.op)};
+  }
+}
 
 }  // namespace opsnn

@@ -103,6 +103,19 @@ TEST(Passes, MatchAttentionWithOrWithoutScaleAndBias) {
   }
 }
 
+TEST(Passes, PackAWeightOnceForAllTheProductsThatAreAlike) {
+  Script s;
+  const View weight = s.Add(OPSNN_GRAPH_CONSTANT, {256, 256});
+  for (const View& right : {weight, weight, weight, weight.Transposed()}) {
+    s.Call("Matmul", {s.Input({16, 256}), right, s.Output({16, 256}), kNoCube});
+  }
+  EXPECT_TRUE(s.Agrees());
+  const std::string json = s.Explain();
+  int packed = 0;
+  for (size_t at = 0; (at = json.find("uint8", at + 1)) != std::string::npos;) ++packed;
+  EXPECT_EQ(packed, 2);
+}
+
 TEST(Passes, CopyAsideTheInputThatACompositeWritesOver) {
   Script s;
   const View dy = s.Add(OPSNN_GRAPH_STATE, {3, 8}), angles = s.Input({3, 8});
