@@ -3,12 +3,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
 #include <map>
 #include <string>
 
-#include "arguments.h"
+#include "descriptors.h"
 #include "opsnn/cuda.h"
-#include "optim_tensors.h"
+#include "torch_reader.h"
 
 namespace opsnn::python {
 namespace {
@@ -37,7 +38,7 @@ class OnGpu {
 aclrtStream Adopted(int gpu, uintptr_t handle) {
   static auto& streams = *new std::map<std::pair<int, uintptr_t>, aclrtStream>;
   aclrtStream& stream = streams[{gpu, handle}];
-  if (stream == nullptr) Check(opsnnAdoptCudaStream(&stream, gpu, Pointer(handle)));
+  if (stream == nullptr) Check(opsnnAdoptCudaStream(&stream, gpu, std::bit_cast<void*>(handle)));
   return stream;
 }
 
@@ -56,17 +57,14 @@ class CudaStep {
     for (const nb::list& list : lists) {
       std::vector<Owned<aclTensor>> members;
       for (const nb::handle tensor : list) {
-        const TorchView view = Read(reader, tensor);
+        const ArrayView view = Read(reader, tensor);
         if (&list == &lists.front()) dtypes.push_back(view.dtype);
         if (&list != &lists.back() && view.dtype != dtypes.at(members.size())) {
           throw nb::value_error("a tensor differs in dtype from its parameter");
         }
         members.push_back(Describe(view));
       }
-      std::vector<aclTensor*> pointers;
-      const aclTensorList* made =
-          members.empty() ? nullptr : descriptors.List(std::move(members), pointers);
-      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = made}});
+      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = descriptors.Keep(ToList(members))}});
     }
     for (const nb::object& scalar : scalars) {
       const aclTensor* made =
@@ -87,12 +85,13 @@ class CudaStep {
   uint64_t workspace_bytes() const { return planned_.workspace_bytes; }
 
   void Run(uintptr_t workspace) {
-    Check(opsnnRun(Pointer(workspace), workspace_bytes(), planned_.executor.release(), stream_));
+    Check(opsnnRun(std::bit_cast<void*>(workspace), workspace_bytes(), planned_.executor.release(),
+                   stream_));
   }
 
  private:
-  TorchView Read(const TorchReader& reader, nb::handle tensor) {
-    TorchView view;
+  ArrayView Read(const TorchReader& reader, nb::handle tensor) {
+    ArrayView view;
     if (reader.ReadMemory(tensor, view, storages_) != nullptr ||
         reader.CheckSign(tensor) != nullptr || view.device != gpu_) {
       throw nb::value_error("a tensor is not a plain, dense, real one on its group's GPU");
@@ -102,7 +101,7 @@ class CudaStep {
 
   int gpu_;
   aclrtStream stream_ = nullptr;
-  Storages storages_;
+  Holders storages_;
   Planned planned_{};
 };
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -11,16 +10,21 @@
 
 namespace opsnn::python {
 
-using Dims = std::vector<int64_t>;
+inline aclTensorList* CreateList(const std::vector<aclTensor*>& members) {
+  return aclCreateTensorList(members.data(), members.size());
+}
+inline aclScalarList* CreateList(const std::vector<aclScalar*>& members) {
+  return aclCreateScalarList(members.data(), members.size());
+}
 
-inline std::pair<int, Dims> TypeAndShape(const aclTensor* tensor) {
-  aclDataType dtype = ACL_DT_UNDEFINED;
-  Check(aclGetDataType(tensor, &dtype));
-  int64_t* dims = nullptr;
-  uint64_t rank = 0;
-  Check(aclGetViewShape(tensor, &dims, &rank));
-  const std::unique_ptr<int64_t[]> owner(dims);
-  return {dtype, Dims(dims, dims + rank)};
+// The list takes its members over. Null if there are none, unless `even_empty`.
+template <class Member>
+auto ToList(std::vector<Owned<Member>>& members, bool even_empty = false) {
+  std::vector<Member*> pointers(members.size());
+  for (size_t i = 0; i < members.size(); ++i) pointers[i] = members[i].get();
+  auto list = members.empty() && !even_empty ? nullptr : Own(CreateList(pointers));
+  for (Owned<Member>& member : members) std::ignore = member.release();
+  return list;
 }
 
 class Descriptors {
@@ -34,36 +38,7 @@ class Descriptors {
     return descriptor.release();
   }
 
-  const aclIntArray* Array(const Dims& values) {
-    return Keep(Own(aclCreateIntArray(values.data(), values.size())));
-  }
-  const aclBoolArray* Array(const std::vector<bool>& values) {
-    const auto flags = std::make_unique<bool[]>(values.size());
-    std::copy(values.begin(), values.end(), flags.get());
-    return Keep(Own(aclCreateBoolArray(flags.get(), values.size())));
-  }
-
-  // A list takes its members over. `pointers` receives their addresses.
-  const aclTensorList* List(std::vector<Owned<aclTensor>> members,
-                            std::vector<aclTensor*>& pointers) {
-    return KeepList(members, pointers, aclCreateTensorList);
-  }
-  const aclScalarList* List(std::vector<Owned<aclScalar>> members) {
-    std::vector<aclScalar*> pointers;
-    return KeepList(members, pointers, aclCreateScalarList);
-  }
-
  private:
-  template <class Member, class SomeList>
-  const SomeList* KeepList(std::vector<Owned<Member>>& members, std::vector<Member*>& pointers,
-                           SomeList* (*create)(const Member* const*, uint64_t)) {
-    pointers.reserve(members.size());
-    for (const Owned<Member>& member : members) pointers.push_back(member.get());
-    Owned<SomeList> list = Own(create(pointers.data(), pointers.size()));
-    for (Owned<Member>& member : members) std::ignore = member.release();
-    return Keep(std::move(list));
-  }
-
   std::vector<std::unique_ptr<void, void (*)(void*)>> kept_;
 };
 

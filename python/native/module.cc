@@ -5,12 +5,10 @@ namespace opsnn::python {
 
 void BindCall(nanobind::module_& module);
 void BindCudaStep(nanobind::module_& module);
-void BindDLPack(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
-void BindQuickCall(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 void BindSignals(nanobind::module_& module);
 
@@ -20,12 +18,10 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
   BindCall(module);
   BindCudaStep(module);
-  BindDLPack(module);
   BindLimits(module);
   BindOptim(module);
   BindPlans(module);
   BindPlugins(module);
-  BindQuickCall(module);
   BindReports(module);
   BindSignals(module);
 }

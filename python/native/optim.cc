@@ -20,8 +20,6 @@
 
 #include "optim_lists.h"
 
-namespace nb = nanobind;
-
 namespace opsnn::python {
 namespace {
 
@@ -92,7 +90,7 @@ bool IsStateOf(aclDataType weight, aclDataType state, const StateDTypes& dtypes)
 }
 
 // The operator would find a bad count only while it runs, when other groups have already changed.
-const char* CheckCount(const TorchView& view) {
+const char* CheckCount(const ArrayView& view) {
   const bool single = std::count(view.dims, view.dims + view.rank, 1) == view.rank;
   double count = -1;
   if (single && view.dtype == ACL_FLOAT) count = *static_cast<const float*>(view.data);
@@ -102,11 +100,11 @@ const char* CheckCount(const TorchView& view) {
 }
 
 // A float32 count stops at 2^24, as it does in torch.
-bool Advances(const TorchView& count) {
+bool Advances(const ArrayView& count) {
   return count.dtype != ACL_FLOAT || *static_cast<const float*>(count.data) < 0x1p24F;
 }
 
-const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype_fits) {
+const char* CheckLike(const ArrayView& view, const ArrayView& weight, bool dtype_fits) {
   if (!std::equal(view.dims, view.dims + view.rank, weight.dims, weight.dims + weight.rank)) {
     return "differs in shape from the parameter";
   }
@@ -115,10 +113,10 @@ const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype
 
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
 // no address: every tensor is read anew, and a list is described again unless all is as it was.
-struct Descriptors {
+struct KeptLists {
   struct Member {
     const PyObject* object;
-    TorchView view;
+    ArrayView view;
     KnownStorage storage;
   };
   using List = std::shared_ptr<const aclTensorList>;
@@ -169,7 +167,7 @@ class StepCall {
   // Leaves out the list positions that a kernel cannot take. `roles` has a Role for each list.
   // Without `any_gradient`, only a 16-bit weight may have a gradient of another dtype.
   StepCall(const TorchReader& reader, std::vector<nb::list> lists, std::string roles,
-           const StateDTypes& state_dtypes, bool any_gradient, Descriptors& kept)
+           const StateDTypes& state_dtypes, bool any_gradient, KeptLists& kept)
       : tensors_(std::move(lists)),
         roles_(std::move(roles)),
         state_dtypes_(state_dtypes),
@@ -182,7 +180,7 @@ class StepCall {
       if (tensors_[k].size() != length) throw nb::value_error("the lists differ in length");
       used_.push_back(k);
     }
-    std::vector<Descriptors::Member> read(tensors_.size());
+    std::vector<KeptLists::Member> read(tensors_.size());
     const size_t counts = roles_.find(kCount);
     storages_.reserve(length * used_.size());
     for (size_t position = 0; position < length; ++position) {
@@ -239,7 +237,7 @@ class StepCall {
       arguments.push_back({OPSNN_BOOL, {.flag = false}});  // Skipping is the caller's.
     }
     if (passes) {
-      const TorchView squares{
+      const ArrayView squares{
           std::bit_cast<void*>(passes->first), ACL_DOUBLE, 2, {positions_, 2}, {2, 1}};
       add_tensor(squares.data != nullptr ? Describe(squares) : nullptr);
       arguments.push_back({OPSNN_STRING, {.string = passes->second.c_str()}});
@@ -258,12 +256,12 @@ class StepCall {
   }
 
  private:
-  bool ReadPosition(const TorchReader& reader, size_t position, const Descriptors& kept,
-                    std::vector<Descriptors::Member>& read) {
+  bool ReadPosition(const TorchReader& reader, size_t position, const KeptLists& kept,
+                    std::vector<KeptLists::Member>& read) {
     for (const size_t k : used_) {
       const nb::handle tensor = PyList_GET_ITEM(tensors_[k].ptr(), position);
       const char role = roles_[k];
-      TorchView& view = read[k].view;
+      ArrayView& view = read[k].view;
       read[k].object = tensor.ptr();
       if (IsOption(role) && tensor.is_none()) {
         const aclDataType dtype = role == kMaster    ? ACL_FLOAT
@@ -288,7 +286,7 @@ class StepCall {
 
   // Asking torch takes longer than all the rest, so less is asked of what has passed before.
   const char* ReadKept(const TorchReader& reader, nb::handle tensor, char role,
-                       const Descriptors::Kept& kept, Descriptors::Member& read) {
+                       const KeptLists::Kept& kept, KeptLists::Member& read) {
     read.storage = {};
     if (const char* obstacle = reader.ReadView(tensor, read.view)) return obstacle;
     const bool passed = kept.Has(positions_, read);
@@ -300,7 +298,7 @@ class StepCall {
   }
 
   // The operator sees to the rest.
-  const char* CheckRole(char role, const TorchView& view, const TorchView& weight) const {
+  const char* CheckRole(char role, const ArrayView& view, const ArrayView& weight) const {
     switch (role) {
       case kWeight:
         return IsFloat(view.dtype) ? nullptr : "has a dtype that no kernel takes";
@@ -317,14 +315,14 @@ class StepCall {
   }
 
   std::vector<nb::list> tensors_;
-  Storages storages_;
+  Holders storages_;
   std::string roles_;
   StateDTypes state_dtypes_;
   bool any_gradient_;
   bool has_halves_ = false;
   bool counts_advance_ = true;
   std::vector<size_t> used_;
-  std::vector<Descriptors::List> lists_;
+  std::vector<KeptLists::List> lists_;
   int64_t positions_ = 0;
   nb::dict declined_;
   float grad_scale_ = 1;
@@ -341,10 +339,10 @@ void BindOptim(nb::module_& module) {
       .def(nb::init<const nb::module_&, nb::handle, int>(), nb::arg(), nb::arg().none(),
            nb::arg("device_type") = 1)
       .def("gather", Gather);
-  nb::class_<Descriptors>(module, "Descriptors").def(nb::init<>());
+  nb::class_<KeptLists>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")
       .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, const StateDTypes&,
-                    bool, Descriptors&>())
+                    bool, KeptLists&>())
       .def_prop_ro("declined", &StepCall::declined)
       .def_prop_ro("has_halves", &StepCall::has_halves)
       .def_prop_ro("counts_advance", &StepCall::counts_advance)

@@ -7,8 +7,6 @@
 #include <functional>
 #include <numeric>
 
-namespace nb = nanobind;
-
 namespace opsnn::python {
 namespace {
 
@@ -19,9 +17,9 @@ std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const
                               int32_t threads) {
   std::vector<Owned<aclTensor>> members;
   std::vector<size_t> declined;
-  Storages storages;
+  Holders storages;
   for (size_t position = 0; position < tensors.size(); ++position) {
-    TorchView view;
+    ArrayView view;
     const bool readable = reader.ReadGradient(tensors[position], view, storages) == nullptr;
     if (readable && (!floats_only || IsFloat(view.dtype))) {
       members.push_back(Describe(view));
@@ -54,7 +52,7 @@ std::vector<size_t> Clear(const TorchReader& reader, const nb::list& tensors, in
 }
 
 // FNV-1a of some evenly spaced elements, in row-major order whatever the strides.
-uint64_t HashOfSample(const TorchView& view) {
+uint64_t HashOfSample(const ArrayView& view) {
   constexpr int64_t kSamples = 64;
   const int64_t size = std::reduce(view.dims, view.dims + view.rank, int64_t{1}, std::multiplies());
   const size_t width = aclDataTypeSize(view.dtype);
@@ -74,9 +72,9 @@ uint64_t HashOfSample(const TorchView& view) {
 // A tensor that no kernel can read gets 0.
 std::vector<uint64_t> SampleHashes(const TorchReader& reader, const nb::list& tensors) {
   std::vector<uint64_t> hashes;
-  Storages storages;
+  Holders storages;
   for (const nb::handle tensor : tensors) {
-    TorchView view;
+    ArrayView view;
     hashes.push_back(reader.ReadMemory(tensor, view, storages) == nullptr ? HashOfSample(view) : 0);
   }
   return hashes;

@@ -1,44 +1,91 @@
-// Explains a call, or runs it under a plan of the user's, on a device of their choice.
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/string.h>
+// Infers or explains a call, or runs it under a plan of the user's, on a device of their choice.
+#include <nanobind/stl/vector.h>
 
-#include <string>
-
-#include "arguments.h"
+#include "binder.h"
 
 namespace opsnn::python {
 namespace {
 
-using Overrides = std::vector<std::pair<std::string, int64_t>>;
+// A call whose values are given by parameter name.
+struct NamedCall {
+  NamedCall(nb::handle record, const nb::dict& by_name)
+      : op(record), values(InOrder(op, by_name)), binder(op, ItemsOf(values)) {}
 
-Planned PlanWith(const char* name, const Arguments& arguments, const Overrides& overrides) {
-  Planned planned = PlanOperator(name, arguments.all());
-  for (const auto& [field, value] : overrides) {
-    Check(opsnnOverridePlan(planned.executor.get(), field.c_str(), value));
+  static nb::tuple InOrder(const Definition& op, const nb::dict& by_name) {
+    nb::list values;
+    for (const Parameter& param : op.parameters) values.append(by_name[param.name]);
+    return nb::tuple(values);
   }
-  return planned;
+
+  Planned Plan(const nb::dict& overrides) const {
+    Planned planned = PlanOperator(op.name.c_str(), binder.arguments());
+    for (const auto [field, value] : overrides) {
+      Check(opsnnOverridePlan(planned.executor.get(), nb::cast<const char*>(field),
+                              ToInteger(value)));
+    }
+    return planned;
+  }
+
+  Definition op;
+  nb::tuple values;
+  Binder binder;
+};
+
+nb::dict Infer(nb::handle record, const nb::dict& values) {
+  NamedCall call(record, values);
+  call.binder.MakeOutputs([](aclDataType dtype, std::span<const int64_t> shape, aclTensor*) {
+    return nb::make_tuple(DTypeOf(dtype).name, nb::list(TupleOf(shape)));
+  });
+  nb::dict outputs;
+  for (const int p : call.op.outputs) {
+    if (!call.binder.is_made(p)) continue;
+    const Parameter& param = call.op.parameters[p];
+    const nb::handle made = call.binder.value(p);
+    outputs[param.name] = nb::list(param.kind == OPSNN_TENSOR ? nb::make_tuple(made) : made);
+  }
+  return outputs;
 }
 
-const char* Explain(const char* name, const std::vector<Argument>& given,
-                    const Overrides& overrides) {
-  const Arguments arguments(given);
+const char* Explain(nb::handle record, const nb::dict& values, const nb::dict& plan) {
+  const NamedCall call(record, values);
+  const Planned planned = call.Plan(plan);
   const nb::gil_scoped_release unlocked;
   const char* json = nullptr;
-  Check(opsnnExplain(PlanWith(name, arguments, overrides).executor.get(), &json));
+  Check(opsnnExplain(planned.executor.get(), &json));
   return json;
 }
 
-void RunWithPlan(const char* name, const std::vector<Argument>& given, const Overrides& overrides) {
-  const Arguments arguments(given);
-  const nb::gil_scoped_release unlocked;
-  RunPlanned(PlanWith(name, arguments, overrides));
+void RunWithPlan(nb::handle record, const nb::dict& values, const nb::dict& plan) {
+  NamedCall call(record, values);
+  call.binder.Run(call.Plan(plan));
+}
+
+nb::object ValueOf(const StoredNumber& stored, nb::handle number) {
+  return IsFloat(stored.dtype) ? nb::float_(stored.value) : nb::borrow(number);
+}
+
+nb::object NearestAccepted(nb::handle record, size_t p, nb::handle value, nb::handle lead) {
+  const Definition op(record);
+  const nb::object number = ToNumber(value);
+  return ValueOf(Nearest(number, BestDType(op, op.parameters.at(p), number, ToDType(lead))),
+                 number);
 }
 
 }  // namespace
 
 void BindPlans(nb::module_& module) {
+  nb::class_<WithoutData>(module, "WithoutData")
+      .def("__init__", [](WithoutData* self, std::vector<int64_t> shape, nb::handle dtype) {
+        new (self) WithoutData{ToDType(dtype), std::move(shape)};
+      });
+  module.def("infer", Infer);
   module.def("explain", Explain);
   module.def("run_with_plan", RunWithPlan);
+  module.def("nearest_accepted", NearestAccepted);
+  module.def("coefficient", [](nb::handle value, nb::handle dtype) {
+    const nb::object number = ToNumber(value);
+    return ValueOf(Coefficient(number, ToDType(dtype)), number);
+  });
   module.def("create_context", [](const nb::bytes& device) {
     aclrtContext context = nullptr;
     Check(opsnnCreateContext(&context, device.c_str()));

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -11,8 +10,7 @@ from numpy.typing import NDArray
 
 from opsnn import _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops import _arrays, _numbers
-from opsnn.ops._call import KINDS
+from opsnn.ops import _call
 
 Shape = tuple[int, ...]
 # By parameter name: each attribute, and the number in each one-element tensor that is given.
@@ -76,11 +74,11 @@ class Call:
             return self.dtype
         return "float32" if "float32" in param.dtypes else param.dtypes[0]
 
-    def scalar(self, param: Param) -> NDArray[Any]:
+    def scalar(self, param: Param) -> float:
         """The number of an aclScalar, as the operator will see it."""
-        number = self.settings[param.name]
+        place, number = self.op.params.index(param), self.settings[param.name]
         try:
-            return _numbers.nearest(number, _numbers.best_dtype(self.op, param, number, self.dtype))
+            return _native.nearest_accepted(self.op, place, number, self.dtype)
         except ValueError as error:
             raise ValueError(f"{self.op.name}: {param.name}: {error}") from None
 
@@ -89,44 +87,31 @@ class Call:
         return [shape if param.form == "elements" else () for shape in shapes]
 
 
-def without_data(shape: Shape, dtype: str) -> _arrays.View:
-    # Capped, so that the library gets to refuse a shape that is too large.
-    strides = [min(math.prod(shape[axis + 1 :]), 2**62) for axis in range(len(shape))]
-    return _arrays.View(0, _arrays.CODES[dtype], shape, strides)
-
+without_data = _native.WithoutData
 
 Tensors = Mapping[str, Sequence[NDArray[Any]]]  # A lone tensor is a list of one.
 
 
-@contextlib.contextmanager
-def _arguments(call: Call, tensors: Tensors | None) -> Iterator[list[tuple[int, object]]]:
-    scalars = []  # Views do not keep their memory alive.
-
-    def convert(param: Param) -> object:
-        if param.kind == "scalar":
-            scalars.append(call.scalar(param))
-            return _arrays.view_numpy(scalars[-1], written=False)
+def _values(call: Call, tensors: Tensors | None) -> _call.Values:
+    def value(param: Param) -> object:
         if not param.is_tensor:
-            return (bool if param.kind == "bool" else float)(call.settings[param.name])
+            return call.scalar(param) if param.kind == "scalar" else call.settings[param.name]
         if not call.takes(param):
             return None
+        each: Sequence[object]
         if tensors is None:
-            views = [without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
+            each = [without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
         else:
-            views = [_arrays.view_numpy(array, param.writes) for array in tensors[param.name]]
-        return views if param.kind == "tensor_list" else views[0]
+            each = tensors[param.name]
+        return each if param.kind == "tensor_list" else each[0]
 
-    yield [(KINDS[param.kind], convert(param)) for param in call.op.params]
+    return {param.name: value(param) for param in call.op.params}
 
 
 def explain(call: Call, plan: Plan | None = None, tensors: Tensors | None = None) -> Report:
     """The report of opsnnExplain. Without tensors, operands are dense and take no memory."""
-    with _arguments(call, tensors) as arguments:
-        text = _native.explain(call.op.name, arguments, list((plan or {}).items()))
-    report: Report = json.loads(text)
-    return report
+    return _call.explain(call.op, _values(call, tensors), plan or {})
 
 
 def run(call: Call, plan: Plan, tensors: Tensors) -> None:
-    with _arguments(call, tensors) as arguments:
-        _native.run_with_plan(call.op.name, arguments, list(plan.items()))
+    _native.run_with_plan(call.op, _values(call, tensors), dict(plan))

@@ -5,10 +5,10 @@ import re
 from typing import Any
 
 from opsnn._definitions import Param
+from opsnn._native import DTYPES
 from opsnn._planning import Shape
 from opsnn.cli import _names
 from opsnn.cli._errors import UsageError
-from opsnn.ops._arrays import CODES
 
 _DTYPE_ALIASES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 _TRUTH = {"true": True, "false": False}
@@ -33,7 +33,7 @@ def dtype_name(text: str) -> str:
 
 
 def dtype(text: str, where: str) -> str:
-    if dtype_name(text) not in CODES:
+    if dtype_name(text) not in DTYPES:
         raise UsageError(f'{where}: expected a dtype such as float32, given "{text[:80]}"')
     return dtype_name(text)
 

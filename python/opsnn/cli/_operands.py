@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from opsnn import _native
 from opsnn._definitions import Operator, Param
 from opsnn.cli import _names
 from opsnn.cli._errors import CommandError
 from opsnn.cli._files import Array
 from opsnn.cli._sources import Source, Stored
-from opsnn.ops import _function, _numbers
+from opsnn.ops import _function
 
 
 class Operands:
@@ -188,7 +189,7 @@ def _filled(op: Operator, param: Param, number: float, model: Array) -> Any:
         if param.form == "elements" and "float" in dtype:
             value = _element(op, number, dtype)
         else:
-            value = _numbers.coefficient(number, dtype)
+            value = np.array(_native.coefficient(number, dtype), dtype)
     except ValueError as error:
         raise CommandError(f"{param.name}: {error}") from None
     shape = model.shape if param.form == "elements" else ()

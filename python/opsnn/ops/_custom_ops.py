@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from opsnn import _definitions
+from opsnn import _definitions, _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops import _function, _torch
+from opsnn.ops import _function
 
 # Not torch.library.custom_op, whose dispatch costs ten times as much.
 _LIBRARY = torch.library.Library("opsnn", "FRAGMENT")
@@ -42,7 +42,8 @@ def _define(operator: Operator) -> None:
 
 def _check_untracked(name: str, tensor: torch.Tensor) -> None:
     try:
-        _torch.check_untracked(tensor)
+        if tensor.requires_grad and torch.is_grad_enabled():
+            _native.refuse_tracked()
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 

@@ -1,16 +1,13 @@
-"""Makes a Python function, with its signature and docstring, from a definition."""
+"""Makes an operator's function, with its signature and docstring, from its definition."""
 
 import inspect
 import keyword
-import sys
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
 from opsnn import _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops._arrays import NAMES, NATIVE
-from opsnn.ops._call import KINDS, call
 
 
 class _Required:
@@ -34,7 +31,7 @@ def default_of(param: Param) -> object:
     if param.kind == "string":
         return param.choices[int(number)]
     if param.kind == "dtype":
-        return NAMES[int(number)]
+        return next(name for name, code in _native.DTYPES.items() if code == number)
     if param.kind == "bool":
         return bool(number)
     # A whole default stays an integer, so that it promotes no integer tensor.
@@ -43,56 +40,17 @@ def default_of(param: Param) -> object:
 
 
 def make(operator: Operator) -> Callable[..., Any]:
-    signature = _signature(operator)
-    slots = [(param.name, python_name(param), default_of(param)) for param in operator.params]
-    try_call = _native_signature(operator).try_call
-
-    def in_python(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        try:
-            given = signature.bind(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"{operator.name}: {error}") from None
-        values = {name: given.get(spelt, default) for name, spelt, default in slots}
-        for name, value in values.items():
-            if value is REQUIRED:
-                raise TypeError(f"{operator.name}: missing a required argument: {name!r}")
-        return call(operator, values)
-
-    def function(*args: Any, **kwargs: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
-            # Addresses cannot be traced: break the graph once, here.
-            return torch.compiler.disable(function)(*args, **kwargs)
-        results = try_call(args, kwargs)
-        return in_python(args, kwargs) if results is NotImplemented else results
-
-    function.__name__ = function.__qualname__ = operator.name
-    function.__module__ = "opsnn.ops"
-    function.__doc__ = _docstring(operator)
-    function.__annotations__ = {}
-    function.__signature__ = signature  # type: ignore[attr-defined]
+    defaults = {python_name(param): default_of(param) for param in operator.params}
+    function = _native.make_function(operator, defaults, REQUIRED)
+    vars(function).update(
+        __name__=operator.name,
+        __qualname__=operator.name,
+        __module__="opsnn.ops",
+        __doc__=_docstring(operator),
+        __annotations__={},
+        __signature__=_signature(operator),
+    )
     return function
-
-
-def _native_signature(operator: Operator) -> _native.Signature:
-    numbers: dict[str | None, int] = {param.name: p for p, param in enumerate(operator.params)}
-    parameters: dict[str, dict[str, object]] = {
-        python_name(param): {
-            "kind": KINDS[param.kind],
-            "default": default_of(param),
-            "choices": param.choices,
-            "required": default_of(param) is REQUIRED,
-            "optional": param.optional,
-            "output": param.is_output,
-            "writes": param.writes,
-            "takes_any_number": {"bool", "int64", "float64"} <= set(param.dtypes),
-            "used_if": numbers.get(param.used_if, -1),
-            "used_if_element": -1 if param.used_if_element is None else param.used_if_element,
-            "written_if": numbers.get(param.written_if, -1),
-        }
-        for param in operator.params
-    }
-    return _native.Signature(operator.name, parameters, NATIVE)
 
 
 def _signature(operator: Operator) -> inspect.Signature:

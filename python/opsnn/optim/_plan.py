@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from opsnn import _native
-from opsnn.ops._arrays import CODES
 from opsnn.optim import _shards
 from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling, global_norm
@@ -48,7 +47,8 @@ def _roles(keys: tuple[str | None, ...], own_format: bool) -> str:
 @functools.lru_cache
 def _state_dtypes(stored: Stored) -> list[int]:
     return [
-        CODES[STATE_DTYPE_NAMES[stored.dtype_beside(weight)]] for weight in (torch.float32, *HALVES)
+        _native.DTYPES[STATE_DTYPE_NAMES[stored.dtype_beside(weight)]]
+        for weight in (torch.float32, *HALVES)
     ]
 
 

@@ -4,6 +4,7 @@ import copy
 import inspect
 import json
 import pickle
+import pydoc
 
 import ml_dtypes
 import numpy as np
@@ -45,6 +46,7 @@ def test_signatures():
 
 
 def test_every_operator_is_documented():
+    assert "\nNeg(x, *, out=None)\n" in pydoc.plain(pydoc.render_doc(ops.Neg))
     for op in _definitions.all_operators():
         text = getattr(ops, op.name).__doc__
         assert text.startswith(op.summary)
@@ -119,3 +121,8 @@ def test_a_missing_argument_is_named(missing):
     del arguments[missing]
     with pytest.raises(TypeError, match=f"^FusedAdam: missing a required argument: '{missing}'"):
         ops.FusedAdam(**arguments)
+
+
+def test_an_argument_is_given_once():
+    with pytest.raises(TypeError, match=r"^Neg: multiple values for argument 'x'"):
+        ops.Neg(positive(), x=positive())

@@ -1,6 +1,4 @@
-"""Each kind of parameter, through the extension's own call and through the Python one."""
-
-import functools
+"""Each kind of parameter."""
 
 import ml_dtypes
 import numpy as np
@@ -9,27 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from opsnn import _definitions, ops
-from opsnn.ops import _call, _function
-
-
-def in_python(name, *args, **kwargs):
-    op = _definitions.find(name)
-    given = dict(zip((param.name for param in op.inputs), args, strict=False)) | kwargs
-    return _call.call(op, {p.name: given.get(p.name, _function.default_of(p)) for p in op.params})
-
-
-@pytest.fixture(params=["extension", "python"])
-def op(request, monkeypatch):
-    """An operator by name. In the extension, falling back to Python is a failure."""
-    if request.param == "python":
-        return lambda name: functools.partial(in_python, name)
-    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
-        pytest.skip("this torch is too old for the extension to read its tensors")
-    # The first call tells the extension about torch, and about bfloat16.
-    ops.Adds(torch.ones(1), ml_dtypes.bfloat16(1))
-    monkeypatch.setattr(_function, "call", None)
-    return functools.partial(getattr, ops)
+from opsnn import ops
 
 
 @pytest.fixture(params=[np.asarray, torch.as_tensor], ids=["numpy", "torch"])
@@ -42,11 +20,11 @@ def same(result, expected):
     assert result.tolist() == expected.tolist()
 
 
-def test_a_scalar_keeps_its_kind(op, array):
-    same(op("Adds")(array([1], "int64"), 2**62 + 1), array([2**62 + 2], "int64"))
-    same(op("Adds")(array([1], "int8"), 0.5), array([1.5]))
-    same(op("Muls")(array([0, 1], "bool"), True), array([0, 1], "bool"))
-    same(op("Adds")(array([0], "float64"), 0.1), array([0.1], "float64"))
+def test_a_scalar_keeps_its_kind(array):
+    same(ops.Adds(array([1], "int64"), 2**62 + 1), array([2**62 + 2], "int64"))
+    same(ops.Adds(array([1], "int8"), 0.5), array([1.5]))
+    same(ops.Muls(array([0, 1], "bool"), True), array([0, 1], "bool"))
+    same(ops.Adds(array([0], "float64"), 0.1), array([0.1], "float64"))
 
 
 INTEGERS = [np.dtype(character).type for character in "bBhHiIlLqQ"]
@@ -54,120 +32,120 @@ FLOATS = [np.float16, np.float32, np.float64, np.longdouble, ml_dtypes.bfloat16]
 
 
 @pytest.mark.parametrize("kind", INTEGERS)
-def test_numpy_integers(op, array, kind):
+def test_numpy_integers(array, kind):
     x = array([[1, 2]], "int32")
-    same(op("Add")(x, x, kind(2)), array([[3, 6]], "int32"))
-    same(op("ArgMax")(x, kind(1), kind(0)), array([1], "int64"))
-    same(op("ReduceSum")(x, kind(1), np.False_), array([3], "int64"))
-    same(op("ReduceSum")(x, [kind(0), 1], np.True_), array([[3]], "int64"))
+    same(ops.Add(x, x, kind(2)), array([[3, 6]], "int32"))
+    same(ops.ArgMax(x, kind(1), kind(0)), array([1], "int64"))
+    same(ops.ReduceSum(x, kind(1), np.False_), array([3], "int64"))
+    same(ops.ReduceSum(x, [kind(0), 1], np.True_), array([[3]], "int64"))
     largest = min(np.iinfo(kind).max, 2**63 - 1)
-    same(op("Adds")(array([0], "int64"), kind(largest)), array([largest], "int64"))
+    same(ops.Adds(array([0], "int64"), kind(largest)), array([largest], "int64"))
 
 
 @pytest.mark.parametrize("kind", FLOATS)
-def test_numpy_floats(op, array, kind):
+def test_numpy_floats(array, kind):
     tenth = kind(0.1)
-    same(op("Adds")(array([0], "float64"), tenth), array([float(tenth)], "float64"))
-    same(op("Adds")(array([1], "int8"), kind(2)), array([3]))
-    same(op("ForeachDivScalarList")([array([2])], [kind(0.5)])[0], array([4]))
-    same(op("LayerNorm")(array([[0, 2]]), [2], None, None, kind(3))[0], array([[-0.5, 0.5]]))
+    same(ops.Adds(array([0], "float64"), tenth), array([float(tenth)], "float64"))
+    same(ops.Adds(array([1], "int8"), kind(2)), array([3]))
+    same(ops.ForeachDivScalarList([array([2])], [kind(0.5)])[0], array([4]))
+    same(ops.LayerNorm(array([[0, 2]]), [2], None, None, kind(3))[0], array([[-0.5, 0.5]]))
 
 
-def test_numpy_flags(op, array):
-    same(op("Muls")(array([0, 1], "bool"), np.True_), array([0, 1], "bool"))
+def test_numpy_flags(array):
+    same(ops.Muls(array([0, 1], "bool"), np.True_), array([0, 1], "bool"))
     x, one, weight = array([[1, 3]]), array([[1]]), array([1, 1])
     mask = [np.False_, 0, np.True_]
-    dx, dweight, dbias = op("LayerNormBackward")(x, x, [2], one, one, weight, weight, mask)
+    dx, dweight, dbias = ops.LayerNormBackward(x, x, [2], one, one, weight, weight, mask)
     assert dx is None and dweight is None
     same(dbias, array([1, 3]))
 
 
 @pytest.mark.parametrize("swap", ["data", "set_"])
-def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(op, swap):
+def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(swap):
     x = torch.arange(1000.0)
     old, survived = StorageWeakRef(x.untyped_storage()), []
 
     # In place of another thread: outputs are allocated after the inputs have been described.
     class Swapping(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
-            if function is torch.empty:
+            if function in (torch.empty, torch.empty_like):
                 setattr(x, swap, torch.ones(3)) if swap == "data" else x.set_(torch.ones(3))
                 survived.append(not old.expired())
             return function(*args, **kwargs or {})
 
     with Swapping():
-        result = op("Neg")(x)
-    assert survived == [True] and old.expired()
+        result = ops.Neg(x)
+    assert set(survived) == {True} and old.expired()
     same(result, -torch.arange(1000.0))
 
 
-def test_given_outputs_and_updated_tensors_get_a_new_version(op):
+def test_given_outputs_and_updated_tensors_get_a_new_version():
     x, y, flag, scale = torch.ones(2), torch.ones(2), torch.zeros(1), torch.ones(1)
-    op("Neg")(x, out=y)
+    ops.Neg(x, out=y)
     assert (x._version, y._version) == (0, 1)
     both = [x, y]
-    op("ForeachMulScalarV2")(both, 2, out=both)
+    ops.ForeachMulScalarV2(both, 2, out=both)
     assert (x._version, y._version) == (1, 2)
-    op("ForeachNonFiniteCheckAndUnscale")([x], flag, scale)
+    ops.ForeachNonFiniteCheckAndUnscale([x], flag, scale)
     assert (x._version, flag._version, scale._version) == (2, 1, 0)
 
 
-def test_optional_scalars(op, array):
-    same(op("Clamp")(array([-2, 2]), None, 0), array([-2, 0]))
-    same(op("Clamp")(array([-2, 2]), min=0), array([0, 2]))
+def test_optional_scalars(array):
+    same(ops.Clamp(array([-2, 2]), None, 0), array([-2, 0]))
+    same(ops.Clamp(array([-2, 2]), min=0), array([0, 2]))
 
 
-def test_choices_and_integers(op):
+def test_choices_and_integers():
     x = torch.tensor([-3.0, 2.5])
     for number, name in enumerate(["none", "tanh"]):
-        torch.testing.assert_close(op("GeluV2")(x, number), F.gelu(x, approximate=name))
+        torch.testing.assert_close(ops.GeluV2(x, number), F.gelu(x, approximate=name))
         expected = torch.ops.aten.gelu_backward(x, x, approximate=name)
-        torch.testing.assert_close(op("GeluBackwardV2")(x, x, name), expected)
+        torch.testing.assert_close(ops.GeluBackwardV2(x, x, name), expected)
 
 
-def test_lists_of_scalars_and_of_outputs(op, array):
-    results = op("ForeachDivScalarList")((array([2]), array([[4, 8]])), [2, 0.5])
+def test_lists_of_scalars_and_of_outputs(array):
+    results = ops.ForeachDivScalarList((array([2]), array([[4, 8]])), [2, 0.5])
     assert type(results) is list
     same(results[0], array([1]))
     same(results[1], array([[8, 16]]))
 
 
-def test_an_overwritten_tensor_is_positional(op):
+def test_an_overwritten_tensor_is_positional():
     x = torch.zeros(2)
-    assert op("InplaceFillScalar")(x, 3) is None
+    assert ops.InplaceFillScalar(x, 3) is None
     assert x.tolist() == [3, 3] and x._version == 1
 
 
 @pytest.mark.parametrize("dims", [1, [1], (-1,), torch.Size([1])], ids=repr)
 @pytest.mark.parametrize("dtype", [torch.float64, np.float64, np.dtype("f8"), "float64"], ids=repr)
-def test_integer_arrays_and_dtypes(op, array, dims, dtype):
-    same(op("ReduceSum")(array([[1, 2]]), dims, False, dtype), array([3], "float64"))
-    same(op("ReduceSum")(array([[1, 2]]), dims, True, None), array([[3]]))
+def test_integer_arrays_and_dtypes(array, dims, dtype):
+    same(ops.ReduceSum(array([[1, 2]]), dims, False, dtype), array([3], "float64"))
+    same(ops.ReduceSum(array([[1, 2]]), dims, True, None), array([[3]]))
 
 
-def test_with_no_tensor_the_result_is_numpys(op):
-    same(op("Arange")(0, 1, 0.5), np.array([0, 0.5], "float32"))
+def test_with_no_tensor_the_result_is_numpys():
+    same(ops.Arange(0, 1, 0.5), np.array([0, 0.5], "float32"))
     out = torch.empty(3, dtype=torch.int32)
-    assert op("Arange")(0, 3, 1, out=out) is out and out.tolist() == [0, 1, 2]
+    assert ops.Arange(0, 3, 1, out=out) is out and out.tolist() == [0, 1, 2]
 
 
-def test_outputs_that_are_given_allocated_left_out_and_masked(op, array):
+def test_outputs_that_are_given_allocated_left_out_and_masked(array):
     x, out = array([[1, 3]]), array([[9, 9]])
-    given, mean, rstd = op("LayerNorm")(x, [2], None, None, 0.0, out=out, rstd=False)
+    given, mean, rstd = ops.LayerNorm(x, [2], None, None, 0.0, out=out, rstd=False)
     assert given is out and out.tolist() == [[-1, 1]] and rstd is None
     same(mean, array([[2]]))
     weight, rstd = array([1, 1]), array([[1]])
     mask = [False, False, True]
-    dx, dweight, dbias = op("LayerNormBackward")(x, x, [2], mean, rstd, weight, weight, mask)
+    dx, dweight, dbias = ops.LayerNormBackward(x, x, [2], mean, rstd, weight, weight, mask)
     assert dx is None and dweight is None
     same(dbias, array([1, 3]))
 
 
-def test_an_unaligned_array(op):
+def test_an_unaligned_array():
     x = np.zeros(13, np.uint8)[1:].view(np.float32)
     assert not x.flags.aligned
-    op("InplaceAdds")(x, 2)
-    same(op("Neg")(x), np.full(3, -2, "float32"))
+    ops.InplaceAdds(x, 2)
+    same(ops.Neg(x), np.full(3, -2, "float32"))
 
 
 def test_numpy_numbers_and_ranges_serve_too():

@@ -4,8 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from opsnn import _definitions, ops
-from opsnn.ops import _numbers
+from opsnn import _definitions, _native, ops
 
 BF16 = ml_dtypes.bfloat16
 
@@ -30,12 +29,12 @@ def test_a_number_beside_integers_stays_an_integer():
 
 def test_every_number_gets_float32_or_more_wherever_that_is_accepted():
     for op in _definitions.all_operators():
-        for param in op.inputs:
+        for p, param in enumerate(op.params):
             if param.kind == "scalar" or (param.is_tensor and param.form != "elements"):
                 for lead in {"float16", "bfloat16"} & set(op.dtypes):
                     is_narrow = not (param.dtypes or op.promotion or op.mixed_dtypes)
-                    chosen = _numbers.best_dtype(op, param, 0.999, lead)
-                    assert (chosen == lead) == is_narrow, (op.name, param.name)
+                    error = abs(_native.nearest_accepted(op, p, 0.999, lead) - 0.999)
+                    assert (error > 1e-7) == is_narrow, (op.name, param.name)
 
 
 @pytest.mark.parametrize(
@@ -71,4 +70,20 @@ def test_adadelta_in_float16_takes_the_true_step_or_none(rho, epsilon):
 )
 def test_a_coefficient_that_its_dtype_would_change_is_refused(dtype, number, cause):
     with pytest.raises(ValueError, match=f"expected a number that {cause}, given {number}"):
-        _numbers.coefficient(number, dtype)
+        _native.coefficient(number, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BF16])
+def test_a_number_is_rounded_to_16_bits_once(dtype):
+    half = float(ml_dtypes.finfo(dtype).eps) / 2
+    for above, steps in [(half, 0), (half + 1e-12, 2), (3 * half - 1e-12, 2), (3 * half, 4)]:
+        assert _native.coefficient(-4 * (1 + above), dtype) == -4 * (1 + steps * half)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "uint8", "uint64"])
+def test_an_integer_dtype_takes_its_whole_range_and_no_more(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    assert [_native.coefficient(number, dtype) for number in (least, most)] == [least, most]
+    for number in (least - 1, most + 1, float("inf"), float("nan")):
+        with pytest.raises(ValueError, match=f"fits {dtype}, given {number}"):
+            _native.coefficient(number, dtype)

@@ -66,6 +66,26 @@ def test_inference_tensors_are_written_only_in_that_mode():
         ops.AdamApplyOneWithDecay(**arguments, output0=output)
 
 
+def test_a_subclass_with_its_own_memory_is_read_and_written():
+    class Tagged(torch.Tensor):
+        pass
+
+    x, out = (torch.tensor([1.0, -2]).as_subclass(Tagged) for _ in range(2))
+    assert ops.Neg(x, out=out) is out and out.tolist() == [-1, 2] and out._version == 1
+    assert type(ops.Neg(x)) is torch.Tensor
+
+
+def test_a_torch_without_the_exchange_api_is_read_through_capsules(fresh_python):
+    code = """
+import torch
+from opsnn import ops
+torch.Tensor.__dlpack_c_exchange_api__ = None
+x = torch.arange(6.0).view(2, 3)[:, 1:].T
+print(ops.Add(x, ops.Neg(x), 3, out=x).tolist(), x._version)
+"""
+    assert fresh_python(code) == "[[-2.0, -8.0], [-4.0, -10.0]] 1"
+
+
 def shrunk(tensor, size):
     tensor.untyped_storage().resize_(size)
     return tensor
@@ -105,7 +125,6 @@ def test_a_tensor_that_is_not_plain_memory_is_refused(make, error, cause):
 
 @pytest.mark.parametrize("size", [0, 4, 39])
 def test_a_shrunk_storage_is_refused_in_every_place(size):
-    ops.Neg(torch.ones(1))  # From now on the extension reads tensors itself.
     good, bad = torch.ones(10), shrunk(torch.ones(10), size)
     both = [good, bad]
     calls = {
