@@ -23,6 +23,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+# A small call is mostly calls into Python and the library.
+target_compile_options(_native PRIVATE -fno-plt)
 target_link_libraries(_native PRIVATE opsnn::opsnn opsnn_limits)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 # An RPATH, not a RUNPATH, which would hide the interpreter's own. Conda's leads to the C++ and

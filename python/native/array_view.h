@@ -109,10 +109,11 @@ inline void FromDLPack(const nb::dlpack::dltensor& tensor, ArrayView& view) {
   view.data = tensor.data ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
   view.device = tensor.device.device_id;
   view.rank = tensor.ndim;
-  int64_t dense_stride = 1;
+  uint64_t dense_stride = 1;  // The library refuses a shape for which it wraps.
   for (int axis = view.rank - 1; axis >= 0; dense_stride *= view.dims[axis--]) {
     view.dims[axis] = tensor.shape[axis];
-    view.strides[axis] = tensor.strides != nullptr ? tensor.strides[axis] : dense_stride;
+    view.strides[axis] =
+        tensor.strides != nullptr ? tensor.strides[axis] : static_cast<int64_t>(dense_stride);
   }
 }
 

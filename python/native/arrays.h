@@ -32,6 +32,8 @@ nb::object AllocateTorch(aclDataType dtype, std::span<const int64_t> shape, nb::
 // The torch tensors of one call.
 class TorchOperands {
  public:
+  explicit TorchOperands(std::pmr::memory_resource& arena) : written_(&arena) {}
+
   // Refuses every tensor whose memory does not simply hold its values.
   void Read(nb::handle tensor, ArrayView& view, Holders& holders);
   void WillWrite(nb::handle tensor);
@@ -41,7 +43,7 @@ class TorchOperands {
  private:
   bool any_ = false;
   bool autograd_is_off_ = false;  // Found out at the first tensor that requires grad.
-  nb::object written_;            // A list, unless there is none.
+  std::pmr::vector<nb::handle> written_;
 };
 
 }  // namespace opsnn::python

@@ -1,27 +1,35 @@
 #include "binder.h"
 
+#include <bit>
+
 namespace opsnn::python {
 
-Binder::Binder(const Definition& op, std::span<PyObject* const> values)
-    : op_(op), count_(op.parameters.size()) {
+Binder::Binder(const Definition& definition, std::span<PyObject* const> values) : op_(definition) {
+  layout_.reserve(128);
+  addresses_.reserve(16);
   holders_.reserve(16);
   for (int p = 0; p < std::ssize(values); ++p) {
-    values_[p] = values[p];
-    members_[p] = nullptr;
-    arguments_[p] = {op.parameters[p].kind, {}};
-    NoteWhetherGiven(p);
+    // A tensor's presence can be a condition of one that is bound before it.
+    PyObject* const value = values[p];
+    const bool is_empty = (PyList_Check(value) || PyTuple_Check(value)) && Py_SIZE(value) == 0;
+    const bool is_left_out = value == Py_False && op_.parameters[p].output;
+    bound_[p] = {.value = value,
+                 .on = value != Py_None && !is_empty && !is_left_out,
+                 .repeats = Parameter::kNone};
   }
-  for (const int p : op.binding_order) {
+  for (const int p : op_.binding_order) {
+    bound_[p].first_word = layout_.size();
+    bound_[p].first_address = addresses_.size();
     try {
-      if (op.parameters[p].is_tensor()) {
-        BindTensors(p);
-      } else {
-        on_[p] = BindAttribute(p);
-      }
+      Bind(p);
     } catch (const nb::python_error& error) {
       RethrowNamed(p, error);
     }
+    bound_[p].end_word = layout_.size();
+    position_ = Parameter::kNone;
   }
+  layout_.push_back(static_cast<int64_t>(made_));
+  layout_.push_back(static_cast<int64_t>(like_lead_));
 }
 
 void Binder::RethrowNamed(int p, const nb::python_error& error) const {
@@ -32,21 +40,44 @@ void Binder::RethrowNamed(int p, const nb::python_error& error) const {
          op_.parameters[p].name, position_, error.value());
 }
 
-// A tensor's presence can be a condition of one that is bound before it.
-void Binder::NoteWhetherGiven(int p) {
+void Binder::Bind(int p) {
   const Parameter& param = op_.parameters[p];
-  PyObject*& value = values_[p];
-  if (value == Py_False && param.output && param.optional) {
-    left_out_ |= uint64_t{1} << p;
-    value = Py_None;
+  Bound& bound = bound_[p];
+  if (bound.value == Py_None && param.output && IsUsed(param)) {
+    made_ |= uint64_t{1} << p;
+    const size_t count = param.is_list() ? lead_dtypes_.size() : 1;
+    layout_.push_back(static_cast<int64_t>(count));
+    for (size_t i = 0; i < count; ++i) Append({.dtype = ACL_FLOAT});
+    return;
   }
-  const bool is_empty = (PyList_Check(value) || PyTuple_Check(value)) && Py_SIZE(value) == 0;
-  on_[p] = value != Py_None && !is_empty;
+  if (bound.value == Py_False && param.output && param.optional) bound.value = Py_None;
+  if (bound.value == Py_None && param.may_be_absent()) return layout_.push_back(kAbsent);
+
+  const bool written = param.writes && IsUsed(param) && IsOn(param.written_if);
+  if (!param.is_list()) {
+    layout_.push_back(1);
+    if (param.is_tensor()) return BindTensor(p, bound.value, written);
+    bound.on = BindAttribute(p, bound.value);
+    return;
+  }
+  const nb::tuple members = MembersOf(p);
+  bound.members = holders_.emplace_back(members).ptr();
+  bound.on = members.size() > 0;
+  if (param.is_tensor() && RepeatList(p, written)) return;
+  layout_.push_back(static_cast<int64_t>(members.size()));
+  for (const nb::handle member : ItemsOf(members)) {
+    ++position_;
+    if (param.is_tensor()) {
+      BindTensor(p, member, written);
+    } else if (BindAttribute(p, member) && position_ < 63) {
+      bound.on |= uint64_t{2} << position_;
+    }
+  }
 }
 
 // A copy, since another thread may empty the caller's list while this one computes.
-nb::tuple Binder::MembersOf(int p, const char* noun) {
-  const nb::handle value = values_[p];
+nb::tuple Binder::MembersOf(int p) const {
+  const nb::handle value = bound_[p].value;
   const opsnnArgumentKind kind = op_.parameters[p].kind;
   if (PyList_Check(value.ptr()) || PyTuple_Check(value.ptr())) return nb::tuple(value);
   if (kind == OPSNN_INT_ARRAY && PlainNumber(value).is_valid()) return nb::make_tuple(value);
@@ -55,112 +86,41 @@ nb::tuple Binder::MembersOf(int p, const char* noun) {
     const bool is_flat = nb::cast<int>(value.attr("ndim")) < 2;
     return is_flat ? nb::tuple(value.attr("ravel")()) : nb::make_tuple(value);
   }
+  const char* noun = kind == OPSNN_TENSOR_LIST   ? "arrays"
+                     : kind == OPSNN_SCALAR_LIST ? "numbers"
+                     : kind == OPSNN_INT_ARRAY   ? "integers"
+                                                 : "flags";
   Refuse(PyExc_TypeError, "expected a list of {}, given {}", noun, TypeName(value));
 }
 
-template <class Convert>
-auto Binder::ConvertEach(const nb::tuple& members, const Convert& convert) {
-  std::vector<decltype(convert(nb::handle()))> converted;
-  converted.reserve(members.size());
-  for (const nb::handle member : ItemsOf(members)) {
-    ++position_;
-    converted.push_back(convert(member));
-  }
-  position_ = Parameter::kNone;
-  return converted;
-}
-
-// Returns its bits for on_.
-uint64_t Binder::BindAttribute(int p) {
+// Binds a lone value or a member, and returns whether it is on.
+bool Binder::BindAttribute(int p, nb::handle value) {
   const Parameter& param = op_.parameters[p];
-  const nb::handle value = values_[p];
-  auto& bound = arguments_[p].value;
-  if (param.kind == OPSNN_DOUBLE) return (bound.number = ToDouble(value)) != 0;
-  if (param.kind == OPSNN_INT) return (bound.integer = ToInteger(value)) != 0;
-  if (param.kind == OPSNN_BOOL) return bound.flag = ToFlag(value);
-  if (value.is_none() && param.optional) {
-    if (param.kind == OPSNN_DATA_TYPE) bound.dataType = ACL_DT_UNDEFINED;
-    return 0;
-  }
-  const auto to_scalar = [](StoredNumber number) {
-    return Own(aclCreateScalar(&number.bits, number.dtype));
-  };
   switch (param.kind) {
+    case OPSNN_DOUBLE:
+      return std::bit_cast<double>(layout_.emplace_back(std::bit_cast<int64_t>(ToDouble(value)))) !=
+             0;
+    case OPSNN_INT:
+    case OPSNN_INT_ARRAY:
+      return layout_.emplace_back(ToInteger(value)) != 0;
+    case OPSNN_BOOL:
+    case OPSNN_BOOL_ARRAY:
+      return layout_.emplace_back(ToFlag(value)) != 0;
+    case OPSNN_STRING:
+      return layout_.emplace_back(ToChoice(param, value)) != 0;
     case OPSNN_DATA_TYPE:
-      bound.dataType = ToDType(value);
-      return 1;
-    case OPSNN_STRING: {
-      const size_t choice = ToChoice(param, value);
-      bound.string = PyUnicode_AsUTF8(ItemsOf(param.choices)[choice]);
-      return choice > 0;
-    }
-    case OPSNN_SCALAR: {
+      layout_.push_back(ToDType(value));
+      return true;
+    default:
       const StoredNumber number = Store(p, value);
-      bound.scalar = descriptors_.Keep(to_scalar(number));
+      layout_.push_back(number.dtype);
+      layout_.push_back(static_cast<int64_t>(number.bits));
       return param.optional || number.value != 0;
-    }
-    case OPSNN_SCALAR_LIST: {
-      auto scalars = ConvertEach(MembersOf(p, "numbers"),
-                                 [&](nb::handle member) { return to_scalar(Store(p, member)); });
-      bound.scalarList = descriptors_.Keep(ToList(scalars, /*even_empty=*/true));
-      return !scalars.empty();
-    }
-    case OPSNN_INT_ARRAY: {
-      const std::vector<int64_t> integers = ConvertEach(MembersOf(p, "integers"), ToInteger);
-      bound.intArray = descriptors_.Keep(Own(aclCreateIntArray(integers.data(), integers.size())));
-      return !integers.empty();
-    }
-    default: {
-      const std::vector<bool> flags = ConvertEach(MembersOf(p, "flags"), ToFlag);
-      const auto unpacked = std::make_unique<bool[]>(flags.size());
-      std::copy(flags.begin(), flags.end(), unpacked.get());
-      bound.boolArray = descriptors_.Keep(Own(aclCreateBoolArray(unpacked.get(), flags.size())));
-      uint64_t bits = !flags.empty();
-      for (size_t i = 0; i < flags.size() && i < 63; ++i) bits |= uint64_t{flags[i]} << (i + 1);
-      return bits;
-    }
   }
 }
 
-void Binder::BindTensors(int p) {
+void Binder::BindTensor(int p, nb::handle value, bool written) {
   const Parameter& param = op_.parameters[p];
-  if (values_[p] == Py_None && (param.optional || param.output)) return;
-  const bool written = param.writes && IsUsed(param) && IsOn(param.written_if);
-  if (param.kind == OPSNN_TENSOR) {
-    arguments_[p].value.tensor = descriptors_.Keep(ToTensor(p, values_[p], written));
-    return;
-  }
-  const nb::tuple members = MembersOf(p, "arrays");
-  members_[p] = holders_.emplace_back(members).ptr();
-  if (ShareList(p, written)) return;
-  auto tensors = ConvertEach(members, [&](nb::handle each) { return ToTensor(p, each, written); });
-  arguments_[p].value.tensorList = descriptors_.Keep(ToList(tensors, /*even_empty=*/true));
-}
-
-// A list of torch tensors that is both input and output is read once.
-bool Binder::ShareList(int p, bool written) {
-  const auto members = nb::borrow<nb::tuple>(members_[p]);
-  for (int earlier = 0; earlier < p; ++earlier) {
-    if (members_[earlier] == nullptr || values_[earlier] != values_[p] ||
-        !std::ranges::equal(ItemsOf(nb::borrow<nb::tuple>(members_[earlier])), ItemsOf(members)) ||
-        !std::ranges::all_of(ItemsOf(members), IsTorchTensor)) {
-      continue;
-    }
-    for (const nb::handle tensor : ItemsOf(members)) {
-      ++position_;
-      if (written) torch_.WillWrite(tensor);
-    }
-    position_ = Parameter::kNone;
-    arguments_[p] = arguments_[earlier];
-    return true;
-  }
-  return false;
-}
-
-Owned<aclTensor> Binder::ToTensor(int p, nb::handle value, bool written) {
-  const auto note_dtype = [&](aclDataType dtype) {
-    if (p == op_.lead) lead_dtypes_.push_back(static_cast<char>(dtype));
-  };
   ArrayView view;
   Library library = Library::kNumpy;
   if (IsNumpyArray(value)) {
@@ -169,36 +129,99 @@ Owned<aclTensor> Binder::ToTensor(int p, nb::handle value, bool written) {
     library = Library::kTorch;
     torch_.Read(value, view, holders_);
     if (written) torch_.WillWrite(value);
-  } else if (!op_.parameters[p].has_elements && !written && PlainNumber(value).is_valid()) {
+  } else if (!param.has_elements && !written && PlainNumber(value).is_valid()) {
     StoredNumber& number = numbers_.emplace_front(Store(p, value));
-    numbers_as_tensors_ |= uint64_t{1} << p;
-    return DescribeNumber(number.dtype, &number.bits);
+    if (op_.promotes && !param.is_list() && param.dtypes == 0) like_lead_ |= uint64_t{1} << p;
+    return Append({.data = &number.bits, .dtype = number.dtype});
   } else if (nb::isinstance<WithoutData>(value)) {
-    const auto& [dtype, shape] = nb::cast<const WithoutData&>(value);
-    note_dtype(dtype);
-    return CreateTensor(nullptr, dtype, shape, nullptr);
+    auto& [dtype, shape] = nb::cast<WithoutData&>(value);
+    CheckRank(static_cast<int>(shape.size()));
+    FromDLPack({.ndim = static_cast<int>(shape.size()), .shape = shape.data()}, view);
+    view.dtype = dtype;
   } else {
     library = Library::kOther;
     ReadDLPack(value, written, view, holders_);
   }
-  note_dtype(view.dtype);
+  if (p == op_.lead) lead_dtypes_.push_back(view.dtype);
   if (p < first_.parameter) first_ = {p, value, library};
-  return Describe(view);
+  Append(view);
 }
 
-// Float64 if the lead is at fault, which the library will then say.
+void Binder::Append(const ArrayView& view) {
+  layout_.push_back(view.dtype);
+  layout_.push_back(view.rank);
+  for (int axis = 0; axis < view.rank; ++axis) layout_.push_back(view.dims[axis]);
+  for (int axis = 0; axis < view.rank; ++axis) layout_.push_back(view.strides[axis]);
+  addresses_.push_back(view.data);
+}
+
+// A list of torch tensors that is both input and output is read once.
+bool Binder::RepeatList(int p, bool written) {
+  const auto members = ItemsOf(bound_[p].members);
+  for (int q = 0; q < p; ++q) {
+    const Bound& earlier = bound_[q];
+    if (earlier.members == nullptr || earlier.value != bound_[p].value || members.empty() ||
+        !std::ranges::equal(ItemsOf(earlier.members), members) || !op_.parameters[q].is_tensor() ||
+        !std::ranges::all_of(members, IsTorchTensor)) {
+      continue;
+    }
+    for (size_t w = earlier.first_word; w < earlier.end_word; ++w) layout_.push_back(layout_[w]);
+    for (const nb::handle tensor : members) {
+      addresses_.push_back(addresses_[earlier.first_address + ++position_]);
+      if (written) torch_.WillWrite(tensor);
+    }
+    bound_[p].repeats = q;
+    return true;
+  }
+  return false;
+}
+
+// At the current position. Float64 if the lead is at fault, which the library will then say.
 aclDataType Binder::LeadDType() const {
   const size_t position = std::max(position_, 0);
   if (position >= lead_dtypes_.size()) return ACL_DOUBLE;
-  const auto dtype = static_cast<aclDataType>(lead_dtypes_[position]);
+  const aclDataType dtype = lead_dtypes_[position];
   return (op_.dtypes & SetOf(dtype)) != 0 ? dtype : ACL_DOUBLE;
 }
 
-StoredNumber Binder::Store(int p, nb::handle value) {
+StoredNumber Binder::Store(int p, nb::handle value) const {
   const Parameter& param = op_.parameters[p];
   const nb::object number = ToNumber(value);
   const aclDataType lead = param.dtypes == 0 ? LeadDType() : ACL_DOUBLE;
   return Coefficient(number, BestDType(op_, param, number, lead));
+}
+
+void Binder::Allocate(std::span<const WithoutData> tensors) {
+  auto next = tensors.begin();
+  for (const int p : op_.outputs) {
+    if (!is_made(p)) continue;
+    const auto allocate = [&](size_t i) {
+      const auto& [dtype, shape] = *next++;
+      void*& data = addresses_[bound_[p].first_address + i];
+      return first_.library == Library::kTorch ? AllocateTorch(dtype, shape, first_.array, data)
+                                               : AllocateNumpy(dtype, shape, data);
+    };
+    try {
+      const bool is_list = op_.parameters[p].is_list();
+      bound_[p].value =
+          holders_.emplace_back(is_list ? ListOf(count_of(p), allocate) : allocate(0)).ptr();
+    } catch (const nb::python_error& error) {
+      RethrowNamed(p, error);
+    }
+  }
+}
+
+nb::object Binder::Finish() {
+  torch_.MarkWritten();
+  const auto result = [&](size_t output) -> nb::object {
+    const int p = op_.outputs[output];
+    const nb::handle value = bound_[p].value;
+    if (first_.library != Library::kOther || !is_made(p)) return nb::borrow(value);
+    if (!op_.parameters[p].is_list()) return InLibraryOf(first_.array, value);
+    return ListOf(count_of(p), [&](size_t i) { return InLibraryOf(first_.array, value[i]); });
+  };
+  if (op_.outputs.size() <= 1) return op_.outputs.empty() ? nb::none() : result(0);
+  return TupleOf(op_.outputs.size(), result);
 }
 
 }  // namespace opsnn::python

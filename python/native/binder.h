@@ -1,18 +1,16 @@
-// Turns Python's values into an operator's arguments in their C form. Calling, inferring and
-// explaining all start here.
+// Turns Python's values into plain data: a layout, which is all that a plan depends on, and the
+// tensors' addresses. Calling, inferring and explaining all start here.
 #pragma once
 
 #include <array>
 #include <forward_list>
-#include <functional>
 
 #include "arrays.h"
-#include "descriptors.h"
 #include "numbers.h"
 
 namespace opsnn::python {
 
-// Stands for a dense tensor in a call that is planned and not run.
+// A dense tensor that is planned for and has no memory.
 struct WithoutData {
   aclDataType dtype;
   std::vector<int64_t> shape;
@@ -20,69 +18,82 @@ struct WithoutData {
 
 class Binder {
  public:
+  static constexpr int64_t kAbsent = -1;
+
   // Takes a value for each parameter, which must outlive it. None leaves an optional input out, and
   // an output to be made. False leaves an optional output out.
-  Binder(const Definition& op, std::span<PyObject* const> values);
+  Binder(const Definition& definition, std::span<PyObject* const> values);
   Binder(const Binder&) = delete;
   Binder& operator=(const Binder&) = delete;
 
-  std::span<const opsnnArgument> arguments() const { return {arguments_.data(), count_}; }
-  nb::handle value(int p) const { return values_[p]; }
+  const Definition& op() const { return op_; }
+  // Two calls of an operator with equal layouts differ in their addresses alone.
+  std::span<const int64_t> layout() const { return layout_; }
+  // A parameter's part is its count of members, or kAbsent, and then the members. A tensor is a
+  // dtype, a rank, and the dims and strides; a scalar is a dtype and its bits; all else is one
+  // word.
+  const int64_t* layout_of(int p) const { return &layout_[bound_[p].first_word]; }
+  size_t count_of(int p) const { return std::max<int64_t>(*layout_of(p), 0); }
+  std::span<void* const> addresses() const { return addresses_; }
+  size_t first_address_of(int p) const { return bound_[p].first_address; }
+  // An earlier list with the very same tensors, or Parameter::kNone.
+  int repeats(int p) const { return bound_[p].repeats; }
+  // Whether an output is to be made. Its tensors are blanks in the layout.
   bool is_made(int p) const { return (made_ >> p & 1U) != 0; }
+  // A number is kept in a wide tensor, but promotes the outputs like one of the lead's dtype.
+  bool promotes_like_lead(int p) const { return (like_lead_ >> p & 1U) != 0; }
+  aclDataType LeadDType() const;
 
-  // Infers the outputs that are to be made. The value of each is then what `make` returns for it,
-  // or a list of that. `make` may give the descriptor its data.
-  using Make = std::function<nb::object(aclDataType, std::span<const int64_t>, aclTensor*)>;
-  void MakeOutputs(const Make& make);
-  // The same, with arrays that are NumPy's unless the first array given is torch's.
-  void AllocateOutputs();
-  // Runs what was planned for the arguments, gives the written tensors new versions, and returns
-  // the outputs.
-  nb::object Run(Planned planned);
+  // Takes the tensors of all the outputs to be made. They are NumPy's unless the first array given
+  // is torch's.
+  void Allocate(std::span<const WithoutData> tensors);
+  // Once the operator has run: gives the written tensors new versions, and returns the outputs.
+  nb::object Finish();
 
  private:
   enum class Library : uint8_t { kNumpy, kTorch, kOther };
 
+  struct Bound {
+    PyObject* value;
+    PyObject* members;  // The tuple of a tensor list, once it is bound.
+    uint64_t on;        // A bit for the parameter, then one for each flag of an array.
+    size_t first_word, end_word, first_address;
+    int repeats;
+  };
+
   // Whether a condition of the definition holds.
   bool IsOn(int p, int element = Parameter::kNone) const {
-    return p == Parameter::kNone || (element < 63 && (on_[p] >> (element + 1) & 1U) != 0);
+    return p == Parameter::kNone || (element < 63 && (bound_[p].on >> (element + 1) & 1U) != 0);
   }
   bool IsUsed(const Parameter& param) const { return IsOn(param.used_if, param.used_if_element); }
 
+  void Bind(int p);
+  nb::tuple MembersOf(int p) const;
+  bool BindAttribute(int p, nb::handle value);
+  void BindTensor(int p, nb::handle value, bool written);
+  void Append(const ArrayView& view);
+  bool RepeatList(int p, bool written);
+  StoredNumber Store(int p, nb::handle value) const;
   // In a handler: puts the operator and the argument before a refusal.
   [[noreturn]] void RethrowNamed(int p, const nb::python_error& error) const;
-  void NoteWhetherGiven(int p);
-  uint64_t BindAttribute(int p);
-  void BindTensors(int p);
-  nb::tuple MembersOf(int p, const char* noun);
-  template <class Convert>
-  auto ConvertEach(const nb::tuple& members, const Convert& convert);
-  Owned<aclTensor> ToTensor(int p, nb::handle value, bool written);
-  bool ShareList(int p, bool written);
-  aclDataType LeadDType() const;  // At the current position.
-  StoredNumber Store(int p, nb::handle value);
-
-  template <class T>
-  using ByParameter = std::array<T, Definition::kMostParameters>;
 
   const Definition& op_;
-  size_t count_;
-  ByParameter<PyObject*> values_;
-  ByParameter<PyObject*> members_;  // The tuple of a tensor list, once it is bound.
-  ByParameter<opsnnArgument> arguments_;
-  ByParameter<uint64_t> on_;  // A bit for the parameter, then one for each flag of an array.
-  uint64_t made_ = 0, left_out_ = 0, numbers_as_tensors_ = 0;
-  int position_ = Parameter::kNone;  // In the list that is being converted.
-  std::string lead_dtypes_;          // Of the lead's tensors. A string, so that a few need no heap.
+  std::array<Bound, Definition::kMostParameters> bound_;
+  std::array<std::byte, 2048> room_;  // Most calls need no heap.
+  std::pmr::monotonic_buffer_resource arena_{room_.data(), room_.size()};
+  std::pmr::vector<int64_t> layout_{&arena_};
+  std::pmr::vector<void*> addresses_{std::pmr::polymorphic_allocator<>(&arena_)};
+  uint64_t made_ = 0, like_lead_ = 0;
+  int position_ = Parameter::kNone;  // In the list that is being bound.
+  std::pmr::vector<aclDataType> lead_dtypes_{&arena_};
   struct {
     int parameter = Definition::kMostParameters;
     nb::handle array;
     Library library = Library::kNumpy;
   } first_;  // The array whose library the outputs belong to.
   std::forward_list<StoredNumber> numbers_;
-  Holders holders_;
-  TorchOperands torch_;
-  Descriptors descriptors_;
+  Holders holders_{&arena_};
+  TorchOperands torch_{arena_};
 };
 
 }  // namespace opsnn::python

@@ -3,7 +3,7 @@
 #include <Python.h>
 #include <structmember.h>
 
-#include "binder.h"
+#include "call_plan.h"
 
 namespace opsnn::python {
 namespace {
@@ -20,13 +20,12 @@ class Callee {
     if (defaults_.size() != op_.parameters.size()) throw nb::value_error("expected all defaults");
   }
 
-  nb::object Call(PyObject* const* given, size_t positional, PyObject* keywords) const {
+  nb::object Call(PyObject* const* given, size_t positional, PyObject* keywords) {
     std::array<PyObject*, Definition::kMostParameters> room;
     const std::span<PyObject*> values(room.data(), defaults_.size());
     Match(given, positional, keywords, values);
     Binder binder(op_, values);
-    binder.AllocateOutputs();
-    return binder.Run(PlanOperator(op_.name.c_str(), binder.arguments()));
+    return plans_.Run(binder);
   }
 
  private:
@@ -65,6 +64,7 @@ class Callee {
   Definition op_;
   std::vector<nb::object> keywords_, defaults_;
   nb::object required_;  // The default of a parameter that has none.
+  PlanCache plans_;
 };
 
 struct Function {
@@ -72,14 +72,14 @@ struct Function {
   vectorcallfunc call;
   PyObject* attributes;
   PyObject* weak_references;
-  const Callee* callee;
+  Callee* callee;
 };
 
 Function& FunctionOf(PyObject* self) { return *reinterpret_cast<Function*>(self); }
 
 PyObject* Call(PyObject* self, PyObject* const* given, size_t count, PyObject* keywords) noexcept {
   try {
-    const Callee& callee = *FunctionOf(self).callee;
+    Callee& callee = *FunctionOf(self).callee;
     return callee.Call(given, PyVectorcall_NARGS(count), keywords).release().ptr();
   } catch (nb::python_error& error) {
     error.restore();

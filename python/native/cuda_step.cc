@@ -18,7 +18,6 @@ namespace {
 class OnGpu {
  public:
   explicit OnGpu(int gpu) {
-    Check(aclrtGetCurrentContext(&previous_));
     Check(opsnnCreateContext(&context_, ("cuda:" + std::to_string(gpu)).c_str()));
   }
   ~OnGpu() {
@@ -29,7 +28,7 @@ class OnGpu {
   OnGpu& operator=(const OnGpu&) = delete;
 
  private:
-  aclrtContext previous_ = nullptr;
+  aclrtContext previous_ = CurrentContext();
   aclrtContext context_ = nullptr;
 };
 

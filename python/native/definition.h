@@ -16,6 +16,13 @@ struct Parameter {
   static constexpr int kNone = -1;
 
   bool is_tensor() const { return kind == OPSNN_TENSOR || kind == OPSNN_TENSOR_LIST; }
+  bool is_list() const {
+    return kind == OPSNN_TENSOR_LIST || kind == OPSNN_SCALAR_LIST || kind == OPSNN_INT_ARRAY ||
+           kind == OPSNN_BOOL_ARRAY;
+  }
+  bool may_be_absent() const {
+    return (optional || output) && kind != OPSNN_DOUBLE && kind != OPSNN_INT && kind != OPSNN_BOOL;
+  }
 
   nb::object name;
   opsnnArgumentKind kind;

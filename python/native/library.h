@@ -48,9 +48,22 @@ inline Owned<aclTensor> CreateTensor(void* data, aclDataType dtype, std::span<co
                              0, data));
 }
 
+inline aclrtContext CurrentContext() {
+  aclrtContext context = nullptr;
+  Check(aclrtGetCurrentContext(&context));
+  return context;
+}
+
+inline int32_t ThreadCount() {
+  int32_t count = 0;
+  Check(opsnnGetNumThreads(&count));
+  return count;
+}
+
 struct Planned {
   Owned<aclOpExecutor> executor;
   uint64_t workspace_bytes;
+  bool repeatable = false;
 };
 
 inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arguments) {
@@ -63,18 +76,18 @@ inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arg
 // A thread's workspace. It is kept between calls, unless it is large, to spare them page faults.
 class Workspace {
  public:
-  explicit Workspace(uint64_t bytes) {
-    if (bytes <= Kept().bytes) return;
+  explicit Workspace(uint64_t bytes) : bytes_(bytes) {
+    if (bytes == 0 || bytes <= Kept().bytes) return;
     Kept() = {};
     Kept() = {std::unique_ptr<std::byte[]>(new std::byte[bytes]), bytes};
   }
   ~Workspace() {
-    if (Kept().bytes > kMostKeptBytes) Kept() = {};
+    if (bytes_ > kMostKeptBytes) Kept() = {};
   }
   Workspace(const Workspace&) = delete;
   Workspace& operator=(const Workspace&) = delete;
 
-  void* data() const { return Kept().memory.get(); }
+  void* data() const { return bytes_ > 0 ? Kept().memory.get() : nullptr; }
 
  private:
   static constexpr uint64_t kMostKeptBytes = 64 << 20;
@@ -87,17 +100,17 @@ class Workspace {
     thread_local Block block{};
     return block;
   }
+
+  uint64_t bytes_;
 };
 
 // Phase 2 on the default stream, then a wait for it. Call it without the GIL.
-inline void RunPlanned(Planned planned) {
+inline void RunPlanned(Planned& planned) {
   const Workspace workspace(planned.workspace_bytes);
-  Check(opsnnRun(workspace.data(), planned.workspace_bytes, planned.executor.release(), nullptr));
+  aclOpExecutor* executor =
+      planned.repeatable ? planned.executor.get() : planned.executor.release();
+  Check(opsnnRun(workspace.data(), planned.workspace_bytes, executor, nullptr));
   Check(aclrtSynchronizeStream(nullptr));
-}
-
-inline void RunOperator(const char* name, std::span<const opsnnArgument> arguments) {
-  RunPlanned(PlanOperator(name, arguments));
 }
 
 }  // namespace opsnn::python

@@ -7,8 +7,8 @@
 namespace opsnn::python {
 namespace {
 
-// The start of an ndarray, which NumPy's binary interface fixes. Asking for a buffer takes ten
-// times as long.
+// The start of an ndarray, which NumPy's binary interface fixes. Asking for a buffer takes
+// several times as long.
 struct NumpyArray {
   PyObject head;
   void* data;
@@ -64,7 +64,12 @@ bool IsA(nb::handle value, nb::handle type) {
 
 }  // namespace
 
-bool IsNumpyArray(nb::handle value) { return IsA(value, TheNumpy().array_type); }
+bool IsNumpyArray(nb::handle value) {
+  // The first test is the quicker way to rule out a torch tensor.
+  const PyBufferProcs* buffer = Py_TYPE(value.ptr())->tp_as_buffer;
+  return buffer != nullptr && buffer->bf_getbuffer != nullptr && IsA(value, TheNumpy().array_type);
+}
+
 bool IsNumpyScalar(nb::handle value) { return IsA(value, TheNumpy().scalar_type); }
 
 void ReadNumpy(nb::handle array, bool written, ArrayView& view) {

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -11,7 +12,7 @@ namespace opsnn::python {
 namespace nb = nanobind;
 
 // Whatever keeps the memory of a call's arrays alive: storages, capsules and copies of lists.
-using Holders = std::vector<nb::object>;
+using Holders = std::pmr::vector<nb::object>;
 
 inline nb::object Checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -20,16 +21,24 @@ inline nb::object Checked(PyObject* result) {
 
 inline nb::object Interned(const char* name) { return Checked(PyUnicode_InternFromString(name)); }
 
-inline std::span<PyObject* const> ItemsOf(const nb::tuple& tuple) {
-  return {PySequence_Fast_ITEMS(tuple.ptr()), tuple.size()};
+inline std::span<PyObject* const> ItemsOf(nb::handle tuple) {
+  return {PySequence_Fast_ITEMS(tuple.ptr()), static_cast<size_t>(Py_SIZE(tuple.ptr()))};
+}
+
+template <class Make>
+nb::object TupleOf(size_t count, const Make& make) {
+  nb::object tuple = Checked(PyTuple_New(static_cast<Py_ssize_t>(count)));
+  for (size_t i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.ptr(), i, make(i).release().ptr());
+  return tuple;
 }
 
 inline nb::object TupleOf(std::span<const int64_t> integers) {
-  nb::object tuple = Checked(PyTuple_New(std::ssize(integers)));
-  for (Py_ssize_t i = 0; i < std::ssize(integers); ++i) {
-    PyTuple_SET_ITEM(tuple.ptr(), i, nb::int_(integers[i]).release().ptr());
-  }
-  return tuple;
+  return TupleOf(integers.size(), [&](size_t i) { return nb::int_(integers[i]); });
+}
+
+template <class Make>
+nb::object ListOf(size_t count, const Make& make) {
+  return nb::list(TupleOf(count, make));
 }
 
 inline nb::object TypeName(nb::handle value) { return value.type().attr("__name__"); }

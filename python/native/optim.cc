@@ -252,7 +252,7 @@ class StepCall {
     Planned planned = std::move(planned_.front());
     planned_.pop_front();
     const nb::gil_scoped_release release;
-    RunPlanned(std::move(planned));
+    RunPlanned(planned);
   }
 
  private:

@@ -31,7 +31,8 @@ std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const
     arguments.insert(arguments.begin(), {OPSNN_TENSOR_LIST, {.tensorList = list.get()}});
     const ThreadLimit limit(threads);
     const nb::gil_scoped_release release;
-    RunOperator(name, arguments);
+    Planned planned = PlanOperator(name, arguments);
+    RunPlanned(planned);
   }
   return declined;
 }

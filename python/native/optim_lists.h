@@ -10,7 +10,6 @@ namespace opsnn::python {
 class ThreadLimit {
  public:
   explicit ThreadLimit(int32_t count) {
-    Check(opsnnGetNumThreads(&previous_));
     if (count > 0) Check(opsnnSetNumThreads(count));
   }
   ~ThreadLimit() {
@@ -23,7 +22,7 @@ class ThreadLimit {
   ThreadLimit& operator=(const ThreadLimit&) = delete;
 
  private:
-  int32_t previous_ = 0;
+  int32_t previous_ = ThreadCount();
 };
 
 void BindOptimLists(nanobind::module_& module);

@@ -1,7 +1,7 @@
 // Infers or explains a call, or runs it under a plan of the user's, on a device of their choice.
 #include <nanobind/stl/vector.h>
 
-#include "binder.h"
+#include "call_plan.h"
 
 namespace opsnn::python {
 namespace {
@@ -17,13 +17,12 @@ struct NamedCall {
     return nb::tuple(values);
   }
 
-  Planned Plan(const nb::dict& overrides) const {
-    Planned planned = PlanOperator(op.name.c_str(), binder.arguments());
+  CallPlan Plan(const nb::dict& overrides) const {
+    CallPlan plan(binder);
     for (const auto [field, value] : overrides) {
-      Check(opsnnOverridePlan(planned.executor.get(), nb::cast<const char*>(field),
-                              ToInteger(value)));
+      Check(opsnnOverridePlan(plan.executor(), nb::cast<const char*>(field), ToInteger(value)));
     }
-    return planned;
+    return plan;
   }
 
   Definition op;
@@ -32,32 +31,32 @@ struct NamedCall {
 };
 
 nb::dict Infer(nb::handle record, const nb::dict& values) {
-  NamedCall call(record, values);
-  call.binder.MakeOutputs([](aclDataType dtype, std::span<const int64_t> shape, aclTensor*) {
-    return nb::make_tuple(DTypeOf(dtype).name, nb::list(TupleOf(shape)));
-  });
+  const NamedCall call(record, values);
+  const std::vector<WithoutData> tensors = Arguments(call.binder).inferred();
+  auto next = tensors.begin();
   nb::dict outputs;
   for (const int p : call.op.outputs) {
     if (!call.binder.is_made(p)) continue;
-    const Parameter& param = call.op.parameters[p];
-    const nb::handle made = call.binder.value(p);
-    outputs[param.name] = nb::list(param.kind == OPSNN_TENSOR ? nb::make_tuple(made) : made);
+    outputs[call.op.parameters[p].name] = ListOf(call.binder.count_of(p), [&](size_t) {
+      const auto& [dtype, shape] = *next++;
+      return nb::make_tuple(DTypeOf(dtype).name, shape);
+    });
   }
   return outputs;
 }
 
 const char* Explain(nb::handle record, const nb::dict& values, const nb::dict& plan) {
   const NamedCall call(record, values);
-  const Planned planned = call.Plan(plan);
+  const CallPlan planned = call.Plan(plan);
   const nb::gil_scoped_release unlocked;
   const char* json = nullptr;
-  Check(opsnnExplain(planned.executor.get(), &json));
+  Check(opsnnExplain(planned.executor(), &json));
   return json;
 }
 
 void RunWithPlan(nb::handle record, const nb::dict& values, const nb::dict& plan) {
   NamedCall call(record, values);
-  call.binder.Run(call.Plan(plan));
+  call.Plan(plan).Run(call.binder);
 }
 
 nb::object ValueOf(const StoredNumber& stored, nb::handle number) {
@@ -91,11 +90,7 @@ void BindPlans(nb::module_& module) {
     Check(opsnnCreateContext(&context, device.c_str()));
     return context;
   });
-  module.def("current_context", [] {
-    aclrtContext context = nullptr;
-    Check(aclrtGetCurrentContext(&context));
-    return context;
-  });
+  module.def("current_context", CurrentContext);
   module.def("set_current_context", [](void* context) { Check(aclrtSetCurrentContext(context)); });
   module.def("destroy_context", [](void* context) { Check(aclrtDestroyContext(context)); });
 }

@@ -168,8 +168,7 @@ void TorchOperands::Read(nb::handle tensor, ArrayView& view, Holders& holders) {
 
 void TorchOperands::WillWrite(nb::handle tensor) {
   if (!torch->is_inference(tensor).is(Py_True)) {
-    if (!written_.is_valid()) written_ = nb::list();
-    nb::borrow<nb::list>(written_).append(tensor);
+    written_.push_back(tensor);
   } else if (!torch->module.attr("is_inference_mode_enabled")().is(Py_True)) {
     Refuse(PyExc_ValueError,
            "expected a writable tensor, given an inference tensor outside that mode");
@@ -177,7 +176,9 @@ void TorchOperands::WillWrite(nb::handle tensor) {
 }
 
 void TorchOperands::MarkWritten() const {
-  if (written_.is_valid()) torch->increment_version(written_);
+  if (written_.empty()) return;
+  torch->increment_version(
+      TupleOf(written_.size(), [&](size_t i) { return nb::borrow(written_[i]); }));
 }
 
 }  // namespace opsnn::python

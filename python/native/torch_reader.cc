@@ -21,6 +21,12 @@ const char* Copy(const nb::dlpack::dltensor& tensor, int device_type, ArrayView&
   return view.dtype == ACL_DT_UNDEFINED ? "has a dtype that no kernel takes" : nullptr;
 }
 
+uint64_t SizeOf(nb::handle storage) {
+  const Py_ssize_t bytes = PyMapping_Size(storage.ptr());
+  if (bytes < 0) throw nb::python_error();
+  return bytes;
+}
+
 }  // namespace
 
 Getter::Getter(nb::handle type, const char* name) : name_(Interned(name)) {
@@ -43,7 +49,6 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       is_neg_(tensor_type_, "is_neg"),
       storage_of_(tensor_type_, "untyped_storage"),
       address_(torch.attr("UntypedStorage"), "data_ptr"),
-      size_(torch.attr("UntypedStorage"), "nbytes"),
       device_type_(device_type) {
   constexpr const char* kName = "dlpack_exchange_api";
   if (PyCapsule_IsValid(exchange_api.ptr(), kName) == 0) return;

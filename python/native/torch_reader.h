@@ -65,10 +65,8 @@ class TorchReader {
   nb::object GradientOf(nb::handle parameter) const { return nb::getattr(parameter, grad_name_); }
 
  private:
-  uint64_t SizeOf(nb::handle storage) const { return PyLong_AsSize_t(size_(storage).ptr()); }
-
   nb::object tensor_type_, parameter_type_, strided_, to_dlpack_, grad_name_, layout_name_;
-  Getter is_neg_, storage_of_, address_, size_;
+  Getter is_neg_, storage_of_, address_;
   int (*view_of_)(void* tensor, nb::dlpack::dltensor* out) = nullptr;  // Null with capsules.
   int device_type_;
 };

@@ -97,7 +97,7 @@ def _values(call: Call, tensors: Tensors | None) -> _call.Values:
         if not param.is_tensor:
             return call.scalar(param) if param.kind == "scalar" else call.settings[param.name]
         if not call.takes(param):
-            return None
+            return False if param.is_output and param.optional else None
         each: Sequence[object]
         if tensors is None:
             each = [without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]

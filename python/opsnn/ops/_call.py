@@ -16,6 +16,6 @@ infer = _native.infer
 
 
 def explain(operator: Operator, values: Values, plan: Mapping[str, int]) -> dict[str, Any]:
-    """The report of opsnnExplain. The outputs must be given."""
+    """The report of opsnnExplain."""
     report: dict[str, Any] = json.loads(_native.explain(operator, values, dict(plan)))
     return report

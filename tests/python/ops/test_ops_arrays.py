@@ -5,6 +5,7 @@ import sys
 import threading
 import tracemalloc
 import types
+from concurrent.futures import ThreadPoolExecutor
 
 import hypothesis
 import numpy as np
@@ -256,3 +257,33 @@ accum = opsnn.ops.ApplyAdadelta(one, one, zero, 1, 0.75, 1e-6, 3 * one)[1]
 print(opsnn._runtime.describe()["device"], *set(accum))
 """
     assert fresh_python(code, OPSNN_DEVICE="sim") == "sim 3.0"
+
+
+def test_a_kept_plan_serves_other_memory_and_checks_it_again():
+    x, y, out = positive(5), positive(5, seed=1), np.zeros(5, np.float32)
+    for first, second, result in [(x, y, out), (y, y, x), (out, x, out)]:
+        expected = first * second
+        np.testing.assert_array_equal(ops.Mul(first, second, out=result), expected)
+    kept = [ops.Neg(array) for array in (x, y)]
+    np.testing.assert_array_equal(kept, [-x, -y])
+    memory = positive(6)
+    with pytest.raises(ValueError, match=r"^Mul: out: .* partial overlap"):
+        ops.Mul(x, memory[:5], out=memory[1:])
+    np.testing.assert_array_equal(memory, positive(6))
+
+
+def test_a_kept_plan_serves_no_other_layout():
+    base = positive((4, 4))
+    for _ in range(2):
+        for x in (base, base.T, base[::-1], base.view(np.int32), base.reshape(2, 8)):
+            for factor in range(40):  # More than are kept.
+                np.testing.assert_array_equal(ops.Muls(x, factor), x * factor, strict=True)
+
+
+def test_threads_that_call_with_one_layout_get_their_own_results():
+    def work(number):
+        x = np.full(5000, number, np.float32)
+        return all((ops.Neg(x) == -number).all() for _ in range(300))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, range(4)))
