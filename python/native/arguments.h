@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "binder.h"
-#include "descriptors.h"
 
 namespace opsnn::python {
 
@@ -72,11 +71,12 @@ class Arguments {
       int64_t bits = *word++;
       return Own(aclCreateScalar(&bits, dtype));
     };
-    const auto list_of = [&](const auto& member) {
+    const auto list_of = [&](const auto& member, auto create) {
       std::vector<decltype(member())> members(count);
       std::ranges::generate(members, member);
-      return descriptors_.Keep(ToList(members, /*even_empty=*/true));
+      return descriptors_.Keep(ToList(members, create));
     };
+    const auto integers = [&] { return Own(aclCreateIntArray(word, count)); };
     const auto flags = [&] {
       const auto unpacked = std::make_unique<bool[]>(count);
       std::copy_n(word, count, unpacked.get());
@@ -85,10 +85,10 @@ class Arguments {
     // clang-format off
     switch (param.kind) {
       case OPSNN_TENSOR: value.tensor = descriptors_.Keep(tensor()); break;
-      case OPSNN_TENSOR_LIST: value.tensorList = list_of(tensor); break;
+      case OPSNN_TENSOR_LIST: value.tensorList = list_of(tensor, aclCreateTensorList); break;
       case OPSNN_SCALAR: value.scalar = descriptors_.Keep(scalar()); break;
-      case OPSNN_SCALAR_LIST: value.scalarList = list_of(scalar); break;
-      case OPSNN_INT_ARRAY: value.intArray = descriptors_.Keep(Own(aclCreateIntArray(word, count))); break;
+      case OPSNN_SCALAR_LIST: value.scalarList = list_of(scalar, aclCreateScalarList); break;
+      case OPSNN_INT_ARRAY: value.intArray = descriptors_.Keep(integers()); break;
       case OPSNN_BOOL_ARRAY: value.boolArray = descriptors_.Keep(flags()); break;
       case OPSNN_DOUBLE: value.number = std::bit_cast<double>(*word); break;
       case OPSNN_BOOL: value.flag = *word != 0; break;

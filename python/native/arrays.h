@@ -23,8 +23,8 @@ nb::object InLibraryOf(nb::handle model, nb::handle array);
 bool IsTorchTensor(nb::handle value);
 // The number in a tensor of one element. Any other tensor is returned as it is.
 nb::object ItemOfTorch(nb::handle tensor);
-// The operators have no derivative, and must not cut a graph silently.
-[[noreturn]] void RefuseTracked();
+// The operators have no derivative, and must not cut a graph silently. The text follows `prefix`.
+[[noreturn]] void RefuseTracked(const char* prefix);
 // A dense tensor on the CPU. `model` is any tensor.
 nb::object AllocateTorch(aclDataType dtype, std::span<const int64_t> shape, nb::handle model,
                          void*& data);

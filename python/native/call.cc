@@ -1,17 +1,13 @@
-// The functions of opsnn.ops. They have a type of their own, so that Python calls them without
-// building a tuple and a dict.
-#include <Python.h>
-#include <structmember.h>
-
+// The functions of opsnn.ops. Python calls them by vectorcall, which builds no tuple and no dict.
 #include "call_plan.h"
 
 namespace opsnn::python {
 namespace {
 
 // An operator with the keyword and the default of each parameter.
-class Callee {
+class Function {
  public:
-  Callee(nb::handle record, const nb::dict& defaults, nb::handle required)
+  Function(nb::handle record, const nb::dict& defaults, nb::handle required)
       : op_(record), required_(nb::borrow(required)) {
     for (const auto [keyword, value] : defaults) {
       keywords_.push_back(Interned(nb::cast<const char*>(keyword)));
@@ -27,6 +23,8 @@ class Callee {
     Binder binder(op_, values);
     return plans_.Run(binder);
   }
+
+  vectorcallfunc entry = nullptr;
 
  private:
   void Match(PyObject* const* given, size_t positional, PyObject* keywords,
@@ -67,20 +65,12 @@ class Callee {
   PlanCache plans_;
 };
 
-struct Function {
-  PyObject head;
-  vectorcallfunc call;
-  PyObject* attributes;
-  PyObject* weak_references;
-  Callee* callee;
-};
-
-Function& FunctionOf(PyObject* self) { return *reinterpret_cast<Function*>(self); }
-
-PyObject* Call(PyObject* self, PyObject* const* given, size_t count, PyObject* keywords) noexcept {
+PyObject* CallFunction(PyObject* self, PyObject* const* given, size_t count, PyObject* keywords) {
   try {
-    Callee& callee = *FunctionOf(self).callee;
-    return callee.Call(given, PyVectorcall_NARGS(count), keywords).release().ptr();
+    return nb::inst_ptr<Function>(self)
+        ->Call(given, PyVectorcall_NARGS(count), keywords)
+        .release()
+        .ptr();
   } catch (nb::python_error& error) {
     error.restore();
   } catch (const std::bad_alloc&) {
@@ -93,68 +83,37 @@ PyObject* Call(PyObject* self, PyObject* const* given, size_t count, PyObject* k
   return nullptr;
 }
 
-void Deallocate(PyObject* self) {
-  const nb::object type = nb::steal(nb::handle(self).type());
-  PyObject_ClearWeakRefs(self);
-  Py_XDECREF(FunctionOf(self).attributes);
-  delete FunctionOf(self).callee;
-  PyObject_Free(self);
-}
-
 // Binding to an instance, as any function does, is what makes help() take it for one.
-PyObject* BindTo(PyObject* self, PyObject* instance, PyObject* /*type*/) {
-  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
-                                                    : PyMethod_New(self, instance);
+PyObject* BindTo(PyObject* self, PyObject* object, PyObject* /*type*/) {
+  return object == nullptr || object == Py_None ? Py_NewRef(self) : PyMethod_New(self, object);
 }
 
-PyObject* Show(PyObject* self) {
-  const nb::object name = nb::steal(PyObject_GetAttrString(self, "__name__"));
-  return name.is_valid() ? PyUnicode_FromFormat("<function %S>", name.ptr()) : nullptr;
-}
-
-// It is pickled and copied by name.
-PyObject* Reduce(PyObject* self, PyObject* /*unused*/) {
-  return PyObject_GetAttrString(self, "__name__");
-}
-
-PyMemberDef members[] = {
-    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Function, call), READONLY},
-    {"__dictoffset__", T_PYSSIZET, offsetof(Function, attributes), READONLY},
-    {"__weaklistoffset__", T_PYSSIZET, offsetof(Function, weak_references), READONLY},
-    {}};
-PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict}, {}};
-PyMethodDef methods[] = {{"__reduce__", Reduce, METH_NOARGS}, {}};
-
-nb::object MakeFunctionType() {
-  PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
-                         {Py_tp_dealloc, reinterpret_cast<void*>(Deallocate)},
-                         {Py_tp_descr_get, reinterpret_cast<void*>(BindTo)},
-                         {Py_tp_repr, reinterpret_cast<void*>(Show)},
-                         {Py_tp_members, members},
-                         {Py_tp_getset, properties},
-                         {Py_tp_methods, methods},
-                         {}};
-  PyType_Spec spec = {"opsnn._native.function", sizeof(Function), 0,
-                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
-                          Py_TPFLAGS_DISALLOW_INSTANTIATION,
-                      slots};
-  return Checked(PyType_FromSpec(&spec));
+void Initialize(nb::pointer_and_handle<Function> self, nb::handle record, const nb::dict& defaults,
+                nb::handle required) {
+  new (self.p) Function(record, defaults, required);
+  // Only an instance shows where nanobind puts the C++ object, which is the same in all.
+  self.p->entry = CallFunction;
+  PyTypeObject& type = *Py_TYPE(self.h.ptr());
+  type.tp_vectorcall_offset =
+      reinterpret_cast<char*>(&self.p->entry) - reinterpret_cast<char*>(self.h.ptr());
+  type.tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
 }
 
 }  // namespace
 
 void BindCall(nb::module_& module) {
-  auto* const type = reinterpret_cast<PyTypeObject*>(MakeFunctionType().release().ptr());
-  module.def("make_function", [type](nb::handle op, const nb::dict& defaults, nb::handle required) {
-    nb::object function = Checked(PyType_GenericAlloc(type, 0));
-    FunctionOf(function.ptr()).call = Call;
-    FunctionOf(function.ptr()).callee = new Callee(op, defaults, required);
-    return function;
-  });
+  const PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                               {Py_tp_descr_get, reinterpret_cast<void*>(BindTo)},
+                               {}};
+  nb::class_<Function>(module, "Function", nb::type_slots(slots), nb::dynamic_attr(),
+                       nb::is_weak_referenceable())
+      .def("__init__", Initialize)
+      .def("__repr__",
+           [](nb::handle self) { return nb::str("<function {.__name__}>").format(self); })
+      .def("__reduce__", [](nb::handle self) { return nb::getattr(self, "__name__"); });
   module.def("refuse_tracked", RefuseTracked);
-  nb::dict codes;
-  for (const DType& dtype : kDTypes) codes[dtype.name] = static_cast<int>(dtype.code);
-  module.attr("DTYPES") = codes;
+  module.attr("DTYPES") = nb::dict();
+  for (const DType& dtype : kDTypes) module.attr("DTYPES")[dtype.name] = int{dtype.code};
 }
 
 }  // namespace opsnn::python

@@ -7,7 +7,6 @@
 #include <map>
 #include <string>
 
-#include "descriptors.h"
 #include "opsnn/cuda.h"
 #include "torch_reader.h"
 
@@ -63,7 +62,8 @@ class CudaStep {
         }
         members.push_back(Describe(view));
       }
-      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = descriptors.Keep(ToList(members))}});
+      const aclTensorList* made = members.empty() ? nullptr : descriptors.Keep(ToList(members));
+      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = made}});
     }
     for (const nb::object& scalar : scalars) {
       const aclTensor* made =

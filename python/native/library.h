@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 #include <stdexcept>
+#include <utility>
+#include <vector>
 
 #include "acl/acl.h"
 #include "opsnn/opsnn.h"
@@ -48,6 +50,29 @@ inline Owned<aclTensor> CreateTensor(void* data, aclDataType dtype, std::span<co
                              0, data));
 }
 
+// The list takes its members over.
+template <class Member, class List = aclTensorList>
+Owned<List> ToList(std::vector<Owned<Member>>& members,
+                   List* (*create)(const Member* const*, uint64_t) = aclCreateTensorList) {
+  std::vector<Member*> pointers(members.size());
+  for (size_t i = 0; i < members.size(); ++i) pointers[i] = members[i].get();
+  auto list = Own(create(pointers.data(), pointers.size()));
+  for (Owned<Member>& member : members) static_cast<void>(member.release());
+  return list;
+}
+
+// Owns the descriptors of one call.
+class Descriptors {
+ public:
+  template <class Descriptor>
+  const Descriptor* Keep(Owned<Descriptor> descriptor) {
+    return static_cast<const Descriptor*>(kept_.emplace_back(std::move(descriptor)).get());
+  }
+
+ private:
+  std::vector<std::shared_ptr<const void>> kept_;
+};
+
 inline aclrtContext CurrentContext() {
   aclrtContext context = nullptr;
   Check(aclrtGetCurrentContext(&context));
@@ -59,6 +84,25 @@ inline int32_t ThreadCount() {
   Check(opsnnGetNumThreads(&count));
   return count;
 }
+
+// Applies a thread count, unless it is 0, to what is planned in a scope.
+class ThreadLimit {
+ public:
+  explicit ThreadLimit(int32_t count) {
+    if (count > 0) Check(opsnnSetNumThreads(count));
+  }
+  ~ThreadLimit() {
+    int32_t by_default = 0;
+    opsnnSetNumThreads(0);
+    opsnnGetNumThreads(&by_default);
+    if (previous_ != by_default) opsnnSetNumThreads(previous_);
+  }
+  ThreadLimit(const ThreadLimit&) = delete;
+  ThreadLimit& operator=(const ThreadLimit&) = delete;
+
+ private:
+  int32_t previous_ = ThreadCount();
+};
 
 struct Planned {
   Owned<aclOpExecutor> executor;
@@ -73,44 +117,25 @@ inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arg
   return {Owned<aclOpExecutor>(executor), bytes};
 }
 
-// A thread's workspace. It is kept between calls, unless it is large, to spare them page faults.
-class Workspace {
- public:
-  explicit Workspace(uint64_t bytes) : bytes_(bytes) {
-    if (bytes == 0 || bytes <= Kept().bytes) return;
-    Kept() = {};
-    Kept() = {std::unique_ptr<std::byte[]>(new std::byte[bytes]), bytes};
-  }
-  ~Workspace() {
-    if (bytes_ > kMostKeptBytes) Kept() = {};
-  }
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
-
-  void* data() const { return bytes_ > 0 ? Kept().memory.get() : nullptr; }
-
- private:
-  static constexpr uint64_t kMostKeptBytes = 64 << 20;
-
+// Phase 2 on the default stream, then a wait for it. Needs no GIL.
+inline void RunPlanned(Planned& planned) {
+  // A thread keeps its workspace between calls, unless it is large, to spare them page faults.
+  constexpr uint64_t kMostKeptBytes = 64 << 20;
   struct Block {
     std::unique_ptr<std::byte[]> memory;
-    uint64_t bytes;
+    uint64_t bytes = 0;
   };
-  static Block& Kept() {
-    thread_local Block block{};
-    return block;
+  Block block;
+  const uint64_t bytes = planned.workspace_bytes;
+  thread_local Block kept;
+  if (bytes > 0 && (block = std::exchange(kept, {})).bytes < bytes) {
+    block = {};
+    block = {std::unique_ptr<std::byte[]>(new std::byte[bytes]), bytes};
   }
-
-  uint64_t bytes_;
-};
-
-// Phase 2 on the default stream, then a wait for it. Call it without the GIL.
-inline void RunPlanned(Planned& planned) {
-  const Workspace workspace(planned.workspace_bytes);
-  aclOpExecutor* executor =
-      planned.repeatable ? planned.executor.get() : planned.executor.release();
-  Check(opsnnRun(workspace.data(), planned.workspace_bytes, executor, nullptr));
+  auto* executor = planned.repeatable ? planned.executor.get() : planned.executor.release();
+  Check(opsnnRun(block.memory.get(), bytes, executor, nullptr));
   Check(aclrtSynchronizeStream(nullptr));
+  if (bytes > 0 && bytes <= kMostKeptBytes) kept = std::move(block);
 }
 
 }  // namespace opsnn::python

@@ -7,6 +7,7 @@ void BindCall(nanobind::module_& module);
 void BindCudaStep(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
+void BindOptimLists(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
@@ -16,10 +17,13 @@ void BindSignals(nanobind::module_& module);
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
+  // Torch keeps optimizer classes and custom operators alive past the interpreter's end.
+  nanobind::set_leak_warnings(false);
   BindCall(module);
   BindCudaStep(module);
   BindLimits(module);
   BindOptim(module);
+  BindOptimLists(module);
   BindPlans(module);
   BindPlugins(module);
   BindReports(module);

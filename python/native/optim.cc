@@ -18,7 +18,7 @@
 #include <tuple>
 #include <vector>
 
-#include "optim_lists.h"
+#include "torch_reader.h"
 
 namespace opsnn::python {
 namespace {
@@ -148,7 +148,7 @@ struct KeptLists {
       std::vector<Owned<aclTensor>> described;
       described.reserve(length);
       for (const Member& member : members) described.push_back(Describe(member.view));
-      return list = ToList(described);
+      return list = length > 0 ? ToList(described) : nullptr;
     }
   };
 
@@ -206,14 +206,13 @@ class StepCall {
             const std::optional<Passes>& passes) {
     if (positions_ == 0) return;
     std::vector<opsnnArgument> arguments;
-    std::vector<Owned<aclTensor>> singles;
+    Descriptors descriptors;
     const auto add_list = [&](size_t k) {
       const aclTensorList* list = k < lists_.size() ? lists_[k].get() : nullptr;
       arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = list}});
     };
     const auto add_tensor = [&](Owned<aclTensor> tensor) {
-      arguments.push_back(
-          {OPSNN_TENSOR, {.tensor = singles.emplace_back(std::move(tensor)).get()}});
+      arguments.push_back({OPSNN_TENSOR, {.tensor = descriptors.Keep(std::move(tensor))}});
     };
 
     for (size_t k = 0; k < lists_.size() && !IsOption(roles_[k]); ++k) add_list(k);
@@ -223,15 +222,14 @@ class StepCall {
     for (const double number : numbers) arguments.push_back({OPSNN_DOUBLE, {.number = number}});
     for (const bool flag : flags) arguments.push_back({OPSNN_BOOL, {.flag = flag}});
 
-    Owned<aclIntArray> seed_array;
     if (options) {
       const auto& [rounding, seeds, norm, max_norm] = *options;
-      seed_array = Own(aclCreateIntArray(seeds.data(), seeds.size()));
+      const auto* seed_array = descriptors.Keep(Own(aclCreateIntArray(seeds.data(), seeds.size())));
       grad_norm_ = norm.value_or(0);
       for (const Role role : {kMaster, kCompensation, kOffsets}) add_list(roles_.find(role));
       arguments.push_back({OPSNN_STRING, {.string = rounding.c_str()}});
       arguments.push_back({OPSNN_BOOL, {.flag = !seeds.empty()}});
-      arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array.get()}});
+      arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array}});
       add_tensor(norm ? DescribeNumber(ACL_DOUBLE, &grad_norm_) : nullptr);
       arguments.push_back({OPSNN_DOUBLE, {.number = max_norm}});
       arguments.push_back({OPSNN_BOOL, {.flag = false}});  // Skipping is the caller's.
@@ -333,8 +331,6 @@ class StepCall {
 }  // namespace
 
 void BindOptim(nb::module_& module) {
-  // Torch keeps optimizer classes, and through them the reader, alive past the interpreter's end.
-  nb::set_leak_warnings(false);
   nb::class_<TorchReader>(module, "TorchReader")
       .def(nb::init<const nb::module_&, nb::handle, int>(), nb::arg(), nb::arg().none(),
            nb::arg("device_type") = 1)
@@ -349,7 +345,6 @@ void BindOptim(nb::module_& module) {
       .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
-  BindOptimLists(module);
 }
 
 }  // namespace opsnn::python

@@ -1,11 +1,11 @@
 // What opsnn.optim does to whole lists besides stepping them: norms, zeroing and sampling.
-#include "optim_lists.h"
-
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <functional>
 #include <numeric>
+
+#include "torch_reader.h"
 
 namespace opsnn::python {
 namespace {
@@ -27,7 +27,8 @@ std::vector<size_t> RunOnList(const char* name, const TorchReader& reader, const
       declined.push_back(position);
     }
   }
-  if (const Owned<aclTensorList> list = ToList(members)) {
+  if (!members.empty()) {
+    const Owned<aclTensorList> list = ToList(members);
     arguments.insert(arguments.begin(), {OPSNN_TENSOR_LIST, {.tensorList = list.get()}});
     const ThreadLimit limit(threads);
     const nb::gil_scoped_release release;

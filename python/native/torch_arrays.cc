@@ -41,18 +41,15 @@ nb::object AskStorageModule(const char* function, nb::handle tensor) {
          tensor.attr("untyped_storage")().attr("nbytes")());
 }
 
-[[noreturn]] void RefuseLazy(const char* bit) {
-  Refuse(PyExc_ValueError, "expected stored values, given a lazy view; call resolve_{}() on it",
-         bit);
-}
-
 [[noreturn]] void RefuseWithoutStorage() {
   Refuse(PyExc_ValueError, "expected a tensor with storage, given one without");
 }
 
 void CheckNotLazy(nb::handle tensor, aclDataType dtype) {
-  if (torch->reader.CheckSign(tensor) != nullptr) RefuseLazy("neg");
-  if (IsComplex(dtype) && tensor.attr("is_conj")().is(Py_True)) RefuseLazy("conj");
+  const bool negated = torch->reader.CheckSign(tensor) != nullptr;
+  if (!negated && !(IsComplex(dtype) && tensor.attr("is_conj")().is(Py_True))) return;
+  Refuse(PyExc_ValueError, "expected stored values, given a lazy view; call resolve_{}() on it",
+         negated ? "neg" : "conj");
 }
 
 // Finds out why torch has not exported it.
@@ -127,10 +124,11 @@ nb::object ItemOfTorch(nb::handle tensor) {
   return tensor.attr("item")();
 }
 
-void RefuseTracked() {
+void RefuseTracked(const char* prefix) {
   Refuse(PyExc_ValueError,
-         "expected a tensor that autograd is not tracking, given one that requires grad; "
-         "call under torch.no_grad()");
+         "{}expected a tensor that autograd is not tracking, given one that requires grad; "
+         "call under torch.no_grad()",
+         prefix);
 }
 
 nb::object AllocateTorch(aclDataType dtype, std::span<const int64_t> shape, nb::handle model,
@@ -162,7 +160,7 @@ void TorchOperands::Read(nb::handle tensor, ArrayView& view, Holders& holders) {
   ExportAndHold(tensor, view, holders);
   CheckNotLazy(tensor, view.dtype);
   if (autograd_is_off_ || !torch->requires_grad(tensor).is(Py_True)) return;
-  if (torch->is_grad_enabled().is(Py_True)) RefuseTracked();
+  if (torch->is_grad_enabled().is(Py_True)) RefuseTracked("");
   autograd_is_off_ = true;
 }
 

@@ -104,16 +104,6 @@ class Operator:
     def param(self, name: str) -> Param:
         return next(param for param in self.params if param.name == name)
 
-    def dtypes_beside(self, param: Param, lead: str) -> tuple[str, ...]:
-        """The dtypes that a parameter accepts in a call whose first tensor has dtype `lead`."""
-        if param.dtypes:
-            return param.dtypes
-        if self.promotion:
-            return self.dtypes
-        if self.mixed_dtypes and lead != "float64":
-            return tuple(name for name in self.dtypes if name != "float64")
-        return (lead,)
-
 
 def all_operators() -> tuple[Operator, ...]:
     """Every operator registered at this moment."""

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -10,10 +10,11 @@ from opsnn._definitions import Operator
 # call.cc
 DTYPES: dict[str, int]
 
-def make_function(
-    operator: Operator, defaults: dict[str, object], required: object, /
-) -> Callable[..., Any]: ...
-def refuse_tracked() -> NoReturn: ...
+class Function:
+    def __init__(self, op: Operator, defaults: dict[str, object], required: object, /) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def refuse_tracked(prefix: str, /) -> NoReturn: ...
 
 # cuda_step.cc
 class CudaStep:

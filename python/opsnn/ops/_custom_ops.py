@@ -30,22 +30,14 @@ def _define(operator: Operator) -> None:
         given = dict(zip(names, args, strict=False))
         for name, value in given.items():
             for member in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(member, torch.Tensor):
-                    _check_untracked(f"{operator.name}: {name}", member)
+                if getattr(member, "requires_grad", False) and torch.is_grad_enabled():
+                    _native.refuse_tracked(f"{operator.name}: {name}: ")
         results = tuple(_dense_like(given[str(param.replaces)]) for param in operator.outputs)
         return results[0] if len(results) == 1 else results or None
 
     _LIBRARY.define(_schema(operator), tags=[torch.Tag.pt2_compliant_tag])
     _LIBRARY.impl(operator.name, _function.make(operator), "CPU")
     torch.library.register_fake(f"opsnn::{operator.name}", fake, lib=_LIBRARY)
-
-
-def _check_untracked(name: str, tensor: torch.Tensor) -> None:
-    try:
-        if tensor.requires_grad and torch.is_grad_enabled():
-            _native.refuse_tracked()
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from None
 
 
 def _dense_like(value: Any) -> Any:

@@ -41,7 +41,7 @@ def default_of(param: Param) -> object:
 
 def make(operator: Operator) -> Callable[..., Any]:
     defaults = {python_name(param): default_of(param) for param in operator.params}
-    function = _native.make_function(operator, defaults, REQUIRED)
+    function = _native.Function(operator, defaults, REQUIRED)
     vars(function).update(
         __name__=operator.name,
         __qualname__=operator.name,
