@@ -8,12 +8,13 @@
 #include <tuple>
 #include <utility>
 
+#include "backend/cpu/loops.h"
 #include "core/error.h"
 #include "engine/formula.h"
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/storage.h"
+#include "backend/cpu/isa/stream_loop.h"
 #include "chains/formulas.h"
 #include "ops/elementwise/activations.h"
 

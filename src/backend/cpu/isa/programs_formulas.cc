@@ -12,11 +12,34 @@
 
 HWY_BEFORE_NAMESPACE();
 
+#include "backend/cpu/isa/interleaved.h"
 #include "backend/cpu/isa/programs_instruction.h"
+#include "backend/cpu/isa/stream_loop.h"
 #include "ops/elementwise/list.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
+
+// What a formula is applied to at a time. Only AVX2 has been measured, and AVX-512 has overloads of
+// some functions that Two would have to pass on.
+using Unit = std::conditional_t<HWY_TARGET == HWY_AVX2, Two<Two<F32>>, F32>;
+
+template <class V>
+HWY_INLINE V ReadFrom(auto& cursor) {
+  if constexpr (std::is_same_v<V, F32>) {
+    return cursor.Read();
+  } else {
+    return {ReadFrom<decltype(V::first)>(cursor), ReadFrom<decltype(V::first)>(cursor)};
+  }
+}
+
+HWY_INLINE void WriteTo(Cursor<kFloat32>& cursor, F32 x) { StoreVec(x, cursor.Next()); }
+
+template <class V>
+HWY_INLINE void WriteTo(Cursor<kFloat32>& cursor, Two<V> x) {
+  WriteTo(cursor, x.first);
+  WriteTo(cursor, x.second);
+}
 
 // How many slots before `end` have an operand in a place.
 template <class Op>
@@ -56,30 +79,44 @@ struct ApplyFormula<Op, kHeld, kFirstDType, std::index_sequence<kSlot...>> {
   };
 
   static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             auto&... x) {
-    ApplyToEach(
-        ContextOf(instruction, std::make_index_sequence<kCoefficientCount<Op>>()),
-        Memory<kSlot>{{Memory<kSlot>::kLoads ? places[Memory<kSlot>::kFrom] : Place{}, block},
-                      {Memory<kSlot>::kStores ? places[Memory<kSlot>::kTo] : Place{}, block}}...,
-        x...);
+                             F32& a, F32& b, F32& c, F32& d, F32& e, F32& f, F32& g, F32& h) {
+    const auto [low, high] =
+        ApplyWith(ContextOf(instruction, std::make_index_sequence<kCoefficientCount<Op>>()),
+                  {{{a, b}, {c, d}}, {{e, f}, {g, h}}},
+                  {{Memory<kSlot>::kLoads ? places[Memory<kSlot>::kFrom] : Place{}, block},
+                   {Memory<kSlot>::kStores ? places[Memory<kSlot>::kTo] : Place{}, block}}...);
+    a = low.first.first, b = low.first.second, c = low.second.first, d = low.second.second;
+    e = high.first.first, f = high.first.second, g = high.second.first, h = high.second.second;
   }
 
   // The compiler undoes the way through double.
   template <size_t... k>
   static HWY_INLINE auto ContextOf(const Instruction& instruction, std::index_sequence<k...>) {
     const double coefficients[] = {instruction.coefficients[k]...};
-    return MakeContext<Op, F32>(coefficients, instruction.on);
+    return MakeContext<Op, Unit>(coefficients, instruction.on);
   }
 
-  static HWY_INLINE void ApplyToEach(const auto& context, Memory<kSlot>... memory, auto&... x) {
-    ((x = Apply(context, x, memory...)), ...);
+  using Block = Two<Two<Two<F32>>>;
+  static HWY_INLINE Block ApplyWith(const auto& context, const Block& held,
+                                    Memory<kSlot>... memory) {
+    return Apply(context, held, memory...);
   }
 
-  static HWY_INLINE F32 Apply(const auto& context, F32 held, Memory<kSlot>&... memory) {
-    F32 x[] = {Memory<kSlot>::kLoads ? memory.from.Read() : kReads[kSlot] ? held : F32(0)...};
-    Op::Apply(context, x[kSlot]...);
-    ((Memory<kSlot>::kStores ? StoreVec(x[kSlot], memory.to.Next()) : void()), ...);
-    return x[kFirstResult];
+  template <class V>
+  static HWY_INLINE V Apply(const auto& context, const V& held, Memory<kSlot>&... memory) {
+    if constexpr (!std::is_same_v<V, Unit>) {
+      return {Apply(context, held.first, memory...), Apply(context, held.second, memory...)};
+    } else {
+      V x[] = {Memory<kSlot>::kLoads ? ReadFrom<V>(memory.from) : kReads[kSlot] ? held : V(0)...};
+      ApplyOnce(context, x[kSlot]...);
+      ((Memory<kSlot>::kStores ? WriteTo(memory.to, x[kSlot]) : void()), ...);
+      return x[kFirstResult];
+    }
+  }
+
+  // GCC does not flatten through functions that are always inlined.
+  [[gnu::flatten]] static void ApplyOnce(const auto& context, auto&... x) {
+    Op::Apply(context, x...);
   }
 };
 

@@ -1,6 +1,7 @@
 #include "backend/cpu/task.h"
 
 #include <numeric>
+#include <utility>
 
 #include "backend/cpu/mover.h"
 #include "backend/cpu/programs/kernels.h"
@@ -45,47 +46,48 @@ ProgramAxes AxesOf(const Call& call) {
 // dense, the copy also repeats the row, so that short or odd rows join into long ones of whole
 // blocks.
 struct Walk {
-  Walk(const Call& call, int threads) : axes(AxesOf(call)), row(axes[0]) {
-    const std::span<const TensorView> tensors = ProgramTensors(call);
+  Walk(const Call& call, int threads)
+      : axes(AxesOf(call)), row(axes[0]), tensors(ProgramTensors(call).size()) {
+    std::ranges::transform(ProgramTensors(call), dtypes, &TensorView::dtype);
+    ChooseCopies(std::min(kMostCopiedElements, axes.size() / threads / kLeastUsesOfCopy));
+    for (size_t t = 0; t < tensors; ++t) {
+      lanes[t] = {(copied >> t & 1U) != 0 ? kFloat32 : dtypes[t], axes[0].strides[t]};
+    }
+  }
+
+  void ChooseCopies(int64_t longest) {
+    if (axes.rank() == 1 || row.size > longest) return;
     uint32_t repeated = 0, converted = 0;
     bool others_dense = axes.rank() == 2;
-    for (size_t t = 0; t < tensors.size(); ++t) {
-      bool repeats = axes.rank() > 1 && row.strides[t] != 0;
+    for (size_t t = 0; t < tensors; ++t) {
+      bool repeats = row.strides[t] != 0;
       for (int k = 1; k < axes.rank(); ++k) repeats &= axes[k].strides[t] == 0;
       if (repeats) repeated |= 1U << t;
-      if (repeats && (tensors[t].dtype != kFloat32 || row.strides[t] != 1)) converted |= 1U << t;
-      others_dense = others_dense && (repeats || axes[1].strides[t] == row.size * row.strides[t]);
+      if (repeats && (dtypes[t] != kFloat32 || row.strides[t] != 1)) converted |= 1U << t;
+      others_dense &= repeats || axes[1].strides[t] == row.size * row.strides[t];
     }
-    const int64_t longest = std::min(kMostCopiedElements, axes.size() / threads / kLeastUsesOfCopy);
-    if (row.size > longest) return;
     const int64_t joined = std::lcm(row.size, 2 * kBlockElements);
     const bool joins = others_dense && joined > row.size && joined <= longest;
     copied = joins ? repeated : converted;
+    if (copied == 0) return;
 
-    ProgramAxes::Axis across = row;
-    for (const int t : ParamsIn(copied)) across.strides[t] = 1;
+    ProgramAxes::Offsets across = row.strides;
+    for (const int t : ParamsIn(copied)) across[t] = 1;
     const int64_t rows_in_one = joins ? joined / row.size : 1;
-    ProgramAxes changed;
-    changed.Add(row.size * rows_in_one, across.strides);
-    for (int k = 1; k < axes.rank(); ++k) {
-      changed.Add(CeilDiv(axes[k].size, rows_in_one), Advanced({}, axes[k].strides, rows_in_one));
+    const ProgramAxes given = std::exchange(axes, {});
+    axes.Add(row.size * rows_in_one, across);
+    for (int k = 1; k < given.rank(); ++k) {
+      axes.Add(CeilDiv(given[k].size, rows_in_one), Advanced({}, given[k].strides, rows_in_one));
     }
-    if (copied != 0) axes = changed;
   }
 
   ProgramAxes axes;       // The last row may be cut short.
   ProgramAxes::Axis row;  // As the tensors have it.
+  size_t tensors;
   uint32_t copied = 0;
-};
-
-ProgramRunner RunnerOf(const Call& call, const Walk& walk, Isa isa) {
-  const std::span<const TensorView> tensors = ProgramTensors(call);
+  DType dtypes[kMaxProgramTensors];
   ProgramLane lanes[kMaxProgramTensors];
-  for (size_t t = 0; t < tensors.size(); ++t)
-    lanes[t] = {tensors[t].dtype, walk.axes[0].strides[t]};
-  for (const int t : ParamsIn(walk.copied)) lanes[t].dtype = kFloat32;
-  return {*call.op->program, {lanes, tensors.size()}, isa};
-}
+};
 
 class ProgramTask final : public CpuTask {
  public:
@@ -96,7 +98,7 @@ class ProgramTask final : public CpuTask {
                            kCpuMinBlocksPerThread * kCpuBlockElements / kBlockElements, team_)),
         walk_(call, split_.parts),
         sheets_(walk_.axes),
-        runner_(RunnerOf(call, walk_, settings.isa)),
+        runner_(*call.op->program, {walk_.lanes, walk_.tensors}, settings.isa),
         copy_bytes_(RoundUp(sheets_.across().size * SizeOf(kFloat32), kCacheLine)) {
     scratch_bytes_ = split_.parts * std::popcount(walk_.copied) * copy_bytes_;
     int64_t bytes = 0;
@@ -116,34 +118,36 @@ class ProgramTask final : public CpuTask {
   }
 
  private:
+  using Starts = std::array<std::byte*, kMaxProgramTensors>;
+
   void Compute(const Call& call, std::byte* scratch) override {
     if (size_ == 0) return;
-    InParallel(split_, [&](int part, int64_t first, int64_t end) {
-      RunPart(ProgramTensors(call), first * kBlockElements, std::min(end * kBlockElements, size_),
+    // What the other threads need from this one lies together, in few cache lines.
+    Starts starts{};
+    std::ranges::transform(ProgramTensors(call), starts.begin(), &TensorView::data);
+    InParallel(split_, [this, scratch, starts](int part, int64_t first, int64_t end) {
+      RunPart(starts, first * kBlockElements, std::min(end * kBlockElements, size_),
               scratch + part * (scratch_bytes_ / split_.parts));
     });
   }
 
-  void RunPart(std::span<const TensorView> tensors, int64_t first, int64_t end,
-               std::byte* scratch) const {
-    Target starts[kMaxProgramTensors];
-    for (size_t t = 0; t < tensors.size(); ++t) starts[t] = {tensors[t].data(), tensors[t].dtype};
+  void RunPart(Starts starts, int64_t first, int64_t end, std::byte* scratch) const {
     for (const int t : ParamsIn(walk_.copied)) {
       const Mover mover(settings_);
       const int64_t columns = walk_.row.size;
       const Target copy{scratch, kFloat32, 1, columns};
-      mover.Copy({starts[t].data, starts[t].dtype, walk_.row.strides[t]}, copy, 1, columns);
+      mover.Copy({starts[t], walk_.dtypes[t], walk_.row.strides[t]}, copy, 1, columns);
       mover.Copy({scratch, kFloat32}, copy.At(1, 0), sheets_.across().size / columns - 1, columns);
-      starts[t] = copy;
+      starts[t] = scratch;
       scratch += copy_bytes_;
     }
     sheets_.ForEach(first, end, [&](const auto& offsets, int64_t rows, int64_t columns) {
       ProgramRows at[kMaxProgramTensors];
-      for (size_t t = 0; t < tensors.size(); ++t) {
-        const int size = SizeOf(starts[t].dtype);
-        at[t] = {starts[t].data + offsets[t] * size, sheets_.down().strides[t] * size};
+      for (size_t t = 0; t < walk_.tensors; ++t) {
+        const int size = SizeOf(walk_.lanes[t].dtype);
+        at[t] = {starts[t] + offsets[t] * size, sheets_.down().strides[t] * size};
       }
-      runner_.Run({at, tensors.size()}, rows, columns, traffic_);
+      runner_.Run({at, walk_.tensors}, rows, columns, traffic_);
     });
     if (traffic_.streaming) CopyLoopsFor(settings_.isa).fence();
   }
