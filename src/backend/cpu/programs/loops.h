@@ -10,6 +10,7 @@
 #include <span>
 
 #include "backend/cpu/loops.h"
+#include "engine/program.h"
 
 namespace opsnn::cpu {
 
