@@ -39,7 +39,7 @@ void CheckFormula(std::string_view name, std::span<const Param> params, int held
   const Dims shape = {150};
   Script script(held);
   std::vector<Arg> arguments;
-  View last;
+  View result;
   for (int slot = 0; const Param& param : params) {
     if (param.kind == Param::Kind::kScalar) {
       arguments.emplace_back(Number{0.25 + 0.5 * static_cast<double>(arguments.size())});
@@ -51,19 +51,19 @@ void CheckFormula(std::string_view name, std::span<const Param> params, int held
       arguments.emplace_back(int64_t{dtype == ACL_FLOAT ? 0 : 1});
     } else if (const bool mask = !param.dtypes.empty(); param.reads && slot++ == held) {
       const View x = Awkward(script, shape, dtype);
-      last = script.Add(OPSNN_GRAPH_OUTPUT, shape, mask ? ACL_BOOL : dtype);
-      mask ? script.Call("GtScalar", {x, Number{0}, last}) : script.Call("Neg", {x, last});
-      arguments.emplace_back(last);
+      const View y = script.Add(OPSNN_GRAPH_OUTPUT, shape, mask ? ACL_BOOL : dtype);
+      mask ? script.Call("GtScalar", {x, Number{0}, y}) : script.Call("Neg", {x, y});
+      arguments.emplace_back(y);
     } else {
       const opsnnGraphRole role = param.reads ? OPSNN_GRAPH_STATE : OPSNN_GRAPH_OUTPUT;
       const View view = mask || param.writes ? script.Add(role, shape, mask ? ACL_BOOL : dtype)
                                              : Awkward(script, shape, dtype);
       arguments.emplace_back(view);
     }
-    if (param.writes) last = std::get<View>(arguments.back());
+    if (param.writes) result = std::get<View>(arguments.back());
   }
   script.Call(name.data(), arguments);
-  script.Call("Neg", {last, script.Output(shape)});
+  script.Call("Neg", {result, script.Output(shape)});
   EXPECT_TRUE(AgreesAsOneProgram(script)) << name << ", slot " << held << ", dtype " << dtype;
 }
 
@@ -142,7 +142,7 @@ TEST(Programs, ReadAnInputThatAnEarlierOutputReplaces) {
   EXPECT_LT(script.workspace_size, 2 * 4 * 64 * sizeof(float));
 }
 
-TEST(Programs, StreamLargeOutputsFromAnyAlignment) {
+TEST(Programs, StreamLargeOutputs) {
   for (const aclDataType dtype : kFloatTypes) {
     Script script;
     const Dims shape = {dtype == ACL_FLOAT ? 1020 : 2040, 4128};

@@ -39,7 +39,17 @@ HWY_INLINE void RoundUpperHalves(auto&... x) {
                                                     (BitCast<U32>(x) & U32(0x17fff)).raw.raw)}))),
    ...);
 }
+
+HWY_INLINE void StoreUpperHalves(F32 x, F32 next, std::byte* to) {
+  using Halves = Vec<uint16_t>;
+  StoreVec(Halves(hn::ConcatOdd(Halves::Tag(), BitCast<Halves>(next).raw, BitCast<Halves>(x).raw)),
+           to);
+}
 #else
+HWY_INLINE void StoreUpperHalves(F32 x, F32 /*next*/, std::byte* to) {
+  StoreHalves(ShiftRight<16>(BitCast<U32>(x)), to);
+}
+
 HWY_INLINE void RoundUpperHalves(auto&... x) { ((x = BitCast<F32>(RoundToBfloat16(x))), ...); }
 #endif
 
@@ -95,13 +105,8 @@ struct Store {
   static HWY_INLINE void WriteAt(std::byte* to, F32 x, [[maybe_unused]] F32 next) {
     Outgoing<(kInPairs ? 2 : 1) * F32::kLanes * SizeOf(kDType)> outgoing;
     std::byte* const place = kStreams ? outgoing.bytes() : to;
-    if constexpr (kInPairs) {
-      using Halves = Vec<std::conditional_t<kInPairs, uint16_t, void>>;
-      StoreVec(Halves(hn::ConcatOdd(typename Halves::Tag(), BitCast<Halves>(next).raw,
-                                    BitCast<Halves>(x).raw)),
-               place);
-    } else if constexpr (kDType == kBfloat16) {
-      StoreHalves(ShiftRight<16>(BitCast<U32>(x)), place);
+    if constexpr (kDType == kBfloat16) {
+      StoreUpperHalves(x, next, place);
     } else {
       StoreVector<kDType>(x, place);
     }

@@ -49,9 +49,9 @@ struct ApplyFormula;
 // Slot kHeld is the accumulator.
 template <class Op, size_t kHeld, DType kFirstDType, size_t... kSlot>
 struct ApplyFormula<Op, kHeld, kFirstDType, std::index_sequence<kSlot...>> {
-  static constexpr bool kReads[] = {kStreamsOf<Op>[kSlot].reads...};
-  static constexpr bool kWrites[] = {kStreamsOf<Op>[kSlot].writes...};
-  static constexpr size_t kFirstResult = std::ranges::find(kWrites, true) - kWrites;
+  static constexpr std::array kReads = {kStreamsOf<Op>[kSlot].reads...};
+  static constexpr std::array kWrites = {kStreamsOf<Op>[kSlot].writes...};
+  static constexpr size_t kFirstResult = std::ranges::find(kWrites, true) - kWrites.begin();
   static constexpr int kOperands = OperandsBefore<Op>(sizeof...(kSlot), kHeld);
   static constexpr int kPlaces = kOperands + ResultsBefore<Op>(sizeof...(kSlot)) - 1;
 

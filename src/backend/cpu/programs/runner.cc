@@ -89,6 +89,8 @@ class ProgramRunner::Execution {
     const int64_t head = columns >= kLeastColumnsToAlign ? ColumnsBeforeLine() : 0;
     const int64_t blocks_end = columns - ((columns - head) & (block_ - 1));
     const int64_t strips_end = columns - ((columns - head) & (strip_ - 1));
+    // A last strip that overlaps the one before computes some elements twice, from the same inputs.
+    const int64_t end = strips_end < columns && !WritesAnInput() ? columns : strips_end;
     // The parts of a band find in the cache the lines that they share.
     const bool one_part = head == 0 && (blocks_end == 0 ? strips_end : blocks_end) == columns;
     const int64_t band = one_part && code_.broadcast == 0 ? rows : code_.tile / kLineFloats;
@@ -97,8 +99,9 @@ class ProgramRunner::Execution {
       for (const int t : ParamsIn(code_.broadcast)) Spread(t, row, height, kLineFloats);
       SweepAlong({row, head, height, blocks_end - head});
       SweepDown({row, blocks_end, whole, strips_end - blocks_end});
-      RunInTiles({row + whole, blocks_end, height - whole, strips_end - blocks_end});
-      RunInTiles({row, strips_end, height, columns - strips_end});
+      if (end > strips_end) SweepDown({row, end - strip_, whole, strip_});
+      RunInTiles({row + whole, blocks_end, height - whole, end - blocks_end});
+      RunInTiles({row, end, height, columns - end});
       RunInTiles({row, 0, height, head});
     }
   }
@@ -107,6 +110,13 @@ class ProgramRunner::Execution {
   bool IsAmong(int output, uint32_t inputs) const {
     for (const int input : ParamsIn(inputs)) {
       if (tensors_[input].data == tensors_[output].data) return true;
+    }
+    return false;
+  }
+
+  bool WritesAnInput() const {
+    for (int t = code_.inputs; t < code_.tensors; ++t) {
+      if (IsAmong(t, (1U << code_.inputs) - 1)) return true;
     }
     return false;
   }
