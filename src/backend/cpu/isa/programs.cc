@@ -148,10 +148,8 @@ struct RoundToInteger {
   }
 };
 
-// Hardware prefetchers stop at page boundaries and lose track of many streams.
 HWY_INLINE void Prefetch(const Place& place, int64_t block) {
-  constexpr int64_t kAhead = 2048;
-  const std::byte* ahead = place.data + block * place.block_step + kAhead;
+  const std::byte* ahead = place.data + block * place.block_step;
 #pragma GCC unroll 8
   for (int at = 0; at < kBlockElements * SizeOf(kFloat32); at += kCacheLine) {
     if (at > 0 && at >= place.block_step) break;

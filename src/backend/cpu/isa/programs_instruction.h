@@ -7,7 +7,8 @@
 
 namespace opsnn::cpu::OPSNN_ISA {
 
-// As many vectors as x86-64 and AArch64 pass in registers.
+// As many vectors as x86-64 and AArch64 pass in registers. Clang 14 puts wide ones on the stack
+// all the same, which is slower.
 using InstructionFunction = void (*)(const Instruction*, const Place*, int64_t block, F32, F32, F32,
                                      F32, F32, F32, F32, F32);
 

@@ -38,7 +38,7 @@ struct Instruction {
 struct Sweep {
   const Instruction* instructions;
   std::span<Place> places;
-  size_t prefetched;  // So many more places follow those of the instructions.
+  size_t prefetched;  // So many places of blocks to prefetch follow those of the instructions.
   int64_t passes;
   int64_t blocks;
 };

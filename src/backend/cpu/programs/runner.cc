@@ -5,6 +5,7 @@
 
 #include "backend/cpu/mover.h"
 #include "backend/cpu/programs/assembler.h"
+#include "core/shape.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -16,6 +17,16 @@ constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 
 // Shorter rows do not repay the tile that brings their streamed stores to a cache line.
 constexpr int64_t kLeastColumnsToAlign = 4096;
+
+// Hardware prefetchers stop at page boundaries and lose track of many streams. Where short rows
+// have gaps between them, what comes next lies some rows down.
+Place Ahead(Place place, int64_t blocks) {
+  constexpr int64_t kAhead = 2048;
+  const int64_t row = blocks * place.block_step;
+  const bool down = row <= 4 * kAhead && place.pass_step > row + kCacheLine;
+  place.data += down ? CeilDiv(kAhead, row) * place.pass_step : kAhead;
+  return place;
+}
 
 alignas(kCacheLine) constexpr std::byte kZeros[kCacheLine] = {};
 
@@ -155,7 +166,7 @@ class ProgramRunner::Execution {
                 : slot == -1 ? Place{const_cast<std::byte*>(kZeros)}
                              : places_[number];
     }
-    for (const int t : ParamsIn(prefetched)) *next++ = places_[t];
+    for (const int t : ParamsIn(prefetched)) *next++ = Ahead(places_[t], blocks);
     const size_t more = next - list_ - code_.places.size();
     code_.sweep({code_.instructions.data(), {list_, next}, more, passes, blocks});
   }
