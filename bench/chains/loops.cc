@@ -20,7 +20,7 @@ HWY_BEFORE_NAMESPACE();
 
 namespace opsnn::cpu::OPSNN_ISA {
 
-using opsnn::Sigmoid, opsnn::Tanh;
+using opsnn::Sigmoid, opsnn::Tanh;  // NOLINT(misc-unused-using-decls): found by the argument.
 // clang-format off
 HWY_INLINE F32 operator+(F32 x, float y) { return x + F32(y); }
 HWY_INLINE F32 operator*(F32 x, float y) { return x * F32(y); }
