@@ -21,7 +21,7 @@ testing::AssertionResult AgreesAsOneProgram(Script& script) {
 
 // An input that starts with the values that conversions get wrong.
 View Awkward(Script& script, const Dims& shape, aclDataType dtype) {
-  const View view = script.Add(OPSNN_GRAPH_INPUT, shape, dtype);
+  View view = script.Add(OPSNN_GRAPH_INPUT, shape, dtype);
   std::vector<double> values = {NAN,   INFINITY, -INFINITY,  0,         -0.0,
                                 1e-40, 6e4,      1 + 0x1p-8, 1 + 0x3p-8};
   std::ranges::shuffle(values, script.random);
