@@ -8,18 +8,19 @@
 #include <tuple>
 #include <utility>
 
+#include "backend/cpu/loops.h"
 #include "core/error.h"
 #include "engine/formula.h"
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/storage.h"
+#include "backend/cpu/isa/stream_loop.h"
 #include "chains/formulas.h"
 #include "ops/elementwise/activations.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 
-using opsnn::Sigmoid, opsnn::Tanh;
+using opsnn::Sigmoid, opsnn::Tanh;  // NOLINT(misc-unused-using-decls): found by the argument.
 // clang-format off
 HWY_INLINE F32 operator+(F32 x, float y) { return x + F32(y); }
 HWY_INLINE F32 operator*(F32 x, float y) { return x * F32(y); }
