@@ -16,10 +16,9 @@ function(opsnn_precompile)
   foreach(target IN LISTS targets)
     get_target_property(options ${target} COMPILE_OPTIONS)
     get_target_property(libraries ${target} LINK_LIBRARIES)
+    # Not the kernels: GCC would forget the pragmas with which Highway silences false warnings.
     if(target MATCHES "^opsnn_portable|^_native$")
       target_precompile_headers(${target} PRIVATE ${standard})
-    elseif(target MATCHES "^opsnn_isa_")
-      target_precompile_headers(${target} PRIVATE <hwy/highway.h> ${standard})
     elseif(NOT "-O0" IN_LIST options OR NOT libraries STREQUAL "opsnn_test_support;GTest::gtest_main")
       # Not one of the tests that share their flags.
     elseif(first_test)
