@@ -23,7 +23,10 @@ if(OPSNN_BUILD_BENCHMARKS)
   add_library(opsnn_demo_step MODULE demo_step.cc)
   target_link_libraries(opsnn_demo_step PRIVATE opsnn_demo_model)
 
+  add_subdirectory(chains)
+
   add_custom_target(opsnn_benchmarks)
-  add_dependencies(opsnn_benchmarks opsnn_allocations opsnn_optimizer_steps opsnn_demo_step)
+  add_dependencies(opsnn_benchmarks opsnn_allocations opsnn_optimizer_steps opsnn_demo_step
+                   opsnn_chains)
   configure_file(opsnn_bench.in opsnn_bench @ONLY USE_SOURCE_PERMISSIONS)
 endif()
