@@ -82,7 +82,7 @@ enum class Outputs { kCheck, kInfer };
 
 struct Operator : Definition {
   std::span<const Param> params;
-  ParamSorts sorts{params};
+  ParamSorts sorts;
 
   // Checks how the arguments fit together. Null if they are checked as a formula's.
   void (*infer)(Call& call, Outputs outputs) = nullptr;

@@ -75,7 +75,7 @@ constexpr Operator RecordOf() {
   constexpr bool kComposes = requires(Arguments<Op> a, Value * values) {
     ComposeWith(a, values, TensorPlaces<Op>());
   };
-  Operator op{Op::kDefinition, Op::kParams};
+  Operator op{Op::kDefinition, Op::kParams, ParamSorts(Op::kParams)};
   if constexpr (kComposes) {
     op.compose = &ComposeCall<Op>;
     op.infer = &InferByComposing;

@@ -27,7 +27,7 @@ using Role = Buffer::Role;
 constexpr auto kRunParams = Params(Input("inputs", "").List(), Output("outputs", "").List(),
                                    InPlace("states", "").List(), Input("constants", "").List());
 constexpr Operator kRun = [] {
-  Operator op{{.name = "Graph"}, kRunParams};
+  Operator op{{.name = "Graph"}, kRunParams, ParamSorts(kRunParams)};
   op.infer = [](Call& /*call*/, Outputs /*outputs*/) {};
   op.lowering = &kComposed;
   return op;
@@ -176,7 +176,7 @@ aclnnStatus opsnnGraphAddValue(opsnnGraph* graph, opsnnGraphRole role, const acl
     Required(value, "value");
     Call model;  // Bind refuses the formats and shapes that no operator takes.
     static constexpr auto kParams = Params(Input("like", "").Optional());
-    static constexpr Operator kLike{{}, kParams};
+    static constexpr Operator kLike{{}, kParams, ParamSorts(kParams)};
     const opsnnArgument argument{OPSNN_TENSOR, {.tensor = like}};
     Bind(model, kLike, {&argument, 1});
     *value = WithGraph(graph, Stage::kBuilding, [&](UserGraph& building) {
