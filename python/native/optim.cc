@@ -18,9 +18,7 @@
 #include <tuple>
 #include <vector>
 
-#include "optim_lists.h"
-
-namespace nb = nanobind;
+#include "torch_reader.h"
 
 namespace opsnn::python {
 namespace {
@@ -92,7 +90,7 @@ bool IsStateOf(aclDataType weight, aclDataType state, const StateDTypes& dtypes)
 }
 
 // The operator would find a bad count only while it runs, when other groups have already changed.
-const char* CheckCount(const TorchView& view) {
+const char* CheckCount(const ArrayView& view) {
   const bool single = std::count(view.dims, view.dims + view.rank, 1) == view.rank;
   double count = -1;
   if (single && view.dtype == ACL_FLOAT) count = *static_cast<const float*>(view.data);
@@ -102,11 +100,11 @@ const char* CheckCount(const TorchView& view) {
 }
 
 // A float32 count stops at 2^24, as it does in torch.
-bool Advances(const TorchView& count) {
+bool Advances(const ArrayView& count) {
   return count.dtype != ACL_FLOAT || *static_cast<const float*>(count.data) < 0x1p24F;
 }
 
-const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype_fits) {
+const char* CheckLike(const ArrayView& view, const ArrayView& weight, bool dtype_fits) {
   if (!std::equal(view.dims, view.dims + view.rank, weight.dims, weight.dims + weight.rank)) {
     return "differs in shape from the parameter";
   }
@@ -115,10 +113,10 @@ const char* CheckLike(const TorchView& view, const TorchView& weight, bool dtype
 
 // The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
 // no address: every tensor is read anew, and a list is described again unless all is as it was.
-struct Descriptors {
+struct KeptLists {
   struct Member {
     const PyObject* object;
-    TorchView view;
+    ArrayView view;
     KnownStorage storage;
   };
   using List = std::shared_ptr<const aclTensorList>;
@@ -150,7 +148,7 @@ struct Descriptors {
       std::vector<Owned<aclTensor>> described;
       described.reserve(length);
       for (const Member& member : members) described.push_back(Describe(member.view));
-      return list = ToList(described);
+      return list = length > 0 ? ToList(described) : nullptr;
     }
   };
 
@@ -169,7 +167,7 @@ class StepCall {
   // Leaves out the list positions that a kernel cannot take. `roles` has a Role for each list.
   // Without `any_gradient`, only a 16-bit weight may have a gradient of another dtype.
   StepCall(const TorchReader& reader, std::vector<nb::list> lists, std::string roles,
-           const StateDTypes& state_dtypes, bool any_gradient, Descriptors& kept)
+           const StateDTypes& state_dtypes, bool any_gradient, KeptLists& kept)
       : tensors_(std::move(lists)),
         roles_(std::move(roles)),
         state_dtypes_(state_dtypes),
@@ -182,7 +180,7 @@ class StepCall {
       if (tensors_[k].size() != length) throw nb::value_error("the lists differ in length");
       used_.push_back(k);
     }
-    std::vector<Descriptors::Member> read(tensors_.size());
+    std::vector<KeptLists::Member> read(tensors_.size());
     const size_t counts = roles_.find(kCount);
     storages_.reserve(length * used_.size());
     for (size_t position = 0; position < length; ++position) {
@@ -208,14 +206,13 @@ class StepCall {
             const std::optional<Passes>& passes) {
     if (positions_ == 0) return;
     std::vector<opsnnArgument> arguments;
-    std::vector<Owned<aclTensor>> singles;
+    Descriptors descriptors;
     const auto add_list = [&](size_t k) {
       const aclTensorList* list = k < lists_.size() ? lists_[k].get() : nullptr;
       arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = list}});
     };
     const auto add_tensor = [&](Owned<aclTensor> tensor) {
-      arguments.push_back(
-          {OPSNN_TENSOR, {.tensor = singles.emplace_back(std::move(tensor)).get()}});
+      arguments.push_back({OPSNN_TENSOR, {.tensor = descriptors.Keep(std::move(tensor))}});
     };
 
     for (size_t k = 0; k < lists_.size() && !IsOption(roles_[k]); ++k) add_list(k);
@@ -225,21 +222,20 @@ class StepCall {
     for (const double number : numbers) arguments.push_back({OPSNN_DOUBLE, {.number = number}});
     for (const bool flag : flags) arguments.push_back({OPSNN_BOOL, {.flag = flag}});
 
-    Owned<aclIntArray> seed_array;
     if (options) {
       const auto& [rounding, seeds, norm, max_norm] = *options;
-      seed_array = Own(aclCreateIntArray(seeds.data(), seeds.size()));
+      const auto* seed_array = descriptors.Keep(Own(aclCreateIntArray(seeds.data(), seeds.size())));
       grad_norm_ = norm.value_or(0);
       for (const Role role : {kMaster, kCompensation, kOffsets}) add_list(roles_.find(role));
       arguments.push_back({OPSNN_STRING, {.string = rounding.c_str()}});
       arguments.push_back({OPSNN_BOOL, {.flag = !seeds.empty()}});
-      arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array.get()}});
+      arguments.push_back({OPSNN_INT_ARRAY, {.intArray = seed_array}});
       add_tensor(norm ? DescribeNumber(ACL_DOUBLE, &grad_norm_) : nullptr);
       arguments.push_back({OPSNN_DOUBLE, {.number = max_norm}});
       arguments.push_back({OPSNN_BOOL, {.flag = false}});  // Skipping is the caller's.
     }
     if (passes) {
-      const TorchView squares{
+      const ArrayView squares{
           std::bit_cast<void*>(passes->first), ACL_DOUBLE, 2, {positions_, 2}, {2, 1}};
       add_tensor(squares.data != nullptr ? Describe(squares) : nullptr);
       arguments.push_back({OPSNN_STRING, {.string = passes->second.c_str()}});
@@ -254,16 +250,16 @@ class StepCall {
     Planned planned = std::move(planned_.front());
     planned_.pop_front();
     const nb::gil_scoped_release release;
-    RunPlanned(std::move(planned));
+    RunPlanned(planned);
   }
 
  private:
-  bool ReadPosition(const TorchReader& reader, size_t position, const Descriptors& kept,
-                    std::vector<Descriptors::Member>& read) {
+  bool ReadPosition(const TorchReader& reader, size_t position, const KeptLists& kept,
+                    std::vector<KeptLists::Member>& read) {
     for (const size_t k : used_) {
       const nb::handle tensor = PyList_GET_ITEM(tensors_[k].ptr(), position);
       const char role = roles_[k];
-      TorchView& view = read[k].view;
+      ArrayView& view = read[k].view;
       read[k].object = tensor.ptr();
       if (IsOption(role) && tensor.is_none()) {
         const aclDataType dtype = role == kMaster    ? ACL_FLOAT
@@ -288,7 +284,7 @@ class StepCall {
 
   // Asking torch takes longer than all the rest, so less is asked of what has passed before.
   const char* ReadKept(const TorchReader& reader, nb::handle tensor, char role,
-                       const Descriptors::Kept& kept, Descriptors::Member& read) {
+                       const KeptLists::Kept& kept, KeptLists::Member& read) {
     read.storage = {};
     if (const char* obstacle = reader.ReadView(tensor, read.view)) return obstacle;
     const bool passed = kept.Has(positions_, read);
@@ -300,7 +296,7 @@ class StepCall {
   }
 
   // The operator sees to the rest.
-  const char* CheckRole(char role, const TorchView& view, const TorchView& weight) const {
+  const char* CheckRole(char role, const ArrayView& view, const ArrayView& weight) const {
     switch (role) {
       case kWeight:
         return IsFloat(view.dtype) ? nullptr : "has a dtype that no kernel takes";
@@ -317,14 +313,14 @@ class StepCall {
   }
 
   std::vector<nb::list> tensors_;
-  Storages storages_;
+  Holders storages_;
   std::string roles_;
   StateDTypes state_dtypes_;
   bool any_gradient_;
   bool has_halves_ = false;
   bool counts_advance_ = true;
   std::vector<size_t> used_;
-  std::vector<Descriptors::List> lists_;
+  std::vector<KeptLists::List> lists_;
   int64_t positions_ = 0;
   nb::dict declined_;
   float grad_scale_ = 1;
@@ -335,23 +331,20 @@ class StepCall {
 }  // namespace
 
 void BindOptim(nb::module_& module) {
-  // Torch keeps optimizer classes, and through them the reader, alive past the interpreter's end.
-  nb::set_leak_warnings(false);
   nb::class_<TorchReader>(module, "TorchReader")
       .def(nb::init<const nb::module_&, nb::handle, int>(), nb::arg(), nb::arg().none(),
            nb::arg("device_type") = 1)
       .def("gather", Gather);
-  nb::class_<Descriptors>(module, "Descriptors").def(nb::init<>());
+  nb::class_<KeptLists>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")
       .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, const StateDTypes&,
-                    bool, Descriptors&>())
+                    bool, KeptLists&>())
       .def_prop_ro("declined", &StepCall::declined)
       .def_prop_ro("has_halves", &StepCall::has_halves)
       .def_prop_ro("counts_advance", &StepCall::counts_advance)
       .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
-  BindOptimLists(module);
 }
 
 }  // namespace opsnn::python
