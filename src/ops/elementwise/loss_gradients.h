@@ -23,7 +23,7 @@ struct MseLossBackward : LossGradient {
       Params(kDy, kX, Input("target", "the wanted values"), kLossReduction, kDx);
   static constexpr Definition kDefinition = {
       .name = "MseLossBackward",
-      .aten = "mse_loss_backward",
+      .aten = "mse_loss_backward(self=x.expand_as(dy + x + target))",
       .summary = "The gradient of MseLoss.",
       .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)",
       .promotion = Promotion::kCommon};

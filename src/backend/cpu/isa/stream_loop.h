@@ -181,8 +181,4 @@ constexpr LoopFinder FinderOf(OperatorList<Ops...>) {
   return &FindLoop<Ops...>;
 }
 
-// Among one header's list of formulas; see formulas.cc.in.
-template <class Group>
-Loop FindLoopIn(uint64_t formula_key, DType dtype);
-
 }  // namespace opsnn::cpu::OPSNN_ISA
