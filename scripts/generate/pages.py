@@ -148,13 +148,9 @@ def section(op: Operator, twin: Operator | None) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def devices(op: Operator) -> str:
-    return "cpu, and wherever its parts run" if op.engine == "graph" else ", ".join(op.devices)
-
-
 def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     rows = [
-        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), devices(op)] for op in members
+        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), _ops.device_rule(op)] for op in members
     ]
     parts = [
         f"# {family.capitalize()}\n\n{NOTICE}\n",

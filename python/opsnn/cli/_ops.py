@@ -99,13 +99,18 @@ def _entry_point(op: Operator) -> str:
     return f"{op.function}, in {op.header}"
 
 
+def device_rule(op: Operator) -> str:
+    composed = any(kernel.name == "graph" for kernel in op.kernels)
+    return ", ".join(op.devices) + (", and wherever its parts run" if composed else "")
+
+
 def _describe(op: Operator) -> None:
     facts = {
         op.name: op.summary,
         "In C": _entry_point(op),
         "Dtypes": dtype_rule(op),
         **({"Shapes": shape_rule(op)} if op.engine == "stream" else {}),
-        "Devices": ", ".join(op.devices),
+        "Devices": device_rule(op),
     }
     _report.show(
         _report.fields(facts.items()),
@@ -124,7 +129,7 @@ def _list(operators: Sequence[Operator]) -> None:
             [
                 op.name + (f", {twin.name}" if twin else ""),
                 ", ".join(dtype_list(op.dtypes)),
-                ", ".join(op.devices),
+                device_rule(op),
                 op.summary,
             ]
             for op, twin in sorted(members.items(), key=lambda pair: pair[0].name.lower())

@@ -1,6 +1,7 @@
 // Operators that copy whole tensors, or views of them.
 #pragma once
 
+#include "graph/value.h"
 #include "ops/movement/formulas.h"
 #include "ops/movement/params.h"
 
@@ -24,6 +25,7 @@ struct Cast {
     a.ExpectDType("out", a.dtype("dtype"));
   }
   static CopyProblem Lower(const auto& a) { return {a.call(), a.tensor("out"), a.tensor("x")}; }
+  static void Compose(const auto& /*a*/, Value x, Value& out) { out = x; }  // For other devices.
 };
 
 struct InplaceCopy : CopyFormula {
