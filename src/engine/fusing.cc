@@ -8,6 +8,8 @@
 namespace opsnn {
 namespace {
 
+constexpr int64_t kFewTerms = 8;
+
 template <class Problem>
 bool LowersTo(const Call& call) {
   return call.op->lowering != nullptr && call.op->lowering->engine == Problem::kEngine;
@@ -102,7 +104,11 @@ std::optional<FusedCall> WithPrologue(const Call& call, const TensorView& replac
   // The walk follows the strides of this stand-in, so it takes those of what is really read.
   const auto whole = std::ranges::find_if_not(inputs, Broadcasts);
   const TensorView& like = whole != inputs.end() ? *whole : call.tensor(p, 0);
-  return Fuse(WithoutData(call, p, like, replaced.dtype), std::move(program), inputs, {});
+  const Call rest = WithoutData(call, p, like, replaced.dtype);
+  // A few contiguous columns have a faster loop of their own, and outputs nearly as large.
+  const ReductionWalk walk(Lower<Reduction>(rest), 0);
+  if (walk.by_columns && walk.reduced.size() < kFewTerms && walk.kept[0].strides[0] == 1) return {};
+  return Fuse(rest, std::move(program), inputs, {});
 }
 
 }  // namespace opsnn

@@ -6,6 +6,10 @@
 namespace opsnn::cpu {
 namespace {
 
+// The most sums that wait for the program. Planes have long rows anyway, and stay in L2. Pixels are
+// better whole than near: with a quarter of this, a residual from memory took 1.2 times as long.
+constexpr int64_t kPlanarElements = 32 << 10, kChannelsLastElements = 256 << 10;
+
 std::vector<TensorView> ImagesOf(const Call& call, int64_t groups) {
   std::vector<TensorView> images;
   for (TensorView view : ProgramTensors(call)) {
@@ -26,24 +30,36 @@ int LaneAxisOf(const TensorView& output, const ConvolutionPlan& plan) {
 
 }  // namespace
 
-ImageEpilogue::ImageEpilogue(const Call& call, const ConvolutionPlan& plan, Isa isa)
+ImageEpilogue::ImageEpilogue(const Call& call, const ConvolutionPlan& plan,
+                             const Settings& settings)
     : images_(ImagesOf(call, plan.panels.sizes[2])),
       first_output_(images_.size() - call.op->program->outputs.size()),
       lane_axis_(LaneAxisOf(images_[first_output_], plan)),
       program_(*call.op->program, TileProgram::Role::kEpilogue, images_, {}, {&lane_axis_, 1},
-               isa) {}
-
-ImageBlock ImageEpilogue::PlaceOfSums(const Call& call, const Tile& tile, std::byte* room) const {
-  const std::span<const TensorView> tensors = ProgramTensors(call);
-  ImageBlock output = ImageBlock::Of(images_[first_output_]);
-  output.data = tensors[first_output_].data();
-  const bool holds_sums = output.dtype == kFloat32 && output.strides[lane_axis_] == 1 &&
-                          std::ranges::count(tensors, output.data, &TensorView::data) == 1;
-  output = output.Part(tile.pixels, tile.groups, tile.channels);
-  return holds_sums ? output : output.Packed(room, kFloat32, lane_axis_);
+               settings) {
+  const BlockGrid& panels = plan.panels;
+  panels_in_row_ = panels.CountAlong(panels.CountAlong(3) > 1 ? 3 : 2);
+  const int64_t elements =
+      lane_axis_ < ImageBlock::kGroups ? kPlanarElements : kChannelsLastElements;
+  most_panels_ = std::clamp<int64_t>(elements / plan.output_elements, 1, panels_in_row_);
+  room_panels_ = program_.OutputForSums(ProgramTensors(call)) != nullptr ? 1 : most_panels_;
 }
 
-void ImageEpilogue::Run(const Call& call, const Tile& tile, const ImageBlock& sums) const {
+int64_t ImageEpilogue::UnitsFrom(const Call& call, int64_t unit) const {
+  const bool in_output = program_.OutputForSums(ProgramTensors(call)) != nullptr;
+  return std::min(in_output ? most_panels_ : room_panels_, panels_in_row_ - unit % panels_in_row_);
+}
+
+ImageBlock ImageEpilogue::PlaceOfSums(const Call& call, const OutputTile& tile,
+                                      std::byte* room) const {
+  ImageBlock output = ImageBlock::Of(images_[first_output_]);
+  output.data = program_.OutputForSums(ProgramTensors(call));
+  if (output.data != nullptr) return tile.In(output);
+  output.data = ProgramTensors(call)[first_output_].data();
+  return tile.In(output).Packed(room, kFloat32, lane_axis_);
+}
+
+void ImageEpilogue::Run(const Call& call, const OutputTile& tile, const ImageBlock& sums) const {
   const Region& pixels = tile.pixels;
   const Interval box[] = {pixels[0], pixels[1], pixels[2], pixels[3], tile.groups, tile.channels};
   program_.Run(ProgramTensors(call), box, sums.data, sums.strides);

@@ -7,19 +7,27 @@
 
 namespace opsnn::cpu {
 
+struct OutputTile {
+  Region pixels;
+  Interval groups, channels;
+
+  ImageBlock In(const ImageBlock& whole) const { return whole.Part(pixels, groups, channels); }
+};
+
 class ImageEpilogue {
  public:
-  struct Tile {
-    Region pixels;
-    Interval groups, channels;
-  };
+  ImageEpilogue(const Call& call, const ConvolutionPlan& plan, const Settings& settings);
 
-  ImageEpilogue(const Call& call, const ConvolutionPlan& plan, Isa isa);
+  // How many units from this one on it takes together: neighbouring panels of one tile of pixels,
+  // since a single panel of a channels-last image is a short piece of each pixel.
+  int64_t UnitsFrom(const Call& call, int64_t unit) const;
 
-  // Where to finish the fp32 sums of a tile: in the program's first output if that may hold them,
-  // since the multiplication hides the wait for its memory, and otherwise in `room`.
-  ImageBlock PlaceOfSums(const Call& call, const Tile& tile, std::byte* room) const;
-  void Run(const Call& call, const Tile& tile, const ImageBlock& sums) const;
+  // How many panels the `room` below must hold.
+  int64_t room_panels() const { return room_panels_; }
+
+  // Where to finish the fp32 sums of a tile: in the program's first output, or else in `room`.
+  ImageBlock PlaceOfSums(const Call& call, const OutputTile& tile, std::byte* room) const;
+  void Run(const Call& call, const OutputTile& tile, const ImageBlock& sums) const;
 
   const char* note() const { return program_.note(); }
 
@@ -28,6 +36,7 @@ class ImageEpilogue {
   const size_t first_output_;
   const int lane_axis_;
   const TileProgram program_;
+  int64_t panels_in_row_, most_panels_, room_panels_;
 };
 
 }  // namespace opsnn::cpu

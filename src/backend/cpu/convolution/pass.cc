@@ -99,15 +99,29 @@ class PassRunner::Worker {
   }
 
   // Neighbouring units differ in their panel, and so find their inputs in the cache.
-  void FindOutputs(const Call& call, int64_t unit) {
+  void FindOutputs(int64_t unit) { FindOutputs(unit, OutputsOf(unit, unit).In(output_)); }
+
+  // Does one or more units before `end`, and returns how many.
+  int64_t FindOutputsAndRunEpilogue(const Call& call, int64_t first, int64_t end) {
+    const ImageEpilogue& epilogue = *runner_.epilogue();
+    end = std::min(end, first + epilogue.UnitsFrom(call, first));
+    const OutputTile all = OutputsOf(first, end - 1);
+    const ImageBlock sums = epilogue.PlaceOfSums(call, all, own_ + runner_.sums_at_);
+    for (int64_t unit = first; unit < end; ++unit) {
+      OutputTile own = OutputsOf(unit, unit);
+      for (Interval& axis : own.pixels) axis.first = 0;
+      own.groups.first -= all.groups.first;
+      own.channels.first -= all.channels.first;
+      FindOutputs(unit, own.In(sums));
+    }
+    epilogue.Run(call, all, sums);
+    return end - first;
+  }
+
+  void FindOutputs(int64_t unit, const ImageBlock& output) {
     const int64_t panels = plan_.panels.count(), tap_blocks = plan_.taps.count();
     SelectPanel(unit % panels);
     Blocks blocks{.pixels = plan_.pixels[unit / panels]};
-    const ImageEpilogue* const epilogue = runner_.epilogue();
-    const ImageEpilogue::Tile tile = {blocks.pixels, groups_, channels_};
-    const ImageBlock output = epilogue != nullptr
-                                  ? epilogue->PlaceOfSums(call, tile, own_ + runner_.sums_at_)
-                                  : InPanel(output_, blocks.pixels);
     std::byte* const room = own_ + runner_.output_at_;
     blocks.output =
         plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
@@ -127,7 +141,6 @@ class PassRunner::Worker {
       Multiply(blocks);
     }
     stager_.Finish(output, blocks.output);
-    if (epilogue != nullptr) epilogue->Run(call, tile, output);
   }
 
   // Sums a block of filters into `room`, over one slice of the tiles.
@@ -159,6 +172,15 @@ class PassRunner::Worker {
 
  private:
   using Kernel = void (*)(const GemmBlock&);
+
+  // Of the units from `first` to `last`, which share their pixels.
+  OutputTile OutputsOf(int64_t first, int64_t last) const {
+    const int64_t panels = plan_.panels.count();
+    const Region from = plan_.panels[first % panels], to = plan_.panels[last % panels];
+    return {plan_.pixels[first / panels],
+            {from[2].first, to[2].end() - from[2].first},
+            {from[3].first, to[3].end() - from[3].first}};
+  }
 
   void SelectPanel(int64_t panel) {
     const Region region = plan_.panels[panel];
@@ -454,16 +476,19 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
   columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
-  if (call.op->program != nullptr) epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, isa_);
-  sums_at_ = own_.Take(epilogue_ ? plan_.output_elements * size : 0);
+  if (call.op->program != nullptr)
+    epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, settings);
+  sums_at_ = own_.Take(epilogue_ ? epilogue_->room_panels() * plan_.output_elements * size : 0);
 }
 
 void PassRunner::Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit,
                      int64_t end_unit, std::byte* shared, std::byte* own) const {
   Worker worker(*this, pass, own);
   for (int64_t unit = first_unit; unit < end_unit; ++unit) {
-    if (!shape_.finds_filters) {
-      worker.FindOutputs(call, unit);
+    if (epilogue_) {
+      unit += worker.FindOutputsAndRunEpilogue(call, unit, end_unit) - 1;
+    } else if (!shape_.finds_filters) {
+      worker.FindOutputs(unit);
     } else {
       worker.FindFilters(unit,
                          plan_.slices > 1 ? shared + unit * filter_bytes_ : own + filters_at_);

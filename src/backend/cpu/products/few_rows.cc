@@ -34,7 +34,8 @@ void FewRows::Run(const GemmPart& part, int64_t depth, const Matrix& left, const
             right.From(p, j), sums, pitch});
     }
     GemmStore target = store.From(part.first_row, j);
-    if (epilogue) target.out = {scratch + left_bytes_, kFloat32, pitch, 1};
+    if (epilogue && target.out.data == nullptr)
+      target.out = {scratch + left_bytes_, kFloat32, pitch, 1};
     loops_->store(sums, pitch, part.rows, columns, target);
     if (epilogue) epilogue.Run({part.first_row, part.rows, j, columns}, target.out);
   }

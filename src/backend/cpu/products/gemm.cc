@@ -106,9 +106,10 @@ void Epilogue::MultiplyAndRun(const GemmKernel& kernel, GemmBlock block, int64_t
                               int64_t column) const {
   GemmRuns upcoming[kMaxProgramTensors + kUpcomingOperands];
   GemmRuns* end = std::ranges::copy(block.upcoming, upcoming).out;
-  for (size_t k = 0; k < tensors.size(); ++k) {
+  for (size_t k = 0; k < tensors.size() && program->prefetches(); ++k) {
     const Matrix matrix = program->From(tensors, k, first_row + row, column);
-    if (matrix.row_stride != 0) *end++ = RunsOf(matrix, block.rows, block.columns);
+    if (matrix.row_stride == 0 || matrix.data == block.store.out.data) continue;
+    *end++ = RunsOf(matrix, block.rows, block.columns);
   }
   block.upcoming = {upcoming, end};
   kernel.multiply(block);
@@ -131,7 +132,8 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
   std::byte* const right_room = scratch + left_bytes_;
   const Matrix held{right_room + right_bytes_, kFloat32, blocking_.columns, 1};
 
-  const int64_t slab_rows = holds_sums_ ? blocking_.held_rows : part.rows;
+  const bool holds = holds_sums_ && !(epilogue && store.out.data != nullptr);
+  const int64_t slab_rows = holds ? blocking_.held_rows : part.rows;
   const int64_t bottom = part.first_row + part.rows, edge = part.first_column + part.columns;
 
   // One block of the right operand, and the rows that meet it. Past the last one, rows is 0.
@@ -155,7 +157,7 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
   if (part.columns == 0) return;
   for (Step s = step_at(part.first_row, part.first_column, 0); s.rows > 0; s = after(s)) {
     GemmStore target = store.From(s.top, s.column);
-    const Matrix sums = holds_sums_ ? held : target.out;
+    const Matrix sums = holds ? held : target.out;
     if (s.first_depth > 0) target = {target.out, sums, target.alpha};
     const bool last = s.first_depth + s.depth == depth_;
     if (!last) target.out = sums;
@@ -179,7 +181,9 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
       GemmBlock block{end - i, s.columns, words, strip, panels, target.From(i, 0)};
       block.upcoming = upcoming;
       if (last && epilogue) {
-        block.store.out = held.From(holds_sums_ ? i : 0, 0);
+        if (store.out.data == nullptr) {
+          block.store.out = holds ? held.From(i, 0) : Matrix{held.data, kFloat32, s.columns, 1};
+        }
         epilogue.MultiplyAndRun(*kernel_, block, s.top + i, s.column);
       } else {
         kernel_->multiply(block);

@@ -79,7 +79,8 @@ class RightMatrix final : public RightSource {
   bool in_place_;
 };
 
-// Takes the finished sums of one product of a batch, in place of its store's `out`.
+// Takes the finished sums of one product of a batch: from its store's `out`, or from scratch memory
+// if that has no data.
 struct Epilogue {
   const TileProgram* program = nullptr;  // Null if there is none.
   TileProgram::Tensors tensors;
@@ -116,7 +117,7 @@ class Gemm {
   const GemmKernel* kernel_;
   int64_t depth_;
   GemmBlocking blocking_;
-  bool holds_sums_;  // Between depth blocks, in the scratch memory.
+  bool holds_sums_;  // Whether the scratch memory has room for the sums between depth blocks.
   int64_t left_bytes_, right_bytes_, sums_bytes_;
 };
 

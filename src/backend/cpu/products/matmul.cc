@@ -33,7 +33,19 @@ class FloatTask : public ProductTask {
     add(rows, problem.row_axes);
     add(rows, ~(problem.row_axes | problem.column_axes));
     program_ = std::make_unique<TileProgram>(*call.op->program, TileProgram::Role::kEpilogue,
-                                             tensors, rows, columns, settings.isa);
+                                             tensors, rows, columns, settings);
+    const TensorView& output = tensors[call.op->program->input_count - 1];
+    const TensorView& result = call.tensor(std::countr_zero(call.op->sorts.written), 0);
+    output_is_like_result_ =
+        std::equal(result.strides, result.strides + result.rank, output.strides);
+  }
+
+  // With an epilogue, `out` has data only if the program's first output can stand in for it.
+  ProductProblem ProblemOf(const Call& call) const {
+    auto problem = Lower<ProductProblem>(call);
+    if (output_is_like_result_)
+      problem.first.out.data = program_->OutputForSums(ProgramTensors(call));
+    return problem;
   }
 
   bool has_epilogue() const { return program_ != nullptr; }
@@ -60,6 +72,7 @@ class FloatTask : public ProductTask {
 
  private:
   std::unique_ptr<const TileProgram> program_;
+  bool output_is_like_result_ = false;
 };
 
 const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settings) {
@@ -77,7 +90,7 @@ class FewRowsTask final : public FloatTask {
 
  private:
   void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<ProductProblem>(call);
+    const ProductProblem problem = ProblemOf(call);
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
       product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room,
@@ -107,17 +120,17 @@ class SmallProductsTask final : public FloatTask {
     const GemmSize& size = problem.size;
     left_bytes_ = kernel_.LeftWords(size.rows, size.depth) * kWordBytes;
     right_bytes_ = RoundUp(kernel_.RightWords(size.depth, size.columns) * kWordBytes, kCacheLine);
-    const int64_t sums = has_epilogue() ? kEpilogueRows * GemmKernel::LeftPitch(size.columns) : 0;
+    // The epilogue takes about as many sums at a time as L1 holds.
+    strip_rows_ = RoundUp(CeilDiv(kMostElements / 2, size.columns + 1), 4 * kernel_.tile_rows);
+    const int64_t sums = has_epilogue() ? std::min(strip_rows_, size.rows) * size.columns : 0;
     Share(PlanGemmGrid(problem.count(), size, kernel_.tile_rows, kernel_.tile_columns, kLeastWork,
                        team_),
-          left_bytes_ + right_bytes_ + sums * kWordBytes);
+          left_bytes_ + right_bytes_ + RoundUp(sums * kWordBytes, kCacheLine));
   }
 
  private:
-  static constexpr int64_t kEpilogueRows = 24;  // Whose sums it takes at a time.
-
   void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<ProductProblem>(call);
+    const ProductProblem problem = ProblemOf(call);
     const int64_t depth = problem.size.depth;
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
@@ -132,13 +145,13 @@ class SmallProductsTask final : public FloatTask {
           StoreOf(problem, x).From(cell.first_row, cell.first_column)};
       if (!has_epilogue()) return kernel_.multiply(block);
       const Epilogue epilogue = EpilogueOf(call, problem, product);
-      for (int64_t i = 0; i < cell.rows; i += kEpilogueRows) {
+      for (int64_t i = 0; i < cell.rows; i += strip_rows_) {
         GemmBlock strip = block;
-        strip.rows = std::min(kEpilogueRows, cell.rows - i);
+        strip.rows = std::min(strip_rows_, cell.rows - i);
         strip.left.data += i * block.left.row_stride * kWordBytes;
         strip.store = block.store.From(i, 0);
-        strip.store.out = {room + left_bytes_ + right_bytes_, kFloat32,
-                           GemmKernel::LeftPitch(cell.columns), 1};
+        if (x.out.data == nullptr)
+          strip.store.out = {room + left_bytes_ + right_bytes_, kFloat32, cell.columns, 1};
         epilogue.MultiplyAndRun(kernel_, strip, cell.first_row + i, cell.first_column);
       }
     });
@@ -151,7 +164,7 @@ class SmallProductsTask final : public FloatTask {
   }
 
   const GemmKernel& kernel_;
-  int64_t left_bytes_, right_bytes_;
+  int64_t left_bytes_, right_bytes_, strip_rows_;
 };
 
 class PackedTask final : public FloatTask {
@@ -171,7 +184,7 @@ class PackedTask final : public FloatTask {
 
  private:
   void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<ProductProblem>(call);
+    const ProductProblem problem = ProblemOf(call);
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
       const GemmKernel& kernel = gemm_.kernel();

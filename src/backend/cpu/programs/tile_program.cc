@@ -1,9 +1,29 @@
 #include "backend/cpu/programs/tile_program.h"
 
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "backend/cpu/loops.h"
+
 namespace opsnn::cpu {
 namespace {
 
 constexpr int64_t kTileElementBytes = sizeof(float);
+
+// Prefetching only costs time on what the caches may hold.
+constexpr int64_t kPrefetchBytes = 16 << 20;
+
+// Whole blocks of the runner's on every instruction set.
+constexpr int64_t kBlockElements = 128;
+
+int64_t BytesOf(std::span<const TensorView> tensors) {
+  int64_t bytes = 0;
+  for (const TensorView& tensor : tensors) {
+    bytes += std::min(tensor.size, tensor.highest - tensor.lowest + 1) * SizeOf(tensor.dtype);
+  }
+  return bytes;
+}
 
 template <class Axis>
 std::vector<Axis> AxesOf(std::span<const TensorView> tensors) {
@@ -18,12 +38,16 @@ std::vector<Axis> AxesOf(std::span<const TensorView> tensors) {
 }  // namespace
 
 TileProgram::TileProgram(const PointwiseProgram& program, Role role, Tensors tensors,
-                         std::span<const int> row_axes, std::span<const int> column_axes, Isa isa)
+                         std::span<const int> row_axes, std::span<const int> column_axes,
+                         const Settings& settings)
     : role_(role),
+      first_output_(program.input_count - 1),
       axes_(AxesOf<Walk::Axis>(tensors)),
       rows_(WalkAlong(row_axes)),
       columns_(WalkAlong(column_axes)),
-      runner_(program, LanesOf(tensors), isa) {}
+      lanes_(LanesOf(tensors)),
+      runner_(program, lanes_, settings.isa),
+      prefetches_(settings.enabled(Switch::kPrefetch) && BytesOf(tensors) >= kPrefetchBytes) {}
 
 TileProgram::Walk TileProgram::WalkAlong(std::span<const int> axes) const {
   Walk walk;
@@ -50,7 +74,44 @@ void TileProgram::RunRows(Tensors tensors, std::byte* tile, const Walk::Offsets&
   for (size_t k = 0; k < tensors.size(); ++k) {
     rows[first + k] = {ElementAt(tensors[k], at[k]), down.strides[k] * SizeOf(tensors[k].dtype)};
   }
-  runner_.Run({rows, tensors.size() + 1}, down.size, columns);
+  const std::span<const ProgramRows> starts(rows, lanes_.size());
+  if (down.size > 1 && columns % kBlockElements != 0 && RunJoined(starts, down.size, columns))
+    return;
+  runner_.Run(starts, down.size, columns, {.prefetch = prefetches_});
+}
+
+// The runner is slow at the ragged end of a row, so rows that follow each other are joined. An
+// operand that is one row over and over is then read from a copy that repeats it.
+bool TileProgram::RunJoined(std::span<const ProgramRows> starts, int64_t rows,
+                            int64_t columns) const {
+  alignas(kCacheLine) std::byte copies[16 << 10];
+  int64_t together = rows, copied_bytes = 0;
+  for (size_t t = 0; t < starts.size(); ++t) {
+    const int64_t row_bytes = columns * lanes_[t].stride * SizeOf(lanes_[t].dtype);
+    if (starts[t].pitch == row_bytes) continue;
+    together = kBlockElements / std::gcd(columns, kBlockElements);
+    copied_bytes += together * row_bytes;
+    const bool pays = 2 * together <= rows && copied_bytes <= std::ssize(copies);
+    if (starts[t].pitch != 0 || lanes_[t].stride != 1 || !pays) return false;
+  }
+  ProgramRows joined[kMaxProgramTensors];
+  std::byte* copy = copies;
+  for (size_t t = 0; t < starts.size(); ++t) {
+    joined[t] = {starts[t].data, starts[t].pitch * together};
+    if (starts[t].pitch != 0 || lanes_[t].stride == 0) continue;
+    const int64_t row_bytes = columns * SizeOf(lanes_[t].dtype);
+    std::memcpy(copy, starts[t].data, row_bytes);
+    for (int64_t done = row_bytes; done < together * row_bytes; done *= 2) {
+      std::memcpy(copy + done, copy, done);
+    }
+    joined[t].data = std::exchange(copy, copy + together * row_bytes);
+  }
+  runner_.Run({joined, starts.size()}, rows / together, together * columns,
+              {.prefetch = prefetches_});
+  if (rows % together == 0) return true;
+  for (size_t t = 0; t < starts.size(); ++t) joined[t].data += rows / together * joined[t].pitch;
+  runner_.Run({joined, starts.size()}, 1, rows % together * columns);
+  return true;
 }
 
 void TileProgram::Run(Tensors tensors, const GemmPart& part, const Matrix& tile) const {
@@ -101,6 +162,13 @@ void TileProgram::Run(Tensors tensors, std::span<const Interval> box, std::byte*
     RunRows(tensors, tile, Advanced(start, at, 1), {rows, lines[0].strides},
             wide ? all[0].size : 1);
   });
+}
+
+std::byte* TileProgram::OutputForSums(Tensors tensors) const {
+  const TensorView& output = tensors[first_output_];
+  const bool fits = output.dtype == kFloat32 && columns_[0].strides[first_output_] == 1;
+  const bool apart = std::ranges::count(tensors, output.data(), &TensorView::data) == 1;
+  return fits && apart ? output.data() : nullptr;
 }
 
 Matrix TileProgram::From(Tensors tensors, size_t k, int64_t row, int64_t column) const {

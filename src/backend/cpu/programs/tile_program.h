@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/programs/runner.h"
+#include "core/settings.h"
 #include "engine/axes.h"
 #include "engine/matrix.h"
 #include "tiling/gemm.h"
@@ -19,7 +20,8 @@ class TileProgram {
   // The tensors are seen as matrices. Several of their axes, the fastest first, may make up the
   // rows, and several the columns.
   TileProgram(const PointwiseProgram& program, Role role, Tensors tensors,
-              std::span<const int> row_axes, std::span<const int> column_axes, Isa isa);
+              std::span<const int> row_axes, std::span<const int> column_axes,
+              const Settings& settings);
 
   // On a part of those matrices. The rows of the tile are contiguous.
   void Run(Tensors tensors, const GemmPart& part, const Matrix& tile) const;
@@ -30,6 +32,14 @@ class TileProgram {
 
   // Tensor k from one element on, as far as its strides stay the same.
   Matrix From(Tensors tensors, size_t k, int64_t row, int64_t column) const;
+
+  // Where an epilogue's first output starts, if the sums may be finished there and read in place:
+  // the multiplication then hides the wait for that memory. Null unless it is fp32, contiguous
+  // along the columns, and not an operand too.
+  std::byte* OutputForSums(Tensors tensors) const;
+
+  // Whether the tensors are too large to lie in the caches.
+  bool prefetches() const { return prefetches_; }
 
   // For `opsnn explain`.
   const char* note() const {
@@ -47,11 +57,15 @@ class TileProgram {
   std::vector<ProgramLane> LanesOf(Tensors tensors) const;
   void RunRows(Tensors tensors, std::byte* tile, const Walk::Offsets& at, const Walk::Axis& down,
                int64_t columns) const;
+  bool RunJoined(std::span<const ProgramRows> starts, int64_t rows, int64_t columns) const;
 
   const Role role_;
+  const size_t first_output_;  // Among the tensors.
   const std::vector<Walk::Axis> axes_;
   const Walk rows_, columns_;
+  const std::vector<ProgramLane> lanes_;
   const ProgramRunner runner_;
+  const bool prefetches_;
 };
 
 }  // namespace opsnn::cpu

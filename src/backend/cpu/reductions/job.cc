@@ -54,7 +54,7 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       prefetch_(settings.enabled(Switch::kPrefetch) &&
                 (cost() >= kLeastTermsToPrefetch || problem.x.size() > 1)) {
   if (problem.prologue != nullptr) {
-    prologue_ = std::make_unique<Prologue>(problem, walk_.by_columns, isa_);
+    prologue_ = std::make_unique<Prologue>(problem, walk_.by_columns, settings);
   }
   ChooseLoop(problem, settings.isa);
   const int64_t run = walk_.kept[0].size;
@@ -234,8 +234,12 @@ void ReductionJob::FoldNarrowColumns(Combine combine, ReductionBlock block) cons
 // How many terms a tile holds affects rounding, and so must not depend on the strip.
 void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip,
                                     const ReductionBlock& block) const {
-  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs][kReductionTileBytes];
-  const int64_t size = SizeOf(lane_), room = kReductionTileBytes / size;
+  alignas(kCacheLine) std::byte tiles[kMaxReducedInputs * kReductionTileBytes];
+  // Starting a program takes a while, so one that is alone gets the room of every input.
+  const bool alone =
+      prologue_ && !prologue_->rounds() && lane_ == kFloat32 && problem.others[0] == nullptr;
+  const int64_t size = SizeOf(lane_),
+                room = kReductionTileBytes / size * (alone ? kMaxReducedInputs : 1);
   int64_t tile_terms = std::min(block.terms, room);
   if (walk_.by_columns) {
     const int64_t rows = std::max(kGroupedTerms, room / RoundUp(walk_.kept[0].size, kStripStep));
@@ -252,12 +256,13 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
       tile.data[k] = from;
       return;
     }
-    tile.data[k] = tiles[k];
+    tile.data[k] = tiles + k * kReductionTileBytes;
     tile.pitch[k] = Pitch(k) == 0 ? 0 : length * size;
     const int64_t together = Pitch(k) == Step(k) * length ? lines : 1;
     for (int64_t line = 0; line < (Pitch(k) == 0 ? 1 : lines); line += together) {
       ConvertVia(*conversions_, {from + line * block.pitch[k], dtype, Step(k)}, dtype_,
-                 {tiles[k] + line * length * size, lane_}, together * length);
+                 {tiles + k * kReductionTileBytes + line * length * size, lane_},
+                 together * length);
     }
   };
   const auto fold = [&](int64_t output, int64_t term) {
@@ -275,9 +280,12 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
     if (prologue_) {
       const int k = problem.computed;
       prologue_->Fill(problem, {strip.first + output, tile.outputs}, {tile.first, tile.terms},
-                      {tiles[k], lane_});
-      tile.data[k] = tiles[k];
+                      {tiles + k * kReductionTileBytes, lane_});
+      tile.data[k] = tiles + k * kReductionTileBytes;
       tile.pitch[k] = (walk_.by_columns ? tile.outputs : tile.terms) * size;
+    }
+    if (alone && narrow_ && tile.terms >= kRowsPerLine * kGroupedTerms) {
+      return FoldNarrowColumns(CombineOf(problem.reducer), tile);
     }
     loop_(tile);
   };

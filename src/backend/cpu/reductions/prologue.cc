@@ -2,10 +2,10 @@
 
 namespace opsnn::cpu {
 
-Prologue::Prologue(const Reduction& problem, bool by_columns, Isa isa)
+Prologue::Prologue(const Reduction& problem, bool by_columns, const Settings& settings)
     : program_(*problem.prologue, TileProgram::Role::kPrologue, problem.operands,
-               AxesOfWalk(problem, by_columns), AxesOfWalk(problem, !by_columns), isa),
-      conversions_(LoopsFor(isa)),
+               AxesOfWalk(problem, by_columns), AxesOfWalk(problem, !by_columns), settings),
+      conversions_(LoopsFor(settings.isa)),
       by_columns_(by_columns) {
   // The input's own dtype does not round the values, but a narrower one that the call names does.
   const DType taken_as = problem.DTypeAt(0);

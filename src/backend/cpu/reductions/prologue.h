@@ -12,7 +12,10 @@ inline constexpr int64_t kReductionTileBytes = 8192;
 
 class Prologue {
  public:
-  Prologue(const Reduction& problem, bool by_columns, Isa isa);
+  Prologue(const Reduction& problem, bool by_columns, const Settings& settings);
+
+  // If it does not, an fp32 tile may be of any size.
+  bool rounds() const { return via_ != kFloat32; }
 
   // Outputs and terms are numbered as in the problem's walk. The tile is dense, has at most
   // kReductionTileBytes, and is a block of columns or of rows like the walk's.
