@@ -247,6 +247,8 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
   }
   int64_t tile_outputs = room / tile_terms;
   if (walk_.by_columns) tile_outputs -= tile_outputs % kStripStep;
+  const bool narrow = alone && narrow_;
+  if (narrow) tile_terms = std::bit_floor<uint64_t>(room / block.outputs);
 
   ReductionBlock tile = block;
   const auto fill = [&](int k, DType dtype, const std::byte* from) {
@@ -284,7 +286,7 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
       tile.data[k] = tiles + k * kReductionTileBytes;
       tile.pitch[k] = (walk_.by_columns ? tile.outputs : tile.terms) * size;
     }
-    if (alone && narrow_ && tile.terms >= kRowsPerLine * kGroupedTerms) {
+    if (narrow && tile.terms >= kRowsPerLine * kGroupedTerms) {
       return FoldNarrowColumns(CombineOf(problem.reducer), tile);
     }
     loop_(tile);
