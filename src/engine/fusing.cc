@@ -30,6 +30,17 @@ bool FollowRows(const ProductProblem& problem, std::span<const TensorView> views
   });
 }
 
+// A tall, narrow and shallow product has strips that do not repay starting a program on each.
+bool HasSlightStrips(const GemmSize& size) {
+  return size.rows >= 256 && size.columns < 128 && size.columns * size.depth < 32768;
+}
+
+// Threads divide the channels of a small channels-last image. A program that streams through one
+// thread's piece of each pixel then keeps drawing the next one's lines into its cache.
+bool HasSharedPixels(const TensorView& image) {
+  return image.strides[1] == 1 && image.size >= 32768 && image.size / image.dims[1] < 384;
+}
+
 bool Broadcasts(const TensorView& view) {
   for (int axis = 0; axis < view.rank; ++axis) {
     if (view.dims[axis] > 1 && view.strides[axis] == 0) return true;
@@ -82,6 +93,9 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
   if (LowersTo<ProductProblem>(call)) {
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
+    if (HasSlightStrips(problem.size)) return {};
+  } else if (HasSharedPixels(outputs[0])) {
+    return {};
   }
   // The result keeps its strides, which have a say in the kernel and so in the bits.
   return Fuse(WithoutData(call, p, result, kFloat32), std::move(program), operands, outputs);

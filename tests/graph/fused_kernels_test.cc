@@ -5,7 +5,6 @@ namespace opsnn::test {
 namespace {
 
 constexpr int64_t kNoCube = 0;
-constexpr aclDataType kDTypes[] = {ACL_FLOAT, ACL_BF16, ACL_FLOAT16};
 
 // Dense, with `axis` the fastest.
 Dims StridesAlong(const Dims& shape, size_t axis) {
@@ -23,7 +22,13 @@ Dims OnesAt(Dims shape, uint32_t axes) {
   return shape;
 }
 
-enum Ending { kOneOutput, kResultIsKept, kAddsToState, kEndings };
+enum Ending { kOneOutput, kResultIsKept, kAddsToState };
+
+// The sums of the first two end in scratch memory, and those of the others in an output.
+constexpr std::pair<aclDataType, Ending> kVariants[] = {{ACL_FLOAT, kAddsToState},
+                                                        {ACL_BF16, kOneOutput},
+                                                        {ACL_FLOAT, kOneOutput},
+                                                        {ACL_FLOAT16, kResultIsKept}};
 
 struct FusedScript : Script {
   FusedScript(uint32_t seed, Dims whole, size_t fastest_axis, aclDataType stored)
@@ -90,8 +95,8 @@ TEST(Epilogues, GiveTheBitsOfEachProductKernel) {
   uint32_t seed = 0;
   for (const auto& [a, b, out, fastest, kernel] : cases) {
     for (int variant = 0; variant < (out[0] > 1000 ? 1 : 4); ++variant, ++seed) {
-      FusedScript s(seed, out, fastest, kDTypes[variant % 3]);
-      const Ending ending = variant == 0 ? kAddsToState : Ending(seed % kEndings);
+      const auto [dtype, ending] = kVariants[variant];
+      FusedScript s(seed, out, fastest, dtype);
       const View x = s.Add(OPSNN_GRAPH_INPUT, a, s.dtype), w = s.Add(OPSNN_GRAPH_INPUT, b, s.dtype);
       const View sums = s.Sums(ending);
       if (out.size() == 2 && b.size() == 2) {
@@ -121,10 +126,10 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
   };
   uint32_t seed = 0;
   for (const auto& [x, w, out, groups, transposed, kernel] : cases) {
-    for (int variant = 0; variant < 2 * (kEndings + 1); ++variant, ++seed) {
+    for (int variant = 0; variant < 8; ++variant, ++seed) {
       const size_t fastest = variant % 2 == 0 ? 1 : out.size() - 1;
-      FusedScript s(seed, out, fastest, variant < 2 * kEndings ? ACL_FLOAT : ACL_BF16);
-      const auto ending = Ending(variant / 2 % kEndings);
+      const auto [dtype, ending] = kVariants[variant / 2];
+      FusedScript s(seed, out, fastest, dtype);
       const View sums = s.Sums(ending);
       s.Call("Convolution", {s.Add(OPSNN_GRAPH_INPUT, x, s.dtype, StridesAlong(x, fastest)),
                              s.Add(OPSNN_GRAPH_INPUT, w, s.dtype), s.Input({out[1]}), Dims{1},
@@ -135,11 +140,21 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
   }
 }
 
+TEST(Epilogues, AreDeclinedAcrossTheRowsOfAProduct) {
+  Script s;
+  const View sums = s.Temporary({40, 50});
+  s.Call("Mm", {s.Input({40, 30}), s.Input({30, 50}), sums, kNoCube});
+  s.Call("Mul", {sums, s.Input({50, 40}).Transposed(), s.Output({40, 50})});
+  EXPECT_TRUE(s.Agrees());
+  EXPECT_EQ(s.CountAfter("\"operator\""), 2);
+}
+
 TEST(Prologues, SumAlongAnyAxesWithoutATemporary) {
   uint32_t seed = 0;
-  for (const Dims& shape : {Dims{9, 21, 70}, Dims{33, 300, 9}}) {
-    for (uint32_t axes = 1; axes < 8; ++axes, ++seed) {
-      FusedScript s(seed, shape, seed % 3, kDTypes[seed % 2]);
+  for (const Dims& shape : {Dims{9, 21, 70}, Dims{33, 300, 9}, Dims{40, 90, 8}}) {
+    for (int variant = 0; variant < 7 * 3; ++variant, ++seed) {
+      const uint32_t axes = 1 + variant / 3;
+      FusedScript s(seed, shape, variant % 3, kVariants[seed % 2].first);
       const View x = s.Laid(OPSNN_GRAPH_INPUT, s.dtype);
       const View centred =
           s.Step("Sub", {x, s.Laid(OPSNN_GRAPH_INPUT, ACL_FLOAT, axes), Number{1}});

@@ -238,8 +238,8 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
   // Starting a program takes a while, so one that is alone gets the room of every input.
   const bool alone =
       prologue_ && !prologue_->rounds() && lane_ == kFloat32 && problem.others[0] == nullptr;
-  const int64_t size = SizeOf(lane_),
-                room = kReductionTileBytes / size * (alone ? kMaxReducedInputs : 1);
+  const int64_t size = SizeOf(lane_);
+  const int64_t room = kReductionTileBytes / size * (alone ? kMaxReducedInputs : 1);
   int64_t tile_terms = std::min(block.terms, room);
   if (walk_.by_columns) {
     const int64_t rows = std::max(kGroupedTerms, room / RoundUp(walk_.kept[0].size, kStripStep));
@@ -251,6 +251,7 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
   if (narrow) tile_terms = std::bit_floor<uint64_t>(room / block.outputs);
 
   ReductionBlock tile = block;
+  const auto tile_of = [&](int k) { return tiles + k * kReductionTileBytes; };
   const auto fill = [&](int k, DType dtype, const std::byte* from) {
     const int64_t lines = walk_.by_columns ? tile.terms : tile.outputs;
     const int64_t length = walk_.by_columns ? tile.outputs : tile.terms;
@@ -258,13 +259,12 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
       tile.data[k] = from;
       return;
     }
-    tile.data[k] = tiles + k * kReductionTileBytes;
+    tile.data[k] = tile_of(k);
     tile.pitch[k] = Pitch(k) == 0 ? 0 : length * size;
     const int64_t together = Pitch(k) == Step(k) * length ? lines : 1;
     for (int64_t line = 0; line < (Pitch(k) == 0 ? 1 : lines); line += together) {
       ConvertVia(*conversions_, {from + line * block.pitch[k], dtype, Step(k)}, dtype_,
-                 {tiles + k * kReductionTileBytes + line * length * size, lane_},
-                 together * length);
+                 {tile_of(k) + line * length * size, lane_}, together * length);
     }
   };
   const auto fold = [&](int64_t output, int64_t term) {
@@ -282,8 +282,8 @@ void ReductionJob::FoldThroughTiles(const Reduction& problem, const Strip& strip
     if (prologue_) {
       const int k = problem.computed;
       prologue_->Fill(problem, {strip.first + output, tile.outputs}, {tile.first, tile.terms},
-                      {tiles + k * kReductionTileBytes, lane_});
-      tile.data[k] = tiles + k * kReductionTileBytes;
+                      {tile_of(k), lane_});
+      tile.data[k] = tile_of(k);
       tile.pitch[k] = (walk_.by_columns ? tile.outputs : tile.terms) * size;
     }
     if (narrow && tile.terms >= kRowsPerLine * kGroupedTerms) {
