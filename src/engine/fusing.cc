@@ -35,10 +35,12 @@ bool HasSlightStrips(const GemmSize& size) {
   return size.rows >= 256 && size.columns < 128 && size.columns * size.depth < 32768;
 }
 
-// Threads divide the channels of a small channels-last image. A program that streams through one
-// thread's piece of each pixel then keeps drawing the next one's lines into its cache.
-bool HasSharedPixels(const TensorView& image) {
-  return image.strides[1] == 1 && image.size >= 32768 && image.size / image.dims[1] < 384;
+// Whether a program would get only pieces of each pixel of a channels-last image, which is slower
+// than a pass of its own. Threads divide the channels of an image with few pixels, and a depthwise
+// convolution with two channels in a group makes every second one at a time.
+bool SplitsPixels(const ConvolutionShape& shape, const TensorView& image) {
+  if (image.strides[1] != 1 || image.size < 32768) return false;
+  return VolumeOf(shape.pixels) < 384 || (shape.channels == 2 && shape.groups > 1);
 }
 
 bool Broadcasts(const TensorView& view) {
@@ -94,7 +96,7 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
     if (HasSlightStrips(problem.size)) return {};
-  } else if (HasSharedPixels(outputs[0])) {
+  } else if (SplitsPixels(Lower<ConvolutionProblem>(call).passes[0]->shape(), outputs[0])) {
     return {};
   }
   // The result keeps its strides, which have a say in the kernel and so in the bits.
