@@ -32,7 +32,7 @@ bool FollowRows(const ProductProblem& problem, std::span<const TensorView> views
 
 // A tall, narrow and shallow product has strips that do not repay starting a program on each.
 bool HasSlightStrips(const GemmSize& size) {
-  return size.rows >= 256 && size.columns < 128 && size.columns * size.depth < 32768;
+  return size.rows >= 128 && size.columns <= 128 && size.columns * size.depth < 32768;
 }
 
 // Whether a program would get only pieces of each pixel of a channels-last image, which is slower

@@ -53,10 +53,10 @@ int64_t ImageEpilogue::UnitsFrom(const Call& call, int64_t unit) const {
 ImageBlock ImageEpilogue::PlaceOfSums(const Call& call, const OutputTile& tile,
                                       std::byte* room) const {
   ImageBlock output = ImageBlock::Of(images_[first_output_]);
-  output.data = program_.OutputForSums(ProgramTensors(call));
-  if (output.data != nullptr) return tile.In(output);
   output.data = ProgramTensors(call)[first_output_].data();
-  return tile.In(output).Packed(room, kFloat32, lane_axis_);
+  output = output.Part(tile.pixels, tile.groups, tile.channels);
+  const bool in_output = program_.OutputForSums(ProgramTensors(call)) != nullptr;
+  return in_output ? output : output.Packed(room, kFloat32, lane_axis_);
 }
 
 void ImageEpilogue::Run(const Call& call, const OutputTile& tile, const ImageBlock& sums) const {

@@ -10,8 +10,6 @@ namespace opsnn::cpu {
 struct OutputTile {
   Region pixels;
   Interval groups, channels;
-
-  ImageBlock In(const ImageBlock& whole) const { return whole.Part(pixels, groups, channels); }
 };
 
 class ImageEpilogue {

@@ -99,29 +99,39 @@ class PassRunner::Worker {
   }
 
   // Neighbouring units differ in their panel, and so find their inputs in the cache.
-  void FindOutputs(int64_t unit) { FindOutputs(unit, OutputsOf(unit, unit).In(output_)); }
-
-  // Does one or more units before `end`, and returns how many.
-  int64_t FindOutputsAndRunEpilogue(const Call& call, int64_t first, int64_t end) {
-    const ImageEpilogue& epilogue = *runner_.epilogue();
-    end = std::min(end, first + epilogue.UnitsFrom(call, first));
-    const OutputTile all = OutputsOf(first, end - 1);
-    const ImageBlock sums = epilogue.PlaceOfSums(call, all, own_ + runner_.sums_at_);
-    for (int64_t unit = first; unit < end; ++unit) {
-      OutputTile own = OutputsOf(unit, unit);
-      for (Interval& axis : own.pixels) axis.first = 0;
-      own.groups.first -= all.groups.first;
-      own.channels.first -= all.channels.first;
-      FindOutputs(unit, own.In(sums));
-    }
-    epilogue.Run(call, all, sums);
-    return end - first;
+  void FindOutputs(int64_t unit) {
+    const int64_t panels = plan_.panels.count();
+    const Region pixels = plan_.pixels[unit / panels];
+    SelectPanel(unit % panels);
+    SumPanel(unit % panels, pixels, InPanel(output_, pixels));
   }
 
-  void FindOutputs(int64_t unit, const ImageBlock& output) {
-    const int64_t panels = plan_.panels.count(), tap_blocks = plan_.taps.count();
-    SelectPanel(unit % panels);
-    Blocks blocks{.pixels = plan_.pixels[unit / panels]};
+  // Does one or more units before `end`, and returns how many.
+  int64_t FindOutputsAndRunEpilogue(const Call& call, int64_t unit, int64_t end) {
+    const ImageEpilogue& epilogue = *runner_.epilogue();
+    const int64_t count = std::min(end - unit, epilogue.UnitsFrom(call, unit));
+    const int64_t first = unit % plan_.panels.count();
+    const Region from = plan_.panels[first], to = plan_.panels[first + count - 1];
+    const OutputTile tile = {plan_.pixels[unit / plan_.panels.count()],
+                             {from[2].first, to[2].end() - from[2].first},
+                             {from[3].first, to[3].end() - from[3].first}};
+    const ImageBlock sums = epilogue.PlaceOfSums(call, tile, own_ + runner_.sums_at_);
+    Region whole = tile.pixels;
+    for (Interval& axis : whole) axis.first = 0;
+    for (int64_t panel = first; panel < first + count; ++panel) {
+      SelectPanel(panel);
+      SumPanel(panel, tile.pixels,
+               sums.Part(whole, {groups_.first - tile.groups.first, groups_.count},
+                         {channels_.first - tile.channels.first, channels_.count}));
+    }
+    epilogue.Run(call, tile, sums);
+    return count;
+  }
+
+  // Of the panel that is selected.
+  void SumPanel(int64_t panel, const Region& pixels, const ImageBlock& output) {
+    const int64_t tap_blocks = plan_.taps.count();
+    Blocks blocks{.pixels = pixels};
     std::byte* const room = own_ + runner_.output_at_;
     blocks.output =
         plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
@@ -137,7 +147,7 @@ class PassRunner::Worker {
     for (int64_t tap_block = 0; tap_block < tap_blocks; ++tap_block, blocks.start.reset()) {
       blocks.taps = plan_.taps[tap_block];
       if (!StageInput(blocks)) continue;
-      blocks.filters = PackFilters(unit % panels * tap_blocks + tap_block, blocks.taps);
+      blocks.filters = PackFilters(panel * tap_blocks + tap_block, blocks.taps);
       Multiply(blocks);
     }
     stager_.Finish(output, blocks.output);
@@ -172,15 +182,6 @@ class PassRunner::Worker {
 
  private:
   using Kernel = void (*)(const GemmBlock&);
-
-  // Of the units from `first` to `last`, which share their pixels.
-  OutputTile OutputsOf(int64_t first, int64_t last) const {
-    const int64_t panels = plan_.panels.count();
-    const Region from = plan_.panels[first % panels], to = plan_.panels[last % panels];
-    return {plan_.pixels[first / panels],
-            {from[2].first, to[2].end() - from[2].first},
-            {from[3].first, to[3].end() - from[3].first}};
-  }
 
   void SelectPanel(int64_t panel) {
     const Region region = plan_.panels[panel];
