@@ -66,7 +66,8 @@ bool TakesPrologue(const Call& call);
 
 // Runs the program in the load of such a call. The program has one output, which stands for
 // `replaced`, a tensor that the call reads; the fused call no longer touches that tensor's memory.
-// Empty as above.
+// The values are not rounded to its dtype, and a sum's last bit may differ from the unfused one.
+// The call's outputs are apart from the inputs. Empty as above.
 std::optional<FusedCall> WithPrologue(const Call& call, const TensorView& replaced,
                                       PointwiseProgram program, std::span<const TensorView> inputs);
 

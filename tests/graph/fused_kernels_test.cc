@@ -39,7 +39,7 @@ struct FusedScript : Script {
     return Add(role, dims, as, StridesAlong(dims, fastest));
   }
   View Step(const char* name, std::vector<Arg> arguments) {
-    const View result = Laid(OPSNN_GRAPH_TEMPORARY);
+    View result = Laid(OPSNN_GRAPH_TEMPORARY);
     arguments.emplace_back(result);
     Call(name, arguments);
     return result;

@@ -25,7 +25,11 @@ int LaneAxisOf(const TensorView& output, const ConvolutionPlan& plan) {
     const int64_t extent = axis < 4 ? plan.pixels.steps[axis] : plan.panels.steps[axis - 2];
     return extent > 1 ? std::abs(output.strides[axis]) : INT64_MAX;
   };
-  return std::ranges::min({0, 1, 2, 3, ImageBlock::kGroups, ImageBlock::kChannels}, {}, distance);
+  int best = 0;
+  for (int axis = 1; axis < ImageBlock::kRank; ++axis) {
+    if (distance(axis) < distance(best)) best = axis;
+  }
+  return best;
 }
 
 }  // namespace
