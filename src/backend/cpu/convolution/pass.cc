@@ -99,15 +99,39 @@ class PassRunner::Worker {
   }
 
   // Neighbouring units differ in their panel, and so find their inputs in the cache.
-  void FindOutputs(const Call& call, int64_t unit) {
-    const int64_t panels = plan_.panels.count(), tap_blocks = plan_.taps.count();
+  void FindOutputs(int64_t unit) {
+    const int64_t panels = plan_.panels.count();
+    const Region pixels = plan_.pixels[unit / panels];
     SelectPanel(unit % panels);
-    Blocks blocks{.pixels = plan_.pixels[unit / panels]};
-    const ImageEpilogue* const epilogue = runner_.epilogue();
-    const ImageEpilogue::Tile tile = {blocks.pixels, groups_, channels_};
-    const ImageBlock output = epilogue != nullptr
-                                  ? epilogue->PlaceOfSums(call, tile, own_ + runner_.sums_at_)
-                                  : InPanel(output_, blocks.pixels);
+    SumPanel(unit % panels, pixels, InPanel(output_, pixels));
+  }
+
+  // Does one or more units before `end`, and returns how many.
+  int64_t FindOutputsAndRunEpilogue(const Call& call, int64_t unit, int64_t end) {
+    const ImageEpilogue& epilogue = *runner_.epilogue();
+    const int64_t count = std::min(end - unit, epilogue.UnitsFrom(call, unit));
+    const int64_t first = unit % plan_.panels.count();
+    const Region from = plan_.panels[first], to = plan_.panels[first + count - 1];
+    const OutputTile tile = {plan_.pixels[unit / plan_.panels.count()],
+                             {from[2].first, to[2].end() - from[2].first},
+                             {from[3].first, to[3].end() - from[3].first}};
+    const ImageBlock sums = epilogue.PlaceOfSums(call, tile, own_ + runner_.sums_at_);
+    Region whole = tile.pixels;
+    for (Interval& axis : whole) axis.first = 0;
+    for (int64_t panel = first; panel < first + count; ++panel) {
+      SelectPanel(panel);
+      SumPanel(panel, tile.pixels,
+               sums.Part(whole, {groups_.first - tile.groups.first, groups_.count},
+                         {channels_.first - tile.channels.first, channels_.count}));
+    }
+    epilogue.Run(call, tile, sums);
+    return count;
+  }
+
+  // Of the panel that is selected.
+  void SumPanel(int64_t panel, const Region& pixels, const ImageBlock& output) {
+    const int64_t tap_blocks = plan_.taps.count();
+    Blocks blocks{.pixels = pixels};
     std::byte* const room = own_ + runner_.output_at_;
     blocks.output =
         plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
@@ -123,11 +147,10 @@ class PassRunner::Worker {
     for (int64_t tap_block = 0; tap_block < tap_blocks; ++tap_block, blocks.start.reset()) {
       blocks.taps = plan_.taps[tap_block];
       if (!StageInput(blocks)) continue;
-      blocks.filters = PackFilters(unit % panels * tap_blocks + tap_block, blocks.taps);
+      blocks.filters = PackFilters(panel * tap_blocks + tap_block, blocks.taps);
       Multiply(blocks);
     }
     stager_.Finish(output, blocks.output);
-    if (epilogue != nullptr) epilogue->Run(call, tile, output);
   }
 
   // Sums a block of filters into `room`, over one slice of the tiles.
@@ -454,16 +477,19 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
   columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
-  if (call.op->program != nullptr) epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, isa_);
-  sums_at_ = own_.Take(epilogue_ ? plan_.output_elements * size : 0);
+  if (call.op->program != nullptr)
+    epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, settings);
+  sums_at_ = own_.Take(epilogue_ ? epilogue_->room_panels() * plan_.output_elements * size : 0);
 }
 
 void PassRunner::Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit,
                      int64_t end_unit, std::byte* shared, std::byte* own) const {
   Worker worker(*this, pass, own);
   for (int64_t unit = first_unit; unit < end_unit; ++unit) {
-    if (!shape_.finds_filters) {
-      worker.FindOutputs(call, unit);
+    if (epilogue_) {
+      unit += worker.FindOutputsAndRunEpilogue(call, unit, end_unit) - 1;
+    } else if (!shape_.finds_filters) {
+      worker.FindOutputs(unit);
     } else {
       worker.FindFilters(unit,
                          plan_.slices > 1 ? shared + unit * filter_bytes_ : own + filters_at_);
