@@ -86,7 +86,8 @@ void Deliver(const Operator& copy, const Value& result, Call& call, int p, Outpu
   if (!call.writes(p)) return;
   TensorView& out = call.tensors_of(p)[0];
   if (outputs == Outputs::kCheck) {
-    if (result.base != out.base) AppendNode(copy, {ValueOf(*result.graph, call, p), result});
+    // In a user's graph, an input may be another part of the output's buffer.
+    if (result.data() != out.data()) AppendNode(copy, {ValueOf(*result.graph, call, p), result});
     return;
   }
   // The temporaries were widened, and the result goes back to the inputs' dtype.
