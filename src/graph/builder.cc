@@ -1,7 +1,10 @@
 #include "graph/builder.h"
 
+#include <set>
+
 #include "core/overlap.h"
 #include "engine/addresses.h"
+#include "engine/axes.h"
 #include "engine/checks.h"
 
 namespace opsnn {
@@ -9,35 +12,36 @@ namespace {
 
 using Role = Buffer::Role;
 
-// Whether test(offset) holds for every element. It stops at the first that fails.
-template <class Test>
-bool AllElements(const TensorView& view, const Test& test, int axis, int64_t offset) {
-  if (axis == view.rank) return test(offset);
-  const int64_t step = StepOf(view, axis), count = step != 0 ? view.dims[axis] : 1;
-  for (int64_t i = 0; i < count; ++i, offset += step) {
-    if (!(axis + 1 == view.rank ? test(offset) : AllElements(view, test, axis + 1, offset)))
-      return false;
+constexpr int64_t kWordBits = 64;
+
+// Calls visit(word, mask) for the bits of a view's elements, in a set that starts at `lowest`.
+template <class Visit>
+void ForEachWord(const TensorView& view, int64_t lowest, const Visit& visit) {
+  Axes<1> axes;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (StepOf(view, axis) != 0) axes.Add(view.dims[axis], {std::abs(view.strides[axis])});
   }
-  return true;
+  axes.SortBy(0);
+  axes.Merge();
+  const int64_t step = axes[0].strides[0];
+  axes.ForEachRun(0, axes.size(), [&](const auto& offsets, int64_t /*done*/, int64_t left) {
+    for (int64_t at = view.lowest - lowest + offsets[0]; left > 0;) {
+      const int64_t bits = step == 1 ? std::min(left, kWordBits - at % kWordBits) : 1;
+      visit(at / kWordBits, ~uint64_t{0} >> (kWordBits - bits) << at % kWordBits);
+      at += bits * step;
+      left -= bits;
+    }
+  });
 }
 
-std::vector<bool> NoneOf(const TensorView& buffer) {
-  return std::vector<bool>(buffer.highest - buffer.lowest + 1);
+std::vector<uint64_t> NoneOf(const TensorView& buffer) {
+  return std::vector<uint64_t>((buffer.highest - buffer.lowest) / kWordBits + 1);
 }
 
-// What lies between the elements of a strided value belongs to someone else.
-bool IsPartOf(const TensorView& view, const TensorView& buffer) {
-  if (view.size == 0) return true;
-  if (buffer.size == 0 || view.lowest < buffer.lowest || view.highest > buffer.highest)
-    return false;
-  if (buffer.highest - buffer.lowest + 1 == buffer.size && RepeatsElements(buffer) == Overlap::kNo)
-    return true;
-  std::vector<bool> members = NoneOf(buffer);
-  AllElements(
-      buffer, [&](int64_t at) -> bool { return members[at - buffer.lowest] = true; }, 0,
-      buffer.offset);
-  return AllElements(
-      view, [&](int64_t at) -> bool { return members[at - buffer.lowest]; }, 0, view.offset);
+bool AreAmong(const TensorView& view, std::span<const uint64_t> members, int64_t lowest) {
+  uint64_t missing = 0;
+  ForEachWord(view, lowest, [&](int64_t word, uint64_t mask) { missing |= mask & ~members[word]; });
+  return missing == 0;
 }
 
 void CheckExtent(std::string_view name, const TensorView& view) {
@@ -48,24 +52,39 @@ void CheckExtent(std::string_view name, const TensorView& view) {
 
 }  // namespace
 
+bool ElementSet::IsOfBuffer(const TensorView& view) {
+  if (view.size == 0) return true;
+  if (buffer_.size == 0 || view.lowest < buffer_.lowest || view.highest > buffer_.highest)
+    return false;
+  const bool dense = buffer_.highest - buffer_.lowest + 1 == buffer_.size;
+  if (dense && RepeatsElements(buffer_) == Overlap::kNo) return true;
+  if (all_.empty()) {
+    all_ = NoneOf(buffer_);
+    ForEachWord(buffer_, buffer_.lowest, [&](int64_t word, uint64_t mask) { all_[word] |= mask; });
+  }
+  return AreAmong(view, all_, buffer_.lowest);
+}
+
+void ElementSet::MakeRoom(const TensorView& view) {
+  const bool partial = view.size > 0 && view.size < buffer_.size;
+  if (partial && !full() && members_.empty()) members_ = NoneOf(buffer_);
+}
+
 void ElementSet::Add(const TensorView& view) {
   if (full() || view.size == 0) return;
   if (view.size < buffer_.size) {
-    if (members_.empty()) members_ = NoneOf(buffer_);
-    const auto add = [&](int64_t at) -> bool {
-      count_ += members_[at - buffer_.lowest] ? 0 : 1;
-      return members_[at - buffer_.lowest] = true;
-    };
-    AllElements(view, add, 0, view.offset);
+    ForEachWord(view, buffer_.lowest, [&](int64_t word, uint64_t mask) {
+      count_ += std::popcount(mask & ~members_[word]);
+      members_[word] |= mask;
+    });
   } else {
     count_ = buffer_.size;
   }
-  if (full()) members_ = std::vector<bool>();
+  if (full()) members_ = std::vector<uint64_t>();
 }
 
 bool ElementSet::Holds(const TensorView& view) const {
-  const auto holds = [&](int64_t at) { return members_[at - buffer_.lowest]; };
-  return full() || view.size == 0 || (!empty() && AllElements(view, holds, 0, view.offset));
+  return full() || view.size == 0 || (!empty() && AreAmong(view, members_, buffer_.lowest));
 }
 
 int GraphBuilder::AddValue(Role role, const TensorView* like) {
@@ -103,7 +122,7 @@ int GraphBuilder::AddView(int of, std::span<const int64_t> dims, const int64_t* 
   int64_t first = 0;
   if (__builtin_add_overflow(source.offset, offset, &first) ||
       !Describe(view, source.dtype, dims, strides, first, source.base) ||
-      !IsPartOf(view, graph_.BufferOf(source).view)) {
+      !written_[graph_.IndexOf(source)].IsOfBuffer(view)) {
     Refuse("view: expected elements of the value that `of` belongs to, whose shape is ",
            graph_.BufferOf(source).view.shape(), ", given shape ", dims, " from offset ", offset);
   }
@@ -141,10 +160,16 @@ void GraphBuilder::InferShapes(Call& call, std::span<const int> values) const {
   if (std::ranges::all_of(values, [&](int value) { return values_[value].shaped; })) return;
   Call inferred = call;
   CheckArguments(inferred, Outputs::kInfer);
+  std::set<int> shaped_here;
   for (const int p : ParamsIn(call.written)) {
     for (TensorView& view : call.tensors_of(p)) {
       const size_t index = &view - call.tensors.data();
       if (values_[values[index]].shaped) continue;
+      if (!shaped_here.insert(values[index]).second) {
+        Refuse(call.param(p).name,
+               ": expected a value that no other output gives a shape, given value ",
+               values[index]);
+      }
       view = DenseView(inferred.tensors[index].dtype, inferred.tensors[index].shape(), view.base);
       CheckExtent(call.param(p).name, view);
     }
@@ -161,6 +186,9 @@ void GraphBuilder::AddNode(Call call, std::span<const int> values) {
   InferShapes(call, values);
   CheckArguments(call);
   CheckAddresses(call, MissingData::kRefuse);
+  ForEachTensor(call, [&](const TensorView& view, bool /*reads*/, bool writes) {
+    if (writes) written_[graph_.IndexOf(view)].MakeRoom(view);
+  });
   graph_.origin = {node_count(), call.op->name};
   graph_.Append(std::move(call));
 

@@ -10,7 +10,11 @@ class ElementSet {
  public:
   explicit ElementSet(const TensorView& buffer) : buffer_(buffer) {}
 
-  // Takes elements of the buffer, as does Holds.
+  // What lies between the elements of a strided buffer belongs to someone else.
+  bool IsOfBuffer(const TensorView& view);
+
+  // These three take elements of the buffer. Add cannot fail, and needs MakeRoom for a part.
+  void MakeRoom(const TensorView& view);
   void Add(const TensorView& view);
   bool Holds(const TensorView& view) const;
   bool empty() const { return count_ == 0; }
@@ -19,7 +23,8 @@ class ElementSet {
  private:
   TensorView buffer_;
   int64_t count_ = 0;
-  std::vector<bool> members_;  // Only while the set is neither empty nor full.
+  std::vector<uint64_t> members_;  // A bit for each element, unless the set is empty or full.
+  std::vector<uint64_t> all_;      // Likewise the buffer's own, once a view of a strided one asks.
 };
 
 class GraphBuilder {

@@ -79,6 +79,7 @@ class PackedCall {
   aclnnStatus Run(aclrtStream stream = nullptr) const;
 
   const std::vector<aclTensor*>& tensors(size_t p) const { return tensors_[p]; }
+  const opsnnArgument& argument(size_t p) const { return arguments_[p]; }
 
  private:
   template <class T>

@@ -2,6 +2,7 @@
 #include "acl/acl.h"
 #include "fuzz/heap.h"
 #include "fuzz/random_call.h"
+#include "opsnn/graph.h"
 #include "support/call.h"
 #include "support/settings.h"
 
@@ -177,6 +178,29 @@ TEST(OutOfMemoryIn, TheEndOfACaptureLeavesItToBeEndedAgain) {
     ASSERT_OK(aclmdlRIDestroy(graph));
   }
   ASSERT_OK(aclrtDestroyStream(stream));
+}
+
+TEST(OutOfMemoryIn, AddingANodeLeavesTheGraphAsItWas) {
+  const int64_t size = 8, half = 4;
+  aclTensor* like =
+      aclCreateTensor(&size, 1, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, nullptr);
+  for (int64_t granted = 0, status = 0; granted == 0 || Shortage::Struck(); ++granted) {
+    opsnnGraph* graph = nullptr;
+    aclTensor *whole = nullptr, *part = nullptr;
+    ASSERT_OK(opsnnGraphCreate(&graph));
+    ASSERT_OK(opsnnGraphAddValue(graph, OPSNN_GRAPH_TEMPORARY, like, &whole));
+    ASSERT_OK(opsnnGraphAddView(graph, whole, &half, 1, nullptr, 0, &part));
+    const opsnnArgument argument = {OPSNN_TENSOR, {.tensor = part}};
+    {
+      const Shortage shortage(granted, true);
+      status = opsnnGraphAddNode(graph, "InplaceZero", &argument, 1);
+    }
+    EXPECT_EQ(status != 0, Shortage::Struck());
+    opsnnGraphAddNode(graph, "Unknown", nullptr, 0);
+    EXPECT_TRUE(ErrorMentions({status == 0 ? "node 1," : "node 0,"}));
+    ASSERT_OK(opsnnGraphDestroy(graph));
+  }
+  aclDestroyTensor(like);
 }
 
 TEST(OutOfMemoryIn, TheSimulator) {
