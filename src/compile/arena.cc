@@ -106,15 +106,18 @@ Arena PlanArena(const Graph& graph, std::span<const int64_t> workspace_bytes, bo
       const int last = std::max(uses[buffer].last_reader, uses[buffer].last_writer);
       return share && held[buffer] != kNowhere && last == n;
     };
+    const auto take_over_an_input = [&](const TensorView& output, int64_t& place) {
+      ForEachTensor(call, [&](const TensorView& input, bool /*reads*/, bool writes) {
+        const int from = graph.IndexOf(input);
+        if (writes || place != kNowhere || !ends_here(from)) return;
+        if (MayWriteOver(graph, call, input, output)) place = std::exchange(held[from], kNowhere);
+      });
+    };
     ForEachTensor(call, [&](const TensorView& view, bool reads, bool /*writes*/) {
       const int buffer = graph.IndexOf(view);
       if (reads || !graph.buffers[buffer].is_temporary() || held[buffer] != kNowhere) return;
-      ForEachTensor(call, [&](const TensorView& input, bool /*reads*/, bool writes) {
-        const int from = graph.IndexOf(input);
-        if (writes || held[buffer] != kNowhere || !ends_here(from)) return;
-        if (MayWriteOver(graph, call, input, view))
-          held[buffer] = std::exchange(held[from], kNowhere);
-      });
+      // In long lists, the search would take cubic time and find nothing.
+      if (call.tensors.size() <= kMaxParams) take_over_an_input(view, held[buffer]);
       if (held[buffer] == kNowhere) held[buffer] = allocator.Take(room_of(buffer));
       arena.buffers[buffer] = held[buffer] + graph.buffers[buffer].bytes_before_first();
     });

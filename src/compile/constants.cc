@@ -38,16 +38,10 @@ void ReleaseInputs(Graph& graph, const Call& call, std::span<Uses> uses) {
   });
 }
 
-// Whether two calls differ only in where their tensors lie.
-bool AreAlike(const Call& a, const Call& b) {
-  bool alike = a.op == b.op && a.on == b.on;
-  for (const int p : ParamsIn(alike ? a.op->sorts.attributes : 0)) {
-    alike &= a.arguments[p].number == b.arguments[p].number;
-  }
-  return alike && std::ranges::equal(a.tensors, b.tensors, [](TensorView x, const TensorView& y) {
-           x.base = y.base;
-           return SameShape(x, y) && SameView(x, y);
-         });
+// Whether two calls that pack a weight give the same bytes.
+bool PackAlike(const Call& a, const Call& b) {
+  return SameView(a.tensors[0], b.tensors[0]) &&
+         a.arguments[0].scalar_dtype == b.arguments[0].scalar_dtype;
 }
 
 }  // namespace
@@ -76,13 +70,8 @@ void FoldConstants(Graph& graph, const Target& target) {
 }
 
 void PackWeights(Graph& graph, const Target& target) {
-  struct Packed {
-    Call product;
-    ptrdiff_t weight;  // Its place among the tensors.
-    TensorView bytes;
-  };
   // By the weight's first element. An unrolled loop uses one weight many times, and packs it once.
-  std::unordered_map<const std::byte*, Packed> latest;
+  std::unordered_map<const std::byte*, std::vector<FusedCall>> packs_of;
   std::vector<Uses> uses = CountUses(graph);
   std::shared_ptr<Queue> queue;
   for (Node& node : graph.nodes) {
@@ -93,15 +82,19 @@ void PackWeights(Graph& graph, const Target& target) {
       bytes = cpu::PackedWeightBytes(node.call, *(weight = &view), target.settings);
     });
     if (bytes == 0) continue;
-    const auto [place, is_new] = latest.try_emplace(weight->data());
-    const bool packs = is_new || !AreAlike(place->second.product, node.call) ||
-                       place->second.weight != weight - node.call.tensors.data();
-    if (packs)
-      place->second = {node.call, weight - node.call.tensors.data(),
-                       graph.AddTemporary(kUint8, {&bytes, 1})};
-    cpu::PackedCalls calls = cpu::WithPackedWeight(node.call, *weight, place->second.bytes);
-    if (queue == nullptr) queue = target.device.CreateQueue();
-    if (packs) Evaluate(graph, {calls.pack.call, node.origin}, target, *queue);
+    const auto with = [&](const TensorView& packed) {
+      return cpu::WithPackedWeight(node.call, *weight, packed);
+    };
+    const FusedCall wanted = with(DenseView(kUint8, {&bytes, 1})).pack;
+    std::vector<FusedCall>& packs = packs_of[weight->data()];
+    auto pack = std::ranges::find_if(
+        packs, [&](const FusedCall& each) { return PackAlike(each.call, wanted.call); });
+    if (pack == packs.end()) {
+      pack = packs.insert(pack, with(graph.AddTemporary(kUint8, {&bytes, 1})).pack);
+      if (queue == nullptr) queue = target.device.CreateQueue();
+      Evaluate(graph, {pack->call, node.origin}, target, *queue);
+    }
+    cpu::PackedCalls calls = with(pack->call.tensors.back());
     ReleaseInputs(graph, calls.pack.call, uses);
     node = {std::move(calls.product.call), node.origin, std::move(calls.product.op)};
   }

@@ -4,6 +4,7 @@
 #include "core/fork.h"
 #include "engine/addresses.h"
 #include "engine/separated_call.h"
+#include "math/float_mode.h"
 #include "registry/kernels.h"
 
 namespace opsnn {
@@ -70,6 +71,7 @@ std::unique_ptr<GraphTask::Instance> GraphTask::TakeInstance() {
     idle_ = std::move(taken->next);
     return taken;
   }
+  const FloatMode mode(Subnormals::kKeep);
   return NewInstance(PlanNodes());
 }
 

@@ -147,12 +147,14 @@ class Matcher {
     return call;
   }
 
-  // The match reads its inputs later than the nodes did, and while it writes.
+  // The match reads its inputs later than the nodes did, and while it writes. It may compute in
+  // fp32.
   bool IsSafe(const Call& match) const {
     const int out = graph_.IndexOf(match.tensor(std::countr_zero(match.written), 0));
     bool safe = true;
     ForEachTensor(match, [&](const TensorView& view, bool reads, bool /*writes*/) {
       const int buffer = graph_.IndexOf(view);
+      safe &= view.dtype != kFloat64;
       if (!reads) return;
       safe &= buffer != out && (last_write_[buffer] < first_ || IsSingleValue(graph_, uses_, view));
     });
