@@ -46,6 +46,29 @@ TEST(Building, RefusesABadNodeByNumber) {
       NODE("Neg", {View{s.Add(OPSNN_GRAPH_INPUT, {16}, ACL_FLOAT, {2}).value, {4, 4}, {4, 1}}, u}));
 }
 
+TEST(Building, KnowsWhichElementsAreWritten) {
+  std::mt19937 random;
+  for (int trial = 0; trial < 300; ++trial) {
+    Script s;
+    const View t = s.Temporary({3, 150});
+    std::vector<bool> written(450);
+    bool known = true;
+    for (int node = 0; node < 4; ++node) {
+      const int64_t count = 1 + random() % (node < 3 ? 75 : 9), step = 1 + random() % 2;
+      View part{t.value, {node < 3 ? 3 : 2, count}, {150, step}};
+      part.offset = random() % (150 - (count - 1) * step);
+      if (random() % 2 == 0) part = {t.value, part.shape, {-150, -step}, 449 - part.offset};
+      for (const int64_t at : Layout{part.shape, part.strides, part.offset}.Positions()) {
+        if (node < 3) written[at] = true;
+        known &= written[at];
+      }
+      s.Call("Neg",
+             {node < 3 ? s.Input(part.shape) : part, node < 3 ? part : s.Output(part.shape)});
+    }
+    EXPECT_TRUE(known ? s.Agrees() : Refuses(s.Compile(), "node 3, Neg: x: expected a value that"));
+  }
+}
+
 TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   float data[6] = {1, -2, 3, -4, 5, -6}, sums[2] = {};
   const int64_t shape[] = {2, 3}, axis = 1;
@@ -65,6 +88,9 @@ TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   EXPECT_TRUE(Refuses(opsnnGraphAddNode(graph, "Relu", relu, 2),
                       "node 0, Relu: x: expected a value of this graph"));
   relu[0].value.tensor = x;
+  const opsnnArgument no = {OPSNN_BOOL, {}},
+                      twice[] = {relu[0], {OPSNN_INT, {}}, no, relu[1], relu[1]};
+  EXPECT_TRUE(Refuses(opsnnGraphAddNode(graph, "MaxDim", twice, 5), "no other output gives a"));
   ASSERT_OK(opsnnGraphAddNode(graph, "Relu", relu, 2));
   const opsnnArgument sum[] = {relu[1],
                                {OPSNN_INT_ARRAY, {.intArray = dims}},
@@ -165,6 +191,36 @@ TEST(Running, ServesSeveralThreadsAtOnce) {
       }
     });
   }
+}
+
+TEST(Running, OutlivesItsGraphAndItsCapturesInACapture) {
+  Script s;
+  const View weight = s.Temporary({256, 256}), t = s.Temporary({16, 256});
+  s.Call("Neg", {s.Add(OPSNN_GRAPH_CONSTANT, weight.shape), weight});
+  s.Call("Matmul", {s.Input(t.shape), weight, t, int64_t{0}});
+  s.Call("Tanh", {t, s.Output(t.shape)});
+  ASSERT_OK(s.Compile());
+  Memory expected = s.initial, by_graph = s.initial, by_calls = s.initial;
+  ASSERT_OK(s.RunEach(expected));
+  Bytes workspace(s.workspace_size);
+  void* const addresses[] = {by_graph[3].data(), by_graph[4].data()};
+  aclrtStream stream = nullptr;
+  aclmdlRI inner = nullptr, outer = nullptr;
+  ASSERT_OK(aclrtCreateStream(&stream));
+  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+  ASSERT_OK(opsnnGraphRun(s.graph.get(), addresses, 2, workspace.data(), workspace.size(), stream));
+  ASSERT_OK(s.RunEach(by_calls, 0, stream));
+  ASSERT_OK(aclmdlRICaptureEnd(stream, &inner));
+  s.graph.reset();
+  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+  ASSERT_OK(aclmdlRIExecuteAsync(inner, stream));
+  ASSERT_OK(aclmdlRICaptureEnd(stream, &outer));
+  ASSERT_OK(aclmdlRIDestroy(inner));
+  EXPECT_TRUE(by_graph == s.initial && by_calls == s.initial);
+  EXPECT_OK(aclmdlRIExecuteAsync(outer, stream));
+  EXPECT_TRUE(by_graph[4] == expected[4] && by_calls == expected);
+  aclmdlRIDestroy(outer);
+  aclrtDestroyStream(stream);
 }
 
 TEST(Running, UsesTheSimulatorWhereItHasEveryNode) {

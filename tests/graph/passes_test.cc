@@ -66,8 +66,8 @@ TEST(Passes, KeepTheLayoutOfAChannelsLastInput) {
 }
 
 TEST(Passes, MatchAnRmsNormUnlessItsInputChangesOrItsAxisIsAnother) {
-  enum Twist { kNone, kInputChanges, kFirstAxis, kCubes, kMeanIsRead };
-  for (const Twist twist : {kNone, kInputChanges, kFirstAxis, kCubes, kMeanIsRead}) {
+  enum Twist { kNone, kInputChanges, kFirstAxis, kCubes, kMeanIsRead, kWideGamma };
+  for (const Twist twist : {kNone, kInputChanges, kFirstAxis, kCubes, kMeanIsRead, kWideGamma}) {
     Script s;
     const View x = s.Add(OPSNN_GRAPH_STATE, {8, 8});
     const Dims rows = twist == kFirstAxis ? Dims{1, 8} : Dims{8, 1};
@@ -79,7 +79,8 @@ TEST(Passes, MatchAnRmsNormUnlessItsInputChangesOrItsAxisIsAnother) {
         Apply(s, "Rsqrt", {Apply(s, "Adds", {mean, Number{0.1}, Number{1}}, rows)}, rows);
     if (twist == kInputChanges) s.Call("InplaceMuls", {x, Number{2}});
     if (twist == kMeanIsRead) s.Call("Neg", {mean, s.Output(rows)});
-    s.Call("Mul", {s.Input({8}), Apply(s, "Mul", {x, root}, x.shape), s.Output(x.shape)});
+    const View gamma = s.Add(OPSNN_GRAPH_INPUT, {8}, twist == kWideGamma ? ACL_DOUBLE : ACL_FLOAT);
+    s.Call("Mul", {gamma, Apply(s, "Mul", {x, root}, x.shape), s.Output(x.shape)});
     EXPECT_TRUE(s.Agrees(kRoundings));
     EXPECT_EQ(s.CountAfter("RmsNorm"), twist == kNone ? 1 : 0) << twist;
   }
@@ -106,14 +107,24 @@ TEST(Passes, MatchAttentionWithOrWithoutScaleAndBias) {
 TEST(Passes, PackAWeightOnceForAllTheProductsThatAreAlike) {
   Script s;
   const View weight = s.Add(OPSNN_GRAPH_CONSTANT, {256, 256});
-  for (const View& right : {weight, weight, weight, weight.Transposed()}) {
-    s.Call("Matmul", {s.Input({16, 256}), right, s.Output({16, 256}), kNoCube});
+  const View steps = s.Input({64, 256});
+  for (int t = 0; t < 4; ++t) {
+    const View right = t % 2 == 0 ? weight : weight.Transposed();
+    s.Call("Matmul", {steps.Sliced(0, 16 * t, 16), right, s.Output({16, 256}), kNoCube});
   }
   EXPECT_TRUE(s.Agrees());
   const std::string json = s.Explain();
   int packed = 0;
   for (size_t at = 0; (at = json.find("uint8", at + 1)) != std::string::npos;) ++packed;
   EXPECT_EQ(packed, 2);
+}
+
+TEST(Passes, DeliverACompositesInputToAnotherPartOfItsValue) {
+  Script s;
+  const View both = s.Add(OPSNN_GRAPH_STATE, {6, 3});
+  s.Call("TriangularSolve", {s.Input({3, 2}), both.Sliced(0, 0, 3), true, false, true,
+                             s.Output({3, 2}), both.Sliced(0, 3, 3)});
+  EXPECT_TRUE(s.Agrees());
 }
 
 TEST(Passes, CopyAsideTheInputThatACompositeWritesOver) {

@@ -41,6 +41,7 @@ class Bound {
     aclIntArray* array = Keep(aclCreateIntArray(x.data(), x.size()), aclDestroyIntArray);
     return {OPSNN_INT_ARRAY, {.intArray = array}};
   }
+  static opsnnArgument Bind(opsnnArgument x) { return x; }
   static opsnnArgument Bind(double x) { return {OPSNN_DOUBLE, {.number = x}}; }
   static opsnnArgument Bind(int64_t x) { return {OPSNN_INT, {.integer = x}}; }
   static opsnnArgument Bind(bool x) { return {OPSNN_BOOL, {.flag = x}}; }
@@ -73,11 +74,14 @@ View View::Sliced(int axis, int64_t start, int64_t length) const {
 }
 
 View Script::Add(opsnnGraphRole role, const Dims& shape, aclDataType dtype, const Dims& strides) {
-  const View whole{static_cast<int>(values.size()), shape,
-                   strides.empty() ? DenseStrides(shape) : strides};
+  View whole{static_cast<int>(values.size()), shape,
+             strides.empty() ? DenseStrides(shape) : strides};
+  int64_t extent = std::min<int64_t>(ElementCount(shape), 1);
+  for (size_t k = 0; k < shape.size() && extent > 0; ++k) {
+    extent += (shape[k] - 1) * std::abs(whole.strides[k]);
+    whole.offset -= (shape[k] - 1) * std::min<int64_t>(whole.strides[k], 0);
+  }
   values.push_back({role, dtype, whole});
-  int64_t extent = 1;
-  for (size_t k = 0; k < shape.size(); ++k) extent += (shape[k] - 1) * whole.strides[k];
   const size_t size = aclDataTypeSize(dtype);
   Bytes& bytes = initial.emplace_back(extent * size);
   for (size_t at = 0; at < bytes.size() && role != OPSNN_GRAPH_TEMPORARY; at += size) {
@@ -141,7 +145,8 @@ aclnnStatus Script::Compile() {
       aclTensor* handle = nullptr;
       if (status != ACLNN_SUCCESS) return handle;
       status = opsnnGraphAddView(made, handles[view.value], view.shape.data(), view.shape.size(),
-                                 view.strides.data(), view.offset, &handle);
+                                 view.strides.data(), view.offset - values[view.value].whole.offset,
+                                 &handle);
       return handle;
     });
     if (status != ACLNN_SUCCESS) break;
@@ -153,7 +158,8 @@ aclnnStatus Script::Compile() {
 aclnnStatus Script::RunGraph(Memory& memory) const {
   std::vector<void*> addresses;
   for (size_t v = 0; v < values.size(); ++v) {
-    if (values[v].role < OPSNN_GRAPH_CONSTANT) addresses.push_back(memory[v].data());
+    const size_t first = values[v].whole.offset * aclDataTypeSize(values[v].dtype);
+    if (values[v].role < OPSNN_GRAPH_CONSTANT) addresses.push_back(memory[v].data() + first);
   }
   Bytes workspace(workspace_size, 0xff);
   const aclnnStatus status = opsnnGraphRun(graph.get(), addresses.data(), addresses.size(),
@@ -194,17 +200,28 @@ testing::AssertionResult Script::Agrees(const std::function<double(int)>& tolera
   if (status == ACLNN_SUCCESS) status = RunGraph(given);
   if (status != ACLNN_SUCCESS) return Succeeded(status);
   if (initial != before) return testing::AssertionFailure() << "a constant has changed";
+  for (size_t v = 0; v < values.size(); ++v) {
+    if (values[v].role == OPSNN_GRAPH_TEMPORARY) given[v] = expected[v];
+  }
+  testing::AssertionResult result = Matches(given, expected, tolerance);
+  return result ? result : result << ", in " << Explain();
+}
+
+testing::AssertionResult Script::Matches(const Memory& given, const Memory& expected,
+                                         const std::function<double(int)>& tolerance) const {
   for (int v = 0; v < std::ssize(values); ++v) {
-    if (values[v].role == OPSNN_GRAPH_TEMPORARY || given[v] == expected[v]) continue;
+    if (given[v] == expected[v]) continue;
     const Values want = Read(expected, v), got = Read(given, v);
     double largest = 0;
-    for (const double each : want) largest = std::max(largest, std::abs(each));
+    for (const double each : want) {
+      if (std::isfinite(each)) largest = std::max(largest, std::abs(each));
+    }
     const double allowed = tolerance ? tolerance(v) * (1 + largest) : 0;
     for (size_t i = 0; i < want.size(); ++i) {
       if (std::abs(want[i] - got[i]) <= allowed || want[i] == got[i]) continue;
       if (std::isnan(want[i]) && std::isnan(got[i])) continue;
-      return testing::AssertionFailure() << "value " << v << "[" << i << "] is " << got[i]
-                                         << ", not " << want[i] << ", in " << Explain();
+      return testing::AssertionFailure()
+             << "value " << v << "[" << i << "] is " << got[i] << ", not " << want[i];
     }
   }
   return testing::AssertionSuccess();

@@ -27,7 +27,8 @@ struct Number {  // An aclScalar.
   double value;
 };
 
-using Arg = std::variant<View, std::vector<View>, Number, double, int64_t, bool, Dims, aclDataType>;
+using Arg = std::variant<View, std::vector<View>, Number, double, int64_t, bool, Dims, aclDataType,
+                         opsnnArgument>;
 using Memory = std::vector<Bytes>;  // By value.
 
 class Script {
@@ -57,6 +58,8 @@ class Script {
   // by `tolerance(value)` times 1 plus its largest magnitude; by default it must have the same
   // bits.
   testing::AssertionResult Agrees(const std::function<double(int)>& tolerance = nullptr);
+  testing::AssertionResult Matches(const Memory& given, const Memory& expected,
+                                   const std::function<double(int)>& tolerance = nullptr) const;
 
   Values Read(const Memory& memory, int value) const;
 
