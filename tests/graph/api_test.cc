@@ -21,10 +21,9 @@ TEST(Building, RefusesABadNodeByNumber) {
     s.Call("Neg", {x, u});
     EXPECT_TRUE(Refuses(s.Compile(), text));
   };
-#define NODE(...)                                                                            \
-  [](Script& s, [[maybe_unused]] View x, [[maybe_unused]] View t, [[maybe_unused]] View u) { \
-    s.Call(__VA_ARGS__);                                                                     \
-  }
+#define NODE(...)                                                               \
+  [](Script& s, [[maybe_unused]] const View& x, [[maybe_unused]] const View& t, \
+     [[maybe_unused]] const View& u) { s.Call(__VA_ARGS__); }
   refuses("node 1, Neg: x: expected a value that earlier nodes have written", NODE("Neg", {u, t}));
   refuses("node 1, Neg: x: expected a value that earlier nodes have written", NODE("Neg", {t, u}));
   refuses("cannot form a cycle", NODE("InplaceRelu", {u}));
@@ -176,6 +175,7 @@ TEST(Running, ServesSeveralThreadsAtOnce) {
   s.Call("VarCorrection", {s.Input({300, 200}), Dims{0}, int64_t{1}, false, s.Output({200})});
   ASSERT_OK(s.Compile());
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int id = 0; id < 4; ++id) {
     threads.emplace_back([&, id] {
       opsnnSetNumThreads(1 + id);

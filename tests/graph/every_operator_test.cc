@@ -40,13 +40,13 @@ class Surrounded : public Script {
     const bool is_temporary = choose_.OneIn(2);
     if (is_temporary && parameter.output && !parameter.optional) return TemporaryLike(view);
     const opsnnGraphRole read_only = choose_.OneIn(2) ? OPSNN_GRAPH_CONSTANT : OPSNN_GRAPH_INPUT;
-    const View given = Add(parameter.writes && !is_temporary ? OPSNN_GRAPH_STATE : read_only,
-                           view.shape, view.dtype, view.strides);
+    View given = Add(parameter.writes && !is_temporary ? OPSNN_GRAPH_STATE : read_only, view.shape,
+                     view.dtype, view.strides);
     const int64_t lowest = (view.offset - given.offset) * aclDataTypeSize(view.dtype);
     std::copy_n(view.memory->begin() + view.skipped_bytes + lowest, initial.back().size(),
                 initial.back().begin());
     if (!is_temporary) return given;
-    const View temporary = TemporaryLike(view);
+    View temporary = TemporaryLike(view);
     Pass(given, temporary);
     return temporary;
   }
