@@ -42,6 +42,19 @@ inline Value Converted(const Value& x, DType dtype) {
   return ops::Eval<ops::movement::InplaceCopy>(x.With(x.graph->AddTemporary(dtype, x.shape())), x);
 }
 
+// x / max(|x|, least). The length may be beyond float32, while the reciprocal of its root is not.
+inline Value Normalized(const Value& x, Dims dims, double least) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank; ++axis) {
+    if ((dims.bits >> axis & 1U) != 0) shape[axis] = 1;
+  }
+  const Value length = x.With(x.graph->AddTemporary(kFloat64, shape));
+  ops::Eval<ops::Norm>(x, 2, dims, true, length);
+  const Value root = x.With(x.graph->AddTemporary(AtLeastFloat32(x.dtype), shape));
+  ops::Eval<ops::elementwise::Rsqrt>(AtLeast(length, least), root);
+  return x * root * root;
+}
+
 // The rest make views, and no node.
 
 // Negative axes count from the end.

@@ -51,7 +51,7 @@ struct CosineSimilarity {
 
   static void Compose(const auto& a, Value x, Value y, Value& out) {
     const Dims dim{1U << a.axis("dim", BroadcastTogether(x, y))};
-    const auto unit = [&](Value v) { return v / AtLeast(NormOver(v, dim), a.number("eps")); };
+    const auto unit = [&](Value v) { return Normalized(v, dim, a.number("eps")); };
     out = Squeezed(SumOver(unit(x) * unit(y), dim), dim);
   }
 };

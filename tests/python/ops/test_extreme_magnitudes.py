@@ -258,3 +258,17 @@ def test_batch_norm_far_from_its_running_mean(dtype, power):
     mean, variance = (torch.tensor([v, 1], dtype=dtype) for v in (-(2.0**power), 2.0**100))
     out = ops.BatchNorm(x, None, None, mean, variance, False, 0.1, 0)[0]
     assert out.tolist() == [[2.0 ** (power + 1 - 50), 2]] * 2
+
+
+@pytest.mark.parametrize("magnitude", [3e38, 1e-42])
+def test_a_cosine_needs_no_length_that_float32_holds(magnitude):
+    x, y = (torch.tensor([row]) * magnitude for row in ([1.0, -1, 0.5], [1.0, 0.25, 1]))
+    expected = torch.cosine_similarity(x.double(), y.double(), eps=0)
+    torch.testing.assert_close(ops.CosineSimilarity(x, y, eps=0), expected.float())
+
+
+@pytest.mark.parametrize(("spread", "mean"), [(1e19, 0), (1e-18, 0), (0.01, 1e4), (0, 0.1)])
+def test_a_variance_keeps_its_digits(spread, mean):
+    x = torch.randn(3, 5000, generator=torch.Generator().manual_seed(0)) * spread + mean
+    expected = x.double().var(1).float()
+    torch.testing.assert_close(ops.VarCorrection(x, [1]), expected, rtol=1e-6, atol=0)
