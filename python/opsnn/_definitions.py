@@ -28,6 +28,7 @@ class Param:
     name: str
     meaning: str
     kind: Kind
+    width: Literal["float", "int8", "lower_half"] | None  # In C, where it is not the kind's usual.
     form: (
         Literal["elements", "rank_0_or_1", "one_element", "first_element", "one_per_position"]
         | None
@@ -39,6 +40,9 @@ class Param:
     optional: bool
     dtypes: tuple[str, ...]  # Empty: the operator's.
     range: str | None
+    limits: tuple[float, float] | None  # The ends of that range, as far as they are finite.
+    operand: bool  # A number whose kind takes part in promotion, unlike a factor.
+    rounded: bool  # A number that takes the elements' dtype, to be compared or stored.
     default: float | None
     replaces: str | None
     choices: tuple[str, ...]
@@ -66,6 +70,7 @@ class Kernel:
 class Operator:
     name: str
     function: str
+    aten: str | None  # The ATen overload that computes the same; see _aten.py.
     header: str
     summary: str
     formula: str
@@ -94,7 +99,9 @@ class Operator:
 
     @property
     def devices(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(kernel.device for kernel in self.kernels))
+        """Where every call runs. Off the CPU, a composite runs only if its parts do."""
+        whole = (k for k in self.kernels if k.device == "cpu" or k.name != "graph")
+        return tuple(dict.fromkeys(kernel.device for kernel in whole))
 
     @property
     def is_update(self) -> bool:

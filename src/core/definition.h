@@ -120,6 +120,7 @@ struct Param {
   constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
   constexpr Param Operand() const { return With(&Param::promotes, true); }
   constexpr Param Rounded() const { return With(&Param::rounded, true); }
+  constexpr Param LowerHalf() const { return With(&Param::width, Width::kLowerHalf); }
   constexpr Param Bounds(Bound side) const { return With(&Param::bound, side); }
   constexpr Param Is(Role part) const { return With(&Param::role, part); }
   constexpr Param SafeIfSame() const { return With(&Param::sharing, Sharing::kSafeIfSame); }
@@ -170,18 +171,25 @@ constexpr Param TypedScalar(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kScalar};
 }
 
-// A C double or float.
 constexpr Param Double(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kDouble};
+}
+
+constexpr Param Float(std::string_view name, std::string_view meaning) {
+  return Double(name, meaning).With(&Param::width, Param::Width::kFloat);
 }
 
 constexpr Param Bool(std::string_view name, std::string_view meaning) {
   return Param{name, meaning, Param::Kind::kBool}.Default(0);
 }
 
-// A C integer of any width.
+// An int64_t.
 constexpr Param Int(std::string_view name, std::string_view meaning) {
   return {name, meaning, Param::Kind::kInt};
+}
+
+constexpr Param Int8(std::string_view name, std::string_view meaning) {
+  return Int(name, meaning).With(&Param::width, Param::Width::kInt8);
 }
 
 constexpr Param IntArray(std::string_view name, std::string_view meaning) {
@@ -235,18 +243,18 @@ enum class Promotion {
   kToBool,   // The result is 0 or 1.
 };
 
+// Beside an operator's kParams.
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
-  std::string_view aten;  // The ATen overload that computes the same, such as "add.Tensor".
-  std::string_view header;
-  std::string_view summary;
+  std::string_view aten;     // The ATen overload that computes the same, such as "add.Tensor".
+  std::string_view header;   // If not aclnn_<the name in snake case>.h, or opsnn/<family>.h.
+  std::string_view summary;  // If there is more to say than `aten`.
   std::string_view formula;
   std::string_view notes;
-  std::span<const Param> params;
 
   // What tensors may be that have no dtypes of their own.
-  DTypeSet dtypes;
+  DTypeSet dtypes = kFloats;
 
   // The rest is for operators that are checked as formulas, having no Infer.
   Promotion promotion = Promotion::kNone;

@@ -45,15 +45,11 @@ inline constexpr Param kSlope = Number("slope", "the slope below 0").Default(0.0
 
 struct Relu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Relu",
-      .header = "aclnn_relu.h",
-      .summary = "torch.relu.",
-      .formula = "out = max(x, 0)",
-      .params = kParams,
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Relu",
+                                             .aten = "relu",
+                                             .formula = "out = max(x, 0)",
+                                             .dtypes = kNumbers,
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -63,15 +59,10 @@ struct Relu {
 
 struct InplaceThreshold {
   static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceThreshold",
-      .header = "aclnn_threshold.h",
-      .summary = "F.threshold_.",
-      .formula = "x' = x <= threshold ? value : x",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "InplaceThreshold",
+                                             .aten = "threshold_",
+                                             .formula = "x' = x <= threshold ? value : x",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
@@ -83,14 +74,11 @@ struct ThresholdBackward {
   static constexpr auto kParams = Params(kDy, kX, kThreshold.Default(0), kDx);
   static constexpr Definition kDefinition = {
       .name = "ThresholdBackward",
-      .header = "aclnn_threshold_backward.h",
+      .aten = "threshold_backward",
       .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
       .formula = "dx = x <= threshold ? 0 : dy",
       .notes = "For ReLU, x may be the forward result.",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -102,17 +90,13 @@ struct Gelu {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = {
       .name = "Gelu",
-      .header = "aclnn_gelu.h",
-      .summary = "F.gelu.",
+      .aten = "gelu",
       .formula =
           "Phi(x) = (1 + erf(x / sqrt(2))) / 2\n"
           "out = x * Phi(x)",
       .notes =
           "Clients call it for both forms. It is the erf one (inferred); GeluV2 offers the choice.",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -122,15 +106,11 @@ struct Gelu {
 
 struct GeluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {
-      .name = "GeluBackward",
-      .header = "aclnn_gelu_backward.h",
-      .summary = "The gradient of Gelu.",
-      .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "GeluBackward",
+                                             .aten = "gelu_backward",
+                                             .summary = "The gradient of Gelu.",
+                                             .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -143,15 +123,12 @@ struct GeluV2 {
       Params(kX, Int("approximate", "the form").In({0, 1, "0 (erf) or 1 (tanh)"}).Default(0), kOut);
   static constexpr Definition kDefinition = {
       .name = "GeluV2",
-      .header = "aclnn_gelu_v2.h",
+      .aten = "gelu(approximate=('none', 'tanh')[approximate])",
       .summary = "F.gelu in either form.",
       .formula =
           "erf:  out = x * (1 + erf(x / sqrt(2))) / 2\n"
           "tanh: out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -162,15 +139,11 @@ struct GeluV2 {
 struct GeluBackwardV2 {
   static constexpr auto kParams =
       Params(kDy, kX, Choice("approximate", "the form", "none,tanh").Default(0), kDx);
-  static constexpr Definition kDefinition = {
-      .name = "GeluBackwardV2",
-      .header = "aclnn_gelu_backward_v2.h",
-      .summary = "The gradient of GeluV2.",
-      .formula = "dx = dy * gelu'(x)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "GeluBackwardV2",
+                                             .aten = "gelu_backward",
+                                             .summary = "The gradient of GeluV2.",
+                                             .formula = "dx = dy * gelu'(x)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -180,15 +153,10 @@ struct GeluBackwardV2 {
 
 struct Silu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Silu",
-      .header = "aclnn_silu.h",
-      .summary = "F.silu.",
-      .formula = "out = x / (1 + e^-x)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Silu",
+                                             .aten = "silu",
+                                             .formula = "out = x / (1 + e^-x)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -198,17 +166,13 @@ struct Silu {
 
 struct SiluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {
-      .name = "SiluBackward",
-      .header = "aclnn_silu_backward.h",
-      .summary = "The gradient of Silu.",
-      .formula =
-          "s  = 1 / (1 + e^-x)\n"
-          "dx = dy * (s + x * s * (1 - s))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SiluBackward",
+                                             .aten = "silu_backward",
+                                             .summary = "The gradient of Silu.",
+                                             .formula =
+                                                 "s  = 1 / (1 + e^-x)\n"
+                                                 "dx = dy * (s + x * s * (1 - s))",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -219,15 +183,11 @@ struct SiluBackward {
 
 struct SigmoidOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Sigmoid",
-      .header = "aclnn_sigmoid.h",
-      .summary = "torch.sigmoid.",
-      .formula = "out = 1 / (1 + e^-x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Sigmoid",
+                                             .aten = "sigmoid",
+                                             .formula = "out = 1 / (1 + e^-x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -237,15 +197,11 @@ struct SigmoidOf {
 
 struct SigmoidBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {
-      .name = "SigmoidBackward",
-      .header = "aclnn_sigmoid_backward.h",
-      .summary = "The gradient of Sigmoid.",
-      .formula = "dx = dy * (1 - y) * y",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "SigmoidBackward",
+                                             .aten = "sigmoid_backward",
+                                             .summary = "The gradient of Sigmoid.",
+                                             .formula = "dx = dy * (1 - y) * y",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -255,15 +211,11 @@ struct SigmoidBackward {
 
 struct TanhOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Tanh",
-      .header = "aclnn_tanh.h",
-      .summary = "torch.tanh.",
-      .formula = "out = tanh(x)",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kToFloat,
-  };
+  static constexpr Definition kDefinition = {.name = "Tanh",
+                                             .aten = "tanh",
+                                             .formula = "out = tanh(x)",
+                                             .dtypes = kNumbersAndBool,
+                                             .promotion = Promotion::kToFloat};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -273,15 +225,11 @@ struct TanhOf {
 
 struct TanhBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {
-      .name = "TanhBackward",
-      .header = "aclnn_tanh_backward.h",
-      .summary = "The gradient of Tanh.",
-      .formula = "dx = dy * (1 - y^2)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "TanhBackward",
+                                             .aten = "tanh_backward",
+                                             .summary = "The gradient of Tanh.",
+                                             .formula = "dx = dy * (1 - y^2)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -291,15 +239,10 @@ struct TanhBackward {
 
 struct LeakyRelu {
   static constexpr auto kParams = Params(kX, kSlope, kOut);
-  static constexpr Definition kDefinition = {
-      .name = "LeakyRelu",
-      .header = "aclnn_leaky_relu.h",
-      .summary = "F.leaky_relu.",
-      .formula = "out = x > 0 ? x : slope * x",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "LeakyRelu",
+                                             .aten = "leaky_relu",
+                                             .formula = "out = x > 0 ? x : slope * x",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -310,15 +253,11 @@ struct LeakyRelu {
 struct LeakyReluBackward {
   static constexpr auto kParams =
       Params(kDy, kX, kSlope, Bool("xIsResult", "x is the forward result"), kDx);
-  static constexpr Definition kDefinition = {
-      .name = "LeakyReluBackward",
-      .header = "aclnn_leaky_relu_backward.h",
-      .summary = "The gradient of LeakyRelu.",
-      .formula = "dx = x > 0 ? dy : slope * dy",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "LeakyReluBackward",
+                                             .aten = "leaky_relu_backward",
+                                             .summary = "The gradient of LeakyRelu.",
+                                             .formula = "dx = x > 0 ? dy : slope * dy",
+                                             .promotion = Promotion::kCommon};
 
   // With a negative slope, the result does not tell which side the input was on.
   static void Check(const auto& a) {
@@ -334,15 +273,10 @@ struct LeakyReluBackward {
 
 struct Hardsigmoid {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Hardsigmoid",
-      .header = "aclnn_hardsigmoid.h",
-      .summary = "F.hardsigmoid.",
-      .formula = "out = min(max(x + 3, 0), 6) / 6",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Hardsigmoid",
+                                             .aten = "hardsigmoid",
+                                             .formula = "out = min(max(x + 3, 0), 6) / 6",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -352,15 +286,10 @@ struct Hardsigmoid {
 
 struct Hardswish {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Hardswish",
-      .header = "aclnn_hardswish.h",
-      .summary = "F.hardswish.",
-      .formula = "out = x * min(max(x + 3, 0), 6) / 6",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Hardswish",
+                                             .aten = "hardswish",
+                                             .formula = "out = x * min(max(x + 3, 0), 6) / 6",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -375,13 +304,9 @@ struct Elu {
              Number("inputScale", "multiplies the exponent").Default(1), kOut);
   static constexpr Definition kDefinition = {
       .name = "Elu",
-      .header = "aclnn_elu.h",
-      .summary = "aten.elu.",
+      .aten = "elu",
       .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -395,13 +320,9 @@ struct Softplus {
              Number("threshold", "where it turns linear").Default(20), kOut);
   static constexpr Definition kDefinition = {
       .name = "Softplus",
-      .header = "aclnn_softplus.h",
-      .summary = "F.softplus.",
+      .aten = "softplus",
       .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+      .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -414,21 +335,22 @@ struct Softplus {
 struct Softshrink {
   static constexpr auto kParams = Params(
       kX, Number("width", "how far from 0 values vanish").In(kNonNegative).Default(0.5), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Softshrink",
-      .prefix = "opsnn",
-      .header = "opsnn/elementwise.h",
-      .summary = "F.softshrink.",
-      .formula = "out = x - clamp(x, -width, width)",
-      .params = kParams,
-      .dtypes = kFloats,
-      .promotion = Promotion::kCommon,
-  };
+  static constexpr Definition kDefinition = {.name = "Softshrink",
+                                             .prefix = "opsnn",
+                                             .aten = "softshrink",
+                                             .formula = "out = x - clamp(x, -width, width)",
+                                             .promotion = Promotion::kCommon};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     out = x - AtMost(AtLeast(x, -c["width"]), c["width"]);
   }
 };
+
+using ActivationFormulas =
+    OperatorList<Relu, InplaceThreshold, ThresholdBackward, Gelu, GeluBackward, GeluV2,
+                 GeluBackwardV2, Silu, SiluBackward, SigmoidOf, SigmoidBackward, TanhOf,
+                 TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid, Hardswish, Elu, Softplus,
+                 Softshrink>;
 
 }  // namespace opsnn::ops::elementwise

@@ -12,13 +12,11 @@ struct Amax {
 
   static constexpr Definition kDefinition = {
       .name = "Amax",
-      .header = "aclnn_amax.h",
+      .aten = "amax",
       .summary = "The maximum over some axes, as torch.amax.",
       .formula = "out = max(x, dims)",
       .notes = "NaN if any candidate is. No reduced axis may be empty.",
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     ExpectTerms({kParams[0]}, a.tensor("x"), ReducedAxes(a));
@@ -40,13 +38,11 @@ struct MaxDim {
 
   static constexpr Definition kDefinition = {
       .name = "MaxDim",
-      .header = "aclnn_max_dim.h",
+      .aten = "max.dim",
       .summary = "The maximum along an axis and its index, as torch.max(x, dim).",
       .formula = "values = max(x, dim)\nindices = argmax(x, dim)",
       .notes = kFirstMaximumNotes,
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
@@ -73,13 +69,12 @@ struct ArgMax {
 
   static constexpr Definition kDefinition = {
       .name = "ArgMax",
+      .aten = "argmax",
       .header = "aclnn_argmax.h",
       .summary = "The index of the maximum along an axis, as torch.argmax.",
       .formula = "out = argmax(x, dim)",
       .notes = kFirstMaximumNotes,
-      .params = kParams,
-      .dtypes = kNumbersAndBool,
-  };
+      .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -33,13 +33,10 @@ struct MseLoss : ElementwiseLoss {
 
   static constexpr Definition kDefinition = {
       .name = "MseLoss",
-      .header = "aclnn_mse_loss.h",
+      .aten = "mse_loss",
       .summary = "The squared error, as F.mse_loss.",
       .formula = "out = reduce((x - target)^2)",
-      .notes = "x and target broadcast. A mean of nothing is NaN.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = "x and target broadcast. A mean of nothing is NaN."};
 
   static void Infer(auto& a) {
     InferOver(a, BroadcastShape(a.tensor("x"), "target", a.tensor("target")));
@@ -57,17 +54,14 @@ struct BinaryCrossEntropyWithLogits : ElementwiseLoss {
 
   static constexpr Definition kDefinition = {
       .name = "BinaryCrossEntropyWithLogits",
-      .header = "aclnn_binary_cross_entropy_with_logits.h",
+      .aten = "binary_cross_entropy_with_logits",
       .summary = "The logistic loss, as F.binary_cross_entropy_with_logits.",
       .formula =
           "out = reduce(weight * (posWeight * target * softplus(-x) + (1 - target) * softplus(x)))",
       .notes =
           "target has the shape of x, and the weights broadcast to it. A mean divides by the "
           "number of elements, whatever the weights. A term whose factor is 0 adds nothing, even "
-          "at an infinite x.",
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+          "at an infinite x."};
 
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");

@@ -35,13 +35,10 @@ struct Norm {
 
   static constexpr Definition kDefinition = {
       .name = "Norm",
-      .header = "aclnn_norm.h",
+      .aten = "norm.ScalarOpt_dim",
       .summary = "The p-norm over some axes, as torch.norm with a number for p.",
       .formula = "out = sum(|x|^p, dims)^(1 / p)",
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) { InferAs(a, a.tensor("x").dtype); }
 
@@ -64,13 +61,10 @@ struct LinalgVectorNorm {
 
   static constexpr Definition kDefinition = {
       .name = "LinalgVectorNorm",
-      .header = "aclnn_linalg_vector_norm.h",
+      .aten = "linalg_vector_norm",
       .summary = "The p-norm over some axes, as torch.linalg.vector_norm.",
       .formula = Norm::kDefinition.formula,
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) {
     Norm::InferAs(a, a.on("dtype") ? a.dtype("dtype") : a.tensor("x").dtype);
@@ -90,13 +84,10 @@ struct ForeachNorm {
 
   static constexpr Definition kDefinition = {
       .name = "ForeachNorm",
-      .header = "aclnn_foreach_norm.h",
+      .aten = "_foreach_norm.Scalar",
       .summary = "The p-norm of each tensor of a list, as torch._foreach_norm.",
       .formula = "out[i] = sum(|xs[i]|^p)^(1 / p)",
-      .notes = kNormNotes,
-      .params = kParams,
-      .dtypes = kFloats,
-  };
+      .notes = kNormNotes};
 
   static void Infer(auto& a) {
     const std::span<const TensorView> xs = a.tensors("xs");

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opsnn import _definitions, _native, _table, ops
-from opsnn._table import _cases
+from opsnn import _native
+from opsnn._check import rows, table
 from opsnn.cli import _machine, main
-from opsnn.cli._bench import operators, races
 
 
 @pytest.fixture(autouse=True)
@@ -138,21 +137,20 @@ def test_check_runs_the_table(command):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"oracle": lambda x: -x * (1 + 1e-6)}, "elements are wrong"),
-        ({"oracle": lambda x: -x.flatten()}, "to be inferred"),
-        ({"oracle": lambda x: (-x).nan_to_num()}, "elements are wrong"),
-        ({"dtypes": lambda x: x.bool().dtype}, "expected torch.bool inferred"),
-        ({"check": lambda results, x: False}, "own check failed"),
-        ({"refusals": [_table.refuse("x:", _table.ones(2))]}, "but the call ran"),
+        ({"oracle": lambda a: -a.x * (1 + 1e-6)}, "ulps off, 4 allowed"),
+        ({"oracle": lambda a: -a.x.flatten()}, "inferred, given"),
+        ({"oracle": lambda a: (-a.x).nan_to_num()}, "wrong_value"),
+        ({"dtypes": lambda a: a.x.bool().dtype}, "expected torch.bool inferred"),
+        ({"check": lambda result, x: np.testing.assert_equal(0, 1, "no")}, "not equal: no"),
+        ({}, "but the call ran"),
     ],
 )
 def test_check_fails_on_any_disagreement(capsys, monkeypatch, change, message):
     def sample(d):
-        return (d.tensor(d.shape(), dtype=_table.FLOATS[0], special=True),)
+        return (d.tensor(d.shape(), dtype=rows.ones().dtype, special=True),)
 
-    _table.find(_definitions.find("Neg"))
-    case = _table.Case("Neg", sample, **{"oracle": lambda x: -x} | change)
-    monkeypatch.setitem(_cases._CASES, "Neg", case)
+    monkeypatch.setitem(table.ROWS, "Neg", {"sample": sample, "ulps": 4} | change)
+    monkeypatch.setitem(rows.REFUSALS, "Neg", [rows.Refusal("x:", (rows.ones(2),), {})])
     assert main(["check", "Neg", "--samples", "16", "--json"]) == 1
     assert message in json.loads(capsys.readouterr().out)["failure"]["message"]
 
@@ -160,33 +158,3 @@ def test_check_fails_on_any_disagreement(capsys, monkeypatch, change, message):
 def test_check_says_that_it_needs_torch(command, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     assert "against PyTorch, which is not installed" in command.error("check", "Neg")
-
-
-@pytest.fixture
-def race(monkeypatch):
-    """Makes one small race against this peer the only benchmark."""
-    monkeypatch.setattr(races, "keep_freed_memory", lambda: None)
-    operators.all_benchmarks()
-    monkeypatch.setattr(operators, "_BENCHMARKS", [])
-
-    def enter(peer):
-        @operators.benchmark("Neg", target=1e9, shapes=[(10, 100)])
-        def _(shape, dtype):
-            x = operators.randn(shape, dtype)
-            return operators.Race(lambda: ops.Neg(x), {"peer": lambda: peer(x)}, reads=[x])
-
-    return enter
-
-
-def test_bench_reports_each_case_and_group(command, race):
-    race(lambda x: -x)
-    report = command.json("bench", "ops", "neg", "bfloat16")
-    (case,), (group,) = report["cases"], report["summary"]
-    assert (case["case"], case["limit"], case["short"]) == ("Neg 10x100 bfloat16", "memory", True)
-    assert case["ratio"] == case["peers"]["peer"] / case["seconds"] == group["lowest"]
-    assert "2 short" in command.text("bench", "ops")
-
-
-def test_bench_fails_on_a_wrong_result(command, race):
-    race(lambda x: -1.001 * x)
-    assert "opsnn and peer differ" in command.error("bench", "ops")
