@@ -26,10 +26,12 @@ struct Torch {
   nb::object empty_keywords = nb::make_tuple(Interned("dtype"), Interned("device"));
   nb::object cpu = module.attr("device")("cpu");
   std::array<nb::object, kDTypeCodes> dtypes;
+  std::array<nb::object, 251> recent_storages;  // Weak references, by the address of a view.
+  unsigned misses = 0;
 };
 
 // Kept for good, from the first tensor on. The GIL guards it.
-constinit const Torch* torch = nullptr;
+constinit Torch* torch = nullptr;
 
 nb::object AskStorageModule(const char* function, nb::handle tensor) {
   return nb::module_::import_("opsnn._storage").attr(function)(tensor);
@@ -80,13 +82,25 @@ void Export(nb::handle tensor, ArrayView& view) {
   if (torch->reader.Export(tensor, view) != nullptr) RefuseUnexported(tensor);
 }
 
+// Torch is slow to name a tensor's storage, and any live one in which the view lies will do. Most
+// tensors are seen once, so only every 16th miss pays for a weak reference.
+bool Hold(nb::handle tensor, const ArrayView& view, Holders& holders) {
+  auto& recent = torch->recent_storages;
+  nb::object& weak = recent[reinterpret_cast<uintptr_t>(view.data) % recent.size()];
+  const nb::handle known = weak.is_valid() ? holders.emplace_back(weak()).ptr() : Py_None;
+  if (!known.is_none() && torch->reader.LiesIn(view, known)) return true;
+  if (torch->reader.Hold(tensor, view, holders) != nullptr) return false;
+  if (++torch->misses % 16 == 0) weak = torch->reader.Remember(view, holders).weak;
+  return true;
+}
+
 // A view that misses the storage was read while another thread gave the tensor other memory, or
 // else the storage is short.
 void ExportAndHold(nb::handle tensor, ArrayView& view, Holders& holders) try {
   constexpr int kMostReads = 100;
   for (int read = 0; read < kMostReads; ++read) {
     Export(tensor, view);
-    if (torch->reader.Hold(tensor, view, holders) == nullptr) return;
+    if (view.empty() || Hold(tensor, view, holders)) return;
   }
   tensor.attr("untyped_storage")().attr("data_ptr")();  // Raises for a wrapper's pretended storage.
   RefuseStorage(tensor);

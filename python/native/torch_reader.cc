@@ -81,18 +81,19 @@ const char* TorchReader::ReadView(nb::handle tensor, ArrayView& view) const {
   return IsComplex(dtype) ? "is complex" : "has a dtype that no kernel takes";
 }
 
-const char* TorchReader::Hold(nb::handle tensor, const ArrayView& view, Holders& storages) const {
+bool TorchReader::LiesIn(const ArrayView& view, nb::handle storage) const {
   uint64_t extent = 1;  // Torch's strides are never negative.
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.dims[axis] == 0) return nullptr;
-    extent += (view.dims[axis] - 1) * view.strides[axis];
-  }
-  if (view.data == nullptr) return "has no memory";
-  const nb::handle storage = storages.emplace_back(storage_of_(tensor));
+  for (int axis = 0; axis < view.rank; ++axis) extent += (view.dims[axis] - 1) * view.strides[axis];
   const uint64_t start = PyLong_AsSize_t(address_(storage).ptr()), size = SizeOf(storage);
   const uint64_t offset = reinterpret_cast<uintptr_t>(view.data) - start;
-  const uint64_t bytes = extent * (DTypeOf(view.dtype).bits / 8);
-  return start != 0 && offset <= size && bytes <= size - offset ? nullptr : "has no memory";
+  return start != 0 && offset <= size && extent * (DTypeOf(view.dtype).bits / 8) <= size - offset;
+}
+
+const char* TorchReader::Hold(nb::handle tensor, const ArrayView& view, Holders& storages) const {
+  if (view.empty()) return nullptr;
+  const bool held =
+      view.data != nullptr && LiesIn(view, storages.emplace_back(storage_of_(tensor)));
+  return held ? nullptr : "has no memory";
 }
 
 const char* TorchReader::ReadMemory(nb::handle tensor, ArrayView& view, Holders& storages) const {

@@ -57,6 +57,7 @@ class TorchReader {
   const char* ReadGradient(nb::handle tensor, ArrayView& view, Holders& storages,
                            bool was_dense = false) const;
 
+  bool LiesIn(const ArrayView& view, nb::handle storage) const;  // The view must not be empty.
   // The storage that Hold has just added for this view.
   KnownStorage Remember(const ArrayView& view, const Holders& storages) const;
   // In place of Hold, for the same tensor and view. False if the storage is gone or has changed.

@@ -63,6 +63,8 @@ def test_numpy_flags(array):
 @pytest.mark.parametrize("swap", ["data", "set_"])
 def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(swap):
     x = torch.arange(1000.0)
+    for _ in range(20 * (swap == "data")):  # Until its storage is remembered.
+        ops.Neg(x)
     old, survived = StorageWeakRef(x.untyped_storage()), []
 
     # In place of another thread: outputs are allocated after the inputs have been described.

@@ -125,7 +125,10 @@ def test_a_tensor_that_is_not_plain_memory_is_refused(make, error, cause):
 
 @pytest.mark.parametrize("size", [0, 4, 39])
 def test_a_shrunk_storage_is_refused_in_every_place(size):
-    good, bad = torch.ones(10), shrunk(torch.ones(10), size)
+    good, bad = torch.ones(10), torch.ones(10)
+    for _ in range(20):  # Until its storage is remembered.
+        ops.Neg(bad)
+    shrunk(bad, size)
     both = [good, bad]
     calls = {
         "Neg: out": lambda: ops.Neg(good, out=bad),
