@@ -62,7 +62,7 @@ void Binder::Bind(int p) {
   }
   const nb::tuple members = MembersOf(p);
   bound.members = holders_.emplace_back(members).ptr();
-  bound.on = members.size() > 0;
+  bound.on = !ItemsOf(members).empty();
   if (param.is_tensor() && RepeatList(p, written)) return;
   layout_.push_back(static_cast<int64_t>(members.size()));
   for (const nb::handle member : ItemsOf(members)) {
