@@ -11,152 +11,174 @@ HWY_BEFORE_NAMESPACE();
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
 
-using I32 = Vec<int32_t>;
-using Bytes = hn::Rebind<uint8_t, I32::Tag>;
-
 template <DType kDType>
-HWY_INLINE F32 LoadVector(const std::byte* from) {
+HWY_INLINE void StoreVector(F32 x, std::byte* to) {
   if constexpr (kDType == kBool) {
-    const I32 flags =
-        hn::PromoteTo(I32::Tag(), hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from)));
-    return BitCast<F32>(Select(flags == I32(0), I32(0), BitCast<I32>(F32(1))));
+    const I32 flags = BitCast<I32>(Select(x == F32(0), F32(0), BitCast<F32>(I32(1))));
+    hn::StoreU(hn::DemoteTo(Bytes(), flags.raw), Bytes(), reinterpret_cast<uint8_t*>(to));
   } else {
-    return LoadInOrder<kDType>(from);
+    StoreInOrder<kDType>(x, to);
   }
 }
 
-template <DType kDType>
-HWY_INLINE void StoreStrip(const F32* x, std::byte* to) {
 #if HWY_TARGET == HWY_AVX2
-  if constexpr (kDType == kBfloat16) {
-    using Halves = Vec<uint16_t>;
-    const Halves low = BitCast<Halves>(RoundToBfloat16(x[0]));
-    const Halves high = BitCast<Halves>(RoundToBfloat16(x[1]));
-    return StoreVec(Halves(hn::ConcatOdd(Halves::Tag(), high.raw, low.raw)), to);
-  }
-#endif
-#pragma GCC unroll 8
-  for (int k = 0; k < kStripVectors; ++k, to += F32::kLanes * SizeOf(kDType)) {
-    if constexpr (kDType == kBool) {
-      const I32 flags = BitCast<I32>(Select(x[k] == F32(0), F32(0), BitCast<F32>(I32(1))));
-      hn::StoreU(hn::DemoteTo(Bytes(), flags.raw), Bytes(), reinterpret_cast<uint8_t*>(to));
-    } else {
-      StoreInOrder<kDType>(x[k], to);
-    }
-  }
+// Rounding a block to bfloat16 is most of a light program's work. One test finds that it holds no
+// NaN, and the sign instruction leaves out the half unit on a tie above an even number.
+HWY_INLINE __m256 Unordered(F32 x, F32 y, auto... rest) {
+  const __m256 either = _mm256_cmp_ps(x.raw.raw, y.raw.raw, _CMP_UNORD_Q);
+  if constexpr (sizeof...(rest) > 0) return _mm256_or_ps(either, Unordered(rest...));
+  return either;
 }
+
+HWY_INLINE void RoundUpperHalves(auto&... x) {
+  if (HWY_UNLIKELY(_mm256_movemask_ps(Unordered(x...)) != 0)) {
+    ((x = Select(IsNan(x), BitCast<F32>(U32(0x7fc00000)), x)), ...);
+  }
+  ((x = BitCast<F32>(BitCast<U32>(x) +
+                     U32(U32::Raw{_mm256_sign_epi32(U32(0x8000).raw.raw,
+                                                    (BitCast<U32>(x) & U32(0x17fff)).raw.raw)}))),
+   ...);
+}
+#else
+HWY_INLINE void RoundUpperHalves(auto&... x) { ((x = BitCast<F32>(RoundToBfloat16(x))), ...); }
+#endif
 
 template <DType kDType>
 struct Load {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& x) {
-    const BlockOf<kDType> from(places[instruction.from[0]], block);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; ++k) x[k] = LoadVector<kDType>(from[k]);
+  static constexpr int kPlaces = 1;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
+                             auto&... x) {
+    Cursor<kDType> from(places[0], block);
+    ((x = from.Read()), ...);
   }
 };
 
 template <DType kDType>
 struct Widen {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& /*x*/) {
-    const BlockOf<kDType> from(places[instruction.from[0]], block);
-    const BlockOf<kFloat32> to(places[instruction.to[0]], block);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; ++k) StoreVec(LoadVector<kDType>(from[k]), to[k]);
+  static constexpr int kPlaces = 2;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
+                             auto... x) {
+    Cursor<kDType> from(places[0], block);
+    Cursor<kFloat32> to(places[1], block);
+    ((x = from.Read(), StoreVec(x, to.Next())), ...);
   }
 };
 
 template <DType kDType>
 struct Store {
-  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
-                             Accumulator& x) {
-    const Place& place = places[instruction.to[0]];
-    const BlockOf<kDType> to(place, block);
+  static constexpr int kPlaces = 1;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
+                             auto... x) {
+    if constexpr (kDType == kBfloat16) RoundUpperHalves(x...);
+    WriteRounded(places[0], block, x...);
+  }
+
+  static HWY_INLINE void WriteRounded(const Place& place, int64_t block, auto... x) {
     if constexpr (kCanStream && kDType != kBool) {
-      if (HWY_UNLIKELY(place.streaming)) return Stream(x, to[0]);
+      if (HWY_UNLIKELY(place.streaming)) return Write<true>({place, block}, x...);
     }
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; k += kStripVectors) StoreStrip<kDType>(x + k, to[k]);
+    Write<false>({place, block}, x...);
   }
 
-  // The strips lie end to end.
-  static HWY_INLINE void Stream(const Accumulator& x, std::byte* to) {
-    constexpr int kStripBytes = kStripElements * SizeOf(kDType);
-    constexpr int kPieceBytes = HWY_MIN(kStripBytes, F32::kLanes * SizeOf(kDType) * kPieceVectors);
-#pragma GCC unroll 8
-    for (int k = 0; k < kAccumulators; k += kPieceVectors, to += kPieceBytes) {
-      Outgoing<kPieceBytes> outgoing;
-      if constexpr (kPieceVectors == kStripVectors) {
-        StoreStrip<kDType>(x + k, outgoing.bytes());
-      } else {
-        StoreInOrder<kDType>(x[k], outgoing.bytes());
-      }
-      outgoing.StreamTo(to);
-    }
+  // Two vectors of bfloat16 share their shuffles, where they are neighbours in a strip.
+  static constexpr bool kInPairs = kDType == kBfloat16 && HWY_TARGET == HWY_AVX2;
+
+  template <bool kStreams>
+  static HWY_INLINE void Write(Cursor<kDType> to, F32 x, F32 y, auto... rest) {
+    std::byte *const first = to.Next(), *const second = to.Next();
+    WriteAt<kStreams>(first, x, y);
+    if constexpr (!kInPairs) WriteAt<kStreams>(second, y, y);
+    if constexpr (sizeof...(rest) > 0) Write<kStreams>(to, rest...);
   }
 
-  static constexpr int kPieceVectors = kDType == kBfloat16 ? kStripVectors : 1;
+  template <bool kStreams>
+  static HWY_INLINE void WriteAt(std::byte* to, F32 x, [[maybe_unused]] F32 next) {
+    Outgoing<(kInPairs ? 2 : 1) * F32::kLanes * SizeOf(kDType)> outgoing;
+    std::byte* const place = kStreams ? outgoing.bytes() : to;
+    if constexpr (kInPairs) {
+      using Halves = Vec<std::conditional_t<kInPairs, uint16_t, void>>;
+      StoreVec(Halves(hn::ConcatOdd(typename Halves::Tag(), BitCast<Halves>(next).raw,
+                                    BitCast<Halves>(x).raw)),
+               place);
+    } else if constexpr (kDType == kBfloat16) {
+      StoreHalves(ShiftRight<16>(BitCast<U32>(x)), place);
+    } else {
+      StoreVector<kDType>(x, place);
+    }
+    if constexpr (kStreams) outgoing.StreamTo(to);
+  }
 };
 
-template <DType kDType>
+// With kStores, it also stores to a place of that dtype, for little more.
+template <DType kDType, bool kStores>
 struct Round {
-  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* /*places*/,
-                             int64_t /*block*/, Accumulator& x) {
-#pragma GCC unroll 8
-    for (F32& each : x) {
-      if constexpr (kDType == kBool) {
-        each = Select(each == F32(0), F32(0), F32(1));
-      } else if constexpr (kDType == kBfloat16) {
-        each = BitCast<F32>(RoundToBfloat16(each) & U32(0xffff0000));
-      } else {
-        std::byte narrow[sizeof(F32)];
-        StoreInOrder<kDType>(each, narrow);
-        each = LoadInOrder<kDType>(narrow);
-      }
-    }
+  static constexpr int kPlaces = kStores ? 1 : 0;
+  static HWY_INLINE void Run(const Instruction& /*instruction*/, const Place* places, int64_t block,
+                             auto&... x) {
+    if constexpr (kDType == kBfloat16) RoundUpperHalves(x...);
+    if constexpr (kStores) Store<kDType>::WriteRounded(places[0], block, x...);
+    ((x = AsStored(x)), ...);
+  }
+
+  static HWY_INLINE F32 AsStored(F32 x) {
+    if constexpr (kDType == kBool) return Select(x == F32(0), F32(0), F32(1));
+    if constexpr (kDType == kBfloat16) return BitCast<F32>(BitCast<U32>(x) & U32(0xffff0000));
+    std::byte stored[sizeof x];
+    StoreVector<kDType>(x, stored);
+    return LoadVector<kDType>(stored);
   }
 };
 
 struct RoundToInteger {
+  static constexpr int kPlaces = 0;
   static HWY_INLINE void Run(const Instruction& instruction, const Place* /*places*/,
-                             int64_t /*block*/, Accumulator& x) {
-    std::byte floats[sizeof x], integers[kBlockElements * sizeof(int64_t)];
-    for (int k = 0; k < kAccumulators; ++k) StoreVec(x[k], floats + k * sizeof(F32));
+                             int64_t /*block*/, auto&... x) {
+    std::byte floats[kBlockElements * sizeof(float)], integers[kBlockElements * sizeof(int64_t)];
+    const Place place{floats, kStripElements * sizeof(float)};
+    Cursor<kFloat32> to(place, 0), from(place, 0);
+    (StoreVec(x, to.Next()), ...);
     Convert(kLoops, {floats, kFloat32}, {integers, instruction.dtype}, kBlockElements);
     Convert(kLoops, {integers, instruction.dtype}, {floats, kFloat32}, kBlockElements);
-    for (int k = 0; k < kAccumulators; ++k) x[k] = LoadVec<float>(floats + k * sizeof(F32));
+    ((x = from.Read()), ...);
   }
 };
 
 // Hardware prefetchers stop at page boundaries and lose track of many streams.
-HWY_INLINE void Prefetch(const Place* places, uint32_t tensors, int64_t block) {
+HWY_INLINE void Prefetch(const Place& place, int64_t block) {
   constexpr int64_t kAhead = 2048;
-  for (const int tensor : ParamsIn(tensors)) {
-    const Place& place = places[tensor];
-    const std::byte* ahead = place.data + block * place.block_step + kAhead;
-    for (int64_t at = 0; at < place.block_step; at += kCacheLine) __builtin_prefetch(ahead + at);
+  const std::byte* ahead = place.data + block * place.block_step + kAhead;
+#pragma GCC unroll 8
+  for (int at = 0; at < kBlockElements * SizeOf(kFloat32); at += kCacheLine) {
+    if (at > 0 && at >= place.block_step) break;
+    __builtin_prefetch(ahead + at);
   }
 }
 
 template <DType kDType>
-void SweepFrom(const Sweep& given) {
+[[gnu::flatten]] void SweepFrom(const Sweep& given) {
   const Sweep sweep = given;
-  for (int64_t pass = 0; pass < sweep.passes; ++pass) {
+  const std::span<Place> prefetched = sweep.places.last(sweep.prefetched);
+  const F32 none(0);
+  for (int64_t passes = sweep.passes;;) {
     for (int64_t block = 0; block < sweep.blocks; ++block) {
-      Prefetch(sweep.places, sweep.prefetched, block);
-      Accumulator x;
-      Load<kDType>::Run(*sweep.instructions, sweep.places, block, x);
-      RunNext(sweep.instructions, sweep.places, block, x);
+      for (const Place& place : prefetched) Prefetch(place, block);
+      Execute<Load<kDType>, false>(sweep.instructions, sweep.places.data(), block, none, none, none,
+                                   none, none, none, none, none);
     }
-    for (int t = 0; t < sweep.tensors; ++t) sweep.places[t].data += sweep.pitches[t];
+    if (--passes == 0) return;
+    for (Place& place : sweep.places) place.data += place.pass_step;
   }
 }
 
 template <DType kDType>
 DTypeInstructions InstructionsOf() {
-  return {&SweepFrom<kDType>,      CodeOf<Load<kDType>>(),        CodeOf<Widen<kDType>>(),
-          CodeOf<Store<kDType>>(), CodeOf<Store<kDType>, true>(), CodeOf<Round<kDType>>()};
+  return {.sweep = &SweepFrom<kDType>,
+          .load = CodeOf<Load<kDType>>(),
+          .widen = CodeOf<Widen<kDType>>(),
+          .store = CodeOf<Store<kDType>>(),
+          .last_store = CodeOf<Store<kDType>, true>(),
+          .round = CodeOf<Round<kDType, false>>(),
+          .store_and_round = CodeOf<Round<kDType, true>>()};
 }
 
 DTypeInstructions InstructionsFor(DType dtype) {
