@@ -17,6 +17,9 @@ int64_t EvenBlock(int64_t size, int64_t most, int64_t step) {
 
 // Fetching an element of either operand takes about as long as this many multiply-adds.
 constexpr double kLeftCost = 8, kRightCost = 16;
+// Other kernels share out rows. A tall product that does too finds its left operand, and leaves its
+// result, in the cache of the core that uses them, which is worth more than slightly uneven parts.
+constexpr double kColumnCutCost = 1.03;
 
 }  // namespace
 
@@ -59,6 +62,7 @@ GemmGrid PlanGemmGrid(int64_t batch, const GemmSize& size, int64_t row_step, int
   for (int down = 1; down <= std::min<int64_t>(threads, strips); ++down) {
     for (int across = 1; across <= std::min<int64_t>(threads / down, panels); ++across) {
       const double cost = real(CeilDiv(batch * down * across, threads)) *
+                          (across > 1 && size.rows >= 2 * size.columns ? kColumnCutCost : 1) *
                           cost_of(std::min(CeilDiv(strips, down) * row_step, size.rows),
                                   std::min(CeilDiv(panels, across) * column_step, size.columns));
       if (cost >= least) continue;
