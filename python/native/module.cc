@@ -5,12 +5,11 @@ namespace opsnn::python {
 
 void BindCall(nanobind::module_& module);
 void BindCudaStep(nanobind::module_& module);
-void BindDLPack(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
+void BindOptimLists(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
-void BindQuickCall(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
 void BindSignals(nanobind::module_& module);
 
@@ -18,14 +17,15 @@ void BindSignals(nanobind::module_& module);
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace opsnn::python;
+  // Torch keeps optimizer classes and custom operators alive past the interpreter's end.
+  nanobind::set_leak_warnings(false);
   BindCall(module);
   BindCudaStep(module);
-  BindDLPack(module);
   BindLimits(module);
   BindOptim(module);
+  BindOptimLists(module);
   BindPlans(module);
   BindPlugins(module);
-  BindQuickCall(module);
   BindReports(module);
   BindSignals(module);
 }
