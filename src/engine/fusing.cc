@@ -8,6 +8,8 @@
 namespace opsnn {
 namespace {
 
+constexpr int64_t kFewTerms = 8;
+
 template <class Problem>
 bool LowersTo(const Call& call) {
   return call.op->lowering != nullptr && call.op->lowering->engine == Problem::kEngine;
@@ -26,6 +28,17 @@ bool FollowRows(const ProductProblem& problem, std::span<const TensorView> views
     }
     return true;
   });
+}
+
+// A tall, narrow and shallow product has strips that do not repay starting a program on each.
+bool HasSlightStrips(const GemmSize& size) {
+  return size.rows >= 256 && size.columns < 128 && size.columns * size.depth < 32768;
+}
+
+// Threads divide the channels of a small channels-last image. A program that streams through one
+// thread's piece of each pixel then keeps drawing the next one's lines into its cache.
+bool HasSharedPixels(const TensorView& image) {
+  return image.strides[1] == 1 && image.size >= 32768 && image.size / image.dims[1] < 384;
 }
 
 bool Broadcasts(const TensorView& view) {
@@ -80,6 +93,9 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
   if (LowersTo<ProductProblem>(call)) {
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
+    if (HasSlightStrips(problem.size)) return {};
+  } else if (HasSharedPixels(outputs[0])) {
+    return {};
   }
   // The result keeps its strides, which have a say in the kernel and so in the bits.
   return Fuse(WithoutData(call, p, result, kFloat32), std::move(program), operands, outputs);
@@ -102,7 +118,11 @@ std::optional<FusedCall> WithPrologue(const Call& call, const TensorView& replac
   // The walk follows the strides of this stand-in, so it takes those of what is really read.
   const auto whole = std::ranges::find_if_not(inputs, Broadcasts);
   const TensorView& like = whole != inputs.end() ? *whole : call.tensor(p, 0);
-  return Fuse(WithoutData(call, p, like, replaced.dtype), std::move(program), inputs, {});
+  const Call rest = WithoutData(call, p, like, replaced.dtype);
+  // A few contiguous columns have a faster loop of their own, and outputs nearly as large.
+  const ReductionWalk walk(Lower<Reduction>(rest), 0);
+  if (walk.by_columns && walk.reduced.size() < kFewTerms && walk.kept[0].strides[0] == 1) return {};
+  return Fuse(rest, std::move(program), inputs, {});
 }
 
 }  // namespace opsnn
