@@ -45,7 +45,7 @@ def _race(ours: str, theirs: str) -> Race:
         if result(ours) != result(theirs):
             raise CommandError(f"{ours} and {theirs} differ")
 
-    return Race(side(ours), {"torch": side(theirs)}, check=check, meter=reported, rounds=50)
+    return Race(side(ours), {"torch": side(theirs)}, check=check, meter=reported, rounds=15)
 
 
 def benchmarks() -> list[Benchmark]:
