@@ -112,7 +112,7 @@ void Layers::Backward(Value gradients) {
 }
 
 Value Layers::Unwind(const Tape& tape, Value dy) {
-  for (auto layer = tape.rbegin(); layer != tape.rend(); ++layer) dy = (*layer)(dy);
+  for (size_t layer = tape.size(); layer-- > 0;) dy = tape[layer](dy);
   return dy;
 }
 
