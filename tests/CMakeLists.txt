@@ -38,8 +38,8 @@ function(opsnn_add_test name)
     "GTEST_FILTER=-*WithSubnormalsFlushed:*WithEachOptimisationDisabled/*_fp16*")
 endfunction()
 
-add_library(opsnn_test_support STATIC support/call.cc support/number.cc support/operators.cc
-            support/settings.cc support/tensor.cc)
+add_library(opsnn_test_support STATIC support/call.cc support/launch.cc support/number.cc
+            support/operators.cc support/settings.cc support/tensor.cc)
 target_include_directories(opsnn_test_support PUBLIC .)
 target_link_libraries(opsnn_test_support PUBLIC opsnn::opsnn GTest::gtest)
 if(OPSNN_HOST_ISA_ONLY)

@@ -13,19 +13,15 @@
 namespace opsnn::test {
 namespace {
 
-using Fragments = std::vector<std::string>;
-
-testing::AssertionResult IsOutside(int status, const Fragments& fragments) {
-  if (status != ACLNN_ERR_PARAM_INVALID && status != ACL_ERROR_INVALID_PARAM) {
-    return testing::AssertionFailure() << "status " << status;
-  }
-  return ErrorMentions(fragments);
+Owned<aclTensor> View(void* data, const Layout& layout, aclDataType dtype = ACL_FLOAT) {
+  return {Tensor{nullptr, dtype, layout}.Describe(data), aclDestroyTensor};
 }
+
+aclnnStatus Copy(aclTensor* to, const aclTensor* from) { return CALL(aclnnInplaceCopy, to, from); }
 
 class Bounds : public testing::TestWithParam<const char*> {
  protected:
   ~Bounds() override {
-    for (const aclTensor* tensor : tensors_) aclDestroyTensor(tensor);
     for (void* block : blocks_) EXPECT_OK(aclrtFree(block));
   }
 
@@ -40,17 +36,8 @@ class Bounds : public testing::TestWithParam<const char*> {
     EXPECT_OK(aclrtFree(block));
   }
 
-  aclTensor* View(void* data, const Layout& layout, aclDataType dtype = ACL_FLOAT) {
-    return tensors_.emplace_back(Tensor{nullptr, dtype, layout}.Describe(data));
-  }
-
   aclnnStatus PlanCopy(aclTensor* to, const aclTensor* from, aclOpExecutor** executor) {
     return aclnnInplaceCopyGetWorkspaceSize(to, from, &bytes_, executor);
-  }
-
-  aclnnStatus Copy(aclTensor* to, const aclTensor* from) {
-    const aclnnStatus status = CALL(aclnnInplaceCopy, to, from);
-    return status != ACLNN_SUCCESS ? status : aclrtSynchronizeStream(nullptr);
   }
 
   const ScopedSetting device_{"OPSNN_DEVICE", GetParam()};
@@ -58,7 +45,6 @@ class Bounds : public testing::TestWithParam<const char*> {
   uint64_t bytes_ = 0;
 
  private:
-  std::vector<aclTensor*> tensors_;
   std::vector<void*> blocks_;
 };
 INSTANTIATE_TEST_SUITE_P(On, Bounds, testing::Values("cpu", "sim"));
@@ -67,16 +53,16 @@ TEST_P(Bounds, AViewThatLeavesItsBlockIsRefusedAndWritesNothing) {
   char* const block = Allocate(160);
   std::memset(block, 1, 160);
   EXPECT_TRUE(
-      IsOutside(Copy(View(block, {{256}}), View(host_.data(), {{256}})),
+      IsInvalid(Copy(View(block, {{256}}), View(host_.data(), {{256}})),
                 {"InplaceCopy: dst", "aclrtMalloc block of 160 bytes", "1024 bytes from byte 0"}));
   const std::pair<int, Layout> outside[] = {
       {0, {{41}}},      {4, {{40}}},           {0, {{40}, {}, 1}}, {0, {{1}, {}, -1}},
       {0, {{2}, {-1}}}, {0, {{2}, {40}}},      {160, {{1}}},       {0, {{1}, {}, 1 << 20}},
       {8, {{4}, {-1}}}, {0, {{4, 2}, {11, 7}}}};
   for (const auto& [skip, layout] : outside) {
-    aclTensor *there = View(block + skip, layout), *here = View(host_.data(), {layout.shape});
-    EXPECT_TRUE(IsOutside(Copy(there, here), {"dst", "block of 160 bytes"})) << skip;
-    EXPECT_TRUE(IsOutside(Copy(here, there), {"src", "block of 160 bytes"})) << skip;
+    const auto there = View(block + skip, layout), here = View(host_.data(), {layout.shape});
+    EXPECT_TRUE(IsInvalid(Copy(there, here), {"dst", "block of 160 bytes"})) << skip;
+    EXPECT_TRUE(IsInvalid(Copy(here, there), {"src", "block of 160 bytes"})) << skip;
   }
   EXPECT_EQ(std::count(block, block + 160, 1), 160);
   EXPECT_EQ(host_, std::vector<float>(256, 7));
@@ -107,7 +93,7 @@ TEST_P(Bounds, EachOfManyBlocksEndsAtItsOwnLastByte) {
       for (const size_t left : {size_t{0}, std::min<size_t>(bytes, 1), random() % (bytes + 1)}) {
         char* const from = block + bytes - left;
         ASSERT_OK(aclrtMemset(from, SIZE_MAX, 0, left));
-        ASSERT_TRUE(IsOutside(aclrtMemset(from, SIZE_MAX, 0, left + 1),
+        ASSERT_TRUE(IsInvalid(aclrtMemset(from, SIZE_MAX, 0, left + 1),
                               {"block of " + std::to_string(bytes) + " bytes"}));
       }
     }
@@ -131,13 +117,13 @@ TEST_P(Bounds, CopiesAndFillsStayInsideHostBlocksToo) {
   float* const host = host_.data();
   for (void* block : {pinned, static_cast<void*>(Allocate(160))}) {
     const std::string name = block == pinned ? "aclrtMallocHost block" : "aclrtMalloc block";
-    EXPECT_TRUE(IsOutside(Copy(View(block, {{41}}), View(host, {{41}})), {"dst", name}));
-    EXPECT_TRUE(IsOutside(aclrtMemcpy(block, 999, host, 161, kKind), {"dst", name, "161"}));
-    EXPECT_TRUE(IsOutside(aclrtMemcpyAsync(host, 999, block, 161, kKind, nullptr), {"src", name}));
-    EXPECT_TRUE(IsOutside(aclrtMemcpy2d(block, 40, host, 1, 1, 5, kKind), {"dst", name, "161"}));
-    EXPECT_TRUE(IsOutside(aclrtMemcpy2dAsync(host, 1, block, 40, 1, 5, kKind, nullptr), {"src"}));
-    EXPECT_TRUE(IsOutside(aclrtMemsetAsync(block, 999, 0, 161, nullptr), {"dst", name}));
-    EXPECT_TRUE(IsOutside(aclrtMemset(block, SIZE_MAX, 0, SIZE_MAX), {"dst", name}));
+    EXPECT_TRUE(IsInvalid(Copy(View(block, {{41}}), View(host, {{41}})), {"dst", name}));
+    EXPECT_TRUE(IsInvalid(aclrtMemcpy(block, 999, host, 161, kKind), {"dst", name, "161"}));
+    EXPECT_TRUE(IsInvalid(aclrtMemcpyAsync(host, 999, block, 161, kKind, nullptr), {"src", name}));
+    EXPECT_TRUE(IsInvalid(aclrtMemcpy2d(block, 40, host, 1, 1, 5, kKind), {"dst", name, "161"}));
+    EXPECT_TRUE(IsInvalid(aclrtMemcpy2dAsync(host, 1, block, 40, 1, 5, kKind, nullptr), {"src"}));
+    EXPECT_TRUE(IsInvalid(aclrtMemsetAsync(block, 999, 0, 161, nullptr), {"dst", name}));
+    EXPECT_TRUE(IsInvalid(aclrtMemset(block, SIZE_MAX, 0, SIZE_MAX), {"dst", name}));
     EXPECT_OK(aclrtMemcpy(block, 999, host, 160, kKind));
     EXPECT_OK(aclrtMemcpy2d(block, 39, host, 4, 4, 5, kKind));
   }
@@ -145,16 +131,16 @@ TEST_P(Bounds, CopiesAndFillsStayInsideHostBlocksToo) {
 }
 
 TEST_P(Bounds, ANewAddressIsCheckedAndSoIsACapturedCall) {
-  aclTensor* to = View(Allocate(160), {{40}});
+  const auto to = View(Allocate(160), {{40}});
   aclOpExecutor* executor = nullptr;
   ASSERT_OK(PlanCopy(to, View(host_.data(), {{40}}), &executor));
   EXPECT_OK(aclSetAclOpExecutorRepeatable(executor));
   EXPECT_OK(aclnnInplaceCopy(nullptr, 0, executor, nullptr));
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, Allocate(156)));
   aclmdlRI graph = nullptr;
-  EXPECT_TRUE(IsOutside(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
+  EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
   ASSERT_OK(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  EXPECT_TRUE(IsOutside(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
+  EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
   ASSERT_OK(aclmdlRICaptureEnd(nullptr, &graph));
   EXPECT_OK(aclmdlRIDestroy(graph));
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, &host_[100]));
@@ -166,7 +152,7 @@ TEST_P(Bounds, ANewAddressIsCheckedAndSoIsACapturedCall) {
 TEST_P(Bounds, MemoryThatIsFreedAfterPhaseOneIsRefused) {
   for (const size_t size : {160, 4 << 20}) {
     char *first = Allocate(size), *second = Allocate(size);
-    aclTensor* to = View(first, {{40}});
+    const auto to = View(first, {{40}});
     aclOpExecutor* executor = nullptr;
     ASSERT_OK(PlanCopy(to, View(host_.data(), {{40}}), &executor));
     EXPECT_OK(aclSetAclOpExecutorRepeatable(executor));
@@ -175,7 +161,7 @@ TEST_P(Bounds, MemoryThatIsFreedAfterPhaseOneIsRefused) {
         EXPECT_OK(aclSetTensorAddr(executor, 0, to, block));
       }
       Free(block);
-      EXPECT_TRUE(IsOutside(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"dst", "freed"}));
+      EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"dst", "freed"}));
     }
     EXPECT_OK(aclDestroyAclOpExecutor(executor));
   }
@@ -186,8 +172,8 @@ TEST_P(Bounds, AFreedPointerIsNotTakenForTheNextBlock) {
   Free(stale);
   char* const next = Allocate(160);
   EXPECT_EQ(aclrtFree(stale), ACL_ERROR_INVALID_PARAM);
-  EXPECT_TRUE(IsOutside(aclrtMemset(stale, 4, 0, 4), {"dst", "freed block of 160 bytes"}));
-  EXPECT_TRUE(IsOutside(Copy(View(stale, {{4}}), View(next, {{4}})), {"dst", "freed"}));
+  EXPECT_TRUE(IsInvalid(aclrtMemset(stale, 4, 0, 4), {"dst", "freed block of 160 bytes"}));
+  EXPECT_TRUE(IsInvalid(Copy(View(stale, {{4}}), View(next, {{4}})), {"dst", "freed"}));
 }
 
 using CpuBounds = Bounds;
@@ -205,8 +191,8 @@ TEST_P(CpuBounds, AWorkspaceMustFitItsBlockAndHoldNoArgument) {
     return aclnnTopk(workspace_for(bytes_), 1 << 30, executor, nullptr);
   };
   EXPECT_TRUE(
-      IsOutside(run([&](size_t bytes) { return Allocate(bytes - 1); }), {"workspace", "block"}));
-  EXPECT_TRUE(IsOutside(run([&](size_t) { return shared + 1023; }), {"workspace", "apart from x"}));
+      IsInvalid(run([&](size_t bytes) { return Allocate(bytes - 1); }), {"workspace", "block"}));
+  EXPECT_TRUE(IsInvalid(run([&](size_t) { return shared + 1023; }), {"workspace", "apart from x"}));
   EXPECT_OK(run([&](size_t bytes) { return Allocate(bytes); }));
   EXPECT_OK(run([&](size_t) { return shared + 1024; }));
 }
@@ -220,7 +206,7 @@ TEST_P(CpuBounds, GroupNormRunsWithOverlappingStatisticsThatDoNotFit) {
                 View(rstd, {{1, 32}}));
   };
   char* const block = Allocate(128);
-  EXPECT_TRUE(IsOutside(normalize(Allocate(128), block + 32), {"rstd", "block of 128 bytes"}));
+  EXPECT_TRUE(IsInvalid(normalize(Allocate(128), block + 32), {"rstd", "block of 128 bytes"}));
   std::memset(block + 128, 7, 32);  // The block's padding.
   EXPECT_OK(normalize(block, block + 32));
   EXPECT_EQ(std::count(block + 128, block + 160, 7), 32);
@@ -237,7 +223,7 @@ TEST_P(CpuBounds, PackedWeightsTakeHalfAByteEach) {
                 View(&host_[100], {{1, 4}}, ACL_FLOAT16));
   };
   EXPECT_OK(multiply(64));
-  EXPECT_TRUE(IsOutside(multiply(63), {"w: ", "block of 63 bytes", "given 64 bytes"}));
+  EXPECT_TRUE(IsInvalid(multiply(63), {"w: ", "block of 63 bytes", "given 64 bytes"}));
 }
 
 }  // namespace

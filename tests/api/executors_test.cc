@@ -300,15 +300,11 @@ TEST(Setter, ATensorPassedTwiceHasTwoIndexes) {
   aclTensor* var = descriptors.tensors[0][0];
   std::vector<opsnnArgument> arguments = descriptors.arguments;
   arguments[7].value.tensor = var;
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  EXPECT_OK(call.op().plan(arguments.data(), &size, &executor));
+  Launch launch(call.op().plan, call.op().run, arguments.data());
+  EXPECT_OK(launch.status);
   call.tensor("varOut") = Tensor::Allocate(ACL_FLOAT, {{9}});
-  EXPECT_OK(aclSetTensorAddr(executor, 4, var, call.tensor("varOut").data()));
-  EXPECT_TRUE(MatchesReference(call, [&] {
-    const aclnnStatus status = call.op().run(nullptr, 0, executor, nullptr);
-    return status | aclrtSynchronizeDevice();
-  }));
+  EXPECT_OK(aclSetTensorAddr(launch.executor, 4, var, call.tensor("varOut").data()));
+  EXPECT_TRUE(MatchesReference(call, [&] { return launch.Run(); }));
 }
 
 TEST(Setter, ABadListOrMemberChangesNothing) {
@@ -328,11 +324,7 @@ TEST(Setter, ABadListOrMemberChangesNothing) {
 }
 
 aclnnStatus RunByName(const char* name, const opsnnArgument* arguments, size_t count) {
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  aclnnStatus status = opsnnGetWorkspaceSize(name, arguments, count, &size, &executor);
-  if (status == ACLNN_SUCCESS) status = opsnnRun(nullptr, size, executor, nullptr);
-  return status == ACLNN_SUCCESS ? aclrtSynchronizeStream(nullptr) : status;
+  return Launch(opsnnGetWorkspaceSize, opsnnRun, name, arguments, count).Run();
 }
 
 TEST_P(Executor, RunsByName) {

@@ -1,12 +1,7 @@
 // A tensor list with its data, for the tests of the optimizers' entry points.
 #pragma once
 
-#include <gtest/gtest.h>
-
-#include <memory>
-#include <vector>
-
-#include "support/tensor.h"
+#include "support/launch.h"
 
 namespace opsnn::test {
 
@@ -14,22 +9,12 @@ namespace opsnn::test {
 class List {
  public:
   List(aclDataType dtype, double value, const std::vector<Dims>& shapes = {{600}, {0, 3}, {}}) {
-    std::vector<aclTensor*> members;
-    for (const Dims& shape : shapes) {
-      tensors_.push_back(Tensor::Of(dtype, shape, {value}));
-      members.push_back(tensors_.back().Describe(tensors_.back().data()));
-    }
-    list_.reset(aclCreateTensorList(members.data(), members.size()));
-    first_ = members[0];
+    for (const Dims& shape : shapes) tensors_.push_back(Tensor::Of(dtype, shape, {value}));
+    list_ = Pass(tensors_);
   }
+  explicit List(const Tensor& tensor) : tensors_{tensor}, list_(Pass(tensors_)) {}
 
-  explicit List(const Tensor& tensor) : tensors_{tensor}, first_(tensor.Describe(tensor.data())) {
-    list_.reset(aclCreateTensorList(&first_, 1));
-  }
-
-  operator const aclTensorList*() const { return list_.get(); }
-  const aclTensor* first() const { return first_; }
-
+  operator const aclTensorList*() const { return list_; }
   const Tensor& front() const { return tensors_.front(); }
 
   void Fill(double value) const {
@@ -43,9 +28,7 @@ class List {
 
  private:
   std::vector<Tensor> tensors_;
-  std::unique_ptr<aclTensorList, decltype(&aclDestroyTensorList)> list_{nullptr,
-                                                                        aclDestroyTensorList};
-  const aclTensor* first_;
+  Owned<aclTensorList> list_;
 };
 
 }  // namespace opsnn::test

@@ -47,11 +47,8 @@ void CheckAdd(aclDataType dtype, int64_t length, bool broadcasts, aclDataType ot
   Host x(dtype, shape), y(other_dtype, broadcasts ? Dims{length} : shape);
   x.Set(Rows(length, first));
   y.Set(Rows(length, second));
-  float one = 1;
-  const std::unique_ptr<aclScalar, decltype(&aclDestroyScalar)> alpha(
-      aclCreateScalar(&one, ACL_FLOAT), &aclDestroyScalar);
   ExpectAtEverySkew(dtype, shape, Rows(length, [&](int64_t i) { return first(i) + second(i); }),
-                    [&](Host& out) { RUN(aclnnAdd, x, y, alpha.get(), out); });
+                    [&](Host& out) { RUN(aclnnAdd, x, y, Scalar(1.F, ACL_FLOAT), out); });
 }
 
 TEST(Streamed, DenseOperands) {

@@ -1,8 +1,8 @@
 // One attention layer, called the way llama.cpp's back end calls it: float scalars, rank-4 views, a
 // float16 cache, a weight tagged FRACTAL_NZ, and a graph that is replayed for each token.
 #include <cmath>
+#include <deque>
 
-#include "acl/acl.h"
 #include "aclnnop/aclnn_add.h"
 #include "aclnnop/aclnn_cast.h"
 #include "aclnnop/aclnn_fused_infer_attention_score_v2.h"
@@ -15,9 +15,8 @@
 #include "aclnnop/aclnn_softmax.h"
 #include "aclnnop/aclnn_trans_matmul_weight.h"
 #include "aclnnop/aclnn_weight_quant_batch_matmul_v2.h"
+#include "support/launch.h"
 #include "support/number.h"
-#include "support/settings.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 namespace {
@@ -64,73 +63,53 @@ class Reference {
   Values cache_;
 };
 
+Tensor View(const Tensor& of, const Dims& shape, const Dims& strides = {},
+            aclFormat format = ACL_FORMAT_ND) {
+  return {of.buffer, of.dtype, {shape, strides}, format};
+}
+
+// A launch is kept for its workspace, which the replays use.
+#define SUBMIT(name, ...) \
+  ASSERT_OK(launches_.emplace_back(name##GetWorkspaceSize, name, __VA_ARGS__).Submit())
+
 class LlamaLayer : public testing::TestWithParam<std::tuple<bool, bool>> {
  protected:
-  ~LlamaLayer() override {
-    for (aclTensor* tensor : tensors_) aclDestroyTensor(tensor);
-  }
-
-  aclTensor* View(const Tensor& of, const Dims& shape, const Dims& strides = {},
-                  aclFormat format = ACL_FORMAT_ND) {
-    return tensors_.emplace_back(
-        Tensor{of.buffer, of.dtype, {shape, strides}, format}.Describe(of.data()));
-  }
-  aclTensor* Whole(const Tensor& of) { return View(of, of.layout.shape); }
-
-  template <class Plan, class... Arguments>
-  void Call(Plan plan, decltype(&aclnnAdd) run, Arguments... arguments) {
-    uint64_t bytes = 0;
-    aclOpExecutor* executor = nullptr;
-    ASSERT_EQ(plan(arguments..., &bytes, &executor), ACLNN_SUCCESS) << aclGetRecentErrMsg();
-    ASSERT_EQ(run(workspaces_.emplace_back(bytes).data(), bytes, executor, nullptr), ACLNN_SUCCESS);
-  }
-
   void Project(bool quantized) {
     const Dims matrix = {kWidth, kWidth}, transposed = {1, kWidth};
     if (!quantized) {
-      return Call(aclnnMmGetWorkspaceSize, aclnnMm, View(x_, {1, kWidth}),
-                  View(weight_, matrix, transposed, ACL_FORMAT_FRACTAL_NZ), View(q_, {1, kWidth}),
-                  2);
+      SUBMIT(aclnnMm, View(x_, {1, kWidth}),
+             View(weight_, matrix, transposed, ACL_FORMAT_FRACTAL_NZ), View(q_, {1, kWidth}), 2);
+      return;
     }
-    Call(aclnnCastGetWorkspaceSize, aclnnCast, Whole(x_), ACL_FLOAT16, Whole(half_));
-    Call(aclnnWeightQuantBatchMatmulV2GetWorkspaceSize, aclnnWeightQuantBatchMatmulV2,
-         View(half_, {1, kWidth}), View(codes_, matrix, transposed),
-         View(scales_, {kWidth / 32, kWidth}, {1, kWidth / 32}), nullptr, nullptr, nullptr, nullptr,
-         32, View(other_half_, {1, kWidth}));
-    Call(aclnnCastGetWorkspaceSize, aclnnCast, Whole(other_half_), ACL_FLOAT, Whole(q_));
+    SUBMIT(aclnnCast, x_, ACL_FLOAT16, half_);
+    SUBMIT(aclnnWeightQuantBatchMatmulV2, View(half_, {1, kWidth}),
+           View(codes_, matrix, transposed), View(scales_, {kWidth / 32, kWidth}, {1, kWidth / 32}),
+           nullptr, nullptr, nullptr, nullptr, 32, View(other_half_, {1, kWidth}));
+    SUBMIT(aclnnCast, other_half_, ACL_FLOAT, q_);
   }
 
   void AttendInSteps() {
-    float scale = 1.0F / 16, one = 1;
-    aclScalar *factor = aclCreateScalar(&scale, ACL_FLOAT),
-              *alpha = aclCreateScalar(&one, ACL_FLOAT);
-    Call(aclnnMatmulGetWorkspaceSize, aclnnMatmul, View(q_, {1, 1, kHeads, 1, kFeatures}),
-         View(cache_, {1, 1, 1, kFeatures, kCache}, {0, 0, 0, 1, kFeatures}),
-         View(scores_, {1, 1, kHeads, 1, kCache}), 1);
-    Call(aclnnInplaceMulsGetWorkspaceSize, aclnnInplaceMuls, Whole(scores_), factor);
-    Call(aclnnInplaceAddGetWorkspaceSize, aclnnInplaceAdd, Whole(scores_),
-         View(mask_, {1, 1, 1, kCache}), alpha);
-    Call(aclnnSoftmaxGetWorkspaceSize, aclnnSoftmax, Whole(scores_), 3, Whole(scores_));
-    Call(aclnnMatmulGetWorkspaceSize, aclnnMatmul, Whole(scores_),
-         View(cache_, {1, 1, kCache, kFeatures}), View(out_, {1, kHeads, 1, kFeatures}), 1);
-    aclDestroyScalar(factor);
-    aclDestroyScalar(alpha);
+    SUBMIT(aclnnMatmul, View(q_, {1, 1, kHeads, 1, kFeatures}),
+           View(cache_, {1, 1, 1, kFeatures, kCache}, {0, 0, 0, 1, kFeatures}),
+           View(scores_, {1, 1, kHeads, 1, kCache}), 1);
+    SUBMIT(aclnnInplaceMuls, scores_, Scalar(1.0F / 16, ACL_FLOAT));
+    SUBMIT(aclnnInplaceAdd, scores_, View(mask_, {1, 1, 1, kCache}), Scalar(1.0F, ACL_FLOAT));
+    SUBMIT(aclnnSoftmax, scores_, 3, scores_);
+    SUBMIT(aclnnMatmul, scores_, View(cache_, {1, 1, kCache, kFeatures}),
+           View(out_, {1, kHeads, 1, kFeatures}), 1);
   }
 
   void AttendFused() {
     const Dims heads = {1, 1, kHeads, kFeatures};
-    const aclTensor* member =
-        Tensor{cache_.buffer, ACL_FLOAT16, {{1, kCache, 1, kFeatures}}}.Describe(cache_.data());
-    aclTensorList* cache = aclCreateTensorList(&member, 1);
+    const auto cache = Pass(std::vector{View(cache_, {1, kCache, 1, kFeatures})});
     const std::nullptr_t none = nullptr;
-    Call(aclnnCastGetWorkspaceSize, aclnnCast, Whole(q_), ACL_FLOAT16, Whole(half_));
-    Call(aclnnFusedInferAttentionScoreV2GetWorkspaceSize, aclnnFusedInferAttentionScoreV2,
-         View(half_, heads), cache, cache, View(mask_, {1, kHeads, 1, kCache}, {0, 0, kCache, 1}),
-         none, none, none, none, none, none, none, none, none, none, none, none, none, none, none,
-         none, none, none, none, none, kHeads, 1.0 / 16, 65535, 65535, "BSND", 1, 0, 0, 0, 0, false,
-         0, 0, View(other_half_, heads), none);
-    Call(aclnnCastGetWorkspaceSize, aclnnCast, Whole(other_half_), ACL_FLOAT, Whole(out_));
-    aclDestroyTensorList(cache);
+    SUBMIT(aclnnCast, q_, ACL_FLOAT16, half_);
+    SUBMIT(aclnnFusedInferAttentionScoreV2, View(half_, heads), cache, cache,
+           View(mask_, {1, kHeads, 1, kCache}, {0, 0, kCache, 1}), none, none, none, none, none,
+           none, none, none, none, none, none, none, none, none, none, none, none, none, none, none,
+           kHeads, 1.0 / 16, 65535, 65535, "BSND", 1, 0, 0, 0, 0, false, 0, 0,
+           View(other_half_, heads), none);
+    SUBMIT(aclnnCast, other_half_, ACL_FLOAT, out_);
   }
 
   static Tensor Zeros(aclDataType dtype, const Dims& shape) {
@@ -144,10 +123,7 @@ class LlamaLayer : public testing::TestWithParam<std::tuple<bool, bool>> {
   Tensor scales_ = Tensor::Of(ACL_FLOAT16, {kWidth, kWidth / 32}, {0x1p-9, 0x1p-10});
   Tensor cache_ = Zeros(ACL_FLOAT16, {kCache, kFeatures}), mask_ = Zeros(ACL_FLOAT16, {kCache});
   Tensor scores_ = Zeros(ACL_FLOAT, {1, kHeads, 1, kCache});
-
- private:
-  std::vector<aclTensor*> tensors_;
-  std::vector<Bytes> workspaces_;
+  std::deque<Launch> launches_;
 };
 
 TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
@@ -159,7 +135,7 @@ TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
   }
   codes_.Write(codes);
   weight_.Write(weight);
-  Call(aclnnTransMatmulWeightGetWorkspaceSize, aclnnTransMatmulWeight, Whole(weight_));
+  SUBMIT(aclnnTransMatmulWeight, weight_);
 
   const Tensor ones = Tensor::Of(ACL_FLOAT, {kWidth}, {1}), rstd = Zeros(ACL_FLOAT, {1, 1, 1});
   const Tensor cos = Zeros(ACL_FLOAT, {1, 1, 1, kFeatures}),
@@ -167,17 +143,14 @@ TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
   const Tensor place = Zeros(ACL_INT64, {1});
   const Dims heads = {1, 1, kHeads, kFeatures}, key = {1, kFeatures};
   aclmdlRI graph = nullptr;
-  ASSERT_EQ(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL), ACL_SUCCESS);
-  Call(aclnnRmsNormGetWorkspaceSize, aclnnRmsNorm, Whole(x_), Whole(ones), 1e-5, Whole(x_),
-       Whole(rstd));
+  ASSERT_OK(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+  SUBMIT(aclnnRmsNorm, x_, ones, 1e-5, x_, rstd);
   Project(quantized);
-  Call(aclnnRotaryPositionEmbeddingGetWorkspaceSize, aclnnRotaryPositionEmbedding, View(q_, heads),
-       Whole(cos), Whole(sin), 1, View(q_, heads));
-  Call(aclnnCastGetWorkspaceSize, aclnnCast, View(q_, key), ACL_FLOAT16, View(half_, key));
-  Call(aclnnInplaceIndexCopyGetWorkspaceSize, aclnnInplaceIndexCopy, Whole(cache_), 0, Whole(place),
-       View(half_, key));
+  SUBMIT(aclnnRotaryPositionEmbedding, View(q_, heads), cos, sin, 1, View(q_, heads));
+  SUBMIT(aclnnCast, View(q_, key), ACL_FLOAT16, View(half_, key));
+  SUBMIT(aclnnInplaceIndexCopy, cache_, 0, place, View(half_, key));
   fused ? AttendFused() : AttendInSteps();
-  ASSERT_EQ(aclmdlRICaptureEnd(nullptr, &graph), ACL_SUCCESS);
+  ASSERT_OK(aclmdlRICaptureEnd(nullptr, &graph));
 
   Reference reference;
   Values mask(kCache, -HUGE_VAL);
@@ -189,13 +162,13 @@ TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
     cos.Write(Wave(kFeatures, token + 0.3, ACL_FLOAT));
     sin.Write(Wave(kFeatures, token + 0.6, ACL_FLOAT));
     const Values expected = reference.Step(x_.Read(), weight, cos.Read(), sin.Read());
-    ASSERT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_SUCCESS);
+    ASSERT_OK(aclmdlRIExecuteAsync(graph, nullptr));
     const Values given = out_.Read();
     // Values reach about 4, and pass through float16 up to five times.
     for (int64_t i = 0; i < kWidth; ++i)
       ASSERT_NEAR(given[i], expected[i], 5 * 0x1p-9) << token << ", " << i;
   }
-  EXPECT_EQ(aclmdlRIDestroy(graph), ACL_SUCCESS);
+  EXPECT_OK(aclmdlRIDestroy(graph));
 }
 
 INSTANTIATE_TEST_SUITE_P(QuantizedAndFused, LlamaLayer,

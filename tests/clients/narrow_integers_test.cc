@@ -12,13 +12,6 @@ namespace {
 
 int64_t AsInt(int32_t value) { return int64_t{0x12345678} << 32 | static_cast<uint32_t>(value); }
 
-template <class Array>
-using Owned = std::unique_ptr<Array, aclnnStatus (*)(const Array*)>;
-
-Owned<aclIntArray> Ints(const Dims& values) {
-  return {aclCreateIntArray(values.data(), values.size()), aclDestroyIntArray};
-}
-
 TEST(PassedAsInt, TheGroupSizeOfQuantizedWeights) {
   Host x(ACL_FLOAT16, {1, 64}), w(ACL_INT8, {64, 1}), scale(ACL_FLOAT16, {2, 1}),
       out(ACL_FLOAT16, {1, 1});
@@ -35,11 +28,9 @@ TEST(PassedAsInt, Groups) {
   Host x(ACL_FLOAT, shape), w(ACL_FLOAT, {2, 1, 1, 1}), out(ACL_FLOAT, shape);
   x.Set({2, 3});
   w.Set({5, 7});
-  const bool wanted[] = {true, false, false};
-  const Owned<aclBoolArray> mask(aclCreateBoolArray(wanted, 3), aclDestroyBoolArray);
-  const auto ones = Ints({1, 1}), zeros = Ints({0, 0});
-  RUN(aclnnConvolutionBackward, x, x, w, nullptr, ones.get(), zeros.get(), ones.get(), false,
-      zeros.get(), AsInt(2), mask.get(), 0, out, nullptr, nullptr);
+  const Dims ones = {1, 1}, zeros = {0, 0};
+  RUN(aclnnConvolutionBackward, x, x, w, nullptr, ones, zeros, ones, false, zeros, AsInt(2),
+      std::array{true, false, false}, 0, out, nullptr, nullptr);
   EXPECT_EQ(out.Get(), (Values{10, 21}));
 
   Host mean(ACL_FLOAT, {1, 2}), rstd(ACL_FLOAT, {1, 2});
@@ -59,21 +50,19 @@ TEST(PassedAsInt, ANegativeAxis) {
   RUN(aclnnGatherV2, x, AsInt(-1), index, one);
   EXPECT_EQ(one.Get(), Values{3});
 
-  const aclTensor* const members[] = {x, x};
-  const Owned<aclTensorList> twice(aclCreateTensorList(members, 2), aclDestroyTensorList);
+  const auto twice = ListOf({x, x});
   Host joined(ACL_FLOAT, {1, 4}), stacked(ACL_FLOAT, {1, 2, 2});
-  RUN(aclnnCat, twice.get(), AsInt(-1), joined);
+  RUN(aclnnCat, twice, AsInt(-1), joined);
   EXPECT_EQ(joined.Get(), (Values{2, 3, 2, 3}));
-  RUN(aclnnStack, twice.get(), AsInt(-1), stacked);
+  RUN(aclnnStack, twice, AsInt(-1), stacked);
   EXPECT_EQ(stacked.Get(), (Values{2, 2, 3, 3}));
 }
 
 TEST(PassedAsInt, APaddingMode) {
   Host x(ACL_FLOAT, {1, 1, 1, 2}), out(ACL_FLOAT, {1, 1, 1, 1});
   x.Set({2, 3});
-  const auto window = Ints({1, 2});
-  RUN(aclnnMaxPool, x, window.get(), window.get(), AsInt(0), Ints({0, 0}).get(), Ints({1, 1}).get(),
-      false, out);
+  const Dims window = {1, 2};
+  RUN(aclnnMaxPool, x, window, window, AsInt(0), Dims{0, 0}, Dims{1, 1}, false, out);
   EXPECT_EQ(out.Get(), Values{3});
 }
 

@@ -2,12 +2,9 @@
 #include "opsnn/convolution.h"
 
 #include <cmath>
-#include <optional>
 #include <random>
 
-#include "acl/acl.h"
-#include "opsnn/opsnn.h"
-#include "support/call.h"
+#include "support/launch.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
@@ -17,57 +14,6 @@ constexpr std::pair<const char*, const char*> kMethods[] = {
     {"conv_direct", "conv_implicit_gemm,conv_im2col"},
     {"conv_implicit_gemm", "conv_direct,conv_im2col"},
     {"conv_im2col", "conv_direct,conv_implicit_gemm"}};
-
-// One call through the C API, which owns the descriptors of its arguments.
-class Launch {
- public:
-  template <class PlanFunction, class RunFunction, class... Arguments>
-  Launch(PlanFunction plan, RunFunction run, const Arguments&... arguments)
-      : run_(run), status_(plan(Pass(arguments)..., &workspace_size, &executor_)) {}
-
-  aclnnStatus Run(uint64_t bytes_short = 0) const {
-    if (status_ != ACLNN_SUCCESS) return status_;
-    std::optional<Buffer> workspace;
-    if (workspace_size > 0) workspace.emplace(workspace_size - bytes_short);
-    return run_(workspace ? workspace->data() : nullptr, workspace_size - bytes_short, executor_,
-                nullptr);
-  }
-
-  std::string Explanation() const {
-    const char* json = "";
-    EXPECT_OK(status_ != ACLNN_SUCCESS ? status_ : opsnnExplain(executor_, &json));
-    return json;
-  }
-  void Discard() const { aclDestroyAclOpExecutor(executor_); }
-
-  uint64_t workspace_size = 0;
-
- private:
-  template <class T, class Destroy>
-  T* Keep(T* descriptor, Destroy destroy) {
-    kept_.emplace_back(descriptor, destroy);
-    return descriptor;
-  }
-  aclTensor* Pass(const Tensor& t) {
-    return Keep(t.Describe(t.buffer ? t.data() : nullptr), &aclDestroyTensor);
-  }
-  aclIntArray* Pass(const Dims& d) {
-    return Keep(aclCreateIntArray(d.data(), d.size()), &aclDestroyIntArray);
-  }
-  aclBoolArray* Pass(const std::array<bool, 3>& flags) {
-    return Keep(aclCreateBoolArray(flags.data(), flags.size()), &aclDestroyBoolArray);
-  }
-  template <class T>
-  static T Pass(const T& value) {
-    return value;
-  }
-
-  std::vector<std::shared_ptr<void>> kept_;
-  aclOpExecutor* executor_ = nullptr;
-  aclnnStatus (*run_)(void*, uint64_t, aclOpExecutor*, aclrtStream);
-  aclnnStatus status_;
-};
-#define LAUNCH(name, ...) Launch(&aclnn##name##GetWorkspaceSize, &aclnn##name, __VA_ARGS__)
 
 Values SmallIntegers(int64_t count, unsigned seed, int most = 2) {
   std::minstd_rand random(seed);
@@ -121,8 +67,8 @@ struct Geometry {
   }
 
   Launch Forward(const Tensor& in, const Tensor& weights, const Tensor& out) const {
-    return LAUNCH(Convolution, in, weights, nullptr, stride, padding, dilation, false, padding,
-                  groups, out, int8_t{0});
+    return LAUNCH(aclnnConvolution, in, weights, nullptr, stride, padding, dilation, false, padding,
+                  groups, out, 0);
   }
 };
 
@@ -181,13 +127,10 @@ void ExpectExact(const Geometry& g) {
         const aclDataType wide = m == 0 && ++turn % 4 == 0 ? ACL_DOUBLE : ACL_FLOAT;
         const Tensor y = Make(wide, g.y(), last), dx = Make(wide, g.x(), last);
         const Tensor dw = Make(wide, g.w(), last), dbias = Make(wide, bias.layout.shape, false);
-        EXPECT_OK(LAUNCH(Convolution, x, w, bias, g.stride, g.padding, g.dilation, false, g.padding,
-                         g.groups, y, int8_t{0})
-                      .Run());
-        EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
-                         false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx,
-                         dw, dbias)
-                      .Run());
+        RUN(aclnnConvolution, x, w, bias, g.stride, g.padding, g.dilation, false, g.padding,
+            g.groups, y, 0);
+        RUN(aclnnConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation, false,
+            g.padding, g.groups, std::array{true, true, true}, 0, dx, dw, dbias);
         EXPECT_EQ(y.Read(), r.y);
         EXPECT_EQ(dx.Read(), r.dx);
         EXPECT_EQ(dw.Read(), r.dw);
@@ -271,10 +214,8 @@ TEST(Convolution, SameBitsOnAnyNumberOfThreads) {
     for (const char* count : {"1", "2", "7"}) {
       const ScopedSetting threads("OPSNN_NUM_THREADS", count);
       EXPECT_OK(g.Forward(x, w, y).Run());
-      EXPECT_OK(LAUNCH(ConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation,
-                       false, g.padding, g.groups, std::array{true, true, true}, int8_t{0}, dx, dw,
-                       dbias)
-                    .Run());
+      RUN(aclnnConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation, false,
+          g.padding, g.groups, std::array{true, true, true}, 0, dx, dw, dbias);
       const std::vector bits = {y.buffer->Download(), dx.buffer->Download(), dw.buffer->Download(),
                                 dbias.buffer->Download()};
       if (first.empty()) first = bits;
@@ -285,7 +226,6 @@ TEST(Convolution, SameBitsOnAnyNumberOfThreads) {
 
 bool IsServedBy(const Launch& launch, const std::string& kernel) {
   const std::string explanation = launch.Explanation();
-  launch.Discard();
   return explanation.find(" by " + kernel) != std::string::npos &&
          explanation.find("\"spaceBlocks\"") != std::string::npos;
 }
@@ -300,8 +240,8 @@ TEST(Convolution, TheShapePicksTheMethod) {
   EXPECT_TRUE(IsServedBy(PlanOnly({8, 64, 1, 1, {56, 56}, {3, 3}}), "conv_direct"));
   const Geometry stem = {8, 1, 3, 64, {223, 223}, {7, 7}, {2, 2}};
   EXPECT_TRUE(IsServedBy(
-      LAUNCH(Convolution, WithoutData(stem.y()), WithoutData(stem.w()), nullptr, stem.stride,
-             stem.padding, stem.dilation, true, Dims{0}, 1, WithoutData(stem.x()), int8_t{0}),
+      LAUNCH(aclnnConvolution, WithoutData(stem.y()), WithoutData(stem.w()), nullptr, stem.stride,
+             stem.padding, stem.dilation, true, Dims{0}, 1, WithoutData(stem.x()), 0),
       "conv_im2col"));
   for (const auto& each : kMethods) {
     const ScopedSetting method("OPSNN_DISABLE", each.second);
@@ -316,7 +256,6 @@ TEST(Convolution, WorkspaceDoesNotGrowWithTheTensors) {
     const Launch launch = PlanOnly({512, 1, 2048, 2048, {4000, 4000}, {31, 31}});
     EXPECT_GT(launch.workspace_size, 0U);
     EXPECT_LT(launch.workspace_size, 2U << 20);
-    launch.Discard();
   }
 }
 
@@ -325,7 +264,9 @@ TEST(Convolution, RefusalsWriteNothing) {
   const Tensor x = Make(ACL_FLOAT, g.x(), false), w = Make(ACL_FLOAT, g.w(), false);
   const Tensor y = Make(ACL_FLOAT, g.y(), false);
   const Bytes before = y.buffer->Download();
-  EXPECT_EQ(g.Forward(x, w, y).Run(1), ACLNN_ERR_PARAM_INVALID);
+  Launch cramped = g.Forward(x, w, y);
+  --cramped.workspace_size;
+  EXPECT_EQ(cramped.Run(), ACLNN_ERR_PARAM_INVALID);
   EXPECT_TRUE(ErrorMentions({"workspace", "expected", "given"}));
   const Tensor endless = {w.buffer, ACL_FLOAT, {{3, 2, 1, int64_t{1} << 50}, {0, 0, 0, 0}}};
   const Geometry dilated = {.dilation = {1, INT32_MAX}};
@@ -359,24 +300,19 @@ void ExpectExactPooling(const Geometry& g) {
     const Tensor in = Make(dtype, g.x(), last, x), gradient = Make(dtype, pooled, last, dy);
     const Tensor out = Make(dtype, pooled, last), indices = Make(ACL_INT32, pooled, last);
     const Tensor dx = Make(dtype, g.x(), last);
-    EXPECT_OK(LAUNCH(MaxPool2dWithIndices, in, g.kernel, g.stride, g.padding, g.dilation, false,
-                     out, indices)
-                  .Run());
+    RUN(aclnnMaxPool2dWithIndices, in, g.kernel, g.stride, g.padding, g.dilation, false, out,
+        indices);
     EXPECT_EQ(out.Read(), best);
     Values found = indices.Read();
     for (double& index : found) index = static_cast<int32_t>(static_cast<int64_t>(index));
     EXPECT_EQ(found, where);
-    EXPECT_OK(LAUNCH(MaxPool2dWithIndicesBackward, gradient, in, indices, g.kernel, g.stride,
-                     g.padding, g.dilation, false, dx)
-                  .Run());
+    RUN(aclnnMaxPool2dWithIndicesBackward, gradient, in, indices, g.kernel, g.stride, g.padding,
+        g.dilation, false, dx);
     EXPECT_EQ(dx.Read(), routed);
     if (g.dilation != Dims{1, 1}) return;
-    EXPECT_OK(
-        LAUNCH(AvgPool2d, in, g.kernel, g.stride, g.padding, false, true, 2, int8_t{0}, out).Run());
+    RUN(aclnnAvgPool2d, in, g.kernel, g.stride, g.padding, false, true, 2, 0, out);
     EXPECT_EQ(out.Read(), half_sums);
-    EXPECT_OK(LAUNCH(AvgPool2dBackward, gradient, in, g.kernel, g.stride, g.padding, false, true, 2,
-                     int8_t{0}, dx)
-                  .Run());
+    RUN(aclnnAvgPool2dBackward, gradient, in, g.kernel, g.stride, g.padding, false, true, 2, 0, dx);
     EXPECT_EQ(dx.Read(), spread);
   };
   ForEachIsa([&] {
@@ -407,9 +343,7 @@ TEST(Pooling, NanWinsAndMinusInfinityPointsAtTheFirstPixel) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {1, 1, 6}, {1, NAN, 2, -INFINITY, -INFINITY, -INFINITY});
   const Tensor out = Make(ACL_FLOAT, {1, 1, 2}, false), indices = Make(ACL_INT32, {1, 1, 2}, false);
   ForEachIsa([&] {
-    EXPECT_OK(
-        LAUNCH(MaxPool2dWithIndices, x, Dims{1, 3}, Dims{}, Dims{0}, Dims{1}, false, out, indices)
-            .Run());
+    RUN(aclnnMaxPool2dWithIndices, x, Dims{1, 3}, Dims{}, Dims{0}, Dims{1}, false, out, indices);
     EXPECT_TRUE(std::isnan(out.Read()[0]));
     EXPECT_EQ(out.Read()[1], -INFINITY);
     EXPECT_EQ(indices.Read(), (Values{1, 3}));
@@ -419,11 +353,11 @@ TEST(Pooling, NanWinsAndMinusInfinityPointsAtTheFirstPixel) {
 TEST(Pooling, ALongAverageKeepsCounting) {
   const Tensor one = Tensor::Of(ACL_FLOAT, {1}, {1}), out = Make(ACL_FLOAT, {1, 1, 1}, false);
   const Tensor x = {one.buffer, ACL_FLOAT, {{1, 5000, 4000}, {0, 0, 0}}};
-  EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, x, Dims{1}, out).Run());
+  RUN(aclnnAdaptiveAvgPool2d, x, Dims{1}, out);
   EXPECT_EQ(out.Read(), Values{1});
   const Tensor halves = Make(ACL_FLOAT, {1, 2, 1}, false);
   const Tensor taller = {one.buffer, ACL_FLOAT, {{1, 8600, 4000}, {0, 0, 0}}};
-  EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, taller, Dims{2, 1}, halves).Run());
+  RUN(aclnnAdaptiveAvgPool2d, taller, Dims{2, 1}, halves);
   EXPECT_EQ(halves.Read(), (Values{1, 1}));
 }
 
@@ -439,10 +373,10 @@ TEST(Pooling, WholePlanes) {
     for (const bool last : {false, true}) {
       const Tensor in = Make(ACL_FLOAT, shape, last, x), dx = Make(ACL_BF16, shape, last);
       const Tensor pooled = Make(ACL_FLOAT, {shape[0], shape[1], 1, 1}, last);
-      EXPECT_OK(LAUNCH(AdaptiveAvgPool2d, in, Dims{1}, pooled).Run());
+      RUN(aclnnAdaptiveAvgPool2d, in, Dims{1}, pooled);
       EXPECT_EQ(pooled.Read(), means);
       pooled.Write(dy);
-      EXPECT_OK(LAUNCH(AdaptiveAvgPool2dBackward, pooled, in, dx).Run());
+      RUN(aclnnAdaptiveAvgPool2dBackward, pooled, in, dx);
       EXPECT_EQ(dx.Read(), shares);
     }
   }

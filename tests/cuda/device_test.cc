@@ -3,6 +3,10 @@
 #include <cstring>
 
 #include "cuda/fixtures.h"
+#include "opsnn/elementwise.h"
+#include "opsnn/normalization.h"
+#include "opsnn/optimizers.h"
+#include "opsnn/reductions.h"
 
 namespace opsnn::test {
 namespace {
@@ -68,7 +72,7 @@ Outcome OutcomeOn(const char* device, const std::function<Call()>& make) {
   const OnDevice on(device);
   const Call call = make();
   Snapshot untouched(call);
-  Outcome outcome{Launch(call).Run()};
+  Outcome outcome{Repeatable(call).Run()};
   for (const Argument& argument : call.arguments) {
     for (const Tensor& tensor : argument.tensors) {
       outcome.tensors.emplace_back(tensor.dtype, tensor.Read());
@@ -116,9 +120,7 @@ Call CallFor(const Operator& op, aclDataType dtype, std::vector<Dims> shapes,
   }
   // The cpu reads integer divisors in order to refuse a 0, which cuda does not.
   const std::string_view name = op.name;
-  const bool is_float =
-      dtype == ACL_FLOAT || dtype == ACL_DOUBLE || dtype == ACL_FLOAT16 || dtype == ACL_BF16;
-  if (!is_float && (name == "Div" || name.find("Addcdiv") != std::string_view::npos)) {
+  if (!IsFloat(dtype) && (name == "Div" || name.find("Addcdiv") != std::string_view::npos)) {
     call.Set(name == "Div" ? "y" : name.starts_with("Foreach") ? "bs" : "b", {2, 1, 3});
   }
   return call;
@@ -192,8 +194,7 @@ TEST_F(Kernels, TakeAddressesThatAreNotAlignedToElements) {
     const Tensor x{
         std::make_shared<Buffer>(static_cast<char*>(memory.data()) + 1, 80), dtype, {{3}}};
     x.Write({1, -2, 3});
-    Arguments describe;
-    EXPECT_OK(Launch("Mul", {describe(x), describe(x), describe(x)}).Run());
+    EXPECT_OK(CALL(aclnnMul, x, x, x));
     EXPECT_EQ(x.Read(), (Values{1, 4, 9}));
   }
 }
@@ -201,8 +202,7 @@ TEST_F(Kernels, TakeAddressesThatAreNotAlignedToElements) {
 TEST_F(Kernels, RunCompositions) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2, 4}, {0, 1, 5, 7, -1, 2, 3, 4});
   const Tensor out = Tensor::Allocate(ACL_FLOAT, {{2, 2}});
-  Arguments describe;
-  EXPECT_OK(Launch("SwiGlu", {describe(x), {OPSNN_INT, {.integer = -1}}, describe(out)}).Run());
+  EXPECT_OK(CALL(aclnnSwiGlu, x, -1, out));
   const auto gated = [](double a, double b) { return a / (1 + std::exp(-a)) * b; };
   const Values expected = {gated(0, 5), gated(1, 7), gated(-1, 3), gated(2, 4)}, given = out.Read();
   for (size_t i = 0; i < given.size(); ++i) EXPECT_NEAR(given[i], expected[i], 2e-6);
@@ -218,7 +218,7 @@ TEST_F(Numbers, AreReadWhenTheKernelRunsAndCountersAdvance) {
             {"dampening", 0},
             {"weightDecay", 0},
             {"gradScaleOptional", 1}});
-  const Launch launch(call);
+  Repeatable launch(call);
   EXPECT_OK(launch.Submit());
   EXPECT_OK(launch.Run());
   for (size_t i = 0; i < 400; ++i) {
@@ -232,7 +232,7 @@ TEST_F(Numbers, AnOverflowFlagSkipsEverythingEvenABadCount) {
   call.Set("foundInfOptional", {1});
   call.tensor("stepsRef", 3).Write({-1});
   const Snapshot before(call);
-  EXPECT_OK(Launch(call).Run());
+  EXPECT_OK(Repeatable(call).Run());
   EXPECT_TRUE(before.IsCurrent());
 }
 
@@ -241,7 +241,7 @@ TEST_F(Numbers, ABadCountWritesNothingAndIsReportedOnceByTheNextWait) {
     Call call = CallFor(Formula("AdamStep"), ACL_FLOAT, ManyShapes(140));
     call.tensor("stepsRef", position).Write({-4});
     const Snapshot before(call);
-    const Launch launch(call);
+    Repeatable launch(call);
     EXPECT_OK(launch.Submit());
     EXPECT_TRUE(IsInvalid(aclrtSynchronizeStream(nullptr),
                           {"AdamStep: stepsRef[" + std::to_string(position) + "]", "given -4"}));
@@ -263,7 +263,7 @@ TEST_F(Numbers, TheAlarmIsRaisedByAnyOneElement) {
       Values values(27, 1);
       if (culprit >= 0) values[culprit] = culprit == 13 ? NAN : -INFINITY;
       call.tensor("grads", 1).Write(values);
-      EXPECT_OK(Launch(call).Run());
+      EXPECT_OK(Repeatable(call).Run());
       EXPECT_EQ(call.tensor("foundInf").Read(), Values{culprit >= 0 ? 1.0 : 0.0}) << culprit;
     }
   }
@@ -289,8 +289,7 @@ TEST_F(Norms, MatchFloat64) {
       norms.push_back(Tensor::Allocate(ACL_DOUBLE, {}));
     }
     for (const double p : {1.0, 2.0, double{INFINITY}}) {
-      Arguments describe;
-      EXPECT_OK(Launch("ForeachNorm", {describe(xs), describe(p), describe(norms)}).Run());
+      EXPECT_OK(CALL(aclnnForeachNorm, xs, Scalar(p), norms));
       for (size_t i = 0; i < xs.size(); ++i) {
         const double expected = NormOf(xs[i].Read(), p);
         EXPECT_NEAR(norms[i].Read()[0], expected, 1e-12 * expected)
@@ -309,8 +308,7 @@ TEST_F(Norms, GradNormCoversAWholeList) {
   for (const Tensor& gradient : gradients)
     std::ranges::copy(gradient.Read(), std::back_inserter(all));
   const Tensor norm = Tensor::Of(ACL_DOUBLE, {}, {0});
-  Arguments describe;
-  EXPECT_OK(Launch("GradNorm", {describe(gradients), describe(norm)}).Run());
+  EXPECT_OK(CALL(opsnnGradNorm, gradients, norm));
   EXPECT_NEAR(norm.Read()[0] / NormOf(all, 2), 1, 1e-12);
 }
 
@@ -319,14 +317,11 @@ TEST_F(Norms, KeepNanAndGiveZeroForNothing) {
                                   Tensor::Allocate(ACL_FLOAT, {{0}})};
   const std::vector<Tensor> norms = {Tensor::Of(ACL_FLOAT, {}, {7}),
                                      Tensor::Of(ACL_FLOAT, {}, {7})};
-  Arguments describe;
-  EXPECT_OK(Launch("ForeachNorm", {describe(xs), describe(2.0), describe(norms)}).Run());
+  EXPECT_OK(CALL(aclnnForeachNorm, xs, Scalar(2.0), norms));
   EXPECT_TRUE(std::isnan(norms[0].Read()[0]));
   EXPECT_EQ(norms[1].Read(), Values{0});
   norms[0].Write({7});
-  EXPECT_OK(Launch("ForeachNorm", {describe(std::vector{xs[0]}), describe(INFINITY),
-                                   describe(std::vector{norms[0]})})
-                .Run());
+  EXPECT_OK(CALL(aclnnForeachNorm, std::vector{xs[0]}, Scalar(INFINITY), std::vector{norms[0]}));
   EXPECT_TRUE(std::isnan(norms[0].Read()[0]));
 }
 
@@ -380,7 +375,7 @@ TEST_F(Refusals, AHostPointerIsNotDeviceData) {
   EXPECT_TRUE(IsRefused(call, {"expAvgsRef[1]", "memory of cuda:0", "a host pointer"},
                         ACLNN_ERR_PARAM_INVALID, Phase::kRun));
   tensor.buffer = on_device;
-  Launch launch(call);
+  Repeatable launch(call);
   launch.workspace.emplace(host, sizeof host);
   EXPECT_TRUE(IsInvalid(launch.Run(), {"workspace", "a host pointer"}));
 }
@@ -389,14 +384,10 @@ TEST_F(Refusals, NothingFallsBackToTheCpu) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2, 2}, {1, 2, 3, 4}),
                out = Tensor::Of(ACL_FLOAT, {2, 2}, {0});
   const Tensor norm = Tensor::Of(ACL_FLOAT, {}, {0});
-  Arguments describe;
   EXPECT_TRUE(
-      IsInvalid(Launch("Softmax", {describe(x), {OPSNN_INT, {.integer = 0}}, describe(out)}).Run(),
-                {"Softmax", "device cuda lacks this operator"}));
-  EXPECT_TRUE(IsInvalid(
-      Launch("ForeachNorm", {describe(std::vector{x}), describe(3.0), describe(std::vector{norm})})
-          .Run(),
-      {"cuda_norm declined", "p is 3"}));
+      IsInvalid(CALL(aclnnSoftmax, x, 0, out), {"Softmax", "device cuda lacks this operator"}));
+  EXPECT_TRUE(IsInvalid(CALL(aclnnForeachNorm, std::vector{x}, Scalar(3.0), std::vector{norm}),
+                        {"cuda_norm declined", "p is 3"}));
   EXPECT_EQ(out.Read(), Values(4, 0));
 }
 
@@ -413,11 +404,8 @@ TEST_F(Refusals, TheStepsWithOptionsListNoKernel) {
 TEST_F(Refusals, ACompositionCannotCopyAnInputAside) {
   const Tensor dy = Tensor::Of(ACL_FLOAT, {1, 1, 1, 4}, {1, 2, 3, 4});
   const Tensor angles = Tensor::Of(ACL_FLOAT, {1, 1, 1, 4}, {0.5});
-  const opsnnArgument none{OPSNN_TENSOR, {}}, pairing{OPSNN_INT, {.integer = 0}};
-  Arguments describe;
-  const Launch launch(
-      "RotaryPositionEmbeddingGrad",
-      {describe(dy), describe(angles), describe(angles), none, pairing, describe(dy), none, none});
+  Launch launch = LAUNCH(aclnnRotaryPositionEmbeddingGrad, dy, angles, angles, nullptr, 0, dy,
+                         nullptr, nullptr);
   EXPECT_TRUE(IsInvalid(launch.Run(), {"dy: expected memory apart from the outputs on cuda"}));
   EXPECT_EQ(dy.Read(), (Values{1, 2, 3, 4}));
 }

@@ -4,6 +4,8 @@
 #include "controls.h"
 #include "cuda/fixtures.h"
 #include "opsnn/cuda.h"
+#include "opsnn/elementwise.h"
+#include "opsnn/reductions.h"
 
 namespace opsnn::test {
 namespace {
@@ -12,7 +14,7 @@ using Fake = OnCuda;
 
 int64_t LaunchesOf(const Call& call) {
   const int64_t before = fakeLaunchCount();
-  EXPECT_OK(Launch(call).Run());
+  EXPECT_OK(Repeatable(call).Run());
   return fakeLaunchCount() - before;
 }
 
@@ -93,7 +95,7 @@ TEST_F(Fake, ItsMemoryHasBoundsAndIsNotForTheHost) {
   call.tensor("gradsRef").layout.offset = 0;
   for (const char* device : {"cpu", "sim"}) {
     const OnDevice host(device);
-    EXPECT_TRUE(IsInvalid(Launch(call).Run(), {"paramsRef[0]", device, "given a GPU's"}));
+    EXPECT_TRUE(IsInvalid(Repeatable(call).Run(), {"paramsRef[0]", device, "given a GPU's"}));
     EXPECT_EQ(aclrtMemset(call.tensor("gradsRef").data(), 4, 0, 4), ACL_ERROR_INVALID_PARAM);
     EXPECT_TRUE(ErrorMentions({"dst", "given a GPU's"}));
   }
@@ -140,14 +142,13 @@ TEST_F(Fake, IndicesHave64Bits) {
   constexpr int64_t kSize = (int64_t{1} << 32) + 16384 + 3;
   const Sparse memory((kSize + 2) * sizeof(float));
   const Tensor three = Tensor::Of(ACL_FLOAT, {}, {3}), norm = Tensor::Of(ACL_FLOAT, {}, {0});
-  Arguments describe;
   fakeRunLastBlocks(3);
   // Dense, and then strided for being off by one element.
   for (const int64_t offset : {0, 1}) {
     const int64_t end = kSize + offset;
     for (const int64_t at : {end - 4000, end - 1, end}) memory[at] = 2;
     const std::vector<Tensor> x = {memory.View({{kSize}, {}, offset})};
-    EXPECT_OK(Launch("ForeachMulScalar", {describe(x), describe(three), describe(x)}).Run());
+    EXPECT_OK(CALL(aclnnForeachMulScalar, x, three, x));
     EXPECT_EQ(memory[end - 4000], 6);
     EXPECT_EQ(memory[end - 1], 6);
     EXPECT_EQ(memory[end], 2);
@@ -156,8 +157,7 @@ TEST_F(Fake, IndicesHave64Bits) {
 
   memory[0] = 8;
   const std::vector<Tensor> ends = {memory.View({{2}, {kSize}})};
-  EXPECT_OK(
-      Launch("ForeachNorm", {describe(ends), describe(2.0), describe(std::vector{norm})}).Run());
+  EXPECT_OK(CALL(aclnnForeachNorm, ends, Scalar(2.0), std::vector{norm}));
   EXPECT_EQ(norm.Read(), Values{10});
 }
 
@@ -165,10 +165,9 @@ TEST_F(Fake, IndicesHave64Bits) {
 TEST_F(Fake, BlocksOfSeveralTilesCoverEachElementOnce) {
   constexpr int64_t kSize = 2 * 4096 * 2048 + 2048 + 11;
   const Sparse memory((kSize + 1) * sizeof(float));
-  Arguments describe;
   const std::vector<Tensor> x = {memory.View({{kSize}})};
   fakeRunLastBlocks(20);
-  EXPECT_OK(Launch("ForeachAddScalarV2", {describe(x), describe(1.0), describe(x)}).Run());
+  EXPECT_OK(CALL(aclnnForeachAddScalarV2, x, Scalar(1.0), x));
   fakeRunLastBlocks(0);
   const int64_t covered = 19 * 2 * 2048 + 2048 + 11;
   EXPECT_EQ(std::count(&memory[kSize - covered], &memory[kSize], 1), covered);
@@ -178,7 +177,7 @@ TEST_F(Fake, BlocksOfSeveralTilesCoverEachElementOnce) {
   std::fill_n(&memory[0], kPart, -2);
   const std::vector<Tensor> norm = {Tensor::Of(ACL_FLOAT, {}, {0})};
   const std::vector<Tensor> part = {memory.View({{kPart}})};
-  EXPECT_OK(Launch("ForeachNorm", {describe(part), describe(1.0), describe(norm)}).Run());
+  EXPECT_OK(CALL(aclnnForeachNorm, part, Scalar(1.0), norm));
   EXPECT_EQ(norm[0].Read(), Values{2 * kPart});
 }
 
@@ -198,7 +197,7 @@ TEST_F(Adopted, AStepCanBeCapturedAndReplayed) {
   Call call({&Formula("AdamStep")}, {{40}, {3}}), eager({&Formula("AdamStep")}, {{40}, {3}});
   const Snapshot before(call);
   {
-    const Launch launch(call);
+    Repeatable launch(call);
     fakeBeginCapture(theirs_);
     EXPECT_OK(opsnnAdoptCudaStream(&ours_, 0, theirs_));
     EXPECT_OK(launch.Submit(ours_));
@@ -210,7 +209,7 @@ TEST_F(Adopted, AStepCanBeCapturedAndReplayed) {
       for (Call* each : {&call, &eager}) each->Set("foundInfOptional", {overflow});
       fakeReplay(theirs_);
       cudaStreamSynchronize(theirs_);
-      EXPECT_OK(Launch(eager).Run());
+      EXPECT_OK(Repeatable(eager).Run());
     }
   }
   EXPECT_FALSE(before.IsCurrent());
@@ -223,7 +222,7 @@ TEST_F(Adopted, TheNextLaunchReportsAFaultThatNobodyWaitedFor) {
   EXPECT_OK(opsnnAdoptCudaStream(&ours_, 0, theirs_));
   Call call({&Formula("AdamStep")}, {{4}});
   call.Set("stepsRef", {-1});
-  const Launch launch(call);
+  Repeatable launch(call);
   EXPECT_OK(launch.Submit(ours_));
   cudaStreamSynchronize(theirs_);
   EXPECT_TRUE(IsInvalid(launch.Submit(ours_), {"stepsRef[0]", "given -1"}));
@@ -231,7 +230,7 @@ TEST_F(Adopted, TheNextLaunchReportsAFaultThatNobodyWaitedFor) {
 
 TEST_F(Fake, ACudaFailureComesBackWithCudasText) {
   const Call call({&FusedAdam()}, {{4}});
-  const Launch launch(call);
+  Repeatable launch(call);
   for (const char* function : {"cudaLaunchKernel", "cudaPointerGetAttributes"}) {
     fakeFailNext(function, cudaErrorLaunchFailure);
     EXPECT_EQ(launch.Submit(), ACLNN_ERR_INNER);
@@ -279,10 +278,9 @@ TEST_F(Fake, OtherDevicesWaitForItsEventsAndKeepTheirOwnClocks) {
   aclrtEvent on_gpu = nullptr, elsewhere = nullptr;
   EXPECT_OK(aclrtCreateEvent(&on_gpu));
   EXPECT_OK(aclrtCreateEvent(&elsewhere));
-  Arguments describe;
   double expected = 3;
   for (const char* device : {"cpu", "sim"}) {
-    EXPECT_OK(Launch("Mul", {describe(x), describe(x), describe(x)}).Submit());
+    EXPECT_OK(LAUNCH(aclnnMul, x, x, x).Submit());
     EXPECT_OK(aclrtRecordEvent(on_gpu, nullptr));
     {
       const OnDevice other(device);

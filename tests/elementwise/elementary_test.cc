@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "opsnn/elementwise.h"
+#include "support/launch.h"
 #include "support/number.h"
 #include "support/settings.h"
 
@@ -35,14 +36,8 @@ const Function kFunctions[] = {
 };
 
 std::vector<float> Evaluate(const Function& function, std::vector<float> values) {
-  const int64_t count = std::ssize(values);
-  aclTensor* tensor =
-      aclCreateTensor(&count, 1, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, values.data());
-  uint64_t bytes = 0;
-  aclOpExecutor* executor = nullptr;
-  EXPECT_EQ(function.plan(tensor, tensor, &bytes, &executor), ACLNN_SUCCESS);
-  EXPECT_EQ(function.run(nullptr, 0, executor, nullptr), ACLNN_SUCCESS);
-  aclDestroyTensor(tensor);
+  const Tensor x{std::make_shared<Buffer>(values.data(), 0), ACL_FLOAT, {{std::ssize(values)}}};
+  EXPECT_OK(Launch(function.plan, function.run, x, x).Run());
   return values;
 }
 

@@ -11,10 +11,6 @@
 namespace opsnn::test {
 namespace {
 
-const std::vector<std::string> kKinds = {"tensor", "tensor_list", "scalar",     "double",
-                                         "bool",   "int",         "int_array",  "bool_array",
-                                         "dtype",  "string",      "scalar_list"};
-
 std::vector<Signature> ReadSignatures() {
   const char* text = nullptr;
   opsnnDescribeOperators(&text);
@@ -22,15 +18,14 @@ std::vector<Signature> ReadSignatures() {
   for (const nlohmann::json& op : nlohmann::json::parse(text)) {
     Signature& signature = all.emplace_back(Signature{op["name"]});
     for (const nlohmann::json& param : op["params"]) {
-      const auto kind = std::find(kKinds.begin(), kKinds.end(), param["kind"].get<std::string>());
-      Signature::Parameter& parameter = signature.parameters.emplace_back(
-          Signature::Parameter{param["name"],
-                               static_cast<opsnnArgumentKind>(kind - kKinds.begin()),
-                               param["output"],
-                               param["writes"],
-                               param["optional"],
-                               {},
-                               param["choices"]});
+      Signature::Parameter& parameter =
+          signature.parameters.emplace_back(Signature::Parameter{param["name"],
+                                                                 KindNamed(param["kind"]),
+                                                                 param["output"],
+                                                                 param["writes"],
+                                                                 param["optional"],
+                                                                 {},
+                                                                 param["choices"]});
       for (const std::string name : param["dtypes"].empty() ? op["dtypes"] : param["dtypes"]) {
         if (DtypesByName().contains(name)) parameter.dtypes.push_back(DtypesByName().at(name));
       }
@@ -48,20 +43,6 @@ std::string NameOf(int64_t dtype) {
 }
 
 }  // namespace
-
-const std::map<std::string, aclDataType>& DtypesByName() {
-  static const std::map<std::string, aclDataType> kDtypes = {
-      {"float32", ACL_FLOAT},  {"float16", ACL_FLOAT16},    {"bfloat16", ACL_BF16},
-      {"float64", ACL_DOUBLE}, {"int8", ACL_INT8},          {"int16", ACL_INT16},
-      {"int32", ACL_INT32},    {"int64", ACL_INT64},        {"uint8", ACL_UINT8},
-      {"uint16", ACL_UINT16},  {"uint32", ACL_UINT32},      {"uint64", ACL_UINT64},
-      {"bool", ACL_BOOL},      {"complex64", ACL_COMPLEX64}};
-  return kDtypes;
-}
-
-bool IsFloat(aclDataType dtype) {
-  return dtype == ACL_FLOAT || dtype == ACL_FLOAT16 || dtype == ACL_BF16 || dtype == ACL_DOUBLE;
-}
 
 const std::vector<Signature>& AllSignatures() {
   static const std::vector<Signature> all = ReadSignatures();
@@ -159,10 +140,6 @@ PackedCall::PackedCall(const AnyCall& call)
   }
 }
 
-PackedCall::~PackedCall() {
-  for (const auto& destroy : destroyers_) destroy();
-}
-
 aclnnStatus PackedCall::InferOutputs() const {
   return opsnnInferOutputs(name_, arguments_.data(), arguments_.size());
 }
@@ -185,7 +162,7 @@ aclnnStatus PackedCall::Run(aclrtStream stream) const {
 
 template <class T>
 T* PackedCall::Own(T* created, aclnnStatus (*destroy)(const T*)) {
-  destroyers_.emplace_back([=] { destroy(created); });
+  owned_.emplace_back(created, destroy);
   return created;
 }
 

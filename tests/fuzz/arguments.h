@@ -1,20 +1,15 @@
 // The arguments of any operator, held as plain data, and their C form.
 #pragma once
 
-#include <functional>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "acl/acl_rt.h"
-#include "opsnn/opsnn.h"
+#include "support/operators.h"
 #include "support/tensor.h"
 
 namespace opsnn::test {
-
-const std::map<std::string, aclDataType>& DtypesByName();
-bool IsFloat(aclDataType dtype);
 
 struct Signature {
   struct Parameter {
@@ -68,9 +63,6 @@ struct AnyCall {
 class PackedCall {
  public:
   explicit PackedCall(const AnyCall& call);
-  PackedCall(const PackedCall&) = delete;
-  PackedCall& operator=(const PackedCall&) = delete;
-  ~PackedCall();
 
   aclnnStatus InferOutputs() const;
   aclnnStatus Plan(uint64_t* workspace_bytes, aclOpExecutor** executor) const;
@@ -90,7 +82,7 @@ class PackedCall {
   const char* name_;
   std::vector<opsnnArgument> arguments_;
   std::vector<std::vector<aclTensor*>> tensors_;
-  std::vector<std::function<void()>> destroyers_;
+  std::vector<std::shared_ptr<void>> owned_;
 };
 
 }  // namespace opsnn::test

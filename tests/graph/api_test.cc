@@ -1,7 +1,6 @@
 // The promises of opsnn/graph.h: refusals, faults, inferred shapes, threads and other devices.
 #include <thread>
 
-#include "acl/acl.h"
 #include "graph/script.h"
 
 namespace opsnn::test {
@@ -70,10 +69,9 @@ TEST(Building, KnowsWhichElementsAreWritten) {
 
 TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   float data[6] = {1, -2, 3, -4, 5, -6}, sums[2] = {};
-  const int64_t shape[] = {2, 3}, axis = 1;
-  aclTensor* like =
-      aclCreateTensor(shape, 2, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, data);
-  aclIntArray* dims = aclCreateIntArray(&axis, 1);
+  const int64_t shape[] = {2, 3};
+  const auto like = Pass(Tensor{std::make_shared<Buffer>(data, sizeof data), ACL_FLOAT, {{2, 3}}});
+  const auto dims = Pass(Dims{1});
   opsnnGraph* graph = nullptr;
   aclTensor *x = nullptr, *t = nullptr, *out = nullptr;
   ASSERT_OK(opsnnGraphCreate(&graph));
@@ -114,8 +112,6 @@ TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   EXPECT_OK(opsnnGraphDestroy(graph));
   EXPECT_TRUE(Refuses(opsnnGraphRun(graph, addresses, 2, nullptr, 0, nullptr), "graph: expected"));
   EXPECT_NE(aclDestroyTensor(x), ACLNN_SUCCESS);
-  aclDestroyTensor(like);
-  aclDestroyIntArray(dims);
 }
 
 // Looks up rows of a constant table, and normalises them.

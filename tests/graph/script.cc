@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "acl/acl.h"
 #include "support/number.h"
 
 namespace opsnn::test {
@@ -20,9 +19,9 @@ class Bound {
   std::vector<opsnnArgument> all;
 
  private:
-  template <class T, class Destroy>
-  T* Keep(T* handle, Destroy destroy) {
-    kept_.emplace_back(handle, destroy);
+  template <class T>
+  T* Keep(const Owned<T>& handle) {
+    kept_.push_back(handle);
     return handle;
   }
   opsnnArgument Bind(const View& x) {
@@ -31,16 +30,10 @@ class Bound {
   opsnnArgument Bind(const std::vector<View>& views) {
     std::vector<const aclTensor*> members(views.size());
     std::ranges::transform(views, members.begin(), tensor_);
-    aclTensorList* list = aclCreateTensorList(members.data(), members.size());
-    return {OPSNN_TENSOR_LIST, {.tensorList = Keep(list, aclDestroyTensorList)}};
+    return {OPSNN_TENSOR_LIST, {.tensorList = Keep(ListOf(members))}};
   }
-  opsnnArgument Bind(Number x) {
-    return {OPSNN_SCALAR, {.scalar = Keep(aclCreateScalar(&x, ACL_DOUBLE), aclDestroyScalar)}};
-  }
-  opsnnArgument Bind(const Dims& x) {
-    aclIntArray* array = Keep(aclCreateIntArray(x.data(), x.size()), aclDestroyIntArray);
-    return {OPSNN_INT_ARRAY, {.intArray = array}};
-  }
+  opsnnArgument Bind(Number x) { return {OPSNN_SCALAR, {.scalar = Keep(Scalar(x.value))}}; }
+  opsnnArgument Bind(const Dims& x) { return {OPSNN_INT_ARRAY, {.intArray = Keep(Pass(x))}}; }
   static opsnnArgument Bind(opsnnArgument x) { return x; }
   static opsnnArgument Bind(double x) { return {OPSNN_DOUBLE, {.number = x}}; }
   static opsnnArgument Bind(int64_t x) { return {OPSNN_INT, {.integer = x}}; }

@@ -7,27 +7,14 @@
 #include <cstring>
 #include <numeric>
 
-#include "acl/acl.h"
 #include "support/host.h"
 #include "support/number.h"
 #include "support/settings.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 namespace {
 
 constexpr aclDataType kOneOfEachSize[] = {ACL_UINT8, ACL_BF16, ACL_FLOAT, ACL_DOUBLE};
-
-auto Ints(const Dims& values) {
-  return std::unique_ptr<aclIntArray, decltype(&aclDestroyIntArray)>(
-      aclCreateIntArray(values.data(), values.size()), &aclDestroyIntArray);
-}
-
-template <class T>
-auto Number(T value, aclDataType dtype) {
-  return std::unique_ptr<aclScalar, decltype(&aclDestroyScalar)>(aclCreateScalar(&value, dtype),
-                                                                 &aclDestroyScalar);
-}
 
 TEST(Copy, KeepsEveryBitAtEveryLengthAndAlignment) {
   ForEachIsa([] {
@@ -74,7 +61,7 @@ TEST(Copy, SkipsAndDoublesElementsUpToTheLastByte) {
 void CheckTranspose(aclDataType dtype, int64_t rows, int64_t columns, int64_t step = 1) {
   Host from(dtype, {rows, columns}, {}, 1), to(dtype, {columns, rows}, {}, rows % 2);
   from.Scramble();
-  RUN(aclnnPermute, from, Ints({1, 0}).get(), to);
+  RUN(aclnnPermute, from, Dims{1, 0}, to);
   for (int64_t i = rows * columns - 1; i >= 0; i -= step) {
     ASSERT_TRUE(to.Holds(i, from, i % rows * columns + i / rows)) << rows << " x " << columns;
   }
@@ -128,13 +115,12 @@ TEST(Copy, ExtremeAttributesDoNotOverflow) {
   EXPECT_EQ(out.Get(), x.Get());
   RUN(aclnnTril, x, INT64_MIN, out);
   EXPECT_EQ(out.Get(), Values(4, 0));
-  RUN(aclnnRoll, x, Ints({INT64_MIN, INT64_MAX}).get(), Ints({0, 1}).get(), out);
+  RUN(aclnnRoll, x, Dims{INT64_MIN, INT64_MAX}, Dims{0, 1}, out);
   EXPECT_EQ(out.Get(), (Values{2, 1, 4, 3}));
   RUN(aclnnSlice, x, 0, INT64_MIN, INT64_MAX, INT64_MAX, row);
   EXPECT_EQ(row.Get(), (Values{1, 2}));
-  EXPECT_EQ(
-      CALL(aclnnConstantPadNd, x, Ints({INT64_MIN, 0}).get(), Number(0, ACL_INT32).get(), out),
-      ACLNN_ERR_PARAM_INVALID);
+  EXPECT_EQ(CALL(aclnnConstantPadNd, x, Dims{INT64_MIN, 0}, Scalar(0, ACL_INT32), out),
+            ACLNN_ERR_PARAM_INVALID);
   EXPECT_EQ(CALL(aclnnRepeatInterleaveIntWithDim, x, INT64_MAX, 0, 2, out),
             ACLNN_ERR_PARAM_INVALID);
 }
@@ -144,8 +130,8 @@ TEST(Copy, EmptyTensorsMayHaveAnyOtherSizesAndStrides) {
   Host x(ACL_FLOAT, shape, strides), out(ACL_FLOAT, shape, strides), none(ACL_INT64, {0});
   RUN(aclnnInplaceCopy, out, x);
   RUN(aclnnTril, x, 1, out);
-  RUN(aclnnRoll, x, Ints({5}).get(), Ints({}).get(), out);
-  RUN(aclnnRepeat, x, Ints({1, 7, 1}).get(), out);
+  RUN(aclnnRoll, x, Dims{5}, Dims{}, out);
+  RUN(aclnnRepeat, x, Dims{1, 7, 1}, out);
   RUN(aclnnIndexSelect, x, 1, none, out);
   RUN(aclnnScatterAdd, x, 0, none, x, out);
   RUN(aclnnInplaceNormal, x, 0.0F, 1.0F, 0, 0);
@@ -154,7 +140,7 @@ TEST(Copy, EmptyTensorsMayHaveAnyOtherSizesAndStrides) {
 TEST(Copy, PadsWithAnExactInteger) {
   constexpr int64_t kOdd = (int64_t{1} << 60) + 1;
   Host x(ACL_INT64, {0}), out(ACL_INT64, {1});
-  RUN(aclnnConstantPadNd, x, Ints({1, 0}).get(), Number(kOdd, ACL_INT64).get(), out);
+  RUN(aclnnConstantPadNd, x, Dims{1, 0}, Scalar(kOdd, ACL_INT64), out);
   EXPECT_EQ(std::memcmp(out.at(0), &kOdd, sizeof kOdd), 0);
 }
 
@@ -194,8 +180,9 @@ TEST(Index, ALongTableIsSummedInWindows) {
   one.Set({1});
   index.Set({kRows - 1, 65535, 65536, kRows - 1});
   src.Set({2, 3, 4, 5});
-  RUN(aclnnScatterAdd, one, 0, index, src, out);
-  EXPECT_LT(last_workspace_size, kRows / 2);
+  Launch launch = LAUNCH(aclnnScatterAdd, one, 0, index, src, out);
+  EXPECT_LT(launch.workspace_size, kRows / 2);
+  ASSERT_OK(launch.Run());
   EXPECT_EQ((Values{out[0], out[65535], out[65536], out[kRows - 2], out[kRows - 1]}),
             (Values{1, 4, 5, 1, 8}));
 }
@@ -232,7 +219,7 @@ TEST(Random, TheStreamIsPhiloxOnEveryInstructionSet) {
       ASSERT_EQ(x[i], (word >> 8) * 0x1p-24) << i;
     }
     Host mask(ACL_UINT8, {80});
-    RUN(aclnnDropoutGenMask, Ints({3, 201}).get(), 0.25, kSeed, kOffset, mask);
+    RUN(aclnnDropoutGenMask, Dims{3, 201}, 0.25, kSeed, kOffset, mask);
     for (int64_t bit = 0; bit < 640; ++bit) {
       const int64_t i = bit / 512 * 512 + bit % 32 * 16 + bit % 512 / 32;
       const uint32_t word = ReferencePhilox(i / 64 * 16 + i % 16, kOffset, kSeed)[i / 16 % 4];
@@ -278,13 +265,13 @@ TEST(Random, RoundingKeepsUniformValuesInRange) {
 
 TEST(Arange, IsExactForIntegersAndAdmitsTheLengthOfFp32) {
   Host whole(ACL_INT64, {3}), three(ACL_FLOAT, {3});
-  RUN(aclnnArange, Number(INT64_MIN, ACL_INT64).get(), Number(INT64_MAX, ACL_INT64).get(),
-      Number(INT64_MAX, ACL_INT64).get(), whole);
+  RUN(aclnnArange, Scalar(INT64_MIN, ACL_INT64), Scalar(INT64_MAX, ACL_INT64),
+      Scalar(INT64_MAX, ACL_INT64), whole);
   const int64_t expected[] = {INT64_MIN, -1, INT64_MAX - 1};
   EXPECT_EQ(std::memcmp(whole.at(0), expected, sizeof expected), 0);
   // In float64, 0.3F / 0.1F is a little over 3.
-  RUN(aclnnArange, Number(0.0F, ACL_FLOAT).get(), Number(0.3F, ACL_FLOAT).get(),
-      Number(0.1F, ACL_FLOAT).get(), three);
+  RUN(aclnnArange, Scalar(0.0F, ACL_FLOAT), Scalar(0.3F, ACL_FLOAT), Scalar(0.1F, ACL_FLOAT),
+      three);
   EXPECT_EQ(three.Get(), (Values{0, 0.1F, 0.2F}));
 }
 

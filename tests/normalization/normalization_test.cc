@@ -3,70 +3,29 @@
 
 #include <cmath>
 
-#include "acl/acl.h"
+#include "support/launch.h"
 #include "support/number.h"
 #include "support/settings.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 namespace {
 
 constexpr double kInf = HUGE_VAL;
 
-#define CALL(name, ...) Call(aclnn##name##GetWorkspaceSize, aclnn##name, __VA_ARGS__)
+using Mask = std::array<bool, 3>;
 
-class Normalization : public testing::Test {
- protected:
-  ~Normalization() override {
-    for (aclTensor* tensor : tensors_) aclDestroyTensor(tensor);
-    for (aclIntArray* array : shapes_) aclDestroyIntArray(array);
-    for (aclBoolArray* array : masks_) aclDestroyBoolArray(array);
-  }
+Values Softmax(const Values& row) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {std::ssize(row)}, row);
+  EXPECT_OK(CALL(aclnnSoftmax, x, 0, x));
+  return x.Read();
+}
 
-  aclTensor* T(const Tensor& tensor) {
-    kept_.push_back(tensor);
-    return tensors_.emplace_back(tensor.Describe(tensor.data()));
-  }
-  aclIntArray* Row(const Dims& dims) {
-    return shapes_.emplace_back(aclCreateIntArray(dims.data(), dims.size()));
-  }
-  aclBoolArray* Mask(bool dx, bool dweight, bool dbias) {
-    const bool flags[] = {dx, dweight, dbias};
-    return masks_.emplace_back(aclCreateBoolArray(flags, 3));
-  }
-
-  // The workspace is exactly as large as asked for, so that ASan sees any step beyond it.
-  template <class Plan, class... Arguments>
-  aclnnStatus Call(Plan plan, decltype(&aclnnSoftmax) run, Arguments... arguments) {
-    aclOpExecutor* executor = nullptr;
-    const aclnnStatus status = plan(arguments..., &workspace_bytes_, &executor);
-    if (status != ACLNN_SUCCESS) return status;
-    Bytes workspace(workspace_bytes_, 0xff);
-    return run(workspace.data(), workspace_bytes_, executor, nullptr);
-  }
-
-  Values Softmax(const Values& row) {
-    const Tensor x = Tensor::Of(ACL_FLOAT, {std::ssize(row)}, row);
-    EXPECT_EQ(CALL(Softmax, T(x), 0, T(x)), ACLNN_SUCCESS);
-    return x.Read();
-  }
-
-  Values LayerNorm(const Values& row) {
-    const Tensor x = Tensor::Of(ACL_FLOAT, {std::ssize(row)}, row);
-    EXPECT_EQ(CALL(LayerNorm, T(x), Row({std::ssize(row)}), nullptr, nullptr, 1e-5, T(x), nullptr,
-                   nullptr),
-              ACLNN_SUCCESS);
-    return x.Read();
-  }
-
-  uint64_t workspace_bytes_ = 0;
-
- private:
-  std::vector<Tensor> kept_;
-  std::vector<aclTensor*> tensors_;
-  std::vector<aclIntArray*> shapes_;
-  std::vector<aclBoolArray*> masks_;
-};
+Values LayerNorm(const Values& row) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {std::ssize(row)}, row);
+  EXPECT_OK(
+      CALL(aclnnLayerNorm, x, Dims{std::ssize(row)}, nullptr, nullptr, 1e-5, x, nullptr, nullptr));
+  return x.Read();
+}
 
 Tensor Floats(const Dims& shape) { return Tensor::Allocate(ACL_FLOAT, {shape}); }
 
@@ -89,7 +48,7 @@ Values Padded(int64_t count, double filler, const Values& end) {
 }
 
 // The longer mask fills whole pieces of the row.
-TEST_F(Normalization, SoftmaxGivesMaskedScoresExactlyZero) {
+TEST(Normalization, SoftmaxGivesMaskedScoresExactlyZero) {
   ForEachIsa([&] {
     for (const int64_t masked : {40, 40000}) {
       const Values y = Softmax(Padded(masked, -kInf, {0, std::log(3)}));
@@ -101,7 +60,7 @@ TEST_F(Normalization, SoftmaxGivesMaskedScoresExactlyZero) {
   });
 }
 
-TEST_F(Normalization, SoftmaxOfAHopelessRowIsNan) {
+TEST(Normalization, SoftmaxOfAHopelessRowIsNan) {
   ForEachIsa([&] {
     for (const int64_t length : {2, 40, 17000}) {
       for (const Values& row : {Values(length, -kInf), Padded(length, 1, {NAN}),
@@ -112,8 +71,8 @@ TEST_F(Normalization, SoftmaxOfAHopelessRowIsNan) {
   });
 }
 
-TEST_F(Normalization, LayerNormIsAccurateFarFromZero) {
-  ForEachIsa([&] {
+TEST(Normalization, LayerNormIsAccurateFarFromZero) {
+  ForEachIsa([] {
     const Values expected{-1.069042, -0.267260, 1.336302};
     EXPECT_TRUE(AreNear(LayerNorm({10000, 10001, 10003}), expected, 1e-6));
     EXPECT_TRUE(AreNear(LayerNorm(Tensor::Of(ACL_FLOAT, {60000}, {10000, 10001, 10003}).Read()),
@@ -123,29 +82,28 @@ TEST_F(Normalization, LayerNormIsAccurateFarFromZero) {
   });
 }
 
-TEST_F(Normalization, LongSumsDownColumnsStayAccurate) {
+TEST(Normalization, LongSumsDownColumnsStayAccurate) {
   constexpr int64_t kRows = 1 << 20;
   const auto repeated = [&](double value, int64_t columns) {
-    return T({Tensor::Of(ACL_FLOAT, {1}, {value}).buffer, ACL_FLOAT, {{kRows, columns}, {0, 0}}});
+    return Tensor{
+        Tensor::Of(ACL_FLOAT, {1}, {value}).buffer, ACL_FLOAT, {{kRows, columns}, {0, 0}}};
   };
   const Tensor dweight = Floats({2}), dbias = Floats({2});
-  ASSERT_EQ(CALL(LayerNormBackward, repeated(0.1, 2), repeated(3, 2), Row({2}), repeated(1, 1),
-                 repeated(1, 1), nullptr, nullptr, Mask(false, true, true), nullptr, T(dweight),
-                 T(dbias)),
-            ACLNN_SUCCESS);
+  RUN(aclnnLayerNormBackward, repeated(0.1, 2), repeated(3, 2), Dims{2}, repeated(1, 1),
+      repeated(1, 1), nullptr, nullptr, Mask{false, true, true}, nullptr, dweight, dbias);
   EXPECT_TRUE(AreNear(dbias.Read(), {0.1 * kRows}, 1e-7 * kRows));
   EXPECT_TRUE(AreNear(dweight.Read(), {0.2 * kRows}, 2e-7 * kRows));
 }
 
 // Whole rows, pieces and split rows, along and across, direct and staged, with every kind of tail.
-TEST_F(Normalization, SoftmaxIsRightOnEveryPath) {
+TEST(Normalization, SoftmaxIsRightOnEveryPath) {
   const Values scores{0, 1, -2, 0.5, 3, -1, 2};
   ForEachIsa([&] {
     for (const aclDataType dtype : {ACL_FLOAT, ACL_BF16, ACL_FLOAT16, ACL_DOUBLE}) {
       for (const Dims& shape :
            {Dims{70, 3, 1}, {3, 79, 1}, {1, 33001, 1}, {2, 5, 530}, {1, 261, 9}}) {
         const Tensor x = Tensor::Of(dtype, shape, scores), out = Tensor::Allocate(dtype, {shape});
-        ASSERT_EQ(CALL(Softmax, T(x), 1, T(out)), ACLNN_SUCCESS);
+        RUN(aclnnSoftmax, x, 1, out);
         const int64_t inner = shape[2], slab = shape[1] * inner;
         const Values y = out.Read();
         Values sums(shape[0] * inner);
@@ -163,7 +121,7 @@ TEST_F(Normalization, SoftmaxIsRightOnEveryPath) {
   });
 }
 
-TEST_F(Normalization, LayerNormBackwardHasTheSameBitsOnAnyThreads) {
+TEST(Normalization, LayerNormBackwardHasTheSameBitsOnAnyThreads) {
   for (const Dims& shape : {Dims{1500, 70}, {70, 17000}}) {
     const Tensor dy = Tensor::Of(ACL_FLOAT, shape, {0.1, -0.7, 0.33}), dx = Floats(shape);
     const Tensor x =
@@ -173,9 +131,8 @@ TEST_F(Normalization, LayerNormBackwardHasTheSameBitsOnAnyThreads) {
     std::vector<Bytes> first;
     for (const char* threads : {"1", "3"}) {
       const ScopedSetting setting("OPSNN_NUM_THREADS", threads);
-      ASSERT_EQ(CALL(LayerNormBackward, T(dy), T(x), Row({shape[1]}), T(statistic), T(statistic),
-                     nullptr, nullptr, Mask(true, true, true), T(dx), T(dweight), T(dbias)),
-                ACLNN_SUCCESS);
+      RUN(aclnnLayerNormBackward, dy, x, Dims{shape[1]}, statistic, statistic, nullptr, nullptr,
+          Mask{true, true, true}, dx, dweight, dbias);
       const std::vector bits{dx.buffer->Download(), dweight.buffer->Download(),
                              dbias.buffer->Download()};
       if (first.empty()) first = bits;
@@ -184,16 +141,15 @@ TEST_F(Normalization, LayerNormBackwardHasTheSameBitsOnAnyThreads) {
   }
 }
 
-TEST_F(Normalization, BatchNormSavesAVarianceInEitherLayout) {
+TEST(Normalization, BatchNormSavesAVarianceInEitherLayout) {
   const Dims shape{2, 9, 300};
   for (const Dims& strides : {Dims{2700, 300, 1}, {2700, 1, 9}}) {
     const Tensor x = Tensor::Allocate(ACL_FLOAT, {shape, strides});
     x.Write({998, 1002});
     const Tensor running_mean = Tensor::Of(ACL_FLOAT, {9}, {0}), mean = Floats({9});
     const Tensor running_variance = Tensor::Of(ACL_FLOAT, {9}, {1}), variance = Floats({9});
-    ASSERT_EQ(CALL(BatchNorm, T(x), nullptr, nullptr, T(running_mean), T(running_variance), true,
-                   0.25, 0.0, T(x), T(mean), T(variance)),
-              ACLNN_SUCCESS);
+    RUN(aclnnBatchNorm, x, nullptr, nullptr, running_mean, running_variance, true, 0.25, 0.0, x,
+        mean, variance);
     EXPECT_TRUE(AreNear(x.Read(), {-1, 1}, 0));
     EXPECT_TRUE(AreNear(mean.Read(), {1000}, 0));
     EXPECT_TRUE(AreNear(variance.Read(), {4}, 0));
@@ -202,69 +158,67 @@ TEST_F(Normalization, BatchNormSavesAVarianceInEitherLayout) {
   }
 }
 
-TEST_F(Normalization, GroupNormStatisticsMayOverlap) {
+TEST(Normalization, GroupNormStatisticsMayOverlap) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2, 4, 3}, {1, 5}), out = Floats({2, 4, 3});
   const Tensor room = Floats({5});
   const Tensor mean{room.buffer, ACL_FLOAT, {{2, 2}}},
       rstd{room.buffer, ACL_FLOAT, {{2, 2}, {}, 1}};
-  ASSERT_EQ(CALL(GroupNorm, T(x), nullptr, nullptr, 2, 4, 3, 2, 0.0, T(out), T(mean), T(rstd)),
-            ACLNN_SUCCESS);
+  RUN(aclnnGroupNorm, x, nullptr, nullptr, 2, 4, 3, 2, 0.0, out, mean, rstd);
   EXPECT_TRUE(AreNear(out.Read(), {-1, 1}, 1e-6));
 }
 
-TEST_F(Normalization, AddRmsNormIgnoresTheStrideOfAnAxisOfOne) {
+TEST(Normalization, AddRmsNormIgnoresTheStrideOfAnAxisOfOne) {
   const Tensor a = Tensor::Of(ACL_FLOAT, {1, 2, 2}, {1, -3, 3, 5}), out = Floats({1, 2, 2});
   const Tensor b = Tensor::Of(ACL_FLOAT, {1, 2, 2}, {1, 1, 1, -1}), rstd = Floats({2});
   const Tensor described{rstd.buffer, ACL_FLOAT, {{1, 2, 1}, {INT64_MAX - 5, 1, 1}}};
-  ASSERT_EQ(CALL(AddRmsNorm, T(a), T(b), T(Tensor::Of(ACL_FLOAT, {2}, {1, 3})), 0.0, T(out),
-                 T(described), T(a)),
-            ACLNN_SUCCESS);
+  RUN(aclnnAddRmsNorm, a, b, Tensor::Of(ACL_FLOAT, {2}, {1, 3}), 0.0, out, described, a);
   EXPECT_EQ(a.Read(), (Values{2, -2, 4, 4}));
   EXPECT_EQ(rstd.Read(), (Values{0.5, 0.25}));
   EXPECT_EQ(out.Read(), (Values{1, -3, 1, 3}));
 }
 
-TEST_F(Normalization, AGradientThatIsMaskedOffMayBeAnyTensor) {
+TEST(Normalization, AGradientThatIsMaskedOffMayBeAnyTensor) {
   const Tensor dy = Tensor::Of(ACL_FLOAT, {2, 3}, {1, 2, 3, 4, 5, 6}), dbias = Floats({3});
   const Tensor ones = Tensor::Of(ACL_FLOAT, {3}, {1}), dummy = Tensor::Of(ACL_INT8, {1}, {7});
-  ASSERT_EQ(CALL(BatchNormBackward, T(dy), T(dy), nullptr, nullptr, nullptr, T(ones), T(ones), true,
-                 1e-5, Mask(false, false, true), T(dummy), T(dummy), T(dbias)),
-            ACLNN_SUCCESS);
+  RUN(aclnnBatchNormBackward, dy, dy, nullptr, nullptr, nullptr, ones, ones, true, 1e-5,
+      Mask{false, false, true}, dummy, dummy, dbias);
   EXPECT_EQ(dbias.Read(), (Values{5, 7, 9}));
   EXPECT_EQ(dummy.Read(), Values{7});
 }
 
-TEST_F(Normalization, ATokenNeedsNoWorkspace) {
+TEST(Normalization, ATokenNeedsNoWorkspace) {
   for (const aclDataType dtype : {ACL_FLOAT, ACL_BF16}) {
     const Tensor x = Tensor::Of(dtype, {1, 4096}, {2, -2}), gamma = Tensor::Of(dtype, {4096}, {3});
-    ASSERT_EQ(CALL(RmsNorm, T(x), T(gamma), 0.0, T(x), T(Floats({1}))), ACLNN_SUCCESS);
-    EXPECT_EQ(workspace_bytes_, 0);
+    const Tensor rstd = Floats({1});
+    Launch norm = LAUNCH(aclnnRmsNorm, x, gamma, 0.0, x, rstd);
+    EXPECT_EQ(norm.workspace_size, 0);
+    ASSERT_OK(norm.Run());
     EXPECT_TRUE(AreNear(x.Read(), {3, -3}, 0));
-    ASSERT_EQ(CALL(Softmax, T(x), -1, T(x)), ACLNN_SUCCESS);
-    EXPECT_EQ(workspace_bytes_, 0);
+    Launch softmax = LAUNCH(aclnnSoftmax, x, -1, x);
+    EXPECT_EQ(softmax.workspace_size, 0);
+    ASSERT_OK(softmax.Run());
   }
 }
 
-TEST_F(Normalization, CrossEntropyChecksEveryLabelFirst) {
+TEST(Normalization, CrossEntropyChecksEveryLabelFirst) {
   const Tensor logits = Tensor::Of(ACL_FLOAT, {3, 4}, {5}), loss = Tensor::Of(ACL_FLOAT, {1}, {9});
   const auto cross_entropy = [&](const Values& labels) {
-    return CALL(CrossEntropyLoss, T(logits), T(Tensor::Of(ACL_INT64, {3}, labels)), nullptr, "mean",
-                -100, 0.0, 0.0, false, T(loss), T(logits), T(Floats({0})), T(Floats({0})));
+    return CALL(aclnnCrossEntropyLoss, logits, Tensor::Of(ACL_INT64, {3}, labels), nullptr, "mean",
+                -100, 0.0, 0.0, false, loss, logits, Floats({0}), Floats({0}));
   };
   EXPECT_EQ(cross_entropy({0, -100, 4}), ACLNN_ERR_PARAM_INVALID);
   EXPECT_TRUE(ErrorMentions({"CrossEntropyLoss", "target", "0 to 3", "given 4"}));
   EXPECT_EQ(logits.Read(), Values(12, 5));
   EXPECT_EQ(loss.Read(), Values{9});
 
-  ASSERT_EQ(cross_entropy({0, -100, 3}), ACLNN_SUCCESS);
+  ASSERT_OK(cross_entropy({0, -100, 3}));
   EXPECT_TRUE(AreNear(logits.Read(), {-std::log(4)}, 2e-7));
   EXPECT_TRUE(AreNear(loss.Read(), {std::log(4)}, 2e-7));
 }
 
-TEST_F(Normalization, AnEmptyBatchHasZeroGradients) {
+TEST(Normalization, AnEmptyBatchHasZeroGradients) {
   const Tensor x = Floats({0, 3}), dgamma = Tensor::Of(ACL_FLOAT, {3}, {9});
-  ASSERT_EQ(CALL(RmsNormGrad, T(x), T(x), T(Floats({0})), T(Floats({3})), T(x), T(dgamma)),
-            ACLNN_SUCCESS);
+  RUN(aclnnRmsNormGrad, x, x, Floats({0}), Floats({3}), x, dgamma);
   EXPECT_EQ(dgamma.Read(), Values(3, 0));
 }
 

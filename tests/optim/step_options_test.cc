@@ -1,30 +1,12 @@
 // The C entry points of the steps with options, and of the optimizers that other clients call.
-#include <gtest/gtest.h>
-
 #include <cmath>
 
-#include "acl/acl.h"
 #include "api/list.h"
 #include "opsnn/optimizers.h"
-#include "support/call.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
 namespace {
-
-using Runner = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
-
-// Both phases. `plan` gets the arguments, and then the two that close every signature.
-template <class Planner, class... Arguments>
-aclnnStatus Launch(Planner plan, Runner run, const Arguments&... arguments) {
-  uint64_t bytes = 0;
-  aclOpExecutor* executor = nullptr;
-  aclnnStatus status = plan(arguments..., &bytes, &executor);
-  if (status != ACLNN_SUCCESS) return status;
-  const Buffer workspace(bytes);
-  status = run(workspace.data(), bytes, executor, nullptr);
-  return status != ACLNN_SUCCESS ? status : aclrtSynchronizeStream(nullptr);
-}
 
 const std::vector<Dims> kNumbers = {{}, {}, {1}};
 constexpr double kLr = 0.1, kDecay = 0.3, kEps = 0.125;
@@ -41,9 +23,10 @@ struct Operands {
   auto Step(Planner plan, Runner run, const Lists&... lists) {
     return [&, plan, run](auto... numbers) {
       const auto launch = [&](auto... closing) {
-        return Launch(plan, run, p, g, lists..., steps, scale.first(), nullptr, numbers..., false,
-                      master, nullptr, nullptr, "nearest", false, nullptr, norm.first(), 1e3, true,
-                      closing...);
+        return Launch(plan, run, p, g, lists..., steps, scale.front(), nullptr, numbers..., false,
+                      master, nullptr, nullptr, "nearest", false, nullptr, norm.front(), 1e3, true,
+                      closing...)
+            .Run();
       };
       if constexpr (std::is_same_v<Planner, decltype(&opsnnLambStepGetWorkspaceSize)>) {
         return launch(nullptr, "both");
@@ -135,10 +118,9 @@ std::vector<Values> AdamIn(const Mode& mode, const Dims& strides) {
   const aclTensorList* none = nullptr;
   const bool kahan = std::string_view(mode.rounding) == "kahan";
   for (int step = 0; step < 2; ++step) {
-    EXPECT_OK(Launch(opsnnAdamStepV2GetWorkspaceSize, opsnnAdamStepV2, p, g, m, v, none, steps,
-                     nullptr, nullptr, kLr, 0.9, 0.99, 1e-8, 0.0, 0.0, false, false,
-                     mode.master ? master : none, kahan ? lost : none, offsets, mode.rounding, true,
-                     nullptr, nullptr, 0.0, false));
+    EXPECT_OK(CALL(opsnnAdamStepV2, p, g, m, v, none, steps, nullptr, nullptr, kLr, 0.9, 0.99, 1e-8,
+                   0.0, 0.0, false, false, mode.master ? master : none, kahan ? lost : none,
+                   offsets, mode.rounding, true, nullptr, nullptr, 0.0, false));
   }
   // A steady gradient moves a weight by lr each step.
   const Values weights = p.front().Read();
@@ -166,23 +148,18 @@ TEST(StepsWithOptions, GiveTheSameBitsWithAnyStrides) {
 
 TEST(StepsWithOptions, RefuseAGradientThatIsAnotherPositionsWeight) {
   const Tensor first = Tensor::Of(ACL_FLOAT, {5}, {1}), second = Tensor::Of(ACL_FLOAT, {5}, {1});
-  const aclTensor* members[] = {first.Describe(first.data()), second.Describe(second.data())};
-  aclTensorList* weights = aclCreateTensorList(members, 2);
-  std::swap(members[0], members[1]);
-  aclTensorList* gradients = aclCreateTensorList(members, 2);
-  EXPECT_NE(Launch(opsnnSgdStepV2GetWorkspaceSize, opsnnSgdStepV2, weights, gradients, nullptr,
-                   nullptr, nullptr, nullptr, kLr, 0.0, 0.0, 0.0, false, false, nullptr, nullptr,
-                   nullptr, "nearest", false, nullptr, nullptr, 0.0, false),
+  const std::vector weights = {first, second}, gradients = {second, first};
+  EXPECT_NE(CALL(opsnnSgdStepV2, weights, gradients, nullptr, nullptr, nullptr, nullptr, kLr, 0.0,
+                 0.0, 0.0, false, false, nullptr, nullptr, nullptr, "nearest", false, nullptr,
+                 nullptr, 0.0, false),
             ACLNN_SUCCESS);
   EXPECT_TRUE(ErrorMentions({"another list position"}));
-  aclDestroyTensorList(weights);
-  aclDestroyTensorList(gradients);
 }
 
 TEST(GradNorm, NeitherOverflowsNorCountsAnElementTwice) {
   const auto norm_of = [](const List& gradients) {
     const List norm(ACL_DOUBLE, -1, {{}});
-    EXPECT_OK(Launch(opsnnGradNormGetWorkspaceSize, opsnnGradNorm, gradients, norm.first()));
+    EXPECT_OK(CALL(opsnnGradNorm, gradients, norm.front()));
     return norm.front().Read()[0];
   };
   ForEachIsa([&] {
@@ -205,17 +182,17 @@ TEST(OtherClients, AdamInItsThreeForms) {
   for (const int taken : {0, 1}) {
     g.Fill(taken == 0 ? 4 : -0.5);
     const auto launch = [](Operands& x, auto plan, Runner run, auto... rest) {
-      EXPECT_OK(Launch(plan, run, x.master.first(), x.a.first(), x.b.first(), rest...));
+      EXPECT_OK(Launch(plan, run, x.master.front(), x.a.front(), x.b.front(), rest...).Run());
     };
     launch(tensorflow, aclnnApplyAdamGetWorkspaceSize, aclnnApplyAdam,
-           number(std::pow(0.5, taken + 1)).first(), number(std::pow(0.25, taken + 1)).first(),
-           lr.first(), beta1.first(), beta2.first(), eps.first(), g.first(), true, false);
+           number(std::pow(0.5, taken + 1)).front(), number(std::pow(0.25, taken + 1)).front(),
+           lr.front(), beta1.front(), beta2.front(), eps.front(), g.front(), true, false);
     launch(powers, aclnnApplyAdamWGetWorkspaceSize, aclnnApplyAdamW,
-           number(std::pow(0.5, taken)).first(), number(std::pow(0.25, taken)).first(), lr.first(),
-           number(kDecay).first(), beta1.first(), beta2.first(), eps.first(), g.first(), nullptr,
+           number(std::pow(0.5, taken)).front(), number(std::pow(0.25, taken)).front(), lr.front(),
+           number(kDecay).front(), beta1.front(), beta2.front(), eps.front(), g.front(), nullptr,
            false, false);
-    launch(counted, aclnnApplyAdamWV2GetWorkspaceSize, aclnnApplyAdamWV2, nullptr, g.first(),
-           number(taken).first(), 0.1F, 0.5F, 0.25F, 0.3F, 0.125F, false, false);
+    launch(counted, aclnnApplyAdamWV2GetWorkspaceSize, aclnnApplyAdamWV2, nullptr, g.front(),
+           number(taken).front(), 0.1F, 0.5F, 0.25F, 0.3F, 0.125F, false, false);
   }
   EXPECT_NEAR(tensorflow.master.front().Read().back(), 0.85279874, 2e-7);
   EXPECT_NEAR(powers.master.front().Read().back(), 0.79604984, 2e-7);
@@ -226,8 +203,8 @@ TEST(OtherClients, FusedSgd) {
   const List p(ACL_FLOAT, 1), g(ACL_FLOAT, 0), buffers(ACL_FLOAT, NAN), scale(ACL_FLOAT, 8, {{}});
   for (const bool first : {true, false}) {
     g.Fill(first ? 32 : -4);
-    EXPECT_OK(Launch(aclnnFusedSgdGetWorkspaceSize, aclnnFusedSgd, p, g, buffers, scale.first(),
-                     0.3F, 0.5F, 0.1F, 0.0F, true, false, first));
+    EXPECT_OK(CALL(aclnnFusedSgd, p, g, buffers, scale.front(), 0.3F, 0.5F, 0.1F, 0.0F, true, false,
+                   first));
   }
   p.ExpectAll(0.30652500, 2e-7);
   g.ExpectAll(-0.5);

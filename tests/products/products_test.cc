@@ -2,19 +2,15 @@
 // buffers of just their size, so that a sanitizer sees any read past an edge.
 #include "opsnn/products.h"
 
-#include <gtest/gtest.h>
-
 #include <cmath>
 #include <cstring>
 #include <functional>
 #include <limits>
-#include <memory>
 
 #include "aclnnop/level2/aclnn_gemm.h"
-#include "opsnn/opsnn.h"
+#include "support/launch.h"
 #include "support/number.h"
 #include "support/settings.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 namespace {
@@ -35,7 +31,7 @@ struct Host {
 
   aclDataType dtype;
   Bytes bytes;
-  std::unique_ptr<aclTensor, aclnnStatus (*)(const aclTensor*)> tensor;
+  Owned<aclTensor> tensor;
 };
 
 // Entries repeat every 13 rows or 17 columns, or both. That divides no tile or block, and makes
@@ -105,18 +101,8 @@ Pattern ProductOf(const Pattern& a, const Pattern& b, int64_t rows, int64_t colu
           }};
 }
 
-// Phase 1 and then, in a workspace of just the size asked for, phase 2.
-template <class Plan, class Launch, class... Arguments>
-aclnnStatus Execute(Plan plan, Launch launch, const Arguments&... arguments) {
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  if (const aclnnStatus status = plan(arguments..., &size, &executor); status != OK) return status;
-  Bytes workspace(size, 0xff);
-  return launch(workspace.data(), size, executor, nullptr);
-}
-
 aclnnStatus Mm(const Host& a, const Host& b, const Host& out) {
-  return Execute(aclnnMmGetWorkspaceSize, aclnnMm, a, b, out, int8_t{0});
+  return CALL(aclnnMm, a, b, out, 0);
 }
 
 struct Size {
@@ -128,13 +114,7 @@ int64_t Planned(const std::string& field, Size size, aclDataType dtype) {
   const Host a(dtype, {size.rows, size.depth}, {size.depth, 1}, 0);
   const Host b(dtype, {size.depth, size.columns}, {size.columns, 1}, 0);
   const Host out(dtype, {size.rows, size.columns}, {size.columns, 1}, 0);
-  uint64_t workspace = 0;
-  aclOpExecutor* executor = nullptr;
-  const char* report = "";
-  EXPECT_EQ(aclnnMmGetWorkspaceSize(a, b, out, 0, &workspace, &executor), OK);
-  EXPECT_EQ(opsnnExplain(executor, &report), OK);
-  const std::string text = report;
-  aclDestroyAclOpExecutor(executor);
+  const std::string text = LAUNCH(aclnnMm, a, b, out, 0).Explanation();
   return std::stoll(text.substr(text.find(':', text.find('"' + field + '"')) + 1));
 }
 
@@ -146,9 +126,7 @@ void ExpectExact(Size size, int form, aclDataType left, aclDataType right, aclDa
   const Host b = Matrix(right, depth, columns, kRight, (form & 2) != 0);
   const Host c = Matrix(result, rows, columns, kAddend);
   const Host out = Matrix(result, rows, columns, Constant(kNan), (form & 4) != 0);
-  ASSERT_EQ(
-      Execute(aclnnGemmGetWorkspaceSize, aclnnGemm, a, b, c, alpha, beta, 0, 0, out, int8_t{0}),
-      OK);
+  RUN(aclnnGemm, a, b, c, alpha, beta, 0, 0, out, 0);
   const Pattern expected = ProductOf(kLeft, kRight, rows, columns, depth, alpha, kAddend, beta);
   ASSERT_TRUE(out.bytes == Matrix(result, rows, columns, expected, (form & 4) != 0).bytes)
       << rows << " x " << columns << " x " << depth << " in form " << form << " with dtypes "
@@ -243,7 +221,7 @@ TEST(Products, HaveTheSameBitsOnAnyNumberOfThreads) {
       for (const char* threads : {"1", "2", "3", "6"}) {
         const ScopedSetting setting("OPSNN_NUM_THREADS", threads);
         const Host out = Matrix(ACL_FLOAT, size.rows, size.columns, Constant(kNan));
-        ASSERT_EQ(Mm(a, b, out), OK);
+        ASSERT_OK(Mm(a, b, out));
         if (first.empty()) first = out.bytes;
         EXPECT_TRUE(out.bytes == first);
       }
@@ -252,32 +230,23 @@ TEST(Products, HaveTheSameBitsOnAnyNumberOfThreads) {
 }
 
 TEST(Products, WithBetaZeroDoNotReadTheAddend) {
-  float numbers[] = {0, 1};
-  aclScalar *zero = aclCreateScalar(numbers, ACL_FLOAT),
-            *one = aclCreateScalar(numbers + 1, ACL_FLOAT);
+  const auto zero = Scalar(0.F, ACL_FLOAT), one = Scalar(1.F, ACL_FLOAT);
   for (const int64_t n : {2, 64, 600}) {
     const Host ones = Matrix(ACL_FLOAT, n, n, Constant(1));
     const Host c = Matrix(ACL_FLOAT, n, n, Constant(kNan)),
                out = Matrix(ACL_FLOAT, n, n, Constant(kNan));
-    ASSERT_EQ(
-        Execute(aclnnAddmmGetWorkspaceSize, aclnnAddmm, c, ones, ones, zero, one, out, int8_t{0}),
-        OK);
-    ASSERT_EQ(Execute(aclnnInplaceAddmmGetWorkspaceSize, aclnnInplaceAddmm, c, ones, ones, zero,
-                      one, int8_t{0}),
-              OK);
+    RUN(aclnnAddmm, c, ones, ones, zero, one, out, 0);
+    RUN(aclnnInplaceAddmm, c, ones, ones, zero, one, 0);
     EXPECT_TRUE(out.bytes == Matrix(ACL_FLOAT, n, n, Constant(n)).bytes);
     EXPECT_TRUE(c.bytes == out.bytes);
   }
-  aclDestroyScalar(zero);
-  aclDestroyScalar(one);
 }
 
 TEST(Products, KeepBfloat16SubnormalsWithoutTheDotProduct) {
   const ScopedSetting setting("OPSNN_DISABLE", "bf16_dot");
   const Host out = Matrix(ACL_BF16, 20, 20, Constant(kNan));
-  ASSERT_EQ(
-      Mm(Matrix(ACL_BF16, 20, 2, Constant(0x1p-130)), Matrix(ACL_BF16, 2, 20, Constant(1)), out),
-      OK);
+  ASSERT_OK(
+      Mm(Matrix(ACL_BF16, 20, 2, Constant(0x1p-130)), Matrix(ACL_BF16, 2, 20, Constant(1)), out));
   EXPECT_TRUE(out.bytes == Matrix(ACL_BF16, 20, 20, Constant(0x1p-129)).bytes);
 }
 
@@ -289,11 +258,10 @@ TEST(Products, NeedAWorkspaceThatTheBlocksBound) {
 
 TEST(Products, RefuseTooSmallAWorkspaceAndWriteNothing) {
   const Host a = Matrix(ACL_FLOAT, 20, 20, kLeft), out = Matrix(ACL_FLOAT, 20, 20, Constant(7));
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  ASSERT_EQ(aclnnMmGetWorkspaceSize(a, a, out, 0, &size, &executor), OK);
-  Bytes workspace(size);
-  EXPECT_NE(aclnnMm(workspace.data(), size - 1, executor, nullptr), OK);
+  Launch launch = LAUNCH(aclnnMm, a, a, out, 0);
+  ASSERT_OK(launch.status);
+  const uint64_t size = launch.workspace_size--;
+  EXPECT_NE(launch.Run(), OK);
   EXPECT_TRUE(ErrorMentions({"workspaceSize", std::to_string(size), std::to_string(size - 1)}));
   EXPECT_TRUE(out.bytes == Matrix(ACL_FLOAT, 20, 20, Constant(7)).bytes);
 }
@@ -301,29 +269,25 @@ TEST(Products, RefuseTooSmallAWorkspaceAndWriteNothing) {
 TEST(Products, TakeEmptyOperandsWithHugeSides) {
   constexpr int64_t kHuge = std::numeric_limits<int64_t>::max();
   const Host wide(ACL_FLOAT, {0, kHuge}, {kHuge, kHuge}, 0), none(ACL_FLOAT, {0, 0}, {1, 1}, 0);
-  EXPECT_EQ(Mm(none, wide, wide), OK);
-  EXPECT_EQ(Mm(wide, Host(ACL_FLOAT, {kHuge, 0}, {kHuge, kHuge}, 0), none), OK);
+  EXPECT_OK(Mm(none, wide, wide));
+  EXPECT_OK(Mm(wide, Host(ACL_FLOAT, {kHuge, 0}, {kHuge, kHuge}, 0), none));
 }
 
 TEST(PreparedWeights, StayAsTheyAreAndAreReadThroughTheirStrides) {
   const Host weight = Matrix(ACL_FLOAT16, 40, 24, kRight, true, ACL_FORMAT_FRACTAL_NZ);
-  ASSERT_EQ(Execute(aclnnTransMatmulWeightGetWorkspaceSize, aclnnTransMatmulWeight, weight), OK);
+  RUN(aclnnTransMatmulWeight, weight);
   const Host out = Matrix(ACL_FLOAT, 3, 24, Constant(kNan));
-  ASSERT_EQ(Mm(Matrix(ACL_FLOAT, 3, 40, kLeft), weight, out), OK);
+  ASSERT_OK(Mm(Matrix(ACL_FLOAT, 3, 40, kLeft), weight, out));
   EXPECT_TRUE(out.bytes == Matrix(ACL_FLOAT, 3, 24, ProductOf(kLeft, kRight, 3, 24, 40)).bytes);
 
-  EXPECT_NE(Execute(aclnnTriangularSolveGetWorkspaceSize, aclnnTriangularSolve, weight, weight,
-                    true, false, false, out, out),
-            OK);
+  EXPECT_NE(CALL(aclnnTriangularSolve, weight, weight, true, false, false, out, out), OK);
   EXPECT_TRUE(ErrorMentions({"expected format"}));
 }
 
 TEST(PreparedWeights, HaveTheirPlainSize) {
   const auto size_of = [](const Dims& dims, aclDataType dtype) {
-    const std::unique_ptr<aclIntArray, aclnnStatus (*)(const aclIntArray*)> shape(
-        aclCreateIntArray(dims.data(), dims.size()), &aclDestroyIntArray);
     size_t size = 0;
-    return aclnnCalculateMatmulWeightSizeV2(shape.get(), dtype, &size) == OK ? int64_t(size) : -1;
+    return aclnnCalculateMatmulWeightSizeV2(Pass(dims), dtype, &size) == OK ? int64_t(size) : -1;
   };
   EXPECT_EQ(size_of({3, 5}, ACL_FLOAT16), 30);
   EXPECT_EQ(size_of({3, 5}, ACL_INT4), 8);
@@ -336,8 +300,8 @@ TEST(PreparedWeights, HaveTheirPlainSize) {
 
 aclnnStatus MultiplyQuantized(const aclTensor* x, const aclTensor* w, const aclTensor* scale,
                               int64_t group, const aclTensor* out) {
-  return Execute(aclnnWeightQuantBatchMatmulV2GetWorkspaceSize, aclnnWeightQuantBatchMatmulV2, x, w,
-                 scale, nullptr, nullptr, nullptr, nullptr, group, out);
+  return CALL(aclnnWeightQuantBatchMatmulV2, x, w, scale, nullptr, nullptr, nullptr, nullptr, group,
+              out);
 }
 
 // The weights start `offset` elements into their buffer.
@@ -360,7 +324,7 @@ void ExpectExactQuantized(Size size, aclDataType dtype, int64_t group, bool by_c
   const int64_t span = group > 0 ? group : depth;
   const Host scale = Matrix(ACL_FLOAT16, (depth + span - 1) / span, columns, scales, by_columns);
   const Host out = Matrix(ACL_FLOAT, rows, columns, Constant(kNan));
-  ASSERT_EQ(MultiplyQuantized(Matrix(ACL_FLOAT16, rows, depth, kLeft), w, scale, group, out), OK);
+  ASSERT_OK(MultiplyQuantized(Matrix(ACL_FLOAT16, rows, depth, kLeft), w, scale, group, out));
   const Pattern weights{depth, kColumnPeriod, [&](int64_t p, int64_t j) {
                           return integer(p, j) * scales.value(p / span, j);
                         }};
@@ -390,12 +354,10 @@ TEST(QuantizedProducts, AreExact) {
 TEST(QuantizedProducts, RefuseAnOutputThatOverlapsInt4Weights) {
   const Host x = Matrix(ACL_FLOAT, 1, 32, kLeft), scale = Matrix(ACL_FLOAT, 1, 2, Constant(1));
   Host w(ACL_INT4, {32, 2}, {1, 32}, 40);
-  const Dims shape{1, 2};
   for (const int start : {31, 32}) {  // The weights take 32 bytes.
-    aclTensor* out = aclCreateTensor(shape.data(), 2, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr,
-                                     0, &w.bytes[start]);
+    const auto out =
+        Pass(Tensor{std::make_shared<Buffer>(&w.bytes[start], 8), ACL_FLOAT, {{1, 2}}});
     EXPECT_EQ(MultiplyQuantized(x, w, scale, 0, out) == OK, start == 32);
-    aclDestroyTensor(out);
   }
   EXPECT_TRUE(ErrorMentions({"out: expected memory apart from w"}));
 }
@@ -419,20 +381,15 @@ TEST(Attention, AveragesTheVisibleValuesAndGivesZerosForNone) {
                  {queries, kKeys, [&](int64_t i, int64_t j) {
                     return j >= first_key(i) && j < first_key(i) + seen(i) ? 5 : -HUGE_VAL;
                   }});
-      Host k = heads(kKeys, 1, kRight);
-      Host v = heads(kKeys, 1, {kKeys, kFeatures, [](int64_t j, int64_t p) { return j + p; }});
+      const Host k = heads(kKeys, 1, kRight);
+      const Host v =
+          heads(kKeys, 1, {kKeys, kFeatures, [](int64_t j, int64_t p) { return j + p; }});
       const Host out = heads(queries, kHeads, Constant(kNan));
-      const aclTensor *key = k.tensor.release(), *value = v.tensor.release();
-      aclTensorList *keys = aclCreateTensorList(&key, 1), *values = aclCreateTensorList(&value, 1);
       constexpr std::nullptr_t kNo = nullptr;
-      EXPECT_EQ(
-          Execute(aclnnFusedInferAttentionScoreV2GetWorkspaceSize, aclnnFusedInferAttentionScoreV2,
-                  heads(queries, kHeads, Constant(0)), keys, values, bias, kNo, kNo, kNo, kNo, kNo,
-                  kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kHeads,
-                  0.5, 65535, 65535, "BSND", 1, 0, 2, 0, 0, false, 0, 0, out, kNo),
-          OK);
-      aclDestroyTensorList(keys);
-      aclDestroyTensorList(values);
+      EXPECT_OK(CALL(aclnnFusedInferAttentionScoreV2, heads(queries, kHeads, Constant(0)),
+                     ListOf({k}), ListOf({v}), bias, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo,
+                     kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kNo, kHeads, 0.5, 65535,
+                     65535, "BSND", 1, 0, 2, 0, 0, false, 0, 0, out, kNo));
       const Pattern means{queries, kFeatures, [&](int64_t i, int64_t p) {
                             return seen(i) == 0 ? 0 : first_key(i) + p + (seen(i) - 1) / 2.0;
                           }};

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "opsnn/normalization.h"
-#include "opsnn/opsnn.h"
 #include "sim/fixtures.h"
 
 namespace opsnn::test {
@@ -18,76 +17,51 @@ using Overrides = std::map<std::string, int64_t>;
 
 constexpr float kInf = HUGE_VALF;
 
+Tensor View(void* data, aclDataType dtype, const Layout& layout) {
+  return {std::make_shared<Buffer>(data, 0), dtype, layout};
+}
+
+template <class Element>
+Tensor T(std::vector<Element>& data, const Dims& shape, const Dims& strides = {}) {
+  const aclDataType dtype = std::is_same_v<Element, float>     ? ACL_FLOAT
+                            : std::is_same_v<Element, int64_t> ? ACL_INT64
+                            : std::is_same_v<Element, int32_t> ? ACL_INT32
+                                                               : ACL_BF16;
+  return View(data.data(), dtype, {shape, strides});
+}
+
+#define EXPLAINED(...) Finish(LAUNCH(__VA_ARGS__))
+
 class Reductions : public testing::Test {
  protected:
-  ~Reductions() override {
-    for (aclTensor* tensor : tensors_) aclDestroyTensor(tensor);
-    for (aclIntArray* array : arrays_) aclDestroyIntArray(array);
-    for (aclScalar* scalar : scalars_) aclDestroyScalar(scalar);
-    for (aclTensorList* list : lists_) aclDestroyTensorList(list);
-  }
-
-  static aclTensor* Describe(void* data, aclDataType dtype, const Dims& shape,
-                             const Dims& strides = {}) {
-    return Tensor{nullptr, dtype, {shape, strides}}.Describe(data);
-  }
-  template <class Element>
-  aclTensor* T(std::vector<Element>& data, const Dims& shape, const Dims& strides = {}) {
-    const aclDataType dtype = std::is_same_v<Element, float>     ? ACL_FLOAT
-                              : std::is_same_v<Element, int64_t> ? ACL_INT64
-                              : std::is_same_v<Element, int32_t> ? ACL_INT32
-                                                                 : ACL_BF16;
-    return tensors_.emplace_back(Describe(data.data(), dtype, shape, strides));
-  }
-  aclIntArray* Axes(const Dims& axes) {
-    return arrays_.emplace_back(aclCreateIntArray(axes.data(), axes.size()));
-  }
-  aclScalar* S(double value) { return scalars_.emplace_back(aclCreateScalar(&value, ACL_DOUBLE)); }
-  aclTensorList* List(const std::vector<aclTensor*>& members) {
-    return lists_.emplace_back(aclCreateTensorList(members.data(), members.size()));
-  }
-
-  // Both phases and a wait. Leaves the explanation in report_.
-  template <class PlanFunction, class... Arguments>
-  aclnnStatus Invoke(PlanFunction plan, decltype(&aclnnMean) run, Arguments... arguments) {
-    uint64_t bytes = 0;
-    aclOpExecutor* executor = nullptr;
-    if (const aclnnStatus status = plan(arguments..., &bytes, &executor)) return status;
+  // Phase 2 and a wait. Leaves the explanation in report_.
+  aclnnStatus Finish(Launch&& launch) {
+    if (launch.status != ACLNN_SUCCESS) return launch.status;
     for (const auto& [field, value] : overrides_) {
-      EXPECT_OK(opsnnOverridePlan(executor, field.c_str(), value));
+      EXPECT_OK(opsnnOverridePlan(launch.executor, field.c_str(), value));
     }
-    const char* json = nullptr;
-    EXPECT_OK(opsnnExplain(executor, &json));
-    report_ = Json::parse(json);
-    Bytes workspace(bytes, 0xff);
-    const aclnnStatus status = run(workspace.data(), bytes, executor, nullptr);
-    return status != ACLNN_SUCCESS ? status : aclrtSynchronizeStream(nullptr);
+    report_ = Json::parse(launch.Explanation());
+    return launch.Run();
   }
 
-  aclnnStatus TrySum(aclTensor* x, const Dims& axes, aclTensor* out,
+  aclnnStatus TrySum(const Tensor& x, const Dims& axes, const Tensor& out,
                      aclDataType dtype = ACL_DT_UNDEFINED) {
-    return Invoke(aclnnReduceSumGetWorkspaceSize, aclnnReduceSum, x, Axes(axes), false, dtype, out);
+    return EXPLAINED(aclnnReduceSum, x, axes, false, dtype, out);
   }
-  Floats Sum(aclTensor* x, const Dims& axes, int64_t outputs,
+  Floats Sum(const Tensor& x, const Dims& axes, int64_t outputs,
              aclDataType dtype = ACL_DT_UNDEFINED) {
     Floats out(outputs, -7);
     EXPECT_OK(TrySum(x, axes, T(out, {outputs}), dtype));
     return out;
   }
   Floats Softmax(Floats x, int64_t rows = 1) {
-    aclTensor* both = T(x, {rows, std::ssize(x) / rows});
-    EXPECT_OK(Invoke(aclnnSoftmaxGetWorkspaceSize, aclnnSoftmax, both, 1, both));
+    const Tensor both = T(x, {rows, std::ssize(x) / rows});
+    EXPECT_OK(EXPLAINED(aclnnSoftmax, both, 1, both));
     return x;
   }
 
   Overrides overrides_;
   Json report_;
-
- private:
-  std::vector<aclTensor*> tensors_;
-  std::vector<aclIntArray*> arrays_;
-  std::vector<aclScalar*> scalars_;
-  std::vector<aclTensorList*> lists_;
 };
 
 Floats Counting(int64_t count, float first = 0) {
@@ -140,14 +114,12 @@ TEST_F(Reductions, RaggedEndsStayInsideTheirTensors) {
       EXPECT_EQ(Sum(T(ones, {9, n}), {0}, n), Floats(n, 9));
 
       x = Counting(n);
-      EXPECT_OK(Invoke(aclnnCumsumGetWorkspaceSize, aclnnCumsum, T(x, {n}), 0, ACL_FLOAT,
-                       T(running, {n})));
+      EXPECT_OK(EXPLAINED(aclnnCumsum, T(x, {n}), 0, ACL_FLOAT, T(running, {n})));
       EXPECT_EQ(running.back(), triangle);
       // All below the zeros that pad a vector.
       x = Counting(n, -3000);
       std::vector<int32_t> place(1);
-      EXPECT_OK(
-          Invoke(aclnnArgMaxGetWorkspaceSize, aclnnArgMax, T(x, {n}), 0, false, T(place, {1})));
+      EXPECT_OK(EXPLAINED(aclnnArgMax, T(x, {n}), 0, false, T(place, {1})));
       EXPECT_EQ(place[0], n - 1);
     }
   });
@@ -169,8 +141,8 @@ TEST_F(Reductions, TheFirstMaximumWinsAcrossSegments) {
       Floats x(100'000 * columns, -kInf), values(columns);
       Longs indices(columns);
       const auto place = [&] {
-        EXPECT_OK(Invoke(aclnnMaxDimGetWorkspaceSize, aclnnMaxDim, T(x, {100'000, columns}), 0,
-                         false, T(values, {columns}), T(indices, {columns})));
+        EXPECT_OK(EXPLAINED(aclnnMaxDim, T(x, {100'000, columns}), 0, false, T(values, {columns}),
+                            T(indices, {columns})));
         EXPECT_GT(report_["plan"]["segments"], 1);
         return indices[0];
       };
@@ -187,12 +159,11 @@ TEST_F(Reductions, TheFirstMaximumWinsAcrossSegments) {
 TEST_F(Reductions, RankingIsStableAndPutsNanAboveInfinity) {
   Floats x = {0, NAN, -0.0F, kInf, -NAN, -1, 0}, values(3);
   Longs order(7), top(3);
-  EXPECT_OK(Invoke(aclnnArgsortGetWorkspaceSize, aclnnArgsort, T(x, {7}), 0, false, T(order, {7})));
+  EXPECT_OK(EXPLAINED(aclnnArgsort, T(x, {7}), 0, false, T(order, {7})));
   EXPECT_EQ(order, (Longs{5, 0, 2, 6, 3, 1, 4}));
   // Each element beats all before it.
   x = Counting(5000);
-  EXPECT_OK(Invoke(aclnnTopkGetWorkspaceSize, aclnnTopk, T(x, {5000}), 3, 0, true, true,
-                   T(values, {3}), T(top, {3})));
+  EXPECT_OK(EXPLAINED(aclnnTopk, T(x, {5000}), 3, 0, true, true, T(values, {3}), T(top, {3})));
   EXPECT_EQ(top, (Longs{4999, 4998, 4997}));
   EXPECT_EQ(values, (Floats{4999, 4998, 4997}));
 }
@@ -200,28 +171,27 @@ TEST_F(Reductions, RankingIsStableAndPutsNanAboveInfinity) {
 TEST_F(Reductions, Int32IndicesAreRefusedWhereTheyCouldOverflow) {
   Floats x(1);
   std::vector<int32_t> place(1);
-  EXPECT_TRUE(IsInvalid(Invoke(aclnnArgMaxGetWorkspaceSize, aclnnArgMax,
-                               T(x, {int64_t{1} << 32}, {0}), 0, false, T(place, {})),
-                        {"out: expected dtype int64"}));
+  EXPECT_TRUE(
+      IsInvalid(EXPLAINED(aclnnArgMax, T(x, {int64_t{1} << 32}, {0}), 0, false, T(place, {})),
+                {"out: expected dtype int64"}));
 }
 
 TEST_F(Reductions, AListMayWriteOverItsOwnMembers) {
   Floats x = {-3, -4};
-  const auto member = [&](int i) { return Describe(&x[i], ACL_FLOAT, {}); };
-  EXPECT_OK(Invoke(aclnnForeachNormGetWorkspaceSize, aclnnForeachNorm, List({member(0), member(1)}),
-                   S(2), List({member(1), member(0)})));
+  const auto member = [&](int i) { return View(&x[i], ACL_FLOAT, {}); };
+  EXPECT_OK(EXPLAINED(aclnnForeachNorm, std::vector{member(0), member(1)}, Scalar(2),
+                      std::vector{member(1), member(0)}));
   EXPECT_EQ(x, (Floats{4, 3}));
-  EXPECT_TRUE(IsInvalid(Invoke(aclnnForeachNormGetWorkspaceSize, aclnnForeachNorm,
-                               List({member(0)}), S(2), List({member(0), member(1)})),
+  EXPECT_TRUE(IsInvalid(EXPLAINED(aclnnForeachNorm, std::vector{member(0)}, Scalar(2),
+                                  std::vector{member(0), member(1)}),
                         {"out: expected a length of 1, given 2"}));
 }
 
 TEST_F(Reductions, TheLogisticLossKeepsItsTails) {
   ForEachIsa([&] {
     Floats x = {-60, 60, -1e30F}, target = {0, 1, 1}, out(3);
-    EXPECT_OK(Invoke(aclnnBinaryCrossEntropyWithLogitsGetWorkspaceSize,
-                     aclnnBinaryCrossEntropyWithLogits, T(x, {3}), T(target, {3}), nullptr, nullptr,
-                     0, T(out, {3})));
+    EXPECT_OK(EXPLAINED(aclnnBinaryCrossEntropyWithLogits, T(x, {3}), T(target, {3}), nullptr,
+                        nullptr, 0, T(out, {3})));
     EXPECT_FLOAT_EQ(out[0], std::exp(-60.0));
     EXPECT_FLOAT_EQ(out[1], std::exp(-60.0));
     EXPECT_EQ(out[2], 1e30F);
@@ -230,8 +200,8 @@ TEST_F(Reductions, TheLogisticLossKeepsItsTails) {
 
 TEST_F(Reductions, AReducedLossNeedsOnlyPartialResults) {
   Floats x(1, 3), target(1, 1), out(1);
-  EXPECT_OK(Invoke(aclnnMseLossGetWorkspaceSize, aclnnMseLoss, T(x, {4000, 1}, {0, 0}),
-                   T(target, {1000}, {0}), 1, T(out, {})));
+  EXPECT_OK(
+      EXPLAINED(aclnnMseLoss, T(x, {4000, 1}, {0, 0}), T(target, {1000}, {0}), 1, T(out, {})));
   EXPECT_EQ(out, Floats{4});
   EXPECT_LE(report_["plan"]["workspaceBytes"], 2048);
 }
@@ -310,9 +280,9 @@ TEST_F(RowsOnSim, LayerNormHoldsFarFromZero) {
   for (const char* profile : kProfiles) {
     const OnDevice sim(profile);
     Floats out(x.size()), mean(2), rstd(2);
-    EXPECT_OK(Invoke(aclnnLayerNormGetWorkspaceSize, aclnnLayerNorm, T(x, {2, kLength}),
-                     Axes({kLength}), T(weight, {kLength}), T(bias, {kLength}), 1e-5,
-                     T(out, {2, kLength}), T(mean, {2, 1}), T(rstd, {2, 1})));
+    EXPECT_OK(EXPLAINED(aclnnLayerNorm, T(x, {2, kLength}), Dims{kLength}, T(weight, {kLength}),
+                        T(bias, {kLength}), 1e-5, T(out, {2, kLength}), T(mean, {2, 1}),
+                        T(rstd, {2, 1})));
     for (int64_t i = 0; i < 2 * kLength; ++i) {
       ASSERT_NEAR((out[i] - 2) / weight[i % kLength], normalised[i / kThird % 3], 1e-6) << i;
     }

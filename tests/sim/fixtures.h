@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "acl/acl.h"
 #include "support/call.h"
 #include "support/settings.h"
 
@@ -31,6 +30,7 @@ class OnDevice {
 Json DescribeOperators();
 
 // An operator with ranges of values that suit any definition. It has no entry points or reference.
+Operator OperatorOf(const Json& definition);
 const Operator& Described(const std::string& name);
 
 // A valid call with every optional tensor given and every flag off.
@@ -40,21 +40,11 @@ Call CallOf(const std::string& name, const Dims& shape, aclDataType dtype = ACL_
 Call ShapeOnly(const std::string& name, int64_t elements, aclDataType dtype = ACL_FLOAT);
 
 // Phase 1 by name on the current device. Throws if that fails.
-class Executor {
- public:
+struct Executor : Launch {
   explicit Executor(const Call& call);
-  ~Executor();
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
 
   aclnnStatus Override(const char* field, int64_t value) const;
-  Json Explain() const;
-  aclnnStatus Submit(aclrtStream stream = nullptr);
-  aclnnStatus Run();  // Also waits.
-
- private:
-  uint64_t workspace_size_ = 0;
-  aclOpExecutor* executor_ = nullptr;
+  Json Explain() const { return Json::parse(Explanation()); }
 };
 
 inline Json Explain(const Call& call) { return Executor(call).Explain(); }
@@ -67,8 +57,5 @@ Json Finding(const Json& report, const std::string& kind);
 
 // Whether `actual` has every member of `expected`, with the same value.
 testing::AssertionResult Has(const Json& actual, const Json& expected);
-
-// Whether a call fails with the invalid-parameter status and a message that holds the fragments.
-testing::AssertionResult IsInvalid(int status, const Names& fragments);
 
 }  // namespace opsnn::test

@@ -164,15 +164,12 @@ TEST_F(Plugins, ASecondLibraryCannotTakeAName) {
 
 TEST_F(Plugins, UnalignedDataIsRefused) {
   alignas(4) char bytes[32] = {};
-  aclTensor* x =
-      aclCreateTensor(nullptr, 0, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, bytes + 1);
-  const opsnnArgument same{OPSNN_TENSOR, {.tensor = x}};
-  const opsnnArgument arguments[] = {same, same, same};
-  uint64_t size = 0;
-  aclOpExecutor* executor = nullptr;
-  EXPECT_TRUE(IsInvalid(opsnnGetWorkspaceSize("TutorialAdd", arguments, 3, &size, &executor),
-                        {"x", "aligned"}));
-  aclDestroyTensor(x);
+  Call call = CallOf("TutorialAdd", {});
+  for (Argument& each : call.arguments)
+    each.tensors[0].buffer = std::make_shared<Buffer>(bytes + 1, 4);
+  const Launch launch(opsnnGetWorkspaceSize, opsnnRun, "TutorialAdd",
+                      Descriptors(call).arguments.data(), 3);
+  EXPECT_TRUE(IsInvalid(launch.status, {"x", "aligned"}));
 }
 
 TEST_F(Plugins, ABadEntryInTheEnvironmentIsNamed) {

@@ -5,7 +5,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "acl/acl.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
@@ -203,11 +202,6 @@ AssertionResult Snapshot::IsCurrent() const {
                               << first - now.begin() - static_cast<int64_t>(buffer->guard());
   }
   return AssertionSuccess();
-}
-
-AssertionResult Succeeded(aclnnStatus status) {
-  if (status == ACLNN_SUCCESS) return AssertionSuccess();
-  return AssertionFailure() << "status " << status << ": " << aclGetRecentErrMsg();
 }
 
 AssertionResult Runs(const Call& call) { return Succeeded(Plan(call).Run()); }

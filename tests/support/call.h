@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/launch.h"
 #include "support/operators.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 
@@ -88,10 +88,6 @@ class Snapshot {
   };
   std::map<std::shared_ptr<Buffer>, Saved> buffers_;
 };
-
-testing::AssertionResult Succeeded(aclnnStatus status);
-#define EXPECT_OK(status) EXPECT_TRUE(::opsnn::test::Succeeded(status))
-#define ASSERT_OK(status) ASSERT_TRUE(::opsnn::test::Succeeded(status))
 
 testing::AssertionResult Runs(const Call& call);
 

@@ -1,16 +1,11 @@
-// Tensors in buffers of exactly the size that they need, so that ASan sees any stray byte, and
-// calls on them.
+// Tensors in buffers of exactly the size that they need, so that ASan sees any stray byte.
 #pragma once
-
-#include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 
-#include "acl/acl.h"
+#include "support/launch.h"
 #include "support/number.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 
@@ -86,7 +81,8 @@ class Host {
 
   void Describe(const Dims& shape, const Dims& strides) {
     tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype_, strides.data(), 0,
-                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+                                  ACL_FORMAT_ND, &count_, 1, at(0)),
+                  aclDestroyTensor);
   }
 
   aclDataType dtype_;
@@ -94,21 +90,7 @@ class Host {
   size_t skew_;
   int64_t count_;
   Bytes bytes_;
-  std::unique_ptr<aclTensor, decltype(&aclDestroyTensor)> tensor_{nullptr, &aclDestroyTensor};
+  Owned<aclTensor> tensor_;
 };
-
-inline uint64_t last_workspace_size = 0;
-
-template <class Plan, class Run, class... Arguments>
-aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
-  aclOpExecutor* executor = nullptr;
-  const aclnnStatus status = plan(arguments..., &last_workspace_size, &executor);
-  if (status != ACLNN_SUCCESS) return status;
-  Bytes workspace(last_workspace_size);
-  return run(workspace.data(), workspace.size(), executor, nullptr);
-}
-
-#define CALL(name, ...) BothPhases(&name##GetWorkspaceSize, &name, __VA_ARGS__)
-#define RUN(name, ...) ASSERT_EQ(CALL(name, __VA_ARGS__), ACLNN_SUCCESS) << aclGetRecentErrMsg()
 
 }  // namespace opsnn::test

@@ -106,6 +106,27 @@ Options Chosen(const Operator& op, unsigned mask) {
 
 }  // namespace
 
+const std::map<std::string, aclDataType>& DtypesByName() {
+  static const std::map<std::string, aclDataType> kDtypes = {
+      {"float32", ACL_FLOAT},  {"float16", ACL_FLOAT16},    {"bfloat16", ACL_BF16},
+      {"float64", ACL_DOUBLE}, {"int8", ACL_INT8},          {"int16", ACL_INT16},
+      {"int32", ACL_INT32},    {"int64", ACL_INT64},        {"uint8", ACL_UINT8},
+      {"uint16", ACL_UINT16},  {"uint32", ACL_UINT32},      {"uint64", ACL_UINT64},
+      {"bool", ACL_BOOL},      {"complex64", ACL_COMPLEX64}};
+  return kDtypes;
+}
+
+bool IsFloat(aclDataType dtype) {
+  return dtype == ACL_FLOAT || dtype == ACL_FLOAT16 || dtype == ACL_BF16 || dtype == ACL_DOUBLE;
+}
+
+opsnnArgumentKind KindNamed(const std::string& name) {
+  static const std::vector<std::string> kKinds = {
+      "tensor",    "tensor_list", "scalar", "double", "bool",       "int",
+      "int_array", "bool_array",  "dtype",  "string", "scalar_list"};
+  return static_cast<opsnnArgumentKind>(std::ranges::find(kKinds, name) - kKinds.begin());
+}
+
 const Operator& AdamApplyOneWithDecay() {
   static const Operator op = {
       .name = "AdamApplyOneWithDecay",

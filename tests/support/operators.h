@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -11,6 +12,12 @@
 #include "support/number.h"
 
 namespace opsnn::test {
+
+// By the names that opsnnDescribeOperators uses.
+const std::map<std::string, aclDataType>& DtypesByName();
+opsnnArgumentKind KindNamed(const std::string& name);
+
+bool IsFloat(aclDataType dtype);
 
 struct Options {
   bool in_place = false;

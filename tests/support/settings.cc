@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "acl/acl.h"
+#include "aclnn/aclnn_base.h"
 
 namespace opsnn::test {
 
@@ -56,6 +57,13 @@ testing::AssertionResult ErrorMentions(const std::vector<std::string>& fragments
     }
   }
   return testing::AssertionSuccess();
+}
+
+testing::AssertionResult IsInvalid(int status, const std::vector<std::string>& fragments) {
+  if (status != ACL_ERROR_INVALID_PARAM && status != ACLNN_ERR_PARAM_INVALID) {
+    return testing::AssertionFailure() << "status " << status << ": " << aclGetRecentErrMsg();
+  }
+  return ErrorMentions(fragments);
 }
 
 }  // namespace opsnn::test

@@ -41,4 +41,7 @@ void ForEachIsa(const Body& body) {
 // Whether this thread's error text holds every one of the fragments.
 testing::AssertionResult ErrorMentions(const std::vector<std::string>& fragments);
 
+// Whether a call fails with the invalid-parameter status and a message that holds the fragments.
+testing::AssertionResult IsInvalid(int status, const std::vector<std::string>& fragments);
+
 }  // namespace opsnn::test

@@ -14,11 +14,11 @@ namespace {
 constexpr size_t kGuardBytes = 256;
 constexpr int kFiller = 0xA5;
 
+}  // namespace
+
 void Require(aclError status) {
   if (status != ACL_SUCCESS) throw std::runtime_error(aclGetRecentErrMsg());
 }
-
-}  // namespace
 
 int64_t ElementCount(const Dims& shape) {
   int64_t count = 1;

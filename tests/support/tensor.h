@@ -14,6 +14,9 @@ using Bytes = std::vector<unsigned char>;
 using Dims = std::vector<int64_t>;
 using Values = std::vector<double>;
 
+// Throws the error text unless the status is success.
+void Require(aclError status);
+
 int64_t ElementCount(const Dims& shape);
 Dims DenseStrides(const Dims& shape);
 
