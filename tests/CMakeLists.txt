@@ -7,19 +7,22 @@ if(CMAKE_CROSSCOMPILING)
 else()
   find_package(GTest REQUIRED)
 endif()
+find_package(nlohmann_json REQUIRED)
 
 # It faults on any instruction that the chosen processor lacks.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   find_program(OPSNN_QEMU_X86_64 qemu-x86_64)
 endif()
 
-# opsnn_add_test(NAME SOURCES file... [LIBRARIES target...] [LABELS label...])
+# opsnn_add_test(NAME [OPTIMISED] SOURCES file... [LIBRARIES target...] [LABELS label...])
 # Builds the GoogleTest program NAME_test and runs it as the test NAME. One without labels
-# also runs on two emulated processors.
+# also runs on two emulated processors. Most have their loops in the libraries, so optimising them
+# would only lengthen the build.
 function(opsnn_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg OPTIMISED "" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gtest_main)
+  target_compile_options(${name}_test PRIVATE $<$<NOT:$<BOOL:${arg_OPTIMISED}>>:-O0>)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
   # With that option ASan lets an impossible allocation fail, as it does without ASan.
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 900
@@ -46,26 +49,21 @@ if(OPSNN_HOST_ISA_ONLY)
   set_property(SOURCE support/settings.cc PROPERTY COMPILE_DEFINITIONS ONLY_ISA="${OPSNN_HOST_ISA}")
 endif()
 
-# These see only the C API. Their loops are in the support library, so optimising them would only
-# lengthen the build.
-foreach(name executors first_use kernels known_values process refusals rounding runtime unaligned step
-             streamed)
+foreach(name executors first_use kernels known_values process refusals rounding runtime unaligned streamed)
   opsnn_add_test(${name} SOURCES api/${name}_test.cc LIBRARIES opsnn_test_support)
-  target_compile_options(${name}_test PRIVATE -O0)
 endforeach()
 
 opsnn_add_test(misuse SOURCES api/bounds_test.cc api/handles_test.cc LIBRARIES opsnn_test_support)
-target_compile_options(misuse_test PRIVATE -O0)
 
 # It counts comparisons, which the C API does not show.
-opsnn_add_test(interleaving SOURCES api/interleaving_test.cc ../src/core/interleaving.cc
+opsnn_add_test(interleaving OPTIMISED SOURCES api/interleaving_test.cc ../src/core/interleaving.cc
                ../src/core/tensor.cc LIBRARIES opsnn_build_options)
 
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   # The locks of a sanitizer or an emulator do not survive a fork beside busy threads.
   opsnn_add_test(fork SOURCES api/fork_test.cc LIBRARIES opsnn_test_support LABELS native)
-  target_compile_options(fork_test PRIVATE -O0)
-  opsnn_add_test(large SOURCES api/large_test.cc LIBRARIES opsnn_test_support LABELS large)
+  opsnn_add_test(large OPTIMISED SOURCES api/large_test.cc LIBRARIES opsnn_test_support
+                 LABELS large)
 endif()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

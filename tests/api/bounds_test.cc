@@ -137,12 +137,10 @@ TEST_P(Bounds, ANewAddressIsCheckedAndSoIsACapturedCall) {
   EXPECT_OK(aclSetAclOpExecutorRepeatable(executor));
   EXPECT_OK(aclnnInplaceCopy(nullptr, 0, executor, nullptr));
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, Allocate(156)));
-  aclmdlRI graph = nullptr;
   EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
-  ASSERT_OK(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
+  Capture(nullptr, [&] {
   EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
-  ASSERT_OK(aclmdlRICaptureEnd(nullptr, &graph));
-  EXPECT_OK(aclmdlRIDestroy(graph));
+  });
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, &host_[100]));
   EXPECT_OK(aclnnInplaceCopy(nullptr, 0, executor, nullptr));
   EXPECT_OK(aclrtSynchronizeStream(nullptr));

@@ -1,7 +1,6 @@
 // Descriptors, the two-phase contract, address setters, and operators called by name.
 #include <type_traits>
 
-#include "acl/acl.h"
 #include "support/call.h"
 #include "support/settings.h"
 

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <thread>
 
-#include "acl/acl.h"
 #include "support/call.h"
 #include "support/settings.h"
 
@@ -34,12 +33,11 @@ std::jthread Repeating(Work work) {
   });
 }
 
-aclmdlRI CaptureFills(aclrtStream stream, void* memory, size_t bytes, int count) {
-  aclmdlRI graph = nullptr;
-  EXPECT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_RELAXED));
-  for (int i = 1; i <= count; ++i) EXPECT_OK(aclrtMemsetAsync(memory, bytes, i, bytes, stream));
-  EXPECT_OK(aclmdlRICaptureEnd(stream, &graph));
-  return graph;
+Owned<void> CaptureFills(aclrtStream stream, void* memory, size_t bytes, int count) {
+  const auto fill = [&] {
+    for (int i = 1; i <= count; ++i) EXPECT_OK(aclrtMemsetAsync(memory, bytes, i, bytes, stream));
+  };
+  return Capture(stream, fill, ACL_MODEL_RI_CAPTURE_MODE_RELAXED);
 }
 
 class Fork : public testing::TestWithParam<const char*> {
@@ -50,35 +48,28 @@ INSTANTIATE_TEST_SUITE_P(On, Fork, testing::Values("cpu", "sim"));
 TEST_P(Fork, WhileOthersCaptureReplayAllocateAndPlan) {
   const Call call({&FusedAdam()}, {{9}}), planned({&FusedAdam()}, {{9}});
   Bytes filled(1 << 16), scratch(1);
-  aclrtStream replaying = nullptr;
-  ASSERT_OK(aclrtCreateStream(&replaying));
-  aclmdlRI graph = CaptureFills(replaying, filled.data(), filled.size(), 100);
+  const auto replaying = NewStream();
+  auto graph = CaptureFills(replaying, filled.data(), filled.size(), 100);
   const auto replay = [&] {
     EXPECT_OK(aclmdlRIExecuteAsync(graph, replaying));
     EXPECT_OK(aclrtSynchronizeStream(replaying));
   };
-  {
-    const std::jthread others[] = {
-        Repeating(replay), Repeating([&] {
-          EXPECT_OK(aclmdlRIDestroy(CaptureFills(nullptr, scratch.data(), 1, 50)));
-        }),
-        Repeating([&] {
-          const Buffer buffer(64);
-          EXPECT_OK(aclDestroyAclOpExecutor(Plan(planned).executor));
-        })};
-    for (int round = 0; round < 25; ++round) {
-      ASSERT_TRUE(WorksInAChild([&] {
-        EXPECT_OK(aclrtSynchronizeDevice());
-        filled.assign(filled.size(), 0);
-        replay();
-        EXPECT_EQ(filled, Bytes(filled.size(), 100));
-        EXPECT_TRUE(MatchesReference(call));  // On the stream that was being captured.
-        EXPECT_OK(aclmdlRIDestroy(graph));
-      }));
-    }
+  const std::jthread others[] = {Repeating(replay),
+                                 Repeating([&] { CaptureFills(nullptr, scratch.data(), 1, 50); }),
+                                 Repeating([&] {
+                                   const Buffer buffer(64);
+                                   EXPECT_OK(aclDestroyAclOpExecutor(Plan(planned).executor));
+                                 })};
+  for (int round = 0; round < 25; ++round) {
+    ASSERT_TRUE(WorksInAChild([&] {
+      EXPECT_OK(aclrtSynchronizeDevice());
+      filled.assign(filled.size(), 0);
+      replay();
+      EXPECT_EQ(filled, Bytes(filled.size(), 100));
+      EXPECT_TRUE(MatchesReference(call));  // On the stream that was being captured.
+      graph.reset();
+    }));
   }
-  EXPECT_OK(aclmdlRIDestroy(graph));
-  EXPECT_OK(aclrtDestroyStream(replaying));
 }
 
 TEST_P(Fork, TheForkingThreadKeepsItsOwnCapture) {

@@ -6,8 +6,8 @@
 #include "aclnnop/aclnn_add.h"
 #include "aclnnop/aclnn_cat.h"
 #include "aclnnop/aclnn_permute.h"
-#include "support/call.h"
-#include "support/host.h"
+#include "opsnn/opsnn.h"
+#include "support/launch.h"
 #include "support/settings.h"
 
 namespace opsnn::test {

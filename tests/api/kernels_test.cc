@@ -10,15 +10,6 @@
 namespace opsnn::test {
 namespace {
 
-// Checks one call on each instruction set, from the same data.
-void ExpectRightOnEveryIsa(const Call& call) {
-  const Snapshot start(call);
-  ForEachIsa([&] {
-    start.Restore();
-    EXPECT_TRUE(MatchesReference(call));
-  });
-}
-
 // Every length up to past two blocks of 64, then those around one and two tiles of 256.
 Dims BoundaryLengths() {
   Dims lengths = {191, 192, 193, 255, 256, 257, 287, 288, 289, 511, 512, 513};

@@ -7,7 +7,6 @@
 #include <cfenv>
 #include <thread>
 
-#include "acl/acl.h"
 #include "support/call.h"
 #include "support/settings.h"
 
@@ -126,11 +125,9 @@ TEST(Threads, CallsOnSeparateStreamsDoNotDisturbEachOther) {
       const Call large(variant, {{100001}});
       together.arrive_and_wait();
       for (int64_t round = 1; round <= 50; ++round) {
-        aclrtStream stream = nullptr;
-        EXPECT_OK(aclrtCreateStream(&stream));
+        const auto stream = NewStream();
         const Call call = round == 25 ? large : Call(variant, {{round}, {3}});
         EXPECT_TRUE(MatchesReference(call, [&] { return Plan(call).Run(stream); })) << variant;
-        EXPECT_OK(aclrtDestroyStream(stream));
       }
     });
   }

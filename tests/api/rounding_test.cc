@@ -134,13 +134,9 @@ TEST(KernelRounding, ANanWithEveryPayloadBitSetStaysNan) {
   // Rounding such a NaN by integer addition would carry into the sign and leave a zero.
   for (aclDataType dtype : {ACL_FLOAT16, ACL_BF16}) {
     Call call({&FusedAdam(), dtype, {.scaled = true}}, {{37}});
-    const Snapshot start(call);
-    ForEachIsa([&] {
-      start.Restore();
-      Buffer& scale = *call.tensor("gradScaleOptional").buffer;
-      scale.Upload(Bytes(scale.Download().size(), 0xFF));
-      EXPECT_TRUE(MatchesReference(call));
-    });
+    Buffer& scale = *call.tensor("gradScaleOptional").buffer;
+    scale.Upload(Bytes(scale.Download().size(), 0xFF));
+    ExpectRightOnEveryIsa(call);
   }
 }
 
@@ -154,11 +150,7 @@ TEST(KernelRounding, EveryValueGoesThroughEveryOperator) {
     if (variant.op == &FusedAdam()) call.Set("weightDecay", {0});
     call.Set(variant.dtype == ACL_BF16 ? call.op().weight : call.op().gradient,
              EveryValue(variant.dtype));
-    const Snapshot start(call);
-    ForEachIsa([&] {
-      start.Restore();
-      EXPECT_TRUE(MatchesReference(call));
-    });
+    ExpectRightOnEveryIsa(call);
   }
 }
 

@@ -3,7 +3,6 @@
 #include <numeric>
 #include <thread>
 
-#include "acl/acl.h"
 #include "support/call.h"
 #include "support/settings.h"
 
@@ -77,17 +76,12 @@ TEST(Device, OtherNumbersAreRefused) {
 }
 
 TEST(Device, MemoryAndHandlesOutliveAReset) {
-  aclrtStream stream = nullptr;
-  aclrtEvent event = nullptr;
   void* memory = nullptr;
   EXPECT_OK(aclrtSetDevice(0));
-  EXPECT_OK(aclrtCreateStream(&stream));
-  EXPECT_OK(aclrtCreateEvent(&event));
+  const auto stream = NewStream(), event = NewEvent();
   EXPECT_OK(aclrtMalloc(&memory, 64, ACL_MEM_MALLOC_HUGE_FIRST));
   EXPECT_OK(aclrtResetDevice(0));
   EXPECT_OK(aclrtMemsetAsync(memory, 64, 0, 64, stream));
-  EXPECT_OK(aclrtDestroyEvent(event));
-  EXPECT_OK(aclrtDestroyStream(stream));
   EXPECT_OK(aclrtFree(memory));
 }
 
@@ -151,11 +145,8 @@ TEST(Stream, WorkRunsInOrderOnEveryKindOfStream) {
 }
 
 TEST(Event, OrdersWorkAcrossStreamsAndTimesIt) {
-  aclrtStream producer = nullptr, consumer = nullptr;
-  aclrtEvent start = nullptr, end = nullptr;
-  EXPECT_OK(aclrtCreateStream(&producer));
-  EXPECT_OK(aclrtCreateStream(&consumer));
-  EXPECT_OK(aclrtCreateEvent(&start));
+  const auto producer = NewStream(), consumer = NewStream(), start = NewEvent();
+  aclrtEvent end = nullptr;
   EXPECT_OK(aclrtCreateEventWithFlag(&end, ACL_EVENT_SYNC | ACL_EVENT_TIME_LINE));
   constexpr size_t kSize = 1 << 20;
   const Buffer device(kSize);
@@ -183,17 +174,14 @@ TEST(Event, OrdersWorkAcrossStreamsAndTimesIt) {
   EXPECT_OK(aclrtResetEvent(end, producer));
   EXPECT_OK(aclrtSynchronizeStream(producer));
   EXPECT_INVALID(aclrtEventElapsedTime(&ms, start, end));
-  for (aclrtEvent event : {start, end}) EXPECT_OK(aclrtDestroyEvent(event));
-  for (aclrtStream stream : {producer, consumer}) EXPECT_OK(aclrtDestroyStream(stream));
+  EXPECT_OK(aclrtDestroyEvent(end));
 }
 
 TEST(Event, WaitingOnOneNeverRecordedReturnsAtOnce) {
-  aclrtEvent event = nullptr;
-  EXPECT_OK(aclrtCreateEvent(&event));
+  const auto event = NewEvent();
   EXPECT_OK(aclrtSynchronizeEvent(event));
   EXPECT_OK(aclrtStreamWaitEvent(nullptr, event));
   EXPECT_OK(aclrtSynchronizeStream(nullptr));
-  EXPECT_OK(aclrtDestroyEvent(event));
 }
 
 TEST(Handles, DestroyedUnknownAndMistakenOnesAreRefused) {

@@ -1,7 +1,6 @@
 // Capture and replay, and the runtime features that are declared and not offered.
 #include "aclnnop/aclnn_index_select.h"
 #include "aclnnop/aclnn_mul.h"
-#include "opsnn/opsnn.h"
 #include "support/launch.h"
 #include "support/settings.h"
 
@@ -10,27 +9,9 @@ namespace {
 
 class Graphs : public testing::TestWithParam<const char*> {
  protected:
-  Graphs() {
-    EXPECT_OK(opsnnCreateContext(&context_, GetParam()));
-    EXPECT_OK(aclrtCreateStream(&stream_));
-  }
-  ~Graphs() override {
-    aclrtDestroyStream(stream_);
-    aclrtDestroyContext(context_);
-  }
-
   // x *= y. The descriptors are gone before any replay.
   static void Multiply(const Tensor& x, const Tensor& y, aclrtStream stream) {
     EXPECT_OK(LAUNCH(aclnnInplaceMul, x, y).Submit(stream));
-  }
-
-  template <class Work>
-  static aclmdlRI Capture(aclrtStream stream, Work work) {
-    aclmdlRI graph = nullptr;
-    EXPECT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-    work();
-    EXPECT_OK(aclmdlRICaptureEnd(stream, &graph));
-    return graph;
   }
 
   static void Replay(aclmdlRI graph, aclrtStream stream) {
@@ -38,14 +19,14 @@ class Graphs : public testing::TestWithParam<const char*> {
     EXPECT_OK(aclrtSynchronizeStream(stream));
   }
 
-  aclrtContext context_ = nullptr;
-  aclrtStream stream_ = nullptr;
+  const OnDevice device_{GetParam()};
+  const Owned<void> stream_ = NewStream();
 };
 
 TEST_P(Graphs, RecordWithoutRunningAndReplayOnCurrentData) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2}, {1, 2}), y = Tensor::Of(ACL_FLOAT, {2}, {3, 3});
   const Tensor copy = Tensor::Of(ACL_FLOAT, {3}, {9});
-  aclmdlRI graph = Capture(stream_, [&] {
+  auto graph = Capture(stream_, [&] {
     Multiply(x, y, stream_);
     EXPECT_OK(aclrtMemsetAsync(copy.data(), 12, 0, 12, stream_));
     EXPECT_OK(aclrtMemcpyAsync(copy.data(), 12, x.data(), 8, ACL_MEMCPY_DEVICE_TO_DEVICE, stream_));
@@ -59,21 +40,21 @@ TEST_P(Graphs, RecordWithoutRunningAndReplayOnCurrentData) {
   y.Write({2, -1});
   Replay(graph, nullptr);
   EXPECT_EQ(copy.Read(), (Values{6, -6, 0}));
-  EXPECT_OK(aclmdlRIDestroy(graph));
-  EXPECT_EQ(aclmdlRIExecuteAsync(graph, stream_), ACL_ERROR_INVALID_PARAM);
+  aclmdlRI destroyed = graph;
+  graph.reset();
+  EXPECT_EQ(aclmdlRIExecuteAsync(destroyed, stream_), ACL_ERROR_INVALID_PARAM);
 }
 
 TEST_P(Graphs, KeepEarlierWorkAndMayBeNested) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {1}, {1}), two = Tensor::Of(ACL_FLOAT, {1}, {2});
   Multiply(x, two, nullptr);
-  aclmdlRI inner = Capture(nullptr, [&] { Multiply(x, two, nullptr); });
-  aclmdlRI outer = Capture(nullptr, [&] {
+  auto inner = Capture(nullptr, [&] { Multiply(x, two, nullptr); });
+  const auto outer = Capture(nullptr, [&] {
     for (int i = 0; i < 3; ++i) EXPECT_OK(aclmdlRIExecuteAsync(inner, nullptr));
   });
-  EXPECT_OK(aclmdlRIDestroy(inner));
+  inner.reset();
   Replay(outer, nullptr);
   EXPECT_EQ(x.Read(), Values{16});
-  EXPECT_OK(aclmdlRIDestroy(outer));
 }
 
 TEST_P(Graphs, KeepMemoryThatIsFreedAfterTheCapture) {
@@ -83,14 +64,13 @@ TEST_P(Graphs, KeepMemoryThatIsFreedAfterTheCapture) {
   void* scratch = nullptr;
   ASSERT_OK(aclrtMalloc(&scratch, kBytes, ACL_MEM_MALLOC_NORMAL_ONLY));
   char* const inside = static_cast<char*>(scratch) + kBytes / 2;
-  aclmdlRI graph = Capture(stream_, [&] {
+  const auto graph = Capture(stream_, [&] {
     EXPECT_OK(aclrtMemsetAsync(inside, 1, 7, 1, stream_));
     EXPECT_OK(aclrtMemcpyAsync(out.data(), 1, inside, 1, ACL_MEMCPY_DEVICE_TO_DEVICE, stream_));
   });
   ASSERT_OK(aclrtFree(scratch));
   Replay(graph, stream_);
   EXPECT_EQ(out.Read(), Values{7});
-  EXPECT_OK(aclmdlRIDestroy(graph));
 }
 
 TEST_P(Graphs, KeepMemoryThatIsFreedDuringTheCaptureAndHandItToAnOuterGraph) {
@@ -100,41 +80,35 @@ TEST_P(Graphs, KeepMemoryThatIsFreedDuringTheCaptureAndHandItToAnOuterGraph) {
   ASSERT_OK(aclrtMalloc(&device, kBytes, ACL_MEM_MALLOC_NORMAL_ONLY));
   ASSERT_OK(aclrtMallocHost(&host, kBytes));
   *static_cast<char*>(host) = 7;
-  aclmdlRI inner = Capture(stream_, [&] {
+  auto inner = Capture(stream_, [&] {
     EXPECT_OK(aclrtMemcpyAsync(device, 1, host, 1, ACL_MEMCPY_DEFAULT, stream_));
     EXPECT_OK(aclrtMemcpyAsync(out.data(), 1, device, 1, ACL_MEMCPY_DEFAULT, stream_));
     EXPECT_OK(aclrtFree(device));
     EXPECT_OK(aclrtFreeHost(host));
   });
-  aclmdlRI outer = Capture(stream_, [&] { EXPECT_OK(aclmdlRIExecuteAsync(inner, stream_)); });
-  EXPECT_OK(aclmdlRIDestroy(inner));
+  const auto outer = Capture(stream_, [&] { EXPECT_OK(aclmdlRIExecuteAsync(inner, stream_)); });
+  inner.reset();
   Replay(outer, stream_);
   EXPECT_EQ(out.Read(), Values{7});
-  EXPECT_OK(aclmdlRIDestroy(outer));
 }
 
 TEST_P(Graphs, RefuseWhatACaptureCannotHold) {
-  aclmdlRI graph = nullptr;
-  EXPECT_EQ(aclmdlRICaptureEnd(stream_, &graph), ACL_ERROR_INVALID_PARAM);
+  aclmdlRI none = nullptr;
+  EXPECT_EQ(aclmdlRICaptureEnd(stream_, &none), ACL_ERROR_INVALID_PARAM);
   EXPECT_EQ(aclmdlRICaptureBegin(stream_, static_cast<aclmdlRICaptureMode>(7)),
             ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"aclmdlRICaptureBegin", "mode", "7"}));
-  aclrtEvent event = nullptr;
-  ASSERT_OK(aclrtCreateEvent(&event));
-  graph = Capture(stream_, [&] {
+  const auto event = NewEvent();
+  const auto graph = Capture(stream_, [&] {
     EXPECT_EQ(aclmdlRICaptureBegin(stream_, ACL_MODEL_RI_CAPTURE_MODE_RELAXED),
               ACL_ERROR_INVALID_PARAM);
     EXPECT_EQ(aclrtSynchronizeStream(stream_), ACL_ERROR_INVALID_PARAM);
     EXPECT_TRUE(ErrorMentions({"stream", "captured"}));
     EXPECT_EQ(aclrtRecordEvent(event, stream_), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
   });
-  aclrtContext other = nullptr;
-  ASSERT_OK(opsnnCreateContext(&other, "sim:cores=3"));
+  const OnDevice other("sim:cores=3");
   EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"stream", "device"}));
-  aclrtDestroyContext(other);
-  aclrtDestroyEvent(event);
-  aclmdlRIDestroy(graph);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Graphs, testing::Values("cpu", "sim"));
@@ -143,14 +117,10 @@ TEST(Replay, StillChecksIndices) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {2}, {5, 6}), out = Tensor::Of(ACL_FLOAT, {1}, {0});
   const Tensor index = Tensor::Of(ACL_INT64, {1}, {2});
   Launch launch = LAUNCH(aclnnIndexSelect, x, 0, index, out);
-  aclmdlRI graph = nullptr;
-  ASSERT_OK(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  EXPECT_OK(launch.Submit());
-  ASSERT_OK(aclmdlRICaptureEnd(nullptr, &graph));
+  const auto graph = Capture(nullptr, [&] { EXPECT_OK(launch.Submit()); });
   EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"IndexSelect", "index", "2"}));
   EXPECT_EQ(out.Read(), Values{0});
-  aclmdlRIDestroy(graph);
 }
 
 TEST(VirtualMemory, SaysThatItIsNotSupported) {

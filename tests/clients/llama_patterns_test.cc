@@ -142,15 +142,14 @@ TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
                sin = Zeros(ACL_FLOAT, {1, 1, 1, kFeatures});
   const Tensor place = Zeros(ACL_INT64, {1});
   const Dims heads = {1, 1, kHeads, kFeatures}, key = {1, kFeatures};
-  aclmdlRI graph = nullptr;
-  ASSERT_OK(aclmdlRICaptureBegin(nullptr, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  SUBMIT(aclnnRmsNorm, x_, ones, 1e-5, x_, rstd);
-  Project(quantized);
-  SUBMIT(aclnnRotaryPositionEmbedding, View(q_, heads), cos, sin, 1, View(q_, heads));
-  SUBMIT(aclnnCast, View(q_, key), ACL_FLOAT16, View(half_, key));
-  SUBMIT(aclnnInplaceIndexCopy, cache_, 0, place, View(half_, key));
-  fused ? AttendFused() : AttendInSteps();
-  ASSERT_OK(aclmdlRICaptureEnd(nullptr, &graph));
+  const auto graph = Capture(nullptr, [&] {
+    SUBMIT(aclnnRmsNorm, x_, ones, 1e-5, x_, rstd);
+    Project(quantized);
+    SUBMIT(aclnnRotaryPositionEmbedding, View(q_, heads), cos, sin, 1, View(q_, heads));
+    SUBMIT(aclnnCast, View(q_, key), ACL_FLOAT16, View(half_, key));
+    SUBMIT(aclnnInplaceIndexCopy, cache_, 0, place, View(half_, key));
+    fused ? AttendFused() : AttendInSteps();
+  });
 
   Reference reference;
   Values mask(kCache, -HUGE_VAL);
@@ -168,7 +167,6 @@ TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
     for (int64_t i = 0; i < kWidth; ++i)
       ASSERT_NEAR(given[i], expected[i], 5 * 0x1p-9) << token << ", " << i;
   }
-  EXPECT_OK(aclmdlRIDestroy(graph));
 }
 
 INSTANTIATE_TEST_SUITE_P(QuantizedAndFused, LlamaLayer,

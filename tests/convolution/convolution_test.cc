@@ -22,17 +22,9 @@ Values SmallIntegers(int64_t count, unsigned seed, int most = 2) {
   return values;
 }
 
-Layout LayoutOf(const Dims& shape, bool channels_last) {
-  if (!channels_last || shape.size() < 3) return {shape};
-  Dims moved = shape;
-  std::rotate(moved.begin() + 1, moved.begin() + 2, moved.end());
-  Dims strides = DenseStrides(moved);
-  std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
-  return {shape, strides};
-}
-
 Tensor Make(aclDataType dtype, const Dims& shape, bool channels_last, const Values& values = {99}) {
-  Tensor tensor = Tensor::Allocate(dtype, LayoutOf(shape, channels_last));
+  const Dims strides = channels_last && shape.size() > 2 ? StridesAlong(shape, 1) : Dims{};
+  Tensor tensor = Tensor::Allocate(dtype, {shape, strides});
   if (!values.empty()) tensor.Write(values);
   return tensor;
 }

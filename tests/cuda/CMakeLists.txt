@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 # Makes a target the whole library again, with the CUDA back end built by the C++ compiler for a
 # runtime that runs grids on the host. That needs no part of CUDA.
 set_source_files_properties(${OPSNN_CUDA_KERNELS} PROPERTIES LANGUAGE CXX)
@@ -49,7 +47,6 @@ endif()
 
 opsnn_add_test(cuda_missing SOURCES missing_test.cc LIBRARIES opsnn_test_support LABELS cuda)
 target_compile_definitions(cuda_missing_test PRIVATE OPSNN_CUDA=$<BOOL:${OPSNN_CUDA}>)
-target_compile_options(cuda_missing_test PRIVATE -O0)
 
 if(OPSNN_CUDA)
   # Not a test of ctest's, since it fails without a GPU. `make gpu-check` runs it.

@@ -327,14 +327,9 @@ TEST_F(Norms, KeepNanAndGiveZeroForNothing) {
 
 TEST_F(Runtime, OrdersCopiesFillsAndEventsAcrossStreams) {
   EXPECT_STREQ(aclrtGetSocName(), "opsnn-cuda");
-  aclrtStream first = nullptr, second = nullptr;
-  aclrtEvent start = nullptr, filled = nullptr;
+  const auto first = NewStream(), second = NewStream(), start = NewEvent(), filled = NewEvent();
   void* host = nullptr;
   const Buffer device(12);
-  EXPECT_OK(aclrtCreateStream(&first));
-  EXPECT_OK(aclrtCreateStream(&second));
-  EXPECT_OK(aclrtCreateEvent(&start));
-  EXPECT_OK(aclrtCreateEvent(&filled));
   EXPECT_OK(aclrtMallocHost(&host, 12));
 
   EXPECT_OK(aclrtRecordEvent(start, first));
@@ -353,8 +348,6 @@ TEST_F(Runtime, OrdersCopiesFillsAndEventsAcrossStreams) {
   EXPECT_GE(milliseconds, 0);
 
   EXPECT_OK(aclrtFreeHost(host));
-  for (aclrtEvent event : {start, filled}) EXPECT_OK(aclrtDestroyEvent(event));
-  for (aclrtStream stream : {first, second}) EXPECT_OK(aclrtDestroyStream(stream));
 }
 
 TEST_F(Runtime, ReportsMemoryAndItsLack) {

@@ -1,5 +1,4 @@
 // Without the back end, a driver or a GPU, cuda is a clear error and the cpu still works.
-#include "acl/acl.h"
 #include "opsnn/cuda.h"
 #include "support/call.h"
 #include "support/settings.h"

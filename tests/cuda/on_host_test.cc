@@ -275,9 +275,7 @@ TEST(FakeDefault, TheEnvironmentAndSetDeviceChooseAGpuAndLeaveCudasOwnChoice) {
 
 TEST_F(Fake, OtherDevicesWaitForItsEventsAndKeepTheirOwnClocks) {
   const Tensor x = Tensor::Of(ACL_FLOAT, {1}, {3});
-  aclrtEvent on_gpu = nullptr, elsewhere = nullptr;
-  EXPECT_OK(aclrtCreateEvent(&on_gpu));
-  EXPECT_OK(aclrtCreateEvent(&elsewhere));
+  const auto on_gpu = NewEvent(), elsewhere = NewEvent();
   double expected = 3;
   for (const char* device : {"cpu", "sim"}) {
     EXPECT_OK(LAUNCH(aclnnMul, x, x, x).Submit());
@@ -295,7 +293,6 @@ TEST_F(Fake, OtherDevicesWaitForItsEventsAndKeepTheirOwnClocks) {
     EXPECT_TRUE(
         IsInvalid(aclrtEventElapsedTime(&milliseconds, elsewhere, on_gpu), {"same device"}));
   }
-  for (aclrtEvent event : {on_gpu, elsewhere}) EXPECT_OK(aclrtDestroyEvent(event));
 }
 
 }  // namespace

@@ -1,5 +1,4 @@
 opsnn_add_test(elementwise SOURCES elementwise_test.cc LIBRARIES opsnn_test_support)
-target_compile_options(elementwise_test PRIVATE -O0)
 
 opsnn_add_test(elementary SOURCES elementary_test.cc LIBRARIES opsnn_test_support)
 target_compile_options(elementary_test PRIVATE -O1)

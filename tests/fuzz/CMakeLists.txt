@@ -1,15 +1,13 @@
-find_package(nlohmann_json REQUIRED)
-
 add_library(opsnn_random_calls STATIC arguments.cc random_call.cc trial.cc)
 target_link_libraries(opsnn_random_calls PUBLIC opsnn_test_support
                       PRIVATE nlohmann_json::nlohmann_json)
 
-opsnn_add_test(hostile SOURCES hostile_test.cc LIBRARIES opsnn_random_calls)
-opsnn_add_test(concurrency SOURCES concurrency_test.cc LIBRARIES opsnn_random_calls)
-opsnn_add_test(shortage SOURCES shortage_test.cc heap.cc LIBRARIES opsnn_random_calls)
+opsnn_add_test(hostile OPTIMISED SOURCES hostile_test.cc LIBRARIES opsnn_random_calls)
+opsnn_add_test(concurrency OPTIMISED SOURCES concurrency_test.cc LIBRARIES opsnn_random_calls)
+opsnn_add_test(shortage OPTIMISED SOURCES shortage_test.cc heap.cc LIBRARIES opsnn_random_calls)
 # A sanitizer holds freed memory back, and under an emulator the calls take too long.
 if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  opsnn_add_test(long_life SOURCES long_life_test.cc heap.cc LIBRARIES opsnn_random_calls
+  opsnn_add_test(long_life OPTIMISED SOURCES long_life_test.cc heap.cc LIBRARIES opsnn_random_calls
                  LABELS native)
 endif()
 

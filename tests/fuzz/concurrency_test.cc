@@ -2,7 +2,6 @@
 #include <barrier>
 #include <thread>
 
-#include "acl/acl.h"
 #include "fuzz/random_call.h"
 #include "support/call.h"
 #include "support/settings.h"
@@ -59,10 +58,8 @@ TEST(Concurrently, EveryOperatorWithThreadsOfItsOwn) {
     ASSERT_FALSE(calls.empty()) << op.name;
     std::vector<Bytes> results[kThreads][2];
     Together([&](int id) {
-      aclrtStream stream = nullptr;
-      EXPECT_OK(aclrtCreateStream(&stream));
+      const auto stream = NewStream();
       for (size_t i = 0; i < calls.size(); ++i) results[id][i] = ResultsOf(calls[i], stream);
-      EXPECT_OK(aclrtDestroyStream(stream));
     });
     for (size_t i = 0; i < calls.size(); ++i) {
       const std::vector<Bytes> alone = ResultsOf(calls[i]);
@@ -77,15 +74,13 @@ TEST(Concurrently, StreamsEventsGraphsMemoryAndATrace) {
     const ScopedSetting setting("OPSNN_DEVICE", device);
     const AnyCall original = CallsThatRun(SignatureOf("FusedAdam"), 1).at(0);
     const std::vector<Bytes> expected = ResultsOf(original);
-    aclrtEvent shared = nullptr;
-    ASSERT_OK(aclrtCreateEvent(&shared));
+    const auto shared = NewEvent();
     Together([&](int /*id*/) {
       for (int round = 0; round < 50; ++round) {
-        aclrtStream stream = nullptr;
+        const auto stream = NewStream();
         void* memory = nullptr;
         aclmdlRI graph = nullptr;
         char byte = 0;
-        EXPECT_OK(aclrtCreateStream(&stream));
         EXPECT_OK(aclrtMalloc(&memory, 64, ACL_MEM_MALLOC_HUGE_FIRST));
         EXPECT_OK(aclrtStreamWaitEvent(stream, shared));
         EXPECT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_RELAXED));
@@ -99,10 +94,8 @@ TEST(Concurrently, StreamsEventsGraphsMemoryAndATrace) {
         EXPECT_OK(aclrtSynchronizeDevice());
         EXPECT_OK(aclmdlRIDestroy(graph));
         EXPECT_OK(aclrtFree(memory));
-        EXPECT_OK(aclrtDestroyStream(stream));
       }
     });
-    EXPECT_OK(aclrtDestroyEvent(shared));
   }
 }
 

@@ -3,10 +3,9 @@
 
 #include <algorithm>
 
-#include "acl/acl.h"
 #include "fuzz/heap.h"
 #include "fuzz/random_call.h"
-#include "support/call.h"
+#include "support/launch.h"
 
 namespace opsnn::test {
 namespace {
@@ -32,16 +31,12 @@ TEST(LongLife, AMillionCallsLeaveMemoryFlat) {
   int64_t ran = 0;
   const auto live = [&](int64_t count) {
     for (int64_t made = 0; made < count; made += std::ssize(calls)) {
-      aclrtStream stream = nullptr;
-      aclrtEvent event = nullptr;
-      ASSERT_OK(aclrtCreateStream(&stream));
-      ASSERT_OK(aclrtCreateEvent(&event));
+      const auto stream = NewStream();
+      const auto event = NewEvent();
       // Those that update in place may come to be refused, which must not leak either.
       for (const AnyCall& call : calls)
         ran += PackedCall(call).Run(stream) == ACLNN_SUCCESS ? 1 : 0;
       ASSERT_OK(aclrtRecordEvent(event, stream));
-      ASSERT_OK(aclrtDestroyEvent(event));
-      ASSERT_OK(aclrtDestroyStream(stream));
     }
   };
   live(10'000);

@@ -1,5 +1,4 @@
 // The library when memory runs out.
-#include "acl/acl.h"
 #include "fuzz/heap.h"
 #include "fuzz/random_call.h"
 #include "opsnn/graph.h"
@@ -45,8 +44,7 @@ void ExpectAllOrNothing(const AnyCall& call) {
   const std::vector<Bytes> results = call.Contents();
   call.Restore(before);
   static Bytes workspace(64 << 20);
-  aclrtStream stream = nullptr;
-  ASSERT_OK(aclrtCreateStream(&stream));
+  const auto stream = NewStream();
   const auto both_phases = [&] {
     uint64_t bytes = 0;
     aclOpExecutor* executor = nullptr;
@@ -58,7 +56,6 @@ void ExpectAllOrNothing(const AnyCall& call) {
     EXPECT_TRUE(call.Contents() == (status == 0 ? results : before)) << "a partial update";
     call.Restore(before);
   });
-  EXPECT_OK(aclrtDestroyStream(stream));
   EXPECT_GT(allocations, 0);
 }
 
@@ -156,8 +153,7 @@ TEST(OutOfMemoryIn, AFreeLeavesTheMemoryToDeferredWork) {
 }
 
 TEST(OutOfMemoryIn, TheEndOfACaptureLeavesItToBeEndedAgain) {
-  aclrtStream stream = nullptr;
-  ASSERT_OK(aclrtCreateStream(&stream));
+  const auto stream = NewStream();
   for (int64_t granted = 0; granted == 0 || Shortage::Struck(); ++granted) {
     char byte = 0;
     ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
@@ -177,13 +173,11 @@ TEST(OutOfMemoryIn, TheEndOfACaptureLeavesItToBeEndedAgain) {
     EXPECT_EQ(byte, 7);
     ASSERT_OK(aclmdlRIDestroy(graph));
   }
-  ASSERT_OK(aclrtDestroyStream(stream));
 }
 
 TEST(OutOfMemoryIn, AddingANodeLeavesTheGraphAsItWas) {
-  const int64_t size = 8, half = 4;
-  aclTensor* like =
-      aclCreateTensor(&size, 1, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, nullptr);
+  const int64_t half = 4;
+  const auto like = Pass(Tensor{nullptr, ACL_FLOAT, {{8}}});
   for (int64_t granted = 0, status = 0; granted == 0 || Shortage::Struck(); ++granted) {
     opsnnGraph* graph = nullptr;
     aclTensor *whole = nullptr, *part = nullptr;
@@ -200,7 +194,6 @@ TEST(OutOfMemoryIn, AddingANodeLeavesTheGraphAsItWas) {
     EXPECT_TRUE(ErrorMentions({status == 0 ? "node 1," : "node 0,"}));
     ASSERT_OK(opsnnGraphDestroy(graph));
   }
-  aclDestroyTensor(like);
 }
 
 TEST(OutOfMemoryIn, TheSimulator) {

@@ -7,7 +7,6 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 
 #include "acl/acl.h"
 #include "support/number.h"
@@ -92,12 +91,9 @@ std::vector<Bytes> DefinedContents(const AnyCall& call) {
       if (!IsFloat(view.dtype)) continue;
       Bytes& bytes = contents[std::ranges::find(buffers, view.memory.get()) - buffers.begin()];
       const size_t size = aclDataTypeSize(view.dtype);
-      const uint64_t nan = Encode(NAN, view.dtype);
       for (const int64_t position : Layout{view.shape, view.strides, view.offset}.Positions()) {
         unsigned char* const element = bytes.data() + view.skipped_bytes + position * size;
-        uint64_t bits = 0;
-        std::memcpy(&bits, element, size);
-        if (spoilt || std::isnan(Decode(bits, view.dtype))) std::memcpy(element, &nan, size);
+        if (spoilt || std::isnan(Load(element, view.dtype))) Store(element, NAN, view.dtype);
       }
     }
   }

@@ -1,3 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 opsnn_add_test(graph SOURCES ${sources} LIBRARIES opsnn_random_calls)
-target_compile_options(graph_test PRIVATE -O0)

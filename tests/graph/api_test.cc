@@ -200,23 +200,18 @@ TEST(Running, OutlivesItsGraphAndItsCapturesInACapture) {
   ASSERT_OK(s.RunEach(expected));
   Bytes workspace(s.workspace_size);
   void* const addresses[] = {by_graph[3].data(), by_graph[4].data()};
-  aclrtStream stream = nullptr;
-  aclmdlRI inner = nullptr, outer = nullptr;
-  ASSERT_OK(aclrtCreateStream(&stream));
-  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  ASSERT_OK(opsnnGraphRun(s.graph.get(), addresses, 2, workspace.data(), workspace.size(), stream));
-  ASSERT_OK(s.RunEach(by_calls, 0, stream));
-  ASSERT_OK(aclmdlRICaptureEnd(stream, &inner));
+  const auto stream = NewStream();
+  auto inner = Capture(stream, [&] {
+    EXPECT_OK(
+        opsnnGraphRun(s.graph.get(), addresses, 2, workspace.data(), workspace.size(), stream));
+    EXPECT_OK(s.RunEach(by_calls, 0, stream));
+  });
   s.graph.reset();
-  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  ASSERT_OK(aclmdlRIExecuteAsync(inner, stream));
-  ASSERT_OK(aclmdlRICaptureEnd(stream, &outer));
-  ASSERT_OK(aclmdlRIDestroy(inner));
+  const auto outer = Capture(stream, [&] { EXPECT_OK(aclmdlRIExecuteAsync(inner, stream)); });
+  inner.reset();
   EXPECT_TRUE(by_graph == s.initial && by_calls == s.initial);
   EXPECT_OK(aclmdlRIExecuteAsync(outer, stream));
   EXPECT_TRUE(by_graph[4] == expected[4] && by_calls == expected);
-  aclmdlRIDestroy(outer);
-  aclrtDestroyStream(stream);
 }
 
 TEST(Running, UsesTheSimulatorWhereItHasEveryNode) {

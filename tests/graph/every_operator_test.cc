@@ -1,6 +1,5 @@
 // Random calls of every operator among other nodes, as a graph and in a capture, against the same
 // calls made one by one. OPSNN_TEST_SAMPLES widens a run.
-#include "acl/acl.h"
 #include "fuzz/random_call.h"
 #include "graph/script.h"
 

@@ -6,15 +6,6 @@ namespace {
 
 constexpr int64_t kNoCube = 0;
 
-// Dense, with `axis` the fastest.
-Dims StridesAlong(const Dims& shape, size_t axis) {
-  Dims moved = shape;
-  std::rotate(moved.begin() + axis, moved.begin() + axis + 1, moved.end());
-  Dims strides = DenseStrides(moved);
-  std::rotate(strides.begin() + axis, strides.end() - 1, strides.end());
-  return strides;
-}
-
 Dims OnesAt(Dims shape, uint32_t axes) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if ((axes >> axis & 1U) != 0) shape[axis] = 1;

@@ -1,7 +1,6 @@
 #include "graph/script.h"
 
 #include <cmath>
-#include <cstring>
 
 #include "support/number.h"
 
@@ -78,8 +77,7 @@ View Script::Add(opsnnGraphRole role, const Dims& shape, aclDataType dtype, cons
   const size_t size = aclDataTypeSize(dtype);
   Bytes& bytes = initial.emplace_back(extent * size);
   for (size_t at = 0; at < bytes.size() && role != OPSNN_GRAPH_TEMPORARY; at += size) {
-    const uint64_t bits = Encode(static_cast<double>(random() % 4001) / 1000 - 2, dtype);
-    std::memcpy(&bytes[at], &bits, size);
+    Store(&bytes[at], static_cast<double>(random() % 4001) / 1000 - 2, dtype);
   }
   return whole;
 }
@@ -111,17 +109,11 @@ aclnnStatus Script::RunEach(Memory& memory, size_t first, aclrtStream stream) co
 }
 
 aclnnStatus Script::RunCaptured(Memory& memory) const {
-  aclrtStream stream = nullptr;
-  aclmdlRI captured = nullptr;
-  aclrtCreateStream(&stream);
-  aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL);
-  aclnnStatus status = RunEach(memory, 0, stream);
-  aclmdlRICaptureEnd(stream, &captured);
+  const auto stream = NewStream();
+  aclnnStatus status = ACLNN_SUCCESS;
+  const auto captured = Capture(stream, [&] { status = RunEach(memory, 0, stream); });
   if (status == ACLNN_SUCCESS) status = aclmdlRIExecuteAsync(captured, stream);
-  if (status == ACLNN_SUCCESS) status = aclrtSynchronizeStream(stream);
-  aclmdlRIDestroy(captured);
-  aclrtDestroyStream(stream);
-  return status;
+  return status != ACLNN_SUCCESS ? status : aclrtSynchronizeStream(stream);
 }
 
 aclnnStatus Script::Compile() {
@@ -178,9 +170,7 @@ Values Script::Read(const Memory& memory, int value) const {
   const size_t size = aclDataTypeSize(values[value].dtype);
   Values numbers;
   for (size_t at = 0; at < memory[value].size(); at += size) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &memory[value][at], size);
-    numbers.push_back(Decode(bits, values[value].dtype));
+    numbers.push_back(Load(&memory[value][at], values[value].dtype));
   }
   return numbers;
 }

@@ -150,8 +150,7 @@ TEST(Index, TheLastOfManyIsCheckedBeforeAnythingIsWritten) {
     Host x(ACL_FLOAT, {3}), index(dtype, {kCount}), src(ACL_FLOAT, {kCount});
     x.Set({5});
     index.Set({1});
-    const uint64_t lowest = Encode(dtype == ACL_INT32 ? INT32_MIN : -0x1p63, dtype);
-    std::memcpy(index.at(kCount - 1), &lowest, aclDataTypeSize(dtype));
+    Store(index.at(kCount - 1), dtype == ACL_INT32 ? INT32_MIN : -0x1p63, dtype);
     EXPECT_EQ(CALL(aclnnScatterAdd, x, 0, index, src, x), ACLNN_ERR_PARAM_INVALID);
     EXPECT_TRUE(ErrorMentions({"index", "below 3", "position [139999]"}));
     EXPECT_EQ(CALL(aclnnInplaceIndexCopy, x, 0, index, src), ACLNN_ERR_PARAM_INVALID);

@@ -1,2 +1,1 @@
 opsnn_add_test(normalization SOURCES normalization_test.cc LIBRARIES opsnn_test_support)
-target_compile_options(normalization_test PRIVATE -O0)

@@ -1,2 +1,1 @@
-opsnn_add_test(step_options SOURCES step_options_test.cc LIBRARIES opsnn_test_support)
-target_compile_options(step_options_test PRIVATE -O0)
+opsnn_add_test(steps SOURCES steps_test.cc LIBRARIES opsnn_test_support)

@@ -68,9 +68,7 @@ Host Matrix(aclDataType dtype, int64_t rows, int64_t columns, const Pattern& pat
       continue;
     }
     for (int64_t at = 0; at < std::min(length, period); ++at) {
-      const uint64_t bits =
-          Encode(by_columns ? pattern.value(at, line) : pattern.value(line, at), dtype);
-      std::memcpy(to + at * size, &bits, size);
+      Store(to + at * size, by_columns ? pattern.value(at, line) : pattern.value(line, at), dtype);
     }
     for (int64_t at = period; at < length; at += period) {
       std::memcpy(to + at * size, to, std::min(period, length - at) * size);

@@ -1,7 +1,6 @@
 // Pointwise programs against their unfused calls, bit for bit: each instruction of each formula,
 // and each way through memory. A 16-bit value that the test keeps is an output, and so is rounded.
 #include <cmath>
-#include <cstring>
 
 #include "engine/program.h"
 #include "graph/script.h"
@@ -27,8 +26,7 @@ View Awkward(Script& script, const Dims& shape, aclDataType dtype) {
   std::ranges::shuffle(values, script.random);
   const size_t size = aclDataTypeSize(dtype);
   for (size_t i = 0; i < values.size(); ++i) {
-    const uint64_t bits = Encode(values[i], dtype);
-    std::memcpy(&script.initial.back()[i * size], &bits, size);
+    Store(&script.initial.back()[i * size], values[i], dtype);
   }
   return view;
 }

@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 add_library(opsnn_sim_fixtures STATIC fixtures.cc)
 target_link_libraries(opsnn_sim_fixtures PUBLIC opsnn_test_support nlohmann_json::nlohmann_json)
 target_compile_options(opsnn_sim_fixtures PUBLIC -O0)

@@ -31,16 +31,6 @@ Parameter ParameterOf(const Json& param, size_t position) {
 
 }  // namespace
 
-OnDevice::OnDevice(const std::string& device) : trace_(__FILE__, __LINE__, device) {
-  Require(aclrtGetCurrentContext(&previous_));
-  Require(opsnnCreateContext(&context_, device.c_str()));
-}
-
-OnDevice::~OnDevice() {
-  EXPECT_OK(aclrtDestroyContext(context_));
-  EXPECT_OK(aclrtSetCurrentContext(previous_));
-}
-
 Json DescribeOperators() {
   const char* text = nullptr;
   Require(opsnnDescribeOperators(&text));

@@ -13,20 +13,6 @@ namespace opsnn::test {
 using Json = nlohmann::json;
 using Names = std::vector<std::string>;
 
-// Makes a device the thread's current one for the length of a scope.
-class OnDevice {
- public:
-  explicit OnDevice(const std::string& device);
-  ~OnDevice();
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-
- private:
-  aclrtContext previous_ = nullptr;
-  aclrtContext context_ = nullptr;
-  testing::ScopedTrace trace_;
-};
-
 Json DescribeOperators();
 
 // An operator with ranges of values that suit any definition. It has no entry points or reference.

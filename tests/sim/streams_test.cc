@@ -9,17 +9,6 @@ namespace {
 
 class Streams : public testing::Test {
  protected:
-  Streams() {
-    EXPECT_OK(aclrtCreateStream(&first_));
-    EXPECT_OK(aclrtCreateStream(&second_));
-    EXPECT_OK(aclrtCreateEvent(&event_));
-  }
-  ~Streams() override {
-    EXPECT_OK(aclrtDestroyEvent(event_));
-    EXPECT_OK(aclrtDestroyStream(first_));
-    EXPECT_OK(aclrtDestroyStream(second_));
-  }
-
   void Fill(char value, aclrtStream stream) {
     EXPECT_OK(aclrtMemsetAsync(&source_, 1, value, 1, stream));
   }
@@ -28,13 +17,12 @@ class Streams : public testing::Test {
   }
 
   const OnDevice sim_{"sim"};
-  aclrtStream first_ = nullptr, second_ = nullptr;
-  aclrtEvent event_ = nullptr;
-  char source_ = 0, copy_ = 0;
+  char source_ = 0, copy_ = 0;  // They outlive the streams, which finish their work.
+  Owned<void> first_ = NewStream(), second_ = NewStream(), event_ = NewEvent();
 };
 
 TEST_F(Streams, AnOperatorRunsOnlyWhenItsOwnStreamIsSynchronised) {
-  for (aclrtStream stream : {first_, aclrtStream()}) {
+  for (aclrtStream stream : {first_.get(), aclrtStream()}) {
     const Call call({&ApplyAdadelta()}, {{100}});
     const Snapshot before(call);
     EXPECT_TRUE(MatchesReference(call, [&] {
@@ -148,10 +136,7 @@ TEST_F(Streams, FreeingMemoryOrAStreamFinishesPendingWork) {
     EXPECT_EQ(copy_, freed_on[0]);
   }
 
-  aclrtStream stream = nullptr;
-  EXPECT_OK(aclrtCreateStream(&stream));
-  Fill(3, stream);
-  EXPECT_OK(aclrtDestroyStream(stream));
+  Fill(3, NewStream());
   EXPECT_EQ(source_, 3);
 }
 

@@ -223,6 +223,14 @@ AssertionResult MatchesReference(const Call& call, const std::function<aclnnStat
   return untouched.IsCurrent();
 }
 
+void ExpectRightOnEveryIsa(const Call& call) {
+  const Snapshot start(call);
+  ForEachIsa([&] {
+    start.Restore();
+    EXPECT_TRUE(MatchesReference(call));
+  });
+}
+
 AssertionResult IsRefused(const Call& call, std::vector<std::string> fragments, aclnnStatus status,
                           Phase phase) {
   const Snapshot before(call);

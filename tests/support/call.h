@@ -96,6 +96,9 @@ testing::AssertionResult Runs(const Call& call);
 testing::AssertionResult MatchesReference(const Call& call,
                                           const std::function<aclnnStatus()>& run = {});
 
+// Checks one call on each instruction set, from the same data.
+void ExpectRightOnEveryIsa(const Call& call);
+
 enum class Phase { kPlan, kRun };
 
 // The call must fail in that phase and write nothing. Its message must name the operator, what was

@@ -51,20 +51,13 @@ class Host {
   // Repeats `values` as often as needed.
   void Set(const Values& values) {
     const int64_t period = std::min<int64_t>(count_, std::ssize(values));
-    for (int64_t i = 0; i < period; ++i) {
-      const uint64_t bits = Encode(values[i], dtype_);
-      std::memcpy(at(i), &bits, size_);
-    }
+    for (int64_t i = 0; i < period; ++i) Store(at(i), values[i], dtype_);
     for (int64_t done = period; done < count_; done *= 2) {
       std::memcpy(at(done), at(0), std::min(done, count_ - done) * size_);
     }
   }
 
-  double operator[](int64_t element) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, at(element), size_);
-    return Decode(bits, dtype_);
-  }
+  double operator[](int64_t element) { return Load(at(element), dtype_); }
 
   Values Get() {
     Values values;

@@ -11,6 +11,27 @@ testing::AssertionResult Succeeded(aclnnStatus status) {
   return testing::AssertionFailure() << "status " << status << ": " << aclGetRecentErrMsg();
 }
 
+Owned<void> NewStream() {
+  aclrtStream stream = nullptr;
+  EXPECT_OK(aclrtCreateStream(&stream));
+  return {stream, [](aclrtStream made) { EXPECT_OK(aclrtDestroyStream(made)); }};
+}
+
+Owned<void> NewEvent() {
+  aclrtEvent event = nullptr;
+  EXPECT_OK(aclrtCreateEvent(&event));
+  return {event, [](aclrtEvent made) { EXPECT_OK(aclrtDestroyEvent(made)); }};
+}
+
+Owned<void> Capture(aclrtStream stream, const std::function<void()>& work,
+                    aclmdlRICaptureMode mode) {
+  aclmdlRI graph = nullptr;
+  EXPECT_OK(aclmdlRICaptureBegin(stream, mode));
+  work();
+  EXPECT_OK(aclmdlRICaptureEnd(stream, &graph));
+  return {graph, [](aclmdlRI made) { EXPECT_OK(aclmdlRIDestroy(made)); }};
+}
+
 Owned<aclTensorList> ListOf(const std::vector<const aclTensor*>& members) {
   return {aclCreateTensorList(members.data(), members.size()), aclDestroyTensorList};
 }

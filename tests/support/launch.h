@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -16,12 +17,18 @@ testing::AssertionResult Succeeded(aclnnStatus status);
 #define EXPECT_OK(status) EXPECT_TRUE(::opsnn::test::Succeeded(status))
 #define ASSERT_OK(status) ASSERT_TRUE(::opsnn::test::Succeeded(status))
 
-// A descriptor and its destroyer. It converts to the pointer that the C API takes.
+// A handle and its destroyer. It converts to the pointer that the C API takes.
 template <class T>
 struct Owned : std::shared_ptr<T> {
   using std::shared_ptr<T>::shared_ptr;
   operator T*() const { return this->get(); }
 };
+
+// Making and destroying these must succeed.
+Owned<void> NewStream();
+Owned<void> NewEvent();
+Owned<void> Capture(aclrtStream stream, const std::function<void()>& work,
+                    aclmdlRICaptureMode mode = ACL_MODEL_RI_CAPTURE_MODE_GLOBAL);
 
 template <class T>
 Owned<aclScalar> Scalar(T value, aclDataType dtype) {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <cstring>
 #include <optional>
 
 namespace opsnn::test {
@@ -64,6 +65,17 @@ double Decode(uint64_t bits, aclDataType dtype) {
   const int binade = std::max(static_cast<int>(magnitude >> format->fraction_bits) - 1, 0);
   const auto steps = static_cast<double>(magnitude - binade * format->Unit());
   return sign * std::ldexp(steps, format->MinExponent() + binade - format->fraction_bits);
+}
+
+double Load(const void* from, aclDataType dtype) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, from, aclDataTypeSize(dtype));
+  return Decode(bits, dtype);
+}
+
+void Store(void* to, double value, aclDataType dtype) {
+  const uint64_t bits = Encode(value, dtype);
+  std::memcpy(to, &bits, aclDataTypeSize(dtype));
 }
 
 double Round(double value, aclDataType dtype) { return Decode(Encode(value, dtype), dtype); }

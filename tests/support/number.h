@@ -11,6 +11,8 @@ namespace opsnn::test {
 // fp16 and bf16 are treated as integers.
 uint64_t Encode(double value, aclDataType dtype);
 double Decode(uint64_t bits, aclDataType dtype);
+double Load(const void* from, aclDataType dtype);
+void Store(void* to, double value, aclDataType dtype);
 double Round(double value, aclDataType dtype);
 
 // The distance from a finite value of a floating-point type to the next one away from zero.

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "acl/acl.h"
-#include "aclnn/aclnn_base.h"
+#include "opsnn/opsnn.h"
+#include "support/launch.h"
 
 namespace opsnn::test {
 
@@ -26,6 +26,16 @@ aclError ScopedSetting::Apply(const char* value) const {
   }
   aclFinalize();
   return aclInit(nullptr);
+}
+
+OnDevice::OnDevice(const std::string& device) : trace_(__FILE__, __LINE__, device) {
+  Require(aclrtGetCurrentContext(&previous_));
+  Require(opsnnCreateContext(&context_, device.c_str()));
+}
+
+OnDevice::~OnDevice() {
+  EXPECT_OK(aclrtDestroyContext(context_));
+  EXPECT_OK(aclrtSetCurrentContext(previous_));
 }
 
 std::vector<const char*> AvailableIsas() {

@@ -27,6 +27,20 @@ class ScopedSetting {
   testing::ScopedTrace trace_;
 };
 
+// Makes a device the thread's current one for the length of a scope.
+class OnDevice {
+ public:
+  explicit OnDevice(const std::string& device);
+  ~OnDevice();
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  aclrtContext previous_ = nullptr;
+  aclrtContext context_ = nullptr;
+  testing::ScopedTrace trace_;
+};
+
 // The instruction sets of this processor, widest first, found without asking the library.
 std::vector<const char*> AvailableIsas();
 

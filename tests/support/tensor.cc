@@ -32,6 +32,14 @@ Dims DenseStrides(const Dims& shape) {
   return strides;
 }
 
+Dims StridesAlong(const Dims& shape, size_t axis) {
+  Dims moved = shape;
+  std::rotate(moved.begin() + axis, moved.begin() + axis + 1, moved.end());
+  Dims strides = DenseStrides(moved);
+  std::rotate(strides.begin() + axis, strides.end() - 1, strides.end());
+  return strides;
+}
+
 Buffer::Buffer(size_t size) : guard_(kGuardBytes), total_(size + 2 * kGuardBytes) {
   Require(aclrtMalloc(&start_, total_, ACL_MEM_MALLOC_HUGE_FIRST));
   Require(aclrtMemset(start_, total_, kFiller, total_));
@@ -88,14 +96,9 @@ std::vector<size_t> Tensor::ByteOffsets() const {
 }
 
 Values Tensor::Read() const {
-  const size_t size = aclDataTypeSize(dtype);
   const Bytes bytes = buffer->Download();
   Values values;
-  for (size_t offset : ByteOffsets()) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &bytes[offset], size);
-    values.push_back(Decode(bits, dtype));
-  }
+  for (size_t offset : ByteOffsets()) values.push_back(Load(&bytes[offset], dtype));
   return values;
 }
 

@@ -19,6 +19,7 @@ void Require(aclError status);
 
 int64_t ElementCount(const Dims& shape);
 Dims DenseStrides(const Dims& shape);
+Dims StridesAlong(const Dims& shape, size_t axis);  // Dense, with `axis` the fastest.
 
 // Device memory with guard bytes on both sides, or a borrowed range of host memory.
 class Buffer {

@@ -183,11 +183,8 @@ struct SiluBackward {
 
 struct SigmoidOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Sigmoid",
-                                             .aten = "sigmoid",
-                                             .formula = "out = 1 / (1 + e^-x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Sigmoid", .aten = "sigmoid", .formula = "out = 1 / (1 + e^-x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -211,11 +208,8 @@ struct SigmoidBackward {
 
 struct TanhOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Tanh",
-                                             .aten = "tanh",
-                                             .formula = "out = tanh(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Tanh", .aten = "tanh", .formula = "out = tanh(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {

@@ -18,13 +18,16 @@ OPSNN_HOST_DEVICE V LessOrEqual(V a, V b) {
   return Less(a, b) + Equal(a, b);
 }
 
+constexpr Definition Comparison(Definition definition) {
+  definition.dtypes = kNumbersAndBool;
+  definition.promotion = Promotion::kToBool;
+  return definition;
+}
+
 struct EqTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "EqTensor",
-                                             .aten = "eq.Tensor",
-                                             .formula = "out = x == y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "EqTensor", .aten = "eq.Tensor", .formula = "out = x == y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -38,11 +41,8 @@ struct EqScalar : ScalarForm<EqTensor> {
 
 struct NeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "NeTensor",
-                                             .aten = "ne.Tensor",
-                                             .formula = "out = x != y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "NeTensor", .aten = "ne.Tensor", .formula = "out = x != y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -56,11 +56,8 @@ struct NeScalar : ScalarForm<NeTensor> {
 
 struct LtTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "LtTensor",
-                                             .aten = "lt.Tensor",
-                                             .formula = "out = x < y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "LtTensor", .aten = "lt.Tensor", .formula = "out = x < y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -74,11 +71,8 @@ struct LtScalar : ScalarForm<LtTensor> {
 
 struct LeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "LeTensor",
-                                             .aten = "le.Tensor",
-                                             .formula = "out = x <= y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "LeTensor", .aten = "le.Tensor", .formula = "out = x <= y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -92,11 +86,8 @@ struct LeScalar : ScalarForm<LeTensor> {
 
 struct GtTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "GtTensor",
-                                             .aten = "gt.Tensor",
-                                             .formula = "out = x > y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "GtTensor", .aten = "gt.Tensor", .formula = "out = x > y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -110,11 +101,8 @@ struct GtScalar : ScalarForm<GtTensor> {
 
 struct GeTensor {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "GeTensor",
-                                             .aten = "ge.Tensor",
-                                             .formula = "out = x >= y ? 1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToBool};
+  static constexpr Definition kDefinition =
+      Comparison({.name = "GeTensor", .aten = "ge.Tensor", .formula = "out = x >= y ? 1 : 0"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {

@@ -7,11 +7,8 @@ namespace opsnn::ops::elementwise {
 
 struct ExpOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Exp",
-                                             .aten = "exp",
-                                             .formula = "out = e^x",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Exp", .aten = "exp", .formula = "out = e^x"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -21,11 +18,8 @@ struct ExpOf {
 
 struct LogOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Log",
-                                             .aten = "log",
-                                             .formula = "out = ln(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Log", .aten = "log", .formula = "out = ln(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -35,11 +29,8 @@ struct LogOf {
 
 struct SqrtOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Sqrt",
-                                             .aten = "sqrt",
-                                             .formula = "out = sqrt(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Sqrt", .aten = "sqrt", .formula = "out = sqrt(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -49,11 +40,8 @@ struct SqrtOf {
 
 struct Rsqrt {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Rsqrt",
-                                             .aten = "rsqrt",
-                                             .formula = "out = 1 / sqrt(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Rsqrt", .aten = "rsqrt", .formula = "out = 1 / sqrt(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -63,11 +51,8 @@ struct Rsqrt {
 
 struct Reciprocal {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Reciprocal",
-                                             .aten = "reciprocal",
-                                             .formula = "out = 1 / x",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Reciprocal", .aten = "reciprocal", .formula = "out = 1 / x"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -77,11 +62,8 @@ struct Reciprocal {
 
 struct SinOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Sin",
-                                             .aten = "sin",
-                                             .formula = "out = sin(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Sin", .aten = "sin", .formula = "out = sin(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -91,11 +73,8 @@ struct SinOf {
 
 struct CosOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Cos",
-                                             .aten = "cos",
-                                             .formula = "out = cos(x)",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat};
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Cos", .aten = "cos", .formula = "out = cos(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {

@@ -23,4 +23,11 @@ inline constexpr Param kStored = Number("value", "what to put there").Rounded();
 inline constexpr auto kUnary = Params(kX, kOut);
 inline constexpr auto kBinary = Params(kX, kY, kOut);
 
+// For an operator that takes any numbers, and computes integers in floating point.
+constexpr Definition FloatFunction(Definition definition) {
+  definition.dtypes = kNumbersAndBool;
+  definition.promotion = Promotion::kToFloat;
+  return definition;
+}
+
 }  // namespace opsnn::ops::elementwise

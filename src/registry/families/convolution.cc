@@ -1,6 +1,5 @@
 #include "backend/cpu/convolution/kernels.h"
 
-#include "backend/cpu/convolution/kernels.h"
 #include "ops/catalog.h"
 #include "ops/convolution/convolution.h"
 #include "ops/convolution/pooling.h"
