@@ -1,7 +1,6 @@
 // The promises of opsnn/graph.h: refusals, faults, inferred shapes, threads and other devices.
 #include <thread>
 
-#include "acl/acl.h"
 #include "graph/script.h"
 
 namespace opsnn::test {
@@ -70,10 +69,9 @@ TEST(Building, KnowsWhichElementsAreWritten) {
 
 TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   float data[6] = {1, -2, 3, -4, 5, -6}, sums[2] = {};
-  const int64_t shape[] = {2, 3}, axis = 1;
-  aclTensor* like =
-      aclCreateTensor(shape, 2, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, nullptr, 0, data);
-  aclIntArray* dims = aclCreateIntArray(&axis, 1);
+  const int64_t shape[] = {2, 3};
+  const auto like = Pass(Tensor{std::make_shared<Buffer>(data, sizeof data), ACL_FLOAT, {{2, 3}}});
+  const auto dims = Pass(Dims{1});
   opsnnGraph* graph = nullptr;
   aclTensor *x = nullptr, *t = nullptr, *out = nullptr;
   ASSERT_OK(opsnnGraphCreate(&graph));
@@ -114,8 +112,6 @@ TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   EXPECT_OK(opsnnGraphDestroy(graph));
   EXPECT_TRUE(Refuses(opsnnGraphRun(graph, addresses, 2, nullptr, 0, nullptr), "graph: expected"));
   EXPECT_NE(aclDestroyTensor(x), ACLNN_SUCCESS);
-  aclDestroyTensor(like);
-  aclDestroyIntArray(dims);
 }
 
 // Looks up rows of a constant table, and normalises them.
@@ -204,23 +200,18 @@ TEST(Running, OutlivesItsGraphAndItsCapturesInACapture) {
   ASSERT_OK(s.RunEach(expected));
   Bytes workspace(s.workspace_size);
   void* const addresses[] = {by_graph[3].data(), by_graph[4].data()};
-  aclrtStream stream = nullptr;
-  aclmdlRI inner = nullptr, outer = nullptr;
-  ASSERT_OK(aclrtCreateStream(&stream));
-  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  ASSERT_OK(opsnnGraphRun(s.graph.get(), addresses, 2, workspace.data(), workspace.size(), stream));
-  ASSERT_OK(s.RunEach(by_calls, 0, stream));
-  ASSERT_OK(aclmdlRICaptureEnd(stream, &inner));
+  const auto stream = NewStream();
+  auto inner = Capture(stream, [&] {
+    EXPECT_OK(
+        opsnnGraphRun(s.graph.get(), addresses, 2, workspace.data(), workspace.size(), stream));
+    EXPECT_OK(s.RunEach(by_calls, 0, stream));
+  });
   s.graph.reset();
-  ASSERT_OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
-  ASSERT_OK(aclmdlRIExecuteAsync(inner, stream));
-  ASSERT_OK(aclmdlRICaptureEnd(stream, &outer));
-  ASSERT_OK(aclmdlRIDestroy(inner));
+  const auto outer = Capture(stream, [&] { EXPECT_OK(aclmdlRIExecuteAsync(inner, stream)); });
+  inner.reset();
   EXPECT_TRUE(by_graph == s.initial && by_calls == s.initial);
   EXPECT_OK(aclmdlRIExecuteAsync(outer, stream));
   EXPECT_TRUE(by_graph[4] == expected[4] && by_calls == expected);
-  aclmdlRIDestroy(outer);
-  aclrtDestroyStream(stream);
 }
 
 TEST(Running, UsesTheSimulatorWhereItHasEveryNode) {

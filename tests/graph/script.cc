@@ -1,9 +1,7 @@
 #include "graph/script.h"
 
 #include <cmath>
-#include <cstring>
 
-#include "acl/acl.h"
 #include "support/number.h"
 
 namespace opsnn::test {
@@ -20,9 +18,9 @@ class Bound {
   std::vector<opsnnArgument> all;
 
  private:
-  template <class T, class Destroy>
-  T* Keep(T* handle, Destroy destroy) {
-    kept_.emplace_back(handle, destroy);
+  template <class T>
+  T* Keep(const Owned<T>& handle) {
+    kept_.push_back(handle);
     return handle;
   }
   opsnnArgument Bind(const View& x) {
@@ -31,16 +29,10 @@ class Bound {
   opsnnArgument Bind(const std::vector<View>& views) {
     std::vector<const aclTensor*> members(views.size());
     std::ranges::transform(views, members.begin(), tensor_);
-    aclTensorList* list = aclCreateTensorList(members.data(), members.size());
-    return {OPSNN_TENSOR_LIST, {.tensorList = Keep(list, aclDestroyTensorList)}};
+    return {OPSNN_TENSOR_LIST, {.tensorList = Keep(ListOf(members))}};
   }
-  opsnnArgument Bind(Number x) {
-    return {OPSNN_SCALAR, {.scalar = Keep(aclCreateScalar(&x, ACL_DOUBLE), aclDestroyScalar)}};
-  }
-  opsnnArgument Bind(const Dims& x) {
-    aclIntArray* array = Keep(aclCreateIntArray(x.data(), x.size()), aclDestroyIntArray);
-    return {OPSNN_INT_ARRAY, {.intArray = array}};
-  }
+  opsnnArgument Bind(Number x) { return {OPSNN_SCALAR, {.scalar = Keep(Scalar(x.value))}}; }
+  opsnnArgument Bind(const Dims& x) { return {OPSNN_INT_ARRAY, {.intArray = Keep(Pass(x))}}; }
   static opsnnArgument Bind(opsnnArgument x) { return x; }
   static opsnnArgument Bind(double x) { return {OPSNN_DOUBLE, {.number = x}}; }
   static opsnnArgument Bind(int64_t x) { return {OPSNN_INT, {.integer = x}}; }
@@ -85,8 +77,7 @@ View Script::Add(opsnnGraphRole role, const Dims& shape, aclDataType dtype, cons
   const size_t size = aclDataTypeSize(dtype);
   Bytes& bytes = initial.emplace_back(extent * size);
   for (size_t at = 0; at < bytes.size() && role != OPSNN_GRAPH_TEMPORARY; at += size) {
-    const uint64_t bits = Encode(static_cast<double>(random() % 4001) / 1000 - 2, dtype);
-    std::memcpy(&bytes[at], &bits, size);
+    Store(&bytes[at], static_cast<double>(random() % 4001) / 1000 - 2, dtype);
   }
   return whole;
 }
@@ -118,17 +109,11 @@ aclnnStatus Script::RunEach(Memory& memory, size_t first, aclrtStream stream) co
 }
 
 aclnnStatus Script::RunCaptured(Memory& memory) const {
-  aclrtStream stream = nullptr;
-  aclmdlRI captured = nullptr;
-  aclrtCreateStream(&stream);
-  aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL);
-  aclnnStatus status = RunEach(memory, 0, stream);
-  aclmdlRICaptureEnd(stream, &captured);
+  const auto stream = NewStream();
+  aclnnStatus status = ACLNN_SUCCESS;
+  const auto captured = Capture(stream, [&] { status = RunEach(memory, 0, stream); });
   if (status == ACLNN_SUCCESS) status = aclmdlRIExecuteAsync(captured, stream);
-  if (status == ACLNN_SUCCESS) status = aclrtSynchronizeStream(stream);
-  aclmdlRIDestroy(captured);
-  aclrtDestroyStream(stream);
-  return status;
+  return status != ACLNN_SUCCESS ? status : aclrtSynchronizeStream(stream);
 }
 
 aclnnStatus Script::Compile() {
@@ -185,9 +170,7 @@ Values Script::Read(const Memory& memory, int value) const {
   const size_t size = aclDataTypeSize(values[value].dtype);
   Values numbers;
   for (size_t at = 0; at < memory[value].size(); at += size) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &memory[value][at], size);
-    numbers.push_back(Decode(bits, values[value].dtype));
+    numbers.push_back(Load(&memory[value][at], values[value].dtype));
   }
   return numbers;
 }

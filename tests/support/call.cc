@@ -5,7 +5,6 @@
 #include <random>
 #include <stdexcept>
 
-#include "acl/acl.h"
 #include "support/settings.h"
 
 namespace opsnn::test {
@@ -205,11 +204,6 @@ AssertionResult Snapshot::IsCurrent() const {
   return AssertionSuccess();
 }
 
-AssertionResult Succeeded(aclnnStatus status) {
-  if (status == ACLNN_SUCCESS) return AssertionSuccess();
-  return AssertionFailure() << "status " << status << ": " << aclGetRecentErrMsg();
-}
-
 AssertionResult Runs(const Call& call) { return Succeeded(Plan(call).Run()); }
 
 AssertionResult MatchesReference(const Call& call, const std::function<aclnnStatus()>& run) {
@@ -227,6 +221,14 @@ AssertionResult MatchesReference(const Call& call, const std::function<aclnnStat
     }
   }
   return untouched.IsCurrent();
+}
+
+void ExpectRightOnEveryIsa(const Call& call) {
+  const Snapshot start(call);
+  ForEachIsa([&] {
+    start.Restore();
+    EXPECT_TRUE(MatchesReference(call));
+  });
 }
 
 AssertionResult IsRefused(const Call& call, std::vector<std::string> fragments, aclnnStatus status,

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "support/launch.h"
 #include "support/operators.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 
@@ -89,16 +89,15 @@ class Snapshot {
   std::map<std::shared_ptr<Buffer>, Saved> buffers_;
 };
 
-testing::AssertionResult Succeeded(aclnnStatus status);
-#define EXPECT_OK(status) EXPECT_TRUE(::opsnn::test::Succeeded(status))
-#define ASSERT_OK(status) ASSERT_TRUE(::opsnn::test::Succeeded(status))
-
 testing::AssertionResult Runs(const Call& call);
 
 // Runs the call, through `run` if there is one. Every result must agree with the float64 reference,
 // and every other byte must stay as it was.
 testing::AssertionResult MatchesReference(const Call& call,
                                           const std::function<aclnnStatus()>& run = {});
+
+// Checks one call on each instruction set, from the same data.
+void ExpectRightOnEveryIsa(const Call& call);
 
 enum class Phase { kPlan, kRun };
 

@@ -1,16 +1,11 @@
-// Tensors in buffers of exactly the size that they need, so that ASan sees any stray byte, and
-// calls on them.
+// Tensors in buffers of exactly the size that they need, so that ASan sees any stray byte.
 #pragma once
-
-#include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 
-#include "acl/acl.h"
+#include "support/launch.h"
 #include "support/number.h"
-#include "support/tensor.h"
 
 namespace opsnn::test {
 
@@ -56,20 +51,13 @@ class Host {
   // Repeats `values` as often as needed.
   void Set(const Values& values) {
     const int64_t period = std::min<int64_t>(count_, std::ssize(values));
-    for (int64_t i = 0; i < period; ++i) {
-      const uint64_t bits = Encode(values[i], dtype_);
-      std::memcpy(at(i), &bits, size_);
-    }
+    for (int64_t i = 0; i < period; ++i) Store(at(i), values[i], dtype_);
     for (int64_t done = period; done < count_; done *= 2) {
       std::memcpy(at(done), at(0), std::min(done, count_ - done) * size_);
     }
   }
 
-  double operator[](int64_t element) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, at(element), size_);
-    return Decode(bits, dtype_);
-  }
+  double operator[](int64_t element) { return Load(at(element), dtype_); }
 
   Values Get() {
     Values values;
@@ -86,7 +74,8 @@ class Host {
 
   void Describe(const Dims& shape, const Dims& strides) {
     tensor_.reset(aclCreateTensor(shape.data(), shape.size(), dtype_, strides.data(), 0,
-                                  ACL_FORMAT_ND, &count_, 1, at(0)));
+                                  ACL_FORMAT_ND, &count_, 1, at(0)),
+                  aclDestroyTensor);
   }
 
   aclDataType dtype_;
@@ -94,21 +83,7 @@ class Host {
   size_t skew_;
   int64_t count_;
   Bytes bytes_;
-  std::unique_ptr<aclTensor, decltype(&aclDestroyTensor)> tensor_{nullptr, &aclDestroyTensor};
+  Owned<aclTensor> tensor_;
 };
-
-inline uint64_t last_workspace_size = 0;
-
-template <class Plan, class Run, class... Arguments>
-aclnnStatus BothPhases(Plan plan, Run run, const Arguments&... arguments) {
-  aclOpExecutor* executor = nullptr;
-  const aclnnStatus status = plan(arguments..., &last_workspace_size, &executor);
-  if (status != ACLNN_SUCCESS) return status;
-  Bytes workspace(last_workspace_size);
-  return run(workspace.data(), workspace.size(), executor, nullptr);
-}
-
-#define CALL(name, ...) BothPhases(&name##GetWorkspaceSize, &name, __VA_ARGS__)
-#define RUN(name, ...) ASSERT_EQ(CALL(name, __VA_ARGS__), ACLNN_SUCCESS) << aclGetRecentErrMsg()
 
 }  // namespace opsnn::test

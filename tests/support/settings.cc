@@ -2,7 +2,8 @@
 
 #include <cstdlib>
 
-#include "acl/acl.h"
+#include "opsnn/opsnn.h"
+#include "support/launch.h"
 
 namespace opsnn::test {
 
@@ -25,6 +26,16 @@ aclError ScopedSetting::Apply(const char* value) const {
   }
   aclFinalize();
   return aclInit(nullptr);
+}
+
+OnDevice::OnDevice(const std::string& device) : trace_(__FILE__, __LINE__, device) {
+  Require(aclrtGetCurrentContext(&previous_));
+  Require(opsnnCreateContext(&context_, device.c_str()));
+}
+
+OnDevice::~OnDevice() {
+  EXPECT_OK(aclrtDestroyContext(context_));
+  EXPECT_OK(aclrtSetCurrentContext(previous_));
 }
 
 std::vector<const char*> AvailableIsas() {
@@ -56,6 +67,13 @@ testing::AssertionResult ErrorMentions(const std::vector<std::string>& fragments
     }
   }
   return testing::AssertionSuccess();
+}
+
+testing::AssertionResult IsInvalid(int status, const std::vector<std::string>& fragments) {
+  if (status != ACL_ERROR_INVALID_PARAM && status != ACLNN_ERR_PARAM_INVALID) {
+    return testing::AssertionFailure() << "status " << status << ": " << aclGetRecentErrMsg();
+  }
+  return ErrorMentions(fragments);
 }
 
 }  // namespace opsnn::test

@@ -27,6 +27,20 @@ class ScopedSetting {
   testing::ScopedTrace trace_;
 };
 
+// Makes a device the thread's current one for the length of a scope.
+class OnDevice {
+ public:
+  explicit OnDevice(const std::string& device);
+  ~OnDevice();
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  aclrtContext previous_ = nullptr;
+  aclrtContext context_ = nullptr;
+  testing::ScopedTrace trace_;
+};
+
 // The instruction sets of this processor, widest first, found without asking the library.
 std::vector<const char*> AvailableIsas();
 
@@ -40,5 +54,8 @@ void ForEachIsa(const Body& body) {
 
 // Whether this thread's error text holds every one of the fragments.
 testing::AssertionResult ErrorMentions(const std::vector<std::string>& fragments);
+
+// Whether a call fails with the invalid-parameter status and a message that holds the fragments.
+testing::AssertionResult IsInvalid(int status, const std::vector<std::string>& fragments);
 
 }  // namespace opsnn::test

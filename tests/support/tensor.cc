@@ -14,11 +14,11 @@ namespace {
 constexpr size_t kGuardBytes = 256;
 constexpr int kFiller = 0xA5;
 
+}  // namespace
+
 void Require(aclError status) {
   if (status != ACL_SUCCESS) throw std::runtime_error(aclGetRecentErrMsg());
 }
-
-}  // namespace
 
 int64_t ElementCount(const Dims& shape) {
   int64_t count = 1;
@@ -29,6 +29,14 @@ int64_t ElementCount(const Dims& shape) {
 Dims DenseStrides(const Dims& shape) {
   Dims strides(shape.size(), 1);
   for (size_t k = shape.size(); k > 1; --k) strides[k - 2] = strides[k - 1] * shape[k - 1];
+  return strides;
+}
+
+Dims StridesAlong(const Dims& shape, size_t axis) {
+  Dims moved = shape;
+  std::rotate(moved.begin() + axis, moved.begin() + axis + 1, moved.end());
+  Dims strides = DenseStrides(moved);
+  std::rotate(strides.begin() + axis, strides.end() - 1, strides.end());
   return strides;
 }
 
@@ -88,14 +96,9 @@ std::vector<size_t> Tensor::ByteOffsets() const {
 }
 
 Values Tensor::Read() const {
-  const size_t size = aclDataTypeSize(dtype);
   const Bytes bytes = buffer->Download();
   Values values;
-  for (size_t offset : ByteOffsets()) {
-    uint64_t bits = 0;
-    std::memcpy(&bits, &bytes[offset], size);
-    values.push_back(Decode(bits, dtype));
-  }
+  for (size_t offset : ByteOffsets()) values.push_back(Load(&bytes[offset], dtype));
   return values;
 }
 

@@ -14,8 +14,12 @@ using Bytes = std::vector<unsigned char>;
 using Dims = std::vector<int64_t>;
 using Values = std::vector<double>;
 
+// Throws the error text unless the status is success.
+void Require(aclError status);
+
 int64_t ElementCount(const Dims& shape);
 Dims DenseStrides(const Dims& shape);
+Dims StridesAlong(const Dims& shape, size_t axis);  // Dense, with `axis` the fastest.
 
 // Device memory with guard bytes on both sides, or a borrowed range of host memory.
 class Buffer {
