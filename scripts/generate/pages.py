@@ -150,7 +150,8 @@ def section(op: Operator, twin: Operator | None) -> str:
 
 def family_page(family: str, members: dict[Operator, Operator | None]) -> str:
     rows = [
-        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), _ops.device_rule(op)] for op in members
+        [f"[{op.name}](#{op.name.lower()})", _ops.dtype_rule(op), _ops.device_rule(op)]
+        for op in members
     ]
     parts = [
         f"# {family.capitalize()}\n\n{NOTICE}\n",

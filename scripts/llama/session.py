@@ -48,11 +48,6 @@ class Session:
         self._position = 0
         self.layers = L.llama_model_n_layer(self._model)
 
-    def close(self) -> None:
-        L.llama_batch_free(self._batch)
-        L.llama_free(self._context)
-        L.llama_model_free(self._model)
-
     def tokenize(self, text: str) -> list[int]:
         data = text.encode()
         tokens = (L.llama_token * len(data))()

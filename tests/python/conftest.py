@@ -1,10 +1,9 @@
-import os
-import subprocess
 import sys
 from unittest import mock
 
 import hypothesis
 import pytest
+from support import python
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
@@ -14,6 +13,20 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow-docs", action="store_true", help="also run the docs' slow commands")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
+@pytest.fixture(params=["cpu", "sim"])
+def each_device(request):
+    from opsnn import _planning
+
+    with _planning.on_device(request.param):
+        yield
 
 
 @pytest.fixture
@@ -33,17 +46,4 @@ def parser_of():
 @pytest.fixture
 def fresh_python(tmp_path):
     """Runs code in a new interpreter, outside the checkout, and returns what it printed."""
-
-    def run(code, **environment):
-        done = subprocess.run(
-            [sys.executable, "-c", code],
-            cwd=tmp_path,
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
-
-    return run
+    return lambda code, **env: python("-c", code, cwd=tmp_path, timeout=120, **env).stdout.strip()

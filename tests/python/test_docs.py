@@ -1,13 +1,12 @@
 """The docs cannot drift from the library."""
 
 import re
-from pathlib import Path
 
 import pytest
+from support import REPOSITORY
 
 from opsnn import _runtime
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("*.md"))]
 
 

@@ -1,14 +1,12 @@
 """What `make generate` writes is current, and its records hold on to every public name."""
 
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from support import REPOSITORY, python
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 FOLDERS = ("docs", "include", "src/api/aclnn/operators", "tests/checks")
+GENERATOR = REPOSITORY / "scripts/generate"
 SIGNATURES = "tests/python/signatures.txt"
 
 
@@ -21,16 +19,8 @@ def tree(tmp_path):
     return tmp_path
 
 
-def generate(tree, changed):
-    command = [
-        sys.executable,
-        REPOSITORY / "scripts/generate",
-        "--root",
-        tree,
-        "--changed",
-        changed,
-    ]
-    return subprocess.run(command, capture_output=True, text=True)
+def generate(tree, changed, status=0):
+    return python(GENERATOR, "--root", tree, "--changed", changed, status=status)
 
 
 def contents(root):
@@ -55,8 +45,7 @@ def pretend_earlier_declarations(tree):
 def test_generated_files_are_current(tree):
     """It also runs the example on each operator's page."""
     pretend_earlier_declarations(tree)
-    done = generate(tree, "Gone Elu Mm")
-    assert done.returncode == 0, done.stderr
+    generate(tree, "Gone Elu Mm")
     stale = {name for name, _ in contents(tree).items() ^ contents(REPOSITORY).items()}
     assert not stale, "run `make generate`"
 
@@ -64,8 +53,7 @@ def test_generated_files_are_current(tree):
 def test_a_public_name_cannot_go_or_change_unannounced(tree):
     pretend_earlier_declarations(tree)
     before = contents(tree)
-    done = generate(tree, "Neg Go El M x alpha")
-    assert done.returncode == 1
+    done = generate(tree, "Neg Go El M x alpha", status=1)
     for line in ("aclnnGone@@", "aclnnGoneGetWorkspaceSize@@", "aclnnMm(float f", "ops.Elu(x"):
         assert line in done.stderr
     assert contents(tree) == before

@@ -1,15 +1,13 @@
 """The installed package: what it loads, and what it carries for C."""
 
 import importlib.metadata
-import os
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import run
 
 import opsnn
 from opsnn import _native, _paths, _runtime
@@ -24,10 +22,6 @@ PRINT_RUNTIMES = r"""
 import re
 print(*set(re.findall(r"/\S*/lib[gi]?omp[-.5]\S*", open("/proc/self/maps").read())))
 """
-
-
-def output_of(*command, **options):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
 def test_there_is_one_version():
@@ -63,7 +57,7 @@ def test_a_runtime_bundled_with_torch_is_the_one_loaded(fresh_python, tmp_path):
     bundled = tmp_path / "torch" / "lib" / "libgomp.so.1"
     bundled.parent.mkdir(parents=True)
     (tmp_path / "torch" / "__init__.py").write_text("raise AssertionError('imported')")
-    shutil.copy(output_of("c++", "-print-file-name=libgomp.so.1").strip(), bundled)
+    shutil.copy(run("c++", "-print-file-name=libgomp.so.1").stdout.strip(), bundled)
     assert fresh_python("import opsnn" + PRINT_RUNTIMES, PYTHONPATH=str(tmp_path)) == str(bundled)
 
 
@@ -82,10 +76,10 @@ def client(tmp_path):
 
 
 def test_a_c_program_builds_with_pkg_config(client):
-    environment = os.environ | {"PKG_CONFIG_PATH": str(_paths.root() / "lib" / "pkgconfig")}
-    flags = output_of("pkg-config", "--cflags", "--libs", "opsnn", env=environment)
-    output_of("cc", "client.c", *shlex.split(flags), "-o", "client", cwd=client)
-    assert output_of(client / "client").startswith("opsnn-")
+    folder = str(_paths.root() / "lib" / "pkgconfig")
+    flags = run("pkg-config", "--cflags", "--libs", "opsnn", PKG_CONFIG_PATH=folder).stdout
+    run("cc", "client.c", *shlex.split(flags), "-o", "client", cwd=client)
+    assert run(client / "client").stdout.startswith("opsnn-")
 
 
 def test_a_c_program_builds_with_cmake(client):
@@ -94,12 +88,12 @@ def test_a_c_program_builds_with_cmake(client):
         f"find_package(opsnn {opsnn.__version__} REQUIRED)\n"
         "add_executable(client client.c)\ntarget_link_libraries(client opsnn::opsnn)\n"
     )
-    output_of("cmake", "-B", "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={_paths.root()}", cwd=client)
-    output_of("cmake", "--build", "out", cwd=client)
-    assert output_of(client / "out" / "client").startswith("opsnn-")
+    run("cmake", "-B", "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={_paths.root()}", cwd=client)
+    run("cmake", "--build", "out", cwd=client)
+    assert run(client / "out" / "client").stdout.startswith("opsnn-")
 
 
-def test_a_child_that_loads_the_library_after_the_fork_stays_on_one_thread():
+def test_a_child_that_loads_the_library_after_the_fork_stays_on_one_thread(fresh_python):
     # The parent may have started an OpenMP pool, on which the child would wait for ever.
     program = (
         "import os\n"
@@ -107,6 +101,4 @@ def test_a_child_that_loads_the_library_after_the_fork_stays_on_one_thread():
         "from opsnn import _runtime\n"
         "print(_runtime.describe()['threads'], flush=True)"
     )
-    environment = os.environ | {"OPSNN_NUM_THREADS": "4"}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert printed.split() == ["1", "4"]
+    assert fresh_python(program, OPSNN_NUM_THREADS="4").split() == ["1", "4"]

@@ -2,17 +2,14 @@
 
 import json
 import math
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
+from support import REPOSITORY, python, run, searching
 
 from opsnn import _paths
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "plugins"
+EXAMPLES = REPOSITORY / "examples" / "plugins"
 PROJECTS = ("tutorial_add", "tutorial_swish")
 
 CALL_BOTH = """
@@ -23,14 +20,8 @@ print(json.dumps([result.tolist() for result in results]))
 """
 
 
-def run(*command, status=0, **variables):
-    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout
-
-
 def opsnn(*arguments, **options):
-    return run(sys.executable, "-m", "opsnn", *arguments, **options)
+    return python("-m", "opsnn", *arguments, **options).stdout
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +47,10 @@ def by_cmake(work):
 @pytest.fixture(scope="module")
 def by_pip(work):
     site = work / "site"
-    pip = (sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-index")
-    run(*pip, "--target", site, *(work / project for project in PROJECTS))
+    pip = ("-m", "pip", "install", "--no-build-isolation", "--no-index")
+    python(*pip, "--target", site, *(work / project for project in PROJECTS))
     add, swish = (site / f"opsnn_{project}" / f"lib{project}.so" for project in PROJECTS)
-    search = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
-    return add, add.parent, swish, {"PYTHONPATH": search}
+    return add, add.parent, swish, searching(site)
 
 
 @pytest.fixture(params=["by_cmake", "by_pip"])
@@ -92,13 +82,13 @@ def test_c_programs_call_them(installed, tmp_path):
     run("cc", tmp_path / "main.c", add, *flags, "-o", tmp_path / "add")
     run("cc", EXAMPLES / "tutorial_swish" / "main.c", *flags, "-o", tmp_path / "swish")
     for device in ("cpu", "sim"):
-        assert run(tmp_path / "add", OPSNN_DEVICE=device) == "z = 11 22 33\n"
-        assert run(tmp_path / "swish", swish, OPSNN_DEVICE=device) == "y = -0.1192 0.8808\n"
+        assert run(tmp_path / "add", OPSNN_DEVICE=device).stdout == "z = 11 22 33\n"
+        assert run(tmp_path / "swish", swish, OPSNN_DEVICE=device).stdout == "y = -0.1192 0.8808\n"
 
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_python_calls_them(installed, device):
-    printed = run(sys.executable, "-c", CALL_BOTH, OPSNN_DEVICE=device, **installed[-1])
+    printed = python("-c", CALL_BOTH, OPSNN_DEVICE=device, **installed[-1]).stdout
     total, *gated = json.loads(printed)
     assert total == [-11, 11]
     for beta, values in enumerate(gated, start=1):

@@ -2,11 +2,12 @@
 
 import os
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
-PROJECT = Path(__file__).parents[1] / "checks" / "consumer" / "toolkit"
+from support import REPOSITORY, run
+
+PROJECT = REPOSITORY / "tests/checks/consumer/toolkit"
 
 
 def test_setenv_builds_and_runs_a_program(tmp_path: Path) -> None:
@@ -19,9 +20,5 @@ def test_setenv_builds_and_runs_a_program(tmp_path: Path) -> None:
         cmake --build . >&2
         ./consumer
     """
-    environment = {"PATH": os.environ["PATH"], "XDG_CACHE_HOME": str(tmp_path / "a cache")}
-    result = subprocess.run(
-        ["bash", "-euc", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith("weight -0.333333")
+    bare = ("env", "-i", f"PATH={os.environ['PATH']}", f"XDG_CACHE_HOME={tmp_path / 'a cache'}")
+    assert run(*bare, "bash", "-euc", script, cwd=tmp_path).stdout.startswith("weight -0.333333")

@@ -2,13 +2,13 @@
 
 import dataclasses
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from support import REPOSITORY, python
 
 import opsnn.optim
 from opsnn import _definitions, ops
@@ -100,8 +100,7 @@ def test_table_and_chart(command):
 
 def test_without_torch():
     code = "import sys; sys.modules['torch'] = None; import opsnn.cli; sys.exit(opsnn.cli.main())"
-    words = [sys.executable, "-c", code, "bench", "adamw-lora", "--json"]
-    result = subprocess.run(words, capture_output=True, text=True, check=True)
+    result = python("-c", code, "bench", "adamw-lora", "--json")
     (entry,) = json.loads(result.stdout)["steps"]
     assert (entry["torch"], entry["speedup"], entry["meets_target"]) == (None, None, None)
     assert entry["share_of_limit"] > 0
@@ -202,9 +201,8 @@ def test_graphs_pass_their_checks():
 
 
 def test_the_program_that_make_bench_runs():
-    script = Path(__file__).parents[3] / "bench/opsnn_bench.py"
-    words = [script, native.folder, "--benchmark_filter=^call", "--benchmark_format=json"]
-    result = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    words = [native.folder, "--benchmark_filter=^call", "--benchmark_format=json"]
+    result = python(REPOSITORY / "bench/opsnn_bench.py", *words)
     (entry,) = json.loads(result.stdout)["benchmarks"]
     assert entry["name"].startswith("call/FusedAdam/fp32")
     assert "malloc and free" in result.stderr

@@ -4,6 +4,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from support import REPOSITORY
 
 from opsnn import _definitions, _planning
 from opsnn._check import cases, errors, references, samples
@@ -11,7 +12,6 @@ from opsnn._check.shrink import shrink
 from opsnn._check.trial import Failure, Outcome
 from opsnn.cli import main
 
-ROOT = Path(__file__).parents[3]
 BUILT_IN = [op for op in _definitions.all_operators() if op.is_update and not op.plugin]
 SMALL_SIM = "sim:cores=3,ub_bytes=8192"
 RMSPROP = "ApplyCenteredRMSProp"
@@ -33,7 +33,7 @@ def failure(capsys, command):
 
 def test_every_built_in_has_a_reference_and_a_row_in_the_docs():
     assert set(references.BUILT_IN) >= {op.name for op in BUILT_IN}
-    page = (ROOT / "docs" / "precision.md").read_text()
+    page = (REPOSITORY / "docs" / "precision.md").read_text()
     assert [op.name for op in BUILT_IN if f"| `{op.name}` |" not in page] == []
 
 
@@ -106,7 +106,7 @@ def test_refusals(command, words, message):
 
 
 def test_the_sample_plan_passes(command):
-    text = command.text("check", RMSPROP, "--plan", ROOT / "examples" / "sim" / "plan.json")
+    text = command.text("check", RMSPROP, "--plan", REPOSITORY / "examples/sim/plan.json")
     assert "PASSED" in text and "4,000,000 values" in text
 
 

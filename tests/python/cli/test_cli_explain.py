@@ -1,16 +1,14 @@
 import html.parser
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import REPOSITORY, python
 
 from opsnn import _definitions, _native
 from opsnn.cli import _machine, _page
 
-SAMPLES = Path(__file__).parents[3] / "examples" / "sim"
+SAMPLES = REPOSITORY / "examples" / "sim"
 ADAM, RMSPROP = "AdamApplyOneWithDecay", "ApplyCenteredRMSProp"
 
 
@@ -66,9 +64,7 @@ def test_block_factor(explain, length, dtype, key, block_factor, cores, last_sha
 )
 def test_the_general_rule(words, tile):
     asked = ["explain", *words, "--shape", "1000000", "--device", "sim:headroom_bytes=0", "--json"]
-    environment = os.environ | {"OPSNN_DISABLE": "double_buffer"}
-    printed = subprocess.check_output([sys.executable, "-m", "opsnn", *asked], env=environment)
-    report = json.loads(printed)
+    report = json.loads(python("-m", "opsnn", *asked, OPSNN_DISABLE="double_buffer").stdout)
     assert report["plan"]["tileSize"] == tile
     assert [core["end"] - core["start"] for core in report["cores"]] == [20834] * 47 + [20802]
 

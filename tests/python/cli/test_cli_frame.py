@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import python, run
 
 import opsnn
 from opsnn import _definitions, _native, _paths, _runtime
@@ -30,13 +31,9 @@ int main(void) {
 """
 
 
-def start(words, **variables):
-    return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
-
-
 def test_installed_script():
     script = Path(sysconfig.get_path("scripts"), "opsnn")
-    assert start([script, "--version"]).stdout == f"opsnn {opsnn.__version__}\n"
+    assert run(script, "--version").stdout == f"opsnn {opsnn.__version__}\n"
 
 
 def test_help_lists_commands_that_have_help(command):
@@ -67,8 +64,8 @@ def test_bad_command_line(command, words, message):
     [("info", "OPSNN_NUM_THREADS"), ("ops", "OPSNN_ISA"), ("env", "OPSNN_DEVICE")],
 )
 def test_bad_variable_is_one_line(name, variable):
-    result = start([*OPSNN, name], **{variable: "[/nonsense]"})
-    assert (result.returncode, result.stdout) == (1, "")
+    result = run(*OPSNN, name, status=1, **{variable: "[/nonsense]"})
+    assert result.stdout == ""
     (line,) = result.stderr.splitlines()
     assert variable in line
     assert "[/nonsense]" in line
@@ -94,8 +91,7 @@ def test_interrupt_is_one_line(command, monkeypatch):
 
 def test_info_follows_the_settings_and_imports_no_torch():
     code = "import sys, opsnn.cli; opsnn.cli.main(['info']); sys.exit('torch' in sys.modules)"
-    result = start([sys.executable, "-c", code], OPSNN_NUM_THREADS="1", OPSNN_ISA=NARROWEST_ISA)
-    assert result.returncode == 0
+    result = python("-c", code, OPSNN_NUM_THREADS="1", OPSNN_ISA=NARROWEST_ISA)
     fields = dict(line.split("  ", 1) for line in result.stdout.splitlines())
     assert fields["Threads"].strip() == "1"
     assert fields["Instruction set"].split()[0] == NARROWEST_ISA
@@ -157,15 +153,14 @@ def test_env_builds_a_program(command, tmp_path, monkeypatch, recipe):
     Path("app.c").write_text(PROGRAM)
     flags = command.text("env", "--cflags", "--libs").strip()
     script = recipe.format(exports=command.text("env"), flags=flags) + " && ./app"
-    result = start(["sh", "-ec", script], OPSNN_ISA=NARROWEST_ISA)
-    assert result.stdout == f"{NARROWEST_ISA}\n", result.stderr
+    assert run("sh", "-ec", script, OPSNN_ISA=NARROWEST_ISA).stdout == f"{NARROWEST_ISA}\n"
 
 
 def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(_paths, "root", lambda: Path(AWKWARD))
     script = command.text("env") + 'printf "%s\\n" "$CPATH" "$LD_LIBRARY_PATH"'
-    result = start(["sh", "-uc", script], CPATH="/an old/one", LD_LIBRARY_PATH="")
+    result = run("sh", "-uc", script, CPATH="/an old/one", LD_LIBRARY_PATH="")
     libraries = f"{command.json('env')['toolkit']}/lib64:{AWKWARD}/lib"
     assert result.stdout.splitlines() == [f"{AWKWARD}/include:/an old/one", libraries]
     assert not Path("x").exists()
@@ -176,7 +171,7 @@ def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path):
     installed = _paths.root()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
     script = command.text("env") + 'printf "%s" "$ASCEND_TOOLKIT_HOME"'
-    root = subprocess.check_output(["sh", "-c", script], text=True)
+    root = run("sh", "-c", script).stdout
     assert root == command.json("env")["toolkit"]
     assert os.path.exists(f"{root}/include/aclnnop/aclnn_add.h")
     for name in ("ascendcl", "nnopbase", "opapi", "acl_op_compiler", "opsnn"):

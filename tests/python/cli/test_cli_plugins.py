@@ -2,15 +2,13 @@
 
 import json
 import math
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import python, run, searching
 
 from opsnn import _paths
 
@@ -21,26 +19,13 @@ def build(name, folder):
     library = folder / f"lib{name}.so"
     source, root = Path(__file__).with_name(f"{name}_plugin.cc"), _paths.root()
     flags = ["-std=c++20", "-shared", "-fPIC", f"-I{root}/include", f"-L{root}/lib", "-lopsnn"]
-    subprocess.run(["c++", source, *flags, "-o", library], check=True)
+    run("c++", source, *flags, "-o", library)
     return library
 
 
 @pytest.fixture(scope="module")
 def plugin(tmp_path_factory):
     return build("faulty", tmp_path_factory.mktemp("plugin"))
-
-
-def python(*words, status=0, cwd=None, site=None):
-    search = os.pathsep.join(filter(None, [site and str(site), os.environ.get("PYTHONPATH")]))
-    done = subprocess.run(
-        [sys.executable, *words],
-        env=os.environ | {"PYTHONPATH": search},
-        cwd=cwd,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
 
 
 def check(plugin, *words, status):
@@ -66,8 +51,8 @@ def test_installed_plugins_load_without_import_and_broken_ones_warn(plugin, tmp_
         advertise(tmp_path, name, package)
 
     script = "import numpy, opsnn.ops as o; print(o.ScaleRightly(numpy.ones(1, 'f'), factor=3))"
-    assert python("-c", script, site=tmp_path).stdout == "[3.]\n"
-    listed = python("-m", "opsnn", "ops", site=tmp_path)
+    assert python("-c", script, **searching(tmp_path)).stdout == "[3.]\n"
+    listed = python("-m", "opsnn", "ops", **searching(tmp_path))
     assert "ScaleRightly" in listed.stdout
     damaged, gone = sorted(listed.stderr.splitlines())
     assert damaged.startswith("opsnn: warning: plug-in 'damaged'") and "libdamaged.so" in damaged

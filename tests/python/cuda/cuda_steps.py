@@ -155,11 +155,6 @@ def test_what_has_no_kernel_is_declined_by_name(name, options, culprit):
     assert (param < 1).all()
 
 
-def fail_next(function):
-    insufficient_driver = 35
-    ctypes.CDLL(FAKE_RUNTIME).fakeFailNext(function.encode(), insufficient_driver)
-
-
 @needs_fake
 def test_a_runtime_that_cannot_start_leaves_the_step_to_torch(monkeypatch):
     def refuse(*_):
@@ -178,7 +173,7 @@ def test_a_runtime_that_cannot_start_leaves_the_step_to_torch(monkeypatch):
 def test_a_failed_launch_leaves_the_next_step_first():
     pair = Pair("SGD", lr=0.1, momentum=0.9, dampening=0.5)
     pair.new_gradients()
-    fail_next("cudaLaunchKernel")
+    ctypes.CDLL(FAKE_RUNTIME).fakeFailNext(b"cudaLaunchKernel", 35)  # An insufficient driver.
     with pytest.raises(ValueError, match="cudaLaunchKernel"):
         pair.ours.step()
     assert not pair.ours.state

@@ -1,19 +1,16 @@
 """Whole networks on opsnn.ops in float32, against transformers and autograd in float64."""
 
 import importlib
-from pathlib import Path
 
 import pytest
 import torch
 import transformers
-
-ROOT = Path(__file__).parents[3]
+from support import REPOSITORY
 
 
 @pytest.fixture
 def example(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples/networks")
-    torch.manual_seed(0)
+    monkeypatch.syspath_prepend(REPOSITORY / "examples/networks")
     return importlib.import_module
 
 

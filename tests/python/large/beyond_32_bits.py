@@ -26,18 +26,16 @@ def nonzero(x):
 
 
 def test_sgd_moves_exactly_the_marked_weights():
-    size = 2**31 + 37
-    param = torch.ones(size, dtype=torch.bfloat16)
+    param = torch.ones(COUNT, dtype=torch.bfloat16)
     # Pages that are only read cost no memory.
-    zeros = np.zeros(size, dtype="int16")
+    zeros = np.zeros(COUNT, dtype="int16")
     param.grad = torch.from_numpy(zeros).view(torch.bfloat16)
-    marked = [0, 2**31 - 1, 2**31, size - 1]
-    param.grad[marked] = 1
+    param.grad[MARKS] = 1
     optimizer = SGD([param], lr=0.25)
     optimizer.step()
     assert optimizer.last_step.native == 1
-    assert param[marked].tolist() == [0.75] * 4
-    param[marked] = 1
+    assert param[MARKS].tolist() == [0.75] * 4
+    param[MARKS] = 1
     assert torch.aminmax(param.view(torch.int16)) == (0x3F80, 0x3F80)
 
 

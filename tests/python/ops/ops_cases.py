@@ -7,15 +7,11 @@ import torch
 from opsnn import _definitions
 from opsnn._check import references
 
+ONE = "AdamApplyOneWithDecay"
+
 
 def positive(shape=(3, 5), dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng(seed).uniform(0.25, 1, shape)).astype(dtype)
-
-
-def to_torch(array):
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.tensor(array.astype(np.float32)).bfloat16()
-    return torch.tensor(array)
 
 
 def to_float64(array):
@@ -50,7 +46,7 @@ def valid_arguments(name, convert=lambda array: array, dtype="float32", shape=(3
 
 def adam_one(arguments):
     """AdamApplyOneWithDecay in float64."""
-    op = _definitions.find("AdamApplyOneWithDecay")
+    op = _definitions.find(ONE)
     values = zip(op.inputs, map(to_float64, arguments.values()), strict=True)
     return tuple(references.reference_for(op)({p.name: x for p, x in values}).values())
 

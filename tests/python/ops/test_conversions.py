@@ -1,6 +1,5 @@
 """One rounding to 16 bits, scalars that a dtype cannot hold, and integers that stay exact."""
 
-import contextlib
 import itertools
 import math
 from fractions import Fraction
@@ -9,16 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from opsnn import _planning, ops
+from opsnn import ops
 from opsnn._check.oracle import converted
 
 F16, BF16, F64, I64, U8 = torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.uint8
-
-on_each_device = pytest.mark.parametrize("device", ["cpu", "sim"])
-
-
-def on(device):
-    return _planning.on_device(device) if device == "sim" else contextlib.nullcontext()
 
 
 def beside_ties(dtype):
@@ -56,14 +49,12 @@ def test_cast_agrees_with_numpy():
         np.testing.assert_array_equal(ops.Cast(x, "float16"), x.astype(np.float16))
 
 
-@on_each_device
 @pytest.mark.parametrize(("source", "power"), [(torch.int32, 30), (I64, 30), (I64, 62)])
-def test_wide_integers_are_rounded_once(source, power, device):
+def test_wide_integers_are_rounded_once(source, power, each_device):
     base, spacing = 2**power, 2 ** (power - 7)
     x = torch.tensor([base + spacing // 2 + 1, base + 3 * spacing // 2 - 1], dtype=source)
     x, out = torch.cat([x, -x]), torch.empty(4, dtype=BF16)
-    with on(device):
-        ops.InplaceCopy(out, x)
+    ops.InplaceCopy(out, x)
     assert out.tolist() == [base + spacing] * 2 + [-base - spacing] * 2
     assert torch.equal(converted(x, BF16), out)
     ops.InplaceFillScalar(out, x[0].item())
@@ -71,11 +62,7 @@ def test_wide_integers_are_rounded_once(source, power, device):
 
 
 def _updated(call):
-    def store(x, value):
-        call(x, value)
-        return x
-
-    return store
+    return lambda x, value: call(x, value) or x  # An operator that works in place returns None.
 
 
 # Each puts the value in the first element of its result.
@@ -193,15 +180,13 @@ def test_an_integer_tensor_takes_no_floating_point_result_in_place(name, argumen
     assert x.item() == 123456789
 
 
-@on_each_device
 @pytest.mark.parametrize("divisor", [1, -7, 2**40 + 1])
-def test_a_quotient_of_integers_is_exact_in_an_integer_output(divisor, device):
+def test_a_quotient_of_integers_is_exact_in_an_integer_output(divisor, each_device):
     values = [123456789, -123456789, 2**53 + 1, 2**63 - 1, 1 - 2**63, 0]
     x, expected = torch.tensor(values), [math.trunc(Fraction(v, divisor)) for v in values]
-    with on(device):
-        assert ops.Div(x, torch.tensor([divisor]), out=torch.empty_like(x)).tolist() == expected
-        assert ops.Divs(x, divisor, out=torch.empty_like(x)).tolist() == expected
-        assert ops.ForeachDivScalarV2([x], divisor, out=[x])[0].tolist() == expected
+    assert ops.Div(x, torch.tensor([divisor]), out=torch.empty_like(x)).tolist() == expected
+    assert ops.Divs(x, divisor, out=torch.empty_like(x)).tolist() == expected
+    assert ops.ForeachDivScalarV2([x], divisor, out=[x])[0].tolist() == expected
 
 
 def test_an_integer_quotient_saturates_as_cast_does():
@@ -209,71 +194,63 @@ def test_an_integer_quotient_saturates_as_cast_does():
     assert ops.Div(x, y, out=torch.empty_like(x)).tolist() == [2**63 - 1]
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", [U8, torch.int16, torch.int32, I64])
-def test_a_quotient_in_integers_refuses_a_divisor_of_zero(dtype, device):
+def test_a_quotient_in_integers_refuses_a_divisor_of_zero(dtype, each_device):
     x, out = torch.ones(3, 4, dtype=dtype), torch.full((3, 4), 7, dtype=dtype)
     wider = torch.zeros(4, 6, dtype=dtype)
     y = wider[:, ::2].t().fill_(1)
-    with on(device):
-        assert torch.equal(ops.Div(x, y, out=torch.empty_like(x)), x)
-        y[2, 3] = 0
-        for name, call in [
-            ("y", lambda: ops.Div(x, y, out=out)),
-            ("y", lambda: ops.Div(x, y[2], out=out)),
-            ("y", lambda: ops.Divs(x, 0, out=out)),
-            ("b", lambda: ops.Addcdiv(x, x, y, out=out)),
-            (r"s\[1\]", lambda: ops.ForeachDivScalarList([x, x], [1, 0], out=[out, out.clone()])),
-        ]:
-            with pytest.raises(ValueError, match=f"{name}: expected divisors other than 0"):
-                call()
-        assert ops.Div(x, y)[2, 3] == math.inf
+    assert torch.equal(ops.Div(x, y, out=torch.empty_like(x)), x)
+    y[2, 3] = 0
+    for name, call in [
+        ("y", lambda: ops.Div(x, y, out=out)),
+        ("y", lambda: ops.Div(x, y[2], out=out)),
+        ("y", lambda: ops.Divs(x, 0, out=out)),
+        ("b", lambda: ops.Addcdiv(x, x, y, out=out)),
+        (r"s\[1\]", lambda: ops.ForeachDivScalarList([x, x], [1, 0], out=[out, out.clone()])),
+    ]:
+        with pytest.raises(ValueError, match=f"{name}: expected divisors other than 0"):
+            call()
+    assert ops.Div(x, y)[2, 3] == math.inf
     assert (out == 7).all()
 
 
-@on_each_device
 @pytest.mark.parametrize("value", [1, -3, 2**40])
-def test_addcdiv_of_integers_is_exact_in_an_integer_output(value, device):
+def test_addcdiv_of_integers_is_exact_in_an_integer_output(value, each_device):
     rows = list(itertools.product([2**53 + 1, -1, 0, 2], [0, 7, -7, 2**60 + 1], [2, -5, 2**61]))
     exact = [math.trunc(x + Fraction(value * a, b)) for x, a, b in rows]
     expected = [max(-(2**63), min(each, 2**63 - 1)) for each in exact]
     x, a, b = torch.tensor(rows).t()
-    with on(device):
-        assert ops.Addcdiv(x, a, b, value, out=torch.empty_like(x)).tolist() == expected
-        (out,) = ops.ForeachAddcdivScalarV2([x], [a], [b], value, out=[torch.empty_like(x)])
-        assert out.tolist() == expected
+    assert ops.Addcdiv(x, a, b, value, out=torch.empty_like(x)).tolist() == expected
+    (out,) = ops.ForeachAddcdivScalarV2([x], [a], [b], value, out=[torch.empty_like(x)])
+    assert out.tolist() == expected
 
 
-@on_each_device
-def test_an_integer_of_rank_0_does_not_wrap_into_the_result(device):
+def test_an_integer_of_rank_0_does_not_wrap_into_the_result(each_device):
     x, high, low = torch.tensor([1, 2], dtype=U8), torch.tensor(300), torch.tensor(-300)
     mask, out = torch.tensor([True, False]), torch.full_like(x, 7)
-    with on(device):
-        for name, call in [
-            ("y", lambda: ops.Maximum(x, high, out=out)),
-            ("x", lambda: ops.Minimum(low, x, out=out)),
-            ("y", lambda: ops.SWhere(mask, x, high, out=out)),
-            ("x", lambda: ops.SWhere(mask, low, x, out=out)),
-        ]:
-            with pytest.raises(ValueError, match=f"{name}: expected a number that fits uint8"):
-                call()
-        assert out.tolist() == [7, 7]
-        assert ops.Minimum(x, high).tolist() == ops.Maximum(x, low).tolist() == [1, 2]
-        assert ops.SWhere(mask, x, torch.tensor(255)).tolist() == [1, 255]
+    for name, call in [
+        ("y", lambda: ops.Maximum(x, high, out=out)),
+        ("x", lambda: ops.Minimum(low, x, out=out)),
+        ("y", lambda: ops.SWhere(mask, x, high, out=out)),
+        ("x", lambda: ops.SWhere(mask, low, x, out=out)),
+    ]:
+        with pytest.raises(ValueError, match=f"{name}: expected a number that fits uint8"):
+            call()
+    assert out.tolist() == [7, 7]
+    assert ops.Minimum(x, high).tolist() == ops.Maximum(x, low).tolist() == [1, 2]
+    assert ops.SWhere(mask, x, torch.tensor(255)).tolist() == [1, 255]
 
 
-@on_each_device
-def test_a_power_keeps_the_digits_that_it_would_magnify(device):
+def test_a_power_keeps_the_digits_that_it_would_magnify(each_device):
     odd, minus_one = 2**24 + 1, torch.tensor([-1.0])
-    with on(device):
-        assert ops.PowTensorScalar(minus_one, odd).item() == -1
-        assert ops.PowTensorScalar(minus_one, 2.00000001).isnan().all()
-        assert ops.PowScalarTensor(-1.0, torch.tensor([odd])).item() == -1
-        ops.InplacePowTensorTensor(minus_one, torch.tensor([odd]))
-        assert minus_one.item() == -1
-        for base, exponent in [(0.9999999, 1e7), (1 + 1e-9, 2.0**33), (0.999, 1e4)]:
-            power = ops.PowScalarTensor(base, torch.tensor([exponent]))
-            assert power.item() == pytest.approx(base**exponent, rel=1e-7, abs=0)
+    assert ops.PowTensorScalar(minus_one, odd).item() == -1
+    assert ops.PowTensorScalar(minus_one, 2.00000001).isnan().all()
+    assert ops.PowScalarTensor(-1.0, torch.tensor([odd])).item() == -1
+    ops.InplacePowTensorTensor(minus_one, torch.tensor([odd]))
+    assert minus_one.item() == -1
+    for base, exponent in [(0.9999999, 1e7), (1 + 1e-9, 2.0**33), (0.999, 1e4)]:
+        power = ops.PowScalarTensor(base, torch.tensor([exponent]))
+        assert power.item() == pytest.approx(base**exponent, rel=1e-7, abs=0)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 40, 200), (20, 30, 10), (150, 140, 130)])
@@ -281,13 +258,9 @@ def test_the_factors_of_a_matrix_product_may_be_zero_or_beyond_float32(shape):
     rows, depth, columns = shape
     a, b, c = torch.ones(rows, depth), torch.ones(depth, columns), torch.ones(rows, columns)
 
-    def in_place(c, a, b, beta, alpha):
-        ops.InplaceAddmm(c := c.clone(), a, b, beta, alpha)
-        return c
-
     for product in [
         ops.Addmm,
-        in_place,
+        lambda c, *rest: ops.InplaceAddmm(c := c.clone(), *rest) or c,
         lambda c, a, b, beta, alpha: ops.Baddbmm(c, a[None], b[None], beta, alpha)[0],
     ]:
         assert torch.equal(product(c, a * math.inf, b, 2, 0), 2 * c)
@@ -298,16 +271,14 @@ def test_the_factors_of_a_matrix_product_may_be_zero_or_beyond_float32(shape):
     assert torch.equal(ops.Gemm(a * math.nan, b, c, 0, 2), 2 * c)
 
 
-@on_each_device
 @pytest.mark.parametrize("dtype", [I64, F64])
-def test_integers_reach_a_wide_output_without_float32(dtype, device):
+def test_integers_reach_a_wide_output_without_float32(dtype, each_device):
     x, out = torch.tensor([123456789]), torch.empty(1, dtype=dtype)
-    with on(device):
-        assert ops.Muls(x, 1.0, out=out).item() == 123456789
-        assert ops.Add(x, torch.ones(1), out=out).item() == 123456790
-        assert ops.ClampMin(x, 0.5, out=out).item() == 123456789
-        assert ops.Addcdiv(x, x, x, out=out).item() == 123456790
-        assert ops.Sqrt(torch.tensor([(2**24 + 1) ** 2]), out=out).item() == 2**24 + 1
+    assert ops.Muls(x, 1.0, out=out).item() == 123456789
+    assert ops.Add(x, torch.ones(1), out=out).item() == 123456790
+    assert ops.ClampMin(x, 0.5, out=out).item() == 123456789
+    assert ops.Addcdiv(x, x, x, out=out).item() == 123456790
+    assert ops.Sqrt(torch.tensor([(2**24 + 1) ** 2]), out=out).item() == 2**24 + 1
 
 
 def test_integers_are_compared_with_floats_without_float32():
@@ -339,10 +310,6 @@ def test_arange_does_not_wrap():
 
 
 def test_the_scale_of_attention_may_be_beyond_float32():
-    q, k, v = (
-        torch.tensor([[[1e-25]]]),
-        torch.tensor([[[0], [1e-25]]]),
-        torch.tensor([[[0], [1.0]]]),
-    )
+    q, k, v = (torch.tensor(column).view(1, -1, 1) for column in ([1e-25], [0, 1e-25], [0, 1.0]))
     out = ops.FusedInferAttentionScoreV2(q, [k], [v], scale=1e50)[0]
     assert out.item() == pytest.approx(1 / (1 + math.exp(-1)))

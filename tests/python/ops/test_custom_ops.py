@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from ops_cases import adam_one, assert_close, to_torch, valid_arguments
+from ops_cases import adam_one, assert_close, valid_arguments
 
 from opsnn import _definitions, ops
+from opsnn._check.oracle import to_torch
 
 ops.register_with_torch()
 

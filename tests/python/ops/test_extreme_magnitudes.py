@@ -5,14 +5,13 @@ the operator gets those values times a power of two. A gradient gets half that p
 products with the input are out of range too.
 """
 
-import contextlib
 import math
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from opsnn import _planning, ops
+from opsnn import ops
 from opsnn._check.rows import gradient
 
 ALL = [True, True, True]
@@ -24,11 +23,6 @@ ROWS = [(70, 9), (3, 1000), (2, 20000)]
 IMAGES = [((3, 16, 5, 4), torch.channels_last), ((2, 4, 150, 130), torch.contiguous_format)]
 
 every_power = pytest.mark.parametrize(("dtype", "power"), POWERS, ids=str)
-
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
 
 
 def uniform(shape, dtype):
@@ -50,19 +44,13 @@ def assert_close(given, expected, dtype, power=0):
     )
 
 
-def on(device):
-    return _planning.on_device(device) if device == "sim" else contextlib.nullcontext()
-
-
 @every_power
 @pytest.mark.parametrize("shape", ROWS)
-@pytest.mark.parametrize("device", ["cpu", "sim"])
-def test_layer_norm(device, shape, dtype, power):
+def test_layer_norm(each_device, shape, dtype, power):
     row = list(shape[1:])
     x, weight, bias = uniform(shape, dtype), uniform(row, dtype), uniform(row, dtype)
     big = scaled(x, power, dtype)
-    with on(device):
-        _, mean, rstd = ops.LayerNorm(big, row, weight.to(dtype), bias.to(dtype), 0.0, out=big)
+    _, mean, rstd = ops.LayerNorm(big, row, weight.to(dtype), bias.to(dtype), 0.0, out=big)
     assert_close(big, F.layer_norm(x, row, weight, bias, 0.0), dtype)
     assert_close(mean, x.mean(1), dtype, power)
     assert_close(rstd, x.var(1, correction=0).rsqrt(), dtype, -power)
@@ -193,13 +181,10 @@ def test_a_list_is_read_again_before_any_norm_overwrites_it():
 
 
 @pytest.mark.parametrize(("dtype", "power"), [(F32, 127), (BF16, 127), (F64, 1023)], ids=str)
-@pytest.mark.parametrize("device", ["cpu", "sim"])
-def test_means(device, dtype, power):
+def test_means(each_device, dtype, power):
     x = uniform((20, 3, 600), dtype).abs()
     for dims in ([2], [1], [0], [0, 1, 2]):
-        with on(device):
-            given = ops.Mean(scaled(x, power, dtype), dims)
-        assert_close(given, x.mean(dims), dtype, power)
+        assert_close(ops.Mean(scaled(x, power, dtype), dims), x.mean(dims), dtype, power)
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16, F64])

@@ -15,11 +15,6 @@ F32, F64 = torch.float32, torch.float64
 RELATIVE = {F32: 1e-6, F64: 1e-14}
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def assert_close(given, expected, atol=0.0):
     rtol = RELATIVE[given.dtype]
     torch.testing.assert_close(

@@ -16,11 +16,6 @@ IMAGES = [(3, 6, 5, 4), (2, 4, 150, 130), (3, 600, 11, 9)]
 LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def draw(*shapes):
     return [torch.randn(shape, dtype=torch.float64) for shape in shapes]
 

@@ -12,11 +12,10 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import strategies as st
-from ops_cases import adam_one, assert_close, positive, to_torch, valid_arguments
+from ops_cases import ONE, adam_one, assert_close, positive, valid_arguments
 
 from opsnn import ops
-
-ONE = "AdamApplyOneWithDecay"
+from opsnn._check.oracle import to_torch
 
 
 class Foreign:
@@ -195,11 +194,6 @@ class ExportedFromAGpu(Relabelled):
         return 1, 0
 
 
-class OnAGpu(Foreign):
-    def __dlpack_device__(self):
-        return 2, 0
-
-
 class NoCapsule(Foreign):
     def __dlpack__(self, **options):
         return None
@@ -229,7 +223,7 @@ class NoCapsule(Foreign):
         (positive().tolist(), TypeError, "given list"),
         (0.5, TypeError, "given float"),
         (None, TypeError, "given NoneType"),
-        (OnAGpu(None), ValueError, "CPU memory"),
+        (Relabelled(None, 2), ValueError, "CPU memory"),
         (ExportedFromAGpu(positive(), 2), ValueError, "CPU memory"),
         (NoCapsule(positive()), TypeError, "DLPack capsule"),
     ],

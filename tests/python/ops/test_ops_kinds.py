@@ -23,7 +23,8 @@ def same(result, expected):
 def test_a_scalar_keeps_its_kind(array):
     same(ops.Adds(array([1], "int64"), 2**62 + 1), array([2**62 + 2], "int64"))
     same(ops.Adds(array([1], "int8"), 0.5), array([1.5]))
-    same(ops.Muls(array([0, 1], "bool"), True), array([0, 1], "bool"))
+    for true in (True, np.True_):
+        same(ops.Muls(array([0, 1], "bool"), true), array([0, 1], "bool"))
     same(ops.Adds(array([0], "float64"), 0.1), array([0.1], "float64"))
 
 
@@ -51,15 +52,6 @@ def test_numpy_floats(array, kind):
     same(ops.LayerNorm(array([[0, 2]]), [2], None, None, kind(3))[0], array([[-0.5, 0.5]]))
 
 
-def test_numpy_flags(array):
-    same(ops.Muls(array([0, 1], "bool"), np.True_), array([0, 1], "bool"))
-    x, one, weight = array([[1, 3]]), array([[1]]), array([1, 1])
-    mask = [np.False_, 0, np.True_]
-    dx, dweight, dbias = ops.LayerNormBackward(x, x, [2], one, one, weight, weight, mask)
-    assert dx is None and dweight is None
-    same(dbias, array([1, 3]))
-
-
 @pytest.mark.parametrize("swap", ["data", "set_"])
 def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(swap):
     x = torch.arange(1000.0)
@@ -84,7 +76,7 @@ def test_a_call_keeps_the_storage_that_a_tensor_lets_go_of(swap):
 def test_given_outputs_and_updated_tensors_get_a_new_version():
     x, y, flag, scale = torch.ones(2), torch.ones(2), torch.zeros(1), torch.ones(1)
     ops.Neg(x, out=y)
-    assert (x._version, y._version) == (0, 1)
+    assert (x._version, y._version) == (0, 1) and y.untyped_storage().resizable()
     both = [x, y]
     ops.ForeachMulScalarV2(both, 2, out=both)
     assert (x._version, y._version) == (1, 2)
@@ -131,13 +123,13 @@ def test_with_no_tensor_the_result_is_numpys():
     assert ops.Arange(0, 3, 1, out=out) is out and out.tolist() == [0, 1, 2]
 
 
-def test_outputs_that_are_given_allocated_left_out_and_masked(array):
+@pytest.mark.parametrize("mask", [[False, False, True], [np.False_, 0, np.True_]])
+def test_outputs_that_are_given_allocated_left_out_and_masked(array, mask):
     x, out = array([[1, 3]]), array([[9, 9]])
     given, mean, rstd = ops.LayerNorm(x, [2], None, None, 0.0, out=out, rstd=False)
     assert given is out and out.tolist() == [[-1, 1]] and rstd is None
     same(mean, array([[2]]))
     weight, rstd = array([1, 1]), array([[1]])
-    mask = [False, False, True]
     dx, dweight, dbias = ops.LayerNormBackward(x, x, [2], mean, rstd, weight, weight, mask)
     assert dx is None and dweight is None
     same(dbias, array([1, 3]))

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from ops_cases import adam_one, assert_close, to_torch, valid_arguments
+from ops_cases import ONE, adam_one, assert_close, valid_arguments
 from torch._subclasses import FakeTensorMode
 
 from opsnn import ops
-
-ONE = "AdamApplyOneWithDecay"
+from opsnn._check.oracle import to_torch
 
 
 @pytest.mark.parametrize("shape", [(), (0, 3), (3, 5)])
@@ -48,13 +47,6 @@ def test_only_written_tensors_get_a_new_version(options, also_written):
     ops.FusedAdam(**arguments, **options)
     bumped = {name for name, tensors in arguments.items() if tensors[0]._version}
     assert bumped == {"paramsRef", "expAvgsRef", "expAvgSqsRef", *also_written}
-
-
-def test_a_given_output_gets_a_new_version_and_stays_resizable():
-    output = torch.empty(3, 5)
-    ops.AdamApplyOneWithDecay(**valid_arguments(ONE, to_torch), output0=output)
-    assert output._version == 1
-    assert output.untyped_storage().resizable()
 
 
 def test_inference_tensors_are_written_only_in_that_mode():

@@ -10,11 +10,6 @@ from opsnn._check.rows import gradient
 ALL = [True, True, True]
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 @pytest.mark.parametrize("supplied", [None, torch.float16])
 def test_nll_loss_counts_more_rows_than_float16_can(supplied):
     rows = 90_000
@@ -67,8 +62,7 @@ def test_cross_entropy_gradient_is_rounded_once(dtype):
 
 def assert_gradients(results, function, dy, x, weight):
     # In channels-last, torch's own GroupNorm loses the variance of such an x.
-    inputs = [x.double().contiguous().requires_grad_(), weight.double().requires_grad_()]
-    expected = torch.autograd.grad(function(*inputs), inputs, dy.double().contiguous())
+    expected = gradient(function, *(each.double().contiguous() for each in (dy, x, weight)))
     for result, wanted in zip(results, expected, strict=False):
         if result is not None:
             atol = 2e-6 * wanted.abs().max().item()

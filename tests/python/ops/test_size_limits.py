@@ -16,29 +16,20 @@ def attention(features):
     return q, [q], [q]
 
 
+def window(name, *before):
+    """Of the attribute of a convolution that follows these."""
+    x, w = vast(1, 1, 4), vast(1, 1, 1)
+    return "Convolution", lambda n: [x, w, None, *before, n], 2**31 - 1, f"{name}: expected"
+
+
 # The operator, its arguments for a size, the largest size, and the refusal of the next.
 LIMITS = {
     "rank": ("Abs", lambda n: [vast(*[1] * n)], 8, "x: expected a rank of at most 8"),
     "bytes": ("Abs", lambda n: [vast(n)], 2**56, "x: expected"),
     "list": ("GradNorm", lambda n: [[vast(2**56)] * n], 4, "expected at most .* elements"),
-    "stride": (
-        "Convolution",
-        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, n],
-        2**31 - 1,
-        "stride: expected",
-    ),
-    "padding": (
-        "Convolution",
-        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, 1, n],
-        2**31 - 1,
-        "padding: expected",
-    ),
-    "dilation": (
-        "Convolution",
-        lambda n: [vast(1, 1, 4), vast(1, 1, 1), None, 1, 0, n],
-        2**31 - 1,
-        "dilation: expected",
-    ),
+    "stride": window("stride"),
+    "padding": window("padding", 1),
+    "dilation": window("dilation", 1, 0),
     "groups": (
         "Convolution",
         lambda n: [vast(1, n, 1), vast(n, 1, 1), None, 1, 0, 1, False, 0, n],

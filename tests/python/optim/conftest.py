@@ -4,11 +4,6 @@ torch = pytest.importorskip("torch")
 pytest.register_assert_rewrite("optim_support")
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture(params=["exchange API", "capsules"])
 def each_reader(request, monkeypatch):
     """Runs a test on both ways of reading a tensor. Older versions of torch have only capsules."""

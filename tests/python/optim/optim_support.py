@@ -147,6 +147,17 @@ def through_a_file(optimizer):
     return torch.load(io.BytesIO(file.getvalue()))
 
 
+def transfer(path, model, optimizer, twin, reader, options=None):
+    """The optimizer's state to the twin's, through a distributed checkpoint."""
+    from torch.distributed.checkpoint import load, save, state_dict
+
+    save(state_dict.get_optimizer_state_dict(model, optimizer, options=options), checkpoint_id=path)
+    # This makes the reader's state, by a step with lr 0.
+    state = state_dict.get_optimizer_state_dict(twin, reader, options=options)
+    load(state, checkpoint_id=path)
+    state_dict.set_optimizer_state_dict(twin, reader, state, options=options)
+
+
 def decoded(state, key, row):
     """8-bit state in float64, straight from the documented format."""
     codes = state[key].flatten().long()

@@ -20,7 +20,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import opsnn.optim
-from opsnn.optim import SGD, Adam, AdamW, RMSprop
+from opsnn.optim import SGD, Adam, AdamW
 
 each_half = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 each_route = pytest.mark.parametrize("lead", [(), (1,) * 8], ids=["native", "fallback"])
@@ -168,15 +168,6 @@ def test_sparse_rows_learn_and_the_others_stay(name, dtype):
             nn.functional.embedding(torch.tensor([3, 1, 3]), table, sparse=True).sum().backward()
             optimizer.step()
     assert_close(*(1.5 - table.detach().double().mean(1) for table in tables), rtol=0.06, atol=0)
-
-
-def test_centered_rmsprop_keeps_a_small_variance():
-    param = nn.Parameter(torch.zeros(512, dtype=torch.bfloat16))
-    optimizer = RMSprop([param], lr=1e-4, centered=True)
-    for _ in range(500):
-        param.grad = (1 + 0.1 * torch.randn(512)).bfloat16()
-        optimizer.step()
-    assert param.detach().abs().max() < 500 * 1e-3
 
 
 @each_half

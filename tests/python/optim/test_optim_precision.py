@@ -260,10 +260,10 @@ def test_bad_options_are_refused_at_construction(kind, options, named):
     assert len(optimizer.param_groups) == 1
 
 
-@pytest.mark.parametrize("mode", ["kahan", "stochastic"])
-def test_centered_rmsprop_keeps_a_small_variance(mode):
+@pytest.mark.parametrize("rounding", [None, "kahan", "stochastic"])
+def test_centered_rmsprop_keeps_a_small_variance(rounding):
     param = nn.Parameter(torch.zeros(512, dtype=torch.bfloat16))
-    optimizer = RMSprop([param], lr=1e-4, centered=True, **MODES[mode])
+    optimizer = RMSprop([param], lr=1e-4, centered=True, rounding=rounding)
     for _ in range(500):
         param.grad = (1 + 0.1 * torch.randn(512)).bfloat16()
         optimizer.step()

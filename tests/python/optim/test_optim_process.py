@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from optim_support import with_gradient
+from support import searching
 
 from opsnn import _native, _runtime
 from opsnn.optim import SGD, AdamW
@@ -78,11 +79,8 @@ print(thread_count() - before)
     assert fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="5", OPSNN_DEVICE="cpu") == "4"
 
 
-@pytest.mark.parametrize(
-    ("variable", "value"),
-    [("OPSNN_DEVICE", "simm"), ("OPSNN_DEVICE", "sim:absent")],
-)
-def test_a_bad_setting_raises(variable, value, fresh_python):
+@pytest.mark.parametrize("device", ["simm", "sim:absent"])
+def test_a_bad_setting_raises(device, fresh_python):
     code = """
 try:
     optimizer.step()
@@ -90,7 +88,7 @@ except ValueError as error:
     print(error)
 assert not param.any()
 """
-    assert variable in fresh_python(LARGE_STEP + code, **{variable: value})
+    assert "OPSNN_DEVICE" in fresh_python(LARGE_STEP + code, OPSNN_DEVICE=device)
 
 
 def test_a_step_keeps_the_callers_thread_setting():
@@ -138,11 +136,9 @@ def test_a_step_allocates_no_tensor():
 
 
 def test_a_deferred_device_has_finished_when_the_step_returns(fresh_python):
-    code = f"""
-import sys
-sys.path.insert(0, {str(Path(__file__).parent)!r})
+    code = """
 from optim_support import FULL_OPTIONS, Pair
 for name in FULL_OPTIONS:
     Pair(name).step(3, fallbacks=3 * (name in ("NAdam", "RAdam", "ASGD", "Rprop")))  # Cpu only.
 """
-    fresh_python(code, OPSNN_DEVICE="sim")
+    fresh_python(code, OPSNN_DEVICE="sim", **searching(Path(__file__).parent))

@@ -18,6 +18,7 @@ from optim_support import (
     snapshot,
     through_a_file,
     train,
+    transfer,
     weights,
     with_gradient,
 )
@@ -43,12 +44,6 @@ def make_model():
     return nn.ParameterList(p for dtype in dtypes for p in weights(4100, 7, dtype=dtype))
 
 
-def load_distributed(path, model, optimizer, options=None):
-    state = get_optimizer_state_dict(model, optimizer, options=options)
-    dcp.load(state, checkpoint_id=path)
-    set_optimizer_state_dict(model, optimizer, state, options=options)
-
-
 @each_mode
 @pytest.mark.parametrize("name", ["AdamW", "SGD"])
 @pytest.mark.parametrize("route", ["distributed", "flattened", "full"])
@@ -58,12 +53,11 @@ def test_resumes_bit_for_bit(route, name, mode, tmp_path):
     original = train(make(name, model.parameters(), **EVERY_MODE[mode]))
     twin = copy.deepcopy(model)
     resumed = make(name, twin.parameters(), **EVERY_MODE[mode])
-    saved = get_optimizer_state_dict(model, original, options=options)
     if route == "full":
+        saved = get_optimizer_state_dict(model, original, options=options)
         set_optimizer_state_dict(twin, resumed, copy.deepcopy(saved), options=options)
     else:
-        dcp.save(saved, checkpoint_id=tmp_path)
-        load_distributed(tmp_path, twin, resumed, options)
+        transfer(tmp_path, model, original, twin, resumed, options)
     assert_same(snapshot(train(resumed)), snapshot(train(original)))
 
 
@@ -72,10 +66,9 @@ def test_resumes_bit_for_bit(route, name, mode, tmp_path):
 def test_a_default_optimizer_reads_the_values_of_a_distributed_checkpoint(module, mode, tmp_path):
     model = make_model()
     writer = train(AdamW(model.parameters(), **EVERY_MODE[mode]))
-    dcp.save(get_optimizer_state_dict(model, writer), checkpoint_id=tmp_path)
     twin = copy.deepcopy(model).double()
     reader = (torch.optim.AdamW if module == "torch" else AdamW)(twin.parameters())
-    load_distributed(tmp_path, twin, reader)
+    transfer(tmp_path, model, writer, twin, reader)
     for param, copied in zip(model, twin, strict=True):
         for key in ("exp_avg", "exp_avg_sq"):
             assert_same(reader.state[copied][key], exact(writer, param)[key])

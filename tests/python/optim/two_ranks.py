@@ -1,6 +1,7 @@
 """The checks that need two processes. Run with a scratch folder as the argument."""
 
 import copy
+import functools
 import os
 import sys
 from datetime import timedelta
@@ -9,8 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.distributed as dist
-import torch.distributed.checkpoint as dcp
-from optim_support import EVERY_MODE, FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons
+from optim_support import EVERY_MODE, FULL_OPTIONS, NUMBER_KEYS, assert_same, reasons, transfer
 from torch import nn
 from torch.distributed import fsdp
 from torch.distributed.checkpoint.state_dict import (
@@ -27,10 +27,10 @@ from torch.utils._pytree import tree_map
 import opsnn.optim
 
 
-def make_model(mesh=None, dtype=torch.float32):
+def make_model(mesh=None, dtype=torch.float32, width=7):
     torch.manual_seed(0)
     # The shards are uneven, and those of the last layer are empty on rank 1.
-    model = nn.Sequential(nn.Linear(6, 7), nn.Tanh(), nn.Linear(7, 1)).to(dtype)
+    model = nn.Sequential(nn.Linear(6, width), nn.Tanh(), nn.Linear(width, 1)).to(dtype)
     return model if mesh is None else fsdp.fully_shard(model, mesh=mesh)
 
 
@@ -93,18 +93,14 @@ def check_distributed_checkpoints(mesh, folder):
         (opsnn.optim, opsnn.optim, torch.bfloat16, widened),
     ]
     for number, (writer, reader, dtype, options) in enumerate(cases):
-        path = folder / f"checkpoint{number}"
         model = make_model(mesh, dtype)
         optimizer = writer.AdamW(model.parameters(), **options)
         train(model, optimizer)
-        dcp.save(get_optimizer_state_dict(model, optimizer), checkpoint_id=path)
 
         twin = make_model(mesh, dtype)
         twin.load_state_dict(model.state_dict())
         resumed = reader.AdamW(twin.parameters(), **options)
-        state = get_optimizer_state_dict(twin, resumed)  # Makes state by a step with lr 0.
-        dcp.load(state, checkpoint_id=path)
-        set_optimizer_state_dict(twin, resumed, state)
+        transfer(folder / f"checkpoint{number}", model, optimizer, twin, resumed)
         assert_same(shards(twin, resumed), shards(model, optimizer))
 
         train(model, optimizer)
@@ -112,11 +108,8 @@ def check_distributed_checkpoints(mesh, folder):
         assert_close(shards(twin, resumed), shards(model, optimizer))
 
 
-def make_wide_model(mesh=None, dtype=torch.float32):
-    torch.manual_seed(0)
-    # Large enough for 8-bit state, in shards that are uneven and end inside a block.
-    model = nn.Sequential(nn.Linear(6, 701), nn.Tanh(), nn.Linear(701, 1)).to(dtype)
-    return model if mesh is None else fsdp.fully_shard(model, mesh=mesh)
+# Large enough for 8-bit state, in shards that are uneven and end inside a block.
+make_wide_model = functools.partial(make_model, width=701)
 
 
 def gathered(tensor):
@@ -174,17 +167,13 @@ def check_each_mode_resumes(mesh, folder):
         ("Adagrad", {"master_weights": True, "state_dtype": torch.uint8}),
     ]
     for number, (name, options) in enumerate(cases):
-        path = folder / f"mode{number}"
         model, twin = (make_wide_model(mesh, torch.bfloat16) for _ in range(2))
         optimizer, resumed = (
             getattr(opsnn.optim, name)(each.parameters(), **options) for each in (model, twin)
         )
         train(model, optimizer)
-        dcp.save(get_optimizer_state_dict(model, optimizer), checkpoint_id=path)
         twin.load_state_dict(model.state_dict())
-        state = get_optimizer_state_dict(twin, resumed)
-        dcp.load(state, checkpoint_id=path)
-        set_optimizer_state_dict(twin, resumed, state)
+        transfer(folder / f"mode{number}", model, optimizer, twin, resumed)
         train(model, optimizer)
         train(twin, resumed)
         assert resumed.last_step.native == 4
@@ -207,13 +196,9 @@ def check_full_and_resharded_checkpoints(mesh, folder):
             assert_same(shards(model, resumed), shards(model, optimizer))
 
         # From two shards to one, in float32 state, which holds any mode's values exactly.
-        path = folder / f"resharded{number}"
-        dcp.save(get_optimizer_state_dict(model, optimizer), checkpoint_id=path)
         whole = make_wide_model(None, torch.float16)
         reader = opsnn.optim.AdamW(whole.parameters())
-        state = get_optimizer_state_dict(whole, reader)
-        dcp.load(state, checkpoint_id=path)
-        set_optimizer_state_dict(whole, reader, state)
+        transfer(folder / f"resharded{number}", model, optimizer, whole, reader)
         for name, param in whole.named_parameters():
             for key, value in reader.state[param].items():
                 assert_same(value, saved["state"][name][key].float())
