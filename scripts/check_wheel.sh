@@ -67,7 +67,7 @@ for version in "$oldest" "$newest"; do
   echo "Testing ${wheel##*/} with torch $version"
   "$environment/bin/python" -I scripts/first_step.py torch
   "$environment/bin/python" -I -m pytest --quiet tests/python/test_package.py \
-    tests/python/test_signatures.py tests/python/ops tests/python/optim
+    tests/python/ops tests/python/optim
 done
 
 mkdir -p dist

@@ -123,11 +123,11 @@ def example(op: Operator, shape: Sequence[int], dtype: torch.dtype) -> tuple[Any
 
     def tensor(param: Param) -> torch.Tensor:
         sizes = {"elements": shape, "one_per_position": [4]}.get(param.form or "", [])
-        own = dtype if _name(dtype) in (param.dtypes or op.dtypes) else None
+        own = dtype if name_of(dtype) in (param.dtypes or op.dtypes) else None
         if own is None and "bool" in param.dtypes:
             return torch.rand(sizes) < 0.5
         if own is None and "float32" not in param.dtypes:
-            raise LookupError(f"{op.name}: no example of {param.name} in {_name(dtype)}")
+            raise LookupError(f"{op.name}: no example of {param.name} in {name_of(dtype)}")
         values = torch.rand(sizes) * 0.9 + 0.05
         return (values if dtype.is_floating_point else values * 99).to(own or torch.float32)
 
@@ -153,7 +153,7 @@ def example(op: Operator, shape: Sequence[int], dtype: torch.dtype) -> tuple[Any
     return tuple(map(value, op.inputs))
 
 
-def _name(dtype: torch.dtype) -> str:
+def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from opsnn import _native, _plugins, _spelling
 
@@ -36,7 +36,7 @@ class Param:
     duty: str | None
     reads: bool
     writes: bool
-    output: bool
+    output: bool  # A result of an inferred shape, unlike a tensor that is updated or overwritten.
     optional: bool
     dtypes: tuple[str, ...]  # Empty: the operator's.
     range: str | None
@@ -53,11 +53,6 @@ class Param:
     @property
     def is_tensor(self) -> bool:
         return self.kind in ("tensor", "tensor_list")
-
-    @property
-    def is_output(self) -> bool:
-        """A result of an inferred shape, unlike a tensor that is updated or overwritten."""
-        return self.output
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,11 +86,11 @@ class Operator:
     @property
     def inputs(self) -> tuple[Param, ...]:
         """What the caller brings: tensors, those written in place too, and attributes."""
-        return tuple(param for param in self.params if not param.is_output)
+        return tuple(param for param in self.params if not param.output)
 
     @property
     def outputs(self) -> tuple[Param, ...]:
-        return tuple(param for param in self.params if param.is_output)
+        return tuple(param for param in self.params if param.output)
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -130,25 +125,13 @@ def find(name: str) -> Operator:
 
 @functools.lru_cache(maxsize=1)
 def _parse(report: str) -> tuple[Operator, ...]:
-    return tuple(
-        _record(
-            Operator,
-            entry,
-            params=[_record(Param, param) for param in entry["params"]],
-            kernels=[_record(Kernel, kernel) for kernel in entry["kernels"]],
-        )
-        for entry in json.loads(report)
-    )
+    return tuple(_record(Operator, entry) for entry in json.loads(report))
 
 
-_Record = TypeVar("_Record", Param, Kernel, Operator)
-
-
-def _record(kind: type[_Record], entry: dict[str, Any], **parsed: list[Any]) -> _Record:
+def _record(kind: Any, entry: dict[str, Any]) -> Any:
     """Keeps the keys that we know: later versions of the library may add others."""
-    entry = entry | parsed
-    values: dict[str, Any] = {}
-    for field in dataclasses.fields(kind):
-        value = entry[field.name]
-        values[field.name] = tuple(value) if isinstance(value, list) else value
-    return kind(**values)
+    values = {field.name: entry[field.name] for field in dataclasses.fields(kind)}
+    if kind is Operator:
+        values["params"] = [_record(Param, param) for param in entry["params"]]
+        values["kernels"] = [_record(Kernel, kernel) for kernel in entry["kernels"]]
+    return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})

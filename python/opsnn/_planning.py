@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 
 from opsnn import _native
 from opsnn._definitions import Operator, Param
-from opsnn.ops import _call
 
 Shape = tuple[int, ...]
 # By parameter name: each attribute, and the number in each one-element tensor that is given.
@@ -18,6 +18,9 @@ Settings = Mapping[str, float]
 # Values for some of the fields under "plan" and "launch" in a report.
 Plan = Mapping[str, int]
 Report = dict[str, Any]
+# An entry for each parameter. None leaves an optional input out, and has an output allocated.
+# False leaves an optional output out.
+Values = dict[str, Any]
 
 # For a required number without a default. No plan depends on it, and every range allows it.
 ANY_NUMBER = 0.5
@@ -87,20 +90,18 @@ class Call:
         return [shape if param.form == "elements" else () for shape in shapes]
 
 
-without_data = _native.WithoutData
-
 Tensors = Mapping[str, Sequence[NDArray[Any]]]  # A lone tensor is a list of one.
 
 
-def _values(call: Call, tensors: Tensors | None) -> _call.Values:
+def _values(call: Call, tensors: Tensors | None) -> Values:
     def value(param: Param) -> object:
         if not param.is_tensor:
             return call.scalar(param) if param.kind == "scalar" else call.settings[param.name]
         if not call.takes(param):
-            return False if param.is_output and param.optional else None
+            return False if param.output and param.optional else None
         each: Sequence[object]
         if tensors is None:
-            each = [without_data(shape, call.dtype_of(param)) for shape in call.shapes_of(param)]
+            each = [_native.WithoutData(s, call.dtype_of(param)) for s in call.shapes_of(param)]
         else:
             each = tensors[param.name]
         return each if param.kind == "tensor_list" else each[0]
@@ -108,9 +109,14 @@ def _values(call: Call, tensors: Tensors | None) -> _call.Values:
     return {param.name: value(param) for param in call.op.params}
 
 
+def report(op: Operator, values: Values, plan: Plan | None = None) -> Report:
+    """That of opsnnExplain. The extension binds the values as it does to run a call."""
+    return dict(json.loads(_native.explain(op, values, dict(plan or {}))))
+
+
 def explain(call: Call, plan: Plan | None = None, tensors: Tensors | None = None) -> Report:
-    """The report of opsnnExplain. Without tensors, operands are dense and take no memory."""
-    return _call.explain(call.op, _values(call, tensors), plan or {})
+    """Without tensors, operands are dense and take no memory."""
+    return report(call.op, _values(call, tensors), plan)
 
 
 def run(call: Call, plan: Plan, tensors: Tensors) -> None:

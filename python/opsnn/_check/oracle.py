@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from opsnn._aten import name_of
 from opsnn._check.draw import Sample
 from opsnn._check.memory import Array
 from opsnn._check.rows import Arguments, Row, Scaled
@@ -33,10 +34,6 @@ def mapped(change: Callable[[Tensor], Any], value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [mapped(change, member) for member in value]
     return change(value) if torch.is_tensor(value) else value
-
-
-def name_of(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def to_numpy(tensor: Tensor) -> Array:

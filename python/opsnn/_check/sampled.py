@@ -10,14 +10,15 @@ from typing import Any
 import torch
 
 from opsnn import _native, _planning, ops
+from opsnn._aten import name_of
 from opsnn._check import oracle
 from opsnn._check.draw import FLOATS, Draw, Sample
 from opsnn._check.memory import Placed, scattered
-from opsnn._check.oracle import Expectation, mapped, members, name_of, to_numpy, to_torch
+from opsnn._check.oracle import Expectation, mapped, members, to_numpy, to_torch
 from opsnn._check.rows import REFUSALS, Arguments, Refusal, Row
 from opsnn._check.trial import Failure, Outcome
 from opsnn._definitions import Operator, Param
-from opsnn.ops import _call, _function
+from opsnn.ops import _function
 
 _FLOAT_NAMES = [name_of(dtype) for dtype in FLOATS]
 _THREAD_COUNTS = (1, 2, 5)
@@ -96,7 +97,7 @@ def _place(value: Any, rng: random.Random | None, written: bool = True) -> Any:
     )
 
 
-def _arrays(placed: dict[str, Any]) -> _call.Values:
+def _arrays(placed: dict[str, Any]) -> _planning.Values:
     def array(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(array, value))
@@ -138,7 +139,7 @@ def _check_refusal(op: Operator, refusal: Refusal) -> None:
     values.update(zip((param.name for param in op.inputs), refusal.arguments, strict=False))
     placed = {name: _place(value, None) for name, value in (values | refusal.changes).items()}
     try:
-        inferred = _call.infer(op, _arrays(placed))
+        inferred = _native.infer(op, _arrays(placed))
     except (ValueError, TypeError):
         inferred = {}  # Refused before there are outputs to write.
     for name, each in inferred.items():
@@ -180,13 +181,13 @@ class _Trial:
 
     def run(self, index: int) -> bool:
         """Returns whether it ran on sim too."""
-        inferred = _call.infer(self._op, _arrays(self._placed))
+        inferred = _native.infer(self._op, _arrays(self._placed))
         self._check_inferred(inferred)
         if index == 0:
             self._check_wrong_shape(inferred)
         if index % 4 != 2:
             self._give_outputs(inferred, vary=True)
-            if not _call.explain(self._op, _arrays(self._placed), {})["kernel"]:
+            if not _planning.report(self._op, _arrays(self._placed))["kernel"]:
                 raise AssertionError("explain names no kernel")
         results = _invoke(self._op, self._placed)
         self._check(results)

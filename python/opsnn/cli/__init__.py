@@ -136,9 +136,8 @@ def _diagnose(error: BaseException) -> tuple[str, int]:
         return f"{error}, and then: {message}", error.status
     if isinstance(error, KeyboardInterrupt | Stopped):
         number = signal.Signals(error.number if isinstance(error, Stopped) else signal.SIGINT)
-        return "interrupted" + (
-            "" if number == signal.SIGINT else f" by {number.name}"
-        ), 128 + number
+        by = "" if number == signal.SIGINT else f" by {number.name}"
+        return f"interrupted{by}", 128 + number
     if isinstance(error, BrokenPipeError):
         return "the output pipe was closed", 128 + signal.SIGPIPE
     if isinstance(error, CommandError):

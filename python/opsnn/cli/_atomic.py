@@ -11,7 +11,7 @@ from pathlib import Path
 from opsnn.cli._errors import CommandError, FailedAfterWriting, cause
 from opsnn.cli._signals import Guard
 
-Writer = Callable[[Path], None]
+Writer = Callable[[Path], object]
 
 
 def check_writable(path: Path) -> None:

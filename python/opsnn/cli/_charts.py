@@ -1,7 +1,7 @@
 """The charts on the page of `opsnn explain`, as inline SVG."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opsnn._planning import Report
@@ -93,18 +93,15 @@ def core_split(report: Report) -> Markup:
     return _svg(_WIDE, floor + 24, "Elements and tiles of each core", parts)
 
 
-def _spans(events: Sequence[Mapping[str, Any]], unit: str) -> Iterator[tuple[int, int, int]]:
-    """A unit's work as (tile, begin, end), with a tile's back-to-back copies joined."""
-    span = None
+def _spans(events: Sequence[Mapping[str, Any]], unit: str) -> list[list[int]]:
+    """A unit's work as [tile, begin, end], with a tile's back-to-back copies joined."""
+    spans: list[list[int]] = []
     for event in sorted((e for e in events if e["unit"] == unit), key=lambda e: e["begin"]):
-        if span and (span[0], span[2]) == (event["tile"], event["begin"]):
-            span = (span[0], span[1], event["end"])
-            continue
-        if span:
-            yield span
-        span = (event["tile"], event["begin"], event["end"])
-    if span:
-        yield span
+        if spans and (spans[-1][0], spans[-1][2]) == (event["tile"], event["begin"]):
+            spans[-1][2] = event["end"]
+        else:
+            spans.append([event["tile"], event["begin"], event["end"]])
+    return spans
 
 
 def pipeline(report: Report) -> Markup:

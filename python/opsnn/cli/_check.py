@@ -75,18 +75,13 @@ def _refuse_too_large(case: Case) -> None:
         )
 
 
-def _cases(request: Request, base: Case) -> list[Case]:
-    if request.plan_path:  # Another layout or option may need another plan.
-        return [base]
-    choose = cases.at_one_shape if request.shapes else cases.sweep
-    return choose(base, request.settings, mixing=request.dtype is None)
-
-
 def _attempt_all(request: Request, attempt: _Attempt, bases: Sequence[Case]) -> Iterator[Outcome]:
     """Stops after the first failure."""
+    choose = cases.at_one_shape if request.shapes else cases.sweep
     for base in bases:
-        for case in _cases(request, base):
-            outcome = attempt(case)
+        # Another layout or option may need another plan.
+        chosen = [base] if request.plan_path else choose(base, request.settings, not request.dtype)
+        for outcome in map(attempt, chosen):
             yield outcome
             if outcome.failure:
                 return

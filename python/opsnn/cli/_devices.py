@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,12 +31,7 @@ def name_for(profile: Mapping[str, Any], path: Path) -> str:
         with _planning.on_device(name):
             return name
     except ValueError as error:
-        reason = (
-            str(error)
-            .removeprefix("opsnnCreateContext: ")
-            .removeprefix("device: ")
-            .removeprefix("profile: ")
-        )
+        reason = re.sub("^(opsnnCreateContext: )?(device: )?(profile: )?", "", str(error))
         raise CommandError(f"{path}: {reason}") from error
 
 

@@ -29,13 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with charts")
 
 
-def _completed(request: _request.Request) -> Settings:
-    attributes = {
-        param.name: _planning.ANY_NUMBER for param in request.op.inputs if not param.is_tensor
-    }
-    return {**attributes, **_planning.defaults(request.op), **request.settings}
-
-
 def _roofline(report: Report) -> Report:
     if report["device"] == "cuda":
         raise UsageError("--device: expected cpu or sim, whose limits are known, given cuda")
@@ -68,14 +61,14 @@ def _explain(request: _request.Request) -> Report:
     if op.is_update:
         if not request.shapes:
             raise UsageError("missing --shape, such as --shape 1000,1000")
-        explain = functools.partial(
-            _planning.explain, Call(op, request.shapes, dtype, _completed(request))
-        )
+        numbers = {param.name: _planning.ANY_NUMBER for param in op.inputs if not param.is_tensor}
+        numbers |= {**_planning.defaults(op), **request.settings}
+        explain = functools.partial(_planning.explain, Call(op, request.shapes, dtype, numbers))
         asked = {"settings": _wording.json_settings(request.settings)}
     else:
-        sketch = _sketch.make(op, request.shapes, dtype, request.texts)
-        explain = sketch.explain
-        asked = {"settings": request.texts, "operands": sketch.operands()}
+        values, operands = _sketch.make(op, request.shapes, dtype, request.texts)
+        explain = functools.partial(_planning.report, op, values)
+        asked = {"settings": request.texts, "operands": operands}
     with _planning.on_device(request.device):
         planned = explain(request.plan_for(explain))
     return {
@@ -116,16 +109,8 @@ def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
         yield "Steps", f"{_wording.counted(len(report['steps']), 'node')}; the plan is the last's"
     for declined in report["declined"]:
         yield "Declined", f"{declined['kernel']}: {declined['reason']}"
-    yield (
-        "Work",
-        ", ".join(
-            [
-                _wording.counted(report["elements"], "element"),
-                f"{_wording.scaled(report['bytes'], 'B')} moved",
-                _wording.scaled(report["flops"], "FLOP"),
-            ]
-        ),
-    )
+    moved, flops = _wording.scaled(report["bytes"], "B"), _wording.scaled(report["flops"], "FLOP")
+    yield "Work", f"{_wording.counted(report['elements'], 'element')}, {moved} moved, {flops}"
     yield "Limits", _wording.limits(report)
     yield "Bound by", _wording.verdict(report)
     for note in report["notes"]:
@@ -168,12 +153,11 @@ def _show(report: Report, settings: Settings) -> None:
         *(_report.table(*each) for each in _graph.tables(report)),
         _report.table(["Plan", ">Value"], ([name, str(value)] for name, value in plan.items())),
     ]
-    if report["cores"] and _wording.counts_units(report):
-        rows = (row[:4] for row in _core_rows(report["cores"]))
-        parts.append(_report.table([">Thread", ">Start", ">End", ">Units"], rows))
-    elif report["cores"]:
-        headers = [">Core" if simulated else ">Thread", ">Start", ">End", ">Elements", ">Tiles"]
-        parts.append(_report.table([*headers, ">Tail"], _core_rows(report["cores"])))
+    if report["cores"]:
+        counts = [">Units"] if _wording.counts_units(report) else [">Elements", ">Tiles", ">Tail"]
+        headers = [">Core" if simulated else ">Thread", ">Start", ">End", *counts]
+        rows = (row[: len(headers)] for row in _core_rows(report["cores"]))
+        parts.append(_report.table(headers, rows))
     _report.show(*parts, *(_simulation(report) if simulated else ()))
 
 
@@ -185,11 +169,7 @@ def run(arguments: argparse.Namespace) -> None:
     writers: dict[Path, _atomic.Writer] = {}
     if arguments.html:
         page = _page.render(report, request.settings).encode(errors="xmlcharrefreplace")
-
-        def write(path: Path) -> None:
-            path.write_bytes(page)
-
-        writers[arguments.html] = write
+        writers[arguments.html] = lambda path: path.write_bytes(page)
     with _atomic.writing(writers):
         if arguments.json:
             _report.show_json(report)

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import os
 import platform
 
 from opsnn import _native, _runtime
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         **runtime,
         "cuda": f"{cuda}; {_CUDA_STATUS}",
         "processor": _machine.processor(),
-        "cpus": _machine.usable_cpus(),
+        "cpus": len(os.sched_getaffinity(0)),
         "python": platform.python_version(),
         "torch": _torch_version(),
         "memory_limit_bytes_per_second": bandwidth,

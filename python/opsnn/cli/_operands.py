@@ -70,7 +70,8 @@ class Operands:
             source = sources[param.name]
             if param.form == "elements" and isinstance(source, dict):
                 self._leader = param
-                self.labels = sorted(source, key=int) if _are_numbers(source) else list(source)
+                are_numbers = all(map(str.isdecimal, source))
+                self.labels = sorted(source, key=int) if are_numbers else list(source)
                 self.origins[param.name] = [source[label] for label in self.labels]
                 self.tensors[param.name] = [_read(each) for each in self.origins[param.name]]
                 if not self.labels:
@@ -113,10 +114,6 @@ class Operands:
                 f"{param.name}: {self._leader.name} has no tensor to go with {_names.listing(left)}"
             )
         return paired
-
-
-def _are_numbers(labels: Mapping[str, Stored]) -> bool:
-    return all(label.isdecimal() for label in labels)
 
 
 def _read(stored: Stored) -> Array:

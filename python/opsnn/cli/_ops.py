@@ -81,11 +81,7 @@ def param_row(param: Param) -> list[str]:
         " or ".join(param.choices or ([] if takes_any_number else dtype_list(param.dtypes))),
         param.range,
         _DUTIES.get(param.duty or ""),
-        f"used if {param.used_if}{element}"
-        if param.used_if
-        else "optional"
-        if param.optional
-        else None,
+        f"used if {param.used_if}{element}" if param.used_if else "optional" * param.optional,
         param.written_if and f"written if {param.written_if}",
         param.replaces and f"replaces {param.replaces}",
     ]

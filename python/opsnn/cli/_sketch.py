@@ -1,15 +1,14 @@
 """A call without data, in which each tensor has a shape and a dtype of its own."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from opsnn import _planning
+from opsnn import _native, _planning
 from opsnn._definitions import Operator, Param
-from opsnn._planning import Plan, Report, Shape
+from opsnn._planning import Report, Shape, Values
 from opsnn.cli import _attributes
 from opsnn.cli._errors import UsageError
-from opsnn.ops import _call, _function
+from opsnn.ops import _function
 
 _Tensor = tuple[Shape, str]
 
@@ -17,55 +16,38 @@ _Tensor = tuple[Shape, str]
 LIST_SEPARATOR = "+"
 
 
-@dataclasses.dataclass(frozen=True)
-class Sketch:
-    op: Operator
-    attributes: Mapping[str, Any]
-    tensors: Mapping[str, Sequence[_Tensor]]  # A lone tensor is a list of one.
+def make(
+    op: Operator, shapes: Sequence[Shape], dtype: str, texts: Mapping[str, str]
+) -> tuple[Values, list[Report]]:
+    """Returns the arguments, and a description of each tensor, the inferred ones too.
 
-    def explain(self, plan: Plan | None = None) -> Report:
-        return _call.explain(self.op, self._values(), plan or {})
-
-    def operands(self) -> list[Report]:
-        return [
-            {"name": param.name, "dtype": dtype, "shape": shape}
-            for param in self.op.params
-            for shape, dtype in self.tensors.get(param.name, ())
-        ]
-
-    def with_outputs(self) -> "Sketch":
-        inferred = {
-            name: [(tuple(shape), dtype) for dtype, shape in each]
-            for name, each in _call.infer(self.op, self._values()).items()
-        }
-        return dataclasses.replace(self, tensors={**self.tensors, **inferred})
-
-    def _values(self) -> _call.Values:
-        values = {param.name: self.attributes.get(param.name) for param in self.op.params}
-        for name, each in self.tensors.items():
-            views = [_planning.without_data(*tensor) for tensor in each]
-            values[name] = views if self.op.param(name).kind == "tensor_list" else views[0]
-        return values
-
-
-def make(op: Operator, shapes: Sequence[Shape], dtype: str, texts: Mapping[str, str]) -> Sketch:
-    """`texts` holds the value of each NAME=VALUE. Required tensors without one take `shapes`."""
-    attributes: dict[str, Any] = {}
-    tensors: dict[str, Sequence[_Tensor]] = {}
+    `texts` holds the value of each NAME=VALUE. Required tensors without one take `shapes`.
+    """
+    values: Values = dict.fromkeys(param.name for param in op.params)
+    tensors: dict[str, Sequence[_Tensor]] = {}  # A lone tensor is a list of one.
     left = list(shapes)
     for param in op.params:
         if param.is_tensor and param.name in texts:
             tensors[param.name] = list(_named(param, texts[param.name], dtype))
-        elif param.is_tensor and not param.optional and not param.is_output:
+        elif param.is_tensor and not param.optional and not param.output:
             taken = _unnamed(param, shapes, left, tensors)
             tensors[param.name] = [(shape, _dtype_of(param, dtype)) for shape in taken]
         elif param.name in texts:
-            attributes[param.name] = _attributes.parse(param, texts[param.name])
+            values[param.name] = _attributes.parse(param, texts[param.name])
         elif not param.is_tensor:
-            attributes[param.name] = _unset(param, tensors)
+            values[param.name] = _unset(param, tensors)
     if left:
         raise UsageError(f"--shape: is given {len(shapes)} times, and {op.name} has no more inputs")
-    return Sketch(op, attributes, tensors).with_outputs()
+    for name, each in tensors.items():
+        views = [_native.WithoutData(*tensor) for tensor in each]
+        values[name] = views if op.param(name).kind == "tensor_list" else views[0]
+    for name, inferred in _native.infer(op, values).items():
+        tensors[name] = [(tuple(shape), own) for own, shape in inferred]
+    return values, [
+        {"name": param.name, "dtype": own, "shape": shape}
+        for param in op.params
+        for shape, own in tensors.get(param.name, ())
+    ]
 
 
 def _named(param: Param, text: str, dtype: str) -> Iterator[_Tensor]:

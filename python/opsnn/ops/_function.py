@@ -1,9 +1,9 @@
 """Makes an operator's function, with its signature and docstring, from its definition."""
 
-import inspect
 import keyword
 import textwrap
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from opsnn import _native
@@ -27,7 +27,7 @@ def python_name(param: Param) -> str:
 def default_of(param: Param) -> object:
     number = param.default
     if number is None:
-        return None if param.optional or param.is_output else REQUIRED
+        return None if param.optional or param.output else REQUIRED
     if param.kind == "string":
         return param.choices[int(number)]
     if param.kind == "dtype":
@@ -53,24 +53,15 @@ def make(operator: Operator) -> Callable[..., Any]:
     return function
 
 
-def _signature(operator: Operator) -> inspect.Signature:
+def _signature(operator: Operator) -> Signature:
     parameters = []
     after_optional = False
-    for param in operator.inputs:
-        default = default_of(param)
-        after_optional |= default is not REQUIRED
-        parameters.append(
-            inspect.Parameter(
-                python_name(param),
-                inspect.Parameter.POSITIONAL_OR_KEYWORD,
-                default=default if after_optional else inspect.Parameter.empty,
-            )
-        )
-    for param in operator.outputs:
-        parameters.append(
-            inspect.Parameter(python_name(param), inspect.Parameter.KEYWORD_ONLY, default=None)
-        )
-    return inspect.Signature(parameters)
+    for param in (*operator.inputs, *operator.outputs):
+        after_optional |= default_of(param) is not REQUIRED
+        default = default_of(param) if after_optional else Parameter.empty
+        kind = Parameter.KEYWORD_ONLY if param.output else Parameter.POSITIONAL_OR_KEYWORD
+        parameters.append(Parameter(python_name(param), kind, default=default))
+    return Signature(parameters)
 
 
 def _docstring(operator: Operator) -> str:
@@ -101,7 +92,7 @@ def _describe(param: Param) -> str:
     }
     allowed = param.choices or (() if param.kind.startswith("scalar") else param.dtypes)
     facts = [param.meaning, " or ".join(allowed), param.range]
-    if param.is_output:
+    if param.output:
         facts.append("allocated unless given")
         if param.optional and not param.used_if:
             facts.append("False leaves it out")

@@ -107,8 +107,9 @@ def test_info_measures_limits(command):
 
 
 def test_memory_limit_counts_updated_bytes_twice_and_changes_nothing():
-    streams = [[np.arange(n, dtype=np.float32) for n in (1000, 7)] for _ in range(3)]
-    limit = _machine.memory_limit(streams[:1], streams[1:], threads=2)
+    streams = [[np.arange(n, dtype=np.float32) for _ in range(3)] for n in (1000, 7)]
+    segments = [[array.view(np.uint8) for array in each] for each in streams]
+    limit = _native.MemoryLimit([False, True, True], segments, threads=2)
     assert limit.measure() > 0
     assert limit.bytes == 1007 * 4 * 5
     assert all((array == np.arange(array.size)).all() for each in streams for array in each)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opsnn import _definitions, _native
-from opsnn.ops import _call, _function
+from opsnn import _definitions, _native, _planning
+from opsnn.ops import _function
 
 THREADS = 64
 
@@ -78,10 +78,7 @@ def shares_of(name, given):
     op = _definitions.find(name)
     values = {param.name: _function.default_of(param) for param in op.params}
     values.update(given if isinstance(given, dict) else zip(values, given, strict=False))
-    for output, each in _call.infer(op, values).items():
-        arrays = [t(*shape, dtype=dtype) for dtype, shape in each]
-        values[output] = arrays if op.param(output).kind == "tensor_list" else arrays[0]
-    return _call.explain(op, values, {})["cores"]
+    return _planning.report(op, values)["cores"]
 
 
 @pytest.mark.parametrize("title", CALLS)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from opsnn import _definitions, ops
-from opsnn.ops import _call, _function
+from opsnn import _definitions, _native, ops
+from opsnn.ops import _function
 
 
 def vast(*shape):
@@ -58,7 +58,7 @@ def test_limit(limit):
     op = _definitions.find(name)
     values = {param.name: _function.default_of(param) for param in op.params}
     values.update(zip(values, arguments(largest), strict=False))
-    assert _call.infer(op, values)
+    assert _native.infer(op, values)
     with pytest.raises(ValueError, match=f"{name}: .*{refusal}"):
         getattr(ops, name)(*arguments(largest + 1))
 

@@ -3,12 +3,12 @@
 import functools
 from typing import Any
 
-import ml_dtypes
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from opsnn import ops
+from opsnn._check.oracle import to_numpy
 from opsnn.cli._bench.cases import Race
 from opsnn.cli._bench.operators import FP32, SHAPES, benchmark, race, randn
 
@@ -55,12 +55,6 @@ benchmark("SwiGlu", 1.2, _GATES, _swiglu)
 benchmark("SwiGluGrad", 1.2, _GATES, _swiglu_grad)
 
 
-def _numpy_view(tensor: Tensor) -> Any:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy()
-
-
 def _foreach(name: str, lists: int, peer: Any, *rest: Any) -> None:
     """In place, as optimizers use them. The factors keep the values from drifting out of range."""
 
@@ -68,7 +62,7 @@ def _foreach(name: str, lists: int, peer: Any, *rest: Any) -> None:
         given = [[randn([6144], dtype).abs() + 1 for _ in range(192)] for _ in range(lists)]
         theirs = [tensor.clone() for tensor in given[0]]
         # Asking torch about a tensor, without linking to it, takes as long as computing on it.
-        mine = [[_numpy_view(t) if in_numpy else t for t in each] for each in given]
+        mine = [[to_numpy(t) if in_numpy else t for t in each] for each in given]
         ours = functools.partial(getattr(ops, name), *mine, *rest, out=mine[0])
         return Race(
             lambda: (ours(), given[0])[1],
