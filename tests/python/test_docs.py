@@ -15,21 +15,15 @@ def test_every_switch_is_documented():
     assert [name for name in _runtime.describe()["switches"] if f"`{name}`" not in page] == []
 
 
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+def test_links_lead_to_a_file_and_name_a_heading(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_name_a_heading(page):
-    def anchors(path):
-        headings = re.findall(r"^#+ (.*)", path.read_text(), flags=re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-
-    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text())
-    broken = [
-        link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))
-    ]
-    assert broken == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)]+)\)", page.read_text()):
+        assert anchor in anchors(page.parent / (target or page.name))

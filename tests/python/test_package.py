@@ -1,13 +1,15 @@
 """The installed package: what it loads, and what it carries for C."""
 
 import importlib.metadata
+import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from support import run
+from support import REPOSITORY, run
 
 import opsnn
 from opsnn import _native, _paths, _runtime
@@ -102,3 +104,20 @@ def test_a_child_that_loads_the_library_after_the_fork_stays_on_one_thread(fresh
         "print(_runtime.describe()['threads'], flush=True)"
     )
     assert fresh_python(program, OPSNN_NUM_THREADS="4").split() == ["1", "4"]
+
+
+PROJECT = REPOSITORY / "tests/checks/consumer/toolkit"
+
+
+def test_setenv_builds_and_runs_a_program(tmp_path):
+    # Only the one variable is kept from `opsnn env`, so the script must supply the rest.
+    script = f"""
+        root=$(eval "$({shlex.quote(sys.executable)} -m opsnn env)"; echo "$ASCEND_HOME_PATH")
+        source "$root/bin/setenv.bash"
+        test "$ASCEND_HOME_PATH" = "$root" -a "$ASCEND_TOOLKIT_HOME" = "$root"
+        cmake -G Ninja {shlex.quote(str(PROJECT))} >&2
+        cmake --build . >&2
+        ./consumer
+    """
+    bare = ("env", "-i", f"PATH={os.environ['PATH']}", f"XDG_CACHE_HOME={tmp_path / 'a cache'}")
+    assert run(*bare, "bash", "-euc", script, cwd=tmp_path).stdout.startswith("weight -0.333333")

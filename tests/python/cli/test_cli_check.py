@@ -93,18 +93,6 @@ def test_an_operators_own_plan_passes(command, op):
     assert command.json("check", op.name, "--plan", "plan.json", *words)["passed"]
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("ApplyAdadelta epsilon=1e-8", "epsilon: expected a number above 0"),  # In float16.
-        ("FusedAdam --shape 1000000,1000000", "more than this machine has"),
-        ("FusedAdam --max-ulps nan", "--max-ulps: expected a number"),
-    ],
-)
-def test_refusals(command, words, message):
-    assert message in command.error("check", *words.split())
-
-
 def test_the_sample_plan_passes(command):
     text = command.text("check", RMSPROP, "--plan", REPOSITORY / "examples/sim/plan.json")
     assert "PASSED" in text and "4,000,000 values" in text

@@ -165,30 +165,6 @@ def test_a_faulty_plan_is_shown_with_its_finding(command):
     assert "ub_overflow" in Path("page.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("FusedAdan --shape 8", "did you mean FusedAdam?"),
-        ("FusedAdam", "missing --shape"),
-        ("FusedAdam --shape 8,a", "--shape: expected sizes"),
-        ("FusedAdam --shape=-8", "--shape: expected sizes"),
-        ("FusedAdam --shape 1,000,000", "a comma starts a new axis"),
-        ("FusedAdam --shape 0", "paramsRef[0]: expected at least 1 element"),
-        ("FusedAdam --shape 99999999999,99999999999,99999999999", "overflows"),
-        ("ApplyAdadelta --shape 8 --shape 8", "takes no lists"),
-        ("ApplyAdadelta --shape 8 --dtype bf16", 'takes "float32" or "float16"'),
-        ("FusedAdam --shape 8 beta1=2", "beta1: expected a number in [0, 1)"),
-        ("FusedAdam --shape 8 amsgard=true", "did you mean amsgrad?"),
-        ("FusedAdam --shape 8 amsgrad=2", "amsgrad: expected true or false"),
-        ("FusedAdam --shape 8 --device npu", "--device: expected"),
-        ("FusedAdam --shape 8 --device cpu --profile p.json", "--profile describes the sim"),
-        ("FusedAdam --shape 8 --html absent/page.html", "cannot write"),
-    ],
-)
-def test_refusals(command, words, message):
-    assert message in command.error("explain", *words.split())
-
-
 def test_a_composite_is_drawn_before_and_after_the_passes(command, tmp_path):
     words = "explain", "LogSumExp", "--shape", "64,5000", "dims=1"
     graph = command.json(*words)["graph"]

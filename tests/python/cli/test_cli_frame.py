@@ -47,16 +47,54 @@ def test_help_lists_commands_that_have_help(command):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["infp"], "did you mean info?"),
-        (["--frobnicate"], "--frobnicate"),
-        (["run"], "OPERATOR"),
-        (["ops", "FusedAdma"], "did you mean FusedAdam?"),
-        (["ops", "a", "b"], "unrecognized arguments: b"),
-        (["[/bold]\x1b[2J\nx"], r"[/bold]\x1b[2J\nx"),
+        ("infp", "did you mean info?"),
+        ("--frobnicate", "--frobnicate"),
+        ("[/bold]\x1b[2J\nx", r"[/bold]\x1b[2J\nx"),
+        ("ops FusedAdma", "did you mean FusedAdam?"),
+        ("ops a b", "unrecognized arguments: b"),
+        ("ops --plugin libabsent.so", "libabsent.so"),
+        ("run", "OPERATOR"),
+        ("run ReduceSum x.npy dims=0.5", 'dims: expected an integer, given "0.5"'),
+        ("run ReduceSum x.npy dims=3", "dims: expected an axis from -1 to 0, given 3"),
+        ("run ReduceSum x.npy dims=0 dtype=real", "dtype: expected a dtype"),
+        ("run GeluBackwardV2 x.npy dy=1 approximate=erf", 'expected "none" or "tanh"'),
+        ("check ApplyAdadelta epsilon=1e-8", "epsilon: expected a number above 0"),  # In fp16.
+        ("check FusedAdam --shape 1000000,1000000", "more than this machine has"),
+        ("check FusedAdam --max-ulps nan", "--max-ulps: expected a number"),
+        ("check Neg --shape 3", "--shape: Neg is checked on drawn samples"),
+        ("check Matmul --device sim", "device sim lacks this operator"),
+        ("check FusedAdam --samples 3", "swept, and not sampled"),
+        ("explain FusedAdan --shape 8", "did you mean FusedAdam?"),
+        ("explain FusedAdam", "missing --shape"),
+        ("explain FusedAdam --shape 8,a", "--shape: expected sizes"),
+        ("explain FusedAdam --shape=-8", "--shape: expected sizes"),
+        ("explain FusedAdam --shape 1,000,000", "a comma starts a new axis"),
+        ("explain FusedAdam --shape 0", "paramsRef[0]: expected at least 1 element"),
+        ("explain FusedAdam --shape 99999999999,99999999999,99999999999", "overflows"),
+        ("explain ApplyAdadelta --shape 8 --shape 8", "takes no lists"),
+        ("explain ApplyAdadelta --shape 8 --dtype bf16", 'takes "float32" or "float16"'),
+        ("explain FusedAdam --shape 8 beta1=2", "beta1: expected a number in [0, 1)"),
+        ("explain FusedAdam --shape 8 amsgard=true", "did you mean amsgrad?"),
+        ("explain FusedAdam --shape 8 amsgrad=2", "amsgrad: expected true or false"),
+        ("explain FusedAdam --shape 8 --device npu", "--device: expected"),
+        (
+            "explain FusedAdam --shape 8 --device cpu --profile p.json",
+            "--profile describes the sim",
+        ),
+        ("explain FusedAdam --shape 8 --html absent/page.html", "cannot write"),
+        ("explain Matmul a=2,3", "missing the shape of b"),
+        ("explain Matmul a=2,3 b=4,5", "Matmul: b: expected"),
+        ("explain Matmul a=2,3:real b=3", "a: expected a dtype"),
+        ("explain Neg --shape 2 --shape 3", "has no more inputs"),
+        ("explain Topk --shape 9", "missing k"),
+        ("explain Matmul --shape 2,2 --device sim", "device sim lacks this operator"),
+        ("bench ops nothing-like-this", "no operator benchmark matches"),
+        ("bench ops (", "is no regular expression"),
     ],
 )
-def test_bad_command_line(command, words, message):
-    assert message in command.error(*words)
+def test_a_mistake_is_named(command, words, message):
+    np.save("x", np.ones(2, "float32"))
+    assert message in command.error(*words.split(" "))
 
 
 @pytest.mark.parametrize(

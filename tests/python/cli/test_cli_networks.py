@@ -64,31 +64,6 @@ def test_run_updates_a_twin_in_its_file(command):
     assert np.load("in.npz")["x"].tolist() == [[0.5], [1]]
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("run ReduceSum x.npy dims=0.5", 'dims: expected an integer, given "0.5"'),
-        ("run ReduceSum x.npy dims=3", "dims: expected an axis from -1 to 0, given 3"),
-        ("run ReduceSum x.npy dims=0 dtype=real", "dtype: expected a dtype"),
-        ("run GeluBackwardV2 x.npy dy=1 approximate=erf", 'expected "none" or "tanh"'),
-        ("explain Matmul a=2,3", "missing the shape of b"),
-        ("explain Matmul a=2,3 b=4,5", "Matmul: b: expected"),
-        ("explain Matmul a=2,3:real b=3", "a: expected a dtype"),
-        ("explain Neg --shape 2 --shape 3", "has no more inputs"),
-        ("explain Topk --shape 9", "missing k"),
-        ("explain Matmul --shape 2,2 --device sim", "device sim lacks this operator"),
-        ("check Neg --shape 3", "--shape: Neg is checked on drawn samples"),
-        ("check Matmul --device sim", "device sim lacks this operator"),
-        ("check FusedAdam --samples 3", "swept, and not sampled"),
-        ("bench ops nothing-like-this", "no operator benchmark matches"),
-        ("bench ops (", "is no regular expression"),
-    ],
-)
-def test_a_mistake_is_named(command, words, message):
-    np.save("x", np.ones(2, "float32"))
-    assert message in command.error(*words.split())
-
-
 def test_explain_takes_operands_of_their_own_shapes_and_dtypes(command):
     report = command.json("explain", "Matmul", "a=512x256", "b=[256,128]:bf16")
     assert operands(report) == [

@@ -66,10 +66,6 @@ def test_run_loads_a_plugin_by_a_bare_name(plugin, tmp_path):
     assert np.load(tmp_path / "y.npy").tolist() == [3, 6]
 
 
-def test_a_missing_plugin_is_named(command):
-    assert "libabsent.so" in command.error("ops", "--plugin", "libabsent.so")
-
-
 def test_a_right_plugin_passes(plugin):
     report = check(plugin, "ScaleRightly", "--device", SMALL_SIM, status=0)
     assert report["passed"] and report["values_compared"] > 1000

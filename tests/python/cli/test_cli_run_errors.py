@@ -45,6 +45,10 @@ def refused(command):
     Path("link.npz").symlink_to("state.npz")
     os.link("state.npz", "hard.npz")
     Path("folder.npz").mkdir()
+    Path("bad.npz").write_bytes(Path("state.npz").read_bytes().replace(b"\x80?", b"\x81?"))
+    with open("huge.npy", "wb") as file:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (2**58,)}
+        np.lib.format.write_array_header_1_0(file, header)
 
     def contents():
         return {path: path.is_file() and path.read_bytes() for path in Path().iterdir()}
@@ -70,6 +74,8 @@ def refused(command):
         ("state.npz grad=objects.npz", "objects.npz:grad: holds pickled objects"),
         ("state.npz grad=pickle.npy", "pickle.npy: holds pickled objects"),
         ("state.npz grad=model.pt", "model.pt: holds pickled objects"),
+        ("bad.npz", "bad.npz:var: is truncated or damaged"),
+        ("state.npz grad=huge.npy", "huge.npy: is damaged or too large"),
         ("partial.npz", "missing accumUpdate (average squared update), grad (gradient)"),
         ("state.npz grad=partial.npz", 'has no tensor "grad"; it holds "var" and "accum"'),
         ("state.npz grad=state.safetensors:g", 'state.safetensors: has no tensor "g"'),
@@ -139,18 +145,6 @@ def test_truncated_anywhere(refused, name):
     for length in [0, 1, 5, 8, 9, *range(10, len(whole), len(whole) // 12), len(whole) - 1]:
         Path("cut").write_bytes(whole[:length])
         assert "cut: is truncated" in refused(ADADELTA + "state.npz grad=cut"), length
-
-
-def test_damaged_archive(refused):
-    Path("bad.npz").write_bytes(Path("state.npz").read_bytes().replace(b"\x80?", b"\x81?"))
-    assert "bad.npz:var: is truncated or damaged" in refused(ADADELTA + "bad.npz")
-
-
-def test_header_that_promises_too_much(refused):
-    with open("huge.npy", "wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (2**58,)}
-        np.lib.format.write_array_header_1_0(file, header)
-    assert "huge.npy: is damaged or too large" in refused(ADADELTA + "state.npz grad=huge.npy")
 
 
 def fail_at(monkeypatch, name, count, number):

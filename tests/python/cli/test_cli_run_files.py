@@ -54,22 +54,17 @@ def send_after(monkeypatch):
 
 
 @pytest.mark.parametrize("number", STOPS)
-def test_a_signal_while_writing_changes_nothing(state, send_after, capsys, number):
-    send_after("fsync", number)
+@pytest.mark.parametrize(
+    ("during", "done", "files"),
+    [("fsync", "", OLD), ("replace", "wrote v.npy, a.npy, u.npy, and then: ", NEW)],
+)
+def test_a_signal_changes_all_files_or_none(state, send_after, capsys, number, during, done, files):
+    send_after(during, number)
     assert main(IN_PLACE) == 128 + number
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("opsnn: interrupted")
-    assert state() == OLD
+    assert line.startswith(f"opsnn: {done}interrupted")
+    assert state() == files
     assert signal.getsignal(number) == signal.SIG_DFL
-
-
-@pytest.mark.parametrize("number", STOPS)
-def test_a_signal_between_renames_waits_for_the_last(state, send_after, capsys, number):
-    send_after("replace", number)
-    assert main(IN_PLACE) == 128 + number
-    (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("opsnn: wrote v.npy, a.npy, u.npy, and then: interrupted")
-    assert state() == NEW
 
 
 def test_an_ignored_signal_stays_ignored(state, send_after):

@@ -190,15 +190,26 @@ def _(block, shell):
     check_plugin(shell, "Double", KERNEL.replace("SNIPPET", block.text))
 
 
-CLIPPED_STEP = r"""
+C_PRELUDE = """
 #include <stdio.h>
 #include "acl/acl.h"
+#include "opsnn/movement.h"
 #include "opsnn/optimizers.h"
 
 static aclTensor* Tensor(void* data, aclDataType dtype, int64_t count) {
   const int64_t stride = 1;
   return aclCreateTensor(&count, 1, dtype, &stride, 0, ACL_FORMAT_ND, &count, 1, data);
 }
+"""
+
+
+def run_c(shell, source):
+    (shell.folder / "snippet.c").write_text(C_PRELUDE + source)
+    shell.compile("cc -std=c99 -Wall -Werror snippet.c -o snippet")
+    return shell.run("OPSNN_DEVICE=cpu ./snippet")
+
+
+CLIPPED_STEP = r"""
 static aclTensorList* List(void* data, aclDataType dtype, int64_t count) {
   return aclCreateTensorList((const aclTensor*[]){Tensor(data, dtype, count)}, 1);
 }
@@ -223,30 +234,21 @@ int main(void) {
 
 @harness("opsnnAdamStepV2GetWorkspaceSize(")
 def _(block, shell):
-    (shell.folder / "step.c").write_text(CLIPPED_STEP.replace("SNIPPET", block.text))
-    shell.compile("cc -std=c99 -Wall -Werror step.c -o step")
+    printed = run_c(shell, CLIPPED_STEP.replace("SNIPPET", block.text))
     # The gradient is clipped to [0.6, -0.8]; a weight decays by 1e-5, and moves by 1e-3.
     expected = [5, 0.06, -0.08, 0.99899, 1.00099]
-    assert json.loads(shell.run("OPSNN_DEVICE=cpu ./step")) == pytest.approx(expected, rel=1e-6)
+    assert json.loads(printed) == pytest.approx(expected, rel=1e-6)
 
 
 OVERRUN = r"""
-#include <stdio.h>
-#include "acl/acl.h"
-#include "opsnn/movement.h"
-
-static aclTensor* Floats(void* data) {
-  const int64_t count = 256, stride = 1;
-  return aclCreateTensor(&count, 1, ACL_FLOAT, &stride, 0, ACL_FORMAT_ND, &count, 1, data);
-}
-
 int main(void) {
   static float source[256];
   void* block;
   uint64_t size;
   aclOpExecutor* executor;
   aclrtMalloc(&block, 160, ACL_MEM_MALLOC_HUGE_FIRST);
-  aclnnInplaceCopyGetWorkspaceSize(Floats(block), Floats(source), &size, &executor);
+  aclTensor *to = Tensor(block, ACL_FLOAT, 256), *from = Tensor(source, ACL_FLOAT, 256);
+  aclnnInplaceCopyGetWorkspaceSize(to, from, &size, &executor);
   if (aclnnInplaceCopy(NULL, 0, executor, NULL) != ACLNN_SUCCESS) puts(aclGetRecentErrMsg());
   return 0;
 }
@@ -255,9 +257,7 @@ int main(void) {
 
 @harness("inside the aclrtMalloc block")
 def _(block, shell):
-    (shell.folder / "overrun.c").write_text(OVERRUN)
-    shell.compile("cc -std=c99 -Wall -Werror overrun.c -o overrun")
-    found = shell.run("OPSNN_DEVICE=cpu ./overrun")
+    found = run_c(shell, OVERRUN)
     assert len({re.sub("0x[0-9a-f]+", "", text.strip()) for text in (found, block.text)}) == 1
 
 

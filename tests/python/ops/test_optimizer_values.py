@@ -1,4 +1,6 @@
-"""Optimizer operators on numbers at the edge of a dtype. Expected values are from float64."""
+"""Optimizer operators at the edge of a dtype, against float64, and against TensorFlow."""
+
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -54,3 +56,26 @@ def test_a_subnormal_second_moment_counts_beside_a_tiny_epsilon(dtype, rtol, str
     *_, weight = ops.AdamApplyOneWithDecay(*arguments)
     np.testing.assert_allclose(weight.astype(np.float64), expected, rtol=rtol)
     np.testing.assert_allclose(expected[tiny], -0.00316, rtol=0.01)
+
+
+STATE = {
+    "ApplyCenteredRMSProp": ["var", "mg", "ms", "mom"],
+    "ApplyAdadelta": ["var", "accum", "accumUpdate"],
+}
+
+
+@pytest.mark.parametrize("case", ["fresh", "warm", "epsilon"])
+@pytest.mark.parametrize("operator", STATE)
+def test_matches_tensorflow(operator, case):
+    """Three steps against values recorded from tf.raw_ops by data/make_tensorflow.py."""
+    prefix = f"{operator}/{case}/"
+    with np.load(Path(__file__).parent / "data" / "tensorflow.npz") as file:
+        values = {key.removeprefix(prefix): file[key] for key in file if key.startswith(prefix)}
+    expected = {name: values.pop(f"{name}'") for name in STATE[operator]}
+    for grad in values.pop("grad"):
+        results = getattr(ops, operator)(**values, grad=grad)
+        values.update(zip(expected, results, strict=True))
+    for name, wanted in expected.items():
+        # Sums of either sign cancel, so their error goes with the size of the terms.
+        cancellation = 2**-22 * np.abs(wanted).max() if wanted.min() < 0 else 0
+        np.testing.assert_allclose(values[name], wanted, rtol=2e-6, atol=cancellation, err_msg=name)

@@ -1,4 +1,4 @@
-"""Each mode through each way of saving, in one process. two_ranks.py has the sharded ones."""
+"""Each mode through each way of saving. two_ranks.py has the sharded ones."""
 
 import copy
 import itertools
@@ -22,6 +22,7 @@ from optim_support import (
     weights,
     with_gradient,
 )
+from support import python
 from torch import nn
 from torch.distributed.checkpoint.state_dict import (
     StateDictOptions,
@@ -167,3 +168,7 @@ def test_codes_of_format_1_that_torch_has_stepped_on_are_refused():
     with pytest.raises(ValueError, match=r"'block_offsets' of parameter 1: expected torch\.int16"):
         optimizer.load_state_dict(through_a_file(train(theirs)))
     assert not optimizer.state
+
+
+def test_fsdp2_checkpoints_and_zero_on_two_ranks(tmp_path):
+    python(Path(__file__).with_name("two_ranks.py"), tmp_path, timeout=300)
