@@ -1,16 +1,14 @@
 import html.parser
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from support import REPOSITORY, python
 
 from opsnn import _definitions, _native
 from opsnn.cli import _machine, _page
 
-SAMPLES = Path(__file__).parents[3] / "examples" / "sim"
+SAMPLES = REPOSITORY / "examples" / "sim"
 ADAM, RMSPROP = "AdamApplyOneWithDecay", "ApplyCenteredRMSProp"
 
 
@@ -66,9 +64,7 @@ def test_block_factor(explain, length, dtype, key, block_factor, cores, last_sha
 )
 def test_the_general_rule(words, tile):
     asked = ["explain", *words, "--shape", "1000000", "--device", "sim:headroom_bytes=0", "--json"]
-    environment = os.environ | {"OPSNN_DISABLE": "double_buffer"}
-    printed = subprocess.check_output([sys.executable, "-m", "opsnn", *asked], env=environment)
-    report = json.loads(printed)
+    report = json.loads(python("-m", "opsnn", *asked, OPSNN_DISABLE="double_buffer").stdout)
     assert report["plan"]["tileSize"] == tile
     assert [core["end"] - core["start"] for core in report["cores"]] == [20834] * 47 + [20802]
 
@@ -167,30 +163,6 @@ def test_a_faulty_plan_is_shown_with_its_finding(command):
     words = ("--plan", "plan.json", "--html", "page.html")
     assert "ub_overflow" in command.text("explain", RMSPROP, *words)
     assert "ub_overflow" in Path("page.html").read_text()
-
-
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        ("FusedAdan --shape 8", "did you mean FusedAdam?"),
-        ("FusedAdam", "missing --shape"),
-        ("FusedAdam --shape 8,a", "--shape: expected sizes"),
-        ("FusedAdam --shape=-8", "--shape: expected sizes"),
-        ("FusedAdam --shape 1,000,000", "a comma starts a new axis"),
-        ("FusedAdam --shape 0", "paramsRef[0]: expected at least 1 element"),
-        ("FusedAdam --shape 99999999999,99999999999,99999999999", "overflows"),
-        ("ApplyAdadelta --shape 8 --shape 8", "takes no lists"),
-        ("ApplyAdadelta --shape 8 --dtype bf16", 'takes "float32" or "float16"'),
-        ("FusedAdam --shape 8 beta1=2", "beta1: expected a number in [0, 1)"),
-        ("FusedAdam --shape 8 amsgard=true", "did you mean amsgrad?"),
-        ("FusedAdam --shape 8 amsgrad=2", "amsgrad: expected true or false"),
-        ("FusedAdam --shape 8 --device npu", "--device: expected"),
-        ("FusedAdam --shape 8 --device cpu --profile p.json", "--profile describes the sim"),
-        ("FusedAdam --shape 8 --html absent/page.html", "cannot write"),
-    ],
-)
-def test_refusals(command, words, message):
-    assert message in command.error("explain", *words.split())
 
 
 def test_a_composite_is_drawn_before_and_after_the_passes(command, tmp_path):

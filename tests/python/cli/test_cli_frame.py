@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import python, run
 
 import opsnn
 from opsnn import _definitions, _native, _paths, _runtime
@@ -30,13 +31,9 @@ int main(void) {
 """
 
 
-def start(words, **variables):
-    return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True)
-
-
 def test_installed_script():
     script = Path(sysconfig.get_path("scripts"), "opsnn")
-    assert start([script, "--version"]).stdout == f"opsnn {opsnn.__version__}\n"
+    assert run(script, "--version").stdout == f"opsnn {opsnn.__version__}\n"
 
 
 def test_help_lists_commands_that_have_help(command):
@@ -50,16 +47,54 @@ def test_help_lists_commands_that_have_help(command):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["infp"], "did you mean info?"),
-        (["--frobnicate"], "--frobnicate"),
-        (["run"], "OPERATOR"),
-        (["ops", "FusedAdma"], "did you mean FusedAdam?"),
-        (["ops", "a", "b"], "unrecognized arguments: b"),
-        (["[/bold]\x1b[2J\nx"], r"[/bold]\x1b[2J\nx"),
+        ("infp", "did you mean info?"),
+        ("--frobnicate", "--frobnicate"),
+        ("[/bold]\x1b[2J\nx", r"[/bold]\x1b[2J\nx"),
+        ("ops FusedAdma", "did you mean FusedAdam?"),
+        ("ops a b", "unrecognized arguments: b"),
+        ("ops --plugin libabsent.so", "libabsent.so"),
+        ("run", "OPERATOR"),
+        ("run ReduceSum x.npy dims=0.5", 'dims: expected an integer, given "0.5"'),
+        ("run ReduceSum x.npy dims=3", "dims: expected an axis from -1 to 0, given 3"),
+        ("run ReduceSum x.npy dims=0 dtype=real", "dtype: expected a dtype"),
+        ("run GeluBackwardV2 x.npy dy=1 approximate=erf", 'expected "none" or "tanh"'),
+        ("check ApplyAdadelta epsilon=1e-8", "epsilon: expected a number above 0"),  # In fp16.
+        ("check FusedAdam --shape 1000000,1000000", "more than this machine has"),
+        ("check FusedAdam --max-ulps nan", "--max-ulps: expected a number"),
+        ("check Neg --shape 3", "--shape: Neg is checked on drawn samples"),
+        ("check Matmul --device sim", "device sim lacks this operator"),
+        ("check FusedAdam --samples 3", "swept, and not sampled"),
+        ("explain FusedAdan --shape 8", "did you mean FusedAdam?"),
+        ("explain FusedAdam", "missing --shape"),
+        ("explain FusedAdam --shape 8,a", "--shape: expected sizes"),
+        ("explain FusedAdam --shape=-8", "--shape: expected sizes"),
+        ("explain FusedAdam --shape 1,000,000", "a comma starts a new axis"),
+        ("explain FusedAdam --shape 0", "paramsRef[0]: expected at least 1 element"),
+        ("explain FusedAdam --shape 99999999999,99999999999,99999999999", "overflows"),
+        ("explain ApplyAdadelta --shape 8 --shape 8", "takes no lists"),
+        ("explain ApplyAdadelta --shape 8 --dtype bf16", 'takes "float32" or "float16"'),
+        ("explain FusedAdam --shape 8 beta1=2", "beta1: expected a number in [0, 1)"),
+        ("explain FusedAdam --shape 8 amsgard=true", "did you mean amsgrad?"),
+        ("explain FusedAdam --shape 8 amsgrad=2", "amsgrad: expected true or false"),
+        ("explain FusedAdam --shape 8 --device npu", "--device: expected"),
+        (
+            "explain FusedAdam --shape 8 --device cpu --profile p.json",
+            "--profile describes the sim",
+        ),
+        ("explain FusedAdam --shape 8 --html absent/page.html", "cannot write"),
+        ("explain Matmul a=2,3", "missing the shape of b"),
+        ("explain Matmul a=2,3 b=4,5", "Matmul: b: expected"),
+        ("explain Matmul a=2,3:real b=3", "a: expected a dtype"),
+        ("explain Neg --shape 2 --shape 3", "has no more inputs"),
+        ("explain Topk --shape 9", "missing k"),
+        ("explain Matmul --shape 2,2 --device sim", "device sim lacks this operator"),
+        ("bench ops nothing-like-this", "no operator benchmark matches"),
+        ("bench ops (", "is no regular expression"),
     ],
 )
-def test_bad_command_line(command, words, message):
-    assert message in command.error(*words)
+def test_a_mistake_is_named(command, words, message):
+    np.save("x", np.ones(2, "float32"))
+    assert message in command.error(*words.split(" "))
 
 
 @pytest.mark.parametrize(
@@ -67,8 +102,8 @@ def test_bad_command_line(command, words, message):
     [("info", "OPSNN_NUM_THREADS"), ("ops", "OPSNN_ISA"), ("env", "OPSNN_DEVICE")],
 )
 def test_bad_variable_is_one_line(name, variable):
-    result = start([*OPSNN, name], **{variable: "[/nonsense]"})
-    assert (result.returncode, result.stdout) == (1, "")
+    result = run(*OPSNN, name, status=1, **{variable: "[/nonsense]"})
+    assert result.stdout == ""
     (line,) = result.stderr.splitlines()
     assert variable in line
     assert "[/nonsense]" in line
@@ -94,8 +129,7 @@ def test_interrupt_is_one_line(command, monkeypatch):
 
 def test_info_follows_the_settings_and_imports_no_torch():
     code = "import sys, opsnn.cli; opsnn.cli.main(['info']); sys.exit('torch' in sys.modules)"
-    result = start([sys.executable, "-c", code], OPSNN_NUM_THREADS="1", OPSNN_ISA=NARROWEST_ISA)
-    assert result.returncode == 0
+    result = python("-c", code, OPSNN_NUM_THREADS="1", OPSNN_ISA=NARROWEST_ISA)
     fields = dict(line.split("  ", 1) for line in result.stdout.splitlines())
     assert fields["Threads"].strip() == "1"
     assert fields["Instruction set"].split()[0] == NARROWEST_ISA
@@ -111,8 +145,9 @@ def test_info_measures_limits(command):
 
 
 def test_memory_limit_counts_updated_bytes_twice_and_changes_nothing():
-    streams = [[np.arange(n, dtype=np.float32) for n in (1000, 7)] for _ in range(3)]
-    limit = _machine.memory_limit(streams[:1], streams[1:], threads=2)
+    streams = [[np.arange(n, dtype=np.float32) for _ in range(3)] for n in (1000, 7)]
+    segments = [[array.view(np.uint8) for array in each] for each in streams]
+    limit = _native.MemoryLimit([False, True, True], segments, threads=2)
     assert limit.measure() > 0
     assert limit.bytes == 1007 * 4 * 5
     assert all((array == np.arange(array.size)).all() for each in streams for array in each)
@@ -157,15 +192,14 @@ def test_env_builds_a_program(command, tmp_path, monkeypatch, recipe):
     Path("app.c").write_text(PROGRAM)
     flags = command.text("env", "--cflags", "--libs").strip()
     script = recipe.format(exports=command.text("env"), flags=flags) + " && ./app"
-    result = start(["sh", "-ec", script], OPSNN_ISA=NARROWEST_ISA)
-    assert result.stdout == f"{NARROWEST_ISA}\n", result.stderr
+    assert run("sh", "-ec", script, OPSNN_ISA=NARROWEST_ISA).stdout == f"{NARROWEST_ISA}\n"
 
 
 def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(_paths, "root", lambda: Path(AWKWARD))
     script = command.text("env") + 'printf "%s\\n" "$CPATH" "$LD_LIBRARY_PATH"'
-    result = start(["sh", "-uc", script], CPATH="/an old/one", LD_LIBRARY_PATH="")
+    result = run("sh", "-uc", script, CPATH="/an old/one", LD_LIBRARY_PATH="")
     libraries = f"{command.json('env')['toolkit']}/lib64:{AWKWARD}/lib"
     assert result.stdout.splitlines() == [f"{AWKWARD}/include:/an old/one", libraries]
     assert not Path("x").exists()
@@ -176,7 +210,7 @@ def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path):
     installed = _paths.root()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))
     script = command.text("env") + 'printf "%s" "$ASCEND_TOOLKIT_HOME"'
-    root = subprocess.check_output(["sh", "-c", script], text=True)
+    root = run("sh", "-c", script).stdout
     assert root == command.json("env")["toolkit"]
     assert os.path.exists(f"{root}/include/aclnnop/aclnn_add.h")
     for name in ("ascendcl", "nnopbase", "opapi", "acl_op_compiler", "opsnn"):
