@@ -139,7 +139,7 @@ TEST_P(Bounds, ANewAddressIsCheckedAndSoIsACapturedCall) {
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, Allocate(156)));
   EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
   Capture(nullptr, [&] {
-  EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
+    EXPECT_TRUE(IsInvalid(aclnnInplaceCopy(nullptr, 0, executor, nullptr), {"block of 156 bytes"}));
   });
   EXPECT_OK(aclSetTensorAddr(executor, 0, to, &host_[100]));
   EXPECT_OK(aclnnInplaceCopy(nullptr, 0, executor, nullptr));

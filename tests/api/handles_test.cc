@@ -1,4 +1,5 @@
 // Handles that are stale, foreign or of another kind get a status, whatever has taken their place.
+#include <algorithm>
 #include <atomic>
 #include <barrier>
 #include <thread>
