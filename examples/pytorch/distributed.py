@@ -6,6 +6,7 @@ end on the weights of an unbroken run with torch.optim. Start it with distribute
 
 import argparse
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -143,3 +144,7 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    # Gloo's threads outlive the group once a device mesh has held it, and one that frees a tensor
+    # while Python shuts down aborts the process.
+    sys.stdout.flush()
+    os._exit(0)

@@ -127,7 +127,7 @@ class LlamaLayer : public testing::TestWithParam<std::tuple<bool, bool>> {
 };
 
 TEST_P(LlamaLayer, MatchesFloat64TokenByToken) {
-  const auto [quantized, fused] = GetParam();
+  const bool quantized = std::get<0>(GetParam()), fused = std::get<1>(GetParam());
   Values codes = Wave(kWidth * kWidth, 0, ACL_DOUBLE), weight;
   for (double& code : codes) {
     code = std::round(127 * code);

@@ -87,7 +87,7 @@ class RandomScript : public Script {
     const bool x_exact = !inexact_.contains(x.value),
                exact = x_exact && !inexact_.contains(y.value);
     const auto result = [&](int64_t height, int64_t width, bool stays_exact) {
-      const View view = Result(height, width);
+      View view = Result(height, width);
       if (stays_exact || values[view.value].dtype == ACL_FLOAT) return view;
       if (std::ranges::count(written_, view.value) == 0)
         values[view.value].role = OPSNN_GRAPH_TEMPORARY;
