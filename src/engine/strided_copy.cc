@@ -13,6 +13,8 @@ void CopyStrided(std::byte* to, int64_t to_stride, const std::byte* from, int64_
                  int64_t count) {
   const auto copy = [=](int64_t to_step, int64_t from_step) {
     constexpr int64_t kSize = sizeof(T);
+    // Rolled, it takes twice as long wherever the linker lays it across a cache line.
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) {
       StoreUnaligned(to + i * to_step * kSize, LoadUnaligned<T>(from + i * from_step * kSize));
     }
