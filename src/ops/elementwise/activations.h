@@ -45,11 +45,8 @@ inline constexpr Param kSlope = Number("slope", "the slope below 0").Default(0.0
 
 struct Relu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Relu",
-                                             .aten = "relu",
-                                             .formula = "out = max(x, 0)",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Relu", .aten = "relu", .formula = "out = max(x, 0)", .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -59,10 +56,10 @@ struct Relu {
 
 struct InplaceThreshold {
   static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
-  static constexpr Definition kDefinition = {.name = "InplaceThreshold",
-                                             .aten = "threshold_",
-                                             .formula = "x' = x <= threshold ? value : x",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "InplaceThreshold",
+                 .aten = "threshold_",
+                 .formula = "x' = x <= threshold ? value : x"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
@@ -72,13 +69,12 @@ struct InplaceThreshold {
 
 struct ThresholdBackward {
   static constexpr auto kParams = Params(kDy, kX, kThreshold.Default(0), kDx);
-  static constexpr Definition kDefinition = {
-      .name = "ThresholdBackward",
-      .aten = "threshold_backward",
-      .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
-      .formula = "dx = x <= threshold ? 0 : dy",
-      .notes = "For ReLU, x may be the forward result.",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "ThresholdBackward",
+                 .aten = "threshold_backward",
+                 .summary = "The gradient of a threshold; with threshold 0, of ReLU.",
+                 .formula = "dx = x <= threshold ? 0 : dy",
+                 .notes = "For ReLU, x may be the forward result."});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -88,15 +84,13 @@ struct ThresholdBackward {
 
 struct Gelu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {
-      .name = "Gelu",
-      .aten = "gelu",
-      .formula =
-          "Phi(x) = (1 + erf(x / sqrt(2))) / 2\n"
-          "out = x * Phi(x)",
-      .notes =
-          "Clients call it for both forms. It is the erf one (inferred); GeluV2 offers the choice.",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Gelu",
+                 .aten = "gelu",
+                 .formula = "Phi(x) = (1 + erf(x / sqrt(2))) / 2\n"
+                            "out = x * Phi(x)",
+                 .notes = "Clients call it for both forms. It is the erf one (inferred); GeluV2 "
+                          "offers the choice."});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -106,11 +100,11 @@ struct Gelu {
 
 struct GeluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {.name = "GeluBackward",
-                                             .aten = "gelu_backward",
-                                             .summary = "The gradient of Gelu.",
-                                             .formula = "dx = dy * (Phi(x) + x * Phi'(x))",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "GeluBackward",
+                 .aten = "gelu_backward",
+                 .summary = "The gradient of Gelu.",
+                 .formula = "dx = dy * (Phi(x) + x * Phi'(x))"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -121,14 +115,12 @@ struct GeluBackward {
 struct GeluV2 {
   static constexpr auto kParams =
       Params(kX, Int("approximate", "the form").In({0, 1, "0 (erf) or 1 (tanh)"}).Default(0), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "GeluV2",
-      .aten = "gelu(approximate=('none', 'tanh')[approximate])",
-      .summary = "F.gelu in either form.",
-      .formula =
-          "erf:  out = x * (1 + erf(x / sqrt(2))) / 2\n"
-          "tanh: out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "GeluV2",
+                 .aten = "gelu(approximate=('none', 'tanh')[approximate])",
+                 .summary = "F.gelu in either form.",
+                 .formula = "erf:  out = x * (1 + erf(x / sqrt(2))) / 2\n"
+                            "tanh: out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -139,11 +131,10 @@ struct GeluV2 {
 struct GeluBackwardV2 {
   static constexpr auto kParams =
       Params(kDy, kX, Choice("approximate", "the form", "none,tanh").Default(0), kDx);
-  static constexpr Definition kDefinition = {.name = "GeluBackwardV2",
-                                             .aten = "gelu_backward",
-                                             .summary = "The gradient of GeluV2.",
-                                             .formula = "dx = dy * gelu'(x)",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "GeluBackwardV2",
+                                                       .aten = "gelu_backward",
+                                                       .summary = "The gradient of GeluV2.",
+                                                       .formula = "dx = dy * gelu'(x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
@@ -153,10 +144,8 @@ struct GeluBackwardV2 {
 
 struct Silu {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Silu",
-                                             .aten = "silu",
-                                             .formula = "out = x / (1 + e^-x)",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Silu", .aten = "silu", .formula = "out = x / (1 + e^-x)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -166,13 +155,12 @@ struct Silu {
 
 struct SiluBackward {
   static constexpr auto kParams = kBackward;
-  static constexpr Definition kDefinition = {.name = "SiluBackward",
-                                             .aten = "silu_backward",
-                                             .summary = "The gradient of Silu.",
-                                             .formula =
-                                                 "s  = 1 / (1 + e^-x)\n"
-                                                 "dx = dy * (s + x * s * (1 - s))",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "SiluBackward",
+                 .aten = "silu_backward",
+                 .summary = "The gradient of Silu.",
+                 .formula = "s  = 1 / (1 + e^-x)\n"
+                            "dx = dy * (s + x * s * (1 - s))"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
@@ -194,11 +182,10 @@ struct SigmoidOf {
 
 struct SigmoidBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {.name = "SigmoidBackward",
-                                             .aten = "sigmoid_backward",
-                                             .summary = "The gradient of Sigmoid.",
-                                             .formula = "dx = dy * (1 - y) * y",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "SigmoidBackward",
+                                                       .aten = "sigmoid_backward",
+                                                       .summary = "The gradient of Sigmoid.",
+                                                       .formula = "dx = dy * (1 - y) * y"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -219,11 +206,10 @@ struct TanhOf {
 
 struct TanhBackward {
   static constexpr auto kParams = kBackwardFromResult;
-  static constexpr Definition kDefinition = {.name = "TanhBackward",
-                                             .aten = "tanh_backward",
-                                             .summary = "The gradient of Tanh.",
-                                             .formula = "dx = dy * (1 - y^2)",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "TanhBackward",
+                                                       .aten = "tanh_backward",
+                                                       .summary = "The gradient of Tanh.",
+                                                       .formula = "dx = dy * (1 - y^2)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V y, V& dx) {
@@ -233,10 +219,8 @@ struct TanhBackward {
 
 struct LeakyRelu {
   static constexpr auto kParams = Params(kX, kSlope, kOut);
-  static constexpr Definition kDefinition = {.name = "LeakyRelu",
-                                             .aten = "leaky_relu",
-                                             .formula = "out = x > 0 ? x : slope * x",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "LeakyRelu", .aten = "leaky_relu", .formula = "out = x > 0 ? x : slope * x"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -247,11 +231,10 @@ struct LeakyRelu {
 struct LeakyReluBackward {
   static constexpr auto kParams =
       Params(kDy, kX, kSlope, Bool("xIsResult", "x is the forward result"), kDx);
-  static constexpr Definition kDefinition = {.name = "LeakyReluBackward",
-                                             .aten = "leaky_relu_backward",
-                                             .summary = "The gradient of LeakyRelu.",
-                                             .formula = "dx = x > 0 ? dy : slope * dy",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "LeakyReluBackward",
+                                                       .aten = "leaky_relu_backward",
+                                                       .summary = "The gradient of LeakyRelu.",
+                                                       .formula = "dx = x > 0 ? dy : slope * dy"});
 
   // With a negative slope, the result does not tell which side the input was on.
   static void Check(const auto& a) {
@@ -267,10 +250,8 @@ struct LeakyReluBackward {
 
 struct Hardsigmoid {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Hardsigmoid",
-                                             .aten = "hardsigmoid",
-                                             .formula = "out = min(max(x + 3, 0), 6) / 6",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Hardsigmoid", .aten = "hardsigmoid", .formula = "out = min(max(x + 3, 0), 6) / 6"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -280,10 +261,8 @@ struct Hardsigmoid {
 
 struct Hardswish {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Hardswish",
-                                             .aten = "hardswish",
-                                             .formula = "out = x * min(max(x + 3, 0), 6) / 6",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Hardswish", .aten = "hardswish", .formula = "out = x * min(max(x + 3, 0), 6) / 6"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -296,11 +275,10 @@ struct Elu {
       Params(kX, Number("alpha", "the depth below 0").Default(1),
              Number("scale", "multiplies the result").Default(1),
              Number("inputScale", "multiplies the exponent").Default(1), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Elu",
-      .aten = "elu",
-      .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Elu",
+                 .aten = "elu",
+                 .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -312,11 +290,10 @@ struct Softplus {
   static constexpr auto kParams =
       Params(kX, Number("beta", "the sharpness").Default(1),
              Number("threshold", "where it turns linear").Default(20), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Softplus",
-      .aten = "softplus",
-      .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Softplus",
+                 .aten = "softplus",
+                 .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -329,11 +306,11 @@ struct Softplus {
 struct Softshrink {
   static constexpr auto kParams = Params(
       kX, Number("width", "how far from 0 values vanish").In(kNonNegative).Default(0.5), kOut);
-  static constexpr Definition kDefinition = {.name = "Softshrink",
-                                             .prefix = "opsnn",
-                                             .aten = "softshrink",
-                                             .formula = "out = x - clamp(x, -width, width)",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Softshrink",
+                 .prefix = "opsnn",
+                 .aten = "softshrink",
+                 .formula = "out = x - clamp(x, -width, width)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {

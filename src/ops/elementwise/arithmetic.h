@@ -7,11 +7,10 @@ namespace opsnn::ops::elementwise {
 
 struct Add {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
-  static constexpr Definition kDefinition = {.name = "Add",
-                                             .aten = "add.Tensor",
-                                             .formula = "out = x + alpha * y",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "Add",
+                                                       .aten = "add.Tensor",
+                                                       .formula = "out = x + alpha * y",
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -26,11 +25,8 @@ struct Adds : ScalarForm<Add> {
 
 struct Sub {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
-  static constexpr Definition kDefinition = {.name = "Sub",
-                                             .aten = "sub.Tensor",
-                                             .formula = "out = x - alpha * y",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Sub", .aten = "sub.Tensor", .formula = "out = x - alpha * y", .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -47,11 +43,8 @@ struct InplaceSubs : InplaceOnly<ScalarForm<Sub>> {
 
 struct Mul {
   static constexpr auto kParams = kBinary;
-  static constexpr Definition kDefinition = {.name = "Mul",
-                                             .aten = "mul.Tensor",
-                                             .formula = "out = x * y",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Mul", .aten = "mul.Tensor", .formula = "out = x * y", .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -90,11 +83,10 @@ struct Divs : ScalarForm<Div> {
 
 struct Addcmul {
   static constexpr auto kParams = Params(kX, kA, kB, kValue, kOut);
-  static constexpr Definition kDefinition = {.name = "Addcmul",
-                                             .aten = "addcmul",
-                                             .formula = "out = x + value * a * b",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "Addcmul",
+                                                       .aten = "addcmul",
+                                                       .formula = "out = x + value * a * b",
+                                                       .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V a, V b, V& out) {
@@ -123,11 +115,8 @@ struct Addcdiv {
 
 struct Neg {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Neg",
-                                             .aten = "neg",
-                                             .formula = "out = -x",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Neg", .aten = "neg", .formula = "out = -x", .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -137,11 +126,8 @@ struct Neg {
 
 struct AbsOf {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Abs",
-                                             .aten = "abs",
-                                             .formula = "out = |x|",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Abs", .aten = "abs", .formula = "out = |x|", .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -151,11 +137,11 @@ struct AbsOf {
 
 struct Sign {
   static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition = {.name = "Sign",
-                                             .aten = "sign",
-                                             .formula = "out = x > 0 ? 1 : x < 0 ? -1 : 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Sign",
+                 .aten = "sign",
+                 .formula = "out = x > 0 ? 1 : x < 0 ? -1 : 0",
+                 .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -165,11 +151,8 @@ struct Sign {
 
 struct InplaceZero {
   static constexpr auto kParams = Params(kFilled);
-  static constexpr Definition kDefinition = {.name = "InplaceZero",
-                                             .aten = "zero_",
-                                             .formula = "x' = 0",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "InplaceZero", .aten = "zero_", .formula = "x' = 0", .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& x) {
@@ -179,14 +162,13 @@ struct InplaceZero {
 
 struct InplaceFillScalar {
   static constexpr auto kParams = Params(kFilled, kStored);
-  static constexpr Definition kDefinition = {
-      .name = "InplaceFillScalar",
-      .aten = "fill_.Scalar",
-      .formula = "x' = value",
-      .notes =
-          "A value that does not fit the dtype is refused. For integers, a fraction is cut off.",
-      .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "InplaceFillScalar",
+       .aten = "fill_.Scalar",
+       .formula = "x' = value",
+       .notes =
+           "A value that does not fit the dtype is refused. For integers, a fraction is cut off.",
+       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {

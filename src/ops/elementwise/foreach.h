@@ -29,12 +29,11 @@ struct ForeachMulScalar : ForeachForm<ForeachMulScalarV2> {
 
 struct ForeachAddScalarV2 {
   static constexpr auto kParams = Params(kXs, kNumberS, kOuts);
-  static constexpr Definition kDefinition = {.name = "ForeachAddScalarV2",
-                                             .aten = "_foreach_add.Scalar",
-                                             .summary = "torch._foreach_add of a number.",
-                                             .formula = "out = xs + s",
-                                             .dtypes = kNumbers,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "ForeachAddScalarV2",
+                                                       .aten = "_foreach_add.Scalar",
+                                                       .summary = "torch._foreach_add of a number.",
+                                                       .formula = "out = xs + s",
+                                                       .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -126,10 +125,9 @@ struct ForeachZeroInplace : ForeachForm<InplaceZero> {
 struct ForeachLerpScalar {
   static constexpr auto kParams =
       Params(kXs, kYs, Number("weight", "how far to go toward ys"), kOuts);
-  static constexpr Definition kDefinition = {.name = "ForeachLerpScalar",
-                                             .aten = "_foreach_lerp.Scalar",
-                                             .formula = "out = xs + weight * (ys - xs)",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "ForeachLerpScalar",
+                                                       .aten = "_foreach_lerp.Scalar",
+                                                       .formula = "out = xs + weight * (ys - xs)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
@@ -147,14 +145,12 @@ struct ForeachNonFiniteCheckAndUnscale {
                  .Of({kFloat32})
                  .Does(Param::Duty::kRaiseIfNotFinite),
              Input("invScale", "1 / the loss scale").As(Param::Form::kOneElement).Of({kFloat32}));
-  static constexpr Definition kDefinition = {
-      .name = "ForeachNonFiniteCheckAndUnscale",
-      .aten = "_amp_foreach_non_finite_check_and_unscale_",
-      .formula =
-          "foundInf' = any of grads is infinite or NaN ? 1 : foundInf\n"
-          "grads'    = grads * invScale",
-      .notes = "The flag is never cleared, since clients share it across calls.",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "ForeachNonFiniteCheckAndUnscale",
+                 .aten = "_amp_foreach_non_finite_check_and_unscale_",
+                 .formula = "foundInf' = any of grads is infinite or NaN ? 1 : foundInf\n"
+                            "grads'    = grads * invScale",
+                 .notes = "The flag is never cleared, since clients share it across calls."});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& g) {

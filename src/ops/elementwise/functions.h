@@ -99,17 +99,16 @@ OPSNN_HOST_DEVICE V PowOfNumber(V x, V exponent) {
 struct PowTensorScalar {
   static constexpr auto kParams =
       Params(kX, Number("exponent", "the power").Operand().Is(Param::Role::kExponent), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "PowTensorScalar",
-      .aten = "pow.Tensor_Scalar",
-      .header = "aclnn_pow.h",
-      .summary = "torch.pow with a number as the exponent.",
-      .formula = "out = x^exponent",
-      .notes =
-          "A negative power of an integer is cut toward zero. Powers of 0.5 and -0.5 are roots, as "
-          "in PyTorch.",
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "PowTensorScalar",
+                 .aten = "pow.Tensor_Scalar",
+                 .header = "aclnn_pow.h",
+                 .summary = "torch.pow with a number as the exponent.",
+                 .formula = "out = x^exponent",
+                 .notes = "A negative power of an integer is cut toward zero. Powers of 0.5 and "
+                          "-0.5 are roots, as "
+                          "in PyTorch.",
+                 .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -122,10 +121,8 @@ inline constexpr Param kExponents = Input("exponent", "the powers").Is(Param::Ro
 // Only its forms are operators.
 struct PowOf {
   static constexpr auto kParams = Params(kX, kExponents, kOut);
-  static constexpr Definition kDefinition = {
-      .notes = "A negative power of an integer is cut toward zero.",
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.notes = "A negative power of an integer is cut toward zero.", .dtypes = kNumbers});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V exponent, V& out) {

@@ -21,12 +21,11 @@ struct LossGradient {
 struct MseLossBackward : LossGradient {
   static constexpr auto kParams =
       Params(kDy, kX, Input("target", "the wanted values"), kLossReduction, kDx);
-  static constexpr Definition kDefinition = {
-      .name = "MseLossBackward",
-      .aten = "mse_loss_backward(self=x.expand_as(dy + x + target))",
-      .summary = "The gradient of MseLoss.",
-      .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "MseLossBackward",
+                 .aten = "mse_loss_backward(self=x.expand_as(dy + x + target))",
+                 .summary = "The gradient of MseLoss.",
+                 .formula = "dx = 2 * (x - target) * dy / (mean ? elements : 1)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V& dx) {
@@ -41,13 +40,11 @@ struct BinaryCrossEntropyWithLogitsBackward : LossGradient {
       Params(kDy, Input("x", "the logits"), Input("target", "the wanted probabilities"),
              Input("weight", "multiplies each loss").Optional(),
              Input("posWeight", "multiplies its positive term").Optional(), kLossReduction, kDx);
-  static constexpr Definition kDefinition = {
-      .name = "BinaryCrossEntropyWithLogitsBackward",
-      .summary = "The gradient of BinaryCrossEntropyWithLogits.",
-      .formula =
-          "g  = (1 - target) * sigmoid(x) - posWeight * target * sigmoid(-x)\n"
-          "dx = g * weight * dy / (mean ? elements : 1)",
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "BinaryCrossEntropyWithLogitsBackward",
+                 .summary = "The gradient of BinaryCrossEntropyWithLogits.",
+                 .formula = "g  = (1 - target) * sigmoid(x) - posWeight * target * sigmoid(-x)\n"
+                            "dx = g * weight * dy / (mean ? elements : 1)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V target, V weight, V pos_weight,

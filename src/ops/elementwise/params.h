@@ -23,7 +23,13 @@ inline constexpr Param kStored = Number("value", "what to put there").Rounded();
 inline constexpr auto kUnary = Params(kX, kOut);
 inline constexpr auto kBinary = Params(kX, kY, kOut);
 
-// For an operator that takes any numbers, and computes integers in floating point.
+// For an operator whose operands broadcast, and whose result has their promoted dtype.
+constexpr Definition Pointwise(Definition definition) {
+  definition.promotion = Promotion::kCommon;
+  return definition;
+}
+
+// Likewise, but it takes any numbers, and computes integers in floating point.
 constexpr Definition FloatFunction(Definition definition) {
   definition.dtypes = kNumbersAndBool;
   definition.promotion = Promotion::kToFloat;

@@ -8,7 +8,7 @@ namespace opsnn::ops::elementwise {
 // SwiGlu on the two halves.
 struct SiluGate {
   static constexpr auto kParams = Params(kA, kB, kOut);
-  static constexpr Definition kDefinition = {.name = "SiluGate", .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "SiluGate"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V& out) {
@@ -19,8 +19,7 @@ struct SiluGate {
 // SwiGluGrad on the two halves.
 struct SiluGateBackward {
   static constexpr auto kParams = Params(kDy, kA, kB, Output("da", ""), Output("db", ""));
-  static constexpr Definition kDefinition = {.name = "SiluGateBackward",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "SiluGateBackward"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V a, V b, V& da, V& db) {
@@ -33,7 +32,7 @@ struct SiluGateBackward {
 // GeGluV3 on the two halves.
 struct GeluGate {
   static constexpr auto kParams = Params(kA, kB, Bool("tanh", ""), kOut, Output("gelu", ""));
-  static constexpr Definition kDefinition = {.name = "GeluGate", .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "GeluGate"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V a, V b, V& out, V& gelu) {
@@ -47,8 +46,7 @@ struct RotatePairs {
   static constexpr auto kParams =
       Params(kA, kB, Input("cosA", ""), Input("cosB", ""), Input("sinA", ""), Input("sinB", ""),
              Output("outA", ""), Output("outB", ""));
-  static constexpr Definition kDefinition = {.name = "RotatePairs",
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "RotatePairs"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V cos_a, V cos_b, V sin_a,

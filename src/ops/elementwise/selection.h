@@ -9,12 +9,11 @@ namespace opsnn::ops::elementwise {
 struct Maximum {
   static constexpr auto kParams =
       Params(kX.Bounds(Param::Bound::kLower), kY.Bounds(Param::Bound::kLower), kOut);
-  static constexpr Definition kDefinition = {.name = "Maximum",
-                                             .aten = "maximum",
-                                             .formula = "out = max(x, y)",
-                                             .notes = "NaN if either operand is.",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "Maximum",
+                                                       .aten = "maximum",
+                                                       .formula = "out = max(x, y)",
+                                                       .notes = "NaN if either operand is.",
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -25,12 +24,11 @@ struct Maximum {
 struct Minimum {
   static constexpr auto kParams =
       Params(kX.Bounds(Param::Bound::kUpper), kY.Bounds(Param::Bound::kUpper), kOut);
-  static constexpr Definition kDefinition = {.name = "Minimum",
-                                             .aten = "minimum",
-                                             .formula = "out = min(x, y)",
-                                             .notes = "NaN if either operand is.",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "Minimum",
+                                                       .aten = "minimum",
+                                                       .formula = "out = min(x, y)",
+                                                       .notes = "NaN if either operand is.",
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {
@@ -45,15 +43,14 @@ inline constexpr Param kHighest =
 
 struct Clamp {
   static constexpr auto kParams = Params(kX, kLowest.Optional(), kHighest.Optional(), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "Clamp",
-      .aten = "clamp",
-      .formula = "out = min(max(x, min), max)",
-      .notes =
-          "At least one bound must be given. A min above the range of the dtype, or a max below "
-          "it, is refused.",
-      .dtypes = kNumbers,
-      .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Clamp",
+       .aten = "clamp",
+       .formula = "out = min(max(x, min), max)",
+       .notes =
+           "At least one bound must be given. A min above the range of the dtype, or a max below "
+           "it, is refused.",
+       .dtypes = kNumbers});
 
   static void Check(const auto& a) {
     if (!a.on("min") && !a.on("max")) Refuse("min: expected this bound or max, given neither");
@@ -88,11 +85,10 @@ struct SWhere {
   static constexpr auto kParams =
       Params(Input("cond", "which to take").Of({kBool, kUint8}), kX.Is(Param::Role::kSelected),
              kY.Is(Param::Role::kSelected), kOut);
-  static constexpr Definition kDefinition = {.name = "SWhere",
-                                             .aten = "where.self",
-                                             .formula = "out = cond ? x : y",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "SWhere",
+                                                       .aten = "where.self",
+                                                       .formula = "out = cond ? x : y",
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V cond, V x, V y, V& out) {
@@ -103,11 +99,10 @@ struct SWhere {
 struct InplaceMaskedFillScalar {
   static constexpr auto kParams =
       Params(kUpdated, Input("mask", "where to fill").Of({kBool, kUint8}), kStored);
-  static constexpr Definition kDefinition = {.name = "InplaceMaskedFillScalar",
-                                             .aten = "masked_fill_.Scalar",
-                                             .formula = "x' = mask ? value : x",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kCommon};
+  static constexpr Definition kDefinition = Pointwise({.name = "InplaceMaskedFillScalar",
+                                                       .aten = "masked_fill_.Scalar",
+                                                       .formula = "x' = mask ? value : x",
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x, V mask) {
