@@ -14,7 +14,7 @@ class Unaligned : public testing::Test {
   // A list of one fp32 tensor that starts `at` bytes into the file.
   std::vector<Tensor> List(size_t at, int64_t length, int64_t stride, float value) {
     for (int64_t i = 0; i < length; ++i) std::memcpy(&file_[at + 4 * i * stride], &value, 4);
-    return {Tensor{std::make_shared<Buffer>(&file_[at], 0), ACL_FLOAT, {{length}, {stride}}}};
+    return {Tensor::At(&file_[at], ACL_FLOAT, {{length}, {stride}})};
   }
 
   // A first step of Adam, which moves each weight from 1 to 0.9.

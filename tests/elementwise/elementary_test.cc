@@ -36,7 +36,7 @@ const Function kFunctions[] = {
 };
 
 std::vector<float> Evaluate(const Function& function, std::vector<float> values) {
-  const Tensor x{std::make_shared<Buffer>(values.data(), 0), ACL_FLOAT, {{std::ssize(values)}}};
+  const Tensor x = Tensor::At(values.data(), ACL_FLOAT, {{std::ssize(values)}});
   EXPECT_OK(Launch(function.plan, function.run, x, x).Run());
   return values;
 }

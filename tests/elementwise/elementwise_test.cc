@@ -36,7 +36,7 @@ TEST(Elementwise, BroadcastsAcrossEveryTileBoundary) {
 
 TEST(Elementwise, IntegersAreExactBeyondFloat64) {
   int64_t value = (int64_t{1} << 60) + 1;
-  Tensor x{std::make_shared<Buffer>(&value, sizeof value), ACL_INT64, {{1}}};
+  const Tensor x = Tensor::At(&value, ACL_INT64, {{1}});
   RUN(aclnnInplaceAdds, x, Whole((int64_t{1} << 59) + 1), Whole(1));
   EXPECT_EQ(value, (int64_t{3} << 59) + 2);
 }

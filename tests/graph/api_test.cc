@@ -70,7 +70,7 @@ TEST(Building, KnowsWhichElementsAreWritten) {
 TEST(Building, InfersShapesAndGoesOnAfterARefusal) {
   float data[6] = {1, -2, 3, -4, 5, -6}, sums[2] = {};
   const int64_t shape[] = {2, 3};
-  const auto like = Pass(Tensor{std::make_shared<Buffer>(data, sizeof data), ACL_FLOAT, {{2, 3}}});
+  const auto like = Pass(Tensor::At(data, ACL_FLOAT, {{2, 3}}));
   const auto dims = Pass(Dims{1});
   opsnnGraph* graph = nullptr;
   aclTensor *x = nullptr, *t = nullptr, *out = nullptr;

@@ -353,8 +353,7 @@ TEST(QuantizedProducts, RefuseAnOutputThatOverlapsInt4Weights) {
   const Host x = Matrix(ACL_FLOAT, 1, 32, kLeft), scale = Matrix(ACL_FLOAT, 1, 2, Constant(1));
   Host w(ACL_INT4, {32, 2}, {1, 32}, 40);
   for (const int start : {31, 32}) {  // The weights take 32 bytes.
-    const auto out =
-        Pass(Tensor{std::make_shared<Buffer>(&w.bytes[start], 8), ACL_FLOAT, {{1, 2}}});
+    const auto out = Pass(Tensor::At(&w.bytes[start], ACL_FLOAT, {{1, 2}}));
     EXPECT_EQ(MultiplyQuantized(x, w, scale, 0, out) == OK, start == 32);
   }
   EXPECT_TRUE(ErrorMentions({"out: expected memory apart from w"}));

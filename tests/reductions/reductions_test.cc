@@ -17,17 +17,13 @@ using Overrides = std::map<std::string, int64_t>;
 
 constexpr float kInf = HUGE_VALF;
 
-Tensor View(void* data, aclDataType dtype, const Layout& layout) {
-  return {std::make_shared<Buffer>(data, 0), dtype, layout};
-}
-
 template <class Element>
 Tensor T(std::vector<Element>& data, const Dims& shape, const Dims& strides = {}) {
   const aclDataType dtype = std::is_same_v<Element, float>     ? ACL_FLOAT
                             : std::is_same_v<Element, int64_t> ? ACL_INT64
                             : std::is_same_v<Element, int32_t> ? ACL_INT32
                                                                : ACL_BF16;
-  return View(data.data(), dtype, {shape, strides});
+  return Tensor::At(data.data(), dtype, {shape, strides});
 }
 
 #define EXPLAINED(...) Finish(LAUNCH(__VA_ARGS__))
@@ -178,7 +174,7 @@ TEST_F(Reductions, Int32IndicesAreRefusedWhereTheyCouldOverflow) {
 
 TEST_F(Reductions, AListMayWriteOverItsOwnMembers) {
   Floats x = {-3, -4};
-  const auto member = [&](int i) { return View(&x[i], ACL_FLOAT, {}); };
+  const auto member = [&](int i) { return Tensor::At(&x[i], ACL_FLOAT, {}); };
   EXPECT_OK(EXPLAINED(aclnnForeachNorm, std::vector{member(0), member(1)}, Scalar(2),
                       std::vector{member(1), member(0)}));
   EXPECT_EQ(x, (Floats{4, 3}));

@@ -95,6 +95,10 @@ std::vector<size_t> Tensor::ByteOffsets() const {
   return offsets;
 }
 
+Tensor Tensor::At(void* data, aclDataType dtype, const Layout& layout) {
+  return {std::make_shared<Buffer>(data, 0), dtype, layout};
+}
+
 Values Tensor::Read() const {
   const Bytes bytes = buffer->Download();
   Values values;

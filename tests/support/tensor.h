@@ -56,6 +56,8 @@ struct Layout {
 struct Tensor {
   static Tensor Allocate(aclDataType dtype, const Layout& layout);
   static Tensor Of(aclDataType dtype, const Dims& shape, const Values& values);
+  // The caller's own memory, which it reads and writes itself.
+  static Tensor At(void* data, aclDataType dtype, const Layout& layout);
 
   Values Read() const;
   void Write(const Values& values) const;  // Repeats `values` as often as needed.
