@@ -59,13 +59,11 @@ struct Muls : ScalarForm<Mul> {
 
 struct Div {
   static constexpr auto kParams = Params(kX, kY.Is(Param::Role::kDivisor), kOut);
-  static constexpr Definition kDefinition = {.name = "Div",
-                                             .aten = "div.Tensor",
-                                             .summary = "torch.div: true division.",
-                                             .formula = "out = x / y",
-                                             .dtypes = kNumbersAndBool,
-                                             .promotion = Promotion::kToFloat,
-                                             .divides_integers = true};
+  static constexpr Definition kDefinition = FloatFunction({.name = "Div",
+                                                           .aten = "div.Tensor",
+                                                           .summary = "torch.div: true division.",
+                                                           .formula = "out = x / y",
+                                                           .divides_integers = true});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V y, V& out) {

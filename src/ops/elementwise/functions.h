@@ -106,8 +106,7 @@ struct PowTensorScalar {
                  .summary = "torch.pow with a number as the exponent.",
                  .formula = "out = x^exponent",
                  .notes = "A negative power of an integer is cut toward zero. Powers of 0.5 and "
-                          "-0.5 are roots, as "
-                          "in PyTorch.",
+                          "-0.5 are roots, as in PyTorch.",
                  .dtypes = kNumbers});
 
   template <class V>
