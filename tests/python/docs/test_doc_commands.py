@@ -9,6 +9,7 @@ from doc_shell import ELSEWHERE, FAILING, SLOW, STAND_INS, commands_of, entry, w
 
 from opsnn import cli
 from opsnn.cli import _bench
+from opsnn.cli._bench import models
 
 COMMANDS = sorted({command for block in blocks_in("sh") for command in commands_of(block)})
 MAKEFILE = (REPOSITORY / "Makefile").read_text()
@@ -55,7 +56,10 @@ def test_a_command_that_is_put_off_names_what_exists(command, parser_of):
         check_make(words)
     elif program == "opsnn":
         arguments = parser_of(words[0]).parse_intermixed_args(words[1:])
-        if words[0] == "bench":
+        if words[:2] == ["bench", "models"]:
+            names, filters = models.cases.sort_words(arguments.cases[1:])
+            assert names or models.cases.choose(filters, ["fp32", "bf16"])
+        elif words[0] == "bench":
             assert _bench.choose(arguments.cases)
     elif program.endswith("python"):
         source = (REPOSITORY / words[0]).read_text()

@@ -13,7 +13,7 @@ from rich import progress as bars
 
 from opsnn import _runtime
 from opsnn.cli import _atomic, _names, _report
-from opsnn.cli._bench import memory, report, steps, timer
+from opsnn.cli._bench import memory, models, report, steps, timer
 from opsnn.cli._bench.cases import Benchmark
 from opsnn.cli._errors import CommandError, UsageError
 
@@ -33,17 +33,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="FILE", type=Path, help="draw a chart: .png, .svg or .pdf"
     )
+    models.add_arguments(parser)
     cases = steps.benchmarks()
     titles = {case.name: case.title for case in cases if case.family != "options"}
     options = ", ".join(case.name for case in cases if case.name not in titles)
     titles["options"] = f"all of these, which run only by name: {options}"
     titles |= {f"{word} [FILTER]": summary for word, (_, _, summary) in _SUITES.items()}
+    titles["models [FILTER]"] = "whole models beside eager PyTorch and Inductor"
+    titles["models NAME"] = "the same for a torchvision or Hugging Face model"
     listing = "\n".join(f"  {name:<17}{text}" for name, text in titles.items())
     parser.epilog = f"cases:\n{listing}\n\nA filter is a regular expression."
 
 
 def run(arguments: argparse.Namespace) -> None:
     image_format = _check_plot(arguments.plot, arguments.cases) if arguments.plot else None
+    if arguments.cases[:1] == ["models"]:
+        if not steps.has_torch():
+            raise CommandError("bench models needs PyTorch, which is not installed")
+        _require_cpu()
+        models.run(arguments, image_format)
+        return
+    for option in models.OPTIONS:
+        if getattr(arguments, option):
+            raise UsageError(f"--{option} is for bench models only")
     results = measure(choose(arguments.cases))
     (report.show_json if arguments.json else report.show)(results)
     if image_format:
@@ -74,12 +86,10 @@ def choose(words: Sequence[str]) -> list[Benchmark]:
 
 
 def measure(cases: Sequence[Benchmark]) -> list[timer.Result]:
-    runtime = _runtime.describe()
-    if runtime["device"] != "cpu":
-        raise CommandError(f"bench times the cpu device, and OPSNN_DEVICE is {runtime['device']}")
+    _require_cpu()
     torch = importlib.import_module("torch") if steps.has_torch() else None
     if torch:
-        torch.set_num_threads(runtime["threads"])
+        torch.set_num_threads(_runtime.describe()["threads"])
     memory.keep_freed()
 
     screen, results = _report.console(stderr=True), list[timer.Result]()
@@ -103,6 +113,11 @@ def measure(cases: Sequence[Benchmark]) -> list[timer.Result]:
     return results
 
 
+def _require_cpu() -> None:
+    if (device := _runtime.describe()["device"]) != "cpu":
+        raise CommandError(f"bench times the cpu device, and OPSNN_DEVICE is {device}")
+
+
 def _named(words: Sequence[str]) -> list[Benchmark]:
     known = {case.name: case for case in steps.benchmarks()}
     options = [name for name, case in known.items() if case.family == "options"]
@@ -112,7 +127,7 @@ def _named(words: Sequence[str]) -> list[Benchmark]:
     names = dict.fromkeys(n for word in words for n in (options if word == "options" else [word]))
     for name in names:
         if name not in known:
-            choices = _names.listing([*known, *_SUITES], "or")
+            choices = _names.listing([*known, *_SUITES, "models"], "or")
             raise UsageError(f'no case is called "{name}"; choose {choices}')
         if known[name].family != "steps" and not steps.has_torch():
             raise CommandError(f"{name} needs PyTorch, which is not installed")
@@ -122,7 +137,7 @@ def _named(words: Sequence[str]) -> list[Benchmark]:
 def _check_plot(path: Path, words: Sequence[str]) -> str:
     image_format = path.suffix.lower().removeprefix(".")
     if words and words[0] in _SUITES:
-        raise UsageError("--plot draws the optimizer cases only")
+        raise UsageError("--plot draws the models and the optimizer cases only")
     if image_format not in _IMAGE_FORMATS:
         raise UsageError(f"{path}: a chart's name must end in .png, .svg or .pdf")
     if importlib.util.find_spec("matplotlib") is None:

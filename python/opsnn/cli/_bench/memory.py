@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import resource
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,19 @@ from opsnn import _native, _runtime
 from opsnn.cli._bench.cases import BareLoop, Work
 from opsnn.cli._errors import CommandError
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_LARGE_BLOCK = 128 << 10
+_SHARE_UNDER_CAP = 0.75
+
+
+class _MallocTotals(ctypes.Structure):
+    """glibc's mallinfo2."""
+
+    _fields_ = (
+        ("before", ctypes.c_size_t * 4),
+        ("hblkhd", ctypes.c_size_t),
+        ("after", ctypes.c_size_t * 5),
+    )
 
 
 def keep_freed() -> None:
@@ -20,6 +33,34 @@ def keep_freed() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_large_blocks() -> None:
+    """Maps each by itself, so that resident memory follows what is in use, with no holes."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+
+
+def bytes_in_large_blocks() -> int:
+    """In use, of those that were mapped by themselves. 0 if the C library will not say."""
+    _release_freed()
+    with contextlib.suppress(AttributeError):
+        totals = ctypes.CDLL(None).mallinfo2
+        totals.restype = _MallocTotals
+        return int(totals().hblkhd)
+    return 0
+
+
+def cap() -> None:
+    """Makes this process's allocations fail before the machine runs out of memory."""
+    with contextlib.suppress(OSError, KeyError):
+        available = _bytes_in("/proc/meminfo", "MemAvailable")
+        with contextlib.suppress(OSError, ValueError):  # A container's limit, or "max".
+            available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+        limit = _bytes_in("/proc/self/status", "VmData") + int(_SHARE_UNDER_CAP * available)
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or limit < soft:
+            resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
 def _release_freed() -> None:

@@ -34,7 +34,7 @@ def heading() -> str:
 
 def show(results: Sequence[Result]) -> None:
     groups = [_group_row(*group) for group in _summary(results)]
-    _report.show(heading(), *(_table(rows) for rows in ([*map(_row, results)], groups) if rows))
+    _report.show(heading(), *(table(rows) for rows in ([*map(_row, results)], groups) if rows))
 
 
 def show_json(results: Sequence[Result]) -> None:
@@ -128,7 +128,7 @@ def _group_row(case: Benchmark, group: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _table(rows: Sequence[dict[str, str]]) -> Table:
+def table(rows: Sequence[dict[str, str]]) -> Table:
     """Leaves out the columns that are empty."""
     headers = [header for header in rows[0] if any(row[header] for row in rows)]
     return _report.table(headers, [[row[header] for header in headers] for row in rows])

@@ -1,0 +1,146 @@
+"""One task on every engine: first calls, checks, memory, and then turns."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+import opsnn
+from opsnn.cli._bench import memory
+from opsnn.cli._bench.models.accuracy import Judge, WrongResult
+from opsnn.cli._bench.models.engines import ENGINES
+from opsnn.cli._bench.models.floor import Floor
+from opsnn.cli._bench.models.task import Results, Task
+from opsnn.cli._errors import cause
+
+_SECONDS_PER_TURN = 0.15
+# An engine whose step takes this long, and this many times another's, has one turn.
+_SLOW_SECONDS, _SLOW_MULTIPLE = 1.0, 3
+_LONGEST_SPIN = 0.3
+_LONGEST_REASON = 300
+
+
+class _Side:
+    """An engine with a copy of the task. After a failure, its record holds only the reason."""
+
+    def __init__(self, name: str, task: Task) -> None:
+        self.name, self.engine, self.task = name, ENGINES[name], task
+        self.model: Any = task.model
+        self.record: dict[str, Any] = {"seconds": math.inf, "calls": 0}
+
+    @property
+    def is_running(self) -> bool:
+        return "seconds" in self.record
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            kind = "" if isinstance(error, WrongResult) else f"{type(error).__name__}: "
+            # Dynamo follows its message with pages of advice.
+            reason = kind + cause(Exception(str(error).split("\n\n")[0]))[:_LONGEST_REASON]
+            self.record = {"failed" if self.engine.is_ours else "skipped": reason}
+
+    def first_call(self) -> Results:
+        compiled_before, start = self._compile_seconds(), time.perf_counter()
+        with self.engine.setting(self.task.training):
+            if self.engine.compile_with:
+                self.model = torch.compile(self.model, **self.engine.compile_with)
+            results = self.task.run(self.model)
+        self.record["first_call_seconds"] = time.perf_counter() - start
+        if self._uses_our_back_end():
+            self.record["own_compile_seconds"] = self._compile_seconds() - compiled_before
+        return results
+
+    def step_bytes(self) -> int | None:
+        with self.engine.setting(self.task.training):
+            return memory.extra_bytes(lambda: self.task.run(self.model))
+
+    def turn(self) -> Results:
+        """Returns the last step's results."""
+        _let_threads_rest()
+        opsnn.report(reset=True)
+        steps = 0
+        with self.engine.setting(self.task.training):
+            end = time.perf_counter() + _SECONDS_PER_TURN
+            while not steps or time.perf_counter() < end:
+                results = output = None  # Freed before the step, whose memory they would hold.
+                start = time.perf_counter()
+                output = self.task.step(self.model)
+                seconds = time.perf_counter() - start
+                results, steps = self.task.finish(output), steps + 1
+                self.record["seconds"] = min(self.record["seconds"], seconds)
+        self.record["calls"] += steps
+        if self.engine.is_ours:
+            self._note_report(steps)
+        assert results is not None
+        return results
+
+    def _note_report(self, steps: int) -> None:
+        report = opsnn.report(reset=True)
+        if self._uses_our_back_end() and not report.rows:
+            raise WrongResult("Dynamo gave the back end nothing to run")
+        if report.aten_share <= self.record.get("aten_share", 1):
+            rows = [dataclasses.asdict(row) for row in report.rows if row.reason]
+            per_step = [r | {key: r[key] / steps for key in ("calls", "seconds")} for r in rows]
+            self.record |= {"aten_share": report.aten_share, "in_aten": per_step}
+
+    def _uses_our_back_end(self) -> bool:
+        return self.engine.is_ours and bool(self.engine.compile_with)
+
+    def _compile_seconds(self) -> float:
+        if not self._uses_our_back_end():
+            return 0
+        from opsnn._torch import backend
+
+        return backend.compile_seconds()
+
+
+def _let_threads_rest() -> None:
+    """Waits until the last engine's threads have stopped spinning."""
+    end, pause = time.perf_counter() + _LONGEST_SPIN, 0.01
+    while time.perf_counter() < end:
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 10:
+            return
+
+
+def measure(original: Task, dtype: torch.dtype, engines: Sequence[str], rounds: int) -> Any:
+    """`original` is in fp32. This sets the process's allocator."""
+    memory.return_large_blocks()
+    floor = Floor(original, dtype)
+    names = [n for n in ENGINES if n in engines and (ENGINES[n].trains or not original.training)]
+    # Eager runs once even if it is not chosen, since its error is the yardstick.
+    eager = _Side("eager", original.copy(dtype))
+    judge = Judge(eager.task, dtype, eager.first_call())
+    sides = [eager if name == "eager" else _Side(name, original.copy(dtype)) for name in names]
+
+    for side in sides:
+        with side.guarded():
+            held = memory.bytes_in_large_blocks()
+            if side is not eager:
+                judge.check(side.first_call())
+            if original.training and side.name in ("eager", "opsnn"):
+                # What an engine keeps between steps, such as an arena, counts towards its peak.
+                kept, extra = max(memory.bytes_in_large_blocks() - held, 0), side.step_bytes()
+                side.record["peak_bytes"] = None if extra is None else kept + extra
+
+    memory.keep_freed()
+    for number in range(rounds):
+        floor.turn()
+        running = [side for side in sides if side.is_running]
+        fastest = min((side.record["seconds"] for side in running), default=0)
+        for side in running:
+            if side.record["seconds"] <= max(_SLOW_SECONDS, _SLOW_MULTIPLE * fastest):
+                with side.guarded():
+                    results = side.turn()
+                    if number in (0, rounds - 1):
+                        side.record["error"] = judge.check(results)
+                    del results
+    return {"engines": {side.name: side.record for side in sides}, "floor": floor.record()}
