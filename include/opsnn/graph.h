@@ -53,6 +53,11 @@ aclnnStatus opsnnGraphCompile(opsnnGraph* graph, uint64_t* workspaceSize);
 aclnnStatus opsnnGraphRun(const opsnnGraph* graph, void* const* addresses, size_t count,
                           void* workspace, uint64_t workspaceSize, aclrtStream stream);
 
+/* Adds to `seconds[n]` the time that node n has taken since the last call. The first call starts
+ * the clock. `count` is the number of nodes added, and nodes that were fused count as their first.
+ */
+aclnnStatus opsnnGraphTakeTimes(const opsnnGraph* graph, double* seconds, size_t count);
+
 /* Reports a compiled graph in JSON, before and after the passes, like opsnnExplain. */
 aclnnStatus opsnnGraphExplain(const opsnnGraph* graph, const char** json);
 

@@ -1,5 +1,7 @@
 #include "compile/graph_task.h"
 
+#include <chrono>
+
 #include "backend/cpu/threads.h"
 #include "core/fork.h"
 #include "engine/addresses.h"
@@ -30,7 +32,8 @@ GraphTask::GraphTask(Graph graph, const Target& target)
     : target_(target),
       graph_(std::move(graph)),
       threads_(cpu::ThreadLimit(target.settings)),
-      planned_(PlanNodes()) {
+      planned_(PlanNodes()),
+      nanoseconds_(planned_.size()) {
   for (size_t n = 0; n < planned_.size(); ++n) {
     const bool has_own = graph_.nodes[n].task != nullptr;
     workspace_bytes_.push_back(has_own ? 0
@@ -90,6 +93,9 @@ void GraphTask::Run(const Call& call, void* workspace) {
     if (buffer.argument >= 0) address = DataOf(separated.get().tensors[buffer.argument]);
     if (buffer.is_temporary() && arena != nullptr) address = arena + arena_.buffers[b];
   }
+  using Clock = std::chrono::steady_clock;
+  const bool timed = timed_.load(std::memory_order_relaxed);
+  Clock::time_point last = timed ? Clock::now() : Clock::time_point();
   for (size_t n = 0; n < graph_.nodes.size(); ++n) {
     const Node& node = graph_.nodes[n];
     Call& placed = instance->calls[n];
@@ -104,6 +110,16 @@ void GraphTask::Run(const Call& call, void* workspace) {
       if (placed.op->plugin != nullptr) CheckAddresses(placed, MissingData::kRefuse);
       task.Run(placed, outgrown ? instance->spare.get() : arena + arena_.workspaces[n]);
     });
+    if (!timed) continue;
+    const Clock::time_point start = std::exchange(last, Clock::now());
+    nanoseconds_[n] += std::chrono::nanoseconds(last - start).count();
+  }
+}
+
+void GraphTask::TakeTimes(std::span<double> seconds) {
+  timed_ = true;
+  for (size_t n = 0; n < nanoseconds_.size(); ++n) {
+    seconds[graph_.nodes[n].origin.node] += 1e-9 * static_cast<double>(nanoseconds_[n].exchange(0));
   }
 }
 

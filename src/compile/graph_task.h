@@ -1,6 +1,8 @@
 // A compiled graph. It is an ordinary task, whose arena is its workspace.
 #pragma once
 
+#include <atomic>
+
 #include "compile/arena.h"
 #include "compile/passes.h"
 
@@ -18,6 +20,9 @@ class GraphTask : public Task {
   // Buffers take their addresses from the tensors of `call`. Unlike other tasks, this one may run
   // on several threads at once.
   void Run(const Call& call, void* workspace) final;
+
+  // Adds each node's time since the last call at the number of its origin, and starts the clock.
+  void TakeTimes(std::span<double> seconds);
 
   double Flops(const Call& call) const final;
 
@@ -51,6 +56,8 @@ class GraphTask : public Task {
   std::vector<int64_t> workspace_bytes_;
   Arena arena_;
   std::unique_ptr<Instance> idle_;  // A list, which TableMutex guards.
+  std::atomic<bool> timed_ = false;
+  std::vector<std::atomic<int64_t>> nanoseconds_;  // By node.
 };
 
 // The graph that the passes were given, what each left of it, and the graph that runs.

@@ -262,6 +262,17 @@ aclnnStatus opsnnGraphRun(const opsnnGraph* graph, void* const* addresses, size_
   });
 }
 
+aclnnStatus opsnnGraphTakeTimes(const opsnnGraph* graph, double* seconds, size_t count) {
+  return Guard(__func__, [&] {
+    WithGraph(graph, Stage::kCompiled, [&](const UserGraph& each) {
+      if (std::cmp_not_equal(count, each.builder.node_count())) {
+        Refuse("count: expected ", each.builder.node_count(), ", given ", count);
+      }
+      if (count > 0) each.compiled->task->TakeTimes({Required(seconds, "seconds"), count});
+    });
+  });
+}
+
 aclnnStatus opsnnGraphExplain(const opsnnGraph* graph, const char** json) {
   return Guard(__func__, [&] {
     Required(json, "json");
