@@ -33,6 +33,29 @@ class Arguments {
     }
   }
 
+  // For a node of a graph that has these values. Every tensor of the call must be a GraphValue.
+  Arguments(const Binder& call, std::span<aclTensor* const> values)
+      : call_(call), all_(call.op().parameters.size()) {
+    for (int p = 0; p < std::ssize(all_); ++p) {
+      const opsnnArgumentKind kind = call.op().parameters[p].kind;
+      if (!call.op().parameters[p].is_tensor() || *call.layout_of(p) == Binder::kAbsent) {
+        Describe(p, false);
+        continue;
+      }
+      std::vector<const aclTensor*> members;
+      for (void* number : call.addresses().subspan(call.first_address_of(p), call.count_of(p))) {
+        if (number == nullptr) throw std::invalid_argument("expected a value for every output");
+        members.push_back(values[*static_cast<const size_t*>(number)]);
+      }
+      if (kind == OPSNN_TENSOR) {
+        all_[p] = {kind, {.tensor = members[0]}};
+      } else {
+        Owned<aclTensorList> list = Own(aclCreateTensorList(members.data(), members.size()));
+        all_[p] = {kind, {.tensorList = descriptors_.Keep(std::move(list))}};
+      }
+    }
+  }
+
   std::span<const opsnnArgument> all() const { return all_; }
   // The tensors of all the outputs that are to be made.
   const std::vector<WithoutData>& inferred() const { return inferred_; }

@@ -133,6 +133,9 @@ void Binder::BindTensor(int p, nb::handle value, bool written) {
     StoredNumber& number = numbers_.emplace_front(Store(p, value));
     if (op_.promotes && !param.is_list() && param.dtypes == 0) like_lead_ |= uint64_t{1} << p;
     return Append({.data = &number.bits, .dtype = number.dtype});
+  } else if (nb::isinstance<GraphValue>(value)) {
+    auto& member = nb::cast<GraphValue&>(value);
+    view = {.data = &member.number, .dtype = member.dtype};
   } else if (nb::isinstance<WithoutData>(value)) {
     auto& [dtype, shape] = nb::cast<WithoutData&>(value);
     CheckRank(static_cast<int>(shape.size()));

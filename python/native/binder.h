@@ -16,6 +16,12 @@ struct WithoutData {
   std::vector<int64_t> shape;
 };
 
+// A value of the graph that is being built, by its number there.
+struct GraphValue {
+  size_t number;
+  aclDataType dtype;
+};
+
 class Binder {
  public:
   static constexpr int64_t kAbsent = -1;

@@ -117,25 +117,33 @@ inline Planned PlanOperator(const char* name, std::span<const opsnnArgument> arg
   return {Owned<aclOpExecutor>(executor), bytes};
 }
 
-// Phase 2 on the default stream, then a wait for it. Needs no GIL.
-inline void RunPlanned(Planned& planned) {
-  // A thread keeps its workspace between calls, unless it is large, to spare them page faults.
+struct Workspace {
+  std::unique_ptr<std::byte[]> memory;
+  uint64_t bytes = 0;
+};
+inline thread_local Workspace kept_workspace;
+
+// Calls run(workspace). A thread keeps that between calls, unless it is large, to spare them page
+// faults.
+template <class Run>
+void WithWorkspace(uint64_t bytes, const Run& run) {
   constexpr uint64_t kMostKeptBytes = 64 << 20;
-  struct Block {
-    std::unique_ptr<std::byte[]> memory;
-    uint64_t bytes = 0;
-  };
-  Block block;
-  const uint64_t bytes = planned.workspace_bytes;
-  thread_local Block kept;
-  if (bytes > 0 && (block = std::exchange(kept, {})).bytes < bytes) {
+  Workspace block;
+  if (bytes > 0 && (block = std::exchange(kept_workspace, {})).bytes < bytes) {
     block = {};
     block = {std::unique_ptr<std::byte[]>(new std::byte[bytes]), bytes};
   }
-  auto* executor = planned.repeatable ? planned.executor.get() : planned.executor.release();
-  Check(opsnnRun(block.memory.get(), bytes, executor, nullptr));
-  Check(aclrtSynchronizeStream(nullptr));
-  if (bytes > 0 && bytes <= kMostKeptBytes) kept = std::move(block);
+  run(block.memory.get());
+  if (bytes > 0 && bytes <= kMostKeptBytes) kept_workspace = std::move(block);
+}
+
+// Phase 2 on the default stream, then a wait for it. Needs no GIL.
+inline void RunPlanned(Planned& planned) {
+  WithWorkspace(planned.workspace_bytes, [&](void* workspace) {
+    auto* executor = planned.repeatable ? planned.executor.get() : planned.executor.release();
+    Check(opsnnRun(workspace, planned.workspace_bytes, executor, nullptr));
+    Check(aclrtSynchronizeStream(nullptr));
+  });
 }
 
 }  // namespace opsnn::python

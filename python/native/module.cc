@@ -5,6 +5,7 @@ namespace opsnn::python {
 
 void BindCall(nanobind::module_& module);
 void BindCudaStep(nanobind::module_& module);
+void BindGraph(nanobind::module_& module);
 void BindLimits(nanobind::module_& module);
 void BindOptim(nanobind::module_& module);
 void BindOptimLists(nanobind::module_& module);
@@ -21,6 +22,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   nanobind::set_leak_warnings(false);
   BindCall(module);
   BindCudaStep(module);
+  BindGraph(module);
   BindLimits(module);
   BindOptim(module);
   BindOptimLists(module);

@@ -1,0 +1,84 @@
+"""The entry point of `torch.compile(model, backend="opsnn")`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from opsnn._torch import decompositions, patterns, program
+from opsnn._torch.program import Kind, Program
+
+
+def compile_graph(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,  # Inductor's, which libraries pass to any back end.
+) -> Callable[..., Any]:
+    freeze = _freeze_of(options or {})
+
+    def compiler(kind: Kind) -> Callable[[GraphModule, Any], Program]:
+        def make(traced: GraphModule, inputs: Any) -> Program:
+            with program.compiling():
+                return Program(traced, kind, freeze and kind == "inference")
+
+        return make
+
+    with program.compiling():
+        patterns.rewrite(module)
+        table = decompositions.table()
+    # We overwrite no saved activation, so torch need not refuse retain_graph on that account.
+    with config.patch(donated_buffer=False):
+        compiled: Callable[..., Any] = aot_autograd(
+            inference_compiler=compiler("inference"),
+            fw_compiler=compiler("forward"),
+            bw_compiler=compiler("backward"),
+            decompositions=table,
+            partition_fn=_partition,
+            keep_inference_input_mutations=True,
+        )(module, example_inputs)
+    return compiled
+
+
+def compile_seconds() -> float:
+    """The time so far in the back end's own compiling and planning, without torch's tracing."""
+    return program.seconds_compiling
+
+
+def _freeze_of(options: Mapping[str, Any]) -> bool:
+    for name, value in options.items():
+        if name != "freeze":
+            raise ValueError(f"opsnn: options: expected only 'freeze', given {name!r}")
+        if not isinstance(value, bool):
+            raise ValueError(f"opsnn: freeze: expected True or False, given {value!r}")
+    return bool(options.get("freeze"))
+
+
+def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+    _widen_statistics(joint)
+    return min_cut_rematerialization_partition(joint, inputs, **options)
+
+
+def _widen_statistics(joint: GraphModule) -> None:
+    """Beside float32 weights, ATen keeps a norm's statistics in float32. Its tracing does not."""
+    aten = torch.ops.aten
+    norms = {
+        aten.native_layer_norm.default: 2,
+        aten.native_group_norm.default: 1,
+        aten._native_batch_norm_legit_functional.default: 1,
+    }
+    for node in joint.graph.nodes:
+        weight = node.args[norms[node.target]] if node.target in norms else None
+        if weight is None or weight.meta["val"].dtype != torch.float32:
+            continue
+        results = list(node.meta["val"])
+        with results[0].fake_mode:
+            results[1:3] = (each.float() for each in results[1:3])
+        node.meta["val"] = tuple(results)
+        for member in node.users:
+            member.meta["val"] = results[member.args[1]]

@@ -1,0 +1,145 @@
+"""Turns one ATen call into calls of our operators.
+
+Most need no code: an operator's `.aten` says how to call its twin, and this module reads that
+backwards. The others have a rule in `rules/`.
+"""
+
+import collections
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from types import CodeType
+from typing import Any, TypeVar
+
+import torch
+
+from opsnn import _aten, _definitions
+from opsnn._definitions import Operator, Param
+from opsnn._torch.calls import Recorder
+from opsnn._torch.sizes import Unsupported
+from opsnn._torch.tensors import Tensor
+
+# Takes the recorder, the result to write, and all of the schema's arguments, in order. The result
+# is laid out as eager's is. Several come in a list, with None for those that ATen leaves out.
+Rule = TypeVar("Rule", bound=Callable[..., None])
+
+_RULES: dict[Any, Callable[..., None]] = {}
+
+# The traced result already shows what these ask for, or they concern the gradient alone.
+_IGNORED = {
+    *("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"),
+    *("padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad", "assume_unique"),
+}
+
+
+def rule(*overloads: Any) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        _RULES.update(dict.fromkeys(overloads, function))
+        return function
+
+    return register
+
+
+def can_lower(overload: Any) -> bool:
+    """Whether some calls of this overload can run on opsnn."""
+    return overload in _twins() or overload in _RULES
+
+
+def lower(g: Recorder, overload: Any, out: Any, args: Sequence[Any], kwargs: Any) -> None:
+    """Records calls that write `out`. If it raises Unsupported, those recorded are of no use."""
+    if not can_lower(overload):
+        raise Unsupported("opsnn lacks this operator")
+    arguments = [
+        args[k] if k < len(args) else kwargs.get(each.name, each.default_value)
+        for k, each in enumerate(overload._schema.arguments)
+    ]
+    if overload in _RULES:
+        _RULES[overload](g, out, *arguments)
+    else:
+        call_twin(g, overload, out, *arguments)
+
+
+def call_twin(g: Recorder, overload: Any, out: Any, *arguments: Any) -> None:
+    """Lowers a call through the first operator that names this overload and takes the call."""
+    refusals = []
+    for op in _twins().get(overload, ()):
+        recorded = len(g.calls)
+        try:
+            return _call(g, op, out, arguments)
+        except Unsupported as refusal:
+            del g.calls[recorded:]
+            refusals.append(refusal)
+    raise refusals[0] if refusals else Unsupported("opsnn lacks this operator")
+
+
+def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None:
+    twin = _aten.twin(op)
+    named: dict[str, Any] = {}
+    expressions = []
+    for argument, value in zip(twin.overload._schema.arguments, arguments, strict=True):
+        source = twin.sources.get(argument.name)
+        if isinstance(source, Param):
+            if value is not None or source.default is None or source.optional:
+                is_choice = source.kind == "string" and isinstance(value, int)
+                named[source.name] = source.choices[value] if is_choice else value
+        elif source is not None:
+            expressions.append((argument.name, source, value))
+        elif argument.name not in _IGNORED and value != argument.default_value:
+            raise Unsupported(f"{op.name} takes no {argument.name}")
+    for name, expression, value in expressions:
+        named.update(_solve(op, name, expression, value, named))
+    if op.outputs:
+        is_list = op.outputs[0].kind == "tensor_list"
+        results = out if isinstance(out, list) and not is_list else [out]
+        if len(results) > len(op.outputs):
+            raise Unsupported(f"{op.name} gives fewer results")
+        outputs = zip(op.outputs, results, strict=False)
+        named.update((param.name, result) for param, result in outputs if result is not None)
+    else:  # The in-place form stands in for the functional one, on a copy.
+        first = next(param.name for param in op.params if param.writes)
+        if not isinstance(out, Tensor) or not isinstance(named[first], Tensor):
+            raise Unsupported(f"{op.name} works in place")
+        named[first] = g.copy(out, named[first])
+    g(op.name, **named)
+
+
+def _solve(
+    op: Operator, name: str, expression: CodeType, wanted: Any, known: dict[str, Any]
+) -> dict[str, Any]:
+    """A value of our parameter for which a keyword of `.aten` gives ATen's argument, by trial."""
+    unknown = [p.name for p in op.inputs if p.name in expression.co_names and p.name not in known]
+    for guess in (0, 1, wanted):
+        solution = dict.fromkeys(unknown, guess)
+        try:
+            found = eval(expression, {}, known | solution)
+        except (TypeError, IndexError, AttributeError):
+            continue
+        if (list(found) if isinstance(found, tuple) else found) == wanted:
+            return solution
+    raise Unsupported(f"{op.name} takes no such {name}")
+
+
+@functools.cache
+def _twins() -> dict[Any, list[Operator]]:
+    """The operators that compute each functional overload, with those that work in place last."""
+    importlib.import_module("opsnn._torch.rules")  # They import this module.
+    twins = collections.defaultdict(list)
+    for op in sorted(_definitions.all_operators(), key=lambda op: not op.outputs):
+        if op.aten is None:
+            continue
+        try:
+            overload = _aten.twin(op).overload
+        except LookupError:  # An older torch.
+            continue
+        twins[overload if op.outputs else _functional(overload)].append(op)
+    twins.pop(None, None)
+    return dict(twins)
+
+
+def _functional(overload: Any) -> Any:
+    def signature(each: Any) -> list[str]:
+        return [str(argument.real_type) for argument in each._schema.arguments]
+
+    packet = getattr(torch.ops.aten, overload.overloadpacket.__name__.removesuffix("_"), None)
+    variants = (getattr(packet, name) for name in packet.overloads()) if packet else ()
+    return next((each for each in variants if signature(each) == signature(overload)), None)

@@ -1,0 +1,150 @@
+"""One graph from AOTAutograd as a function: lowered at its first call, planned for each size."""
+
+import contextlib
+import dataclasses
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+import torch
+from torch.fx import GraphModule
+
+from opsnn._torch.aliasing import mutates
+from opsnn._torch.schedule import Schedule
+from opsnn._torch.sizes import Formula, Sizes
+from opsnn._torch.steps import Run, fetcher
+
+Kind = Literal["inference", "forward", "backward"]
+
+# Plans are kept until they hold this many traced nodes, of a few kilobytes each.
+_KEPT_NODES = 30_000
+_FEWEST_PLANS = 4  # Also the most that are frozen, since each has its own packed weights.
+
+seconds_compiling = 0.0
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    global seconds_compiling
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        seconds_compiling += time.perf_counter() - start
+
+
+@dataclasses.dataclass
+class _Plan:
+    steps: list[tuple[Run, list[int]]]  # Each with the slots that are free after it.
+    results: Run
+    extra_slots: list[Any]
+    versions: list[int]  # Of the frozen weights.
+    watchers: list[Any]  # They drop the plan when a frozen weight is freed.
+
+
+class Program:
+    def __init__(self, module: GraphModule, kind: Kind, freeze: bool = False) -> None:
+        self._boxed_call = True  # A call takes a list and empties it, to free arguments early.
+        self._module, self._kind = module, kind
+        self._frozen: list[int] | None = None if freeze else []
+        self._size_readers = _size_readers(module)
+        self._schedules: list[Schedule] = []
+        self._plans: dict[tuple[Any, ...], _Plan] = {}  # The least recently used first.
+        more_plans = 0 if freeze else _KEPT_NODES // len(module.graph.nodes)
+        self._most_plans = max(_FEWEST_PLANS, more_plans)
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        if self._frozen is None:
+            self._frozen = _weights(self._module, arguments)
+        numbers = [read(arguments) for read in self._size_readers.values()]
+        weights = [arguments[k] for k in self._frozen]
+        key = (torch.get_num_threads(), *numbers, *[weight.data_ptr() for weight in weights])
+        versions = [weight._version for weight in weights]
+        plan = self._plans.get(key)
+        if plan is None or plan.versions != versions:
+            self._plans.pop(key, None)
+            with compiling():
+                plan = self._plan(key, numbers, arguments, versions)
+        self._keep(key, plan)
+        slots = arguments + plan.extra_slots
+        arguments.clear()
+        for run, frees in plan.steps:
+            run(slots)
+            for slot in frees:
+                slots[slot] = None
+        return plan.results(slots)
+
+    def _keep(self, key: tuple[Any, ...], plan: _Plan) -> None:
+        plans = self._plans
+        if len(plans) > 1:
+            plans.pop(key, None)
+        plans[key] = plan
+        if len(plans) > self._most_plans:
+            plans.pop(next(iter(plans.copy())), None)  # Another thread may change the original.
+
+    def _plan(
+        self, key: tuple[Any, ...], numbers: list[Any], arguments: list[Any], versions: list[int]
+    ) -> _Plan:
+        given = dict(zip(self._size_readers, numbers, strict=True))
+        sizes, frozen, plans = Sizes(given), self._frozen or [], self._plans
+        storages = [arguments[k].untyped_storage() for k in frozen]
+        watchers = [weakref.ref(each, lambda _: plans.pop(key, None)) for each in storages]
+
+        def planned(schedule: Schedule) -> _Plan:
+            # Training shares its scratch memory with the activations, through the allocator.
+            keep_workspace = self._kind == "inference"
+            steps = [(s.plan(sizes, arguments, keep_workspace), s.frees) for s in schedule.steps]
+            results = fetcher(schedule.results, sizes)
+            return _Plan(steps, results, schedule.extra_slots, versions, watchers)
+
+        for schedule in self._schedules:
+            if sizes.fit(schedule.assumptions):
+                with contextlib.suppress(ValueError):  # An operator may refuse the new sizes.
+                    return planned(schedule)
+        schedule = Schedule(self._module, Sizes(given), set(frozen), self._kind == "backward")
+        try:
+            plan = planned(schedule)
+        except ValueError as error:
+            return planned(Schedule(self._module, Sizes(given), refusal=str(error)))
+        self._schedules.append(schedule)
+        return plan
+
+
+def _size_readers(module: GraphModule) -> dict[Formula, Callable[[list[Any]], Any]]:
+    """How to read, from a call's arguments, each size and number that can change."""
+    readers: dict[Formula, Callable[[list[Any]], Any]] = {}
+    known: set[Formula] = set()
+    candidates: list[tuple[Any, Callable[..., Any]]] = []
+    for k, node in enumerate(module.graph.find_nodes(op="placeholder", sort=False)):
+        traced = node.meta.get("val")
+        candidates.append((traced, lambda given, k=k: given[k]))
+        if isinstance(traced, torch.Tensor) and traced.layout == torch.strided:
+            for n, (size, stride) in enumerate(zip(traced.shape, traced.stride(), strict=True)):
+                candidates.append((size, lambda given, k=k, n=n: given[k].size(n)))
+                candidates.append((stride, lambda given, k=k, n=n: given[k].stride(n)))
+    symbolic = (torch.SymInt, torch.SymFloat)
+    formulas = [(each.node.expr, read) for each, read in candidates if isinstance(each, symbolic)]
+    for formula, read in sorted(formulas, key=lambda each: not each[0].is_Symbol):
+        if not formula.free_symbols <= known:
+            readers.setdefault(formula, read)
+        if formula.is_Symbol:
+            known.add(formula)
+    return readers
+
+
+def _weights(module: GraphModule, arguments: list[Any]) -> list[int]:
+    """The parameters that the graph only reads, and whose versions would show a change.
+
+    Buffers are left out: eager training changes a batch norm's statistics with no new version.
+    """
+    nodes = module.graph.find_nodes(op="placeholder", sort=False)
+    return [
+        k
+        for k, (node, given) in enumerate(zip(nodes, arguments, strict=True))
+        if type(given) is torch.nn.Parameter
+        and given.is_cpu
+        and given.layout == torch.strided
+        and not given.is_inference()
+        and not any(map(mutates, node.users))
+    ]

@@ -1,0 +1,5 @@
+"""How to lower the ATen operators that are not simply the twin of one of ours."""
+
+from opsnn._torch.rules import arithmetic, fused, movement, vision
+
+__all__ = ["arithmetic", "fused", "movement", "vision"]

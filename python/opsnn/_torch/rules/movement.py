@@ -1,0 +1,136 @@
+"""Fills, copies, and writes into a part of a tensor."""
+
+from typing import Any
+
+import torch
+
+from opsnn._torch.calls import Recorder
+from opsnn._torch.lowering import call_twin, rule
+from opsnn._torch.sizes import Unsupported
+from opsnn._torch.tensors import Tensor
+
+aten = torch.ops.aten
+
+
+# A graph holds no unwritten values, so those of `empty` are zeros too.
+@rule(aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, aten.zero.default)
+@rule(aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default)
+@rule(aten.empty_strided.default, aten.new_empty_strided.default)
+def _zeros(g: Recorder, out: Tensor, *unused: Any) -> None:
+    g.fill(out, 0)
+
+
+@rule(aten.ones.default, aten.ones_like.default, aten.new_ones.default)
+def _ones(g: Recorder, out: Tensor, *unused: Any) -> None:
+    g.fill(out, 1)
+
+
+@rule(aten.full.default, aten.full_like.default, aten.fill.Scalar)
+def _full(g: Recorder, out: Tensor, model: Any, value: Any, *unused: Any) -> None:
+    g.fill(out, value)
+
+
+@rule(aten.new_full.default)
+def _new_full(g: Recorder, out: Tensor, model: Any, shape: Any, value: Any, *unused: Any) -> None:
+    g.fill(out, value)
+
+
+@rule(aten.scalar_tensor.default)
+def _scalar_tensor(g: Recorder, out: Tensor, value: Any, *unused: Any) -> None:
+    g.fill(out, value)
+
+
+@rule(aten.arange.default)
+def _arange(g: Recorder, out: Tensor, end: Any, *unused: Any) -> None:
+    g("Arange", 0, end, out=out)
+
+
+@rule(aten.arange.start)
+def _arange_from(g: Recorder, out: Tensor, start: Any, end: Any, *unused: Any) -> None:
+    g("Arange", start, end, out=out)
+
+
+@rule(aten.clone.default, aten._to_copy.default, aten.lift_fresh_copy.default)
+@rule(torch.ops.prims.convert_element_type.default)
+def _clone(g: Recorder, out: Tensor, x: Tensor, *unused: Any) -> None:
+    g.copy(out, x)
+
+
+@rule(aten.copy.default, aten.copy_.default, aten.fill.Tensor)
+def _copy(g: Recorder, out: Tensor, old: Tensor, source: Any, *unused: Any) -> None:
+    g.copy(out, source) if isinstance(source, Tensor) else g.fill(out, source)
+
+
+@rule(aten.cat.default)
+def _cat(g: Recorder, out: Tensor, members: list[Tensor], dim: int) -> None:
+    """ATen lets a tensor of shape [0] stand beside any other, as in a cache that starts empty."""
+    g("Cat", [each for each in members if each.shape != (0,)] or members, dim, out=out)
+
+
+def _part(whole: Tensor, like: Tensor, dim: int, start: Any, step: Any) -> Tensor:
+    size, start = whole.shape[dim], start or 0
+    start = max(start + size, 0) if start < 0 else min(start, size)
+    return whole.slice(dim, start, like.shape[dim], step)
+
+
+@rule(aten.slice_scatter.default)
+def _slice_scatter(
+    g: Recorder, out: Tensor, x: Tensor, source: Tensor, dim: int, start: Any, end: Any, step: Any
+) -> None:
+    if source.shape != out.shape:
+        g.copy(out, x)
+    g.copy(_part(out, source, dim, start, step), source)
+
+
+@rule(aten.slice_backward.default)
+def _slice_backward(
+    g: Recorder, out: Tensor, dy: Tensor, shape: Any, dim: int, start: Any, end: Any, step: Any
+) -> None:
+    if dy.shape != out.shape:
+        g.fill(out, 0)
+    g.copy(_part(out, dy, dim, start, step), dy)
+
+
+@rule(aten.select_scatter.default)
+def _select_scatter(g: Recorder, out: Tensor, x: Tensor, source: Tensor, dim: int, at: Any) -> None:
+    g.copy(g.copy(out, x).select(dim, at), source)
+
+
+@rule(aten.select_backward.default)
+def _select_backward(g: Recorder, out: Tensor, dy: Tensor, shape: Any, dim: int, at: Any) -> None:
+    g.copy(g.fill(out, 0).select(dim, at), dy)
+
+
+@rule(aten.as_strided_scatter.default)
+def _as_strided_scatter(
+    g: Recorder, out: Tensor, x: Tensor, source: Tensor, shape: Any, strides: Any, offset: Any
+) -> None:
+    """The gradient of a global average of a channels-last image has this form."""
+    part = out.view(shape, strides)
+    if offset or x.buffer.is_given or x.offset or not (out.is_dense() and part.is_dense()):
+        raise Unsupported("it addresses a storage that opsnn did not lay out")
+    if part.size != out.size:
+        raise Unsupported("it writes a part of a storage")
+    g.copy(part, source)
+
+
+def _indexed_first(x: Tensor, indices: list[Tensor | None]) -> tuple[list[int], Tensor, Any]:
+    """The indexed axes, `x` with those in front, and their indices."""
+    axes = [axis for axis, index in enumerate(indices) if index is not None]
+    given = [index for index in indices if index is not None]
+    if any(index.dtype in (torch.bool, torch.uint8) for index in given):
+        raise Unsupported("the work of a boolean index depends on data")
+    return axes, x.permute([*axes, *(k for k in range(x.rank) if k not in axes)]), given
+
+
+def _picked_first(picked: Tensor, x: Tensor, axes: list[int]) -> Tensor:
+    """Neighbouring indexed axes leave theirs in place, and others put theirs in front."""
+    first = axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
+    end = first + picked.rank - (x.rank - len(axes))
+    return picked.permute([*range(first, end), *range(first), *range(end, picked.rank)])
+
+
+@rule(aten.index.Tensor)
+def _index(g: Recorder, out: Tensor, x: Tensor, indices: list[Tensor | None]) -> None:
+    axes, table, given = _indexed_first(x, indices)
+    call_twin(g, aten.index.Tensor, _picked_first(out, x, axes), table, given)

@@ -1,0 +1,190 @@
+"""The two kinds of step, and what each does in a run."""
+
+import dataclasses
+import operator
+import re
+import time
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.node import map_aggregate
+
+from opsnn import _native
+from opsnn._torch import faults
+from opsnn._torch.calls import Call, Role, Tape
+from opsnn._torch.sizes import Sizes
+from opsnn._torch.tally import Tally
+from opsnn._torch.tensors import Buffer, Tensor
+
+Slots = list[Any]
+Run = Callable[[Slots], Any]
+
+_reader = _native.TorchReader(torch, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
+# A fifth of the cost of torch.empty_strided, which goes through the dispatcher.
+_allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+
+
+@dataclasses.dataclass(frozen=True)
+class Opaque:
+    """A value that only ATen can use."""
+
+    slot: int
+    reason: str
+
+
+class AtenStep:
+    def __init__(
+        self, node: Node, args: list[Any], kwargs: dict[str, Any], slot: int, reason: str
+    ) -> None:
+        self.frees: list[int] = []
+        self._function: Any = node.target
+        self._arguments, self._slot = (args, kwargs), slot
+        # Python's own functions only pick a result apart, or compute a size.
+        is_operator = isinstance(node.target, torch._ops.OperatorBase)
+        self._tally = Tally([str(node.target)] * is_operator, [0] * is_operator, reason)
+
+    def values(self) -> Iterator[Any]:
+        yield from leaves(self._arguments)
+        yield Opaque(self._slot, "")
+
+    def plan(self, sizes: Sizes, slots: Slots, keep_workspace: bool) -> Run:
+        arguments = fetcher(self._arguments, sizes)
+
+        def run(slots: Slots) -> None:
+            args, kwargs = arguments(slots)
+            start = time.perf_counter()
+            slots[self._slot] = self._function(*args, **kwargs)
+            self._tally.seconds += time.perf_counter() - start
+            self._tally.runs += 1
+
+        return run
+
+
+class NativeStep:
+    def __init__(self) -> None:
+        self.frees: list[int] = []
+        self.calls: list[Call] = []
+        self.written: set[Buffer] = set()
+        self._nodes: list[Node] = []
+        self._origins: list[int] = []  # For each call, its place among the nodes.
+
+    def add(self, node: Node, calls: list[Call]) -> None:
+        self.calls += calls
+        self.written.update(t.buffer for call in calls for t, writes in call.tensors() if writes)
+        self._origins += [len(self._nodes)] * len(calls)
+        self._nodes.append(node)
+
+    def values(self) -> Iterator[Any]:
+        return (tensor for call in self.calls for tensor, _ in call.tensors())
+
+    def finish(self, is_first_user: Callable[[Buffer], bool], frozen: Collection[int]) -> None:
+        def role_of(buffer: Buffer) -> Role:
+            if is_first_user(buffer) and not buffer.is_given:
+                return Role.TEMPORARY if buffer.slot is None else Role.OUTPUT
+            if buffer in self.written:
+                return Role.STATE
+            return Role.CONSTANT if buffer.slot in frozen else Role.INPUT
+
+        self._tape = Tape(self.calls, role_of)
+        self._tally = Tally([str(node.target) for node in self._nodes], self._origins, None)
+
+    def plan(self, sizes: Sizes, slots: Slots, keep_workspace: bool) -> Run:
+        """`slots` are those of the first run, and supply the constants."""
+        graph = self._tape.build(sizes, lambda buffer: slots[buffer.slot or 0].data_ptr())
+        graph.compile(self._tally.seconds)
+        layouts = {
+            buffer.slot or 0: sizes.resolve((buffer.whole.shape, buffer.whole.strides))
+            + (buffer.whole.dtype,)
+            for buffer, _ in self._tape.arguments
+        }
+        places = list(layouts)
+        roles = [role for _, role in self._tape.arguments]
+        outputs = [(s, layouts[s]) for s, r in zip(places, roles, strict=True) if r is Role.OUTPUT]
+
+        def try_run(tensors: list[Any]) -> list[int]:
+            try:
+                return graph.run(_reader, tensors, keep_workspace)
+            except ValueError as error:
+                if fault := re.search(r"node (\d+), (.*)", str(error), re.DOTALL):
+                    node = self._nodes[self._origins[int(fault[1])]]
+                    raise faults.as_in_eager(node, sizes, fault[2]) from None
+                # Some arguments overlap one that is written, and nothing has run.
+                return [k for k, role in enumerate(roles) if role is not Role.OUTPUT]
+
+        def run(slots: Slots) -> None:
+            for slot, layout in outputs:
+                slots[slot] = _allocate(*layout)
+            tensors = [slots[slot] for slot in places]
+            if unsuitable := try_run(tensors):
+                for k in unsuitable:
+                    tensors[k] = _copied(tensors[k], *layouts[places[k]])
+                if try_run(tensors):
+                    graph.run(_reader, tensors, keep_workspace)
+                    raise RuntimeError("opsnn: a compiled graph cannot read its arguments")
+                for k in unsuitable:
+                    if roles[k] is Role.STATE:
+                        slots[places[k]].copy_(tensors[k])
+            self._tally.runs += 1
+
+        run.graph = graph  # type: ignore[attr-defined]
+        return run
+
+
+Step = AtenStep | NativeStep
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple | dict):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from leaves(member)
+    else:
+        yield value
+
+
+def fetcher(value: Any, sizes: Sizes) -> Run:
+    """A function that gives the real counterpart of a lowered value, or of a nest of them."""
+    if isinstance(value, dict):
+        by_name = {name: fetcher(member, sizes) for name, member in value.items()}
+        return lambda slots: {name: fetch(slots) for name, fetch in by_name.items()}
+    if isinstance(value, list | tuple):
+        members, kind = [fetcher(member, sizes) for member in value], type(value)
+        if isinstance(value, list):
+            return lambda slots: [fetch(slots) for fetch in members]
+        return lambda slots: kind([fetch(slots) for fetch in members])
+    if isinstance(value, Opaque):
+        return operator.itemgetter(value.slot)
+    if not isinstance(value, Tensor):
+        constant = map_aggregate(value, sizes.resolve)
+        return lambda slots: constant
+    whole, slot = value.buffer.whole, value.buffer.slot or 0
+    if value is whole:
+        return operator.itemgetter(slot)
+    layout = (*sizes.resolve((whole.shape, whole.strides)), whole.dtype)
+    shape, strides, offset = sizes.resolve((value.shape, value.strides, value.offset))
+
+    def view(slots: Slots) -> Any:
+        base = slots[slot]
+        if base.stride() != layout[1] or base.dtype != layout[2]:
+            base = _conformed(base, *layout)
+        # Detached, it is no view to autograd, but still shares the version of its base.
+        return base.as_strided(shape, strides, base.storage_offset() + offset).detach()
+
+    return view
+
+
+def _conformed(tensor: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
+    axes = zip(shape, strides, tensor.stride(), strict=True)
+    is_alike = tensor.dtype == dtype and all(ours == its or size < 2 for size, ours, its in axes)
+    return tensor if is_alike else _copied(tensor, shape, strides, dtype)
+
+
+def _copied(tensor: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:
+    """ATen does not always lay a result out as its tracing said."""
+    if tensor.shape != shape:
+        raise RuntimeError(f"opsnn: expected shape {shape} as traced, given {tuple(tensor.shape)}")
+    copy: torch.Tensor = _allocate(shape, strides, dtype)
+    once = tuple(slice(None if stride else 1) for stride in strides)  # Along a broadcast axis.
+    copy[once].copy_(tensor[once])
+    return copy

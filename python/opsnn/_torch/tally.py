@@ -1,0 +1,40 @@
+"""The compiled graphs' part of `opsnn.report()`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from opsnn import _report
+
+
+class Tally:
+    """The time of one step. It outlives the step, and holds nothing else alive."""
+
+    def __init__(self, operators: Sequence[str], origins: Sequence[int], reason: str | None):
+        """`origins` has, for each of the step's calls, its place among the traced operators."""
+        self.runs = 0
+        self.seconds = np.zeros(len(origins))
+        self._operators, self._origins, self._reason = operators, origins, reason
+        _tallies.append(self)
+
+    def rows(self) -> Iterator[_report.Row]:
+        seconds = np.bincount(self._origins, self.seconds, len(self._operators))
+        for name, each in zip(self._operators, seconds.tolist(), strict=True):
+            yield _report.Row(
+                "compile", name.removesuffix(".default"), self._reason, self.runs, each
+            )
+
+
+_tallies: list[Tally] = []
+
+
+def _rows(reset: bool) -> list[_report.Row]:
+    used = [tally for tally in _tallies if tally.runs and tally.seconds.size]
+    rows = [row for tally in used for row in tally.rows()]
+    for tally in used if reset else ():
+        tally.runs = 0
+        tally.seconds.fill(0)
+    return rows
+
+
+_report.sources.append(_rows)

@@ -1,0 +1,102 @@
+"""Tensors while a graph is lowered: a layout over a buffer, and no data."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from opsnn import _native
+from opsnn._torch.sizes import Sizes, Unsupported
+
+Dims = tuple[Any, ...]  # Of integers and Sizes.
+
+DTYPE_CODES = {getattr(torch, name): code for name, code in _native.DTYPES.items()}
+
+
+class Buffer:
+    """The memory of one value. `whole` is the tensor that it was made for."""
+
+    def __init__(self, dtype: torch.dtype, shape: Dims, strides: Dims) -> None:
+        self.whole = Tensor(self, dtype, shape, strides)
+        # Where a run keeps its torch tensor. Without one, it lives and dies within one graph.
+        self.slot: int | None = None
+        self.is_given = False  # By the caller or by ATen.
+        self.is_read = True  # If not, a rule need not write it.
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Tensor:
+    buffer: Buffer
+    dtype: torch.dtype
+    shape: Dims
+    strides: Dims
+    offset: Any = 0  # From the buffer's first element.
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def view(self, shape: Sequence[Any], strides: Sequence[Any], shift: Any = 0) -> "Tensor":
+        return Tensor(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift)
+
+    def is_same(self, other: "Tensor") -> bool:
+        return self.buffer is other.buffer and self.offset == other.offset and self.is_like(other)
+
+    def is_like(self, other: "Tensor") -> bool:
+        """Whether the two have one dtype, one shape and the same strides where those matter."""
+        if self.dtype != other.dtype or self.shape != other.shape:
+            return False
+        axes = zip(self.shape, self.strides, other.strides, strict=True)
+        return all(ours == theirs or size == 1 for size, ours, theirs in axes)
+
+    def is_dense(self) -> bool:
+        """Whether its elements fill a stretch of memory, in any order of axes."""
+        axes = sorted((t, s) for s, t in zip(self.shape, self.strides, strict=True) if s != 1)
+        return tuple(t for t, _ in axes) == row_major([s for _, s in axes][::-1])[::-1]
+
+    def permute(self, order: Sequence[int]) -> "Tensor":
+        return self.view([self.shape[k] for k in order], [self.strides[k] for k in order])
+
+    def unsqueeze(self, axis: int) -> "Tensor":
+        return self.view(_with(self.shape, axis, axis, 1), _with(self.strides, axis, axis, 1))
+
+    def select(self, axis: int, index: Any) -> "Tensor":
+        axis %= self.rank
+        shift = (index + self.shape[axis] if index < 0 else index) * self.strides[axis]
+        shape, strides = (_with(each, axis, axis + 1) for each in (self.shape, self.strides))
+        return self.view(shape, strides, shift)
+
+    def slice(self, axis: int, start: Any, count: Any, step: Any = 1) -> "Tensor":
+        axis %= self.rank
+        stride = self.strides[axis]
+        shape = _with(self.shape, axis, axis + 1, count)
+        return self.view(shape, _with(self.strides, axis, axis + 1, stride * step), start * stride)
+
+
+def row_major(shape: Sequence[Any]) -> Dims:
+    return tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+
+
+def layout_of(traced: Any, sizes: Sizes) -> tuple[torch.dtype, Dims, Dims]:
+    """The dtype, shape and strides of a traced tensor, if a kernel could take it."""
+    if not isinstance(traced, torch.Tensor):
+        raise Unsupported("it gives something other than tensors")
+    if traced.device.type != "cpu":
+        raise Unsupported("a tensor is not on the CPU")
+    if traced.layout != torch.strided or traced.is_nested or traced.is_neg() or traced.is_conj():
+        raise Unsupported("a tensor is sparse, nested or a lazy view")
+    if traced.dtype not in DTYPE_CODES or traced.dtype.is_complex:
+        raise Unsupported(f"no kernel takes {traced.dtype}")
+    if traced.ndim > 8:
+        raise Unsupported("a tensor has more than 8 dimensions")
+    return traced.dtype, tuple(map(sizes.of, traced.shape)), tuple(map(sizes.of, traced.stride()))
+
+
+def _with(dims: Dims, start: int, end: int, *new: Any) -> Dims:
+    return (*dims[:start], *new, *dims[end:])
