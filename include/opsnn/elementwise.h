@@ -45,15 +45,27 @@ aclnnStatus aclnnSubGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnSub(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
-aclnnStatus aclnnInplaceSubsGetWorkspaceSize(
-    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, uint64_t* workspaceSize,
-    aclOpExecutor** executor);
-aclnnStatus aclnnInplaceSubs(
+aclnnStatus aclnnSubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSubs(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus aclnnInplaceSubGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclScalar* alpha, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnInplaceSub(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceSubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceSubs(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_rsub.h */
+aclnnStatus aclnnRsubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRsubs(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_mul.h */
@@ -138,6 +150,12 @@ aclnnStatus aclnnSignGetWorkspaceSize(
 aclnnStatus aclnnSign(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_floor.h */
+aclnnStatus aclnnFloorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_zero.h */
 aclnnStatus aclnnInplaceZeroGetWorkspaceSize(
     const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
@@ -168,6 +186,12 @@ aclnnStatus aclnnLog(
 aclnnStatus aclnnInplaceLogGetWorkspaceSize(
     const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceLog(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log1p.h */
+aclnnStatus aclnnLog1pGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLog1p(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_sqrt.h */
@@ -218,6 +242,12 @@ aclnnStatus aclnnCos(
 aclnnStatus aclnnInplaceCosGetWorkspaceSize(
     const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceCos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_erf.h */
+aclnnStatus aclnnErfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnErf(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_pow.h */
@@ -367,6 +397,40 @@ aclnnStatus aclnnGeScalarGetWorkspaceSize(
 aclnnStatus aclnnGeScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_logical_and.h */
+aclnnStatus aclnnLogicalAndGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogicalAnd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logical_or.h */
+aclnnStatus aclnnLogicalOrGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogicalOr(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logical_not.h */
+aclnnStatus aclnnLogicalNotGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogicalNot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_and_tensor.h */
+aclnnStatus aclnnBitwiseAndTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_or_tensor.h */
+aclnnStatus aclnnBitwiseOrTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseOrTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_relu.h */
 aclnnStatus aclnnReluGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
@@ -477,10 +541,38 @@ aclnnStatus aclnnHardsigmoidGetWorkspaceSize(
 aclnnStatus aclnnHardsigmoid(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_hardsigmoid_backward.h */
+aclnnStatus aclnnHardsigmoidBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnHardsigmoidBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_hardswish.h */
 aclnnStatus aclnnHardswishGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnHardswish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardswish_backward.h */
+aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnHardswishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardtanh.h */
+aclnnStatus aclnnHardtanhGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnHardtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardtanh_backward.h */
+aclnnStatus aclnnHardtanhBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnHardtanhBackward(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_elu.h */
@@ -633,6 +725,12 @@ aclnnStatus aclnnAmpUpdateScaleGetWorkspaceSize(
     double backoff, int64_t interval, const aclTensor* newScale, const aclTensor* newTracker,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnAmpUpdateScale(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_not.h */
+aclnnStatus aclnnBitwiseNotGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseNot(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_swi_glu.h */

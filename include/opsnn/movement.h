@@ -11,6 +11,12 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnKeepMaskGetWorkspaceSize(
+    const aclTensor* seed, const aclIntArray* shape, double p, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnKeepMask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_cast.h */
 aclnnStatus aclnnCastGetWorkspaceSize(
     const aclTensor* x, aclDataType dtype, const aclTensor* out, uint64_t* workspaceSize,
@@ -156,6 +162,20 @@ aclnnStatus aclnnInplaceIndexCopyGetWorkspaceSize(
     const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceIndexCopy(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_index.h */
+aclnnStatus aclnnIndexGetWorkspaceSize(
+    const aclTensor* x, const aclTensorList* indices, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnIndex(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_index_put_impl.h */
+aclnnStatus aclnnIndexPutImplGetWorkspaceSize(
+    const aclTensor* x, const aclTensorList* indices, const aclTensor* values, bool accumulate,
+    bool unsafe, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIndexPutImpl(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_embedding.h */

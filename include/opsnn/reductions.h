@@ -11,6 +11,11 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnIsInTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* set, bool assumeUnique, bool invert, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnIsInTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus opsnnCosineSimilarityGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, int64_t dim, double eps, const aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);
@@ -38,6 +43,13 @@ aclnnStatus aclnnAmaxGetWorkspaceSize(
 aclnnStatus aclnnAmax(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_amin.h */
+aclnnStatus aclnnAminGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAmin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_max_dim.h */
 aclnnStatus aclnnMaxDimGetWorkspaceSize(
     const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
@@ -50,6 +62,20 @@ aclnnStatus aclnnArgMaxGetWorkspaceSize(
     const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnArgMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_any.h */
+aclnnStatus aclnnAnyGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAny(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_all.h */
+aclnnStatus aclnnAllGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAll(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_norm.h */

@@ -44,6 +44,14 @@ struct GenerateProblem {
   std::variant<Ramp<int64_t>, Ramp<double>, Uniform, Gaussian, Bits> values;
 };
 
+// A boolean for each element, from a seed that is read when the task runs.
+struct KeepMaskProblem {
+  static constexpr std::string_view kEngine = "keep_mask";
+  const TensorView& seed;
+  const TensorView& mask;
+  double chance_of_false;
+};
+
 // out = x * (scale or 0), by the element's bit in the mask.
 struct DropoutProblem {
   static constexpr std::string_view kEngine = "dropout";

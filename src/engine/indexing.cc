@@ -33,14 +33,14 @@ Indexing::Indexing(Picks kind, const Tensors& tensors, int axis, std::string_vie
   lanes.Merge();
 }
 
-void Indexing::RefuseIndex() const {
+void RefuseIndex(std::string_view name, const TensorView& index, int64_t least, int64_t end) {
   int64_t position[kMaxRank] = {};
   for (int axis = 0; axis >= 0;) {
     int64_t offset = 0;
     for (int k = 0; k < index.rank; ++k) offset += position[k] * StepOf(index, k);
     const int64_t value = LoadInteger(index.dtype, index.data() + offset * SizeOf(index.dtype));
-    if (value < 0 || value >= extent) {
-      Refuse(index_name, ": expected values of at least 0 and below ", extent, ", given ", value,
+    if (value < least || value >= end) {
+      Refuse(name, ": expected values of at least ", least, " and below ", end, ", given ", value,
              " at position ", std::span<const int64_t>(position, index.rank));
     }
     // An axis of stride 0 holds nothing new.
@@ -48,7 +48,7 @@ void Indexing::RefuseIndex() const {
       if (StepOf(index, axis) != 0 && ++position[axis] < index.dims[axis]) break;
     }
   }
-  Refuse(index_name, ": expected values that stay as they are during the call");
+  Refuse(name, ": expected values that stay as they are during the call");
 }
 
 }  // namespace opsnn

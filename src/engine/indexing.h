@@ -33,9 +33,6 @@ struct Indexing {
            (extent == 1 || std::abs(lanes[0].strides[kTable]) < std::abs(step));
   }
 
-  // Names the first index, in row-major order, that is outside [0, extent). There must be one.
-  [[noreturn]] void RefuseIndex() const;
-
   const TensorView& table;
   const TensorView& index;
   const TensorView& dense;
@@ -52,6 +49,10 @@ struct Indexing {
   Walk picks;
   Walk lanes;
 };
+
+// Names the first index, in row-major order, that is outside [least, end). There must be one.
+[[noreturn]] void RefuseIndex(std::string_view name, const TensorView& index, int64_t least,
+                              int64_t end);
 
 // dense = table[index]
 struct GatherProblem {

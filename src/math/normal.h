@@ -6,6 +6,22 @@
 
 namespace opsnn {
 
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Erf(V x) {
+  if constexpr (std::is_same_v<typename V::Lane, double>) {
+    return MapLanes([](double lane) { return std::erf(lane); }, x);
+  } else {
+    // Beyond 4 the result rounds to 1.
+    const V a = AtMost(Abs(x), V(4));
+    const V rest = Polynomial(a * a, 0.12837917F, -0.37612626F, 0.11283579F, -0.026853347F,
+                              0.005187162F, -0.0007997853F, 7.806903e-05F);
+    const V log_of_tail = Polynomial(a - V(1), -1.8496056F, -2.6389635F, -0.8431621F, -0.041306645F,
+                                     0.009531287F, -0.0015403708F, 0.00010581269F);
+    const V far = V(1) - ExpOfBounded(log_of_tail);
+    return Select(a < V(1), MulAdd(x, rest, x), Select(x < V(0), -far, far));
+  }
+}
+
 // How far `rounded`, which is x * x, lies above the exact square.
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExcessOfSquare(V x, V rounded) {

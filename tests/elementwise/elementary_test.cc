@@ -27,6 +27,9 @@ double Gelu(double x) { return x * 0.5 * std::erfc(-x * std::sqrt(0.5)); }
 const Function kFunctions[] = {
     {"Exp", aclnnExpGetWorkspaceSize, aclnnExp, [](double x) { return std::exp(x); }, 1.5},
     {"Log", aclnnLogGetWorkspaceSize, aclnnLog, [](double x) { return std::log(x); }, 1.5},
+    {"Log1p", aclnnLog1pGetWorkspaceSize, aclnnLog1p, [](double x) { return std::log1p(x); }, 2},
+    {"Erf", aclnnErfGetWorkspaceSize, aclnnErf, [](double x) { return std::erf(x); }, 2},
+    {"Floor", aclnnFloorGetWorkspaceSize, aclnnFloor, [](double x) { return std::floor(x); }, 0},
     {"Tanh", aclnnTanhGetWorkspaceSize, aclnnTanh, [](double x) { return std::tanh(x); }, 2},
     {"Sin", aclnnSinGetWorkspaceSize, aclnnSin, [](double x) { return std::sin(x); }, 3},
     {"Cos", aclnnCosGetWorkspaceSize, aclnnCos, [](double x) { return std::cos(x); }, 3},

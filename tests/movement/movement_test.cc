@@ -227,6 +227,36 @@ TEST(Random, TheStreamIsPhiloxOnEveryInstructionSet) {
   });
 }
 
+TEST(KeepMask, ResolvesChancesFarBelowThatOfOneByte) {
+  constexpr int64_t kCount = 1 << 22;
+  Host seed(ACL_INT64, {1}), mask(ACL_BOOL, {kCount});
+  seed.Set({7});
+  for (const double p : {2e-5, 1e-3, 0.1, 1 - 2e-5}) {
+    RUN(opsnnKeepMask, seed, Dims{kCount}, p, mask);
+    const auto dropped = static_cast<double>(std::count(mask.at(0), mask.at(0) + kCount, 0));
+    EXPECT_NEAR(dropped, kCount * p, 5 * std::sqrt(kCount * p * (1 - p))) << p;
+  }
+}
+
+TEST(KeepMask, FollowsPhiloxOnEveryInstructionSet) {
+  constexpr int64_t kCount = 9000, kSeed = -5, kTile = 4096;
+  constexpr uint64_t kThreshold = 0x4d'8000'0000;
+  const auto word = [](uint64_t stream, int64_t i) {
+    return ReferencePhilox(i / 64 * 16 + i % 16, stream, kSeed)[i / 16 % 4];
+  };
+  ForEachIsa([&] {
+    Host seed(ACL_INT64, {1}), mask(ACL_BOOL, {kCount});
+    seed.Set({kSeed});
+    RUN(opsnnKeepMask, seed, Dims{kCount}, kThreshold * 0x1p-40, mask);
+    for (int64_t i = 0, next_rest = 0; i < kCount; ++i) {
+      if (i % kTile == 0) next_rest = i;
+      const uint64_t top = word(0, i / 4) >> i % 4 * 8 & 255;
+      const uint64_t rest = top == kThreshold >> 32 ? word(1, next_rest++) : 0;
+      ASSERT_EQ(*mask.at(i), (top << 32 | rest) >= kThreshold) << i;
+    }
+  });
+}
+
 TEST(Random, NormalValuesHaveTheirMomentsAndAreIndependent) {
   constexpr int64_t kCount = 1 << 16;
   const double error = 5 / std::sqrt(kCount);

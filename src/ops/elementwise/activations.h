@@ -259,6 +259,19 @@ struct Hardsigmoid {
   }
 };
 
+struct HardsigmoidBackward {
+  static constexpr auto kParams = kBackward;
+  static constexpr Definition kDefinition = Pointwise({.name = "HardsigmoidBackward",
+                                                       .aten = "hardsigmoid_backward",
+                                                       .summary = "The gradient of Hardsigmoid.",
+                                                       .formula = "dx = |x| < 3 ? dy / 6 : 0"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+    dx = Select(Abs(x) < V(3), dy * V(1.0 / 6), V(0));
+  }
+};
+
 struct Hardswish {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition = Pointwise(
@@ -267,6 +280,57 @@ struct Hardswish {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = x * HardGate(x);
+  }
+};
+
+struct HardswishBackward {
+  static constexpr auto kParams = kBackward;
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "HardswishBackward",
+                 .aten = "hardswish_backward",
+                 .summary = "The gradient of Hardswish.",
+                 .formula = "dx = x <= -3 ? 0 : x >= 3 ? dy : dy * (x / 3 + 1 / 2)"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+    const V outside = Select(x < V(0), V(0), Select(IsNan(x), x, dy));
+    dx = Select(Abs(x) < V(3), dy * ((x + V(1.5)) * V(1.0 / 3)), outside);
+  }
+};
+
+inline constexpr Range kNotNan{-kInfinity, kInfinity, "a number or an infinity"};
+inline constexpr Param kMinVal = Number("minVal", "the lower bound").In(kNotNan);
+inline constexpr Param kMaxVal = Number("maxVal", "the upper bound").In(kNotNan);
+
+struct Hardtanh {
+  static constexpr auto kParams = Params(kX, kMinVal.Bounds(Param::Bound::kLower).Default(-1),
+                                         kMaxVal.Bounds(Param::Bound::kUpper).Default(1), kOut);
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "Hardtanh",
+                 .aten = "hardtanh",
+                 .summary = "F.hardtanh; with bounds 0 and 6, ReLU6.",
+                 .formula = "out = min(max(x, minVal), maxVal)",
+                 .notes = "For integers, the bounds must be whole numbers.",
+                 .dtypes = kNumbers});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
+    out = AtMost(AtLeast(x, c["minVal"]), c["maxVal"]);
+  }
+};
+
+struct HardtanhBackward {
+  static constexpr auto kParams = Params(kDy, kX, kMinVal.Default(-1), kMaxVal.Default(1), kDx);
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "HardtanhBackward",
+                 .aten = "hardtanh_backward",
+                 .summary = "The gradient of Hardtanh.",
+                 .formula = "dx = x <= minVal or x >= maxVal ? 0 : dy"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
+    const V outside = Select(IsNan(x), dy, V(0));
+    dx = Select(c["minVal"] < x, Select(x < c["maxVal"], dy, outside), outside);
   }
 };
 
@@ -321,7 +385,8 @@ struct Softshrink {
 using ActivationFormulas =
     OperatorList<Relu, InplaceThreshold, ThresholdBackward, Gelu, GeluBackward, GeluV2,
                  GeluBackwardV2, Silu, SiluBackward, SigmoidOf, SigmoidBackward, TanhOf,
-                 TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid, Hardswish, Elu, Softplus,
+                 TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid, HardsigmoidBackward,
+                 Hardswish, HardswishBackward, Hardtanh, HardtanhBackward, Elu, Softplus,
                  Softshrink>;
 
 }  // namespace opsnn::ops::elementwise

@@ -1,6 +1,7 @@
-// Exponentials, roots, powers and sines.
+// Exponentials, roots, powers, sines and the error function.
 #pragma once
 
+#include "math/normal.h"
 #include "ops/elementwise/params.h"
 
 namespace opsnn::ops::elementwise {
@@ -24,6 +25,17 @@ struct LogOf {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Log(x);
+  }
+};
+
+struct Log1pOf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Log1p", .aten = "log1p", .formula = "out = ln(1 + x)"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    out = Select(x == V(0), x, Log1p(x));  // Zero keeps its sign.
   }
 };
 
@@ -79,6 +91,17 @@ struct CosOf {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = Cos(x);
+  }
+};
+
+struct ErfOf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition =
+      FloatFunction({.name = "Erf", .aten = "erf", .formula = "out = erf(x)"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    out = Erf(x);
   }
 };
 
@@ -143,7 +166,8 @@ struct InplacePowTensorTensor : InplaceOnly<PowOf> {
       {.name = "InplacePowTensorTensor", .aten = "pow_.Tensor", .formula = "x' = x^exponent"});
 };
 
-using FunctionFormulas = OperatorList<ExpOf, LogOf, SqrtOf, Rsqrt, Reciprocal, SinOf, CosOf,
-                                      PowTensorScalar, PowScalarTensor, InplacePowTensorTensor>;
+using FunctionFormulas =
+    OperatorList<ExpOf, LogOf, Log1pOf, SqrtOf, Rsqrt, Reciprocal, SinOf, CosOf, ErfOf,
+                 PowTensorScalar, PowScalarTensor, InplacePowTensorTensor>;
 
 }  // namespace opsnn::ops::elementwise

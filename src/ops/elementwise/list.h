@@ -7,6 +7,7 @@
 #include "ops/elementwise/comparison.h"
 #include "ops/elementwise/foreach.h"
 #include "ops/elementwise/functions.h"
+#include "ops/elementwise/logic.h"
 #include "ops/elementwise/loss_gradients.h"
 #include "ops/elementwise/parts.h"
 #include "ops/elementwise/selection.h"
@@ -16,7 +17,7 @@ namespace opsnn::ops::elementwise {
 
 using ListedGroups =
     OperatorList<ArithmeticFormulas, FunctionFormulas, SelectionFormulas, ComparisonFormulas,
-                 ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
+                 LogicFormulas, ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
 // Also those that are operators of another family, or parts of operators.
 using Groups = decltype(ListedGroups() + OperatorList<PartFormulas, movement::CopyFormulas>());
 

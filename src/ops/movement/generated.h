@@ -181,4 +181,32 @@ struct DropoutDoMask {
   }
 };
 
+struct KeepMask {
+  static constexpr auto kParams =
+      Params(Input("seed", "one element: the key of the random stream").Of({kInt64}),
+             IntArray("shape", "that of the mask"), kDropChance,
+             Output("mask", "true for the elements to keep"));
+  static constexpr Definition kDefinition = {
+      .name = "KeepMask",
+      .prefix = "opsnn",
+      .summary = "Draws a boolean mask for dropout, from a seed that is held in a tensor.",
+      .formula = "each element is true with probability 1 - p",
+      .notes =
+          "The seed is read in phase 2, so one graph can give a fresh mask at each run. An element "
+          "depends on the seed, on p and on its row-major number alone. p is rounded down to a "
+          "multiple of 2^-40.",
+      .dtypes = {kBool}};
+
+  static void Infer(auto& a) {
+    a.ExpectCount("seed", 1);
+    a.ExpectLength("shape", 0, kMaxRank);
+    a.ExpectRange("shape", 0);
+    a.Output("mask", a.integers("shape"), kBool);
+  }
+
+  static KeepMaskProblem Lower(const auto& a) {
+    return {a.tensor("seed"), a.tensor("mask"), a.number("p")};
+  }
+};
+
 }  // namespace opsnn::ops::movement

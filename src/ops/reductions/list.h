@@ -2,16 +2,18 @@
 
 #include "ops/reductions/extremes.h"
 #include "ops/reductions/losses.h"
+#include "ops/reductions/minimum.h"
 #include "ops/reductions/norms.h"
 #include "ops/reductions/ordering.h"
+#include "ops/reductions/quantifiers.h"
 #include "ops/reductions/statistics.h"
 #include "ops/reductions/sums.h"
 
 namespace opsnn::ops {
 
 using Reductions =
-    OperatorList<ReduceSum, Mean, Amax, MaxDim, ArgMax, Norm, LinalgVectorNorm, ForeachNorm, Cumsum,
-                 Topk, Argsort, MseLoss, BinaryCrossEntropyWithLogits, VarCorrection, LogSumExp,
-                 CosineSimilarity>;
+    OperatorList<ReduceSum, Mean, Amax, Amin, MaxDim, ArgMax, Any, All, IsInTensorTensor, Norm,
+                 LinalgVectorNorm, ForeachNorm, Cumsum, Topk, Argsort, MseLoss,
+                 BinaryCrossEntropyWithLogits, VarCorrection, LogSumExp, CosineSimilarity>;
 
 }  // namespace opsnn::ops

@@ -2,6 +2,7 @@
 #include "backend/sim/plugin.h"
 #include "backend/sim/stream.h"
 #include "ops/catalog.h"
+#include "ops/elementwise/complement.h"
 #include "ops/elementwise/gated.h"
 #include "ops/elementwise/list.h"
 #include "ops/elementwise/rotary.h"
@@ -31,12 +32,12 @@ using namespace ops::elementwise;
 
 // The listed formulas, the operators that are composed of others, and the in-place twins.
 constexpr auto kOperators = RecordsOf(
-    Listed() +
-    OperatorList<SwiGlu, SwiGluGrad, GeGluV3, RotaryPositionEmbedding, RotaryPositionEmbeddingGrad,
-                 Inplace<Add>, Inplace<Adds>, Inplace<Sub>, Inplace<Mul>, Inplace<Muls>,
-                 Inplace<Div>, Inplace<Divs>, Inplace<Addcmul>, Inplace<Addcdiv>, Inplace<ExpOf>,
-                 Inplace<LogOf>, Inplace<SqrtOf>, Inplace<Rsqrt>, Inplace<Reciprocal>,
-                 Inplace<SinOf>, Inplace<CosOf>, Inplace<Relu>>());
+    Listed() + OperatorList<BitwiseNot, SwiGlu, SwiGluGrad, GeGluV3, RotaryPositionEmbedding,
+                            RotaryPositionEmbeddingGrad, Inplace<Add>, Inplace<Adds>, Inplace<Sub>,
+                            Inplace<Subs>, Inplace<Mul>, Inplace<Muls>, Inplace<Div>, Inplace<Divs>,
+                            Inplace<Addcmul>, Inplace<Addcdiv>, Inplace<ExpOf>, Inplace<LogOf>,
+                            Inplace<SqrtOf>, Inplace<Rsqrt>, Inplace<Reciprocal>, Inplace<SinOf>,
+                            Inplace<CosOf>, Inplace<Relu>>());
 
 using enum DeviceKind;
 

@@ -9,9 +9,10 @@ from opsnn._check.oracle import converted
 from opsnn._check.rows import Arguments, ones, refuse, row
 
 row("InplaceZero InplaceFillScalar InplaceMaskedFillScalar ForeachZeroInplace", native=True)
-row("Neg Abs Sign Relu", ulps=0)
+row("Neg Abs Sign Floor Relu", ulps=0)
+row("BitwiseNot", native=True)
 row("Sqrt ForeachSqrt Reciprocal Maximum Minimum Clamp ClampMin InplaceClampMax SWhere", ulps=1)
-row("Mul Muls Div Divs Exp Log Rsqrt Tanh", ulps=2)
+row("Mul Muls Div Divs Exp Log Log1p Erf Rsqrt Tanh", ulps=2)
 row("Sin Cos Sigmoid", ulps=3)
 row("PowTensorScalar PowScalarTensor InplacePowTensorTensor", ulps=4)
 row("Mul Div Maximum Minimum SWhere InplaceMaskedFillScalar", sample=lambda d: drawn(d, True))
@@ -22,6 +23,8 @@ refuse("Add", r"y: expected a shape that broadcasts with \[2, 3\]", ones(2, 3), 
 refuse("Add", r"out: expected shape \[2, 3\]", ones(2, 1), ones(3), out=ones(3, 2))
 refuse("Add", "alpha: expected a whole number", ones(2).int(), ones(2).int(), 0.5)
 refuse("Add", "y: expected dtype", ones(2), ones(2, dtype=torch.complex64))
+refuse("BitwiseAndTensor BitwiseOrTensor", "y: expected dtype int8", ones(2).int(), ones(2))
+refuse("BitwiseNot", "x: expected dtype int8", ones(2))
 refuse("Clamp", "min: expected this bound or max", ones(2))
 refuse("InplaceMaskedFillScalar", r"x: expected shape \[2, 3\]", ones(3), ones(2, 1).bool(), 0)
 refuse("ForeachMulScalar ForeachMulScalarV2", "xs: expected at least 1 tensor", [], ones(1))
@@ -82,6 +85,28 @@ def _with_an_equal(d: Draw) -> Sample:
     if x.is_floating_point() and x.numel():
         x.view(-1)[0] = y
     return x, y
+
+
+def _logical(a: Arguments) -> Any:
+    """Torch would first convert an operand of rank 0 to the other's dtype, where it may vanish."""
+    return a.twin(**{name: x != 0 for name, x in a.values.items()})
+
+
+@row("LogicalAnd LogicalOr LogicalNot", oracle=_logical, native=True)
+def _often_false(d: Draw) -> Sample:
+    d.dtype = d.choice(d.dtype, torch.bool)
+    return tuple(x.masked_fill(d.tensor(x.shape, dtype=torch.bool), 0) for x in drawn(d))
+
+
+@row("BitwiseAndTensor BitwiseOrTensor BitwiseNot")
+def _all_bits(d: Draw) -> Sample:
+    return tuple(d.tensor(x.shape, -(2**63), 2**63, x.dtype) for x in drawn(d))
+
+
+@row("Floor")
+def _around_the_last_fraction(d: Draw) -> Sample:
+    reach = d.choice(2, 99, 2**24, 2**53)
+    return (d.tensor(d.shape(), -reach, reach, special=True),)
 
 
 @row("ForeachNonFiniteCheckAndUnscale", ulps=1)

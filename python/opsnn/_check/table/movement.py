@@ -234,6 +234,62 @@ def _index_copy(d: Draw) -> Sample:
     return x, dim, index, _values(d, _resized(list(x.shape), dim, index.numel()))
 
 
+def _subscripts(indices: list[Tensor]) -> list[Tensor | None]:
+    given = [None if index.shape == (0,) else index.long() for index in indices]
+    return given if any(index is not None for index in given) else [*given[1:], _index().long()]
+
+
+def _picked(x: Tensor, indices: list[Tensor]) -> Any:
+    return torch.ops.aten.index.Tensor(x, _subscripts(indices))
+
+
+def _index_any_dtype(a: Arguments) -> Any:
+    if a.x.dtype in _COMPUTED:
+        return _picked(a.x, a.indices)
+    return _picked(a.x.long(), a.indices).to(a.x.dtype)
+
+
+@row("Index", oracle=_index_any_dtype, native=True)
+def _subscripted(d: Draw) -> Sample:
+    shape = d.shape(1, empty=False)
+    count = d.integer(1, len(shape))
+    indexed = {d.integer(0, count - 1), *(axis for axis in range(count) if d.chance(0.6))}
+    lanes = math.prod(size for axis, size in enumerate(shape) if axis not in indexed)
+    picks = [d.integer(1, 4) for _ in range(d.integer(0, 3))]
+    if d.large:
+        picks = [2, 1 + 70_000 // lanes]
+    elif len(picks) > 1 and d.chance(0.1):
+        picks[0] = 0
+
+    def index(axis: int) -> Tensor:
+        if axis not in indexed:
+            return d.tensor([0], dtype=d.any_dtype())
+        own = picks if axis == min(indexed) else d.broadcast(picks)
+        return d.tensor(own, -shape[axis], shape[axis] - 1, d.choice(torch.int64, torch.int32))
+
+    return _values(d, shape), [index(axis) for axis in range(count)]
+
+
+def _put_in_order(a: Arguments) -> Any:
+    """PyTorch leaves open which of equal indices wins, and NumPy takes the last."""
+    if a.accumulate:
+        return a.twin(indices=_subscripts(a.indices))
+    result = a.x.numpy()
+    key = tuple(slice(None) if i is None else i.numpy() for i in _subscripts(a.indices))
+    numbers = np.full(result.shape, -1)
+    values = a.values["values"].expand(numbers[key].shape).flatten().numpy()
+    np.maximum.at(numbers, key, np.arange(values.size).reshape(numbers[key].shape))
+    result[numbers >= 0] = values[numbers[numbers >= 0]]
+    return torch.from_numpy(result)
+
+
+@row("IndexPutImpl", oracle=_put_in_order, scale="absolute", ulps=16)
+def _index_put(d: Draw) -> Sample:
+    x, indices = _subscripted(d)
+    values = d.tensor(d.broadcast(_picked(x, indices).shape), -100, 100)
+    return d.tensor(x.shape, -100, 100), indices, values, d.flag(), d.flag()
+
+
 def _tokens(d: Draw) -> tuple[Tensor, int, int]:
     """Indices, and the rows and width of their table."""
     if d.large:
@@ -324,6 +380,20 @@ def _dropout_mask(d: Draw) -> Sample:
     return d.shape(), d.choice(0.0, 1.0, 0.1, d.number(0, 1)), d.integer(0, _HUGE), d.integer(0, 99)
 
 
+def _check_kept(result: Tensor, seed: Tensor, shape: list[int], p: float) -> None:
+    count = math.prod(shape)
+    assert list(result.shape) == shape and result.dtype == torch.bool
+    spread = 6 * math.sqrt(count * p * (1 - p)) + (0 < p < 1)
+    assert abs(int(result.sum()) - count * (1 - p)) <= spread
+    assert np.array_equal(result.flatten(), ops.KeepMask(seed, [count + 5000], p)[:count])
+
+
+@row("KeepMask", oracle=None, check=_check_kept)
+def _keep_mask(d: Draw) -> Sample:
+    seed = d.tensor(d.choice([], [1]), -_HUGE, _HUGE, torch.int64)
+    return seed, d.shape(), d.choice(0.0, 1.0, 0.1, 0.002, 0.998, d.number(0, 1))
+
+
 def _dropout(a: Arguments) -> Any:
     kept = _bits_of(a.mask)[: a.x.numel()].view(a.x.shape)
     return a.x * (kept * (1 / (1 - a.p) if a.p < 1 else 0.0))
@@ -383,6 +453,23 @@ refuse("ScatterAdd", "src: expected dtype float32", ones(3), 0, _index(0), ones(
 refuse("InplaceIndexCopy", _outside("index", 3, 3, "1"), ones(3), 0, _index(0, 3), 2 * ones(2))
 refuse("InplaceIndexCopy", r"src: expected shape \[1, 2\]", ones(3, 2), 0, _index(0), ones(2, 2))
 refuse("InplaceIndexCopy", "src: expected dtype float32", ones(3), 0, _index(0), ones(1).half())
+_SKIP = ones(0)
+for _name, _rest in ("Index", ()), ("IndexPutImpl", (2 * ones(),)):
+    for _pattern, _x, _indices in [
+        (_outside(r"indices\[1\]", 2, 2, "1"), ones(3, 2), [_index(0, -3), _index(-2, 2)]),
+        (_outside(r"indices\[1\]", 2, -3, "0, 0"), ones(3, 2), [_SKIP, _index([-3]).int()]),
+        (_outside(r"indices\[0\]", 3, -_HUGE, "1"), ones(3, 2), [_index(0, -_HUGE)]),
+        (_outside(r"indices\[0\]", 0, 0, "0"), ones(0, 2), [_index(0)]),
+        (r"indices\[0\]: expected dtype int32 or int64", ones(2), [ones(2).bool()]),
+        (r"indices\[1\]: expected .* with \[2\]", ones(3, 3), [_index(0, 1), _index(0, 1, 2)]),
+        ("indices: expected a length of 1", ones(3), [_index(0), _index(0)]),
+        ("indices: expected a result of rank at most 8", ones(3, 3), [ones(*[1] * 8).int()]),
+        ("x: expected rank", ones(), [_index(0)]),
+    ]:
+        refuse(_name, _pattern, _x, _indices, *_rest)
+refuse("IndexPutImpl", _outside(r"indices\[0\]", 3, 3, "1"), ones(3), [_index(0, 3)], ones(2), True)
+refuse("IndexPutImpl", "values: expected a shape that broadcasts", ones(3), [_index(0)], ones(2))
+refuse("IndexPutImpl", "values: expected dtype float32", ones(3), [_index(0)], ones(1).half())
 refuse("Embedding", _outside("indices", 3, 5, "1, 0"), ones(3, 2), _index([0], [5]))
 refuse("Embedding", "table: expected rank 2", ones(3), _index(0))
 refuse("EmbeddingDenseBackward", _outside("indices", 3, 3, "1"), ones(2, 4), _index(0, 3), 3)
@@ -395,5 +482,8 @@ refuse("Arange", "end: expected a finite number", 0, math.inf)
 refuse("InplaceUniform", "to: expected at least from", ones(2), 1.0, 0.0)
 refuse("InplaceUniform", "from, to: expected .* fit float16", ones(2).half(), 0.0, 1e5)
 refuse("DropoutGenMask", "shape: expected values of at least 0", [-4], 0.5)
+refuse("KeepMask", "seed: expected a shape of 1 element", _index(1, 2), [4], 0.5)
+refuse("KeepMask", "seed: expected dtype int64", ones(1), [4], 0.5)
+refuse("KeepMask", "shape: expected values of at least 0", _index(1), [-4], 0.5)
 refuse("DropoutDoMask", "mask: expected a shape of 32 elements", ones(129), ones(16).byte(), 0.5)
 refuse("DropoutDoMask", "mask: expected dtype uint8", ones(4), ones(16), 0.5)

@@ -21,12 +21,13 @@ refuse("Cumsum MaxDim ArgMax Argsort", "dim: expected an axis from -2 to 1, give
 refuse("ReduceSum", r"out: expected shape \[2\]", _X, [1], out=ones(2, 1))
 refuse("Mean", "x: expected a floating-point dtype", ones(2).int(), [0])
 refuse("Mean", "dtype: expected dtype float32", ones(2), [0], False, torch.int64)
-refuse("Amax", _EMPTY_AXIS, ones(2, 0), [])
+refuse("Amax Amin", _EMPTY_AXIS, ones(2, 0), [])
 refuse("MaxDim ArgMax", _EMPTY_AXIS, ones(2, 0), 1)
 refuse("Norm LinalgVectorNorm", "x: expected dtype float32", ones(2).int())
 refuse("Norm LinalgVectorNorm", _EMPTY_AXIS, ones(2, 0), math.inf, [1])
 refuse("ForeachNorm", "xs: expected a length of at least 1", [])
 refuse("ForeachNorm", rf"xs\[1\]: {_EMPTY_AXIS}", [ones(2), ones(2, 0)], math.inf)
+refuse("IsInTensorTensor", "set: expected at most 8192 elements", ones(8192), ones(8193))
 refuse("Topk", "k: expected 0 to 3, given 4", _X, 4)
 refuse("Topk", "k: expected 0 to 3, given -1", _X, -1)
 refuse("Topk", "dim: expected an axis from -2 to 1", _X, 1, 2)
@@ -39,10 +40,34 @@ def _candidates(d: Draw, shape: list[int]) -> Tensor:
     return x.round() if x.is_floating_point() and d.flag() else x
 
 
-@row("Amax MaxDim Argsort", native=True)
+@row("Amax Amin MaxDim Argsort", native=True)
 @row("ArgMax", native=True, oracle=lambda a: a.x.max(a.dim, a.keepDim).indices)  # Also of bools.
 def _extremes(d: Draw) -> Sample:
     return drawn(d, x=_candidates(d, d.shape(empty=d.name == "Argsort")))
+
+
+@row("Any All", oracle=lambda a: a.twin(dims=a.dims or None), native=True)
+def _few_exceptions(d: Draw) -> Sample:
+    """So that both answers occur, however long the axes are."""
+    x = d.tensor(d.shape(), 1, 99, special=True)
+    x = x.fill_(1) if x.dtype == torch.bool else x.masked_fill(x == 0, 1)
+    rare = d.tensor(x.shape, 0, 1, torch.float64) < d.choice(0, 1, 5, 500) / max(x.numel(), 1)
+    return drawn(d, x=x.masked_fill(~rare if d.name == "Any" else rare, 0))
+
+
+def _is_in(a: Arguments) -> Any:
+    return (a.x.double()[..., None] == a.set.double().flatten()).any(-1) != a.invert
+
+
+@row("IsInTensorTensor", oracle=_is_in, native=True)
+def _members(d: Draw) -> Sample:
+    def values(shape: list[int], dtype: torch.dtype) -> Tensor:
+        x = d.tensor(shape, 0, 20, dtype, special="mild")
+        return x.round() if x.is_floating_point() else x
+
+    among = [d.integer(0, 4) for _ in range(d.integer(0, 2))]
+    other = d.any_dtype() if d.chance(0.3) else d.dtype
+    return values(d.shape(), d.dtype), values(among, other), False, d.flag()
 
 
 def _first_sorted(a: Arguments) -> Any:

@@ -42,16 +42,28 @@ aclnnStatus aclnnSub(
   return aclnnSub_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
-static constinit Entry aclnnInplaceSubs_entry("InplaceSubs");
-aclnnStatus aclnnInplaceSubsGetWorkspaceSize(
-    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, uint64_t* workspaceSize,
-    aclOpExecutor** executor) {
-  return aclnnInplaceSubs_entry.Plan(
-      workspaceSize, executor, x, y, alpha);
+static constinit Entry aclnnSubs_entry("Subs");
+aclnnStatus aclnnSubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSubs_entry.Plan(
+      workspaceSize, executor, x, y, alpha, out);
 }
-aclnnStatus aclnnInplaceSubs(
+aclnnStatus aclnnSubs(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnInplaceSubs_entry.Run(workspace, workspaceSize, executor, stream);
+  return aclnnSubs_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRsubs_entry("Rsubs");
+aclnnStatus aclnnRsubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRsubs_entry.Plan(
+      workspaceSize, executor, x, y, alpha, out);
+}
+aclnnStatus aclnnRsubs(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRsubs_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnMul_entry("Mul");
@@ -159,6 +171,17 @@ aclnnStatus aclnnSign(
   return aclnnSign_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnFloor_entry("Floor");
+aclnnStatus aclnnFloorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFloor_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFloor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnInplaceZero_entry("InplaceZero");
 aclnnStatus aclnnInplaceZeroGetWorkspaceSize(
     const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
@@ -201,6 +224,17 @@ aclnnStatus aclnnLogGetWorkspaceSize(
 aclnnStatus aclnnLog(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnLog_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLog1p_entry("Log1p");
+aclnnStatus aclnnLog1pGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLog1p_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnLog1p(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLog1p_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnSqrt_entry("Sqrt");
@@ -256,6 +290,17 @@ aclnnStatus aclnnCosGetWorkspaceSize(
 aclnnStatus aclnnCos(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnCos_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnErf_entry("Erf");
+aclnnStatus aclnnErfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnErf_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnErf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnErf_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnPowTensorScalar_entry("PowTensorScalar");
@@ -521,6 +566,65 @@ aclnnStatus aclnnGeScalar(
   return aclnnGeScalar_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnLogicalAnd_entry("LogicalAnd");
+aclnnStatus aclnnLogicalAndGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogicalAnd_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLogicalAnd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogicalAnd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogicalOr_entry("LogicalOr");
+aclnnStatus aclnnLogicalOrGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogicalOr_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLogicalOr(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogicalOr_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogicalNot_entry("LogicalNot");
+aclnnStatus aclnnLogicalNotGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogicalNot_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnLogicalNot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogicalNot_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBitwiseAndTensor_entry("BitwiseAndTensor");
+aclnnStatus aclnnBitwiseAndTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseAndTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseAndTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBitwiseOrTensor_entry("BitwiseOrTensor");
+aclnnStatus aclnnBitwiseOrTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseOrTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseOrTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseOrTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnRelu_entry("Relu");
 aclnnStatus aclnnReluGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
@@ -707,6 +811,18 @@ aclnnStatus aclnnHardsigmoid(
   return aclnnHardsigmoid_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnHardsigmoidBackward_entry("HardsigmoidBackward");
+aclnnStatus aclnnHardsigmoidBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnHardsigmoidBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dx);
+}
+aclnnStatus aclnnHardsigmoidBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardsigmoidBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnHardswish_entry("Hardswish");
 aclnnStatus aclnnHardswishGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
@@ -716,6 +832,42 @@ aclnnStatus aclnnHardswishGetWorkspaceSize(
 aclnnStatus aclnnHardswish(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnHardswish_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardswishBackward_entry("HardswishBackward");
+aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnHardswishBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dx);
+}
+aclnnStatus aclnnHardswishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardswishBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardtanh_entry("Hardtanh");
+aclnnStatus aclnnHardtanhGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnHardtanh_entry.Plan(
+      workspaceSize, executor, x, minVal, maxVal, out);
+}
+aclnnStatus aclnnHardtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardtanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardtanhBackward_entry("HardtanhBackward");
+aclnnStatus aclnnHardtanhBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnHardtanhBackward_entry.Plan(
+      workspaceSize, executor, dy, x, minVal, maxVal, dx);
+}
+aclnnStatus aclnnHardtanhBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardtanhBackward_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnElu_entry("Elu");
@@ -988,6 +1140,17 @@ aclnnStatus aclnnAmpUpdateScale(
   return aclnnAmpUpdateScale_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnBitwiseNot_entry("BitwiseNot");
+aclnnStatus aclnnBitwiseNotGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBitwiseNot_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnBitwiseNot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseNot_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnSwiGlu_entry("SwiGlu");
 aclnnStatus aclnnSwiGluGetWorkspaceSize(
     const aclTensor* x, int64_t dim, const aclTensor* out, uint64_t* workspaceSize,
@@ -1083,6 +1246,18 @@ aclnnStatus aclnnInplaceSubGetWorkspaceSize(
 aclnnStatus aclnnInplaceSub(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnInplaceSub_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceSubs_entry("InplaceSubs");
+aclnnStatus aclnnInplaceSubsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceSubs_entry.Plan(
+      workspaceSize, executor, x, y, alpha);
+}
+aclnnStatus aclnnInplaceSubs(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceSubs_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnInplaceMul_entry("InplaceMul");

@@ -267,6 +267,30 @@ aclnnStatus aclnnInplaceIndexCopy(
   return aclnnInplaceIndexCopy_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnIndex_entry("Index");
+aclnnStatus aclnnIndexGetWorkspaceSize(
+    const aclTensor* x, const aclTensorList* indices, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnIndex_entry.Plan(
+      workspaceSize, executor, x, indices, out);
+}
+aclnnStatus aclnnIndex(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndex_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIndexPutImpl_entry("IndexPutImpl");
+aclnnStatus aclnnIndexPutImplGetWorkspaceSize(
+    const aclTensor* x, const aclTensorList* indices, const aclTensor* values, bool accumulate,
+    bool unsafe, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIndexPutImpl_entry.Plan(
+      workspaceSize, executor, x, indices, values, accumulate, unsafe);
+}
+aclnnStatus aclnnIndexPutImpl(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexPutImpl_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnEmbedding_entry("Embedding");
 aclnnStatus aclnnEmbeddingGetWorkspaceSize(
     const aclTensor* table, const aclTensor* indices, const aclTensor* out, uint64_t* workspaceSize,
@@ -349,4 +373,16 @@ aclnnStatus aclnnDropoutDoMaskGetWorkspaceSize(
 aclnnStatus aclnnDropoutDoMask(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnDropoutDoMask_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnKeepMask_entry("KeepMask");
+aclnnStatus opsnnKeepMaskGetWorkspaceSize(
+    const aclTensor* seed, const aclIntArray* shape, double p, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnKeepMask_entry.Plan(
+      workspaceSize, executor, seed, shape, p, mask);
+}
+aclnnStatus opsnnKeepMask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnKeepMask_entry.Run(workspace, workspaceSize, executor, stream);
 }

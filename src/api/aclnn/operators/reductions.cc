@@ -42,6 +42,18 @@ aclnnStatus aclnnAmax(
   return aclnnAmax_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnAmin_entry("Amin");
+aclnnStatus aclnnAminGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAmin_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, out);
+}
+aclnnStatus aclnnAmin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAmin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnMaxDim_entry("MaxDim");
 aclnnStatus aclnnMaxDimGetWorkspaceSize(
     const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
@@ -64,6 +76,42 @@ aclnnStatus aclnnArgMaxGetWorkspaceSize(
 aclnnStatus aclnnArgMax(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnArgMax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAny_entry("Any");
+aclnnStatus aclnnAnyGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAny_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, out);
+}
+aclnnStatus aclnnAny(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAny_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAll_entry("All");
+aclnnStatus aclnnAllGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAll_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, out);
+}
+aclnnStatus aclnnAll(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAll_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnIsInTensorTensor_entry("IsInTensorTensor");
+aclnnStatus opsnnIsInTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* set, bool assumeUnique, bool invert, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnIsInTensorTensor_entry.Plan(
+      workspaceSize, executor, x, set, assumeUnique, invert, out);
+}
+aclnnStatus opsnnIsInTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnIsInTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnNorm_entry("Norm");

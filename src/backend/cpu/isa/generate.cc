@@ -101,6 +101,14 @@ void MaskLine(const std::byte* words, uint32_t threshold, std::byte* to) {
   }
 }
 
+void Above(const std::byte* bytes, uint8_t threshold, int64_t count, std::byte* to) {
+  using U8 = Vec<uint8_t>;
+  for (int64_t i = 0; i < count; i += U8::kLanes) {
+    const auto excess = hn::SaturatedSub(LoadVec<uint8_t>(bytes + i).raw, U8(threshold).raw);
+    StoreVec(U8(hn::Min(excess, U8(uint8_t{1}).raw)), to + i);
+  }
+}
+
 template <DType kDType>
 void DropoutAs(const std::byte* x, const std::byte* mask, float scale, int64_t count,
                std::byte* out) {
@@ -136,8 +144,8 @@ void Dropout(DType dtype, const std::byte* x, const std::byte* mask, float scale
 
 }  // namespace
 
-constinit const GenerateLoops kGenerateLoops = {&Ramp,     &Words,    &Uniform,
-                                                &Gaussian, &MaskLine, &Dropout};
+constinit const GenerateLoops kGenerateLoops = {&Ramp,     &Words, &Uniform, &Gaussian,
+                                                &MaskLine, &Above, &Dropout};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

@@ -52,20 +52,18 @@ void MoveElements(const Indexing& at, const Offsets& offsets, const Offsets& alo
   });
 }
 
-class GatherTask final : public IndexTask {
+class GatherTask : public IndexTask {
  public:
   GatherTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}
 
- private:
-  EvenSplit Split(const Indexing& at) const {
-    return SplitEvenly(at.dense.size, kCopyBytesPerThread / SizeOf(at.dense.dtype), team_);
+ protected:
+  static constexpr std::string_view kNote = "Threads take even runs of the output's elements.";
+
+  EvenSplit Split(const TensorView& dense) const {
+    return SplitEvenly(dense.size, kCopyBytesPerThread / SizeOf(dense.dtype), team_);
   }
 
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
-    const GatherProblem problem = Lower<GatherProblem>(call);
-    const Indexing& at = problem.at;
-    CheckIndices(at);
-    if (at.empty()) return;
+  void Gather(const Indexing& at) const {
     Indexing::Walk axes;
     for (const Indexing::Walk* walk : {&at.lanes, &at.picks}) {
       for (int k = 0; k < walk->rank(); ++k) axes.Add((*walk)[k].size, (*walk)[k].strides);
@@ -73,13 +71,20 @@ class GatherTask final : public IndexTask {
     axes.SortBy(kDense);
     axes.Merge();
     const Sheets<4> sheets(axes);
-    InParallel(Split(at), [&](int /*part*/, int64_t first, int64_t end) {
+    InParallel(Split(at.dense), [&](int /*part*/, int64_t first, int64_t end) {
       const Mover mover(settings_, at.dense.size * SizeOf(at.dense.dtype));
       const bool whole_rows = sheets.across().strides[kIndex] == 0;
       sheets.ForEach(first, end, [&](const Offsets& offsets, int64_t rows, int64_t columns) {
         (whole_rows ? GatherRows : GatherElements)(at, sheets, mover, offsets, rows, columns);
       });
     });
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const GatherProblem problem = Lower<GatherProblem>(call);
+    CheckIndices(problem.at);
+    if (!problem.at.empty()) Gather(problem.at);
   }
 
   static void GatherRows(const Indexing& at, const Sheets<4>& sheets, const Mover& mover,
@@ -123,53 +128,103 @@ class GatherTask final : public IndexTask {
 
   Description Describe(const Call& call) const override {
     const GatherProblem problem = Lower<GatherProblem>(call);
-    return DescribeIndexing(problem.at, Split(problem.at),
-                            "Threads take even runs of the output's elements.");
+    return DescribeIndexing(problem.at, Split(problem.at.dense), kNote);
   }
 };
 
-class ScatterTask final : public IndexTask {
+class JointGatherTask final : public GatherTask {
+ public:
+  JointGatherTask(const Call& call, const Settings& settings) : GatherTask(call, settings) {
+    scratch_bytes_ = PlacesOf(Lower<JointGatherProblem>(call).joint) * SizeOf(kInt64);
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    if (scratch_bytes_ == 0) return;
+    const JointGatherProblem problem = Lower<JointGatherProblem>(call);
+    const MergedIndexing merged(problem.joint, problem.dense, scratch);
+    ResolveIndices(merged);
+    Gather(merged.at());
+  }
+
+  Description Describe(const Call& call) const override {
+    const JointGatherProblem problem = Lower<JointGatherProblem>(call);
+    return DescribeIndexing(problem.joint, Split(problem.dense), kNote);
+  }
+};
+
+class ScatterTask : public IndexTask {
  public:
   ScatterTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}
 
- private:
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
-    const ScatterProblem problem = Lower<ScatterProblem>(call);
-    const Indexing& at = problem.at;
-    CheckIndices(at);
-    if (at.empty()) return;
+ protected:
+  static constexpr std::string_view kNote =
+      "Each thread takes some lanes through all the indices, in order.";
+
+  void Scatter(const Indexing& at) const {
     InParallel(SplitLanes(at, at.index.size), [&](int /*part*/, int64_t first, int64_t end) {
       const Mover mover(settings_, at.dense.size * SizeOf(at.dense.dtype));
-      at.lanes.ForEachRun(first, end - first, [&](const Offsets& offsets, int64_t, int64_t count) {
-        Scatter(at, mover, offsets, count);
+      at.lanes.ForEachRun(first, end - first, [&](const Offsets& lane, int64_t, int64_t lanes) {
+        at.picks.ForEachRun(0, at.index.size, [&](const Offsets& pick, int64_t, int64_t picks) {
+          ScatterRuns(at, mover, Advanced(lane, pick, 1), lanes, picks);
+        });
       });
     });
   }
 
-  // The index has one axis.
-  static void Scatter(const Indexing& at, const Mover& mover, const Offsets& offsets,
-                      int64_t lanes) {
+ private:
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const ScatterProblem problem = Lower<ScatterProblem>(call);
+    CheckIndices(problem.at);
+    if (!problem.at.empty()) Scatter(problem.at);
+  }
+
+  static void ScatterRuns(const Indexing& at, const Mover& mover, const Offsets& offsets,
+                          int64_t lanes, int64_t picks) {
     const Offsets &across = at.lanes[0].strides, &along = at.picks[0].strides;
     if (!at.LanesAreInner()) {
       for (int64_t lane = 0; lane < lanes; ++lane) {
         const Offsets here = Advanced(offsets, across, lane);
         MoveElements<false>(at, here, along, ElementAt(at.dense, here[kDense]), along[kDense],
-                            at.index.size);
+                            picks);
       }
       return;
     }
     const Source from{ElementAt(at.dense, offsets[kDense]), at.dense.dtype, across[kDense],
                       along[kDense]};
     const Target to{ElementAt(at.table, offsets[kTable]), at.table.dtype, across[kTable], at.step};
-    for (int64_t k = 0; k < at.index.size; ++k) {
-      mover.Copy(from.At(k, 0), to.At(IndexAt(at.index, k * along[kIndex]), 0), 1, lanes);
+    for (int64_t k = 0; k < picks; ++k) {
+      const int64_t row = IndexAt(at.index, offsets[kIndex] + k * along[kIndex]);
+      mover.Copy(from.At(k, 0), to.At(row, 0), 1, lanes);
     }
   }
 
   Description Describe(const Call& call) const override {
     const ScatterProblem problem = Lower<ScatterProblem>(call);
-    return DescribeIndexing(problem.at, SplitLanes(problem.at, problem.at.index.size),
-                            "Each thread takes some lanes through all the indices, in order.");
+    return DescribeIndexing(problem.at, SplitLanes(problem.at, problem.at.index.size), kNote);
+  }
+};
+
+class JointScatterTask final : public ScatterTask {
+ public:
+  JointScatterTask(const Call& call, const Settings& settings) : ScatterTask(call, settings) {
+    scratch_bytes_ = PlacesOf(Lower<JointScatterProblem>(call).joint) * SizeOf(kInt64);
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    if (scratch_bytes_ == 0) return;
+    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
+    const MergedIndexing merged(problem.joint, problem.dense, scratch);
+    ResolveIndices(merged);
+    Scatter(merged.at());
+  }
+
+  Description Describe(const Call& call) const override {
+    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
+    if (scratch_bytes_ == 0) return DescribeIndexing(problem.joint, {}, kNote);
+    const MergedIndexing merged(problem.joint, problem.dense, nullptr);
+    return DescribeIndexing(problem.joint, SplitLanes(merged.at(), merged.at().index.size), kNote);
   }
 };
 
@@ -181,6 +236,14 @@ std::shared_ptr<Task> PlanGather(const Call& call, const Settings& settings, Dev
 
 std::shared_ptr<Task> PlanScatter(const Call& call, const Settings& settings, Device& device) {
   return Plan<ScatterTask>(call, settings, device);
+}
+
+std::shared_ptr<Task> PlanJointGather(const Call& call, const Settings& settings, Device& device) {
+  return Plan<JointGatherTask>(call, settings, device);
+}
+
+std::shared_ptr<Task> PlanJointScatter(const Call& call, const Settings& settings, Device& device) {
+  return Plan<JointScatterTask>(call, settings, device);
 }
 
 }  // namespace opsnn::cpu

@@ -1,4 +1,6 @@
 // Makes values a tile at a time, in row-major order, and sends each tile to its place.
+#include <cstring>
+
 #include "backend/cpu/movement/generate_loops.h"
 #include "backend/cpu/movement/kernels.h"
 #include "backend/cpu/mover.h"
@@ -198,6 +200,65 @@ class GenerateTask final : public TileTask {
   }
 };
 
+// An element is kept if a random number of 40 bits reaches the threshold. The top byte decides that
+// for 255 elements in 256, so only the rest draw their other 32 bits, from a second stream.
+class KeepMaskTask final : public CpuTask {
+ public:
+  KeepMaskTask(const Call& call, const Settings& settings)
+      : CpuTask(call, settings),
+        split_(SplitEvenly(CeilDiv(Lower<KeepMaskProblem>(call).mask.size, kFlags),
+                           kTilesPerThread / 3, team_)) {}
+
+ private:
+  static constexpr int64_t kFlags = 4096;  // In a tile.
+
+  void Compute(const Call& call, std::byte* /*scratch*/) override {
+    const KeepMaskProblem problem = Lower<KeepMaskProblem>(call);
+    const int64_t size = problem.mask.size;
+    if (size == 0) return;
+    const auto seed = LoadUnaligned<uint64_t>(problem.seed.data());
+    const auto threshold = static_cast<uint64_t>(problem.chance_of_false * 0x1p40);
+    const RowMajor mask(problem.mask);
+    InParallel(split_, [&](int /*part*/, int64_t first_tile, int64_t end_tile) {
+      const Mover mover(settings_, size);
+      alignas(kCacheLine) std::byte flags[kFlags] = {};
+      for (int64_t first = first_tile * kFlags; first < end_tile * kFlags; first += kFlags) {
+        const int64_t count = std::min(kFlags, size - first);
+        if (problem.chance_of_false < 1) Draw(seed, threshold, first, count, flags);
+        mask.Write(mover, first, count, {flags, kBool});
+      }
+    });
+  }
+
+  void Draw(uint64_t seed, uint64_t threshold, int64_t first, int64_t count,
+            std::byte* flags) const {
+    constexpr int64_t kBytesPerGroup = 4 * kWordsPerGroup;
+    const GenerateLoops& loops = GenerateLoopsFor(settings_.isa);
+    alignas(kCacheLine) std::byte tops[kFlags], rests[kBytesPerGroup];
+    const int64_t drawn = RoundUp(count, kBytesPerGroup);
+    loops.words({seed, 0}, first / 4, drawn / 4, tops);
+    const auto top = static_cast<uint8_t>(threshold >> 32);
+    loops.above(tops, top, drawn, flags);
+
+    for (int64_t at = 0, ties = 0; at < count; ++at, ++ties) {
+      const void* tie = std::memchr(tops + at, top, count - at);
+      if (tie == nullptr) break;
+      at = static_cast<const std::byte*>(tie) - tops;
+      if (ties % kWordsPerGroup == 0) loops.words({seed, 1}, first + ties, kWordsPerGroup, rests);
+      const auto rest = LoadUnaligned<uint32_t>(rests + 4 * (ties % kWordsPerGroup));
+      flags[at] = static_cast<std::byte>(rest >= static_cast<uint32_t>(threshold));
+    }
+  }
+
+  Description Describe(const Call& /*call*/) const override {
+    Description description{.split = split_};
+    description.plan.Add("tileElements", kFlags).Add("tiles", split_.units);
+    return description;
+  }
+
+  const EvenSplit split_;
+};
+
 class DropoutTask final : public TileTask {
  public:
   DropoutTask(const Call& call, const Settings& settings)
@@ -250,6 +311,10 @@ class DropoutTask final : public TileTask {
 
 std::shared_ptr<Task> PlanGenerate(const Call& call, const Settings& settings, Device& device) {
   return Plan<GenerateTask>(call, settings, device);
+}
+
+std::shared_ptr<Task> PlanKeepMask(const Call& call, const Settings& settings, Device& device) {
+  return Plan<KeepMaskTask>(call, settings, device);
 }
 
 std::shared_ptr<Task> PlanDropout(const Call& call, const Settings& settings, Device& device) {

@@ -26,6 +26,9 @@ struct GenerateLoops {
   // One line of a mask. A word below the threshold gives 0.
   void (*mask_line)(const std::byte* words, uint32_t threshold, std::byte* to);
 
+  // 1 for each byte that is above the threshold, and 0 for the others. Takes whole groups.
+  void (*above)(const std::byte* bytes, uint8_t threshold, int64_t count, std::byte* to);
+
   // A multiple of 32 elements, of any floating-point dtype but float64.
   void (*dropout)(DType dtype, const std::byte* x, const std::byte* mask, float scale,
                   int64_t count, std::byte* out);

@@ -7,8 +7,9 @@
 
 namespace opsnn::cpu {
 
+constexpr int64_t kIndicesPerThread = 64 << 10;
+
 void IndexTask::CheckIndices(const Indexing& at) const {
-  constexpr int64_t kIndicesPerThread = 64 << 10;
   const TensorView& index = at.index;
   if (index.size == 0) return;
   Axes<1> axes;
@@ -30,7 +31,17 @@ void IndexTask::CheckIndices(const Indexing& at) const {
   };
   const EvenSplit split = SplitEvenly(axes.size(), kIndicesPerThread, team_);
   split.parts == 1 ? check(0, 0, split.units) : InParallel(split, check);
-  if (!valid) at.RefuseIndex();
+  if (!valid) RefuseIndex(at.index_name, index, 0, at.extent);
+}
+
+void IndexTask::ResolveIndices(const MergedIndexing& merged) const {
+  std::atomic<bool> valid = true;
+  const auto resolve = [&](int /*part*/, int64_t first, int64_t end) {
+    if (!merged.Resolve(first, end)) valid = false;
+  };
+  const EvenSplit split = SplitEvenly(merged.at().index.size, kIndicesPerThread / 4, team_);
+  split.parts == 1 ? resolve(0, 0, split.units) : InParallel(split, resolve);
+  if (!valid) merged.RefuseIndices();
 }
 
 EvenSplit IndexTask::SplitLanes(const Indexing& at, int64_t elements_per_lane) const {
@@ -49,6 +60,18 @@ CpuTask::Description IndexTask::DescribeIndexing(const Indexing& at, const EvenS
       .Add("picks", at.picks.size())
       .Add("lanes", at.lanes.size());
   return description;
+}
+
+CpuTask::Description IndexTask::DescribeIndexing(const JointIndices& joint, const EvenSplit& split,
+                                                 std::string_view note) {
+  Description description{.notes = {"The indices are merged into one.", std::string(note)},
+                          .split = split};
+  description.plan.Add("picks", PlacesOf(joint));
+  return description;
+}
+
+int64_t PlacesOf(const JointIndices& joint) {
+  return DenseView(kUint8, joint.ResultShape()).size > 0 ? DenseView(kInt64, joint.picks).size : 0;
 }
 
 }  // namespace opsnn::cpu

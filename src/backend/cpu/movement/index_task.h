@@ -3,7 +3,7 @@
 
 #include "backend/cpu/mover.h"
 #include "backend/cpu/task.h"
-#include "engine/indexing.h"
+#include "engine/joint_indexing.h"
 #include "math/element.h"
 
 namespace opsnn::cpu {
@@ -39,11 +39,19 @@ class IndexTask : public CpuTask {
   // Refuses an index that is out of range.
   void CheckIndices(const Indexing& at) const;
 
+  // Likewise, and fills in the places of the merged axis.
+  void ResolveIndices(const MergedIndexing& merged) const;
+
   // Lanes never meet in the table, so threads that share them out need no locks and keep the order.
   EvenSplit SplitLanes(const Indexing& at, int64_t elements_per_lane) const;
 
   static Description DescribeIndexing(const Indexing& at, const EvenSplit& split,
                                       std::string_view note);
+  static Description DescribeIndexing(const JointIndices& joint, const EvenSplit& split,
+                                      std::string_view note);
 };
+
+// The number of places that MergedIndexing needs room for, which is 0 for an empty result.
+int64_t PlacesOf(const JointIndices& joint);
 
 }  // namespace opsnn::cpu

@@ -8,8 +8,10 @@ namespace opsnn::cpu {
 Planner PlanCopy;
 Planner PlanGather, PlanScatter;
 Planner PlanRowSums, PlanLaneSums;
-Planner PlanGenerate, PlanDropout;
+Planner PlanJointGather, PlanJointScatter, PlanJointSums;
+Planner PlanGenerate, PlanKeepMask, PlanDropout;
 
 std::string WhyNoRowSums(const Call& call, const Settings& settings);
+std::string WhyNoJointSums(const Call& call, const Settings& settings);
 
 }  // namespace opsnn::cpu

@@ -20,6 +20,8 @@ DType SumTypeOf(DType dtype) {
   return dtype == kFloat64 ? kFloat64 : IsFloat(dtype) ? kFloat32 : kInt64;
 }
 
+bool HasLongRows(const Indexing& at) { return at.LanesAreInner() && at.lanes[0].size >= 16; }
+
 // Integers are added without a sign, so that they wrap.
 template <class Visit>
 void WithSumType(DType dtype, const Visit& visit) {
@@ -118,19 +120,19 @@ class SumTask : public IndexTask {
 
 // For indices that pick whole rows. Sorting them brings each row's terms together, so its sum
 // stays in L1 and the table is written once.
-class RowSumTask final : public SumTask {
- public:
-  RowSumTask(const Call& call, const Settings& settings) : SumTask(call, settings) {
-    const int64_t picks = Lower<ScatterSumProblem>(call).at.picks.size();
-    scratch_bytes_ = 2 * picks * int64_t{sizeof(Term)};
-  }
+class SortingTask : public SumTask {
+ protected:
+  using SumTask::SumTask;
 
- private:
+  static constexpr std::string_view kNote =
+      "The indices are sorted, and threads take rows with equal work.";
+
   struct Term {
     int64_t row;
     int64_t offset;  // In the dense tensor.
   };
   using Terms = std::span<const Term>;
+  static constexpr int64_t kBytesPerPick = 2 * sizeof(Term);
 
   // A stable radix sort, a byte at a time.
   static Terms SortedTerms(const ScatterSumProblem& problem, std::byte* scratch) {
@@ -162,7 +164,7 @@ class RowSumTask final : public SumTask {
 
   // If not, the table has its start already, and only rows that have terms are visited.
   static bool WritesEveryRow(const Indexing& at) {
-    return at.start == nullptr || (Covers(at) && at.start->data() != at.table.data());
+    return at.start == nullptr || (at.start->data() != at.table.data() && Covers(at));
   }
 
   // A unit is a term to add, or a row that has to be written anyway.
@@ -187,11 +189,8 @@ class RowSumTask final : public SumTask {
     return low;
   }
 
-  void Compute(const Call& call, std::byte* scratch) override {
-    const ScatterSumProblem problem = Lower<ScatterSumProblem>(call);
+  void SumRows(const ScatterSumProblem& problem, std::byte* scratch) const {
     const Indexing& at = problem.at;
-    CheckIndices(at);
-    if (at.table.size == 0) return;
     if (!WritesEveryRow(at)) CopyStart(at);
     const Terms terms = SortedTerms(problem, scratch);
     InParallel(Split(at, std::ssize(terms)), [&](int /*part*/, int64_t first, int64_t end) {
@@ -282,12 +281,82 @@ class RowSumTask final : public SumTask {
       at.lanes.ForEachRun(first, std::min(kStretch, lanes - first), sum_stretch);
     }
   }
+};
+
+class RowSumTask final : public SortingTask {
+ public:
+  RowSumTask(const Call& call, const Settings& settings) : SortingTask(call, settings) {
+    scratch_bytes_ = Lower<ScatterSumProblem>(call).at.picks.size() * kBytesPerPick;
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const ScatterSumProblem problem = Lower<ScatterSumProblem>(call);
+    CheckIndices(problem.at);
+    if (problem.at.table.size > 0) SumRows(problem, scratch);
+  }
 
   Description Describe(const Call& call) const override {
     const ScatterSumProblem problem = Lower<ScatterSumProblem>(call);
-    return DescribeIndexing(problem.at, Split(problem.at, problem.at.picks.size()),
-                            "The indices are sorted, and threads take rows with equal work.");
+    return DescribeIndexing(problem.at, Split(problem.at, problem.at.picks.size()), kNote);
   }
+};
+
+class JointSumTask final : public SortingTask {
+ public:
+  JointSumTask(const Call& call, const Settings& settings)
+      : SortingTask(call, settings), picks_(PlacesOf(Lower<JointScatterProblem>(call).joint)) {
+    scratch_bytes_ = picks_ * (kBytesPerPick + SizeOf(kInt64));
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    if (picks_ == 0) return;
+    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
+    const MergedIndexing merged(problem.joint, problem.dense, scratch + picks_ * kBytesPerPick);
+    ResolveIndices(merged);
+    AddsInPlace(merged.at()) ? AddInPlace(merged.at()) : SumRows({merged.at()}, scratch);
+  }
+
+  // Sorting a few elements costs far more than adding them, but narrow dtypes need it to round
+  // once.
+  static bool AddsInPlace(const Indexing& at) {
+    return !HasLongRows(at) && at.table.dtype == SumTypeOf(at.table.dtype);
+  }
+
+  void AddInPlace(const Indexing& at) const {
+    const Offsets& along = at.picks[0].strides;
+    InParallel(SplitLanes(at, picks_), [&](int /*part*/, int64_t first_lane, int64_t end_lane) {
+      Adder adder(settings_, at, 0);
+      for (int64_t first = 0; first < picks_; first += kStretch) {
+        const auto add_run = [&](const Offsets& pick, int64_t /*done*/, int64_t count) {
+          const IndexRun<int64_t> places{ElementAt(at.index, pick[kIndex]), along[kIndex]};
+          for (int64_t k = first_lane; k < end_lane; ++k) {
+            const Offsets lane = at.lanes.OffsetsOf(k);
+            const Target sums{ElementAt(at.table, lane[kTable]), adder.type, 0, at.step};
+            const std::byte* terms = adder.Terms(lane[kDense] + pick[kDense], along[kDense], count);
+            WithSumType(adder.type, [&](auto zero) {
+              AddEach<decltype(zero)>(terms, places, count, sums, 0, at.extent);
+            });
+          }
+        };
+        at.picks.ForEachRun(first, std::min(kStretch, picks_ - first), add_run);
+      }
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
+    if (picks_ == 0) return DescribeIndexing(problem.joint, {}, kNote);
+    const MergedIndexing merged(problem.joint, problem.dense, nullptr);
+    if (!AddsInPlace(merged.at())) {
+      return DescribeIndexing(problem.joint, Split(merged.at(), picks_), kNote);
+    }
+    return DescribeIndexing(problem.joint, SplitLanes(merged.at(), picks_),
+                            "Each thread takes some lanes through all the indices, in order.");
+  }
+
+  const int64_t picks_;
 };
 
 // For an index per element. The sums are kept in the output if it has their type, or in
@@ -389,14 +458,13 @@ class LaneSumTask final : public SumTask {
 }  // namespace
 
 std::string WhyNoRowSums(const Call& call, const Settings& /*settings*/) {
-  constexpr int64_t kLeastRow = 16;
   const ScatterSumProblem problem = Lower<ScatterSumProblem>(call);
   const Indexing& at = problem.at;
   if (at.start == nullptr) return "";
   for (int k = 0; k < at.lanes.rank(); ++k) {
     if (at.lanes[k].strides[kIndex] != 0) return "an index does not pick a whole row";
   }
-  return at.LanesAreInner() && at.lanes[0].size >= kLeastRow ? "" : "rows are short or strided";
+  return HasLongRows(at) ? "" : "rows are short or strided";
 }
 
 std::shared_ptr<Task> PlanRowSums(const Call& call, const Settings& settings, Device& device) {
@@ -405,6 +473,14 @@ std::shared_ptr<Task> PlanRowSums(const Call& call, const Settings& settings, De
 
 std::shared_ptr<Task> PlanLaneSums(const Call& call, const Settings& settings, Device& device) {
   return Plan<LaneSumTask>(call, settings, device);
+}
+
+std::string WhyNoJointSums(const Call& call, const Settings& /*settings*/) {
+  return Lower<JointScatterProblem>(call).sums ? "" : "the values replace the table's";
+}
+
+std::shared_ptr<Task> PlanJointSums(const Call& call, const Settings& settings, Device& device) {
+  return Plan<JointSumTask>(call, settings, device);
 }
 
 }  // namespace opsnn::cpu

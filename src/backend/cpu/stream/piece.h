@@ -12,6 +12,9 @@ namespace opsnn::cpu {
 
 Loop LoopOf(const Operator& op, Isa isa, DType dtype);
 
+// A loop whose dtype is bool, if all the streams are boolean and the formula has one. Else null.
+Loop FindBooleanLoop(const Call& call, const Streams& streams, size_t position);
+
 // Decayed moments turn subnormal and stay so, and many processors are slow on those.
 inline Subnormals SubnormalsFor(const Call& call, const Settings& settings) {
   return settings.enabled(Switch::kFlushSubnormals) && MayFlushSubnormals(call) ? Subnormals::kFlush

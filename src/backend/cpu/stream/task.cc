@@ -28,14 +28,20 @@ class StreamTask final : public Task {
     int64_t blocks = 0;
     for (size_t i = 0; i < positions_.size(); ++i) {
       const int64_t size = call.leaders()[i].size;
-      const DType dtype = LoopDType(call, streams_, i);
-      const bool as_before = i > 0 && positions_[i - 1].dtype == dtype;
+      DType dtype = LoopDType(call, streams_, i);
+      Loop loop = dtype == kInt64 ? FindBooleanLoop(call, streams_, i) : nullptr;
+      if (loop != nullptr) {
+        dtype = kBool;
+      } else {
+        const bool as_before = i > 0 && positions_[i - 1].dtype == dtype;
+        loop = as_before ? positions_[i - 1].loop : LoopOf(*call.op, settings.isa, dtype);
+      }
       positions_[i] = {blocks,
                        blocks + CeilDiv(size, kCpuBlockElements),
                        size,
                        dtype,
                        ResultDType(call, i, dtype),
-                       as_before ? positions_[i - 1].loop : LoopOf(*call.op, settings.isa, dtype)};
+                       loop};
       blocks = positions_[i].end_block;
     }
     plan_ = SplitEvenly(blocks, kCpuMinBlocksPerThread, team_);

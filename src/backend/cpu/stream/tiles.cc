@@ -79,7 +79,7 @@ class Tiles {
 
   // Whether whole rows can stay where they are, however short and odd their length.
   bool LoopTakesRows() const {
-    if (piece_.call.op->promotion == Promotion::kNone || piece_.dtype == kInt64 ||
+    if (piece_.call.op->promotion == Promotion::kNone || !IsFloat(piece_.dtype) ||
         layout_.row_length() * size_ < kCacheLine) {
       return false;
     }
@@ -127,7 +127,7 @@ class Tiles {
 
   // Whether they are all one element, which the loop then takes from a single cache line.
   bool IsRepeated(const Stream& stream) const {
-    return by_rows_ && layout_.Stride(stream) == 0 && piece_.dtype != kInt64 &&
+    return by_rows_ && layout_.Stride(stream) == 0 && IsFloat(piece_.dtype) &&
            piece_.call.op->promotion != Promotion::kNone;
   }
 

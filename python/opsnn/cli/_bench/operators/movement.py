@@ -11,7 +11,7 @@ from torch import Tensor
 
 from opsnn import ops
 from opsnn.cli._bench.cases import Race
-from opsnn.cli._bench.operators import benchmark, race, randn, traffic
+from opsnn.cli._bench.operators import FP32, benchmark, race, randn, traffic
 
 
 def _in_place(ours: Any, theirs: Any, like: Tensor, *reads: Tensor, **fields: Any) -> Race:
@@ -111,6 +111,20 @@ def _index_copy(count: int, dtype: torch.dtype) -> Race:
     )
 
 
+def _subscripts(case: Any, dtype: torch.dtype) -> tuple[Tensor, list[Tensor]]:
+    shape, axes, count = case
+    return randn(shape, dtype), [_tokens(count, size) - size // 2 for size in shape[:axes]]
+
+
+def _index(case: Any, dtype: torch.dtype) -> Race:
+    return race("Index", *_subscripts(case, dtype), reads=[])
+
+
+def _index_put(accumulate: bool, case: Any, dtype: torch.dtype) -> Race:
+    x, indices = _subscripts(case, dtype)
+    return race("IndexPutImpl", x, indices, x[tuple(indices)], accumulate, reads=[])
+
+
 def _by_element(name: str, dim: int | None, dtype: torch.dtype) -> Race:
     x, index = randn((1024, 1024), dtype), _tokens(1 << 20, 1024).view(1024, 1024)
     if dim is None:
@@ -129,6 +143,14 @@ benchmark("IndexSelect", 1, _LOOKUPS[1:2], functools.partial(_embedding, "IndexS
 _SUMS = {"4096 into 50257x768": (4096, 50257, 768), "8192 into 1024x768": (8192, 1024, 768)}
 benchmark("EmbeddingDenseBackward", 1, _SUMS, _embedding_backward)
 benchmark("InplaceIndexCopy", 1, {"1 into 4096x1024": 1, "512 into 4096x1024": 512}, _index_copy)
+_SUBSCRIPTS = {
+    "1024 rows of 8192x768": ((8192, 768), 1, 1024),
+    "512 rows of 8x512x768": ((8, 512, 768), 2, 512),
+    "65536 elements of 1024x1024": ((1024, 1024), 2, 65536),
+}
+benchmark("Index", 1, _SUBSCRIPTS, _index)
+benchmark("IndexPutImpl", 1, _SUBSCRIPTS, functools.partial(_index_put, False))
+benchmark("IndexPutImpl adding", 1, _SUBSCRIPTS, functools.partial(_index_put, True), FP32)
 benchmark("InplaceIndexFillTensor", 1, {"half of 1024x1024": ((1024, 1024), 0, [*range(512)], 1)})
 _AXES: dict[str, Any] = {"rows of 1024x1024": 1, "columns of 1024x1024": 0}
 benchmark("Gather", 1, _AXES, functools.partial(_by_element, "Gather"))
@@ -154,7 +176,17 @@ def _dropout(shape: Any, dtype: torch.dtype) -> Race:
     )
 
 
+def _keep_mask(shape: Any, dtype: torch.dtype) -> Race:
+    seed, mask = torch.tensor([1]), torch.empty(shape, dtype=dtype)
+    return Race(
+        lambda: ops.KeepMask(seed, shape, 0.1, mask=mask),
+        {"torch": lambda: mask.bernoulli_(0.9)},
+        tolerance=None,
+    )
+
+
 benchmark("Arange", 1, [(1 << 20,)], _arange)
 for _name, _peer in ("InplaceUniform", Tensor.uniform_), ("InplaceNormal", Tensor.normal_):
     benchmark(_name, 1, [(768, 3072)], functools.partial(_random, getattr(ops, _name), _peer))
 benchmark("DropoutDoMask", 1, {"with its mask 4096x768": (4096, 768)}, _dropout)
+benchmark("KeepMask", 1, [(4096, 768)], _keep_mask, [torch.bool])

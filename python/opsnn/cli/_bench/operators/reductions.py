@@ -43,6 +43,15 @@ benchmark(
 )
 
 
+def _is_in(case: tuple[int, int], dtype: torch.dtype) -> Race:
+    x, among = (torch.randint(50257, (count,), dtype=dtype) for count in case)
+    return race("IsInTensorTensor", x, among, reads=[])
+
+
+_SETS = {"8 in 3": (8, 3), "50257 in 90": (50257, 90)}
+benchmark("IsInTensorTensor", 0.9, _SETS, _is_in, [torch.int64])
+
+
 def _foreach_norm(p: float, dtype: torch.dtype) -> Race:
     out = [torch.empty((), dtype=dtype) for _ in range(192)]
     return race("ForeachNorm", [randn((8, 768), dtype) for _ in out], p, into={"out": out})
