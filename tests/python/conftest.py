@@ -13,6 +13,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--slow-docs", action="store_true", help="also run the docs' slow commands")
+    parser.addoption("--all-samples", action="store_true", help="all OpInfo samples, more programs")
 
 
 @pytest.fixture(autouse=True)
