@@ -13,7 +13,7 @@
 
 namespace opsnn {
 
-inline constexpr int kMaxParams = 40;
+inline constexpr int kMaxParams = 45;  // FlashAttentionScoreGradV4 has that many.
 
 // The values that a number may take, both ends included.
 struct Range {
