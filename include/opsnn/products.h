@@ -12,6 +12,21 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnAttentionGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* mask,
+    double dropoutP, bool isCausal, const aclScalar* scale, const aclTensor* seed,
+    const aclTensor* out, const aclTensor* lse, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnAttention(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnAttentionBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* query, const aclTensor* key, const aclTensor* value,
+    const aclTensor* mask, const aclTensor* out, const aclTensor* lse, double dropoutP,
+    bool isCausal, const aclScalar* scale, const aclTensor* seed, const aclTensor* dquery,
+    const aclTensor* dkey, const aclTensor* dvalue, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus opsnnAttentionBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_matmul.h */
 aclnnStatus aclnnMatmulGetWorkspaceSize(
     const aclTensor* a, const aclTensor* b, const aclTensor* out, int8_t cubeMathType,
@@ -105,6 +120,65 @@ aclnnStatus aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
     int64_t vAntiMode, const aclTensor* out, const aclTensor* lse, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnFusedInferAttentionScoreV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_flash_attention_score.h */
+aclnnStatus aclnnFlashAttentionScoreGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* pse,
+    const aclTensor* dropMask, const aclTensor* paddingMask, const aclTensor* mask,
+    const aclIntArray* prefix, double scale, double keepProb, int64_t preTokens, int64_t nextTokens,
+    int64_t heads, const char* layout, int64_t innerPrecise, int64_t sparseMode,
+    const aclTensor* softmaxMax, const aclTensor* softmaxSum, const aclTensor* softmaxOut,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFlashAttentionScore(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_flash_attention_score_grad.h */
+aclnnStatus aclnnFlashAttentionScoreGradGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* dy,
+    const aclTensor* pse, const aclTensor* dropMask, const aclTensor* paddingMask,
+    const aclTensor* mask, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, const aclIntArray* prefix, double scale,
+    double keepProb, int64_t preTokens, int64_t nextTokens, int64_t heads, const char* layout,
+    int64_t innerPrecise, int64_t sparseMode, const aclTensor* dquery, const aclTensor* dkey,
+    const aclTensor* dvalue, const aclTensor* dpse, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFlashAttentionScoreGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_flash_attention_score_v4.h */
+aclnnStatus aclnnFlashAttentionScoreV4GetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* pse,
+    const aclTensor* dropMask, const aclTensor* paddingMask, const aclTensor* mask,
+    const aclTensor* queryRope, const aclTensor* keyRope, const aclTensor* queryDeqScale,
+    const aclTensor* keyDeqScale, const aclTensor* valueDeqScale, const aclTensor* sink,
+    const aclIntArray* prefix, const aclIntArray* queryEnds, const aclIntArray* keyEnds,
+    const aclIntArray* queryStarts, const aclIntArray* keyStarts, double scale, double keepProb,
+    int64_t preTokens, int64_t nextTokens, int64_t heads, const char* layout, int64_t innerPrecise,
+    int64_t sparseMode, int64_t outDtype, int64_t pseType, const char* softmaxLayout, int64_t seed,
+    int64_t offset, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFlashAttentionScoreV4(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_flash_attention_score_grad_v4.h */
+aclnnStatus aclnnFlashAttentionScoreGradV4GetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* dy,
+    const aclTensor* pse, const aclTensor* dropMask, const aclTensor* paddingMask,
+    const aclTensor* mask, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, const aclTensor* sink,
+    const aclTensor* queryRope, const aclTensor* keyRope, const aclTensor* queryDeqScale,
+    const aclTensor* keyDeqScale, const aclTensor* valueDeqScale, const aclTensor* dyDeqScale,
+    const aclTensor* outDeqScale, const aclIntArray* prefix, const aclIntArray* queryEnds,
+    const aclIntArray* keyEnds, const aclIntArray* queryStarts, const aclIntArray* keyStarts,
+    double scale, double keepProb, int64_t preTokens, int64_t nextTokens, int64_t heads,
+    const char* layout, const char* softmaxLayout, int64_t innerPrecise, int64_t sparseMode,
+    int64_t pseType, int64_t seed, int64_t offset, int64_t outDtype, const aclTensor* dquery,
+    const aclTensor* dkey, const aclTensor* dvalue, const aclTensor* dqueryRope,
+    const aclTensor* dkeyRope, const aclTensor* dpse, const aclTensor* dsink,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFlashAttentionScoreGradV4(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 #ifdef __cplusplus

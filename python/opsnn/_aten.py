@@ -75,7 +75,7 @@ def twin(op: Operator) -> Twin:
     unused = tuple(param for param in left if param.name not in mentioned)
     arguments = {argument.name: argument for argument in overload._schema.arguments}
     lacking = [n for n, a in arguments.items() if n not in sources and not a.has_default_value()]
-    lacking += [param.name for param in unused if param.default is None]
+    lacking += [param.name for param in unused if param.default is None and not param.optional]
     if lacking := lacking + [name for name in sources if name not in arguments]:
         raise LookupError(f"{op.name}: nothing matches {lacking[0]} in {overload._schema}")
     return Twin(overload, sources, unused)

@@ -97,6 +97,7 @@ bool BindAttribute(Call& call, int p, const opsnnArgument& given) {
       bound = Whole(given.value.integer);
       break;
     case OPSNN_STRING:
+      if (param.optional && *given.value.string == '\0') return false;
       bound = Whole(Choose(Split(param.choices, ','), given.value.string, param.name));
       break;
     case OPSNN_INT_ARRAY:

@@ -1,7 +1,10 @@
 #include "backend/cpu/products/kernels.h"
 
+#include "backend/cpu/products/attention_kernels.h"
 #include "ops/catalog.h"
 #include "ops/products/attention.h"
+#include "ops/products/flash_attention.h"
+#include "ops/products/infer_attention.h"
 #include "ops/products/matmul.h"
 #include "ops/products/triangular_solve.h"
 #include "ops/products/weights.h"
@@ -15,11 +18,14 @@ using enum DeviceKind;
 constexpr auto kOperators = ops::RecordsOf(
     OperatorList<ops::Matmul, ops::Mm, ops::BatchMatMul, ops::Mv, ops::Addmm, ops::InplaceAddmm,
                  ops::Baddbmm, ops::Gemm, ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2,
-                 ops::TriangularSolve, ops::FusedInferAttentionScoreV2>());
+                 ops::TriangularSolve, ops::FusedInferAttentionScoreV2, ops::Attention,
+                 ops::AttentionBackward, ops::FlashAttentionScore, ops::FlashAttentionScoreGrad,
+                 ops::FlashAttentionScoreV4, ops::FlashAttentionScoreGradV4>());
 
 constexpr std::string_view kProduct = ProductProblem::kEngine;
 constexpr std::string_view kQuantized = QuantizedProductProblem::kEngine;
 constexpr std::string_view kAttention = AttentionProblem::kEngine;
+constexpr std::string_view kAttentionGradient = AttentionGradientProblem::kEngine;
 
 constexpr Kernel kKernels[] = {
     {"gemm_few_rows", kProduct, kCpu, &cpu::PlanFewRows, nullptr, &cpu::WhyNotFewRows},
@@ -34,6 +40,9 @@ constexpr Kernel kKernels[] = {
     {"attention_tiled", kAttention, kCpu, &cpu::PlanTiledAttention, nullptr,
      &cpu::WhyNotTiledAttention},
     {"attention_float64", kAttention, kCpu, &cpu::PlanFloat64Attention},
+    {"attention_gradient_tiled", kAttentionGradient, kCpu, &cpu::PlanTiledAttentionGradient,
+     nullptr, &cpu::WhyNotTiledAttentionGradient},
+    {"attention_gradient_float64", kAttentionGradient, kCpu, &cpu::PlanFloat64AttentionGradient},
 };
 
 }  // namespace

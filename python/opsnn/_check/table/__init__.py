@@ -20,6 +20,7 @@ from opsnn._check.draw import Draw, Sample
 from opsnn._check.rows import ROWS, Row
 from opsnn._check.table import (  # noqa: F401  Importing them enters their rows.
     activations,
+    attention,
     convolution,
     elementwise,
     losses,

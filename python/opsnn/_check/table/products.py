@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from opsnn._check.draw import Draw, Sample
 from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
@@ -132,47 +131,6 @@ def _triangular_solve(d: Draw) -> Sample:
     return b, a.to(d.dtype), d.flag(), d.flag(), d.flag()
 
 
-def _attend(a: Arguments) -> Any:
-    def by_head(x: Tensor, count: int) -> Tensor:
-        x = x.unflatten(2, (count, x.shape[2] // count)) if a.layout == "BSH" else x
-        return x if a.layout == "BNSD" else x.transpose(1, 2)
-
-    keys, values = (by_head(x[0], a.kvHeads or a.heads) for x in (a.k, a.v))
-    with sdpa_kernel(SDPBackend.MATH):
-        out = torch.nn.functional.scaled_dot_product_attention(
-            by_head(a.q, a.heads), keys, values, a.bias, scale=a.scale, enable_gqa=True
-        )
-    out = out if a.layout == "BNSD" else out.transpose(1, 2)
-    return out.flatten(2) if a.layout == "BSH" else out, None
-
-
-_ATTENTION = "FusedInferAttentionScoreV2"
-
-
-# The values reach 2.
-@row(_ATTENTION, oracle=_attend, scale=lambda a: 2, ulps=32, dtypes=lambda a: a.q.dtype)
-def _attention(d: Draw) -> Sample:
-    batch, key_heads, group = d.integer(1, 2), d.integer(1, 3), d.choice(1, 1, 2, 4, 7)
-    queries, keys = d.choice(1, d.size(1, 65)), d.size()
-    if d.large:
-        queries, keys = d.choice(1, 2, 70), d.integer(500, 800)
-    features, layout = d.size(1, 129), d.choice("BSH", "BSND", "BNSD")
-
-    def draw(heads: int, positions: int, width: int) -> Tensor:
-        x = d.tensor([batch, positions, heads, width])
-        return {"BSH": x.flatten(2), "BSND": x, "BNSD": x.transpose(1, 2).contiguous()}[layout]
-
-    heads = key_heads * group
-    bias = d.maybe(d.tensor([d.choice(1, batch), d.choice(1, heads), queries, keys]))
-    if bias is not None and d.chance(0.7):  # A band, which may leave rows with no key at all.
-        distance = torch.arange(keys) - torch.arange(queries)[:, None] - d.integer(-2, keys)
-        bias.masked_fill_((distance > 0) | (distance < -d.choice(40, 300, keys)), -torch.inf)
-    q, k = draw(heads, queries, features), draw(key_heads, keys, features)
-    v = draw(key_heads, keys, d.choice(features, d.size(1, 129)))
-    options = {"scale": d.number(0.2, 1) * features**-0.5, "kvHeads": key_heads * (group > 1)}
-    return d.named(q=q, k=[k], v=[v], bias=bias, heads=heads, layout=layout, **options)
-
-
 refuse("Matmul", "b: expected an inner size of 3 .* given 4", ones(2, 3), ones(4, 5))
 refuse("Matmul", "b: expected a batch shape that broadcasts", ones(2, 2, 3), ones(3, 3, 5))
 refuse("Matmul", "a: expected rank 1 to 8", ones(), ones(1))
@@ -192,12 +150,3 @@ refuse(_QUANTIZED, "groupSize: expected at least 0", *_WEIGHTS, groupSize=-1)
 refuse(_QUANTIZED, "outScale: expected null", *_WEIGHTS, outScale=ones(3))
 refuse("TriangularSolve", "a: expected square matrices", ones(2, 2), ones(3, 2))
 refuse("TriangularSolve", "b: expected an inner size of 3", ones(2, 2), ones(3, 3))
-_KEYS = [ones(1, 3, 2, 8)]
-_QKV = {"q": ones(1, 2, 6, 8), "k": _KEYS, "v": _KEYS, "heads": 6, "kvHeads": 2, "layout": "BSND"}
-refuse(_ATTENTION, "kvHeads: expected a divisor", **_QKV | {"kvHeads": 4})
-refuse(_ATTENTION, r"q: expected shape \[1, 2, 4, 8\]", **_QKV | {"heads": 4})
-refuse(_ATTENTION, r"k\[0\]: expected shape", **_QKV | {"kvHeads": 3})
-refuse(_ATTENTION, "bias: expected a shape", **_QKV, bias=ones(3, 2))
-refuse(_ATTENTION, "heads: expected at least 1", **_QKV | {"heads": 0, "kvHeads": 0})
-refuse(_ATTENTION, "mask: expected null", **_QKV, mask=ones(2, 3))
-refuse(_ATTENTION, "k: expected a length of 1", **_QKV | {"k": 2 * _KEYS})

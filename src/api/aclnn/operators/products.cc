@@ -168,3 +168,124 @@ aclnnStatus aclnnFusedInferAttentionScoreV2(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnFusedInferAttentionScoreV2_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry opsnnAttention_entry("Attention");
+aclnnStatus opsnnAttentionGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* mask,
+    double dropoutP, bool isCausal, const aclScalar* scale, const aclTensor* seed,
+    const aclTensor* out, const aclTensor* lse, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnAttention_entry.Plan(
+      workspaceSize, executor, query, key, value, mask, dropoutP, isCausal, scale, seed, out, lse);
+}
+aclnnStatus opsnnAttention(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnAttention_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnAttentionBackward_entry("AttentionBackward");
+aclnnStatus opsnnAttentionBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* query, const aclTensor* key, const aclTensor* value,
+    const aclTensor* mask, const aclTensor* out, const aclTensor* lse, double dropoutP,
+    bool isCausal, const aclScalar* scale, const aclTensor* seed, const aclTensor* dquery,
+    const aclTensor* dkey, const aclTensor* dvalue, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return opsnnAttentionBackward_entry.Plan(
+      workspaceSize, executor, dy, query, key, value, mask, out, lse, dropoutP, isCausal, scale,
+      seed, dquery, dkey, dvalue);
+}
+aclnnStatus opsnnAttentionBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnAttentionBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFlashAttentionScore_entry("FlashAttentionScore");
+aclnnStatus aclnnFlashAttentionScoreGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* pse,
+    const aclTensor* dropMask, const aclTensor* paddingMask, const aclTensor* mask,
+    const aclIntArray* prefix, double scale, double keepProb, int64_t preTokens, int64_t nextTokens,
+    int64_t heads, const char* layout, int64_t innerPrecise, int64_t sparseMode,
+    const aclTensor* softmaxMax, const aclTensor* softmaxSum, const aclTensor* softmaxOut,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFlashAttentionScore_entry.Plan(
+      workspaceSize, executor, query, key, value, pse, dropMask, paddingMask, mask, prefix, scale,
+      keepProb, preTokens, nextTokens, heads, layout, innerPrecise, sparseMode, softmaxMax,
+      softmaxSum, softmaxOut, out);
+}
+aclnnStatus aclnnFlashAttentionScore(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFlashAttentionScore_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFlashAttentionScoreGrad_entry("FlashAttentionScoreGrad");
+aclnnStatus aclnnFlashAttentionScoreGradGetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* dy,
+    const aclTensor* pse, const aclTensor* dropMask, const aclTensor* paddingMask,
+    const aclTensor* mask, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, const aclIntArray* prefix, double scale,
+    double keepProb, int64_t preTokens, int64_t nextTokens, int64_t heads, const char* layout,
+    int64_t innerPrecise, int64_t sparseMode, const aclTensor* dquery, const aclTensor* dkey,
+    const aclTensor* dvalue, const aclTensor* dpse, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFlashAttentionScoreGrad_entry.Plan(
+      workspaceSize, executor, query, key, value, dy, pse, dropMask, paddingMask, mask, softmaxMax,
+      softmaxSum, softmaxOut, out, prefix, scale, keepProb, preTokens, nextTokens, heads, layout,
+      innerPrecise, sparseMode, dquery, dkey, dvalue, dpse);
+}
+aclnnStatus aclnnFlashAttentionScoreGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFlashAttentionScoreGrad_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFlashAttentionScoreV4_entry("FlashAttentionScoreV4");
+aclnnStatus aclnnFlashAttentionScoreV4GetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* pse,
+    const aclTensor* dropMask, const aclTensor* paddingMask, const aclTensor* mask,
+    const aclTensor* queryRope, const aclTensor* keyRope, const aclTensor* queryDeqScale,
+    const aclTensor* keyDeqScale, const aclTensor* valueDeqScale, const aclTensor* sink,
+    const aclIntArray* prefix, const aclIntArray* queryEnds, const aclIntArray* keyEnds,
+    const aclIntArray* queryStarts, const aclIntArray* keyStarts, double scale, double keepProb,
+    int64_t preTokens, int64_t nextTokens, int64_t heads, const char* layout, int64_t innerPrecise,
+    int64_t sparseMode, int64_t outDtype, int64_t pseType, const char* softmaxLayout, int64_t seed,
+    int64_t offset, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFlashAttentionScoreV4_entry.Plan(
+      workspaceSize, executor, query, key, value, pse, dropMask, paddingMask, mask, queryRope,
+      keyRope, queryDeqScale, keyDeqScale, valueDeqScale, sink, prefix, queryEnds, keyEnds,
+      queryStarts, keyStarts, scale, keepProb, preTokens, nextTokens, heads, layout, innerPrecise,
+      sparseMode, outDtype, pseType, softmaxLayout, seed, offset, softmaxMax, softmaxSum,
+      softmaxOut, out);
+}
+aclnnStatus aclnnFlashAttentionScoreV4(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFlashAttentionScoreV4_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFlashAttentionScoreGradV4_entry("FlashAttentionScoreGradV4");
+aclnnStatus aclnnFlashAttentionScoreGradV4GetWorkspaceSize(
+    const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* dy,
+    const aclTensor* pse, const aclTensor* dropMask, const aclTensor* paddingMask,
+    const aclTensor* mask, const aclTensor* softmaxMax, const aclTensor* softmaxSum,
+    const aclTensor* softmaxOut, const aclTensor* out, const aclTensor* sink,
+    const aclTensor* queryRope, const aclTensor* keyRope, const aclTensor* queryDeqScale,
+    const aclTensor* keyDeqScale, const aclTensor* valueDeqScale, const aclTensor* dyDeqScale,
+    const aclTensor* outDeqScale, const aclIntArray* prefix, const aclIntArray* queryEnds,
+    const aclIntArray* keyEnds, const aclIntArray* queryStarts, const aclIntArray* keyStarts,
+    double scale, double keepProb, int64_t preTokens, int64_t nextTokens, int64_t heads,
+    const char* layout, const char* softmaxLayout, int64_t innerPrecise, int64_t sparseMode,
+    int64_t pseType, int64_t seed, int64_t offset, int64_t outDtype, const aclTensor* dquery,
+    const aclTensor* dkey, const aclTensor* dvalue, const aclTensor* dqueryRope,
+    const aclTensor* dkeyRope, const aclTensor* dpse, const aclTensor* dsink,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFlashAttentionScoreGradV4_entry.Plan(
+      workspaceSize, executor, query, key, value, dy, pse, dropMask, paddingMask, mask, softmaxMax,
+      softmaxSum, softmaxOut, out, sink, queryRope, keyRope, queryDeqScale, keyDeqScale,
+      valueDeqScale, dyDeqScale, outDeqScale, prefix, queryEnds, keyEnds, queryStarts, keyStarts,
+      scale, keepProb, preTokens, nextTokens, heads, layout, softmaxLayout, innerPrecise,
+      sparseMode, pseType, seed, offset, outDtype, dquery, dkey, dvalue, dqueryRope, dkeyRope, dpse,
+      dsink);
+}
+aclnnStatus aclnnFlashAttentionScoreGradV4(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFlashAttentionScoreGradV4_entry.Run(workspace, workspaceSize, executor, stream);
+}

@@ -21,8 +21,4 @@ std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
 Planner PlanQuantizedFewRows;
 Planner PlanQuantizedPacked;
 
-std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
-Planner PlanTiledAttention;
-Planner PlanFloat64Attention;
-
 }  // namespace opsnn::cpu

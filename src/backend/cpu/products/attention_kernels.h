@@ -1,0 +1,16 @@
+// The CPU's kernels for attention.
+#pragma once
+
+#include "backend/device.h"
+
+namespace opsnn::cpu {
+
+std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
+Planner PlanTiledAttention;
+Planner PlanFloat64Attention;
+
+std::string WhyNotTiledAttentionGradient(const Call& call, const Settings& settings);
+Planner PlanTiledAttentionGradient;
+Planner PlanFloat64AttentionGradient;
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,157 @@
+#include "backend/cpu/products/attention_masks.h"
+
+#include <cmath>
+
+#include "backend/cpu/movement/generate_loops.h"
+#include "core/unaligned.h"
+
+namespace opsnn::cpu {
+namespace {
+
+bool DiffersByHead(const std::optional<Heads>& x) { return x && x->head_stride != 0; }
+bool DiffersByQuery(const std::optional<Heads>& x) { return x && x->first.row_stride != 0; }
+
+}  // namespace
+
+template <class T>
+StripRules<T>::StripRules(const AttentionInputs& in, const AttentionTiling& tiling, Isa isa,
+                          Room& room)
+    : in_(in),
+      loops_(AttentionLoopsOf<T>(isa)),
+      biased_(in.bias || in.mask),
+      differs_by_head_(DiffersByHead(in.bias) || DiffersByHead(in.mask)),
+      differs_by_query_(DiffersByQuery(in.bias) || DiffersByQuery(in.mask)),
+      biases_(loops_, biased_ ? tiling.strip_rows() : 0, tiling.block_keys, room),
+      rules_(room.Take<ScoreRule<T>>(tiling.strip_rows())) {}
+
+template <class T>
+ScoreTile<T> StripRules<T>::Tile(const QueryBlock& strip, IndexRange keys,
+                                 const ScratchRows<T>& scores) {
+  const auto seen_by = [&](IndexRange queries, IndexRange within) {
+    const IndexRange seen = in_.window.KeysOf(queries, strip.sequence);
+    return IndexRange{std::clamp(seen.first - keys.first, within.first, within.end),
+                      std::clamp(seen.end - keys.first, within.first, within.end)};
+  };
+  IndexRange columns = seen_by(strip.queries, {0, keys.size()});
+  if (columns.empty()) return {};
+  columns.first &= -loops_.panel_columns;
+  if (biased_) {
+    columns = LoadBiases(strip, keys.first, columns);
+    if (columns.empty()) return {};
+    columns.first &= -loops_.panel_columns;
+  }
+
+  const int64_t heads = strip.heads.size(), head_step = differs_by_head_ ? 1 : 0;
+  const int64_t query_step = !differs_by_query_ ? 0 : differs_by_head_ ? heads : 1;
+  ScoreRule<T>* rule = rules_;
+  for (int64_t q = 0; q < strip.queries.size(); ++q) {
+    const IndexRange seen =
+        seen_by({strip.queries.first + q, strip.queries.first + q + 1}, columns);
+    for (int64_t h = 0; h < heads; ++h) {
+      *rule++ = {biased_ ? biases_.At(q * query_step + h * head_step) : nullptr, seen};
+    }
+  }
+  return {scores.data, scores.pitch, strip.rows(), columns, rules_};
+}
+
+template <class T>
+IndexRange StripRules<T>::LoadBiases(const QueryBlock& strip, int64_t first_key,
+                                     IndexRange columns) {
+  const int64_t heads = differs_by_head_ ? strip.heads.size() : 1;
+  const int64_t queries = differs_by_query_ ? strip.queries.size() : 1;
+  for (int64_t h = 0; h < heads; ++h) {
+    const auto corner = [&](const Heads& x) {
+      return x.At(strip.entry, strip.heads.first + h)
+          .From(strip.queries.first, first_key + columns.first);
+    };
+    if (in_.bias) {
+      loops_.load(corner(*in_.bias), queries, columns.size(), static_cast<T>(in_.bias_scale),
+                  {biases_.At(h, columns.first), heads * biases_.pitch, loops_.panel_columns});
+    }
+    if (!in_.mask) continue;
+    const Matrix mask = corner(*in_.mask);
+    for (int64_t q = 0; q < queries; ++q) {
+      loops_.apply_mask(mask.data + q * mask.row_stride, mask.column_stride, in_.mask_hides,
+                        !in_.bias, columns.size(), biases_.At(q * heads + h, columns.first));
+    }
+  }
+  return loops_.trim(biases_.data, biases_.pitch, heads * queries, columns);
+}
+
+template <class T>
+StripDropout<T>::StripDropout(const AttentionInputs& in, const AttentionTiling& tiling, Isa isa,
+                              Room& room)
+    : in_(in),
+      dropout_(in.dropout),
+      isa_(isa),
+      threshold_(dropout_.kept != nullptr ? 1
+                                          : static_cast<uint32_t>(dropout_.chance * 65536 + 0.5)),
+      pitch_(RoundUp(tiling.block_keys, kKeysPerGroup)),
+      draws_(room.Take<uint16_t>(*this ? tiling.strip_rows() * pitch_ : 0)) {
+  static_assert(kKeysPerGroup == 2 * kWordsPerGroup);
+}
+
+template <class T>
+void StripDropout<T>::Draw(const QueryBlock& strip, int64_t first_key, IndexRange columns) {
+  RandomStream stream = dropout_.stream;
+  if (dropout_.seed != nullptr) stream.seed = LoadUnaligned<uint64_t>(dropout_.seed->data());
+  const int64_t first = columns.first & -kKeysPerGroup, end = RoundUp(columns.end, kKeysPerGroup);
+  const int64_t row_draws = RoundUp(in_.keys, kKeysPerGroup);
+  const int64_t queries = strip.sequence.queries.size(), keys = strip.sequence.keys.size();
+  uint16_t* draws = draws_;
+  for (int64_t query = strip.queries.first; query < strip.queries.end; ++query) {
+    for (int64_t head = strip.heads.first; head < strip.heads.end; ++head, draws += pitch_) {
+      if (dropout_.kept != nullptr) {
+        const int64_t row = WeightsBefore(strip.entry) + (head * queries + query) * keys;
+        Unpack(row + first_key + columns.first, columns.size(), draws + columns.first);
+      } else {
+        const int64_t row = (strip.entry * in_.heads() + head) * in_.queries + query;
+        GenerateLoopsFor(isa_).words(stream, (row * row_draws + first_key + first) / 2,
+                                     (end - first) / 2,
+                                     reinterpret_cast<std::byte*>(draws + first));
+      }
+    }
+  }
+}
+
+template <class T>
+void StripDropout<T>::Apply(const ScratchRows<T>& weights, int64_t rows, IndexRange columns) const {
+  for (int64_t i = 0; i < rows; ++i) {
+    weights.loops.drop(draws_ + i * pitch_ + columns.first, threshold_, columns.size(),
+                       weights.At(i, columns.first));
+  }
+}
+
+template <class T>
+void StripDropout<T>::Unpack(int64_t first_bit, int64_t count, uint16_t* draws) const {
+  const std::byte* const bytes = dropout_.kept->data();
+  const int64_t stride = StepOf(*dropout_.kept, 0), last = (first_bit + count - 1) / 8;
+  for (int64_t done = 0, at = first_bit / 8; done < count; done += 8, ++at) {
+    const auto low = std::to_integer<uint64_t>(bytes[at * stride]);
+    const auto high = std::to_integer<uint64_t>(bytes[std::min(at + 1, last) * stride]);
+    const uint64_t bits = (high << 8 | low) >> first_bit % 8;
+    // The product moves each of four bits to the bottom of a draw of its own.
+    constexpr uint64_t kSpread = 0x0000'2000'4000'8001, kBottoms = 0x0001'0001'0001'0001;
+    const uint64_t spread[] = {(bits & 15) * kSpread & kBottoms,
+                               (bits >> 4 & 15) * kSpread & kBottoms};
+    std::memcpy(draws + done, spread, std::min<int64_t>(count - done, 8) * sizeof *draws);
+  }
+}
+
+// Threads mostly go through the entries in order, so the count goes on from the last one.
+template <class T>
+int64_t StripDropout<T>::WeightsBefore(int64_t entry) {
+  if (entry < counted_entries_) counted_entries_ = counted_weights_ = 0;
+  for (; counted_entries_ < entry; ++counted_entries_) {
+    const Sequence sequence = in_.SequenceOf(counted_entries_);
+    counted_weights_ += in_.heads() * sequence.queries.size() * sequence.keys.size();
+  }
+  return counted_weights_;
+}
+
+template class StripRules<float>;
+template class StripRules<double>;
+template class StripDropout<float>;
+template class StripDropout<double>;
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,75 @@
+// What the tasks of attention and of its gradients share: scratch memory, and who does which work.
+#pragma once
+
+#include <atomic>
+#include <new>
+
+#include "backend/cpu/loops.h"
+#include "backend/cpu/task.h"
+#include "tiling/attention.h"
+
+namespace opsnn::cpu {
+
+// Hands out stretches of a thread's scratch memory. Without any memory it only counts.
+class Room {
+ public:
+  explicit Room(std::byte* start = nullptr) : start_(start) {}
+
+  template <class T>
+  T* Take(int64_t count) {
+    const int64_t at = bytes_;
+    bytes_ += RoundUp(count * static_cast<int64_t>(sizeof(T)), kCacheLine);
+    return start_ != nullptr ? reinterpret_cast<T*>(start_ + at) : nullptr;
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* start_;
+  int64_t bytes_ = 0;
+};
+
+class AttentionTaskBase : public CpuTask {
+ protected:
+  using CpuTask::CpuTask;
+
+  // Each unit multiplies so many rows by so many keys, with `depth` terms in all.
+  EvenSplit Split(int64_t units, int64_t rows, int64_t keys, int64_t depth) const {
+    constexpr double kLeastWork = 1 << 17;  // In multiply-adds, of which a load costs about 16.
+    const double work = (rows + 16.0) * (keys + 16.0) * (depth + 16.0);
+    return SplitEvenly(units, static_cast<int64_t>(kLeastWork / work), team_);
+  }
+
+  void Reserve(int threads, const Room& counted) {
+    bytes_per_thread_ = kCacheLine + counted.bytes();
+    if (__builtin_mul_overflow(threads, bytes_per_thread_, &scratch_bytes_)) throw std::bad_alloc();
+  }
+
+  // Each thread makes a worker, `start(room)`, and calls it with each unit of its run. Masks make
+  // units unequal, so a thread that is done goes on with what its next neighbours have not begun.
+  template <class Start>
+  void Share(const EvenSplit& split, std::byte* scratch, const Start& start) const {
+    if (split.units == 0) return;
+    using Ticket = std::atomic<int64_t>;
+    const auto place = [&](int part) { return scratch + part * bytes_per_thread_; };
+    for (int part = 0; part < split.parts; ++part) new (place(part)) Ticket(split.FirstOf(part));
+    InParallel(split, [&](int part, int64_t /*first*/, int64_t /*end*/) {
+      Room room(place(part) + kCacheLine);
+      auto worker = start(room);
+      for (int k = 0; k < std::min(split.parts, 1 + kNeighbours); ++k) {
+        const int owner = (part + k) % split.parts;
+        Ticket& next = *std::launder(reinterpret_cast<Ticket*>(place(owner)));
+        const int64_t end = split.FirstOf(owner + 1);
+        for (int64_t unit = 0; (unit = next.fetch_add(1, std::memory_order_relaxed)) < end;) {
+          worker(unit);
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr int kNeighbours = 3;
+
+  int64_t bytes_per_thread_ = 0;
+};
+
+}  // namespace opsnn::cpu

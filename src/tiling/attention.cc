@@ -1,0 +1,46 @@
+#include "tiling/attention.h"
+
+#include <numeric>
+
+namespace opsnn {
+namespace {
+
+constexpr int64_t kMostBlockHeads = 48;
+constexpr int64_t kTileRows = 6;  // Of the microkernel.
+
+// The size of the fewest equal parts, of about `most` each, in multiples of `step`.
+int64_t EvenPart(int64_t count, int64_t most, int64_t step = 1) {
+  count = std::max<int64_t>(count, 1);
+  return std::min(RoundUp(CeilDiv(count, CeilDiv(count, std::max(most, step))), step), count);
+}
+
+}  // namespace
+
+AttentionTiling::AttentionTiling(const AttentionInputs& in, int64_t strip_rows, int64_t block_rows,
+                                 int64_t most_keys)
+    : block_heads(EvenPart(in.group, kMostBlockHeads)),
+      block_keys(std::clamp<int64_t>(in.keys, 1, most_keys)) {
+  const int64_t fills_tiles = kTileRows / std::gcd(kTileRows, block_heads);
+  strip_queries = std::max<int64_t>(strip_rows / block_heads, 1);
+  if (strip_queries >= fills_tiles) strip_queries -= strip_queries % fills_tiles;
+  strip_queries = std::clamp<int64_t>(in.queries, 1, strip_queries);
+  block_queries = EvenPart(in.queries, block_rows / block_heads, strip_queries);
+  head_blocks = CeilDiv(in.group, block_heads);
+  query_blocks = CeilDiv(in.queries, block_queries);
+}
+
+QueryBlock AttentionTiling::Block(const AttentionInputs& in, int64_t pair, int64_t index) const {
+  const int64_t entry = pair / in.key_heads, key_head = pair % in.key_heads;
+  const Sequence sequence = in.SequenceOf(entry);
+  // Early and late blocks alternate, since under a causal mask the late ones cost most.
+  const int64_t turn = index % query_blocks;
+  const int64_t query = (turn % 2 == 0 ? query_blocks - 1 - turn / 2 : turn / 2) * block_queries;
+  const int64_t head = key_head * in.group + index / query_blocks * block_heads;
+  return {entry,
+          key_head,
+          sequence,
+          {head, std::min(head + block_heads, (key_head + 1) * in.group)},
+          {query, std::min(query + block_queries, sequence.queries.size())}};
+}
+
+}  // namespace opsnn
