@@ -80,8 +80,7 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
         source = twin.sources.get(argument.name)
         if isinstance(source, Param):
             if value is not None or source.default is None or source.optional:
-                is_choice = source.kind == "string" and isinstance(value, int)
-                named[source.name] = source.choices[value] if is_choice else value
+                named[source.name] = _converted(value, source)
         elif source is not None:
             expressions.append((argument.name, source, value))
         elif argument.name not in _IGNORED and value != argument.default_value:
@@ -101,6 +100,14 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
             raise Unsupported(f"{op.name} works in place")
         named[first] = g.copy(out, named[first])
     g(op.name, **named)
+
+
+def _converted(value: Any, param: Param) -> Any:
+    if param.kind == "string" and isinstance(value, int):
+        return param.choices[value]
+    if param.kind == "int" and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
 def _solve(

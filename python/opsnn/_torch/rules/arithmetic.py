@@ -1,5 +1,6 @@
 """Other spellings of operators that we have."""
 
+import math
 from typing import Any
 
 import torch
@@ -56,3 +57,55 @@ def _softmax_backward(g: Recorder, out: Tensor, dy: Tensor, y: Tensor, dim: int,
 @rule(aten.mse_loss_backward.default)
 def _mse_loss_backward(g: Recorder, out: Tensor, *arguments: Any) -> None:
     g("MseLossBackward", *arguments, dx=out)
+
+
+@rule(aten.min.default)
+def _min(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g("Amin", x, out=out)
+
+
+def _over_any_axes(packet: Any, name: str) -> None:
+    @rule(packet.default, packet.dim, packet.dims)
+    def lower(g: Recorder, out: Tensor, x: Tensor, dims: Any = None, keep: bool = False) -> None:
+        if dims == []:  # To ATen that means none here, and to us all.
+            g("NeScalar", x, 0, out=out)
+        else:
+            g(name, x, dims, keep, out=out)
+
+
+_over_any_axes(aten.any, "Any")
+_over_any_axes(aten.all, "All")
+
+
+@rule(aten.sgn.default)
+def _sgn(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g("Sign", x, out=out)
+
+
+@rule(aten.isnan.default)
+def _isnan(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g("NeTensor", x, x, out=out)
+
+
+@rule(aten.isinf.default)
+def _isinf(g: Recorder, out: Tensor, x: Tensor) -> None:
+    if x.dtype.is_floating_point:
+        g("EqScalar", g("Abs", x, out=g.like(x)), math.inf, out=out)
+    else:
+        g.fill(out, 0)
+
+
+@rule(aten.clamp_min.Tensor)
+def _clamp_min(g: Recorder, out: Tensor, x: Tensor, least: Tensor) -> None:
+    g("Maximum", x, least, out=out)
+
+
+@rule(aten.clamp_max.Tensor)
+def _clamp_max(g: Recorder, out: Tensor, x: Tensor, most: Tensor) -> None:
+    g("Minimum", x, most, out=out)
+
+
+@rule(aten.sort.default, aten.sort.stable)
+def _sort(g: Recorder, out: list[Tensor], x: Tensor, *options: Any) -> None:
+    dim, descending = options[-2:]
+    g("Gather", x, dim, g("Argsort", x, dim, descending, out=out[1]), out=out[0])

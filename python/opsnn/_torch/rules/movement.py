@@ -120,6 +120,8 @@ def _indexed_first(x: Tensor, indices: list[Tensor | None]) -> tuple[list[int], 
     given = [index for index in indices if index is not None]
     if any(index.dtype in (torch.bool, torch.uint8) for index in given):
         raise Unsupported("the work of a boolean index depends on data")
+    if any(index.size == 0 for index in given):  # To our operators, that skips an axis.
+        raise Unsupported("an index is empty")
     return axes, x.permute([*axes, *(k for k in range(x.rank) if k not in axes)]), given
 
 
@@ -130,7 +132,36 @@ def _picked_first(picked: Tensor, x: Tensor, axes: list[int]) -> Tensor:
     return picked.permute([*range(first, end), *range(first), *range(end, picked.rank)])
 
 
-@rule(aten.index.Tensor)
+@rule(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(g: Recorder, out: Tensor, x: Tensor, indices: list[Tensor | None]) -> None:
     axes, table, given = _indexed_first(x, indices)
     call_twin(g, aten.index.Tensor, _picked_first(out, x, axes), table, given)
+
+
+@rule(aten.index_put.default, aten._unsafe_index_put.default)
+def _index_put(
+    g: Recorder, out: Tensor, x: Tensor, indices: list[Any], values: Tensor, accumulate: bool
+) -> None:
+    axes, table, given = _indexed_first(g.copy(out, x), indices)
+    while values.rank < max(index.rank for index in given) + x.rank - len(axes):
+        values = values.unsqueeze(0)
+    if values.rank > max(index.rank for index in given) + x.rank - len(axes):
+        raise Unsupported("the values have more axes than their place")
+    g("IndexPutImpl", table, given, _picked_first(values, x, axes), accumulate)
+
+
+@rule(aten.index_add.default)
+def _index_add(
+    g: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor, terms: Tensor, alpha: Any
+) -> None:
+    if alpha != 1 or index.rank != 1 or x.rank == 0 or terms.rank != x.rank:
+        raise Unsupported("it has a factor, or an operand of rank 0")
+    strides = [index.strides[0] if axis == dim % x.rank else 0 for axis in range(x.rank)]
+    g("ScatterAdd", x, dim, index.view(terms.shape, strides), terms, out=out)
+
+
+@rule(aten.flip.default)
+def _flip(g: Recorder, out: Tensor, x: Tensor, dims: list[int]) -> None:
+    for axis in dims if x.rank and x.size else ():
+        x = x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)
+    g.copy(out, x)

@@ -1,0 +1,93 @@
+"""PyTorch's OpInfo samples through torch.compile, forward and backward.
+
+A few of each run by default, and all of them, in more dtypes, with --all-samples.
+"""
+
+import functools
+
+import pytest
+import torch
+from compiling import compiled
+from opinfo import (
+    assert_as_good_as_eager,
+    function_and_samples,
+    results_and_gradients,
+    strides_of,
+    widened,
+)
+
+import opsnn
+from opsnn._torch import lowering
+
+FUNCTIONAL = """
+    adaptive_avg_pool2d avg_pool2d batch_norm binary_cross_entropy_with_logits conv1d conv2d
+    conv_transpose2d cosine_similarity cross_entropy elu embedding gelu glu group_norm hardsigmoid
+    hardswish hardtanh instance_norm interpolate.nearest layer_norm leaky_relu linear max_pool2d
+    mish mse_loss nll_loss pad.constant pad.reflect pixel_shuffle relu rms_norm
+    scaled_dot_product_attention silu softplus softshrink threshold unfold
+"""
+OTHERS = """
+    __getitem__ abs add addcdiv addcmul addmm all amax amin any arange argmax argsort as_strided
+    as_strided_scatter baddbmm bfloat16 bitwise_and bitwise_not bitwise_or bmm cat clamp clamp_max
+    clamp_min cos cumsum diagonal div.no_rounding_mode eq erf exp fill floor full_like gather ge gt
+    index_copy index_fill index_put index_select isin isinf isnan le lerp linalg.vector_norm log
+    log1p log_softmax logical_and logical_not logical_or logsumexp long lt masked_fill matmul
+    max.reduction_no_dim max.reduction_with_dim maximum mean minimum mm mul mv ne neg new_full
+    permute_copy pow reciprocal repeat repeat_interleave roll rsqrt rsub scatter_add select_scatter
+    sigmoid sign sin slice slice_scatter softmax split sqrt stack sub sum tanh topk
+    triangular_solve tril triu unbind unfold var where
+"""
+NAMES = [f"nn.functional.{name}" for name in FUNCTIONAL.split()] + OTHERS.split()
+_ran_natively = set()
+
+
+def pytest_generate_tests(metafunc):
+    if "name" in metafunc.fixturenames:
+        everything = metafunc.config.getoption("--all-samples")
+        dtypes = [torch.float32, torch.bfloat16, torch.float64, torch.int64][: 4 if everything else 1]
+        metafunc.parametrize("name", NAMES)
+        metafunc.parametrize("dtype, most", [(d, None if everything else 3) for d in dtypes], ids=str)
+
+
+def is_checkable(function, args, kwargs):
+    """Dropout is tested elsewhere, since our random numbers are not ATen's."""
+    return not kwargs.get("dropout_p")
+
+
+def test_samples(name, dtype, most):
+    if name.startswith("bitwise") and dtype == torch.float32:
+        dtype = torch.bool
+    function, samples = function_and_samples(name, dtype, most)
+    samples = [each for each in samples if is_checkable(function, *each)]
+    # OpInfo wraps some functions in order to seed them, which Dynamo cannot trace.
+    function = functools.reduce(lambda home, part: getattr(home, part, None), name.split("."), torch) if name.endswith("attention") else function
+
+    def each_of(samples):
+        return [function(*args, **kwargs) for args, kwargs in samples]
+
+    for first in range(0, len(samples), 20):
+        torch._dynamo.reset()
+        some = samples[first : first + 20]
+        copies = [torch.utils._pytree.tree_map_only(torch.Tensor, _copy, some) for _ in range(2)]
+        ours = results_and_gradients(compiled(each_of, fullgraph=False), copies[0])
+        theirs = results_and_gradients(each_of, copies[1])
+        exact = functools.cache(lambda some=some: sum(results_and_gradients(each_of, widened(some)), []))
+        assert_as_good_as_eager(sum(ours, []), sum(theirs, []), exact)
+        assert strides_of(ours[0]) == strides_of(theirs[0])
+    rows = opsnn.report().rows
+    _ran_natively.update(row.operator for row in rows if row.reason is None)
+    print(opsnn.report())
+    import os
+    with open("/tmp/me/fell.txt", "a") as f:
+        for r in rows:
+            if r.reason: print(name, dtype, r.operator, r.reason, file=f)
+
+
+def _copy(x):
+    """Batch norm changes its arguments."""
+    return x if x.requires_grad else x.clone()
+
+
+def test_every_twin_has_run():
+    wanted = {str(each).removesuffix(".default") for each in lowering._twins()}
+    assert sorted(wanted - _ran_natively) == []
