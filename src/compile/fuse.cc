@@ -56,7 +56,21 @@ class Fuser {
     return absorbs ? reader : -1;
   }
 
-  // Delays each such step until just before that node, unless its inputs change on the way.
+  // The only node that reads a product or a convolution, if it is a step and only smaller steps
+  // come between. Those make its other operands, such as a batch norm's scale and shift.
+  int FirstOfEpilogue(int n) const {
+    if (!stores_ || graph_.captured || is_step_[n] || !TakesEpilogue(CallOf(n))) return -1;
+    const TensorView& result = ResultOf(n);
+    if (!IsSingleValue(graph_, uses_, result)) return -1;
+    const Uses& uses = uses_[graph_.IndexOf(result)];
+    if (uses.reads != 1 || !is_step_[uses.last_reader]) return -1;
+    for (int between = n + 1; between < uses.last_reader; ++between) {
+      if (!is_step_[between] || ResultOf(between).size >= result.size) return -1;
+    }
+    return uses.last_reader;
+  }
+
+  // Delays each such node until just before its reader, unless its inputs change on the way.
   std::vector<int> Schedule() const {
     const int count = static_cast<int>(graph_.nodes.size());
     std::vector<int> order(count), next_write(graph_.buffers.size(), count);
@@ -72,6 +86,7 @@ class Fuser {
       });
       const int consumer = SoleConsumer(n);
       if (consumer >= 0 && due[consumer] <= deadline) due[n] = due[consumer];
+      if (const int first = FirstOfEpilogue(n); first >= 0 && first <= deadline) due[n] = first;
     }
     std::ranges::stable_sort(order, {}, [&](int n) { return due[n]; });
     return order;
