@@ -50,6 +50,21 @@ bool KeepsLayout(const Operator& op) {
          engine == GroupNormProblem::kEngine;
 }
 
+// A convolution has its output channels in vectors, so it stores them best as neighbours, and the
+// next one reads them best so too.
+std::optional<TensorView> BestLayoutOfResult(const Call& call) {
+  constexpr int64_t kEnoughChannels = 16;
+  if (call.op->name != "Convolution") return std::nullopt;
+  const TensorView& result = call.tensor(std::countr_zero(call.written), 0);
+  if (result.size == 0 || result.dims[1] < kEnoughChannels) return std::nullopt;
+  Shape strides = result.shape();
+  int64_t stride = result.dims[1];
+  for (int axis = result.rank - 1; axis > 1; stride *= result.dims[axis--]) strides[axis] = stride;
+  strides[0] = stride;
+  strides[1] = 1;
+  return Restrided(result, result.shape(), strides);
+}
+
 // Dense, with its axes in the order that they have in the memory of `model`.
 TensorView LaidOutLike(const TensorView& view, const TensorView& model) {
   int order[kMaxRank];
@@ -135,6 +150,8 @@ void ChooseLayouts(Graph& graph, const Target& /*target*/) {
       for (int k = 0; k < view.rank; ++k) broadcasts |= view.dims[k] > 1 && view.strides[k] == 0;
       if (model == nullptr && reads && !broadcasts) model = &view;
     });
+    const std::optional<TensorView> best = BestLayoutOfResult(node.call);
+    if (best) model = &*best;
     if (model == nullptr || model->row_major || !KeepsLayout(*node.call.op)) continue;
     ForEachTensor(node.call, [&](TensorView& view, bool /*reads*/, bool writes) {
       const int buffer = graph.IndexOf(view);
