@@ -1,6 +1,7 @@
 // The passes that do once, while compiling, what would give the same result in every run.
 #include <unordered_map>
 
+#include "backend/cpu/convolution/packed_filters.h"
 #include "backend/cpu/products/packed.h"
 #include "compile/passes.h"
 #include "engine/addresses.h"
@@ -44,6 +45,21 @@ bool PackAlike(const Call& a, const Call& b) {
          a.arguments[0].scalar_dtype == b.arguments[0].scalar_dtype;
 }
 
+// Each convolution gets a copy of its own, because the layout follows its plan.
+void PackFilters(Graph& graph, Node& node, std::span<Uses> uses, const Target& target,
+                 std::shared_ptr<Queue>& queue) {
+  const TensorView* filters = cpu::FiltersOf(node.call);
+  if (filters == nullptr || graph.BufferOf(*filters).role != Buffer::Role::kConstant) return;
+  const int64_t bytes = cpu::PackedFilterBytes(node.call, target.settings);
+  if (bytes == 0) return;
+  cpu::PackedCalls calls =
+      cpu::WithPackedFilters(node.call, graph.AddTemporary(kUint8, {&bytes, 1}));
+  if (queue == nullptr) queue = target.device.CreateQueue();
+  Evaluate(graph, {calls.pack.call, node.origin}, target, *queue);
+  ReleaseInputs(graph, calls.pack.call, uses);
+  node = {std::move(calls.product.call), node.origin, std::move(calls.product.op)};
+}
+
 }  // namespace
 
 void FoldConstants(Graph& graph, const Target& target) {
@@ -81,7 +97,10 @@ void PackWeights(Graph& graph, const Target& target) {
       if (bytes > 0 || graph.BufferOf(view).role != Buffer::Role::kConstant) return;
       bytes = cpu::PackedWeightBytes(node.call, *(weight = &view), target.settings);
     });
-    if (bytes == 0) continue;
+    if (bytes == 0) {
+      PackFilters(graph, node, uses, target, queue);
+      continue;
+    }
     const auto with = [&](const TensorView& packed) {
       return cpu::WithPackedWeight(node.call, *weight, packed);
     };

@@ -56,9 +56,17 @@ int64_t CountPositions(std::string_view argument, const Window& window, int64_t 
 }
 
 ConvolutionShape ConvolutionPass::shape() const {
-  return {RegionSizesOf(input),  RegionSizesOf(output), RegionSizesOf(filters),
-          output.dims[4],        output.dims[5],        windows,
-          input.strides[5] == 1, finds_filters};
+  return {.inputs = RegionSizesOf(input),
+          .pixels = RegionSizesOf(output),
+          .taps = RegionSizesOf(filters),
+          .groups = output.dims[4],
+          .channels = output.dims[5],
+          .windows = windows,
+          .channels_last = input.strides[input.dims[5] > 1 ? 5 : 4] == 1,
+          .finds_filters = finds_filters,
+          .dense_windows = filters.strides[0] != 1 && filters.strides[5] != 1,
+          .narrow_input = IsHalf(input.dtype),
+          .float64 = arithmetic() == kFloat64};
 }
 
 DType ConvolutionPass::arithmetic() const {

@@ -36,11 +36,10 @@ bool HasSlightStrips(const GemmSize& size) {
 }
 
 // Whether a program would get only pieces of each pixel of a channels-last image, which is slower
-// than a pass of its own. Threads divide the channels of an image with few pixels, and a depthwise
-// convolution with two channels in a group makes every second one at a time.
+// than a pass of its own. A depthwise convolution with two channels in a group makes every second
+// one at a time.
 bool SplitsPixels(const ConvolutionShape& shape, const TensorView& image) {
-  if (image.strides[1] != 1 || image.size < 32768) return false;
-  return VolumeOf(shape.pixels) < 384 || (shape.channels == 2 && shape.groups > 1);
+  return image.strides[1] == 1 && image.size >= 32768 && shape.channels == 2 && shape.groups > 1;
 }
 
 bool Broadcasts(const TensorView& view) {

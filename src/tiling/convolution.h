@@ -19,6 +19,9 @@ struct ConvolutionShape {
   std::array<Window, 3> windows;
   bool channels_last;  // Of the input.
   bool finds_filters;  // Each tap is then a sum over the pixels.
+  bool dense_windows;  // The taps of a window are neighbours in the filters' memory.
+  bool narrow_input;   // It has 16 bits, and is widened a block at a time.
+  bool float64;
 
   bool transposed() const { return windows[0].transposed; }
   double Flops() const;
@@ -35,16 +38,32 @@ struct ConvolutionPlan {
   BlockGrid pixels;
   BlockGrid taps;
   // The last two axes are groups and channels. Vectors run along the groups in the direct method,
-  // and along the channels in the others.
+  // and along the channels in the others. A panel may be several of the innermost loop's.
   BlockGrid panels;
   // The runs of pixel tiles whose sums for a filter are made apart, and added at the end.
   int64_t slices = 1;
+
+  // Neighbouring units share their filters, and otherwise their pixels.
+  bool keeps_filters = false;
+  // The direct method slides whole windows along rows, with the sums of several pixels in
+  // registers.
+  bool slides = false;
+  // Filters are found for one place in the window at a time, from a planar block of the input.
+  bool tap_by_tap = false;
 
   // The most elements in a block of each kind.
   int64_t input_elements, output_elements, filter_elements, column_elements;
 
   // A panel of one tile of pixels, or of one block of taps in one slice.
   int64_t units;
+
+  // Of a unit that finds outputs.
+  int64_t TileOf(int64_t unit) const {
+    return keeps_filters ? unit % pixels.count() : unit / panels.count();
+  }
+  int64_t PanelOf(int64_t unit) const {
+    return keeps_filters ? unit / pixels.count() : unit % panels.count();
+  }
 };
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,

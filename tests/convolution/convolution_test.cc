@@ -163,7 +163,36 @@ TEST(Convolution, EdgesOfTapBlocks) {
       {.ins = 1, .size = {27, 27}, .kernel = {25, 25}, .stride = {2, 3}, .padding = {1, 2}});
 }
 
+TEST(Convolution, PanelsOfSeveralOfTheMicrokernels) {
+  // Filters that are kept for several tiles, and filters that are found from a planar block.
+  ExpectExact({.ins = 17, .outs = 147, .size = {21, 23}});
+  ExpectExact({.batch = 2, .groups = 2, .ins = 16, .outs = 41, .size = {15, 16}, .kernel = {2, 2}});
+  // Blocks of one row of the window, and of one place.
+  for (const int64_t n : {130, 390}) {
+    ExpectExact({.ins = n, .outs = 35, .size = {3, 4}, .kernel = {3, 3}, .padding = {1, 1}});
+  }
+  ExpectExact({.ins = 3, .outs = 390, .size = {5, 4}, .kernel = {3, 3}, .stride = {2, 2}});
+}
+
+TEST(Convolution, SlidingWindows) {
+  for (int64_t mix = 0; mix < 3 * 2 * 4; ++mix) {
+    const int64_t taps = 3 + mix % 3 * 2, stride = 1 + mix / 3 % 2;
+    ExpectExact({.batch = 1 + mix % 2,
+                 .groups = mix % 5 == 0 ? 19 : 16,
+                 .ins = 1,
+                 .outs = 1,
+                 .size = {7, 7 + mix * 5 % 33},
+                 .kernel = {1 + mix % 7, taps},
+                 .stride = {1 + mix % 4 / 3, stride},
+                 .padding = {mix % 3, std::array<int64_t, 4>{0, 1, taps / 2, 25}[mix / 6]}});
+  }
+  // Several tiles, of which some read only padding, and several panels.
+  ExpectExact({1, 8, 1, 1, {2, 40}, {3, 3}, {1, 1}, {20, 1}});
+  ExpectExact({1, 211, 1, 1, {4, 5}, {7, 7}, {1, 1}, {3, 3}});
+}
+
 TEST(Convolution, EdgesOfSlices) {
+  ExpectExact({.ins = 16, .outs = 19, .size = {4, 400}, .kernel = {1, 2}, .padding = {0, 1}});
   for (const int64_t tiles : {3, 4, 9}) ExpectExact({.ins = 1, .outs = 2, .size = {tiles, 600}});
 }
 

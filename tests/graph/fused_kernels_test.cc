@@ -110,6 +110,7 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
   } cases[] = {
       {{2, 140, 9, 7}, {37, 140, 3, 3}, {2, 37, 9, 7}, 1, false, "conv_implicit_gemm"},
       {{1, 4, 35, 33}, {64, 2, 3, 3}, {1, 64, 35, 33}, 2, false, "conv_implicit_gemm"},
+      {{1, 5, 30, 31}, {83, 5, 3, 3}, {1, 83, 30, 31}, 1, false, "conv_implicit_gemm"},
       {{3, 5, 1}, {17, 5, 3}, {3, 17, 1}, 1, false, "conv_implicit_gemm"},
       {{2, 35, 9, 11}, {35, 1, 3, 3}, {2, 35, 9, 11}, 35, false, "conv_direct"},
       {{1, 9, 3, 4, 5}, {18, 1, 3, 3, 3}, {1, 18, 3, 4, 5}, 9, false, "conv_direct"},
@@ -129,6 +130,18 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
       EXPECT_TRUE(s.IsOneNode(kernel)) << "seed " << seed;
     }
   }
+}
+
+TEST(Epilogues, WaitForTheSmallStepsThatMakeTheirOperands) {
+  Script s;
+  const Dims shape = {1, 24, 9, 7}, per_channel = {24, 1, 1};
+  const View sums = s.Temporary(shape), scale = s.Temporary(per_channel);
+  s.Call("Convolution", {s.Input({1, 5, 9, 7}), s.Input({24, 5, 3, 3}), s.Input({24}), Dims{1},
+                         Dims{1}, Dims{1}, false, Dims{0}, int64_t{1}, sums, kNoCube});
+  s.Call("Sigmoid", {s.Input(per_channel), scale});
+  s.Call("Mul", {sums, scale, s.Output(shape)});
+  EXPECT_TRUE(s.Agrees([](int /*value*/) { return 1e-5; }));
+  EXPECT_EQ(s.CountAfter("\"operator\""), 2);
 }
 
 TEST(Epilogues, AreDeclinedAcrossTheRowsOfAProduct) {
@@ -197,6 +210,35 @@ TEST(PackedWeights, GiveTheSameBitsAndTakeAnEpilogue) {
     if (variant >= 2) s.End(sums, kOneOutput);
     EXPECT_TRUE(s.IsOneNode("gemm_packed")) << variant;
     EXPECT_NE(s.Explain().find(R"("constant","dtype":"uint8")"), std::string::npos) << variant;
+  }
+}
+
+TEST(PackedFilters, GiveTheSameBitsByEachMethodAndTakeAnEpilogue) {
+  const struct {
+    Dims x, w, out;
+    int64_t groups;
+    bool transposed;
+    const char* kernel;
+  } cases[] = {
+      {{2, 141, 5, 7}, {75, 141, 3, 3}, {2, 75, 5, 7}, 1, false, "conv_implicit_gemm"},
+      {{1, 62, 9, 11}, {62, 1, 3, 3}, {1, 62, 9, 11}, 62, false, "conv_direct"},
+      {{1, 40, 9, 11}, {40, 3, 3, 3}, {1, 3, 9, 11}, 1, true, "conv_im2col"},
+  };
+  uint32_t seed = 0;
+  for (const auto& [x, w, out, groups, transposed, kernel] : cases) {
+    for (int variant = 0; variant < 6; ++variant, ++seed) {
+      const size_t fastest = variant % 2 == 0 ? 1 : 3;
+      FusedScript s(seed, out, fastest, variant < 4 ? ACL_FLOAT : ACL_BF16);
+      const View sums = s.Sums(variant < 2 ? kResultIsKept : kOneOutput);
+      s.Call("Convolution",
+             {s.Add(OPSNN_GRAPH_INPUT, x, s.dtype, StridesAlong(x, fastest)),
+              s.Add(OPSNN_GRAPH_CONSTANT, w, s.dtype, StridesAlong(w, variant % 3 == 0 ? 1 : 3)),
+              s.Input({out[1]}), Dims{1}, Dims{1}, Dims{1}, transposed, Dims{0}, groups, sums,
+              kNoCube});
+      if (variant >= 2) s.End(sums, kOneOutput);
+      EXPECT_TRUE(s.IsOneNode(kernel)) << "seed " << seed;
+      EXPECT_NE(s.Explain().find(R"("constant","dtype":"uint8")"), std::string::npos) << seed;
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 // Picks a method for each pass of a convolution, and shares the passes' units among threads.
 #include "backend/cpu/convolution/kernels.h"
+#include "backend/cpu/convolution/packed_filters.h"
 #include "backend/cpu/convolution/pass.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
@@ -57,8 +58,8 @@ class ConvolutionTask final : public CpuTask {
       const double work = pass.shape().Flops() + 64.0 * pass.output.size;
       const int threads = static_cast<int>(std::clamp<double>(work / kFlopsPerThread, 1, team_));
       const EvenSplit split = SplitEvenly(runner.plan().units, 1, threads);
-      scratch_bytes_ =
-          std::max(scratch_bytes_, runner.shared_bytes() + split.parts * runner.own_bytes());
+      scratch_bytes_ = std::max(scratch_bytes_, UnitQueue::BytesFor(split) + runner.shared_bytes() +
+                                                    split.parts * runner.own_bytes());
       flops_ += pass.shape().Flops();
       stages_[i].emplace(Stage{runner, split, pass.result, pick.reason});
     }
@@ -80,15 +81,24 @@ class ConvolutionTask final : public CpuTask {
       const PassRunner& runner = stages_[i]->runner;
       const ConvolutionPass& pass = *problem.passes[i];
       const EvenSplit& split = stages_[i]->split;
-      InParallel(split, [&](int part, int64_t first, int64_t end) {
-        runner.Run(call, pass, first, end, scratch,
-                   scratch + runner.shared_bytes() + part * runner.own_bytes());
+      std::byte* const shared = scratch + UnitQueue::BytesFor(split);
+      const auto own = [&](int part) {
+        return shared + runner.shared_bytes() + part * runner.own_bytes();
+      };
+      if (PacksFilters(call)) {
+        return InParallel(SplitEvenly(runner.filter_blocks(), 1, split.parts),
+                          [&](int part, int64_t first, int64_t end) {
+                            runner.PackOnce(call, pass, first, end, own(part));
+                          });
+      }
+      UnitQueue queue(split, scratch);
+      InParallel(split, [&](int part, int64_t /*first*/, int64_t /*end*/) {
+        runner.Run(call, pass, queue, part, shared, own(part));
       });
-      const int64_t slices = runner.plan().slices;
-      if (slices == 1) continue;
-      InParallel(SplitEvenly(split.units / slices, 1, split.parts),
-                 [&](int /*part*/, int64_t first, int64_t end) {
-                   runner.AddSlices(pass, first, end, scratch);
+      if (runner.plan().slices == 1) continue;
+      InParallel(SplitEvenly(runner.filter_blocks() * PassRunner::kPiecesOfBlock, 1, split.parts),
+                 [&](int part, int64_t first, int64_t end) {
+                   runner.AddSlices(call, pass, first, end, shared, own(part));
                  });
     }
   }
@@ -142,6 +152,10 @@ std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Setti
   if (pick.method == method) return "";
   if (!IsEnabled(method, settings)) return Concat("OPSNN_DISABLE names ", NameOf(method));
   return Concat(NameOf(pick.method), " suits this call: ", pick.reason);
+}
+
+ConvolutionMethod MethodFor(const ConvolutionPass& pass, const Settings& settings) {
+  return PickMethod(pass, settings).method;
 }
 
 std::shared_ptr<Task> PlanConvolutionTask(const Call& call, const Settings& settings,

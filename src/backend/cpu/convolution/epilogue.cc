@@ -9,6 +9,8 @@ namespace {
 // The most sums that wait for the program. Planes have long rows anyway, and stay in L2. Pixels are
 // better whole than near: with a quarter of this, a residual from memory took 1.2 times as long.
 constexpr int64_t kPlanarElements = 32 << 10, kChannelsLastElements = 256 << 10;
+// A panel of so many lanes need not wait for its neighbours.
+constexpr int64_t kWideEnough = 32;
 
 std::vector<TensorView> ImagesOf(const Call& call, int64_t groups) {
   std::vector<TensorView> images;
@@ -42,7 +44,9 @@ ImageEpilogue::ImageEpilogue(const Call& call, const ConvolutionPlan& plan,
       program_(*call.op->program, TileProgram::Role::kEpilogue, images_, {}, {&lane_axis_, 1},
                settings) {
   const BlockGrid& panels = plan.panels;
-  panels_in_row_ = panels.CountAlong(panels.CountAlong(3) > 1 ? 3 : 2);
+  const int axis = panels.CountAlong(3) > 1 ? 3 : 2;
+  const bool alone = plan.keeps_filters || panels.steps[axis] >= kWideEnough;
+  panels_in_row_ = alone ? 1 : panels.CountAlong(axis);
   const int64_t elements =
       lane_axis_ < ImageBlock::kGroups ? kPlanarElements : kChannelsLastElements;
   most_panels_ = std::clamp<int64_t>(elements / plan.output_elements, 1, panels_in_row_);

@@ -42,7 +42,7 @@ ImageBlock ImageBlock::Part(const Region& region, Interval groups, Interval chan
     part.sizes[axis] = range.count;
     offset += range.first * strides[axis];
   }
-  part.data = At(offset);
+  if (data != nullptr) part.data = At(offset);
   return part;
 }
 
@@ -102,6 +102,13 @@ void BlockCopier::CopyRows(Axis across, Axis down, Run<std::byte> to,
                            down.size, across.size * size};
     if (across.strides[1] == 1) return copies_.copy(rows);
     if (across.strides[1] == 0) return copies_.fill(rows, size);
+  }
+  const bool widens = to.dtype == kFloat32 && IsHalf(from.dtype);
+  if ((widens || (from.dtype == kFloat32 && IsHalf(to.dtype))) && across.strides[0] == 1 &&
+      across.strides[1] == 1 && across.size >= kLeastConvertedColumns) {
+    return convert_rows_({to.data, to.dtype, down.strides[0], 1},
+                         {const_cast<std::byte*>(from.data), from.dtype, down.strides[1], 1},
+                         down.size, across.size);
   }
   if (across.size < 8 && down.size > across.size) std::swap(across, down);
   for (int64_t row = 0; row < down.size; ++row) {

@@ -25,6 +25,8 @@ struct ImageBlock {
 
   std::byte* At(int64_t offset) const { return data + offset * SizeOf(dtype); }
   ImageBlock Part(const Region& region, Interval groups, Interval channels) const;
+  // Of pixels or taps.
+  int64_t Rows() const { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
   PixelGrid Grid() const { return {data, strides[2], strides[3]}; }
 
   // As large, and dense in the same order of axes, but that `lane_axis`, if there is one, comes
@@ -50,7 +52,8 @@ class ScratchLayout {
 // Copies that convert, and that transpose in registers where the two sides' fastest axes differ.
 class BlockCopier {
  public:
-  explicit BlockCopier(Isa isa) : loops_(LoopsFor(isa)), copies_(CopyLoopsFor(isa)) {}
+  explicit BlockCopier(Isa isa)
+      : loops_(LoopsFor(isa)), copies_(CopyLoopsFor(isa)), convert_rows_(RowConverterFor(isa)) {}
 
   // Operand 0 of the axes is `to`.
   void Copy(Axes<2> axes, Run<std::byte> to, Run<const std::byte> from) const;
@@ -65,6 +68,7 @@ class BlockCopier {
 
   const Loops& loops_;
   const CopyLoops& copies_;
+  const RowConverter convert_rows_;
 };
 
 // Gives a loop its operands as it needs them: in one dtype, with whole vectors along one axis.

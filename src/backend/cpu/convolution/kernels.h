@@ -12,6 +12,7 @@ constexpr std::string_view NameOf(ConvolutionMethod method) {
 }
 
 // Each pass of a backward call gets the method that suits it. The first one's names the kernel.
+ConvolutionMethod MethodFor(const ConvolutionPass& pass, const Settings& settings);
 std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Settings& settings);
 Planner PlanConvolutionTask;
 

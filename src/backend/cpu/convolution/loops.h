@@ -7,7 +7,7 @@
 
 namespace opsnn::cpu {
 
-// No panel of a convolution has more lanes.
+// No loop has more lanes in its registers.
 inline constexpr int kWidestPanel = 64;
 
 // Pixels of `lanes` neighbouring elements each.
@@ -50,5 +50,29 @@ struct WindowLoops {
   WindowKernels fp32, fp64;
 };
 OPSNN_PER_ISA(WindowLoops, kWindowLoops, WindowLoopsFor)
+
+// One axis of a sliding window. Tap t of result i reads pixel first + i * step + t, unless that
+// lies outside the source.
+struct SlideAxis {
+  int64_t results, pixels, taps;
+  int64_t first, step;
+};
+
+// A depthwise convolution in fp32. Along a row it has 3, 5 or 7 taps, and a step of 1 or 2.
+struct SlideBlock {
+  PixelGrid source, filters, results;
+  const std::byte* bias;  // May be null.
+  SlideAxis down, across;
+  int64_t lanes;
+};
+
+using SlideLoop = void (*)(const SlideBlock& block);
+OPSNN_PER_ISA(SlideLoop, kSlideLoop, SlideLoopFor)
+
+// Between fp32 and a 16-bit float, either way. Rows are contiguous, and have at least
+// kLeastConvertedColumns. The matrices lie apart.
+using RowConverter = void (*)(const Matrix& to, const Matrix& from, int64_t rows, int64_t columns);
+inline constexpr int kLeastConvertedColumns = 16;
+OPSNN_PER_ISA(RowConverter, kRowConverter, RowConverterFor)
 
 }  // namespace opsnn::cpu

@@ -1,11 +1,9 @@
-// The three methods share their loops over blocks, and differ in how they multiply one block of
-// inputs. That block is cut into patches, each a set of pixels with the same taps inside the image.
-// Within a patch, the element that a tap of a pixel reads lies at the sum of an offset for the
-// pixel and one for the tap, so the inputs are a matrix already, though not a dense one.
+// The loops over blocks, which all the methods share, and the staging of each block's operands.
 #include "backend/cpu/convolution/pass.h"
 
+#include "backend/cpu/convolution/block_product.h"
+#include "backend/cpu/convolution/packed_filters.h"
 #include "backend/cpu/products/gemm.h"
-#include "tiling/even_split.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -13,60 +11,6 @@ namespace {
 using enum ConvolutionMethod;
 
 constexpr int kGroups = ImageBlock::kGroups, kChannels = ImageBlock::kChannels;
-
-template <class T>
-constexpr auto kOnes = [] {
-  std::array<T, kWidestPanel> ones{};
-  ones.fill(1);
-  return ones;
-}();
-
-// One side of a patch. Operand 0 of the axes is the input, and operand 1 is what starts at
-// `offset`: the outputs for pixels, the filters for taps.
-struct Side {
-  Axes<2> axes;
-  int64_t offset = 0;
-
-  // An axis of one index may have a step that would overflow.
-  void Add(int64_t count, int64_t input_step, int64_t input_stride, int64_t step, int64_t stride) {
-    if (count > 1) axes.Add(count, {input_step * input_stride, step * stride});
-  }
-  void Settle() {
-    axes.SortBy(1);
-    axes.Merge();
-  }
-};
-
-struct Patch {
-  int64_t input_offset = 0;
-  Side pixels, taps;
-};
-
-// What one step multiplies, and where each block lies in its tensor.
-struct Blocks {
-  Region inputs, pixels, taps;
-  ImageBlock input, output, filters;
-  // Set in the step that starts the outputs off, to a row of biases or to a matrix without data.
-  std::optional<Matrix> start;
-};
-
-int LongestOf(const Axes<2>& axes) {
-  int best = 0;
-  for (int k = 1; k < axes.rank(); ++k) best = axes[k].size > axes[best].size ? k : best;
-  return best;
-}
-
-// Where each step of the depth starts a new cache line, rows had better share that line, even if
-// there are fewer of them.
-int RowAxisOf(const Axes<2>& rows, int64_t depth_stride) {
-  constexpr int64_t kEnoughRows = 5;  // To hide the latency of a multiply-add.
-  int best = LongestOf(rows);
-  for (int k = 0; k < rows.rank() && depth_stride != 1; ++k) {
-    const bool nearer = std::abs(rows[k].strides[0]) < std::abs(rows[best].strides[0]);
-    if (nearer && rows[k].size >= kEnoughRows) best = k;
-  }
-  return best;
-}
 
 // The dot product takes pairs along the input channels, so only where the sum runs over many.
 const GemmKernel& KernelFor(const ConvolutionPass& pass, ConvolutionMethod method,
@@ -76,113 +20,120 @@ const GemmKernel& KernelFor(const ConvolutionPass& pass, ConvolutionMethod metho
   return GemmKernelFor(pass.input.dtype, pass.filters.dtype, settings);
 }
 
-// Packed blocks have a row of lanes for each pixel or tap.
-int64_t RowsOf(const ImageBlock& block) {
-  return block.sizes[0] * block.sizes[1] * block.sizes[2] * block.sizes[3];
+int64_t FilterWords(const ConvolutionPlan& plan, const GemmKernel& gemm) {
+  if (gemm.depth_per_word == 1) return plan.filter_elements;
+  return plan.filter_elements / plan.taps.steps[0] * gemm.WordsOf(plan.taps.steps[0]);
+}
+
+// Dense, with the axes in this order from the fastest on.
+ImageBlock InOrder(ImageBlock block, std::initializer_list<int> axes) {
+  int64_t stride = 1;
+  for (const int axis : axes)
+    block.strides[axis] = std::exchange(stride, stride * block.sizes[axis]);
+  return block;
 }
 
 }  // namespace
 
 class PassRunner::Worker {
  public:
-  Worker(const PassRunner& runner, const ConvolutionPass& pass, std::byte* own)
+  Worker(const PassRunner& runner, const Call& call, const ConvolutionPass& pass, std::byte* own)
       : runner_(runner),
+        call_(call),
         plan_(runner.plan_),
         stager_(runner.stager_),
         windows_(pass.windows),
         input_(ImageBlock::Of(pass.input)),
         output_(ImageBlock::Of(pass.output)),
         filters_(ImageBlock::Of(pass.filters)),
-        folds_(plan_.method == kIm2col && runner.shape_.transposed()),
-        own_(own) {
+        prepacked_(runner.packed_param_ >= 0 ? call.tensor(runner.packed_param_, 0).data()
+                                             : nullptr),
+        own_(own),
+        product_{runner.shape_,
+                 plan_,
+                 stager_,
+                 runner.gemm_,
+                 runner.kernels_,
+                 SlideLoopFor(runner.isa_),
+                 own + runner.columns_at_,
+                 reinterpret_cast<GemmSegment*>(own + runner.segments_at_)} {
     if (pass.bias) bias_ = ImageBlock::Of(*pass.bias);
   }
 
-  // Neighbouring units differ in their panel, and so find their inputs in the cache.
   void FindOutputs(int64_t unit) {
-    const int64_t panels = plan_.panels.count();
-    const Region pixels = plan_.pixels[unit / panels];
-    SelectPanel(unit % panels);
-    SumPanel(unit % panels, pixels, InPanel(output_, pixels));
+    SelectPanel(plan_.PanelOf(unit));
+    SumPanel(unit, InPanel(output_, plan_.pixels[plan_.TileOf(unit)]));
   }
 
-  // Does one or more units before `end`, and returns how many.
-  int64_t FindOutputsAndRunEpilogue(const Call& call, int64_t unit, int64_t end) {
+  // The units are neighbouring panels of one tile.
+  void FindOutputsAndRunEpilogue(Interval units) {
     const ImageEpilogue& epilogue = *runner_.epilogue();
-    const int64_t count = std::min(end - unit, epilogue.UnitsFrom(call, unit));
-    const int64_t first = unit % plan_.panels.count();
-    const Region from = plan_.panels[first], to = plan_.panels[first + count - 1];
-    const OutputTile tile = {plan_.pixels[unit / plan_.panels.count()],
+    const Region from = plan_.panels[plan_.PanelOf(units.first)];
+    const Region to = plan_.panels[plan_.PanelOf(units.last())];
+    const OutputTile tile = {plan_.pixels[plan_.TileOf(units.first)],
                              {from[2].first, to[2].end() - from[2].first},
                              {from[3].first, to[3].end() - from[3].first}};
-    const ImageBlock sums = epilogue.PlaceOfSums(call, tile, own_ + runner_.sums_at_);
+    const ImageBlock sums = epilogue.PlaceOfSums(call_, tile, own_ + runner_.sums_at_);
     Region whole = tile.pixels;
     for (Interval& axis : whole) axis.first = 0;
-    for (int64_t panel = first; panel < first + count; ++panel) {
-      SelectPanel(panel);
-      SumPanel(panel, tile.pixels,
-               sums.Part(whole, {groups_.first - tile.groups.first, groups_.count},
-                         {channels_.first - tile.channels.first, channels_.count}));
+    for (int64_t unit = units.first; unit < units.end(); ++unit) {
+      SelectPanel(plan_.PanelOf(unit));
+      SumPanel(unit, sums.Part(whole, {groups_.first - tile.groups.first, groups_.count},
+                               {channels_.first - tile.channels.first, channels_.count}));
     }
-    epilogue.Run(call, tile, sums);
-    return count;
-  }
-
-  // Of the panel that is selected.
-  void SumPanel(int64_t panel, const Region& pixels, const ImageBlock& output) {
-    const int64_t tap_blocks = plan_.taps.count();
-    Blocks blocks{.pixels = pixels};
-    std::byte* const room = own_ + runner_.output_at_;
-    blocks.output =
-        plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
-    alignas(kCacheLine) std::byte bias_room[kWidestPanel * sizeof(double)];
-    const std::optional<ImageBlock> bias = PackBias(bias_room);
-    if (tap_blocks > 0 && ReachesEveryPixel(blocks.pixels, plan_.taps[0])) {
-      blocks.start = Matrix{bias ? bias->data : nullptr, stager_.dtype(), 0, 1};
-    } else if (bias) {
-      stager_.Copy(WithAllLanes(blocks.output), *bias);
-    } else {
-      stager_.Clear(WithAllLanes(blocks.output));
-    }
-    for (int64_t tap_block = 0; tap_block < tap_blocks; ++tap_block, blocks.start.reset()) {
-      blocks.taps = plan_.taps[tap_block];
-      if (!StageInput(blocks)) continue;
-      blocks.filters = PackFilters(panel * tap_blocks + tap_block, blocks.taps);
-      Multiply(blocks);
-    }
-    stager_.Finish(output, blocks.output);
+    epilogue.Run(call_, tile, sums);
   }
 
   // Sums a block of filters into `room`, over one slice of the tiles.
   void FindFilters(int64_t unit, std::byte* room) {
     const int64_t count = plan_.units / plan_.slices, slice = unit / count;
     const ImageBlock filters = SelectFilters(unit % count);
-    Blocks blocks{.taps = TapsOf(unit % count), .filters = stager_.Room(filters, room)};
+    Blocks blocks{.taps = TapsOf(unit % count),
+                  .filters = stager_.Room(filters, room),
+                  .lanes = stager_.LanesOf(filters)};
     stager_.Clear(WithAllLanes(blocks.filters));
     const EvenSplit tiles{plan_.pixels.count(), static_cast<int>(plan_.slices)};
     for (int64_t tile = tiles.FirstOf(slice); tile < tiles.FirstOf(slice + 1); ++tile) {
       blocks.pixels = plan_.pixels[tile];
       if (!StageInput(blocks)) continue;
-      blocks.output = StageGradient(InPanel(output_, blocks.pixels));
-      Multiply(blocks);
+      StageGradient(blocks);
+      product_.Multiply(blocks);
     }
     if (plan_.slices == 1) stager_.Copy(filters, blocks.filters);
   }
 
-  void AddSlices(int64_t block, std::byte* shared) {
-    const ImageBlock filters = SelectFilters(block);
-    const ImageBlock sums = stager_.Room(filters, shared + block * runner_.filter_bytes_);
-    const int64_t lanes = stager_.LanesOf(sums);
+  void AddSlices(int64_t piece, std::byte* shared) {
+    const int64_t block = piece / kPiecesOfBlock;
+    ImageBlock filters = SelectFilters(block);
+    ImageBlock sums = stager_.Room(filters, shared + block * runner_.filter_bytes_);
+    // A piece is a run of the slowest axis, and so of the memory of each slice.
+    Region part;
+    int slowest = 0;
+    for (int axis = 0; axis < 4; ++axis) {
+      part[axis].count = sums.sizes[axis];
+      const int64_t span = sums.sizes[axis] * sums.strides[axis];
+      if (sums.sizes[axis] > 1 && span == sums.Rows() * stager_.LanesOf(sums)) slowest = axis;
+    }
+    const EvenSplit pieces{sums.sizes[slowest], kPiecesOfBlock};
+    const int64_t first = pieces.FirstOf(piece % kPiecesOfBlock);
+    part[slowest] = {first, pieces.FirstOf(piece % kPiecesOfBlock + 1) - first};
+    if (part[slowest].count == 0) return;
+    sums = sums.Part(part, {0, groups_.count}, {0, channels_.count});
+    const LaneCounts& fits = runner_.kernels_.lanes;
+    const int64_t elements = sums.Rows() * stager_.LanesOf(sums);
+    const int64_t lanes = elements % fits.panel == 0 ? fits.panel : fits.vector;
     const int64_t slice = runner_.shared_bytes() / plan_.slices / SizeOf(sums.dtype);
-    runner_.kernels_.multiply_lanes({RowsOf(sums), lanes, plan_.slices,
-                                     GemmLeft{sums.data, lanes, slice}, Ones(),
+    runner_.kernels_.multiply_lanes({elements / lanes, lanes, plan_.slices,
+                                     GemmLeft{sums.data, lanes, slice}, Ones(sums.dtype),
                                      GemmStore{{sums.data, sums.dtype, lanes, 1}}});
-    stager_.Copy(filters, sums);
+    stager_.Copy(filters.Part(part, {0, groups_.count}, {0, channels_.count}), sums);
+  }
+
+  void PackOnce(int64_t block) {
+    PackFilters(SelectFilters(block), prepacked_ + block * runner_.filter_bytes_);
   }
 
  private:
-  using Kernel = void (*)(const GemmBlock&);
-
   void SelectPanel(int64_t panel) {
     const Region region = plan_.panels[panel];
     groups_ = region[2];
@@ -192,6 +143,7 @@ class PassRunner::Worker {
     return whole.Part(region, groups_, channels_);
   }
 
+  // Blocks of filters are numbered with the taps fastest.
   Region TapsOf(int64_t block) const { return plan_.taps[block % plan_.taps.count()]; }
   ImageBlock SelectFilters(int64_t block) {
     SelectPanel(block / plan_.taps.count());
@@ -203,21 +155,47 @@ class PassRunner::Worker {
     return block;
   }
 
-  GemmRight Ones() const {
-    const void* ones = kOnes<float>.data();
-    if (stager_.dtype() == kFloat64) ones = kOnes<double>.data();
-    return {static_cast<const std::byte*>(ones), 0, 0};
+  // The unit's panel is selected.
+  void SumPanel(int64_t unit, const ImageBlock& output) {
+    const int64_t tap_blocks = plan_.taps.count(), first_block = plan_.PanelOf(unit) * tap_blocks;
+    Blocks blocks{.pixels = plan_.pixels[plan_.TileOf(unit)], .lanes = stager_.LanesOf(output)};
+    std::byte* const room = own_ + runner_.output_at_;
+    blocks.output =
+        plan_.method == kIm2col ? stager_.Room(output, room) : stager_.ToWrite(output, room);
+    const std::optional<ImageBlock> bias = PackBias();
+    if (tap_blocks > 0 && WritesEveryPixel(blocks.pixels, plan_.taps[0])) {
+      blocks.start = Matrix{bias ? bias->data : nullptr, stager_.dtype(), 0, 1};
+    } else if (bias) {
+      stager_.Copy(WithAllLanes(blocks.output), *bias);
+    } else {
+      stager_.Clear(WithAllLanes(blocks.output));
+    }
+    for (int64_t k = 0; k < tap_blocks; ++k, blocks.start.reset()) {
+      blocks.taps = plan_.taps[k];
+      if (!StageInput(blocks)) continue;
+      StageFilters(blocks, first_block + k);
+      const int64_t next = k + 1 < tap_blocks
+                               ? first_block + k + 1
+                               : plan_.PanelOf((unit + 1) % plan_.units) * tap_blocks;
+      blocks.upcoming.reset();
+      if (plan_.method == kImplicitGemm && next != first_block + k)
+        blocks.upcoming = MemoryOf(next);
+      product_.Multiply(blocks);
+    }
+    stager_.Finish(output, blocks.output);
   }
 
   // One row that stands for every pixel.
-  std::optional<ImageBlock> PackBias(std::byte* room) const {
+  std::optional<ImageBlock> PackBias() const {
     if (!bias_) return std::nullopt;
-    ImageBlock row = stager_.Pack(InPanel(*bias_, Region{}), room);
+    ImageBlock row = stager_.Pack(InPanel(*bias_, Region{}), own_ + runner_.bias_at_);
     std::fill_n(row.strides.begin(), 4, 0);
     return row;
   }
 
-  bool ReachesEveryPixel(const Region& pixels, const Region& taps) const {
+  // Patches leave out the pixels that read only padding. The sliding loop does not.
+  bool WritesEveryPixel(const Region& pixels, const Region& taps) const {
+    if (plan_.slides) return VolumeOf(InputsOf(pixels, taps)) > 0;
     for (int axis = 1; axis < 4; ++axis) {
       int64_t reached = 0;
       windows_[axis - 1].ForEachStretch(pixels[axis], taps[axis], input_.sizes[axis],
@@ -227,27 +205,38 @@ class PassRunner::Worker {
     return true;
   }
 
-  // Returns false if the taps reach nothing but padding.
-  bool StageInput(Blocks& blocks) const {
-    blocks.inputs[0] = blocks.pixels[0];
+  Region InputsOf(const Region& pixels, const Region& taps) const {
+    Region inputs = pixels;
     for (int axis = 1; axis < 4; ++axis) {
-      blocks.inputs[axis] =
-          windows_[axis - 1].Sources(blocks.pixels[axis], blocks.taps[axis], input_.sizes[axis]);
+      inputs[axis] = windows_[axis - 1].Sources(pixels[axis], taps[axis], input_.sizes[axis]);
     }
+    return inputs;
+  }
+
+  // Returns false if the taps reach nothing but padding. A block that is still there from the step
+  // before is not staged again.
+  bool StageInput(Blocks& blocks) {
+    blocks.inputs = InputsOf(blocks.pixels, blocks.taps);
     if (VolumeOf(blocks.inputs) == 0) return false;
     const ImageBlock input = input_.Part(blocks.inputs, groups_, blocks.taps[0]);
-    std::byte* const room = own_ + runner_.input_at_;
-    if (plan_.method == kDirect) {
-      blocks.input = stager_.ToRead(input, room);
-    } else if (runner_.pairs()) {
-      blocks.input = InPairs(input, kChannels, room);
-    } else if (input.dtype == kFloat32) {
-      blocks.input = input;
-    } else {
-      blocks.input = input.Packed(room, kFloat32);
-      stager_.Copy(blocks.input, input);
+    if (input.data != staged_from_.data || input.sizes != staged_from_.sizes) {
+      staged_from_ = input;
+      staged_ = Staged(input);
     }
+    blocks.input = staged_;
     return true;
+  }
+
+  ImageBlock Staged(const ImageBlock& input) const {
+    std::byte* const room = own_ + runner_.input_at_;
+    if (plan_.method == kDirect) return stager_.ToRead(input, room);
+    if (runner_.pairs()) return InPairs(input, kChannels, room);
+    if (!runner_.stages_input_) return input;
+    ImageBlock staged = input.Packed(room, kFloat32);
+    // A strip of a few planes stays in the L1 cache, and one of a few channels of each pixel not.
+    if (plan_.tap_by_tap) staged = InOrder(staged, {3, 2, 1, 0, kChannels});
+    stager_.Copy(staged, input);
+    return staged;
   }
 
   // Two neighbours along an axis of a bfloat16 block become one word, which passes for a float.
@@ -264,199 +253,112 @@ class PassRunner::Worker {
   }
 
   // The microkernel streams through it again for every few taps, so it had better be dense.
-  ImageBlock StageGradient(const ImageBlock& output) const {
+  void StageGradient(Blocks& blocks) const {
+    const ImageBlock output = InPanel(output_, blocks.pixels);
     std::byte* const room = own_ + runner_.output_at_;
-    const bool in_place = plan_.method == kDirect ||
-                          (plan_.method == kImplicitGemm && (output.strides[3] == channels_.count ||
-                                                             VolumeOf(plan_.taps.steps) == 1));
-    return in_place ? stager_.ToRead(output, room) : stager_.Pack(output, room);
+    const bool dense = output.strides[3] == channels_.count && !SpansPanels();
+    blocks.panel_stride = runner_.lanes_.panel;
+    if (plan_.method == kDirect ||
+        (plan_.method == kImplicitGemm && (dense || VolumeOf(plan_.taps.steps) == 1))) {
+      blocks.output = stager_.ToRead(output, room);
+    } else {
+      CopyToPanels(blocks.output = FirstPanel(output, room), output);
+      blocks.panel_stride = PanelStride(blocks.output);
+    }
   }
 
   // A block that is still there from the unit before is not packed again.
-  ImageBlock PackFilters(int64_t block, const Region& taps) {
-    if (std::exchange(packed_block_, block) == block) return packed_;
-    const ImageBlock filters = InPanel(filters_, taps);
-    std::byte* const room = own_ + runner_.filters_at_;
-    if (runner_.pairs())
-      return packed_ = stager_.Pack(InPairs(filters, 0, own_ + runner_.columns_at_), room);
-    if (!folds_) return packed_ = stager_.Pack(filters, room);
-    // A row for each input channel, with the output channels of every tap side by side.
-    packed_ = {room, kFloat32, filters.sizes};
-    packed_.strides[kChannels] = 1;
-    packed_.strides[3] = channels_.count;
-    for (const int axis : {2, 1, 0}) {
-      packed_.strides[axis] = packed_.strides[axis + 1] * packed_.sizes[axis + 1];
+  void StageFilters(Blocks& blocks, int64_t block) {
+    if (std::exchange(packed_block_, block) != block) {
+      const ImageBlock filters = InPanel(filters_, blocks.taps);
+      packed_ = prepacked_ != nullptr
+                    ? PackedFilters(filters, prepacked_ + block * runner_.filter_bytes_)
+                    : PackFilters(filters, own_ + runner_.filters_at_);
     }
-    stager_.Copy(packed_, filters);
-    return packed_;
+    blocks.filters = packed_;
+    blocks.panel_stride = PanelStride(packed_);
   }
 
-  void Multiply(const Blocks& blocks) const {
-    if (plan_.method == kDirect) return MultiplyPatches(runner_.kernels_.multiply_lanes, blocks);
-    if (plan_.method == kImplicitGemm) return MultiplyPatches(runner_.gemm_.multiply, blocks);
-    folds_ ? MultiplyAndFold(blocks) : UnfoldAndMultiply(blocks);
-  }
-
-  // Direct and implicit GEMM. Finding the filters only exchanges the pixels' and the taps' roles.
-  void MultiplyPatches(Kernel kernel, const Blocks& blocks) const {
-    ForEachPatch(blocks, [&](const Patch& patch) {
-      const std::byte* input = blocks.input.At(patch.input_offset);
-      std::byte* const output = blocks.output.At(patch.pixels.offset);
-      std::byte* const filters = blocks.filters.At(patch.taps.offset);
-      runner_.finds_filters()
-          ? Accumulate(kernel, blocks, patch.taps.axes, patch.pixels.axes, input, output, filters)
-          : Accumulate(kernel, blocks, patch.pixels.axes, patch.taps.axes, input, filters, output);
-    });
-  }
-
-  // Im2col: the block's part of the unfolded matrix, then one dense product.
-  void UnfoldAndMultiply(const Blocks& blocks) const {
-    const int64_t lanes = stager_.LanesOf(blocks.output);
-    const int64_t pixels = RowsOf(blocks.output), taps = RowsOf(blocks.filters);
-    // Whichever way lets runs of the input stay runs.
-    const bool planar = blocks.input.strides[3] == 1;
-    const int64_t per_pixel = planar ? 1 : taps, per_tap = planar ? pixels : 1;
-    std::byte* const columns = own_ + runner_.columns_at_;
-    std::fill_n(columns, pixels * taps * kWordBytes, std::byte{0});
-    ForEachPatch(blocks, [&](const Patch& patch) {
-      Axes<2> axes;
-      int64_t offset = 0;
-      const auto add = [&](const Side& side, int64_t step) {
-        for (int k = 0; k < side.axes.rank(); ++k) {
-          const Axes<2>::Axis& axis = side.axes[k];
-          axes.Add(axis.size, {axis.strides[1] / lanes * step, axis.strides[0]});
-        }
-        offset += side.offset / lanes * step;
-      };
-      add(patch.pixels, per_pixel);
-      add(patch.taps, per_tap);
-      stager_.Copy(axes, {columns + offset * kWordBytes, kFloat32},
-                   {blocks.input.At(patch.input_offset), kFloat32});
-    });
-    Axes<2> by_pixel, by_tap;
-    by_pixel.Add(pixels, {per_pixel, lanes});
-    by_tap.Add(taps, {per_tap, lanes});
-    by_pixel.Merge();
-    by_tap.Merge();
-    const Kernel kernel = runner_.gemm_.multiply;
-    std::byte *const output = blocks.output.data, *const filters = blocks.filters.data;
-    runner_.finds_filters()
-        ? Accumulate(kernel, blocks, by_tap, by_pixel, columns, output, filters)
-        : Accumulate(kernel, blocks, by_pixel, by_tap, columns, filters, output);
-  }
-
-  // Transposed im2col: one dense product gives what each input pixel sends through each tap, and
-  // each output pixel then adds up what it was sent.
-  void MultiplyAndFold(const Blocks& blocks) const {
-    const ImageBlock& input = blocks.input;
-    const int64_t width = blocks.filters.strides[0], vector = runner_.lanes_.vector;
-    Blocks sent = blocks;
-    sent.input.sizes[kChannels] = 1;
-    sent.input = sent.input.Packed(own_ + runner_.columns_at_, kFloat32);
-    const int64_t pitch = RoundUp(width, vector);
-    for (int64_t& stride : sent.input.strides) stride *= pitch;
-
-    Axes<2> pixels;
-    for (int axis = 3; axis >= 0; --axis) {
-      pixels.Add(input.sizes[axis], {input.strides[axis], sent.input.strides[axis]});
+  // Where StageFilters will read a block.
+  ImageBlock MemoryOf(int64_t block) const {
+    const int64_t bytes = runner_.filter_bytes_;
+    if (prepacked_ != nullptr) {
+      return {prepacked_ + block * bytes, kUint8, {1, 1, 1, 1, 1, bytes}, {0, 0, 0, 0, 0, 1}};
     }
-    pixels.Merge();
-    const int along = LongestOf(pixels);
-    ForEachOffset(pixels, along, along, [&](int64_t from, int64_t to) {
-      runner_.gemm_.multiply(
-          {pixels[along].size, pitch, input.sizes[kChannels],
-           GemmLeft{input.At(from), pixels[along].strides[0], input.strides[kChannels]},
-           GemmRight{blocks.filters.data, width, runner_.lanes_.panel},
-           GemmStore{{sent.input.At(to), kFloat32, pixels[along].strides[1], 1}}});
-    });
-
-    // Lanes past the last channel add up other taps' columns, and are dropped.
-    ForEachPatch(sent, [&](const Patch& patch) {
-      Axes<2> taps;
-      for (int k = 0; k < patch.taps.axes.rank(); ++k) {
-        const Axes<2>::Axis& axis = patch.taps.axes[k];
-        taps.Add(axis.size, {axis.strides[0] + axis.strides[1], 0});
-      }
-      taps.Merge();
-      Accumulate(runner_.kernels_.multiply_lanes, blocks, patch.pixels.axes, taps,
-                 sent.input.At(patch.input_offset + patch.taps.offset), Ones().data,
-                 blocks.output.At(patch.pixels.offset));
-    });
+    const Region panel = plan_.panels[block / plan_.taps.count()];
+    return filters_.Part(TapsOf(block), panel[2], panel[3]);
   }
 
-  template <class Visit>
-  void ForEachPatch(const Blocks& blocks, const Visit& visit) const {
-    const auto along = [&](int axis, const auto& next) {
-      windows_[axis - 1].ForEachStretch(blocks.pixels[axis], blocks.taps[axis], input_.sizes[axis],
-                                        next);
-    };
-    along(1, [&](const Stretch& depth) {
-      along(2, [&](const Stretch& height) {
-        along(3, [&](const Stretch& width) { visit(PatchOf(blocks, {&depth, &height, &width})); });
-      });
-    });
-  }
-
-  static Patch PatchOf(const Blocks& blocks, const std::array<const Stretch*, 3>& stretches) {
-    const ImageBlock::PerAxis& input = blocks.input.strides;
-    const ImageBlock::PerAxis &output = blocks.output.strides, &filters = blocks.filters.strides;
-    Patch patch;
-    patch.pixels.Add(blocks.pixels[0].count, 1, input[0], 1, output[0]);
-    patch.taps.Add(blocks.input.sizes[kChannels], 1, input[kChannels], 1, filters[0]);
-    for (int axis = 1; axis < 4; ++axis) {
-      const Stretch& s = *stretches[axis - 1];
-      patch.input_offset += (s.source - blocks.inputs[axis].first) * input[axis];
-      patch.pixels.offset += (s.position - blocks.pixels[axis].first) * output[axis];
-      patch.taps.offset += (s.tap - blocks.taps[axis].first) * filters[axis];
-      patch.pixels.Add(s.positions, s.source_per_position, input[axis], s.position_step,
-                       output[axis]);
-      patch.taps.Add(s.taps, s.source_per_tap, input[axis], s.tap_step, filters[axis]);
+  // The place and the layout that PackFilters gives.
+  ImageBlock PackedFilters(ImageBlock filters, std::byte* room) const {
+    if (runner_.folds()) {
+      // A row for each input channel, with the output channels of every tap side by side.
+      return InOrder({room, kFloat32, filters.sizes}, {kChannels, 3, 2, 1, 0});
     }
-    patch.pixels.Settle();
-    patch.taps.Settle();
-    return patch;
+    // The taps follow the order in which the input is read, unless that would break up the runs
+    // that are transposed.
+    const bool transposes_windows = runner_.shape_.dense_windows && !runner_.shape_.transposed();
+    if (runner_.pairs() || (runner_.shape_.channels_last && !transposes_windows)) {
+      if (runner_.pairs()) filters.sizes[0] = CeilDiv(filters.sizes[0], 2);
+      filters = InOrder(filters, {0, 3, 2, 1});
+    }
+    return FirstPanel(filters, room);
   }
 
-  // out[row] += the sum over `depth` of left[row, depth] * right[depth]. The kernel walks one
-  // axis of each kind, and takes the other axes of the depth as segments.
-  void Accumulate(Kernel kernel, const Blocks& blocks, const Axes<2>& rows, const Axes<2>& depth,
-                  const std::byte* left, const std::byte* right, std::byte* out) const {
-    const int depth_axis = LongestOf(depth);
-    const int row_axis = RowAxisOf(rows, depth[depth_axis].strides[0]);
-    auto* const segments = reinterpret_cast<GemmSegment*>(own_ + runner_.segments_at_);
-    size_t count = 0;
-    ForEachOffset(depth, depth_axis, depth_axis, [&](int64_t in_left, int64_t in_right) {
-      segments[count++] = {in_left, in_right};
-    });
-    const Axes<2>::Axis row = rows[row_axis], step = depth[depth_axis];
-    const Matrix sums = {out, stager_.dtype(), row.strides[1], 1};
-    GemmBlock block = {row.size,
-                       stager_.LanesOf(blocks.output),
-                       step.size,
-                       GemmLeft{left, row.strides[0], step.strides[0]},
-                       GemmRight{right, step.strides[1], 0},
-                       GemmStore{},
-                       {segments, count}};
-    ForEachOffset(rows, row_axis, row_axis, [&](int64_t in_left, int64_t in_out) {
-      block.left.data = left + in_left * SizeOf(sums.dtype);
-      block.store.out = sums.Moved(in_out);
-      block.store.addend = blocks.start.value_or(block.store.out);
-      kernel(block);
-    });
+  ImageBlock PackFilters(const ImageBlock& filters, std::byte* room) const {
+    const ImageBlock packed = PackedFilters(filters, room);
+    if (runner_.folds()) {
+      stager_.Copy(packed, filters);
+    } else {
+      CopyToPanels(packed, runner_.pairs() ? InPairs(filters, 0, product_.columns) : filters);
+    }
+    return packed;
+  }
+
+  // Whether the selected channels make several of the microkernel's panels.
+  bool SpansPanels() const {
+    return plan_.method == kImplicitGemm && channels_.count > runner_.lanes_.panel;
+  }
+  int64_t PanelStride(const ImageBlock& first) const { return first.Rows() * runner_.lanes_.panel; }
+
+  ImageBlock FirstPanel(ImageBlock like, std::byte* room) const {
+    if (SpansPanels()) like.sizes[kChannels] = runner_.lanes_.panel;
+    return stager_.Room(like, room);
+  }
+
+  // With zeros in the lanes to spare.
+  void CopyToPanels(ImageBlock to, ImageBlock from) const {
+    if (SpansPanels()) {
+      // The axis of the groups is free to count the whole panels.
+      const int64_t panel = runner_.lanes_.panel, whole = channels_.count / panel;
+      to.sizes[kGroups] = whole;
+      to.strides[kGroups] = PanelStride(to);
+      from.strides[kGroups] = panel * from.strides[kChannels];
+      stager_.Copy(to, from);
+      if (channels_.count % panel == 0) return;
+      to.data = to.At(whole * to.strides[kGroups]);
+      from.data = from.At(whole * from.strides[kGroups]);
+      to.sizes[kGroups] = 1;
+      to.sizes[kChannels] = channels_.count % panel;
+    }
+    if (to.sizes[stager_.lane_axis()] != stager_.LanesOf(to)) stager_.Clear(WithAllLanes(to));
+    stager_.Copy(to, from);
   }
 
   const PassRunner& runner_;
+  const Call& call_;
   const ConvolutionPlan& plan_;
   const Stager& stager_;
   const std::array<Window, 3>& windows_;
   const ImageBlock input_, output_, filters_;
   std::optional<ImageBlock> bias_;
-  const bool folds_;
+  std::byte* const prepacked_;
   std::byte* const own_;
+  const BlockProduct product_;
 
   Interval groups_, channels_;  // Of the present panel.
   int64_t packed_block_ = -1;
-  ImageBlock packed_{};
+  ImageBlock packed_{}, staged_{}, staged_from_{};
 };
 
 PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, ConvolutionMethod method,
@@ -468,12 +370,15 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
       lanes_(method == kDirect ? kernels_.lanes : LaneCounts{gemm_.lanes, gemm_.tile_columns}),
       plan_(PlanConvolution(shape_, method, lanes_)),
       stager_(isa_, pass.arithmetic(), method == kDirect ? kGroups : kChannels, lanes_.vector),
-      filter_bytes_(RoundUp(plan_.filter_elements * SizeOf(stager_.dtype()), kCacheLine)) {
+      filter_bytes_(RoundUp(FilterWords(plan_, gemm_) * SizeOf(stager_.dtype()), kCacheLine)),
+      packed_param_(PackedFiltersParamOf(call)),
+      stages_input_(method == kDirect || pass.input.dtype != kFloat32 ||
+                    (plan_.tap_by_tap && shape_.channels_last)) {
   const int64_t size = SizeOf(stager_.dtype());
-  const bool stages_input = method == kDirect || pass.input.dtype != kFloat32;
-  input_at_ = own_.Take(stages_input ? plan_.input_elements * size : 0);
+  input_at_ = own_.Take(stages_input_ ? plan_.input_elements * size : 0);
   output_at_ = own_.Take(plan_.output_elements * size);
-  filters_at_ = own_.Take(plan_.slices > 1 ? 0 : filter_bytes_);
+  filters_at_ = own_.Take(plan_.slices > 1 || packed_param_ >= 0 ? 0 : filter_bytes_);
+  bias_at_ = own_.Take(RoundUp(VolumeOf(plan_.panels.steps), lanes_.vector) * size);
   columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
@@ -482,25 +387,30 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
   sums_at_ = own_.Take(epilogue_ ? epilogue_->room_panels() * plan_.output_elements * size : 0);
 }
 
-void PassRunner::Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit,
-                     int64_t end_unit, std::byte* shared, std::byte* own) const {
-  Worker worker(*this, pass, own);
-  for (int64_t unit = first_unit; unit < end_unit; ++unit) {
-    if (epilogue_) {
-      unit += worker.FindOutputsAndRunEpilogue(call, unit, end_unit) - 1;
-    } else if (!shape_.finds_filters) {
-      worker.FindOutputs(unit);
-    } else {
-      worker.FindFilters(unit,
-                         plan_.slices > 1 ? shared + unit * filter_bytes_ : own + filters_at_);
-    }
-  }
+void PassRunner::Run(const Call& call, const ConvolutionPass& pass, UnitQueue& queue, int part,
+                     std::byte* shared, std::byte* own) const {
+  Worker worker(*this, call, pass, own);
+  const auto together = [&](int64_t unit) {
+    return epilogue_ ? epilogue_->UnitsFrom(call, unit) : 1;
+  };
+  queue.Drain(part, together, [&](Interval units) {
+    if (epilogue_) return worker.FindOutputsAndRunEpilogue(units);
+    if (!shape_.finds_filters) return worker.FindOutputs(units.first);
+    worker.FindFilters(units.first,
+                       plan_.slices > 1 ? shared + units.first * filter_bytes_ : own + filters_at_);
+  });
 }
 
-void PassRunner::AddSlices(const ConvolutionPass& pass, int64_t first_block, int64_t end_block,
-                           std::byte* shared) const {
-  Worker worker(*this, pass, nullptr);
-  for (int64_t block = first_block; block < end_block; ++block) worker.AddSlices(block, shared);
+void PassRunner::AddSlices(const Call& call, const ConvolutionPass& pass, int64_t first_piece,
+                           int64_t end_piece, std::byte* shared, std::byte* own) const {
+  Worker worker(*this, call, pass, own);
+  for (int64_t piece = first_piece; piece < end_piece; ++piece) worker.AddSlices(piece, shared);
+}
+
+void PassRunner::PackOnce(const Call& call, const ConvolutionPass& pass, int64_t first_block,
+                          int64_t end_block, std::byte* own) const {
+  Worker worker(*this, call, pass, own);
+  for (int64_t block = first_block; block < end_block; ++block) worker.PackOnce(block);
 }
 
 }  // namespace opsnn::cpu

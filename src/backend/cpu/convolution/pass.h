@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/convolution/epilogue.h"
+#include "backend/cpu/convolution/unit_queue.h"
 #include "engine/convolution.h"
 
 namespace opsnn::cpu {
@@ -23,14 +24,24 @@ class PassRunner {
   int64_t shared_bytes() const { return plan_.slices > 1 ? plan_.units * filter_bytes_ : 0; }
   int64_t own_bytes() const { return own_.bytes(); }
 
-  void Run(const Call& call, const ConvolutionPass& pass, int64_t first_unit, int64_t end_unit,
+  void Run(const Call& call, const ConvolutionPass& pass, UnitQueue& queue, int part,
            std::byte* shared, std::byte* own) const;
+
   // Finishes the filters, if there are several slices. A block has a unit in each.
-  void AddSlices(const ConvolutionPass& pass, int64_t first_block, int64_t end_block,
-                 std::byte* shared) const;
+  static constexpr int kPiecesOfBlock = 4;
+  void AddSlices(const Call& call, const ConvolutionPass& pass, int64_t first_piece,
+                 int64_t end_piece, std::byte* shared, std::byte* own) const;
+
+  // Writes the call's packed filters, which are all the blocks as Run would pack them.
+  int64_t filter_blocks() const { return plan_.panels.count() * plan_.taps.count(); }
+  int64_t packed_bytes() const { return filter_blocks() * filter_bytes_; }
+  void PackOnce(const Call& call, const ConvolutionPass& pass, int64_t first_block,
+                int64_t end_block, std::byte* own) const;
 
  private:
   class Worker;
+
+  bool folds() const { return plan_.method == ConvolutionMethod::kIm2col && shape_.transposed(); }
 
   const Isa isa_;
   const ConvolutionShape shape_;
@@ -40,9 +51,11 @@ class PassRunner {
   const ConvolutionPlan plan_;
   const Stager stager_;
   const int64_t filter_bytes_;
+  const int packed_param_;
+  const bool stages_input_;
   std::shared_ptr<const ImageEpilogue> epilogue_;
   ScratchLayout own_;
-  int64_t input_at_, output_at_, filters_at_, columns_at_, segments_at_, sums_at_;
+  int64_t input_at_, output_at_, filters_at_, bias_at_, columns_at_, segments_at_, sums_at_;
 };
 
 }  // namespace opsnn::cpu

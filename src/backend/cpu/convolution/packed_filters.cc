@@ -1,0 +1,51 @@
+#include "backend/cpu/convolution/packed_filters.h"
+
+#include "backend/cpu/convolution/kernels.h"
+#include "backend/cpu/convolution/pass.h"
+#include "engine/lowering.h"
+
+namespace opsnn::cpu {
+namespace {
+
+constexpr Param kPacked = Input("packedFilters", "the filters, in the kernel's order");
+
+// With more pixels, packing is too small a part of the work to be worth a second copy.
+constexpr int64_t kMostPixels = 1024;
+
+int FilterParamOf(const Call& call) { return IndexOf(call.op->params, "w"); }
+
+Call WithoutDataAt(const Call& call, int p) {
+  return WithoutData(call, p, call.tensor(p, 0), call.tensor(p, 0).dtype);
+}
+
+}  // namespace
+
+const TensorView* FiltersOf(const Call& call) {
+  const bool fits = call.op->name == "Convolution" && TakesEpilogue(call);
+  return fits && PackedFiltersParamOf(call) < 0 ? &call.tensor(FilterParamOf(call), 0) : nullptr;
+}
+
+int64_t PackedFilterBytes(const Call& call, const Settings& settings) {
+  const ConvolutionPass pass = *Lower<ConvolutionProblem>(call).passes[0];
+  if (pass.output.size == 0 || VolumeOf(pass.shape().pixels) > kMostPixels) return 0;
+  const int64_t bytes = PassRunner(call, pass, MethodFor(pass, settings), settings).packed_bytes();
+  // A few channels in a group are padded to whole vectors, which are slower to read than to make.
+  return bytes <= 2 * pass.filters.size * kWordBytes ? bytes : 0;
+}
+
+PackedCalls WithPackedFilters(const Call& call, const TensorView& packed) {
+  Call pack = call;
+  for (const int p : ParamsIn(call.used & ~BitOf(FilterParamOf(call))))
+    pack = WithoutDataAt(pack, p);
+  return {Extend(pack, {{Output(kPacked.name, kPacked.meaning), {&packed, 1}}}),
+          Extend(WithoutDataAt(call, FilterParamOf(call)), {{kPacked, {&packed, 1}}})};
+}
+
+int PackedFiltersParamOf(const Call& call) { return IndexOf(call.op->params, kPacked.name); }
+
+bool PacksFilters(const Call& call) {
+  const int p = PackedFiltersParamOf(call);
+  return p >= 0 && call.param(p).writes;
+}
+
+}  // namespace opsnn::cpu

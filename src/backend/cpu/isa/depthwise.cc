@@ -1,0 +1,115 @@
+// Depthwise convolution with a channel in each lane. The sums of a run of neighbouring pixels stay
+// in registers, so each input that is loaded serves every window that covers it.
+#include <hwy/highway.h>
+
+#include <cstring>
+
+#include "backend/cpu/convolution/loops.h"
+
+HWY_BEFORE_NAMESPACE();
+
+#include "backend/cpu/isa/gemm_words.h"
+
+namespace opsnn::cpu::OPSNN_ISA {
+namespace {
+
+// With a row of seven taps and one input, these fill 16 registers.
+constexpr int kRun = 8;
+
+// The windows of one run. Distances are in bytes.
+struct Windows {
+  int64_t source, filters, results;  // Where the first row inside the image starts.
+  int64_t rows;
+  uint32_t inside;  // A bit for each column that lies in the image.
+  int64_t count;    // Of results.
+};
+
+template <int kTaps, int kStep>
+class Slider {
+  static constexpr int kColumns = (kRun - 1) * kStep + kTaps;
+  static constexpr uint32_t kAllInside = (1U << kColumns) - 1;
+
+  // At an edge, the tests go the same way for every vector and row, and are predicted.
+  template <bool kAtEdge>
+  static HWY_NOINLINE void SumRun(const SlideBlock& block, const Windows& given) {
+    const Windows windows = given;  // No store can change a local.
+    const PixelGrid source = block.source, filters = block.filters, results = block.results;
+    const std::byte* const bias = block.bias;
+    const int64_t pixel = source.column_stride * kWordBytes, line = source.row_stride * kWordBytes;
+    const int64_t tap = filters.column_stride * kWordBytes;
+    const int64_t tap_line = filters.row_stride * kWordBytes;
+    const int64_t result = results.column_stride * kWordBytes, bytes = block.lanes * kWordBytes;
+    for (int64_t lane = 0; lane < bytes; lane += kVectorBytes) {
+      F32 sums[kRun];
+      const F32 start = bias != nullptr ? LoadVec<float>(bias + lane) : F32(0);
+      for (F32& sum : sums) sum = start;
+      int64_t row = windows.source + lane, filter_row = windows.filters + lane;
+      for (int64_t r = windows.rows; r > 0; --r, row += line, filter_row += tap_line) {
+        F32 weights[kTaps];
+#pragma GCC unroll 8
+        for (int t = 0; t < kTaps; ++t)
+          weights[t] = LoadVec<float>(filters.data + filter_row + t * tap);
+        int64_t at = row;
+#pragma GCC unroll 32
+        for (int c = 0; c < kColumns; ++c, at += pixel) {
+          // One running offset: a register for each column's would spill.
+          asm("" : "+r"(at));
+          if (kAtEdge && HWY_UNLIKELY((windows.inside >> c & 1U) == 0)) continue;
+          const F32 x = LoadVec<float>(source.data + at);
+#pragma GCC unroll 8
+          for (int i = 0; i < kRun; ++i) {
+            const int t = c - i * kStep;
+            if (t >= 0 && t < kTaps) sums[i] = MulAdd(x, weights[t], sums[i]);
+          }
+        }
+      }
+      int64_t to = windows.results + lane;
+#pragma GCC unroll 8
+      for (int i = 0; i < kRun; ++i, to += result) {
+        asm("" : "+r"(to));
+        if (!kAtEdge || i < windows.count) StoreVec(sums[i], results.data + to);
+      }
+    }
+  }
+
+ public:
+  static void Slide(const SlideBlock& block) {
+    const SlideAxis down = block.down, across = block.across;
+    for (int64_t i = 0; i < down.results; ++i) {
+      const int64_t top = down.first + i * down.step, skipped = top < 0 ? -top : 0;
+      for (int64_t j = 0; j < across.results; j += kRun) {
+        const int64_t left = across.first + j * kStep;
+        const int64_t count = Least(across.results - j, kRun);
+        const int64_t first = Least(left < 0 ? -left : 0, kColumns);
+        const int64_t end = Least(across.pixels - left, (count - 1) * kStep + kTaps);
+        const Windows windows = {
+            ((top + skipped) * block.source.row_stride + left * block.source.column_stride) *
+                kWordBytes,
+            skipped * block.filters.row_stride * kWordBytes,
+            (i * block.results.row_stride + j * block.results.column_stride) * kWordBytes,
+            Least(down.taps, down.pixels - top) - skipped,
+            end > first ? (1U << end) - (1U << first) : 0,
+            count};
+        windows.inside == kAllInside ? SumRun<false>(block, windows) : SumRun<true>(block, windows);
+      }
+    }
+  }
+};
+
+template <int kTaps>
+HWY_INLINE void SlideWith(const SlideBlock& block) {
+  block.across.step == 1 ? Slider<kTaps, 1>::Slide(block) : Slider<kTaps, 2>::Slide(block);
+}
+
+void Slide(const SlideBlock& block) {
+  if (block.across.taps == 3) return SlideWith<3>(block);
+  block.across.taps == 5 ? SlideWith<5>(block) : SlideWith<7>(block);
+}
+
+}  // namespace
+
+constinit const SlideLoop kSlideLoop = &Slide;
+
+}  // namespace opsnn::cpu::OPSNN_ISA
+
+HWY_AFTER_NAMESPACE();
