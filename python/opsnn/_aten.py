@@ -181,6 +181,9 @@ def _converted(value: Any, param: Param, argument: Any) -> Any:
     if wanted == "List[int]":
         values = [value] if isinstance(value, int) else list(value)
         return values * (argument.N or 1) if len(values) == 1 else values
+    if wanted == "List[Optional[Tensor]]":  # Shape [0] skips an axis, but not the last of all.
+        given = [None if index.shape == (0,) else index for index in value]
+        return given if any(x is not None for x in given) else [*given[1:], value[-1].long()]
     if param.kind == "string" and wanted == "int":
         return param.choices.index(value)
     if param.kind == "int_array":

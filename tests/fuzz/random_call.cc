@@ -166,7 +166,10 @@ void RandomCall::Draw(size_t p) {
       case OPSNN_SCALAR:
       case OPSNN_SCALAR_LIST:
         argument.integers = {choose_->OneIn(2) ? dtype_ : ACL_DOUBLE};
-        [[fallthrough]];
+        argument.numbers.push_back(number());
+        // A default may be negative, which uint8 does not hold.
+        if (argument.numbers.back() < 0 && dtype_ == ACL_UINT8) argument.integers = {ACL_DOUBLE};
+        break;
       case OPSNN_DOUBLE:
         argument.numbers.push_back(number());
         break;

@@ -29,7 +29,7 @@ struct Quantifier {
 struct Any : Quantifier {
   static constexpr Definition kDefinition = {
       .name = "Any",
-      .aten = "any.dims",
+      .aten = "any.dims(dim=None if dims == [] else dims)",
       .summary = "Whether any element is true, over some axes, as torch.any.",
       .formula = "out = count(x != 0, dims) > 0",
       .notes = "An empty list of axes means all of them, where torch.any would reduce none.",
@@ -44,7 +44,7 @@ struct Any : Quantifier {
 struct All : Quantifier {
   static constexpr Definition kDefinition = {
       .name = "All",
-      .aten = "all.dims",
+      .aten = "all.dims(dim=None if dims == [] else dims)",
       .summary = "Whether every element is true, over some axes, as torch.all.",
       .formula = "out = count(x == 0, dims) == 0",
       .notes = "An empty list of axes means all of them, where torch.all would reduce none.",

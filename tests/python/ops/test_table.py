@@ -53,6 +53,8 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
             continue  # ATen leaves the order open, and also which of equal elements it takes.
         if op.name == "InplaceIndexCopy" and len(sample[2].unique()) < sample[2].numel():
             continue
+        if op.name == "IndexPutImpl":  # Likewise for equal indices, unless their values are added.
+            sample = (*sample[:3], True, sample[4])
         ours, theirs = (oracle.mapped(torch.clone, oracle.widened(op, sample)) for _ in range(2))
         try:
             expected = oracle.tensors(*oracle.members(_aten.bind(op, theirs)()))

@@ -53,21 +53,17 @@ row(_SMOOTH, sample=lambda d: drawn(d, special=False, x=_x(d)))
 refuse("LeakyReluBackward", "slope: expected at least 0 with xIsResult", ones(2), ones(2), -1, True)
 
 
-def _hardtanh_backward(a: Arguments) -> Any:
-    """Torch's vector and scalar loops disagree on NaN here, and for Hardswish."""
-    return torch.where((a.x <= a.minVal) | (a.x >= a.maxVal), 0, a.dy)
-
-
 row("Hardtanh", ulps=1)
 refuse("Hardtanh", "maxVal: expected a whole number", ones(2).int(), 0, 1.5)
 
 
-@row("HardtanhBackward", oracle=_hardtanh_backward, ulps=1)
+@row("HardtanhBackward", ulps=1)
 @row("HardswishBackward", scale=lambda a: a.dy, ulps=2)
 # Torch's 1 / 6 is a float32.
 @row("HardsigmoidBackward", oracle=lambda a: torch.where(a.x.abs() < 3, a.dy / 6, 0), ulps=2)
 def _on_the_corners(d: Draw) -> Sample:
-    x = d.tensor(d.shape(), -7, 7, special=d.name != "HardswishBackward")
+    """For the other two, torch's vector and scalar loops disagree on NaN."""
+    x = d.tensor(d.shape(), -7, 7, special=d.name == "HardsigmoidBackward")
     bounds = {"minVal": d.choice(0, -1.5), "maxVal": d.choice(6, 1.0)}
     return drawn(d, False, x=(2 * x).round() / 2 if d.flag() else x, **bounds)
 

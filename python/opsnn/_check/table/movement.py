@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from opsnn import ops
+from opsnn import _aten, _definitions, ops
 from opsnn._check.draw import FLOATS, INTEGERS, Draw, Sample
 from opsnn._check.oracle import converted
 from opsnn._check.rows import Arguments, ones, refuse, row
@@ -234,19 +234,12 @@ def _index_copy(d: Draw) -> Sample:
     return x, dim, index, _values(d, _resized(list(x.shape), dim, index.numel()))
 
 
-def _subscripts(indices: list[Tensor]) -> list[Tensor | None]:
-    given = [None if index.shape == (0,) else index.long() for index in indices]
-    return given if any(index is not None for index in given) else [*given[1:], _index().long()]
-
-
 def _picked(x: Tensor, indices: list[Tensor]) -> Any:
-    return torch.ops.aten.index.Tensor(x, _subscripts(indices))
+    return _aten.bind(_definitions.find("Index"), (x, indices))()
 
 
 def _index_any_dtype(a: Arguments) -> Any:
-    if a.x.dtype in _COMPUTED:
-        return _picked(a.x, a.indices)
-    return _picked(a.x.long(), a.indices).to(a.x.dtype)
+    return a.twin() if a.x.dtype in _COMPUTED else a.twin(x=a.x.long()).to(a.x.dtype)
 
 
 @row("Index", oracle=_index_any_dtype, native=True)
@@ -271,16 +264,13 @@ def _subscripted(d: Draw) -> Sample:
 
 
 def _put_in_order(a: Arguments) -> Any:
-    """PyTorch leaves open which of equal indices wins, and NumPy takes the last."""
+    """PyTorch leaves open which of equal indices wins, so give them all the value of the last."""
     if a.accumulate:
-        return a.twin(indices=_subscripts(a.indices))
-    result = a.x.numpy()
-    key = tuple(slice(None) if i is None else i.numpy() for i in _subscripts(a.indices))
-    numbers = np.full(result.shape, -1)
-    values = a.values["values"].expand(numbers[key].shape).flatten().numpy()
-    np.maximum.at(numbers, key, np.arange(values.size).reshape(numbers[key].shape))
-    result[numbers >= 0] = values[numbers[numbers >= 0]]
-    return torch.from_numpy(result)
+        return a.twin()
+    places = _picked(torch.arange(a.x.numel()).view(a.x.shape), a.indices)
+    turns = torch.arange(places.numel())
+    last = torch.zeros(a.x.numel()).long().scatter_reduce(0, places.flatten(), turns, "amax")
+    return a.twin(values=a.values["values"].expand(places.shape).flatten()[last[places]])
 
 
 @row("IndexPutImpl", oracle=_put_in_order, scale="absolute", ulps=16)

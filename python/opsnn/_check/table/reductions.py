@@ -46,7 +46,7 @@ def _extremes(d: Draw) -> Sample:
     return drawn(d, x=_candidates(d, d.shape(empty=d.name == "Argsort")))
 
 
-@row("Any All", oracle=lambda a: a.twin(dims=a.dims or None), native=True)
+@row("Any All", native=True)
 def _few_exceptions(d: Draw) -> Sample:
     """So that both answers occur, however long the axes are."""
     x = d.tensor(d.shape(), 1, 99, special=True)
