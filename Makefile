@@ -24,7 +24,7 @@ package = rm -rf build/installed && cmake --install build/dev --prefix build/ins
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
         test-fuzzed bench sanitize sanitize-all cuda-check gpu-check lint generate check llama-check fuzz \
-        thread-check large-check portability-check wheel-check release-check clean
+        thread-check large-check portability-check wheel-check models-check release-check clean
 
 library:
 	@scripts/setup.sh build
@@ -144,7 +144,16 @@ wheel-check:
 	@scripts/setup.sh build python
 	@scripts/check_wheel.sh
 
-release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check
+# Each example checks itself against eager PyTorch. They download about 600 MB of weights.
+models-check: python
+	@scripts/setup.sh speech
+	@for example in embed.py classify.py transcribe.py generate.py "train.py README.md"; do \
+	  echo "== $$example"; \
+	  "$$(scripts/python_env.sh)" examples/pytorch/$$example || exit; \
+	done
+
+release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check \
+               models-check
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
 	@scripts/check_installs.sh wheel sdist git
 	@scripts/check_cuda.sh
