@@ -21,7 +21,7 @@ import opsnn
 NAME, TOKENS = "HuggingFaceTB/SmolLM2-135M", 32
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("prompt", nargs="?", default="The three primary colours are")
+parser.add_argument("prompt", nargs="?", default="The history of the printing press begins")
 prompt = parser.parse_args().prompt
 if not prompt:
     parser.error("the prompt is empty")

@@ -25,7 +25,7 @@ import transformers
 import opsnn
 
 NAME, RATE, LONGEST = "openai/whisper-tiny", 16_000, 30
-SENTENCE = "The weather is very good today, so we are going to walk to the station."
+SENTENCE = "Hello. This is a test of speech recognition, and we are going to walk to the station."
 
 
 def read_wav(file):
