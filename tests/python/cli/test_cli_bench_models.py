@@ -118,6 +118,18 @@ def test_a_peer_that_fails_is_skipped_and_a_wrong_engine_of_ours_fails_the_run(
         command.text(*words, "eager,enable")
 
 
+def test_a_training_step_on_our_engines():
+    torch.compiler.reset()
+    task = workloads.build("llama-train", tiny=True)
+    found = race.measure(task, torch.float32, ["eager", "opsnn", "frozen"], 1)["engines"]
+    assert list(found) == ["eager", "opsnn"]
+    ours = found["opsnn"]
+    assert "failed" not in ours
+    assert 0 < ours["own_compile_seconds"] < ours["first_call_seconds"]
+    assert (ours["aten_share"] > 0) == bool(ours["in_aten"])
+    assert "peak_bytes" in ours
+
+
 def made_up(dtype="fp32", **changes):
     engines = {
         "eager": {"seconds": 4, "peak_bytes": 100},
