@@ -12,6 +12,7 @@ void BindOptimLists(nanobind::module_& module);
 void BindPlans(nanobind::module_& module);
 void BindPlugins(nanobind::module_& module);
 void BindReports(nanobind::module_& module);
+void BindRoute(nanobind::module_& module);
 void BindSignals(nanobind::module_& module);
 
 }  // namespace opsnn::python
@@ -29,5 +30,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   BindPlans(module);
   BindPlugins(module);
   BindReports(module);
+  BindRoute(module);
   BindSignals(module);
 }

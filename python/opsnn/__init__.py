@@ -4,11 +4,12 @@
 """
 
 from opsnn import _openmp
+from opsnn._eager import disable, enable
 from opsnn._report import report
 
 _openmp.load_torchs_runtime()
 
 from opsnn import _native  # noqa: E402  Loading it binds the library to an OpenMP runtime.
 
-__all__ = ["report"]
+__all__ = ["disable", "enable", "report"]
 __version__: str = _native.version()
