@@ -85,6 +85,7 @@ struct HostKernel {
 template <class Body>
 KernelEntry EntryOf() {
   using Arguments = typename Body::Arguments;
+  static_assert(sizeof(Arguments) <= kMaxArgumentBytes);
   if constexpr (requires { Body::kPhases; }) {
     using Shared = typename Body::Shared;
     static constexpr HostKernel kKernel{

@@ -28,9 +28,10 @@ struct FaultReport {
 };
 
 struct NumberBatch {
-  static constexpr int kMostNumbers = 384;
+  static constexpr int kMostNumbers = 384, kMostParams = 24;
 
-  double attributes[kMaxParams + 1];  // As Prepare takes them.
+  double attributes[kMostParams];  // By parameter.
+  double first_size;               // Of the leading tensor, which Prepare may ask for.
   ParamMask in_tensors;
   const Operator* op;  // Only handed back.
   Word scratch;

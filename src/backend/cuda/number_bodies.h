@@ -24,6 +24,7 @@ template <class Op, size_t... kParam>
 class PrepareBody<Op, std::index_sequence<kParam...>> {
  public:
   using Arguments = NumberBatch;
+  static_assert(sizeof...(kParam) <= NumberBatch::kMostParams);
   static constexpr int kPhases = 2;
   static constexpr int kLeastBlocks = 1;  // Or ptxas may spill, to make room for more.
 
@@ -53,7 +54,7 @@ class PrepareBody<Op, std::index_sequence<kParam...>> {
     int each = 0;
     ((each += static_cast<int>(batch.in_tensors >> kParam & 1U)), ...);
     Reading reading{{batch.attributes[kParam]...}, static_cast<int>(i) * each, kFine};
-    reading.numbers[kMaxParams] = batch.attributes[kMaxParams];
+    reading.numbers[kMaxParams] = batch.first_size;
     const DType lane = batch.lanes[i];
     (Read<kParam>(batch, lane, reading), ...);
     shared.outcomes[i] = reading.outcome;

@@ -15,7 +15,7 @@ void EnqueuePrepare(const Call& call, KernelEntry kernel, std::span<const DType>
                     .scratch = scratch,
                     .report = FaultReportAddress()};
   for (int p = 0; p < call.param_count(); ++p) batch.attributes[p] = call.arguments[p].number;
-  batch.attributes[kMaxParams] = static_cast<double>(call.leaders().front().size);
+  batch.first_size = static_cast<double>(call.leaders().front().size);
 
   const size_t most =
       std::min(kBlockThreads, NumberBatch::kMostNumbers / std::popcount(batch.in_tensors));
