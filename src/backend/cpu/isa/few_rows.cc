@@ -39,6 +39,7 @@ class Lookahead {
 constexpr int kDotRows = kVectorRegisters == 32 ? 4 : 2;
 constexpr int kDotColumns = kVectorRegisters == 32 ? 6 : 4;
 constexpr int64_t kStretchWords = 256;
+constexpr int64_t kLongColumnBytes = 512;
 
 // Some columns against all the rows. A sum is still spread over the lanes of its vector.
 struct Dots {
@@ -113,7 +114,7 @@ void ByColumns(const FewRowsBlock& block) {
   const Reader right(block.right.Transposed(), block.columns, block.depth);
   const int64_t rounds = (block.columns + kDotColumns - 1) / kDotColumns;
   // Long columns are taken from far apart, so that each stream runs on into the next column.
-  const bool apart = right.words() * Reader::kBytesPerWord >= 2 * kBytesAhead;
+  const bool apart = right.words() * Reader::kBytesPerWord >= kLongColumnBytes;
   const int64_t spread = apart ? rounds : 1, advance = apart ? 1 : kDotColumns;
   const Lookahead ahead(right.words(), Reader::kBytesPerWord, advance);
   const int64_t whole = right.whole_words();
