@@ -42,6 +42,7 @@ REACHED = {
     "nn.functional.gelu": ["gelu", "gelu_backward"],
     "nn.functional.silu": ["silu", "silu_backward"],
     "tanh": ["tanh"],
+    "mean": ["mean.dim"],
     "nn.functional.max_pool2d": ["max_pool2d_with_indices"],
 }
 
@@ -51,7 +52,7 @@ def joined(results_of_samples):
 
 
 def test_every_route_has_samples():
-    routes = {overload.overloadpacket.__name__ for overload in results.ROUTED}
+    routes = {overload.__name__.removesuffix(".default") for overload in results.ROUTED}
     assert routes == {name for names in REACHED.values() for name in names}
 
 

@@ -23,9 +23,9 @@ Function = TypeVar("Function", bound=Callable[..., Results])
 ROUTED: dict[Any, Callable[..., Results]] = {}
 
 
-def _of(*packets: Any) -> Callable[[Function], Function]:
+def _of(*operators: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        ROUTED.update((packet.default, function) for packet in packets)
+        ROUTED.update((getattr(each, "default", each), function) for each in operators)
         return function
 
     return register
@@ -276,7 +276,16 @@ def _pointwise(first: Tensor, *rest: Any) -> Results:
     raise Unsupported("the operands are not dense in one layout")
 
 
-# Pooling
+# Means and pooling
+
+
+@_of(aten.mean.dim)
+def _mean(x: Tensor, dims: list[int] | None, keep: bool, dtype: torch.dtype | None) -> Results:
+    _expect(dtype in (None, x.dtype), "the dtypes differ")
+    _expect(x.ndim)
+    axes = {axis % x.ndim for axis in dims or range(x.ndim)}
+    shape = [1 if k in axes else size for k, size in enumerate(x.shape) if keep or k not in axes]
+    return [_empty(shape, x.dtype)]
 
 
 @_of(aten.max_pool2d_with_indices)
