@@ -17,6 +17,11 @@ struct IndexRange {
 
   int64_t size() const { return end - first; }
   bool empty() const { return end <= first; }
+  IndexRange Moved(int64_t by) const { return {first + by, end + by}; }
+  IndexRange Within(IndexRange limits) const {
+    return {std::min(std::max(first, limits.first), limits.end),
+            std::min(std::max(end, limits.first), limits.end)};
+  }
 };
 
 // A matrix for each head of each batch entry, with a row for each position.
@@ -41,12 +46,12 @@ struct KeyWindow {
   int64_t before = kNoLimit, after = kNoLimit;
   bool from_end = false;  // The last query's own key is the last, and not the first's the first.
 
-  // The keys that any of these queries sees. Both count from the start of the sequence.
+  bool limits() const { return before < kNoLimit || after < kNoLimit; }
+
+  // The keys, real or not, that any of these queries sees. Both count from the sequence's start.
   IndexRange KeysOf(IndexRange queries, const Sequence& sequence) const {
-    const int64_t keys = sequence.keys.size();
-    const int64_t shift = from_end ? keys - sequence.queries.size() : 0;
-    return {std::clamp<int64_t>(queries.first + shift - before, 0, keys),
-            std::clamp<int64_t>(queries.end + shift + after, 0, keys)};
+    const int64_t shift = from_end ? sequence.keys.size() - sequence.queries.size() : 0;
+    return {queries.first + shift - before, queries.end + shift + after};
   }
 };
 

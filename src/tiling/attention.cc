@@ -6,6 +6,7 @@ namespace opsnn {
 namespace {
 
 constexpr int64_t kMostBlockHeads = 48;
+constexpr double kLeastBlockRows = 144, kMostBlockRows = 768;
 constexpr int64_t kTileRows = 6;  // Of the microkernel.
 
 // The size of the fewest equal parts, of about `most` each, in multiples of `step`.
@@ -16,25 +17,33 @@ int64_t EvenPart(int64_t count, int64_t most, int64_t step = 1) {
 
 }  // namespace
 
-AttentionTiling::AttentionTiling(const AttentionInputs& in, int64_t strip_rows, int64_t block_rows,
-                                 int64_t most_keys)
+AttentionTiling::AttentionTiling(const AttentionInputs& in, int64_t strip_rows, int64_t most_keys,
+                                 int threads)
     : block_heads(EvenPart(in.group, kMostBlockHeads)),
       block_keys(std::clamp<int64_t>(in.keys, 1, most_keys)) {
   const int64_t fills_tiles = kTileRows / std::gcd(kTileRows, block_heads);
   strip_queries = std::max<int64_t>(strip_rows / block_heads, 1);
   if (strip_queries >= fills_tiles) strip_queries -= strip_queries % fills_tiles;
   strip_queries = std::clamp<int64_t>(in.queries, 1, strip_queries);
-  block_queries = EvenPart(in.queries, block_rows / block_heads, strip_queries);
+  // One block of keys stays packed from one block of queries to the next. Several are packed anew
+  // for each, so those are as large as still leaves every thread a few.
+  const double share = 1.0 * in.batch * in.heads() * in.queries / (4 * threads);
+  const double rows =
+      std::clamp(share, kLeastBlockRows, in.keys <= most_keys ? kLeastBlockRows : kMostBlockRows);
+  block_queries = EvenPart(in.queries, static_cast<int64_t>(rows) / block_heads, strip_queries);
   head_blocks = CeilDiv(in.group, block_heads);
   query_blocks = CeilDiv(in.queries, block_queries);
+}
+
+int64_t AttentionTiling::InTurn(int64_t turn) const {
+  const int64_t own = turn % query_blocks;
+  return turn - own + (own % 2 == 0 ? query_blocks - 1 - own / 2 : own / 2);
 }
 
 QueryBlock AttentionTiling::Block(const AttentionInputs& in, int64_t pair, int64_t index) const {
   const int64_t entry = pair / in.key_heads, key_head = pair % in.key_heads;
   const Sequence sequence = in.SequenceOf(entry);
-  // Early and late blocks alternate, since under a causal mask the late ones cost most.
-  const int64_t turn = index % query_blocks;
-  const int64_t query = (turn % 2 == 0 ? query_blocks - 1 - turn / 2 : turn / 2) * block_queries;
+  const int64_t query = index % query_blocks * block_queries;
   const int64_t head = key_head * in.group + index / query_blocks * block_heads;
   return {entry,
           key_head,

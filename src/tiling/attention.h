@@ -1,4 +1,5 @@
-// How attention is cut into blocks. That depends on shapes alone, and so do the results' bits.
+// How attention is cut up. The strips and the blocks of keys, which decide the results' bits,
+// depend on shapes alone.
 #pragma once
 
 #include "core/shape.h"
@@ -19,9 +20,8 @@ struct QueryBlock {
 // A block of queries meets the keys a block at a time, and does so in strips, whose scores stay in
 // the nearest caches.
 struct AttentionTiling {
-  // `strip_rows` and `block_rows` are what to aim for.
-  AttentionTiling(const AttentionInputs& in, int64_t strip_rows, int64_t block_rows,
-                  int64_t most_keys);
+  // `strip_rows` is what to aim for.
+  AttentionTiling(const AttentionInputs& in, int64_t strip_rows, int64_t most_keys, int threads);
 
   int64_t block_heads, strip_queries, block_queries, block_keys;
   int64_t head_blocks, query_blocks;  // For each key head.
@@ -32,6 +32,9 @@ struct AttentionTiling {
 
   // `pair` counts the key heads of all entries. A short sequence has blocks without queries.
   QueryBlock Block(const AttentionInputs& in, int64_t pair, int64_t index) const;
+  // The index of the block to hand out at a turn. Early and late blocks alternate, since under a
+  // causal mask the late ones cost most.
+  int64_t InTurn(int64_t turn) const;
 };
 
 }  // namespace opsnn

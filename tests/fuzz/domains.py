@@ -50,11 +50,19 @@ def _has_a_tap_in_each_window(a):
     return a["dilation"][0] <= height and a["dilation"][-1] <= width
 
 
+def _has_bounded_weights(a):
+    """Statistics that no forward call gave may be negative, or let a weight overflow float32."""
+    scale = 1 if a["scale"] is None else abs(a["scale"])
+    positive = "softmaxSum" not in a or (a["softmaxSum"] > 0).all()
+    return positive and scale * a["query"].shape[-1] < 64
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
+    "AttentionBackward FlashAttentionScoreGrad FlashAttentionScoreGradV4": _has_bounded_weights,
     "MaxPool2dWithIndicesBackward": lambda a: False,
     "MaxPool2dWithIndices MaxPool2dWithMaskBackward": _has_a_tap_in_each_window,
     # The second pass reads the moments as they were stored.

@@ -209,6 +209,10 @@ void RandomCall::Repair(const std::string& complaint) {
   if (p == arguments.size() || choose_->OneIn(8))
     return Draw(choose_->Below(std::ssize(arguments)));
 
+  if (signature->parameters[p].optional && rest.find("expected null") != std::string::npos) {
+    arguments[p].null = true;
+    return;
+  }
   const size_t expected = rest.find("expected shape [");
   std::vector<View>& views = arguments[p].views;
   if (expected == std::string::npos || !Fits(ShapeIn(rest.substr(expected)))) return Draw(p);

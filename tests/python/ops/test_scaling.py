@@ -23,6 +23,7 @@ def attention(queries):
 
 
 IMAGES, TOKENS, WEIGHTS = t(32, 64, 56, 56), t(8192, 1024), [t(50257, 768), *[t(768, 768)] * 24]
+HEADS = t(1, 8, 4096, 64)
 CALLS = {
     "Add": (IMAGES, t(64, 1, 1)),
     "ForeachSqrt": (WEIGHTS,),
@@ -53,6 +54,7 @@ CALLS = {
     "Mm of one row": (t(1, 4096), t(11008, 4096).T),
     "BatchMatMul": (t(96, 512, 64), t(96, 64, 512)),
     "FusedInferAttentionScoreV2": attention(2048),
+    "AttentionBackward": (HEADS, HEADS, HEADS, HEADS, None, HEADS, t(1, 8, 4096)),
     "Convolution": (IMAGES, t(64, 64, 3, 3), None, 1, 1),
     "Convolution of one image": (t(1, 64, 224, 224), t(64, 64, 3, 3), None, 1, 1),
     "Convolution depthwise": (IMAGES, t(64, 1, 3, 3), None, 1, 1, 1, False, 0, 64),

@@ -49,6 +49,7 @@ LIMITS = {
         r"x: expected at most 2\^31 pixels",
     ),
     "features": ("FusedInferAttentionScoreV2", attention, 2**16, "q: expected at most 65536"),
+    "positions": ("Attention", lambda n: [vast(1, 1, n, 1)] * 3, 2**32, "query: expected at most"),
 }
 
 

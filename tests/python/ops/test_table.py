@@ -8,7 +8,7 @@ import torch
 
 from opsnn import _aten, _definitions, _runtime, ops
 from opsnn._check import oracle, sampled, table
-from opsnn._check.rows import ROWS, Row
+from opsnn._check.rows import ROWS, Arguments, Row
 
 SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "24"))
 SEED = int(os.environ.get("OPSNN_TEST_SEED", "0"))
@@ -37,6 +37,13 @@ print(_runtime.describe()["isa"])
     assert fresh_python(code, OPSNN_ISA=isa) == isa
 
 
+def aten_attends(a):
+    """Its kernels crash on some calls that they do not support, and scale the causal mask too."""
+    sizes_fit = a.query.numel() and a.key.numel() and a.key.shape == a.value.shape
+    additive = a.mask is None or a.mask.is_floating_point()
+    return sizes_fit and additive and not a.dropoutP and not (a.isCausal and (a.scale or 1) < 0)
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "op",
@@ -55,6 +62,8 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
             continue
         if op.name == "IndexPutImpl":  # Likewise for equal indices, unless their values are added.
             sample = (*sample[:3], True, sample[4])
+        if op.name.startswith("Attention") and not aten_attends(Arguments(op, sample)):
+            continue
         ours, theirs = (oracle.mapped(torch.clone, oracle.widened(op, sample)) for _ in range(2))
         try:
             expected = oracle.tensors(*oracle.members(_aten.bind(op, theirs)()))

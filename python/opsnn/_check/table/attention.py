@@ -40,14 +40,14 @@ def _sizes(d: Draw) -> _Sizes:
     batch, key_heads, group = d.integer(1, 2), d.integer(1, 3), d.choice(1, 1, 2, 3, 4, 7)
     queries, keys = d.choice(1, d.size(1, 65), d.size(1, 65)), d.size()
     if d.large:
-        queries, keys = d.choice(1, 2, 70, 500 // group), d.integer(260, 600)
+        queries, keys = d.choice(1, 2, 70, 500 // group), d.integer(400, 800)
         batch = 1 if queries > 2 else batch
     elif d.chance(0.1):
         queries, keys = d.choice((0, keys), (queries, 0))
     elif d.chance(0.05):
         queries, group = d.integer(1, 3), 53
     features = d.size(1, 129)
-    value_features = d.choice(features, d.size(1, 129))
+    value_features = features if d.chance(0.75) else d.size(1, 129)
     return _Sizes(batch, key_heads, key_heads * group, queries, keys, features, value_features)
 
 

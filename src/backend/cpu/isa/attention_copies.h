@@ -142,10 +142,16 @@ HWY_NOINLINE void LoadRows(const Matrix& matrix, int64_t rows, int64_t columns, 
   const RowVectors<T, kDType> from(matrix, columns);
   for (int64_t i = 0; i < rows; ++i) {
     int64_t j = 0;
-    for (; j < from.whole; j += kLanes<T>) {
-      from.Expect(i + kRowsAhead, j);
-      Store(Vec<T>(factor) * from.Whole(i, j), PlaceOf(to, i, j));
+    for (T* panel = to.data + i * to.pitch; j + kPanelColumns<T> <= from.whole;
+         j += kPanelColumns<T>, panel += to.panel_stride) {
+#pragma GCC unroll 4
+      for (int k = 0; k < kPanelColumns<T>; k += kLanes<T>) {
+        if (k * sizeof(T) % 64 == 0) from.Expect(i + kRowsAhead, j + k);
+        Store(Vec<T>(factor) * from.Whole(i, j + k), panel + k);
+      }
     }
+    for (; j < from.whole; j += kLanes<T>)
+      Store(Vec<T>(factor) * from.Whole(i, j), PlaceOf(to, i, j));
     for (; j < columns; j += kLanes<T>) Store(Vec<T>(factor) * from.Some(i, j), PlaceOf(to, i, j));
   }
 }
@@ -205,10 +211,11 @@ HWY_NOINLINE void StoreAs(const T* from, int64_t pitch, const T* factors, int64_
   for (int64_t i = 0; i < rows; ++i, from += pitch) {
     const Vec<T> factor(factors[i * factor_stride]);
     int64_t j = 0;
-    for (; j < to.whole; j += kLanes<T>) {
-      to.Expect(i + kRowsAhead, j);
+    for (; j + kLanes<T> < to.whole; j += 2 * kLanes<T>) {
       to.PutWhole(factor * Load(from + j), i, j);
+      to.PutWhole(factor * Load(from + j + kLanes<T>), i, j + kLanes<T>);
     }
+    for (; j < to.whole; j += kLanes<T>) to.PutWhole(factor * Load(from + j), i, j);
     for (; j < columns; j += kLanes<T>) to.PutSome(factor * Load(from + j), i, j);
   }
 }

@@ -11,11 +11,9 @@
 namespace opsnn::cpu {
 namespace {
 
-AttentionTiling TilingOf(const AttentionInputs& in) {
-  constexpr int64_t kStripRows = 12, kBlockKeys = 256;
-  // One block of keys stays packed from one block of queries to the next. Several are packed anew
-  // for each, which takes more rows to pay for.
-  return {in, kStripRows, in.keys <= kBlockKeys ? 96 : 384, kBlockKeys};
+// Lower strips leave out more of what a window hides.
+AttentionTiling TilingOf(const AttentionInputs& in, int threads) {
+  return {in, /*strip_rows=*/in.window.limits() ? 12 : 24, /*most_keys=*/512, threads};
 }
 
 // For so few rows that packing would cost more than it saves: keys and values are read in place.
@@ -35,6 +33,7 @@ class Attender {
         unpacked_(unpacked),
         isa_(isa),
         loops_(AttentionLoopsOf<T>(isa)),
+
         queries_(loops_, tiling.block_rows(), in_.features, room),
         sums_(loops_, tiling.block_rows(), in_.value_features, room),
         scores_(loops_, tiling.strip_rows(), tiling.block_keys, room),
@@ -54,16 +53,20 @@ class Attender {
                                                 : 0)) {}
 
   void operator()(int64_t unit) {
-    const QueryBlock block = tiling_.Block(in_, unit / tiling_.blocks(), unit % tiling_.blocks());
+    const QueryBlock block =
+        tiling_.Block(in_, unit / tiling_.blocks(), tiling_.InTurn(unit % tiling_.blocks()));
     if (block.queries.empty()) return;
     queries_.Load(in_.query, block, 0, static_cast<T>(in_.scale));
-    sums_.Clear(block.rows());
+
     std::fill_n(highest_, block.rows(), -INFINITY);
     std::fill_n(total_, RoundUp(block.rows(), loops_.lanes), 0);
+    bool begun = false;
     ForEachKeyBlock(in_, tiling_, block, {0, in_.keys}, [&](IndexRange keys) {
       ForEachStrip(tiling_, block,
-                   [&](const QueryBlock& strip, int64_t row) { Attend(strip, row, keys); });
+                   [&](const QueryBlock& strip, int64_t row) { Attend(strip, row, keys, begun); });
+      begun = true;
     });
+    if (!begun) sums_.Clear(0, block.rows());
     Finish(block);
   }
 
@@ -72,17 +75,18 @@ class Attender {
     return {highest_ + row, total_ + row, sums_.At(row), sums_.pitch, sums_.columns};
   }
 
-  void Attend(const QueryBlock& strip, int64_t row, IndexRange keys) {
+  // Until it has `begun`, the sums hold nothing.
+  void Attend(const QueryBlock& strip, int64_t row, IndexRange keys, bool begun) {
     const ScoreTile<T> tile = rules_.Tile(strip, keys, scores_);
     const IndexRange seen = tile.columns;
-    if (seen.empty()) return;
+    if (seen.empty()) return sums_.Clear(row, begun ? 0 : strip.rows());
     MultiplyByKeys(strip, row, keys, seen);
     loops_.weigh(tile, SoftmaxFrom(row));
     if (dropout_) {
       dropout_.Draw(strip, keys.first, seen);
       dropout_.Apply(scores_, tile.rows, seen);
     }
-    AddValues(strip, row, keys, seen);
+    AddValues(strip, row, keys, seen, begun);
   }
 
   void MultiplyByKeys(const QueryBlock& strip, int64_t row, IndexRange keys, IndexRange seen) {
@@ -97,16 +101,17 @@ class Attender {
                      false});
   }
 
-  void AddValues(const QueryBlock& strip, int64_t row, IndexRange keys, IndexRange seen) {
+  void AddValues(const QueryBlock& strip, int64_t row, IndexRange keys, IndexRange seen,
+                 bool begun) {
     if (unpacked_) {
-      return unpacked_->with_values.Run({0, strip.rows(), 0, in_.value_features}, seen.size(),
-                                        scores_.AsMatrix(0, seen.first),
-                                        KeysOf(in_.value, strip, keys.first + seen.first),
-                                        {sums_.AsMatrix(row), sums_.AsMatrix(row)}, unpacked_room_);
+      return unpacked_->with_values.Run(
+          {0, strip.rows(), 0, in_.value_features}, seen.size(), scores_.AsMatrix(0, seen.first),
+          KeysOf(in_.value, strip, keys.first + seen.first),
+          {sums_.AsMatrix(row), begun ? sums_.AsMatrix(row) : Matrix()}, unpacked_room_);
     }
     loops_.multiply({strip.rows(), in_.value_features, seen.size(), scores_.At(0, seen.first),
                      scores_.pitch, 1, values_.Get(strip, keys, seen), sums_.At(row), sums_.pitch,
-                     true});
+                     begun});
   }
 
   void Finish(const QueryBlock& block) const {
@@ -148,7 +153,7 @@ class AttentionTask final : public AttentionTaskBase {
 
  private:
   AttentionTask(const Call& call, const Settings& settings, const AttentionProblem& problem)
-      : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.in)) {
+      : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.in, team_)) {
     const AttentionInputs& in = problem.in;
     const int64_t rows = tiling_.block_rows(), keys = tiling_.block_keys;
     split_ = Split(in.batch * in.key_heads * tiling_.blocks(), rows, in.keys,

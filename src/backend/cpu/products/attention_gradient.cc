@@ -11,10 +11,12 @@
 namespace opsnn::cpu {
 namespace {
 
-// A strip's rows are the terms of its sums for dkey and dvalue, so it has more than a forward one.
-AttentionTiling TilingOf(const AttentionInputs& in) {
-  constexpr int64_t kStripRows = 48, kBlockKeys = 128;
-  return {in, kStripRows, in.keys <= kBlockKeys ? 96 : 384, kBlockKeys};
+// A strip's rows are the terms of its sums for dkey and dvalue, so it has more than a forward one,
+// unless a window would then hide much of it.
+AttentionTiling TilingOf(const AttentionInputs& in, int threads) {
+  const int64_t rows =
+      in.window.limits() ? std::clamp<int64_t>(in.queries * in.group / 8, 24, 72) : 72;
+  return {in, rows, /*most_keys=*/128, threads};
 }
 
 // The sums for the bias's gradient, which are dense along the axes that it has.
@@ -86,6 +88,7 @@ class Differentiator {
         dbias_(dbias),
         isa_(isa),
         loops_(AttentionLoopsOf<T>(isa)),
+
         queries_(loops_, tiling.block_rows(), in_.features, room),
         dqueries_(loops_, tiling.block_rows(), in_.features, room),
         dy_(loops_, tiling.block_rows(), in_.value_features, room),
@@ -111,8 +114,10 @@ class Differentiator {
   // Either those of one block of queries, or those of one block of keys. All the pieces together
   // take seven products a tile, and add the same terms in the same order as Whole.
   void Piece(int64_t pair, int64_t piece) {
-    if (piece < tiling_.blocks())
-      return Run(pair, {piece, piece + 1}, {0, in_.keys}, {true, false});
+    if (piece < tiling_.blocks()) {
+      const int64_t block = tiling_.InTurn(piece);
+      return Run(pair, {block, block + 1}, {0, in_.keys}, {true, false});
+    }
     const int64_t key = (piece - tiling_.blocks()) * tiling_.block_keys;
     Run(pair, {0, tiling_.blocks()}, {key, key + tiling_.block_keys}, {false, true});
   }
@@ -128,20 +133,20 @@ class Differentiator {
                           in_.SequenceOf(pair / in_.key_heads)};
     range.end = std::min(range.end, head.sequence.keys.size());
     const int64_t held = wanted.keys ? std::max<int64_t>(range.size(), 0) : 0;
-    dkeys_.Clear(held);
-    dvalues_.Clear(held);
+    dkeys_.Clear(0, held);
+    dvalues_.Clear(0, held);
     for (int64_t index = blocks.first; index < blocks.end; ++index) {
       const QueryBlock block = tiling_.Block(in_, pair, index);
       if (block.queries.empty()) continue;
-      if (wanted.queries) dqueries_.Clear(block.rows());
-      bool loaded = false;
+      bool begun = false;
       ForEachKeyBlock(in_, tiling_, block, range, [&](IndexRange keys) {
         ForEachStrip(tiling_, block, [&](const QueryBlock& strip, int64_t row) {
-          if (!loaded) LoadStrip(strip, row);
-          AddTile(strip, row, keys, keys.first - range.first, wanted);
+          if (!begun) LoadStrip(strip, row);
+          AddTile(strip, row, keys, keys.first - range.first, wanted, begun);
         });
-        loaded = true;
+        begun = true;
       });
+      if (!begun) dqueries_.Clear(0, block.rows());
       const auto scale = static_cast<T>(in_.scale);
       if (wanted.queries) dqueries_.Store(problem_.dquery, block, &scale, 0);
     }
@@ -180,11 +185,13 @@ class Differentiator {
     loops_.load(dy_.AsMatrix(row), rows, dy_.columns, factor, dy_.From(row));
   }
 
-  // The gradients of `keys` start at row `held` of their sums.
-  void AddTile(const QueryBlock& strip, int64_t row, IndexRange keys, int64_t held, Wanted wanted) {
+  // The gradients of `keys` start at row `held` of their sums. Until the block has `begun`, those
+  // of its queries hold nothing.
+  void AddTile(const QueryBlock& strip, int64_t row, IndexRange keys, int64_t held, Wanted wanted,
+               bool begun) {
     const ScoreTile<T> tile = rules_.Tile(strip, keys, weights_);
     const IndexRange seen = tile.columns;
-    if (seen.empty()) return;
+    if (seen.empty()) return dqueries_.Clear(row, begun ? 0 : strip.rows());
     const int64_t rows = tile.rows, count = seen.size(), pitch = tile.pitch;
     T *const weights = weights_.At(0, seen.first), *const dscores = dscores_.At(0, seen.first);
 
@@ -207,7 +214,7 @@ class Differentiator {
     }
     if (wanted.queries) {
       loops_.multiply({rows, in_.features, count, dscores, pitch, 1, keys_.Get(strip, keys, seen),
-                       dqueries_.At(row), dqueries_.pitch, true});
+                       dqueries_.At(row), dqueries_.pitch, begun});
       if (dbias_) dbias_.Add(strip, keys.first, seen, dscores_);
     }
   }
@@ -242,7 +249,7 @@ class AttentionGradientTask final : public AttentionTaskBase {
  private:
   AttentionGradientTask(const Call& call, const Settings& settings,
                         const AttentionGradientProblem& problem)
-      : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.forward.in)) {
+      : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.forward.in, team_)) {
     const AttentionInputs& in = problem.forward.in;
     const int64_t pairs = in.batch * in.key_heads, depth = 3 * in.features + 2 * in.value_features;
     if (pairs == 0) return;

@@ -27,36 +27,54 @@ StripRules<T>::StripRules(const AttentionInputs& in, const AttentionTiling& tili
 template <class T>
 ScoreTile<T> StripRules<T>::Tile(const QueryBlock& strip, IndexRange keys,
                                  const ScratchRows<T>& scores) {
-  const auto seen_by = [&](IndexRange queries, IndexRange within) {
-    const IndexRange seen = in_.window.KeysOf(queries, strip.sequence);
-    return IndexRange{std::clamp(seen.first - keys.first, within.first, within.end),
-                      std::clamp(seen.end - keys.first, within.first, within.end)};
-  };
-  IndexRange columns = seen_by(strip.queries, {0, keys.size()});
+  IndexRange columns =
+      in_.window.KeysOf(strip.queries, strip.sequence).Within(keys).Moved(-keys.first);
   if (columns.empty()) return {};
   columns.first &= -loops_.panel_columns;
+  Biases biases{};
   if (biased_) {
-    columns = LoadBiases(strip, keys.first, columns);
+    biases = FindBiases(strip, keys.first, columns);
+    columns = Trimmed(strip, biases, columns);
     if (columns.empty()) return {};
     columns.first &= -loops_.panel_columns;
   }
 
-  const int64_t heads = strip.heads.size(), head_step = differs_by_head_ ? 1 : 0;
-  const int64_t query_step = !differs_by_query_ ? 0 : differs_by_head_ ? heads : 1;
-  ScoreRule<T>* rule = rules_;
-  for (int64_t q = 0; q < strip.queries.size(); ++q) {
-    const IndexRange seen =
-        seen_by({strip.queries.first + q, strip.queries.first + q + 1}, columns);
-    for (int64_t h = 0; h < heads; ++h) {
-      *rule++ = {biased_ ? biases_.At(q * query_step + h * head_step) : nullptr, seen};
+  const IndexRange first_window =
+      in_.window.KeysOf({strip.queries.first, strip.queries.first + 1}, strip.sequence)
+          .Moved(-keys.first);
+  const int64_t queries = strip.queries.size(), heads = strip.heads.size();
+  for (int64_t h = 0; h < heads; ++h) {
+    for (int64_t q = 0; q < queries; ++q) {
+      rules_[q * heads + h] = {biases.data + q * biases.query_step + h * biases.head_step,
+                               first_window.Moved(q).Within(columns)};
     }
   }
   return {scores.data, scores.pitch, strip.rows(), columns, rules_};
 }
 
 template <class T>
-IndexRange StripRules<T>::LoadBiases(const QueryBlock& strip, int64_t first_key,
-                                     IndexRange columns) {
+IndexRange StripRules<T>::Trimmed(const QueryBlock& strip, const Biases& biases,
+                                  IndexRange columns) const {
+  IndexRange seen{columns.end, columns.first};
+  for (int64_t h = 0; h < (differs_by_head_ ? strip.heads.size() : 1); ++h) {
+    const IndexRange own = loops_.trim(biases.data + h * biases.head_step, biases.query_step,
+                                       differs_by_query_ ? strip.queries.size() : 1, columns);
+    if (!own.empty()) seen = {std::min(seen.first, own.first), std::max(seen.end, own.end)};
+  }
+  return seen;
+}
+
+template <class T>
+auto StripRules<T>::FindBiases(const QueryBlock& strip, int64_t first_key, IndexRange columns)
+    -> Biases {
+  if (!in_.mask && in_.bias_scale == 1 && (columns.end & (loops_.lanes - 1)) == 0) {
+    const Matrix bias =
+        in_.bias->At(strip.entry, strip.heads.first).From(strip.queries.first, first_key);
+    if (bias.dtype == kComputeDType<T> && bias.column_stride == 1 &&
+        reinterpret_cast<uintptr_t>(bias.data) % sizeof(T) == 0) {
+      return {reinterpret_cast<const T*>(bias.data), bias.row_stride, in_.bias->head_stride};
+    }
+  }
   const int64_t heads = differs_by_head_ ? strip.heads.size() : 1;
   const int64_t queries = differs_by_query_ ? strip.queries.size() : 1;
   for (int64_t h = 0; h < heads; ++h) {
@@ -75,7 +93,8 @@ IndexRange StripRules<T>::LoadBiases(const QueryBlock& strip, int64_t first_key,
                         !in_.bias, columns.size(), biases_.At(q * heads + h, columns.first));
     }
   }
-  return loops_.trim(biases_.data, biases_.pitch, heads * queries, columns);
+  return {biases_.data, differs_by_query_ ? heads * biases_.pitch : 0,
+          differs_by_head_ ? biases_.pitch : 0};
 }
 
 template <class T>

@@ -16,7 +16,14 @@ class StripRules {
   ScoreTile<T> Tile(const QueryBlock& strip, IndexRange keys, const ScratchRows<T>& scores);
 
  private:
-  IndexRange LoadBiases(const QueryBlock& strip, int64_t first_key, IndexRange columns);
+  // Where the biases of a strip's rows lie. The steps count elements.
+  struct Biases {
+    const T* data;
+    int64_t query_step, head_step;
+  };
+
+  Biases FindBiases(const QueryBlock& strip, int64_t first_key, IndexRange columns);
+  IndexRange Trimmed(const QueryBlock& strip, const Biases& biases, IndexRange columns) const;
 
   const AttentionInputs& in_;
   const AttentionLoopsIn<T>& loops_;

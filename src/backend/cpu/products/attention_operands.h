@@ -31,13 +31,15 @@ inline Matrix KeysOf(const Heads& heads, const QueryBlock& block, int64_t key) {
   return heads.At(block.entry, block.key_head).From(block.sequence.keys.first + key, 0);
 }
 
-// Calls visit(keys) for each block of keys in `range` of which the window shows the queries any.
+// Calls visit(keys) for each block of keys in `range` of which the window shows any.
 void ForEachKeyBlock(const AttentionInputs& in, const AttentionTiling& tiling,
                      const QueryBlock& block, IndexRange range, const auto& visit) {
-  const IndexRange seen = in.window.KeysOf(block.queries, block.sequence);
-  const int64_t start = std::max(range.first, seen.first - seen.first % tiling.block_keys);
-  for (int64_t key = start; key < std::min(range.end, seen.end); key += tiling.block_keys) {
-    visit(IndexRange{key, std::min(key + tiling.block_keys, block.sequence.keys.size())});
+  const int64_t keys = block.sequence.keys.size(), step = tiling.block_keys;
+  const IndexRange seen =
+      in.window.KeysOf(block.queries, block.sequence).Within(range.Within({0, keys}));
+  if (seen.empty()) return;
+  for (int64_t key = seen.first - seen.first % step; key < seen.end; key += step) {
+    visit(IndexRange{key, std::min(key + step, keys)});
   }
 }
 
@@ -67,7 +69,7 @@ struct ScratchRows {
   Matrix AsMatrix(int64_t row, int64_t column = 0) const {
     return {reinterpret_cast<std::byte*>(At(row, column)), kComputeDType<T>, pitch, 1};
   }
-  void Clear(int64_t rows) const { std::memset(data, 0, rows * pitch * sizeof(T)); }
+  void Clear(int64_t row, int64_t rows) const { std::memset(At(row), 0, rows * pitch * sizeof(T)); }
 
   // Into the rows from `row` on.
   void Load(const Heads& from, const QueryBlock& block, int64_t row, T factor = 1) const {

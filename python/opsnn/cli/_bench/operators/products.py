@@ -1,12 +1,10 @@
 """Matrix products. A shape is rows x columns x depth; T marks an operand stored transposed."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from opsnn import ops
 from opsnn.cli._bench.blas import product_peers
@@ -77,30 +75,6 @@ def _weight_quant(shape: str, dtype: torch.dtype) -> Race:
     return race("WeightQuantBatchMatmulV2", x, w, scale, peer=lambda _: peer(), **fields)
 
 
-def _attention(shape: tuple[int, int], dtype: torch.dtype) -> Race:
-    """32 query heads of 128 features share 8 key heads, as in Llama 3."""
-    queries, keys = shape
-    q = randn((1, queries, 32, 128), dtype)
-    k, v = randn((1, keys, 8, 128), dtype), randn((1, keys, 8, 128), dtype)
-    bias = torch.full((queries, keys), -math.inf, dtype=dtype).triu_(keys - queries + 1)
-    ours, by_head = torch.empty_like(q), [x.transpose(1, 2) for x in (q, k, v)]
-    attend: Any = F.scaled_dot_product_attention
-
-    def theirs(**mask: Any) -> torch.Tensor:
-        out: torch.Tensor = attend(*by_head, enable_gqa=True, **mask)
-        return out.transpose(1, 2)
-
-    options = {"heads": 32, "kvHeads": 8, "scale": 128**-0.5, "layout": "BSND"}
-    return Race(
-        lambda: ops.FusedInferAttentionScoreV2(q, [k], [v], bias, **options, out=ours),
-        {
-            "torch": lambda: theirs(attn_mask=bias),
-            "torch, no bias": lambda: theirs(is_causal=queries > 1),
-        },
-        traffic([k, v]) if queries == 1 else [],
-    )
-
-
 benchmark("Matmul", 0.9, _FEW_ROWS[:4], _matmul, FP16, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _FEW_ROWS, _matmul, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _TRANSFORMER + _HEADS, _matmul, group="transformer shapes")
@@ -109,8 +83,6 @@ benchmark("Matmul", 0.9, _SQUARES, _matmul, BF16, group="bf16 GEMM")
 benchmark("Matmul", 0.95, _SQUARES, _matmul, FP32, group="fp32 GEMM", limit_target=0.85)
 benchmark("Addmm", 0.9, ["1024x2304x768 NT"], _addmm, group="transformer shapes")
 benchmark("WeightQuantBatchMatmulV2", 1, _FEW_ROWS[0:4:3], _weight_quant, BF16)
-_QUERIES = {"1 query, 4096 keys": (1, 4096), "512 queries, causal": (512, 512)}
-benchmark("FusedInferAttentionScoreV2", 1, _QUERIES, _attention, FP32 + FP16)
 
 
 def _solve(size: int, dtype: torch.dtype) -> Race:
