@@ -121,10 +121,10 @@ def test_a_peer_that_fails_is_skipped_and_a_wrong_engine_of_ours_fails_the_run(
 def test_a_training_step_on_our_engines():
     torch.compiler.reset()
     task = workloads.build("llama-train", tiny=True)
-    found = race.measure(task, torch.float32, ["eager", "opsnn", "frozen"], 1)["engines"]
-    assert list(found) == ["eager", "opsnn"]
+    found = race.measure(task, torch.float32, ["eager", "opsnn", "frozen", "enable"], 1)["engines"]
+    assert list(found) == ["eager", "opsnn", "enable"]  # Training cannot be frozen.
     ours = found["opsnn"]
-    assert "failed" not in ours
+    assert [record["failed"] for record in found.values() if "failed" in record] == []
     assert 0 < ours["own_compile_seconds"] < ours["first_call_seconds"]
     assert (ours["aten_share"] > 0) == bool(ours["in_aten"])
     assert "peak_bytes" in ours
