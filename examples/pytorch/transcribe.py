@@ -74,7 +74,8 @@ def on_opsnn():
 
 
 expected = eager()
-print(processor.decode(expected[0], skip_special_tokens=True).strip(), end="\n\n")
+text = processor.decode(expected[0], skip_special_tokens=True, clean_up_tokenization_spaces=False)
+print(text.strip(), end="\n\n")
 
 seconds = {eager: [], on_opsnn: []}
 for _ in range(4):  # The first call compiles.

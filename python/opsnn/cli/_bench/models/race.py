@@ -47,7 +47,7 @@ class _Side:
             self.record = {"failed" if self.engine.is_ours else "skipped": reason}
 
     def first_call(self) -> Results:
-        compiled_before, start = self._compile_seconds(), time.perf_counter()
+        start, compiled_before = time.perf_counter(), self._compile_seconds()
         with self.engine.setting(self.task.training):
             if self.engine.compile_with:
                 self.model = torch.compile(self.model, **self.engine.compile_with)
