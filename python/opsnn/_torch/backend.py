@@ -9,7 +9,7 @@ from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
-from opsnn._torch import decompositions, patterns, program
+from opsnn._torch import corrections, decompositions, patterns, program
 from opsnn._torch.program import Kind, Program
 
 
@@ -30,6 +30,7 @@ def compile_graph(
         return make
 
     with program.compiling():
+        corrections.keep_output_strides(module)
         patterns.rewrite(module)
         table = decompositions.table()
     # We overwrite no saved activation, so torch need not refuse retain_graph on that account.
@@ -60,25 +61,5 @@ def _freeze_of(options: Mapping[str, Any]) -> bool:
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
-    _widen_statistics(joint)
+    corrections.widen_statistics(joint)
     return min_cut_rematerialization_partition(joint, inputs, **options)
-
-
-def _widen_statistics(joint: GraphModule) -> None:
-    """Beside float32 weights, ATen keeps a norm's statistics in float32. Its tracing does not."""
-    aten = torch.ops.aten
-    norms = {
-        aten.native_layer_norm.default: 2,
-        aten.native_group_norm.default: 1,
-        aten._native_batch_norm_legit_functional.default: 1,
-    }
-    for node in joint.graph.nodes:
-        weight = node.args[norms[node.target]] if node.target in norms else None
-        if weight is None or weight.meta["val"].dtype != torch.float32:
-            continue
-        results = list(node.meta["val"])
-        with results[0].fake_mode:
-            results[1:3] = (each.float() for each in results[1:3])
-        node.meta["val"] = tuple(results)
-        for member in node.users:
-            member.meta["val"] = results[member.args[1]]

@@ -17,6 +17,7 @@ from opinfo import (
 )
 
 import opsnn
+from opsnn import _aten
 from opsnn._torch import lowering
 
 FUNCTIONAL = """
@@ -76,11 +77,6 @@ def test_samples(name, dtype, most):
         assert strides_of(ours[0]) == strides_of(theirs[0])
     rows = opsnn.report().rows
     _ran_natively.update(row.operator for row in rows if row.reason is None)
-    print(opsnn.report())
-    import os
-    with open("/tmp/me/fell.txt", "a") as f:
-        for r in rows:
-            if r.reason: print(name, dtype, r.operator, r.reason, file=f)
 
 
 def _copy(x):
@@ -88,6 +84,25 @@ def _copy(x):
     return x if x.requires_grad else x.clone()
 
 
-def test_every_twin_has_run():
-    wanted = {str(each).removesuffix(".default") for each in lowering._twins()}
-    assert sorted(wanted - _ran_natively) == []
+def test_every_twin_that_no_sample_reached():
+    """Those of the foreach operators, mostly. This runs after the samples."""
+    left = set()
+    for overload, (op, *_) in lowering._twins().items():
+        name = str(overload).removesuffix(".default")
+        # Torch traces a composite as its parts.
+        if name in _ran_natively or overload._can_decompose():
+            continue
+        torch._dynamo.reset()
+        results = []
+        for wrap in (compiled, lambda call: call):
+            torch.manual_seed(0)
+            try:
+                call = _aten.bind(op, _aten.example(op, (4, 6), torch.float32))
+            except LookupError:
+                break
+            results.append(wrap(lambda call=call: call())())
+        if results:
+            torch.testing.assert_close(*results)
+        if not any(row.operator == name and not row.reason for row in opsnn.report().rows):
+            left.add(name.removeprefix("aten."))
+    assert sorted(left) == []

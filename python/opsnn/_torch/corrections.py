@@ -1,0 +1,58 @@
+"""Mends two ways in which AOTAutograd's graphs differ from eager PyTorch."""
+
+import collections
+
+import torch
+from torch._prims_common import is_non_overlapping_and_dense_or_false
+from torch._subclasses import FakeTensor
+from torch.fx import GraphModule, Node
+
+from opsnn._torch.spelling import Match
+
+aten = torch.ops.aten
+
+# With the place of the weight among the arguments.
+_NORMS = {
+    aten.native_layer_norm.default: 2,
+    aten.native_group_norm.default: 1,
+    aten._native_batch_norm_legit_functional.default: 1,
+}
+
+
+def keep_output_strides(captured: GraphModule) -> None:
+    """A write in place is traced as a functional operator, which may give a row-major result."""
+    graph = captured.graph
+    if all(Match.name_of(node) for node in graph.nodes if node.op.startswith("call")):
+        return
+    *_, output = graph.nodes
+    sharers = collections.defaultdict(list)
+    for node in (*graph.find_nodes(op="placeholder"), *output.all_input_nodes):
+        example = node.meta.get("example_value")
+        if isinstance(example, FakeTensor) and example.layout == torch.strided:
+            sharers[id(example.untyped_storage())].append(node)
+    # A copy would end any aliasing.
+    for node in (nodes[0] for nodes in sharers.values() if len(nodes) == 1):
+        example = node.meta["example_value"]
+        is_permuted = is_non_overlapping_and_dense_or_false(example) and not example.is_contiguous()
+        if node.op.startswith("call") and is_permuted and example.is_cpu:
+            with graph.inserting_before(output):
+                output.replace_input_with(node, graph.call_function(_copy, (node,)))
+    captured.recompile()
+
+
+def _copy(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+
+
+def widen_statistics(joint: GraphModule) -> None:
+    """Beside float32 weights, ATen keeps a norm's statistics in float32. Its tracing does not."""
+    for node in joint.graph.nodes:
+        weight = node.args[_NORMS[node.target]] if node.target in _NORMS else None
+        if not isinstance(weight, Node) or weight.meta["val"].dtype != torch.float32:
+            continue
+        results = list(node.meta["val"])
+        with results[0].fake_mode:
+            results[1:3] = (each.float() for each in results[1:3])
+        node.meta["val"] = tuple(results)
+        for member in node.users:
+            member.meta["val"] = results[member.args[1]]
