@@ -7,7 +7,7 @@ from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 
-from opsnn._torch.spelling import Match
+from opsnn._torch.spelling import Match, memory_order
 
 aten = torch.ops.aten
 
@@ -16,6 +16,9 @@ _NORMS = {
     aten.native_layer_norm.default: 2,
     aten.native_group_norm.default: 1,
     aten._native_batch_norm_legit_functional.default: 1,
+    aten.native_layer_norm_backward.default: 5,
+    aten.native_group_norm_backward.default: 4,
+    aten.native_batch_norm_backward.default: 2,
 }
 
 
@@ -36,23 +39,24 @@ def keep_output_strides(captured: GraphModule) -> None:
         is_permuted = is_non_overlapping_and_dense_or_false(example) and not example.is_contiguous()
         if node.op.startswith("call") and is_permuted and example.is_cpu:
             with graph.inserting_before(output):
-                output.replace_input_with(node, graph.call_function(_copy, (node,)))
+                copy = graph.call_function(_copy, (node, memory_order(example)))
+                output.replace_input_with(node, copy)
     captured.recompile()
 
 
-def _copy(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.new_empty_strided(tensor.shape, tensor.stride()).copy_(tensor)
+def _copy(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
+    return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device="cpu").copy_(tensor)
 
 
 def widen_statistics(joint: GraphModule) -> None:
-    """Beside float32 weights, ATen keeps a norm's statistics in float32. Its tracing does not."""
+    """With float32 weights, ATen's statistics and weight gradients are float32. Not so as traced."""
     for node in joint.graph.nodes:
         weight = node.args[_NORMS[node.target]] if node.target in _NORMS else None
         if not isinstance(weight, Node) or weight.meta["val"].dtype != torch.float32:
             continue
         results = list(node.meta["val"])
-        with results[0].fake_mode:
-            results[1:3] = (each.float() for each in results[1:3])
+        with weight.meta["val"].fake_mode:
+            results[1:3] = (None if each is None else each.float() for each in results[1:3])
         node.meta["val"] = tuple(results)
         for member in node.users:
             member.meta["val"] = results[member.args[1]]

@@ -24,7 +24,7 @@ def table() -> dict[Any, Callable[..., Any]]:
         *(aten.glu, aten.glu_backward, aten.lerp, aten.native_dropout_backward),
         *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle, aten.channel_shuffle),
     ]
-    ours = {
+    ours: dict[Any, Callable[..., Any]] = {
         aten.native_dropout.default: _dropout,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
 from opsnn._torch import fused
 from opsnn._torch.spelling import Match, Mismatch, require
@@ -47,9 +47,10 @@ def rewrite(module: GraphModule) -> None:
 
 def _example(node: Any) -> Any:
     """The traced tensor, if it is a plain one on the CPU."""
-    example = node.meta.get("example_value") if isinstance(node, Node) else None
+    example: Any = node.meta.get("example_value") if isinstance(node, Node) else None
     require(isinstance(example, FakeTensor) and example.device.type == "cpu")
-    require(example.layout == torch.strided and not example.is_nested)  # type: ignore[union-attr]
+    require(example.layout == torch.strided and not example.is_nested)
+    require(not free_unbacked_symbols(example) and not _equal(example.numel(), 0))
     return example
 
 
@@ -72,7 +73,8 @@ def _is_last(dim: Any, tensor: Node) -> bool:
     return dims in ([-1], [_example(tensor).ndim - 1])
 
 
-def _either_way(match: Match, a: Any, b: Any, read: Callable[[Any, Any], Any]) -> Any:
+def _either_way(match: Match, product: Any, read: Callable[[Any, Any], Any]) -> Any:
+    a, b = match.take(product, "mul")
     with match.attempt():
         return read(a, b)
     return read(b, a)
@@ -108,7 +110,7 @@ def _rms_normalized(match: Match, node: Any) -> tuple[Node, Any]:
         return (x if _example(x).dtype == _example(node).dtype else base), _number(eps)
 
     product = _uncast(match, node)
-    x, eps = _either_way(match, *match.take(product, "mul"), read)
+    x, eps = _either_way(match, product, read)
     require(_example(x).dtype == _example(node).dtype and _example(x).ndim > 0)
     return x, eps
 
@@ -125,7 +127,7 @@ def _weighted_rms_norm(match: Match, node: Node) -> Replacement:
         require(_equal(_example(weight).shape, _example(x).shape[-1:]))
         return _apply_rms_norm, x, weight, eps
 
-    replacement: Replacement = _either_way(match, *match.take(node, "mul"), read)
+    replacement: Replacement = _either_way(match, node, read)
     return replacement
 
 
@@ -230,6 +232,9 @@ def _attention(match: Match, node: Node) -> Replacement:
     )
     require(type(is_causal) is bool and (mask is None or not _example(mask).requires_grad))
     require(not isinstance(dropout, Node) and 0 <= dropout < 1)
+    if mask is not None and _example(mask).is_floating_point() and _example(node).requires_grad:
+        # Otherwise torch spells it out; see _spelt_attention.
+        require(dropout == 0 and _equal(_example(key).shape[-1], _example(value).shape[-1]))
     key, value = _grouped(match, query, key, value)
     options = mask, float(dropout), is_causal, None if scale is None else _number(scale)
     return _apply_attention, _example(node).dtype, query, key, value, *options

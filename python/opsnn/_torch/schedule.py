@@ -19,8 +19,8 @@ aten = torch.ops.aten
 
 # A backward graph is cut, before one of these, so that activations are freed on the way as in eager.
 _HEAVY = {aten.mm.default, aten.bmm.default, aten.convolution_backward.default}
-_MOST_CUTS = 16
-_LEAST_FREED_BYTES = 4 << 20
+_MOST_CUTS = 48
+_LEAST_FREED_BYTES = 2 << 20
 
 
 class Schedule:
@@ -65,7 +65,7 @@ class Schedule:
         del self._values, self._aliasing
 
     def _compute(self, node: Node) -> Any:
-        args = list(map_arg(node.args, self._values.__getitem__))
+        args: list[Any] = list(map_arg(node.args, self._values.__getitem__))
         kwargs = dict(map_arg(node.kwargs, self._values.__getitem__))
         if node.target is operator.getitem and isinstance(args[0], list):
             return args[0][args[1]]
@@ -109,7 +109,7 @@ class Schedule:
         if all(user.target is operator.getitem for user in node.users):
             read = {user.args[1] for user in node.users if user.users}
             for k, result in enumerate(results):
-                if result is not None:
+                if isinstance(result, Tensor):
                     result.buffer.is_read = k in read
         return results
 
@@ -192,7 +192,7 @@ class Schedule:
                 step.frees.append(slot)
         for step in self.steps:
             if isinstance(step, NativeStep):
-                step.finish(lambda buffer, own=step: first_user[buffer] is own, frozen)
+                step.finish(first_user, frozen)
 
 
 def _plain(value: Any) -> Any:

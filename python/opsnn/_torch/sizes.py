@@ -5,6 +5,7 @@ its number and also keeps its formula. Every comparison is noted, so the lowerin
 call for which they all come out the same.
 """
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -32,12 +33,22 @@ class Sizes:
         if isinstance(formula, int | float):
             return formula
         if (number := self._known.get(formula)) is None:
-            result = formula.xreplace(self._given)
-            if getattr(result, "free_symbols", None):
-                raise Unsupported("a size or a number depends on data")
-            is_whole = isinstance(result, int) or getattr(result, "is_Integer", False)
-            number = self._known[formula] = int(result) if is_whole else float(result)
+            number = self._known[formula] = self._computed(formula)
         return number
+
+    def _computed(self, formula: Formula) -> int | float:
+        # Sums and products of integers are nearly all there is, and SymPy is slow at them.
+        if formula.is_Integer:
+            return int(formula)
+        if formula.is_Add or formula.is_Mul:
+            terms = list(map(self.evaluate, formula.args))
+            if all(isinstance(term, int) for term in terms):
+                return int(sum(terms) if formula.is_Add else math.prod(terms))
+        result = formula.xreplace(self._given)
+        if getattr(result, "free_symbols", None):
+            raise Unsupported("a size or a number depends on data")
+        is_whole = isinstance(result, int) or getattr(result, "is_Integer", False)
+        return int(result) if is_whole else float(result)
 
     def fit(self, assumptions: set[Assumption]) -> bool:
         return all(
@@ -63,7 +74,9 @@ class Sizes:
         """`value`, or the list that it is, with this call's number for each Size."""
         if isinstance(value, Size):
             return type(value.number)(self.evaluate(value.formula))
-        return type(value)(map(self.resolve, value)) if type(value) in (list, tuple) else value
+        if type(value) not in (list, tuple):
+            return value
+        return type(value)([each if type(each) is int else self.resolve(each) for each in value])
 
 
 def formula_of(value: Any) -> Formula:

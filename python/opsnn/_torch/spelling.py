@@ -104,17 +104,17 @@ class Match:
             result = graph.call_function(function, arguments)
         result.meta = last.meta.copy()  # Checkpointing and stack traces are marked there.
         # The user's code may go on to view the result, or return it.
-        strides = [getattr(getattr(n, "node", None), "hint", n) or 0 for n in example.stride()]
-        order = sorted(range(example.ndim), key=lambda axis: -strides[axis])
-        last.op, last.target, last.args, last.kwargs = (
-            "call_function",
-            _laid_out,
-            (result, order),
-            {},
-        )
+        last.op, last.target = "call_function", _laid_out
+        last.args, last.kwargs = (result, memory_order(example)), {}
         for node in sorted(taken - {last}, reverse=True):
             if not node.users:
                 node.graph.erase_node(node)
+
+
+def memory_order(example: torch.Tensor) -> list[int]:
+    """The axes of a traced tensor, from the slowest to the fastest."""
+    strides = [getattr(getattr(n, "node", None), "hint", n) or 0 for n in example.stride()]
+    return sorted(range(example.ndim), key=lambda axis: -strides[axis])
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:

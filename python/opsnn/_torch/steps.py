@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import re
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -79,9 +79,9 @@ class NativeStep:
     def values(self) -> Iterator[Any]:
         return (tensor for call in self.calls for tensor, _ in call.tensors())
 
-    def finish(self, is_first_user: Callable[[Buffer], bool], frozen: Collection[int]) -> None:
+    def finish(self, first_user: Mapping[Buffer, Any], frozen: Collection[int]) -> None:
         def role_of(buffer: Buffer) -> Role:
-            if is_first_user(buffer) and not buffer.is_given:
+            if first_user[buffer] is self and not buffer.is_given:
                 return Role.TEMPORARY if buffer.slot is None else Role.OUTPUT
             if buffer in self.written:
                 return Role.STATE
@@ -128,7 +128,6 @@ class NativeStep:
                         slots[places[k]].copy_(tensors[k])
             self._tally.runs += 1
 
-        run.graph = graph  # type: ignore[attr-defined]
         return run
 
 

@@ -89,8 +89,8 @@ def test_every_twin_that_no_sample_reached():
     left = set()
     for overload, (op, *_) in lowering._twins().items():
         name = str(overload).removesuffix(".default")
-        # Torch traces a composite as its parts.
-        if name in _ran_natively or overload._can_decompose():
+        # Torch traces a composite as its parts, and cannot trace a tensor of scalars.
+        if name in {*_ran_natively, "aten._foreach_addcdiv.Tensor"} or overload._can_decompose():
             continue
         torch._dynamo.reset()
         results = []

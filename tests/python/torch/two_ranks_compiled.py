@@ -14,6 +14,15 @@ from torch.testing import assert_close
 import opsnn
 
 
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.norm, self.down = nn.Linear(400, 400), nn.LayerNorm(400), nn.Linear(400, 400)
+
+    def forward(self, x):
+        return x + self.down(self.norm(self.up(x).tanh()))
+
+
 def with_ddp(model):
     # Small buckets, so that Dynamo cuts the graph at their ends.
     return torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), backend="opsnn")
@@ -40,8 +49,7 @@ def main(rank, path):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{path}", rank=rank, world_size=2)
     torch.manual_seed(0)
-    blocks = (nn.Sequential(nn.Linear(400, 400), nn.GELU(), nn.LayerNorm(400), nn.Linear(400, 400)) for _ in "ab")
-    start, batches = nn.Sequential(*blocks), torch.randn(3, 2, 5, 400)
+    start, batches = nn.Sequential(Block(), Block()), torch.randn(3, 2, 5, 400)
     whole = copy.deepcopy(start)
     expected = train(whole, whole, batches)
     for wrap in (with_ddp, with_fsdp):

@@ -15,7 +15,7 @@ aten = torch.ops.aten
 # A graph holds no unwritten values, so those of `empty` are zeros too.
 @rule(aten.zeros.default, aten.zeros_like.default, aten.new_zeros.default, aten.zero.default)
 @rule(aten.empty.memory_format, aten.empty_like.default, aten.new_empty.default)
-@rule(aten.empty_strided.default, aten.new_empty_strided.default)
+@rule(aten.empty_strided.default, aten.new_empty_strided.default, aten.empty_permuted.default)
 def _zeros(g: Recorder, out: Tensor, *unused: Any) -> None:
     g.fill(out, 0)
 
