@@ -59,4 +59,11 @@ def widen_statistics(joint: GraphModule) -> None:
             results[1:3] = (None if each is None else each.float() for each in results[1:3])
         node.meta["val"] = tuple(results)
         for member in node.users:
-            member.meta["val"] = results[member.args[1]]
+            _retrace(member, results[member.args[1]])
+
+
+def _retrace(node: Node, traced: torch.Tensor | None) -> None:
+    node.meta["val"] = traced
+    for user in node.users:
+        if user.target in (aten.detach.default, aten.alias.default):
+            _retrace(user, traced)
