@@ -27,16 +27,27 @@ GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const Ca
                             bool packs_left) {
   // The rest of each cache is for what streams through it, and for the blocks that come next. A
   // left operand that is packed again for each block of columns is worth wider and taller blocks.
-  const int64_t strip_words = caches.level1 / 4 / kWordBytes;
+  // Narrow panels leave more of L1 to the strip, and their tiles are over sooner.
+  const int64_t strip_words = caches.level1 / (tile.columns <= 16 ? 2 : 4) / kWordBytes;
   const int64_t right_words =
       caches.level2 / (packs_left && size.rows > kThinRows ? 2 : 4) / kWordBytes;
   const int64_t words =
       EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kDepthStep);
   const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
+  const int64_t packed_strips = words * tile.rows * kWordBytes > caches.level1 / 4 ? 8 : 16;
   return {.depth = words * tile.depth_per_word,
           .columns = columns,
-          .rows = packs_left ? EvenBlock(size.rows, 16 * tile.rows, 8 * tile.rows) : 4 * tile.rows,
+          .rows = packs_left ? EvenBlock(size.rows, packed_strips * tile.rows, 8 * tile.rows)
+                             : 4 * tile.rows,
           .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
+}
+
+int64_t PlanLeftSlab(const GemmSize& size, const GemmTile& tile, const GemmBlocking& blocking) {
+  constexpr int64_t kMostBytes = 2 << 20;
+  const int64_t most = kMostBytes / kWordBytes / std::max<int64_t>(size.depth, 1);
+  // Each slab packs the right operand anew.
+  const bool pays = size.columns > blocking.columns && most >= std::min(size.rows, kThinRows);
+  return pays && tile.depth_per_word == 1 ? EvenBlock(size.rows, most, tile.rows) : 0;
 }
 
 GemmPart GemmGrid::Cell(int64_t cell) const {

@@ -51,6 +51,10 @@ struct GemmBlocking {
 GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const CacheSizes& caches,
                             bool packs_left);
 
+// A left operand that needs packing would get it once for each block of columns. This gives how
+// many of its rows to pack beforehand, to their whole depth, or 0 if that gains nothing.
+int64_t PlanLeftSlab(const GemmSize& size, const GemmTile& tile, const GemmBlocking& blocking);
+
 // A grid over each product of a batch. A unit is one cell of one product; the depth is never cut.
 struct GemmGrid {
   int64_t rows, columns;

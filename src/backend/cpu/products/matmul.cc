@@ -171,29 +171,64 @@ class PackedTask final : public FloatTask {
  public:
   PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
       : FloatTask(call, settings, problem),
+        slab_rows_(SlabRows(KernelOf(problem, settings), problem)),
         gemm_(KernelOf(problem, settings), problem.size, problem.first.out,
-              !LeftMatrix::HasWords(KernelOf(problem, settings), problem.first.left,
-                                    problem.size.depth),
-              has_epilogue()),
+              slab_rows_ == 0 && PacksLeft(KernelOf(problem, settings), problem), has_epilogue()),
         packed_param_(PackedParamOf(call)) {
     const GemmKernel& kernel = gemm_.kernel();
     Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
                        kLeastWork, team_),
-          gemm_.scratch_bytes());
+          gemm_.scratch_bytes() + kernel.LeftWords(slab_rows_, problem.size.depth) * kWordBytes);
   }
 
  private:
+  static bool PacksLeft(const GemmKernel& kernel, const ProductProblem& problem) {
+    return !LeftMatrix::HasWords(kernel, problem.first.left, problem.size.depth);
+  }
+
+  static int64_t SlabRows(const GemmKernel& kernel, const ProductProblem& problem) {
+    const GemmTile tile{kernel.tile_rows, kernel.tile_columns, kernel.depth_per_word};
+    if (!PacksLeft(kernel, problem)) return 0;
+    return PlanLeftSlab(problem.size, tile, BlockingFor(kernel, problem.size));
+  }
+
+  // In pieces, so that the lines that a transposition fills stay in the cache until they are full.
+  Matrix PackSlab(const Matrix& left, int64_t rows, int64_t depth, std::byte* to) const {
+    constexpr int64_t kPieceRows = 64;
+    const Matrix slab{to, kFloat32, GemmKernel::LeftPitch(depth), 1};
+    for (int64_t i = 0; i < rows; i += kPieceRows) {
+      gemm_.kernel().pack_left(left.From(i, 0), std::min(kPieceRows, rows - i), depth,
+                               slab.From(i, 0).data);
+    }
+    return slab;
+  }
+
   void Compute(const Call& call, std::byte* scratch) override {
     const ProductProblem problem = ProblemOf(call);
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
       const GemmKernel& kernel = gemm_.kernel();
-      const auto run = [&](const RightSource& right) {
-        gemm_.Run(cell, LeftMatrix(kernel, x.left), right, StoreOf(problem, x), room,
-                  EpilogueOf(call, problem, product));
-      };
-      if (packed_param_ < 0) return run(RightMatrix(kernel, x.right));
-      run(PackedRight(kernel, call.tensor(packed_param_, 0).data(), problem.size.columns));
+      const int64_t bottom = cell.first_row + cell.rows;
+      const int64_t step =
+          slab_rows_ > 0 ? CeilDiv(cell.rows, CeilDiv(cell.rows, slab_rows_)) : cell.rows;
+      for (int64_t top = cell.first_row; top < bottom; top += step) {
+        const GemmPart part{0, std::min(step, bottom - top), cell.first_column, cell.columns};
+        Matrix left = x.left.From(top, 0);
+        if (slab_rows_ > 0) {
+          left = PackSlab(left, part.rows, problem.size.depth, room + gemm_.scratch_bytes());
+        }
+        Epilogue epilogue = EpilogueOf(call, problem, product);
+        epilogue.first_row += top;
+        const auto run = [&](const RightSource& right) {
+          gemm_.Run(part, LeftMatrix(kernel, left), right, StoreOf(problem, x).From(top, 0), room,
+                    epilogue);
+        };
+        if (packed_param_ < 0) {
+          run(RightMatrix(kernel, x.right));
+        } else {
+          run(PackedRight(kernel, call.tensor(packed_param_, 0).data(), problem.size.columns));
+        }
+      }
     });
   }
 
@@ -204,12 +239,14 @@ class PackedTask final : public FloatTask {
         .Add("blockRows", gemm_.blocking().rows)
         .Add("blockColumns", gemm_.blocking().columns)
         .Add("blockDepth", gemm_.blocking().depth)
-        .Add("heldRows", gemm_.blocking().held_rows);
+        .Add("heldRows", gemm_.blocking().held_rows)
+        .Add("slabRows", slab_rows_);
     if (packed_param_ >= 0)
       description.notes.emplace_back("the right operand was packed beforehand");
     return description;
   }
 
+  int64_t slab_rows_;  // Of the left operand, that are packed ahead. Or 0.
   Gemm gemm_;
   int packed_param_;
 };
