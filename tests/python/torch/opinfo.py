@@ -73,7 +73,9 @@ def assert_as_good_as_eager(actual, eager, exact):
                 error, allowed = ((x.double() - truth)[finite].abs().max() for x in (ours, theirs))
                 rounding = torch.finfo(ours.dtype).eps * truth[finite].abs().max()
                 assert error <= 2 * allowed + 4 * rounding
-            agrees = [(ours == x) | (ours.isnan() & x.isnan()) for x in (theirs, truth.to(ours.dtype))]
+            agrees = [
+                (ours == x) | (ours.isnan() & x.isnan()) for x in (theirs, truth.to(ours.dtype))
+            ]
             assert (finite | agrees[0] | agrees[1]).all()
 
 

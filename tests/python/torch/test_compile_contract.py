@@ -53,7 +53,11 @@ def test_writes_that_move_no_version_are_seen():
     fast, weight = compiled(model), model[0].weight
     optimizer = torch.optim.AdamW([weight], lr=0.1, fused=True)
     weight.grad = torch.randn_like(weight)
-    for write in (lambda: weight.data.mul_(2), lambda: weight.detach().numpy().fill(0.01), optimizer.step):
+    for write in (
+        lambda: weight.data.mul_(2),
+        lambda: weight.detach().numpy().fill(0.01),
+        optimizer.step,
+    ):
         with torch.no_grad():
             before = fast(x)
             write()
@@ -104,7 +108,11 @@ def test_a_cache_is_updated_where_it_lies():
     def step(cache, position, new):
         return cache.index_copy_(0, position, new).sum(0)
 
-    ours, theirs, arguments = torch.ones(6, 4), torch.ones(6, 4), (torch.tensor([2]), torch.randn(1, 4))
+    ours, theirs, arguments = (
+        torch.ones(6, 4),
+        torch.ones(6, 4),
+        (torch.tensor([2]), torch.randn(1, 4)),
+    )
     assert_close(compiled(step)(ours, *arguments), step(theirs, *arguments))
     assert_close(ours, theirs)
     assert [row.seconds for row in opsnn.report().rows if row.operator == "aten.copy_"] == [0]
@@ -151,7 +159,9 @@ def test_a_long_backward_frees_activations_on_its_way(monkeypatch):
     monkeypatch.setattr("opsnn._torch.schedule._LEAST_FREED_BYTES", 1)
     model, x = nn.Sequential(mlp(), nn.Tanh(), mlp()), torch.randn(16, 160)
     weights = list(model.parameters())
-    found = [torch.autograd.grad(run(x).square().sum(), weights) for run in (compiled(model), model)]
+    found = [
+        torch.autograd.grad(run(x).square().sum(), weights) for run in (compiled(model), model)
+    ]
     assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
@@ -223,7 +233,11 @@ def test_dropout_is_fresh_seeded_and_the_same_in_backward(kind, checkpointed):
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
 def test_a_cast_that_the_user_wrote_rounds(half):
     def function(x, w):
-        return x - x.to(half).float(), (x @ w).to(half).float() - x @ w, (x * 3).to(half).float().sum()
+        return (
+            x - x.to(half).float(),
+            (x @ w).to(half).float() - x @ w,
+            (x * 3).to(half).float().sum(),
+        )
 
     x, w = torch.randn(32, 32), torch.eye(32)
     results = compiled(function)(x, w)
@@ -280,13 +294,19 @@ def test_what_we_lack_runs_in_aten_and_is_reported():
         return y @ y.t() + x[x > 0].sum() * x.max().item()
 
     x = torch.randn(6, 8, requires_grad=True)
-    with torch._dynamo.config.patch(capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True):
+    with torch._dynamo.config.patch(
+        capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True
+    ):
         results = compiled(function)(x), function(x)
     assert_close(*results)
     assert_close(*(torch.autograd.grad(y.sum(), x) for y in results), atol=1e-3, rtol=1e-4)
     assert "mm" in native() and fallen_back()["cummax"] == "opsnn lacks this operator"
     report = opsnn.report(reset=True)
-    assert 0 < report.aten_share < 1 and "aten.cummax" in str(report) and "depends on data" in str(report)
+    assert (
+        0 < report.aten_share < 1
+        and "aten.cummax" in str(report)
+        and "depends on data" in str(report)
+    )
     assert not opsnn.report().rows
 
 

@@ -17,7 +17,9 @@ IDS = torch.arange(3, 27).reshape(2, 12)
 
 def llama(**options):
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "vocab_size": 64}
-    config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes, **options)
+    config = transformers.LlamaConfig(
+        num_attention_heads=4, num_key_value_heads=2, **sizes, **options
+    )
     return transformers.LlamaForCausalLM(config)
 
 
@@ -52,7 +54,12 @@ def test_llama_trains_as_in_eager_with_every_pattern_found(precision):
 @pytest.mark.parametrize("cache", ["static", "dynamic"])
 def test_generation(cache):
     model = llama(initializer_range=0.3).eval()
-    options = {"max_new_tokens": 6, "do_sample": False, "cache_implementation": cache, "pad_token_id": 0}
+    options = {
+        "max_new_tokens": 6,
+        "do_sample": False,
+        "cache_implementation": cache,
+        "pad_token_id": 0,
+    }
     options |= {"output_logits": True, "return_dict_in_generate": True, "eos_token_id": None}
     expected = model.generate(IDS, **options)
     model.forward = compiled(model.forward)
@@ -67,7 +74,9 @@ def test_a_workload_runs_wholly_on_opsnn(name):
     assert not fallen_back()
 
 
-@pytest.mark.parametrize("norm", [nn.BatchNorm1d(4), nn.GroupNorm(2, 4), nn.LayerNorm(16)], ids=repr)
+@pytest.mark.parametrize(
+    "norm", [nn.BatchNorm1d(4), nn.GroupNorm(2, 4), nn.LayerNorm(16)], ids=repr
+)
 def test_float32_norms_of_bfloat16_keep_their_statistics_in_float32(norm):
     x, weights = (torch.randn(4, 4, 16) + 50).bfloat16(), torch.randn(4, 4, 16).bfloat16()
     exact = copy.deepcopy(norm).double()

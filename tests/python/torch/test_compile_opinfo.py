@@ -39,29 +39,31 @@ OTHERS = """
     triangular_solve tril triu unbind unfold var where
 """
 NAMES = [f"nn.functional.{name}" for name in FUNCTIONAL.split()] + OTHERS.split()
+# Beside the composites: torch traces the first as its parts, and cannot trace the second.
+NEVER_TRACED = {"aten.permute_copy", "aten._foreach_addcdiv.Tensor"}
 _ran_natively = set()
 
 
 def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
         everything = metafunc.config.getoption("--all-samples")
-        dtypes = [torch.float32, torch.bfloat16, torch.float64, torch.int64][: 4 if everything else 1]
+        dtypes = [torch.float32, torch.bfloat16, torch.float64, torch.int64][
+            : 4 if everything else 1
+        ]
         metafunc.parametrize("name", NAMES)
-        metafunc.parametrize("dtype, most", [(d, None if everything else 3) for d in dtypes], ids=str)
-
-
-def is_checkable(function, args, kwargs):
-    """Dropout is tested elsewhere, since our random numbers are not ATen's."""
-    return not kwargs.get("dropout_p")
+        metafunc.parametrize(
+            "dtype, most", [(d, None if everything else 3) for d in dtypes], ids=str
+        )
 
 
 def test_samples(name, dtype, most):
     if name.startswith("bitwise") and dtype == torch.float32:
         dtype = torch.bool
     function, samples = function_and_samples(name, dtype, most)
-    samples = [each for each in samples if is_checkable(function, *each)]
-    # OpInfo wraps some functions in order to seed them, which Dynamo cannot trace.
-    function = functools.reduce(lambda home, part: getattr(home, part, None), name.split("."), torch) if name.endswith("attention") else function
+    if name.endswith("attention"):
+        # OpInfo's wrapper seeds torch's dropout, whose numbers are not ours.
+        function = torch.nn.functional.scaled_dot_product_attention
+        samples = [(args, kwargs | {"dropout_p": 0.0}) for args, kwargs in samples]
 
     def each_of(samples):
         return [function(*args, **kwargs) for args, kwargs in samples]
@@ -72,7 +74,9 @@ def test_samples(name, dtype, most):
         copies = [torch.utils._pytree.tree_map_only(torch.Tensor, _copy, some) for _ in range(2)]
         ours = results_and_gradients(compiled(each_of, fullgraph=False), copies[0])
         theirs = results_and_gradients(each_of, copies[1])
-        exact = functools.cache(lambda some=some: sum(results_and_gradients(each_of, widened(some)), []))
+        exact = functools.cache(
+            lambda some=some: sum(results_and_gradients(each_of, widened(some)), [])
+        )
         assert_as_good_as_eager(sum(ours, []), sum(theirs, []), exact)
         assert strides_of(ours[0]) == strides_of(theirs[0])
     rows = opsnn.report().rows
@@ -89,8 +93,7 @@ def test_every_twin_that_no_sample_reached():
     left = set()
     for overload, (op, *_) in lowering._twins().items():
         name = str(overload).removesuffix(".default")
-        # Torch traces a composite as its parts, and cannot trace a tensor of scalars.
-        if name in {*_ran_natively, "aten._foreach_addcdiv.Tensor"} or overload._can_decompose():
+        if name in _ran_natively | NEVER_TRACED or overload._can_decompose():
             continue
         torch._dynamo.reset()
         results = []

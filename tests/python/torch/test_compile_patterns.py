@@ -45,7 +45,9 @@ def t5_norm(x, w):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("norm", [llama_norm, gemma_norm, t5_norm, lambda x, w: F.rms_norm(x, (8,), w, 1e-5)])
+@pytest.mark.parametrize(
+    "norm", [llama_norm, gemma_norm, t5_norm, lambda x, w: F.rms_norm(x, (8,), w, 1e-5)]
+)
 def test_rms_norm(norm, dtype):
     ran = check(norm, tracked(3, 8, 8, dtype=dtype).transpose(0, 1), tracked(8, dtype=dtype))
     assert {"rms_norm", "rms_norm_backward"} <= ran.keys()
@@ -70,13 +72,17 @@ def test_what_only_resembles_rms_norm():
     check(llama_norm, tracked(8, 8), tracked(8, 1))
 
 
-@pytest.mark.parametrize("cut, learnt, found", [(4, False, True), (3, False, False), (4, True, False)])
+@pytest.mark.parametrize(
+    "cut, learnt, found", [(4, False, True), (3, False, False), (4, True, False)]
+)
 def test_rotary_embedding(cut, learnt, found):
     def rotary(x, cos, sin):
         return x * cos + torch.cat((-x[..., cut:], x[..., :cut]), dim=-1) * sin
 
     angles = (torch.randn(1, 1, 5, 8, requires_grad=learnt) for _ in range(2))
-    assert ("rotary_backward" in check(rotary, tracked(2, 5, 3, 8).transpose(1, 2), *angles)) == found
+    assert (
+        "rotary_backward" in check(rotary, tracked(2, 5, 3, 8).transpose(1, 2), *angles)
+    ) == found
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])

@@ -10,7 +10,14 @@ from opinfo import assert_as_good_as_eager, results_and_gradients, strides_of, w
 # All are smooth, since near a kink the last bit would decide a gradient.
 EXPRESSIONS = [
     *("{a} + {b}", "{a} - 0.5 * {b}", "{a} * {b}.tanh()", "{a} / ({b} * {b} + 1)", "1 - {a}"),
-    *("{a}.sigmoid()", "F.gelu({a})", "F.silu({a}) * {b}", "{a}.atan()", "{a}.flip({d})", "{a}.asinh()"),
+    *(
+        "{a}.sigmoid()",
+        "F.gelu({a})",
+        "F.silu({a}) * {b}",
+        "{a}.atan()",
+        "{a}.flip({d})",
+        "{a}.asinh()",
+    ),
     *("{a}.transpose(1, 2)", "{a}.clone()", "{a}.contiguous()", "{a}.detach()", "{a}[...]"),
     *("{a}[:, :1].expand_as({b})", "{a}.select({d}, -1).unsqueeze({d}).expand_as({b})"),
     *("{a}.reshape(-1).view({b}.shape)", "{a}.roll(1, {d})", "{a}.cumsum({d}) / 4", "{a}.tril()"),
@@ -65,7 +72,11 @@ def test_a_random_program(seed):
             results, gradients = results_and_gradients(lambda g: call(*g, *others), given)
             return results, [*results, *gradients, *given]
 
-        ours, theirs, exact = run(fast, tensors), run(program, tensors), run(program, widened(tensors))
+        ours, theirs, exact = (
+            run(fast, tensors),
+            run(program, tensors),
+            run(program, widened(tensors)),
+        )
         assert_as_good_as_eager(ours[1], theirs[1], lambda exact=exact: exact[1])
         assert strides_of(ours[0]) == strides_of(theirs[0])
     assert native()

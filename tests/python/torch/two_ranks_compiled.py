@@ -25,7 +25,9 @@ class Block(nn.Module):
 
 def with_ddp(model):
     # Small buckets, so that Dynamo cuts the graph at their ends.
-    return torch.compile(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), backend="opsnn")
+    return torch.compile(
+        nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1), backend="opsnn"
+    )
 
 
 def with_fsdp(model):
