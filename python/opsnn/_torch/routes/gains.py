@@ -25,6 +25,8 @@ _SOME_ROWS = 256
 # In elements. Below these, the call costs more than the kernel saves.
 _SMALL_MATRIX = 2**16
 _SMALL_TENSOR = 2**15
+# In multiplications. Up to here the way back to ATen costs more than its kernel could save.
+_BRIEF_PRODUCT = 2**23
 
 
 def check(overload: Any, arguments: Sequence[Any]) -> None:
@@ -90,9 +92,12 @@ def _rows(*arguments: Any) -> int:
 
 def _product(*arguments: Any) -> None:
     rows, depth, columns = _sizes(*arguments)
+    *_, a, _ = (each for each in arguments if isinstance(each, Tensor))
+    is_even = 4 <= depth <= 8 * max(rows, columns)
+    if a.ndim == 2 and is_even and rows * depth * columns <= _BRIEF_PRODUCT:
+        return
     _expect(depth * max(rows, columns) >= _SMALL_MATRIX, "on small matrices")
     if min(rows, columns) > _FEW_ROWS:
-        *_, a, _ = (each for each in arguments if isinstance(each, Tensor))
         is_linear_layer = rows <= _SOME_ROWS and rows < columns and a.stride(-1) == 1
         # On Intel's processors MKL has kernels of its own, against which ours are untimed.
         gains = "AuthenticAMD" in _processor() and (is_linear_layer or _isa() == "avx512")
