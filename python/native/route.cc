@@ -21,7 +21,6 @@ class RoutedCall {
       : reader_(reader), dtype_type_(dtype_type) {
     key.reserve(kUsualWords);
     addresses.reserve(kUsualTensors);
-    storages_.reserve(kUsualTensors);
     key.push_back(ThreadCount());
     Read(args);
     for (const auto [name, value] : nb::borrow<nb::dict>(kwargs)) {
@@ -32,6 +31,7 @@ class RoutedCall {
 
  private:
   static constexpr size_t kUsualWords = 96, kUsualTensors = 12;
+  static constexpr uint64_t kBeyondAnyOffset = uint64_t{1} << 42;
   enum Tag : uint8_t { kNone, kFlag, kInteger, kNumber, kText, kSequence, kDType, kTensor };
 
   void Read(nb::handle value) {
@@ -63,7 +63,11 @@ class RoutedCall {
   void ReadTensor(nb::handle tensor) {
     ArrayView view{};
     const char* refusal = reader_.Export(tensor, view);
-    if (refusal == nullptr) refusal = reader_.Hold(tensor, view, storages_);
+    // Asking for every storage would add 3% to a language model's time. ATen checks only that one
+    // has not been freed, and the address is then the tensor's offset from null.
+    if (refusal == nullptr && std::bit_cast<uintptr_t>(view.data) < kBeyondAnyOffset) {
+      refusal = reader_.Hold(tensor, view, storages_);
+    }
     if (refusal != nullptr) {
       obstacle = refusal;
       return;

@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 import opsnn
-from opsnn._torch.routes import planning, results
+from opsnn._torch.routes import gains, planning, results
 
 aten = torch.ops.aten
 ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
@@ -79,6 +79,44 @@ def test_the_report_says_what_ran_where_and_why():
     assert rows == {("eager", "aten.mm", None, 3), ("eager", "aten.mm", reason, 1)}
     opsnn.report(reset=True)
     assert not opsnn.report().rows
+
+
+@pytest.mark.parametrize(
+    ("processor", "isa", "dtype", "rows", "is_taken"),
+    [
+        ("AuthenticAMD", "avx2", torch.float32, 1, True),
+        ("AuthenticAMD", "avx2", torch.float32, 100, True),
+        ("AuthenticAMD", "avx2", torch.float32, 600, False),
+        ("AuthenticAMD", "avx512", torch.float32, 600, True),
+        ("GenuineIntel", "avx512", torch.float32, 100, False),
+        ("GenuineIntel", "avx2", torch.bfloat16, 600, True),
+        ("GenuineIntel amx_bf16", "avx512", torch.bfloat16, 600, False),
+        ("GenuineIntel amx_bf16", "avx512", torch.bfloat16, 1, True),
+        ("GenuineIntel amx_bf16", "avx512", torch.float16, 600, True),
+        ("asimd", "neon", torch.float32, 1, False),
+    ],
+    ids=str,
+)
+def test_the_kind_of_processor_decides(processor, isa, dtype, rows, is_taken, monkeypatch):
+    monkeypatch.setattr(gains, "_processor", processor.split)
+    monkeypatch.setattr(gains, "_isa", lambda: isa)
+    operands = torch.empty(rows, 512, dtype=dtype), torch.empty(512, 512, dtype=dtype).t()
+    answer = planning.plan(aten.mm.default, operands, {})
+    assert not isinstance(answer, str) if is_taken else answer.startswith("ATen is as fast")
+
+
+def test_a_norms_weight_gradient_is_summed_in_float32():
+    """ATen sums it in bfloat16, so float64 is the judge."""
+    x, weight = torch.randn(4096, 96).bfloat16(), torch.randn(96).bfloat16()
+
+    def gradient(x, weight):
+        weight.requires_grad_()
+        return torch.autograd.grad(F.layer_norm(x, [96], weight), weight, x)[0]
+
+    exact = gradient(x.double(), weight.double())
+    with routed():
+        assert_close(gradient(x, weight), exact.bfloat16())
+    assert "native_layer_norm_backward" in native()
 
 
 @torch.no_grad()
@@ -211,6 +249,11 @@ def test_sizes_and_numbers_are_read_at_each_call_and_planned_once(monkeypatch):
     monkeypatch.setattr(planning, "_plan", lambda *call: planned.append(call) or plan(*call))
     assert_as_eager(run, "addmm")
     assert len(planned) == len(cases)
+
+
+def test_more_layouts_than_a_route_keeps():
+    x = torch.randn(1100)
+    assert_as_eager(lambda: torch.cat([x[:n].tanh() for n in (*range(1, 1100), 1, 1099)]), "tanh")
 
 
 def test_a_beta_of_zero_hides_nan():
@@ -352,7 +395,15 @@ def r(*shape, dtype=torch.float32):
     return torch.ones(shape, dtype=dtype)
 
 
+def freed(first_row):
+    x = r(8, 4)[first_row:]
+    x.untyped_storage().resize_(0)
+    return x
+
+
 BAD_CALLS = {
+    "freed memory": lambda: freed(0) @ r(4, 6),
+    "view of freed memory": lambda: freed(2) @ r(4, 6),
     "inner sizes": lambda: r(3, 4) @ r(5, 6),
     "dtypes": lambda: r(3, 4) @ r(4, 6, dtype=torch.bfloat16),
     "rank": lambda: torch.mm(r(2, 3, 4), r(4, 6)),
