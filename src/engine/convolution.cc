@@ -65,6 +65,7 @@ ConvolutionShape ConvolutionPass::shape() const {
           .channels_last = input.strides[input.dims[5] > 1 ? 5 : 4] == 1,
           .finds_filters = finds_filters,
           .dense_windows = filters.strides[0] != 1 && filters.strides[5] != 1,
+          .plain_filters = filters.strides[0] == 1 && filters.dtype == kFloat32,
           .narrow_input = IsHalf(input.dtype),
           .float64 = arithmetic() == kFloat64};
 }

@@ -34,6 +34,15 @@ bool CanSlide(const ConvolutionShape& shape) {
          is_plain(height) && is_plain(width) && width.size >= 3 && width.size % 2 == 1;
 }
 
+// Packing a filter takes about as long as multiplying it by six pixels, and adding up the lanes of
+// a dot product as long as twenty of its terms.
+bool PrefersDots(const ConvolutionShape& shape, LaneCounts lanes) {
+  const int64_t step = std::max<int64_t>(lanes.vector, 4);
+  return !shape.finds_filters && shape.plain_filters && shape.channels_last &&
+         !shape.narrow_input && shape.taps[0] % step == 0 && shape.channels % step == 0 &&
+         shape.taps[0] >= 32 * lanes.vector && VolumeOf(shape.pixels) <= 100;
+}
+
 // Filters are packed again for each tile, which costs little from this many pixels up.
 constexpr int64_t kFewPixels = 192;
 // Tiles are made smaller, or sums sliced, to give threads about this many units.
@@ -50,6 +59,9 @@ constexpr int64_t kPassingFilters = 24 << 10;
 constexpr int64_t kTileSums = 32 << 10;
 // The sliding loop reads its filters again for every few pixels, from the L1 cache.
 constexpr int64_t kSlidingFilters = 2560;
+// Dot products read their filters once, four at a time, and those must leave room in the L1 cache.
+constexpr int64_t kDotFilters = 64 << 10;
+constexpr int64_t kDotTaps = 768;
 constexpr int64_t kWidestUnit = 512;
 
 // Fewer multiply-adds than these do not repay starting a unit.
@@ -68,11 +80,13 @@ class Planner {
         plan_{method} {
     plan_.panels = {{1, 1, shape.groups, shape.channels}, {1, 1, 1, 1}};
     width() = std::clamp<int64_t>(plan_.panels.sizes[lane_axis_], 1, lanes.panel);
+    plan_.dots = method == kImplicitGemm && PrefersDots(shape, lanes);
     plan_.slides = direct_ && CanSlide(shape);
   }
 
   ConvolutionPlan Plan() {
     BlockTaps();
+    plan_.part = plan_.taps.steps;
     if (folds_) {
       TileInSquares();
     } else if (shape_.finds_filters) {
@@ -140,11 +154,15 @@ class Planner {
   // the runs are longer, and no corner of the image is a patch of its own.
   void BlockTaps() {
     plan_.pixels = BlockGrid::InRows(shape_.pixels, 16);
-    const int64_t most = folds_ ? limits_.taps * 64 / plan_.panels.steps[3] : limits_.taps;
+    const int64_t most = folds_       ? limits_.taps * 64 / plan_.panels.steps[3]
+                         : plan_.dots ? kDotTaps
+                                      : limits_.taps;
     plan_.taps = BlockGrid::InRows(shape_.taps, most);
     RegionSizes& steps = plan_.taps.steps;
-    if (plan_.method == kImplicitGemm && !shape_.finds_filters && shape_.channels_last &&
-        !shape_.dense_windows && !shape_.narrow_input && shape_.taps[0] >= 64) {
+    const bool has_runs = plan_.method == kImplicitGemm && !shape_.finds_filters &&
+                          shape_.channels_last && !shape_.dense_windows && !shape_.narrow_input &&
+                          shape_.taps[0] >= 64;
+    if (has_runs || plan_.dots) {
       steps = BlockGrid::InRows({shape_.taps[0], 1, 1, 1}, most).steps;
       for (int axis = 3; axis > 0 && VolumeOf(steps) * shape_.taps[axis] <= most; --axis) {
         steps[axis] = shape_.taps[axis];
@@ -157,6 +175,7 @@ class Planner {
     for (const int axis : {1, 2, 3, 0}) {
       while (steps[axis] > 1 && !Fits()) steps[axis] = CeilDiv(steps[axis], 2);
     }
+    plan_.dots &= steps[0] % lanes_.vector == 0;
   }
 
   // Equal panels of at most so many lanes, in whole steps. A few are best a power of two.
@@ -198,13 +217,42 @@ class Planner {
   void TileForGemm() {
     const bool one_block = plan_.taps.count() == 1;
     const bool kept = one_block && VolumeOf(shape_.pixels) > kFewPixels * 2;
-    SetWidth(std::min<int64_t>((kept ? kKeptFilters : kPassingFilters) / VolumeOf(plan_.taps.steps),
-                               kWidestUnit),
-             lanes_.panel);
+    const int64_t filters = plan_.dots ? kDotFilters : kept ? kKeptFilters : kPassingFilters;
+    SetWidth(std::min(filters / VolumeOf(plan_.taps.steps), kWidestUnit), lanes_.panel);
     TileInRows(one_block ? std::clamp<int64_t>(kTileSums / Pitch(), kept ? 64 : 256, limits_.pixels)
                          : std::min(limits_.pixels, 2 * kTileSums / Pitch()));
+    const bool by_halves = one_block && PrefersPixels() && EvenTiles();
     Divide(one_block ? kFewPixels / 2 : kFewPixels, kGemmUnitWork);
-    plan_.keeps_filters = one_block && shape_.groups == 1;
+    if (one_block && shape_.groups == 1) {
+      const int64_t tiles = plan_.pixels.count();
+      plan_.band = by_halves && tiles % 2 == 0 ? tiles / 2 : tiles;
+    }
+    // The four corners of a small image would be patches of a pixel each, which are slow.
+    const RegionSizes& tile = plan_.pixels.steps;
+    if (tile[0] < 4 && tile[2] * tile[3] <= kFewPixels && plan_.part[0] >= 64) plan_.part[2] = 1;
+  }
+
+  // Threads that divide the pixels read what they wrote in the layer before, but each packs all the
+  // filters.
+  bool PrefersPixels() const {
+    return 1.0 * VolumeOf(shape_.pixels) * (shape_.taps[0] + shape_.channels) >=
+           1.0 * VolumeOf(shape_.taps) * shape_.channels;
+  }
+
+  // Tries for tiles of about the same size, which divide the pixels into two halves.
+  bool EvenTiles() {
+    if (plan_.pixels.count() % 2 == 0) return true;
+    const RegionSizes& sizes = shape_.pixels;
+    const auto axis =
+        std::ranges::find_if(sizes, [](int64_t size) { return size > 1; }) - sizes.begin();
+    if (VolumeOf(sizes) < kFewPixels || sizes[axis] % 2 != 0) return false;
+    int64_t& step = plan_.pixels.steps[axis];
+    const int64_t before = step;
+    for (step = std::min(2 * before, sizes[axis] / 2); 2 * step >= before; --step) {
+      if (sizes[axis] / 2 % step == 0 && Fits()) return true;
+    }
+    step = before;
+    return false;
   }
 
   void TileForSliding() {
@@ -212,13 +260,16 @@ class Planner {
     // A staged tile has more rows if they are narrower, and so shares fewer with its neighbours.
     SetWidth(shape_.narrow_input ? std::min<int64_t>(most, 192) : most, lanes_.panel / 2);
     TileInRows(kTileSums / Pitch());
+    EvenTiles();
     Divide(kFewPixels / 2, kSlidingUnitWork);
   }
 
   void TileForFilters() {
     if (plan_.method == kImplicitGemm) {
       SetWidth(IsPointwise(shape_) ? 128 : 64, lanes_.panel);
+      // All the pixels that one place in the window meets are one patch, and so one long sum.
       plan_.tap_by_tap = plan_.taps.steps[0] >= 16;
+      if (plan_.tap_by_tap) plan_.part = {plan_.part[0], 1, 1, 1};
     }
     TileInRows(limits_.pixels);
   }

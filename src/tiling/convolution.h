@@ -20,6 +20,7 @@ struct ConvolutionShape {
   bool channels_last;  // Of the input.
   bool finds_filters;  // Each tap is then a sum over the pixels.
   bool dense_windows;  // The taps of a window are neighbours in the filters' memory.
+  bool plain_filters;  // Their input channels are neighbours, and fp32.
   bool narrow_input;   // It has 16 bits, and is widened a block at a time.
   bool float64;
 
@@ -43,8 +44,12 @@ struct ConvolutionPlan {
   // The runs of pixel tiles whose sums for a filter are made apart, and added at the end.
   int64_t slices = 1;
 
-  // Neighbouring units share their filters, and otherwise their pixels.
-  bool keeps_filters = false;
+  // So many neighbouring units share their filters, and differ in their tile. It divides the tiles.
+  int64_t band = 1;
+  // How much of a block of taps is cut into patches at a time.
+  RegionSizes part;
+  // The implicit GEMM takes dot products along the input channels, and packs nothing.
+  bool dots = false;
   // The direct method slides whole windows along rows, with the sums of several pixels in
   // registers.
   bool slides = false;
@@ -58,12 +63,8 @@ struct ConvolutionPlan {
   int64_t units;
 
   // Of a unit that finds outputs.
-  int64_t TileOf(int64_t unit) const {
-    return keeps_filters ? unit % pixels.count() : unit / panels.count();
-  }
-  int64_t PanelOf(int64_t unit) const {
-    return keeps_filters ? unit / pixels.count() : unit % panels.count();
-  }
+  int64_t TileOf(int64_t unit) const { return unit / (band * panels.count()) * band + unit % band; }
+  int64_t PanelOf(int64_t unit) const { return unit / band % panels.count(); }
 };
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,

@@ -174,6 +174,24 @@ TEST(Convolution, PanelsOfSeveralOfTheMicrokernels) {
   ExpectExact({.ins = 3, .outs = 390, .size = {5, 4}, .kernel = {3, 3}, .stride = {2, 2}});
 }
 
+TEST(Convolution, DotProductsForFewPixels) {
+  for (const int64_t n : {1, 2, 4, 5, 7, 13}) ExpectExact({.ins = 512, .outs = 16, .size = {1, n}});
+  ExpectExact({.ins = 1168, .outs = 80, .size = {1, 3}});
+  ExpectExact({1, 2, 512, 16, {3, 4}, {2, 2}, {1, 2}, {1, 1}});
+}
+
+TEST(Convolution, DotProductsWithFiltersThatRepeatAlongTheWindow) {
+  const Geometry g = {.ins = 256, .outs = 16, .size = {1, 5}, .kernel = {1, 3}, .padding = {0, 1}};
+  const Tensor x = Make(ACL_FLOAT, g.x(), true, SmallIntegers(ElementCount(g.x()), 1));
+  const Tensor one = Make(ACL_FLOAT, {16, 256}, false, SmallIntegers(ElementCount({16, 256}), 2));
+  const Tensor repeating = {one.buffer, ACL_FLOAT, {g.w(), {256, 1, 0, 0}}};
+  const Tensor dense = Make(ACL_FLOAT, g.w(), false, repeating.Read());
+  const Tensor y = Make(ACL_FLOAT, g.y(), true), expected = Make(ACL_FLOAT, g.y(), true);
+  EXPECT_OK(g.Forward(x, repeating, y).Run());
+  EXPECT_OK(g.Forward(x, dense, expected).Run());
+  EXPECT_EQ(y.Read(), expected.Read());
+}
+
 TEST(Convolution, SlidingWindows) {
   for (int64_t mix = 0; mix < 3 * 2 * 4; ++mix) {
     const int64_t taps = 3 + mix % 3 * 2, stride = 1 + mix / 3 % 2;

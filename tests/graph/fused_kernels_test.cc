@@ -132,6 +132,43 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
   }
 }
 
+// The loops apply these themselves. Other factors and a Sigmoid are left to the program.
+TEST(Epilogues, OfABatchNormAResidualAndABoundGiveTheSameBits) {
+  const struct {
+    Dims w;
+    int64_t groups, padding;
+  } cases[] = {{{112, 48, 1, 1}, 1, 0},
+               {{48, 16, 3, 3}, 3, 1},
+               {{48, 1, 3, 3}, 48, 1},
+               {{48, 48, 1, 1}, 1, 1}};  // Its border is the bias alone.
+  for (const auto& [w, groups, padding] : cases) {
+    for (uint32_t variant = 1; variant < 20; ++variant) {
+      const bool scales = variant % 2 == 1, adds = variant / 2 % 2 == 1;
+      const uint32_t ending = variant / 4;
+      const int64_t side = 15 + 2 * padding - w[2];
+      FusedScript s(variant, {2, w[0], side, side}, 1, ACL_FLOAT);
+      const Dims x = {2, 48, 14, 14};
+      View y = s.Sums(kOneOutput);
+      s.Call("Convolution", {s.Add(OPSNN_GRAPH_INPUT, x, ACL_FLOAT, StridesAlong(x, 1)), s.Input(w),
+                             s.Input({w[0]}), Dims{1}, Dims{padding}, Dims{1}, false, Dims{0},
+                             groups, y, kNoCube});
+      const auto per_channel = [&] { return s.Laid(OPSNN_GRAPH_INPUT, ACL_FLOAT, 0b1101); };
+      const auto step = [&](const char* name, std::vector<Arg> arguments, bool last) {
+        y = s.Laid(last ? OPSNN_GRAPH_OUTPUT : OPSNN_GRAPH_TEMPORARY);
+        arguments.emplace_back(y);
+        s.Call(name, arguments);
+      };
+      const Number factor{ending == 4 ? 0.5 : 1.0};
+      if (scales) step("Addcmul", {per_channel(), y, per_channel(), factor}, !adds && ending == 0);
+      if (adds) step("Add", {s.Laid(OPSNN_GRAPH_INPUT), y, factor}, ending == 0);
+      if (ending == 1 || ending == 4) step("Relu", {y}, true);
+      if (ending == 2) step("Hardtanh", {y, Number{-0.3}, Number{0.7}}, true);
+      if (ending == 3) step("Sigmoid", {y}, true);
+      EXPECT_TRUE(s.IsOneNode("conv_")) << groups << " groups, variant " << variant;
+    }
+  }
+}
+
 TEST(Epilogues, WaitForTheSmallStepsThatMakeTheirOperands) {
   Script s;
   const Dims shape = {1, 24, 9, 7}, per_channel = {24, 1, 1};

@@ -3,8 +3,6 @@
 // for the tap, so the inputs are a matrix already, though not a dense one.
 #include "backend/cpu/convolution/block_product.h"
 
-#include "backend/cpu/convolution/lookahead.h"
-
 namespace opsnn::cpu {
 namespace {
 
@@ -66,44 +64,47 @@ int LongestOf(const Axes<2>& axes) {
   return best;
 }
 
-// The microkernel's time for each of so many rows. A strip of fewer than four waits for its
-// multiply-adds, and one row over makes such a strip.
-double TimePerRow(int64_t rows, int strip) {
-  const bool one_over = rows > strip && rows % strip == 1;
-  return (std::max<int64_t>(rows, 4) + (one_over ? 1 : 0) + 0.25 * CeilDiv(rows, strip)) / rows;
+// Where each step of the depth starts a new cache line, rows had better share that line, even if
+// there are fewer of them.
+int RowAxisOf(const Axes<2>& rows, int64_t depth_stride) {
+  constexpr int64_t kEnoughRows = 5;  // To hide the latency of a multiply-add.
+  int best = LongestOf(rows);
+  for (int k = 0; k < rows.rank() && depth_stride != 1; ++k) {
+    const bool nearer = std::abs(rows[k].strides[0]) < std::abs(rows[best].strides[0]);
+    if (nearer && rows[k].size >= kEnoughRows) best = k;
+  }
+  return best;
 }
 
-// Rows had better be near each other. Where each step of the depth starts a new cache line, they
-// then share that line, which is worth much.
-int RowAxisOf(const Axes<2>& rows, int64_t depth_stride, int strip) {
-  const auto time = [&](int k) {
-    const double far = depth_stride == 1 ? 1.02 : 1.25;
-    return TimePerRow(rows[k].size, strip) * (k > 0 ? far : 1);
-  };
-  int best = 0;
-  for (int k = 1; k < rows.rank(); ++k) best = time(k) < time(best) ? k : best;
-  return best;
+// out[row] += the sum over `depth` of left[row, depth] * right[depth].
+struct Terms {
+  const Axes<2>& rows;
+  const Axes<2>& depth;
+  const std::byte *left, *right;
+  std::byte* out;
+};
+
+// Finding the filters only exchanges the pixels' and the taps' roles.
+Terms TermsOf(const Blocks& blocks, const Patch& patch, bool finds_filters) {
+  const std::byte* input = blocks.input.At(patch.input_offset);
+  std::byte* const output = blocks.output.At(patch.pixels.offset);
+  std::byte* const filters = blocks.filters.At(patch.taps.offset);
+  return finds_filters ? Terms{patch.taps.axes, patch.pixels.axes, input, output, filters}
+                       : Terms{patch.pixels.axes, patch.taps.axes, input, filters, output};
 }
 
 class Multiplier : BlockProduct {
  public:
   explicit Multiplier(const BlockProduct& product) : BlockProduct(product) {}
 
-  void Run(const Blocks& blocks) {
+  void Run(const Blocks& blocks) const {
     if (plan.slides) return Slide(blocks);
-    if (plan.method == kDirect) return MultiplyPatches(kernels.multiply_lanes, blocks, blocks.taps);
+    if (plan.method == kImplicitGemm) return MultiplyImplicitly(blocks);
     if (plan.method == kIm2col)
       return shape.transposed() ? MultiplyAndFold(blocks) : UnfoldAndMultiply(blocks);
-    if (blocks.upcoming) lookahead_.Expect(*blocks.upcoming, WorkOf(blocks));
-    if (!plan.tap_by_tap) return MultiplyPatches(gemm.multiply, blocks, blocks.taps);
-    // All the pixels that one place in the window meets are one patch, and so one long sum.
-    const Region& taps = blocks.taps;
-    const BlockGrid places = {{1, taps[1].count, taps[2].count, taps[3].count}, {1, 1, 1, 1}};
-    for (int64_t k = 0; k < places.count(); ++k) {
-      Region place = places[k];
-      for (int axis = 1; axis < 4; ++axis) place[axis].first += taps[axis].first;
-      MultiplyPatches(gemm.multiply, blocks, place);
-    }
+    ForEachPatch(blocks, blocks.taps, [&](const Patch& patch) {
+      Accumulate(kernels.multiply_lanes, blocks, TermsOf(blocks, patch, shape.finds_filters));
+    });
   }
 
  private:
@@ -124,7 +125,8 @@ class Multiplier : BlockProduct {
                         blocks.start->data,
                         along(2),
                         along(3),
-                        blocks.lanes};
+                        blocks.lanes,
+                        blocks.finish.value_or(Finish{})};
     if (shape.transposed()) {
       const PixelGrid& filters = block.filters;
       block.filters = {blocks.filters.At((block.down.taps - 1) * filters.row_stride +
@@ -143,20 +145,78 @@ class Multiplier : BlockProduct {
     });
   }
 
-  // Direct and implicit GEMM. Finding the filters only exchanges the pixels' and the taps' roles.
-  void MultiplyPatches(Kernel kernel, const Blocks& blocks, const Region& taps) {
-    ForEachPatch(blocks, taps, [&](const Patch& patch) {
-      const std::byte* input = blocks.input.At(patch.input_offset);
-      std::byte* const output = blocks.output.At(patch.pixels.offset);
-      std::byte* const filters = blocks.filters.At(patch.taps.offset);
-      shape.finds_filters
-          ? Accumulate(kernel, blocks, patch.taps.axes, patch.pixels.axes, input, output, filters)
-          : Accumulate(kernel, blocks, patch.pixels.axes, patch.taps.axes, input, filters, output);
+  void MultiplyImplicitly(const Blocks& blocks) const {
+    FetchCursor upcoming = UpcomingOf(blocks);
+    const Region& taps = blocks.taps;
+    const BlockGrid parts = {{1, taps[1].count, taps[2].count, taps[3].count}, plan.part};
+    for (int64_t k = 0; k < parts.count(); ++k) {
+      Region part = parts[k];
+      for (int axis = 1; axis < 4; ++axis) part[axis].first += taps[axis].first;
+      ForEachPatch(blocks, part, [&](const Patch& patch) {
+        const Terms terms = TermsOf(blocks, patch, shape.finds_filters);
+        plan.dots ? MultiplyDots(blocks, terms) : MultiplyPanels(blocks, terms, upcoming);
+      });
+    }
+  }
+
+  // Spread over all the steps of the microkernel. Among very many, it is not worth their while.
+  FetchCursor UpcomingOf(const Blocks& blocks) const {
+    const int64_t bytes = std::ssize(blocks.upcoming);
+    const int64_t tile = int64_t{gemm.tile_rows} * gemm.tile_columns;
+    const int64_t steps = bytes > 0 ? WorkOf(blocks) * blocks.lanes / tile : 0;
+    if (steps == 0 || steps > bytes) return {std::bit_cast<uintptr_t>(blocks.filters.data), 0};
+    return {std::bit_cast<uintptr_t>(blocks.upcoming.data()),
+            std::min<int64_t>(CeilDiv(bytes, steps), kCacheLine)};
+  }
+
+  void MultiplyPanels(const Blocks& blocks, const Terms& terms, FetchCursor& upcoming) const {
+    // A row of the image is read in the order of memory, which makes up for its being short.
+    const int axis = plan.tap_by_tap && terms.depth[0].size >= 6 ? 0 : LongestOf(terms.depth);
+    const Axes<2>::Offsets& step = terms.depth[axis].strides;
+    std::optional<Finish> finish = blocks.finish;
+    if (finish && finish->residual != nullptr) finish->residual += terms.out - blocks.output.data;
+    const auto multiply = gemm.depth_per_word == 2 ? patches.multiply_pairs : patches.multiply;
+    multiply({RowsOf(blocks, terms, axis), step[0],
+              GemmRight{terms.right, step[1], blocks.panel_stride}, SegmentsOf(terms.depth, axis),
+              finish ? &*finish : nullptr, &upcoming});
+  }
+
+  void MultiplyDots(const Blocks& blocks, const Terms& terms) const {
+    int channels = 0;  // Only a broadcast axis of the window comes before them.
+    while (terms.depth[channels].strides[1] != 1) ++channels;
+    DotProduct product = {RowsOf(blocks, terms, channels), terms.right,
+                          blocks.filters.strides[kChannels] * kWordBytes, blocks.upcoming.data()};
+    for (const GemmSegment& segment : SegmentsOf(terms.depth, channels)) {
+      product.left = terms.left + segment.left * kWordBytes;
+      product.filters = terms.right + segment.right * kWordBytes;
+      patches.dot(product);
+      product.accumulates = true;
+    }
+  }
+
+  PatchRows RowsOf(const Blocks& blocks, const Terms& terms, int depth_axis) const {
+    RowPlace* end = places;
+    ForEachOffset(terms.rows, -1, -1, [&](int64_t in_left, int64_t in_out) {
+      *end++ = {in_left * kWordBytes, in_out * kWordBytes};
     });
+    return {{places, end},
+            blocks.lanes,
+            terms.depth[depth_axis].size,
+            terms.left,
+            terms.out,
+            !blocks.start,
+            blocks.start ? blocks.start->data : nullptr};
+  }
+
+  // A kernel walks one axis of the depth, and takes the others as segments.
+  std::span<const GemmSegment> SegmentsOf(const Axes<2>& depth, int axis) const {
+    GemmSegment* end = segments;
+    ForEachOffset(depth, axis, axis, [&](int64_t left, int64_t right) { *end++ = {left, right}; });
+    return {segments, end};
   }
 
   // Im2col: the block's part of the unfolded matrix, then one dense product.
-  void UnfoldAndMultiply(const Blocks& blocks) {
+  void UnfoldAndMultiply(const Blocks& blocks) const {
     const int64_t lanes = blocks.lanes;
     const int64_t pixels = blocks.output.Rows(), taps = blocks.filters.Rows();
     // Whichever way lets runs of the input stay runs.
@@ -185,13 +245,13 @@ class Multiplier : BlockProduct {
     by_tap.Merge();
     const Kernel kernel = gemm.multiply;
     std::byte *const output = blocks.output.data, *const filters = blocks.filters.data;
-    shape.finds_filters ? Accumulate(kernel, blocks, by_tap, by_pixel, columns, output, filters)
-                        : Accumulate(kernel, blocks, by_pixel, by_tap, columns, filters, output);
+    shape.finds_filters ? Accumulate(kernel, blocks, {by_tap, by_pixel, columns, output, filters})
+                        : Accumulate(kernel, blocks, {by_pixel, by_tap, columns, filters, output});
   }
 
   // Transposed im2col: one dense product gives what each input pixel sends through each tap, and
   // each output pixel then adds up what it was sent.
-  void MultiplyAndFold(const Blocks& blocks) {
+  void MultiplyAndFold(const Blocks& blocks) const {
     const ImageBlock& input = blocks.input;
     const int64_t width = blocks.filters.strides[0], vector = gemm.lanes;
     Blocks sent = blocks;
@@ -221,9 +281,9 @@ class Multiplier : BlockProduct {
         taps.Add(axis.size, {axis.strides[0] + axis.strides[1], 0});
       }
       taps.Merge();
-      Accumulate(kernels.multiply_lanes, blocks, patch.pixels.axes, taps,
-                 sent.input.At(patch.input_offset + patch.taps.offset), Ones(kFloat32).data,
-                 blocks.output.At(patch.pixels.offset));
+      Accumulate(kernels.multiply_lanes, blocks,
+                 {patch.pixels.axes, taps, sent.input.At(patch.input_offset + patch.taps.offset),
+                  Ones(kFloat32).data, blocks.output.At(patch.pixels.offset)});
     });
   }
 
@@ -257,36 +317,26 @@ class Multiplier : BlockProduct {
     return work;
   }
 
-  // out[row] += the sum over `depth` of left[row, depth] * right[depth]. The kernel walks one
-  // axis of each kind, and takes the other axes of the depth as segments.
-  void Accumulate(Kernel kernel, const Blocks& blocks, const Axes<2>& rows, const Axes<2>& depth,
-                  const std::byte* left, const std::byte* right, std::byte* out) {
-    // A row of the image is read in the order of memory, which makes up for its being short.
-    const int depth_axis = plan.tap_by_tap && depth[0].size >= 6 ? 0 : LongestOf(depth);
-    const int row_axis = RowAxisOf(rows, depth[depth_axis].strides[0], gemm.tile_rows);
-    size_t count = 0;
-    ForEachOffset(depth, depth_axis, depth_axis, [&](int64_t in_left, int64_t in_right) {
-      segments[count++] = {in_left, in_right};
-    });
-    const Axes<2>::Axis row = rows[row_axis], step = depth[depth_axis];
-    const Matrix sums = {out, stager.dtype(), row.strides[1], 1};
+  // For the kernels whose rows lie along one axis.
+  void Accumulate(Kernel kernel, const Blocks& blocks, const Terms& terms) const {
+    const int depth_axis = LongestOf(terms.depth);
+    const int row_axis = RowAxisOf(terms.rows, terms.depth[depth_axis].strides[0]);
+    const Axes<2>::Axis row = terms.rows[row_axis], step = terms.depth[depth_axis];
+    const Matrix sums = {terms.out, stager.dtype(), row.strides[1], 1};
     GemmBlock block = {row.size,
                        blocks.lanes,
                        step.size,
-                       GemmLeft{left, row.strides[0], step.strides[0]},
-                       GemmRight{right, step.strides[1], blocks.panel_stride},
+                       GemmLeft{terms.left, row.strides[0], step.strides[0]},
+                       GemmRight{terms.right, step.strides[1], 0},
                        GemmStore{},
-                       {segments, count}};
-    ForEachOffset(rows, row_axis, row_axis, [&](int64_t in_left, int64_t in_out) {
-      block.left.data = left + in_left * SizeOf(sums.dtype);
+                       SegmentsOf(terms.depth, depth_axis)};
+    ForEachOffset(terms.rows, row_axis, row_axis, [&](int64_t in_left, int64_t in_out) {
+      block.left.data = terms.left + in_left * SizeOf(sums.dtype);
       block.store.out = sums.Moved(in_out);
       block.store.addend = blocks.start.value_or(block.store.out);
-      block.upcoming = lookahead_.ShareFor(row.size * depth.size());
       kernel(block);
     });
   }
-
-  Lookahead lookahead_;
 };
 
 }  // namespace

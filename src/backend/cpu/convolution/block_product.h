@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backend/cpu/convolution/image_block.h"
+#include "backend/cpu/convolution/patch_loops.h"
 
 namespace opsnn::cpu {
 
@@ -16,8 +17,9 @@ struct Blocks {
   int64_t panel_stride;
   // Set in the step that starts the outputs off, to a row of biases or to a matrix without data.
   std::optional<Matrix> start;
-  // What a later step will read, to prefetch meanwhile.
-  std::optional<ImageBlock> upcoming;
+  // At the first output. Only a step that is both the first and the last may have one.
+  std::optional<Finish> finish;
+  std::span<const std::byte> upcoming;  // What a later step will read, to prefetch meanwhile.
 };
 
 // What stays the same from block to block.
@@ -27,10 +29,12 @@ struct BlockProduct {
   const Stager& stager;
   const GemmKernel& gemm;
   const WindowKernels& kernels;
+  const PatchLoops& patches;
   SlideLoop slide;
   // Scratch memory.
   std::byte* columns;
   GemmSegment* segments;
+  RowPlace* places;
 
   // Adds to the outputs, or to the filters if the pass finds those.
   void Multiply(const Blocks& blocks) const;

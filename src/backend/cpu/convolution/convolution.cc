@@ -132,8 +132,11 @@ class ConvolutionTask final : public CpuTask {
           std::span<const int64_t>(pixels.steps), " pixels. That makes ", plan.units, " units, ",
           stage->runner.finds_filters() ? "each a block of taps summed over a slice of the tiles."
                                         : "each a tile summed over all taps."));
-      if (const ImageEpilogue* epilogue = stage->runner.epilogue())
+      if (stage->runner.finishes()) {
+        description.notes.emplace_back("An epilogue is applied to the sums in their registers.");
+      } else if (const ImageEpilogue* epilogue = stage->runner.epilogue()) {
         description.notes.emplace_back(epilogue->note());
+      }
     }
     return description;
   }

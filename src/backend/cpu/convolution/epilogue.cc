@@ -42,10 +42,11 @@ ImageEpilogue::ImageEpilogue(const Call& call, const ConvolutionPlan& plan,
       first_output_(images_.size() - call.op->program->outputs.size()),
       lane_axis_(LaneAxisOf(images_[first_output_], plan)),
       program_(*call.op->program, TileProgram::Role::kEpilogue, images_, {}, {&lane_axis_, 1},
-               settings) {
+               settings),
+      finish_(FinishProgram::Match(*call.op->program, images_)) {
   const BlockGrid& panels = plan.panels;
   const int axis = panels.CountAlong(3) > 1 ? 3 : 2;
-  const bool alone = plan.keeps_filters || panels.steps[axis] >= kWideEnough;
+  const bool alone = plan.band > 1 || panels.steps[axis] >= kWideEnough;
   panels_in_row_ = alone ? 1 : panels.CountAlong(axis);
   const int64_t elements =
       lane_axis_ < ImageBlock::kGroups ? kPlanarElements : kChannelsLastElements;
@@ -58,11 +59,15 @@ int64_t ImageEpilogue::UnitsFrom(const Call& call, int64_t unit) const {
   return std::min(in_output ? most_panels_ : room_panels_, panels_in_row_ - unit % panels_in_row_);
 }
 
+ImageBlock ImageEpilogue::Output(const Call* call) const {
+  ImageBlock output = ImageBlock::Of(images_[first_output_]);
+  if (call != nullptr) output.data = ProgramTensors(*call)[first_output_].data();
+  return output;
+}
+
 ImageBlock ImageEpilogue::PlaceOfSums(const Call& call, const OutputTile& tile,
                                       std::byte* room) const {
-  ImageBlock output = ImageBlock::Of(images_[first_output_]);
-  output.data = ProgramTensors(call)[first_output_].data();
-  output = output.Part(tile.pixels, tile.groups, tile.channels);
+  const ImageBlock output = Output(&call).Part(tile.pixels, tile.groups, tile.channels);
   const bool in_output = program_.OutputForSums(ProgramTensors(call)) != nullptr;
   return in_output ? output : output.Packed(room, kFloat32, lane_axis_);
 }

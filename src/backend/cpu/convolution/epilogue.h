@@ -1,7 +1,7 @@
 // The program that takes a convolution's finished tiles.
 #pragma once
 
-#include "backend/cpu/convolution/image_block.h"
+#include "backend/cpu/convolution/finish.h"
 #include "backend/cpu/programs/tile_program.h"
 #include "engine/operator.h"
 
@@ -27,6 +27,11 @@ class ImageEpilogue {
   ImageBlock PlaceOfSums(const Call& call, const OutputTile& tile, std::byte* room) const;
   void Run(const Call& call, const OutputTile& tile, const ImageBlock& sums) const;
 
+  // The same program for the loops to apply themselves, if it is simple enough.
+  const std::optional<FinishProgram>& finish() const { return finish_; }
+  // The first output. It has data if there is a call.
+  ImageBlock Output(const Call* call) const;
+
   const char* note() const { return program_.note(); }
 
  private:
@@ -34,6 +39,7 @@ class ImageEpilogue {
   const size_t first_output_;
   const int lane_axis_;
   const TileProgram program_;
+  const std::optional<FinishProgram> finish_;
   int64_t panels_in_row_, most_panels_, room_panels_;
 };
 

@@ -51,6 +51,14 @@ struct WindowLoops {
 };
 OPSNN_PER_ISA(WindowLoops, kWindowLoops, WindowLoopsFor)
 
+// out = min(max(sums * scale + shift + residual, lowest), highest), all in fp32. The scale and the
+// shift have an element for each channel, and the residual is laid out as `out`. Any may be null.
+struct Finish {
+  const std::byte *scale, *shift, *residual;
+  bool bounds;
+  float lowest, highest;
+};
+
 // One axis of a sliding window. Tap t of result i reads pixel first + i * step + t, unless that
 // lies outside the source.
 struct SlideAxis {
@@ -64,6 +72,7 @@ struct SlideBlock {
   const std::byte* bias;  // May be null.
   SlideAxis down, across;
   int64_t lanes;
+  Finish finish;  // Without a residual.
 };
 
 using SlideLoop = void (*)(const SlideBlock& block);

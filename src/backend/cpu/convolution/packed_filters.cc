@@ -28,7 +28,8 @@ const TensorView* FiltersOf(const Call& call) {
 int64_t PackedFilterBytes(const Call& call, const Settings& settings) {
   const ConvolutionPass pass = *Lower<ConvolutionProblem>(call).passes[0];
   if (pass.output.size == 0 || VolumeOf(pass.shape().pixels) > kMostPixels) return 0;
-  const int64_t bytes = PassRunner(call, pass, MethodFor(pass, settings), settings).packed_bytes();
+  const PassRunner runner(call, pass, MethodFor(pass, settings), settings);
+  const int64_t bytes = runner.plan().dots ? 0 : runner.packed_bytes();
   // A few channels in a group are padded to whole vectors, which are slower to read than to make.
   return bytes <= 2 * pass.filters.size * kWordBytes ? bytes : 0;
 }

@@ -25,6 +25,20 @@ int64_t FilterWords(const ConvolutionPlan& plan, const GemmKernel& gemm) {
   return plan.filter_elements / plan.taps.steps[0] * gemm.WordsOf(plan.taps.steps[0]);
 }
 
+Region WholeOf(const RegionSizes& sizes) {
+  return {{{0, sizes[0]}, {0, sizes[1]}, {0, sizes[2]}, {0, sizes[3]}}};
+}
+
+bool ReachesEveryPixel(const ConvolutionShape& shape, const Region& pixels, const Region& taps) {
+  for (int axis = 1; axis < 4; ++axis) {
+    int64_t reached = 0;
+    shape.windows[axis - 1].ForEachStretch(pixels[axis], taps[axis], shape.inputs[axis],
+                                           [&](const Stretch& each) { reached += each.positions; });
+    if (reached < pixels[axis].count) return false;
+  }
+  return true;
+}
+
 // Dense, with the axes in this order from the fastest on.
 ImageBlock InOrder(ImageBlock block, std::initializer_list<int> axes) {
   int64_t stride = 1;
@@ -44,7 +58,7 @@ class PassRunner::Worker {
         stager_(runner.stager_),
         windows_(pass.windows),
         input_(ImageBlock::Of(pass.input)),
-        output_(ImageBlock::Of(pass.output)),
+        output_(runner.finishes_ ? runner.epilogue_->Output(&call) : ImageBlock::Of(pass.output)),
         filters_(ImageBlock::Of(pass.filters)),
         prepacked_(runner.packed_param_ >= 0 ? call.tensor(runner.packed_param_, 0).data()
                                              : nullptr),
@@ -54,9 +68,11 @@ class PassRunner::Worker {
                  stager_,
                  runner.gemm_,
                  runner.kernels_,
+                 PatchLoopsFor(runner.isa_),
                  SlideLoopFor(runner.isa_),
                  own + runner.columns_at_,
-                 reinterpret_cast<GemmSegment*>(own + runner.segments_at_)} {
+                 reinterpret_cast<GemmSegment*>(own + runner.segments_at_),
+                 reinterpret_cast<RowPlace*>(own + runner.places_at_)} {
     if (pass.bias) bias_ = ImageBlock::Of(*pass.bias);
   }
 
@@ -170,16 +186,16 @@ class PassRunner::Worker {
     } else {
       stager_.Clear(WithAllLanes(blocks.output));
     }
+    if (runner_.finishes_) {
+      const int64_t channel = groups_.first * output_.sizes[kChannels] + channels_.first;
+      blocks.finish = runner_.epilogue_->finish()->At(ProgramTensors(call_), channel, output.data);
+    }
     for (int64_t k = 0; k < tap_blocks; ++k, blocks.start.reset()) {
       blocks.taps = plan_.taps[k];
       if (!StageInput(blocks)) continue;
       StageFilters(blocks, first_block + k);
-      const int64_t next = k + 1 < tap_blocks
-                               ? first_block + k + 1
-                               : plan_.PanelOf((unit + 1) % plan_.units) * tap_blocks;
-      blocks.upcoming.reset();
-      if (plan_.method == kImplicitGemm && next != first_block + k)
-        blocks.upcoming = MemoryOf(next);
+      blocks.upcoming =
+          MemoryOf(k + 1 < tap_blocks ? first_block + k + 1 : plan_.PanelOf(unit + 1) * tap_blocks);
       product_.Multiply(blocks);
     }
     stager_.Finish(output, blocks.output);
@@ -196,13 +212,7 @@ class PassRunner::Worker {
   // Patches leave out the pixels that read only padding. The sliding loop does not.
   bool WritesEveryPixel(const Region& pixels, const Region& taps) const {
     if (plan_.slides) return VolumeOf(InputsOf(pixels, taps)) > 0;
-    for (int axis = 1; axis < 4; ++axis) {
-      int64_t reached = 0;
-      windows_[axis - 1].ForEachStretch(pixels[axis], taps[axis], input_.sizes[axis],
-                                        [&](const Stretch& each) { reached += each.positions; });
-      if (reached < pixels[axis].count) return false;
-    }
-    return true;
+    return runner_.takes_whole_blocks() && ReachesEveryPixel(runner_.shape_, pixels, taps);
   }
 
   Region InputsOf(const Region& pixels, const Region& taps) const {
@@ -271,7 +281,8 @@ class PassRunner::Worker {
   void StageFilters(Blocks& blocks, int64_t block) {
     if (std::exchange(packed_block_, block) != block) {
       const ImageBlock filters = InPanel(filters_, blocks.taps);
-      packed_ = prepacked_ != nullptr
+      packed_ = plan_.dots ? filters
+                : prepacked_ != nullptr
                     ? PackedFilters(filters, prepacked_ + block * runner_.filter_bytes_)
                     : PackFilters(filters, own_ + runner_.filters_at_);
     }
@@ -279,14 +290,17 @@ class PassRunner::Worker {
     blocks.panel_stride = PanelStride(packed_);
   }
 
-  // Where StageFilters will read a block.
-  ImageBlock MemoryOf(int64_t block) const {
-    const int64_t bytes = runner_.filter_bytes_;
-    if (prepacked_ != nullptr) {
-      return {prepacked_ + block * bytes, kUint8, {1, 1, 1, 1, 1, bytes}, {0, 0, 0, 0, 0, 1}};
-    }
+  // What will be read of another block of filters, if that is one run. Dot products read several,
+  // and need only the start.
+  std::span<const std::byte> MemoryOf(int64_t block) const {
+    if (plan_.method != kImplicitGemm || block == packed_block_) return {};
+    const auto bytes = static_cast<size_t>(runner_.filter_bytes_);
+    if (prepacked_ != nullptr) return {prepacked_ + block * bytes, bytes};
     const Region panel = plan_.panels[block / plan_.taps.count()];
-    return filters_.Part(TapsOf(block), panel[2], panel[3]);
+    const ImageBlock filters = filters_.Part(TapsOf(block), panel[2], panel[3]);
+    const int64_t run =
+        filters.strides[kChannels] == filters.Rows() ? filters.Rows() * panel[3].count : 0;
+    return {filters.data, static_cast<size_t>(plan_.dots ? 0 : run * SizeOf(filters.dtype))};
   }
 
   // The place and the layout that PackFilters gives.
@@ -377,24 +391,38 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
   const int64_t size = SizeOf(stager_.dtype());
   input_at_ = own_.Take(stages_input_ ? plan_.input_elements * size : 0);
   output_at_ = own_.Take(plan_.output_elements * size);
-  filters_at_ = own_.Take(plan_.slices > 1 || packed_param_ >= 0 ? 0 : filter_bytes_);
+  filters_at_ = own_.Take(plan_.slices > 1 || packed_param_ >= 0 || plan_.dots ? 0 : filter_bytes_);
   bias_at_ = own_.Take(RoundUp(VolumeOf(plan_.panels.steps), lanes_.vector) * size);
   columns_at_ = own_.Take(pairs() ? filter_bytes_ : plan_.column_elements * size);
   const BlockGrid& depth = shape_.finds_filters ? plan_.pixels : plan_.taps;
   segments_at_ = own_.Take(VolumeOf(depth.steps) * sizeof(GemmSegment));
-  if (call.op->program != nullptr)
-    epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, settings);
-  sums_at_ = own_.Take(epilogue_ ? epilogue_->room_panels() * plan_.output_elements * size : 0);
+  const BlockGrid& rows = shape_.finds_filters ? plan_.taps : plan_.pixels;
+  places_at_ = own_.Take(method == kImplicitGemm ? VolumeOf(rows.steps) * sizeof(RowPlace) : 0);
+  if (call.op->program == nullptr) return;
+  epilogue_ = std::make_shared<ImageEpilogue>(call, plan_, settings);
+  finishes_ = CanFinish();
+  sums_at_ = own_.Take(finishes_ ? 0 : epilogue_->room_panels() * plan_.output_elements * size);
+}
+
+// A loop must make each sum in one go, and store it straight to the output.
+bool PassRunner::CanFinish() const {
+  const std::optional<FinishProgram>& finish = epilogue_->finish();
+  if (!finish || plan_.taps.count() != 1 || !takes_whole_blocks()) return false;
+  const bool has_loop = plan_.slides ? shape_.channels == 1 && !finish->has_residual()
+                                     : plan_.method == kImplicitGemm && !plan_.dots;
+  return has_loop && stager_.IsReady(epilogue_->Output(nullptr)) &&
+         ReachesEveryPixel(shape_, WholeOf(shape_.pixels), WholeOf(shape_.taps));
 }
 
 void PassRunner::Run(const Call& call, const ConvolutionPass& pass, UnitQueue& queue, int part,
                      std::byte* shared, std::byte* own) const {
   Worker worker(*this, call, pass, own);
+  const bool runs_program = epilogue_ && !finishes_;
   const auto together = [&](int64_t unit) {
-    return epilogue_ ? epilogue_->UnitsFrom(call, unit) : 1;
+    return runs_program ? epilogue_->UnitsFrom(call, unit) : 1;
   };
   queue.Drain(part, together, [&](Interval units) {
-    if (epilogue_) return worker.FindOutputsAndRunEpilogue(units);
+    if (runs_program) return worker.FindOutputsAndRunEpilogue(units);
     if (!shape_.finds_filters) return worker.FindOutputs(units.first);
     worker.FindFilters(units.first,
                        plan_.slices > 1 ? shared + units.first * filter_bytes_ : own + filters_at_);

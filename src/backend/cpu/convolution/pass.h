@@ -16,6 +16,8 @@ class PassRunner {
 
   const ConvolutionPlan& plan() const { return plan_; }
   const ImageEpilogue* epilogue() const { return epilogue_.get(); }
+  // Whether the loops apply the epilogue to their registers, and its program does not run.
+  bool finishes() const { return finishes_; }
   bool finds_filters() const { return shape_.finds_filters; }
   // Whether it multiplies pairs of input channels with the bfloat16 dot product.
   bool pairs() const { return gemm_.depth_per_word == 2; }
@@ -41,6 +43,8 @@ class PassRunner {
  private:
   class Worker;
 
+  bool CanFinish() const;
+  bool takes_whole_blocks() const { return plan_.part == plan_.taps.steps; }
   bool folds() const { return plan_.method == ConvolutionMethod::kIm2col && shape_.transposed(); }
 
   const Isa isa_;
@@ -54,8 +58,10 @@ class PassRunner {
   const int packed_param_;
   const bool stages_input_;
   std::shared_ptr<const ImageEpilogue> epilogue_;
+  bool finishes_ = false;
   ScratchLayout own_;
-  int64_t input_at_, output_at_, filters_at_, bias_at_, columns_at_, segments_at_, sums_at_;
+  int64_t input_at_, output_at_, filters_at_, bias_at_, columns_at_, segments_at_, places_at_;
+  int64_t sums_at_ = 0;
 };
 
 }  // namespace opsnn::cpu

@@ -2,12 +2,14 @@
 // in registers, so each input that is loaded serves every window that covers it.
 #include <hwy/highway.h>
 
+#include <cmath>
 #include <cstring>
 
 #include "backend/cpu/convolution/loops.h"
 
 HWY_BEFORE_NAMESPACE();
 
+#include "backend/cpu/isa/finish.h"
 #include "backend/cpu/isa/gemm_words.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
@@ -40,9 +42,9 @@ class Slider {
     const int64_t tap_line = filters.row_stride * kWordBytes;
     const int64_t result = results.column_stride * kWordBytes, bytes = block.lanes * kWordBytes;
     for (int64_t lane = 0; lane < bytes; lane += kVectorBytes) {
-      F32 sums[kRun];
+      F32 sums[kRun][1];
       const F32 start = bias != nullptr ? LoadVec<float>(bias + lane) : F32(0);
-      for (F32& sum : sums) sum = start;
+      for (auto& sum : sums) sum[0] = start;
       int64_t row = windows.source + lane, filter_row = windows.filters + lane;
       for (int64_t r = windows.rows; r > 0; --r, row += line, filter_row += tap_line) {
         F32 weights[kTaps];
@@ -59,15 +61,17 @@ class Slider {
 #pragma GCC unroll 8
           for (int i = 0; i < kRun; ++i) {
             const int t = c - i * kStep;
-            if (t >= 0 && t < kTaps) sums[i] = MulAdd(x, weights[t], sums[i]);
+            if (t >= 0 && t < kTaps) sums[i][0] = MulAdd(x, weights[t], sums[i][0]);
           }
         }
       }
+      ScaleAndShift(block.finish, lane, sums);
+      Bound(block.finish, sums);
       int64_t to = windows.results + lane;
 #pragma GCC unroll 8
       for (int i = 0; i < kRun; ++i, to += result) {
         asm("" : "+r"(to));
-        if (!kAtEdge || i < windows.count) StoreVec(sums[i], results.data + to);
+        if (!kAtEdge || i < windows.count) StoreVec(sums[i][0], results.data + to);
       }
     }
   }

@@ -1,4 +1,4 @@
-"""ResNet-18's convolutions and pools, at a batch of 8. The peers' convolutions are oneDNN's."""
+"""Layers of image networks, mostly at a batch of 8. The peers' convolutions are oneDNN's."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ class _Layer(NamedTuple):
     kernel: int
     stride: int
     groups: int = 1
+    batch: int = _BATCH
 
     def __str__(self) -> str:
         return f"{self.inputs}>{self.outputs} @{self.size} k{self.kernel} s{self.stride}"
@@ -39,6 +40,18 @@ _RESNET18 = [
     ),
 ]
 _DEPTHWISE = [_Layer(144, 144, 56, 3, 1, 144), _Layer(384, 384, 28, 3, 2, 384)]
+_ONE_IMAGE = [
+    layer._replace(batch=1)
+    for layer in (
+        *_RESNET18[1::3],
+        _Layer(24, 144, 56, 1, 1),
+        _Layer(256, 1024, 14, 1, 1),
+        _Layer(2048, 512, 7, 1, 1),
+        _Layer(384, 384, 14, 3, 1, 384),
+        _Layer(144, 144, 56, 5, 2, 144),
+        _Layer(192, 192, 28, 7, 1, 192),
+    )
+]
 
 
 def _tensor(shape: tuple[int, ...], dtype: torch.dtype, layout: str) -> torch.Tensor:
@@ -48,14 +61,14 @@ def _tensor(shape: tuple[int, ...], dtype: torch.dtype, layout: str) -> torch.Te
 def _operands(layer: _Layer, dtype: torch.dtype, layout: str) -> tuple[Any, ...]:
     """x, w, an output, the arguments from stride to groups, and the flops of one pass."""
     side = layer.size // layer.stride
-    x = _tensor((_BATCH, layer.inputs, layer.size, layer.size), dtype, layout)
+    x = _tensor((layer.batch, layer.inputs, layer.size, layer.size), dtype, layout)
     w = _tensor((layer.outputs, layer.inputs // layer.groups, *[layer.kernel] * 2), dtype, layout)
-    y = _tensor((_BATCH, layer.outputs, side, side), dtype, layout)
+    y = _tensor((layer.batch, layer.outputs, side, side), dtype, layout)
     settings = ([layer.stride] * 2, [layer.kernel // 2] * 2, [1, 1], False, [0, 0], layer.groups)
     # Taps on the padding need no arithmetic.
     starts = range(-(layer.kernel // 2), layer.size - layer.kernel // 2, layer.stride)
     taps = sum(min(start + layer.kernel, layer.size) - max(start, 0) for start in starts)
-    return x, w, y, settings, 2 * _BATCH * w.shape[0] * w.shape[1] * taps**2
+    return x, w, y, settings, 2 * layer.batch * w.shape[0] * w.shape[1] * taps**2
 
 
 def _forward(shape: tuple[_Layer, str], dtype: torch.dtype) -> Race:
@@ -89,6 +102,8 @@ for _name, _prepare, _target in (
         for _layout in _LAYOUTS:
             _cases = {str(layer): (layer, _layout) for layer in _layers}
             benchmark(f"{_name} {_family} {_layout}", _target, _cases, _prepare, FP32, mean=True)
+_cases = {str(layer): (layer, "nhwc") for layer in _ONE_IMAGE}
+benchmark("Convolution one image nhwc", 0.9, _cases, _forward, FP32, mean=True)
 _cases = {f"{layout} {each}": (each, layout) for layout in _LAYOUTS for each in _RESNET18[1::3]}
 benchmark("Convolution bf16", 0.9, _cases, _forward, BF16, mean=True)
 
