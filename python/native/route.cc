@@ -110,12 +110,15 @@ class Route {
     allocate_ = dynamo.attr("guards").attr("_empty_strided_cpu");
     set_eval_frame_ = dynamo.attr("eval_frame").attr("set_eval_frame");
     get_num_threads_ = torch.attr("get_num_threads");
+    is_tracing_ = torch.attr("_C").attr("_is_tracing");
     dtype_type_ = torch.attr("dtype");
   }
 
   nb::object Call(const nb::args& args, const nb::kwargs& kwargs) {
     // A new thread learns of torch.set_num_threads only when it first asks torch.
     if (thread_local bool has_asked = false; !std::exchange(has_asked, true)) get_num_threads_();
+    // The tracer pauses within what it records. Of a convolution it records ATen's inner call.
+    if (is_tracing_().is(Py_True)) return HandBack(tallies_["torch.jit is tracing"], args, kwargs);
     RoutedCall call(reader_, dtype_type_, args, kwargs);
     if (call.obstacle != nullptr) {
       return HandBack(tallies_[std::string("an argument ") + call.obstacle], args, kwargs);
@@ -220,7 +223,8 @@ class Route {
   }
 
   TorchReader reader_;
-  nb::object planner_, aten_, allocate_, set_eval_frame_, get_num_threads_, dtype_type_;
+  nb::object planner_, aten_, allocate_, set_eval_frame_, get_num_threads_, is_tracing_;
+  nb::object dtype_type_;
   std::unordered_map<std::pmr::vector<int64_t>, std::shared_ptr<const Plan>, KeyHash> plans_;
   std::map<std::string, Tally> tallies_;
 };

@@ -343,6 +343,14 @@ def test_compiling_while_enabled(backend):
     assert bool(native()) == (backend != "opsnn")
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_trace_holds_its_convolutions():
+    model, (x, y) = nn.Sequential(nn.Conv1d(3, 8, 1), mlp()), torch.randn(2, 4, 3, 160)
+    with routed():
+        traced = torch.jit.trace(model, x)
+    assert_close(traced(y), model(y))
+
+
 def test_dynamo_does_not_trace_the_planner():
     def untraced(x):
         return x @ x
