@@ -7,8 +7,8 @@
 #include <map>
 #include <string>
 
+#include "kept_lists.h"
 #include "opsnn/cuda.h"
-#include "torch_reader.h"
 
 namespace opsnn::python {
 namespace {
@@ -47,23 +47,15 @@ class CudaStep {
   // changed.
   CudaStep(const TorchReader& reader, int gpu, uintptr_t stream, const char* name,
            const std::vector<nb::list>& lists, const std::vector<nb::object>& scalars,
-           const std::vector<double>& numbers, const std::vector<bool>& flags)
+           const std::vector<double>& numbers, const std::vector<bool>& flags, KeptLists& kept)
       : gpu_(gpu) {
     Descriptors descriptors;
     std::vector<opsnnArgument> arguments;
-    std::vector<aclDataType> dtypes;
-    for (const nb::list& list : lists) {
-      std::vector<Owned<aclTensor>> members;
-      for (const nb::handle tensor : list) {
-        const ArrayView view = Read(reader, tensor);
-        if (&list == &lists.front()) dtypes.push_back(view.dtype);
-        if (&list != &lists.back() && view.dtype != dtypes.at(members.size())) {
-          throw nb::value_error("a tensor differs in dtype from its parameter");
-        }
-        members.push_back(Describe(view));
-      }
-      const aclTensorList* made = members.empty() ? nullptr : descriptors.Keep(ToList(members));
-      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = made}});
+    kept.lists.resize(lists.size());
+    storages_.reserve(lists.size() * lists.at(kWeights).size());
+    for (size_t k = 0; k < lists.size(); ++k) {
+      const aclTensorList* const list = ReadList(reader, lists[k], k, kept);
+      arguments.push_back({OPSNN_TENSOR_LIST, {.tensorList = list}});
     }
     for (const nb::object& scalar : scalars) {
       const aclTensor* made =
@@ -89,18 +81,45 @@ class CudaStep {
   }
 
  private:
+  static constexpr size_t kWeights = 0, kGradients = 1;
+
+  const aclTensorList* ReadList(const TorchReader& reader, const nb::list& tensors, size_t k,
+                                KeptLists& kept) {
+    KeptLists::Kept& list = kept.lists[k];
+    const bool holds_counts = k + 1 == kept.lists.size();
+    size_t position = 0;
+    for (const nb::handle tensor : tensors) {
+      KeptLists::Member read{tensor.ptr()};
+      if (k == kGradients) {  // Mostly new ones, of which nothing is worth remembering.
+        read.view = Read(reader, tensor);
+      } else {
+        Require(list.Read(reader, tensor, position, k == kWeights, read, storages_), read.view);
+      }
+      list.Put(position, read);
+      if (!holds_counts &&
+          read.view.dtype != kept.lists[kWeights].members.at(position).view.dtype) {
+        throw nb::value_error("a tensor differs in dtype from its parameter");
+      }
+      ++position;
+    }
+    return lists_.emplace_back(list.Finish(position)).get();
+  }
+
   ArrayView Read(const TorchReader& reader, nb::handle tensor) {
     ArrayView view;
-    if (reader.ReadMemory(tensor, view, storages_) != nullptr ||
-        reader.CheckSign(tensor) != nullptr || view.device != gpu_) {
-      throw nb::value_error("a tensor is not a plain, dense, real one on its group's GPU");
-    }
+    Require(reader.ReadGradient(tensor, view, storages_, /*was_dense=*/true), view);
     return view;
+  }
+
+  void Require(const char* obstacle, const ArrayView& view) const {
+    if (obstacle == nullptr && view.device == gpu_) return;
+    throw nb::value_error("a tensor is not a plain, dense, real one on its group's GPU");
   }
 
   int gpu_;
   aclrtStream stream_ = nullptr;
   Holders storages_;
+  std::vector<KeptLists::List> lists_;
   Planned planned_{};
 };
 
@@ -110,7 +129,7 @@ void BindCudaStep(nb::module_& module) {
   nb::class_<CudaStep>(module, "CudaStep")
       .def(nb::init<const TorchReader&, int, uintptr_t, const char*, const std::vector<nb::list>&,
                     const std::vector<nb::object>&, const std::vector<double>&,
-                    const std::vector<bool>&>())
+                    const std::vector<bool>&, KeptLists&>())
       .def_prop_ro("workspace_bytes", &CudaStep::workspace_bytes)
       .def("run", &CudaStep::Run);
 }

@@ -18,7 +18,7 @@
 #include <tuple>
 #include <vector>
 
-#include "torch_reader.h"
+#include "kept_lists.h"
 
 namespace opsnn::python {
 namespace {
@@ -110,50 +110,6 @@ const char* CheckLike(const ArrayView& view, const ArrayView& weight, bool dtype
   }
   return dtype_fits ? nullptr : "differs in dtype from the parameter";
 }
-
-// The descriptors of a group's lists, kept from step to step. It keeps no tensor alive and trusts
-// no address: every tensor is read anew, and a list is described again unless all is as it was.
-struct KeptLists {
-  struct Member {
-    const PyObject* object;
-    ArrayView view;
-    KnownStorage storage;
-  };
-  using List = std::shared_ptr<const aclTensorList>;
-
-  struct Kept {
-    std::vector<Member> members;
-    List list;  // Null once a member has changed.
-
-    bool Has(size_t position, const Member& member) const {
-      return position < members.size() && members[position].object == member.object &&
-             members[position].view == member.view;
-    }
-
-    // Takes the member's storage, if it has one.
-    void Put(size_t position, Member& member) {
-      if (position == members.size() || members[position].view != member.view) {
-        list = nullptr;
-        if (position == members.size()) members.emplace_back();
-        members[position].view = member.view;
-      }
-      members[position].object = member.object;
-      if (member.storage.weak.is_valid()) members[position].storage = std::move(member.storage);
-    }
-
-    List Finish(size_t length) {
-      if (list != nullptr && length == members.size()) return list;
-      list = nullptr;
-      members.resize(length);
-      std::vector<Owned<aclTensor>> described;
-      described.reserve(length);
-      for (const Member& member : members) described.push_back(Describe(member.view));
-      return list = length > 0 ? ToList(described) : nullptr;
-    }
-  };
-
-  std::vector<Kept> lists;
-};
 
 // Calls of a Step operator on one set of tensors. Describing and planning change no tensor, so that
 // a step can find every fault in every group before it runs anything.
@@ -272,7 +228,7 @@ class StepCall {
           role == kGradient
               ? reader.ReadGradient(tensor, view, storages_,
                                     kept.lists[kWeights].Has(positions_, read[kWeights]))
-              : ReadKept(reader, tensor, role, kept.lists[k], read[k]);
+              : kept.lists[k].Read(reader, tensor, positions_, role == kWeight, read[k], storages_);
       if (obstacle == nullptr) obstacle = CheckRole(role, view, read[kWeights].view);
       if (obstacle != nullptr) {
         declined_[nb::int_(position)] = nb::make_tuple(k, obstacle);
@@ -280,19 +236,6 @@ class StepCall {
       }
     }
     return true;
-  }
-
-  // Asking torch takes longer than all the rest, so less is asked of what has passed before.
-  const char* ReadKept(const TorchReader& reader, nb::handle tensor, char role,
-                       const KeptLists::Kept& kept, KeptLists::Member& read) {
-    read.storage = {};
-    if (const char* obstacle = reader.ReadView(tensor, read.view)) return obstacle;
-    const bool passed = kept.Has(positions_, read);
-    if (!passed || !reader.HoldAgain(kept.members[positions_].storage, storages_)) {
-      if (const char* obstacle = reader.Hold(tensor, read.view, storages_)) return obstacle;
-      read.storage = reader.Remember(read.view, storages_);
-    }
-    return role == kWeight || !passed ? reader.CheckSign(tensor) : nullptr;
   }
 
   // The operator sees to the rest.

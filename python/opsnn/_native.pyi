@@ -28,6 +28,7 @@ class CudaStep:
         scalars: Sequence[Any],
         numbers: Sequence[float],
         flags: Sequence[bool],
+        kept: Descriptors,
         /,
     ) -> None: ...
     @property

@@ -41,14 +41,14 @@ def try_step(optimizer: "NativeOptimizer") -> StepReport | None:
     if os.environ.get("OPSNN_TORCH_CUDA") != "1":
         return None
     firsts = [
-        (group, first.device)
-        for group in optimizer.param_groups
+        (number, first.device)
+        for number, group in enumerate(optimizer.param_groups)
         if (first := next((p for p in group["params"] if p.grad is not None), None)) is not None
     ]
     if not any(device.type == gpus.device_type for _, device in firsts):
         return None
     try:
-        steps = [_GroupStep.plan(optimizer, group, device) for group, device in firsts]
+        steps = [_GroupStep.plan(optimizer, number, device) for number, device in firsts]
     except (ValueError, RuntimeError) as reason:  # The latter for an old driver, among others.
         warnings.warn(f"opsnn.optim left CUDA tensors to torch: {reason}", stacklevel=2)
         return None
@@ -88,8 +88,9 @@ class _GroupStep:
     starts_momentum: bool
 
     @classmethod
-    def plan(cls, optimizer: "NativeOptimizer", group: Group, device: torch.device) -> "_GroupStep":
+    def plan(cls, optimizer: "NativeOptimizer", number: int, device: torch.device) -> "_GroupStep":
         """Changes nothing. Raises ValueError or RuntimeError to decline."""
+        group, kept = optimizer.param_groups[number], optimizer._descriptors[number]
         recipe = optimizer._recipe(group)
         _refuse_options(optimizer, group, recipe)
         if device.type != gpus.device_type:
@@ -105,13 +106,11 @@ class _GroupStep:
         def describe(lists: list[list[Tensor]], changes: dict[Tensor, State]) -> "_GroupStep":
             gpu, stream = device.index or 0, gpus.current_stream(device)
             call = _native.CudaStep(
-                gpus.reader, gpu, stream, recipe.operator, lists, scalars, numbers, flags
+                gpus.reader, gpu, stream, recipe.operator, lists, scalars, numbers, flags, kept
             )
             # Torch reuses this only after the work now on its stream, and keeps it for a graph.
             workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device=device)
-            written = [
-                t for k, each in enumerate(lists) if k != 1 or scale is not None for t in each
-            ]
+            written = sum(lists if scale is not None else [lists[0], *lists[2:]], list[Tensor]())
             starts_momentum = bool(changes) and not recipe.torch_counts
             return cls(call, workspace, len(lists[0]), written, changes, starts_momentum)
 
