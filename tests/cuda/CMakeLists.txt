@@ -5,6 +5,9 @@ function(opsnn_add_cuda_on_host target)
   target_sources(${target} PRIVATE ${OPSNN_CUDA_SOURCES} ${OPSNN_CUDA_KERNELS})
   target_compile_options(${target} PRIVATE -O0)
   target_include_directories(${target} PRIVATE fake)
+  opsnn_add_all_but_cuda(${target})
+endfunction()
+function(opsnn_add_all_but_cuda target)
   target_link_libraries(${target} PRIVATE opsnn_portable)
   foreach(isa avx512 avx2 neon baseline)
     if(TARGET opsnn_isa_${isa})
@@ -48,10 +51,21 @@ endif()
 opsnn_add_test(cuda_missing SOURCES missing_test.cc LIBRARIES opsnn_test_support LABELS cuda)
 target_compile_definitions(cuda_missing_test PRIVATE OPSNN_CUDA=$<BOOL:${OPSNN_CUDA}>)
 
+add_library(opsnn_cuda_staging OBJECT EXCLUDE_FROM_ALL staging.cc)
+target_link_libraries(opsnn_cuda_staging PRIVATE opsnn_build_options)
+
 if(OPSNN_CUDA)
   # Not a test of ctest's, since it fails without a GPU. `make gpu-check` runs it.
   add_executable(cuda_on_gpu_test)
   target_link_libraries(cuda_on_gpu_test PRIVATE opsnn_cuda_cases opsnn::opsnn GTest::gtest_main)
+
+  # The whole library again, with the queue of staging.cc in place of each one that it makes.
+  add_library(opsnn_cuda_staged SHARED EXCLUDE_FROM_ALL)
+  opsnn_add_all_but_cuda(opsnn_cuda_staged)
+  target_link_libraries(opsnn_cuda_staged PRIVATE opsnn_cuda_staging
+                        "-Wl,--whole-archive" opsnn_cuda "-Wl,--no-whole-archive")
+  target_link_options(opsnn_cuda_staged PRIVATE "LINKER:--wrap=_ZN5opsnn4cuda8NewQueueEi"
+                      "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
 
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
   add_test(NAME cuda_ptx COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/check_ptx.py"

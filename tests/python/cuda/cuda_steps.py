@@ -6,11 +6,13 @@
 import copy
 import ctypes
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
 import opsnn.optim
+from opsnn.cli._bench import cuda as bench
 from opsnn.optim import _cuda
 
 FAKE_RUNTIME = os.environ.get("OPSNN_TEST_FAKE_CUDA")
@@ -113,6 +115,34 @@ def test_loss_scale_and_overflow_flag(name, options):
     assert torch.equal(pair.params[0].grad.cpu().double(), pair.exact[0].grad)
 
 
+def test_tensors_that_change_between_steps_are_read_anew():
+    pair = Pair("Adam")
+    for change in range(4):
+        pair.new_gradients()
+        pair.step()
+        state = pair.ours.state[pair.params[0]]
+        stale = [state["exp_avg"], pair.params[1].data]  # Kept, so that no address comes again.
+        state["exp_avg"], pair.params[1].data = (each.clone() for each in stale)
+        pair.ours.param_groups[0]["lr"] = pair.theirs.param_groups[0]["lr"] = 0.1 / (1 + change)
+    pair.assert_close()
+
+    pair.step()
+    pair.ours.state[pair.params[2]]["exp_avg_sq"].untyped_storage().resize_(0)
+    with pytest.warns(UserWarning, match="not a plain"), pytest.raises(RuntimeError, match="freed"):
+        pair.ours.step()
+    pair.assert_close()
+
+
+def test_the_benchmarks_steps_are_native(monkeypatch):
+    monkeypatch.setattr(
+        bench, "_list", lambda _, dtype: [torch.ones(9, dtype=dtype, device=DEVICE)]
+    )
+    monkeypatch.setattr(bench, "_race", lambda *_: None)
+    for case in bench.benchmarks():
+        if case.target:
+            case.prepare()
+
+
 def test_a_checkpoint_continues():
     pair = Pair("Adam")
     for _ in range(2):
@@ -208,3 +238,134 @@ def test_a_step_follows_the_current_stream_and_can_be_captured():
         pair.theirs.step()
     pair.assert_close()
     assert pair.ours.state[pair.params[0]]["step"] == 4
+
+
+def keep_busy():
+    """Holds up the current stream for a fifth of a second or more."""
+    torch.cuda._sleep(400_000_000)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("name", "options"), CASES)
+def test_a_step_takes_its_turn_on_the_stream_and_waits_for_nothing(name, options):
+    pair = Pair(name, **options)
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        pair.new_gradients()
+        for _ in range(2):
+            pair.step()
+        gradients = [param.grad.clone() for param in pair.params]
+        for param in pair.params:
+            param.grad.fill_(torch.nan)
+        keep_busy()
+        for param, gradient in zip(pair.params, gradients, strict=True):
+            param.grad.copy_(gradient)
+        pair.step()
+        assert not side.query()
+        pair.assert_close(4e-6)
+
+
+@needs_gpu
+def test_a_thread_that_has_not_used_cuda_can_step():
+    pair = Pair("Adam")
+    for _ in range(2):
+        pair.new_gradients()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(pair.step).result()
+    pair.assert_close()
+
+
+@needs_gpu
+@pytest.mark.parametrize("captured", [False, True])
+@pytest.mark.parametrize(("name", "options"), [("AdamW", {"fused": True}), CASES[5], CASES[2]])
+def test_grad_scaler_skips_and_rescales(name, options, captured):
+    if captured and name == "RMSprop":
+        pytest.skip("without `fused`, GradScaler itself waits for the GPU")
+    pair = Pair(name, **options)
+    if name == "SGD":
+        pair.ours = opsnn.optim.SGD(pair.params, **options, fused=True)
+    scaler = torch.amp.GradScaler(init_scale=256, growth_interval=2)
+    scaler.scale(torch.ones((), device=DEVICE))
+
+    def step():
+        scaler.step(pair.ours)
+        scaler.update()
+
+    pair.new_gradients()
+    for turn, overflows in enumerate([True, False, False, False, True, False]):
+        for param, exact in zip(pair.params, pair.exact, strict=True):
+            exact.grad = torch.randn(exact.shape).double()
+            param.grad.copy_(exact.grad * scaler.get_scale())
+        if overflows:
+            pair.params[1].grad[2, 4] = torch.inf
+        else:
+            pair.theirs.step()
+        if captured and turn == 2:
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                step()
+        graph.replay() if captured and turn >= 2 else step()
+        pair.assert_close(4e-6)
+    assert scaler.get_scale() == 128
+    assert pair.ours.last_step.native == len(SHAPES)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["AdamW", "SGD", "RMSprop", "NAdam", "Lion", "LAMB"])
+@pytest.mark.parametrize(
+    ("dtype", "options", "tolerance"),
+    [
+        (torch.float32, {}, 4e-6),
+        (torch.float32, {"max_grad_norm": 0.5, "skip_nonfinite": True}, 4e-6),
+        (torch.bfloat16, {"master_weights": True}, 2**-7),
+        (torch.bfloat16, {"rounding": "kahan"}, 2**-7),
+        # Each of three steps may round either way, with other random bits on each device.
+        (torch.bfloat16, {}, 3 * 2**-7),
+        (torch.float16, {}, 3 * 2**-10),
+    ],
+)
+def test_the_default_way_agrees_with_the_cpu_kernels(monkeypatch, name, dtype, options, tolerance):
+    monkeypatch.delenv("OPSNN_TORCH_CUDA")
+    start, *gradients = torch.randn(4, 5000).to(dtype)
+    results = []
+    for device in ("cpu", DEVICE):
+        param = start.to(device, copy=True).requires_grad_()
+        optimizer = getattr(opsnn.optim, name)([param], lr=0.01, **options)
+        for gradient in gradients:
+            param.grad = gradient.to(device, copy=True)
+            optimizer.step()
+        assert optimizer.last_step.native == (device == "cpu")
+        results.append(param.detach().cpu())
+    assert not torch.equal(results[1], start)
+    torch.testing.assert_close(*results, rtol=tolerance, atol=tolerance / 8)
+
+
+@needs_gpu
+def test_fsdp2_offloads_the_step_to_the_cpu_kernels(monkeypatch):
+    from torch.distributed import fsdp
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
+    torch.cuda.set_device(0)
+    dist = torch.distributed
+    dist.init_process_group("cpu:gloo,cuda:nccl", store=dist.HashStore(), rank=0, world_size=1)
+    try:
+        model = torch.nn.Linear(40, 30, device=DEVICE, dtype=torch.bfloat16)
+        twin = copy.deepcopy(model)
+        masters = [param.detach().float().requires_grad_() for param in twin.parameters()]
+        fsdp.fully_shard(model, offload_policy=fsdp.CPUOffloadPolicy())
+        ours = opsnn.optim.AdamW(model.parameters(), lr=0.01, master_weights=True)
+        theirs = torch.optim.AdamW(masters, lr=0.01)
+        for x in torch.randn(3, 8, 40, device=DEVICE, dtype=torch.bfloat16):
+            for each in (model, twin):
+                each.zero_grad()
+                each(x).sum().backward()
+            for master, param in zip(masters, twin.parameters(), strict=True):
+                master.grad = param.grad.float()
+            ours.step()
+            theirs.step()
+            assert ours.last_step == opsnn.optim.StepReport(2)
+        for param, master in zip(model.parameters(), masters, strict=True):
+            torch.testing.assert_close(ours.state[param]["master"].to_local(), master.cpu())
+    finally:
+        dist.destroy_process_group()

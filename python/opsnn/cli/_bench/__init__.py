@@ -22,7 +22,7 @@ _IMAGE_FORMATS = ("png", "svg", "pdf")
 _SUITES = {
     "ops": ("operators", "operator", "single operators beside PyTorch's"),
     "calls": ("calls", "call", "calls from Python on tiny tensors"),
-    "cuda": ("cuda", "CUDA", "optimizer steps on a GPU"),
+    "cuda": ("cuda", "CUDA", "optimizer steps and operators on a GPU"),
     "graphs": ("graphs", "graph", "fused chains, compiling, and the demo's step (in a checkout)"),
     "c": ("c_steps", "C", "optimizer steps from C (in a checkout)"),
 }
