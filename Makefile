@@ -155,6 +155,7 @@ models-check: python
 release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check \
                models-check
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
+	@"$$(scripts/python_env.sh)" -m pytest tests/python/torch --all-samples
 	@scripts/check_installs.sh wheel sdist git
 	@scripts/check_cuda.sh
 

@@ -49,7 +49,7 @@ def _copy(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
 
 
 def widen_statistics(joint: GraphModule) -> None:
-    """With float32 weights, ATen's statistics and weight gradients are float32. Not so as traced."""
+    """ATen gives float32 weights float32 statistics and gradients, but its tracing does not."""
     for node in joint.graph.nodes:
         weight = node.args[_NORMS[node.target]] if node.target in _NORMS else None
         if not isinstance(weight, Node) or weight.meta["val"].dtype != torch.float32:

@@ -17,7 +17,7 @@ from opsnn._torch.tensors import Buffer, Tensor, layout_of
 
 aten = torch.ops.aten
 
-# A backward graph is cut, before one of these, so that activations are freed on the way as in eager.
+# A backward graph is cut, before one of these, so that activations are freed on the way.
 _HEAVY = {aten.mm.default, aten.bmm.default, aten.convolution_backward.default}
 _MOST_CUTS = 48
 _LEAST_FREED_BYTES = 2 << 20

@@ -1,4 +1,4 @@
-"""Reads Dynamo's nodes alike however the user spelt them: `a * b`, `a.mul(b)`, `torch.mul(a, b)`."""
+"""Reads Dynamo's nodes alike however they were spelt: `a * b`, `a.mul(b)`, `torch.mul(a, b)`."""
 
 import contextlib
 import operator

@@ -94,11 +94,7 @@ class NativeStep:
         """`slots` are those of the first run, and supply the constants."""
         graph = self._tape.build(sizes, lambda buffer: slots[buffer.slot or 0].data_ptr())
         graph.compile(self._tally.seconds)
-        layouts = {
-            buffer.slot or 0: sizes.resolve((buffer.whole.shape, buffer.whole.strides))
-            + (buffer.whole.dtype,)
-            for buffer, _ in self._tape.arguments
-        }
+        layouts = {buffer.slot or 0: _layout(buffer, sizes) for buffer, _ in self._tape.arguments}
         places = list(layouts)
         roles = [role for _, role in self._tape.arguments]
         outputs = [(s, layouts[s]) for s, r in zip(places, roles, strict=True) if r is Role.OUTPUT]
@@ -157,10 +153,10 @@ def fetcher(value: Any, sizes: Sizes) -> Run:
     if not isinstance(value, Tensor):
         constant = map_aggregate(value, sizes.resolve)
         return lambda slots: constant
-    whole, slot = value.buffer.whole, value.buffer.slot or 0
-    if value is whole:
+    slot = value.buffer.slot or 0
+    if value is value.buffer.whole:
         return operator.itemgetter(slot)
-    layout = (*sizes.resolve((whole.shape, whole.strides)), whole.dtype)
+    layout = _layout(value.buffer, sizes)
     shape, strides, offset = sizes.resolve((value.shape, value.strides, value.offset))
 
     def view(slots: Slots) -> Any:
@@ -171,6 +167,11 @@ def fetcher(value: Any, sizes: Sizes) -> Run:
         return base.as_strided(shape, strides, base.storage_offset() + offset).detach()
 
     return view
+
+
+def _layout(buffer: Buffer, sizes: Sizes) -> tuple[Any, Any, torch.dtype]:
+    whole = buffer.whole
+    return sizes.resolve(whole.shape), sizes.resolve(whole.strides), whole.dtype
 
 
 def _conformed(tensor: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:

@@ -56,7 +56,7 @@ def results_and_gradients(function, samples):
 
 
 def assert_as_good_as_eager(actual, eager, exact):
-    """Each tensor is eager's within rounding, or else no further from `exact()`, which is float64."""
+    """Each tensor is eager's within rounding, or else about as near `exact()`, in float64."""
     assert len(actual) == len(eager)
     for k, (ours, theirs) in enumerate(zip(actual, eager, strict=True)):
         ours, theirs = ours.detach(), theirs.detach()

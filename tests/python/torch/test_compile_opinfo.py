@@ -5,7 +5,6 @@ A few of each run by default, and all of them, in more dtypes, with --all-sample
 
 import functools
 
-import pytest
 import torch
 from compiling import compiled
 from opinfo import (
@@ -13,6 +12,7 @@ from opinfo import (
     function_and_samples,
     results_and_gradients,
     strides_of,
+    tensors_in,
     widened,
 )
 
@@ -75,9 +75,9 @@ def test_samples(name, dtype, most):
         ours = results_and_gradients(compiled(each_of, fullgraph=False), copies[0])
         theirs = results_and_gradients(each_of, copies[1])
         exact = functools.cache(
-            lambda some=some: sum(results_and_gradients(each_of, widened(some)), [])
+            lambda some=some: tensors_in(results_and_gradients(each_of, widened(some)))
         )
-        assert_as_good_as_eager(sum(ours, []), sum(theirs, []), exact)
+        assert_as_good_as_eager(tensors_in(ours), tensors_in(theirs), exact)
         assert strides_of(ours[0]) == strides_of(theirs[0])
     rows = opsnn.report().rows
     _ran_natively.update(row.operator for row in rows if row.reason is None)
@@ -108,4 +108,4 @@ def test_every_twin_that_no_sample_reached():
             torch.testing.assert_close(*results)
         if not any(row.operator == name and not row.reason for row in opsnn.report().rows):
             left.add(name.removeprefix("aten."))
-    assert sorted(left) == []
+    assert sorted(left) == [], " ".join(sorted(left))

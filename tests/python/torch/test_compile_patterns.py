@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compiling import compiled, fallen_back, native
-from opinfo import assert_as_good_as_eager, results_and_gradients, strides_of, widened
+from opinfo import assert_as_good_as_eager, results_and_gradients, strides_of, tensors_in, widened
 
 
 def check(function, *arguments):
@@ -17,7 +17,7 @@ def check(function, *arguments):
 
     ours, theirs = run(compiled(function), arguments), run(function, arguments)
     exact = run(function, widened(arguments))
-    assert_as_good_as_eager(sum(ours, []), sum(theirs, []), lambda: sum(exact, []))
+    assert_as_good_as_eager(tensors_in(ours), tensors_in(theirs), lambda: tensors_in(exact))
     assert strides_of(ours[0]) == strides_of(theirs[0]) and not fallen_back()
     return native()
 

@@ -1,4 +1,4 @@
-"""Trains compiled models under DDP and FSDP2, against one eager process. Takes a new file's path."""
+"""Trains compiled models under DDP and FSDP2, against one process. Takes a new file's path."""
 
 import copy
 import os
