@@ -3,9 +3,9 @@
 import collections
 
 import torch
-from torch._prims_common import is_non_overlapping_and_dense_or_false
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from opsnn._torch.spelling import Match, memory_order
 
@@ -36,11 +36,12 @@ def keep_output_strides(captured: GraphModule) -> None:
     # A copy would end any aliasing.
     for node in (nodes[0] for nodes in sharers.values() if len(nodes) == 1):
         example = node.meta["example_value"]
-        is_permuted = is_non_overlapping_and_dense_or_false(example) and not example.is_contiguous()
-        if node.op.startswith("call") and is_permuted and example.is_cpu:
+        if not node.op.startswith("call") or not example.is_cpu or free_unbacked_symbols(example):
+            continue
+        order = memory_order(example)
+        if not example.is_contiguous() and example.permute(order).is_contiguous():
             with graph.inserting_before(output):
-                copy = graph.call_function(_copy, (node, memory_order(example)))
-                output.replace_input_with(node, copy)
+                output.replace_input_with(node, graph.call_function(_copy, (node, order)))
     captured.recompile()
 
 

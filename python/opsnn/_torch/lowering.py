@@ -17,7 +17,6 @@ from opsnn import _aten, _definitions
 from opsnn._definitions import Operator, Param
 from opsnn._torch.calls import Recorder
 from opsnn._torch.sizes import Unsupported
-from opsnn._torch.tensors import Tensor
 
 # Takes the recorder, the result to write, and all of the schema's arguments, in order. The result
 # is laid out as eager's is. Several come in a list, with None for those that ATen leaves out.
@@ -95,10 +94,11 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
         outputs = zip(op.outputs, results, strict=False)
         named.update((param.name, result) for param, result in outputs if result is not None)
     else:  # The in-place form stands in for the functional one, on a copy.
-        first = next(param.name for param in op.params if param.writes)
-        if not isinstance(out, Tensor) or not isinstance(named[first], Tensor):
-            raise Unsupported(f"{op.name} works in place")
-        named[first] = g.copy(out, named[first])
+        first, *others = (param.name for param in op.params if param.writes)
+        if others:
+            raise Unsupported(f"{op.name} writes several arguments")
+        given = named[first]
+        named[first] = [*map(g.copy, out, given)] if isinstance(out, list) else g.copy(out, given)
     g(op.name, **named)
 
 

@@ -39,8 +39,8 @@ OTHERS = """
     triangular_solve tril triu unbind unfold var where
 """
 NAMES = [f"nn.functional.{name}" for name in FUNCTIONAL.split()] + OTHERS.split()
-# Beside the composites: torch traces the first as its parts, and cannot trace the second.
-NEVER_TRACED = {"aten.permute_copy", "aten._foreach_addcdiv.Tensor"}
+# Beside the composites: torch traces the first two as their parts, and cannot trace the third.
+NEVER_TRACED = {"aten.permute_copy", "aten.slice_copy.Tensor", "aten._foreach_addcdiv.Tensor"}
 _ran_natively = set()
 
 
@@ -108,4 +108,7 @@ def test_every_twin_that_no_sample_reached():
             torch.testing.assert_close(*results)
         if not any(row.operator == name and not row.reason for row in opsnn.report().rows):
             left.add(name.removeprefix("aten."))
-    assert sorted(left) == [], " ".join(sorted(left))
+    # GradScaler's two write several arguments in place, and so run in ATen.
+    assert left == {"_amp_foreach_non_finite_check_and_unscale", "_amp_update_scale"}, " ".join(
+        left
+    )

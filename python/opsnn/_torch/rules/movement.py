@@ -150,6 +150,14 @@ def _index_put(
     g("IndexPutImpl", table, given, _picked_first(values, x, axes), accumulate)
 
 
+@rule(aten.index_fill.int_Scalar)
+def _index_fill(g: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor, value: Any) -> None:
+    if x.rank == 0:
+        raise Unsupported("the operand has rank 0")
+    indices = [*[None] * (dim % x.rank), index]
+    _index_put(g, out, x, indices, g.fill(g.temporary((), x.dtype), value), False)
+
+
 @rule(aten.index_add.default)
 def _index_add(
     g: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor, terms: Tensor, alpha: Any
