@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 
 from opsnn._torch import corrections, decompositions, patterns, program
 from opsnn._torch.program import Kind, Program
+from opsnn._torch.tally import Tally
 
 
 def compile_graph(
@@ -20,6 +21,9 @@ def compile_graph(
     mode: str | None = None,  # Inductor's, which libraries pass to any back end.
 ) -> Callable[..., Any]:
     freeze = _freeze_of(options or {})
+
+    if corrections.misplaces_views(module):
+        return Tally(["a whole graph"], [0], "torch would misplace a view").timing(module.forward)
 
     def compiler(kind: Kind) -> Callable[[GraphModule, Any], Program]:
         def make(traced: GraphModule, inputs: Any) -> Program:

@@ -1,11 +1,12 @@
-"""Mends two ways in which AOTAutograd's graphs differ from eager PyTorch."""
+"""Mends the ways in which AOTAutograd's graphs differ from eager PyTorch."""
 
 import collections
 
 import torch
 from torch._subclasses import FakeTensor
-from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from opsnn._torch.spelling import Match, memory_order
 
@@ -22,19 +23,37 @@ _NORMS = {
 }
 
 
-def keep_output_strides(captured: GraphModule) -> None:
-    """A write in place is traced as a functional operator, which may give a row-major result."""
-    graph = captured.graph
+def _sharers(graph: Graph) -> list[list[Node]]:
+    """The inputs and outputs that lie in each storage, inputs first; none if nothing is written."""
     if all(Match.name_of(node) for node in graph.nodes if node.op.startswith("call")):
-        return
-    *_, output = graph.nodes
+        return []
     sharers = collections.defaultdict(list)
-    for node in (*graph.find_nodes(op="placeholder"), *output.all_input_nodes):
+    for node in (*graph.find_nodes(op="placeholder"), *graph.output_node().all_input_nodes):
         example = node.meta.get("example_value")
         if isinstance(example, FakeTensor) and example.layout == torch.strided:
-            sharers[id(example.untyped_storage())].append(node)
+            sharers[StorageWeakRef(example.untyped_storage())].append(node)
+    return list(sharers.values())
+
+
+def misplaces_views(captured: GraphModule) -> bool:
+    """Whether it returns a view of an input that it writes, of dynamic size and not row-major.
+
+    AOTAutograd would give that view the strides that it has in a row-major copy.
+    """
+    for first, *others in _sharers(captured.graph):
+        example = first.meta["example_value"]
+        may_be_written = first.op == "placeholder" and (example.is_inference() or example._version)
+        views = [each.meta["example_value"] for each in others if each.op != "placeholder"]
+        if may_be_written and free_symbols(views) and not example.is_contiguous():
+            return True
+    return False
+
+
+def keep_output_strides(captured: GraphModule) -> None:
+    """A write in place is traced as a functional operator, which may give a row-major result."""
+    graph, output = captured.graph, captured.graph.output_node()
     # A copy would end any aliasing.
-    for node in (nodes[0] for nodes in sharers.values() if len(nodes) == 1):
+    for node in (nodes[0] for nodes in _sharers(graph) if len(nodes) == 1):
         example = node.meta["example_value"]
         if not node.op.startswith("call") or not example.is_cpu or free_unbacked_symbols(example):
             continue

@@ -3,7 +3,6 @@
 import dataclasses
 import operator
 import re
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -42,8 +41,8 @@ class AtenStep:
         self._function: Any = node.target
         self._arguments, self._slot = (args, kwargs), slot
         # Python's own functions only pick a result apart, or compute a size.
-        is_operator = isinstance(node.target, torch._ops.OperatorBase)
-        self._tally = Tally([str(node.target)] * is_operator, [0] * is_operator, reason)
+        if isinstance(node.target, torch._ops.OperatorBase):
+            self._function = Tally([str(node.target)], [0], reason).timing(node.target)
 
     def values(self) -> Iterator[Any]:
         yield from leaves(self._arguments)
@@ -54,10 +53,7 @@ class AtenStep:
 
         def run(slots: Slots) -> None:
             args, kwargs = arguments(slots)
-            start = time.perf_counter()
             slots[self._slot] = self._function(*args, **kwargs)
-            self._tally.seconds += time.perf_counter() - start
-            self._tally.runs += 1
 
         return run
 

@@ -1,6 +1,8 @@
 """The compiled graphs' part of `opsnn.report()`."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +19,18 @@ class Tally:
         self._operators, self._origins, self._reason = operators, origins, reason
         _tallies.append(self)
 
+    def timing(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For a step that is one call in ATen."""
+
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*args, **kwargs)
+            self.seconds[0] += time.perf_counter() - start
+            self.runs += 1
+            return result
+
+        return timed
+
     def rows(self) -> Iterator[_report.Row]:
         seconds = np.bincount(self._origins, self.seconds, len(self._operators))
         for name, each in zip(self._operators, seconds.tolist(), strict=True):
@@ -29,7 +43,7 @@ _tallies: list[Tally] = []
 
 
 def _rows(reset: bool) -> list[_report.Row]:
-    used = [tally for tally in _tallies if tally.runs and tally.seconds.size]
+    used = [tally for tally in _tallies if tally.runs]
     rows = [row for tally in used for row in tally.rows()]
     for tally in used if reset else ():
         tally.runs = 0

@@ -104,6 +104,16 @@ def test_a_cache_is_read_written_and_returned_in_order():
         assert results[2].data_ptr() == ours.data_ptr()
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_view_of_a_transposed_cache_is_returned_rightly(dynamic):
+    def step(cache, position):
+        return cache.index_copy_(0, position, cache[:1] * 2)[1:]
+
+    ours, position = torch.randn(4, 6).t(), torch.tensor([2])
+    theirs, fast = ours.clone(), compiled(step, dynamic=dynamic)
+    assert_close(fast(ours, position), step(theirs, position), check_stride=True)
+
+
 def test_a_cache_is_updated_where_it_lies():
     def step(cache, position, new):
         return cache.index_copy_(0, position, new).sum(0)

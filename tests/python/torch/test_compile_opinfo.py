@@ -39,8 +39,13 @@ OTHERS = """
     triangular_solve tril triu unbind unfold var where
 """
 NAMES = [f"nn.functional.{name}" for name in FUNCTIONAL.split()] + OTHERS.split()
-# Beside the composites: torch traces the first two as their parts, and cannot trace the third.
-NEVER_TRACED = {"aten.permute_copy", "aten.slice_copy.Tensor", "aten._foreach_addcdiv.Tensor"}
+# Beside the composites: torch traces the first three as their parts, and cannot trace the last.
+NEVER_TRACED = {
+    "aten.permute_copy",
+    "aten.slice_copy.Tensor",
+    "aten.softshrink",
+    "aten._foreach_addcdiv.Tensor",
+}
 _ran_natively = set()
 
 
@@ -81,6 +86,18 @@ def test_samples(name, dtype, most):
         assert strides_of(ours[0]) == strides_of(theirs[0])
     rows = opsnn.report().rows
     _ran_natively.update(row.operator for row in rows if row.reason is None)
+
+
+def test_attention_within_another_function_of_torchs():
+    """No pattern sees it there, so it comes as ATen's own operator."""
+    layer, x = torch.nn.MultiheadAttention(8, 2), torch.randn(5, 3, 8, requires_grad=True)
+    mask = torch.ones(5, 5).triu(1).bool()
+
+    def attend(x):
+        return layer(x, x, x, need_weights=False, attn_mask=mask)[0]
+
+    torch.testing.assert_close(*(results_and_gradients(f, x) for f in (compiled(attend), attend)))
+    _ran_natively.update(row.operator for row in opsnn.report().rows if row.reason is None)
 
 
 def _copy(x):
