@@ -50,18 +50,31 @@ def misplaces_views(captured: GraphModule) -> bool:
 
 
 def keep_output_strides(captured: GraphModule) -> None:
-    """A write in place is traced as a functional operator, which may give a row-major result."""
+    """A write in place is traced as a functional operator, whose result may have other strides."""
     graph, output = captured.graph, captured.graph.output_node()
+    examples = (node.meta.get("example_value") for node in graph.nodes)
+    writes_permuted = any(
+        each._base is None and not each.is_inference() and each._version and _is_permuted(each)
+        for each in examples
+        if isinstance(each, FakeTensor)
+    )
     # A copy would end any aliasing.
     for node in (nodes[0] for nodes in _sharers(graph) if len(nodes) == 1):
         example = node.meta["example_value"]
         if not node.op.startswith("call") or not example.is_cpu or free_unbacked_symbols(example):
             continue
-        order = memory_order(example)
-        if not example.is_contiguous() and example.permute(order).is_contiguous():
+        if _is_permuted(example) or (writes_permuted and example.is_contiguous()):
             with graph.inserting_before(output):
-                output.replace_input_with(node, graph.call_function(_copy, (node, order)))
+                copy = graph.call_function(_copy, (node, memory_order(example)))
+            output.replace_input_with(node, copy)
     captured.recompile()
+
+
+def _is_permuted(example: torch.Tensor) -> bool:
+    """Dense, but not row-major."""
+    if example.layout != torch.strided or example.is_nested or free_unbacked_symbols(example):
+        return False
+    return not example.is_contiguous() and example.permute(memory_order(example)).is_contiguous()
 
 
 def _copy(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:

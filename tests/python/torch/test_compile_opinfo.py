@@ -5,6 +5,7 @@ A few of each run by default, and all of them, in more dtypes, with --all-sample
 
 import functools
 
+import pytest
 import torch
 from compiling import compiled
 from opinfo import (
@@ -64,6 +65,8 @@ def pytest_generate_tests(metafunc):
 def test_samples(name, dtype, most):
     if name.startswith("bitwise") and dtype == torch.float32:
         dtype = torch.bool
+    if name in ("topk", "argsort") and dtype in (torch.bfloat16, torch.int64):
+        pytest.skip("these samples have ties, whose order is left open")
     function, samples = function_and_samples(name, dtype, most)
     if name.endswith("attention"):
         # OpInfo's wrapper seeds torch's dropout, whose numbers are not ours.

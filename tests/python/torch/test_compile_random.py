@@ -4,8 +4,10 @@ import random
 
 import torch
 import torch.nn.functional as F
-from compiling import compiled, native
+from compiling import compiled
 from opinfo import assert_as_good_as_eager, results_and_gradients, strides_of, widened
+
+import opsnn
 
 # All are smooth, since near a kink the last bit would decide a gradient.
 EXPRESSIONS = [
@@ -79,4 +81,4 @@ def test_a_random_program(seed):
         )
         assert_as_good_as_eager(ours[1], theirs[1], lambda exact=exact: exact[1])
         assert strides_of(ours[0]) == strides_of(theirs[0])
-    assert native()
+    assert opsnn.report().rows

@@ -40,14 +40,22 @@ def _scalar_tensor(g: Recorder, out: Tensor, value: Any, *unused: Any) -> None:
     g.fill(out, value)
 
 
-@rule(aten.arange.default)
-def _arange(g: Recorder, out: Tensor, end: Any, *unused: Any) -> None:
-    g("Arange", 0, end, out=out)
+@rule(aten.arange.start_step)
+def _arange(g: Recorder, out: Tensor, start: Any, end: Any, step: Any, *unused: Any) -> None:
+    numbers = g.sizes.resolve([start, end, step])
+    if not out.dtype.is_floating_point and any(isinstance(each, float) for each in numbers):
+        raise Unsupported("ATen cuts off the fractions first")
+    g("Arange", start, end, step, out=out)
 
 
 @rule(aten.arange.start)
 def _arange_from(g: Recorder, out: Tensor, start: Any, end: Any, *unused: Any) -> None:
-    g("Arange", start, end, out=out)
+    _arange(g, out, start, end, 1)
+
+
+@rule(aten.arange.default)
+def _arange_to(g: Recorder, out: Tensor, end: Any, *unused: Any) -> None:
+    _arange(g, out, 0, end, 1)
 
 
 @rule(aten.clone.default, aten._to_copy.default, aten.lift_fresh_copy.default)
