@@ -12,7 +12,7 @@ from opsnn.ops import _function
 aten = torch.ops.aten
 
 
-def operands(queries, keys, *, heads=4, key_heads=2, features=24, batch=2, dtype=torch.float32):
+def operands(queries, keys, *, heads=4, key_heads=2, features=48, batch=2, dtype=torch.float32):
     """The query, key, value and dy, laid out as a model's projections leave them."""
     random = torch.Generator().manual_seed(queries * keys)
     sizes = (queries, heads), (keys, key_heads), (keys, key_heads), (queries, heads)
@@ -64,6 +64,17 @@ def test_matches_autograd(queries, keys, kind):
     if kind == "causal and padded":  # Which leaves queries that see no key.
         mask = keep.tril()
     assert_close(results, by_autograd(sdpa(mask, is_causal=kind == "causal"), *tensors))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_decoding_with_each_size_of_group(dtype):
+    for group in range(1, 10):
+        keys = 43 * group
+        q, k, v, _ = operands(1, keys, heads=2 * group, features=16 * group, dtype=dtype)
+        k, mask = k.contiguous(), padding(1, keys) if group % 2 else None
+        expected = sdpa(mask)(q.double(), k.double(), v.double())
+        tolerance = max(torch.finfo(dtype).eps, 4e-6)
+        assert_close(ops.Attention(q, k, v, mask)[:1], [expected], tolerance)
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
@@ -150,7 +161,7 @@ def test_the_gradients_drop_what_the_forward_call_did():
 
     def forward(q, k, v):
         k, v = (x.repeat_interleave(2, 1) for x in (k, v))
-        return ((q @ k.mT * 24**-0.5).softmax(-1) * factors) @ v
+        return ((q @ k.mT * 48**-0.5).softmax(-1) * factors) @ v
 
     assert_close(both_ways(*tensors, dropoutP=0.3, seed=seed), by_autograd(forward, *tensors))
 

@@ -54,6 +54,7 @@ CALLS = {
     "Mm of one row": (t(1, 4096), t(11008, 4096).T),
     "BatchMatMul": (t(96, 512, 64), t(96, 64, 512)),
     "FusedInferAttentionScoreV2": attention(2048),
+    "FusedInferAttentionScoreV2 of one query": attention(1),
     "AttentionBackward": (HEADS, HEADS, HEADS, HEADS, None, HEADS, t(1, 8, 4096)),
     "Convolution": (IMAGES, t(64, 64, 3, 3), None, 1, 1),
     "Convolution of one image": (t(1, 64, 224, 224), t(64, 64, 3, 3), None, 1, 1),

@@ -46,8 +46,8 @@ def _sizes(d: Draw) -> _Sizes:
         queries, keys = d.choice((0, keys), (queries, 0))
     elif d.chance(0.05):
         queries, group = d.integer(1, 3), 53
-    features = d.size(1, 129)
-    value_features = features if d.chance(0.75) else d.size(1, 129)
+    widths = [d.choice(d.size(1, 129), 16 * d.integer(1, 8)) for _ in range(2)]
+    features, value_features = widths[0], widths[d.chance(0.25)]
     return _Sizes(batch, key_heads, key_heads * group, queries, keys, features, value_features)
 
 

@@ -11,6 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 
 #include "backend/cpu/isa/attention_copies.h"
+#include "backend/cpu/isa/attention_in_place.h"
 #include "math/elementary.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
@@ -221,8 +222,9 @@ constexpr AttentionLoopsIn<T> kLoops = {
 }  // namespace
 }  // namespace attention
 
-constinit const AttentionLoops kAttentionLoops = {attention::kLoops<float>,
-                                                  attention::kLoops<double>};
+constinit const AttentionLoops kAttentionLoops = {
+    attention::kLoops<float>, attention::kLoops<double>, &attention::InPlace<attention::KeyDots>,
+    &attention::InPlace<attention::ValueSums>};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

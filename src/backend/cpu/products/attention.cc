@@ -1,76 +1,96 @@
 // Attention with a running softmax, which holds the scores of one strip and one block of keys.
-#include <array>
 #include <cmath>
-#include <optional>
 
 #include "backend/cpu/products/attention_kernels.h"
 #include "backend/cpu/products/attention_masks.h"
-#include "backend/cpu/products/few_rows.h"
+#include "backend/cpu/products/attention_partials.h"
 #include "engine/lowering.h"
 
 namespace opsnn::cpu {
 namespace {
 
-// Lower strips leave out more of what a window hides.
-AttentionTiling TilingOf(const AttentionInputs& in, int threads) {
-  return {in, /*strip_rows=*/in.window.limits() ? 12 : 24, /*most_keys=*/512, threads};
-}
+// A unit of work is a block of queries with one part of the keys. Only a call of few rows and few
+// key heads has several parts, which depend on its shape alone.
+struct Division {
+  Division(const AttentionInputs& in, bool may_read_in_place, int threads)
+      : in_place(may_read_in_place && in.queries * in.group <= InPlaceProduct::kMostRows),
+        // Lower strips leave out more of what a window hides.
+        tiling(in, /*strip_rows=*/in.window.limits() ? 12 : 24, /*most_keys=*/in_place ? 128 : 512,
+               threads),
+        blocks(in.batch * in.key_heads * tiling.blocks()) {
+    constexpr int64_t kEnoughUnits = 64;
+    const int64_t wanted = in_place && blocks > 0 ? CeilDiv(kEnoughUnits, blocks) : 1;
+    part_keys = RoundUp(std::max<int64_t>(CeilDiv(in.keys, wanted), 1), tiling.block_keys);
+    parts = std::max<int64_t>(CeilDiv(in.keys, part_keys), 1);
+  }
 
-// For so few rows that packing would cost more than it saves: keys and values are read in place.
-struct UnpackedProducts {
-  FewRows with_keys, with_values;
+  bool in_place;  // With so few rows, packing the keys would cost more than it saves.
+  AttentionTiling tiling;
+  int64_t blocks, parts, part_keys;
 };
 
-// One thread's part of a call.
+// One thread's share of a call.
 template <class T>
 class Attender {
  public:
-  Attender(const AttentionProblem& problem, const AttentionTiling& tiling,
-           const std::optional<UnpackedProducts>& unpacked, Isa isa, Room& room)
+  Attender(const AttentionProblem& problem, const Division& division,
+           const PartialSoftmaxes<T>& partials, Isa isa, Room& room)
       : problem_(problem),
         in_(problem.in),
-        tiling_(tiling),
-        unpacked_(unpacked),
+        division_(division),
+        tiling_(division.tiling),
+        partials_(partials),
         isa_(isa),
         loops_(AttentionLoopsOf<T>(isa)),
-
-        queries_(loops_, tiling.block_rows(), in_.features, room),
-        sums_(loops_, tiling.block_rows(), in_.value_features, room),
-        scores_(loops_, tiling.strip_rows(), tiling.block_keys, room),
-        highest_(room.Take<T>(tiling.block_rows())),
-        total_(room.Take<T>(tiling.block_rows())),
-        factors_(room.Take<T>(tiling.block_rows())),
-        log_sums_(room.Take<T>(tiling.block_rows())),
-        rules_(in_, tiling, isa, room),
-        dropout_(in_, tiling, isa, room),
-        keys_(loops_, in_.key, PackedKeys<T>::kFeaturesByKeys, tiling.block_keys,
-              unpacked ? 0 : in_.features, room),
-        values_(loops_, in_.value, PackedKeys<T>::kKeysByFeatures, tiling.block_keys,
-                unpacked ? 0 : in_.value_features, room),
-        unpacked_room_(room.Take<std::byte>(unpacked
-                                                ? std::max(unpacked->with_keys.scratch_bytes(),
-                                                           unpacked->with_values.scratch_bytes())
-                                                : 0)) {}
+        queries_(loops_, tiling_.block_rows(), in_.features, room),
+        sums_(loops_, tiling_.block_rows(), in_.value_features, room),
+        scores_(loops_, tiling_.strip_rows(), tiling_.block_keys, room),
+        highest_(room.Take<T>(tiling_.block_rows())),
+        total_(room.Take<T>(tiling_.block_rows())),
+        factors_(room.Take<T>(tiling_.block_rows())),
+        log_sums_(room.Take<T>(tiling_.block_rows())),
+        rules_(in_, tiling_, isa, room),
+        dropout_(in_, tiling_, isa, room),
+        keys_(loops_, in_.key, PackedKeys<T>::kFeaturesByKeys, tiling_.block_keys,
+              division.in_place ? 0 : in_.features, room),
+        values_(loops_, in_.value, PackedKeys<T>::kKeysByFeatures, tiling_.block_keys,
+                division.in_place ? 0 : in_.value_features, room) {}
 
   void operator()(int64_t unit) {
-    const QueryBlock block =
-        tiling_.Block(in_, unit / tiling_.blocks(), tiling_.InTurn(unit % tiling_.blocks()));
+    const QueryBlock block = Begin(unit / division_.parts);
     if (block.queries.empty()) return;
     queries_.Load(in_.query, block, 0, static_cast<T>(in_.scale));
-
-    std::fill_n(highest_, block.rows(), -INFINITY);
-    std::fill_n(total_, RoundUp(block.rows(), loops_.lanes), 0);
+    const int64_t first = unit % division_.parts * division_.part_keys;
     bool begun = false;
-    ForEachKeyBlock(in_, tiling_, block, {0, in_.keys}, [&](IndexRange keys) {
-      ForEachStrip(tiling_, block,
-                   [&](const QueryBlock& strip, int64_t row) { Attend(strip, row, keys, begun); });
-      begun = true;
-    });
+    ForEachKeyBlock(in_, tiling_, block, {first, first + division_.part_keys},
+                    [&](IndexRange keys) {
+                      ForEachStrip(tiling_, block, [&](const QueryBlock& strip, int64_t row) {
+                        Attend(strip, row, keys, begun);
+                      });
+                      begun = true;
+                    });
     if (!begun) sums_.Clear(0, block.rows());
+    if (division_.parts == 1) return Finish(block);
+    partials_.Keep(unit, SoftmaxFrom(0), block.rows());
+  }
+
+  // Once all the parts of a block are done.
+  void Merge(int64_t number) const {
+    const QueryBlock block = Begin(number);
+    if (block.queries.empty()) return;
+    sums_.Clear(0, block.rows());
+    partials_.Merge({number * division_.parts, (number + 1) * division_.parts}, SoftmaxFrom(0),
+                    block.rows());
     Finish(block);
   }
 
  private:
+  QueryBlock Begin(int64_t number) const {
+    std::fill_n(highest_, tiling_.block_rows(), -INFINITY);
+    std::fill_n(total_, RoundUp(tiling_.block_rows(), loops_.lanes), 0);
+    return tiling_.Block(in_, number / tiling_.blocks(), tiling_.InTurn(number % tiling_.blocks()));
+  }
+
   RunningSoftmax<T> SoftmaxFrom(int64_t row) const {
     return {highest_ + row, total_ + row, sums_.At(row), sums_.pitch, sums_.columns};
   }
@@ -90,11 +110,13 @@ class Attender {
   }
 
   void MultiplyByKeys(const QueryBlock& strip, int64_t row, IndexRange keys, IndexRange seen) {
-    if (unpacked_) {
-      return unpacked_->with_keys.Run({0, strip.rows(), 0, seen.size()}, in_.features,
-                                      queries_.AsMatrix(row),
-                                      KeysOf(in_.key, strip, keys.first + seen.first).Transposed(),
-                                      {scores_.AsMatrix(0, seen.first)}, unpacked_room_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (division_.in_place) {
+        return AttentionLoopsFor(isa_).dot_keys({strip.rows(), seen.size(), in_.features,
+                                                 queries_.At(row), queries_.pitch,
+                                                 KeysOf(in_.key, strip, keys.first + seen.first),
+                                                 scores_.At(0, seen.first), scores_.pitch});
+      }
     }
     loops_.multiply({strip.rows(), seen.size(), in_.features, queries_.At(row), queries_.pitch, 1,
                      keys_.Get(strip, keys, seen), scores_.At(0, seen.first), scores_.pitch,
@@ -103,11 +125,14 @@ class Attender {
 
   void AddValues(const QueryBlock& strip, int64_t row, IndexRange keys, IndexRange seen,
                  bool begun) {
-    if (unpacked_) {
-      return unpacked_->with_values.Run(
-          {0, strip.rows(), 0, in_.value_features}, seen.size(), scores_.AsMatrix(0, seen.first),
-          KeysOf(in_.value, strip, keys.first + seen.first),
-          {sums_.AsMatrix(row), begun ? sums_.AsMatrix(row) : Matrix()}, unpacked_room_);
+    if constexpr (std::is_same_v<T, float>) {
+      if (division_.in_place) {
+        if (!begun) sums_.Clear(row, strip.rows());
+        return AttentionLoopsFor(isa_).add_values(
+            {strip.rows(), seen.size(), in_.value_features, scores_.At(0, seen.first),
+             scores_.pitch, KeysOf(in_.value, strip, keys.first + seen.first), sums_.At(row),
+             sums_.pitch});
+      }
     }
     loops_.multiply({strip.rows(), in_.value_features, seen.size(), scores_.At(0, seen.first),
                      scores_.pitch, 1, values_.Get(strip, keys, seen), sums_.At(row), sums_.pitch,
@@ -127,8 +152,9 @@ class Attender {
 
   const AttentionProblem& problem_;
   const AttentionInputs& in_;
+  const Division& division_;
   const AttentionTiling& tiling_;
-  const std::optional<UnpackedProducts>& unpacked_;
+  const PartialSoftmaxes<T>& partials_;
   const Isa isa_;
   const AttentionLoopsIn<T>& loops_;
   ScratchRows<T> queries_, sums_, scores_;  // The queries are scaled.
@@ -136,10 +162,8 @@ class Attender {
   StripRules<T> rules_;
   StripDropout<T> dropout_;
   PackedKeys<T> keys_, values_;
-  std::byte* unpacked_room_;
 };
 
-// A unit of work is a block of queries.
 template <class T>
 class AttentionTask final : public AttentionTaskBase {
  public:
@@ -153,42 +177,60 @@ class AttentionTask final : public AttentionTaskBase {
 
  private:
   AttentionTask(const Call& call, const Settings& settings, const AttentionProblem& problem)
-      : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.in, team_)) {
+      : AttentionTaskBase(call, settings),
+        division_(problem.in, MayReadInPlace(problem.in), team_) {
     const AttentionInputs& in = problem.in;
-    const int64_t rows = tiling_.block_rows(), keys = tiling_.block_keys;
-    split_ = Split(in.batch * in.key_heads * tiling_.blocks(), rows, in.keys,
-                   in.features + in.value_features);
+    split_ = Split(division_.blocks * division_.parts, division_.tiling.block_rows(),
+                   division_.part_keys, in.features + in.value_features);
     if (split_.units == 0) return;
-    if (std::is_same_v<T, float> && rows <= kFewRows && in.features > 0 && in.value_features > 0 &&
-        settings.enabled(Switch::kGemmFewRows)) {
-      unpacked_ = {
-          FewRows({rows, keys, in.features}, kFloat32, in.key.first.Transposed(), settings),
-          FewRows({rows, in.value_features, keys}, kFloat32, in.value.first, settings)};
-    }
-    Room counted;
-    const Attender<T> sizes(problem, tiling_, unpacked_, settings.isa, counted);
-    Reserve(split_.parts, counted);
+    Room shared, own;
+    const PartialSoftmaxes<T> partials = PartialsIn(shared, in);
+    const Attender<T> sizes(problem, division_, partials, settings.isa, own);
+    Reserve(shared, split_.parts, own);
+  }
+
+  bool MayReadInPlace(const AttentionInputs& in) const {
+    const auto fits = [&](const Heads& heads, int64_t features) {
+      return heads.first.column_stride == 1 &&
+             features % AttentionLoopsOf<T>(settings_.isa).lanes == 0;
+    };
+    return std::is_same_v<T, float> && settings_.enabled(Switch::kGemmFewRows) &&
+           fits(in.key, in.features) && fits(in.value, in.value_features);
+  }
+
+  PartialSoftmaxes<T> PartialsIn(Room& room, const AttentionInputs& in) const {
+    return {division_.parts > 1 ? split_.units : 0, division_.tiling.block_rows(),
+            in.value_features, room};
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
+    if (split_.units == 0) return;
     const auto problem = Lower<AttentionProblem>(call);
-    Share(split_, scratch, [&](Room& room) {
-      return Attender<T>(problem, tiling_, unpacked_, settings_.isa, room);
-    });
+    Room shared(scratch);
+    const PartialSoftmaxes<T> partials = PartialsIn(shared, problem.in);
+    const auto worker = [&](Room& room) {
+      return Attender<T>(problem, division_, partials, settings_.isa, room);
+    };
+    Share(split_, scratch, worker);
+    if (division_.parts == 1) return;
+    Share({.units = division_.blocks}, scratch,
+          [&](Room& room) { return [each = worker(room)](int64_t block) { each.Merge(block); }; });
   }
 
   Description Describe(const Call& /*call*/) const override {
+    const AttentionTiling& tiling = division_.tiling;
     Description description{.split = split_};
-    description.plan.Add("blockRows", tiling_.block_rows())
-        .Add("blocksPerKeyHead", tiling_.blocks())
-        .Add("stripRows", tiling_.strip_rows())
-        .Add("blockKeys", tiling_.block_keys);
-    if (unpacked_) description.notes.emplace_back("keys and values are read once, unpacked");
+    description.plan.Add("blockRows", tiling.block_rows())
+        .Add("blocksPerKeyHead", tiling.blocks())
+        .Add("stripRows", tiling.strip_rows())
+        .Add("blockKeys", tiling.block_keys)
+        .Add("keyParts", division_.parts);
+    if (division_.in_place)
+      description.notes.emplace_back("keys and values are read once, unpacked");
     return description;
   }
 
-  const AttentionTiling tiling_;
-  std::optional<UnpackedProducts> unpacked_;
+  const Division division_;
   EvenSplit split_;
 };
 

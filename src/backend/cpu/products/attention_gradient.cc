@@ -265,10 +265,9 @@ class AttentionGradientTask final : public AttentionTaskBase {
     if (dbias.is_shared(in)) wholes_.parts = 1;
 
     held_keys_ = wholes_.units > 0 ? in.keys : tiling_.block_keys;
-    Room counted;
-    const Differentiator<T> sizes(problem, tiling_, held_keys_, dbias, settings.isa, counted);
-    Reserve(std::max(wholes_.parts, pieces_.parts), counted);
-    scratch_bytes_ += shared.bytes();
+    Room own;
+    const Differentiator<T> sizes(problem, tiling_, held_keys_, dbias, settings.isa, own);
+    Reserve(shared, std::max(wholes_.parts, pieces_.parts), own);
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
@@ -280,10 +279,10 @@ class AttentionGradientTask final : public AttentionTaskBase {
     const auto worker = [&](Room& room) {
       return Differentiator<T>(problem, tiling_, held_keys_, dbias, settings_.isa, room);
     };
-    Share(wholes_, scratch + shared.bytes(), [&](Room& room) {
+    Share(wholes_, scratch, [&](Room& room) {
       return [each = worker(room)](int64_t pair) mutable { each.Whole(pair); };
     });
-    Share(pieces_, scratch + shared.bytes(), [&](Room& room) {
+    Share(pieces_, scratch, [&](Room& room) {
       return [this, each = worker(room)](int64_t unit) mutable {
         each.Piece(wholes_.units + unit / pieces_per_pair_, unit % pieces_per_pair_);
       };

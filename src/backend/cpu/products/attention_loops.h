@@ -29,6 +29,19 @@ struct TileProduct {
   bool accumulates;  // The sum is added to what `out` holds.
 };
 
+// A product of a few rows with `count` keys or values, which are read where they lie. Their
+// features are contiguous, and a whole number of vectors.
+struct InPlaceProduct {
+  static constexpr int64_t kMostRows = 8;
+
+  int64_t rows, count, features;
+  const float* left;
+  int64_t left_pitch;
+  Matrix keys;
+  float* out;
+  int64_t out_pitch;
+};
+
 // How a query's products with the keys become its scores.
 template <class T>
 struct ScoreRule {
@@ -90,6 +103,8 @@ struct AttentionLoopsIn {
 struct AttentionLoops {
   AttentionLoopsIn<float> fp32;
   AttentionLoopsIn<double> fp64;
+  void (*dot_keys)(const InPlaceProduct& product);    // out = left @ keys.T
+  void (*add_values)(const InPlaceProduct& product);  // out += left @ keys
 };
 OPSNN_PER_ISA(AttentionLoops, kAttentionLoops, AttentionLoopsFor)
 

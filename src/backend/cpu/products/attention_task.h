@@ -39,9 +39,11 @@ class AttentionTaskBase : public CpuTask {
     return SplitEvenly(units, static_cast<int64_t>(kLeastWork / work), team_);
   }
 
-  void Reserve(int threads, const Room& counted) {
-    bytes_per_thread_ = kCacheLine + counted.bytes();
-    if (__builtin_mul_overflow(threads, bytes_per_thread_, &scratch_bytes_)) throw std::bad_alloc();
+  // What the threads share comes first in the scratch memory, and then what each has of its own.
+  void Reserve(const Room& shared, int threads, const Room& own) {
+    shared_bytes_ = shared.bytes();
+    bytes_per_thread_ = kCacheLine + own.bytes();
+    scratch_bytes_ = shared_bytes_ + threads * bytes_per_thread_;
   }
 
   // Each thread makes a worker, `start(room)`, and calls it with each unit of its run. Masks make
@@ -50,7 +52,7 @@ class AttentionTaskBase : public CpuTask {
   void Share(const EvenSplit& split, std::byte* scratch, const Start& start) const {
     if (split.units == 0) return;
     using Ticket = std::atomic<int64_t>;
-    const auto place = [&](int part) { return scratch + part * bytes_per_thread_; };
+    const auto place = [&](int part) { return scratch + shared_bytes_ + part * bytes_per_thread_; };
     for (int part = 0; part < split.parts; ++part) new (place(part)) Ticket(split.FirstOf(part));
     InParallel(split, [&](int part, int64_t /*first*/, int64_t /*end*/) {
       Room room(place(part) + kCacheLine);
@@ -69,7 +71,7 @@ class AttentionTaskBase : public CpuTask {
  private:
   static constexpr int kNeighbours = 3;
 
-  int64_t bytes_per_thread_ = 0;
+  int64_t shared_bytes_ = 0, bytes_per_thread_ = 0;
 };
 
 }  // namespace opsnn::cpu

@@ -1,0 +1,51 @@
+// Where a query's keys are cut into parts, each part's softmax is kept until all can be merged.
+#pragma once
+
+#include <cmath>
+
+#include "backend/cpu/products/attention_operands.h"
+
+namespace opsnn::cpu {
+
+// A row holds its sums, its highest score and its total.
+template <class T>
+class PartialSoftmaxes {
+ public:
+  PartialSoftmaxes(int64_t parts, int64_t rows, int64_t features, Room& room)
+      : features_(features),
+        part_size_(RoundUp(rows * (features + 2), ScratchRows<T>::kLine)),
+        data_(room.Take<T>(parts * part_size_)) {}
+
+  void Keep(int64_t part, const RunningSoftmax<T>& softmax, int64_t rows) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      T* const rest = std::copy_n(softmax.sums + i * softmax.pitch, features_, Row(part, i));
+      rest[0] = softmax.highest[i];
+      rest[1] = softmax.total[i];
+    }
+  }
+
+  // Into a softmax that has seen no key.
+  void Merge(IndexRange parts, const RunningSoftmax<T>& softmax, int64_t rows) const {
+    for (int64_t i = 0; i < rows; ++i) {
+      T& highest = softmax.highest[i];
+      for (int64_t part = parts.first; part < parts.end; ++part) {
+        highest = std::max(highest, Row(part, i)[features_]);
+      }
+      T* const sums = softmax.sums + i * softmax.pitch;
+      for (int64_t part = parts.first; part < parts.end; ++part) {
+        const T* const row = Row(part, i);
+        const T factor = row[features_] == highest ? 1 : std::exp(row[features_] - highest);
+        for (int64_t j = 0; j < features_; ++j) sums[j] += factor * row[j];
+        softmax.total[i] += factor * row[features_ + 1];
+      }
+    }
+  }
+
+ private:
+  T* Row(int64_t part, int64_t i) const { return data_ + part * part_size_ + i * (features_ + 2); }
+
+  int64_t features_, part_size_;
+  T* data_;
+};
+
+}  // namespace opsnn::cpu
