@@ -24,7 +24,7 @@ class Attention:
 
     def _per_key_head(self, x: Tensor) -> Tensor:
         key_heads = self.key.shape[1]
-        return x.unflatten(1, (key_heads, x.shape[1] // max(key_heads, 1))).sum(2)
+        return torch.unflatten(x, 1, (key_heads, x.shape[1] // max(key_heads, 1))).sum(2)
 
     def scores(self) -> Tensor:
         scores = self.scale * self.query @ self._per_head(self.key).mT + self.bias

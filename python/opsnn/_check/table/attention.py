@@ -82,12 +82,7 @@ def _bias(d: Draw, n: _Sizes) -> Tensor:
 
 
 def _statistic_dtype(a: Arguments) -> torch.dtype:
-    return torch.promote_types(_first(a).dtype, torch.float32)
-
-
-def _first(a: Arguments) -> Tensor:
-    query: Tensor = a.values.get("query", a.values.get("q"))
-    return query
+    return torch.promote_types((a.q if a.op.name == _INFER else a.query).dtype, torch.float32)
 
 
 def _wide(d: Draw, values: dict[str, Any]) -> Arguments:
@@ -98,7 +93,7 @@ def _plain(a: Arguments) -> Attention:
     scale = a.query.shape[-1] ** -0.5 if a.scale is None else a.scale
     attention = Attention(a.query, a.key, a.value, scale)
     shape = (*a.query.shape[:3], a.key.shape[2])
-    attention.hidden = outside(*shape[2:], _ENDLESS, 0 if a.isCausal else _ENDLESS)
+    attention.hidden = outside(shape[2], shape[3], _ENDLESS, 0 if a.isCausal else _ENDLESS)
     if a.mask is not None and a.mask.dtype == torch.bool:
         attention.hidden = attention.hidden | ~a.mask
     elif a.mask is not None:

@@ -103,8 +103,9 @@ StripDropout<T>::StripDropout(const AttentionInputs& in, const AttentionTiling& 
     : in_(in),
       dropout_(in.dropout),
       isa_(isa),
-      threshold_(dropout_.kept != nullptr ? 1
-                                          : static_cast<uint32_t>(dropout_.chance * 65536 + 0.5)),
+      threshold_(dropout_.kept != nullptr
+                     ? 1
+                     : static_cast<uint32_t>(std::lround(dropout_.chance * 65536))),
       pitch_(RoundUp(tiling.block_keys, kKeysPerGroup)),
       draws_(room.Take<uint16_t>(*this ? tiling.strip_rows() * pitch_ : 0)) {
   static_assert(kKeysPerGroup == 2 * kWordsPerGroup);
