@@ -100,7 +100,7 @@ class Graph {
       }
       addresses[i] = view.data;
     }
-    if (unsuitable.size() > 0) return unsuitable;
+    if (nb::len(unsuitable) > 0) return unsuitable;
     RunAt(addresses, keep_workspace);
     TakeTimes();
     return unsuitable;
