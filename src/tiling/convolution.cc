@@ -1,6 +1,7 @@
 #include "tiling/convolution.h"
 
 #include <bit>
+#include <utility>
 
 namespace opsnn {
 namespace {
@@ -22,16 +23,16 @@ BlockLimits LimitsFor(const ConvolutionShape& shape, ConvolutionMethod method) {
   return IsPointwise(shape) ? BlockLimits{192, 256, 128 << 10} : BlockLimits{576, 448, 128 << 10};
 }
 
-// Depthwise, in fp32, with one of the windows that the loop is built for.
+// In fp32, with one of the windows that the loop is built for.
 bool CanSlide(const ConvolutionShape& shape) {
   const auto& [depth, height, width] = shape.windows;
   const auto is_plain = [&](const Window& window) {
     return window.size <= 7 && window.dilation == 1 &&
            window.stride <= (shape.transposed() ? 1 : 2);
   };
-  return !shape.finds_filters && !shape.float64 && shape.taps[0] == 1 && depth.size == 1 &&
-         depth.stride == 1 && depth.padding == 0 && shape.inputs[1] == shape.pixels[1] &&
-         is_plain(height) && is_plain(width) && width.size >= 3 && width.size % 2 == 1;
+  return !shape.finds_filters && !shape.float64 && depth.size == 1 && depth.stride == 1 &&
+         depth.padding == 0 && shape.inputs[1] == shape.pixels[1] && is_plain(height) &&
+         is_plain(width) && width.size >= 3 && width.size % 2 == 1;
 }
 
 // Packing a filter takes about as long as multiplying it by six pixels, and adding up the lanes of
@@ -81,7 +82,7 @@ class Planner {
     plan_.panels = {{1, 1, shape.groups, shape.channels}, {1, 1, 1, 1}};
     width() = std::clamp<int64_t>(plan_.panels.sizes[lane_axis_], 1, lanes.panel);
     plan_.dots = method == kImplicitGemm && PrefersDots(shape, lanes);
-    plan_.slides = direct_ && CanSlide(shape);
+    plan_.slides = direct_ && (shape.taps[0] == 1 || shape.merged) && CanSlide(shape);
   }
 
   ConvolutionPlan Plan() {
@@ -130,7 +131,7 @@ class Planner {
   }
 
   double InputElements() const {
-    return InputPixels() * plan_.taps.steps[0] * (direct_ ? Pitch() : 1);
+    return InputPixels() * (shape_.merged ? 1 : plan_.taps.steps[0]) * (direct_ ? Pitch() : 1);
   }
 
   // What one input pixel sends through all the taps. Such rows are read in whole vectors.
@@ -256,9 +257,10 @@ class Planner {
   }
 
   void TileForSliding() {
-    const int64_t most = kSlidingFilters / VolumeOf(plan_.taps.steps);
+    const int64_t most = kSlidingFilters * (shape_.merged ? 2 : 1) / VolumeOf(plan_.taps.steps);
     // A staged tile has more rows if they are narrower, and so shares fewer with its neighbours.
-    SetWidth(shape_.narrow_input ? std::min<int64_t>(most, 192) : most, lanes_.panel / 2);
+    SetWidth(shape_.narrow_input ? std::min<int64_t>(most, 192) : most,
+             std::max(lanes_.panel / 2, shape_.taps[0]));
     TileInRows(kTileSums / Pitch());
     EvenTiles();
     Divide(kFewPixels / 2, kSlidingUnitWork);
@@ -311,6 +313,21 @@ double ConvolutionShape::Flops() const {
     flops *= static_cast<double>((transposed() ? inputs : pixels)[axis]) * taps[axis];
   }
   return flops;
+}
+
+bool CanMergeGroups(const ConvolutionShape& shape, LaneCounts lanes) {
+  const int64_t channels = shape.channels;
+  const bool fits =
+      channels == 4 || ((channels == 8 || channels == 16) && channels >= lanes.vector);
+  return fits && channels == shape.taps[0] && channels <= lanes.panel && shape.groups > 1 &&
+         shape.channels_last && !shape.transposed() && shape.windows[2].size == 3 &&
+         CanSlide(shape);
+}
+
+ConvolutionShape WithMergedGroups(ConvolutionShape shape) {
+  shape.groups *= std::exchange(shape.channels, 1);
+  shape.merged = true;
+  return shape;
 }
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,

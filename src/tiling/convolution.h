@@ -23,6 +23,9 @@ struct ConvolutionShape {
   bool plain_filters;  // Their input channels are neighbours, and fp32.
   bool narrow_input;   // It has 16 bits, and is widened a block at a time.
   bool float64;
+  // Each output channel counts as a group, and reads the inputs of the taps[0] lanes around its
+  // own.
+  bool merged = false;
 
   bool transposed() const { return windows[0].transposed; }
   double Flops() const;
@@ -66,6 +69,11 @@ struct ConvolutionPlan {
   int64_t TileOf(int64_t unit) const { return unit / (band * panels.count()) * band + unit % band; }
   int64_t PanelOf(int64_t unit) const { return unit / band % panels.count(); }
 };
+
+// Whether the direct method can slide over groups of a few channels, as in ResNeXt, with the
+// channels of neighbouring groups side by side in its vectors.
+bool CanMergeGroups(const ConvolutionShape& shape, LaneCounts lanes);
+ConvolutionShape WithMergedGroups(ConvolutionShape shape);
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,
                                 LaneCounts lanes);

@@ -209,6 +209,14 @@ TEST(Convolution, SlidingWindows) {
   ExpectExact({1, 211, 1, 1, {4, 5}, {7, 7}, {1, 1}, {3, 3}});
 }
 
+TEST(Convolution, GroupsOfAFewChannelsShareVectors) {
+  for (const int64_t n : {4, 8, 16}) {
+    ExpectExact({2, 3, n, n, {3, 19}, {3, 3}, {1, 1}, {1, 1}});
+    ExpectExact({1, 2, n, n, {4, 20}, {2, 3}, {2, 2}, {0, 1}});
+    ExpectExact({1, 160 / n, n, n, {2, 3}, {3, 3}, {1, 1}, {1, 1}});  // Several panels.
+  }
+}
+
 TEST(Convolution, EdgesOfSlices) {
   ExpectExact({.ins = 16, .outs = 19, .size = {4, 400}, .kernel = {1, 2}, .padding = {0, 1}});
   for (const int64_t tiles : {3, 4, 9}) ExpectExact({.ins = 1, .outs = 2, .size = {tiles, 600}});
@@ -277,6 +285,12 @@ TEST(Convolution, TheShapePicksTheMethod) {
   const Geometry dense = {8, 1, 64, 64, {56, 56}, {3, 3}};
   EXPECT_TRUE(IsServedBy(PlanOnly(dense), "conv_implicit_gemm"));
   EXPECT_TRUE(IsServedBy(PlanOnly({8, 64, 1, 1, {56, 56}, {3, 3}}), "conv_direct"));
+  const Geometry grouped = {8, 32, 4, 4, {56, 56}, {3, 3}};
+  const auto last = [](const Dims& shape) {
+    return Tensor{nullptr, ACL_FLOAT, {shape, StridesAlong(shape, 1)}};
+  };
+  EXPECT_TRUE(IsServedBy(grouped.Forward(last(grouped.x()), last(grouped.w()), last(grouped.y())),
+                         "conv_direct"));
   const Geometry stem = {8, 1, 3, 64, {223, 223}, {7, 7}, {2, 2}};
   EXPECT_TRUE(IsServedBy(
       LAUNCH(aclnnConvolution, WithoutData(stem.y()), WithoutData(stem.w()), nullptr, stem.stride,

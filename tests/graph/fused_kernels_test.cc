@@ -138,7 +138,8 @@ TEST(Epilogues, OfABatchNormAResidualAndABoundGiveTheSameBits) {
     Dims w;
     int64_t groups, padding;
   } cases[] = {{{112, 48, 1, 1}, 1, 0},
-               {{48, 16, 3, 3}, 3, 1},
+               {{48, 24, 3, 3}, 2, 1},
+               {{48, 4, 3, 3}, 12, 1},
                {{48, 1, 3, 3}, 48, 1},
                {{48, 48, 1, 1}, 1, 1}};  // Its border is the bias alone.
   for (const auto& [w, groups, padding] : cases) {

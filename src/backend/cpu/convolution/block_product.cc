@@ -126,6 +126,8 @@ class Multiplier : BlockProduct {
                         along(2),
                         along(3),
                         blocks.lanes,
+                        shape.taps[0],
+                        blocks.filters.strides[0],
                         blocks.finish.value_or(Finish{})};
     if (shape.transposed()) {
       const PixelGrid& filters = block.filters;

@@ -30,6 +30,8 @@ Pick PickMethod(const ConvolutionPass& pass, const Settings& settings) {
   Pick best = {kImplicitGemm, "the output channels fill vectors, and the input needs no unfolding"};
   if (shape.channels <= 2 && shape.groups > 2 * shape.channels) {
     best = {kDirect, "the groups fill vectors, and their channels do not"};
+  } else if (CanMergeGroups(shape, WindowKernelsFor(settings.isa, kFloat32).lanes)) {
+    best = {kDirect, "the channels of neighbouring groups fill vectors together"};
   } else if (shape.transposed() && shape.channels <= 8 && shape.taps[0] >= 8 && window > 1) {
     best = {kIm2col, "the output channels fill vectors only together with the taps"};
   }

@@ -66,12 +66,15 @@ struct SlideAxis {
   int64_t first, step;
 };
 
-// A depthwise convolution in fp32. Along a row it has 3, 5 or 7 taps, and a step of 1 or 2.
+// A convolution of small groups in fp32. Along a row it has 3, 5 or 7 taps, and a step of 1 or 2.
 struct SlideBlock {
   PixelGrid source, filters, results;
   const std::byte* bias;  // May be null.
   SlideAxis down, across;
   int64_t lanes;
+  // With 3 taps, each lane may read a group of 4 lanes, or of a power of two of whole vectors,
+  // instead of itself alone.
+  int64_t group, filter_channel_stride;
   Finish finish;  // Without a residual.
 };
 

@@ -20,6 +20,22 @@ const GemmKernel& KernelFor(const ConvolutionPass& pass, ConvolutionMethod metho
   return GemmKernelFor(pass.input.dtype, pass.filters.dtype, settings);
 }
 
+ConvolutionShape ShapeFor(const ConvolutionPass& pass, ConvolutionMethod method, Isa isa) {
+  const ConvolutionShape shape = pass.shape();
+  const bool merges =
+      method == kDirect && CanMergeGroups(shape, WindowKernelsFor(isa, kFloat32).lanes);
+  return merges ? WithMergedGroups(shape) : shape;
+}
+
+ImageBlock BlockOf(const TensorView& view, const ConvolutionShape& shape) {
+  ImageBlock block = ImageBlock::Of(view);
+  if (shape.merged) {
+    block.sizes[kGroups] *= std::exchange(block.sizes[kChannels], 1);
+    block.strides[kGroups] = std::exchange(block.strides[kChannels], 0);
+  }
+  return block;
+}
+
 int64_t FilterWords(const ConvolutionPlan& plan, const GemmKernel& gemm) {
   if (gemm.depth_per_word == 1) return plan.filter_elements;
   return plan.filter_elements / plan.taps.steps[0] * gemm.WordsOf(plan.taps.steps[0]);
@@ -57,9 +73,10 @@ class PassRunner::Worker {
         plan_(runner.plan_),
         stager_(runner.stager_),
         windows_(pass.windows),
-        input_(ImageBlock::Of(pass.input)),
-        output_(runner.finishes_ ? runner.epilogue_->Output(&call) : ImageBlock::Of(pass.output)),
-        filters_(ImageBlock::Of(pass.filters)),
+        input_(BlockOf(pass.input, runner.shape_)),
+        output_(runner.finishes_ ? runner.epilogue_->Output(&call)
+                                 : BlockOf(pass.output, runner.shape_)),
+        filters_(BlockOf(pass.filters, runner.shape_)),
         prepacked_(runner.packed_param_ >= 0 ? call.tensor(runner.packed_param_, 0).data()
                                              : nullptr),
         own_(own),
@@ -73,7 +90,7 @@ class PassRunner::Worker {
                  own + runner.columns_at_,
                  reinterpret_cast<GemmSegment*>(own + runner.segments_at_),
                  reinterpret_cast<RowPlace*>(own + runner.places_at_)} {
-    if (pass.bias) bias_ = ImageBlock::Of(*pass.bias);
+    if (pass.bias) bias_ = BlockOf(*pass.bias, runner.shape_);
   }
 
   void FindOutputs(int64_t unit) {
@@ -228,7 +245,8 @@ class PassRunner::Worker {
   bool StageInput(Blocks& blocks) {
     blocks.inputs = InputsOf(blocks.pixels, blocks.taps);
     if (VolumeOf(blocks.inputs) == 0) return false;
-    const ImageBlock input = input_.Part(blocks.inputs, groups_, blocks.taps[0]);
+    const ImageBlock input =
+        input_.Part(blocks.inputs, groups_, runner_.shape_.merged ? Interval{} : blocks.taps[0]);
     if (input.data != staged_from_.data || input.sizes != staged_from_.sizes) {
       staged_from_ = input;
       staged_ = Staged(input);
@@ -378,7 +396,7 @@ class PassRunner::Worker {
 PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, ConvolutionMethod method,
                        const Settings& settings)
     : isa_(settings.isa),
-      shape_(pass.shape()),
+      shape_(ShapeFor(pass, method, isa_)),
       kernels_(WindowKernelsFor(isa_, pass.arithmetic())),
       gemm_(KernelFor(pass, method, settings)),
       lanes_(method == kDirect ? kernels_.lanes : LaneCounts{gemm_.lanes, gemm_.tile_columns}),
