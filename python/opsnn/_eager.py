@@ -13,7 +13,6 @@ def enable() -> contextlib.AbstractContextManager[object]:
     It lasts until `disable()`. As a context manager it lasts for the block, and leaves in force
     whatever other `enable()` there is.
     """
-    _check_torch()
     with _lock:
         _set_claims(_claims + 1)
     return _Claim()
@@ -38,13 +37,3 @@ def _set_claims(count: int) -> None:
 
         registration.install() if count else registration.remove()
     _claims = count
-
-
-def _check_torch() -> None:
-    import torch
-
-    # The way back to ATen came with 2.9, and DLPack's exchange API, which keeps strides, with 2.10.
-    if not hasattr(torch.library, "get_kernel") or not hasattr(
-        torch.Tensor, "__dlpack_c_exchange_api__"
-    ):
-        raise RuntimeError(f"opsnn.enable: expected torch 2.10 or later, given {torch.__version__}")

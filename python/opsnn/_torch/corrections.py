@@ -52,12 +52,7 @@ def misplaces_views(captured: GraphModule) -> bool:
 def keep_output_strides(captured: GraphModule) -> None:
     """A write in place is traced as a functional operator, whose result may have other strides."""
     graph, output = captured.graph, captured.graph.output_node()
-    examples = (node.meta.get("example_value") for node in graph.nodes)
-    writes_permuted = any(
-        each._base is None and not each.is_inference() and each._version and _is_permuted(each)
-        for each in examples
-        if isinstance(each, FakeTensor)
-    )
+    writes_permuted = any(map(_is_permuted_and_written, graph.nodes))
     # A copy would end any aliasing.
     for node in (nodes[0] for nodes in _sharers(graph) if len(nodes) == 1):
         example = node.meta["example_value"]
@@ -68,6 +63,13 @@ def keep_output_strides(captured: GraphModule) -> None:
                 copy = graph.call_function(_copy, (node, memory_order(example)))
             output.replace_input_with(node, copy)
     captured.recompile()
+
+
+def _is_permuted_and_written(node: Node) -> bool:
+    example = node.meta.get("example_value")
+    if not isinstance(example, FakeTensor) or example.is_inference() or not example._version:
+        return False
+    return (node.op == "placeholder" or example._base is None) and _is_permuted(example)
 
 
 def _is_permuted(example: torch.Tensor) -> bool:

@@ -79,6 +79,10 @@ def assert_as_good_as_eager(actual, eager, exact):
             assert (finite | agrees[0] | agrees[1]).all()
 
 
+def joined(results_of_samples):
+    return [torch.cat([x.flatten() for each in results_of_samples for x in each])]
+
+
 def strides_of(tensors):
     """Those that mean something."""
     return [

@@ -345,3 +345,16 @@ def test_it_needs_no_import_and_no_compiler_and_ignores_the_default_device(fresh
         print(y[0, 0].item(), opsnn.report().aten_share)
     """
     assert fresh_python(code, PATH="", CXX="absent", OPSNN_DEVICE="sim") == "0.25 0.0"
+
+
+def test_both_doors_refuse_an_older_torch(fresh_python):
+    code = """if True:
+        import opsnn, torch
+        torch.__version__ = torch.torch_version.TorchVersion("2.9.1")
+        for door in (opsnn.enable, lambda: __import__("opsnn._torch.backend")):
+            try:
+                door()
+            except RuntimeError as error:
+                print(error)
+    """
+    assert fresh_python(code).count("expected torch 2.10 or later") == 2

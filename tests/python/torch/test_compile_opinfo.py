@@ -11,6 +11,7 @@ from compiling import compiled
 from opinfo import (
     assert_as_good_as_eager,
     function_and_samples,
+    joined,
     results_and_gradients,
     strides_of,
     tensors_in,
@@ -85,7 +86,10 @@ def test_samples(name, dtype, most):
         exact = functools.cache(
             lambda some=some: tensors_in(results_and_gradients(each_of, widened(some)))
         )
-        assert_as_good_as_eager(tensors_in(ours), tensors_in(theirs), exact)
+        found = [tensors_in(ours), tensors_in(theirs)]
+        if name.endswith("attention"):  # The worst errors are compared; see test_routes_opinfo.py.
+            found, exact = [joined([each]) for each in found], lambda e=exact: joined([e()])
+        assert_as_good_as_eager(*found, exact)
         assert strides_of(ours[0]) == strides_of(theirs[0])
     rows = opsnn.report().rows
     _ran_natively.update(row.operator for row in rows if row.reason is None)

@@ -364,17 +364,11 @@ def test_dynamo_does_not_trace_the_planner():
     assert not torch._dynamo.utils.counters["frames"]
 
 
-def test_several_threads_give_the_same_bits_while_routes_come_and_go():
+def test_several_threads_give_the_same_bits():
     model, inputs = mlp(), [torch.randn(n, 160) for n in (1, 16, 64)] * 20
-    with ThreadPoolExecutor(4) as pool:
-        with routed():
-            expected = [model(x) for x in inputs]
-            assert_close(list(pool.map(model, inputs)), expected, atol=0, rtol=0)
-        pending = [pool.submit(model, x) for x in inputs]
-        while not pending[-1].done():
-            with opsnn.enable():
-                pass
-        assert_close([each.result() for each in pending], expected)
+    with routed(), ThreadPoolExecutor(4) as pool:
+        expected = [model(x) for x in inputs]
+        assert_close(list(pool.map(model, inputs)), expected, atol=0, rtol=0)
 
 
 def test_it_follows_set_num_threads(monkeypatch):

@@ -5,6 +5,7 @@ import torch
 from opinfo import (
     assert_as_good_as_eager,
     function_and_samples,
+    joined,
     results_and_gradients,
     strides_of,
     widened,
@@ -45,10 +46,6 @@ REACHED = {
     "mean": ["mean.dim"],
     "nn.functional.max_pool2d": ["max_pool2d_with_indices"],
 }
-
-
-def joined(results_of_samples):
-    return [torch.cat([x.flatten() for each in results_of_samples for x in each])]
 
 
 def test_every_route_has_samples():
