@@ -16,12 +16,17 @@ _UPDATES = {
     aten.select_scatter.default,
     aten.slice_scatter.default,
 }
+_UNDECLARED_VIEWS = {
+    aten._unsafe_view.default,
+    aten.unsafe_split.Tensor,
+    aten.unsafe_split_with_sizes.default,
+}
 # These address the storage itself, so it must be the one that eager would have.
 _BY_STORAGE = {aten.as_strided.default, aten.as_strided_scatter.default}
 
 
 def is_view(target: Any) -> bool:
-    return getattr(target, "is_view", False) or target is aten._unsafe_view.default
+    return getattr(target, "is_view", False) or target in _UNDECLARED_VIEWS
 
 
 def mutates(node: Node) -> bool:
@@ -44,6 +49,9 @@ class Aliasing:
             if mutates(node):
                 written = inputs[:1] if node.target is aten.copy_.default else inputs
                 self._mutated.update(self.root[each] for each in written)
+
+    def is_mutated(self, node: Node) -> bool:
+        return self.root[node] in self._mutated
 
     def may_share(self, clone: Node) -> bool:
         """Whether nobody could tell a clone from its source."""

@@ -64,5 +64,7 @@ def _freeze_of(options: Mapping[str, Any]) -> bool:
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+    corrections.drop_snapshots(joint)
+    corrections.save_what_is_compared(joint)
     corrections.widen_statistics(joint)
     return min_cut_rematerialization_partition(joint, inputs, **options)

@@ -7,7 +7,10 @@ from torch._subclasses import FakeTensor
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils.checkpoint import CheckpointPolicy
 
+from opsnn._torch import fused
+from opsnn._torch.aliasing import Aliasing
 from opsnn._torch.spelling import Match, memory_order
 
 aten = torch.ops.aten
@@ -58,6 +61,8 @@ def keep_output_strides(captured: GraphModule) -> None:
         example = node.meta["example_value"]
         if not node.op.startswith("call") or not example.is_cpu or free_unbacked_symbols(example):
             continue
+        if example.is_inference() != torch.is_inference_mode_enabled():
+            continue
         if _is_permuted(example) or (writes_permuted and example.is_contiguous()):
             with graph.inserting_before(output):
                 copy = graph.call_function(_copy, (node, memory_order(example)))
@@ -79,8 +84,30 @@ def _is_permuted(example: torch.Tensor) -> bool:
     return not example.is_contiguous() and example.permute(memory_order(example)).is_contiguous()
 
 
+@torch.enable_grad()  # The graph may end in another mode than the tensor was made in.
 def _copy(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
     return torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device="cpu").copy_(tensor)
+
+
+def drop_snapshots(joint: GraphModule) -> None:
+    aliasing = Aliasing(joint.graph)
+    for node in joint.graph.find_nodes(op="call_function", target=fused.snapshot):
+        source = node.args[0]
+        if not aliasing.is_mutated(source):
+            _retrace(node, source.meta["val"])
+            node.replace_all_uses_with(source)
+            joint.graph.erase_node(node)
+
+
+def save_what_is_compared(joint: GraphModule) -> None:
+    """The gradient of a maximum looks for the elements that equal it.
+
+    Computed again, they might round at other places, and then none would.
+    """
+    for node in joint.graph.find_nodes(op="call_function", target=aten.eq.Tensor):
+        for operand in node.all_input_nodes:
+            if operand.op == "call_function" and operand.meta["val"].is_floating_point():
+                operand.meta["recompute"] = CheckpointPolicy.MUST_SAVE
 
 
 def widen_statistics(joint: GraphModule) -> None:

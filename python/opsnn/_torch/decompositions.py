@@ -22,7 +22,7 @@ def table() -> dict[Any, Callable[..., Any]]:
     torchs = [
         *(aten.elu_backward, aten.softplus_backward, aten.mish, aten.mish_backward),
         *(aten.glu, aten.glu_backward, aten.lerp, aten.native_dropout_backward),
-        *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle, aten.channel_shuffle),
+        *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle),
     ]
     ours: dict[Any, Callable[..., Any]] = {
         aten.native_dropout.default: _dropout,
@@ -32,7 +32,7 @@ def table() -> dict[Any, Callable[..., Any]]:
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
-    if train is False or not 0 < p < 1 or not x.is_cpu or not x.is_floating_point():
+    if train is False or not 0 < p < 1 or not x.is_cpu or not x.is_floating_point() or x.ndim > 8:
         return NotImplemented
     keep = fused.keep_mask(fused.new_seed(), x.shape, p)
     return x * keep * (1 / (1 - p)), keep

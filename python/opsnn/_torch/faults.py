@@ -28,8 +28,8 @@ def as_in_eager(node: Node, sizes: Sizes, message: str) -> Exception:
     function: Any = node.target
     try:
         function(*map_arg(node.args, out_of_range), **map_arg(node.kwargs, out_of_range))
-    except (IndexError, ValueError) as error:
-        kind = type(error)
+    except IndexError:
+        kind = IndexError
     except RuntimeError:
         pass
     return kind(f"{str(node.target).removeprefix(fused.NAMESPACE + '.')}: {message}")

@@ -30,6 +30,15 @@ def _shaped_by(fake: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return lambda function: _operator(function, fake)
 
 
+@_operator
+def snapshot(x: Tensor) -> Tensor:
+    """What backward needs, safe from later writes that the spelt-out layer would have allowed.
+
+    A traced graph writes to nothing but its inputs, so `corrections.py` removes these again.
+    """
+    return x.clone()
+
+
 def _gradient_of(overload: Any) -> Callable[[Callable[..., Any]], None]:
     """The function takes the first result's gradient, all the arguments and all the results."""
 
@@ -38,7 +47,9 @@ def _gradient_of(overload: Any) -> Callable[[Callable[..., Any]], None]:
             results = output if isinstance(output, tuple) else (output,)
             values = (*inputs, *results)
             ctx.mark_non_differentiable(*results[1:])
-            ctx.save_for_backward(*(v if isinstance(v, Tensor) else None for v in values))
+            ctx.save_for_backward(
+                *(snapshot(v.detach()) if isinstance(v, Tensor) else None for v in values)
+            )
             ctx.others = [None if isinstance(v, Tensor) else v for v in values]
 
         def backward(ctx: Any, dy: Tensor, *unused: Any) -> tuple[Tensor | None, ...]:

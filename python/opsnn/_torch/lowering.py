@@ -16,7 +16,8 @@ import torch
 from opsnn import _aten, _definitions
 from opsnn._definitions import Operator, Param
 from opsnn._torch.calls import Recorder
-from opsnn._torch.sizes import Unsupported
+from opsnn._torch.sizes import Size, Unsupported
+from opsnn._torch.tensors import Tensor
 
 # Takes the recorder, the result to write, and all of the schema's arguments, in order. The result
 # is laid out as eager's is. Several come in a list, with None for those that ATen leaves out.
@@ -84,6 +85,8 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
             expressions.append((argument.name, source, value))
         elif argument.name not in _IGNORED and value != argument.default_value:
             raise Unsupported(f"{op.name} takes no {argument.name}")
+    if op.promotion == "common" and isinstance(out, Tensor) and not out.dtype.is_floating_point:
+        named = {name: _as_integer(g, value, out.dtype) for name, value in named.items()}
     for name, expression, value in expressions:
         named.update(_solve(op, name, expression, value, named))
     if op.outputs:
@@ -100,6 +103,21 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
         given = named[first]
         named[first] = [*map(g.copy, out, given)] if isinstance(out, list) else g.copy(out, given)
     g(op.name, **named)
+
+
+def refuse_wrapping(number: Any, dtype: torch.dtype) -> None:
+    is_narrow = dtype in (torch.uint8, torch.int8, torch.int16, torch.int32)
+    if is_narrow and not torch.iinfo(dtype).min <= number <= torch.iinfo(dtype).max:
+        raise Unsupported("ATen wraps a number that is out of range")
+
+
+def _as_integer(g: Recorder, value: Any, dtype: torch.dtype) -> Any:
+    """ATen wraps a wider operand of rank 0, which our operators would refuse or take whole."""
+    if isinstance(value, int | Size):
+        refuse_wrapping(value, dtype)
+    elif isinstance(value, Tensor) and not value.rank and value.dtype not in (dtype, torch.bool):
+        return g.copy(g.like(value, dtype), value)
+    return value
 
 
 def _converted(value: Any, param: Param) -> Any:

@@ -21,6 +21,10 @@ from opsnn._torch import fused
 from opsnn._torch.spelling import Match, Mismatch, require
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
+_RESHAPINGS = {
+    *("unsqueeze_", "squeeze_", "t_", "transpose_", "swapaxes_", "swapdims_"),
+    *("as_strided_", "resize_", "resize_as_", "set_"),
+}
 _ALL = slice(None)
 
 # The function to call in place of the last node, and its arguments.
@@ -28,9 +32,12 @@ Replacement = tuple[Any, ...]
 
 
 def rewrite(module: GraphModule) -> None:
-    for each in module.modules():  # Checkpointed regions are graphs of their own.
-        if not isinstance(each, GraphModule):
-            continue
+    # Checkpointed regions are graphs of their own.
+    modules = [each for each in module.modules() if isinstance(each, GraphModule)]
+    nodes = (node for each in modules for node in each.graph.nodes)
+    if torch.autograd.forward_ad._current_level >= 0 or any(map(_rules_out_patterns, nodes)):
+        return
+    for each in modules:
         changed = False
         # Backwards, so that a pattern is found with all that it can take of what follows it.
         for node in reversed(list(each.graph.nodes)):
@@ -43,6 +50,12 @@ def rewrite(module: GraphModule) -> None:
                     break
         if changed:
             each.recompile()
+
+
+def _rules_out_patterns(node: Node) -> bool:
+    """Our operators have no forward derivative, and a reshaping in place spoils traced shapes."""
+    name = str(getattr(node.target, "__name__", node.target)) if node.op.startswith("call") else ""
+    return name == "_enter_dual_level" or name in _RESHAPINGS
 
 
 def _example(node: Any) -> Any:
@@ -232,9 +245,9 @@ def _attention(match: Match, node: Node) -> Replacement:
     )
     require(type(is_causal) is bool and (mask is None or not _example(mask).requires_grad))
     require(not isinstance(dropout, Node) and 0 <= dropout < 1)
-    if mask is not None and _example(mask).is_floating_point() and _example(node).requires_grad:
-        # Otherwise torch spells it out; see _spelt_attention.
-        require(dropout == 0 and _equal(_example(key).shape[-1], _example(value).shape[-1]))
+    if mask is not None and _example(mask).is_floating_point():
+        # Torch then chooses between its kernel and its parts; see _spelt_attention.
+        require(not _example(node).requires_grad)
     key, value = _grouped(match, query, key, value)
     options = mask, float(dropout), is_causal, None if scale is None else _number(scale)
     return _apply_attention, _example(node).dtype, query, key, value, *options

@@ -13,12 +13,13 @@ from torch.fx import GraphModule
 from opsnn._torch.aliasing import mutates
 from opsnn._torch.schedule import Schedule
 from opsnn._torch.sizes import Formula, Sizes
-from opsnn._torch.steps import Run, fetcher
+from opsnn._torch.steps import Run, results_fetcher
 
 Kind = Literal["inference", "forward", "backward"]
 
 # Plans are kept until they hold this many traced nodes, of a few kilobytes each.
 _KEPT_NODES = 30_000
+_MOST_PLANS = 64
 _FEWEST_PLANS = 4  # Also the most that are frozen, since each has its own packed weights.
 
 seconds_compiling = 0.0
@@ -52,7 +53,7 @@ class Program:
         self._schedules: list[Schedule] = []
         self._plans: dict[tuple[Any, ...], _Plan] = {}  # The least recently used first.
         more_plans = 0 if freeze else _KEPT_NODES // len(module.graph.nodes)
-        self._most_plans = max(_FEWEST_PLANS, more_plans)
+        self._most_plans = min(max(_FEWEST_PLANS, more_plans), _MOST_PLANS)
 
     def __call__(self, arguments: list[Any]) -> Any:
         if self._frozen is None:
@@ -95,7 +96,7 @@ class Program:
             # Training shares its scratch memory with the activations, through the allocator.
             keep_workspace = self._kind == "inference"
             steps = [(s.plan(sizes, arguments, keep_workspace), s.frees) for s in schedule.steps]
-            results = fetcher(schedule.results, sizes)
+            results = results_fetcher(schedule.results, sizes, self._kind == "backward")
             return _Plan(steps, results, schedule.extra_slots, versions, watchers)
 
         for schedule in self._schedules:

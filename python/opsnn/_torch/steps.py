@@ -88,9 +88,9 @@ class NativeStep:
 
     def plan(self, sizes: Sizes, slots: Slots, keep_workspace: bool) -> Run:
         """`slots` are those of the first run, and supply the constants."""
-        graph = self._tape.build(sizes, lambda buffer: slots[buffer.slot or 0].data_ptr())
+        graph = self._tape.build(sizes, lambda buffer: slots[buffer.place].data_ptr())
         graph.compile(self._tally.seconds)
-        layouts = {buffer.slot or 0: _layout(buffer, sizes) for buffer, _ in self._tape.arguments}
+        layouts = {buffer.place: _layout(buffer, sizes) for buffer, _ in self._tape.arguments}
         places = list(layouts)
         roles = [role for _, role in self._tape.arguments]
         outputs = [(s, layouts[s]) for s, r in zip(places, roles, strict=True) if r is Role.OUTPUT]
@@ -99,21 +99,23 @@ class NativeStep:
             try:
                 return graph.run(_reader, tensors, keep_workspace)
             except ValueError as error:
-                if fault := re.search(r"node (\d+), (.*)", str(error), re.DOTALL):
-                    node = self._nodes[self._origins[int(fault[1])]]
-                    raise faults.as_in_eager(node, sizes, fault[2]) from None
-                # Some arguments overlap one that is written, and nothing has run.
-                return [k for k, role in enumerate(roles) if role is not Role.OUTPUT]
+                if not (fault := re.search(r"node (\d+), (.*)", str(error), re.DOTALL)):
+                    raise
+                node = self._nodes[self._origins[int(fault[1])]]
+                raise faults.as_in_eager(node, sizes, fault[2]) from None
 
         def run(slots: Slots) -> None:
             for slot, layout in outputs:
                 slots[slot] = _allocate(*layout)
             tensors = [slots[slot] for slot in places]
-            if unsuitable := try_run(tensors):
+            try:
+                unsuitable = try_run(tensors)
+            except ValueError:  # Arguments overlap one that is written, and nothing has run.
+                unsuitable = [k for k, role in enumerate(roles) if role is not Role.OUTPUT]
+            if unsuitable:
                 for k in unsuitable:
                     tensors[k] = _copied(tensors[k], *layouts[places[k]])
                 if try_run(tensors):
-                    graph.run(_reader, tensors, keep_workspace)
                     raise RuntimeError("opsnn: a compiled graph cannot read its arguments")
                 for k in unsuitable:
                     if roles[k] is Role.STATE:
@@ -149,7 +151,7 @@ def fetcher(value: Any, sizes: Sizes) -> Run:
     if not isinstance(value, Tensor):
         constant = map_aggregate(value, sizes.resolve)
         return lambda slots: constant
-    slot = value.buffer.slot or 0
+    slot = value.buffer.place
     if value is value.buffer.whole:
         return operator.itemgetter(slot)
     layout = _layout(value.buffer, sizes)
@@ -159,10 +161,33 @@ def fetcher(value: Any, sizes: Sizes) -> Run:
         base = slots[slot]
         if base.stride() != layout[1] or base.dtype != layout[2]:
             base = _conformed(base, *layout)
-        # Detached, it is no view to autograd, but still shares the version of its base.
-        return base.as_strided(shape, strides, base.storage_offset() + offset).detach()
+        return base.as_strided(shape, strides, base.storage_offset() + offset)
 
     return view
+
+
+def results_fetcher(results: list[Any], sizes: Sizes, are_gradients: bool) -> Run:
+    """Autograd adopts a gradient that nothing else refers to, so those that share memory must show
+    it: a repeated result is one object, and a view refers to its base.
+    """
+    distinct = list({id(value): value for value in results}.values())
+    place_of = {id(value): k for k, value in enumerate(distinct)}
+    places, fetch = [place_of[id(value)] for value in results], fetcher(distinct, sizes)
+    # The user may write to an output, which autograd refuses for a view. Detached, it is none, but
+    # still shares the version of its base.
+    views = [
+        k
+        for k, value in enumerate(distinct)
+        if isinstance(value, Tensor) and value is not value.buffer.whole and not are_gradients
+    ]
+
+    def run(slots: Slots) -> list[Any]:
+        found = fetch(slots)
+        for k in views:
+            found[k] = found[k].detach()
+        return [found[k] for k in places]
+
+    return run
 
 
 def _layout(buffer: Buffer, sizes: Sizes) -> tuple[Any, Any, torch.dtype]:

@@ -25,6 +25,12 @@ class Buffer:
         self.is_given = False  # By the caller or by ATen.
         self.is_read = True  # If not, a rule need not write it.
 
+    @property
+    def place(self) -> int:
+        """The slot of a buffer that must have one."""
+        assert self.slot is not None
+        return self.slot
+
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Tensor:

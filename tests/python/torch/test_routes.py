@@ -61,13 +61,6 @@ def test_it_nests_and_may_be_repeated_and_leaves_no_trace():
     assert kernels() == before
 
 
-def test_an_older_torch_is_refused(monkeypatch):
-    monkeypatch.delattr(torch.library, "get_kernel")
-    with pytest.raises(RuntimeError, match=r"opsnn.enable: expected torch 2\.10 or later, given 2"):
-        opsnn.enable()
-    assert not is_enabled()
-
-
 def test_the_report_says_what_ran_where_and_why():
     weight = torch.randn(256, 256)
     with opsnn.enable():

@@ -8,6 +8,11 @@ from opsnn._torch.lowering import rule
 from opsnn._torch.tensors import Tensor
 
 
+@rule(fused.snapshot)
+def _snapshot(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g.copy(out, x)
+
+
 @rule(fused.keep_mask)
 def _keep_mask(g: Recorder, out: Tensor, seed: Tensor, shape: list[Any], p: float) -> None:
     g("KeepMask", seed, shape, p, mask=out)
