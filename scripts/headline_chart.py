@@ -1,4 +1,4 @@
-"""Draws the README's chart, from the README's table of speed-ups or from a run of the models.
+"""Draws the README's chart, from a run of the models.
 
 opsnn bench models --json > models.json
 python scripts/headline_chart.py models.json
@@ -6,7 +6,6 @@ python scripts/headline_chart.py models.json
 
 import argparse
 import json
-import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -18,11 +17,6 @@ SLOWER = "#e08a3c"
 Speedups = dict[str, dict[str, float]]  # By panel, and then by row.
 
 
-def in_readme() -> Speedups:
-    rows = re.findall(r"^\| (.+?) \| .+? \| ([\d.]+)× \|$", (ROOT / "README.md").read_text(), re.M)  # noqa: RUF001
-    return {"": {name: float(ratio) for name, ratio in rows}}
-
-
 def in_report(path: Path) -> Speedups:
     """Of opsnn with default options. Each dtype has a panel, since their scales are far apart."""
     panels: Speedups = {}
@@ -32,7 +26,7 @@ def in_report(path: Path) -> Speedups:
     return panels
 
 
-def draw(panels: Speedups, peer: str, digits: int, path: Path) -> None:
+def draw(panels: Speedups, path: Path) -> None:
     names = [*dict.fromkeys(name for rows in panels.values() for name in rows)]
     figure = Figure(figsize=(8, 0.9 + 0.3 * len(names)), layout="constrained")
     row_of_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
@@ -40,10 +34,10 @@ def draw(panels: Speedups, peer: str, digits: int, path: Path) -> None:
         ratios = [*rows.values()]
         colours = [colour if ratio >= 1 else SLOWER for ratio in ratios]
         bars = axes.barh([*map(names.index, rows)], ratios, 0.7, color=colours)
-        labels = [f"{ratio:.{digits}f}x" if digits else f"{ratio}x" for ratio in ratios]
+        labels = [f"{ratio:.2f}x" for ratio in ratios]
         axes.bar_label(bars, labels, padding=4, fontsize=9)
         axes.axvline(1, color="#444", linewidth=1, linestyle="--", zorder=0)
-        axes.set_xticks([1], [peer])
+        axes.set_xticks([1], ["the faster peer"])
         axes.set_yticks(range(len(names)), names)
         axes.set(title=title, xlim=(0, 1.2 * max(1, *ratios)), ylim=(len(names) - 0.5, -0.5))
         axes.tick_params(length=0, pad=6)
@@ -53,16 +47,12 @@ def draw(panels: Speedups, peer: str, digits: int, path: Path) -> None:
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("report", type=Path, nargs="?", help="from opsnn bench models --json")
+    parser.add_argument("report", type=Path, help="from opsnn bench models --json")
     parser.add_argument("--output", type=Path, default=ROOT / "docs/images/speed.png")
     arguments = parser.parse_args(argv)
-    panels = in_report(arguments.report) if arguments.report else in_readme()
-    if not any(panels.values()):
-        parser.error(f"{arguments.report or 'README.md'} has no speed-ups")
-    if arguments.report:
-        draw(panels, "the faster of eager and Inductor", 2, arguments.output)
-    else:
-        draw(panels, "the peer's speed", 0, arguments.output)
+    if not (panels := in_report(arguments.report)):
+        parser.error(f"{arguments.report} has no speed-ups")
+    draw(panels, arguments.output)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@
 It downloads about 400 MB from the Hugging Face hub, and exits with 1 if a logit is off.
 """
 
+import os
 import sys
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import huggingface_hub
 import models

@@ -10,12 +10,15 @@ prints both loss curves and the time saved, and fails if the curves part.
 import argparse
 import codecs
 import math
+import os
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 import torch
 import transformers

@@ -1,5 +1,6 @@
 """Neural-network operators for ordinary hardware.
 
+`torch.compile(model, backend="opsnn")` and `opsnn.enable()` run PyTorch models on them.
 `opsnn.optim` holds drop-in PyTorch optimizers, and `opsnn.ops` every operator on plain arrays.
 """
 

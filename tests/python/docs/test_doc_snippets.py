@@ -79,6 +79,14 @@ def _(block, shell):
     assert train_once(execute(block, shell, model=linear()))["step"] == 1
 
 
+@harness("or, for eager code")
+def _(block, shell):
+    model, x = linear(), torch.ones(1, 4)
+    opsnn.report(reset=True)
+    assert_close(execute(block, shell, model=model, torch=torch)["model"](x), model(x))
+    assert [(row.operator, row.reason) for row in opsnn.report().rows] == [("aten.addmm", None)]
+
+
 @harness('rounding="kahan"')
 def _(block, shell):
     assert "compensation" in train_once(execute(block, shell, model=linear(), opsnn=opsnn))
