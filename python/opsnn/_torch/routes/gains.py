@@ -33,8 +33,7 @@ def check(overload: Any, arguments: Sequence[Any]) -> None:
     """Raises Unsupported unless this call gains. Its first argument is a tensor of floats."""
     packet, x = overload.overloadpacket, arguments[0]
     if packet in _MULTIPLYING and x.dtype != torch.float32:
-        if packet is aten.convolution_backward and x.dtype == torch.bfloat16:
-            # Our weight gradient does not use the dot product.
+        if packet in _WITHOUT_DOT_PRODUCT and x.dtype == torch.bfloat16:
             _expect("avx512_bf16" not in _processor(), "with bfloat16 instructions")
         if not _has_matrix_unit(x.dtype):
             return  # ATen has either no vector kernel for these, or one that is no faster.
@@ -59,6 +58,12 @@ def check(overload: Any, arguments: Sequence[Any]) -> None:
 
 
 _PRODUCTS = {aten.mm, aten.addmm, aten.bmm, aten.baddbmm, aten.mv}
+# Our kernels of these widen bfloat16 even where the processor could multiply it.
+_WITHOUT_DOT_PRODUCT = {
+    aten.convolution_backward,
+    aten._scaled_dot_product_flash_attention_for_cpu,
+    aten._scaled_dot_product_flash_attention_for_cpu_backward,
+}
 _MULTIPLYING = _PRODUCTS | {
     aten.convolution,
     aten.convolution_backward,
