@@ -5,8 +5,8 @@
 #include <new>
 
 #include "backend/cpu/loops.h"
+#include "backend/cpu/products/attention_tiling.h"
 #include "backend/cpu/task.h"
-#include "tiling/attention.h"
 
 namespace opsnn::cpu {
 

@@ -5,7 +5,7 @@
 #include "core/shape.h"
 #include "engine/attention.h"
 
-namespace opsnn {
+namespace opsnn::cpu {
 
 // Some queries of some heads that share a key head. Its rows are numbered by query and then by
 // head, so that neighbours see much the same keys.
@@ -37,4 +37,4 @@ struct AttentionTiling {
   int64_t InTurn(int64_t turn) const;
 };
 
-}  // namespace opsnn
+}  // namespace opsnn::cpu

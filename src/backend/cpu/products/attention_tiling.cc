@@ -1,8 +1,8 @@
-#include "tiling/attention.h"
+#include "backend/cpu/products/attention_tiling.h"
 
 #include <numeric>
 
-namespace opsnn {
+namespace opsnn::cpu {
 namespace {
 
 constexpr int64_t kMostBlockHeads = 48;
@@ -52,4 +52,4 @@ QueryBlock AttentionTiling::Block(const AttentionInputs& in, int64_t pair, int64
           {query, std::min(query + block_queries, sequence.queries.size())}};
 }
 
-}  // namespace opsnn
+}  // namespace opsnn::cpu
