@@ -45,14 +45,19 @@ def can_lower(overload: Any) -> bool:
     return overload in _twins() or overload in _RULES
 
 
+def all_arguments(overload: Any, args: Sequence[Any], kwargs: Any) -> list[Any]:
+    """One for each of the schema's, in order."""
+    return [
+        args[k] if k < len(args) else kwargs.get(each.name, each.default_value)
+        for k, each in enumerate(overload._schema.arguments)
+    ]
+
+
 def lower(g: Recorder, overload: Any, out: Any, args: Sequence[Any], kwargs: Any) -> None:
     """Records calls that write `out`. If it raises Unsupported, those recorded are of no use."""
     if not can_lower(overload):
         raise Unsupported("opsnn lacks this operator")
-    arguments = [
-        args[k] if k < len(args) else kwargs.get(each.name, each.default_value)
-        for k, each in enumerate(overload._schema.arguments)
-    ]
+    arguments = all_arguments(overload, args, kwargs)
     if overload in _RULES:
         _RULES[overload](g, out, *arguments)
     else:

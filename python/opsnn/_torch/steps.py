@@ -20,7 +20,7 @@ from opsnn._torch.tensors import Buffer, Tensor
 Slots = list[Any]
 Run = Callable[[Slots], Any]
 
-_reader = _native.TorchReader(torch, getattr(torch.Tensor, "__dlpack_c_exchange_api__", None))
+_reader = _native.TorchReader(torch, torch.Tensor.__dlpack_c_exchange_api__)
 # A fifth of the cost of torch.empty_strided, which goes through the dispatcher.
 _allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 

@@ -26,10 +26,7 @@ def plan(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object
 
 
 def _plan(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
-    arguments = [
-        args[k] if k < len(args) else kwargs.get(each.name, each.default_value)
-        for k, each in enumerate(overload._schema.arguments)
-    ]
+    arguments = lowering.all_arguments(overload, args, kwargs)
     tensors = [each for each in arguments if isinstance(each, torch.Tensor)]
     if tensors[0].dtype not in (torch.float32, torch.bfloat16, torch.float16):
         raise Unsupported(f"no route takes {tensors[0].dtype}")
