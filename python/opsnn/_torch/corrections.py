@@ -55,9 +55,11 @@ def misplaces_views(captured: GraphModule) -> bool:
 def keep_output_strides(captured: GraphModule) -> None:
     """A write in place is traced as a functional operator, whose result may have other strides."""
     graph, output = captured.graph, captured.graph.output_node()
+    if not (sharers := _sharers(graph)):
+        return
     writes_permuted = any(map(_is_permuted_and_written, graph.nodes))
     # A copy would end any aliasing.
-    for node in (nodes[0] for nodes in _sharers(graph) if len(nodes) == 1):
+    for node in (nodes[0] for nodes in sharers if len(nodes) == 1):
         example = node.meta["example_value"]
         if not node.op.startswith("call") or not example.is_cpu or free_unbacked_symbols(example):
             continue

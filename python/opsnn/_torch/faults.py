@@ -7,14 +7,14 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from opsnn._torch import fused
-from opsnn._torch.sizes import Sizes, formula_of
+from opsnn._torch.sizes import Sizes
 
 
 def as_in_eager(node: Node, sizes: Sizes, message: str) -> Exception:
     """The type depends on the operator, the axis and the dtype, so ATen is shown a like fault."""
 
     def number(traced: Any) -> Any:
-        return sizes.evaluate(traced.node.expr) if hasattr(traced, "node") else formula_of(traced)
+        return sizes.resolve(sizes.of(traced))
 
     def out_of_range(source: Node) -> Any:
         traced = source.meta["val"]
