@@ -25,10 +25,10 @@ Isa ParseIsa(std::string_view given) {
   return static_cast<Isa>(Choose(kIsaNames, usable[chosen], "OPSNN_ISA"));
 }
 
-uint32_t ParseSwitches(std::string_view list) {
-  uint32_t bits = 0;
+uint64_t ParseSwitches(std::string_view list) {
+  uint64_t bits = 0;
   for (const std::string_view name : Split(list, ','))
-    bits |= 1U << Choose(kSwitchNames, name, "OPSNN_DISABLE");
+    bits |= uint64_t{1} << Choose(kSwitchNames, name, "OPSNN_DISABLE");
   return bits;
 }
 
@@ -42,6 +42,9 @@ Settings ReadEnvironment() {
     if (!threads.empty())
       settings.threads = static_cast<int>(ParseWhole(threads, 1, kMaxThreads, "OPSNN_NUM_THREADS"));
     settings.disabled = ParseSwitches(Variable("OPSNN_DISABLE"));
+    const std::string_view quantize = Variable("OPSNN_QUANTIZE_ACTIVATIONS");
+    settings.quantize_activations =
+        !quantize.empty() && ParseWhole(quantize, 0, 1, "OPSNN_QUANTIZE_ACTIVATIONS") == 1;
     settings.plugins = Variable("OPSNN_PLUGINS");
     const std::string_view trace = Variable("OPSNN_TRACE");
     if (!trace.empty()) settings.trace = &Trace::Open(trace);

@@ -35,31 +35,36 @@ enum class Switch {
   kStreamingStores,
   kBlockedTranspose,
   kBf16Dot,
+  kIntegerDot,
   kGemmFewRows,
   kGemmSmall,
   kConvDirect,
   kConvImplicitGemm,
   kConvIm2col,
+  kConvWinograd,
   // The passes over a graph.
   kExpandComposites,
   kDropDead,
   kDropRepeated,
   kMatchPatterns,
   kFoldConstants,
+  kMergeProducts,
   kPackWeights,
   kChooseLayouts,
   kFusePointwise,
   kFuseStores,
   kFuseLoads,
+  kFuseConvolutions,
   kShareArena,
 };
 inline constexpr std::string_view kSwitchNames[] = {
-    "prefetch",           "huge_pages",     "threads",           "flush_subnormals",
-    "stream_dense",       "double_buffer",  "streaming_stores",  "blocked_transpose",
-    "bf16_dot",           "gemm_few_rows",  "gemm_small",        "conv_direct",
-    "conv_implicit_gemm", "conv_im2col",    "expand_composites", "drop_dead",
-    "drop_repeated",      "match_patterns", "fold_constants",    "pack_weights",
-    "choose_layouts",     "fuse_pointwise", "fuse_stores",       "fuse_loads",
+    "prefetch",          "huge_pages",         "threads",          "flush_subnormals",
+    "stream_dense",      "double_buffer",      "streaming_stores", "blocked_transpose",
+    "bf16_dot",          "integer_dot",        "gemm_few_rows",    "gemm_small",
+    "conv_direct",       "conv_implicit_gemm", "conv_im2col",      "conv_winograd",
+    "expand_composites", "drop_dead",          "drop_repeated",    "match_patterns",
+    "fold_constants",    "merge_products",     "pack_weights",     "choose_layouts",
+    "fuse_pointwise",    "fuse_stores",        "fuse_loads",       "fuse_convolutions",
     "share_arena"};
 
 inline constexpr int kMaxThreads = 1024;
@@ -69,8 +74,9 @@ class Trace;
 struct Settings {
   DeviceName device;
   Isa isa = Isa::kBaseline;
-  int threads = 0;  // 0: as many as OpenMP would use.
-  uint32_t disabled = 0;
+  int threads = 0;  // 0: the default of backend/cpu/threads.h.
+  uint64_t disabled = 0;
+  bool quantize_activations = false;  // Before a quantized weight: faster, and less exact.
   Trace* trace = nullptr;
   std::string plugins;  // Paths, separated by colons.
   std::string problem;  // Why the environment was refused.

@@ -55,18 +55,6 @@ int TryThreads(int count, std::mutex& gate) {
   return others + 1;
 }
 
-}  // namespace
-
-int ThreadLimit(const Settings& settings) {
-  if (forked || !settings.enabled(Switch::kThreads)) return 1;
-  if (chosen_limit > 0) return chosen_limit;
-  return settings.threads > 0 ? settings.threads : omp_get_max_threads();
-}
-
-int SetThreadLimit(int count) { return std::exchange(chosen_limit, count); }
-
-bool InForkedChild() { return forked; }
-
 // Each calling thread has a pool of its own, and so tries for itself, once for each larger team.
 int StartableTeam(int wanted) {
   thread_local struct {
@@ -82,6 +70,28 @@ int StartableTeam(int wanted) {
     team.tried = wanted;
   }
   return std::min(wanted, team.startable);
+}
+
+}  // namespace
+
+int ThreadLimit(const Settings& settings) {
+  if (forked || !settings.enabled(Switch::kThreads)) return 1;
+  if (chosen_limit > 0) return chosen_limit;
+  return settings.threads > 0 ? settings.threads : omp_get_max_threads();
+}
+
+int SetThreadLimit(int count) { return std::exchange(chosen_limit, count); }
+
+bool InForkedChild() { return forked; }
+
+void RunParts(int parts, int team, PartFunction* function, const void* work) {
+  if (forked) {
+    for (int part = 0; part < parts; ++part) function(work, part);
+    return;
+  }
+  // The whole team, even for fewer parts: libgomp ends the threads that a region leaves out.
+#pragma omp parallel for num_threads(StartableTeam(team)) schedule(static, 1)
+  for (int part = 0; part < parts; ++part) function(work, part);
 }
 
 }  // namespace opsnn::cpu

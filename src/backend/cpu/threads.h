@@ -13,20 +13,19 @@ int SetThreadLimit(int count);
 
 bool InForkedChild();
 
-// `wanted`, or fewer if the system will not start that many threads, for which OpenMP's runtime
-// would end the process.
-int StartableTeam(int wanted);
+using PartFunction = void(const void* work, int part);
+void RunParts(int parts, int team, PartFunction* function, const void* work);
 
-// Calls work(part) for each part, on a thread of its own where possible. `work` must not throw.
+// Calls work(part) once for each part, on up to `team` threads. Any thread may take any part, so
+// no part may wait for another. `work` must not throw.
 template <class Work>
 void ForEachPart(int parts, int team, const Work& work) {
-  if (parts == 1 || InForkedChild()) {
-    for (int part = 0; part < parts; ++part) work(part);
+  if (parts == 1) {
+    work(0);
     return;
   }
-  // The whole team, even for fewer parts: libgomp ends the threads that a region leaves out.
-#pragma omp parallel for num_threads(StartableTeam(team)) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) work(part);
+  const auto call = [](const void* erased, int part) { (*static_cast<const Work*>(erased))(part); };
+  RunParts(parts, team, call, &work);
 }
 
 }  // namespace opsnn::cpu
