@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -14,10 +15,20 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from opsnn import _native
 from opsnn.cli._bench import memory
-from opsnn.cli._bench.models import cases, named, process, race, report, workloads
+from opsnn.cli._bench.models import (
+    cases,
+    exported,
+    named,
+    process,
+    race,
+    report,
+    waiting,
+    workloads,
+)
 from opsnn.cli._bench.models.accuracy import Judge, WrongResult
 from opsnn.cli._bench.models.engines import ENGINES, Engine
 from opsnn.cli._bench.models.floor import Floor
+from opsnn.cli._bench.models.task import Task
 
 BERT = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
 BERT |= {"num_attention_heads": 2, "vocab_size": 32}
@@ -42,7 +53,7 @@ def quick(monkeypatch):
         monkeypatch.setattr(memory, name, lambda: None)
     monkeypatch.setattr(_native, "compute_limit", lambda threads: 1e11)
     monkeypatch.setattr(race, "_SECONDS_PER_TURN", 0)
-    monkeypatch.setattr(race, "_LONGEST_SPIN", 0)
+    monkeypatch.setattr(waiting, "_LONGEST_SPIN", 0)
 
 
 def saved(folder, architecture):
@@ -130,6 +141,32 @@ def test_a_training_step_on_our_engines():
     assert "peak_bytes" in ours
 
 
+def stand_in(folder, monkeypatch, name, source=""):
+    (folder / f"{name}.py").write_text(source)
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setitem(sys.modules, name, None)  # So that the test's end removes it.
+    del sys.modules[name]
+
+
+def test_no_peer_is_imported_while_it_would_report_its_use(tmp_path, monkeypatch):
+    tell = "import os; raise ImportError(f'quiet: {os.getenv(\"ORT_DISABLE_TELEMETRY\")}')"
+    for name in ("onnxruntime", "onnx", "onnxscript", "openvino", "openvino_telemetry"):
+        stand_in(tmp_path, monkeypatch, name, tell)
+    monkeypatch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k[:4] != "ORT_"})
+    task = Task(torch.nn.Linear(2, 2), (torch.ones(1, 2),))
+    found = race.measure(task, torch.float32, ["onnxruntime", "openvino"], 1)["engines"]
+    assert found["onnxruntime"] == {"skipped": "ImportError: quiet: 1"}
+    assert "pip uninstall openvino-telemetry" in found["openvino"]["skipped"]
+
+
+@pytest.mark.parametrize("name", ["llama-decode", "resnet18-infer"])
+def test_what_is_exported_computes_the_task_and_leaves_its_inputs(name):
+    task = workloads.build(name, tiny=True)
+    function = exported._Function(task)
+    for _ in range(2):
+        torch.testing.assert_close([*function(*function.inputs)], [*task.run().values()])
+
+
 def made_up(dtype="fp32", **changes):
     engines = {
         "eager": {"seconds": 4, "peak_bytes": 100},
@@ -138,14 +175,17 @@ def made_up(dtype="fp32", **changes):
         "enable": {"seconds": 4},
     }
     engines = {name: record | changes.get(name, {}) for name, record in engines.items()}
-    return {"workload": "x-train", "title": "X", "dtype": dtype, "engines": engines}
+    case = {"workload": "x-train", "title": "X", "dtype": dtype, "engines": engines}
+    return case | {"floor": changes.get("floor", {"seconds": 1})}
 
 
 @pytest.mark.parametrize(
     ("changes", "short"),
     [
         ({}, []),
-        ({"opsnn": {"seconds": 3.5}}, ["speedup"]),
+        ({"opsnn": {"seconds": 3.5}}, ["speedup", "best_speedup"]),
+        ({"opsnn": {"seconds": 2.8}}, ["best_speedup"]),
+        ({"opsnn": {"seconds": 2.8}, "floor": {"seconds": 2.6}}, []),
         ({"opsnn": {"aten_share": 0.04, "peak_bytes": 101}}, ["aten_share", "memory_ratio"]),
         ({"opsnn": {"own_compile_seconds": 2.1}}, ["compile_share"]),
         ({"enable": {"seconds": 4.1}}, ["enable_speedup"]),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from opsnn.cli import _atomic, _names, _report
 from opsnn.cli._bench import report as shared_report
 from opsnn.cli._bench.models import cases, report
-from opsnn.cli._bench.models.engines import ENGINES
+from opsnn.cli._bench.models.engines import ENGINES, QUIET
 from opsnn.cli._errors import CommandError
 
 OPTIONS = ("engines", "dtypes", "rounds")
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace, image_format: str | None) -> None:
     from opsnn.cli._bench.models import process
 
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Read on import, here and in each case's process.
+    os.environ.update(QUIET)  # Also for each case's process.
     chosen = cases.choose(arguments.cases[1:], arguments.dtypes or [*cases.DTYPES])
     records = []
     for number, case in enumerate(chosen, 1):

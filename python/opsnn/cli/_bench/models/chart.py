@@ -10,7 +10,8 @@ from opsnn.cli import _wording
 from opsnn.cli._bench.models import report
 from opsnn.cli._bench.models.engines import ENGINES, SHOWN
 
-_COLOURS = {"eager": "#f0b987", "inductor": "#e08a3c", "opsnn": "#1f6fb2", "frozen": "#123f66"}
+_COLOURS = {"eager": "#f0b987", "inductor": "#e08a3c", "onnxruntime": "#b5541c"}
+_COLOURS |= {"openvino": "#7d3510", "opsnn": "#1f6fb2", "frozen": "#123f66"}
 _COLOURS |= {"enable": "#7fb2dc", "floor": "#b8bec6"}
 
 

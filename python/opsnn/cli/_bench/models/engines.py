@@ -7,6 +7,9 @@ from typing import Any
 
 import opsnn
 
+# These are read on import. ONNX Runtime's disable_telemetry_events() is not enough.
+QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
 
 @dataclasses.dataclass(frozen=True)
 class Engine:
@@ -16,6 +19,7 @@ class Engine:
     # In force while it runs. It is told whether the step is training.
     setting: Callable[[bool], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     trains: bool = True
+    exporter: str = ""  # The function of `exported` that gives it the model.
 
 
 def _frozen_for_inference(training: bool) -> Any:
@@ -34,6 +38,8 @@ ENGINES = {
     ),
     "enable": Engine("opsnn.enable()", True, setting=lambda _: opsnn.enable()),
     "inductor": Engine("Inductor", False, {"backend": "inductor"}, _frozen_for_inference),
+    "onnxruntime": Engine("ONNX Runtime", False, trains=False, exporter="on_onnx_runtime"),
+    "openvino": Engine("OpenVINO", False, trains=False, exporter="on_openvino"),
 }
 PEERS = [name for name, engine in ENGINES.items() if not engine.is_ours]
 SHOWN = [*PEERS, *(name for name in ENGINES if name not in PEERS)]

@@ -11,6 +11,7 @@ import torch
 
 import opsnn
 from opsnn.cli._bench import memory
+from opsnn.cli._bench.models import exported, waiting
 from opsnn.cli._bench.models.accuracy import Judge, WrongResult
 from opsnn.cli._bench.models.engines import ENGINES
 from opsnn.cli._bench.models.floor import Floor
@@ -20,16 +21,16 @@ from opsnn.cli._errors import cause
 _SECONDS_PER_TURN = 0.15
 # An engine whose step takes this long, and this many times another's, has one turn.
 _SLOW_SECONDS, _SLOW_MULTIPLE = 1.0, 3
-_LONGEST_SPIN = 0.3
 _LONGEST_REASON = 300
 
 
 class _Side:
     """An engine with a copy of the task. After a failure, its record holds only the reason."""
 
-    def __init__(self, name: str, task: Task) -> None:
-        self.name, self.engine, self.task = name, ENGINES[name], task
-        self.model: Any = task.model
+    def __init__(self, name: str, original: Task, dtype: torch.dtype) -> None:
+        self.name, self.engine, self.dtype = name, ENGINES[name], dtype
+        self.task: Any = original.copy(dtype)
+        self.model: Any = self.task.model
         self.record: dict[str, Any] = {"seconds": math.inf, "calls": 0}
 
     @property
@@ -41,7 +42,8 @@ class _Side:
         try:
             yield
         except Exception as error:
-            kind = "" if isinstance(error, WrongResult) else f"{type(error).__name__}: "
+            is_plain = isinstance(error, WrongResult | exported.Unavailable)
+            kind = "" if is_plain else f"{type(error).__name__}: "
             # Dynamo follows its message with pages of advice.
             reason = kind + cause(Exception(str(error).split("\n\n")[0]))[:_LONGEST_REASON]
             self.record = {"failed" if self.engine.is_ours else "skipped": reason}
@@ -51,7 +53,11 @@ class _Side:
         with self.engine.setting(self.task.training):
             if self.engine.compile_with:
                 self.model = torch.compile(self.model, **self.engine.compile_with)
-            results = self.task.run(self.model)
+            if self.engine.exporter:
+                export = getattr(exported, self.engine.exporter)
+                self.task, self.model = export(self.task, self.dtype), None
+                self.record["mode"] = self.task.mode
+            results: Results = self.task.run(self.model)
         self.record["first_call_seconds"] = time.perf_counter() - start
         if self._uses_our_back_end():
             self.record["own_compile_seconds"] = self._compile_seconds() - compiled_before
@@ -63,7 +69,7 @@ class _Side:
 
     def turn(self) -> Results:
         """Returns the last step's results."""
-        _let_threads_rest()
+        waiting.let_threads_rest()
         opsnn.report(reset=True)
         steps = 0
         with self.engine.setting(self.task.training):
@@ -101,25 +107,15 @@ class _Side:
         return backend.compile_seconds()
 
 
-def _let_threads_rest() -> None:
-    """Waits until the last engine's threads have stopped spinning."""
-    end, pause = time.perf_counter() + _LONGEST_SPIN, 0.01
-    while time.perf_counter() < end:
-        used = time.process_time()
-        time.sleep(pause)
-        if time.process_time() - used < pause / 10:
-            return
-
-
 def measure(original: Task, dtype: torch.dtype, engines: Sequence[str], rounds: int) -> Any:
     """`original` is in fp32. This sets the process's allocator."""
     memory.return_large_blocks()
     floor = Floor(original, dtype)
     names = [n for n in ENGINES if n in engines and (ENGINES[n].trains or not original.training)]
     # Eager runs once even if it is not chosen, since its error is the yardstick.
-    eager = _Side("eager", original.copy(dtype))
+    eager = _Side("eager", original, dtype)
     judge = Judge(eager.task, dtype, eager.first_call())
-    sides = [eager if name == "eager" else _Side(name, original.copy(dtype)) for name in names]
+    sides = [eager if name == "eager" else _Side(name, original, dtype) for name in names]
 
     for side in sides:
         with side.guarded():

@@ -55,20 +55,25 @@ class Task:
             if self.classes is None:
                 loss = output.loss
             else:
-                scores = next(iter(_tensors(output).values())).flatten(0, -2)
+                scores = next(iter(self.outputs(output).values())).flatten(0, -2)
                 loss = nn.functional.cross_entropy(scores, self.classes)
             loss.backward()
             return {"loss": loss.detach()}
 
     def finish(self, output: Any) -> Results:
         """Takes a step's outputs and gradients, and puts all back as it was before the step."""
-        results = _tensors(output)
+        results = self.outputs(output)
         for name, parameter in self.model.named_parameters() if self.training else ():
             if parameter.grad is not None:
                 results[GRADIENT + name], parameter.grad = parameter.grad, None
         if self.cache is not None:
             self.cache.crop(-1)
         return results
+
+    @staticmethod
+    def outputs(output: Any) -> Results:
+        named = output if isinstance(output, Mapping) else {"output": output}
+        return {name: value for name, value in named.items() if isinstance(value, Tensor)}
 
     def run(self, model: Callable[..., Any] | None = None) -> Results:
         return self.finish(self.step(model))
@@ -79,8 +84,3 @@ def classifying(task: Task) -> Task:
     scores = next(iter(task.run().values())).flatten(0, -2)
     classes = torch.randint(scores.shape[1], scores.shape[:1])
     return dataclasses.replace(task, training=True, classes=classes)
-
-
-def _tensors(output: Any) -> Results:
-    named = output if isinstance(output, Mapping) else {"output": output}
-    return {name: value for name, value in named.items() if isinstance(value, Tensor)}
