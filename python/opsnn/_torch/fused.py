@@ -13,6 +13,7 @@ from torch import Tensor
 from opsnn import ops
 
 NAMESPACE = "opsnn_fused"
+LOGIT_ROWS = 256  # Enough to pay for reading the weight and its gradient once more.
 _LIBRARY = torch.library.Library(NAMESPACE, "DEF")
 
 
@@ -148,6 +149,38 @@ def cross_entropy_backward(
 def _(dy: Tensor, logits: Tensor, target: Tensor, *rest: Any) -> Any:
     *options, _, log_p = rest
     return (cross_entropy_backward(dy, log_p, target, *options),)
+
+
+def _linear_cross_entropy_shapes(x: Tensor, weight: Tensor, *rest: Any) -> Any:
+    shapes = (), x.shape, weight.shape, weight.shape[:1]
+    return tuple(x.new_empty(shape, dtype=torch.float32) for shape in shapes)
+
+
+@_shaped_by(_linear_cross_entropy_shapes)
+def linear_cross_entropy(
+    x: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, ignored: int, smoothing: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The summed loss of a linear layer's logits, and its gradients for x, weight and bias.
+
+    They are made while each block of logits is at hand, so none is kept or computed twice.
+    """
+    loss, dx, dweight, dbias = (each.zero_() for each in _linear_cross_entropy_shapes(x, weight))
+    for start in range(0, len(x), LOGIT_ROWS):
+        rows = slice(start, start + LOGIT_ROWS)
+        logits = torch.nn.functional.linear(x[rows], weight, bias).float()
+        options = target[rows], "sum", ignored, smoothing
+        part, log_p = cross_entropy(logits, *options)
+        slope = cross_entropy_backward(loss.new_ones(()), log_p, *options)
+        dx[rows] = slope @ weight.float()
+        dweight.addmm_(slope.T, x[rows].float())
+        dbias += slope.sum(0)
+        loss += part
+    return loss, dx, dweight, dbias
+
+
+@_gradient_of(linear_cross_entropy)
+def _(dy: Tensor, x: Tensor, *rest: Any) -> Any:
+    return tuple((dy * gradient).to(x.dtype) for gradient in rest[-3:])
 
 
 def _attention_shapes(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> Any:

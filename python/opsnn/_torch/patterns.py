@@ -18,7 +18,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
 from opsnn._torch import fused
-from opsnn._torch.spelling import Match, Mismatch, require
+from opsnn._torch.spelling import Match, Mismatch, hint, require
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 _RESHAPINGS = {
@@ -199,6 +199,56 @@ def _cross_entropy(match: Match, node: Node) -> Replacement:
     return _apply_cross_entropy, logits, _example(node).dtype, target, *options
 
 
+def _apply_linear_cross_entropy(
+    dtypes: tuple[torch.dtype, torch.dtype], index: Any, x: Tensor, *rest: Any
+) -> Any:
+    weight, bias, target, reduction, ignored, smoothing = rest
+    rows = x[index].reshape(-1, x.shape[-1])
+    operands = (None if each is None else each.to(dtypes[0]) for each in (rows, weight, bias))
+    loss = fused.linear_cross_entropy(*operands, target, ignored, smoothing)[0]
+    if reduction == "mean":
+        # The mean of no rows is NaN, yet its gradients are 0.
+        count = (target != ignored).sum()
+        loss = torch.where(count > 0, loss / count.clamp_min(1), math.nan)
+    return loss.to(dtypes[1])
+
+
+def _same_rows(match: Match, node: Any) -> Any:
+    """Looks through reshapings that keep the last axis, and casts to float32."""
+    with match.attempt():
+        names = "view", "reshape", "flatten", "contiguous", "to", "float"
+        source = match.take(node, *names, others=True)[0]
+        before, after = _example(source), _example(node)
+        require(before.ndim > 0 and _equal(before.shape[-1], after.shape[-1]))
+        may_widen = Match.name_of(node) in ("to", "float") and after.dtype == torch.float32
+        require(after.dtype == before.dtype or may_widen)
+        return _same_rows(match, source)
+    return node
+
+
+def _linear_cross_entropy(match: Match, node: Node) -> Replacement:
+    """Cross entropy of a linear layer whose logits nothing else reads."""
+    _, logits, dtype, target, reduction, *options = _cross_entropy(match, node)
+    product, index = _same_rows(match, logits), ...
+    with match.attempt():  # As in logits[..., :-1, :], which leaves out the last token.
+        whole, kept = match.take(product, "getitem")
+        axes = kept if isinstance(kept, tuple) else (kept,)
+        require(all(each is ... or isinstance(each, slice) for each in axes))
+        require(axes[-1] == _ALL or (... not in axes and len(axes) < _example(whole).ndim))
+        source = _same_rows(match, whole)
+        require(_equal(_example(source).shape, _example(whole).shape))
+        product, index = source, kept
+    x, weight, bias = match.take(product, "linear", named={"weight": None, "bias": None})
+    require(reduction != "none" and _example(product).dtype in _FLOATS)
+    require(_example(x).ndim >= 2 and _example(weight).ndim == 2)
+    require(bias is None or _equal(_example(bias).shape, _example(weight).shape[:1]))
+    # The weight's gradient is held in place of the logits, and must not be much larger.
+    rows, classes, width = map(hint, (*_example(logits).shape, _example(x).shape[-1]))
+    require(rows > max(fused.LOGIT_ROWS, width / 2) and classes >= width)
+    dtypes = _example(product).dtype, dtype
+    return _apply_linear_cross_entropy, dtypes, index, x, weight, bias, target, reduction, *options
+
+
 def _unrepeated(match: Match, node: Any) -> Any:
     """The heads that Hugging Face's repeat_kv repeated, or else the node itself."""
     with match.attempt():
@@ -309,7 +359,7 @@ _PATTERNS: dict[str | None, list[Callable[[Match, Node], Replacement]]] = {
     "type_as": [_plain_rms_norm],
     "rms_norm": [_functional_rms_norm],
     "add": [_rotary],
-    "cross_entropy": [_cross_entropy],
+    "cross_entropy": [_linear_cross_entropy, _cross_entropy],
     "scaled_dot_product_attention": [_attention],
     "matmul": [_spelt_attention],
 }

@@ -111,9 +111,14 @@ class Match:
                 node.graph.erase_node(node)
 
 
+def hint(size: Any) -> int:
+    """A size as it was in tracing, without a guard on it."""
+    return getattr(getattr(size, "node", None), "hint", size) or 0
+
+
 def memory_order(example: torch.Tensor) -> list[int]:
     """The axes of a traced tensor, from the slowest to the fastest."""
-    strides = [getattr(getattr(n, "node", None), "hint", n) or 0 for n in example.stride()]
+    strides = [*map(hint, example.stride())]
     return sorted(range(example.ndim), key=lambda axis: -strides[axis])
 
 

@@ -1,5 +1,6 @@
 """Each pattern is found as models spell it, and nothing that only resembles it is."""
 
+import functools
 import math
 
 import pytest
@@ -7,6 +8,8 @@ import torch
 import torch.nn.functional as F
 from compiling import compiled, fallen_back, native
 from opinfo import assert_as_good_as_eager, results_and_gradients, strides_of, tensors_in, widened
+
+from opsnn._torch import fused
 
 
 def check(function, *arguments):
@@ -91,6 +94,55 @@ def test_cross_entropy(reduction):
         return F.cross_entropy(logits, target, reduction=reduction, label_smoothing=0.1)
 
     assert "cross_entropy_backward" in check(loss, tracked(4, 9), torch.tensor([1, -100, 8, 0]))
+
+
+def shifted_loss(x, weight, bias, target, **options):
+    logits = wide(F.linear(x, weight, bias))[..., :-1, :].contiguous()
+    return 3 * F.cross_entropy(logits.view(-1, 11), target[:, 1:].reshape(-1), **options)
+
+
+@pytest.mark.parametrize(
+    "dtype, learnt, options",
+    [
+        (torch.float32, "xwb", {"label_smoothing": 0.1}),
+        (torch.float32, "", {"reduction": "sum"}),
+        (torch.bfloat16, "xw", {"reduction": "sum"}),
+        (torch.float16, "x", {}),
+    ],
+)
+def test_cross_entropy_takes_in_the_product_before_it(monkeypatch, dtype, learnt, options):
+    monkeypatch.setattr(fused, "LOGIT_ROWS", 8)
+    shapes = {"x": (2, 10, 6), "w": (11, 6), "b": (11,)}
+    x, w, b = (torch.randn(s, dtype=dtype, requires_grad=n in learnt) for n, s in shapes.items())
+    target = torch.randint(11, (2, 10))
+    target[0, :9] = -100  # The whole first block.
+    ran = check(
+        functools.partial(shifted_loss, **options), x, w, b if "b" in learnt else None, target
+    )
+    assert "linear_cross_entropy" in ran and not {"mm.default", "addmm.default"} & ran.keys()
+
+
+def test_fused_cross_entropy_of_any_length_of_no_rows_and_of_a_bad_class(monkeypatch):
+    monkeypatch.setattr(fused, "LOGIT_ROWS", 8)
+    ours, weight = compiled(shifted_loss, dynamic=True), torch.nn.Parameter(torch.randn(11, 6))
+    for length, low in ((10, 0), (9, 0), (3, 0), (21, 0), (10, -100)):
+        x, target = tracked(2, length, 6), torch.randint(low, 11 if low == 0 else -99, (2, length))
+        losses = [function(x, weight, None, target) for function in (ours, shifted_loss)]
+        found, expected = ([loss, *torch.autograd.grad(loss, (x, weight))] for loss in losses)
+        torch.testing.assert_close(found, expected, equal_nan=True)
+    assert native()["linear_cross_entropy"] == 5
+    with pytest.raises(IndexError, match="linear_cross_entropy"):
+        ours(x, weight, None, torch.full_like(target, 11))
+
+
+def test_logits_that_are_returned_stay_whole(monkeypatch):
+    def with_logits(x, weight, target):
+        logits = F.linear(x, weight)
+        return F.cross_entropy(logits, target), logits
+
+    monkeypatch.setattr(fused, "LOGIT_ROWS", 8)
+    ran = check(with_logits, tracked(20, 6), tracked(11, 6), torch.randint(11, (20,)))
+    assert "cross_entropy" in ran
 
 
 def spelt(q, k, v, mask=None, scale=0.3, dim=-1):
