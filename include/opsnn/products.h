@@ -12,6 +12,16 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnQuantizedLinearGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* scale, const aclTensor* bias,
+    int64_t outFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnQuantizedLinear(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnQuantizedEmbeddingGetWorkspaceSize(
+    const aclTensor* weight, const aclTensor* scale, const aclTensor* indices, int64_t outFeatures,
+    int64_t inFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnQuantizedEmbedding(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus opsnnAttentionGetWorkspaceSize(
     const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* mask,
     double dropoutP, bool isCausal, const aclScalar* scale, const aclTensor* seed,

@@ -1,6 +1,7 @@
 // Which calls take an epilogue or a prologue, and where that gains.
 #include "engine/convolution.h"
 #include "engine/fused.h"
+#include "engine/integer_product.h"
 #include "engine/lowering.h"
 #include "engine/product.h"
 #include "engine/reduction.h"
@@ -27,6 +28,13 @@ bool FollowRows(const ProductProblem& problem, std::span<const TensorView> views
       return view.strides[axis] == 0 || view.strides[axis] == 1;
     }
     return true;
+  });
+}
+
+bool FollowLastAxis(std::span<const TensorView> views) {
+  return std::ranges::all_of(views, [](const TensorView& view) {
+    const int64_t step = StepOf(view, view.rank - 1);
+    return step == 0 || step == 1;
   });
 }
 
@@ -78,6 +86,7 @@ bool TakesEpilogue(const Call& call) {
   const Param& result = call.param(std::countr_zero(call.written));
   if (result.reads || result.optional) return false;
   if (LowersTo<ProductProblem>(call)) return !Lower<ProductProblem>(call).needs_float64();
+  if (LowersTo<IntegerProductProblem>(call)) return true;
   return LowersTo<ConvolutionProblem>(call) &&
          Lower<ConvolutionProblem>(call).passes[0]->arithmetic() == kFloat32;
 }
@@ -95,6 +104,8 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
     if (HasSlightStrips(problem.size)) return {};
+  } else if (LowersTo<IntegerProductProblem>(call)) {
+    if (!FollowLastAxis(operands) || !FollowLastAxis(outputs)) return {};
   } else if (SplitsPixels(Lower<ConvolutionProblem>(call).passes[0]->shape(), outputs[0])) {
     return {};
   }

@@ -29,6 +29,14 @@ struct QuantizedProductProblem {
   Matrix left;
   QuantizedMatrix right;
   Matrix bias, out;
+
+  // Whether each column is contiguous from the start of a byte, without an offset, and both the
+  // depth and the groups are multiples of `step`.
+  bool HasWholeGroupsOf(int64_t step) const {
+    return right.row_stride == 1 && !right.has_offset && size.depth % step == 0 &&
+           right.group % step == 0 &&
+           (right.dtype == kInt8 || (right.first % 2 == 0 && right.column_stride % 2 == 0));
+  }
 };
 
 }  // namespace opsnn

@@ -6,6 +6,7 @@
 #include "ops/products/flash_attention.h"
 #include "ops/products/infer_attention.h"
 #include "ops/products/matmul.h"
+#include "ops/products/quantized_layers.h"
 #include "ops/products/triangular_solve.h"
 #include "ops/products/weights.h"
 #include "registry/families.h"
@@ -18,9 +19,10 @@ using enum DeviceKind;
 constexpr auto kOperators = ops::RecordsOf(
     OperatorList<ops::Matmul, ops::Mm, ops::BatchMatMul, ops::Mv, ops::Addmm, ops::InplaceAddmm,
                  ops::Baddbmm, ops::Gemm, ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2,
-                 ops::TriangularSolve, ops::FusedInferAttentionScoreV2, ops::Attention,
-                 ops::AttentionBackward, ops::FlashAttentionScore, ops::FlashAttentionScoreGrad,
-                 ops::FlashAttentionScoreV4, ops::FlashAttentionScoreGradV4>());
+                 ops::QuantizedLinear, ops::QuantizedEmbedding, ops::TriangularSolve,
+                 ops::FusedInferAttentionScoreV2, ops::Attention, ops::AttentionBackward,
+                 ops::FlashAttentionScore, ops::FlashAttentionScoreGrad, ops::FlashAttentionScoreV4,
+                 ops::FlashAttentionScoreGradV4>());
 
 constexpr std::string_view kProduct = ProductProblem::kEngine;
 constexpr std::string_view kQuantized = QuantizedProductProblem::kEngine;
@@ -33,9 +35,13 @@ constexpr Kernel kKernels[] = {
     {"gemm_packed", kProduct, kCpu, &cpu::PlanPackedProduct, nullptr, &cpu::WhyNotPackedProduct},
     {"gemm_float64", kProduct, kCpu, &cpu::PlanFloat64Product},
 
+    {"integer_columns", kQuantized, kCpu, &cpu::PlanIntegerColumns, nullptr,
+     &cpu::WhyNotIntegerColumns},
     {"quantized_few_rows", kQuantized, kCpu, &cpu::PlanQuantizedFewRows, nullptr,
      &cpu::WhyNotQuantizedFewRows},
     {"quantized_packed", kQuantized, kCpu, &cpu::PlanQuantizedPacked},
+    {"integer_panels", IntegerProductProblem::kEngine, kCpu, &cpu::PlanIntegerProduct},
+    {"quantized_lookup", QuantizedLookupProblem::kEngine, kCpu, &cpu::PlanQuantizedLookup},
 
     {"attention_tiled", kAttention, kCpu, &cpu::PlanTiledAttention, nullptr,
      &cpu::WhyNotTiledAttention},

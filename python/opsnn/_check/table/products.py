@@ -115,6 +115,51 @@ def _weight_quant(d: Draw) -> Sample:
     return x, w, scale, offset, None, None, d.maybe(d.tensor([columns])), group
 
 
+def _expanded(a: Arguments, depth: int) -> Tensor:
+    """The matrix that interleaved codes and their scales stand for."""
+    codes = a.weight.to(torch.int8).permute(0, 3, 1, 2, 4).flatten(3)
+    if a.weight.shape[2] == 4:
+        codes = torch.stack([codes << 4 >> 4, codes >> 4], -1).flatten(3)
+    weights: Tensor = codes * a.scale.mT[..., None]
+    return weights.flatten(2).flatten(0, 1)[: a.outFeatures, :depth]
+
+
+def _interleaved(d: Draw, columns: int, depth: int) -> tuple[Tensor, Tensor]:
+    blocks = [-(-columns // 16), -(-depth // 32)]
+    codes = d.tensor([*blocks, d.choice(8, 4), 16, 4], -128, 127, torch.int8)
+    scale = d.tensor([*blocks, 16], -0.05, 0.05, d.float_dtype())
+    return codes.view(d.choice(torch.int8, torch.uint8)), scale
+
+
+def _integer_product(a: Arguments) -> Scaled:
+    """The rounding of x is part of the definition, and takes place in float32."""
+    depth = a.x.shape[-1]
+    groups = torch.nn.functional.pad(a.x.float(), (0, -depth % 32)).unflatten(-1, (-1, 32))
+    steps = groups.abs().amax(-1, keepdim=True) / 127
+    x = ((groups / steps).nan_to_num().round().double() * steps).flatten(-2)[..., :depth]
+    weights, bias = _expanded(a, depth).T, 0 if a.bias is None else a.bias
+    return Scaled(x @ weights + bias, x.abs() @ weights.abs() + abs(bias))
+
+
+@row("QuantizedLinear", oracle=_integer_product, ulps=8, dtypes=lambda a: a.x.dtype)
+def _quantized_linear(d: Draw) -> Sample:
+    rows, columns, depth = _sizes(d)
+    leading = [rows] if d.large else d.choice([], [rows], [rows], [2, rows], [rows, 1, 3])
+    bias = d.maybe(_operand(d, [columns]))
+    return d.tensor([*leading, depth]), *_interleaved(d, columns, depth), bias, columns
+
+
+row("QuantizedEmbedding", ulps=0, dtypes=lambda _: torch.float32)
+
+
+@row("QuantizedEmbedding", oracle=lambda a: _expanded(a, a.inFeatures)[a.indices.long()])
+def _quantized_embedding(d: Draw) -> Sample:
+    columns, depth = d.size(), d.integer(500, 1100) if d.large else d.choice(0, *[d.size()] * 9)
+    picks = [d.choice(0, 1, 2, 3, 3, 7) for _ in range(d.integer(0, 3))]
+    indices = d.indices([50] if d.large else picks, columns)
+    return *_interleaved(d, columns, depth), indices, columns, depth
+
+
 def _solve(a: Arguments) -> Any:
     options = {"upper": a.upper != a.transpose, "unitriangular": a.unitDiagonal}
     x = torch.linalg.solve_triangular(a.a.mT if a.transpose else a.a, a.b, **options)
@@ -148,5 +193,20 @@ refuse(_QUANTIZED, "w: expected dtype", *_WEIGHTS, w=ones(64, 3))
 refuse(_QUANTIZED, r"scale: expected shape \[2, 3\]", *_WEIGHTS, groupSize=32)
 refuse(_QUANTIZED, "groupSize: expected at least 0", *_WEIGHTS, groupSize=-1)
 refuse(_QUANTIZED, "outScale: expected null", *_WEIGHTS, outScale=ones(3))
+_CODES = ones(2, 3, 4, 16, 4, dtype=torch.int8), ones(2, 3, 16)
+_LINEAR = "QuantizedLinear", (ones(5, 96), *_CODES, None, 20)
+for _pattern, _change in {
+    r"weight: expected shape \[2, 4, 4, 16, 4\]": {"x": ones(5, 97)},
+    r"weight: expected shape \[3, 3, 4, 16, 4\]": {"outFeatures": 33},
+    "weight: expected a size of 8 or 4 along axis 2": {"weight": ones(2, 3, 2, 16, 4).char()},
+    "weight: expected dtype": {"weight": ones(2, 3, 4, 16, 4)},
+    r"scale: expected shape \[2, 3, 16\]": {"scale": ones(20, 3)},
+    r"bias: expected shape \[20\]": {"bias": ones(32)},
+    "outFeatures: expected at least 0": {"outFeatures": -1},
+}.items():
+    refuse(_LINEAR[0], _pattern, *_LINEAR[1], **_change)
+refuse("QuantizedEmbedding", "indices: .*20", *_CODES, torch.tensor([0, 20]), 20, 96)
+refuse("QuantizedEmbedding", "indices: .*-1", *_CODES, torch.tensor([-1]), 20, 96)
+refuse("QuantizedEmbedding", "weight: expected shape", *_CODES, torch.tensor([0]), 20, 64)
 refuse("TriangularSolve", "a: expected square matrices", ones(2, 2), ones(3, 2))
 refuse("TriangularSolve", "b: expected an inner size of 3", ones(2, 2), ones(3, 3))

@@ -131,6 +131,30 @@ aclnnStatus aclnnWeightQuantBatchMatmulV2(
   return aclnnWeightQuantBatchMatmulV2_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry opsnnQuantizedLinear_entry("QuantizedLinear");
+aclnnStatus opsnnQuantizedLinearGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* scale, const aclTensor* bias,
+    int64_t outFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnQuantizedLinear_entry.Plan(
+      workspaceSize, executor, x, weight, scale, bias, outFeatures, out);
+}
+aclnnStatus opsnnQuantizedLinear(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnQuantizedLinear_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnQuantizedEmbedding_entry("QuantizedEmbedding");
+aclnnStatus opsnnQuantizedEmbeddingGetWorkspaceSize(
+    const aclTensor* weight, const aclTensor* scale, const aclTensor* indices, int64_t outFeatures,
+    int64_t inFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnQuantizedEmbedding_entry.Plan(
+      workspaceSize, executor, weight, scale, indices, outFeatures, inFeatures, out);
+}
+aclnnStatus opsnnQuantizedEmbedding(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnQuantizedEmbedding_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnTriangularSolve_entry("TriangularSolve");
 aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
     const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,

@@ -20,5 +20,10 @@ Planner PlanFloat64Product;
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
 Planner PlanQuantizedFewRows;
 Planner PlanQuantizedPacked;
+std::string WhyNotIntegerColumns(const Call& call, const Settings& settings);
+Planner PlanIntegerColumns;
+
+Planner PlanIntegerProduct;
+Planner PlanQuantizedLookup;
 
 }  // namespace opsnn::cpu

@@ -12,12 +12,7 @@ namespace {
 
 using Problem = QuantizedProductProblem;
 
-bool SuitsLoops(const Problem& problem) {
-  const QuantizedMatrix& w = problem.right;
-  return w.row_stride == 1 && !w.has_offset && problem.size.depth % kQuantizedStep == 0 &&
-         w.group % kQuantizedStep == 0 &&
-         (w.dtype == kInt8 || (w.first % 2 == 0 && w.column_stride % 2 == 0));
-}
+bool SuitsLoops(const Problem& problem) { return problem.HasWholeGroupsOf(kQuantizedStep); }
 
 // Some columns between two depths, with the rows of the scales that these need.
 struct Stretch {
