@@ -22,11 +22,13 @@ if(OPSNN_BUILD_BENCHMARKS)
   target_link_libraries(opsnn_optimizer_steps PRIVATE opsnn_workload)
   add_library(opsnn_demo_step MODULE demo_step.cc)
   target_link_libraries(opsnn_demo_step PRIVATE opsnn_demo_model)
+  add_library(opsnn_small_operators MODULE small_operators.cc)
+  target_link_libraries(opsnn_small_operators PRIVATE opsnn_demo_model)
 
   add_subdirectory(chains)
 
   add_custom_target(opsnn_benchmarks)
   add_dependencies(opsnn_benchmarks opsnn_allocations opsnn_optimizer_steps opsnn_demo_step
-                   opsnn_chains)
+                   opsnn_small_operators opsnn_chains)
   configure_file(opsnn_bench.in opsnn_bench @ONLY USE_SOURCE_PERMISSIONS)
 endif()

@@ -29,6 +29,8 @@ target_include_directories(opsnn INTERFACE
   "$<BUILD_INTERFACE:${OPSNN_FORWARDING_HEADERS}>")
 set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
 target_link_options(opsnn PRIVATE "LINKER:--version-script=${exports}")
+# Its threads would outlive its code after dlclose.
+target_link_options(opsnn PRIVATE "LINKER:-z,nodelete")
 set_target_properties(opsnn PROPERTIES LINK_DEPENDS "${exports}")
 
 # The kernels, once per instruction set. Never with -march: that lets wide instructions into

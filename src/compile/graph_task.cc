@@ -93,22 +93,28 @@ void GraphTask::Run(const Call& call, void* workspace) {
     if (buffer.argument >= 0) address = DataOf(separated.get().tensors[buffer.argument]);
     if (buffer.is_temporary() && arena != nullptr) address = arena + arena_.buffers[b];
   }
+  const uint64_t regions_before = cpu::RegionsOpened();
+  cpu::KeepingTeam(instance->has_many_regions ? threads_ : 1, [&] { RunNodes(*instance, arena); });
+  instance->has_many_regions = cpu::RegionsOpened() - regions_before > 2;
+}
+
+void GraphTask::RunNodes(Instance& instance, std::byte* arena) {
   using Clock = std::chrono::steady_clock;
   const bool timed = timed_.load(std::memory_order_relaxed);
   Clock::time_point last = timed ? Clock::now() : Clock::time_point();
   for (size_t n = 0; n < graph_.nodes.size(); ++n) {
     const Node& node = graph_.nodes[n];
-    Call& placed = instance->calls[n];
+    Call& placed = instance.calls[n];
     for (size_t i = 0; i < placed.tensors.size(); ++i) {
       const TensorView& view = node.call.tensors[i];
-      if (view.base != nullptr) placed.tensors[i].base = instance->addresses[graph_.IndexOf(view)];
+      if (view.base != nullptr) placed.tensors[i].base = instance.addresses[graph_.IndexOf(view)];
     }
-    Task& task = *instance->tasks[n];
+    Task& task = *instance.tasks[n];
     const bool outgrown =
-        instance->spare != nullptr && std::cmp_greater(task.WorkspaceBytes(), workspace_bytes_[n]);
+        instance.spare != nullptr && std::cmp_greater(task.WorkspaceBytes(), workspace_bytes_[n]);
     NamingNode(node.origin, [&] {
       if (placed.op->plugin != nullptr) CheckAddresses(placed, MissingData::kRefuse);
-      task.Run(placed, outgrown ? instance->spare.get() : arena + arena_.workspaces[n]);
+      task.Run(placed, outgrown ? instance.spare.get() : arena + arena_.workspaces[n]);
     });
     if (!timed) continue;
     const Clock::time_point start = std::exchange(last, Clock::now());

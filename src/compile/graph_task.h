@@ -42,12 +42,14 @@ class GraphTask : public Task {
     std::vector<std::shared_ptr<Task>> tasks;
     std::vector<std::byte*> addresses;  // By buffer.
     std::shared_ptr<std::byte> spare;   // For a task that outgrows its place in the arena.
+    bool has_many_regions = false;      // In its last run.
     std::unique_ptr<Instance> next;
   };
 
   std::unique_ptr<Instance> NewInstance(const std::vector<PlannedNode>& planned) const;
   std::vector<PlannedNode> PlanNodes() const;
   std::unique_ptr<Instance> TakeInstance();
+  void RunNodes(Instance& instance, std::byte* arena);
 
   const Target target_;
   const Graph graph_;

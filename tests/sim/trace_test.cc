@@ -6,7 +6,6 @@
 #include <cstdio>
 #include <fstream>
 #include <map>
-#include <set>
 
 #include "sim/fixtures.h"
 
@@ -62,14 +61,20 @@ TEST_F(Tracing, CpuRecordsEachCallAndThread) {
   EXPECT_EQ(Events({{"cat", "phase 1"}}).size(), 2U);
 
   const Json call = Events({{"name", "ApplyAdadelta"}, {"cat", "phase 2"}}).at(0);
-  std::set<Json> workers;
-  for (const Json& part : Events({{"name", "ApplyAdadelta"}, {"cat", "kernel"}})) {
-    workers.insert(part["tid"]);
+  const auto parts = [&] { return Events({{"name", "ApplyAdadelta"}, {"cat", "kernel"}}); };
+  EXPECT_EQ(parts().size(), 3U);
+  for (const Json& part : parts()) {
     EXPECT_GE(part["ts"], call["ts"]);
     EXPECT_GT(part["dur"], 0);
     EXPECT_LE(part["dur"], call["dur"]);
   }
-  EXPECT_EQ(workers.size(), 3U);
+  // The caller runs the part of a helper that is late.
+  const Call longer({&ApplyAdadelta()}, {{1000000}});
+  const auto is_helped = [&](const Json& part) { return part["tid"] != call["tid"]; };
+  for (int calls = 0; std::ranges::none_of(parts(), is_helped); ++calls) {
+    ASSERT_LT(calls, 1000);
+    ASSERT_TRUE(Runs(longer));
+  }
   EXPECT_TRUE(Events({{"cat", "modelled"}}).empty());
   ExpectSlicesToNest();
 }

@@ -6,16 +6,20 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
-#include <mutex>
+#include <new>
 #include <utility>
+
+#include "backend/cpu/threads/allowance.h"
+#include "backend/cpu/threads/openmp.h"
+#include "backend/cpu/threads/pool.h"
 
 namespace opsnn::cpu {
 namespace {
 
 thread_local int chosen_limit = 0;
 
-// After a fork, libgomp waits for ever on pool threads that were not copied. The pool may have
-// been started by anyone in the process, so every child stays on one thread.
+// A fork copies no helpers, and libgomp would wait for ever on its own, which anyone in the process
+// may have started. Children are mostly one of many workers, too, so each stays on one thread.
 bool forked = false;
 
 // For a library that is loaded only after the fork. The ninth field of this file has the kernel's
@@ -39,37 +43,37 @@ bool ForkedWithoutExec() {
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
 }
 
-// Starts up to `count` threads that all live at once, and returns how many. `gate` comes locked.
-int TryThreads(int count, std::mutex& gate) {
-  const auto wait = [](void* mutex) -> void* {
-    const std::lock_guard pass(*static_cast<std::mutex*>(mutex));
-    return nullptr;
+// The threads that work for one calling thread.
+struct Crew {
+  Pool own;
+  OpenMpLoan borrowed;
+};
+
+thread_local Crew* crew = nullptr;
+thread_local uint64_t regions_opened = 0;
+
+// Unlike a thread_local's, a key's destructor does not run at exit, when static destructors may
+// still call operators.
+pthread_key_t crew_key;
+bool has_crew_key = false;
+
+[[gnu::constructor]] void EndCrewsWithTheirThreads() {
+  const auto end = [](void* /*crew*/) {
+    if (!forked) delete std::exchange(crew, nullptr);
   };
-  pthread_t thread{};
-  if (count == 0 || pthread_create(&thread, nullptr, wait, &gate) != 0) {
-    gate.unlock();
-    return 0;
-  }
-  const int others = TryThreads(count - 1, gate);
-  pthread_join(thread, nullptr);
-  return others + 1;
+  has_crew_key = pthread_key_create(&crew_key, end) == 0;
 }
 
-// Each calling thread has a pool of its own, and so tries for itself, once for each larger team.
-int StartableTeam(int wanted) {
-  thread_local struct {
-    int tried = 1;
-    int startable = 1;
-  } team;
-  if (wanted > team.tried) {
-    // A fifth is left spare: the system takes a moment to count a joined thread as gone.
-    const int more = wanted - team.startable;
-    std::mutex gate;
-    gate.lock();
-    team.startable += std::min(more, TryThreads(more + more / 4 + 1, gate) * 4 / 5);
-    team.tried = wanted;
+// Null where the caller is to do everything itself.
+Crew* CrewForRegion() {
+  if (forked || Team::IsInPart()) return nullptr;
+  if (crew != nullptr && crew->borrowed.is_held()) return crew;
+  if (omp_in_parallel() != 0) return nullptr;
+  if (crew == nullptr && has_crew_key) {
+    crew = new (std::nothrow) Crew;
+    pthread_setspecific(crew_key, crew);
   }
-  return std::min(wanted, team.startable);
+  return crew;
 }
 
 }  // namespace
@@ -77,21 +81,33 @@ int StartableTeam(int wanted) {
 int ThreadLimit(const Settings& settings) {
   if (forked || !settings.enabled(Switch::kThreads)) return 1;
   if (chosen_limit > 0) return chosen_limit;
-  return settings.threads > 0 ? settings.threads : omp_get_max_threads();
+  return settings.threads > 0 ? settings.threads : AllowedThreads(omp_get_max_threads());
 }
 
 int SetThreadLimit(int count) { return std::exchange(chosen_limit, count); }
 
-bool InForkedChild() { return forked; }
+uint64_t RegionsOpened() { return regions_opened; }
 
 void RunParts(int parts, int team, PartFunction* function, const void* work) {
-  if (forked) {
+  ++regions_opened;
+  Crew* const helpers = std::min(parts, team) > 1 ? CrewForRegion() : nullptr;
+  if (helpers == nullptr) {
     for (int part = 0; part < parts; ++part) function(work, part);
-    return;
+  } else if (helpers->borrowed.is_held() || helpers->borrowed.IsWorthTaking(team)) {
+    helpers->borrowed.Run(parts, team, function, work);
+  } else {
+    helpers->own.Run(parts, team, function, work);
   }
-  // The whole team, even for fewer parts: libgomp ends the threads that a region leaves out.
-#pragma omp parallel for num_threads(StartableTeam(team)) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) function(work, part);
+}
+
+void RunKeepingTeam(int team, void (*body)(const void*), const void* work) {
+  Crew* const helpers = team > 1 ? CrewForRegion() : nullptr;
+  // Threads of our own stay ready between regions anyway.
+  if (helpers == nullptr || helpers->borrowed.is_held() || !helpers->borrowed.IsWorthTaking(team)) {
+    body(work);
+  } else {
+    helpers->borrowed.Hold(team, body, work);
+  }
 }
 
 }  // namespace opsnn::cpu

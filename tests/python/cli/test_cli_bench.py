@@ -13,7 +13,7 @@ from support import REPOSITORY, python
 import opsnn.optim
 from opsnn import _definitions, ops
 from opsnn.cli import _bench
-from opsnn.cli._bench import memory, native, operators, steps, timer, torch_steps
+from opsnn.cli._bench import busy, memory, native, operators, steps, timer, torch_steps
 from opsnn.cli._bench.cases import Benchmark, Race, reported
 from opsnn.cli._errors import CommandError
 
@@ -198,6 +198,21 @@ def test_graphs_pass_their_checks():
     for case in _bench.choose(["graphs", "demo|compile 1000 |in cache"]):
         race = dataclasses.replace(case.prepare(), rounds=1)
         assert timer.measure(Benchmark(case.name, lambda race=race: race)).ratio
+
+
+def test_busy_cases_run_and_pass_their_checks(monkeypatch):
+    for name in ("_IDLE_SECONDS", "_BUSY_SECONDS"):
+        monkeypatch.setattr(busy, name, 0.02)
+    monkeypatch.setattr(busy.os, "sched_getaffinity", lambda _: {0})
+    for case in _bench.choose(["busy", "from C beside 1 "]):
+        assert timer.measure(case).ratio
+
+
+def test_busy_processes_end_also_after_a_failure():
+    with pytest.raises(KeyboardInterrupt), busy.busy_processes(2) as processes:
+        assert [process.poll() for process in processes] == [None, None]
+        raise KeyboardInterrupt
+    assert None not in [process.returncode for process in processes]
 
 
 def test_the_program_that_make_bench_runs():

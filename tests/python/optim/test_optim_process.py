@@ -57,17 +57,15 @@ for _ in torch.utils.data.DataLoader(range(1), num_workers=1, multiprocessing_co
 
 
 def test_new_state_is_cleared_as_one_list_on_the_threads_of_the_step(fresh_python, tmp_path):
-    """ops/test_scaling.py shows that the two operators share a list out alike."""
+    """ops/test_scaling.py shows that the two operators share a list out alike, and the test
+    `threads` that each part keeps its thread."""
     trace = tmp_path / "trace.json"
     code = "optimizer = SGD([param], lr=1, momentum=0.9); step(-1)"
     fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="3", OPSNN_TRACE=str(trace))
     kernels = [event for event in json.loads(trace.read_text()) if event.get("cat") == "kernel"]
-    clearing, stepping = (
-        sorted(event["tid"] for event in kernels if event["name"] == name)
-        for name in ("ForeachZeroInplace", "SgdStep")
-    )
-    assert clearing == stepping
-    assert len(set(stepping)) == 3
+    assert sorted(event["name"] for event in kernels) == 3 * ["ForeachZeroInplace"] + 3 * [
+        "SgdStep"
+    ]
 
 
 def test_opsnn_num_threads_wins(fresh_python):
