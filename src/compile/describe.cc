@@ -1,8 +1,12 @@
-// A graph as JSON; docs/graphs.md lists the keys.
+// docs/graphs.md lists the keys.
+#include "compile/describe.h"
+
 #include <functional>
 
 #include "compile/graph_task.h"
 #include "engine/program.h"
+#include "engine/streams.h"
+#include "registry/kernels.h"
 
 namespace opsnn {
 namespace {
@@ -37,7 +41,30 @@ Json Describe(const Buffer& buffer) {
            Json::Array(std::span(buffer.view.strides, buffer.view.rank), std::identity()));
 }
 
+// What any kernel must read and write.
+int64_t BytesMoved(const Call& call) {
+  double bytes = 0;
+  const ParamSorts& sorts = call.op->sorts;
+  for (const int p : ParamsIn(sorts.streamed & call.used)) {
+    for (const TensorView& tensor : call.tensors_of(p)) {
+      double elements = 1;
+      for (int axis = 0; axis < tensor.rank; ++axis) {
+        if (tensor.strides[axis] != 0 || tensor.size == 0) elements *= tensor.dims[axis];
+      }
+      bytes += elements * SizeOf(tensor.dtype) * (call.param(p).reads && call.writes(p) ? 2 : 1);
+    }
+  }
+  return static_cast<int64_t>(std::min(bytes, 0x1p62));
+}
+
 }  // namespace
+
+void ExplainTask(const Call& call, Task& task, Json& explanation) {
+  explanation.Add("elements", ElementCount(call))
+      .Add("bytes", BytesMoved(call))
+      .Add("flops", static_cast<int64_t>(std::min(FlopsOf(call, task), 0x1p62)));
+  task.Explain(call, explanation);
+}
 
 Json DescribeGraph(const Graph& before, std::span<const PassReport> passes,
                    const GraphTask& after) {
@@ -47,7 +74,12 @@ Json DescribeGraph(const Graph& before, std::span<const PassReport> passes,
     return Json::Object().Add("name", pass.name).Add("nodes", pass.nodes_left);
   };
   const auto with_kernel = [&](const Node& node) {
-    return Describe(graph, node).Add("kernel", planned++->kernel);
+    Json described = Describe(graph, node).Add("kernel", planned->kernel);
+    // The simulator would rehearse each node.
+    if (after.device().kind() == DeviceKind::kCpu)
+      ExplainTask(node.call, *planned->task, described);
+    ++planned;
+    return described;
   };
   return Json::Object()
       .Add("buffers", Json::Array(graph.buffers, [](const Buffer& each) { return Describe(each); }))
