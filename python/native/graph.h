@@ -47,15 +47,18 @@ class Graph {
   // Values and views are numbered together, from 0. Only a constant has an address.
   void AddValue(int role, int dtype, const Integers& shape, const Integers& strides,
                 uintptr_t address) {
-    CheckRank(static_cast<int>(shape.size()));
-    ArrayView view{std::bit_cast<void*>(address), static_cast<aclDataType>(dtype),
-                   static_cast<int>(shape.size())};
-    std::ranges::copy(shape, view.dims);
-    std::copy_n(strides.begin(), std::min(strides.size(), shape.size()), view.strides);
-    aclTensor* value = nullptr;
-    Check(opsnnGraphAddValue(graph_, opsnnGraphRole(role), Describe(view).get(), &value));
-    values_.push_back(value);
-    if (role < OPSNN_GRAPH_CONSTANT) arguments_.push_back(view);
+    const ArrayView view = Add(opsnnGraphRole(role), dtype, shape, strides, address);
+    if (role >= OPSNN_GRAPH_CONSTANT) return;
+    places_.push_back({arguments_.size(), 0});
+    arguments_.push_back(view);
+  }
+
+  // An input that takes no tensor of its own: it starts at a byte of an earlier argument.
+  void AddPart(size_t argument, size_t start, int dtype, const Integers& shape,
+               const Integers& strides) {
+    if (argument >= arguments_.size()) throw nb::index_error("expected an earlier argument");
+    Add(OPSNN_GRAPH_INPUT, dtype, shape, strides, 0);
+    places_.push_back({argument, start});
   }
 
   void AddView(size_t of, const Integers& shape, const Integers& strides, int64_t offset) {
@@ -90,17 +93,21 @@ class Graph {
     nb::list unsuitable;
     Holders storages;
     storages.reserve(arguments_.size());
-    std::vector<void*> addresses(arguments_.size());
-    for (size_t i = 0; i < addresses.size(); ++i) {
+    std::vector<std::byte*> starts(arguments_.size());
+    for (size_t i = 0; i < starts.size(); ++i) {
       const nb::object tensor = tensors[i];
       ArrayView view{};
       if (!reader.IsPlain(tensor) || reader.Export(tensor, view) != nullptr ||
           !LaidOutAlike(view, arguments_[i]) || reader.Hold(tensor, view, storages) != nullptr) {
         unsuitable.append(i);
       }
-      addresses[i] = view.data;
+      starts[i] = static_cast<std::byte*>(view.data);
     }
     if (nb::len(unsuitable) > 0) return unsuitable;
+    std::vector<void*> addresses(places_.size());
+    std::ranges::transform(places_, addresses.begin(), [&](const Place& place) {
+      return starts[place.argument] + place.start;
+    });
     RunAt(addresses, keep_workspace);
     TakeTimes();
     return unsuitable;
@@ -128,11 +135,29 @@ class Graph {
   }
 
  private:
+  struct Place {
+    size_t argument, start;
+  };
+
+  ArrayView Add(opsnnGraphRole role, int dtype, const Integers& shape, const Integers& strides,
+                uintptr_t address) {
+    CheckRank(static_cast<int>(shape.size()));
+    ArrayView view{std::bit_cast<void*>(address), static_cast<aclDataType>(dtype),
+                   static_cast<int>(shape.size())};
+    std::ranges::copy(shape, view.dims);
+    std::copy_n(strides.begin(), std::min(strides.size(), shape.size()), view.strides);
+    aclTensor* value = nullptr;
+    Check(opsnnGraphAddValue(graph_, role, Describe(view).get(), &value));
+    values_.push_back(value);
+    return view;
+  }
+
   void TakeTimes() { Check(opsnnGraphTakeTimes(graph_, seconds_.data(), seconds_.size())); }
 
   opsnnGraph* graph_ = nullptr;
   std::vector<aclTensor*> values_;
   std::vector<ArrayView> arguments_;
+  std::vector<Place> places_;  // For each address of a run.
   uint64_t workspace_bytes_ = 0;
   Seconds seconds_;
 };

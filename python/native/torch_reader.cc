@@ -49,6 +49,7 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       is_neg_(tensor_type_, "is_neg"),
       storage_of_(tensor_type_, "untyped_storage"),
       address_(torch.attr("UntypedStorage"), "data_ptr"),
+      version_(tensor_type_, "_version"),
       device_type_(device_type) {
   constexpr const char* kName = "dlpack_exchange_api";
   if (PyCapsule_IsValid(exchange_api.ptr(), kName) == 0) return;

@@ -47,6 +47,9 @@ class Graph:
     def add_value(
         self, role: int, dtype: int, shape: Sequence[int], strides: Sequence[int], address: int, /
     ) -> None: ...
+    def add_part(
+        self, argument: int, start: int, dtype: int, shape: Sequence[int], strides: Sequence[int], /
+    ) -> None: ...
     def add_view(
         self, of: int, shape: Sequence[int], strides: Sequence[int], offset: int, /
     ) -> None: ...
@@ -56,6 +59,10 @@ class Graph:
         self, reader: TorchReader, tensors: list[Any], keep_workspace: bool, /
     ) -> list[int]: ...
     def explain(self) -> str: ...
+
+def fingerprint(
+    reader: TorchReader, arguments: list[Any], versioned: Sequence[int], compared: Sequence[int], /
+) -> tuple[bytes, bytes]: ...
 
 # limits.cc
 class MemoryLimit:

@@ -10,7 +10,7 @@ import torch
 
 from opsnn import _definitions, _native
 from opsnn._definitions import Operator
-from opsnn._torch.sizes import Sizes, Unsupported, formula_of, varies
+from opsnn._torch.sizes import Formula, Size, Sizes, Unsupported, formula_of, varies
 from opsnn._torch.tensors import DTYPE_CODES, Buffer, Dims, Tensor, row_major
 from opsnn.ops._function import REQUIRED, default_of
 
@@ -108,6 +108,8 @@ class Tape:
         # A model has thousands of values, but few layouts.
         self._layouts: list[tuple[Dims, Dims, Any]] = []
         self._values: list[tuple[int, Role | None, int, Buffer]] = []
+        self._parts: dict[Buffer, int] = {}  # With the argument that each lies within.
+        positions: dict[Buffer, int] = {}
         layouts: dict[tuple[Any, ...], int] = {}
         values: dict[tuple[Buffer, int], _native.GraphValue] = {}
         numbers: dict[Buffer, int] = {}
@@ -119,6 +121,8 @@ class Tape:
                 self._layouts.append((tensor.shape, tensor.strides, tensor.offset))
             if buffer not in numbers and tensor is not buffer.whole:
                 value_of(buffer.whole)
+            if buffer not in numbers and buffer.within:
+                value_of(buffer.within[0])
             if (buffer, layout) not in values:
                 values[buffer, layout] = _native.GraphValue(len(self._values), code)
                 if buffer in numbers:
@@ -126,7 +130,10 @@ class Tape:
                 else:
                     numbers[buffer] = len(self._values)
                     self._values.append((layout, role := role_of(buffer), code, buffer))
-                    if role < Role.CONSTANT:
+                    if role < Role.CONSTANT and buffer.within:
+                        self._parts[buffer] = positions[buffer.within[0].buffer]
+                    elif role < Role.CONSTANT:
+                        positions[buffer] = len(self.arguments)
                         self.arguments.append((buffer, role))
             return values[buffer, layout]
 
@@ -140,14 +147,37 @@ class Tape:
         layouts = sizes.resolve(self._layouts)
         for layout, role, source, buffer in self._values:
             shape, strides, offset = layouts[layout]
+            start = buffer.within[1] if buffer.within else 0
             if role is None:
                 graph.add_view(source, shape, strides, offset)
+            elif buffer in self._parts:
+                graph.add_part(self._parts[buffer], start, source, shape, strides)
             else:
-                address = address_of(buffer) if role is Role.CONSTANT else 0
+                address = address_of(buffer) + start if role is Role.CONSTANT else 0
                 graph.add_value(role, source, shape, strides, address)
         for definition, values, has_sizes in self._nodes:
             graph.add_node(definition, sizes.resolve(values) if has_sizes else values)
         return graph
+
+
+def outline(calls: Sequence[Call], role_of: Callable[[Buffer], Role]) -> tuple[str, list[Formula]]:
+    """Calls make the same graph if they have the same text, and the same numbers for the sizes."""
+    formulas: dict[Formula, int] = {}
+    buffers: dict[Buffer, int] = {}
+
+    def spelt(value: Any) -> Any:
+        if isinstance(value, Size):
+            return {formulas.setdefault(value.formula, len(formulas)): type(value.number)}
+        if isinstance(value, list | tuple):
+            return list(map(spelt, value))
+        if not isinstance(value, Tensor):
+            return value
+        buffer, whole, role = value.buffer, value.buffer.whole, role_of(value.buffer)
+        layouts = whole.shape, whole.strides, value.shape, value.strides, value.offset
+        source = buffer.slot if role is Role.CONSTANT else None, spelt(buffer.within)
+        return buffers.setdefault(buffer, len(buffers)), role, source, value.dtype, spelt(layouts)
+
+    return repr([(call.op.name, spelt(call.values)) for call in calls]), list(formulas)
 
 
 @functools.cache

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import torch
 from torch.fx import GraphModule
 
-from opsnn._torch.aliasing import mutates
+from opsnn._torch.frozen import Frozen
 from opsnn._torch.schedule import Schedule
 from opsnn._torch.sizes import Formula, Sizes
-from opsnn._torch.steps import Run, results_fetcher
+from opsnn._torch.steps import Compiled, Planning, Run, results_fetcher
 
 Kind = Literal["inference", "forward", "backward"]
 
@@ -40,7 +40,8 @@ class _Plan:
     steps: list[tuple[Run, list[int]]]  # Each with the slots that are free after it.
     results: Run
     extra_slots: list[Any]
-    versions: list[int]  # Of the frozen weights.
+    graphs: dict[Any, Compiled]
+    versions: bytes  # Of the frozen weights.
     watchers: list[Any]  # They drop the plan when a frozen weight is freed.
 
 
@@ -48,7 +49,8 @@ class Program:
     def __init__(self, module: GraphModule, kind: Kind, freeze: bool = False) -> None:
         self._boxed_call = True  # A call takes a list and empties it, to free arguments early.
         self._module, self._kind = module, kind
-        self._frozen: list[int] | None = None if freeze else []
+        self._freeze = freeze
+        self._frozen: Frozen | None = None
         self._size_readers = _size_readers(module)
         self._schedules: list[Schedule] = []
         self._plans: dict[tuple[Any, ...], _Plan] = {}  # The least recently used first.
@@ -56,12 +58,12 @@ class Program:
         self._most_plans = min(max(_FEWEST_PLANS, more_plans), _MOST_PLANS)
 
     def __call__(self, arguments: list[Any]) -> Any:
-        if self._frozen is None:
-            self._frozen = _weights(self._module, arguments)
         numbers = [read(arguments) for read in self._size_readers.values()]
-        weights = [arguments[k] for k in self._frozen]
-        key = (torch.get_num_threads(), *numbers, *[weight.data_ptr() for weight in weights])
-        versions = [weight._version for weight in weights]
+        addresses = versions = b""
+        if self._freeze:
+            self._frozen = self._frozen or Frozen(self._module, arguments)
+            addresses, versions = self._frozen.fingerprint(arguments)
+        key = (torch.get_num_threads(), addresses, *numbers)
         plan = self._plans.get(key)
         if plan is None or plan.versions != versions:
             self._plans.pop(key, None)
@@ -85,19 +87,22 @@ class Program:
             plans.pop(next(iter(plans.copy())), None)  # Another thread may change the original.
 
     def _plan(
-        self, key: tuple[Any, ...], numbers: list[Any], arguments: list[Any], versions: list[int]
+        self, key: tuple[Any, ...], numbers: list[Any], arguments: list[Any], versions: bytes
     ) -> _Plan:
         given = dict(zip(self._size_readers, numbers, strict=True))
-        sizes, frozen, plans = Sizes(given), self._frozen or [], self._plans
+        sizes, plans = Sizes(given), self._plans
+        frozen = self._frozen.positions if self._frozen else []
+        alike = (p for k, p in reversed(plans.copy().items()) if k[:2] == key[:2])
+        earlier = next((plan.graphs for plan in alike if plan.versions == versions), {})
         storages = [arguments[k].untyped_storage() for k in frozen]
         watchers = [weakref.ref(each, lambda _: plans.pop(key, None)) for each in storages]
 
         def planned(schedule: Schedule) -> _Plan:
             # Training shares its scratch memory with the activations, through the allocator.
-            keep_workspace = self._kind == "inference"
-            steps = [(s.plan(sizes, arguments, keep_workspace), s.frees) for s in schedule.steps]
+            planning = Planning(sizes, arguments, self._kind == "inference", earlier)
+            steps = [(step.plan(planning), step.frees) for step in schedule.steps]
             results = results_fetcher(schedule.results, sizes, self._kind == "backward")
-            return _Plan(steps, results, schedule.extra_slots, versions, watchers)
+            return _Plan(steps, results, schedule.extra_slots, planning.graphs, versions, watchers)
 
         for schedule in self._schedules:
             if sizes.fit(schedule.assumptions):
@@ -132,20 +137,3 @@ def _size_readers(module: GraphModule) -> dict[Formula, Callable[[list[Any]], An
         if formula.is_Symbol:
             known.add(formula)
     return readers
-
-
-def _weights(module: GraphModule, arguments: list[Any]) -> list[int]:
-    """The parameters that the graph only reads, and whose versions would show a change.
-
-    Buffers are left out: eager training changes a batch norm's statistics with no new version.
-    """
-    nodes = module.graph.find_nodes(op="placeholder", sort=False)
-    return [
-        k
-        for k, (node, given) in enumerate(zip(nodes, arguments, strict=True))
-        if type(given) is torch.nn.Parameter
-        and given.is_cpu
-        and given.layout == torch.strided
-        and not given.is_inference()
-        and not any(map(mutates, node.users))
-    ]

@@ -6,13 +6,16 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import free_symbols
 from torch.fx.node import map_arg
 
 from opsnn._torch import lowering
 from opsnn._torch.aliasing import Aliasing, is_view, mutates
 from opsnn._torch.calls import Recorder
+from opsnn._torch.quantized.operators import quantized_linear
 from opsnn._torch.sizes import Sizes, Unsupported
 from opsnn._torch.steps import AtenStep, NativeStep, Opaque, Step, leaves
+from opsnn._torch.tally import Tally
 from opsnn._torch.tensors import Buffer, Tensor, layout_of
 
 aten = torch.ops.aten
@@ -21,6 +24,7 @@ aten = torch.ops.aten
 _HEAVY = {aten.mm.default, aten.bmm.default, aten.convolution_backward.default}
 _MOST_CUTS = 48
 _LEAST_FREED_BYTES = 2 << 20
+_LAYERS = {aten.mm.default, aten.addmm.default, quantized_linear}
 
 
 class Schedule:
@@ -41,6 +45,8 @@ class Schedule:
         self._sizes, self._refusal = sizes, refusal
         self._aliasing = Aliasing(module.graph)
         self._open = NativeStep()
+        self._sets_sizes_apart = not is_backward and _has_mostly_fixed_layers(module)
+        self._open_varies = False
         self._values: dict[Node, Any] = {}
         arguments = module.graph.find_nodes(op="placeholder", sort=False)
         self._argument_count = len(arguments)
@@ -99,6 +105,10 @@ class Schedule:
             out = args[0]
         g = Recorder(self._sizes)
         lowering.lower(g, node.target, out, args, kwargs)
+        if self._sets_sizes_apart and g.calls:
+            if (varies := _varies(node)) != self._open_varies:
+                self._close()
+            self._open_varies = varies
         self._open.add(node, g.calls)
         return out
 
@@ -190,9 +200,25 @@ class Schedule:
         for slot, step in last_user.items():
             if step is not None:
                 step.frees.append(slot)
+        tallies: dict[Any, Tally] = {}
         for step in self.steps:
             if isinstance(step, NativeStep):
-                step.finish(first_user, frozen)
+                step.finish(first_user, frozen, tallies)
+
+
+def _varies(node: Node) -> bool:
+    traced = leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    return any(
+        free_symbols(each) for each in traced if isinstance(each, torch.Tensor | torch.SymInt)
+    )
+
+
+def _has_mostly_fixed_layers(module: GraphModule) -> bool:
+    """As in decoding with a growing cache, where the layers' graphs can serve every length."""
+    nodes = [node for node in module.graph.nodes if node.op == "call_function"]
+    layers = [node for node in nodes if node.target in _LAYERS]
+    inputs = module.graph.find_nodes(op="placeholder", sort=False)
+    return any(map(_varies, inputs)) and 2 * sum(map(_varies, layers)) < len(layers)
 
 
 def _plain(value: Any) -> Any:

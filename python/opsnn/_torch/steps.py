@@ -12,15 +12,15 @@ from torch.fx.node import map_aggregate
 
 from opsnn import _native
 from opsnn._torch import faults
-from opsnn._torch.calls import Call, Role, Tape
-from opsnn._torch.sizes import Sizes
+from opsnn._torch.calls import Call, Role, Tape, outline
+from opsnn._torch.sizes import Formula, Sizes
 from opsnn._torch.tally import Tally
 from opsnn._torch.tensors import Buffer, Tensor
 
 Slots = list[Any]
 Run = Callable[[Slots], Any]
 
-_reader = _native.TorchReader(torch, torch.Tensor.__dlpack_c_exchange_api__)
+reader = _native.TorchReader(torch, torch.Tensor.__dlpack_c_exchange_api__)
 # A fifth of the cost of torch.empty_strided, which goes through the dispatcher.
 _allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 
@@ -31,6 +31,23 @@ class Opaque:
 
     slot: int
     reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiled:
+    graph: _native.Graph
+    layouts: list[tuple[Any, Any, torch.dtype]]  # Of its arguments.
+
+
+@dataclasses.dataclass
+class Planning:
+    """What the steps of one plan are made from."""
+
+    sizes: Sizes
+    slots: Slots  # Those of the first run, which supply the constants.
+    keep_workspace: bool
+    earlier: Mapping[Any, Compiled]  # Of a plan for other sizes, but the same constants.
+    graphs: dict[Any, Compiled] = dataclasses.field(default_factory=dict)
 
 
 class AtenStep:
@@ -48,8 +65,8 @@ class AtenStep:
         yield from leaves(self._arguments)
         yield Opaque(self._slot, "")
 
-    def plan(self, sizes: Sizes, slots: Slots, keep_workspace: bool) -> Run:
-        arguments = fetcher(self._arguments, sizes)
+    def plan(self, planning: Planning) -> Run:
+        arguments = fetcher(self._arguments, planning.sizes)
 
         def run(slots: Slots) -> None:
             args, kwargs = arguments(slots)
@@ -75,7 +92,11 @@ class NativeStep:
     def values(self) -> Iterator[Any]:
         return (tensor for call in self.calls for tensor, _ in call.tensors())
 
-    def finish(self, first_user: Mapping[Buffer, Any], frozen: Collection[int]) -> None:
+    def finish(
+        self, first_user: Mapping[Buffer, Any], frozen: Collection[int], tallies: dict[Any, Tally]
+    ) -> None:
+        """Steps that differ only in their arguments, as layers do, share a tally and a graph."""
+
         def role_of(buffer: Buffer) -> Role:
             if first_user[buffer] is self and not buffer.is_given:
                 return Role.TEMPORARY if buffer.slot is None else Role.OUTPUT
@@ -84,20 +105,36 @@ class NativeStep:
             return Role.CONSTANT if buffer.slot in frozen else Role.INPUT
 
         self._tape = Tape(self.calls, role_of)
-        self._tally = Tally([str(node.target) for node in self._nodes], self._origins, None)
+        self._places = [buffer.place for buffer, _ in self._tape.arguments]
+        self._roles = [role for _, role in self._tape.arguments]
+        self._outputs = [k for k, role in enumerate(self._roles) if role is Role.OUTPUT]
+        text, formulas = outline(self.calls, role_of)
+        self._formulas: list[Formula] = formulas
+        operators = [str(node.target) for node in self._nodes]
+        if (key := (text, *operators, *self._origins)) not in tallies:
+            tallies[key] = Tally(operators, self._origins, None)
+        self._tally = tallies[key]
 
-    def plan(self, sizes: Sizes, slots: Slots, keep_workspace: bool) -> Run:
-        """`slots` are those of the first run, and supply the constants."""
-        graph = self._tape.build(sizes, lambda buffer: slots[buffer.place].data_ptr())
-        graph.compile(self._tally.seconds)
-        layouts = {buffer.place: _layout(buffer, sizes) for buffer, _ in self._tape.arguments}
-        places = list(layouts)
-        roles = [role for _, role in self._tape.arguments]
-        outputs = [(s, layouts[s]) for s, r in zip(places, roles, strict=True) if r is Role.OUTPUT]
+    def _compiled(self, planning: Planning) -> Compiled:
+        sizes, slots = planning.sizes, planning.slots
+        key = (self._tally, *(repr(sizes.evaluate(formula)) for formula in self._formulas))
+        compiled = planning.graphs.get(key) or planning.earlier.get(key)
+        if compiled is None:
+            graph = self._tape.build(sizes, lambda buffer: slots[buffer.place].data_ptr())
+            graph.compile(self._tally.seconds)
+            compiled = Compiled(graph, [_layout(each, sizes) for each, _ in self._tape.arguments])
+        planning.graphs[key] = compiled
+        return compiled
+
+    def plan(self, planning: Planning) -> Run:
+        compiled, sizes = self._compiled(planning), planning.sizes
+        graph, layouts, keep_workspace = compiled.graph, compiled.layouts, planning.keep_workspace
+        places, roles = self._places, self._roles
+        outputs = [(places[k], layouts[k]) for k in self._outputs]
 
         def try_run(tensors: list[Any]) -> list[int]:
             try:
-                return graph.run(_reader, tensors, keep_workspace)
+                return graph.run(reader, tensors, keep_workspace)
             except ValueError as error:
                 if not (fault := re.search(r"node (\d+), (.*)", str(error), re.DOTALL)):
                     raise
@@ -114,7 +151,7 @@ class NativeStep:
                 unsuitable = [k for k, role in enumerate(roles) if role is not Role.OUTPUT]
             if unsuitable:
                 for k in unsuitable:
-                    tensors[k] = _copied(tensors[k], *layouts[places[k]])
+                    tensors[k] = _copied(tensors[k], *layouts[k])
                 if try_run(tensors):
                     raise RuntimeError("opsnn: a compiled graph cannot read its arguments")
                 for k in unsuitable:

@@ -24,6 +24,7 @@ class Buffer:
         self.slot: int | None = None
         self.is_given = False  # By the caller or by ATen.
         self.is_read = True  # If not, a rule need not write it.
+        self.within: tuple[Tensor, int] | None = None  # Another, and the byte at which it starts.
 
     @property
     def place(self) -> int:
@@ -50,6 +51,18 @@ class Tensor:
 
     def view(self, shape: Sequence[Any], strides: Sequence[Any], shift: Any = 0) -> "Tensor":
         return Tensor(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + shift)
+
+    def part(self, dtype: torch.dtype, shape: Dims, start: int) -> "Tensor":
+        """Some of the bytes of a given vector as another dtype, which may only be read."""
+        part = Buffer(dtype, shape, row_major(shape))
+        is_vector = self.rank == 1 and self.strides == (1,) and self is self.buffer.whole
+        end = start + part.whole.size * dtype.itemsize
+        if not (is_vector and self.buffer.is_given and end <= self.size * self.dtype.itemsize):
+            raise Unsupported("it views memory as another dtype")
+        if dtype == self.dtype:
+            return self.view(shape, row_major(shape), start // dtype.itemsize)
+        part.slot, part.is_given, part.within = self.buffer.slot, True, (self, start)
+        return part.whole
 
     def is_same(self, other: "Tensor") -> bool:
         return self.buffer is other.buffer and self.offset == other.offset and self.is_like(other)

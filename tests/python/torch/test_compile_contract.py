@@ -14,7 +14,7 @@ from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import opsnn
-from opsnn._torch import program
+from opsnn._torch import calls, program
 
 FREEZE = pytest.mark.parametrize("freeze", [False, True])
 
@@ -46,6 +46,40 @@ def test_batch_norm_statistics_are_written_back_and_never_stale(freeze):
             assert_close(run(x), twin(x))
         assert_close(model.state_dict(), twin.state_dict())
     assert not fallen_back()
+
+
+@torch.no_grad()
+def test_frozen_statistics_that_move_no_version_are_seen():
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8)).eval()
+    fast, x = compiled(model, options={"freeze": True}), torch.randn(2, 3, 9, 9)
+    for statistic in (model[1].running_mean, model[1].running_var):
+        fast(x)
+        statistic.numpy()[-1] += 1
+        assert_close(fast(x), model(x))
+
+
+@FREEZE
+@torch.no_grad()
+def test_a_growing_cache_plans_again_only_what_grows_and_once_for_all_layers(freeze, monkeypatch):
+    def step(layers, x, caches):
+        grown = []
+        for layer, cache in zip(layers, caches, strict=True):
+            grown.append(torch.cat((cache, layer(x))))
+            x = grown[-1].mean(0, keepdim=True)
+        return grown
+
+    built, build = [], calls.Tape.build
+    monkeypatch.setattr(calls.Tape, "build", lambda *given: built.append(1) or build(*given))
+    fast, x = compiled(step, dynamic=True, options={"freeze": freeze}), torch.randn(1, 16)
+    layers = nn.ModuleList(nn.Linear(16, 16) for _ in range(3))
+    caches = [torch.randn(2, 16) for _ in layers]
+    for token in range(4):
+        if token == 2:
+            layers[1].weight.neg_()
+        built.clear()
+        expected, caches = step(layers, x, caches), fast(layers, x, caches)
+        assert_close(caches, expected)
+        assert len(built) <= 2 or token == 0 or (token == 2 and freeze)
 
 
 def test_writes_that_move_no_version_are_seen():

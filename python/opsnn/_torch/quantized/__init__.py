@@ -1,0 +1,1 @@
+"""The layers that `opsnn.quantize` makes. docs/quantization.md describes them."""
