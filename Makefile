@@ -147,7 +147,7 @@ wheel-check:
 # Each example checks itself against eager PyTorch. They download about 600 MB of weights.
 models-check: python
 	@scripts/setup.sh speech
-	@for example in embed.py classify.py transcribe.py generate.py "train.py README.md"; do \
+	@for example in embed.py classify.py transcribe.py generate.py quantize.py "train.py README.md"; do \
 	  echo "== $$example"; \
 	  "$$(scripts/python_env.sh)" examples/pytorch/$$example || exit; \
 	done

@@ -10,6 +10,7 @@ from torch.fx import GraphModule
 
 from opsnn._torch import corrections, decompositions, patterns, program
 from opsnn._torch.program import Kind, Program
+from opsnn._torch.quantized import products
 from opsnn._torch.tally import Tally
 
 
@@ -28,6 +29,8 @@ def compile_graph(
     def compiler(kind: Kind) -> Callable[[GraphModule, Any], Program]:
         def make(traced: GraphModule, inputs: Any) -> Program:
             with program.compiling():
+                if kind != "backward":
+                    products.restore(traced)
                 return Program(traced, kind, freeze and kind == "inference")
 
         return make

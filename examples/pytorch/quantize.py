@@ -1,0 +1,78 @@
+"""SmolLM2-135M in float32, int8 and int4: its size, its perplexity and its speed when compiled.
+
+It fails if quantising costs more perplexity than it should.
+
+    pip install transformers
+    python examples/pytorch/quantize.py
+"""
+
+import copy
+import math
+import os
+import time
+from pathlib import Path
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+import torch
+import transformers
+
+import opsnn
+
+NAME, PROMPT = "HuggingFaceTB/SmolLM2-135M", "The history of the printing press begins"
+TOKENS, WINDOW = 64, 512
+# For int4, what llama.cpp's Q4_0 gives on the same text, over its float16.
+MOST_PERPLEXITY = {"float32": 1, "int8": 1.01, "int4": 1.337}
+
+tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
+models = {"float32": transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)}
+for kind in ("int8", "int4"):
+    models[kind] = copy.deepcopy(models["float32"])
+    print(opsnn.quantize(models[kind], kind))
+
+
+@torch.no_grad()
+def perplexity(model):
+    text = " ".join((Path(__file__).parents[2] / "LICENSE").read_text().split())
+    windows = tokenizer(text, return_tensors="pt").input_ids.split(WINDOW, dim=1)
+    windows = [window for window in windows if window.numel() > 1]
+    counts = [window.numel() - 1 for window in windows]
+    losses = [model(window, labels=window, use_cache=False).loss.item() for window in windows]
+    return math.exp(sum(n * loss for n, loss in zip(counts, losses, strict=True)) / sum(counts))
+
+
+def megabytes(model):
+    return sum(each.nbytes for each in (*model.parameters(), *model.buffers())) / 1e6
+
+
+def generate(model):
+    return model.generate(
+        **tokenizer(PROMPT, return_tensors="pt"),
+        min_new_tokens=TOKENS,
+        max_new_tokens=TOKENS,
+        do_sample=False,
+        pad_token_id=tokenizer.eos_token_id,
+        cache_implementation="static",
+    )[0]
+
+
+perplexities = {kind: perplexity(model) for kind, model in models.items()}
+for kind, model in models.items():
+    model.compile(backend="opsnn", dynamic=False)
+    print(f"\n{kind}: {tokenizer.decode(generate(model))}")
+
+seconds = dict.fromkeys(models, math.inf)
+for _ in range(5):
+    for kind, model in models.items():
+        start = time.perf_counter()
+        generate(model)
+        seconds[kind] = min(seconds[kind], time.perf_counter() - start)
+
+print(f"\n{'':<8}{'MB':>5}{'Perplexity':>20}{'Tokens a second':>18}")
+for kind, model in models.items():
+    rise, speedup = perplexities[kind] / perplexities["float32"], seconds["float32"] / seconds[kind]
+    print(
+        f"{kind:<8}{megabytes(model):5.0f}{perplexities[kind]:12.3f} {rise - 1:+7.1%}"
+        f"{TOKENS / seconds[kind]:12.1f} {speedup:4.2f}x"
+    )
+    assert rise <= MOST_PERPLEXITY[kind], f"{kind} loses too much"
