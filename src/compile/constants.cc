@@ -17,7 +17,8 @@ void Evaluate(Graph& graph, const Node& node, const Target& target, Queue& queue
     Buffer& buffer = graph.buffers[graph.IndexOf(view)];
     if (buffer.is_temporary()) {
       buffer.role = Buffer::Role::kConstant;
-      buffer.storage = target.device.Allocate(buffer.bytes(), /*huge_pages=*/false);
+      buffer.storage =
+          target.device.Allocate(buffer.bytes(), target.settings.enabled(Switch::kHugePages));
       buffer.address = buffer.storage.get() + buffer.bytes_before_first();
     }
     view.base = buffer.address;
@@ -53,10 +54,12 @@ void PackFilters(Graph& graph, Node& node, std::span<Uses> uses, const Target& t
   const int64_t bytes = cpu::PackedFilterBytes(node.call, target.settings);
   if (bytes == 0) return;
   cpu::PackedCalls calls =
-      cpu::WithPackedFilters(node.call, graph.AddTemporary(kUint8, {&bytes, 1}));
+      cpu::WithPackedFilters(node.call, graph.AddTemporary(kUint8, {&bytes, 1}), target.settings);
   if (queue == nullptr) queue = target.device.CreateQueue();
   Evaluate(graph, {calls.pack.call, node.origin}, target, *queue);
-  ReleaseInputs(graph, calls.pack.call, uses);
+  if (cpu::TransformedFiltersParamOf(calls.product.call) < 0) {
+    ReleaseInputs(graph, calls.pack.call, uses);
+  }
   node = {std::move(calls.product.call), node.origin, std::move(calls.product.op)};
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::pair<const char*, const char*> kMethods[] = {
     {"conv_direct", "conv_implicit_gemm,conv_im2col"},
-    {"conv_implicit_gemm", "conv_direct,conv_im2col"},
+    {"conv_implicit_gemm", "conv_direct,conv_im2col,conv_winograd"},
     {"conv_im2col", "conv_direct,conv_implicit_gemm"}};
 
 Values SmallIntegers(int64_t count, unsigned seed, int most = 2) {
@@ -283,6 +283,7 @@ Launch PlanOnly(const Geometry& g) {
 
 TEST(Convolution, TheShapePicksTheMethod) {
   const Geometry dense = {8, 1, 64, 64, {56, 56}, {3, 3}};
+  const ScopedSetting direct_methods("OPSNN_DISABLE", "conv_winograd");
   EXPECT_TRUE(IsServedBy(PlanOnly(dense), "conv_implicit_gemm"));
   EXPECT_TRUE(IsServedBy(PlanOnly({8, 64, 1, 1, {56, 56}, {3, 3}}), "conv_direct"));
   const Geometry grouped = {8, 32, 4, 4, {56, 56}, {3, 3}};

@@ -1,4 +1,7 @@
 // Each kernel's path for an epilogue, a prologue or a packed weight, against the unfused calls.
+#include <cmath>
+#include <cstring>
+
 #include "graph/script.h"
 
 namespace opsnn::test {
@@ -277,6 +280,56 @@ TEST(PackedFilters, GiveTheSameBitsByEachMethodAndTakeAnEpilogue) {
       EXPECT_TRUE(s.IsOneNode(kernel)) << "seed " << seed;
       EXPECT_NE(s.Explain().find(R"("constant","dtype":"uint8")"), std::string::npos) << seed;
     }
+  }
+}
+
+TEST(Winograd, TakesEveryEpilogueAndConstantFilters) {
+  for (uint32_t variant = 0; variant < 16; ++variant) {
+    const size_t fastest = variant % 2 == 0 ? 1 : 3;
+    const auto [dtype, ending] = kVariants[variant / 2 % 4];
+    const bool constant = variant < 8;
+    const Dims x = {2, 80, 11, 12};
+    FusedScript s(variant, {2, 75, 11, 12}, fastest, dtype);
+    const View sums = s.Sums(ending);
+    s.Call("Convolution",
+           {s.Add(OPSNN_GRAPH_INPUT, x, s.dtype, StridesAlong(x, fastest)),
+            s.Add(constant ? OPSNN_GRAPH_CONSTANT : OPSNN_GRAPH_INPUT, {75, 80, 3, 3}),
+            s.Input({75}), Dims{1}, Dims{1}, Dims{1}, false, Dims{0}, int64_t{1}, sums, kNoCube});
+    s.End(sums, ending);
+    EXPECT_TRUE(s.IsOneNode("conv_winograd")) << "variant " << variant;
+    EXPECT_EQ(s.Explain().find(R"("constant","dtype":"uint8")") != std::string::npos, constant);
+  }
+}
+
+// The single call is direct.
+TEST(Winograd, GainsOnFewPixelsOnlyWithConstantFilters) {
+  for (const int64_t width : {7, 8}) {
+    const Dims shape = {1, 256, 7, width};
+    FusedScript s(0, shape, 1, ACL_FLOAT);
+    s.Call("Convolution", {s.Laid(OPSNN_GRAPH_INPUT), s.Add(OPSNN_GRAPH_CONSTANT, {256, 256, 3, 3}),
+                           s.Input({256}), Dims{1}, Dims{1}, Dims{1}, false, Dims{0}, int64_t{1},
+                           s.Laid(OPSNN_GRAPH_OUTPUT), kNoCube});
+    EXPECT_TRUE(s.IsOneNode("conv_winograd", 1e-5));
+  }
+}
+
+// The direct method then needs the filters that were computed, and the residual as it was.
+TEST(Winograd, CanStartAgainAfterAnInfiniteInput) {
+  for (int variant = 0; variant < 4; ++variant) {
+    const Dims shape = {1, 64, 16, 15}, w = {64, 32, 3, 3};
+    FusedScript s(variant, shape, 1, ACL_FLOAT);
+    const View x = s.Laid(OPSNN_GRAPH_INPUT), filters = s.Temporary(w);
+    const View sums = s.Sums(kOneOutput), residual = s.Laid(OPSNN_GRAPH_STATE);
+    s.Call("Neg", {s.Add(OPSNN_GRAPH_CONSTANT, w), filters});
+    s.Call("Convolution", {x, filters, s.Input({64}), Dims{1}, Dims{1}, Dims{1}, false, Dims{0},
+                           int64_t{2}, sums, kNoCube});
+    const auto per_channel = [&] { return s.Laid(OPSNN_GRAPH_INPUT, ACL_FLOAT, 0b1101); };
+    const View scaled = s.Step("Addcmul", {per_channel(), sums, per_channel(), Number{1}});
+    const View added = s.Step("Add", {scaled, residual, Number{1}});
+    s.Call("Relu", {added, variant % 2 == 0 ? residual : s.Laid(OPSNN_GRAPH_OUTPUT)});
+    const float pixel = variant < 2 ? 1 : INFINITY;
+    std::memcpy(&s.initial[x.value][4000], &pixel, sizeof pixel);
+    EXPECT_TRUE(s.IsOneNode("conv_winograd")) << "variant " << variant;
   }
 }
 

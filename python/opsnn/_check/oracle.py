@@ -244,6 +244,19 @@ def expect(op: Operator, row: Row, sample: Sample, rounded: bool = False) -> Exp
     }
 
 
+def with_bounds_of_methods(row: Row, expected: Expectation, notes: list[str]) -> Expectation:
+    """The notes are those of explain."""
+    changed = dict(expected)
+    for method, allowed in (row.methods or {}).items():
+        for name in expected:
+            if any(note.startswith(f"{name} by {method}") for note in notes):
+                (each,) = expected[name]
+                unit = each.ulps * torch.finfo(torch.float32).eps
+                scale = allowed(name, each.value, each.scale * unit) / unit
+                changed[name] = [dataclasses.replace(each, scale=scale.expand(each.value.shape))]
+    return changed
+
+
 def _dtypes_of_twin(a: Arguments) -> Any:
     return mapped(lambda result: result.dtype, a.twin())
 

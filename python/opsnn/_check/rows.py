@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal
 
 import torch
@@ -51,6 +51,9 @@ class Row:
     # "absolute" is the oracle on absolute values, and "largest" each result's largest magnitude.
     # A function is called like the oracle, and its results are broadcast.
     scale: Callable[[Arguments], Any] | Literal["absolute", "largest"] | None = None
+    # Methods with a bound of their own, for the results that explain says they make. Each gives the
+    # error that it is allowed from a result's name, its exact value and the error allowed above.
+    methods: Mapping[str, Callable[[str, torch.Tensor, torch.Tensor], torch.Tensor]] | None = None
     # The oracle runs in the sample's own dtypes and must be matched exactly: copies, comparisons.
     native: bool = False
     # check(result, *sample) asserts what no oracle can, as of random numbers.

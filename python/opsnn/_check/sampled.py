@@ -267,7 +267,11 @@ class _Trial:
             for name, value in results.items()
             if value is not None
         }
-        comparisons = oracle.compare(self._expected, tensors)
+        expected = self._expected
+        if self._row.methods:
+            notes = _planning.report(self._op, _arrays(self._placed))["notes"]
+            expected = oracle.with_bounds_of_methods(self._row, expected, notes)
+        comparisons = oracle.compare(expected, tensors)
         self._tally.examine(_buffers(self._placed), comparisons, written=results)
         if self._tally.failure:
             raise AssertionError(self._tally.failure.message)

@@ -19,7 +19,7 @@ inline constexpr Param kOutputPadding =
         .UsedIf("transposed")
         .Default(0);
 inline constexpr Param kGroups = Int("groups", "sets of channels that do not mix").Default(1);
-inline constexpr Param kCube = Int8("cube", "ignored: no precision is given up").Default(0);
+inline constexpr Param kCube = Int8("cube", "ignored: no operand is narrowed").Default(0);
 
 ConvolutionArguments ArgumentsOf(const auto& a) {
   return {a.tensor("x"),         a.tensor("w"),          a.integers("stride"),
@@ -66,7 +66,9 @@ struct Convolution {
           "passed as strides. Dtypes may be mixed: sums are made in fp32, or in float64 if any "
           "tensor has that. A tap that falls on the padding may be left out, so an infinite weight "
           "need not give NaN there. Where bfloat16 operands meet the processor's dot product, "
-          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them."};
+          "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them. "
+          "Large 3 x 3 layers take Winograd's method, whose error is within 1e-5 of a sample's "
+          "largest output; `OPSNN_DISABLE=conv_winograd` turns it off."};
 
   static void Infer(auto& a) {
     const Shape shape = convolution::CheckedOutputShape(a);

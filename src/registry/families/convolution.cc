@@ -28,6 +28,8 @@ constexpr Kernel ConvolutionBy() {
 }
 
 constexpr Kernel kKernels[] = {
+    {"conv_winograd", ConvolutionProblem::kEngine, DeviceKind::kCpu, &cpu::PlanConvolutionTask,
+     nullptr, &cpu::WhyNotWinograd},
     ConvolutionBy<ConvolutionMethod::kDirect>(),
     ConvolutionBy<ConvolutionMethod::kIm2col>(),
     ConvolutionBy<ConvolutionMethod::kImplicitGemm>(),

@@ -12,8 +12,28 @@ from opsnn._check.rows import Arguments, gradient, ones, refuse, row
 _aten = torch.ops.aten
 
 
+def _winograd_geometry(d: Draw) -> tuple[list[int], list[int], int, Sample]:
+    transposed, groups = d.chance(0.3), d.choice(1, 1, 2)
+    ins, outs = d.integer(30, 66), d.integer(30, 66)
+    x = [d.integer(1, 2), groups * ins, d.integer(15, 22), d.integer(15, 22)]
+    channels = [groups * ins, outs] if transposed else [groups * outs, ins]
+    padding = [d.integer(0, 2), d.integer(0, 2)]
+    return x, [*channels, 3, 3], groups * outs, ([1], padding, [1], transposed, [0], groups)
+
+
+def _winograd_error(name: str, exact: torch.Tensor, direct: torch.Tensor) -> torch.Tensor:
+    """That of docs/precision.md: for each sample, or for the whole of a weight gradient."""
+    axes = list(range(name != "dw", exact.dim()))
+    return torch.fmax(1e-5 * exact.abs(), direct).amax(axes, keepdim=True)
+
+
+row("Convolution ConvolutionBackward", methods={"conv_winograd": _winograd_error})
+
+
 def _geometry(d: Draw) -> tuple[list[int], list[int], int, Sample]:
     """The shapes of x and w, the output's channels, and the arguments from stride to groups."""
+    if d.large and d.chance(0.3):
+        return _winograd_geometry(d)
     axes = d.choice(1, 2, 2, 2, 3)
     transposed = d.chance(0.3)
     groups = d.choice(1, 1, 1, 2, 3, d.size(4, 65))

@@ -2,6 +2,8 @@
 #include "backend/cpu/convolution/kernels.h"
 #include "backend/cpu/convolution/packed_filters.h"
 #include "backend/cpu/convolution/pass.h"
+#include "backend/cpu/convolution/winograd.h"
+#include "backend/cpu/products/gemm.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
 
@@ -50,6 +52,7 @@ bool HasWork(const std::optional<ConvolutionPass>& pass) {
 class ConvolutionTask final : public CpuTask {
  public:
   ConvolutionTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {
+    const bool transformed = TransformedFiltersParamOf(call) >= 0;
     const ConvolutionProblem problem = Lower<ConvolutionProblem>(call);
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (!HasWork(problem.passes[i])) continue;
@@ -63,7 +66,14 @@ class ConvolutionTask final : public CpuTask {
       scratch_bytes_ = std::max(scratch_bytes_, UnitQueue::BytesFor(split) + runner.shared_bytes() +
                                                     split.parts * runner.own_bytes());
       flops_ += pass.shape().Flops();
-      stages_[i].emplace(Stage{runner, split, pass.result, pick.reason});
+      Stage& stage = stages_[i].emplace(Stage{runner, split, pass.result, pick.reason});
+      if (const int64_t side = WinogradSideFor(pass, transformed, settings); side > 0) {
+        stage.winograd = pass.finds_filters
+                             ? PlanWinogradFilterPass(pass, settings.isa, threads)
+                             : PlanWinogradOutputPass(call, pass, side, stage.runner.epilogue(),
+                                                      settings.isa, threads);
+        scratch_bytes_ = std::max(scratch_bytes_, stage.winograd->scratch_bytes());
+      }
     }
   }
 
@@ -74,14 +84,19 @@ class ConvolutionTask final : public CpuTask {
     PassRunner runner;
     EvenSplit split;
     std::string_view result, reason;
+    std::unique_ptr<WinogradPass> winograd;  // If there is one, the runner only stands behind it.
   };
 
   void Compute(const Call& call, std::byte* scratch) override {
     const ConvolutionProblem problem = Lower<ConvolutionProblem>(call);
+    const WinogradPass::Team team = [this](const EvenSplit& split, const WinogradPass::Work& work) {
+      InParallel(split, work);
+    };
     for (size_t i = 0; i < stages_.size(); ++i) {
       if (!stages_[i]) continue;
       const PassRunner& runner = stages_[i]->runner;
       const ConvolutionPass& pass = *problem.passes[i];
+      if (stages_[i]->winograd && stages_[i]->winograd->Run(call, pass, scratch, team)) continue;
       const EvenSplit& split = stages_[i]->split;
       std::byte* const shared = scratch + UnitQueue::BytesFor(split);
       const auto own = [&](int part) {
@@ -109,6 +124,10 @@ class ConvolutionTask final : public CpuTask {
     Description description;
     for (const std::optional<Stage>& stage : stages_) {
       if (!stage) continue;
+      if (stage->winograd) {
+        DescribeWinograd(*stage, description);
+        continue;
+      }
       const ConvolutionPlan& plan = stage->runner.plan();
       const BlockGrid& pixels = plan.pixels;
       const int64_t spaces = pixels.CountAlong(1) * pixels.CountAlong(2) * pixels.CountAlong(3);
@@ -143,6 +162,30 @@ class ConvolutionTask final : public CpuTask {
     return description;
   }
 
+  static void DescribeWinograd(const Stage& stage, Description& description) {
+    const WinogradPlan& plan = stage.winograd->plan();
+    if (description.notes.empty()) {
+      description.split = plan.split;
+      description.plan.Add("tileSide", plan.side)
+          .Add("blockTiles", plan.block_tiles())
+          .Add("tileBlocks", plan.tiles.count())
+          .Add("inputChannelBlocks", plan.in_blocks())
+          .Add("channelBlocks", plan.out_blocks())
+          .Add("slices", plan.slices);
+    }
+    description.notes.push_back(
+        Concat(stage.result, " by conv_winograd: a tile of ", plan.side, " x ", plan.side,
+               " pixels takes ", plan.points(), " products for ", 9 * plan.side * plan.side,
+               ". If values are not finite or ", "cancel too much, ",
+               NameOf(stage.runner.plan().method), " does the pass again."));
+    description.notes.push_back(Concat(
+        stage.result, " is split into ", plan.split.units, " units of ", plan.out_step,
+        " output channels, each ",
+        stage.runner.finds_filters()
+            ? Concat("by ", plan.in_step, " input channels, summed over a slice of the tiles.")
+            : Concat("of a block of up to ", plan.block_tiles(), " tiles.")));
+  }
+
   std::array<std::optional<Stage>, 3> stages_;
   double flops_ = 0;
 };
@@ -157,6 +200,26 @@ std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Setti
   if (pick.method == method) return "";
   if (!IsEnabled(method, settings)) return Concat("OPSNN_DISABLE names ", NameOf(method));
   return Concat(NameOf(pick.method), " suits this call: ", pick.reason);
+}
+
+std::string WhyNotWinograd(const Call& call, const Settings& settings) {
+  if (!settings.enabled(Switch::kConvWinograd)) return "OPSNN_DISABLE names conv_winograd";
+  const ConvolutionProblem problem = Lower<ConvolutionProblem>(call);
+  const auto first = std::ranges::find_if(problem.passes, HasWork);
+  if (first != problem.passes.end() &&
+      WinogradSideFor(**first, TransformedFiltersParamOf(call) >= 0, settings) > 0)
+    return "";
+  return "it takes from conv_implicit_gemm only large 3 x 3 layers of stride 1";
+}
+
+int64_t WinogradSideFor(const ConvolutionPass& pass, bool has_transformed_filters,
+                        const Settings& settings) {
+  if (!settings.enabled(Switch::kConvWinograd) || MethodFor(pass, settings) != kImplicitGemm) {
+    return 0;
+  }
+  const GemmKernel& direct = GemmKernelFor(pass.input.dtype, pass.filters.dtype, settings);
+  return PickWinogradSide(pass.shape(), has_transformed_filters,
+                          pass.finds_filters ? 1 : direct.depth_per_word);
 }
 
 ConvolutionMethod MethodFor(const ConvolutionPass& pass, const Settings& settings) {

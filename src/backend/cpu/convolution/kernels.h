@@ -14,6 +14,10 @@ constexpr std::string_view NameOf(ConvolutionMethod method) {
 // Each pass of a backward call gets the method that suits it. The first one's names the kernel.
 ConvolutionMethod MethodFor(const ConvolutionPass& pass, const Settings& settings);
 std::string WhyNotMethod(ConvolutionMethod method, const Call& call, const Settings& settings);
+// Winograd's method takes some passes from the implicit GEMM. This is the side of its tiles, or 0.
+int64_t WinogradSideFor(const ConvolutionPass& pass, bool has_transformed_filters,
+                        const Settings& settings);
+std::string WhyNotWinograd(const Call& call, const Settings& settings);
 Planner PlanConvolutionTask;
 
 std::string WhyNotPlaneMeans(const Call& call, const Settings& settings);

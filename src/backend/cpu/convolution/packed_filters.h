@@ -12,13 +12,14 @@ const TensorView* FiltersOf(const Call& call);
 int64_t PackedFilterBytes(const Call& call, const Settings& settings);
 
 // As WithPackedWeight. Both calls are the convolution with one more parameter, so both get its
-// plan.
-PackedCalls WithPackedFilters(const Call& call, const TensorView& packed);
+// plan. A convolution by Winograd's method goes on reading the plain filters too.
+PackedCalls WithPackedFilters(const Call& call, const TensorView& packed, const Settings& settings);
 
-// That parameter, or -1 in any other call.
+// That parameter, for a direct method and for Winograd's, or -1 in any other call.
 int PackedFiltersParamOf(const Call& call);
+int TransformedFiltersParamOf(const Call& call);
 
-// Whether the call is the one that writes it.
+// Whether the call is the one that writes the former.
 bool PacksFilters(const Call& call);
 
 }  // namespace opsnn::cpu
