@@ -1,1 +1,2 @@
-opsnn_add_test(convolution SOURCES convolution_test.cc winograd_test.cc LIBRARIES opsnn_test_support)
+opsnn_add_test(convolution SOURCES convolution_test.cc LIBRARIES opsnn_test_support)
+opsnn_add_test(winograd OPTIMISED SOURCES winograd_test.cc LIBRARIES opsnn_test_support)

@@ -1,4 +1,5 @@
 // Winograd's method, against the definition in float64 and against the direct method.
+#include <algorithm>
 #include <cmath>
 #include <random>
 

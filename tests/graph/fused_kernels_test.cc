@@ -255,6 +255,7 @@ TEST(PackedWeights, GiveTheSameBitsAndTakeAnEpilogue) {
 }
 
 TEST(PackedFilters, GiveTheSameBitsByEachMethodAndTakeAnEpilogue) {
+  const ScopedSetting direct_methods("OPSNN_DISABLE", "conv_winograd");
   const struct {
     Dims x, w, out;
     int64_t groups;
