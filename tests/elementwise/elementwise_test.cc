@@ -95,6 +95,38 @@ TEST(Elementwise, AStringMustBeOneOfItsChoices) {
   EXPECT_EQ(x.Read(), Values{1});
 }
 
+// Small integers are exact in every dtype. The rows are some heads of a wider projection.
+TEST(RotaryPositionEmbedding, TurnsWholeRowsInPlace) {
+  constexpr int64_t kPositions = 5, kHeads = 3, kWidth = 64;
+  const auto small = [](int64_t count, int64_t period) {
+    Values values = Counting(count);
+    for (double& value : values) value = std::fmod(value, period) - 3;
+    return values;
+  };
+  const Values x = small(kPositions * kHeads * kWidth, 11);
+  const Values cos = small(kPositions * kWidth, 7), sin = small(kPositions * kWidth, 5);
+  for (const int64_t mode : {0, 1}) {
+    Values expected;
+    for (int64_t i = 0; i < std::ssize(x); ++i) {
+      const int64_t bit = mode == 1 ? 1 : kWidth / 2;
+      const int64_t angle = i / (kHeads * kWidth) * kWidth + i % kWidth;
+      expected.push_back(x[i] * cos[angle] + ((i & bit) != 0 ? 1 : -1) * x[i ^ bit] * sin[angle]);
+    }
+    ForEachIsa([&] {
+      for (const aclDataType dtype : {ACL_FLOAT, ACL_FLOAT16, ACL_BF16}) {
+        for (const aclDataType angles : {dtype, ACL_FLOAT}) {
+          const Tensor rows =
+              Tensor::Allocate(dtype, {{kPositions, kHeads, kWidth}, {5 * kWidth, kWidth, 1}, 3});
+          rows.Write(x);
+          RUN(aclnnRotaryPositionEmbedding, rows, Tensor::Of(angles, {kPositions, 1, kWidth}, cos),
+              Tensor::Of(angles, {kPositions, 1, kWidth}, sin), mode, rows);
+          EXPECT_EQ(rows.Read(), expected);
+        }
+      }
+    });
+  }
+}
+
 TEST(Elementwise, UnscalingRaisesTheFlagAndNeverClearsIt) {
   ForEachIsa([&] {
     const Tensor found = Tensor::Of(ACL_FLOAT, {1}, {0}),

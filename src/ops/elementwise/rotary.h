@@ -1,6 +1,7 @@
 // Rotary position embedding: the last axis is a set of pairs, and each is turned by an angle.
 #pragma once
 
+#include "engine/rotation.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/parts.h"
 #include "ops/reductions/sum_of_products.h"
@@ -49,6 +50,10 @@ struct RotaryPositionEmbedding {
   static void Infer(auto& a) {
     CheckAngles(a, "x", a.tensor("x"));
     a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
+  }
+
+  static RotationProblem Lower(const auto& a) {
+    return {a.tensor("x"), a.tensor("cos"), a.tensor("sin"), a.tensor("out"), a.on("mode")};
   }
 
   static void Compose(const auto& a, Value x, Value cos, Value sin, Value& out) {

@@ -46,6 +46,8 @@ constexpr Kernel kKernels[] = {
      &cpu::WhyNotDenseStream},
     {"stream_tiled", kStreamEngine, kCpu, &cpu::PlanTiledStream, &WhyNoFormula},
     {"plugin_kernel", kStreamEngine, kCpu, &sim::PlanPluginKernel, &WhyNoOwnKernel},
+    {"rotate_rows", RotationProblem::kEngine, kCpu, &cpu::PlanRotatedRows, nullptr,
+     &cpu::WhyNotRotatedRows},
 
     {"big_small_cores", kStreamEngine, kSim, &sim::PlanBigSmallCores, &sim::WhyNoSlotBudget},
     {"block_factor", kStreamEngine, kSim, &sim::PlanBlockFactor, &sim::WhyNoUnitBudget},

@@ -1,4 +1,4 @@
-// The CPU's two streaming kernels.
+// The CPU's streaming kernels.
 #pragma once
 
 #include <memory>
@@ -14,5 +14,9 @@ Planner PlanDenseStream;
 
 // Anything.
 Planner PlanTiledStream;
+
+// Rotary embedding along a contiguous axis.
+std::string WhyNotRotatedRows(const Call& call, const Settings& settings);
+Planner PlanRotatedRows;
 
 }  // namespace opsnn::cpu
