@@ -1,7 +1,6 @@
 #include "compile/capture.h"
 
 #include <bit>
-#include <functional>
 #include <utility>
 
 #include "backend/blocks.h"
@@ -18,19 +17,6 @@ namespace {
 const void* FirstByteOf(const TensorView& tensor) {
   return std::bit_cast<const void*>(AddressRangeOf(tensor).begin);
 }
-
-// A copy or a fill. It has no tensors, and no pass moves anything across it.
-constexpr Operator kCopy{{.name = "copy"}}, kFill{{.name = "fill"}};
-
-struct Transfer final : Task {
-  explicit Transfer(std::function<void(Queue&)> to_queue) : submit(std::move(to_queue)) {}
-  void Run(const Call& /*call*/, void* /*workspace*/) override {
-    Fail(Fault::kInternal, "a transfer needs a queue");
-  }
-  void Explain(const Call& /*call*/, Json& /*explanation*/) override {}
-
-  std::function<void(Queue&)> submit;
-};
 
 }  // namespace
 
@@ -55,26 +41,10 @@ void Recording::Replay(Queue& queue) {
   const std::lock_guard lock(replaying_);
   if (compiled_ == nullptr) {
     const FloatMode mode(Subnormals::kKeep);
-    const Target target{CurrentSettings(), device_};
-    Graph graph = graph_;
-    RunPasses(graph, target);
-    auto compiled = std::make_shared<GraphTask>(std::move(graph), target);
-    if (compiled->arena().bytes > 0) arena_ = device_.Allocate(compiled->arena().bytes, false);
-    compiled_ = std::move(compiled);
+    compiled_ = std::make_unique<CompiledCapture>(graph_, Target{CurrentSettings(), device_});
     graph_ = {};
   }
-  for (size_t n = 0; n < compiled_->planned().size(); ++n) {
-    const Node& node = compiled_->graph().nodes[n];
-    NamingNode(node.origin, [&] {
-      if (node.call.op == &kCopy || node.call.op == &kFill) {
-        return static_cast<Transfer&>(*node.task).submit(queue);
-      }
-      if (node.task != nullptr) return queue.Launch(node.task, node.call, node.workspace);
-      // The queue may be another capture's, which then keeps this one's fused operators alive.
-      queue.Launch({compiled_, compiled_->planned()[n].task.get()}, node.call,
-                   arena_.get() + compiled_->arena().workspaces[n]);
-    });
-  }
+  compiled_->SubmitTo(queue);
 }
 
 void Recording::Record(Node node, const std::vector<const void*>& addresses) {
@@ -98,13 +68,11 @@ void Recording::Launch(const std::shared_ptr<Task>& task, const Call& call, void
 }
 
 void Recording::Copy(const CopyRegion& region) {
-  const auto copy = std::make_shared<Transfer>([=](Queue& queue) { queue.Copy(region); });
-  Record({.call = {&kCopy}, .task = copy}, {region.to, region.from});
+  Record(CopyNode(region), {region.to, region.from});
 }
 
 void Recording::Fill(void* to, uint8_t value, size_t count) {
-  const auto fill = std::make_shared<Transfer>([=](Queue& queue) { queue.Fill(to, value, count); });
-  Record({.call = {&kFill}, .task = fill}, {to});
+  Record(FillNode(to, value, count), {to});
 }
 
 std::shared_ptr<Marker> Recording::Mark() { RefuseEvents(); }

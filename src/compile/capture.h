@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "compile/graph_task.h"
+#include "compile/compiled_capture.h"
 #include "core/fork.h"
 
 namespace opsnn {
@@ -47,8 +47,7 @@ class Recording final : public Queue {
   // A task runs on one thread at a time. It keeps nothing from one run to the next, so a forked
   // child can start one that was interrupted.
   ForkResetMutex replaying_;
-  std::shared_ptr<const GraphTask> compiled_;
-  std::shared_ptr<std::byte> arena_;  // For the workspaces of fused nodes.
+  std::unique_ptr<CompiledCapture> compiled_;
 };
 
 }  // namespace opsnn

@@ -1,4 +1,5 @@
 // Capture and replay, and the runtime features that are declared and not offered.
+#include "aclnnop/aclnn_add.h"
 #include "aclnnop/aclnn_index_select.h"
 #include "aclnnop/aclnn_mul.h"
 #include "support/launch.h"
@@ -121,6 +122,48 @@ TEST(Replay, StillChecksIndices) {
   EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"IndexSelect", "index", "2"}));
   EXPECT_EQ(out.Read(), Values{0});
+}
+
+TEST(Replay, KeepsApartCallsThatDifferInOneThing) {
+  // Each round makes the same calls on other tensors, with one number changed. The fills keep
+  // the rounds from fusing.
+  std::vector<Tensor> alone, fused;
+  const Tensor table = Tensor::Of(ACL_FLOAT, {4}, {1, 2, 3, 4});
+  const Tensor gap = Tensor::Of(ACL_FLOAT, {1}, {0});
+  const auto graph = Capture(nullptr, [&] {
+    for (const auto& [alpha, step, offset] :
+         {std::tuple(2.0, 1, 0), {2.0, 1, 0}, {3.0, 1, 0}, {2.0, 2, 0}, {2.0, 1, 1}}) {
+      Tensor y = table;
+      y.layout = {{2}, {step}, offset};
+      for (std::vector<Tensor>* results : {&alone, &fused}) {
+        const Tensor x = Tensor::Of(ACL_FLOAT, {2}, {10.0 * static_cast<double>(results->size())});
+        results->push_back(x);
+        EXPECT_OK(LAUNCH(aclnnInplaceAdd, x, y, Scalar(alpha)).Submit());
+        if (results == &fused) {
+          EXPECT_OK(LAUNCH(aclnnInplaceMul, x, x).Submit());
+        }
+        EXPECT_OK(aclrtMemsetAsync(gap.data(), 4, 0, 4, nullptr));
+      }
+    }
+  });
+  EXPECT_OK(aclmdlRIExecuteAsync(graph, nullptr));
+  const Values expected[] = {{2, 4}, {12, 14}, {23, 26}, {32, 36}, {44, 46}};
+  for (size_t i = 0; const Values& sums : expected) {
+    EXPECT_EQ(alone[i].Read(), sums);
+    EXPECT_EQ(fused[i++].Read(), (Values{sums[0] * sums[0], sums[1] * sums[1]}));
+  }
+}
+
+TEST(Replay, NamesWhichOfTwoLikeCallsFailed) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {2}, {5, 6}), out = Tensor::Of(ACL_FLOAT, {1}, {0});
+  const Tensor good = Tensor::Of(ACL_INT64, {1}, {1}), bad = Tensor::Of(ACL_INT64, {1}, {2});
+  const auto graph = Capture(nullptr, [&] {
+    EXPECT_OK(LAUNCH(aclnnIndexSelect, x, 0, good, out).Submit());
+    EXPECT_OK(LAUNCH(aclnnIndexSelect, x, 0, bad, out).Submit());
+  });
+  EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
+  EXPECT_TRUE(ErrorMentions({"node 1, IndexSelect", "index"}));
+  EXPECT_EQ(out.Read(), Values{6});
 }
 
 TEST(VirtualMemory, SaysThatItIsNotSupported) {
