@@ -43,6 +43,8 @@ constexpr Kernel kKernels[] = {
     {"integer_panels", IntegerProductProblem::kEngine, kCpu, &cpu::PlanIntegerProduct},
     {"quantized_lookup", QuantizedLookupProblem::kEngine, kCpu, &cpu::PlanQuantizedLookup},
 
+    {"attention_few_rows", kAttention, kCpu, &cpu::PlanFewRowsAttention, nullptr,
+     &cpu::WhyNotFewRowsAttention},
     {"attention_tiled", kAttention, kCpu, &cpu::PlanTiledAttention, nullptr,
      &cpu::WhyNotTiledAttention},
     {"attention_float64", kAttention, kCpu, &cpu::PlanFloat64Attention},

@@ -172,6 +172,52 @@ def plan(name, **given):
     return _planning.report(op, values | given)["plan"]
 
 
+@pytest.mark.parametrize("heads_side_by_side", [True, False])
+@pytest.mark.parametrize("keys", [1, 127, 128, 300, 2500])
+def test_decoding_cuts_the_keys_alike_on_any_number_of_threads(keys, heads_side_by_side):
+    q, k, v, _ = operands(1, keys, heads=9, key_heads=3, batch=1)
+    if not heads_side_by_side:
+        k, v = k.contiguous(), v.contiguous()
+    position = torch.arange(keys)
+    by_head = position < torch.arange(1, 10).view(9, 1, 1) * keys / 9
+    for keep in (position >= 0, position <= keys * 0.55, position >= keys - 20, by_head):
+        results = []
+        try:
+            for threads in (1, 2, 7):
+                _native.set_num_threads(threads)
+                results.append(ops.Attention(q, k, v, keep.expand(1, 9, 1, keys))[0])
+        finally:
+            _native.set_num_threads(0)
+        expected = sdpa(keep.expand(1, 9, 1, keys))(q.double(), k.double(), v.double())
+        assert_close(results[:1], [expected])
+        assert all(torch.equal(each, results[0]) for each in results)
+    assert not ops.Attention(q, k, v, (position < 0)[None])[0].any()
+
+
+def test_decoding_drops_what_the_gradients_do():
+    tensors, seed = operands(2, 700, batch=1), torch.tensor(3)
+    factors = kept_weights((1, 4, 2, 700), 0.3, seed).double() / 0.7
+
+    def forward(q, k, v):
+        k, v = (x.repeat_interleave(2, 1) for x in (k, v))
+        return ((q @ k.mT * 48**-0.5).softmax(-1) * factors) @ v
+
+    assert_close(both_ways(*tensors, dropoutP=0.3, seed=seed), by_autograd(forward, *tensors))
+
+
+@pytest.mark.parametrize("threads, keys", [(2, 128), (2, 300), (64, 8192)])
+def test_decoding_with_three_key_heads_gives_even_shares(threads, keys):
+    q, k, v, _ = operands(1, keys, heads=9, key_heads=3, features=64, batch=1)
+    try:
+        _native.set_num_threads(threads)
+        for key, value in ((k, v), (k.contiguous(), v.contiguous())):
+            found = plan("Attention", query=q, key=key, value=value)
+            assert found["threads"] == threads
+            assert 3 // found["keyHeadsPerUnit"] * found["keyParts"] % threads == 0
+    finally:
+        _native.set_num_threads(0)
+
+
 def test_cutting_a_key_head_between_threads_changes_no_bit():
     q, k, v, dy = operands(300, 400, heads=9, key_heads=3, batch=1)
     out, lse = ops.Attention(q, k, v, None, 0.0, True)

@@ -7,8 +7,6 @@
 namespace opsnn::cpu::OPSNN_ISA::attention {
 
 inline constexpr int kMostTileRows = 4;
-// A stretch of keys stays in the L1 cache for all the tiles that need it.
-inline constexpr int64_t kStretchKeys = 16;
 
 // The most columns, a power of two, whose sums fit the registers that the microkernel's do.
 constexpr int ColumnsFor(int rows, int most) {
@@ -17,38 +15,40 @@ constexpr int ColumnsFor(int rows, int most) {
   return columns;
 }
 
-// Prefetches the next stretch in the order of memory, which is the fastest, whatever the order in
-// which tiles read this one.
-template <DType kDType>
-class Lookahead {
+// Prefetches rows in the order of memory, which is the fastest, whatever the order in which tiles
+// read them.
+class RowsAhead {
  public:
-  HWY_INLINE Lookahead(const InPlaceProduct& product, IndexRange stretch)
-      : run_bytes_(product.features * kSize),
-        stride_bytes_(product.keys.row_stride * kSize),
-        at_(reinterpret_cast<uintptr_t>(product.keys.data) + stretch.end * stride_bytes_) {
-    if (stride_bytes_ == run_bytes_) stride_bytes_ = run_bytes_ *= kStretchKeys;
-    end_ = at_ + run_bytes_;
-  }
+  HWY_INLINE RowsAhead(const Matrix& rows, int64_t first, int64_t columns)
+      : run_bytes_(columns * SizeOf(rows.dtype)),
+        stride_bytes_(rows.row_stride * SizeOf(rows.dtype)),
+        at_(reinterpret_cast<uintptr_t>(rows.data) + first * stride_bytes_),
+        run_end_(run_bytes_ == stride_bytes_ ? UINTPTR_MAX : at_ + run_bytes_) {}
 
-  // As many bytes as so many vectors take.
-  template <int kVectors>
+  template <int kBytes>
   HWY_INLINE void Fetch() {
-    constexpr int kBytes = kVectors * F32::kLanes * kSize;
 #pragma GCC unroll 8
     for (int done = 0; done < kBytes; done += 64) {
       __builtin_prefetch(reinterpret_cast<const void*>(at_));  // NOLINT(*-int-to-ptr)
       at_ += kBytes < 64 ? kBytes : 64;
-      if (HWY_UNLIKELY(at_ >= end_)) {
-        end_ += stride_bytes_;
-        at_ = end_ - run_bytes_;
+      if (HWY_UNLIKELY(at_ >= run_end_)) {
+        run_end_ += stride_bytes_;
+        at_ = run_end_ - run_bytes_;
       }
     }
   }
 
  private:
-  static constexpr int kSize = SizeOf(kDType);
+  uintptr_t run_bytes_, stride_bytes_, at_, run_end_;
+};
 
-  uintptr_t run_bytes_, stride_bytes_, at_, end_;
+// Some rows of one head against a stretch of keys.
+struct InPlaceTile {
+  const float* left;
+  float* out;
+  int64_t left_pitch, out_pitch, features;
+  Matrix keys;
+  IndexRange stretch;
 };
 
 // Lane i is the sum of the lanes of vector i.
@@ -80,30 +80,28 @@ HWY_INLINE F32 SumsOfLanes(F32 (&v)[F32::kLanes]) {
 // A last vector of keys is filled up with the last key.
 template <DType kDType, int kRows>
 struct KeyDots {
-  static HWY_NOINLINE void Run(const InPlaceProduct& original, int64_t row, IndexRange stretch) {
+  static HWY_INLINE void Run(const InPlaceTile& tile, RowsAhead& ahead) {
     constexpr int kKeys = ColumnsFor(kRows, F32::kLanes < 8 ? F32::kLanes : 8);
-    const InPlaceProduct product = original;
-    const RowVectors<float, kDType> keys(product.keys, product.features);
-    const float* const queries = product.left + row * product.left_pitch;
-    Lookahead<kDType> ahead(product, stretch);
+    const RowVectors<float, kDType> keys(tile.keys, tile.features);
+    const IndexRange stretch = tile.stretch;
     for (int64_t first = stretch.first; first < stretch.end; first += F32::kLanes) {
       F32 dots[kRows][F32::kLanes];
 #pragma GCC unroll 1
-      for (int tile = 0; tile < F32::kLanes; tile += kKeys) {
+      for (int lane = 0; lane < F32::kLanes; lane += kKeys) {
         int64_t key[kKeys];
         F32 sums[kRows * kKeys];
 #pragma GCC unroll 8
         for (int k = 0; k < kKeys; ++k) {
-          key[k] = first + tile + k < stretch.end ? first + tile + k : stretch.end - 1;
+          key[k] = first + lane + k < stretch.end ? first + lane + k : stretch.end - 1;
         }
 #pragma GCC unroll 32
         for (F32& sum : sums) sum = F32(0);
 #pragma GCC unroll 1
-        for (int64_t j = 0; j < product.features; j += F32::kLanes) {
-          ahead.template Fetch<kKeys>();
+        for (int64_t j = 0; j < tile.features; j += F32::kLanes) {
+          ahead.Fetch<kKeys * F32::kLanes * SizeOf(kDType)>();
           F32 query[kRows];
 #pragma GCC unroll 4
-          for (int i = 0; i < kRows; ++i) query[i] = Load(queries + i * product.left_pitch + j);
+          for (int i = 0; i < kRows; ++i) query[i] = Load(tile.left + i * tile.left_pitch + j);
 #pragma GCC unroll 8
           for (int k = 0; k < kKeys; ++k) {
             const F32 x = keys.Whole(key[k], j);
@@ -114,11 +112,11 @@ struct KeyDots {
           }
         }
 #pragma GCC unroll 32
-        for (int t = 0; t < kRows * kKeys; ++t) dots[t / kKeys][tile + t % kKeys] = sums[t];
+        for (int t = 0; t < kRows * kKeys; ++t) dots[t / kKeys][lane + t % kKeys] = sums[t];
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kRows; ++i) {
-        Store(SumsOfLanes(dots[i]), product.out + (row + i) * product.out_pitch + first);
+        Store(SumsOfLanes(dots[i]), tile.out + i * tile.out_pitch + first);
       }
     }
   }
@@ -126,28 +124,20 @@ struct KeyDots {
 
 template <DType kDType, int kRows>
 struct ValueSums {
-  static HWY_NOINLINE void Run(const InPlaceProduct& original, int64_t row, IndexRange stretch) {
-    const InPlaceProduct product = original;
-    Lookahead<kDType> ahead(product, stretch);
-    From<ColumnsFor(kRows, 8)>(product, row, stretch, 0, ahead);
-  }
-
   // Takes the features from `j` on, in tiles that get narrower as they run out.
-  template <int kVectors>
-  static HWY_INLINE void From(const InPlaceProduct& product, int64_t row, IndexRange stretch,
-                              int64_t j, Lookahead<kDType>& ahead) {
-    const RowVectors<float, kDType> values(product.keys, product.features);
-    const float* const weights = product.left + row * product.left_pitch;
-    for (; j + kVectors * F32::kLanes <= product.features; j += kVectors * F32::kLanes) {
+  template <int kVectors = ColumnsFor(kRows, 8)>
+  static HWY_INLINE void Run(const InPlaceTile& tile, RowsAhead& ahead, int64_t j = 0) {
+    const RowVectors<float, kDType> values(tile.keys, tile.features);
+    for (; j + kVectors * F32::kLanes <= tile.features; j += kVectors * F32::kLanes) {
       F32 sums[kRows * kVectors];
 #pragma GCC unroll 32
       for (F32& sum : sums) sum = F32(0);
 #pragma GCC unroll 1
-      for (int64_t key = stretch.first; key < stretch.end; ++key) {
-        ahead.template Fetch<kVectors>();
+      for (int64_t key = tile.stretch.first; key < tile.stretch.end; ++key) {
+        ahead.Fetch<kVectors * F32::kLanes * SizeOf(kDType)>();
         F32 weight[kRows];
 #pragma GCC unroll 4
-        for (int i = 0; i < kRows; ++i) weight[i] = F32(weights[i * product.left_pitch + key]);
+        for (int i = 0; i < kRows; ++i) weight[i] = F32(tile.left[i * tile.left_pitch + key]);
 #pragma GCC unroll 8
         for (int v = 0; v < kVectors; ++v) {
           const F32 x = values.Whole(key, j + v * F32::kLanes);
@@ -159,25 +149,63 @@ struct ValueSums {
       }
 #pragma GCC unroll 32
       for (int t = 0; t < kRows * kVectors; ++t) {
-        float* const to =
-            product.out + (row + t / kVectors) * product.out_pitch + j + t % kVectors * F32::kLanes;
+        float* const to = tile.out + t / kVectors * tile.out_pitch + j + t % kVectors * F32::kLanes;
         Store(Load(to) + sums[t], to);
       }
     }
-    if constexpr (kVectors > 1) From<kVectors / 2>(product, row, stretch, j, ahead);
+    if constexpr (kVectors > 1) {
+      if (j < tile.features) Run<kVectors / 2>(tile, ahead, j);
+    }
   }
 };
 
+template <class Tile, DType kDType>
+HWY_NOINLINE void ForEachHead(const InPlaceProduct& product, int64_t row, IndexRange stretch,
+                              const RowsAhead& start) {
+  RowsAhead ahead = start;
+  InPlaceTile tile{product.left + row * product.left_pitch,
+                   product.out + row * product.out_pitch,
+                   product.left_pitch,
+                   product.out_pitch,
+                   product.features,
+                   product.keys,
+                   stretch};
+  for (int64_t head = product.heads; head > 0; --head) {
+    Tile::Run(tile, ahead);
+    tile.left += product.head_step;
+    tile.out += product.head_step;
+    tile.keys.data += tile.features * SizeOf(kDType);
+  }
+}
+
+// All the heads and rows take a short stretch of keys before the next, so that memory is read
+// nearly in order. A head at a time, with only its part of each key, measured half as fast.
 template <template <DType, int> class Tile, DType kDType>
 HWY_INLINE void InTiles(const InPlaceProduct& product) {
-  constexpr decltype(&Tile<kDType, 1>::Run) kByRows[kMostTileRows] = {
-      &Tile<kDType, 1>::Run, &Tile<kDType, 2>::Run, &Tile<kDType, 3>::Run, &Tile<kDType, 4>::Run};
-  for (int64_t key = 0; key < product.count; key += kStretchKeys) {
-    const int64_t end = key + kStretchKeys < product.count ? key + kStretchKeys : product.count;
+  constexpr decltype(&ForEachHead<Tile<kDType, 1>, kDType>) kByRows[kMostTileRows] = {
+      &ForEachHead<Tile<kDType, 1>, kDType>, &ForEachHead<Tile<kDType, 2>, kDType>,
+      &ForEachHead<Tile<kDType, 3>, kDType>, &ForEachHead<Tile<kDType, 4>, kDType>};
+  constexpr int64_t kBytesAhead = 4096, kMostStretchKeys = 32;
+  const int64_t columns = product.heads * product.features, key_bytes = columns * SizeOf(kDType);
+  int64_t stretch = F32::kLanes > 8 ? F32::kLanes : 8;
+  while (stretch < kMostStretchKeys && 2 * stretch * key_bytes <= kBytesAhead) stretch *= 2;
+  const int64_t lead = stretch * key_bytes < kBytesAhead ? 2 * stretch : stretch;
+
+  // In case the product before had no way of knowing.
+  RowsAhead opening(product.keys, 0, columns);
+  for (int64_t left = (lead < product.count ? lead : product.count) * key_bytes; left > 0;
+       left -= 64) {
+    opening.Fetch<64>();
+  }
+  for (int64_t key = 0; key < product.count; key += stretch) {
+    const int64_t end = key + stretch < product.count ? key + stretch : product.count;
+    const int64_t beyond = key + lead - product.count;
+    const RowsAhead ahead = beyond < 0 ? RowsAhead(product.keys, key + lead, columns)
+                                       : RowsAhead(product.next, beyond, columns);
     for (int64_t row = 0, rows = 0; row < product.rows; row += rows) {
       const int64_t left = product.rows - row;
       rows = left > kMostTileRows ? (left + 1) / 2 : left;
-      kByRows[rows - 1](product, row, {key, end});
+      kByRows[rows - 1](product, row, {key, end}, ahead);
     }
   }
 }

@@ -5,6 +5,9 @@
 
 namespace opsnn::cpu {
 
+std::string WhyNotFewRowsAttention(const Call& call, const Settings& settings);
+Planner PlanFewRowsAttention;
+
 std::string WhyNotTiledAttention(const Call& call, const Settings& settings);
 Planner PlanTiledAttention;
 Planner PlanFloat64Attention;

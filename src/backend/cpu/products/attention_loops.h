@@ -29,17 +29,19 @@ struct TileProduct {
   bool accumulates;  // The sum is added to what `out` holds.
 };
 
-// A product of a few rows with `count` keys or values, which are read where they lie. Their
-// features are contiguous, and a whole number of vectors.
+// A product of a few rows with `count` keys or values, which are read where they lie, for each of
+// some heads. A key's features are a whole number of vectors, and contiguous across all the heads.
 struct InPlaceProduct {
   static constexpr int64_t kMostRows = 8;
 
-  int64_t rows, count, features;
+  int64_t heads, rows, count, features;
+  int64_t head_step;  // Of `left` and of `out`.
   const float* left;
   int64_t left_pitch;
   Matrix keys;
   float* out;
   int64_t out_pitch;
+  Matrix next;  // What the next product will read. It is only prefetched, and need not exist.
 };
 
 // How a query's products with the keys become its scores.

@@ -32,6 +32,10 @@ class AttentionTaskBase : public CpuTask {
  protected:
   using CpuTask::CpuTask;
 
+  static double ForwardFlops(const AttentionInputs& in) {
+    return 2.0 * in.batch * in.heads() * in.queries * in.keys * (in.features + in.value_features);
+  }
+
   // Each unit multiplies so many rows by so many keys, with `depth` terms in all.
   EvenSplit Split(int64_t units, int64_t rows, int64_t keys, int64_t depth) const {
     constexpr double kLeastWork = 1 << 17;  // In multiply-adds, of which a load costs about 16.
@@ -46,6 +50,10 @@ class AttentionTaskBase : public CpuTask {
     scratch_bytes_ = shared_bytes_ + threads * bytes_per_thread_;
   }
 
+  Room RoomOf(int part, std::byte* scratch) const {
+    return Room(scratch + shared_bytes_ + part * bytes_per_thread_ + kCacheLine);
+  }
+
   // Each thread makes a worker, `start(room)`, and calls it with each unit of its run. Masks make
   // units unequal, so a thread that is done goes on with what its next neighbours have not begun.
   template <class Start>
@@ -55,7 +63,7 @@ class AttentionTaskBase : public CpuTask {
     const auto place = [&](int part) { return scratch + shared_bytes_ + part * bytes_per_thread_; };
     for (int part = 0; part < split.parts; ++part) new (place(part)) Ticket(split.FirstOf(part));
     InParallel(split, [&](int part, int64_t /*first*/, int64_t /*end*/) {
-      Room room(place(part) + kCacheLine);
+      Room room = RoomOf(part, scratch);
       auto worker = start(room);
       for (int k = 0; k < std::min(split.parts, 1 + kNeighbours); ++k) {
         const int owner = (part + k) % split.parts;

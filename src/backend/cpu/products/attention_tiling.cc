@@ -6,7 +6,7 @@ namespace opsnn::cpu {
 namespace {
 
 constexpr int64_t kMostBlockHeads = 48;
-constexpr double kLeastBlockRows = 144, kMostBlockRows = 768;
+constexpr double kUsualBlockRows = 144, kMostBlockRows = 768;
 constexpr int64_t kTileRows = 6;  // Of the microkernel.
 
 // The size of the fewest equal parts, of about `most` each, in multiples of `step`.
@@ -26,10 +26,11 @@ AttentionTiling::AttentionTiling(const AttentionInputs& in, int64_t strip_rows, 
   if (strip_queries >= fills_tiles) strip_queries -= strip_queries % fills_tiles;
   strip_queries = std::clamp<int64_t>(in.queries, 1, strip_queries);
   // One block of keys stays packed from one block of queries to the next. Several are packed anew
-  // for each, so those are as large as still leaves every thread a few.
-  const double share = 1.0 * in.batch * in.heads() * in.queries / (4 * threads);
-  const double rows =
-      std::clamp(share, kLeastBlockRows, in.keys <= most_keys ? kLeastBlockRows : kMostBlockRows);
+  // for each, so those are as large as still leaves every thread a few. Blocks are smaller than
+  // usual only if some threads would otherwise have none.
+  const double share = 1.0 * in.batch * in.heads() * in.queries / threads;
+  const double rows = std::clamp(share / 4, std::min(share, kUsualBlockRows),
+                                 in.keys <= most_keys ? kUsualBlockRows : kMostBlockRows);
   block_queries = EvenPart(in.queries, static_cast<int64_t>(rows) / block_heads, strip_queries);
   head_blocks = CeilDiv(in.group, block_heads);
   query_blocks = CeilDiv(in.queries, block_queries);
