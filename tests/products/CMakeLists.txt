@@ -1,1 +1,2 @@
 opsnn_add_test(products SOURCES products_test.cc attention_test.cc LIBRARIES opsnn_test_support)
+opsnn_add_test(integer_products SOURCES integer_products_test.cc LIBRARIES opsnn_test_support)
