@@ -14,7 +14,8 @@ extern "C" {
 
 aclnnStatus opsnnQuantizedLinearGetWorkspaceSize(
     const aclTensor* x, const aclTensor* weight, const aclTensor* scale, const aclTensor* bias,
-    int64_t outFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+    int64_t outFeatures, const aclTensor* inputScale, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
 aclnnStatus opsnnQuantizedLinear(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus opsnnQuantizedEmbeddingGetWorkspaceSize(

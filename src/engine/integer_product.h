@@ -26,7 +26,8 @@ struct IntegerProductProblem {
 
   GemmSize size;
   Matrix left, bias, out;
-  Axes<2> rows;  // Of `left` and `out`. The first axis is that of the matrices.
+  Matrix factors;  // If it has data, a row by which each of `left` is multiplied first.
+  Axes<2> rows;    // Of `left` and `out`. The first axis is that of the matrices.
   InterleavedWeights right;
 
   int64_t count() const { return size.rows > 0 ? rows.size() / size.rows : 0; }

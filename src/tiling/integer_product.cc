@@ -46,7 +46,7 @@ IntegerBlocking PlanIntegerBlocks(const GemmPart& cell, const GemmTile& tile, in
   const int64_t all = std::max<int64_t>(cell.rows, 1);
   const int64_t rows = std::min(RoundUp(CeilDiv(all, CeilDiv(all, most)), tile.rows), all);
   const int64_t columns =
-      std::clamp<int64_t>(cell.columns, 1, std::min<int64_t>(kSums / rows, 1024));
+      std::clamp<int64_t>(cell.columns, 1, kSums / rows / tile.columns * tile.columns);
   return {rows, RoundUp(columns, tile.columns)};
 }
 

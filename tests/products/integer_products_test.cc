@@ -1,5 +1,5 @@
-// Products whose rows are quantized on the fly, in both layouts of the weights. The buffers have just
-// their size, so that a sanitizer sees any read past an edge.
+// Products whose rows are quantized on the fly, in both layouts of the weights. The buffers have
+// just their size, so that a sanitizer sees any read past an edge.
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
@@ -112,10 +112,11 @@ class Stored {
     const Tensor out = Tensor::At(sums.data(), ACL_FLOAT, {{layer_.rows, columns}});
     Launch launch =
         storage_ == Storage::kInterleaved
-            ? LAUNCH(opsnnQuantizedLinear, x,
-                     Tensor::At(codes_.data(), ACL_INT8, {{panels(), groups, layer_.bits, kPanel, 4}}),
-                     Tensor::At(scales_.data(), scale_dtype_, {{panels(), groups, kPanel}}), nullptr,
-                     columns, out)
+            ? LAUNCH(
+                  opsnnQuantizedLinear, x,
+                  Tensor::At(codes_.data(), ACL_INT8, {{panels(), groups, layer_.bits, kPanel, 4}}),
+                  Tensor::At(scales_.data(), scale_dtype_, {{panels(), groups, kPanel}}), nullptr,
+                  columns, nullptr, out)
             : LAUNCH(aclnnWeightQuantBatchMatmulV2, x,
                      Tensor::At(codes_.data(), layer_.bits == 8 ? ACL_INT8 : ACL_INT4,
                                 {{depth, columns}, {1, depth}}),
@@ -144,8 +145,9 @@ class IntegerProducts : public testing::TestWithParam<int> {
     for (const Storage storage : {Storage::kInterleaved, Storage::kColumns}) {
       if (storage == Storage::kColumns && (layer.columns < kPanel || layer.depth % kGroup != 0))
         continue;
-      SCOPED_TRACE(testing::Message() << layer.rows << " x " << layer.columns << " x " << layer.depth
-                                      << (storage == Storage::kColumns ? " by columns" : ""));
+      SCOPED_TRACE(testing::Message()
+                   << layer.rows << " x " << layer.columns << " x " << layer.depth
+                   << (storage == Storage::kColumns ? " by columns" : ""));
       Stored stored(layer, storage, scale_dtype);
       ForEachIsa([&] {
         check(stored);
@@ -179,7 +181,8 @@ class IntegerProducts : public testing::TestWithParam<int> {
     std::normal_distribution<float> normal;
     for (float& each : layer.x) each = normal(random);
     for (int64_t i = 0; i < size.rows; ++i) layer.x[i * size.depth + i * 37 % size.depth] *= 1000;
-    for (float& each : layer.scales) each = static_cast<float>(Round(normal(random) / 999, ACL_BF16));
+    for (float& each : layer.scales)
+      each = static_cast<float>(Round(normal(random) / 999, ACL_BF16));
     return layer;
   }
 
@@ -194,8 +197,9 @@ TEST_P(IntegerProducts, AreExactAtEveryEdge) {
   }
   // Several stretches of the depth, and blocks of rows and of columns, with a remainder of each.
   const ScopedSetting one("OPSNN_NUM_THREADS", "1");
-  for (const Size size : {Size{1, 17, 65 * kGroup}, Size{6, 17, 73 * kGroup}, Size{131, 129, kGroup},
-                          Size{2, 1027, 2 * kGroup}, Size{1, 3, 2049}, Size{3, 5, 0}}) {
+  for (const Size size :
+       {Size{1, 17, 65 * kGroup}, Size{6, 17, 73 * kGroup}, Size{131, 129, kGroup},
+        Size{4, 2051, kGroup}, Size{1, 3, 2049}, Size{3, 5, 0}}) {
     ExpectExact({size, GetParam()});
   }
 }

@@ -27,12 +27,14 @@ void ExpectInterleavedWeights(auto& a, int64_t depth) {
 struct QuantizedLinear {
   static constexpr auto kParams =
       Params(Input("x", "the activations, [..., K]"), kCodes, kCodeScales,
-             Input("bias", "[N]").Optional(), kOutFeatures, Output("out", "the result, [..., N]"));
+             Input("bias", "[N]").Optional(), kOutFeatures,
+             Input("inputScale", "[K], which multiplies each row of x in float32").Optional(),
+             Output("out", "the result, [..., N]"));
   static constexpr Definition kDefinition = {
       .name = "QuantizedLinear",
       .prefix = "opsnn",
       .summary = "A linear layer with int8 or int4 weights, computed in integers.",
-      .formula = "out = quantized(x) @ W^T + bias",
+      .formula = "out = quantized(x * inputScale) @ W^T + bias",
       .notes =
           "The bytes `weight[n / 16, g, :, n % 16, :]` hold the signed codes of "
           "`W[n, 32 g : 32 g + 32]` in order, the first of two 4-bit codes in the lower half of a "
@@ -47,6 +49,7 @@ struct QuantizedLinear {
     const TensorView& x = a.tensor("x");
     ExpectInterleavedWeights(a, x.dims[x.rank - 1]);
     a.ExpectShape("bias", {a.integer("outFeatures")});
+    a.ExpectShape("inputScale", {x.dims[x.rank - 1]});
     Shape shape = x.shape();
     shape[x.rank - 1] = a.integer("outFeatures");
     a.Output("out", shape, x.dtype);
@@ -63,6 +66,7 @@ struct QuantizedLinear {
     problem.size = {rows, a.integer("outFeatures"), x.dims[x.rank - 1]};
     if (out.size == 0) problem.size = {};
     problem.left = {DataOf(x), x.dtype, strides[0], StrideFromEnd(x, 1)};
+    problem.factors = MatrixOf(a.optional("inputScale"));
     problem.bias = MatrixOf(a.optional("bias"));
     problem.out = {DataOf(out), out.dtype, strides[1], StrideFromEnd(out, 1)};
     problem.right = {&a.tensor("weight"), &a.tensor("scale")};

@@ -134,7 +134,8 @@ def _interleaved(d: Draw, columns: int, depth: int) -> tuple[Tensor, Tensor]:
 def _integer_product(a: Arguments) -> Scaled:
     """The rounding of x is part of the definition, and takes place in float32."""
     depth = a.x.shape[-1]
-    groups = torch.nn.functional.pad(a.x.float(), (0, -depth % 32)).unflatten(-1, (-1, 32))
+    x = a.x.float() * (1 if a.inputScale is None else a.inputScale.float())
+    groups = torch.nn.functional.pad(x, (0, -depth % 32)).unflatten(-1, (-1, 32))
     steps = groups.abs().amax(-1, keepdim=True) / 127
     x = ((groups / steps).nan_to_num().round().double() * steps).flatten(-2)[..., :depth]
     weights, bias = _expanded(a, depth).T, 0 if a.bias is None else a.bias
@@ -145,8 +146,8 @@ def _integer_product(a: Arguments) -> Scaled:
 def _quantized_linear(d: Draw) -> Sample:
     rows, columns, depth = _sizes(d)
     leading = [rows] if d.large else d.choice([], [rows], [rows], [2, rows], [rows, 1, 3])
-    bias = d.maybe(_operand(d, [columns]))
-    return d.tensor([*leading, depth]), *_interleaved(d, columns, depth), bias, columns
+    bias, factors = (d.maybe(_operand(d, [size])) for size in (columns, depth))
+    return d.tensor([*leading, depth]), *_interleaved(d, columns, depth), bias, columns, factors
 
 
 row("QuantizedEmbedding", ulps=0, dtypes=lambda _: torch.float32)
@@ -202,6 +203,7 @@ for _pattern, _change in {
     "weight: expected dtype": {"weight": ones(2, 3, 4, 16, 4)},
     r"scale: expected shape \[2, 3, 16\]": {"scale": ones(20, 3)},
     r"bias: expected shape \[20\]": {"bias": ones(32)},
+    r"inputScale: expected shape \[96\]": {"inputScale": ones(32)},
     "outFeatures: expected at least 0": {"outFeatures": -1},
 }.items():
     refuse(_LINEAR[0], _pattern, *_LINEAR[1], **_change)

@@ -134,9 +134,10 @@ aclnnStatus aclnnWeightQuantBatchMatmulV2(
 static constinit Entry opsnnQuantizedLinear_entry("QuantizedLinear");
 aclnnStatus opsnnQuantizedLinearGetWorkspaceSize(
     const aclTensor* x, const aclTensor* weight, const aclTensor* scale, const aclTensor* bias,
-    int64_t outFeatures, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+    int64_t outFeatures, const aclTensor* inputScale, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
   return opsnnQuantizedLinear_entry.Plan(
-      workspaceSize, executor, x, weight, scale, bias, outFeatures, out);
+      workspaceSize, executor, x, weight, scale, bias, outFeatures, inputScale, out);
 }
 aclnnStatus opsnnQuantizedLinear(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {

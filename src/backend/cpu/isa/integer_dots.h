@@ -70,22 +70,31 @@ struct VnniDot : UnsignedCodes<kBits> {
 #define OPSNN_WIDEST(name) _mm256_##name
 #endif
 
-// Keeps the compiler from regrouping a chain of additions, which would spill their terms.
-template <class Lanes>
-HWY_INLINE I32 Pinned(Lanes lanes) {
-  asm("" : "+v"(lanes));
-  return I32::Raw{lanes};
+// Both pins are for the compiler. It would regroup a chain of additions, and spill their terms. And
+// with two multiplications side by side, fewer additions are sent to the ports that multiply.
+template <class Dot>
+HWY_INLINE void MultiplyAndAdd(I32* sums, const I32* operands, I32 row, int vectors) {
+  auto first = Dot::Multiply(operands[0], row), second = Dot::Multiply(operands[vectors - 1], row);
+  if (vectors == 2) asm("" : "+v"(first), "+v"(second));
+#pragma GCC unroll 2
+  for (int v = 0; v < vectors; ++v) {
+    auto lanes = Dot::Sum(sums[v].raw.raw, v == 0 ? first : second);
+    asm("" : "+v"(lanes));
+    sums[v] = I32::Raw{lanes};
+  }
 }
+
+using Lanes = decltype(I32::Raw::raw);
 
 // Each half of a lane sums 16 products of a group, at most 16 * 15 * 127, and so never saturates.
 struct NibbleDot : UnsignedCodes<4> {
   static constexpr const char* kName = "vpmaddubsw";
 
   static HWY_INLINE I32 Begin(I32 /*correction*/) { return I32(0); }
-  static HWY_INLINE I32 Add(I32 sum, I32 operand, I32 row) {
-    const auto pairs = OPSNN_WIDEST(maddubs_epi16)(operand.raw.raw, row.raw.raw);
-    return Pinned(OPSNN_WIDEST(add_epi16)(sum.raw.raw, pairs));
+  static HWY_INLINE Lanes Multiply(I32 operand, I32 row) {
+    return OPSNN_WIDEST(maddubs_epi16)(operand.raw.raw, row.raw.raw);
   }
+  static HWY_INLINE Lanes Sum(Lanes a, Lanes b) { return OPSNN_WIDEST(add_epi16)(a, b); }
   static HWY_INLINE I32 End(I32 sum, I32 correction) {
     const I32 whole = I32::Raw{OPSNN_WIDEST(madd_epi16)(sum.raw.raw, I32(0x10001).raw.raw)};
     return whole + correction;
@@ -104,10 +113,10 @@ struct HalfwordDot {
     return word & I32(~0x00ff00ff);
   }
   static HWY_INLINE I32 Begin(I32 /*correction*/) { return I32(0); }
-  static HWY_INLINE I32 Add(I32 sum, I32 operand, I32 row) {
-    const auto pairs = OPSNN_WIDEST(madd_epi16)(operand.raw.raw, row.raw.raw);
-    return Pinned(OPSNN_WIDEST(add_epi32)(sum.raw.raw, pairs));
+  static HWY_INLINE Lanes Multiply(I32 operand, I32 row) {
+    return OPSNN_WIDEST(madd_epi16)(operand.raw.raw, row.raw.raw);
   }
+  static HWY_INLINE Lanes Sum(Lanes a, Lanes b) { return OPSNN_WIDEST(add_epi32)(a, b); }
   static HWY_INLINE I32 End(I32 sum, I32 /*correction*/) { return sum; }
 };
 
@@ -173,5 +182,18 @@ using DotInt8 = PlainInt8;
 using DotInt4 = PlainInt4;
 
 #endif
+
+// Adds a word of a row's products with up to a panel of operands.
+template <class Dot, int kVectors>
+HWY_INLINE void AddProducts(I32 (&sums)[kVectors], const I32 (&operands)[kVectors], I32 row) {
+  if constexpr (requires { &Dot::Add; }) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) sums[v] = Dot::Add(sums[v], operands[v], row);
+  } else {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    MultiplyAndAdd<Dot>(sums, operands, row, kVectors);
+#endif
+  }
+}
 
 }  // namespace opsnn::cpu::OPSNN_ISA

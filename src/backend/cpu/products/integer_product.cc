@@ -50,7 +50,7 @@ int64_t WholeLines(int64_t bytes) { return RoundUp(bytes, kCacheLine); }
 
 // One product of a batch.
 struct Operands {
-  Matrix left;
+  Matrix left, factors;
   IntegerColumns right;
   GemmStore store;
   int64_t first_row = 0;  // Among the rows of the whole batch.
@@ -72,7 +72,9 @@ class IntegerTask : public ProductTask {
         blocking_(PlanIntegerBlocks(grid_.Cell(0), kTile, groups_ * kernel_.group_bytes)),
         left_bytes_(WholeLines(blocking_.rows * groups_ * kernel_.group_bytes)),
         pitch_(blocking_.columns + kPanelColumns),
-        own_bytes_(left_bytes_ + (blocking_.rows * pitch_ + kPanelColumns) * kWordBytes) {
+        factor_bytes_(groups_ * kGroupDepth * kWordBytes),
+        own_bytes_(left_bytes_ + factor_bytes_ +
+                   (blocking_.rows * pitch_ + kPanelColumns) * kWordBytes) {
     Share(grid_, own_bytes_);
     if (call.op->program == nullptr) return;
     const TileProgram::Tensors tensors = ProgramTensors(call);
@@ -89,17 +91,17 @@ class IntegerTask : public ProductTask {
                const ColumnsAt& columns_at) const {
     auto* const sums = reinterpret_cast<float*>(room + left_bytes_) + kPanelColumns;
     const int64_t bottom = cell.first_row + cell.rows, end = cell.first_column + cell.columns;
-    if (x.right.codes != nullptr) ExpectFirstPanel(x.right.From(cell.first_column));
+    if (x.right.interleaved && groups_ > 0) ExpectFirstColumns(x.right, cell);
+    const float* const factors = WidenFactors(x.factors, room + own_bytes_ - factor_bytes_);
     for (int64_t i = cell.first_row; i < bottom; i += blocking_.rows) {
       const int64_t rows = std::min(blocking_.rows, bottom - i);
-      QuantizeRows(x.left.From(i, 0), rows, room);
+      QuantizeRows(x.left.From(i, 0), factors, rows, room);
       for (int64_t j = cell.first_column; j < end; j += blocking_.columns) {
         const int64_t columns = std::min(blocking_.columns, end - j);
+        std::fill_n(sums, rows * pitch_, 0.0F);
         if (groups_ > 0) {
-          kernel_.multiply({rows, columns, groups_, room, columns_at(j, columns), end - j - columns,
-                            sums, pitch_});
-        } else {
-          std::fill_n(sums, rows * pitch_, 0.0F);
+          Multiply({rows, columns, groups_, room, columns_at(j, columns), j + columns < end, sums,
+                    pitch_});
         }
         Finish(call, x, {i, rows, j, columns}, sums);
       }
@@ -125,32 +127,62 @@ class IntegerTask : public ProductTask {
   const IntegerKernel& kernel_;
   const GemmGrid grid_;
   const IntegerBlocking blocking_;
-  const int64_t left_bytes_, pitch_, own_bytes_;  // The last is this class's scratch memory.
+  // The scratch memory holds the quantized rows, the sums with a panel's room before each row, and
+  // the factors.
+  const int64_t left_bytes_, pitch_, factor_bytes_, own_bytes_;
 
  private:
-  // It arrives while the rows are quantized.
-  static void ExpectFirstPanel(const IntegerColumns& right) {
+  // They arrive while the rows are quantized.
+  void ExpectFirstColumns(const IntegerColumns& right, const GemmPart& cell) const {
     const auto expect = [](const std::byte* from, int64_t bytes) {
       for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(from + at);
     };
-    expect(right.scales, std::min(kPanelColumns * right.scale_bytes, kCodeBytesAhead));
-    expect(right.codes, std::min(kPanelColumns * right.code_bytes, kCodeBytesAhead));
+    const int64_t columns = std::min(cell.columns, blocking_.columns);
+    for (int64_t j = 0; j < columns; j += StreamColumns(columns)) {
+      const IntegerColumns stream = right.From(cell.first_column + j);
+      expect(stream.scales, std::min(kPanelColumns * right.scale_bytes, kStreamBytesAhead));
+      expect(stream.codes, std::min(kPanelColumns * right.code_bytes, 4 * kStreamBytesAhead));
+    }
   }
 
-  void QuantizeRows(const Matrix& left, int64_t rows, std::byte* to) const {
+  const float* WidenFactors(const Matrix& factors, std::byte* to) const {
+    if (factors.data == nullptr) return nullptr;
+    Convert(LoopsFor(settings_.isa), {factors.data, factors.dtype, factors.column_stride},
+            {to, kFloat32}, size_.depth);
+    auto* const wide = reinterpret_cast<float*>(to);
+    std::fill(wide + size_.depth, wide + groups_ * kGroupDepth, 0.0F);
+    return wide;
+  }
+
+  // Where columns are not padded, a last panel that is not whole starts further back.
+  void Multiply(IntegerBlock block) const {
+    const int64_t rest = block.right.interleaved ? 0 : block.columns % kPanelColumns;
+    block.columns -= rest;
+    if (block.columns > 0) kernel_.multiply(block);
+    if (rest == 0) return;
+    const int64_t first = block.columns + rest - kPanelColumns;
+    block.right = block.right.From(first);
+    block.sums += first;
+    block.columns = kPanelColumns;
+    for (int64_t i = 0; i < block.rows; ++i)
+      std::fill_n(block.sums + i * pitch_, kPanelColumns, 0.0F);
+    kernel_.multiply(block);
+  }
+
+  void QuantizeRows(const Matrix& left, const float* factors, int64_t rows, std::byte* to) const {
     for (int64_t top = 0; top < rows; top += kStripRows) {
       const int64_t height = std::min<int64_t>(kStripRows, rows - top);
       for (int64_t i = 0; i < height; ++i) {
-        QuantizeRow(left.From(top + i, 0), to + (top * groups_ + i) * kernel_.group_bytes,
+        QuantizeRow(left.From(top + i, 0), factors, to + (top * groups_ + i) * kernel_.group_bytes,
                     height * kernel_.group_bytes);
       }
     }
   }
 
-  void QuantizeRow(const Matrix& row, std::byte* to, int64_t pitch) const {
+  void QuantizeRow(const Matrix& row, const float* factors, std::byte* to, int64_t pitch) const {
     int64_t done = 0;
     if (row.dtype == kFloat32 && row.column_stride == 1) {
-      kernel_.quantize(row.data, size_.depth / kGroupDepth, to, pitch);
+      kernel_.quantize(row.data, factors, size_.depth / kGroupDepth, to, pitch);
       done = size_.depth / kGroupDepth * kGroupDepth;
     }
     constexpr int64_t kStretch = 64 * kGroupDepth;
@@ -161,7 +193,8 @@ class IntegerTask : public ProductTask {
       Convert(LoopsFor(settings_.isa), {row.From(0, done).data, row.dtype, row.column_stride},
               {bytes, kFloat32}, count);
       std::fill(wide + count, wide + RoundUp(count, kGroupDepth), 0.0F);
-      kernel_.quantize(bytes, CeilDiv(count, kGroupDepth), to + done / kGroupDepth * pitch, pitch);
+      kernel_.quantize(bytes, factors != nullptr ? factors + done : nullptr,
+                       CeilDiv(count, kGroupDepth), to + done / kGroupDepth * pitch, pitch);
     }
   }
 
@@ -214,6 +247,7 @@ class InterleavedTask final : public IntegerTask {
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const Axes<2>::Offsets at = problem.rows.OffsetsOf(product * size_.rows);
       Operands x{problem.left.Moved(at[0]),
+                 problem.factors,
                  {},
                  {problem.out.Moved(at[1]), problem.bias},
                  product * size_.rows};
@@ -255,6 +289,7 @@ class ColumnsTask final : public IntegerTask {
     const QuantizedMatrix& w = problem.right;
     const Operands x{
         problem.left,
+        {},
         {w.ByteOf(w.first), w.scale.data, w.scale.dtype, false, w.column_stride * BitsOf(w) / 8,
          w.scale.column_stride * SizeOf(w.scale.dtype)},
         {problem.out, problem.bias}};

@@ -12,15 +12,20 @@ namespace opsnn::cpu {
 // group of each of its rows, then the second, and so on.
 inline constexpr int kStripRows = 4;
 
-// How far ahead of its use a stream of interleaved codes is asked for.
-inline constexpr int64_t kCodeBytesAhead = 3072;
+// One core reads memory fastest as a few long streams, each asked for a little way ahead. A single
+// strip takes the columns of a block in that way.
+inline constexpr int kStreams = 4;
+inline constexpr int64_t kStreamBytesAhead = 256;
+
+[[gnu::always_inline]] constexpr int64_t StreamColumns(int64_t columns) {
+  return (columns + kStreams * kPanelColumns - 1) / (kStreams * kPanelColumns) * kPanelColumns;
+}
 
 struct IntegerColumns {
   const std::byte* codes;
   const std::byte* scales;
   DType scale_dtype;
-  // Either as InterleavedWeights has it, or each column by itself. Then the kernel reads a last
-  // panel that is not whole from further back, and so there must be a panel's worth in all.
+  // As InterleavedWeights has it, or else each column by itself, and in whole panels.
   bool interleaved;
   int64_t code_bytes, scale_bytes;  // For each column.
 
@@ -36,17 +41,17 @@ struct IntegerBlock {
   int64_t rows, columns, groups;
   const std::byte* left;  // In strips.
   IntegerColumns right;
-  int64_t later_columns;  // That the caller goes on to, and which are prefetched.
-  // A panel's width before and after each row may be overwritten.
-  float* sums;
+  bool continues;  // Whether the caller goes on to the next columns, which are then prefetched.
+  float* sums;     // They start as zeros, up to a whole panel.
   int64_t pitch;
 };
 
 struct IntegerKernel {
   const char* instruction;  // For `opsnn explain`.
   int64_t group_bytes;      // Of a quantized row.
-  // Takes whole groups of fp32, and writes them `pitch` bytes apart.
-  void (*quantize)(const std::byte* row, int64_t groups, std::byte* to, int64_t pitch);
+  // Takes whole groups of fp32, times any factors, and writes them `pitch` bytes apart.
+  void (*quantize)(const std::byte* row, const float* factors, int64_t groups, std::byte* to,
+                   int64_t pitch);
   void (*multiply)(const IntegerBlock& block);
 };
 
