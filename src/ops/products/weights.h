@@ -42,7 +42,8 @@ struct WeightQuantBatchMatmulV2 {
           "Weights are expanded to float32 and never rounded to x's dtype. `ACL_INT4` is signed, "
           "with the even element of a byte in its lower half; its strides and offset count "
           "elements. It is fastest with w contiguous along K, groups of a multiple of 32, and no "
-          "offset.",
+          "offset. With `OPSNN_QUANTIZE_ACTIVATIONS=1`, such a product in groups of 32 rounds x "
+          "as `QuantizedLinear` does, and is computed in integers.",
       .dtypes = {kFloat32, kFloat16, kBfloat16}};
 
   static void Infer(auto& a) {

@@ -33,9 +33,8 @@ def _on_cpu() -> contextlib.AbstractContextManager[None]:
 def _linear(x: Tensor, bias: Tensor | None, *matrix: Any) -> Any:
     codes, scales, *column_scales = parts(given := Matrix(*matrix))
     bias = None if bias is None else bias.detach()
-    scaled = x.detach().float() * column_scales[0] if column_scales else x.detach()
     with _on_cpu():
-        return ops.QuantizedLinear(scaled, codes, scales, bias, given.rows).to(x.dtype)
+        return ops.QuantizedLinear(x.detach(), codes, scales, bias, given.rows, *column_scales)
 
 
 def _rows(indices: Tensor, dtype: torch.dtype, *matrix: Any) -> Any:

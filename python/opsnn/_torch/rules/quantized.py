@@ -18,9 +18,7 @@ def _parts(data: Tensor, *sizes: int) -> list[Tensor]:
 @rule(operators.quantized_linear)
 def _linear(g: Recorder, out: Tensor, x: Tensor, bias: Tensor | None, *matrix: Any) -> None:
     codes, scales, *column_scales = _parts(*matrix)
-    if column_scales:
-        x = g("Mul", x, *column_scales, out=g.like(x, torch.float32))
-    g("QuantizedLinear", x, codes, scales, bias, out.shape[-1], out=out)
+    g("QuantizedLinear", x, codes, scales, bias, out.shape[-1], *column_scales, out=out)
 
 
 @rule(operators.quantized_embedding)

@@ -75,6 +75,40 @@ def _weight_quant(shape: str, dtype: torch.dtype) -> Race:
     return race("WeightQuantBatchMatmulV2", x, w, scale, peer=lambda _: peer(), **fields)
 
 
+def _quantized_linear(case: tuple[int, str], dtype: torch.dtype) -> Race:
+    """Against the float product with the same weights, which differs by the rounding of x."""
+    bits, shape = case
+    rows, columns, depth = map(int, shape.split("x"))
+    x, out = randn((rows, depth), dtype), torch.empty(rows, columns, dtype=dtype)
+    codes = randn((columns, depth)).mul_(20).to(torch.int8) >> (8 - bits)
+    scale = randn((columns, depth // 32), torch.bfloat16)
+    weights = (codes.view(columns, -1, 32) * scale[..., None].to(dtype)).flatten(1)
+    if bits == 4:
+        codes = codes[:, ::2] & 15 | codes[:, 1::2] << 4
+    codes = codes.view(columns // 16, 16, -1, bits, 4).permute(0, 2, 3, 1, 4).contiguous()
+    scale = scale.view(columns // 16, 16, -1).mT.contiguous()
+    theirs = torch.empty_like(out)
+    return Race(
+        lambda: ops.QuantizedLinear(x, codes, scale, None, columns, out=out),
+        {"torch, unquantized": lambda: torch.mm(x, weights.T, out=theirs)},
+        traffic([codes, scale]) if rows == 1 else [],
+        tolerance=2e-2,
+    )
+
+
+def _quantized_embedding(bits: int, dtype: torch.dtype) -> Race:
+    """Against the lookup in the expanded table."""
+    rows, width = 49152, 576
+    codes = randn((rows // 16, width // 32, bits, 16, 4)).mul_(20).to(torch.int8)
+    stored = codes, randn((rows // 16, width // 32, 16), torch.bfloat16)
+    table = ops.QuantizedEmbedding(*stored, torch.arange(rows), rows, width)
+    indices, out = torch.randint(rows, [256]), torch.empty(256, width, dtype=dtype)
+    return Race(
+        lambda: ops.QuantizedEmbedding(*stored, indices, rows, width, out=out),
+        {"torch, unquantized": lambda: torch.embedding(table, indices)},
+    )
+
+
 benchmark("Matmul", 0.9, _FEW_ROWS[:4], _matmul, FP16, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _FEW_ROWS, _matmul, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _TRANSFORMER + _HEADS, _matmul, group="transformer shapes")
@@ -83,6 +117,11 @@ benchmark("Matmul", 0.9, _SQUARES, _matmul, BF16, group="bf16 GEMM")
 benchmark("Matmul", 0.95, _SQUARES, _matmul, FP32, group="fp32 GEMM", limit_target=0.85)
 benchmark("Addmm", 0.9, ["1024x2304x768 NT"], _addmm, group="transformer shapes")
 benchmark("WeightQuantBatchMatmulV2", 1, _FEW_ROWS[0:4:3], _weight_quant, BF16)
+for _bits, _target in (8, 1.3), (4, 2):
+    _shapes = ["1x49152x576", "4x14336x4096", "16x4096x4096", "256x1536x576", "256x576x1536"]
+    _cases = {shape: (_bits, shape) for shape in _shapes}
+    benchmark(f"QuantizedLinear int{_bits}", _target, _cases, _quantized_linear, FP32)
+benchmark("QuantizedEmbedding", 0, {"int8": 8, "int4": 4}, _quantized_embedding, FP32)
 
 
 def _solve(size: int, dtype: torch.dtype) -> Race:
