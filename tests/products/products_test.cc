@@ -158,6 +158,16 @@ TEST(Products, AreExactAtEveryEdgeOfATileInEveryKernel) {
   });
 }
 
+TEST(Products, AreExactForEveryHeightOfStripsAndEveryEndOfTheUnrolledLoop) {
+  const ScopedSetting packed("OPSNN_DISABLE", "gemm_few_rows,gemm_small");
+  ForEachIsa([] {
+    int turn = 0;
+    for (int64_t rows = 9; rows <= 70; ++rows) {
+      ExpectExactInTurn({rows, 64 + rows % 3 * 9, 126 + rows % 7}, turn);
+    }
+  });
+}
+
 TEST(Products, AreExactAtEveryEdgeOfABlock) {
   const ScopedSetting alone("OPSNN_NUM_THREADS", "1");
   const ScopedSetting packed("OPSNN_DISABLE", "gemm_few_rows,gemm_small");

@@ -7,7 +7,7 @@
 
 HWY_BEFORE_NAMESPACE();
 
-#include "backend/cpu/isa/gemm_pack.h"
+#include "backend/cpu/isa/gemm_fetcher.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
 namespace {
@@ -97,48 +97,6 @@ HWY_INLINE void StoreSpilled(float* sums, int64_t rows, int64_t columns, const G
   StoreSums(sums, kTileColumns, rows, columns, store);
 }
 
-// Brings a block's `upcoming` memory nearer, a cache line at a time, while its tiles multiply.
-class Fetcher {
- public:
-  HWY_INLINE Fetcher(std::span<const GemmRuns> upcoming, int64_t tiles) : next_(upcoming.data()) {
-    for (const GemmRuns& runs : upcoming) lines_ += runs.count * LinesOf(runs);
-    share_ = lines_ > 0 && tiles > 0 ? (lines_ + tiles - 1) / tiles : 0;
-  }
-
-  // How often a tile that may do so `most` times is to call FetchLine.
-  HWY_INLINE int64_t TakeShare(int64_t most) {
-    const int64_t lines = Least(Least(share_, lines_), most);
-    lines_ -= lines;
-    return lines;
-  }
-
-  HWY_INLINE void FetchLine() {
-    if (HWY_UNLIKELY(at_ >= end_)) StartRun();
-    __builtin_prefetch(reinterpret_cast<const void*>(at_), 0, 2);  // NOLINT(*-int-to-ptr)
-    at_ += 64;
-  }
-
- private:
-  // Exact if every run starts where the first does in its line.
-  static HWY_INLINE int64_t LinesOf(const GemmRuns& runs) {
-    return (static_cast<int64_t>(reinterpret_cast<uintptr_t>(runs.data) % 64) + runs.bytes + 63) /
-           64;
-  }
-
-  HWY_INLINE void StartRun() {
-    while (run_ == next_->count) {
-      run_ = 0;
-      ++next_;
-    }
-    at_ = reinterpret_cast<uintptr_t>(next_->data) + run_++ * next_->stride;
-    end_ = at_ + LinesOf(*next_) * 64;
-  }
-
-  const GemmRuns* next_;
-  int64_t lines_ = 0, share_, run_ = 0;
-  uintptr_t at_ = 0, end_ = 0;
-};
-
 // Tiles with a multiple of this many columns go from the registers straight to the output. 0 if
 // none do.
 template <class Product>
@@ -197,18 +155,70 @@ HWY_INLINE void NarrowDirectly(const F32 (&sums)[kRows][kVectors], const GemmSto
   }
 }
 
+// Six rows from two addresses and a stride, which leaves x86 some registers for the prefetching.
+// With pointers, or without the barrier, GCC keeps a register for each row or each word.
+struct Strip {
+  HWY_INLINE F32 Word(int row, int word) const {
+    const uintptr_t start = (row < 3 ? upper : lower) + row % 3 * row_bytes;
+    return BroadcastWord(reinterpret_cast<const std::byte*>(start) +  // NOLINT(*-int-to-ptr)
+                         word * kWordBytes);
+  }
+
+  HWY_INLINE void Advance(int64_t bytes) {
+    upper += bytes;
+    lower += bytes;
+    asm("" : "+r"(upper), "+r"(lower), "+r"(row_bytes));
+  }
+
+  uintptr_t upper, lower;
+  int64_t row_bytes;
+};
+
 template <class Product, int kRows, int kVectors>
-HWY_INLINE void AddOuterProduct(const std::byte* left, int64_t row_bytes, const std::byte* right,
+HWY_INLINE void AddOuterProduct(const Strip& left, int word, const std::byte* right,
                                 F32 (&sums)[kRows][kVectors]) {
   F32 b[kVectors];
 #pragma GCC unroll 4
   for (int v = 0; v < kVectors; ++v) b[v] = LoadVec<float>(right + v * kVectorBytes);
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
-    const F32 a = BroadcastWord(left + i * row_bytes);
+    const F32 a = left.Word(i, word);
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) sums[i][v] = Product::Add(a, b[v], sums[i][v]);
   }
+}
+
+constexpr int kTurnWords = 8 / kTileVectors;
+
+// One turn of the unrolled loop, for contiguous rows and a packed panel.
+template <class Product, int kRows>
+struct Turn {
+  static constexpr int64_t kWordOfPanel = kTileColumns * kWordBytes;  // In bytes.
+
+  HWY_INLINE void operator()() const {
+#pragma GCC unroll 4
+    for (int word = 0; word < kTurnWords; ++word) {
+      // The panel comes from L2. Wider ones would take too many of these.
+      if constexpr (kWordOfPanel == 64) Prefetch(right, (word + 8) * kWordOfPanel);
+      AddOuterProduct<Product>(left, word, right + word * kWordOfPanel, sums);
+    }
+    left.Advance(kTurnWords * kWordBytes);
+    right += kTurnWords * kWordOfPanel;
+  }
+
+  Strip& left;
+  const std::byte*& right;
+  F32 (&sums)[kRows][kTileVectors];
+};
+
+// Narrow and low tiles are too short to be worth the code of an unrolled loop.
+constexpr bool HasTurns(int64_t rows, int64_t vectors) {
+  return rows > 3 && vectors == kTileVectors;
+}
+
+HWY_INLINE int64_t TurnsOf(const GemmBlock& block) {
+  const bool suits = block.left.depth_stride == 1 && block.right.depth_stride == kTileColumns;
+  return suits ? block.depth / kTurnWords : 0;
 }
 
 // The tile that starts at (row, column). Its sums go to `spill` if there is one.
@@ -224,19 +234,19 @@ void MultiplyTile(const GemmBlock& block, int64_t row, int64_t column, float* sp
   const int64_t right_step = block.right.depth_stride * kWordBytes;
   const int64_t panel = static_cast<uint64_t>(column) / kTileColumns * block.right.panel_stride;
   for (const GemmSegment& segment : block.segments) {
-    const std::byte* left = block.left.data + row * row_bytes + segment.left * kWordBytes;
+    const auto top =
+        reinterpret_cast<uintptr_t>(block.left.data + row * row_bytes + segment.left * kWordBytes);
+    Strip left{top, top + 3 * row_bytes, row_bytes};
     const std::byte* right = block.right.data + (panel + segment.right) * kWordBytes;
     int64_t p = block.depth;
-    // Narrow and low tiles are too short to be worth the code.
-    if constexpr (kVectors == kTileVectors && kRows > 3) {
-      for (const int64_t quiet = p - fetcher.TakeShare(p); p > quiet;
-           --p, left += left_step, right += right_step) {
-        fetcher.FetchLine();
-        AddOuterProduct<Product>(left, row_bytes, right, sums);
-      }
+    if constexpr (HasTurns(kRows, kVectors)) {
+      const int64_t turns = TurnsOf(block);
+      fetcher.Beside(turns, Turn<Product, kRows>{left, right, sums});
+      p -= turns * kTurnWords;
     }
-    for (; p > 0; --p, left += left_step, right += right_step) {
-      AddOuterProduct<Product>(left, row_bytes, right, sums);
+#pragma GCC unroll 1
+    for (; p > 0; --p, left.Advance(left_step), right += right_step) {
+      AddOuterProduct<Product>(left, 0, right, sums);
     }
   }
 
@@ -265,20 +275,6 @@ struct Tiles<Product, std::integer_sequence<int, kNumbers...>> {
       &MultiplyTile<Product, kNumbers / kTileVectors + 1, kNumbers % kTileVectors + 1>...};
 };
 
-// The output is wanted when the tile ends, and most likely lies in no near cache.
-HWY_INLINE void ExpectOutput(const Matrix& out, int64_t rows) {
-  if (out.column_stride != 1) return;
-  constexpr int64_t kBytes = kTileColumns * kWordBytes;
-  const bool wide = out.dtype == kFloat32;
-  const int64_t row_bytes = out.row_stride * (wide ? 4 : 2);
-  for (int64_t i = 0; i < rows; ++i) {
-#pragma GCC unroll 4
-    for (int64_t at = 0; at < kBytes; at += 64) {
-      if (at < kBytes / 2 || wide) Prefetch(out.data, i * row_bytes + at + 63);
-    }
-  }
-}
-
 // Matrix::From without its table of sizes, which every instruction set would define.
 HWY_INLINE Matrix Corner(Matrix matrix, int64_t row, int64_t column) {
   if (matrix.data == nullptr) return matrix;
@@ -290,20 +286,21 @@ HWY_INLINE Matrix Corner(Matrix matrix, int64_t row, int64_t column) {
 template <class Product>
 HWY_FLATTEN void Multiply(const GemmBlock& block) {
   alignas(64) float spill[kTileRows * kTileColumns];
-  Fetcher fetcher(block.upcoming,
-                  (block.rows + kTileRows - 1) / kTileRows * (block.columns / kTileColumns));
+  int64_t strips = (block.rows + kTileRows - 1) / kTileRows;
+  const int64_t turns = TurnsOf(block);
+  Fetcher fetcher(block.upcoming, strips * (block.columns / kTileColumns) * turns);
   const GemmStore& store = block.store;
   const int64_t direct_step = DirectStep<Product>(store);
-  for (int64_t i = 0, rows = 0; i < block.rows; i += rows) {
-    // A strip of one or two rows has too few sums to hide the latency of a multiply-add.
-    const int64_t left = block.rows - i;
-    rows = left > kTileRows + 2 ? kTileRows : left > kTileRows ? 4 : left;
+  for (int64_t i = 0, rows = 0; i < block.rows; i += rows, --strips) {
+    // A low strip has too few sums to hide the latency of a multiply-add, so the last strips each
+    // give up a row: 32 rows are 6 + 6 + 5 + 5 + 5 + 5.
+    for (rows = kTileRows; (rows - 1) * strips >= block.rows - i;) --rows;
     for (int64_t j = 0; j < block.columns; j += kTileColumns) {
       const int64_t columns = Least(block.columns - j, kTileColumns);
-      const Tile tile =
-          Tiles<Product>::kBySize[(rows - 1) * kTileVectors + (columns - 1) / kWordLanes];
+      const int64_t vectors = (columns + kWordLanes - 1) / kWordLanes;
+      const Tile tile = Tiles<Product>::kBySize[(rows - 1) * kTileVectors + vectors - 1];
       const Matrix out = Corner(store.out, i, j);
-      ExpectOutput(out, rows);
+      fetcher.ExpectOutput(out, rows, columns, HasTurns(rows, vectors) ? turns : 0);
       if (direct_step > 0 && (columns & (direct_step - 1)) == 0) {
         tile(block, i, j, nullptr, fetcher);
       } else {
@@ -321,7 +318,7 @@ constexpr GemmKernel kKernel = {kTileRows,          kTileColumns,      kWordLane
 
 }  // namespace
 
-constinit const GemmLoops kGemmLoops = {.fp32 = kKernel<Fp32Product>,
+constinit const GemmLoops kGemmLoops = {.fp32 = kKernel<PinnedFp32Product>,
 #if HWY_TARGET == HWY_AVX3
                                         .bf16_dot = kKernel<Bf16Product>,
 #endif

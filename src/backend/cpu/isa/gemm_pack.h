@@ -24,9 +24,29 @@ struct Panels {
   }
 };
 
-// Each round moves one bit of the lane number into the vector number.
 HWY_INLINE void TransposeSquare([[maybe_unused]] F32 (&v)[kWordLanes]) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX2
+  // Shuffles across the halves of a vector are slow, so only the last round has any.
+  const F32::Tag tag;
+#pragma GCC unroll 2
+  for (int round = 0; round < 2; ++round) {
+#pragma GCC unroll 2
+    for (int half = 0; half < 8; half += 4) {
+      const F32::Raw a = v[half].raw, b = v[half + 1].raw, c = v[half + 2].raw, d = v[half + 3].raw;
+      v[half] = hn::InterleaveLower(tag, a, c);
+      v[half + 1] = hn::InterleaveUpper(tag, a, c);
+      v[half + 2] = hn::InterleaveLower(tag, b, d);
+      v[half + 3] = hn::InterleaveUpper(tag, b, d);
+    }
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    const F32::Raw upper = v[i].raw, lower = v[i + 4].raw;
+    v[i] = hn::ConcatLowerLower(tag, lower, upper);
+    v[i + 4] = hn::ConcatUpperUpper(tag, lower, upper);
+  }
+#elif HWY_TARGET != HWY_SCALAR
+  // Each round moves one bit of the lane number into the vector number.
 #pragma GCC unroll 4
   for (int width = 1; width < kWordLanes; width *= 2) {
     F32 next[kWordLanes];
@@ -49,6 +69,14 @@ HWY_NOINLINE void CopyLines(const Reader from, const Panels to) {
   for (int64_t line = 0; line < from.lines(); ++line) {
     const int64_t whole = line < from.whole_lines() ? from.whole_words() : 0;
     int64_t word = 0;
+    for (std::byte* panel = to.At(line, 0); word + kTileColumns <= whole;
+         word += kTileColumns, panel += to.panel_stride * kWordBytes) {
+#pragma GCC unroll 4
+      for (int at = 0; at < kTileColumns; at += kWordLanes) {
+        if (at * Reader::kBytesPerWord % 64 == 0) from.Expect(line + kLinesAhead, word + at);
+        StoreVec(from.Whole(line, word + at), panel + at * kWordBytes);
+      }
+    }
     for (; word < whole; word += kWordLanes) {
       from.Expect(line + kLinesAhead, word);
       StoreVec(from.Whole(line, word), to.At(line, word));
@@ -77,23 +105,40 @@ HWY_NOINLINE void TransposeEdge(const Reader& from, int64_t line, int64_t word, 
 }
 
 template <class Reader>
+HWY_INLINE void TransposeWhole(const Reader& from, int64_t line, int64_t word, const Panels& to) {
+  F32 v[kWordLanes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kWordLanes; ++i) v[i] = from.Whole(line + i, word);
+  TransposeSquare(v);
+  std::byte* const corner = to.At(word, line);
+#pragma GCC unroll 16
+  for (int i = 0; i < kWordLanes; ++i) StoreVec(v[i], corner + i * to.row_stride * kWordBytes);
+}
+
+// In squares of a cache line each way, so that each line is read, or filled, in one visit.
+inline constexpr int64_t kLineWords = 16;
+
+template <class Reader>
 HWY_NOINLINE void TransposeLines(const Reader& source, const Panels& target) {
   const Reader from = source;  // Stores of bytes could change the originals.
   const Panels to = target;
+  const int64_t bottom = from.whole_lines() & -kLineWords, edge = from.whole_words() & -kLineWords;
+  for (int64_t line = 0; line < bottom; line += kLineWords) {
+    for (int64_t word = 0; word < edge; word += kLineWords) {
+#pragma GCC unroll 16
+      for (int i = 0; i < kLineWords; ++i) from.Expect(line + kLinesAhead + i, word);
+#pragma GCC unroll 1
+      for (int i = 0; i < kLineWords; i += kWordLanes) {
+#pragma GCC unroll 1
+        for (int k = 0; k < kLineWords; k += kWordLanes)
+          TransposeWhole(from, line + i, word + k, to);
+      }
+    }
+  }
   for (int64_t line = 0; line < from.lines(); line += kWordLanes) {
     const int64_t whole = line + kWordLanes <= from.whole_lines() ? from.whole_words() : 0;
-    int64_t word = 0;
-    for (; word < whole; word += kWordLanes) {
-      F32 v[kWordLanes];
-#pragma GCC unroll 16
-      for (int i = 0; i < kWordLanes; ++i) {
-        from.Expect(line + kLinesAhead + i, word);
-        v[i] = from.Whole(line + i, word);
-      }
-      TransposeSquare(v);
-#pragma GCC unroll 16
-      for (int i = 0; i < kWordLanes; ++i) StoreVec(v[i], to.At(word + i, line));
-    }
+    int64_t word = line < bottom ? edge : 0;
+    for (; word < whole; word += kWordLanes) TransposeWhole(from, line, word, to);
     for (; word < from.words(); word += kWordLanes) TransposeEdge(source, line, word, target);
   }
 }

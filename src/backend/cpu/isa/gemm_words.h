@@ -35,6 +35,18 @@ struct Fp32Product {
   static HWY_INLINE F32 Add(F32 a, F32 b, F32 sum) { return MulAdd(a, b, sum); }
 };
 
+// The sum stays in its register. Left to choose among x86's three forms of the instruction, GCC
+// moves the sums of an unrolled loop about, and spills some.
+struct PinnedFp32Product : Fp32Product {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  static HWY_INLINE F32 Add(F32 a, F32 b, F32 sum) {
+    auto sums = sum.raw.raw;
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(a.raw.raw), "v"(b.raw.raw));
+    return F32::Raw{sums};
+  }
+#endif
+};
+
 #if HWY_TARGET == HWY_AVX3
 struct Bf16Product {
   static constexpr int kDepthPerWord = 2;
