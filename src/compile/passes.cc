@@ -20,6 +20,7 @@ constexpr NamedPass kPasses[] = {
     {Switch::kFoldConstants, &FoldConstants, false},
     {Switch::kPackWeights, &PackWeights, true},
     {Switch::kFusePointwise, &FusePointwise, true},
+    {Switch::kMergeProducts, &MergeProducts, true},
 };
 
 }  // namespace

@@ -19,6 +19,9 @@ Pass ExpandComposites;
 // Drops the nodes whose results nobody reads, and those that repeat an earlier one.
 Pass DropDead, DropRepeated;
 
+// A part of DropDead: leaves out the rows of a result that nobody reads.
+Pass DropDeadRows;
+
 // Replaces a spelt-out RMS norm or attention by the operator that has a kernel for it.
 Pass MatchPatterns;
 
@@ -31,6 +34,9 @@ Pass FoldConstants, PackWeights;
 // Joins runs of pointwise nodes into programs, and those to a product's store or a reduction's
 // load.
 Pass FusePointwise;
+
+// Makes one node of products that share their left operand.
+Pass MergeProducts;
 
 struct PassReport {
   std::string_view name;

@@ -101,7 +101,7 @@ void ExpandComposites(Graph& graph, const Target& /*target*/) {
   }
 }
 
-void DropDead(Graph& graph, const Target& /*target*/) {
+void DropDead(Graph& graph, const Target& target) {
   std::vector<bool> read(graph.buffers.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     bool live = false;
@@ -113,6 +113,8 @@ void DropDead(Graph& graph, const Target& /*target*/) {
     });
     if (!live) node->call.op = nullptr;
   }
+  graph.EraseDroppedNodes();
+  if (target.device.kind() == DeviceKind::kCpu) DropDeadRows(graph, target);
 }
 
 void DropRepeated(Graph& graph, const Target& /*target*/) {

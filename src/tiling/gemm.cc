@@ -7,6 +7,9 @@ namespace {
 
 constexpr int64_t kWordBytes = 4;
 constexpr int64_t kDepthStep = 32;
+// So few rows are one block, whose strips can then be of about one height. Its panels are over
+// quickly, and the first are not prefetched, so they are few.
+constexpr int64_t kOneBlockRows = 64;
 
 // The least multiple of `step` that covers `size` in as few blocks as `most` would.
 int64_t EvenBlock(int64_t size, int64_t most, int64_t step) {
@@ -29,8 +32,9 @@ GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const Ca
   // left operand that is packed again for each block of columns is worth wider and taller blocks.
   // Narrow panels leave more of L1 to the strip, and their tiles are over sooner.
   const int64_t strip_words = caches.level1 / (tile.columns <= 16 ? 2 : 4) / kWordBytes;
-  const int64_t right_words =
-      caches.level2 / (packs_left && size.rows > kThinRows ? 2 : 4) / kWordBytes;
+  const bool few = size.rows <= kOneBlockRows;
+  const int64_t sixteenths = packs_left && size.rows > kThinRows ? 8 : few ? 3 : 6;
+  const int64_t right_words = caches.level2 * sixteenths / 16 / kWordBytes;
   const int64_t words =
       EvenBlock(CeilDiv(size.depth, tile.depth_per_word), strip_words / tile.rows, kDepthStep);
   const int64_t columns = EvenBlock(size.columns, right_words / words, tile.columns);
@@ -38,6 +42,7 @@ GemmBlocking PlanGemmBlocks(const GemmSize& size, const GemmTile& tile, const Ca
   return {.depth = words * tile.depth_per_word,
           .columns = columns,
           .rows = packs_left ? EvenBlock(size.rows, packed_strips * tile.rows, 8 * tile.rows)
+                  : few      ? RoundUp(std::max<int64_t>(size.rows, 1), tile.rows)
                              : 4 * tile.rows,
           .held_rows = EvenBlock(size.rows, 4 * right_words / columns, 8 * tile.rows)};
 }

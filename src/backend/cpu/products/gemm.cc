@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "backend/cpu/loops.h"
 #include "core/fork.h"
 #include "core/shape.h"
@@ -9,8 +11,11 @@
 namespace opsnn::cpu {
 namespace {
 
-// A block prefetches the next block of each.
-constexpr int kUpcomingOperands = 2;
+// A block prefetches the next block of each operand, and the first one its own rows too.
+constexpr int kUpcomingOperands = 3;
+// The right operand's next block is fetched while the last rows are multiplied. Any earlier, and
+// the other rows would push it out of the cache again.
+constexpr int64_t kFetchingRows = 72;
 
 bool ProcessorHasBf16Dot() {
 #if defined(__x86_64__)
@@ -128,7 +133,8 @@ Gemm::Gemm(const GemmKernel& kernel, const GemmSize& most, const Matrix& out, bo
 }
 
 void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& right,
-               const GemmStore& store, std::byte* scratch, const Epilogue& epilogue) const {
+               const GemmStore& store, std::byte* scratch, const Epilogue& epilogue,
+               const GemmNeighbours& neighbours) const {
   std::byte* const right_room = scratch + left_bytes_;
   const Matrix held{right_room + right_bytes_, kFloat32, blocking_.columns, 1};
 
@@ -155,6 +161,7 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
   };
 
   if (part.columns == 0) return;
+  bool is_first = neighbours.is_first;
   for (Step s = step_at(part.first_row, part.first_column, 0); s.rows > 0; s = after(s)) {
     GemmStore target = store.From(s.top, s.column);
     const Matrix sums = holds ? held : target.out;
@@ -164,17 +171,24 @@ void Gemm::Run(const GemmPart& part, const LeftSource& left, const RightSource& 
     const GemmRight panels = right.Block(s.first_depth, s.depth, s.column, s.columns, right_room);
 
     const Step next = after(s);
-    GemmRuns next_right;
-    if (next.rows > 0 && s.rows <= kThinRows) {
-      next_right = right.Memory(next.first_depth, next.depth, next.column, next.columns);
-    }
+    const GemmRuns next_right =
+        next.rows > 0 ? right.Memory(next.first_depth, next.depth, next.column, next.columns)
+                      : neighbours.then;
+    const int64_t quiet = std::max<int64_t>(s.rows - kFetchingRows, 0);
     for (int64_t i = 0; i < s.rows; i += blocking_.rows) {
       const int64_t end = std::min(i + blocking_.rows, s.rows);
-      GemmRuns upcoming[kUpcomingOperands] = {{}, ShareOf(next_right, i, end, s.rows)};
+      GemmRuns upcoming[kUpcomingOperands];
+      if (std::exchange(is_first, false)) upcoming[0] = left_memory(s, i);
       if (end < s.rows) {
-        upcoming[0] = left_memory(s, end);
+        upcoming[1] = left_memory(s, end);
       } else if (next.rows > 0) {
-        upcoming[0] = left_memory(next, 0);
+        if (i > 0 || next.first_depth != s.first_depth) upcoming[1] = left_memory(next, 0);
+      } else if (neighbours.then.count > 0 && (i > 0 || s.first_depth > 0)) {
+        // Most likely the same rows come again.
+        upcoming[1] = left_memory(step_at(part.first_row, part.first_column, 0), 0);
+      }
+      if (end > quiet) {
+        upcoming[2] = ShareOf(next_right, std::max(i, quiet) - quiet, end - quiet, s.rows - quiet);
       }
       const GemmLeft strip = left.Block(s.top + i, end - i, s.first_depth, s.depth, scratch);
       const int64_t words = kernel_->WordsOf(s.depth);

@@ -95,6 +95,12 @@ struct Epilogue {
   void MultiplyAndRun(const GemmKernel& kernel, GemmBlock block, int64_t row, int64_t column) const;
 };
 
+// What a thread does before and after a part of a product, which only guides the prefetching.
+struct GemmNeighbours {
+  bool is_first = false;  // The left operand is in none of its caches yet.
+  GemmRuns then = {};     // The FirstRead of the next part.
+};
+
 // A result's bits depend on the kernel and the depth alone, however rows and columns are shared
 // out.
 class Gemm {
@@ -111,7 +117,13 @@ class Gemm {
 
   // Computes one part of the product. The sources and the store are those of the whole.
   void Run(const GemmPart& part, const LeftSource& left, const RightSource& right,
-           const GemmStore& store, std::byte* scratch, const Epilogue& epilogue = {}) const;
+           const GemmStore& store, std::byte* scratch, const Epilogue& epilogue = {},
+           const GemmNeighbours& neighbours = {}) const;
+
+  GemmRuns FirstRead(const GemmPart& part, const RightSource& right) const {
+    return right.Memory(0, std::min(blocking_.depth, depth_), part.first_column,
+                        std::min(blocking_.columns, part.columns));
+  }
 
  private:
   const GemmKernel* kernel_;

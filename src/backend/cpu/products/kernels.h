@@ -14,6 +14,7 @@ Planner PlanSmallProducts;
 std::string WhyNotPackedProduct(const Call& call, const Settings& settings);
 Planner PlanPackedProduct;
 Planner PlanPackWeight;
+Planner PlanMergedProducts;
 
 Planner PlanFloat64Product;
 

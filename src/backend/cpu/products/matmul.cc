@@ -2,7 +2,9 @@
 #include "backend/cpu/products/few_rows.h"
 #include "backend/cpu/products/gemm.h"
 #include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/merged.h"
 #include "backend/cpu/products/packed.h"
+
 #include "backend/cpu/products/task.h"
 #include "engine/fused.h"
 #include "engine/product.h"
@@ -79,27 +81,59 @@ const GemmKernel& KernelOf(const ProductProblem& problem, const Settings& settin
   return GemmKernelFor(problem.first.left.dtype, problem.first.right.dtype, settings);
 }
 
-class FewRowsTask final : public FloatTask {
+// A kernel that runs alone or in a merged call.
+class TeamTask : public FloatTask, public TeamProduct {
  public:
-  FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings, problem),
-        product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
-    Share(PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 4 * kLeastWork, team_),
-          product_.scratch_bytes());
+  const Layout& layout() const final { return layout_; }
+  double FlopsOf(const Call& call) const final { return Flops(call); }
+
+ protected:
+  TeamTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : FloatTask(call, settings, problem), alone_(team_) {}
+
+  void Adopt(const Layout& layout) {
+    layout_ = layout;
+    alone_.Add(*this);
+    Share(layout.units.grid(), 0);
+    scratch_bytes_ = alone_.scratch_bytes();
+  }
+
+  Description DescribeUnits(const Call& call, const GemmKernel& kernel) const {
+    Description description = DescribeProduct(call, &kernel);
+    description.split = layout_.units.split();
+    return description;
   }
 
  private:
-  void Compute(const Call& call, std::byte* scratch) override {
+  void Compute(const Call& call, std::byte* scratch) final {
+    alone_.Run({&call, 1}, scratch, settings_);
+  }
+
+  Layout layout_;
+  ProductTeam alone_;
+};
+
+class FewRowsTask final : public TeamTask {
+ public:
+  FewRowsTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : TeamTask(call, settings, problem),
+        product_(problem.size, problem.first.left.dtype, problem.first.right, settings) {
+    const GemmGrid grid =
+        PlanGemmGrid(problem.count(), problem.size, kFewRows, kSumsStep, 4 * kLeastWork, team_);
+    Adopt({{grid, kFewRows, product_.block_columns()}, product_.scratch_bytes()});
+  }
+
+ private:
+  void RunUnit(const Call& call, const GemmUnits::Unit& unit, const GemmRuns& /*then*/,
+               ProductRoom& room) const override {
     const ProductProblem problem = ProblemOf(call);
-    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
-      const ProductOperands x = problem.At(product);
-      product_.Run(cell, problem.size.depth, x.left, x.right, StoreOf(problem, x), room,
-                   EpilogueOf(call, problem, product));
-    });
+    const ProductOperands x = problem.At(unit.product);
+    product_.Run(unit.part, problem.size.depth, x.left, x.right, StoreOf(problem, x), room.scratch,
+                 EpilogueOf(call, problem, unit.product));
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeProduct(call, &product_.kernel());
+    Description description = DescribeUnits(call, product_.kernel());
     description.plan.Add("blockColumns", product_.block_columns())
         .Add("blockDepth", product_.block_depth());
     description.notes.push_back(Concat("the matrix is read once, unpacked, by ",
@@ -167,21 +201,28 @@ class SmallProductsTask final : public FloatTask {
   int64_t left_bytes_, right_bytes_, strip_rows_;
 };
 
-class PackedTask final : public FloatTask {
+class PackedTask final : public TeamTask {
  public:
   PackedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings, problem),
+      : TeamTask(call, settings, problem),
         slab_rows_(SlabRows(KernelOf(problem, settings), problem)),
         gemm_(KernelOf(problem, settings), problem.size, problem.first.out,
               slab_rows_ == 0 && PacksLeft(KernelOf(problem, settings), problem), has_epilogue()),
         packed_param_(PackedParamOf(call)) {
     const GemmKernel& kernel = gemm_.kernel();
-    Share(PlanGemmGrid(problem.count(), problem.size, kernel.tile_rows, kernel.tile_columns,
-                       kLeastWork, team_),
-          gemm_.scratch_bytes() + kernel.LeftWords(slab_rows_, problem.size.depth) * kWordBytes);
+    const GemmGrid grid = PlanGemmGrid(problem.count(), problem.size, kRowStep, kernel.tile_columns,
+                                       kLeastWork, team_);
+    const int64_t band = slab_rows_ > 0 ? slab_rows_ : problem.size.rows;
+    // Units of a few rows would each pack the right operand again, unless that was done beforehand.
+    const int64_t least_rows = packed_param_ >= 0 && slab_rows_ == 0 ? 8 * kernel.tile_rows : 0;
+    Adopt({{grid, band, gemm_.blocking().columns, least_rows},
+           gemm_.scratch_bytes(),
+           kernel.LeftWords(slab_rows_, problem.size.depth) * kWordBytes});
   }
 
  private:
+  static constexpr int64_t kRowStep = 4;  // The lowest tile that runs at full speed.
+
   static bool PacksLeft(const GemmKernel& kernel, const ProductProblem& problem) {
     return !LeftMatrix::HasWords(kernel, problem.first.left, problem.size.depth);
   }
@@ -189,51 +230,64 @@ class PackedTask final : public FloatTask {
   static int64_t SlabRows(const GemmKernel& kernel, const ProductProblem& problem) {
     const GemmTile tile{kernel.tile_rows, kernel.tile_columns, kernel.depth_per_word};
     if (!PacksLeft(kernel, problem)) return 0;
-    return PlanLeftSlab(problem.size, tile, BlockingFor(kernel, problem.size));
+    return RoundUp(PlanLeftSlab(problem.size, tile, BlockingFor(kernel, problem.size)), kRowStep);
   }
 
   // In pieces, so that the lines that a transposition fills stay in the cache until they are full.
-  Matrix PackSlab(const Matrix& left, int64_t rows, int64_t depth, std::byte* to) const {
+  Matrix SlabOf(const Matrix& left, int64_t rows, int64_t depth, ProductRoom& room) const {
     constexpr int64_t kPieceRows = 64;
-    const Matrix slab{to, kFloat32, GemmKernel::LeftPitch(depth), 1};
+    const Matrix slab{room.slab, kFloat32, GemmKernel::LeftPitch(depth), 1};
+    const Matrix& held = room.slab_source;
+    if (held.data == left.data && held.dtype == left.dtype && held.row_stride == left.row_stride &&
+        held.column_stride == left.column_stride && room.slab_rows == rows &&
+        room.slab_depth == depth) {
+      return slab;
+    }
     for (int64_t i = 0; i < rows; i += kPieceRows) {
       gemm_.kernel().pack_left(left.From(i, 0), std::min(kPieceRows, rows - i), depth,
                                slab.From(i, 0).data);
     }
+    room.slab_source = left;
+    room.slab_rows = rows;
+    room.slab_depth = depth;
     return slab;
   }
 
-  void Compute(const Call& call, std::byte* scratch) override {
+  template <class Use>
+  auto WithRight(const Call& call, const Matrix& right, int64_t columns, const Use& use) const {
+    if (packed_param_ < 0) return use(RightMatrix(gemm_.kernel(), right));
+    return use(
+        PackedRight(gemm_.kernel(), call.tensor(packed_param_, 0).data(), right.dtype, columns));
+  }
+
+  GemmRuns FirstRead(const Call& call, const GemmUnits::Unit& unit) const override {
+    const auto problem = Lower<ProductProblem>(call);
+    return WithRight(call, problem.At(unit.product).right, problem.size.columns,
+                     [&](const RightSource& right) { return gemm_.FirstRead(unit.part, right); });
+  }
+
+  void RunUnit(const Call& call, const GemmUnits::Unit& unit, const GemmRuns& then,
+               ProductRoom& room) const override {
     const ProductProblem problem = ProblemOf(call);
-    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
-      const ProductOperands x = problem.At(product);
-      const GemmKernel& kernel = gemm_.kernel();
-      const int64_t bottom = cell.first_row + cell.rows;
-      const int64_t step =
-          slab_rows_ > 0 ? CeilDiv(cell.rows, CeilDiv(cell.rows, slab_rows_)) : cell.rows;
-      for (int64_t top = cell.first_row; top < bottom; top += step) {
-        const GemmPart part{0, std::min(step, bottom - top), cell.first_column, cell.columns};
-        Matrix left = x.left.From(top, 0);
-        if (slab_rows_ > 0) {
-          left = PackSlab(left, part.rows, problem.size.depth, room + gemm_.scratch_bytes());
-        }
-        Epilogue epilogue = EpilogueOf(call, problem, product);
-        epilogue.first_row += top;
-        const auto run = [&](const RightSource& right) {
-          gemm_.Run(part, LeftMatrix(kernel, left), right, StoreOf(problem, x).From(top, 0), room,
-                    epilogue);
-        };
-        if (packed_param_ < 0) {
-          run(RightMatrix(kernel, x.right));
-        } else {
-          run(PackedRight(kernel, call.tensor(packed_param_, 0).data(), problem.size.columns));
-        }
-      }
-    });
+    const ProductOperands x = problem.At(unit.product);
+    const int64_t bottom = unit.part.first_row + unit.part.rows;
+    const int64_t step = slab_rows_ > 0 ? slab_rows_ : unit.part.rows;
+    for (int64_t top = unit.part.first_row; top < bottom; top += step) {
+      const GemmPart part{0, std::min(step, bottom - top), unit.part.first_column,
+                          unit.part.columns};
+      Matrix left = x.left.From(top, 0);
+      if (slab_rows_ > 0) left = SlabOf(left, part.rows, problem.size.depth, room);
+      Epilogue epilogue = EpilogueOf(call, problem, unit.product);
+      epilogue.first_row += top;
+      WithRight(call, x.right, problem.size.columns, [&](const RightSource& right) {
+        gemm_.Run(part, LeftMatrix(gemm_.kernel(), left), right, StoreOf(problem, x).From(top, 0),
+                  room.scratch, epilogue, {room.is_new && slab_rows_ == 0, then});
+      });
+    }
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeProduct(call, &gemm_.kernel());
+    Description description = DescribeUnits(call, gemm_.kernel());
     description.plan.Add("tileRows", gemm_.kernel().tile_rows)
         .Add("tileColumns", gemm_.kernel().tile_columns)
         .Add("blockRows", gemm_.blocking().rows)
@@ -355,6 +409,23 @@ std::string WhyNotSmallProducts(const Call& call, const Settings& settings) {
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& /*settings*/) {
   return Lower<ProductProblem>(call).needs_float64() ? kNeedsFloat64 : "";
+}
+
+bool CanMerge(const Call& call, const Settings& settings) {
+  if (call.op->lowering == nullptr || call.op->lowering->engine != ProductProblem::kEngine) {
+    return false;
+  }
+  const auto problem = Lower<ProductProblem>(call);
+  if (problem.needs_float64() || problem.count() != 1 || problem.size.depth == 0) return false;
+  return WhyNotFewRows(call, settings).empty() || !WhyNotSmallProducts(call, settings).empty();
+}
+
+std::shared_ptr<TeamProduct> PlanMember(const Call& call, const Settings& settings) {
+  const auto problem = Lower<ProductProblem>(call);
+  if (WhyNotFewRows(call, settings).empty()) {
+    return std::make_shared<FewRowsTask>(call, settings, problem);
+  }
+  return std::make_shared<PackedTask>(call, settings, problem);
 }
 
 std::shared_ptr<Task> PlanFewRows(const Call& call, const Settings& settings, Device& /*device*/) {

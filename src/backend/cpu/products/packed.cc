@@ -1,5 +1,8 @@
 #include "backend/cpu/products/packed.h"
 
+#include <cstring>
+
+#include "backend/cpu/loops.h"
 #include "backend/cpu/products/kernels.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
@@ -21,7 +24,7 @@ constexpr Operator kPackWeight = [] {
 }();
 
 // With more rows, packing is too small a part of the work to be worth a second copy of the weight.
-constexpr int64_t kMostRows = kThinRows;
+constexpr int64_t kMostRows = 1024;
 
 class PackTask final : public CpuTask {
  public:
@@ -32,16 +35,31 @@ class PackTask final : public CpuTask {
         depth_(call.tensor(kWeight, 0).dims[0]),
         columns_(call.tensor(kWeight, 0).dims[1]),
         block_depth_(BlockingFor(kernel_, {1, columns_, depth_}).depth),
-        split_(SplitEvenly(CeilDiv(depth_, block_depth_), 1, team_)) {}
+        panel_bytes_(RoundUp(kernel_.RightWords(block_depth_, 1) * kWordBytes, kCacheLine)),
+        split_(SplitEvenly(CeilDiv(columns_, kernel_.tile_columns), 1, team_)) {
+    scratch_bytes_ = split_.parts * panel_bytes_;
+  }
 
  private:
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
+  void Compute(const Call& call, std::byte* scratch) override {
     const Matrix weight = MatrixOf(call.tensor(kWeight, 0));
-    const PackedRight packed(kernel_, call.tensor(kOut, 0).data(), columns_);
-    InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
-      for (int64_t p = first * block_depth_; p < end * block_depth_; p += block_depth_) {
-        const int64_t depth = std::min(block_depth_, depth_ - p);
-        kernel_.pack_right(weight.From(p, 0), depth, columns_, packed.At(p, depth, 0));
+    const PackedRight packed(kernel_, call.tensor(kOut, 0).data(), weight.dtype, columns_);
+    const int64_t width = kernel_.tile_columns;
+    InParallel(split_, [&](int part, int64_t first, int64_t end) {
+      std::byte* const wide = scratch + part * panel_bytes_;
+      std::memset(wide, 0, panel_bytes_);
+      for (int64_t j = first * width; j < end * width; j += width) {
+        for (int64_t p = 0; p < depth_; p += block_depth_) {
+          const int64_t depth = std::min(block_depth_, depth_ - p);
+          std::byte* const to = packed.At(p, depth, j);
+          const bool narrows = packed.dtype() != kFloat32;
+          kernel_.pack_right(weight.From(p, j), depth, std::min(width, columns_ - j),
+                             narrows ? wide : to);
+          if (!narrows) continue;
+          GemmLoopsFor(settings_.isa)
+              .store(reinterpret_cast<float*>(wide), 0, 1, depth * width,
+                     {{to, packed.dtype(), 0, 1}});
+        }
       }
     });
   }
@@ -53,11 +71,27 @@ class PackTask final : public CpuTask {
   }
 
   const GemmKernel& kernel_;
-  const int64_t depth_, columns_, block_depth_;
+  const int64_t depth_, columns_, block_depth_, panel_bytes_;
   const EvenSplit split_;
 };
 
 }  // namespace
+
+GemmRight PackedRight::Block(int64_t first_depth, int64_t depth, int64_t first_column,
+                             int64_t columns, std::byte* room) const {
+  std::byte* panels = At(first_depth, depth, first_column);
+  if (dtype_ != kFloat32) {
+    kernel_.pack_left({panels, dtype_, 0, 1}, 1, kernel_.RightWords(depth, columns), room);
+    panels = room;
+  }
+  return {panels, kernel_.tile_columns, kernel_.RightWords(depth, 1)};
+}
+
+GemmRuns PackedRight::Memory(int64_t first_depth, int64_t depth, int64_t first_column,
+                             int64_t columns) const {
+  if (columns == 0) return {};
+  return {At(first_depth, depth, first_column), 1, BytesOf(depth, columns)};
+}
 
 int64_t PackedWeightBytes(const Call& call, const TensorView& weight, const Settings& settings) {
   if (call.op->lowering == nullptr || call.op->lowering->engine != ProductProblem::kEngine)
@@ -76,7 +110,7 @@ int64_t PackedWeightBytes(const Call& call, const TensorView& weight, const Sett
     return 0;
   }
   const GemmKernel& kernel = GemmKernelFor(problem.first.left.dtype, weight.dtype, settings);
-  return kernel.RightWords(size.depth, size.columns) * kWordBytes;
+  return PackedRight(kernel, nullptr, weight.dtype, size.columns).BytesOf(size.depth, size.columns);
 }
 
 PackedCalls WithPackedWeight(const Call& call, const TensorView& weight, const TensorView& packed) {

@@ -24,30 +24,34 @@ PackedCalls WithPackedWeight(const Call& call, const TensorView& weight, const T
 // The parameter of such a product that holds the packed weight, or -1 in any other.
 int PackedParamOf(const Call& call);
 
-// A packed weight is its depth blocks in order, each with the panels of all the columns.
+// A packed weight is its depth blocks in order, each with the panels of all the columns. One of
+// 16 bits stays so, and a block is widened when its turn comes.
 class PackedRight final : public RightSource {
  public:
-  PackedRight(const GemmKernel& kernel, std::byte* data, int64_t columns)
-      : kernel_(kernel), data_(data), columns_(columns) {}
+  PackedRight(const GemmKernel& kernel, std::byte* data, DType weight, int64_t columns)
+      : kernel_(kernel),
+        data_(data),
+        dtype_(kernel.depth_per_word == 1 ? weight : kFloat32),
+        columns_(columns) {}
 
+  // Of a word.
+  DType dtype() const { return dtype_; }
+  int64_t BytesOf(int64_t depth, int64_t columns) const {
+    return kernel_.RightWords(depth, columns) * SizeOf(dtype_);
+  }
   std::byte* At(int64_t first_depth, int64_t depth, int64_t first_column) const {
-    return data_ + kWordBytes * (kernel_.RightWords(first_depth, columns_) +
-                                 kernel_.RightWords(depth, first_column));
+    return data_ + BytesOf(first_depth, columns_) + BytesOf(depth, first_column);
   }
-  GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t /*columns*/,
-                  std::byte* /*room*/) const override {
-    return {At(first_depth, depth, first_column), kernel_.tile_columns,
-            kernel_.RightWords(depth, 1)};
-  }
+
+  GemmRight Block(int64_t first_depth, int64_t depth, int64_t first_column, int64_t columns,
+                  std::byte* room) const override;
   GemmRuns Memory(int64_t first_depth, int64_t depth, int64_t first_column,
-                  int64_t columns) const override {
-    return {At(first_depth, depth, first_column), 1,
-            kernel_.RightWords(depth, columns) * kWordBytes};
-  }
+                  int64_t columns) const override;
 
  private:
   const GemmKernel& kernel_;
   std::byte* data_;
+  DType dtype_;
   int64_t columns_;
 };
 
