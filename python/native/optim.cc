@@ -127,7 +127,8 @@ class StepCall {
       : tensors_(std::move(lists)),
         roles_(std::move(roles)),
         state_dtypes_(state_dtypes),
-        any_gradient_(any_gradient) {
+        any_gradient_(any_gradient),
+        kept_(kept) {
     if (roles_.size() != tensors_.size()) throw nb::value_error("expected a role for each list");
     kept.lists.resize(tensors_.size());
     const size_t length = tensors_.at(kWeights).size();
@@ -140,6 +141,7 @@ class StepCall {
     const size_t counts = roles_.find(kCount);
     storages_.reserve(length * used_.size());
     for (size_t position = 0; position < length; ++position) {
+      for (const size_t k : used_) kept.lists[k].PrefetchBeyond(position);
       if (!ReadPosition(reader, position, kept, read)) continue;
       has_halves_ |= IsHalf(read[kWeights].view.dtype);
       counts_advance_ &= !tensors_[counts].empty() && Advances(read[counts].view);
@@ -158,9 +160,14 @@ class StepCall {
   bool counts_advance() const { return counts_advance_; }
 
   void Plan(const char* name, const std::vector<double>& numbers, const std::vector<bool>& flags,
-            std::optional<float> grad_scale, int32_t threads, const std::optional<Options>& options,
+            std::optional<float> grad_scale, const std::optional<Options>& options,
             const std::optional<Passes>& passes) {
     if (positions_ == 0) return;
+    // Any other call points at numbers that end with this one.
+    const bool repeats = !grad_scale && !options && !passes;
+    KeptPlan::Key key{name, lists_, numbers, flags};
+    if (repeats && kept_.plan.Serves(key)) return planned_.push_back(kept_.plan.planned);
+
     std::vector<opsnnArgument> arguments;
     Descriptors descriptors;
     const auto add_list = [&](size_t k) {
@@ -196,17 +203,17 @@ class StepCall {
       add_tensor(squares.data != nullptr ? Describe(squares) : nullptr);
       arguments.push_back({OPSNN_STRING, {.string = passes->second.c_str()}});
     }
-    const ThreadLimit limit(threads);
-    planned_.push_back(PlanOperator(name, arguments));
+    planned_.push_back(std::make_shared<Planned>(PlanOperator(name, arguments)));
+    if (repeats) kept_.plan.Keep(std::move(key), planned_.back());
   }
 
   // The earliest call that has been planned and not run.
   void Run() {
     if (planned_.empty()) return;
-    Planned planned = std::move(planned_.front());
+    const std::shared_ptr<Planned> planned = std::move(planned_.front());
     planned_.pop_front();
     const nb::gil_scoped_release release;
-    RunPlanned(planned);
+    RunPlanned(*planned);
   }
 
  private:
@@ -260,6 +267,7 @@ class StepCall {
   std::string roles_;
   StateDTypes state_dtypes_;
   bool any_gradient_;
+  KeptLists& kept_;
   bool has_halves_ = false;
   bool counts_advance_ = true;
   std::vector<size_t> used_;
@@ -268,7 +276,7 @@ class StepCall {
   nb::dict declined_;
   float grad_scale_ = 1;
   double grad_norm_ = 0;
-  std::deque<Planned> planned_;
+  std::deque<std::shared_ptr<Planned>> planned_;
 };
 
 }  // namespace
@@ -281,11 +289,12 @@ void BindOptim(nb::module_& module) {
   nb::class_<KeptLists>(module, "Descriptors").def(nb::init<>());
   nb::class_<StepCall>(module, "StepCall")
       .def(nb::init<const TorchReader&, std::vector<nb::list>, std::string, const StateDTypes&,
-                    bool, KeptLists&>())
+                    bool, KeptLists&>(),
+           nb::keep_alive<1, 7>())
       .def_prop_ro("declined", &StepCall::declined)
       .def_prop_ro("has_halves", &StepCall::has_halves)
       .def_prop_ro("counts_advance", &StepCall::counts_advance)
-      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
 }

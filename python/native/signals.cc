@@ -10,10 +10,11 @@ namespace opsnn::python {
 void BindSignals(nb::module_& module) {
   // signal.signal also installs the interpreter's own C handler, which would displace one that
   // faulthandler or a native library has put in front of it.
-  module.def("set_python_handler", [](int number, nb::handle handler) {
+  const nb::handle set = nb::object(nb::module_::import_("_signal").attr("signal")).release();
+  module.def("set_python_handler", [set](int number, nb::handle handler) {
     struct sigaction before {};
     sigaction(number, nullptr, &before);
-    nb::module_::import_("_signal").attr("signal")(number, handler);
+    set(number, handler);
     sigaction(number, &before, nullptr);
   });
 }

@@ -27,6 +27,16 @@ uint64_t SizeOf(nb::handle storage) {
   return bytes;
 }
 
+// None if it has gone.
+nb::object Referent(nb::handle weak) {
+#if PY_VERSION_HEX >= 0x030D0000
+  PyObject* found = nullptr;
+  return PyWeakref_GetRef(weak.ptr(), &found) == 1 ? nb::steal(found) : nb::none();
+#else
+  return nb::borrow(PyWeakref_GET_OBJECT(weak.ptr()));
+#endif
+}
+
 }  // namespace
 
 Getter::Getter(nb::handle type, const char* name) : name_(Interned(name)) {
@@ -46,6 +56,7 @@ TorchReader::TorchReader(const nb::module_& torch, nb::handle exchange_api, int 
       to_dlpack_(torch.attr("to_dlpack")),
       grad_name_(Interned("grad")),
       layout_name_(Interned("layout")),
+      grad_of_(tensor_type_, "grad"),
       is_neg_(tensor_type_, "is_neg"),
       storage_of_(tensor_type_, "untyped_storage"),
       address_(torch.attr("UntypedStorage"), "data_ptr"),
@@ -124,7 +135,7 @@ KnownStorage TorchReader::Remember(const ArrayView& view, const Holders& storage
 
 bool TorchReader::HoldAgain(const KnownStorage& known, Holders& storages) const {
   if (!known.weak.is_valid()) return false;
-  storages.push_back(Checked(PyObject_CallNoArgs(known.weak.ptr())));
+  storages.push_back(Referent(known.weak));
   return !storages.back().is_none() && SizeOf(storages.back()) == known.bytes;
 }
 

@@ -64,11 +64,13 @@ class TorchReader {
   bool HoldAgain(const KnownStorage& known, Holders& storages) const;
 
   int64_t VersionOf(nb::handle tensor) const { return nb::cast<int64_t>(version_(tensor)); }
-  nb::object GradientOf(nb::handle parameter) const { return nb::getattr(parameter, grad_name_); }
+  nb::object GradientOf(nb::handle parameter) const {
+    return IsPlain(parameter) ? grad_of_(parameter) : nb::getattr(parameter, grad_name_);
+  }
 
  private:
   nb::object tensor_type_, parameter_type_, strided_, to_dlpack_, grad_name_, layout_name_;
-  Getter is_neg_, storage_of_, address_, version_;
+  Getter grad_of_, is_neg_, storage_of_, address_, version_;
   int (*view_of_)(void* tensor, nb::dlpack::dltensor* out) = nullptr;  // Null with capsules.
   int device_type_;
 };

@@ -186,6 +186,7 @@ class NativeOptimizer(torch.optim.Optimizer):
         if getattr(self, "found_inf", None):
             self.last_step = StepReport()
             return
+        torch.get_num_threads()  # On a new thread, this hands torch's count to OpenMP.
         scale = getattr(self, "grad_scale", None)
         scaling = Scaling(None if scale is None else float(scale))
         if self.max_grad_norm is not None or self.skip_nonfinite:

@@ -9,7 +9,7 @@ import collections
 import torch
 from torch import Tensor
 
-from opsnn import _native
+from opsnn import _native, _runtime
 
 
 class Blanks:
@@ -22,10 +22,12 @@ class Blanks:
         self._by_key[key].append(torch.empty_like(param, dtype=dtype))
         return self._by_key[key][-1]
 
-    def clear(self, reader: _native.TorchReader, threads: int) -> None:
+    def clear(self, reader: _native.TorchReader) -> None:
         for tensors in self._by_key.values():
             try:
-                declined = _native.clear(reader, tensors, threads)
+                if _runtime.describe()["switches"]["huge_pages"]:
+                    _native.advise_huge_pages(reader, tensors)
+                declined = _native.clear(reader, tensors)
             except ValueError:  # If the step is refused too, it will say why.
                 declined = list(range(len(tensors)))
             for position in declined:

@@ -31,8 +31,8 @@ class Scaling(NamedTuple):
         return min(self.max_norm / (norm + 1e-6), 1)
 
 
-def global_norm(reader: _native.TorchReader, gradients: list[Any], threads: int) -> float:
-    norm, declined = _native.grad_norm(reader, gradients, threads)
+def global_norm(reader: _native.TorchReader, gradients: list[Any]) -> float:
+    norm, declined = _native.grad_norm(reader, gradients)
     if not declined:
         return norm
     squares = norm * norm
@@ -45,9 +45,7 @@ def global_norm(reader: _native.TorchReader, gradients: list[Any], threads: int)
         else:
             squares += _sum_of_squares(gradient)
     if alike:
-        parts = [
-            global_norm(reader, [*map(_shards.local, each)], threads) for each in alike.values()
-        ]
+        parts = [global_norm(reader, [*map(_shards.local, each)]) for each in alike.values()]
         rows = torch.tensor(parts, dtype=torch.float64, device="cpu").square()
         _shards.sum_over_shards(rows, [each[0] for each in alike.values()])
         squares += float(rows.sum())

@@ -1,7 +1,6 @@
 """Plans the step of one parameter group: native calls, and what is left to torch."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -28,13 +27,9 @@ Options = tuple[str, list[int], float | None, float]
 MakeState = Callable[[Group, Tensor, list[str], Blanks], State]
 
 
-def _threads() -> int:
-    return 0 if os.environ.get("OPSNN_NUM_THREADS") else torch.get_num_threads()
-
-
 def gradient_norm(groups: list[Group]) -> float:
     gradients = [p.grad for group in groups for p in group["params"]]
-    return global_norm(_reader, [each for each in gradients if each is not None], _threads())
+    return global_norm(_reader, [each for each in gradients if each is not None])
 
 
 @functools.cache
@@ -149,7 +144,7 @@ class GroupPlan:
             param: {} if param.grad is None else missing_state(self.group, param, used, blanks)
             for param in dict.fromkeys(self.group["params"])
         }
-        blanks.clear(_reader, _threads())
+        blanks.clear(_reader)
         for param, changes in made.items():
             state = self._state.get(param, {})
             if any(key != "step" for key in changes):
@@ -275,7 +270,7 @@ class GroupPlan:
         operator = recipe.operator + ("V2" if options is not None and recipe.has_twin else "")
         flags = list(map(bool, recipe.flags))
         plan = functools.partial(
-            call.plan, operator, recipe.numbers, flags, scaling.loss_scale, _threads(), options
+            call.plan, operator, recipe.numbers, flags, scaling.loss_scale, options
         )
         if not recipe.layerwise or not any(map(_shards.is_dtensor, params)):
             plan((0, "both") if recipe.layerwise else None)

@@ -46,6 +46,15 @@ std::shared_ptr<std::byte> Allocate(size_t bytes, bool huge_pages) {
   return memory;
 }
 
+bool HardwarePrefetchesUpdates() {
+#if defined(__x86_64__)
+  // Zen 4 is of the same family.
+  return __builtin_cpu_is("amdfam19h") && !__builtin_cpu_supports("avx512f");
+#else
+  return false;
+#endif
+}
+
 MemoryInfo SystemMemory() {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   MemoryInfo info{.free = page * sysconf(_SC_AVPHYS_PAGES),

@@ -18,6 +18,7 @@ from optim_support import (
 from torch import nn
 from torch.testing import assert_close
 
+from opsnn import _native
 from opsnn.optim import SGD, AdamW, StepReport
 
 
@@ -51,6 +52,22 @@ def test_the_norm_is_that_of_float64(value, dtype):
     assert_close(
         optimizer.last_step.grad_norm, float(param.grad[0]) * 3_000_001**0.5, rtol=1e-12, atol=0
     )
+
+
+@pytest.mark.parametrize("size", [4096 * 4 - 1, 4096 * 4, 4096 * 8 - 1, 4096 * 107 + 5])
+def test_the_norm_counts_each_chunk_once_with_the_same_bits_on_any_threads(size):
+    params = [with_gradient(torch.zeros(n), torch.randn(n)) for n in (5, size, size)]
+    norms = set()
+    try:
+        for threads in (1, 3, 7):
+            _native.set_num_threads(threads)
+            optimizer = SGD(params, max_grad_norm=math.inf)
+            optimizer.step()
+            norms.add(optimizer.last_step.grad_norm)
+    finally:
+        _native.set_num_threads(0)
+    (norm,) = norms
+    assert math.isclose(norm, torch.cat([p.grad for p in params]).double().norm(), rel_tol=1e-12)
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])

@@ -1,6 +1,7 @@
 """Threads, forks, memory and settings."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -66,6 +67,53 @@ def test_new_state_is_cleared_as_one_list_on_the_threads_of_the_step(fresh_pytho
     assert sorted(event["name"] for event in kernels) == 3 * ["ForeachZeroInplace"] + 3 * [
         "SgdStep"
     ]
+
+
+def test_torchs_default_count_is_cut_to_the_affinity_mask(fresh_python, monkeypatch):
+    code = """
+torch.set_num_threads(os.cpu_count())
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+before = thread_count()
+step(-1)
+assert thread_count() == before
+torch.set_num_threads(os.cpu_count() + 1)
+step(-2)
+assert thread_count() > before
+"""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="", OPSNN_DEVICE="cpu")
+
+
+def test_a_step_is_planned_again_only_after_a_change(fresh_python, tmp_path):
+    trace = tmp_path / "trace.json"
+    code = """
+step(-1); step(-2)
+optimizer.param_groups[0]["lr"] = 2
+step(-4); step(-6)
+param.grad = -param.grad
+step(-4); step(-2)
+optimizer.param_groups[0]["maximize"] = True
+step(-4); step(-6)
+torch.set_num_threads(3)
+step(-8); step(-10)
+"""
+    fresh_python(LARGE_STEP + code, OPSNN_NUM_THREADS="", OPSNN_TRACE=str(trace))
+    phases = [event.get("cat") for event in json.loads(trace.read_text())]
+    assert (phases.count("phase 1"), phases.count("phase 2")) == (5, 10)
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="has none")
+def test_large_state_asks_for_huge_pages():
+    param = with_gradient(torch.zeros(2 << 20), torch.ones(2 << 20))
+    optimizer = AdamW([param])
+    optimizer.step()
+    middle = optimizer.state[param]["exp_avg"][1 << 20].data_ptr()
+    maps = Path("/proc/self/smaps").read_text()
+    for begin, end, flags in re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", maps, re.M | re.S):
+        if int(begin, 16) <= middle < int(end, 16):
+            assert "hg" in flags.split()
+            return
+    pytest.fail("the state is in no mapping")
 
 
 def test_opsnn_num_threads_wins(fresh_python):

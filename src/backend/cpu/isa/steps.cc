@@ -153,38 +153,55 @@ struct Blocks<std::index_sequence<kCodec...>> {
   }
 };
 
-template <class T>
-double SumOfSquaresOf(std::byte* data, int64_t count, bool prefetch) {
+template <class T, int kRuns>
+std::array<double, kRuns> SumsOfSquares(std::byte* data, int64_t pitch, int64_t count,
+                                        bool prefetch) {
   using V = Vec<double>;
   constexpr int kSums = 4;
   static_assert(kLoopStep == kPrefetchStep && kLoopStep % (kSums * V::kLanes) == 0);
-  V sums[kSums] = {V(0), V(0), V(0), V(0)};
+  V sums[kRuns][kSums];
+  for (auto& of_run : sums) {
+    for (V& sum : of_run) sum = V(0);
+  }
   for (int64_t start = 0; start < count; start += kLoopStep) {
-    const Elements<sizeof(T)> at(data, start);
-    if (prefetch) at.Prefetch(0);
+#pragma GCC unroll 4
+    for (int run = 0; run < kRuns; ++run) {
+      const Elements<sizeof(T)> at(data + run * pitch, start);
+      if (prefetch) at.Prefetch(0);
 #pragma GCC unroll 32
-    for (int i = 0; i < kLoopStep; i += V::kLanes) {
-      const auto lanes = hn::LoadU(hn::Rebind<T, V::Tag>(), reinterpret_cast<const T*>(at[i]));
-      V& sum = sums[i / V::kLanes % kSums];
-      if constexpr (std::is_same_v<T, double>) {
-        sum = MulAdd(V(lanes), V(lanes), sum);
-      } else {
-        const V wide = hn::PromoteTo(V::Tag(), lanes);
-        sum = MulAdd(wide, wide, sum);
+      for (int i = 0; i < kLoopStep; i += V::kLanes) {
+        const auto lanes = hn::LoadU(hn::Rebind<T, V::Tag>(), reinterpret_cast<const T*>(at[i]));
+        V& sum = sums[run][i / V::kLanes % kSums];
+        if constexpr (std::is_same_v<T, double>) {
+          sum = MulAdd(V(lanes), V(lanes), sum);
+        } else {
+          const V wide = hn::PromoteTo(V::Tag(), lanes);
+          sum = MulAdd(wide, wide, sum);
+        }
       }
     }
   }
-  return hn::GetLane(hn::SumOfLanes(V::Tag(), ((sums[0] + sums[1]) + (sums[2] + sums[3])).raw));
+  std::array<double, kRuns> totals;
+  for (int run = 0; run < kRuns; ++run) {
+    const auto& [a, b, c, d] = sums[run];
+    totals[run] = hn::GetLane(hn::SumOfLanes(V::Tag(), ((a + b) + (c + d)).raw));
+  }
+  return totals;
 }
 
 double SumOfSquares(DType dtype, std::byte* data, int64_t count, bool prefetch) {
-  return dtype == kFloat32 ? SumOfSquaresOf<float>(data, count, prefetch)
-                           : SumOfSquaresOf<double>(data, count, prefetch);
+  return dtype == kFloat32 ? SumsOfSquares<float, 1>(data, 0, count, prefetch)[0]
+                           : SumsOfSquares<double, 1>(data, 0, count, prefetch)[0];
+}
+
+std::array<double, kNormStreams> SumsOfStreams(std::byte* data, int64_t pitch, int64_t count) {
+  return SumsOfSquares<float, kNormStreams>(data, pitch, count, false);
 }
 
 }  // namespace
 
-constinit const StepLoops kStepLoops = {&Find, &Blocks<>::Decode, &Blocks<>::Encode, &SumOfSquares};
+constinit const StepLoops kStepLoops = {&Find, &Blocks<>::Decode, &Blocks<>::Encode, &SumOfSquares,
+                                        &SumsOfStreams};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

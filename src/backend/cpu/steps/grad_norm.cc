@@ -53,14 +53,36 @@ class GradNormTask final : public CpuTask {
     InParallel(split_, [&](int /*part*/, int64_t begin, int64_t end) {
       chunks_.ForEachTensor(begin, end, [&](size_t position, int64_t first, int64_t last) {
         const TensorView view = Flattened(problem.gradients[position]);
+        const auto start_of = [&](int64_t chunk) {
+          return (chunk - chunks_.FirstOf(position)) * ListChunks::kElements;
+        };
+        if (view.row_major && view.dtype == kFloat32 && scale == 1) {
+          const int64_t whole =
+              std::min(last - first, (view.size - start_of(first)) / ListChunks::kElements);
+          first +=
+              SumInStreams(view.data() + start_of(first) * sizeof(float), whole, parts + first);
+        }
         for (int64_t chunk = first; chunk < last; ++chunk) {
-          const int64_t start = (chunk - chunks_.FirstOf(position)) * ListChunks::kElements;
+          const int64_t start = start_of(chunk);
           parts[chunk] =
               SumOfSquares(view, start, std::min(ListChunks::kElements, view.size - start), scale);
         }
       });
     });
     return std::sqrt(std::accumulate(parts, parts + chunks_.count(), 0.0)) / scale;
+  }
+
+  // Sums nearly all of these whole chunks of float32, and returns how many.
+  int64_t SumInStreams(std::byte* data, int64_t chunks, double* parts) const {
+    constexpr int64_t kChunkBytes = ListChunks::kElements * sizeof(float);
+    const int64_t each = chunks / kNormStreams;
+    for (int64_t i = 0; i < each; ++i) {
+      const auto sums =
+          StepLoopsFor(settings_.isa)
+              .sums_of_squares(data + i * kChunkBytes, each * kChunkBytes, ListChunks::kElements);
+      for (int stream = 0; stream < kNormStreams; ++stream) parts[stream * each + i] = sums[stream];
+    }
+    return each * kNormStreams;
   }
 
   double SumOfSquares(const TensorView& view, int64_t first, int64_t count, double scale) const {

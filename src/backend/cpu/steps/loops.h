@@ -44,6 +44,9 @@ constexpr bool PassWrites(Passes pass, int operand) {
   return operand != StepRule::kGradients && pass != Passes::kWeights;
 }
 
+// One stream of reads gets little more than half of what a core can draw from memory.
+inline constexpr int kNormStreams = 4;
+
 struct StepLoops {
   // Null if there is none. Each rule has one for float32 and for float64 throughout.
   StepLoop (*find)(uint64_t formula_key, Passes pass, const Codec* codecs);
@@ -54,6 +57,9 @@ struct StepLoops {
 
   // Of a multiple of kLoopStep elements of float32 or float64, summed in float64.
   double (*sum_of_squares)(DType dtype, std::byte* data, int64_t count, bool prefetch);
+  // The same, to the bit, of kNormStreams runs of float32 that start `pitch` bytes apart.
+  std::array<double, kNormStreams> (*sums_of_squares)(std::byte* data, int64_t pitch,
+                                                      int64_t count);
 };
 OPSNN_PER_ISA(StepLoops, kStepLoops, StepLoopsFor)
 

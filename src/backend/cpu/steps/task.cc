@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/memory.h"
 #include "backend/cpu/steps/kernels.h"
 #include "backend/cpu/steps/piece.h"
 #include "backend/cpu/stream/piece.h"
@@ -60,7 +62,7 @@ class StepTask final : public CpuTask {
                          .coefficients = prepared_[position].coefficients.data(),
                          .factor = pass == Passes::kWeights ? ratios_[position] : factor,
                          .on = call.on,
-                         .prefetch = settings_.enabled(Switch::kPrefetch)});
+                         .prefetch = Prefetches(route)});
         const int64_t size = call.leaders()[position].size;
         const int64_t at_once = parts != nullptr ? 1 : last - first;
         for (int64_t chunk = first; chunk < last; chunk += at_once) {
@@ -70,6 +72,15 @@ class StepTask final : public CpuTask {
         }
       });
     });
+  }
+
+  bool Prefetches(const StepRoute& route) const {
+    const auto is_wide = [](Codec codec) {
+      return codec == Codec::kFloat32 || codec == Codec::kUnused;
+    };
+    const bool is_update =
+        route.pass == Passes::kBoth && std::ranges::all_of(route.codecs, is_wide);
+    return settings_.enabled(Switch::kPrefetch) && !(is_update && HardwarePrefetchesUpdates());
   }
 
   // From the chunks' parts, or in a call for the weights alone, from the caller's sums.

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "backend/cpu/copy_loops.h"
+#include "backend/cpu/memory.h"
 #include "backend/cpu/stream/kernels.h"
 #include "backend/cpu/stream/piece.h"
 #include "backend/cpu/threads.h"
@@ -47,7 +48,11 @@ class StreamTask final : public Task {
     plan_ = SplitEvenly(blocks, kCpuMinBlocksPerThread, team_);
     const int64_t bytes =
         std::min<int64_t>(blocks, INT32_MAX) * kCpuBlockElements * SizeOf(positions_[0].dtype);
-    prefetch_ = settings.enabled(Switch::kPrefetch) && bytes * streams_.size() >= kCpuPrefetchBytes;
+    const bool is_update =
+        call.op->promotion == Promotion::kNone && positions_[0].dtype == kFloat32;
+    prefetch_ = settings.enabled(Switch::kPrefetch) &&
+                bytes * streams_.size() >= kCpuPrefetchBytes &&
+                !(is_update && HardwarePrefetchesUpdates());
     large_output_ = settings.enabled(Switch::kStreamingStores) && bytes >= kStreamingBytes;
   }
 
