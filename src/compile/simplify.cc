@@ -1,11 +1,7 @@
 // The passes that add, drop or rearrange nodes and values without knowing their mathematics.
-#include <numeric>
 #include <unordered_map>
 
 #include "compile/passes.h"
-#include "engine/convolution.h"
-#include "engine/normalization.h"
-#include "engine/pooling.h"
 #include "engine/separated_call.h"
 #include "graph/value.h"
 #include "registry/operators.h"
@@ -41,41 +37,6 @@ std::string KeyOf(const Graph& graph, const Call& call, std::span<const int> ver
     }
   }
   return key;
-}
-
-bool KeepsLayout(const Operator& op) {
-  const std::string_view engine = op.lowering != nullptr ? op.lowering->engine : "";
-  return op.has_formula() || engine == ConvolutionProblem::kEngine ||
-         engine == PoolingProblem::kEngine || engine == BatchNormProblem::kEngine ||
-         engine == GroupNormProblem::kEngine;
-}
-
-// A convolution has its output channels in vectors, so it stores them best as neighbours, and the
-// next one reads them best so too.
-std::optional<TensorView> BestLayoutOfResult(const Call& call) {
-  constexpr int64_t kEnoughChannels = 16;
-  if (call.op->name != "Convolution") return std::nullopt;
-  const TensorView& result = call.tensor(std::countr_zero(call.written), 0);
-  if (result.size == 0 || result.dims[1] < kEnoughChannels) return std::nullopt;
-  Shape strides = result.shape();
-  int64_t stride = result.dims[1];
-  for (int axis = result.rank - 1; axis > 1; stride *= result.dims[axis--]) strides[axis] = stride;
-  strides[0] = stride;
-  strides[1] = 1;
-  return Restrided(result, result.shape(), strides);
-}
-
-// Dense, with its axes in the order that they have in the memory of `model`.
-TensorView LaidOutLike(const TensorView& view, const TensorView& model) {
-  int order[kMaxRank];
-  std::iota(order, order + view.rank, 0);
-  std::stable_sort(order, order + view.rank, [&](int a, int b) {
-    return std::abs(model.strides[a]) > std::abs(model.strides[b]);
-  });
-  Shape strides = view.shape();
-  int64_t stride = 1;
-  for (int k = view.rank - 1; k >= 0; stride *= view.dims[order[k--]]) strides[order[k]] = stride;
-  return Restrided(view, view.shape(), strides);
 }
 
 }  // namespace
@@ -138,32 +99,6 @@ void DropRepeated(Graph& graph, const Target& /*target*/) {
       replacements[graph.IndexOf(view)] = first->tensors[&view - call.tensors.data()].base;
     });
     if (first != &call) call.op = nullptr;
-  }
-}
-
-void ChooseLayouts(Graph& graph, const Target& /*target*/) {
-  const std::vector<Uses> uses = CountUses(graph);
-  std::vector<bool> changed(graph.buffers.size());
-  for (Node& node : graph.nodes) {
-    const TensorView* model = nullptr;
-    ForEachTensor(node.call, [&](TensorView& view, bool reads, bool /*writes*/) {
-      if (changed[graph.IndexOf(view)]) view = graph.BufferOf(view).view;
-      bool broadcasts = false;
-      for (int k = 0; k < view.rank; ++k) broadcasts |= view.dims[k] > 1 && view.strides[k] == 0;
-      if (model == nullptr && reads && !broadcasts) model = &view;
-    });
-    const std::optional<TensorView> best = BestLayoutOfResult(node.call);
-    if (best) model = &*best;
-    if (model == nullptr || model->row_major || !KeepsLayout(*node.call.op)) continue;
-    ForEachTensor(node.call, [&](TensorView& view, bool /*reads*/, bool writes) {
-      const int buffer = graph.IndexOf(view);
-      if (!writes || view.size == 1 || view.rank != model->rank || !view.row_major) return;
-      if (!IsFloat(view.dtype) && !node.call.op->has_formula())
-        return;  // It may hold a mask's bytes.
-      if (!IsSingleValue(graph, uses, view) || !uses[buffer].always_whole) return;
-      view = graph.buffers[buffer].view = LaidOutLike(view, *model);
-      changed[buffer] = true;
-    });
   }
 }
 
