@@ -85,7 +85,7 @@ class Planner {
     plan_.slides = direct_ && (shape.taps[0] == 1 || shape.merged) && CanSlide(shape);
   }
 
-  ConvolutionPlan Plan() {
+  ConvolutionPlan Plan(int threads) {
     BlockTaps();
     plan_.part = plan_.taps.steps;
     if (folds_) {
@@ -100,19 +100,26 @@ class Planner {
       TileInRows(limits_.pixels);
       Divide(kFewPixels, 0);
     }
+    if (shape_.finds_filters) Slice();
+    if (2 * threads > kEnoughTiles)
+      shape_.finds_filters ? NarrowPanels(threads) : ShortenTiles(threads);
     plan_.input_elements = InputElements();
     plan_.column_elements = ColumnElements();
     plan_.output_elements = VolumeOf(plan_.pixels.steps) * Pitch();
     plan_.filter_elements = folds_ ? plan_.taps.steps[0] * FoldedWidth() + lanes_.vector
                                    : VolumeOf(plan_.taps.steps) * Pitch();
-    plan_.units = Tiles();
-    if (shape_.finds_filters) Slice();
+    plan_.units = Units();
     return plan_;
   }
 
  private:
   int64_t& width() { return plan_.panels.steps[lane_axis_]; }
   int64_t Tiles() const { return plan_.panels.count() * plan_.pixels.count(); }
+
+  int64_t Units() const {
+    return shape_.finds_filters ? plan_.panels.count() * plan_.taps.count() * plan_.slices
+                                : Tiles();
+  }
 
   int64_t Pitch() const {
     const int64_t lanes = plan_.panels.steps[lane_axis_];
@@ -284,7 +291,32 @@ class Planner {
       most = std::min(most, std::max(VolumeOf(shape_.pixels) / kPixelsPerSlice, 1 + blocks % 2));
     }
     plan_.slices = std::bit_floor<uint64_t>(std::max<int64_t>(most, 1));
-    plan_.units = blocks * plan_.slices;
+  }
+
+  bool IsEvenFor(int threads) const { return 7 * RoundUp(Units(), threads) <= 8 * Units(); }
+
+  // The panels stay, since packed filters must suit a plan for any number of threads.
+  void ShortenTiles(int threads) {
+    // The shape of a staged block may decide the order of a sum, unless its rows are apart anyway.
+    const bool has_rows = shape_.channels_last && shape_.taps[1] == 1 &&
+                          shape_.inputs[3] > shape_.windows[2].extent();
+    const bool keeps_bits =
+        plan_.slides || (plan_.method == kImplicitGemm && (!shape_.narrow_input || has_rows));
+    const int64_t least_work = (plan_.slides ? kSlidingUnitWork : kGemmUnitWork) / 2;
+    RegionSizes& steps = plan_.pixels.steps;
+    while (keeps_bits && !IsEvenFor(threads) && VolumeOf(steps) > steps[3] &&
+           1.0 * VolumeOf(steps) * width() * VolumeOf(shape_.taps) >= least_work) {
+      const auto axis =
+          std::ranges::find_if(steps, [](int64_t step) { return step > 1; }) - steps.begin();
+      steps[axis] = CeilDiv(shape_.pixels[axis], CeilDiv(shape_.pixels[axis], steps[axis] - 1));
+      if (plan_.band > 1) plan_.band = plan_.pixels.count();
+    }
+  }
+
+  // The tiles and the slices stay, since they cut the sums.
+  void NarrowPanels(int threads) {
+    while (!IsEvenFor(threads) && width() > lanes_.panel)
+      width() = RoundUp(CeilDiv(width(), 2), lanes_.panel);
   }
 
   // Inputs at the edge of a tile are multiplied again for its neighbour, so edges are kept short.
@@ -331,8 +363,8 @@ ConvolutionShape WithMergedGroups(ConvolutionShape shape) {
 }
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,
-                                LaneCounts lanes) {
-  return Planner(shape, method, lanes).Plan();
+                                LaneCounts lanes, int threads) {
+  return Planner(shape, method, lanes).Plan(threads);
 }
 
 }  // namespace opsnn

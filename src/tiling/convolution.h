@@ -1,5 +1,5 @@
-// How one pass of a convolution is cut into blocks. The number of threads has no say in it, so
-// every sum is split at the same places whatever that is.
+// How one pass of a convolution is cut into blocks. Many threads get smaller tiles, but have no say
+// in the blocks of taps or the slices, so every sum is split at the same places.
 #pragma once
 
 #include "tiling/window.h"
@@ -76,6 +76,6 @@ bool CanMergeGroups(const ConvolutionShape& shape, LaneCounts lanes);
 ConvolutionShape WithMergedGroups(ConvolutionShape shape);
 
 ConvolutionPlan PlanConvolution(const ConvolutionShape& shape, ConvolutionMethod method,
-                                LaneCounts lanes);
+                                LaneCounts lanes, int threads);
 
 }  // namespace opsnn

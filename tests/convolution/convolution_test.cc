@@ -258,7 +258,7 @@ TEST(Convolution, SameBitsOnAnyNumberOfThreads) {
   for (const auto& each : kMethods) {
     const ScopedSetting method("OPSNN_DISABLE", each.second);
     std::vector<Bytes> first;
-    for (const char* count : {"1", "2", "7"}) {
+    for (const char* count : {"1", "2", "7", "64"}) {
       const ScopedSetting threads("OPSNN_NUM_THREADS", count);
       EXPECT_OK(g.Forward(x, w, y).Run());
       RUN(aclnnConvolutionBackward, dy, x, w, nullptr, g.stride, g.padding, g.dilation, false,

@@ -4,6 +4,7 @@
 #include "backend/cpu/convolution/block_product.h"
 #include "backend/cpu/convolution/packed_filters.h"
 #include "backend/cpu/products/gemm.h"
+#include "backend/cpu/threads.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -400,7 +401,7 @@ PassRunner::PassRunner(const Call& call, const ConvolutionPass& pass, Convolutio
       kernels_(WindowKernelsFor(isa_, pass.arithmetic())),
       gemm_(KernelFor(pass, method, settings)),
       lanes_(method == kDirect ? kernels_.lanes : LaneCounts{gemm_.lanes, gemm_.tile_columns}),
-      plan_(PlanConvolution(shape_, method, lanes_)),
+      plan_(PlanConvolution(shape_, method, lanes_, ThreadLimit(settings))),
       stager_(isa_, pass.arithmetic(), method == kDirect ? kGroups : kChannels, lanes_.vector),
       filter_bytes_(RoundUp(FilterWords(plan_, gemm_) * SizeOf(stager_.dtype()), kCacheLine)),
       packed_param_(PackedFiltersParamOf(call)),
