@@ -107,7 +107,9 @@ class UnpoolingTask final : public CpuTask {
       int64_t stray = 0;
       walk.ForEachRun(first, count, [&](const Axes<1>::Offsets& at, int64_t, int64_t length) {
         const std::byte* run = indices.data() + at[0] * SizeOf(indices.dtype);
-        if (indices.dtype == kInt32 && stride == 4 && AreWithin(run, length, least, most)) return;
+        const auto are_within =
+            indices.dtype == kInt32 ? &AreWithin<uint32_t> : &AreWithin<uint64_t>;
+        if (walk[0].strides[0] == 1 && are_within(run, length, least, most)) return;
         for (int64_t i = 0; i < length && stray == 0; ++i) {
           const int64_t index = indices.dtype == kInt32 ? LoadUnaligned<int32_t>(run + i * stride)
                                                         : LoadUnaligned<int64_t>(run + i * stride);
@@ -125,14 +127,15 @@ class UnpoolingTask final : public CpuTask {
            find_stray(0, indices.size));
   }
 
-  // Without a branch, so that the compiler uses vectors.
-  static bool AreWithin(const std::byte* indices, int64_t count, int32_t least, int32_t most) {
-    int outside = 0;
+  // Without a branch or a comparison, so that the compiler uses vectors on any processor.
+  template <class Bits>
+  static bool AreWithin(const std::byte* indices, int64_t count, int64_t least, int64_t most) {
+    Bits signs = 0;
     for (int64_t i = 0; i < count; ++i) {
-      const auto index = LoadUnaligned<int32_t>(indices + 4 * i);
-      outside |= static_cast<int>(index < least) | static_cast<int>(index > most);
+      const auto index = LoadUnaligned<Bits>(indices + i * int64_t{sizeof(Bits)});
+      signs |= (index - static_cast<Bits>(least)) | (static_cast<Bits>(most) - index);
     }
-    return outside == 0;
+    return static_cast<std::make_signed_t<Bits>>(signs) >= 0;
   }
 
   void UnpoolUnit(const UnpoolingProblem& problem, const Region& panel, std::byte* own) const {
