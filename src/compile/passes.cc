@@ -18,6 +18,7 @@ constexpr NamedPass kPasses[] = {
     {Switch::kDropDead, &DropDead, false},
     {Switch::kChooseLayouts, &ChooseLayouts, true},
     {Switch::kFoldConstants, &FoldConstants, false},
+    {Switch::kFuseConvolutions, &FuseConvolutions, true},
     {Switch::kPackWeights, &PackWeights, true},
     {Switch::kFusePointwise, &FusePointwise, true},
     {Switch::kMergeProducts, &MergeProducts, true},

@@ -25,11 +25,15 @@ Pass DropDeadRows;
 // Replaces a spelt-out RMS norm or attention by the operator that has a kernel for it.
 Pass MatchPatterns;
 
-// Gives a temporary the order of axes of the tensor that it is computed from.
+// Gives a temporary the order of axes of the tensor that it is computed from, and runs
+// convolutional networks channels-last.
 Pass ChooseLayouts;
 
 // Computes now what depends on constants alone, and packs constant weights for their products.
 Pass FoldConstants, PackWeights;
+
+// Joins convolutions that have constant filters with each other, and with the nodes around them.
+Pass FuseConvolutions;
 
 // Joins runs of pointwise nodes into programs, and those to a product's store or a reduction's
 // load.

@@ -1,5 +1,6 @@
 #include "backend/cpu/convolution/kernels.h"
 
+#include "backend/cpu/chains/call.h"
 #include "ops/catalog.h"
 #include "ops/convolution/convolution.h"
 #include "ops/convolution/pooling.h"
@@ -33,6 +34,7 @@ constexpr Kernel kKernels[] = {
     ConvolutionBy<ConvolutionMethod::kDirect>(),
     ConvolutionBy<ConvolutionMethod::kIm2col>(),
     ConvolutionBy<ConvolutionMethod::kImplicitGemm>(),
+    {"conv_chain", cpu::kChainEngine, DeviceKind::kCpu, &cpu::PlanChain},
     {"pool_planes", PoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPlaneMeans, nullptr,
      &cpu::WhyNotPlaneMeans},
     {"pool_channels", PoolingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPooling},
