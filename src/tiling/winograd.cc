@@ -5,7 +5,8 @@
 namespace opsnn {
 namespace {
 
-constexpr int64_t kLeastChannels = 16;
+// With more, even the smallest block of tiles would outgrow its workspace.
+constexpr int64_t kLeastChannels = 16, kMostChannels = 8192;
 // A smaller pass has too little to gain for the precision that it would give up.
 constexpr double kLeastFlops = 4e6;
 
@@ -18,8 +19,8 @@ constexpr int64_t kCachedElements = 72 << 10;
 constexpr int64_t kOwnElements = 1200 << 10;
 constexpr int64_t kSharedElements = 3 << 20;
 
-// Short sums are more exact, and their filters stay in the L1 cache.
-constexpr int64_t kMostTerms = 64;
+// Short sums are more exact, and their right operand stays in the L1 cache.
+constexpr int64_t kChannelsInOneSum = 64, kTilesInOneSum = 128;
 // The tiles of a block. Filters are fetched or transformed again for each block.
 constexpr int64_t kCachedTiles = 32, kTilesToFetchFilters = 64, kTilesToMakeFilters = 128;
 constexpr int64_t kFewestTiles = 4;
@@ -77,7 +78,8 @@ int64_t EqualStep(int64_t channels, int64_t most, int64_t panel) {
 
 int64_t PickWinogradSide(const ConvolutionShape& shape, bool has_transformed_filters,
                          double direct_speed) {
-  if (shape.float64 || std::min(shape.taps[0], shape.channels) < kLeastChannels ||
+  const auto [fewer, more] = std::minmax(shape.taps[0], shape.channels);
+  if (shape.float64 || fewer < kLeastChannels || more > kMostChannels ||
       shape.Flops() < kLeastFlops || VolumeOf(shape.pixels) == 0 || !HasWinogradWindows(shape)) {
     return 0;
   }
@@ -92,7 +94,7 @@ WinogradPlan PlanWinogradOutputs(const ConvolutionShape& shape, int64_t side, in
                                  bool has_transformed_filters, int threads) {
   WinogradPlan plan = {
       .side = side, .ins = RoundUp(shape.taps[0], panel), .outs = RoundUp(shape.channels, panel)};
-  plan.in_step = EqualStep(plan.ins, kMostTerms, panel);
+  plan.in_step = EqualStep(plan.ins, kChannelsInOneSum, panel);
   plan.out_step = EqualStep(plan.outs, kWidestUnit, panel);
   const RegionSizes tiles = TilesOf(shape, side);
   const int64_t tile_elements = plan.points() * plan.ins;
@@ -122,7 +124,7 @@ WinogradPlan PlanWinogradOutputs(const ConvolutionShape& shape, int64_t side, in
 WinogradPlan PlanWinogradFilters(const ConvolutionShape& shape, int64_t panel, int threads) {
   WinogradPlan plan = {
       .side = 4, .ins = RoundUp(shape.taps[0], panel), .outs = RoundUp(shape.channels, panel)};
-  plan.tiles = BlockGrid::InRows(TilesOf(shape, plan.side), kTilesToMakeFilters);
+  plan.tiles = BlockGrid::InRows(TilesOf(shape, plan.side), kTilesInOneSum);
   const int64_t narrow_blocks =
       shape.groups * CeilDiv(plan.ins, kNarrowestFilters) * CeilDiv(plan.outs, kNarrowestFilters);
   plan.slices =

@@ -20,7 +20,7 @@ struct Points {
 struct TiledImage {
   PixelGrid pixels;
   int64_t height, width;
-  int64_t top, left;  // The first tile's first pixel.
+  int64_t top, left;  // The first tile's first pixel, which for outputs is (0, 0).
   int64_t rows, columns;
 };
 
