@@ -25,10 +25,9 @@ def graphs(monkeypatch):
 
 
 def seconds(node):
-    plan = node["plan"]
-    moved = (
-        8 * plan["picks"] * plan["lanes"] if "picks" in plan else node["bytes"]
-    )  # Not its table.
+    plan, moved = node["plan"], node["bytes"]
+    if {"picks", "lanes"} <= plan.keys():  # A lookup reads only some rows of its table.
+        moved = 8 * plan["picks"] * plan["lanes"]
     return max(node["flops"] / FLOPS, moved / BYTES)
 
 
