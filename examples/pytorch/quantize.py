@@ -48,9 +48,9 @@ def megabytes(model):
 def generate(model):
     return model.generate(
         **tokenizer(PROMPT, return_tensors="pt"),
-        min_new_tokens=TOKENS,
         max_new_tokens=TOKENS,
         do_sample=False,
+        eos_token_id=None,  # So that every model writes as many tokens.
         pad_token_id=tokenizer.eos_token_id,
         cache_implementation="static",
     )[0]

@@ -161,13 +161,23 @@ class Tape:
 
 
 def outline(calls: Sequence[Call], role_of: Callable[[Buffer], Role]) -> tuple[str, list[Formula]]:
-    """Calls make the same graph if they have the same text, and the same numbers for the sizes."""
-    formulas: dict[Formula, int] = {}
+    """Calls make the same graph if they have the same text, and the same numbers for the formulas.
+
+    The text numbers the buffers and symbols, of which each layer has its own.
+    """
+    sources: dict[Formula, int] = {}
     buffers: dict[Buffer, int] = {}
+
+    def tree(formula: Formula) -> Any:
+        if formula in sources:
+            return sources[formula]
+        return formula.func, [*map(tree, formula.args)] or str(formula)
 
     def spelt(value: Any) -> Any:
         if isinstance(value, Size):
-            return {formulas.setdefault(value.formula, len(formulas)): type(value.number)}
+            for source in value.sizes.sources(value.formula):
+                sources.setdefault(source, len(sources))
+            return type(value.number), tree(value.formula)
         if isinstance(value, list | tuple):
             return list(map(spelt, value))
         if not isinstance(value, Tensor):
@@ -177,7 +187,7 @@ def outline(calls: Sequence[Call], role_of: Callable[[Buffer], Role]) -> tuple[s
         source = buffer.slot if role is Role.CONSTANT else None, spelt(buffer.within)
         return buffers.setdefault(buffer, len(buffers)), role, source, value.dtype, spelt(layouts)
 
-    return repr([(call.op.name, spelt(call.values)) for call in calls]), list(formulas)
+    return repr([(call.op.name, spelt(call.values)) for call in calls]), list(sources)
 
 
 @functools.cache

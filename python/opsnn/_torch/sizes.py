@@ -50,6 +50,11 @@ class Sizes:
         is_whole = isinstance(result, int) or getattr(result, "is_Integer", False)
         return int(result) if is_whole else float(result)
 
+    def sources(self, formula: Formula) -> list[Formula]:
+        """What its number follows from, and is quicker to find."""
+        symbols = sorted(formula.free_symbols, key=str)
+        return symbols if all(each in self._given for each in symbols) else [formula]
+
     def fit(self, assumptions: set[Assumption]) -> bool:
         return all(
             compare(self.evaluate(a), self.evaluate(b)) == outcome

@@ -12,6 +12,7 @@ import transformers
 from compiling import compiled, fallen_back, graph_count, native
 from torch import nn
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import opsnn
@@ -158,6 +159,22 @@ def test_casts_change_the_results_dtype_and_not_the_codes(kind):
     with torch.autocast("cpu"):
         assert layer(x).dtype == torch.bfloat16
     assert layer.to("meta")(x.to("meta")).shape == (3, 24)
+
+
+def test_tracers_and_transforms_see_the_product():
+    layer, (x, other) = quantized(nn.Linear(32, 8, bias=False)), torch.randn(2, 3, 32)
+    with pytest.warns():
+        traced = torch.jit.trace(layer, x)
+    for run in (traced, make_fx(layer)(x), torch.vmap(layer)):
+        assert torch.equal(run(other), layer(other))
+
+
+def test_a_layer_that_has_run_is_freed():
+    layer = quantized(nn.Linear(32, 8))
+    layer(torch.ones(32))
+    storage = weakref.ref(layer.weight_data.untyped_storage())
+    del layer
+    assert storage() is None
 
 
 class Named(nn.Linear):

@@ -1,6 +1,8 @@
 """A quantised matrix in the layout that QuantizedLinear reads, which checkpoints store too."""
 
+import functools
 import math
+import weakref
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +14,8 @@ from opsnn._torch.quantized.rounding import GROUP
 
 PANEL = 16  # Rows that lie side by side.
 _WEIGHTS_AT_ONCE = 1 << 18  # So that the float copies stay in the cache.
+
+_kept: dict[int, tuple[Any, list[Tensor], Any]] = {}
 
 
 class Matrix(NamedTuple):
@@ -42,7 +46,18 @@ def layout(bits: int, rows: int, columns: int) -> tuple[Part, ...]:
 
 
 def parts(matrix: Matrix) -> list[Tensor]:
-    return [matrix.data[p.start : p.end].view(p.dtype).view(p.shape) for p in layout(*matrix[1:])]
+    data = matrix.data.detach()  # Or the views would keep it alive.
+    return [data[p.start : p.end].view(p.dtype).view(p.shape) for p in layout(*matrix[1:])]
+
+
+def kept_parts(matrix: Matrix) -> list[Tensor]:
+    """Making the views takes as long as a small layer's product."""
+    key, place = id(matrix.data), (matrix.data.data_ptr(), *matrix[1:])
+    kept = _kept.get(key)
+    if kept is None or kept[0] != place:
+        watcher = weakref.ref(matrix.data, functools.partial(_kept.pop, key))
+        kept = _kept[key] = place, parts(matrix), watcher
+    return kept[1]
 
 
 def quantized(weight: Tensor, bits: int) -> Matrix:

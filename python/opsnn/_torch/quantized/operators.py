@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from opsnn import _planning, ops
-from opsnn._torch.quantized.matrix import Matrix, parts, rows_in_aten
+from opsnn._torch.quantized.matrix import Matrix, kept_parts, rows_in_aten
 
 KERNEL_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 
@@ -30,15 +30,18 @@ def _on_cpu() -> contextlib.AbstractContextManager[None]:
     return _planning.on_device("cpu") if _HAS_OTHER_DEVICE else contextlib.nullcontext()
 
 
-def _linear(x: Tensor, bias: Tensor | None, *matrix: Any) -> Any:
-    codes, scales, *column_scales = parts(given := Matrix(*matrix))
-    bias = None if bias is None else bias.detach()
+def _linear(x: Tensor, bias: Tensor | None, matrix: Matrix) -> Any:
+    codes, scales, *column_scales = kept_parts(matrix)
+    return ops.QuantizedLinear(x, codes, scales, bias, matrix.rows, *column_scales)
+
+
+def _linear_kernel(x: Tensor, bias: Tensor | None, *matrix: Any) -> Any:
     with _on_cpu():
-        return ops.QuantizedLinear(x.detach(), codes, scales, bias, given.rows, *column_scales)
+        return _linear(x.detach(), None if bias is None else bias.detach(), Matrix(*matrix))
 
 
 def _rows(indices: Tensor, dtype: torch.dtype, *matrix: Any) -> Any:
-    codes, scales, *column_scales = parts(given := Matrix(*matrix))
+    codes, scales, *column_scales = kept_parts(given := Matrix(*matrix))
     try:
         with _on_cpu():
             rows = ops.QuantizedEmbedding(codes, scales, indices, given.rows, given.columns)
@@ -55,7 +58,7 @@ def _all_rows(data: Tensor, bits: int, rows: int, columns: int) -> Tensor:
 
 quantized_linear = _operator(
     f"quantized_linear(Tensor x, Tensor? bias, {_MATRIX}) -> Tensor",
-    _linear,
+    _linear_kernel,
     lambda x, bias, data, bits, rows, columns: x.new_empty((*x.shape[:-1], rows)),
 )
 quantized_embedding = _operator(
@@ -99,7 +102,24 @@ def linear(x: Tensor, matrix: Matrix, bias: Tensor | None) -> Any:
         )
     if torch.is_autocast_enabled("cpu"):
         x = x.to(torch.get_autocast_dtype("cpu"))
+    if not torch.compiler.is_compiling() and _is_unobserved(x, bias, matrix.data):
+        return _linear(x, bias, matrix)
     return quantized_linear(x, bias, *matrix)
+
+
+def _is_unobserved(x: Tensor, bias: Tensor | None, data: Tensor) -> bool:
+    """Whether the dispatcher, which costs more than a small product, has nothing to add."""
+    is_tracked = torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad))
+    return not (
+        is_tracked
+        or _HAS_OTHER_DEVICE
+        or type(x) is not Tensor
+        or type(data) is not Tensor
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+    )
 
 
 def embedding(indices: Tensor, matrix: Matrix, dtype: torch.dtype) -> Any:
