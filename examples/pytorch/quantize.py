@@ -7,8 +7,10 @@ It fails if quantising costs more perplexity than it should.
 """
 
 import copy
+import functools
 import math
 import os
+import statistics
 import time
 from pathlib import Path
 
@@ -56,23 +58,36 @@ def generate(model):
     )[0]
 
 
+def timed(forward, times):
+    @functools.wraps(forward)  # `generate` reads its signature.
+    def call(**arguments):
+        start = time.perf_counter()
+        output = forward(**arguments)
+        times.append(time.perf_counter() - start)
+        return output
+
+    return call
+
+
 perplexities = {kind: perplexity(model) for kind, model in models.items()}
+runs, steps = {kind: [] for kind in models}, {kind: [] for kind in models}
 for kind, model in models.items():
-    model.compile(backend="opsnn", dynamic=False)
+    compiled = torch.compile(model.forward, backend="opsnn", dynamic=False)
+    model.forward = timed(compiled, steps[kind])
     print(f"\n{kind}: {tokenizer.decode(generate(model))}")
 
-seconds = dict.fromkeys(models, math.inf)
 for _ in range(5):
     for kind, model in models.items():
         start = time.perf_counter()
         generate(model)
-        seconds[kind] = min(seconds[kind], time.perf_counter() - start)
+        runs[kind].append((time.perf_counter() - start, statistics.median(steps[kind][-TOKENS:])))
 
-print(f"\n{'':<8}{'MB':>5}{'Perplexity':>20}{'Tokens a second':>18}")
+print(f"\n{'':<8}{'MB':>5}{'Perplexity':>20}{'Tokens a second':>18}{'Forward, ms':>16}")
+float_run, float_step = min(runs["float32"])
 for kind, model in models.items():
-    rise, speedup = perplexities[kind] / perplexities["float32"], seconds["float32"] / seconds[kind]
+    rise, (run, step) = perplexities[kind] / perplexities["float32"], min(runs[kind])
     print(
         f"{kind:<8}{megabytes(model):5.0f}{perplexities[kind]:12.3f} {rise - 1:+7.1%}"
-        f"{TOKENS / seconds[kind]:12.1f} {speedup:4.2f}x"
+        f"{TOKENS / run:12.1f} {float_run / run:4.2f}x{step * 1e3:10.2f} {float_step / step:4.2f}x"
     )
     assert rise <= MOST_PERPLEXITY[kind], f"{kind} loses too much"

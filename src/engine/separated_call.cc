@@ -6,26 +6,27 @@
 namespace opsnn {
 namespace {
 
-uintptr_t StartOf(const TensorView* view) { return view->begin_address(); }
+struct Written {
+  uintptr_t start;
+  const TensorView* view;
+};
 
-std::vector<const TensorView*> WrittenByStart(const Call& call) {
-  std::vector<const TensorView*> written;
+std::vector<Written> WrittenByStart(const Call& call) {
+  std::vector<Written> written;
   written.reserve(call.tensors.size());
   for (const int p : ParamsIn(call.written)) {
     for (const TensorView& output : call.tensors_of(p)) {
-      if (output.size > 0) written.push_back(&output);
+      if (output.size > 0) written.push_back({output.begin_address(), &output});
     }
   }
-  std::ranges::sort(written, {}, StartOf);
+  std::ranges::sort(written, {}, &Written::start);
   return written;
 }
 
-bool IsAmong(std::span<const TensorView* const> by_start, const TensorView& input) {
-  auto each = std::ranges::lower_bound(by_start, StartOf(&input), {}, StartOf);
-  for (; each != by_start.end() && StartOf(*each) == StartOf(&input); ++each) {
-    if (SameView(input, **each)) return true;
-  }
-  return false;
+bool IsAmong(std::span<const Written> by_start, const TensorView& input) {
+  const auto alike = std::ranges::equal_range(by_start, input.begin_address(), {}, &Written::start);
+  return std::ranges::any_of(alike,
+                             [&](const Written& each) { return SameView(input, *each.view); });
 }
 
 bool IsWritten(const Call& call, const TensorView& input) {
@@ -43,8 +44,7 @@ std::vector<InputPlace> InputsToCopy(const Call& call) {
   // Comparing every pair of two long lists would take longer than copying them.
   constexpr size_t kFewTensors = 16;
   const bool many = call.tensors.size() > kFewTensors;
-  const std::vector<const TensorView*> written =
-      many ? WrittenByStart(call) : std::vector<const TensorView*>();
+  const std::vector<Written> written = many ? WrittenByStart(call) : std::vector<Written>();
   std::vector<InputPlace> places;
   for (const int p : ParamsIn(call.used & ~call.written)) {
     if (call.param(p).sharing != Param::Sharing::kCopiedIfSame) continue;

@@ -24,7 +24,7 @@ aten = torch.ops.aten
 _HEAVY = {aten.mm.default, aten.bmm.default, aten.convolution_backward.default}
 _MOST_CUTS = 48
 _LEAST_FREED_BYTES = 2 << 20
-_LAYERS = {aten.mm.default, aten.addmm.default, quantized_linear}
+_LAYERS = {aten.mm.default, aten.addmm.default, aten.convolution.default, quantized_linear}
 
 
 class Schedule:

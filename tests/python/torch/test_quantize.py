@@ -165,8 +165,9 @@ def test_tracers_and_transforms_see_the_product():
     layer, (x, other) = quantized(nn.Linear(32, 8, bias=False)), torch.randn(2, 3, 32)
     with pytest.warns():
         traced = torch.jit.trace(layer, x)
-    for run in (traced, make_fx(layer)(x), torch.vmap(layer)):
+    for run in (traced, make_fx(layer)(x)):
         assert torch.equal(run(other), layer(other))
+    assert_close(torch.vmap(torch.func.jacrev(layer))(x)[0], layer.weight.clone())
 
 
 def test_a_layer_that_has_run_is_freed():

@@ -40,7 +40,9 @@ def _sorted_out(model: nn.Module) -> tuple[list[list[nn.Module]], dict[nn.Module
     names = {module: name for name, module in model.named_modules()}
     attentions = [each for each in names if isinstance(each, nn.MultiheadAttention)]
     projections = {each.out_proj for each in attentions}
-    skipped: dict[nn.Module, str] = dict.fromkeys(attentions, "it multiplies by its weights itself")
+    # A mixture of experts in transformers holds all their matrices in a few parameters.
+    experts = [m for m in names if type(m).__name__.endswith("Experts") and m._parameters]
+    skipped = dict.fromkeys([*attentions, *experts], "it multiplies by its weights itself")
     holders, groups = _holders(model), {}
     for layer in filter(_is_linear, names):
         if isinstance(layer, Quantized) or layer in projections:

@@ -91,8 +91,12 @@ torch.library.register_autograd(quantized_linear, _backward, setup_context=_save
 
 def linear(x: Tensor, matrix: Matrix, bias: Tensor | None) -> Any:
     """F.linear, on any device."""
-    has_tangents = torch.autograd.forward_ad._current_level >= 0
-    if has_tangents or x.is_nested or not x.is_cpu or x.dtype not in KERNEL_DTYPES:
+    is_eager = not torch.compiler.is_compiling()
+    # Our operator's gradient serves neither forward mode nor torch.func.
+    is_transformed = torch.autograd.forward_ad._current_level >= 0 or (
+        is_eager and torch._C._are_functorch_transforms_active()
+    )
+    if is_transformed or x.is_nested or not x.is_cpu or x.dtype not in KERNEL_DTYPES:
         if not x.is_floating_point():
             raise TypeError(f"QuantizedLinear: x: expected floating point, given {x.dtype}")
         return F.linear(x, dequantized(matrix, x.dtype), bias)
@@ -102,14 +106,16 @@ def linear(x: Tensor, matrix: Matrix, bias: Tensor | None) -> Any:
         )
     if torch.is_autocast_enabled("cpu"):
         x = x.to(torch.get_autocast_dtype("cpu"))
-    if not torch.compiler.is_compiling() and _is_unobserved(x, bias, matrix.data):
+    if is_eager and _is_unobserved(x, bias, matrix.data):
         return _linear(x, bias, matrix)
     return quantized_linear(x, bias, *matrix)
 
 
 def _is_unobserved(x: Tensor, bias: Tensor | None, data: Tensor) -> bool:
     """Whether the dispatcher, which costs more than a small product, has nothing to add."""
-    is_tracked = torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad))
+    is_tracked = torch.is_grad_enabled() and (
+        x.requires_grad or (bias is not None and bias.requires_grad)
+    )
     return not (
         is_tracked
         or _HAS_OTHER_DEVICE
@@ -117,7 +123,6 @@ def _is_unobserved(x: Tensor, bias: Tensor | None, data: Tensor) -> bool:
         or type(data) is not Tensor
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
         or torch._C._get_tracing_state()
     )
 
