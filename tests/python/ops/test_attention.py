@@ -68,9 +68,9 @@ def test_matches_autograd(queries, keys, kind):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_decoding_with_each_size_of_group(dtype):
-    for group in range(1, 10):
-        keys = 43 * group
-        q, k, v, _ = operands(1, keys, heads=2 * group, features=16 * group, dtype=dtype)
+    for group in (*range(1, 10), 13, 48, 49):
+        keys, features = 43 * min(group, 9), 16 * min(group, 9)
+        q, k, v, _ = operands(1, keys, heads=2 * group, features=features, dtype=dtype)
         k, mask = k.contiguous(), padding(1, keys) if group % 2 else None
         expected = sdpa(mask)(q.double(), k.double(), v.double())
         tolerance = max(torch.finfo(dtype).eps, 4e-6)

@@ -27,10 +27,11 @@ class RowsAhead {
 
   template <int kBytes>
   HWY_INLINE void Fetch() {
+    constexpr int kLines = (kBytes + 63) / 64;
 #pragma GCC unroll 8
-    for (int done = 0; done < kBytes; done += 64) {
+    for (int line = 0; line < kLines; ++line) {
       __builtin_prefetch(reinterpret_cast<const void*>(at_));  // NOLINT(*-int-to-ptr)
-      at_ += kBytes < 64 ? kBytes : 64;
+      at_ += kBytes / kLines;
       if (HWY_UNLIKELY(at_ >= run_end_)) {
         run_end_ += stride_bytes_;
         at_ = run_end_ - run_bytes_;
@@ -96,7 +97,7 @@ struct KeyDots {
         }
 #pragma GCC unroll 32
         for (F32& sum : sums) sum = F32(0);
-#pragma GCC unroll 1
+#pragma GCC unroll 2
         for (int64_t j = 0; j < tile.features; j += F32::kLanes) {
           ahead.Fetch<kKeys * F32::kLanes * SizeOf(kDType)>();
           F32 query[kRows];
@@ -132,7 +133,7 @@ struct ValueSums {
       F32 sums[kRows * kVectors];
 #pragma GCC unroll 32
       for (F32& sum : sums) sum = F32(0);
-#pragma GCC unroll 1
+#pragma GCC unroll 2
       for (int64_t key = tile.stretch.first; key < tile.stretch.end; ++key) {
         ahead.Fetch<kVectors * F32::kLanes * SizeOf(kDType)>();
         F32 weight[kRows];
@@ -204,7 +205,8 @@ HWY_INLINE void InTiles(const InPlaceProduct& product) {
                                        : RowsAhead(product.next, beyond, columns);
     for (int64_t row = 0, rows = 0; row < product.rows; row += rows) {
       const int64_t left = product.rows - row;
-      rows = left > kMostTileRows ? (left + 1) / 2 : left;
+      const int64_t tiles = (left + kMostTileRows - 1) / kMostTileRows;
+      rows = (left + tiles - 1) / tiles;
       kByRows[rows - 1](product, row, {key, end}, ahead);
     }
   }

@@ -40,14 +40,14 @@ class Division {
         bundles(in.batch * in.key_heads / bundle_heads),
         keys(its_keys),
         grain_(in.dropout.chance > 0 ? kBlockKeys : 16) {
-    constexpr int64_t kThreads = 64, kLeastKeys = 64;
+    constexpr int64_t kThreads = 64, kManyKeys = 1024;
     // Enough for the units to be a multiple of kThreads, unless they are many or short without.
     parts = kThreads / std::gcd(kThreads, bundles);
-    const auto least_keys = [&] {
-      return bundles * parts > kThreads ? 2 * kLeastKeys : kLeastKeys;
+    const auto too_many = [&] {
+      const int64_t least_keys = units() > kThreads || keys.size() >= kManyKeys ? 128 : 64;
+      return keys.size() < parts * least_keys || units() >= 16 * kThreads;
     };
-    while (parts > 1 && (keys.size() < parts * least_keys() || units() >= 16 * kThreads))
-      parts /= 2;
+    while (parts > 1 && too_many()) parts /= 2;
   }
 
   int64_t units() const { return bundles * parts; }
@@ -290,7 +290,9 @@ std::string WhyNotFewRowsAttention(const Call& call, const Settings& settings) {
   const AttentionInputs& in = problem.in;
   if (problem.needs_float64()) return "needs float64";
   if (in.batch * in.heads() * in.queries == 0 || in.keys == 0) return "there is nothing to read";
-  if (in.queries * in.group > InPlaceProduct::kMostRows) return "a key head has more than 8 rows";
+  // Packing the keys pays for more rows, unless it leaves threads without a key head.
+  const bool needs_parts = in.queries == 1 && in.batch * in.key_heads < 8 && in.keys >= 256;
+  if (in.queries * in.group > (needs_parts ? 48 : 8)) return "a key head has too many rows";
   const auto fits = [&](const Heads& heads, int64_t features) {
     return heads.first.column_stride == 1 &&
            features % AttentionLoopsFor(settings.isa).fp32.lanes == 0;

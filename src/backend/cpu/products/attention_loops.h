@@ -32,8 +32,6 @@ struct TileProduct {
 // A product of a few rows with `count` keys or values, which are read where they lie, for each of
 // some heads. A key's features are a whole number of vectors, and contiguous across all the heads.
 struct InPlaceProduct {
-  static constexpr int64_t kMostRows = 8;
-
   int64_t heads, rows, count, features;
   int64_t head_step;  // Of `left` and of `out`.
   const float* left;

@@ -24,17 +24,22 @@ class PartialSoftmaxes {
     }
   }
 
-  // Into a softmax that has seen no key.
+  // Into a softmax that has seen no key. Other threads wrote the parts, which are read in order.
   void Merge(IndexRange parts, const RunningSoftmax<T>& softmax, int64_t rows) const {
-    for (int64_t i = 0; i < rows; ++i) {
-      T& highest = softmax.highest[i];
-      for (int64_t part = parts.first; part < parts.end; ++part) {
-        highest = std::max(highest, Row(part, i)[features_]);
+    for (int64_t part = parts.first; part < parts.end; ++part) {
+      for (int64_t at = 0; at < part_size_; at += ScratchRows<T>::kLine) {
+        __builtin_prefetch(Row(part, 0) + at);
       }
-      T* const sums = softmax.sums + i * softmax.pitch;
-      for (int64_t part = parts.first; part < parts.end; ++part) {
+      for (int64_t i = 0; i < rows; ++i) {
+        softmax.highest[i] = std::max(softmax.highest[i], Row(part, i)[features_]);
+      }
+    }
+    for (int64_t part = parts.first; part < parts.end; ++part) {
+      for (int64_t i = 0; i < rows; ++i) {
         const T* const row = Row(part, i);
+        const T highest = softmax.highest[i];
         const T factor = row[features_] == highest ? 1 : std::exp(row[features_] - highest);
+        T* const sums = softmax.sums + i * softmax.pitch;
         for (int64_t j = 0; j < features_; ++j) sums[j] += factor * row[j];
         softmax.total[i] += factor * row[features_ + 1];
       }
