@@ -30,7 +30,7 @@ struct Layers : Script {
 template <class Test>
 void ForEachKindOfLayer(const Test& test) {
   int turn = 0;
-  for (const int64_t rows : {1, 33, 210}) {
+  for (const int64_t rows : {1, 31, 210}) {
     for (const char* threads : {"1", "2", "5"}) {
       const ScopedSetting setting("OPSNN_NUM_THREADS", threads);
       Layers s;
@@ -93,6 +93,13 @@ TEST(MergeProducts, MovesNoProductPastWhatItNeeds) {
     EXPECT_TRUE(s.Agrees()) << hazard;
     EXPECT_EQ(s.CountAfter("gemm_merged"), 0) << hazard;
   }
+}
+
+TEST(PackWeights, KeepsTheBitsOfAProductThatWouldReadItsWeightInPlace) {
+  Layers s;
+  s.weights = OPSNN_GRAPH_CONSTANT;
+  s.Linear(s.Input({63, 1401}), 300, OPSNN_GRAPH_OUTPUT);
+  EXPECT_TRUE(s.Agrees());
 }
 
 TEST(PackWeights, KeepsTheBitsAndTheWidthOfEveryDtype) {

@@ -189,6 +189,31 @@ TEST(Products, AreExactAtEveryEdgeOfABlock) {
   });
 }
 
+TEST(Products, OfSomeDozenRowsWithALinearLayersWeightAreExact) {
+  ForEachIsa([] {
+    const int64_t depth = Planned("blockDepth", {20, 1 << 20, 1 << 20}, ACL_FLOAT);
+    int turn = 0;
+    for (const int64_t rows : {9, 15, 16, 25, 31, 32, 41, 57, 63, 64}) {
+      const aclDataType dtype = turn % 4 == 2 ? ACL_FLOAT16 : ACL_FLOAT;
+      const Size size{rows, 287 + turn % 3, std::max<int64_t>(turn % 3 * depth, 256) + turn % 2};
+      ExpectExact(size, 2 | turn % 2 | (turn & 4) << 1, dtype, ACL_FLOAT, dtype);
+      ++turn;
+    }
+  });
+}
+
+TEST(Products, AreExactAtEveryEdgeOfASlab) {
+  const ScopedSetting alone("OPSNN_NUM_THREADS", "1");
+  const int64_t depth = Planned("blockDepth", {20, 1 << 20, 1 << 20}, ACL_FLOAT16);
+  const int64_t columns = 2 * Planned("blockColumns", {1 << 20, 1 << 20, 2 * depth}, ACL_FLOAT16);
+  const int64_t slab = Planned("slabRows", {1 << 20, columns, 2 * depth}, ACL_FLOAT16);
+  ASSERT_GT(slab, 0);
+  for (const int64_t rows : {slab, slab + 1}) {
+    ExpectExact({rows, columns, 2 * depth - 1}, 1, ACL_FLOAT, ACL_FLOAT, ACL_FLOAT);
+    ExpectExact({rows, columns, 2 * depth}, 8, ACL_FLOAT16, ACL_FLOAT16, ACL_FLOAT16);
+  }
+}
+
 TEST(Products, RoundOnceWhenSumsWaitBetweenBlocks) {
   const ScopedSetting alone("OPSNN_NUM_THREADS", "1");
   const Size huge{1 << 20, 1 << 20, 1 << 20};
@@ -220,7 +245,8 @@ TEST(Products, InFloat64AreExactAtTheEdgesOfATile) {
 
 TEST(Products, HaveTheSameBitsOnAnyNumberOfThreads) {
   const Pattern rough{97, 89, [](int64_t i, int64_t j) { return std::sin(i * 89 + j); }};
-  for (const Size size : {Size{150, 200, 1100}, Size{3, 700, 1500}, Size{100, 130, 100}}) {
+  for (const Size size :
+       {Size{150, 200, 1100}, Size{3, 700, 1500}, Size{100, 130, 100}, Size{64, 300, 700}}) {
     for (int form = 0; form < 4; ++form) {
       const aclDataType dtype = form < 2 ? ACL_FLOAT : ACL_BF16;
       const Host a = Matrix(dtype, size.rows, size.depth, rough);

@@ -218,7 +218,8 @@ constexpr bool HasTurns(int64_t rows, int64_t vectors) {
 
 HWY_INLINE int64_t TurnsOf(const GemmBlock& block) {
   const bool suits = block.left.depth_stride == 1 && block.right.depth_stride == kTileColumns;
-  return suits ? block.depth / kTurnWords : 0;
+  constexpr int64_t kLeastDepth = 64;  // That repays starting the prefetches.
+  return suits && block.depth >= kLeastDepth ? block.depth / kTurnWords : 0;
 }
 
 // The tile that starts at (row, column). Its sums go to `spill` if there is one.

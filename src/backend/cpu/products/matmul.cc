@@ -6,6 +6,7 @@
 #include "backend/cpu/products/packed.h"
 
 #include "backend/cpu/products/task.h"
+#include "backend/cpu/products/turned.h"
 #include "engine/fused.h"
 #include "engine/product.h"
 
@@ -234,23 +235,15 @@ class PackedTask final : public TeamTask {
   }
 
   // In pieces, so that the lines that a transposition fills stay in the cache until they are full.
-  Matrix SlabOf(const Matrix& left, int64_t rows, int64_t depth, ProductRoom& room) const {
+  Matrix InSlab(const Matrix& left, int64_t rows, int64_t depth, Slab& slab) const {
     constexpr int64_t kPieceRows = 64;
-    const Matrix slab{room.slab, kFloat32, GemmKernel::LeftPitch(depth), 1};
-    const Matrix& held = room.slab_source;
-    if (held.data == left.data && held.dtype == left.dtype && held.row_stride == left.row_stride &&
-        held.column_stride == left.column_stride && room.slab_rows == rows &&
-        room.slab_depth == depth) {
-      return slab;
-    }
+    const Matrix packed{slab.data(), kFloat32, GemmKernel::LeftPitch(depth), 1};
+    if (!slab.Claim(left, rows, depth, Slab::Form::kRows)) return packed;
     for (int64_t i = 0; i < rows; i += kPieceRows) {
       gemm_.kernel().pack_left(left.From(i, 0), std::min(kPieceRows, rows - i), depth,
-                               slab.From(i, 0).data);
+                               packed.From(i, 0).data);
     }
-    room.slab_source = left;
-    room.slab_rows = rows;
-    room.slab_depth = depth;
-    return slab;
+    return packed;
   }
 
   template <class Use>
@@ -275,10 +268,10 @@ class PackedTask final : public TeamTask {
     for (int64_t top = unit.part.first_row; top < bottom; top += step) {
       const GemmPart part{0, std::min(step, bottom - top), unit.part.first_column,
                           unit.part.columns};
-      Matrix left = x.left.From(top, 0);
-      if (slab_rows_ > 0) left = SlabOf(left, part.rows, problem.size.depth, room);
       Epilogue epilogue = EpilogueOf(call, problem, unit.product);
       epilogue.first_row += top;
+      Matrix left = x.left.From(top, 0);
+      if (slab_rows_ > 0) left = InSlab(left, part.rows, problem.size.depth, room.slab);
       WithRight(call, x.right, problem.size.columns, [&](const RightSource& right) {
         gemm_.Run(part, LeftMatrix(gemm_.kernel(), left), right, StoreOf(problem, x).From(top, 0),
                   room.scratch, epilogue, {room.is_new && slab_rows_ == 0, then});
@@ -303,6 +296,44 @@ class PackedTask final : public TeamTask {
   int64_t slab_rows_;  // Of the left operand, that are packed ahead. Or 0.
   Gemm gemm_;
   int packed_param_;
+};
+
+class TurnedTask final : public TeamTask {
+ public:
+  TurnedTask(const Call& call, const Settings& settings, const ProductProblem& problem)
+      : TeamTask(call, settings, problem),
+        kernel_(KernelOf(problem, settings)),
+        gemm_(GemmLoopsFor(settings.isa), problem.size) {
+    const GemmGrid grid = PlanGemmGrid(problem.count(), problem.size, kernel_.tile_columns,
+                                       kernel_.tile_columns, kLeastWork, team_);
+    Adopt({{grid, problem.size.rows, gemm_.block_columns()},
+           gemm_.scratch_bytes(),
+           RoundUp(gemm_.slab_bytes(), kCacheLine)});
+  }
+
+ private:
+  GemmRuns FirstRead(const Call& call, const GemmUnits::Unit& unit) const override {
+    return gemm_.FirstRead(unit.part, Lower<ProductProblem>(call).At(unit.product).right);
+  }
+
+  void RunUnit(const Call& call, const GemmUnits::Unit& unit, const GemmRuns& then,
+               ProductRoom& room) const override {
+    const ProductProblem problem = ProblemOf(call);
+    const ProductOperands x = problem.At(unit.product);
+    gemm_.Run(unit.part, x.left, x.right, StoreOf(problem, x), room.scratch, room.slab,
+              EpilogueOf(call, problem, unit.product), {room.is_new, then});
+  }
+
+  Description Describe(const Call& call) const override {
+    Description description = DescribeUnits(call, kernel_);
+    description.plan.Add("blockColumns", gemm_.block_columns())
+        .Add("blockDepth", gemm_.block_depth());
+    description.notes.emplace_back("the rows are packed, and the matrix is read where it lies");
+    return description;
+  }
+
+  const GemmKernel& kernel_;
+  TurnedGemm gemm_;
 };
 
 // Square tiles of any dtypes, converted to double.
@@ -374,6 +405,15 @@ std::shared_ptr<Task> PlanProduct(const Call& call, const Settings& settings) {
   return std::make_shared<SomeTask>(call, settings, Lower<ProductProblem>(call));
 }
 
+std::shared_ptr<TeamTask> PlanPacked(const Call& call, const Settings& settings) {
+  const auto problem = Lower<ProductProblem>(call);
+  if (TurnedGemm::Suits(KernelOf(problem, settings), problem.size, problem.first.right) &&
+      PackedParamOf(call) < 0) {
+    return std::make_shared<TurnedTask>(call, settings, problem);
+  }
+  return std::make_shared<PackedTask>(call, settings, problem);
+}
+
 // The reasons are short, so that declining allocates nothing.
 constexpr const char* kNeedsFloat64 = "needs float64";
 constexpr const char* kSwitchedOff = "switched off";
@@ -421,11 +461,8 @@ bool CanMerge(const Call& call, const Settings& settings) {
 }
 
 std::shared_ptr<TeamProduct> PlanMember(const Call& call, const Settings& settings) {
-  const auto problem = Lower<ProductProblem>(call);
-  if (WhyNotFewRows(call, settings).empty()) {
-    return std::make_shared<FewRowsTask>(call, settings, problem);
-  }
-  return std::make_shared<PackedTask>(call, settings, problem);
+  if (!WhyNotFewRows(call, settings).empty()) return PlanPacked(call, settings);
+  return std::make_shared<FewRowsTask>(call, settings, Lower<ProductProblem>(call));
 }
 
 std::shared_ptr<Task> PlanFewRows(const Call& call, const Settings& settings, Device& /*device*/) {
@@ -439,7 +476,7 @@ std::shared_ptr<Task> PlanSmallProducts(const Call& call, const Settings& settin
 
 std::shared_ptr<Task> PlanPackedProduct(const Call& call, const Settings& settings,
                                         Device& /*device*/) {
-  return PlanProduct<PackedTask>(call, settings);
+  return PlanPacked(call, settings);
 }
 
 std::shared_ptr<Task> PlanFloat64Product(const Call& call, const Settings& settings,

@@ -77,7 +77,7 @@ void ProductTeam::Run(std::span<const Call> calls, std::byte* scratch,
     const FloatMode mode(Subnormals::kKeep);
     const TraceScope scope(settings.trace, calls.front().op->name, "kernel");
     std::byte* const own_memory = scratch + part * (scratch_bytes_ + slab_bytes_);
-    ProductRoom room{own_memory, own_memory + scratch_bytes_};
+    ProductRoom room{own_memory, Slab(own_memory + scratch_bytes_)};
     for (size_t c = 0; c < chain_count_; ++c) {
       const EvenSplit& split = chains_[c].split;
       const int own = PartIn(chains_[c], part);

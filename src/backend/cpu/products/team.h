@@ -3,18 +3,17 @@
 #pragma once
 
 #include "backend/cpu/products/gemm_loops.h"
+#include "backend/cpu/products/slab.h"
 #include "backend/cpu/task.h"
 #include "tiling/gemm_units.h"
 #include "tiling/window.h"
 
 namespace opsnn::cpu {
 
-// A thread's memory. The slab outlasts a unit, so the next may find its left operand packed.
+// A thread's memory.
 struct ProductRoom {
   std::byte* scratch;
-  std::byte* slab;
-  Matrix slab_source = {};
-  int64_t slab_rows = 0, slab_depth = 0;
+  Slab slab;
   bool is_new = true;  // No unit has run yet.
 };
 
