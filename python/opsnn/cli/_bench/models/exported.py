@@ -16,6 +16,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from opsnn.cli._bench.models import waiting
 from opsnn.cli._bench.models.engines import QUIET
@@ -127,7 +128,9 @@ def _best_seconds(step: Step) -> float:
 
 def _onnx_file(program: Any, opset: int, folder: Path) -> str:
     path = str(folder / f"{opset}.onnx")
-    torch.onnx.export(program, (), path, opset_version=opset, verbose=False)
+    # Or the exporter assumes the strides of torch's fused kernel, and fails on models such as T5.
+    with sdpa_kernel(SDPBackend.MATH):
+        torch.onnx.export(program, (), path, opset_version=opset, verbose=False)
     return path
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
+from rich.text import Text
 
 import opsnn
 from opsnn.cli._bench import memory
@@ -44,8 +45,9 @@ class _Side:
         except Exception as error:
             is_plain = isinstance(error, WrongResult | exported.Unavailable)
             kind = "" if is_plain else f"{type(error).__name__}: "
-            # Dynamo follows its message with pages of advice.
-            reason = kind + cause(Exception(str(error).split("\n\n")[0]))[:_LONGEST_REASON]
+            # Torch colours its messages, and follows them with pages of advice.
+            message = Text.from_ansi(str(error)).plain.split("\n\n")[0]
+            reason = kind + cause(Exception(message))[:_LONGEST_REASON]
             self.record = {"failed" if self.engine.is_ours else "skipped": reason}
 
     def first_call(self) -> Results:
