@@ -31,6 +31,8 @@ struct CopyLoops {
   void (*fill)(const ByteRows& rows, int size);
   // to[k] = from[k * half_steps / 2], for elements of 2 or 4 bytes and 1, 4, 6 or 8 half steps.
   void (*resample)(const std::byte* from, std::byte* to, int64_t count, int size, int half_steps);
+  // to[2 k] = even[k] and to[2 k + 1] = odd[k], for elements of 4 bytes.
+  void (*interleave)(const std::byte* even, const std::byte* odd, std::byte* to, int64_t count);
   // Row r of the source becomes column r.
   void (*transpose)(const ByteRows& rows, int size);
   // Converts between bfloat16 and fp32 into whole, aligned lines, which go around the cache.

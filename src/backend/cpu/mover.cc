@@ -35,6 +35,9 @@ void Mover::Rearrange(const Source& from, const Target& to, int64_t rows, int64_
   if (resamples && from.stride == 0 && from.pitch == 1 && columns == 2 && to.pitch == 2) {
     return copies_.resample(from.data, to.data, 2 * rows, size, 1);
   }
+  if (packs && size == 4 && from.pitch == 1 && columns == 2 && to.pitch == 2) {
+    return copies_.interleave(from.data, from.At(0, 1).data, to.data, rows);
+  }
   if (packs && from.stride == 0) {
     return copies_.fill(BytesOf(from.data, from.pitch, to, rows, columns), size);
   }

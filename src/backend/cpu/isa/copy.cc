@@ -301,6 +301,22 @@ HWY_INLINE V Zip(V a, V b, std::index_sequence<kLane...> /*lanes*/) {
        kLane % kSpan / (2 * kGroup) * kGroup + kLane % kGroup)...);
 }
 
+void Interleave(const std::byte* even, const std::byte* odd, std::byte* to, int64_t count) {
+  using V = Vector<uint32_t, kWidest>;
+  constexpr int kLanes = kWidest / 4;
+  constexpr auto kAll = std::make_index_sequence<kLanes>();
+  int64_t at = 0;
+  for (; at + kWidest <= 4 * count; at += kWidest) {
+    const V a = Load<V>(even + at), b = Load<V>(odd + at);
+    Store(Zip<1, kLanes, 0>(a, b, kAll), to + 2 * at);
+    Store(Zip<1, kLanes, 1>(a, b, kAll), to + 2 * at + kWidest);
+  }
+  for (; at < 4 * count; at += 4) {
+    Store(Load<uint32_t>(even + at), to + 2 * at);
+    Store(Load<uint32_t>(odd + at), to + 2 * at + 4);
+  }
+}
+
 // Transposes, in each span, the square of groups that kSpan / kGroup vectors make up. That is
 // log2 of as many perfect shuffles.
 template <int kGroup, int kSpan, class V>
@@ -378,8 +394,8 @@ void Transpose(const ByteRows& job, int size) {
 
 }  // namespace
 
-constinit const CopyLoops kCopyLoops = {&Copy,      &Gather,         &Fill, &Resample,
-                                        &Transpose, &StreamBfloat16, &Fence};
+constinit const CopyLoops kCopyLoops = {&Copy,       &Gather,    &Fill,           &Resample,
+                                        &Interleave, &Transpose, &StreamBfloat16, &Fence};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 
