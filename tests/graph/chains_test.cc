@@ -225,7 +225,7 @@ TEST(Chains, AreExactForEveryWidthOfRowAndOfPanel) {
   for (int64_t k = 1; k <= 16; ++k) {
     SCOPED_TRACE(k);
     Network s;
-    const int64_t stride = 1 + k / 3 % 2, size = k % 4 == 0 ? 5 : 3;
+    const int64_t stride = 1 + k / 3 % 2, size = k % 4 == 0 ? 5 : k % 6 == 1 ? 7 : 3;
     const Image x = s.Picture({1 + k % 2, 16 + k, 25 - k, k * stride});
     const Image y = Block(s, x, 15 + 3 * k, {size, stride, size / 2}, 16 + k);
     s.Give(stride == 1 ? s.Relu(s.Sum(x, y)) : y);
@@ -238,7 +238,7 @@ TEST(Chains, KeepTheRowsThatBandsShare) {
        {Window{3, 1, 1}, {3, 2, 1}, {5, 1, 2}, {3, 1, 2, 2}, {2, 2, 0}, {4, 2, 3}}) {
     SCOPED_TRACE(testing::Message() << window.size << " taps, stride " << window.stride);
     Network s;
-    s.Give(Block(s, s.Picture({1, 3, 17, 250}), 40, window, 17));
+    s.Give(Block(s, s.Picture({1, 3, 23, 250}), 40, window, 17));
     s.ExpectChainsAlone();
     const ScopedSetting alone("OPSNN_NUM_THREADS", "1");
     ASSERT_EQ(s.Compile(), ACLNN_SUCCESS);

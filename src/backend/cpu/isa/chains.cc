@@ -16,6 +16,10 @@ HWY_BEFORE_NAMESPACE();
 #include "ops/elementwise/activations.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
+
+// The forms for Two would hide these, which serve where vec.h has none.
+using opsnn::AtLeast, opsnn::AtMost;  // NOLINT(misc-unused-using-decls)
+
 namespace {
 
 using Kind = Activation::Kind;
@@ -87,7 +91,7 @@ struct Sums {
 // A long formula follows in a pass of its own, while the pixels are in the L1 cache. Four vectors
 // are read before any is written, so they may overlap or repeat.
 template <Kind kKind>
-void ActivateWith(const PanelPixels& out, int64_t pixels) {
+HWY_FLATTEN void ActivateWith(const PanelPixels& out, int64_t pixels) {
   const int64_t second = out.second, step = second != 0 ? 2 : 4;
   for (int64_t i = 0; i < pixels; i += step) {
     const auto pixel = [&](int k) { return out.data + out.places[Least(i + k, pixels - 1)]; };
@@ -275,15 +279,32 @@ HWY_NOINLINE void SlideRuns(const PanelSums& given, int64_t first, int64_t runs)
   }
 }
 
-// The usual window has a loop of its own, a vector at a time, which loads each input once for each
-// row of taps.
-template <int kRows, int kVectors, int kStride>
-HWY_NOINLINE void SlideThreeByThree(const PanelSums& given, int64_t runs) {
+template <int kStride, int kTaps, int kRows>
+HWY_INLINE void AddRowOfTaps(Sums<kRows, 1>& run, const std::byte* inputs, const std::byte* filters,
+                             int64_t row_bytes) {
+  asm volatile("" : "+r"(inputs));
+  F32 weights[kTaps];
+#pragma GCC unroll 8
+  for (int t = 0; t < kTaps; ++t) weights[t] = LoadVec<float>(filters + t * row_bytes);
+#pragma GCC unroll 32
+  for (int column = 0; column < (kRows - 1) * kStride + kTaps; ++column) {
+    const F32 x = LoadVec<float>(inputs + 2 * kVectorBytes * column);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      const int t = column - i * kStride;
+      if (t >= 0 && t < kTaps) run.at[i][0] = MulAdd(x, weights[t], run.at[i][0]);
+    }
+  }
+}
+
+// The usual square windows take a vector at a time, and load each input once for each row of taps.
+template <int kRows, int kVectors, int kStride, int kTaps>
+HWY_NOINLINE void SlideSquares(const PanelSums& given, int64_t runs) {
   constexpr int64_t kRowBytes = kVectors * kVectorBytes;
   const PanelSums sums = given;  // No store can change a local.
   const bool scales = sums.layer->scales;
   const Activation activation = sums.layer->activation;
-  const int64_t width = sums.layer->width, down = sums.taps[3], group = sums.layer->inputs;
+  const int64_t width = sums.layer->width, down = sums.taps[kTaps], group = sums.layer->inputs;
   for (int64_t start = 0; start < sums.pixels; start += width) {
     for (int64_t pixel = start; pixel < start + runs * kRows; pixel += kRows) {
 #pragma GCC unroll 1
@@ -294,19 +315,12 @@ HWY_NOINLINE void SlideThreeByThree(const PanelSums& given, int64_t runs) {
         run.Start(panel);
         for (int64_t move = 1;; Move(run, group, move++)) {
           const std::byte* inputs = sums.inputs.data + sums.inputs.places[pixel] + v * kVectorBytes;
+          constexpr int kTogether = kTaps == 3 ? 3 : 1;
+#pragma GCC unroll 1
+          for (int row = 0; row < kTaps; row += kTogether) {
 #pragma GCC unroll 3
-          for (int row = 0; row < 3; ++row, inputs += down, filters += 3 * kRowBytes) {
-            asm volatile("" : "+r"(inputs));
-            const F32 weights[] = {LoadVec<float>(filters), LoadVec<float>(filters + kRowBytes),
-                                   LoadVec<float>(filters + 2 * kRowBytes)};
-#pragma GCC unroll 16
-            for (int column = 0; column < (kRows - 1) * kStride + 3; ++column) {
-              const F32 x = LoadVec<float>(inputs + 2 * column * kVectorBytes);
-#pragma GCC unroll 8
-              for (int i = 0; i < kRows; ++i) {
-                const int t = column - i * kStride;
-                if (t >= 0 && t < 3) run.at[i][0] = MulAdd(x, weights[t], run.at[i][0]);
-              }
+            for (int k = 0; k < kTogether; ++k, inputs += down, filters += kTaps * kRowBytes) {
+              AddRowOfTaps<kStride, kTaps>(run, inputs, filters, kRowBytes);
             }
           }
           if (move == group) break;
@@ -329,8 +343,13 @@ HWY_INLINE void SlideRows(const PanelSums& sums) {
   constexpr int kLong = 7, kShort = 4;
   const int64_t width = sums.layer->width, left = width % kLong;
   const Window &down = sums.layer->down, &across = sums.layer->across;
-  if (down.size == 3 && across.size == 3 && across.dilation == 1) {
-    SlideThreeByThree<kLong, kVectors, kStride>(sums, width / kLong);
+  const int64_t side = down.size == across.size && across.dilation == 1 ? down.size : 0;
+  if (side == 3) {
+    SlideSquares<kLong, kVectors, kStride, 3>(sums, width / kLong);
+  } else if (side == 5 && kStride == 1) {
+    SlideSquares<kLong, kVectors, 1, 5>(sums, width / kLong);
+  } else if (side == 7 && kStride == 1) {
+    SlideSquares<kLong, kVectors, 1, 7>(sums, width / kLong);
   } else {
     SlideRuns<kLong, kVectors, kStride>(sums, 0, width / kLong);
   }
