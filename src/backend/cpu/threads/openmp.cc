@@ -70,7 +70,7 @@ void StallRecord::Add(Clock::duration waited, Clock::time_point now) {
   // Waking a thread takes less than the least, and one long pause is not yet a busy machine.
   constexpr Clock::duration kLeastStall = 500us, kMostCounted = 4ms, kTolerated = 10ms;
   constexpr int kForgivenShare = 16;
-  constexpr Clock::duration kLeastAbsence = 125ms, kMostAbsence = 4s;
+  constexpr Clock::duration kLeastAbsence = 250ms, kMostAbsence = 4s;
   if (waited < kLeastStall) return;
   lost_ -= std::min(lost_, (now - std::max(last_stall_, return_at_)) / kForgivenShare);
   if (lost_ == 0s) absence_ = 0s;
@@ -78,7 +78,7 @@ void StallRecord::Add(Clock::duration waited, Clock::time_point now) {
   last_stall_ = now;
   if (lost_ <= kTolerated) return;
   lost_ = kTolerated;
-  absence_ = std::clamp(absence_ * 4, kLeastAbsence, kMostAbsence);
+  absence_ = std::clamp(absence_ * 8, kLeastAbsence, kMostAbsence);
   return_at_ = now + absence_;
 }
 

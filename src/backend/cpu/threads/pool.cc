@@ -1,5 +1,9 @@
 #include "backend/cpu/threads/pool.h"
 
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -31,6 +35,22 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+// On a busy machine, a helper is of use only while its leader has a core too. With a short time
+// slice it gets no more time, but gets it sooner after it is woken or has yielded. Linux before
+// 6.12 ignores the request.
+void AskForShortSlices() {
+  struct {  // The kernel's sched_attr, which older C libraries lack.
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice_nanoseconds, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
+  attributes.slice_nanoseconds = 100'000;
+  if (attributes.policy == SCHED_OTHER) syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 }  // namespace
 
 Pool::~Pool() {
@@ -43,6 +63,7 @@ void Pool::Grow(int seats) {
     const Helper& helper = *static_cast<Helper*>(erased);
     const FloatMode mode(Subnormals::kKeep);
     pthread_setname_np(pthread_self(), "opsnn");
+    AskForShortSlices();
     helper.team->Serve(helper.seat);
     return nullptr;
   };
