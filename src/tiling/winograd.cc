@@ -6,7 +6,7 @@ namespace opsnn {
 namespace {
 
 // With more, even the smallest block of tiles would outgrow its workspace.
-constexpr int64_t kLeastChannels = 16, kMostChannels = 8192;
+constexpr int64_t kLeastChannels = 16, kMostChannels = 4096;
 // A smaller pass has too little to gain for the precision that it would give up.
 constexpr double kLeastFlops = 4e6;
 
@@ -16,7 +16,7 @@ constexpr double kTileCost = 14, kFetchCost = 11.5, kFilterCost = 6, kWindowCost
 
 // In elements. Transformed tiles are best kept in the L2 cache. The others bound the workspace.
 constexpr int64_t kCachedElements = 72 << 10;
-constexpr int64_t kOwnElements = 1200 << 10;
+constexpr int64_t kOwnElements = 600 << 10;
 constexpr int64_t kSharedElements = 3 << 20;
 
 // Short sums are more exact, and their right operand stays in the L1 cache.
@@ -27,7 +27,7 @@ constexpr int64_t kFewestTiles = 4;
 constexpr int64_t kWidestUnit = 64, kUnitsPerThread = 8;
 
 // Filters are sliced until there could be so many units of kNarrowestFilters channels each way.
-constexpr int64_t kEnoughUnits = 64, kNarrowestFilters = 32;
+constexpr int64_t kEnoughUnits = 64, kNarrowestFilters = 32, kWidestFilters = 128;
 
 RegionSizes TilesOf(const ConvolutionShape& shape, int64_t side) {
   const RegionSizes& pixels = shape.pixels;
@@ -115,9 +115,12 @@ WinogradPlan PlanWinogradOutputs(const ConvolutionShape& shape, int64_t side, in
     plan.tiles = BlockGrid::InRows(tiles, plan.block_tiles() - 1);
   }
   plan.split = SplitEvenly(units(), 1, threads);
-  // Reading what another core wrote is slow, so only threads with few channels each do.
-  plan.shares_inputs = blocks() < threads && blocks() * plan.outs < kWidestUnit * threads &&
-                       blocks() * plan.block_tiles() * tile_elements <= kSharedElements;
+  // Reading what another core wrote is slow. It pays if each thread has few channels, and saves
+  // copies of a block that is far too large for the L2 cache anyway.
+  const int64_t block_elements = plan.block_tiles() * tile_elements;
+  plan.shares_inputs =
+      blocks() < threads && blocks() * block_elements <= kSharedElements &&
+      (blocks() * plan.outs < kWidestUnit * threads || block_elements > 4 * kCachedElements);
   return plan;
 }
 
@@ -130,14 +133,13 @@ WinogradPlan PlanWinogradFilters(const ConvolutionShape& shape, int64_t panel, i
   plan.slices =
       std::bit_floor<uint64_t>(std::min(CeilDiv(kEnoughUnits, narrow_blocks), plan.tiles.count()));
 
-  plan.in_step = plan.ins;
-  plan.out_step = plan.outs;
+  plan.in_step = EqualStep(plan.ins, kWidestFilters, panel);
+  plan.out_step = EqualStep(plan.outs, kWidestFilters, panel);
   const auto units = [&] {
     return plan.slices * shape.groups * plan.in_blocks() * plan.out_blocks();
   };
   const auto fits = [&] {
-    const int64_t transformed = plan.points() * plan.block_tiles() * (plan.in_step + plan.out_step);
-    return std::max(transformed, 9 * plan.in_step * plan.out_step) <= kOwnElements;
+    return plan.points() * plan.block_tiles() * (plan.in_step + plan.out_step) <= kOwnElements;
   };
   while (std::max(plan.in_step, plan.out_step) > panel && !(fits() && IsEven(units(), threads))) {
     int64_t& step = plan.in_step > plan.out_step ? plan.in_step : plan.out_step;

@@ -21,8 +21,10 @@ class FilterPass final : public WinogradPass {
     const int64_t panel = loops_.panel;
     shared_.Take(UnitQueue::BytesFor(plan_.split));
     peaks_at_ = shared_.Take((plan_.tiles.count() + 1) * int64_t{sizeof(Peak)});
-    windows_at_ = plan_.slices > 1 ? shared_.Take(plan_.slices * slice_elements_ * kWordBytes)
-                                   : own_.Take(plan_.out_step * 9 * plan_.in_step * kWordBytes);
+    const bool in_place = filter_stager_.IsReady(ImageBlock::Of(pass.filters));
+    windows_at_ = plan_.slices > 1
+                      ? shared_.Take(plan_.slices * slice_elements_ * kWordBytes)
+                      : own_.Take(in_place ? 0 : plan_.out_step * 9 * plan_.in_step * kWordBytes);
     inputs_at_ = own_.Take(PointBytes(plan_.in_step / panel, plan_.block_tiles()));
     gradients_at_ = own_.Take(PointBytes(plan_.out_step / panel, plan_.block_tiles()));
     staged_at_ = own_.Take(StagedBytes());
