@@ -169,7 +169,8 @@ def resident_megabytes(path: Path) -> list[float]:
 
 def memory(models: Models, _rounds: int) -> bool:
     kind, path = list(models.items())[-1]
-    early, late = apart(our_sides(kind)[-1], resident_megabytes, path)
+    # On huge pages the heap would grow in steps of 2 MB.
+    early, late = apart(our_sides(kind)[-1], resident_megabytes, path, GLIBC_TUNABLES="")
     print(f"Resident memory, {kind}: {early:.1f} MB after 200 tokens, {late:.1f} MB after 2,000")
     return True
 

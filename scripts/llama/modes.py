@@ -62,12 +62,12 @@ class Worker(concurrent.futures.ProcessPoolExecutor):
         super().__init__(1, multiprocessing.get_context("spawn"))
         saved = dict(os.environ)
         os.environ.update(
-            variables,
             OPSNN_QUANTIZE_ACTIVATIONS=str(int(side.quantizes)),
             GGML_CANN_PREFILL_USE_GRAPH="on",  # Where graphs are on at all.
             # opsnn asks for huge pages by itself, and this gets them for the CPU back end too.
             GLIBC_TUNABLES="glibc.malloc.hugetlb=1",
         )
+        os.environ.update(variables)
         try:
             self.run(os.getpid)
         finally:
