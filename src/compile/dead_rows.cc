@@ -48,9 +48,10 @@ class RowDropper {
       : graph_(graph), uses_(CountUses(graph)), wanted_(graph.buffers.size()) {}
 
   void Run() {
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      Narrow(node->call);
-      ForEachTensor(node->call, [&](const TensorView& view, bool reads, bool /*writes*/) {
+    for (size_t n = graph_.nodes.size(); n-- > 0;) {
+      Call& call = graph_.nodes[n].call;
+      Narrow(call);
+      ForEachTensor(call, [&](const TensorView& view, bool reads, bool /*writes*/) {
         if (!reads) return;
         std::optional<Rows>& wanted = wanted_[graph_.IndexOf(view)];
         const Rows rows = RowsReadBy(view);
