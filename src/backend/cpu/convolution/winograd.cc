@@ -60,7 +60,8 @@ Region WinogradPass::PixelsOf(const Region& tiles, const ImageBlock& output) con
   return pixels;
 }
 
-int64_t WinogradPass::StagedBytes() const {
+int64_t WinogradPass::StagedBytes(const TensorView& images) const {
+  if (stager_.IsReady(ImageBlock::Of(images))) return 0;
   const RegionSizes& tiles = plan_.tiles.steps;
   return tiles[0] * tiles[1] * (tiles[2] * plan_.side + 2) * (tiles[3] * plan_.side + 2) *
          kStagedChannels * kWordBytes;

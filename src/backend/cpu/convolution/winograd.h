@@ -57,7 +57,7 @@ class WinogradPass {
                        Interval channels, std::byte* room, const Points& to) const;
   void TransformGradients(const ConvolutionPass& pass, const Region& tiles, int64_t group,
                           Interval channels, std::byte* room, const Points& to) const;
-  int64_t StagedBytes() const;
+  int64_t StagedBytes(const TensorView& images) const;
 
   // Calls visit(image, its number in the batch, its first tile in the block) for each image of a
   // block of pixels that lies under these tiles.

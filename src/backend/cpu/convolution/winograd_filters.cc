@@ -27,7 +27,7 @@ class FilterPass final : public WinogradPass {
                       : own_.Take(in_place ? 0 : plan_.out_step * 9 * plan_.in_step * kWordBytes);
     inputs_at_ = own_.Take(PointBytes(plan_.in_step / panel, plan_.block_tiles()));
     gradients_at_ = own_.Take(PointBytes(plan_.out_step / panel, plan_.block_tiles()));
-    staged_at_ = own_.Take(StagedBytes());
+    staged_at_ = own_.Take(std::max(StagedBytes(pass.input), StagedBytes(pass.output)));
     sums_at_ = own_.Take(PointBytes(1, panel));
   }
 

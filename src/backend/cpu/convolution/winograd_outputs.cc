@@ -40,11 +40,13 @@ class OutputPass final : public WinogradPass {
     inputs_at_ = plan_.shares_inputs ? shared_.Take(groups_ * plan_.tiles.count() * input_bytes_)
                                      : own_.Take(input_bytes_);
     filters_at_ = own_.Take(filter_param < 0 ? filter_bytes_ : 0);
-    staged_at_ = own_.Take(std::max(StagedBytes(), 9 * plan_.in_step * loops_.panel * kWordBytes));
+    staged_at_ =
+        own_.Take(std::max(StagedBytes(pass.input), 9 * plan_.in_step * loops_.panel * kWordBytes));
     const int64_t output_bytes = plan_.block_tiles() * side * side * plan_.out_step * kWordBytes;
     sums_at_ = own_.Take(PointBytes(1, plan_.block_tiles()));
     waiting_at_ = own_.Take(epilogue != nullptr ? output_bytes : 0);
-    outputs_at_ = own_.Take(output_bytes);
+    const bool in_place = epilogue == nullptr && stager_.IsReady(ImageBlock::Of(pass.output));
+    outputs_at_ = own_.Take(in_place ? 0 : output_bytes);
     bias_at_ = own_.Take(plan_.out_step * kWordBytes);
   }
 
