@@ -74,6 +74,7 @@ class _Side:
         waiting.let_threads_rest()
         opsnn.report(reset=True)
         steps = 0
+        results: Results | None = None
         with self.engine.setting(self.task.training):
             end = time.perf_counter() + _SECONDS_PER_TURN
             while not steps or time.perf_counter() < end:
