@@ -196,7 +196,7 @@ refuse(_QUANTIZED, "groupSize: expected at least 0", *_WEIGHTS, groupSize=-1)
 refuse(_QUANTIZED, "outScale: expected null", *_WEIGHTS, outScale=ones(3))
 _CODES = ones(2, 3, 4, 16, 4, dtype=torch.int8), ones(2, 3, 16)
 _LINEAR = "QuantizedLinear", (ones(5, 96), *_CODES, None, 20)
-for _pattern, _change in {
+_MISFITS: dict[str, dict[str, object]] = {
     r"weight: expected shape \[2, 4, 4, 16, 4\]": {"x": ones(5, 97)},
     r"weight: expected shape \[3, 3, 4, 16, 4\]": {"outFeatures": 33},
     "weight: expected a size of 8 or 4 along axis 2": {"weight": ones(2, 3, 2, 16, 4).char()},
@@ -205,7 +205,8 @@ for _pattern, _change in {
     r"bias: expected shape \[20\]": {"bias": ones(32)},
     r"inputScale: expected shape \[96\]": {"inputScale": ones(32)},
     "outFeatures: expected at least 0": {"outFeatures": -1},
-}.items():
+}
+for _pattern, _change in _MISFITS.items():
     refuse(_LINEAR[0], _pattern, *_LINEAR[1], **_change)
 refuse("QuantizedEmbedding", "indices: .*20", *_CODES, torch.tensor([0, 20]), 20, 96)
 refuse("QuantizedEmbedding", "indices: .*-1", *_CODES, torch.tensor([-1]), 20, 96)
