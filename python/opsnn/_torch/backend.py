@@ -6,6 +6,7 @@ from typing import Any
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 from torch.fx import GraphModule
 
 from opsnn._torch import corrections, decompositions, patterns, program
@@ -29,6 +30,8 @@ def compile_graph(
     def compiler(kind: Kind) -> Callable[[GraphModule, Any], Program]:
         def make(traced: GraphModule, inputs: Any) -> Program:
             with program.compiling():
+                if kind == "forward":
+                    _donate_nothing()
                 if kind != "backward":
                     products.restore(traced)
                 return Program(traced, kind, freeze and kind == "inference")
@@ -64,6 +67,13 @@ def _freeze_of(options: Mapping[str, Any]) -> bool:
         if not isinstance(value, bool):
             raise ValueError(f"opsnn: freeze: expected True or False, given {value!r}")
     return bool(options.get("freeze"))
+
+
+def _donate_nothing() -> None:
+    """Torch leaves this None, and then refuses retain_graph once backward has been compiled."""
+    context = TracingContext.try_get()
+    if context is not None and context.fw_metadata is not None:
+        context.fw_metadata.bw_donated_idxs = []
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:

@@ -191,7 +191,9 @@ def test_outputs_and_saved_activations_outlive_later_calls():
 
 def test_backward_can_be_repeated_and_notices_a_changed_weight():
     model, x = mlp(), torch.randn(16, 160, requires_grad=True)
-    loss = compiled(model)(x).sum()
+    fast = compiled(model)
+    fast(x).sum().backward()  # Torch compiles backward now, and not for a graph that is kept.
+    loss = fast(x).sum()
     assert_close(*(torch.autograd.grad(loss, x, retain_graph=True) for _ in range(2)))
     with torch.no_grad():
         model[0].weight.add_(1)
