@@ -254,6 +254,33 @@ def test_bad_input_is_refused():
         lambda: layer.weight.__setitem__(0, 1),
         lambda: setattr(layer.weight, "data", torch.ones(8, 40)),
         lambda: setattr(layer, "weight", nn.Parameter(torch.ones(8, 40))),
+        lambda: layer.weight[0].zero_(),
+        lambda: layer.weight.data[:, :4].T.__setitem__(0, 1),
+        lambda: layer.weight.chunk(2)[1].view(-1).normal_(),
+        torch.inference_mode()(lambda: layer.weight.float().reshape(-1).zero_()),
+        lambda: torch.func.functional_call(layer, {"weight": torch.ones(8, 40)}, torch.ones(40)),
     ):
         with pytest.raises(RuntimeError, match="cannot be changed"):
             write()
+    with pytest.raises(ValueError, match="read-only"):
+        layer.weight.numpy()[0] = 1
+    assert layer.state_dict()["weight"] is layer.weight_data
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_views_of_a_weight_can_be_read_and_copies_written(inference):
+    weight, x = quantized(nn.Linear(40, 8)).weight, torch.randn(3, 40)
+    floats = weight.clone()
+    for read in (
+        lambda w: x @ w.t(),
+        lambda w: F.linear(x, w[2:6]),
+        lambda w: torch.stack(w.T.unbind()[1:]),
+        lambda w: w[1].expand_as(w).double().neg_(),
+        lambda w: w.T.reshape(-1).neg_(),
+        lambda w: copy.deepcopy(w[1]).neg_(),
+        lambda w: w[1].tolist(),
+        lambda w: float(f"{w[1, 2]:.3f}"),
+        lambda w: torch.from_dlpack(w),
+    ):
+        with torch.inference_mode(inference):
+            assert_close(read(weight), read(floats))

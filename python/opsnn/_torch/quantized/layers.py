@@ -119,7 +119,6 @@ def convert(layer: Any, matrix: Matrix) -> None:
     vars(layer).update(weight_sizes=matrix[1:], weight_dtype=layer.weight.dtype)
     layer.__class__ = _quantized_class(layer.__class__)
     del layer._parameters["weight"]
-    layer._buffers["weight"] = None  # Transformers' tie_weights() asks for it by get_buffer().
 
 
 @functools.cache
