@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file
 from test_quantize import ERROR, IDS, distance, llama, quantized
 from torch import nn
@@ -26,11 +27,20 @@ def test_a_state_dict_gives_the_same_bits(assign, tmp_path):
     assert torch.equal(loaded(x), saved(x))
 
 
-def test_save_pretrained_holds_a_tied_matrix_once(tmp_path):
-    saved, loaded = quantized(llama(), "int4"), quantized(llama(), "int4")
+def bert():
+    """Its head's bias is tied too."""
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 1, "vocab_size": 70}
+    model = transformers.BertForMaskedLM(transformers.BertConfig(num_attention_heads=4, **sizes))
+    nn.init.normal_(model.cls.predictions.bias)
+    return model.eval()
+
+
+@pytest.mark.parametrize("make", [llama, bert])
+def test_save_pretrained_holds_a_tied_matrix_once(make, tmp_path):
+    saved, loaded = quantized(make(), "int4"), quantized(make(), "int4")
     saved.save_pretrained(tmp_path)
     state = load_file(tmp_path / "model.safetensors")
-    assert "lm_head.weight" not in state
+    assert not {"lm_head.weight", "cls.predictions.decoder.weight"} & state.keys()
     loaded.load_state_dict(state)
     assert torch.equal(loaded(IDS).logits, saved(IDS).logits)
     with pytest.raises(RuntimeError):  # It must not give a model with random weights.

@@ -43,8 +43,8 @@ def _layers(state: StateDict) -> list[str]:
 
 
 def _complete_ties(own: StateDict, given: StateDict) -> None:
-    """A safetensors file holds a tied matrix under one of its names."""
-    keys = [layer + NAMES[0] for layer in _layers(own)]
+    """A safetensors file holds a tied matrix or bias under one of its names."""
+    keys = [key for key, value in own.items() if isinstance(value, Tensor)]
     found = {id(own[key]): given[key] for key in keys if key in given}
     for key in keys:
         if id(own[key]) in found:
