@@ -11,7 +11,7 @@ from torch.fx import GraphModule
 
 from opsnn._torch import corrections, decompositions, patterns, program
 from opsnn._torch.program import Kind, Program
-from opsnn._torch.quantized import products
+from opsnn._torch.quantized import products, weight
 from opsnn._torch.tally import Tally
 
 
@@ -23,6 +23,7 @@ def compile_graph(
     mode: str | None = None,  # Inductor's, which libraries pass to any back end.
 ) -> Callable[..., Any]:
     freeze = _freeze_of(options or {})
+    weight.refuse_traced_writes(module)
 
     if corrections.misplaces_views(module):
         return Tally(["a whole graph"], [0], "torch would misplace a view").timing(module.forward)

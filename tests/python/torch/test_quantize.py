@@ -258,6 +258,8 @@ def test_bad_input_is_refused():
         lambda: layer.weight.data[:, :4].T.__setitem__(0, 1),
         lambda: layer.weight.chunk(2)[1].view(-1).normal_(),
         torch.inference_mode()(lambda: layer.weight.float().reshape(-1).zero_()),
+        compiled(lambda: layer.weight[0].zero_()),
+        torch.inference_mode()(compiled(lambda: layer.weight.data.clamp_(0, 1))),
         lambda: torch.func.functional_call(layer, {"weight": torch.ones(8, 40)}, torch.ones(40)),
     ):
         with pytest.raises(RuntimeError, match="cannot be changed"):

@@ -5,6 +5,8 @@ from typing import Any, NoReturn
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._subclasses import FakeTensor
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from opsnn._torch.quantized import operators
@@ -19,6 +21,26 @@ _ARRAY_MAKERS = (Tensor.numpy, Tensor.__array__)
 
 def refuse_write() -> NoReturn:
     raise RuntimeError("opsnn: a quantised weight cannot be changed; change it before quantising")
+
+
+def refuse_traced_writes(captured: GraphModule) -> None:
+    """Dynamo traces `.weight` as a plain copy, whose views and `.data` share its storage."""
+    graphs = (each.graph for each in captured.modules() if isinstance(each, GraphModule))
+    traced: list[tuple[Node, Any]] = [
+        (node, node.meta.get("example_value")) for graph in graphs for node in graph.nodes
+    ]
+    copies = {
+        each.untyped_storage() for node, each in traced if node.target is operators.dequantize
+    }
+    for _, each in traced if copies else ():
+        is_dense = isinstance(each, FakeTensor) and each.layout == torch.strided
+        if (
+            is_dense
+            and not each.is_inference()
+            and each._version
+            and each.untyped_storage() in copies
+        ):
+            refuse_write()
 
 
 class _ReadOnly(Tensor):
