@@ -111,7 +111,9 @@ WinogradPlan PlanWinogradOutputs(const ConvolutionShape& shape, int64_t side, in
   while (plan.out_step > panel && units() < kUnitsPerThread * threads) {
     plan.out_step = HalfOf(plan.out_step, panel);
   }
-  while (plan.block_tiles() > kFewestTiles && !IsEven(units(), threads)) {
+  // AVX-512's wide panels give half as many units, so its blocks may be half as large.
+  const int64_t fewest = panel > 16 ? kFewestTiles / 2 : kFewestTiles;
+  while (plan.block_tiles() > fewest && !IsEven(units(), threads)) {
     plan.tiles = BlockGrid::InRows(tiles, plan.block_tiles() - 1);
   }
   plan.split = SplitEvenly(units(), 1, threads);
