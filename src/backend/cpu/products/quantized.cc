@@ -26,8 +26,11 @@ struct Stretch {
 
   // Scales or offsets in fp32, with a row for each column.
   GemmLeft Widen(const GemmKernel& kernel, const Matrix& numbers, std::byte* room) const {
-    return kernel.pack_left(numbers.From(first_group, first_column).Transposed(), columns, groups,
-                            room);
+    const Matrix rows = numbers.From(first_group, first_column).Transposed();
+    // Rows without a gap are widened as one, which spares each its ragged end.
+    if (rows.column_stride == 1 && rows.row_stride == groups)
+      return {kernel.pack_left(rows, 1, columns * groups, room).data, groups};
+    return kernel.pack_left(rows, columns, groups, room);
   }
 
   QuantizedColumns ForLoops(const QuantizedMatrix& w, const GemmLeft& scales) const {
@@ -165,7 +168,6 @@ class FewRowsTask final : public ProductTask {
  public:
   double Flops(const Call& call) const override { return Lower<Problem>(call).size.Flops(); }
 
-  // Up to here, decoding the weights again for every few rows costs less than packing them.
   static constexpr int64_t kMostRows = 32;
 
   FewRowsTask(const Call& call, const Settings& settings, const Problem& problem)
@@ -174,11 +176,10 @@ class FewRowsTask final : public ProductTask {
         block_depth_(std::clamp<int64_t>(problem.size.depth, 1,
                                          problem.size.rows > kFewRows ? 4096 : 16384)),
         left_bytes_(loops_.fp32.LeftWords(problem.size.rows, block_depth_) * kWordBytes),
-        sums_bytes_(problem.size.rows * kBlockColumns * kWordBytes) {
-    Share(
-        PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
-        left_bytes_ + sums_bytes_ +
-            Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group));
+        sums_bytes_(problem.size.rows * kBlockColumns * kWordBytes),
+        scale_bytes_(Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group)) {
+    Share(PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
+          left_bytes_ + sums_bytes_ + kQuantizedRuns * scale_bytes_);
   }
 
  private:
@@ -199,10 +200,19 @@ class FewRowsTask final : public ProductTask {
       for (int64_t i = 0; i < rows && w.dtype == kInt4; ++i) {
         quantized.reorder_for_int4(room + i * left.row_stride * kWordBytes, depth);
       }
-      for (int64_t j = 0; j < columns; j += kScaledColumns) {
-        const Stretch some(w, p, depth, first_column + j, std::min(kScaledColumns, columns - j));
-        const GemmLeft scales = some.Widen(loops_.fp32, w.scale, room + left_bytes_ + sums_bytes_);
-        quantized.add_dots(left, rows, some.ForLoops(w, scales), sums + j, kBlockColumns);
+      const int64_t apart = CeilDiv(columns, kQuantizedRuns);
+      for (int64_t j = 0; j < apart; j += kScaledColumns) {
+        QuantizedRuns runs{};
+        for (int r = 0; r < kQuantizedRuns; ++r) {
+          const int64_t start = r * apart + j;
+          const int64_t count = std::min({kScaledColumns, apart - j, columns - start});
+          if (count <= 0) break;
+          const Stretch some(w, p, depth, first_column + start, count);
+          std::byte* const scales = room + left_bytes_ + sums_bytes_ + r * scale_bytes_;
+          runs.each[r] = some.ForLoops(w, some.Widen(loops_.fp32, w.scale, scales));
+          runs.sums[r] = sums + start;
+        }
+        quantized.add_dots(left, rows, runs, kBlockColumns);
       }
     }
     loops_.store(sums, kBlockColumns, rows, columns,
@@ -225,7 +235,7 @@ class FewRowsTask final : public ProductTask {
   }
 
   const GemmLoops& loops_;
-  int64_t block_depth_, left_bytes_, sums_bytes_;
+  int64_t block_depth_, left_bytes_, sums_bytes_, scale_bytes_;
 };
 
 }  // namespace
@@ -233,7 +243,9 @@ class FewRowsTask final : public ProductTask {
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kGemmFewRows)) return "switched off";
   const auto problem = Lower<Problem>(call);
-  if (problem.size.rows > FewRowsTask::kMostRows) return "over 32 rows";
+  // Up to here, decoding the weights again for every few rows costs less than packing them.
+  const int64_t most = settings.isa == Isa::kAvx2 ? 12 : FewRowsTask::kMostRows;
+  if (problem.size.rows > most) return Concat("over ", most, " rows");
   return SuitsLoops(problem)
              ? ""
              : "needs columns that are contiguous, in groups of 32, without an offset";

@@ -18,14 +18,22 @@ struct QuantizedColumns {
   GemmLeft scales;      // In fp32, with a row for each column.
 };
 
+// One core reads memory fastest as a few long streams.
+inline constexpr int kQuantizedRuns = 4;
+
+// Runs of columns that are read side by side, none longer than the one before, and their sums.
+struct QuantizedRuns {
+  QuantizedColumns each[kQuantizedRuns];
+  float* sums[kQuantizedRuns];
+};
+
 struct QuantizedLoops {
   // Writes a row of fp32 for each column.
   void (*expand)(const QuantizedColumns& from, float* to, int64_t pitch);
   // Puts a packed fp32 row into the order in which add_dots meets int4 weights.
   void (*reorder_for_int4)(std::byte* row, int64_t depth);
   // sums(i, j) += the dot product of row i and column j.
-  void (*add_dots)(const GemmLeft& left, int64_t rows, const QuantizedColumns& right, float* sums,
-                   int64_t pitch);
+  void (*add_dots)(const GemmLeft& left, int64_t rows, const QuantizedRuns& right, int64_t pitch);
 };
 OPSNN_PER_ISA(QuantizedLoops, kQuantizedLoops, QuantizedLoopsFor)
 

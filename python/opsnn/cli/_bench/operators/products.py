@@ -96,19 +96,6 @@ def _quantized_linear(case: tuple[int, str], dtype: torch.dtype) -> Race:
     )
 
 
-def _quantized_embedding(bits: int, dtype: torch.dtype) -> Race:
-    """Against the lookup in the expanded table."""
-    rows, width = 49152, 576
-    codes = randn((rows // 16, width // 32, bits, 16, 4)).mul_(20).to(torch.int8)
-    stored = codes, randn((rows // 16, width // 32, 16), torch.bfloat16)
-    table = ops.QuantizedEmbedding(*stored, torch.arange(rows), rows, width)
-    indices, out = torch.randint(rows, [256]), torch.empty(256, width, dtype=dtype)
-    return Race(
-        lambda: ops.QuantizedEmbedding(*stored, indices, rows, width, out=out),
-        {"torch, unquantized": lambda: torch.embedding(table, indices)},
-    )
-
-
 benchmark("Matmul", 0.9, _FEW_ROWS[:4], _matmul, FP16, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _FEW_ROWS, _matmul, group="few rows", limit_target=0.85)
 benchmark("Matmul", 0.9, _TRANSFORMER + _HEADS, _matmul, group="transformer shapes")
@@ -121,7 +108,6 @@ for _bits, _target in (8, 1.3), (4, 2):
     _shapes = ["1x49152x576", "4x14336x4096", "16x4096x4096", "256x1536x576", "256x576x1536"]
     _cases = {shape: (_bits, shape) for shape in _shapes}
     benchmark(f"QuantizedLinear int{_bits}", _target, _cases, _quantized_linear, FP32)
-benchmark("QuantizedEmbedding", 0, {"int8": 8, "int4": 4}, _quantized_embedding, FP32)
 
 
 def _solve(size: int, dtype: torch.dtype) -> Race:
