@@ -3,6 +3,7 @@
 
 #include "backend/cpu/products/merged.h"
 #include "compile/passes.h"
+#include "engine/integer_product.h"
 #include "engine/lowering.h"
 #include "engine/product.h"
 
@@ -30,8 +31,16 @@ bool ReadsInStep(const Call& call, const TensorView& view, const Call& other) {
   ForEachTensor(other, [&](const TensorView& result, bool /*reads*/, bool writes) {
     is_result |= writes && SameView(result, view);
   });
+  // Integer products are all cut alike, and differently from the others.
+  if (IsIntegerProduct(call) || IsIntegerProduct(other))
+    return is_result && IsIntegerProduct(call) && IsIntegerProduct(other);
   const auto ours = Lower<ProductProblem>(call), theirs = Lower<ProductProblem>(other);
   return is_result && ours.row_axes == theirs.row_axes && ours.column_axes == theirs.column_axes;
+}
+
+Matrix LeftOf(const Call& call) {
+  return IsIntegerProduct(call) ? Lower<IntegerProductProblem>(call).left
+                                : Lower<ProductProblem>(call).first.left;
 }
 
 class Merger {
@@ -67,8 +76,7 @@ class Merger {
   int Place(int n) {
     const Call& call = CallOf(n);
     if (!cpu::CanMerge(call, settings_) || WritesABufferThatItReads(graph_, call)) return n;
-    const auto [latest, is_new] =
-        group_of_.try_emplace(Lower<ProductProblem>(call).first.left.data, groups_.size());
+    const auto [latest, is_new] = group_of_.try_emplace(LeftOf(call).data, groups_.size());
     if (!is_new && Join(n, groups_[latest->second])) return groups_[latest->second].front().node;
     latest->second = groups_.size();
     groups_.push_back({{n}});

@@ -1,6 +1,7 @@
 // Weights of 8 or 4 bits in the layout that checkpoints hold, and the problems that read them.
 #pragma once
 
+#include "engine/lowering.h"
 #include "engine/product.h"
 
 namespace opsnn {
@@ -32,6 +33,11 @@ struct IntegerProductProblem {
 
   int64_t count() const { return size.rows > 0 ? rows.size() / size.rows : 0; }
 };
+
+inline bool IsIntegerProduct(const Call& call) {
+  return call.op->lowering != nullptr &&
+         call.op->lowering->engine == IntegerProductProblem::kEngine;
+}
 
 // out[k..., :] = column indices[k...] of the weights, in floating point.
 struct QuantizedLookupProblem {

@@ -148,7 +148,7 @@ struct DotInstruction {
 
   static HWY_INLINE I32 Add(I32 sum, I32 operand, I32 row) {
     int32x4_t lanes = sum.raw.raw;
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+    asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
         : "+w"(lanes)
         : "w"(operand.raw.raw), "w"(row.raw.raw));
     return I32::Raw(lanes);

@@ -130,7 +130,8 @@ HWY_INLINE void AddStep(const GemmLeft& left, const std::byte* column, int64_t f
     }
   }
 #pragma GCC unroll 4
-  for (int i = 0; i < kRows; ++i) sums[i] = kScalesSums ? MulAdd(terms[i], scale, sums[i]) : terms[i];
+  for (int i = 0; i < kRows; ++i)
+    sums[i] = kScalesSums ? MulAdd(terms[i], scale, sums[i]) : terms[i];
 }
 
 // Up to kRows rows against one column of each run. A run that has ended repeats its last.

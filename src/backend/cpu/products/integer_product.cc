@@ -11,6 +11,7 @@
 #include "backend/cpu/products/gemm_loops.h"
 #include "backend/cpu/products/integer_product_loops.h"
 #include "backend/cpu/products/kernels.h"
+#include "backend/cpu/products/merged.h"
 #include "backend/cpu/products/task.h"
 #include "backend/cpu/programs/tile_program.h"
 #include "engine/fused.h"
@@ -212,16 +213,20 @@ class IntegerTask : public ProductTask {
   std::unique_ptr<const TileProgram> epilogue_;
 };
 
-class InterleavedTask final : public IntegerTask {
+class InterleavedTask final : public IntegerTask, public TeamProduct {
  public:
   InterleavedTask(const Call& call, const Settings& settings, const IntegerProductProblem& problem)
       : IntegerTask(call, settings, problem.count(), problem.size, problem.right.bits()),
         code_bytes_(groups_ * problem.right.bits() * kCodeWordBytes),
         scale_bytes_(groups_ * SizeOf(problem.right.scales->dtype)),
         gathers_(!problem.right.codes->row_major || !problem.right.scales->row_major) {
-    if (gathers_)
-      Share(grid_, own_bytes_ + WholeLines(blocking_.columns * (code_bytes_ + scale_bytes_)));
+    const int64_t gathered = gathers_ ? blocking_.columns * (code_bytes_ + scale_bytes_) : 0;
+    layout_ = {{grid_, blocking_.rows, size_.columns}, own_bytes_ + WholeLines(gathered)};
+    Share(grid_, layout_.scratch_bytes);
   }
+
+  const Layout& layout() const override { return layout_; }
+  double FlopsOf(const Call& call) const override { return Flops(call); }
 
  private:
   // Makes some panels of codes or scales contiguous.
@@ -238,31 +243,40 @@ class InterleavedTask final : public IntegerTask {
                     });
   }
 
-  void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<IntegerProductProblem>(call);
+  void RunPart(const Call& call, const IntegerProductProblem& problem, int64_t product,
+               const GemmPart& part, std::byte* room) const {
     const TensorView &codes = *problem.right.codes, &scales = *problem.right.scales;
     const auto columns_at = [&](const std::byte* first_code, const std::byte* first_scale) {
       return IntegerColumns{first_code, first_scale, scales.dtype, true, code_bytes_, scale_bytes_};
     };
-    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
-      const Axes<2>::Offsets at = problem.rows.OffsetsOf(product * size_.rows);
-      Operands x{problem.left.Moved(at[0]),
-                 problem.factors,
-                 {},
-                 {problem.out.Moved(at[1]), problem.bias},
-                 product * size_.rows};
-      if (!gathers_) {
-        x.right = columns_at(DataOf(codes), DataOf(scales));
-        return RunCell(call, x, cell, room);
-      }
-      std::byte* const code_room = room + own_bytes_;
-      std::byte* const scale_room = code_room + blocking_.columns * code_bytes_;
-      RunCell(call, x, cell, room, [&](int64_t first, int64_t columns) {
-        Gather(codes, first, columns, code_room);
-        Gather(scales, first, columns, scale_room);
-        return columns_at(code_room, scale_room);
-      });
+    const Axes<2>::Offsets at = problem.rows.OffsetsOf(product * size_.rows);
+    Operands x{.left = problem.left.Moved(at[0]),
+               .factors = problem.factors,
+               .store = {problem.out.Moved(at[1]), problem.bias},
+               .first_row = product * size_.rows};
+    if (!gathers_) {
+      x.right = columns_at(DataOf(codes), DataOf(scales));
+      return RunCell(call, x, part, room);
+    }
+    std::byte* const code_room = room + own_bytes_;
+    std::byte* const scale_room = code_room + blocking_.columns * code_bytes_;
+    RunCell(call, x, part, room, [&](int64_t first, int64_t columns) {
+      Gather(codes, first, columns, code_room);
+      Gather(scales, first, columns, scale_room);
+      return columns_at(code_room, scale_room);
     });
+  }
+
+  void Compute(const Call& call, std::byte* scratch) override {
+    const auto problem = Lower<IntegerProductProblem>(call);
+    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
+      RunPart(call, problem, product, cell, room);
+    });
+  }
+
+  void RunUnit(const Call& call, const GemmUnits::Unit& unit, const GemmRuns& /*then*/,
+               ProductRoom& room) const override {
+    RunPart(call, Lower<IntegerProductProblem>(call), unit.product, unit.part, room.scratch);
   }
 
   Description Describe(const Call& call) const override {
@@ -273,6 +287,7 @@ class InterleavedTask final : public IntegerTask {
 
   const int64_t code_bytes_, scale_bytes_;  // For each column.
   const bool gathers_;
+  Layout layout_;
 };
 
 // For weights whose columns lie one after the other, as llama.cpp's do.
@@ -303,6 +318,10 @@ class ColumnsTask final : public IntegerTask {
 
 std::shared_ptr<Task> PlanIntegerProduct(const Call& call, const Settings& settings,
                                          Device& /*device*/) {
+  return std::make_shared<InterleavedTask>(call, settings, Lower<IntegerProductProblem>(call));
+}
+
+std::shared_ptr<TeamProduct> PlanIntegerMember(const Call& call, const Settings& settings) {
   return std::make_shared<InterleavedTask>(call, settings, Lower<IntegerProductProblem>(call));
 }
 

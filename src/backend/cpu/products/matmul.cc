@@ -8,6 +8,7 @@
 #include "backend/cpu/products/task.h"
 #include "backend/cpu/products/turned.h"
 #include "engine/fused.h"
+#include "engine/integer_product.h"
 #include "engine/product.h"
 
 namespace opsnn::cpu {
@@ -452,6 +453,10 @@ std::string WhyNotPackedProduct(const Call& call, const Settings& /*settings*/) 
 }
 
 bool CanMerge(const Call& call, const Settings& settings) {
+  if (IsIntegerProduct(call)) {
+    const auto problem = Lower<IntegerProductProblem>(call);
+    return problem.count() == 1 && problem.size.depth > 0;
+  }
   if (call.op->lowering == nullptr || call.op->lowering->engine != ProductProblem::kEngine) {
     return false;
   }
@@ -461,6 +466,7 @@ bool CanMerge(const Call& call, const Settings& settings) {
 }
 
 std::shared_ptr<TeamProduct> PlanMember(const Call& call, const Settings& settings) {
+  if (IsIntegerProduct(call)) return PlanIntegerMember(call, settings);
   if (!WhyNotFewRows(call, settings).empty()) return PlanPacked(call, settings);
   return std::make_shared<FewRowsTask>(call, settings, Lower<ProductProblem>(call));
 }

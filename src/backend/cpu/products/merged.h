@@ -17,6 +17,7 @@ struct MergedMember {
 bool CanMerge(const Call& call, const Settings& settings);
 // The plan of such a call.
 std::shared_ptr<TeamProduct> PlanMember(const Call& call, const Settings& settings);
+std::shared_ptr<TeamProduct> PlanIntegerMember(const Call& call, const Settings& settings);
 
 // Apart from following, no member may write memory that it reads, or that another one touches.
 // Each gives the bits that it would alone.

@@ -177,7 +177,8 @@ class FewRowsTask final : public ProductTask {
                                          problem.size.rows > kFewRows ? 4096 : 16384)),
         left_bytes_(loops_.fp32.LeftWords(problem.size.rows, block_depth_) * kWordBytes),
         sums_bytes_(problem.size.rows * kBlockColumns * kWordBytes),
-        scale_bytes_(Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group)) {
+        scale_bytes_(
+            Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group)) {
     Share(PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
           left_bytes_ + sums_bytes_ + kQuantizedRuns * scale_bytes_);
   }
