@@ -86,7 +86,7 @@ bool TakesEpilogue(const Call& call) {
   const Param& result = call.param(std::countr_zero(call.written));
   if (result.reads || result.optional) return false;
   if (LowersTo<ProductProblem>(call)) return !Lower<ProductProblem>(call).needs_float64();
-  if (LowersTo<IntegerProductProblem>(call)) return true;
+  if (IsIntegerProduct(call)) return true;
   return LowersTo<ConvolutionProblem>(call) &&
          Lower<ConvolutionProblem>(call).passes[0]->arithmetic() == kFloat32;
 }
@@ -104,7 +104,7 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
     if (HasSlightStrips(problem.size)) return {};
-  } else if (LowersTo<IntegerProductProblem>(call)) {
+  } else if (IsIntegerProduct(call)) {
     if (!FollowLastAxis(operands) || !FollowLastAxis(outputs)) return {};
   } else if (SplitsPixels(Lower<ConvolutionProblem>(call).passes[0]->shape(), outputs[0])) {
     return {};

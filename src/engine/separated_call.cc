@@ -24,9 +24,10 @@ std::vector<Written> WrittenByStart(const Call& call) {
 }
 
 bool IsAmong(std::span<const Written> by_start, const TensorView& input) {
-  const auto alike = std::ranges::equal_range(by_start, input.begin_address(), {}, &Written::start);
-  return std::ranges::any_of(alike,
-                             [&](const Written& each) { return SameView(input, *each.view); });
+  const uintptr_t start = input.begin_address();
+  return std::any_of(std::ranges::lower_bound(by_start, start, {}, &Written::start),
+                     std::ranges::upper_bound(by_start, start, {}, &Written::start),
+                     [&](const Written& each) { return SameView(input, *each.view); });
 }
 
 bool IsWritten(const Call& call, const TensorView& input) {

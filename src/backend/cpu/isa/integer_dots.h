@@ -4,6 +4,7 @@
 // product of an operand with a word of a row's codes to a sum. The words of a row come as `Code`s:
 // in order for one part, and for two the even depths of a group and then the odd ones. An operand
 // stands for (code + kOffset) * kFactor, and Begin or End takes the offset's share back out.
+// A Dot has Add if one instruction does that, and otherwise Multiply and Sum.
 #pragma once
 
 #include "backend/cpu/isa/gemm_words.h"
@@ -70,8 +71,8 @@ struct VnniDot : UnsignedCodes<kBits> {
 #define OPSNN_WIDEST(name) _mm256_##name
 #endif
 
-// Both pins are for the compiler. It would regroup a chain of additions, and spill their terms. And
-// with two multiplications side by side, fewer additions are sent to the ports that multiply.
+// The empty assembly fixes the order. A compiler would regroup the additions and spill their terms;
+// and with two multiplications side by side, fewer additions are sent to the ports that multiply.
 template <class Dot>
 HWY_INLINE void MultiplyAndAdd(I32* sums, const I32* operands, I32 row, int vectors) {
   auto first = Dot::Multiply(operands[0], row), second = Dot::Multiply(operands[vectors - 1], row);
