@@ -16,7 +16,7 @@ constexpr double kTileCost = 14, kFetchCost = 11.5, kFilterCost = 6, kWindowCost
 
 // In elements. Transformed tiles are best kept in the L2 cache. The others bound the workspace.
 constexpr int64_t kCachedElements = 72 << 10;
-constexpr int64_t kOwnElements = 600 << 10;
+constexpr int64_t kOwnElements = 400 << 10;
 constexpr int64_t kSharedElements = 3 << 20;
 
 // Short sums are more exact, and their right operand stays in the L1 cache.
