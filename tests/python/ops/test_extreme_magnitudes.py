@@ -257,3 +257,13 @@ def test_a_variance_keeps_its_digits(spread, mean):
     x = torch.randn(3, 5000, generator=torch.Generator().manual_seed(0)) * spread + mean
     expected = x.double().var(1).float()
     torch.testing.assert_close(ops.VarCorrection(x, [1]), expected, rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 40])
+def test_quantized_weights_whose_scales_bring_the_sums_back_in_range(rows):
+    x, scale = uniform((rows, 96), F32), uniform((3, 21), F32)
+    w = torch.randint(-128, 128, (21, 96), dtype=torch.int8).T
+    given = ops.WeightQuantBatchMatmulV2(
+        scaled(x, 127, F32), w, scaled(scale, -20, F32), groupSize=32
+    )
+    assert_close(given, x @ (w * scale.repeat_interleave(32, 0)), F32, 107)

@@ -1,4 +1,6 @@
 // Products with quantized weights, which are expanded as they are packed or multiplied.
+#include <cmath>
+
 #include "backend/cpu/loops.h"
 #include "backend/cpu/products/few_rows_loops.h"
 #include "backend/cpu/products/gemm.h"
@@ -180,26 +182,29 @@ class FewRowsTask final : public ProductTask {
         scale_bytes_(
             Stretch::WidenedBytes(loops_.fp32, kScaledColumns, block_depth_, problem.right.group)) {
     Share(PlanGemmGrid(1, problem.size, kMostRows, kScaledColumns, 2 * kLeastWork, team_),
-          left_bytes_ + sums_bytes_ + kQuantizedRuns * scale_bytes_);
+          left_bytes_ + 2 * sums_bytes_ + kQuantizedRuns * scale_bytes_);
   }
 
  private:
   static constexpr int64_t kBlockColumns = 2048;
   static constexpr int64_t kScaledColumns = 16;  // Whose scales are widened at a time.
 
-  void RunBlock(const Problem& problem, int64_t first_column, int64_t columns,
-                std::byte* room) const {
+  // The product with the left operand times `factor`, which is a power of two.
+  void Sum(const Problem& problem, int64_t first_column, int64_t columns, float factor, float* sums,
+           std::byte* room) const {
     const QuantizedLoops& quantized = QuantizedLoopsFor(settings_.isa);
     const QuantizedMatrix& w = problem.right;
     const int64_t rows = problem.size.rows;
-    auto* const sums = reinterpret_cast<float*>(room + left_bytes_);
     for (int64_t i = 0; i < rows; ++i)
       std::fill_n(sums + i * kBlockColumns, RoundUp(columns, kSumsStep), 0.0F);
     for (int64_t p = 0; p < problem.size.depth; p += block_depth_) {
       const int64_t depth = std::min(block_depth_, problem.size.depth - p);
       const GemmLeft left = loops_.fp32.pack_left(problem.left.From(0, p), rows, depth, room);
-      for (int64_t i = 0; i < rows && w.dtype == kInt4; ++i) {
-        quantized.reorder_for_int4(room + i * left.row_stride * kWordBytes, depth);
+      for (int64_t i = 0; i < rows; ++i) {
+        std::byte* const row = room + i * left.row_stride * kWordBytes;
+        if (w.dtype == kInt4) quantized.reorder_for_int4(row, depth);
+        if (factor == 1) continue;
+        for (float& x : std::span(reinterpret_cast<float*>(row), depth)) x *= factor;
       }
       const int64_t apart = CeilDiv(columns, kQuantizedRuns);
       for (int64_t j = 0; j < apart; j += kScaledColumns) {
@@ -209,11 +214,31 @@ class FewRowsTask final : public ProductTask {
           const int64_t count = std::min({kScaledColumns, apart - j, columns - start});
           if (count <= 0) break;
           const Stretch some(w, p, depth, first_column + start, count);
-          std::byte* const scales = room + left_bytes_ + sums_bytes_ + r * scale_bytes_;
+          std::byte* const scales = room + left_bytes_ + 2 * sums_bytes_ + r * scale_bytes_;
           runs.each[r] = some.ForLoops(w, some.Widen(loops_.fp32, w.scale, scales));
           runs.sums[r] = sums + start;
         }
         quantized.add_dots(left, rows, runs, kBlockColumns);
+      }
+    }
+  }
+
+  void RunBlock(const Problem& problem, int64_t first_column, int64_t columns,
+                std::byte* room) const {
+    const int64_t rows = problem.size.rows;
+    auto* const sums = reinterpret_cast<float*>(room + left_bytes_);
+    Sum(problem, first_column, columns, 1, sums, room);
+    // A group's sum comes before its scale, and so may overflow where the result does not.
+    constexpr float kShrink = 0x1p-13F;
+    float* shrunk = nullptr;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t at = i * kBlockColumns; at < i * kBlockColumns + columns; ++at) {
+        if (std::isfinite(sums[at])) continue;
+        if (shrunk == nullptr) {
+          shrunk = sums + rows * kBlockColumns;
+          Sum(problem, first_column, columns, kShrink, shrunk, room);
+        }
+        sums[at] = shrunk[at] / kShrink;
       }
     }
     loops_.store(sums, kBlockColumns, rows, columns,
