@@ -14,12 +14,14 @@ inline constexpr Param kOutFeatures = Int("outFeatures", "N, the number of rows 
 
 void ExpectInterleavedWeights(auto& a, int64_t depth) {
   a.ExpectRange("outFeatures", 0);
-  a.ExpectRank("weight", 5, 5);
-  const int64_t bits = a.tensor("weight").dims[2];
-  if (bits != 8 && bits != 4)
-    Refuse("weight: expected a size of 8 or 4 along axis 2, the bits of a code, given ", bits);
   const int64_t panels = CeilDiv(a.integer("outFeatures"), kPanelColumns);
   const int64_t groups = CeilDiv(depth, kGroupDepth);
+  const TensorView& weight = a.tensor("weight");
+  const int64_t bits = weight.rank == 5 ? weight.dims[2] : 0;
+  if (bits != 8 && bits != 4) {
+    Refuse("weight: expected shape ", Shape{panels, groups, 8, kPanelColumns, kCodeWordBytes},
+           ", or the same with 4 bits along axis 2, given ", weight.shape());
+  }
   a.ExpectShape("weight", {panels, groups, bits, kPanelColumns, kCodeWordBytes});
   a.ExpectShape("scale", {panels, groups, kPanelColumns});
 }

@@ -199,7 +199,7 @@ _LINEAR = "QuantizedLinear", (ones(5, 96), *_CODES, None, 20)
 _MISFITS: dict[str, dict[str, object]] = {
     r"weight: expected shape \[2, 4, 4, 16, 4\]": {"x": ones(5, 97)},
     r"weight: expected shape \[3, 3, 4, 16, 4\]": {"outFeatures": 33},
-    "weight: expected a size of 8 or 4 along axis 2": {"weight": ones(2, 3, 2, 16, 4).char()},
+    "weight: .* with 4 bits along axis 2": {"weight": ones(2, 3, 2, 16, 4).char()},
     "weight: expected dtype": {"weight": ones(2, 3, 4, 16, 4)},
     r"scale: expected shape \[2, 3, 16\]": {"scale": ones(20, 3)},
     r"bias: expected shape \[20\]": {"bias": ones(32)},

@@ -15,13 +15,18 @@ constexpr int ColumnsFor(int rows, int most) {
   return columns;
 }
 
+// SizeOf reads a table, which this instruction set's objects must not define.
+HWY_INLINE int64_t ElementBytes(DType dtype) {
+  return dtype == kFloat64 ? 8 : dtype == kFloat32 ? 4 : 2;
+}
+
 // Prefetches rows in the order of memory, which is the fastest, whatever the order in which tiles
 // read them.
 class RowsAhead {
  public:
   HWY_INLINE RowsAhead(const Matrix& rows, int64_t first, int64_t columns)
-      : run_bytes_(columns * SizeOf(rows.dtype)),
-        stride_bytes_(rows.row_stride * SizeOf(rows.dtype)),
+      : run_bytes_(columns * ElementBytes(rows.dtype)),
+        stride_bytes_(rows.row_stride * ElementBytes(rows.dtype)),
         at_(reinterpret_cast<uintptr_t>(rows.data) + first * stride_bytes_),
         run_end_(run_bytes_ == stride_bytes_ ? UINTPTR_MAX : at_ + run_bytes_) {}
 
