@@ -18,11 +18,11 @@ Speedups = dict[str, dict[str, float]]  # By panel, and then by row.
 
 
 def in_report(path: Path) -> Speedups:
-    """Of opsnn with default options. Each dtype has a panel, since their scales are far apart."""
+    """With inference frozen on every side. Each dtype has a panel, since their scales are far apart."""
     panels: Speedups = {}
     for case in json.loads(path.read_text())["cases"]:
-        if case["speedup"]:
-            panels.setdefault(case["dtype"], {})[case["title"]] = case["speedup"]
+        if case["best_speedup"]:
+            panels.setdefault(case["dtype"], {})[case["title"]] = case["best_speedup"]
     return panels
 
 
@@ -37,7 +37,7 @@ def draw(panels: Speedups, path: Path) -> None:
         labels = [f"{ratio:.2f}x" for ratio in ratios]
         axes.bar_label(bars, labels, padding=4, fontsize=9)
         axes.axvline(1, color="#444", linewidth=1, linestyle="--", zorder=0)
-        axes.set_xticks([1], ["the faster peer"])
+        axes.set_xticks([1], ["the fastest peer"])
         axes.set_yticks(range(len(names)), names)
         axes.set(title=title, xlim=(0, 1.2 * max(1, *ratios)), ylim=(len(names) - 0.5, -0.5))
         axes.tick_params(length=0, pad=6)
