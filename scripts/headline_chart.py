@@ -18,7 +18,7 @@ Speedups = dict[str, dict[str, float]]  # By panel, and then by row.
 
 
 def in_report(path: Path) -> Speedups:
-    """With inference frozen on every side. Each dtype has a panel, since their scales are far apart."""
+    """With frozen inference. Each dtype has a panel, since their scales are far apart."""
     panels: Speedups = {}
     for case in json.loads(path.read_text())["cases"]:
         if case["best_speedup"]:
