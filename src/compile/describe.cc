@@ -76,7 +76,7 @@ Json DescribeGraph(const Graph& before, std::span<const PassReport> passes,
   const auto with_kernel = [&](const Node& node) {
     Json described = Describe(graph, node).Add("kernel", planned->kernel);
     // The simulator would rehearse each node.
-    if (after.device().kind() == DeviceKind::kCpu)
+    if (after.target().device.kind() == DeviceKind::kCpu)
       ExplainTask(node.call, *planned->task, described);
     ++planned;
     return described;

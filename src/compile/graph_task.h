@@ -30,7 +30,6 @@ class GraphTask : public Task {
   void Explain(const Call& call, Json& explanation) override;
   void Override(std::string_view field, int64_t value) final;
 
-  const Device& device() const { return target_.device; }
   const Graph& graph() const { return graph_; }
   const Target& target() const { return target_; }
   std::span<const PlannedNode> planned() const { return planned_; }
