@@ -90,11 +90,12 @@ struct Param {
   bool reads = true;
   bool writes = false;
   bool optional = false;
-  bool supplied = false;  // Written and not read, yet the caller's: nothing implies its shape.
-  bool promotes = false;  // A scalar that is an operand, whose kind of number counts.
-  bool rounded = false;   // A scalar that takes the elements' dtype, to be compared or stored.
-  bool epsilon = false;   // It keeps a divisor from zero, and so hides flushed subnormals.
-  DTypeSet dtypes;        // Empty: the operator's.
+  bool supplied = false;       // Written and not read, yet the caller's: nothing implies its shape.
+  bool promotes = false;       // A scalar that is an operand, whose kind of number counts.
+  bool rounded = false;        // A scalar that takes the elements' dtype, to be compared or stored.
+  bool epsilon = false;        // It keeps a divisor from zero, and so hides flushed subnormals.
+  bool sized_by_data = false;  // An output made for the worst case, whose size phase 2 finds.
+  DTypeSet dtypes;             // Empty: the operator's.
   Range range;
   std::optional<double> default_value;  // For bindings; C has none.
   std::string_view replaces;            // The input whose next value this output is.
@@ -120,6 +121,7 @@ struct Param {
   constexpr Param Epsilon() const { return With(&Param::epsilon, true); }
   constexpr Param Operand() const { return With(&Param::promotes, true); }
   constexpr Param Rounded() const { return With(&Param::rounded, true); }
+  constexpr Param SizedByData() const { return With(&Param::sized_by_data, true); }
   constexpr Param LowerHalf() const { return With(&Param::width, Width::kLowerHalf); }
   constexpr Param Bounds(Bound side) const { return With(&Param::bound, side); }
   constexpr Param Is(Role part) const { return With(&Param::role, part); }

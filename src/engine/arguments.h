@@ -47,6 +47,8 @@ class Arguments {
   bool on(Name name) const { return call_.is_on(name.value); }
   double number(Name name) const { return call_.arguments[name.value].number; }
   int64_t integer(Name name) const { return call_.arguments[name.value].integer; }
+  // A number as it was given, for a composite to pass on.
+  const Call::Argument& scalar(Name name) const { return call_.arguments[name.value]; }
   // That of a scalar, or the value of a DataType.
   DType dtype(Name name) const { return call_.arguments[name.value].scalar_dtype; }
   std::span<const int64_t> integers(Name name) const { return call_.integers_of(name.value); }

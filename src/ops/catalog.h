@@ -115,6 +115,11 @@ Value Eval(const auto&... operands) {
 }
 
 template <class Op>
+std::vector<Value> EvalAll(const auto&... operands) {
+  return AppendNodeOfMany(kOperator<Op>, {operands...});
+}
+
+template <class Op>
 inline constexpr Operator kOperator<Inplace<Op>> = [] {
   Operator op = kOperator<Op>;
   op.name = {Inplace<Op>::kName.data(), Inplace<Op>::kName.size()};

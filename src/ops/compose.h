@@ -6,6 +6,7 @@
 #include "graph/value.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/arithmetic.h"
+#include "ops/elementwise/comparison.h"
 #include "ops/elementwise/functions.h"
 #include "ops/elementwise/selection.h"
 #include "ops/reductions/extremes.h"
@@ -14,43 +15,72 @@
 
 namespace opsnn {
 
+// The functions are templates, so that a file compiles only the operators that it uses.
+template <class T>
+concept AValue = std::same_as<T, Value>;
+
+// The formula for two values, or its form for a value and a number.
+template <class OfValues, class OfNumber, class Y>
+Value EvalEither(const Value& x, const Y& y) {
+  return ops::Eval<std::conditional_t<AValue<Y>, OfValues, OfNumber>>(x, y);
+}
+
 // clang-format off
-inline Value operator+(const Value& x, const Value& y) { return ops::Eval<ops::elementwise::Add>(x, y); }
-inline Value operator-(const Value& x, const Value& y) { return ops::Eval<ops::elementwise::Sub>(x, y); }
-inline Value operator*(const Value& x, const Value& y) { return ops::Eval<ops::elementwise::Mul>(x, y); }
-inline Value operator/(const Value& x, const Value& y) { return ops::Eval<ops::elementwise::Div>(x, y); }
-inline Value operator/(const Value& x, double y) { return ops::Eval<ops::elementwise::Divs>(x, y); }
-inline Value Exp(const Value& x) { return ops::Eval<ops::elementwise::ExpOf>(x); }
-inline Value Log(const Value& x) { return ops::Eval<ops::elementwise::LogOf>(x); }
-inline Value AtLeast(const Value& x, double bound) { return ops::Eval<ops::elementwise::ClampMin>(x, bound); }
+Value operator+(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::Add, ops::elementwise::Adds>(x, y); }
+Value operator-(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::Sub, ops::elementwise::Subs>(x, y); }
+Value operator*(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::Mul, ops::elementwise::Muls>(x, y); }
+Value operator/(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::Div, ops::elementwise::Divs>(x, y); }
+Value operator-(double x, const AValue auto& y) { return ops::Eval<ops::elementwise::Rsubs>(y, x); }
+Value operator-(const AValue auto& x) { return ops::Eval<ops::elementwise::Neg>(x); }
+Value Exp(const AValue auto& x) { return ops::Eval<ops::elementwise::ExpOf>(x); }
+Value Log(const AValue auto& x) { return ops::Eval<ops::elementwise::LogOf>(x); }
+Value SquareRoot(const AValue auto& x) { return ops::Eval<ops::elementwise::SqrtOf>(x); }
+Value AtLeast(const AValue auto& x, double bound) { return ops::Eval<ops::elementwise::ClampMin>(x, bound); }
+Value IsEqual(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::EqTensor, ops::elementwise::EqScalar>(x, y); }
+Value IsUnequal(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::NeTensor, ops::elementwise::NeScalar>(x, y); }
+Value IsLess(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::LtTensor, ops::elementwise::LtScalar>(x, y); }
+Value IsGreater(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::GtTensor, ops::elementwise::GtScalar>(x, y); }
+Value Where(const AValue auto& condition, const Value& x, const Value& y) { return ops::Eval<ops::elementwise::SWhere>(condition, x, y); }
+
+// These two write `out`, which may be a view, and return it. The copy broadcasts and converts.
+Value CopyInto(const AValue auto& out, const Value& x) { return ops::Eval<ops::movement::InplaceCopy>(out, x); }
+Value Fill(const AValue auto& out, const auto& number) { return ops::Eval<ops::elementwise::InplaceFillScalar>(out, number); }
 
 // These keep each reduced axis, with size 1, so that their results broadcast against x.
-inline Value SumOver(const Value& x, Dims dims) { return ops::Eval<ops::ReduceSum>(x, dims, true); }
-inline Value MeanOver(const Value& x, Dims dims) { return ops::Eval<ops::Mean>(x, dims, true); }
-inline Value MaxOver(const Value& x, Dims dims) { return ops::Eval<ops::Amax>(x, dims, true); }
-inline Value NormOver(const Value& x, Dims dims) { return ops::Eval<ops::Norm>(x, 2, dims, true); }
+Value SumOver(const AValue auto& x, Dims dims) { return ops::Eval<ops::ReduceSum>(x, dims, true); }
+Value MeanOver(const AValue auto& x, Dims dims) { return ops::Eval<ops::Mean>(x, dims, true); }
+Value MaxOver(const AValue auto& x, Dims dims) { return ops::Eval<ops::Amax>(x, dims, true); }
+Value NormOver(const AValue auto& x, Dims dims) { return ops::Eval<ops::Norm>(x, 2, dims, true); }
 // clang-format on
 
 // An infinity becomes the largest number of its sign.
-inline Value Finite(const Value& x) {
+Value Finite(const AValue auto& x) {
   const double largest = x.dtype == kFloat64 ? DBL_MAX : FLT_MAX;
   return ops::Eval<ops::elementwise::Clamp>(x, -largest, largest);
 }
 
 // A new temporary, which may then be updated in place.
 inline Value Converted(const Value& x, DType dtype) {
-  return ops::Eval<ops::movement::InplaceCopy>(x.With(x.graph->AddTemporary(dtype, x.shape())), x);
+  return CopyInto(Temporary(x, dtype, x.shape()), x);
+}
+
+// A view if strides can express it, and otherwise a copy. So it is for reading only.
+inline Value Reshaping(const Value& x, const Shape& shape) {
+  if (const auto view = Reshaped(x, shape)) {
+    return x.With(*view);
+  }
+  return Reshaping(Converted(x, x.dtype), shape);
 }
 
 // x / max(|x|, least). The length may be beyond float32, while the reciprocal of its root is not.
-inline Value Normalized(const Value& x, Dims dims, double least) {
+Value Normalized(const AValue auto& x, Dims dims, double least) {
   Shape shape = x.shape();
   for (int axis = 0; axis < x.rank; ++axis) {
     if ((dims.bits >> axis & 1U) != 0) shape[axis] = 1;
   }
-  const Value length = x.With(x.graph->AddTemporary(kFloat64, shape));
+  const Value length = Temporary(x, kFloat64, shape);
   ops::Eval<ops::Norm>(x, 2, dims, true, length);
-  const Value root = x.With(x.graph->AddTemporary(AtLeastFloat32(x.dtype), shape));
+  const Value root = Temporary(x, AtLeastFloat32(x.dtype), shape);
   ops::Eval<ops::elementwise::Rsqrt>(AtLeast(length, least), root);
   return x * root * root;
 }
@@ -83,8 +113,8 @@ inline Value Squeezed(const Value& x, Dims dims, bool keep = false) {
 // Expands both to their joint shape, whose rank it returns.
 inline int BroadcastTogether(Value& x, Value& y) {
   const Shape shape = ops::BroadcastShape(x, y.argument, y);
-  x = x.With(Expanded(x, shape));
-  y = y.With(Expanded(y, shape));
+  x = Expanded(x, shape);
+  y = Expanded(y, shape);
   return x.rank;
 }
 

@@ -1,4 +1,5 @@
-// The built-in operators and kernels. Each family's table is a file in families/.
+// The built-in operators and kernels. Each table is a file in families/. Those of one name share a
+// page and a C header, and are apart only so that an edit compiles less.
 #pragma once
 
 #include "registry/kernels.h"
@@ -14,20 +15,34 @@ struct Family {
 namespace families {
 extern const Family kOptimizers;
 extern const Family kElementwise;
+extern const Family kUnary;
+extern const Family kBinary;
+extern const Family kComplex;
 extern const Family kMovement;
+extern const Family kIndexing;
+extern const Family kShapes;
+extern const Family kRandom;
 extern const Family kReductions;
+extern const Family kOrdering;
 extern const Family kNormalization;
+extern const Family kLosses;
 extern const Family kProducts;
+extern const Family kLinearAlgebra;
+extern const Family kRecurrent;
 extern const Family kConvolution;
+extern const Family kResampling;
 extern const Family kPrograms;    // Kernels only: passes make their operators.
 extern const Family kComposites;  // Kernels only. They compile graphs, and so are in compile/.
 extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
 
-inline constexpr const Family* kFamilies[] = {&families::kOptimizers,    &families::kElementwise,
-                                              &families::kMovement,      &families::kReductions,
-                                              &families::kNormalization, &families::kProducts,
-                                              &families::kConvolution,   &families::kPrograms,
-                                              &families::kComposites,    &families::kCuda};
+inline constexpr const Family* kFamilies[] = {
+    &families::kOptimizers, &families::kElementwise, &families::kUnary,
+    &families::kBinary,     &families::kComplex,     &families::kMovement,
+    &families::kIndexing,   &families::kShapes,      &families::kRandom,
+    &families::kReductions, &families::kOrdering,    &families::kNormalization,
+    &families::kLosses,     &families::kProducts,    &families::kLinearAlgebra,
+    &families::kRecurrent,  &families::kConvolution, &families::kResampling,
+    &families::kPrograms,   &families::kComposites,  &families::kCuda};
 
 }  // namespace opsnn

@@ -89,8 +89,8 @@ struct RotaryPositionEmbeddingGrad {
                       Value& dcos, Value& dsin) {
     if (a.on("x")) {
       while (dcos.rank < dy.rank) {
-        dcos = dcos.With(Unsqueezed(dcos, 0));
-        dsin = dsin.With(Unsqueezed(dsin, 0));
+        dcos = Unsqueezed(dcos, 0);
+        dsin = Unsqueezed(dsin, 0);
       }
       Eval<SumOfProducts>(dy, x, 1, dcos);
       Eval<SumOfProducts>(Member(a, dy, 0), Member(a, x, 1), -1, Member(a, dsin, 0));

@@ -43,7 +43,7 @@ struct TriangularSolve {
   static void Compose(const auto& a, Value b, Value coefficients, Value& x, Value& copy) {
     copy = coefficients;
     if (x.size == 0) return;
-    x = Converted(b.With(Expanded(b, x.shape())), kFloat64);
+    x = Converted(Expanded(b, x.shape()), kFloat64);
     if (a.on("transpose")) coefficients = Transposed(coefficients, -2, -1);
     Substitute(coefficients, x, a.on("upper") != a.on("transpose"), a.on("unitDiagonal"));
   }
