@@ -58,7 +58,14 @@ typedef enum aclDataType OPSNN_ENUM_BASE {
   ACL_COMPLEX64 = 16,
   ACL_COMPLEX128 = 17,
   ACL_BF16 = 27,
-  ACL_INT4 = 29
+  ACL_INT4 = 29,
+  /* Clients name these two and show no numbers, which are therefore our choice. No operator takes
+     them. */
+  ACL_UINT1 = 30,
+  ACL_COMPLEX32 = 31,
+  /* As op-plugin's own code numbers them. */
+  ACL_FLOAT8_E5M2 = 35,
+  ACL_FLOAT8_E4M3FN = 36
 } aclDataType;
 
 typedef enum aclFormat OPSNN_ENUM_BASE {
