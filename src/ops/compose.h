@@ -32,9 +32,9 @@ Value operator*(const AValue auto& x, const auto& y) { return EvalEither<ops::el
 Value operator/(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::Div, ops::elementwise::Divs>(x, y); }
 Value operator-(double x, const AValue auto& y) { return ops::Eval<ops::elementwise::Rsubs>(y, x); }
 Value operator-(const AValue auto& x) { return ops::Eval<ops::elementwise::Neg>(x); }
-Value Exp(const AValue auto& x) { return ops::Eval<ops::elementwise::ExpOf>(x); }
-Value Log(const AValue auto& x) { return ops::Eval<ops::elementwise::LogOf>(x); }
-Value SquareRoot(const AValue auto& x) { return ops::Eval<ops::elementwise::SqrtOf>(x); }
+Value Exp(AValue auto x) { return ops::Eval<ops::elementwise::ExpOf>(x); }
+Value Log(AValue auto x) { return ops::Eval<ops::elementwise::LogOf>(x); }
+Value Sqrt(AValue auto x) { return ops::Eval<ops::elementwise::SqrtOf>(x); }
 Value AtLeast(const AValue auto& x, double bound) { return ops::Eval<ops::elementwise::ClampMin>(x, bound); }
 Value IsEqual(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::EqTensor, ops::elementwise::EqScalar>(x, y); }
 Value IsUnequal(const AValue auto& x, const auto& y) { return EvalEither<ops::elementwise::NeTensor, ops::elementwise::NeScalar>(x, y); }
@@ -66,6 +66,7 @@ inline Value Converted(const Value& x, DType dtype) {
 
 // A view if strides can express it, and otherwise a copy. So it is for reading only.
 inline Value Reshaping(const Value& x, const Shape& shape) {
+  if (x.size == 0) return x.With(Restrided(x, shape, shape));
   if (const auto view = Reshaped(x, shape)) {
     return x.With(*view);
   }

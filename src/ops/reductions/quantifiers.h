@@ -81,18 +81,11 @@ struct IsInTensorTensor {
     a.Output("out", x.shape(), kBool);
   }
 
-  // A view if the strides allow it.
-  static Value Rearranged(const Value& x, const Shape& shape) {
-    if (x.size == 0) return x.With(Restrided(x, shape, shape));
-    const std::optional<TensorView> view = Reshaped(x, shape);
-    return x.With(view ? *view : *Reshaped(Converted(x, x.dtype), shape));
-  }
-
   static void Compose(const auto& a, Value x, Value set, Value& out) {
     using namespace elementwise;
-    const Value equal = Eval<EqTensor>(Rearranged(x, {x.size}), Rearranged(set, {set.size, 1}));
+    const Value equal = Eval<EqTensor>(Reshaping(x, {x.size}), Reshaping(set, {set.size, 1}));
     const Value count = Eval<ReduceSum>(Converted(equal, kFloat32), Dims{1});
-    const Value shaped = Rearranged(count, x.shape());
+    const Value shaped = Reshaping(count, x.shape());
     a.on("invert") ? Eval<EqScalar>(shaped, 0, out) : Eval<NeScalar>(shaped, 0, out);
   }
 };

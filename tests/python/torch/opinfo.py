@@ -8,7 +8,7 @@ from torch.utils import _pytree as pytree
 
 
 @functools.cache
-def _infos():
+def infos():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from torch.testing._internal.common_methods_invocations import op_db
@@ -17,7 +17,7 @@ def _infos():
 
 def function_and_samples(name, dtype, most=None):
     """Each sample is (args, kwargs). With `most`, those are spread over all that there are."""
-    info = _infos()[name]
+    info = infos()[name]
     if dtype not in info.supported_dtypes("cpu"):
         return info.op, []
     tracked = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")

@@ -1,0 +1,54 @@
+"""What the OpInfo sweep leaves out, and how it compares results that PyTorch leaves open."""
+
+import re
+
+import torch
+
+aten = torch.ops.aten
+
+# Entries that reach an operator which neither torch_npu calls nor Core ATen has.
+LACKING_ENTRIES = re.compile(
+    r"""(fft|special|signal|sparse|jiterator|torch\.ops)[._].*|i?stft|to_sparse|chalf|cdouble|cfloat
+    """,
+    re.VERBOSE,
+)
+
+_FREE = {aten._local_scalar_dense, aten.is_nonzero, aten.is_same_size, aten.lift_fresh_copy}
+
+
+def is_free(overload):
+    """Whether it only reads a number out of a tensor, which a traced graph does not hold."""
+    return overload.overloadpacket in _FREE
+
+
+def _picked(dim_at):
+    """Any of equal elements may be picked, so an index counts by the element that it names."""
+
+    def compared(arguments, results):
+        if len(results) < 2:
+            return results
+        x, dim, (values, indices) = arguments[0], arguments[dim_at], results
+        indices = indices.unsqueeze(dim) if indices.ndim < x.ndim else indices
+        return [values, x.gather(dim, indices)]
+
+    return compared
+
+
+def _top(arguments, results):
+    found = _picked(2)(arguments, results)
+    return found if arguments[4] else [each.sort(arguments[2]).values for each in found]
+
+
+def _sorted(arguments, results):
+    is_stable = len(arguments) == 4 and arguments[1]
+    return results if is_stable else _picked(-2)(arguments, results)
+
+
+# From ATen's arguments and a list of results, the tensors that must agree.
+COMPARED = {
+    aten.topk: _top,
+    aten.sort: _sorted,
+    aten.kthvalue: _picked(2),
+    aten.median: _picked(1),
+    aten.nanmedian: _picked(1),
+}
