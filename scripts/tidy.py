@@ -1,7 +1,7 @@
 """Runs clang-tidy on the C and C++ files named, several to a translation unit.
 
-Its time goes to the system headers, which files that are joined share. Files whose private names
-clash are kept apart. Each file is checked once, so a kernel for one instruction set.
+Its time goes to the system headers, which files that are joined share. Private names that clash are
+numbered. Each file is checked once, so a kernel for one instruction set.
 
 Usage: tidy.py BUILD_DIR... -- FILE...
 """
@@ -20,7 +20,7 @@ import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-MOST_FILES = 20
+MOST_FILES = 40
 PRIVATE_PART = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.M | re.S)
 # At namespace scope, which clang-format leaves unindented.
 DECLARED_NAME = re.compile(
@@ -56,8 +56,7 @@ def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
         )
         own = (*flags[model], f"-iquote{file.parent}")
         for i, (shared, members) in enumerate(found):
-            clashes = any(private_names(file) & private_names(other) for other in members)
-            if len(members) < MOST_FILES and kinship(members[0]) == kinship(file) and not clashes:
+            if len(members) < MOST_FILES and kinship(members[0]) == kinship(file):
                 found[i] = (tuple(dict.fromkeys((*shared, *own))), [*members, file])
                 break
         else:
@@ -69,6 +68,13 @@ def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
 def private_names(file: Path) -> set[str]:
     private = "\n".join(PRIVATE_PART.findall(file.read_text()))
     return {found[1] or found[2] for found in DECLARED_NAME.finditer(private)} - {"namespace"}
+
+
+def renamed(file: Path, earlier: list[Path]) -> str:
+    text = file.read_text()
+    for name in private_names(file) & set().union(*map(private_names, earlier)):
+        text = re.sub(rf"(?<![.>:/])\b{name}\b", f"{name}{len(earlier)}", text)
+    return text
 
 
 @functools.cache
@@ -86,7 +92,7 @@ def kinship(file: Path) -> object:
 def run(unit: Unit) -> tuple[bool, str]:
     """Whether it passed, and the findings at their places in the original files."""
     flags, files = unit
-    texts = [file.read_text() for file in files]
+    texts = [renamed(file, files[:k]) for k, file in enumerate(files)]
     starts = list(itertools.accumulate((text.count("\n") for text in texts), initial=0))
 
     def original(place: re.Match[str]) -> str:

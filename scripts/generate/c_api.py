@@ -1,5 +1,6 @@
 """Each family's C header and entry points."""
 
+import dataclasses
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
@@ -28,6 +29,8 @@ C_TYPES = {
 }
 # Further paths by which clients include a header.
 ALIASES = {"aclnn_gemm.h": ["level2/aclnn_gemm.h"]}
+# Operators that have a C name of ours beside CANN's.
+OWN_NAMES = {"Softshrink"}
 
 HEADER = """\
 /* {notice}
@@ -61,6 +64,15 @@ SOURCE = """\
 using namespace opsnn;
 
 {entry_points}"""
+
+
+def functions(operators: list[Operator]) -> list[Operator]:
+    """One for each C name."""
+    return operators + [
+        dataclasses.replace(op, function=f"opsnn{op.name}", header=f"opsnn/{op.family}.h")
+        for op in operators
+        if op.name in OWN_NAMES and not op.function.startswith("opsnn")
+    ]
 
 
 def c_type(param: Param) -> str:
@@ -125,7 +137,7 @@ def files(operators: list[Operator]) -> dict[str, str]:
     """By path in the repository."""
     written = {}
     for family in {op.family for op in operators}:
-        members = [op for op in operators if op.family == family]
+        members = [op for op in functions(operators) if op.family == family]
         written[f"include/opsnn/{family}.h"] = header(family, members)
         written[f"src/api/aclnn/operators/{family}.cc"] = SOURCE.format(
             notice=NOTICE, family=family, entry_points="\n".join(map(entry_points, members))

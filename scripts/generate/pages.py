@@ -134,7 +134,9 @@ def section(op: Operator, twin: Operator | None) -> str:
         for path in sorted((REPOSITORY / "examples").glob("*.c*"))
         if f"{op.function}GetWorkspaceSize" in path.read_text()
     ][:1]
-    declarations = "\n".join(c_api.phase_1(each) for each in (op, twin) if each)
+    declarations = "\n".join(
+        c_api.phase_1(each) for each in c_api.functions([op, twin] if twin else [op])
+    )
     rows = [[f"`{name}`", *rest] for name, *rest in map(_ops.param_row, op.params)]
     parts = [
         f"## {op.name}",

@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "api/opsnn/report.h"
+#include "core/fork.h"
 #include "core/parse.h"
 #include "opsnn/opsnn.h"
 #include "registry/kernels.h"
@@ -113,11 +114,21 @@ Json Describe(const Operator& op) {
       .Add("kernels", kernels);
 }
 
+// The bindings ask at every lookup, since a plug-in may have come. The rest cannot change.
+Json DescribeAll() {
+  const std::vector<const Operator*> all = AllOperators();
+  const auto plugins = std::ranges::find_if(all, &Operator::plugin);
+  static constinit Lazy<Json> built_in;
+  Json described = built_in.Get([&] {
+    return std::make_unique<Json>(Json::Array(std::span(all.begin(), plugins),
+                                              [](const Operator* op) { return Describe(*op); }));
+  });
+  for (const Operator* op : std::span(plugins, all.end())) described.Add(Describe(*op));
+  return described;
+}
+
 }  // namespace
 
 aclnnStatus opsnnDescribeOperators(const char** json) {
-  return Guard(__func__, [&] {
-    *Required(json, "json") =
-        KeepReport(Json::Array(AllOperators(), [](const Operator* op) { return Describe(*op); }));
-  });
+  return Guard(__func__, [&] { *Required(json, "json") = KeepReport(DescribeAll()); });
 }
