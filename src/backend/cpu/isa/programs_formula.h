@@ -108,6 +108,21 @@ struct ApplyFormula<Op, kHeld, kFirstDType, std::index_sequence<kSlot...>> {
   }
 };
 
+// The same by way of the formula's shared loop.
+template <class Op, size_t kHeld>
+struct CallSharedLoop {
+  static constexpr int kPlaces = OperandsBefore<Op>(kStreamsOf<Op>.size(), kHeld) +
+                                 ResultsBefore<Op>(kStreamsOf<Op>.size()) - 1;
+
+  static HWY_INLINE void Run(const Instruction& instruction, const Place* places, int64_t block,
+                             auto&... x) {
+    F32 accumulator[] = {x...};
+    RunOnBlock(kSharedLoop<Op>, kHeld, accumulator, instruction, places, block);
+    const F32* next = accumulator;
+    ((x = *next++), ...);
+  }
+};
+
 template <class Op>
 constexpr bool HasInstruction(size_t held, DType first) {
   const auto& slots = kStreamsOf<Op>;
@@ -124,10 +139,15 @@ constexpr bool HasInstruction(size_t held, DType first) {
 
 template <class Op, size_t kHeld, DType kFirstDType>
 InstructionCode CodeIfAny() {
-  if constexpr (HasInstruction<Op>(kHeld, kFirstDType)) {
+  if constexpr (!HasInstruction<Op>(kHeld, kFirstDType)) {
+    return nullptr;
+  } else if constexpr (!SharesLoop<Op>()) {
     return CodeOf<ApplyFormula<Op, kHeld, kFirstDType>>();
+  } else if constexpr (kFirstDType == kFloat32) {
+    return CodeOf<CallSharedLoop<Op, kHeld>>();
+  } else {
+    return nullptr;
   }
-  return nullptr;
 }
 
 template <class Op, size_t kHeld>

@@ -1,18 +1,10 @@
 // The loop around every streaming formula. Include inside the target region only.
 #pragma once
 
-#include "backend/cpu/isa/storage.h"
+#include "backend/cpu/isa/shared_loop.h"
 #include "engine/formula.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
-
-#if HWY_TARGET == HWY_AVX3
-// The entries that the lowest five bits of each lane name.
-HWY_INLINE F32 LookUp32(const float* table, F32 index) {
-  return F32::Raw{_mm512_permutex2var_ps(_mm512_load_ps(table), BitCast<U32>(index).raw.raw,
-                                         _mm512_load_ps(table + 16))};
-}
-#endif
 
 template <class Op, DType kDType, class Slots = std::make_index_sequence<kStreamsOf<Op>.size()>>
 class StreamLoop;
@@ -149,14 +141,36 @@ inline constexpr bool kServesFloat64 = true;
 inline constexpr bool kServesFloat64 = false;
 #endif
 
+// The loop that has the formula inlined.
+template <class Op, DType kDType>
+constexpr Loop OwnLoop() {
+  if constexpr (SharesLoop<Op>() && kIsLong<Op>) {
+    return &LongLoop<Op, typename Storage<kDType>::V::Lane>::Run;
+  } else {
+    return &StreamLoop<Op, kDType>::Run;
+  }
+}
+
+template <class Op>
+inline constexpr SharedLoop kSharedLoop = SharedLoopOf<Op>(OwnLoop<Op, kFloat32>());
+
+template <class Op, DType kDType>
+void WidenedLoop(const LoopArguments& arguments) {
+  RunWidened(kSharedLoop<Op>, kDType, arguments);
+}
+
 template <class Op, DType kDType>
 constexpr Loop LoopIfTaken() {
   // Float64 is rare in networks, and the baseline's loops serve every processor for it.
   constexpr bool kLeftToBaseline =
       kDType == kFloat64 && !kServesFloat64 && Op::kDefinition.promotion != Promotion::kNone;
-  if constexpr (Op::kDefinition.dtypes.contains(kDType) && !kLeftToBaseline)
-    return &StreamLoop<Op, kDType>::Run;
-  return nullptr;
+  if constexpr (!Op::kDefinition.dtypes.contains(kDType) || kLeftToBaseline) {
+    return nullptr;
+  } else if constexpr (IsHalf(kDType) && SharesLoop<Op>()) {
+    return &WidenedLoop<Op, kDType>;
+  } else {
+    return OwnLoop<Op, kDType>();
+  }
 }
 
 template <class... Ops>
