@@ -60,6 +60,8 @@ def spelt(value: object) -> str:
     sizes = ", ".join(map(str, value.shape)) or "()"
     if value.dtype == torch.bool:
         return f"rand({sizes}) < 0.5"
+    if not value.dim() and not value.is_floating_point():
+        return f"torch.tensor({value.item()}, dtype={value.dtype})"
     return f"rand({sizes})" if value.is_floating_point() else f"zeros({sizes}, dtype={value.dtype})"
 
 

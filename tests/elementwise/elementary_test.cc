@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "opsnn/elementwise.h"
+#include "opsnn/opsnn.h"
 #include "support/launch.h"
 #include "support/number.h"
 #include "support/settings.h"
@@ -15,8 +15,6 @@ namespace {
 
 struct Function {
   const char* name;
-  decltype(&aclnnExpGetWorkspaceSize) plan;
-  decltype(&aclnnExp) run;
   double (*exact)(double);
   double ulps;
   double floor = 0;  // Results below this are held to the ulp of this.
@@ -24,23 +22,62 @@ struct Function {
 
 double Gelu(double x) { return x * 0.5 * std::erfc(-x * std::sqrt(0.5)); }
 
+double Sinc(double x) {
+  const double r = std::remainder(x, 2), folded = std::abs(r) > 0.5 ? std::copysign(1, r) - r : r;
+  return x == 0 ? 1 : std::sin(M_PI * folded) / (M_PI * x);
+}
+
+// By Newton's method, which climbs a concave function from below.
+double Erfinv(double x) {
+  const double a = std::abs(x);
+  if (!(a < 1)) return a == 1 ? x * HUGE_VAL : NAN;
+  double y = 0, step = 0;
+  do {
+    step = (a < 0.5 ? a - std::erf(y) : std::erfc(y) - (1 - a)) * std::exp(y * y) / M_2_SQRTPI;
+    y += step;
+  } while (step > 1e-9 * y);
+  return std::copysign(y, x);
+}
+
 const Function kFunctions[] = {
-    {"Exp", aclnnExpGetWorkspaceSize, aclnnExp, [](double x) { return std::exp(x); }, 1.5},
-    {"Log", aclnnLogGetWorkspaceSize, aclnnLog, [](double x) { return std::log(x); }, 1.5},
-    {"Log1p", aclnnLog1pGetWorkspaceSize, aclnnLog1p, [](double x) { return std::log1p(x); }, 2},
-    {"Erf", aclnnErfGetWorkspaceSize, aclnnErf, [](double x) { return std::erf(x); }, 2},
-    {"Floor", aclnnFloorGetWorkspaceSize, aclnnFloor, [](double x) { return std::floor(x); }, 0},
-    {"Tanh", aclnnTanhGetWorkspaceSize, aclnnTanh, [](double x) { return std::tanh(x); }, 2},
-    {"Sin", aclnnSinGetWorkspaceSize, aclnnSin, [](double x) { return std::sin(x); }, 3},
-    {"Cos", aclnnCosGetWorkspaceSize, aclnnCos, [](double x) { return std::cos(x); }, 3},
-    {"Sigmoid", aclnnSigmoidGetWorkspaceSize, aclnnSigmoid,
-     [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
-    {"Gelu", aclnnGeluGetWorkspaceSize, aclnnGelu, Gelu, 8, 1e-36},
+    {"Exp", [](double x) { return std::exp(x); }, 1.5},
+    {"Log", [](double x) { return std::log(x); }, 1.5},
+    {"Log1p", [](double x) { return std::log1p(x); }, 2},
+    {"Erf", [](double x) { return std::erf(x); }, 2},
+    {"Floor", [](double x) { return std::floor(x); }, 0},
+    {"Tanh", [](double x) { return std::tanh(x); }, 2},
+    {"Sin", [](double x) { return std::sin(x); }, 3},
+    {"Cos", [](double x) { return std::cos(x); }, 3},
+    {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 3},
+    {"Gelu", Gelu, 8, 1e-36},
+    {"Ceil", [](double x) { return std::ceil(x); }, 0},
+    {"Trunc", [](double x) { return std::trunc(x); }, 0},
+    {"Round", [](double x) { return std::nearbyint(x); }, 0},
+    {"Exp2", [](double x) { return std::exp2(x); }, 1.5},
+    {"Expm1", [](double x) { return std::expm1(x); }, 2},
+    {"Log2", [](double x) { return std::log2(x); }, 1.5},
+    {"Log10", [](double x) { return std::log10(x); }, 1.5},
+    {"Tan", [](double x) { return std::tan(x); }, 4},
+    {"Asin", [](double x) { return std::asin(x); }, 3},
+    {"Acos", [](double x) { return std::acos(x); }, 3},
+    {"Atan", [](double x) { return std::atan(x); }, 3},
+    {"Sinh", [](double x) { return std::sinh(x); }, 2},
+    {"Cosh", [](double x) { return std::cosh(x); }, 2},
+    {"Asinh", [](double x) { return std::asinh(x); }, 3},
+    {"Acosh", [](double x) { return std::acosh(x); }, 3},
+    {"Atanh", [](double x) { return std::atanh(x); }, 3},
+    {"Erfc", [](double x) { return std::erfc(x); }, 5},
+    {"Erfinv", Erfinv, 4},
+    {"Sinc", Sinc, 3},
 };
 
 std::vector<float> Evaluate(const Function& function, std::vector<float> values) {
   const Tensor x = Tensor::At(values.data(), ACL_FLOAT, {{std::ssize(values)}});
-  EXPECT_OK(Launch(function.plan, function.run, x, x).Run());
+  const auto plan = [&](const aclTensor* both, uint64_t* size, aclOpExecutor** executor) {
+    const opsnnArgument arguments[] = {{OPSNN_TENSOR, {both}}, {OPSNN_TENSOR, {both}}};
+    return opsnnGetWorkspaceSize(function.name, arguments, 2, size, executor);
+  };
+  EXPECT_OK(Launch(plan, opsnnRun, x).Run());
   return values;
 }
 
@@ -55,12 +92,17 @@ double ErrorInUlps(const Function& function, float x, float result) {
 
 std::vector<float> HardValues() {
   std::vector<float> values;
-  for (const float x : {0.F, FLT_TRUE_MIN, FLT_MIN, 1.F, 0.625F, 87.33654F, 88.72283F, 103.97F,
-                        104.F, 32768.F, 1e30F, FLT_MAX, HUGE_VALF, NAN}) {
+  for (const float x :
+       {0.F,     FLT_TRUE_MIN, FLT_MIN,   0.5F,      0.625F,    0.75F,   0.9966F,   1.F,
+        2.5F,    10.05F,       87.33654F, 88.72283F, 89.41598F, 103.97F, 128.F,     150.F,
+        0x1p23F, 0x1p32F,      104.F,     32768.F,   1e30F,     FLT_MAX, HUGE_VALF, NAN}) {
     for (const float near : {std::nextafter(x, 0.F), x, std::nextafter(x, HUGE_VALF)}) {
       values.insert(values.end(), {near, -near});
     }
   }
+  // The inverse functions are steepest beside 1.
+  for (int k = -999; k < 999; ++k)
+    values.push_back(1 + 0x1p-24F * static_cast<float>(k * std::abs(k)));
   // Where a sine or a cosine is nearly 0, every bit of pi counts.
   for (int k = 1; k < 21000; ++k) values.push_back(static_cast<float>(k * M_PI_2));
   return values;

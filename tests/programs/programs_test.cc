@@ -41,6 +41,8 @@ void CheckFormula(std::string_view name, std::span<const Param> params, int held
   for (int slot = 0; const Param& param : params) {
     if (param.kind == Param::Kind::kScalar) {
       arguments.emplace_back(Number{0.25 + 0.5 * static_cast<double>(arguments.size())});
+    } else if (param.kind == Param::Kind::kDouble) {
+      arguments.emplace_back(0.125 * static_cast<double>(arguments.size()));
     } else if (param.kind == Param::Kind::kBool) {
       arguments.emplace_back(held == 1);
     } else if (param.kind == Param::Kind::kString) {
@@ -80,7 +82,8 @@ void CheckFormulas(OperatorList<Ops...> /*list*/) {
 }
 
 TEST(Programs, ApplyEveryFormulaWithEachOperandInTheAccumulator) {
-  ForEachIsa([] { CheckFormulas(ops::elementwise::Listed()); });
+  using namespace ops::elementwise;
+  ForEachIsa([] { CheckFormulas(Listed() + decltype(Joined(UnaryGroups()))()); });
 }
 
 // Dense, padded, transposed or every third; then the same along a row, down a column, or all over.

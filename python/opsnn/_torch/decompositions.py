@@ -20,8 +20,7 @@ aten = torch.ops.aten
 @functools.cache
 def table() -> dict[Any, Callable[..., Any]]:
     torchs = [
-        *(aten.elu_backward, aten.softplus_backward, aten.mish, aten.mish_backward),
-        *(aten.glu, aten.glu_backward, aten.lerp, aten.native_dropout_backward),
+        *(aten.lerp, aten.native_dropout_backward),
         *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle),
     ]
     ours: dict[Any, Callable[..., Any]] = {

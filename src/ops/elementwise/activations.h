@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/error.h"
+#include "math/exponential.h"
 #include "math/normal.h"
 #include "ops/elementwise/params.h"
 
@@ -51,19 +52,6 @@ struct Relu {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
     out = AtLeast(x, V(0));
-  }
-};
-
-struct InplaceThreshold {
-  static constexpr auto kParams = Params(kUpdated, kThreshold, kStored);
-  static constexpr Definition kDefinition =
-      Pointwise({.name = "InplaceThreshold",
-                 .aten = "threshold_",
-                 .formula = "x' = x <= threshold ? value : x"});
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x) {
-    x = Select(c["threshold"] < x, x, Select(IsNan(x), x, c["value"]));
   }
 };
 
@@ -283,10 +271,10 @@ struct Hardswish {
   }
 };
 
-struct HardswishBackward {
+struct HardswishBackwardV2 {
   static constexpr auto kParams = kBackward;
   static constexpr Definition kDefinition =
-      Pointwise({.name = "HardswishBackward",
+      Pointwise({.name = "HardswishBackwardV2",
                  .aten = "hardswish_backward",
                  .summary = "The gradient of Hardswish.",
                  .formula = "dx = x <= -3 ? 0 : x >= 3 ? dy : dy * (x / 3 + 1 / 2)"});
@@ -343,10 +331,11 @@ struct Elu {
       Pointwise({.name = "Elu",
                  .aten = "elu",
                  .formula = "out = scale * (x > 0 ? x : alpha * (e^(inputScale * x) - 1))"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = c["scale"] * Select(V(0) < x, x, c["alpha"] * Expm1(c["inputScale"] * x));
+    out = c["scale"] * Select(V(0) < x, x, c["alpha"] * ExpMinusOne(c["inputScale"] * x));
   }
 };
 
@@ -358,23 +347,21 @@ struct Softplus {
       Pointwise({.name = "Softplus",
                  .aten = "softplus",
                  .formula = "out = beta * x > threshold ? x : ln(1 + e^(beta * x)) / beta"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
     const V z = c["beta"] * x;
     out = Select(c["threshold"] < z, x,
-                 (AtLeast(z, V(0)) + Log1p(ExpOfBounded(-Abs(z)))) / c["beta"]);
+                 (AtLeast(z, V(0)) + Log1pOfFraction(ExpOfBounded(-Abs(z)))) / c["beta"]);
   }
 };
 
 struct Softshrink {
   static constexpr auto kParams = Params(
       kX, Number("width", "how far from 0 values vanish").In(kNonNegative).Default(0.5), kOut);
-  static constexpr Definition kDefinition =
-      Pointwise({.name = "Softshrink",
-                 .prefix = "opsnn",
-                 .aten = "softshrink",
-                 .formula = "out = x - clamp(x, -width, width)"});
+  static constexpr Definition kDefinition = Pointwise(
+      {.name = "Softshrink", .aten = "softshrink", .formula = "out = x - clamp(x, -width, width)"});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -383,10 +370,9 @@ struct Softshrink {
 };
 
 using ActivationFormulas =
-    OperatorList<Relu, InplaceThreshold, ThresholdBackward, Gelu, GeluBackward, GeluV2,
-                 GeluBackwardV2, Silu, SiluBackward, SigmoidOf, SigmoidBackward, TanhOf,
-                 TanhBackward, LeakyRelu, LeakyReluBackward, Hardsigmoid, HardsigmoidBackward,
-                 Hardswish, HardswishBackward, Hardtanh, HardtanhBackward, Elu, Softplus,
-                 Softshrink>;
+    OperatorList<Relu, ThresholdBackward, Gelu, GeluBackward, GeluV2, GeluBackwardV2, Silu,
+                 SiluBackward, SigmoidOf, SigmoidBackward, TanhOf, TanhBackward, LeakyRelu,
+                 LeakyReluBackward, Hardsigmoid, HardsigmoidBackward, Hardswish,
+                 HardswishBackwardV2, Hardtanh, HardtanhBackward, Elu, Softplus, Softshrink>;
 
 }  // namespace opsnn::ops::elementwise

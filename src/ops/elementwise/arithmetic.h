@@ -160,27 +160,6 @@ struct Sign {
   }
 };
 
-struct Floor {
-  static constexpr auto kParams = kUnary;
-  static constexpr Definition kDefinition =
-      Pointwise({.name = "Floor",
-                 .aten = "floor",
-                 .formula = "out = the largest whole number that is at most x",
-                 .dtypes = kNumbers});
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
-    out = x;
-    if constexpr (!std::is_integral_v<typename V::Lane>) {
-      // From here on every value is whole, so a sum that gets there loses its fraction.
-      const V whole(kHasFloatLanes<V> ? 0x1p23 : 0x1p52);
-      const V shift = Select(x < V(0), -whole, whole);
-      const V near = Select(Abs(x) < whole, x + shift - shift, x);
-      out = Select(x < near, near - V(1), Select(near < x, near, x));
-    }
-  }
-};
-
 struct InplaceZero {
   static constexpr auto kParams = Params(kFilled);
   static constexpr Definition kDefinition = Pointwise(
@@ -208,8 +187,7 @@ struct InplaceFillScalar {
   }
 };
 
-using ArithmeticFormulas =
-    OperatorList<Add, Adds, Sub, Subs, Rsubs, Mul, Muls, Div, Divs, Addcmul, Addcdiv, Neg, AbsOf,
-                 Sign, Floor, InplaceZero, InplaceFillScalar>;
+using ArithmeticFormulas = OperatorList<Add, Adds, Sub, Subs, Rsubs, Mul, Muls, Div, Divs, Addcmul,
+                                        Addcdiv, Neg, AbsOf, Sign, InplaceZero, InplaceFillScalar>;
 
 }  // namespace opsnn::ops::elementwise

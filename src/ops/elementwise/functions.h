@@ -32,6 +32,7 @@ struct Log1pOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition =
       FloatFunction({.name = "Log1p", .aten = "log1p", .formula = "out = ln(1 + x)"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -76,6 +77,7 @@ struct SinOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition =
       FloatFunction({.name = "Sin", .aten = "sin", .formula = "out = sin(x)"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
@@ -87,6 +89,7 @@ struct CosOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition =
       FloatFunction({.name = "Cos", .aten = "cos", .formula = "out = cos(x)"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {

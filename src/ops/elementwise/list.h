@@ -2,15 +2,20 @@
 // the build finds it by that, and compiles its loops apart from the others'.
 #pragma once
 
+#include "ops/elementwise/activation_parts.h"
 #include "ops/elementwise/activations.h"
 #include "ops/elementwise/arithmetic.h"
 #include "ops/elementwise/comparison.h"
 #include "ops/elementwise/foreach.h"
 #include "ops/elementwise/functions.h"
+#include "ops/elementwise/kinked_activations.h"
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/loss_gradients.h"
 #include "ops/elementwise/parts.h"
+#include "ops/elementwise/rounding.h"
 #include "ops/elementwise/selection.h"
+#include "ops/elementwise/smooth_activations.h"
+#include "ops/elementwise/transcendental.h"
 #include "ops/movement/formulas.h"
 
 namespace opsnn::ops::elementwise {
@@ -18,8 +23,12 @@ namespace opsnn::ops::elementwise {
 using ListedGroups =
     OperatorList<ArithmeticFormulas, FunctionFormulas, SelectionFormulas, ComparisonFormulas,
                  LogicFormulas, ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
+using UnaryGroups = OperatorList<RoundingFormulas, TranscendentalFormulas, KinkedActivationFormulas,
+                                 SmoothActivationFormulas>;
 // Also those that are operators of another family, or parts of operators.
-using Groups = decltype(ListedGroups() + OperatorList<PartFormulas, movement::CopyFormulas>());
+using Groups =
+    decltype(ListedGroups() + UnaryGroups() +
+             OperatorList<PartFormulas, ActivationPartFormulas, movement::CopyFormulas>());
 
 template <class... Lists>
 auto Joined(OperatorList<Lists...>) -> decltype((Lists() + ...));

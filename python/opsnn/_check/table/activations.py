@@ -39,7 +39,8 @@ def _silu_backward(a: Arguments) -> Any:
 # In float64, torch's Gelu is only as good as an ulp of 1 in its lower tail, and so errors are taken
 # relative to x. tests/elementwise holds the tail itself against erfc.
 row("Gelu GeluV2", scale=lambda a: a.x / 2)
-row("InplaceThreshold ThresholdBackward", ulps=1, sample=lambda d: drawn(d, True))
+row("Threshold", ulps=1, sample=lambda d: drawn(d, True, value=d.choice(0, 7, 99)))
+row("ThresholdBackward", ulps=1, sample=lambda d: drawn(d, True))
 row("LeakyRelu LeakyReluBackward", ulps=2)
 row("Silu Hardsigmoid Hardswish Softplus", ulps=4)
 row("Elu", ulps=6, sample=lambda d: (_x(d), d.number(0, 2), d.number(0, 2), d.number(0, 2)))
@@ -57,8 +58,13 @@ row("Hardtanh", ulps=1)
 refuse("Hardtanh", "maxVal: expected a whole number", ones(2).int(), 0, 1.5)
 
 
+def _hardswish_with_closed_corners(a: Arguments) -> Tensor:
+    return a.dy * torch.where(a.x < -3, 0, torch.where(a.x > 3, 1, a.x / 3 + 0.5))
+
+
 @row("HardtanhBackward", ulps=1)
-@row("HardswishBackward", scale=lambda a: a.dy, ulps=2)
+@row("HardswishBackward", oracle=_hardswish_with_closed_corners)
+@row("HardswishBackward HardswishBackwardV2", scale=lambda a: a.dy, ulps=2)
 # Torch's 1 / 6 is a float32.
 @row("HardsigmoidBackward", oracle=lambda a: torch.where(a.x.abs() < 3, a.dy / 6, 0), ulps=2)
 def _on_the_corners(d: Draw) -> Sample:
@@ -137,3 +143,97 @@ _ROTARY = "RotaryPositionEmbedding"
 refuse(_ROTARY, "x: expected a last axis of even size", ones(2, 3), ones(3), ones(3))
 refuse(_ROTARY, "cos: expected a shape that broadcasts", ones(2, 4), ones(2, 2), ones(2, 2))
 refuse(_ROTARY, r"sin: expected shape \[4\]", ones(2, 4), ones(4), ones(2, 4))
+
+
+row("Celu", ulps=6, sample=lambda d: (_x(d), d.choice(1, d.number(0.5, 2))))
+refuse("Celu", "alpha: expected a number other than 0", ones(2), 0)
+refuse("EluBackward", "alpha: expected at least 0 with isResult", ones(2), -1, 1, 1, True, ones(2))
+row("Mish LogSigmoid", ulps=4)
+
+
+def _mish_backward(a: Arguments) -> Tensor:
+    """Torch's 1 - tanh^2 cancels."""
+    soft = -F.logsigmoid(-a.x)
+    slope: Tensor = soft.tanh() + _gated(a.x, a.x) / soft.cosh() ** 2
+    return slope.mul(a.dy)
+
+
+row("MishBackward", oracle=_mish_backward, scale=lambda a: a.dy)
+row("MishBackward", sample=lambda d: drawn(d, special=False, x=_x(d)))
+
+
+@row("EluBackward", scale=lambda a: a.dy * a.alpha * a.scale * a.inputScale)
+def _elu_backward(d: Draw) -> Sample:
+    """Torch's vector and scalar loops disagree on NaN."""
+    numbers = {name: d.choice(1, d.number(0.5, 2)) for name in ("alpha", "scale", "inputScale")}
+    return drawn(d, False, x=_x(d), **numbers)
+
+
+@row("SoftplusBackward")
+def _softplus_backward(d: Draw) -> Sample:
+    x = d.tensor(d.shape(), -30, 30)
+    return drawn(d, False, x=x, beta=d.choice(1, 2.0, 0.5), threshold=d.choice(20, 4.0))
+
+
+@row("Hardshrink HardshrinkBackward SoftshrinkBackward", ulps=1)
+def _on_the_width(d: Draw) -> Sample:
+    """For the gradients, torch's vector and scalar loops disagree on NaN."""
+    x = d.tensor(d.shape(), special=d.name == "Hardshrink")
+    return drawn(d, False, x=(4 * x).round() / 4 if d.flag() else x, width=d.choice(0, 0.5, 1.25))
+
+
+def _add_relu(a: Arguments) -> Any:
+    return torch.add(a.x, a.y, alpha=a.alpha).relu()
+
+
+@row("AddRelu InplaceAddRelu", oracle=_add_relu, scale=lambda a: a.x.abs() + abs(a.alpha * a.y))
+def _sum(d: Draw) -> Sample:
+    shape, alpha = d.shape(), d.choice(1, 3, 0.5 if d.dtype.is_floating_point else 2)
+    return d.tensor(shape, -99, 99), d.tensor(d.broadcast(shape), -99, 99), alpha
+
+
+def _glu(x: Tensor, dim: int) -> Tensor:
+    return _gated(*x.tensor_split(2, dim))
+
+
+row("Glu", ulps=4, sample=_gate)
+row("GluBackward", ulps=4, sample=_gate)
+row("GluBackward", oracle=lambda a: gradient(lambda x: _glu(x, a.dim), a.dy, a.x))
+refuse("Glu", "x: expected an even size along axis 1", ones(2, 3))
+refuse("GluBackward", r"dy: expected shape \[2, 2\]", ones(2, 4), ones(2, 4))
+
+row("LogSigmoidForward", ulps=4, sample=lambda d: (d.tensor(d.shape(), -40, 40, special=True),))
+
+
+@row("LogSigmoidBackward", oracle=lambda a: _gated(a.dy, -a.x), ulps=4)
+def _with_a_buffer(d: Draw) -> Sample:
+    x = d.tensor(d.shape(), -40, 40)
+    return d.tensor(x.shape), x, (-x.double().abs()).exp()
+
+
+row("LogSigmoidBackward", dtypes=lambda a: a.x.dtype)
+
+
+def _prelu(x: Tensor, weight: Tensor) -> Tensor:
+    if weight.ndim == 1:
+        return F.prelu(x, weight)
+    result: Tensor = torch.ops.aten._prelu_kernel(x, weight)
+    return result
+
+
+def _prelu_backward(a: Arguments) -> Scaled:
+    magnitudes = gradient(_prelu, a.dy.abs(), -a.x.abs(), a.weight)[1]
+    return Scaled(gradient(_prelu, a.dy, a.x, a.weight), (0, magnitudes))
+
+
+@row("Prelu", oracle=lambda a: _prelu(a.x, a.weight), ulps=1)
+@row("PreluBackward", oracle=_prelu_backward, ulps=8)
+def _slopes(d: Draw) -> Sample:
+    shape = d.shape()
+    slopes = d.choice([1], shape[1:2] or [1], [size if d.flag() else 1 for size in shape])
+    slopes = [1] if len(shape) == 1 else slopes
+    return drawn(d, dy=d.tensor(shape), x=d.tensor(shape), weight=d.tensor(slopes))
+
+
+refuse("Prelu", r"weight: expected shape \[3\]", ones(2, 3, 4), ones(4))
+refuse("PreluBackward", r"dy: expected shape \[2, 3\]", ones(3), ones(2, 3), ones(3))
