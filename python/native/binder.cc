@@ -1,6 +1,9 @@
 #include "binder.h"
 
 #include <bit>
+#include <cstdlib>
+
+#include "arguments.h"
 
 namespace opsnn::python {
 
@@ -8,6 +11,42 @@ Binder::Binder(const Definition& definition, std::span<PyObject* const> values) 
   layout_.reserve(128);
   addresses_.reserve(16);
   holders_.reserve(16);
+  BindAll(values);
+  while (!lengths_.empty() && LearnLength()) {
+    layout_.clear();
+    addresses_.clear();
+    lead_dtypes_.clear();
+    BindAll(values);
+  }
+}
+
+// The library says how many parts it makes by refusing a list of any other length.
+bool Binder::LearnLength() {
+  constexpr size_t kLongest = 1 << 24;
+  try {
+    const Arguments trial(*this);
+  } catch (const std::invalid_argument& refusal) {
+    const std::string_view text = refusal.what();
+    for (auto& [p, length] : lengths_) {
+      const std::string start = std::string(" ") + nb::cast<const char*>(op_.parameters[p].name) +
+                                ": expected a length of ";
+      const size_t at = text.find(start);
+      if (at == std::string_view::npos) continue;
+      const size_t wanted = std::strtoull(&text[at + start.size()], nullptr, 10);
+      return wanted <= kLongest && std::exchange(length, wanted) != wanted;
+    }
+  }
+  return false;
+}
+
+size_t Binder::LengthOf(int p) {
+  if (op_.lead != Parameter::kNone && op_.parameters[op_.lead].is_list())
+    return lead_dtypes_.size();
+  const auto known = std::ranges::find(lengths_, p, &std::pair<int, size_t>::first);
+  return known != lengths_.end() ? known->second : lengths_.emplace_back(p, 1).second;
+}
+
+void Binder::BindAll(std::span<PyObject* const> values) {
   for (int p = 0; p < std::ssize(values); ++p) {
     // A tensor's presence can be a condition of one that is bound before it.
     PyObject* const value = values[p];
@@ -45,7 +84,7 @@ void Binder::Bind(int p) {
   Bound& bound = bound_[p];
   if (bound.value == Py_None && param.output && IsUsed(param)) {
     made_ |= uint64_t{1} << p;
-    const size_t count = param.is_list() ? lead_dtypes_.size() : 1;
+    const size_t count = param.is_list() ? LengthOf(p) : 1;
     layout_.push_back(static_cast<int64_t>(count));
     for (size_t i = 0; i < count; ++i) Append({.dtype = ACL_FLOAT});
     return;

@@ -73,6 +73,9 @@ class Binder {
   }
   bool IsUsed(const Parameter& param) const { return IsOn(param.used_if, param.used_if_element); }
 
+  void BindAll(std::span<PyObject* const> values);
+  bool LearnLength();
+  size_t LengthOf(int p);
   void Bind(int p);
   nb::tuple MembersOf(int p) const;
   bool BindAttribute(int p, nb::handle value);
@@ -90,6 +93,8 @@ class Binder {
   std::pmr::vector<int64_t> layout_{&arena_};
   std::pmr::vector<void*> addresses_{std::pmr::polymorphic_allocator<>(&arena_)};
   uint64_t made_ = 0, like_lead_ = 0;
+  // Of the output lists that are to be made, where no input list says how long they are.
+  std::pmr::vector<std::pair<int, size_t>> lengths_{&arena_};
   int position_ = Parameter::kNone;  // In the list that is being bound.
   std::pmr::vector<aclDataType> lead_dtypes_{&arena_};
   struct {

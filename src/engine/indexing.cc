@@ -9,11 +9,11 @@ Indexing::Indexing(Picks kind, const Tensors& tensors, int axis, std::string_vie
     : table(tensors.table),
       index(tensors.index),
       dense(tensors.dense),
-      start(tensors.start),
+      start(tensors.start != nullptr ? std::optional(*tensors.start) : std::nullopt),
       index_name(index_argument),
       extent(DimOf(table, axis)),
       step(StepOf(table, axis)),
-      start_step(start != nullptr ? StepOf(*start, axis) : 0) {
+      start_step(start ? StepOf(*start, axis) : 0) {
   const bool slices = kind == Picks::kSlices;
   // The dense tensor has this many axes in place of the indexed one.
   const int pick_rank = slices ? std::max(dense.rank - table.rank + 1, 0) : 1;
@@ -24,9 +24,9 @@ Indexing::Indexing(Picks kind, const Tensors& tensors, int axis, std::string_vie
   }
   for (int k = table.rank - 1; k >= 0 && (slices ? table.size > 0 : !empty()); --k) {
     if (k == axis) continue;
-    lanes.Add(DimOf(slices ? table : index, k), {StepOf(table, k), slices ? 0 : StepOf(index, k),
-                                                 StepOf(dense, k < axis ? k : k + pick_rank - 1),
-                                                 start != nullptr ? StepOf(*start, k) : 0});
+    lanes.Add(DimOf(slices ? table : index, k),
+              {StepOf(table, k), slices ? 0 : StepOf(index, k),
+               StepOf(dense, k < axis ? k : k + pick_rank - 1), start ? StepOf(*start, k) : 0});
   }
   picks.Merge();
   lanes.SortBy(kTable);

@@ -3,57 +3,105 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "math/element.h"
 
 namespace opsnn {
 namespace {
 
 bool SkipsAxis(const TensorView& index) { return index.rank == 1 && index.size == 0; }
 
-std::string NameOf(int axis) { return Concat("indices[", axis, "]"); }
-
-// The stride of one axis of a shape that the view broadcasts to.
-int64_t StepAlong(const TensorView& view, int axis, int rank) {
-  const int own = axis + view.rank - rank;
-  return own < 0 ? 0 : StepOf(view, own);
-}
-
-// Unsigned, so that a wild index wraps before it is refused.
-template <class I>
-bool AddEach(const std::byte* indices, int64_t stride, uint64_t extent, uint64_t weight,
-             std::byte* places, int64_t count) {
-  bool valid = true;
-  for (int64_t k = 0; k < count; ++k) {
-    const int64_t given = LoadUnaligned<I>(indices + k * stride * int64_t{sizeof(I)});
-    const uint64_t index = static_cast<uint64_t>(given) + (given < 0 ? extent : 0);
-    valid &= index < extent;
-    std::byte* const place = places + k * int64_t{sizeof index};
-    StoreUnaligned(place, LoadUnaligned<uint64_t>(place) + index * weight);
-  }
-  return valid;
-}
-
 }  // namespace
 
-JointIndices::JointIndices(const TensorView& given_table, std::span<const TensorView> given_indices)
-    : table(given_table), indices(given_indices) {
+JointIndices JointIndices::Listed(const TensorView& table, std::span<const TensorView> indices) {
+  JointIndices joint(table, Form::kListed);
   const int count = static_cast<int>(indices.size());
   // Some axis must have an index, so then the last is one that picks nothing.
   const bool skips_all = std::ranges::all_of(indices, SkipsAxis);
-  for (int axis = 0; axis < count; ++axis) {
-    const TensorView& index = indices[axis];
-    if (skips_all ? axis < count - 1 : SkipsAxis(index)) continue;
-    if (!kIndexTypes.contains(index.dtype)) {
-      Refuse(NameOf(axis), ": expected dtype int32 or int64, given ", index.dtype);
+  for (int position = 0, axis = 0; position < count; ++position) {
+    const TensorView& index = indices[position];
+    const bool is_skipped = skips_all ? position < count - 1 : SkipsAxis(index);
+    const bool is_mask = !is_skipped && (index.dtype == kBool || index.dtype == kUint8);
+    const Subscript subscript{index, axis, is_mask ? std::max(index.rank, 1) : 1, position};
+    if ((axis += subscript.axes) > table.rank) {
+      Refuse("indices: expected a list for at most ", table.rank, " axes, given one for ", axis);
     }
-    const std::optional<Shape> wider = Broadcast(picks, index.shape());
-    if (!wider) {
-      Refuse(NameOf(axis), ": expected a shape that broadcasts with ", picks, ", given ",
+    if (is_skipped) continue;
+    const auto covered = table.shape().subspan(subscript.axis, subscript.axes);
+    if (is_mask && !std::ranges::equal(index.shape(), covered)) {
+      Refuse(joint.NameOf(subscript), ": expected shape ", covered, " for a mask, given ",
              index.shape());
     }
-    picks = *wider;
-    indexed_ |= 1U << axis;
+    if (!is_mask && !kIndexTypes.contains(index.dtype)) {
+      Refuse(joint.NameOf(subscript), ": expected dtype int32 or int64, or a mask, given ",
+             index.dtype);
+    }
+    joint.Add(subscript);
   }
+  joint.Settle();
+  return joint;
+}
+
+JointIndices JointIndices::Tuples(const TensorView& table, const TensorView& indices) {
+  const int last = indices.rank - 1;
+  if (last < 0 || indices.dims[last] < 1 || indices.dims[last] > table.rank) {
+    Refuse("indices: expected a last axis of 1 to ", table.rank, " places, given shape ",
+           indices.shape());
+  }
+  JointIndices joint(table, Form::kTuples);
+  for (int axis = 0; axis < indices.dims[last]; ++axis) {
+    const TensorView column =
+        Restrided(indices, indices.shape().first(last), std::span(indices.strides, last),
+                  axis * StepOf(indices, last));
+    joint.Add({column, axis, 1, axis});
+  }
+  joint.Settle();
+  return joint;
+}
+
+JointIndices JointIndices::Along(const TensorView& table, int axis, const TensorView& index) {
+  JointIndices joint(table.rank > 0 ? table : Unsqueezed(table, 0), Form::kAlong);
+  joint.Add({index, axis, 1, 0});
+  joint.Settle();
+  return joint;
+}
+
+JointIndices JointIndices::Flat(const TensorView& table, const TensorView& index) {
+  JointIndices joint(table.rank > 0 ? table : Unsqueezed(table, 0), Form::kFlat);
+  joint.Add({index, 0, joint.table.rank, 0});
+  joint.Settle();
+  return joint;
+}
+
+std::string JointIndices::NameOf(const Subscript& subscript) const {
+  if (form_ == Form::kFlat || form_ == Form::kAlong) return "index";
+  return Concat(form_ == Form::kTuples ? "indices[..., " : "indices[", subscript.position, "]");
+}
+
+int64_t JointIndices::ExtentOf(const Subscript& subscript) const {
+  if (form_ == Form::kFlat) return table.size;
+  return DenseView(kUint8, table.shape().subspan(subscript.axis, subscript.axes)).size;
+}
+
+void JointIndices::Add(const Subscript& subscript) {
+  subscripts_[count_++] = subscript;
+  indexed_ |= ((1U << subscript.axes) - 1) << subscript.axis;
+}
+
+void JointIndices::Settle() {
+  const Shape one = {1};
+  picks = {};
+  int64_t most = 0;
+  for (const Subscript& each : subscripts()) {
+    if (each.is_mask()) most = std::max(most, each.index.size);
+    const std::optional<Shape> wider = Broadcast(picks, each.is_mask() ? one : Shape(each.index.shape()));
+    if (!wider) {
+      Refuse(NameOf(each), ": expected a shape that broadcasts with ", picks, ", given ",
+             each.index.shape());
+    }
+    picks = *wider;
+  }
+  is_open_ = has_masks() && picks[picks.rank() - 1] == 1;
+  if (is_open_) picks[picks.rank() - 1] = most;
+
   const int first = std::countr_zero(indexed_), indexed = std::popcount(indexed_);
   if (std::has_single_bit((indexed_ >> first) + 1)) first_pick = first;
   if (const int rank = table.rank - indexed + picks.rank(); rank > kMaxRank) {
@@ -70,80 +118,63 @@ Shape JointIndices::ResultShape() const {
   return shape;
 }
 
-MergedIndexing::MergedIndexing(const JointIndices& joint, const TensorView& dense,
-                               std::byte* places)
-    : joint_(joint), places_(DenseView(kInt64, joint.picks, places)) {
-  const TensorView& table = joint.table;
+void JointIndices::TakeLengthFrom(const TensorView& dense, bool even_if_1) {
+  if (!is_open_) return;
+  const int last = picks.rank() - 1, axis = first_pick + last + dense.rank - ResultShape().rank();
+  if (axis < 0 || (dense.dims[axis] == 1 && !even_if_1)) return;
+  picks[last] = std::min(picks[last], dense.dims[axis]);
+}
+
+void JointIndices::ReplaceMasks(std::span<const TensorView> numbers) {
+  auto next = numbers.begin();
+  for (Subscript& each : std::span(subscripts_, count_)) {
+    if (each.is_mask()) each.index = *next++;
+  }
+  Settle();
+}
+
+MergedIndexing Merged(const JointIndices& joint, const TensorView& dense, std::byte* places) {
+  const Shape result = joint.is_flat() ? Shape(dense.shape()) : joint.ResultShape();
+  const TensorView& whole = joint.table;
+  if (std::ranges::count(result, 0) > 0) {
+    const TensorView none = DenseView(whole.dtype, Shape{0});
+    return {{Indexing::Picks::kSlices, {none, DenseView(kInt32, Shape{0}), none, &none}, 0, ""}};
+  }
+
   // The merged axis may interleave with the others, which no view can say: it gets size 1 here.
   Shape table_shape = {1}, table_strides = {0};
-  int64_t lowest = 0, highest = 0;
-  for (int axis = 0; axis < table.rank; ++axis) {
-    const int64_t step = StepOf(table, axis);
+  int64_t step = 0, lowest = 0, highest = 0;
+  for (int axis = 0; axis < whole.rank; ++axis) {
+    const int64_t own = StepOf(whole, axis);
     if (joint.IsIndexed(axis)) {
-      step_ = std::gcd(step_, step);
-      (step < 0 ? lowest : highest) += step * (table.dims[axis] - 1);
+      step = std::gcd(step, own);
+      (own < 0 ? lowest : highest) += own * (whole.dims[axis] - 1);
     } else {
-      table_shape.push_back(table.dims[axis]);
-      table_strides.push_back(step);
+      table_shape.push_back(whole.dims[axis]);
+      table_strides.push_back(own);
     }
   }
-  step_ = std::max<int64_t>(step_, 1);
-  origin_ = -lowest / step_;
-  table_ = Restrided(table, table_shape, table_strides, lowest);
+  step = std::max<int64_t>(step, 1);
+  const int64_t extent = (highest - lowest) / step + 1;
+  const TensorView table = Restrided(whole, table_shape, table_strides, lowest);
 
-  const Shape result = joint.ResultShape();
+  const Shape& picks = joint.is_flat() ? result : joint.picks;
   Shape dense_shape, dense_strides;
   for (int axis = 0; axis < result.rank(); ++axis) {
-    const int pick = axis - joint.first_pick;
-    const int place = pick >= 0 && pick < joint.picks.rank() ? pick : axis;
+    const int pick = axis - joint.first_pick, own = axis + dense.rank - result.rank();
+    const int place = pick >= 0 && pick < picks.rank() ? pick : axis;
     dense_shape.insert(place, result[axis]);
-    dense_strides.insert(place, StepAlong(dense, axis, result.rank()));
+    dense_strides.insert(place, own < 0 ? 0 : StepOf(dense, own));
   }
-  dense_ = Restrided(dense, dense_shape, dense_strides);
 
-  at_.emplace(Indexing::Picks::kSlices, Indexing::Tensors{table_, places_, dense_, &table_}, 0,
-              "indices");
-  at_->extent = (highest - lowest) / step_ + 1;
-  at_->step = at_->start_step = step_;
-}
-
-bool MergedIndexing::Resolve(int64_t first, int64_t end) const {
-  constexpr int64_t kStretch = 2048;  // Its places stay in L1 for all the indices.
-  bool valid = true;
-  for (; first < end; first += kStretch) {
-    const int64_t last = std::min(first + kStretch, end);
-    std::fill_n(reinterpret_cast<int64_t*>(places_.data()) + first, last - first, origin_);
-    for (int axis = 0; axis < joint_.table.rank; ++axis) {
-      if (joint_.IsIndexed(axis)) valid &= AddPlaces(axis, first, last);
-    }
-  }
-  return valid;
-}
-
-bool MergedIndexing::AddPlaces(int axis, int64_t first, int64_t end) const {
-  const TensorView& index = joint_.indices[axis];
-  Axes<1> axes;
-  for (int k = places_.rank - 1; k >= 0; --k) {
-    axes.Add(places_.dims[k], {StepAlong(index, k, places_.rank)});
-  }
-  axes.Merge();
-  const auto add = index.dtype == kInt64 ? &AddEach<int64_t> : &AddEach<int32_t>;
-  const int64_t extent = joint_.table.dims[axis], weight = StepOf(joint_.table, axis) / step_;
-  bool valid = true;
-  axes.ForEachRun(first, end - first, [&](const auto& offsets, int64_t done, int64_t count) {
-    valid &= add(ElementAt(index, offsets[0]), axes[0].strides[0], extent, weight,
-                 ElementAt(places_, first + done), count);
-  });
-  return valid;
-}
-
-void MergedIndexing::RefuseIndices() const {
-  for (int axis = 0; axis < joint_.table.rank; ++axis) {
-    if (!joint_.IsIndexed(axis) || AddPlaces(axis, 0, places_.size)) continue;
-    const int64_t extent = joint_.table.dims[axis];
-    RefuseIndex(NameOf(axis), joint_.indices[axis], -extent, extent);
-  }
-  Refuse("indices: expected values that stay as they are during the call");
+  const TensorView index = DenseView(extent <= INT32_MAX ? kInt32 : kInt64, picks, places);
+  const TensorView arranged = Restrided(dense, dense_shape, dense_strides);
+  MergedIndexing merged{{Indexing::Picks::kSlices, {table, index, arranged, &table}, 0, ""},
+                        -lowest / step};
+  merged.at.extent = extent;
+  merged.at.step = merged.at.start_step = step;
+  merged.at.has_gaps = whole.size / table.size != extent;
+  return merged;
 }
 
 }  // namespace opsnn

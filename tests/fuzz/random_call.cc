@@ -213,6 +213,17 @@ void RandomCall::Repair(const std::string& complaint) {
     arguments[p].null = true;
     return;
   }
+  const std::string length_is = "expected a length of ";
+  if (const size_t at = rest.find(length_is); at != std::string::npos) {
+    const size_t length = std::strtoull(&rest[at + length_is.size()], nullptr, 10);
+    const Signature::Parameter& parameter = signature->parameters[p];
+    if (length > 0 && length <= 8 && parameter.kind == OPSNN_INT_ARRAY && choose_->Below(4) > 0) {
+      return arguments[p].integers.resize(length, choose_->Below(2));
+    }
+    if (length <= 8 && parameter.output) {
+      return arguments[p].views.resize(length, DrawView(ACL_FLOAT, {}));
+    }
+  }
   const size_t expected = rest.find("expected shape [");
   std::vector<View>& views = arguments[p].views;
   if (expected == std::string::npos || !Fits(ShapeIn(rest.substr(expected)))) return Draw(p);

@@ -56,7 +56,7 @@ void Mover::Rearrange(const Source& from, const Target& to, int64_t rows, int64_
   }
   const bool streams = streaming_ && to.stride == 1 && columns * SizeOf(to.dtype) >= kStagedBytes;
   for (int64_t row = 0; row < rows; ++row) {
-    if (resamples && from.stride >= 2 && from.stride <= 4) {
+    if (resamples && (from.stride == -1 || (from.stride >= 2 && from.stride <= 4))) {
       copies_.resample(from.At(row, 0).data, to.At(row, 0).data, columns, size, 2 * from.stride);
     } else if (streams) {
       ConvertAndStream(from.At(row, 0), to.At(row, 0), columns);

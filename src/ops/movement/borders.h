@@ -60,46 +60,6 @@ struct ConstantPadNd {
   }
 };
 
-struct ReflectionPad1d {
-  static constexpr auto kParams =
-      Params(Input("x", "of shape [C, W] or [N, C, W]"),
-             IntArray("pad", "(before, after), each less than W"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "ReflectionPad1d",
-      .aten = "reflection_pad1d",
-      .summary = "F.pad with mode reflect, along the last axis.",
-      .formula = "out[i] = x[W - 1 - |W - 1 - |i - before||]",
-      .notes = "A negative pad crops.",
-      .dtypes = kReals};
-
-  static void Infer(auto& a) {
-    const TensorView& x = a.tensor("x");
-    const std::span<const int64_t> pad = a.integers("pad");
-    a.ExpectRank("x", 2, 3);
-    a.ExpectLength("pad", 2, 2);
-    const int64_t width = x.dims[x.rank - 1];
-    a.ExpectRange("pad", -kMaxExtentBytes, std::min(width - 1, kMaxExtentBytes));
-    const int64_t length = PaddedSize(width, pad[0], pad[1]);
-    if (length < 1) Refuse("pad: expected to leave some of a width of ", width, ", given ", pad);
-    a.Output("out", Resized(x, x.rank - 1, length), x.dtype);
-  }
-
-  static CopyProblem Lower(const auto& a) {
-    const TensorView &x = a.tensor("x"), &out = a.tensor("out");
-    const int axis = x.rank - 1;
-    const int64_t before = a.integers("pad")[0], width = x.dims[axis], length = out.dims[axis];
-    CopyProblem problem(a.call(), 3);
-    if (out.size == 0) return problem;
-    const int64_t start = std::clamp<int64_t>(before, 0, length);
-    const int64_t end = std::clamp<int64_t>(before + width, 0, length);
-    const Box box(out, x);
-    problem.Copy(box.Narrowed(axis, end - start, start, start - before));
-    problem.Copy(box.Narrowed(axis, start, 0, before, -1));
-    problem.Copy(box.Narrowed(axis, length - end, end, 2 * (width - 1) - (end - before), -1));
-    return problem;
-  }
-};
-
 // kSide is 1 to keep the upper triangle, and -1 for the lower.
 template <int kSide>
 struct Triangle {

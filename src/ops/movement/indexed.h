@@ -1,4 +1,4 @@
-// Operators that read or write where a tensor of indices says.
+// Operators that read where a tensor of indices says, and the gradient of Embedding.
 #pragma once
 
 #include "engine/indexing.h"
@@ -72,6 +72,31 @@ struct GatherV2 : SliceLookup<kMaxRank> {
       .dtypes = kReals};
 };
 
+struct GatherV3 {
+  static constexpr auto kParams =
+      Params(kX, kDim, kIndex, Int("batchDims", "must be 0").Default(0),
+             Int("mode", "ignored: the indices are always checked").Default(0), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "GatherV3",
+      .summary = "torch.index_select, with an index of any rank.",
+      .formula = GatherV2::kDefinition.formula,
+      .notes =
+          "The axes of index take the place of dim, so an index of rank 0 drops it. No client "
+          "shows "
+          "what a batchDims other than 0 means.",
+      .dtypes = kReals};
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    a.ExpectRank("x", 1);
+    a.ExpectRank("index", 0, kMaxRank + 1 - x.rank);
+    a.ExpectRange("batchDims", 0, 0);
+    a.Output("out", PickedShape(x, a.axis("dim", x.rank), a.tensor("index")), x.dtype);
+  }
+
+  static GatherProblem Lower(const auto& a) { return GatherV2::Lower(a); }
+};
+
 struct Gather {
   static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
   static constexpr Definition kDefinition = {.name = "Gather",
@@ -89,60 +114,6 @@ struct Gather {
     const TensorView& x = a.tensor("x");
     return {{Indexing::Picks::kElements,
              {x, a.tensor("index"), a.tensor("out")},
-             a.axis("dim", x.rank),
-             "index"}};
-  }
-};
-
-struct ScatterAdd {
-  static constexpr auto kParams =
-      Params(Input("x", "where the sums start").SafeIfSame(), kDim, kIndex,
-             Input("src", "the terms, of the dtype of x"), kOut);
-  static constexpr Definition kDefinition = {
-      .name = "ScatterAdd",
-      .aten = "scatter_add",
-      .formula = "out = x\nout[i, index[i, j]] += src[i, j], for dim 1",
-      .notes =
-          "Terms are added in the order of dim. 16-bit sums are kept in fp32 and rounded once.",
-      .dtypes = kNumbersAndBool};
-
-  static void Infer(auto& a) {
-    const TensorView &x = a.tensor("x"), &index = a.tensor("index");
-    ExpectIndexWithin(index, "x", x, a.axis("dim", x.rank));
-    ExpectIndexWithin(index, "src", a.tensor("src"), -1);
-    a.ExpectDType("src", x.dtype);
-    a.Output("out", x.shape(), x.dtype);
-  }
-
-  static ScatterSumProblem Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
-    return {{Indexing::Picks::kElements,
-             {a.tensor("out"), a.tensor("index"), a.tensor("src"), &x},
-             a.axis("dim", x.rank),
-             "index"}};
-  }
-};
-
-struct InplaceIndexCopy {
-  static constexpr auto kParams = Params(InPlace("x", "the tensor to change"), kDim, kIndex,
-                                         Input("src", "a slice for each index, of the dtype of x"));
-  static constexpr Definition kDefinition = {.name = "InplaceIndexCopy",
-                                             .aten = "index_copy_",
-                                             .formula = "x'[index[k]] = src[k] along dim",
-                                             .notes = "The last of equal indices wins.",
-                                             .dtypes = kReals};
-
-  static void Infer(auto& a) {
-    const TensorView& x = a.tensor("x");
-    a.ExpectRank("index", 0, 1);
-    a.ExpectShape("src", SelectedShape(x, a.axis("dim", x.rank), a.tensor("index")));
-    a.ExpectDType("src", x.dtype);
-  }
-
-  static ScatterProblem Lower(const auto& a) {
-    const TensorView& x = a.tensor("x");
-    return {{Indexing::Picks::kSlices,
-             {x, a.tensor("index"), a.tensor("src")},
              a.axis("dim", x.rank),
              "index"}};
   }
@@ -185,7 +156,7 @@ struct EmbeddingDenseBackward {
       .formula = "dtable[r, :] = sum of dy[k..., :] where indices[k...] = r",
       .notes =
           "Writes every row. Terms are added in row-major order, and 16-bit sums are kept in fp32 "
-          "and rounded once. The workspace is 32 bytes per index."};
+          "and rounded once. The workspace is 48 bytes per index."};
 
   static void Infer(auto& a) {
     const TensorView& dy = a.tensor("dy");
@@ -199,13 +170,13 @@ struct EmbeddingDenseBackward {
     a.Output("dtable", {a.integer("numRows"), dy.dims[dy.rank - 1]}, dy.dtype);
   }
 
-  static ScatterSumProblem Lower(const auto& a) {
+  static ScatterProblem Lower(const auto& a) {
     return {{Indexing::Picks::kSlices,
              {a.tensor("dtable"), a.tensor("indices"), a.tensor("dy")},
              0,
              "indices"},
-            a.integer("paddingIdx"),
-            a.on("scaleByFreq")};
+            {a.on("scaleByFreq") ? Merging::kMean : Merging::kSum},
+            a.integer("paddingIdx")};
   }
 };
 

@@ -58,7 +58,7 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
         sample, _ = sampled.draw(op, table.find(op), 8 * index, random.Random(f"{SEED} {index}"))
         if op.name == "Topk" and not sample[-1]:
             continue  # ATen leaves the order open, and also which of equal elements it takes.
-        if op.name == "InplaceIndexCopy" and len(sample[2].unique()) < sample[2].numel():
+        if op.name.endswith("IndexCopy") and len(sample[2].unique()) < sample[2].numel():
             continue
         if op.name == "IndexPutImpl":  # Likewise for equal indices, unless their values are added.
             sample = (*sample[:3], True, sample[4])

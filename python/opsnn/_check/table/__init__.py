@@ -23,12 +23,14 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     attention,
     convolution,
     elementwise,
+    indexing,
     losses,
     movement,
     normalization,
     optimizers,
     products,
     reductions,
+    shapes,
     unary,
 )
 from opsnn._definitions import Operator

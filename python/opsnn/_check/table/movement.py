@@ -16,7 +16,7 @@ _COMPUTED = (*FLOATS, *INTEGERS, torch.bool)  # PyTorch only stores the wider un
 _HUGE = 2**63 - 1
 
 
-def _values(d: Draw, shape: list[int]) -> Tensor:
+def any_values(d: Draw, shape: list[int]) -> Tensor:
     if d.dtype not in _COMPUTED:
         d.dtype = d.choice(*_COMPUTED)
     return d.tensor(shape, -100, 100, special=True)
@@ -30,18 +30,18 @@ def _convertible(d: Draw, shape: list[int], dtype: torch.dtype) -> Tensor:
     return d.tensor(shape, -70000, 70000, source, special=True)
 
 
-def _resized(shape: list[int], dim: int, size: int) -> list[int]:
-    resized = list(shape)
-    if resized:
-        resized[dim] = size
-    return resized
+def resized(shape: list[int], dim: int, size: int) -> list[int]:
+    changed = list(shape)
+    if changed:
+        changed[dim] = size
+    return changed
 
 
-def _index(*values: Any) -> Tensor:
+def index_of(*values: Any) -> Tensor:
     return torch.tensor(values)
 
 
-def _outside(name: str, bound: int, value: int, position: str) -> str:
+def outside(name: str, bound: int, value: int, position: str) -> str:
     return rf"{name}: expected .* below {bound}, given {value} at position \[{position}\]"
 
 
@@ -72,24 +72,24 @@ def _cat(d: Draw) -> Sample:
     shape = d.shape(1)
     dim = d.axis(len(shape))
     sizes = [shape[dim], *(d.integer(0, min(shape[dim], 40)) for _ in range(d.integer(0, 4)))]
-    xs = [_values(d, _resized(shape, dim, size)) for size in sizes]
+    xs = [any_values(d, resized(shape, dim, size)) for size in sizes]
     if d.chance(0.2):
-        xs.insert(d.integer(0, len(xs)), _values(d, [0]))
+        xs.insert(d.integer(0, len(xs)), any_values(d, [0]))
     if d.chance(0.3):
-        xs.append(d.tensor(_resized(shape, dim, 1), dtype=d.choice(*INTEGERS)))
+        xs.append(d.tensor(resized(shape, dim, 1), dtype=d.choice(*INTEGERS)))
     return xs, dim
 
 
 @row("Stack", native=True)
 def _stack(d: Draw) -> Sample:
     shape = d.shape()
-    return [_values(d, shape) for _ in range(d.integer(1, 4))], d.axis(len(shape) + 1)
+    return [any_values(d, shape) for _ in range(d.integer(1, 4))], d.axis(len(shape) + 1)
 
 
 @row("Permute", native=True)
 def _permute(d: Draw) -> Sample:
     shape = d.shape() if d.flag() else [d.integer(1, 3), d.integer(2, 150), d.integer(2, 150)]
-    return _values(d, shape), d.axes(len(shape), len(shape)) if shape else []
+    return any_values(d, shape), d.axes(len(shape), len(shape)) if shape else []
 
 
 @row("Slice", native=True)
@@ -99,7 +99,7 @@ def _slice(d: Draw) -> Sample:
     size = shape[dim]
     start = d.choice(0, 1, -_HUGE, d.integer(-size - 2, size))
     end = d.choice(size, -1, _HUGE, d.integer(-size, size + 2))
-    return _values(d, shape), dim, start, end, d.choice(1, 1, 2, 3, 1000)
+    return any_values(d, shape), dim, start, end, d.choice(1, 1, 2, 3, 1000)
 
 
 @row("Repeat", native=True)
@@ -108,21 +108,21 @@ def _repeat(d: Draw) -> Sample:
     repeats = [d.choice(1, 1, 2) for _ in range(len(shape) + d.integer(0, 2))]
     if repeats and not d.large:
         repeats[d.axis(len(repeats))] = d.choice(0, 3, 5, 33)
-    return _values(d, shape), repeats
+    return any_values(d, shape), repeats
 
 
 @row("RepeatInterleaveIntWithDim", native=True)
 def _repeat_interleave(d: Draw) -> Sample:
     shape = d.shape(1)
     dim, repeats = d.axis(len(shape)), 2 if d.large else d.choice(0, 1, 2, 2, 3, 8, 35)
-    return _values(d, shape), repeats, dim, shape[dim] * repeats
+    return any_values(d, shape), repeats, dim, shape[dim] * repeats
 
 
 @row("Roll", native=True)
 def _roll(d: Draw) -> Sample:
     shape = d.shape()
     dims = [d.axis(len(shape)) for _ in range(d.integer(0, 3) if shape else 0)]
-    return _values(d, shape), [d.integer(-5000, 5000) for _ in dims or [0]], dims
+    return any_values(d, shape), [d.integer(-5000, 5000) for _ in dims or [0]], dims
 
 
 @row("ConstantPadNd", native=True)
@@ -132,38 +132,26 @@ def _constant_pad(d: Draw) -> Sample:
     for size in shape[::-1][: d.integer(0, min(len(shape), 3))]:
         before = d.integer(-min(size, 2), 3)
         pad += [before, d.integer(-min(size + min(before, 0), 2), 3)]
-    x = _values(d, shape)
+    x = any_values(d, shape)
     return x, pad, d.choice(0, 7, d.number() if x.is_floating_point() else 1)
-
-
-def _reflect(a: Arguments) -> Any:
-    return a.twin(x=a.x.double() if a.x.is_floating_point() else a.x.long()).to(a.x.dtype)
-
-
-@row("ReflectionPad1d", oracle=_reflect, native=True)
-def _reflection_pad(d: Draw) -> Sample:
-    shape = d.shape(2, 3, empty=False)
-    width = shape[-1]
-    before = d.integer(1 - width, width - 1)
-    return _values(d, shape), [before, d.integer(max(1 - width - before, 1 - width), width - 1)]
 
 
 @row("Tril Triu", native=True)
 def _triangle(d: Draw) -> Sample:
     shape = d.shape(2)
-    return _values(d, shape), d.choice(0, 1, -1, d.integer(-shape[-2] - 1, shape[-1] + 1))
+    return any_values(d, shape), d.choice(0, 1, -1, d.integer(-shape[-2] - 1, shape[-1] + 1))
 
 
-@row("InplaceIndexFillTensor", native=True)
+@row("InplaceIndexFillTensor IndexFillTensor", native=True)
 def _index_fill(d: Draw) -> Sample:
     shape = d.shape()
     dim = d.axis(len(shape))
     size = shape[dim] if shape else 1
     index = [d.integer(-size, size - 1) for _ in range(d.integer(0, min(2 * size, 60)))]
-    return _values(d, shape), dim, index, d.choice(0, 1, 9)
+    return any_values(d, shape), dim, index, d.choice(0, 1, 9)
 
 
-def _picks(d: Draw, shape: list[int], dim: int) -> Tensor:
+def slice_picks(d: Draw, shape: list[int], dim: int) -> Tensor:
     """An index of rank 1, with repeats, or now and then of rank 0."""
     if not shape:
         return d.indices(d.choice([], [1]), 1)
@@ -175,7 +163,7 @@ def _picks(d: Draw, shape: list[int], dim: int) -> Tensor:
 def _index_select(d: Draw) -> Sample:
     shape = d.shape()
     dim = d.axis(len(shape))
-    return _values(d, shape), dim, _picks(d, shape, dim)
+    return any_values(d, shape), dim, slice_picks(d, shape, dim)
 
 
 def _select_by_any_rank(a: Arguments) -> Tensor:
@@ -191,13 +179,13 @@ def _gather_v2(d: Draw) -> Sample:
     return x, dim, index
 
 
-def _element_picks(d: Draw, shape: list[int], dim: int) -> Tensor:
+def element_picks(d: Draw, shape: list[int], dim: int) -> Tensor:
     """An index for each element, or one for each row, which then repeats along the other axes."""
     if not shape:
         return d.indices([], 1)
     within = [size if d.chance(0.8) else d.integer(min(size, 1), size) for size in shape]
     within[dim] = shape[dim] if d.large else d.integer(0, 3 * shape[dim])
-    drawn = within if d.chance(0.7) else _resized([1] * len(shape), dim, within[dim])
+    drawn = within if d.chance(0.7) else resized([1] * len(shape), dim, within[dim])
     return d.indices(drawn, d.choice(shape[dim], min(shape[dim], 3))).expand(within).contiguous()
 
 
@@ -205,7 +193,7 @@ def _element_picks(d: Draw, shape: list[int], dim: int) -> Tensor:
 def _gather(d: Draw) -> Sample:
     shape = d.shape()
     dim = d.axis(len(shape))
-    return _values(d, shape), dim, _element_picks(d, shape, dim)
+    return any_values(d, shape), dim, element_picks(d, shape, dim)
 
 
 # A running sum of n terms is off by about sqrt(n) roundings, and these have up to 100,000.
@@ -216,7 +204,7 @@ row("ScatterAdd EmbeddingDenseBackward", scale="absolute", ulps=16)
 def _scatter_add(d: Draw) -> Sample:
     shape = d.shape()
     dim = d.axis(len(shape))
-    index = _element_picks(d, shape, dim)
+    index = element_picks(d, shape, dim)
     src = d.tensor([size + d.chance(0.2) for size in index.shape], -100, 100)
     return d.tensor(shape, -100, 100), dim, index, src
 
@@ -224,14 +212,14 @@ def _scatter_add(d: Draw) -> Sample:
 def _index_copy_in_order(a: Arguments) -> Any:
     """PyTorch leaves open which of equal indices wins, so give it only the last of each."""
     last = {value: k for k, value in enumerate(a.index.flatten().tolist())}
-    kept = a.src.index_select(a.dim, _index(*last.values()).long())
-    return a.twin(index=_index(*last).long(), src=kept)
+    kept = a.src.index_select(a.dim, index_of(*last.values()).long())
+    return a.twin(index=index_of(*last).long(), src=kept)
 
 
-@row("InplaceIndexCopy", oracle=_index_copy_in_order, native=True)
+@row("IndexCopy", oracle=_index_copy_in_order, native=True)
 def _index_copy(d: Draw) -> Sample:
     x, dim, index = _index_select(d)
-    return x, dim, index, _values(d, _resized(list(x.shape), dim, index.numel()))
+    return x, dim, index, any_values(d, resized(list(x.shape), dim, index.numel()))
 
 
 def _picked(x: Tensor, indices: list[Tensor]) -> Any:
@@ -260,7 +248,7 @@ def _subscripted(d: Draw) -> Sample:
         own = picks if axis == min(indexed) else d.broadcast(picks)
         return d.tensor(own, -shape[axis], shape[axis] - 1, d.choice(torch.int64, torch.int32))
 
-    return _values(d, shape), [index(axis) for axis in range(count)]
+    return any_values(d, shape), [index(axis) for axis in range(count)]
 
 
 def _put_in_order(a: Arguments) -> Any:
@@ -277,6 +265,14 @@ def _put_in_order(a: Arguments) -> Any:
 def _index_put(d: Draw) -> Sample:
     x, indices = _subscripted(d)
     values = d.tensor(d.broadcast(_picked(x, indices).shape), -100, 100)
+    if d.chance(0.3):
+        axis = d.integer(0, x.dim() - 1)
+        mask = d.tensor(x.shape[axis : d.integer(axis + 1, x.dim())], dtype=torch.bool)
+        indices = [*[d.tensor([0])] * axis, mask]
+        if len(indices) + mask.dim() <= x.dim() and d.flag():
+            size = x.shape[axis + mask.dim()]
+            indices.append(d.indices(d.choice([], [2, 1], [int(mask.sum()) or 1]), size))
+        values = d.tensor(d.broadcast(_picked(x, indices).shape), -100, 100)
     return d.tensor(x.shape, -100, 100), indices, values, d.flag(), d.flag()
 
 
@@ -292,7 +288,7 @@ def _tokens(d: Draw) -> tuple[Tensor, int, int]:
 @row("Embedding", native=True)
 def _embedding(d: Draw) -> Sample:
     indices, rows, width = _tokens(d)
-    return _values(d, [rows, width]), indices[..., :100] if d.large else indices
+    return any_values(d, [rows, width]), indices[..., :100] if d.large else indices
 
 
 @row("EmbeddingDenseBackward")
@@ -422,49 +418,56 @@ refuse("Roll", "dims: expected an axis from -2 to 1", ones(2, 3), [1], [2])
 refuse("ConstantPadNd", "pad: expected pairs", ones(2, 3), [1, 1, 1])
 refuse("ConstantPadNd", "pad: expected a length of 0 to 2", ones(2), [1, 1, 1, 1])
 refuse("ConstantPadNd", "pad: expected to crop no more", ones(3), [-2, -2])
-refuse("ReflectionPad1d", "pad: expected values of .* to 2", ones(2, 3), [3, 0])
-refuse("ReflectionPad1d", "pad: expected to leave some", ones(2, 3), [-2, -1])
-refuse("ReflectionPad1d", "x: expected rank 2 to 3", ones(3), [1, 1])
 refuse("Tril Triu", "x: expected rank", ones(3))
-refuse("InplaceIndexFillTensor", _outside("index", 3, -4, "1"), ones(3), 0, [0, -4], 5)
+_FILLS = "InplaceIndexFillTensor IndexFillTensor"
+refuse(_FILLS, outside("index", 3, -4, "1"), ones(3), 0, [0, -4], 5)
 _LOOKUPS = "IndexSelect GatherV2"
-refuse(_LOOKUPS, _outside("index", 3, 3, "2"), ones(3, 2), 0, _index(0, 1, 3))
-refuse(_LOOKUPS, _outside("index", 2, -1, "0"), ones(3, 2), 1, _index(-1).int())
-refuse(_LOOKUPS, _outside("index", 0, 0, "0"), ones(0, 2), 0, _index(0))
+refuse(_LOOKUPS, outside("index", 3, 3, "2"), ones(3, 2), 0, index_of(0, 1, 3))
+refuse(_LOOKUPS, outside("index", 2, -1, "0"), ones(3, 2), 1, index_of(-1).int())
+refuse(_LOOKUPS, outside("index", 0, 0, "0"), ones(0, 2), 0, index_of(0))
 refuse(_LOOKUPS, "index: expected dtype int32 or int64", ones(3), 0, ones(1))
-refuse(_LOOKUPS, "dim: expected an axis from -1 to 0", ones(3), 1, _index(0))
-refuse("IndexSelect", "index: expected rank 0 to 1", ones(3), 0, _index([0]))
-refuse("Gather", _outside("index", 3, 7, "1, 0"), ones(2, 3), 1, _index([0, 1], [7, 9]))
-refuse("Gather", "index: expected a shape within", ones(2, 3), 1, _index([0], [0], [0]))
-refuse("Gather", "index: expected a shape within", ones(2, 3), 1, _index(0))
-refuse("ScatterAdd", _outside("index", 3, 3, "1"), ones(3), 0, _index(0, 3), ones(2))
-refuse("ScatterAdd", "index: expected .* within .* like src", ones(3), 0, _index(0, 1), ones(1))
-refuse("ScatterAdd", "src: expected dtype float32", ones(3), 0, _index(0), ones(1).double())
-refuse("InplaceIndexCopy", _outside("index", 3, 3, "1"), ones(3), 0, _index(0, 3), 2 * ones(2))
-refuse("InplaceIndexCopy", r"src: expected shape \[1, 2\]", ones(3, 2), 0, _index(0), ones(2, 2))
-refuse("InplaceIndexCopy", "src: expected dtype float32", ones(3), 0, _index(0), ones(1).half())
+refuse(_LOOKUPS, "dim: expected an axis from -1 to 0", ones(3), 1, index_of(0))
+refuse("IndexSelect", "index: expected rank 0 to 1", ones(3), 0, index_of([0]))
+refuse("Gather", outside("index", 3, 7, "1, 0"), ones(2, 3), 1, index_of([0, 1], [7, 9]))
+refuse("Gather", "index: expected a shape within", ones(2, 3), 1, index_of([0], [0], [0]))
+refuse("Gather", "index: expected a shape within", ones(2, 3), 1, index_of(0))
+refuse("ScatterAdd", outside("index", 3, 3, "1"), ones(3), 0, index_of(0, 3), ones(2))
+refuse("ScatterAdd", "index: expected .* within .* like src", ones(3), 0, index_of(0, 1), ones(1))
+refuse("ScatterAdd", "src: expected dtype float32", ones(3), 0, index_of(0), ones(1).double())
+refuse("InplaceIndexCopy", outside("index", 3, 3, "1"), ones(3), 0, index_of(0, 3), 2 * ones(2))
+refuse("InplaceIndexCopy", r"src: expected shape \[1, 2\]", ones(3, 2), 0, index_of(0), ones(2, 2))
+refuse("InplaceIndexCopy", "src: expected dtype float32", ones(3), 0, index_of(0), ones(1).half())
 _SKIP = ones(0)
 for _name, _rest in ("Index", ()), ("IndexPutImpl", (2 * ones(),)):
     for _pattern, _x, _indices in [
-        (_outside(r"indices\[1\]", 2, 2, "1"), ones(3, 2), [_index(0, -3), _index(-2, 2)]),
-        (_outside(r"indices\[1\]", 2, -3, "0, 0"), ones(3, 2), [_SKIP, _index([-3]).int()]),
-        (_outside(r"indices\[0\]", 3, -_HUGE, "1"), ones(3, 2), [_index(0, -_HUGE)]),
-        (_outside(r"indices\[0\]", 0, 0, "0"), ones(0, 2), [_index(0)]),
-        (r"indices\[0\]: expected dtype int32 or int64", ones(2), [ones(2).bool()]),
-        (r"indices\[1\]: expected .* with \[2\]", ones(3, 3), [_index(0, 1), _index(0, 1, 2)]),
-        ("indices: expected a length of 1", ones(3), [_index(0), _index(0)]),
+        (outside(r"indices\[1\]", 2, 2, "1"), ones(3, 2), [index_of(0, -3), index_of(-2, 2)]),
+        (outside(r"indices\[1\]", 2, -3, "0, 0"), ones(3, 2), [_SKIP, index_of([-3]).int()]),
+        (outside(r"indices\[0\]", 3, -_HUGE, "1"), ones(3, 2), [index_of(0, -_HUGE)]),
+        (outside(r"indices\[0\]", 0, 0, "0"), ones(0, 2), [index_of(0)]),
+        (r"indices\[0\]: expected dtype int32 or int64", ones(2), [ones(2)]),
+        (r"indices\[0\]: expected shape \[2\] for a mask", ones(2), [ones(3).bool()]),
+        (
+            "indices: expected a list for at most 2 axes",
+            ones(2, 2),
+            [ones(2, 2).bool(), index_of(0)],
+        ),
+        (r"indices\[1\]: .* with \[2\], given \[3\]", ones(2, 3), [index_of(0, 1), ones(3).bool()]),
+        (r"indices\[1\]: expected .* with \[2\]", ones(3, 3), [index_of(0, 1), index_of(0, 1, 2)]),
+        ("indices: expected a length of 1", ones(3), [index_of(0), index_of(0)]),
         ("indices: expected a result of rank at most 8", ones(3, 3), [ones(*[1] * 8).int()]),
-        ("x: expected rank", ones(), [_index(0)]),
+        ("x: expected rank", ones(), [index_of(0)]),
     ]:
         refuse(_name, _pattern, _x, _indices, *_rest)
-refuse("IndexPutImpl", _outside(r"indices\[0\]", 3, 3, "1"), ones(3), [_index(0, 3)], ones(2), True)
-refuse("IndexPutImpl", "values: expected a shape that broadcasts", ones(3), [_index(0)], ones(2))
-refuse("IndexPutImpl", "values: expected dtype float32", ones(3), [_index(0)], ones(1).half())
-refuse("Embedding", _outside("indices", 3, 5, "1, 0"), ones(3, 2), _index([0], [5]))
-refuse("Embedding", "table: expected rank 2", ones(3), _index(0))
-refuse("EmbeddingDenseBackward", _outside("indices", 3, 3, "1"), ones(2, 4), _index(0, 3), 3)
-refuse("EmbeddingDenseBackward", r"dy: expected shape \[3, 4\]", ones(2, 4), _index(0, 1, 2), 3)
-refuse("EmbeddingDenseBackward", "paddingIdx: expected -1 to 2", ones(1, 4), _index(0), 3, 3)
+refuse(
+    "IndexPutImpl", outside(r"indices\[0\]", 3, 3, "1"), ones(3), [index_of(0, 3)], ones(2), True
+)
+refuse("IndexPutImpl", "values: expected a shape that broadcasts", ones(3), [index_of(0)], ones(2))
+refuse("IndexPutImpl", "values: expected dtype float32", ones(3), [index_of(0)], ones(1).half())
+refuse("Embedding", outside("indices", 3, 5, "1, 0"), ones(3, 2), index_of([0], [5]))
+refuse("Embedding", "table: expected rank 2", ones(3), index_of(0))
+refuse("EmbeddingDenseBackward", outside("indices", 3, 3, "1"), ones(2, 4), index_of(0, 3), 3)
+refuse("EmbeddingDenseBackward", r"dy: expected shape \[3, 4\]", ones(2, 4), index_of(0, 1, 2), 3)
+refuse("EmbeddingDenseBackward", "paddingIdx: expected -1 to 2", ones(1, 4), index_of(0), 3, 3)
 refuse("Arange", "step: expected one that leads from 0 to 5, given 0", 0, 5, 0)
 refuse("Arange", "step: expected one that leads", 0.5, 5, -1)
 refuse("Arange", "step: expected one that gives at most", 0, 1, 1e-300)
@@ -472,8 +475,8 @@ refuse("Arange", "end: expected a finite number", 0, math.inf)
 refuse("InplaceUniform", "to: expected at least from", ones(2), 1.0, 0.0)
 refuse("InplaceUniform", "from, to: expected .* fit float16", ones(2).half(), 0.0, 1e5)
 refuse("DropoutGenMask", "shape: expected values of at least 0", [-4], 0.5)
-refuse("KeepMask", "seed: expected a shape of 1 element", _index(1, 2), [4], 0.5)
+refuse("KeepMask", "seed: expected a shape of 1 element", index_of(1, 2), [4], 0.5)
 refuse("KeepMask", "seed: expected dtype int64", ones(1), [4], 0.5)
-refuse("KeepMask", "shape: expected values of at least 0", _index(1), [-4], 0.5)
+refuse("KeepMask", "shape: expected values of at least 0", index_of(1), [-4], 0.5)
 refuse("DropoutDoMask", "mask: expected a shape of 32 elements", ones(129), ones(16).byte(), 0.5)
 refuse("DropoutDoMask", "mask: expected dtype uint8", ones(4), ones(16), 0.5)

@@ -277,10 +277,27 @@ HWY_INLINE void ResampleAs(const std::byte* from, std::byte* to, int64_t count,
   for (; k < count; ++k) Store(Load<T>(from + (k * kHalfSteps >> 1) * kSize), to + k * kSize);
 }
 
+// to[k] = from[-k]. The last vector overlaps the one before.
+template <class T, size_t... kLane>
+HWY_INLINE void ReverseAs(const std::byte* from, std::byte* to, int64_t count,
+                          std::index_sequence<kLane...> /*lanes*/) {
+  constexpr int64_t kSize = sizeof(T), kLanes = sizeof...(kLane);
+  if (count < kLanes) {
+    for (int64_t k = 0; k < count; ++k) Store(Load<T>(from - k * kSize), to + k * kSize);
+    return;
+  }
+  for (int64_t next = 0; next < count; next += kLanes) {
+    const int64_t k = HWY_MIN(next, count - kLanes);
+    const auto lanes = Load<Vector<T, kWidest>>(from - (k + kLanes - 1) * kSize);
+    Store(__builtin_shufflevector(lanes, lanes, (kLanes - 1 - kLane)...), to + k * kSize);
+  }
+}
+
 template <class T>
 void ResampleAs(const std::byte* from, std::byte* to, int64_t count, int half_steps) {
   constexpr auto kAll = std::make_index_sequence<kWidest / sizeof(T)>();
   constexpr auto kHalf = std::make_index_sequence<kWidest / sizeof(T) / 2>();
+  if (half_steps == -2) return ReverseAs<T>(from, to, count, kAll);
   if (half_steps == 1) return ResampleAs<T, 1>(from, to, count, kAll);
   if (half_steps == 4) return ResampleAs<T, 4>(from, to, count, kAll);
   half_steps == 6 ? ResampleAs<T, 6>(from, to, count, kHalf)

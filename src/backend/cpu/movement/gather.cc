@@ -1,4 +1,4 @@
-// Copies out of a table, and into one, at the places that indices give.
+// Copies out of a table at the places that indices give.
 #include "backend/cpu/movement/index_task.h"
 #include "backend/cpu/movement/kernels.h"
 #include "engine/lowering.h"
@@ -18,7 +18,7 @@ struct ElementRun {
   int64_t dense_stride;
 };
 
-template <bool kGathers, class T, class I>
+template <class T, class I>
 [[gnu::noinline]] void MoveEach(const ElementRun& given, IndexRun<I> given_indices, int64_t count) {
   constexpr int64_t kSize = sizeof(T);
   const auto move = [count](const ElementRun run, const IndexRun<I> indices) {
@@ -26,7 +26,7 @@ template <bool kGathers, class T, class I>
     for (int64_t k = 0; k < count; ++k) {
       std::byte* const picked = run.table + (indices[k] * run.step + k * run.table_stride) * kSize;
       std::byte* const own = run.dense + k * run.dense_stride * kSize;
-      StoreUnaligned(kGathers ? own : picked, LoadUnaligned<T>(kGathers ? picked : own));
+      StoreUnaligned(own, LoadUnaligned<T>(picked));
     }
   };
   if (given.step == 1 && given.table_stride == 0 && given.dense_stride == 1 &&
@@ -36,19 +36,17 @@ template <bool kGathers, class T, class I>
   move(given, given_indices);
 }
 
-// One element at a time, between a run of the dense tensor and the table. `along` has the strides
+// One element at a time, from the table to a run of the dense tensor. `along` has the strides
 // of the run.
-template <bool kGathers>
 void MoveElements(const Indexing& at, const Offsets& offsets, const Offsets& along,
                   std::byte* dense, int64_t dense_stride, int64_t count) {
   const ElementRun run{ElementAt(at.table, offsets[kTable]), at.step, along[kTable], dense,
                        dense_stride};
-  WithIndices(at.index, offsets[kIndex], along[kIndex], [&](auto indices) {
+  WithIndices(IndicesAt(at.index, offsets[kIndex], along[kIndex]), [&](auto indices) {
     const int size = SizeOf(at.table.dtype);
-    if (size == 4) return MoveEach<kGathers, uint32_t>(run, indices, count);
-    if (size == 2) return MoveEach<kGathers, uint16_t>(run, indices, count);
-    size == 1 ? MoveEach<kGathers, uint8_t>(run, indices, count)
-              : MoveEach<kGathers, uint64_t>(run, indices, count);
+    if (size == 4) return MoveEach<uint32_t>(run, indices, count);
+    if (size == 2) return MoveEach<uint16_t>(run, indices, count);
+    size == 1 ? MoveEach<uint8_t>(run, indices, count) : MoveEach<uint64_t>(run, indices, count);
   });
 }
 
@@ -98,7 +96,7 @@ class GatherTask : public IndexTask {
     int64_t starts[kBatch];
     for (int64_t first = 0; first < rows; first += kBatch) {
       const int64_t count = std::min(kBatch, rows - first);
-      WithIndices(at.index, offsets[kIndex] + first * down[kIndex], down[kIndex],
+      WithIndices(IndicesAt(at.index, offsets[kIndex] + first * down[kIndex], down[kIndex]),
                   [&](auto indices) {
                     for (int64_t k = 0; k < count; ++k)
                       starts[k] = indices[k] * step + (first + k) * pitch;
@@ -119,8 +117,7 @@ class GatherTask : public IndexTask {
         const Offsets here = Advanced(Advanced(offsets, sheets.down().strides, row), across, done);
         const Target out{ElementAt(at.dense, here[kDense]), at.dense.dtype, across[kDense]};
         const int64_t count = std::min(stretch, columns - done);
-        MoveElements<true>(at, here, across, direct ? out.data : staged, direct ? out.stride : 1,
-                           count);
+        MoveElements(at, here, across, direct ? out.data : staged, direct ? out.stride : 1, count);
         if (!direct) mover.Copy({staged, at.table.dtype}, out, 1, count);
       }
     }
@@ -135,96 +132,22 @@ class GatherTask : public IndexTask {
 class JointGatherTask final : public GatherTask {
  public:
   JointGatherTask(const Call& call, const Settings& settings) : GatherTask(call, settings) {
-    scratch_bytes_ = PlacesOf(Lower<JointGatherProblem>(call).joint) * SizeOf(kInt64);
+    const JointGatherProblem problem = Lower<JointGatherProblem>(call);
+    scratch_bytes_ =
+        BytesToResolve(problem.joint, Merged(problem.joint, problem.dense, nullptr).at);
   }
 
  private:
   void Compute(const Call& call, std::byte* scratch) override {
-    if (scratch_bytes_ == 0) return;
     const JointGatherProblem problem = Lower<JointGatherProblem>(call);
-    const MergedIndexing merged(problem.joint, problem.dense, scratch);
-    ResolveIndices(merged);
-    Gather(merged.at());
+    const Indexing at = Resolved(problem.joint, problem.dense, true, scratch);
+    if (!at.empty()) Gather(at);
   }
 
   Description Describe(const Call& call) const override {
     const JointGatherProblem problem = Lower<JointGatherProblem>(call);
-    return DescribeIndexing(problem.joint, Split(problem.dense), kNote);
-  }
-};
-
-class ScatterTask : public IndexTask {
- public:
-  ScatterTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}
-
- protected:
-  static constexpr std::string_view kNote =
-      "Each thread takes some lanes through all the indices, in order.";
-
-  void Scatter(const Indexing& at) const {
-    InParallel(SplitLanes(at, at.index.size), [&](int /*part*/, int64_t first, int64_t end) {
-      const Mover mover(settings_, at.dense.size * SizeOf(at.dense.dtype));
-      at.lanes.ForEachRun(first, end - first, [&](const Offsets& lane, int64_t, int64_t lanes) {
-        at.picks.ForEachRun(0, at.index.size, [&](const Offsets& pick, int64_t, int64_t picks) {
-          ScatterRuns(at, mover, Advanced(lane, pick, 1), lanes, picks);
-        });
-      });
-    });
-  }
-
- private:
-  void Compute(const Call& call, std::byte* /*scratch*/) override {
-    const ScatterProblem problem = Lower<ScatterProblem>(call);
-    CheckIndices(problem.at);
-    if (!problem.at.empty()) Scatter(problem.at);
-  }
-
-  static void ScatterRuns(const Indexing& at, const Mover& mover, const Offsets& offsets,
-                          int64_t lanes, int64_t picks) {
-    const Offsets &across = at.lanes[0].strides, &along = at.picks[0].strides;
-    if (!at.LanesAreInner()) {
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        const Offsets here = Advanced(offsets, across, lane);
-        MoveElements<false>(at, here, along, ElementAt(at.dense, here[kDense]), along[kDense],
-                            picks);
-      }
-      return;
-    }
-    const Source from{ElementAt(at.dense, offsets[kDense]), at.dense.dtype, across[kDense],
-                      along[kDense]};
-    const Target to{ElementAt(at.table, offsets[kTable]), at.table.dtype, across[kTable], at.step};
-    for (int64_t k = 0; k < picks; ++k) {
-      const int64_t row = IndexAt(at.index, offsets[kIndex] + k * along[kIndex]);
-      mover.Copy(from.At(k, 0), to.At(row, 0), 1, lanes);
-    }
-  }
-
-  Description Describe(const Call& call) const override {
-    const ScatterProblem problem = Lower<ScatterProblem>(call);
-    return DescribeIndexing(problem.at, SplitLanes(problem.at, problem.at.index.size), kNote);
-  }
-};
-
-class JointScatterTask final : public ScatterTask {
- public:
-  JointScatterTask(const Call& call, const Settings& settings) : ScatterTask(call, settings) {
-    scratch_bytes_ = PlacesOf(Lower<JointScatterProblem>(call).joint) * SizeOf(kInt64);
-  }
-
- private:
-  void Compute(const Call& call, std::byte* scratch) override {
-    if (scratch_bytes_ == 0) return;
-    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
-    const MergedIndexing merged(problem.joint, problem.dense, scratch);
-    ResolveIndices(merged);
-    Scatter(merged.at());
-  }
-
-  Description Describe(const Call& call) const override {
-    const JointScatterProblem problem = Lower<JointScatterProblem>(call);
-    if (scratch_bytes_ == 0) return DescribeIndexing(problem.joint, {}, kNote);
-    const MergedIndexing merged(problem.joint, problem.dense, nullptr);
-    return DescribeIndexing(problem.joint, SplitLanes(merged.at(), merged.at().index.size), kNote);
+    const Indexing at = Merged(problem.joint, problem.dense, nullptr).at;
+    return DescribeIndexing(at, Split(at.dense), kNote);
   }
 };
 
@@ -234,16 +157,8 @@ std::shared_ptr<Task> PlanGather(const Call& call, const Settings& settings, Dev
   return Plan<GatherTask>(call, settings, device);
 }
 
-std::shared_ptr<Task> PlanScatter(const Call& call, const Settings& settings, Device& device) {
-  return Plan<ScatterTask>(call, settings, device);
-}
-
 std::shared_ptr<Task> PlanJointGather(const Call& call, const Settings& settings, Device& device) {
   return Plan<JointGatherTask>(call, settings, device);
-}
-
-std::shared_ptr<Task> PlanJointScatter(const Call& call, const Settings& settings, Device& device) {
-  return Plan<JointScatterTask>(call, settings, device);
 }
 
 }  // namespace opsnn::cpu

@@ -5,16 +5,48 @@
 #include <cstdint>
 
 #include "backend/cpu/per_isa.h"
-#include "core/dtype.h"
+#include "engine/indexing.h"
 
 namespace opsnn::cpu {
 
+// Indices of int32 or int64, `stride` apart.
+struct Indices {
+  const std::byte* data;
+  DType dtype;
+  int64_t stride;
+};
+
+// One row of the dense tensor, on its way to a row of the table.
+struct RowTerm {
+  int64_t row;
+  int64_t offset;  // In the dense tensor.
+  double factor;   // Only sums have one.
+};
+
+struct RowTerms {
+  const std::byte* dense;  // Rows are contiguous, and of a floating-point dtype.
+  DType dtype;
+  int64_t width;
+  const RowTerm* terms;
+  int64_t count;
+  int64_t known;  // The terms after `count`, up to here, are only fetched ahead.
+};
+
 struct IndexLoops {
-  // Whether indices `stride` apart all lie in [0, extent).
-  bool (*in_range)(DType dtype, const std::byte* indices, int64_t stride, int64_t count,
-                   int64_t extent);
-  // sums += terms, in fp32, float64 or int64. Terms of bfloat16 go into sums of fp32.
-  void (*add)(DType dtype, const std::byte* terms, std::byte* sums, int64_t count);
+  // Whether all lie in [0, extent).
+  bool (*in_range)(Indices indices, int64_t count, int64_t extent);
+  // places += weight * indices, after `wrap` is added to the negative ones. Returns whether they
+  // are then in range. Places are contiguous, and of int32 or int64.
+  bool (*add_places)(Indices indices, int64_t count, int64_t extent, int64_t wrap, int64_t weight,
+                     DType dtype, std::byte* places);
+  // The number of contiguous bytes that are not 0.
+  int64_t (*count_true)(const std::byte* mask, int64_t count);
+  // Merges the terms, in order, into a row of fp32 or float64 with room for a vector at least.
+  void (*merge_rows)(Merging merging, const RowTerms& terms, std::byte* row);
+  // Where a value of fp32 or float64 is above the best so far, it replaces that and notes its turn
+  // in an unsigned integer of its own size.
+  void (*take_larger)(DType dtype, const std::byte* values, int64_t count, uint32_t turn,
+                      std::byte* best, std::byte* turns);
 };
 OPSNN_PER_ISA(IndexLoops, kIndexLoops, IndexLoopsFor)
 

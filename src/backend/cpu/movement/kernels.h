@@ -6,12 +6,13 @@
 namespace opsnn::cpu {
 
 Planner PlanCopy;
-Planner PlanGather, PlanScatter;
-Planner PlanRowSums, PlanLaneSums;
-Planner PlanJointGather, PlanJointScatter, PlanJointSums;
+Planner PlanGather, PlanJointGather;
+Planner PlanRowCopies, PlanSortedRows, PlanLanes, PlanMaskedScatter;
+Planner PlanBags, PlanBagGradient;
+Planner PlanSpacing;
 Planner PlanGenerate, PlanKeepMask, PlanDropout;
 
-std::string WhyNoRowSums(const Call& call, const Settings& settings);
-std::string WhyNoJointSums(const Call& call, const Settings& settings);
+std::string WhyNoRowCopies(const Call& call, const Settings& settings);
+std::string WhyNoSortedRows(const Call& call, const Settings& settings);
 
 }  // namespace opsnn::cpu

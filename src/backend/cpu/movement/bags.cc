@@ -1,0 +1,238 @@
+// Embedding bags. A bag is a row of the result whose terms come sorted, and the gradient is the
+// same list of terms turned around.
+#include <utility>
+
+#include "backend/cpu/movement/kernels.h"
+#include "backend/cpu/movement/sorted_rows.h"
+#include "engine/lowering.h"
+
+namespace opsnn::cpu {
+namespace {
+
+int64_t CountOf(const Bags& bags) { return bags.merged.dims[0]; }
+
+// That of the bag after the last is where the last ends.
+int64_t OffsetOf(const Bags& bags, int64_t bag) {
+  const TensorView& offsets = bags.offsets;
+  return bag < offsets.size ? IndexAt(offsets, bag * StepOf(offsets, 0)) : bags.indices.size;
+}
+
+// Rows of `from` go to rows of `to`. Only the lanes count, since the terms are listed apart.
+ScatterProblem Between(const TensorView& from, const TensorView& to, Merging merging) {
+  return {{Indexing::Picks::kSlices, {to, DenseView(kInt64, Shape{0}), from}, 0, ""}, {merging}};
+}
+
+// Passes over an element that a vector of int32 or int64 lacks.
+void Note(const TensorView& vector, int64_t k, int64_t value) {
+  if (k >= vector.size) return;
+  std::byte* const to = ElementAt(vector, k * StepOf(vector, 0));
+  vector.dtype == kInt64 ? StoreUnaligned(to, value)
+                         : StoreUnaligned(to, static_cast<int32_t>(value));
+}
+
+class BagsTask : public IndexTask {
+ protected:
+  BagsTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}
+
+  void Check(const Bags& bags) const {
+    for (int64_t k = 0, least = 0; k < bags.offsets.size; ++k) {
+      const int64_t offset = OffsetOf(bags, k), most = k == 0 ? 0 : bags.indices.size;
+      if (offset < least || offset > most) {
+        Refuse("offsets: expected values that rise from 0 to at most ", bags.indices.size,
+               ", given ", offset, " at position [", k, "]");
+      }
+      least = offset;
+    }
+    CheckIndices("indices", bags.indices, bags.table.dims[0]);
+  }
+
+  // Lists a bag's terms, each with its index as its row. Returns where they end.
+  static RowTerm* ListBag(const Bags& bags, int64_t bag, RowTerm* next) {
+    const int64_t first = OffsetOf(bags, bag), count = OffsetOf(bags, bag + 1) - first;
+    if (count == 0) return next;
+    const int64_t step = StepOf(bags.indices, 0), ignored = bags.ignored_index;
+    const TensorView* const weights = bags.weights;
+    WithIndices(IndicesAt(bags.indices, first * step, step), [&](auto indices) {
+      for (int64_t k = 0; k < count; ++k) {
+        const int64_t index = indices[k];
+        if (index == ignored) continue;
+        *next = {index, 0, 1};
+        if (weights != nullptr) {
+          const std::byte* const weight = ElementAt(*weights, (first + k) * StepOf(*weights, 0));
+          next->factor = weights->dtype == kFloat32 ? LoadUnaligned<float>(weight)
+                                                    : LoadElement(weights->dtype, weight);
+        }
+        ++next;
+      }
+    });
+    return next;
+  }
+};
+
+class BagTask final : public BagsTask {
+ public:
+  BagTask(const Call& call, const Settings& settings) : BagsTask(call, settings) {
+    scratch_bytes_ = Lower<BagProblem>(call).bags.indices.size * int64_t{sizeof(RowTerm)};
+  }
+
+ private:
+  // A unit is an index or a bag.
+  EvenSplit Split(const Bags& bags) const {
+    const int64_t row_bytes = std::min(bags.table.dims[1], kCopyBytesPerThread) * 4 + kCacheLine;
+    return SplitEvenly(bags.indices.size + CountOf(bags), CeilDiv(kCopyBytesPerThread, row_bytes),
+                       team_);
+  }
+
+  // The first with at least so many units before it.
+  static int64_t BagAt(const Bags& bags, int64_t units) {
+    int64_t low = 0;
+    for (int64_t high = CountOf(bags); low < high;) {
+      const int64_t bag = low + (high - low) / 2;
+      if (OffsetOf(bags, bag) + bag < units) {
+        low = bag + 1;
+      } else {
+        high = bag;
+      }
+    }
+    return low;
+  }
+
+  void Compute(const Call& call, std::byte* scratch) override {
+    const BagProblem problem = Lower<BagProblem>(call);
+    const Bags& bags = problem.bags;
+    Check(bags);
+    const ScatterProblem rows = Between(bags.table, bags.merged, bags.merging);
+    InParallel(Split(bags), [&](int /*part*/, int64_t first, int64_t end) {
+      MergeBags(problem, rows, BagAt(bags, first), BagAt(bags, end), scratch);
+    });
+    // What belongs to no bag.
+    const int64_t count = CountOf(bags);
+    for (int64_t k = count > 0 ? OffsetOf(bags, count) : 0; k < problem.bag_of_index.size; ++k) {
+      Note(problem.bag_of_index, k, std::max<int64_t>(count - 1, 0));
+    }
+    Note(problem.sizes, count, 0);
+    if (bags.merging != Merging::kLargest) Note(problem.winners, count, 0);
+  }
+
+  void MergeBags(const BagProblem& problem, const ScatterProblem& rows, int64_t first, int64_t end,
+                 std::byte* scratch) const {
+    if (first == end) return;
+    const Bags& bags = problem.bags;
+    const int64_t pitch = StepOf(bags.table, 0);
+    const bool adds = bags.merging != Merging::kLargest;
+    RowTerm* const terms = reinterpret_cast<RowTerm*>(scratch) + OffsetOf(bags, first);
+    RowTerm* next = terms;
+    for (int64_t bag = first; bag < end; ++bag) {
+      RowTerm* const own = std::exchange(next, ListBag(bags, bag, next));
+      Note(problem.sizes, bag, next - own);
+      if (adds) Note(problem.winners, bag, next - own);
+      const int64_t noted = std::min(OffsetOf(bags, bag + 1), problem.bag_of_index.size);
+      for (int64_t k = OffsetOf(bags, bag); k < noted; ++k) Note(problem.bag_of_index, k, bag);
+      for (RowTerm& term : std::span(own, next)) {
+        term = {bag, adds ? term.row * pitch : term.row, term.factor};
+      }
+    }
+    if (bags.merged.size == 0) return;
+    if (adds) return MergeRows(settings_, rows, {terms, next}, first, end);
+    Stager stager(settings_, rows);
+    SortedTerms rest(terms, next);
+    for (int64_t bag = first; bag < end; ++bag) {
+      size_t count = 0;
+      while (count < rest.size() && rest[count].row == bag) ++count;
+      TakeLargest(problem, stager, bag, rest, count);
+      rest = rest.subspan(count);
+    }
+  }
+
+  // Of the first `count` terms, whose offsets are their indices. The others are only fetched ahead.
+  void TakeLargest(const BagProblem& problem, Stager& stager, int64_t bag, SortedTerms terms,
+                   size_t count) const {
+    constexpr size_t kAhead = 8;
+    const TensorView &table = problem.bags.table, &out = problem.bags.merged;
+    const TensorView& winners = problem.winners;
+    const int64_t pitch = StepOf(table, 0), stride = StepOf(table, 1), size = SizeOf(stager.type);
+    alignas(kCacheLine) std::byte best[kTermStretchBytes], turns[kTermStretchBytes];
+    int64_t indices[kTermStretch];
+    for (int64_t lane = 0; lane < out.dims[1]; lane += kTermStretch) {
+      const int64_t lanes = std::min(kTermStretch, out.dims[1] - lane);
+      const auto offset_of = [&](size_t k) { return terms[k].offset * pitch + lane * stride; };
+      std::memset(turns, 0, lanes * size);
+      std::memcpy(best, count > 0 ? stager.Terms(offset_of(0), stride, lanes, 1) : turns,
+                  lanes * size);
+      for (size_t k = 0; k < count; ++k) {
+        if (k + kAhead < terms.size() && stride == 1) {
+          stager.cached.Prefetch(ElementAt(table, offset_of(k + kAhead)),
+                                 std::min<int64_t>(lanes * SizeOf(table.dtype), 512));
+        }
+        if (k == 0) continue;
+        loops_.take_larger(stager.type, stager.Terms(offset_of(k), stride, lanes, 1), lanes, k,
+                           best, turns);
+      }
+      for (int64_t i = 0; i < lanes; ++i) {
+        const uint64_t turn = size == 4 ? LoadUnaligned<uint32_t>(turns + i * size)
+                                        : LoadUnaligned<uint64_t>(turns + i * size);
+        indices[i] = count > 0 ? terms[turn].offset : 0;
+      }
+      const auto row_of = [&](const TensorView& to) {
+        return Target{ElementAt(to, bag * StepOf(to, 0) + lane * StepOf(to, 1)), to.dtype,
+                      StepOf(to, 1)};
+      };
+      stager.Store(best, row_of(out), 1, lanes);
+      stager.out.Copy({reinterpret_cast<std::byte*>(indices), kInt64}, row_of(winners), 1, lanes);
+    }
+  }
+
+  Description Describe(const Call& call) const override {
+    return {.notes = {"Threads take runs of bags with equal work."},
+            .split = Split(Lower<BagProblem>(call).bags)};
+  }
+};
+
+class BagGradientTask final : public BagsTask {
+ public:
+  BagGradientTask(const Call& call, const Settings& settings) : BagsTask(call, settings) {
+    scratch_bytes_ =
+        2 * Lower<BagGradientProblem>(call).bags.indices.size * int64_t{sizeof(RowTerm)};
+  }
+
+ private:
+  void Compute(const Call& call, std::byte* scratch) override {
+    const Bags bags = Lower<BagGradientProblem>(call).bags;
+    Check(bags);
+    if (bags.table.size == 0) return;
+    RowTerm* const listed = reinterpret_cast<RowTerm*>(scratch);
+    RowTerm* next = listed;
+    for (int64_t bag = 0; bag < CountOf(bags); ++bag) {
+      RowTerm* const own = std::exchange(next, ListBag(bags, bag, next));
+      const double share =
+          bags.merging == Merging::kMean && next > own ? 1 / static_cast<double>(next - own) : 1;
+      for (RowTerm& term : std::span(own, next)) {
+        term = {term.row, bag * StepOf(bags.merged, 0), term.factor * share};
+      }
+    }
+    const ScatterProblem rows = Between(bags.merged, bags.table, Merging::kSum);
+    const SortedTerms terms = SortByRow(listed, next - listed, rows.at.extent);
+    InParallel(SplitRows(rows.at, next - listed, team_), [&](int, int64_t first, int64_t end) {
+      MergeRows(settings_, rows, terms, RowAt(rows.at, terms, first), RowAt(rows.at, terms, end));
+    });
+  }
+
+  Description Describe(const Call& call) const override {
+    const Bags bags = Lower<BagGradientProblem>(call).bags;
+    const ScatterProblem rows = Between(bags.merged, bags.table, Merging::kSum);
+    return {.notes = {"The indices are sorted, and threads take rows with equal work."},
+            .split = SplitRows(rows.at, bags.indices.size, team_)};
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Task> PlanBags(const Call& call, const Settings& settings, Device& device) {
+  return Plan<BagTask>(call, settings, device);
+}
+
+std::shared_ptr<Task> PlanBagGradient(const Call& call, const Settings& settings, Device& device) {
+  return Plan<BagGradientTask>(call, settings, device);
+}
+
+}  // namespace opsnn::cpu

@@ -1,0 +1,127 @@
+// Operators that follow indices or masks, and are made of others.
+#pragma once
+
+#include "ops/compose.h"
+#include "ops/movement/borders.h"
+#include "ops/movement/scatters.h"
+#include "ops/movement/subscripts.h"
+
+namespace opsnn::ops::movement {
+
+inline Value OnlyElement(const Value& x) { return x.With(Restrided(x, {}, {})); }
+
+struct IndexFillTensor {
+  static constexpr auto kParams = Params(kX.SafeIfSame(), kDim, InplaceIndexFillTensor::kParams[2],
+                                         InplaceIndexFillTensor::kParams[3], kOut);
+  static constexpr Definition kDefinition = {
+      .name = "IndexFillTensor",
+      .aten = "index_fill.int_Scalar",
+      .summary = "Tensor.index_fill, with the indexes in an array.",
+      .formula = IndexFill::kDefinition.formula,
+      .notes = InplaceIndexFillTensor::kDefinition.notes,
+      .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) {
+    InplaceIndexFillTensor::Infer(a);
+    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
+  }
+
+  static void Compose(const auto& a, const Value& x, Value& out) {
+    const Value filled =
+        out.dtype == x.dtype && out.rank == x.rank ? out : Temporary(x, x.dtype, x.shape());
+    Eval<InplaceIndexFillTensor>(CopyInto(filled, x), a.integer("dim"), a.integers("index"),
+                                 a.scalar("value"));
+    out = filled;
+  }
+};
+
+struct InplaceMaskedFillTensor {
+  static constexpr auto kParams =
+      Params(InPlace("x", "the tensor to change"),
+             Input("mask", "where to fill, broadcast to the shape of x").Of({kBool, kUint8}),
+             Input("value", "one element, which is converted as by Cast"));
+  static constexpr Definition kDefinition = {.name = "InplaceMaskedFillTensor",
+                                             .aten = "masked_fill_.Tensor",
+                                             .formula = "x' = mask ? value : x",
+                                             .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) {
+    ExpectBroadcastsTo("mask", a.tensor("mask"), a.tensor("x").shape());
+    a.ExpectCount("value", 1);
+  }
+
+  static void Compose(const auto& /*a*/, Value& x, const Value& mask, const Value& value) {
+    const Value only = OnlyElement(value);
+    Eval<elementwise::SWhere>(mask, only.dtype == x.dtype ? only : Converted(only, x.dtype), x, x);
+  }
+};
+
+struct OneHot {
+  static constexpr auto kParams =
+      Params(Input("index", "the classes, from 0; any other is refused").Of(kIntegers),
+             Int("depth", "the number of classes"), Input("onValue", "one element, for the class"),
+             Input("offValue", "one element of the same dtype, for the others"),
+             Int("axis", "where in out the classes go").Default(-1), kOut);
+  static constexpr Definition kDefinition = {
+      .name = "OneHot",
+      .summary = "F.one_hot, with any two values and along any axis.",
+      .formula = "out[k..., c] = onValue if index[k...] = c, else offValue, for axis -1",
+      .notes = "As in PyTorch, a class out of range is an error.",
+      .dtypes = kNumbersAndBool};
+
+  static Shape ShapeOf(const auto& a) {
+    Shape shape = a.tensor("index").shape();
+    shape.insert(a.axis("axis", shape.rank() + 1), a.integer("depth"));
+    return shape;
+  }
+
+  static void Infer(auto& a) {
+    a.ExpectRank("index", 0, kMaxRank - 1);
+    a.ExpectRange("depth", 0);
+    a.ExpectCount("onValue", 1);
+    a.ExpectCount("offValue", 1);
+    a.ExpectDType("offValue", a.tensor("onValue").dtype);
+    a.Output("out", ShapeOf(a), a.tensor("onValue").dtype);
+  }
+
+  static void Compose(const auto& a, const Value& index, const Value& on, const Value& off,
+                      Value& out) {
+    const int axis = a.axis("axis", index.rank + 1);
+    const Value classes =
+        Unsqueezed(kIndexTypes.contains(index.dtype) ? index : Converted(index, kInt32), axis);
+    Eval<Scatter>(Expanded(OnlyElement(off), ShapeOf(a)), axis, classes,
+                  Expanded(OnlyElement(on), classes.shape()), 0, out);
+  }
+};
+
+struct EmbeddingRenorm {
+  static constexpr auto kParams =
+      Params(InPlace("table", "a row for each index"),
+             Input("indices", "row numbers; negative ones count from the back").Of(kIndexTypes),
+             Double("maxNorm", "the largest norm that a row may keep"),
+             Double("normType", "the order of the norm").In(kNormOrder.range).Default(2));
+  static constexpr Definition kDefinition = {
+      .name = "EmbeddingRenorm",
+      .aten = "embedding_renorm_",
+      .formula = "table'[r] = table[r] * maxNorm / (|table[r]| + 1e-7), if |table[r]| > maxNorm",
+      .notes = "For each row r among the indices, and only once."};
+
+  static void Infer(auto& a) {
+    a.ExpectRank("table", 2, 2);
+    a.ExpectRank("indices", 0, kMaxRank - 1);
+  }
+
+  // Equal indices read the same row, and so write the same one.
+  static void Compose(const auto& a, Value& table, const Value& indices) {
+    if (indices.size == 0 || table.dims[1] == 0) return;
+    const std::vector<Value> list = {indices};
+    const Value rows = Eval<Index>(table, list);
+    const Value norms = Eval<Norm>(rows, a.number("normType"), Dims{1U << indices.rank}, true);
+    const Value shrunk = rows / (norms + 1e-7) * a.number("maxNorm");
+    const Value kept = Temporary(table, table.dtype, rows.shape());
+    Eval<elementwise::SWhere>(IsGreater(norms, a.number("maxNorm")), shrunk, rows, kept);
+    Eval<IndexPutImpl>(table, list, kept);
+  }
+};
+
+}  // namespace opsnn::ops::movement
