@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch._decomp import get_decompositions
 
-from opsnn._torch import fused
+from opsnn._torch import fused, rearrangements
 
 aten = torch.ops.aten
 
@@ -27,7 +27,7 @@ def table() -> dict[Any, Callable[..., Any]]:
         aten.native_dropout.default: _dropout,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
-    return {**get_decompositions(torchs), **ours}
+    return {**get_decompositions(torchs), **rearrangements.table(), **ours}
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:

@@ -138,7 +138,7 @@ def _solve(
 ) -> dict[str, Any]:
     """A value of our parameter for which a keyword of `.aten` gives ATen's argument, by trial."""
     unknown = [p.name for p in op.inputs if p.name in expression.co_names and p.name not in known]
-    for guess in (0, 1, wanted):
+    for guess in (0, 1, wanted, *range(2, 8)):
         solution = dict.fromkeys(unknown, guess)
         try:
             found = eval(expression, {}, known | solution)

@@ -44,9 +44,16 @@ def _sorted(arguments, results):
     return results if is_stable else _picked(-2)(arguments, results)
 
 
+def _bagged(arguments, results):
+    """For sums, ATen fills the sizes of the bags only if it expects a gradient to need them."""
+    return results if arguments[4] else results[:1]
+
+
 # From ATen's arguments and a list of results, the tensors that must agree.
 COMPARED = {
     aten.topk: _top,
+    aten._embedding_bag: _bagged,
+    aten._embedding_bag_forward_only: lambda arguments, results: results[:1],
     aten.sort: _sorted,
     aten.kthvalue: _picked(2),
     aten.median: _picked(1),

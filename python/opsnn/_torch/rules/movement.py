@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opsnn._torch.calls import Recorder
-from opsnn._torch.lowering import call_twin, rule
+from opsnn._torch.lowering import rule
 from opsnn._torch.sizes import Unsupported
 from opsnn._torch.tensors import Tensor
 
@@ -44,7 +44,11 @@ def _scalar_tensor(g: Recorder, out: Tensor, value: Any, *unused: Any) -> None:
 def _arange(g: Recorder, out: Tensor, start: Any, end: Any, step: Any, *unused: Any) -> None:
     numbers = g.sizes.resolve([start, end, step])
     if not out.dtype.is_floating_point and any(isinstance(each, float) for each in numbers):
-        raise Unsupported("ATen cuts off the fractions first")
+        start, step = int(numbers[0]), int(numbers[2])  # As ATen does, whatever the length.
+        if step == 0:
+            g.fill(out, start)
+            return
+        end = start + out.size * step
     g("Arange", start, end, step, out=out)
 
 
@@ -56,6 +60,11 @@ def _arange_from(g: Recorder, out: Tensor, start: Any, end: Any, *unused: Any) -
 @rule(aten.arange.default)
 def _arange_to(g: Recorder, out: Tensor, end: Any, *unused: Any) -> None:
     _arange(g, out, 0, end, 1)
+
+
+@rule(aten.eye.default)
+def _eye(g: Recorder, out: Tensor, *unused: Any) -> None:
+    g("Eye", *out.shape, out=out)
 
 
 @rule(aten.clone.default, aten._to_copy.default, aten.lift_fresh_copy.default)
@@ -113,71 +122,47 @@ def _select_backward(g: Recorder, out: Tensor, dy: Tensor, shape: Any, dim: int,
 def _as_strided_scatter(
     g: Recorder, out: Tensor, x: Tensor, source: Tensor, shape: Any, strides: Any, offset: Any
 ) -> None:
-    """The gradient of a global average of a channels-last image has this form."""
-    part = out.view(shape, strides)
-    if offset or x.buffer.is_given or x.offset or not (out.is_dense() and part.is_dense()):
+    """An offset counts from the start of the storage, which for an argument may lie anywhere."""
+    part = out.view(shape, strides, offset or 0)
+    last = part.offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+    is_placed = offset is None or not (x.buffer.is_given or x.offset)
+    if not (is_placed and out.is_dense() and out.is_like(x)) or last >= out.size:
         raise Unsupported("it addresses a storage that opsnn did not lay out")
     if part.size != out.size:
-        raise Unsupported("it writes a part of a storage")
+        g.copy(out, x)
     g.copy(part, source)
 
 
-def _indexed_first(x: Tensor, indices: list[Tensor | None]) -> tuple[list[int], Tensor, Any]:
-    """The indexed axes, `x` with those in front, and their indices."""
-    axes = [axis for axis, index in enumerate(indices) if index is not None]
-    given = [index for index in indices if index is not None]
-    if any(index.dtype in (torch.bool, torch.uint8) for index in given):
-        raise Unsupported("the work of a boolean index depends on data")
-    if any(index.size == 0 for index in given):  # To our operators, that skips an axis.
-        raise Unsupported("an index is empty")
-    return axes, x.permute([*axes, *(k for k in range(x.rank) if k not in axes)]), given
+def _diagonal(x: Tensor, offset: int, first: int, second: int, length: Any) -> Tensor:
+    first, second = first % x.rank, second % x.rank
+    others = [axis for axis in range(x.rank) if axis not in (first, second)]
+    strides = [*(x.strides[axis] for axis in others), x.strides[first] + x.strides[second]]
+    shift = offset * x.strides[second] if offset > 0 else -offset * x.strides[first]
+    return x.view([*(x.shape[axis] for axis in others), length], strides, shift if length else 0)
 
 
-def _picked_first(picked: Tensor, x: Tensor, axes: list[int]) -> Tensor:
-    """Neighbouring indexed axes leave theirs in place, and others put theirs in front."""
-    first = axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
-    end = first + picked.rank - (x.rank - len(axes))
-    return picked.permute([*range(first, end), *range(first), *range(end, picked.rank)])
+@rule(aten.diagonal_scatter.default)
+def _diagonal_scatter(g: Recorder, out: Tensor, x: Tensor, source: Tensor, *where: int) -> None:
+    offset, first, second = where
+    g.copy(_diagonal(g.copy(out, x), offset, first, second, source.shape[-1]), source)
 
 
-@rule(aten.index.Tensor, aten._unsafe_index.Tensor)
-def _index(g: Recorder, out: Tensor, x: Tensor, indices: list[Tensor | None]) -> None:
-    axes, table, given = _indexed_first(x, indices)
-    call_twin(g, aten.index.Tensor, _picked_first(out, x, axes), table, given)
+@rule(aten.diag_embed.default)
+def _diag_embed(g: Recorder, out: Tensor, x: Tensor, offset: int, first: int, second: int) -> None:
+    g.copy(_diagonal(g.fill(out, 0), offset, first, second, x.shape[-1]), x)
 
 
-@rule(aten.index_put.default, aten._unsafe_index_put.default)
-def _index_put(
-    g: Recorder, out: Tensor, x: Tensor, indices: list[Any], values: Tensor, accumulate: bool
-) -> None:
-    axes, table, given = _indexed_first(g.copy(out, x), indices)
-    while values.rank < max(index.rank for index in given) + x.rank - len(axes):
-        values = values.unsqueeze(0)
-    if values.rank > max(index.rank for index in given) + x.rank - len(axes):
-        raise Unsupported("the values have more axes than their place")
-    g("IndexPutImpl", table, given, _picked_first(values, x, axes), accumulate)
+@rule(aten.diagonal_backward.default)
+def _diagonal_backward(g: Recorder, out: Tensor, dy: Tensor, shape: Any, *where: int) -> None:
+    _diag_embed(g, out, dy, *where)
 
 
-@rule(aten.index_fill.int_Scalar)
-def _index_fill(g: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor, value: Any) -> None:
-    if x.rank == 0:
-        raise Unsupported("the operand has rank 0")
-    indices = [*[None] * (dim % x.rank), index]
-    _index_put(g, out, x, indices, g.fill(g.temporary((), x.dtype), value), False)
-
-
-@rule(aten.index_add.default)
-def _index_add(
-    g: Recorder, out: Tensor, x: Tensor, dim: int, index: Tensor, terms: Tensor, alpha: Any
-) -> None:
-    if alpha != 1 or index.rank != 1 or x.rank == 0 or terms.rank != x.rank:
-        raise Unsupported("it has a factor, or an operand of rank 0")
-    strides = [index.strides[0] if axis == dim % x.rank else 0 for axis in range(x.rank)]
-    g("ScatterAdd", x, dim, index.view(terms.shape, strides), terms, out=out)
-
-
-@rule(aten.flip.default)
-def _flip(g: Recorder, out: Tensor, x: Tensor, dims: list[int]) -> None:
-    for axis in dims if x.rank and x.size else ():
-        x = x.slice(axis, x.shape[axis] - 1, x.shape[axis], -1)
-    g.copy(out, x)
+@rule(aten.block_diag.default)
+def _block_diag(g: Recorder, out: Tensor, blocks: list[Tensor]) -> None:
+    g.fill(out, 0)
+    row = column = 0
+    for block in blocks:
+        rows, columns = (1, 1, *block.shape)[-2:]
+        if block.size:
+            g.copy(out.slice(0, row, rows).slice(1, column, columns), block)
+        row, column = row + rows, column + columns
