@@ -196,6 +196,31 @@ aclnnStatus opsnnLambStepGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus opsnnLambStep(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnMuonStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* grads,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double decoupledWeightDecay, double momentum, double a, double b, double c, double eps,
+    int64_t nsSteps, bool nesterov, bool matchRmsAdamw, bool maximize,
+    const aclTensorList* mastersRefOptional, const aclTensorList* compensationsRefOptional,
+    const aclTensorList* blockOffsetsRefOptional, const char* rounding, bool stochasticState,
+    const aclIntArray* seedsOptional, const aclTensor* gradNormOptional, double maxGradNorm,
+    bool skipNonFinite, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnMuonStep(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnAdafactorStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* grads,
+    const aclTensorList* variancesRefOptional, const aclTensorList* rowVarsRefOptional,
+    const aclTensorList* colVarsRefOptional, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double beta2Decay, double eps1, double eps2, double d, double decoupledWeightDecay,
+    bool eps1OfDtype, bool maximize, const aclTensorList* mastersRefOptional,
+    const aclTensorList* compensationsRefOptional, const aclTensorList* blockOffsetsRefOptional,
+    const char* rounding, bool stochasticState, const aclIntArray* seedsOptional,
+    const aclTensor* gradNormOptional, double maxGradNorm, bool skipNonFinite,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnAdafactorStep(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus opsnnGradNormGetWorkspaceSize(
     const aclTensorList* grads, const aclTensor* normOut, uint64_t* workspaceSize,
     aclOpExecutor** executor);

@@ -32,6 +32,8 @@ enum Role : char {
   kWeight = 'w',
   kGradient = 'g',
   kElements = 'e',
+  kUnfactored = 'u',  // Elements that only a weight of rank 0 or 1 has.
+  kFactor = 'f',      // What any other weight has in their place.
   kNumber = 'n',
   kCount = 'c',
   kMaster = 'm',
@@ -40,6 +42,10 @@ enum Role : char {
 };
 
 bool IsOption(char role) { return role == kMaster || role == kCompensation || role == kOffsets; }
+
+bool MayLack(char role, const ArrayView& weight) {
+  return IsOption(role) || role == (weight.rank < 2 ? kFactor : kUnfactored);
+}
 
 // The lists for the parameters that have a gradient; `keys` names the state for each further list,
 // or is None for one not in use. Returns None if state of one of the first `required` keys has yet
@@ -159,12 +165,13 @@ class StepCall {
   bool has_halves() const { return has_halves_; }
   bool counts_advance() const { return counts_advance_; }
 
-  void Plan(const char* name, const std::vector<double>& numbers, const std::vector<bool>& flags,
+  void Plan(const char* name, const std::vector<double>& numbers,
+            const std::vector<int64_t>& integers, const std::vector<bool>& flags,
             std::optional<float> grad_scale, const std::optional<Options>& options,
             const std::optional<Passes>& passes) {
     if (positions_ == 0) return;
     // Any other call points at numbers that end with this one.
-    const bool repeats = !grad_scale && !options && !passes;
+    const bool repeats = !grad_scale && !options && !passes && integers.empty();
     KeptPlan::Key key{name, lists_, numbers, flags};
     if (repeats && kept_.plan.Serves(key)) return planned_.push_back(kept_.plan.planned);
 
@@ -183,6 +190,7 @@ class StepCall {
     add_tensor(grad_scale ? DescribeNumber(ACL_FLOAT, &grad_scale_) : nullptr);
     add_tensor(nullptr);  // No overflow flag.
     for (const double number : numbers) arguments.push_back({OPSNN_DOUBLE, {.number = number}});
+    for (const int64_t integer : integers) arguments.push_back({OPSNN_INT, {.integer = integer}});
     for (const bool flag : flags) arguments.push_back({OPSNN_BOOL, {.flag = flag}});
 
     if (options) {
@@ -224,10 +232,10 @@ class StepCall {
       const char role = roles_[k];
       ArrayView& view = read[k].view;
       read[k].object = tensor.ptr();
-      if (IsOption(role) && tensor.is_none()) {
-        const aclDataType dtype = role == kMaster    ? ACL_FLOAT
-                                  : role == kOffsets ? ACL_INT16
-                                                     : ACL_BF16;
+      if (tensor.is_none() && k != kWeights && MayLack(role, read[kWeights].view)) {
+        const aclDataType dtype = role == kCompensation ? ACL_BF16
+                                  : role == kOffsets    ? ACL_INT16
+                                                        : ACL_FLOAT;
         view = {.dtype = dtype, .rank = 1};
         continue;
       }
@@ -254,6 +262,7 @@ class StepCall {
         return CheckLike(view, weight,
                          view.dtype == weight.dtype || any_gradient_ || IsHalf(weight.dtype));
       case kElements:
+      case kUnfactored:
         return CheckLike(view, weight, IsStateOf(weight.dtype, view.dtype, state_dtypes_));
       case kCount:
         return CheckCount(view);
@@ -294,7 +303,7 @@ void BindOptim(nb::module_& module) {
       .def_prop_ro("declined", &StepCall::declined)
       .def_prop_ro("has_halves", &StepCall::has_halves)
       .def_prop_ro("counts_advance", &StepCall::counts_advance)
-      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+      .def("plan", &StepCall::Plan, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
            nb::arg().none(), nb::arg().none())
       .def("run", &StepCall::Run);
 }

@@ -117,6 +117,7 @@ class StepCall:
         self,
         operator: str,
         numbers: Sequence[float],
+        integers: Sequence[int],
         flags: Sequence[bool],
         grad_scale: float | None,
         options: tuple[str, Sequence[int], float | None, float] | None,

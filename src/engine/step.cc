@@ -82,7 +82,7 @@ void CheckBlockOffsets(const Call& call, const StepRule& rule, size_t position) 
 void CheckPosition(const Call& call, const StepRule& rule, size_t position) {
   bool has_blocks = false;
   for (int p = StepRule::kGradients; p < StepRule::kFirstState + rule.states; ++p) {
-    if (!call.uses_tensors_of(p)) continue;
+    if (CodecOf(call, rule, p, position) == Codec::kUnused) continue;
     CheckLikeWeight(call, p, position);
     has_blocks |= call.tensor(p, position).dtype == kUint8;
   }
@@ -154,6 +154,9 @@ void CheckStep(const Call& call, const StepRule& rule) {
 
 Codec CodecOf(const Call& call, const StepRule& rule, int p, size_t position) {
   if (p >= StepRule::kFirstState + rule.states || !call.uses_tensors_of(p)) return Codec::kUnused;
+  if (p >= StepRule::kFirstState && rule.factored && IsFactored(call.leaders()[position])) {
+    return Codec::kUnused;
+  }
   const DType dtype = call.tensor(p, position).dtype;
   if (dtype == kFloat32) return Codec::kFloat32;
   if (dtype == kFloat64) return Codec::kFloat64;
@@ -195,11 +198,12 @@ bool PrepareStep(const Call& call, const StepRule& rule, std::span<PreparedStep>
       numbers[p] = number;
     }
     // Neighbours mostly share a step count, and powers are slow.
-    if (changed) {
-      rule.prepare(numbers, positions[i].coefficients.data());
-    } else {
+    if (!changed) {
       positions[i].coefficients = positions[i - 1].coefficients;
+    } else if (rule.prepare != nullptr) {
+      rule.prepare(numbers, positions[i].coefficients.data());
     }
+    positions[i].count = numbers[rule.counts];
     const uint64_t seed = seeds.empty() ? i : seeds[i];
     positions[i].noise_key = Mix(Mix(seed + 0x9e3779b97f4a7c15) + Truncate(numbers[rule.counts]));
   }

@@ -36,13 +36,16 @@ struct StepRule {
   int states;
   ParamMask magnitudes;  // The state that is never negative.
   bool layerwise;        // It scales each tensor's update by a ratio of norms, in a second pass.
-  int counts, scale, overflow, maximize, first_option;  // Parameter numbers.
-  void (*prepare)(const double* numbers, double* coefficients);
+  bool factored;         // Only weights that are not IsFactored have elementwise state.
+  int counts, scale, overflow, maximize, first_option;           // Parameter numbers.
+  void (*prepare)(const double* numbers, double* coefficients);  // Null without a formula.
   // Changes the numbers that are state, other than the count. May be null.
   void (*advance)(double* numbers);
 
   constexpr int operator[](Option option) const { return first_option + option; }
 };
+
+inline bool IsFactored(const TensorView& weight) { return weight.rank >= 2; }
 
 // In the order of the parameters' choices.
 enum class Rounding { kNearest, kKahan, kStochastic };
@@ -92,6 +95,7 @@ int CompanionOf(const StepRule& rule, Codec weight);
 struct PreparedStep {
   CoefficientArray coefficients;
   uint64_t noise_key;
+  double count;
 };
 
 // Returns false if the step is to be skipped. Otherwise `factor` is what unscales, clips and, under

@@ -12,7 +12,11 @@ def _is_plain_step(a):
     coded = any(tensor.dtype == torch.uint8 for tensor in tensors(*a.values()))
     exact = a["rounding"] == "nearest" and not a["stochasticState"]
     # A negative sum of squares cancels, which the table's tolerance does not allow for.
-    squares = [value for name, value in a.items() if re.search("Sq|square|accDeltas|sums", name)]
+    squares = [
+        value
+        for name, value in a.items()
+        if re.search("Sq|square|accDeltas|sums|variances|Vars", name)
+    ]
     sound = all((tensor >= 0).all() for tensor in tensors(*squares))
     return exact and sound and not a["mastersRefOptional"] and not coded
 
@@ -70,6 +74,9 @@ _RULES = {
         a["passes"] == "both"
         and all(m.element_size() > 2 for m in a["expAvgsRef"] + a["expAvgSqsRef"])
     ),
+    # With other coefficients the iteration may be chaotic.
+    "MuonStep": lambda a: a["nsSteps"] <= 1,
+    "AdafactorStep": lambda a: not a["eps1OfDtype"],
     "MseLossBackward BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
     # With no memory, the centred variance is the root of a rounding error.
     "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,

@@ -136,6 +136,44 @@ def _lion_step(a: Arguments, g: Column) -> Changes:
     return {"params": _decayed(a) - a.lr * direction, "exp_avgs": m}
 
 
+def _muon_step(a: Arguments, g: Column) -> Changes:
+    """The iteration keeps the singular vectors, and maps each singular value by itself."""
+    if g.size == 0:
+        return {}
+    m = a.momentum * a.momentum_buffers + (1 - a.momentum) * g
+    u = a.momentum * m + (1 - a.momentum) * g if a.nesterov else m
+    u = u / np.maximum(np.linalg.norm(u), a.eps)
+    if np.isfinite(u).all():
+        left, values, right = np.linalg.svd(u, full_matrices=False)
+        for _ in range(a.ns_steps):
+            values = a.a * values + a.b * values**3 + a.c * values**5
+        u = left * values @ right
+    elif a.ns_steps > 0:
+        u = u + np.nan
+    rows, columns = u.shape
+    k = 0.2 * max(rows, columns) ** 0.5 if a.match_rms_adamw else max(1, rows / columns) ** 0.5
+    return {"params": _decayed(a) - a.lr * k * u, "momentum_buffers": m}
+
+
+def _adafactor_step(a: Arguments, g: Column) -> Changes:
+    """For an eps1 that is given."""
+    if g.size == 0:
+        return {}
+    t = a.steps + 1
+    beta2 = 1 - t**a.beta2_decay
+    if g.ndim >= 2:
+        r = beta2 * a.row_vars + (1 - beta2) * np.mean(g**2, -1, keepdims=True)
+        c = beta2 * a.col_vars + (1 - beta2) * np.mean(g**2, -2, keepdims=True)
+        v = r * c / np.maximum(np.mean(r, -2, keepdims=True), a.eps1)
+        state = {"row_vars": r, "col_vars": c}
+    else:
+        v = beta2 * a.variances + (1 - beta2) * g**2
+        state = {"variances": v}
+    u = g / np.maximum(np.sqrt(v), a.eps1)
+    alpha = max(a.eps2, np.sqrt(np.mean(a.params**2))) * min(a.lr, t**-0.5)
+    return {"params": _decayed(a) - alpha * u / max(1, np.sqrt(np.mean(u**2)) / a.d), **state}
+
+
 def _asgd_step(a: Arguments, g: Column) -> Changes:
     theta, t = a.params * (1 - a.lambd * a.etas) - a.etas * _with_decay(a, g), a.steps + 1
     average = theta if a.mus == 1 else a.averages + (theta - a.averages) * a.mus
@@ -237,6 +275,8 @@ BUILT_IN: dict[str, Callable[[Arguments], Changes]] = {
     "RpropStep": _optimizer(_rprop_step),
     "LionStep": _optimizer(_lion_step),
     "LambStep": _optimizer(_lamb_step),
+    "MuonStep": _optimizer(_muon_step),
+    "AdafactorStep": _optimizer(_adafactor_step),
 }
 
 
@@ -270,18 +310,21 @@ def reference_for(op: Operator) -> Reference:
     return _brought_by_plugin(op) if op.plugin else _built_in(op)
 
 
-def positions(op: Operator, arguments: Values) -> Iterator[Values]:
+def positions(op: Operator, arguments: Values, shaped: bool = False) -> Iterator[Values]:
     """What a reference takes for each list position, given numbers and lists of arrays by name.
 
-    A lone tensor is a list of one, and an absent one an empty list.
+    A lone tensor is a list of one, and an absent one an empty list. Arrays are flat unless
+    `shaped`.
     """
 
     def at(position: int, name: str, value: Any) -> Any:
         param = op.param(name)
         if not param.is_tensor or not value:
             return None if param.is_tensor else value
-        flat = value[min(position, len(value) - 1)].reshape(-1)
-        return flat if param.form == "elements" else np.float64(flat[0])
+        array = value[min(position, len(value) - 1)]
+        if param.form != "elements":
+            return np.float64(array.flat[0])
+        return array if shaped else array.reshape(-1)
 
     for position in range(len(arguments[next(p.name for p in op.params if p.form == "elements")])):
         yield {name: at(position, name, value) for name, value in arguments.items()}

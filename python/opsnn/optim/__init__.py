@@ -1,4 +1,4 @@
-"""Drop-in replacements for the classes of torch.optim, each a single native pass on the CPU."""
+"""Drop-in replacements for the classes of torch.optim, with native steps on the CPU."""
 
 from importlib.util import find_spec
 
@@ -20,6 +20,7 @@ from opsnn.optim._classes import (
     RMSprop,
     Rprop,
 )
+from opsnn.optim._matrix_classes import Adafactor, Muon
 from opsnn.optim._report import Fallback, StepReport
 
 __all__ = [
@@ -27,12 +28,14 @@ __all__ = [
     "LAMB",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
     "Adamax",
     "Fallback",
     "Lion",
+    "Muon",
     "NAdam",
     "RAdam",
     "RMSprop",

@@ -54,14 +54,14 @@ class NativeOptimizer(torch.optim.Optimizer):
     _precisions: tuple[Precision, ...] = ()
     # Asking for torch's own rounding adds no key to the groups, so their checkpoints stay torch's.
     _rounds_to_nearest = False
-    # The elementwise state of every class.
+    # The state of every class, other than single numbers.
     _all_state_keys: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if NativeOptimizer in cls.__bases__:
             cls._torch_class = cls.__bases__[-1]
-            cls._all_state_keys.update(cls._slots.keys)
+            cls._all_state_keys.update(cls._slots.keys, cls._slots.factors)
             cls.__init__ = _with_torchs_signature(cls._torch_class)  # type: ignore[method-assign]
 
     def __init__(
@@ -249,7 +249,7 @@ class NativeOptimizer(torch.optim.Optimizer):
         """Makes the entries that the parameter's state lacks, without storing them."""
         state = self.state.get(param, {})
         made = {}
-        for key in keys:
+        for key in self._slots.kept_by(param, keys):
             if state.get(key) is not None:
                 continue
             if state and key not in self._late_state:
@@ -341,7 +341,7 @@ class NativeOptimizer(torch.optim.Optimizer):
             for param, name in zip(own["params"], saved_group["params"], strict=True):
                 if entries := checkpoint["state"].get(name):
                     saved = _checkpoints.SavedState(name, param, entries, stored)
-                    saved.check(required, foreign)
+                    saved.check(self._slots.kept_by(param, required), foreign)
                     states[name], restored[param] = saved.split(saved_group.get(FORMAT_KEY))
         return checkpoint | {"state": states, "param_groups": groups}
 

@@ -28,6 +28,7 @@ from opsnn.optim._stored import (
     Slots,
     Stored,
     decoded,
+    factor_shape,
     overlaid,
 )
 
@@ -104,6 +105,8 @@ class SavedState:
         self._entries = entries
         self._stored = stored
         self._elementwise = [key for key in stored.slots.keys if entries.get(key) is not None]
+        factors = stored.slots.kept_by(param, stored.slots.factors)
+        self._factors = [key for key in factors if entries.get(key) is not None]
 
     def check(self, required: Collection[str], foreign: Collection[str]) -> None:
         """`foreign` has the keys that only other optimizers use."""
@@ -120,6 +123,8 @@ class SavedState:
                 self._check_number(key, value)
             elif key in self._elementwise or key in _COMPANION_DTYPES:
                 self._check_elements(key, value)
+            elif key in self._factors:
+                self._check_shape(key, value, factor_shape(self._param, key))
 
     def split(self, version: int | None) -> tuple[State, State]:
         """What torch may load, and what it would spoil by casting it to the parameter's dtype."""
@@ -129,7 +134,7 @@ class SavedState:
         # Torch needs to see these, and would warn of a cast that is then undone.
         for_torch = entries | {key: value.to(param.dtype) for key, value in kept.items()}
         if computes_in_float32(param):
-            kept |= {key: for_torch.pop(key) for key in self._elementwise}
+            kept |= {key: for_torch.pop(key) for key in (*self._elementwise, *self._factors)}
             for key, dtype in _COMPANION_DTYPES.items():
                 if entries.get(key) is not None:
                     kept[key] = entries[key].to(dtype)  # It may have been through torch.optim.
@@ -183,12 +188,15 @@ class SavedState:
         ):
             self._refuse(key, "a count", float(value))
 
-    def _check_elements(self, key: str, value: Any) -> None:
-        param = self._param
+    def _check_shape(self, key: str, value: Any, shape: list[int]) -> None:
         if not isinstance(value, Tensor):
             self._refuse(key, "a tensor", type(value).__name__)
-        if value.shape != param.shape:
-            self._refuse(key, f"shape {list(param.shape)}", list(value.shape))
+        if list(value.shape) != shape:
+            self._refuse(key, f"shape {shape}", list(value.shape))
+
+    def _check_elements(self, key: str, value: Any) -> None:
+        param = self._param
+        self._check_shape(key, value, list(param.shape))
         if is_dtensor(value) != is_dtensor(param):
             kinds = (
                 "a DTensor" if is_dtensor(each) else "a plain tensor" for each in (param, value)

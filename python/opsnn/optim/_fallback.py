@@ -122,7 +122,8 @@ class TorchUpdate:
         weight.grad = gradient.to(torch.float32, copy=self._grad_scale is not None)
         self._unscale([weight.grad])
         # One call: to SGD, a step is the first for every listing or for none.
-        self._step_clipped(plan.group, [weight] * listings, {weight: wide})
+        group = plan.recipe.for_wide_copy(plan.group, param.dtype)
+        self._step_clipped(group, [weight] * listings, {weight: wide})
         weight.grad = None
         if plan.stored.precision.has_own_format and not plan.recipe.torch_counts:
             wide["step"] += listings
@@ -179,6 +180,7 @@ def _needs_wide_copy(plan: GroupPlan, param: Any) -> bool:
         return True
     at_random = stored.precision.rounds_state_at_random and stored.recorder is None
     wider_state = any(plan.recipe.keys) and stored.dtype_of_state(param) != param.dtype
+    wider_state |= stored.slots.factored
     return param.dtype in HALVES and (at_random or wider_state or param.grad.dtype != param.dtype)
 
 

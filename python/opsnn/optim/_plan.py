@@ -12,7 +12,7 @@ from opsnn.optim import _shards
 from opsnn.optim._blanks import Blanks
 from opsnn.optim._clipping import Scaling, global_norm
 from opsnn.optim._precision import HALVES, STATE_DTYPE_NAMES
-from opsnn.optim._recipe import NUMBER_KEYS, Group, Recipe, State
+from opsnn.optim._recipe import FACTOR_AXES, NUMBER_KEYS, Group, Recipe, State
 from opsnn.optim._seeds import SampledSeeds, readable_sample
 from opsnn.optim._stored import OWN_KEYS, Stored, overlaid
 from opsnn.optim._subclasses import unwrap
@@ -35,7 +35,10 @@ def gradient_norm(groups: list[Group]) -> float:
 @functools.cache
 def _roles(keys: tuple[str | None, ...], own_format: bool) -> str:
     """A letter for each list, as StepCall wants them."""
-    state = "".join("n" if key in NUMBER_KEYS else "e" for key in keys[:-1])
+    elements = "e" if FACTOR_AXES.keys().isdisjoint(keys) else "u"
+    state = "".join(
+        "n" if key in NUMBER_KEYS else "f" if key in FACTOR_AXES else elements for key in keys[:-1]
+    )
     return f"wg{state}c{'mko' if own_format else ''}"
 
 
@@ -80,15 +83,18 @@ class GroupPlan:
         self._clips = scaling.clip != 1
         self._own_format = stored.precision.has_own_format
         self._keys = recipe.keys + (OWN_KEYS if self._own_format else ())
+        # The lists from here on may have None for a parameter that needs none.
+        self._first_partial = 0 if stored.slots.factored else len(recipe.keys)
         self._changes: dict[Tensor, State] = {}
         self._new: set[Tensor] = set()
         self._work: list[Callable[[], None]] = []
         self._written: list[Tensor] = []
         self._left_scaled: list[Tensor] = []
 
-        if stored.recorder is not None or converts or not self._plan_whole():
+        obstacle = stored.recorder or recipe.obstacle
+        if obstacle is not None or converts or not self._plan_whole():
             self._prepare_state(missing_state, converts)
-            self._plan_rows(self._rows(), stored.recorder)
+            self._plan_rows(self._rows(), obstacle)
 
     def state_of(self, param: Tensor) -> State:
         """The parameter's state as it will be when the step begins."""
@@ -127,7 +133,7 @@ class GroupPlan:
         if not isinstance(self._state, dict):
             return False
         params = self.group["params"]
-        lists = _reader.gather(params, self._state, self._keys, len(self.recipe.keys))
+        lists = _reader.gather(params, self._state, self._keys, self._first_partial)
         if lists is None:
             return False
         indexes: Sequence[int] = range(len(params))
@@ -169,7 +175,7 @@ class GroupPlan:
     def _plan_rows(self, rows: dict[int, Row], obstacle: str | None) -> None:
         plain: dict[int, Row] = {}
         for index, row in rows.items():
-            unwrapped = obstacle or unwrap(row, self._keys)
+            unwrapped = obstacle or unwrap(row, self._keys, self.recipe.takes_shards)
             if isinstance(unwrapped, str):
                 self.reasons[index] = unwrapped
             else:
@@ -202,7 +208,7 @@ class GroupPlan:
         return self._add(call, self._lists(taken), indexes) if taken else None
 
     def _lists(self, rows: Iterable[Row]) -> list[list[Any]]:
-        required = 2 + len(self.recipe.keys)
+        required = 2 + self._first_partial
         columns = enumerate(zip(*rows, strict=True))
         return [[] if k < required and c[0] is None else list(c) for k, c in columns]
 
@@ -236,8 +242,9 @@ class GroupPlan:
         self._work += work
         self.native_count += len(params)
         self._written += params
-        for key, tensors in zip(self._keys, state, strict=True):
-            self._written += [t for t in tensors if t is not None] if key in OWN_KEYS else tensors
+        for k, tensors in enumerate(state):
+            is_partial = k >= self._first_partial
+            self._written += [t for t in tensors if t is not None] if is_partial else tensors
         if self._scaling.loss_scale is not None:
             # An operator that takes options only reads the gradients.
             (self._written if options is None else self._left_scaled).extend(gradients)
@@ -270,7 +277,7 @@ class GroupPlan:
         operator = recipe.operator + ("V2" if options is not None and recipe.has_twin else "")
         flags = list(map(bool, recipe.flags))
         plan = functools.partial(
-            call.plan, operator, recipe.numbers, flags, scaling.loss_scale, options
+            call.plan, operator, recipe.numbers, recipe.integers, flags, scaling.loss_scale, options
         )
         if not recipe.layerwise or not any(map(_shards.is_dtensor, params)):
             plan((0, "both") if recipe.layerwise else None)

@@ -1,5 +1,6 @@
 """A parameter's state in the form that its group's options ask for."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from opsnn._storage import is_freed
 from opsnn.optim import _codecs
 from opsnn.optim._precision import HALVES, Precision, computes_in_float32
-from opsnn.optim._recipe import State
+from opsnn.optim._recipe import FACTOR_AXES, State
 from opsnn.optim._shards import local, one_per_shard, placed_like, shard_sizes
 
 MASTER, COMPENSATION, OFFSETS = OWN_KEYS = ("master", "compensation", "block_offsets")
@@ -22,10 +23,29 @@ class Slots(NamedTuple):
     keys: tuple[str, ...]
     # Those that are never negative.
     magnitudes: tuple[str, ...] = ()
+    # Whether a parameter of rank 2 or more has factors in their place, never below float32.
+    factored: bool = False
+
+    @property
+    def factors(self) -> tuple[str, ...]:
+        return tuple(FACTOR_AXES) if self.factored else ()
+
+    def kept_by(self, param: Tensor, keys: Iterable[str]) -> list[str]:
+        """Those of the keys that a parameter of this rank has."""
+        if not self.factored:
+            return list(keys)
+        lacking = self.keys if param.dim() >= 2 else self.factors
+        return [key for key in keys if key not in lacking]
 
     def offsets_shape(self, param: Tensor) -> tuple[int, int]:
         shards, largest = shard_sizes(param)
         return shards * len(self.keys), -(-largest // _codecs.BLOCK)
+
+
+def factor_shape(param: Tensor, key: str) -> list[int]:
+    shape = list(param.shape)
+    shape[FACTOR_AXES[key]] = 1
+    return shape
 
 
 def overlaid(state: State, changes: State) -> State:
@@ -95,6 +115,9 @@ class Stored(NamedTuple):
                 changes[key] = placed_like(narrow, param)
             if OFFSETS in state:
                 changes[OFFSETS] = None
+        for key in self.slots.factors:
+            if getattr(state.get(key), "dtype", None) in (*HALVES, torch.float64):
+                changes[key] = state[key].float()
         return changes | self._companions(param, state)
 
     def widened(self, param: Tensor, state: State) -> tuple[Tensor, State]:

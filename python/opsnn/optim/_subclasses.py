@@ -11,13 +11,13 @@ from opsnn.optim._shards import is_dtensor
 from opsnn.optim._stored import OFFSETS
 
 
-def unwrap(row: list[Any], keys: tuple[str | None, ...]) -> list[Any] | str:
+def unwrap(row: list[Any], keys: tuple[str | None, ...], takes_shards: bool) -> list[Any] | str:
     """Takes a parameter, its gradient and its state of each key. Returns plain ones, or why not."""
     param = row[0]
     if type(param) in (Parameter, Tensor):
         return row
     if is_dtensor(param):
-        return _local_shards(row, keys)
+        return _local_shards(row, keys) if takes_shards else "the parameter is a DTensor"
     return [param.detach(), *row[1:]] if _only_adds_attributes(type(param)) else row
 
 

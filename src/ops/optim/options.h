@@ -1,11 +1,14 @@
 // What any optimizer can be given: master weights, better rounding, narrow state and clipping.
 //
 // A rule is an operator of step.h or step_rules.h. It may name, as masks of parameters, the state
-// that is never negative (kMagnitudes) and that is too delicate for 8 bits (kNeverEightBit).
+// that is never negative (kMagnitudes) and that is too delicate for 8 bits (kNeverEightBit). A rule
+// of matrix_rules.h has Check and Lower in place of a formula, and names any state that is not
+// elementwise (kFactors).
 #pragma once
 
 #include "engine/step.h"
 #include "ops/catalog.h"
+#include "ops/optim/matrix_rules.h"
 #include "ops/optim/step_rules.h"
 
 namespace opsnn::ops {
@@ -63,7 +66,13 @@ struct ChangingNumbers {
 
 template <class Rule>
 struct WithOptions {
-  static constexpr int kStates = kStreamsOf<Rule>.size() - StepRule::kFirstState;
+  static constexpr bool kHasFormula = requires { typename Rule::template Coefficients<double>; };
+  static constexpr bool kFactored = requires { Rule::kFactors; };
+  static constexpr int kStates = [] {
+    int states = kStreamsOf<Rule>.size() - StepRule::kFirstState;
+    if constexpr (kFactored) states -= std::popcount(Rule::kFactors);
+    return states;
+  }();
   static constexpr bool kLayerwise = requires { Rule::kLayerwise; };
 
   static constexpr auto kParams = [] {
@@ -71,10 +80,10 @@ struct WithOptions {
     std::array<Param, Rule::kParams.size() + kOptionCount> params;
     std::copy_n(step::kOptions.begin(), kOptionCount,
                 std::copy(Rule::kParams.begin(), Rule::kParams.end(), params.begin()));
-    params[StepRule::kGradients] =
+    const Param gradients =
         Input("grads", "gradients; g is each over gradScale, clipped, and negated if maximize")
-            .List()
-            .SafeIfSame();
+            .List();
+    params[StepRule::kGradients] = kHasFormula ? gradients.SafeIfSame() : gradients;
     params[IndexOf(Rule::kParams, "gradScaleOptional")].meaning = "loss scale";
     ParamMask delicate = 0;
     if constexpr (requires { Rule::kNeverEightBit; }) delicate = Rule::kNeverEightBit;
@@ -90,12 +99,13 @@ struct WithOptions {
     StepRule rule{.formula_key = kFormulaKey<Rule>,
                   .states = kStates,
                   .layerwise = kLayerwise,
+                  .factored = kFactored,
                   .counts = IndexOf(Rule::kParams, "stepsRef"),
                   .scale = IndexOf(Rule::kParams, "gradScaleOptional"),
                   .overflow = IndexOf(Rule::kParams, "foundInfOptional"),
                   .maximize = IndexOf(Rule::kParams, "maximize"),
-                  .first_option = Rule::kParams.size(),
-                  .prepare = &PrepareAsArray<Rule>};
+                  .first_option = Rule::kParams.size()};
+    if constexpr (kHasFormula) rule.prepare = &PrepareAsArray<Rule>;
     if constexpr (requires { Rule::kMagnitudes; }) rule.magnitudes = Rule::kMagnitudes;
     if constexpr (requires(step::ChangingNumbers<Rule> n) { Rule::Advance(n); }) {
       rule.advance = [](double* numbers) { Rule::Advance(step::ChangingNumbers<Rule>{numbers}); };
@@ -103,8 +113,18 @@ struct WithOptions {
     return rule;
   }();
 
-  static void Infer(auto& a) { CheckStep(a.call(), kRule); }
-  static StepProblem Lower(const auto& /*a*/) { return {kRule}; }
+  static void Infer(auto& a) {
+    CheckStep(a.call(), kRule);
+    if constexpr (!kHasFormula) Rule::Check(a);
+  }
+
+  static auto Lower(const auto& a) {
+    if constexpr (kHasFormula) {
+      return StepProblem{kRule};
+    } else {
+      return Rule::Lower(a, kRule);
+    }
+  }
 };
 
 // For an operator that also exists without the options.
@@ -151,6 +171,7 @@ using StepsWithOptions =
     OperatorList<V2<AdamStep>, V2<RMSpropStep>, V2<AdadeltaStep>, V2<SgdStep>, V2<AdagradStep>,
                  V2<AdamaxStep>, WithOptions<NAdamRule>, WithOptions<RAdamRule>,
                  WithOptions<AsgdRule>, WithOptions<RpropRule>, WithOptions<LionRule>,
-                 WithOptions<LambRule>, GradNorm>;
+                 WithOptions<LambRule>, WithOptions<MuonRule>, WithOptions<AdafactorRule>,
+                 GradNorm>;
 
 }  // namespace opsnn::ops

@@ -11,6 +11,8 @@ constexpr auto kOperators = ops::RecordsOf(ops::Optimizers() + ops::StepsWithOpt
 
 constexpr Kernel kKernels[] = {
     {"step_blocks", StepProblem::kEngine, DeviceKind::kCpu, &cpu::PlanStep},
+    {"muon", MuonProblem::kEngine, DeviceKind::kCpu, &cpu::PlanMuon},
+    {"adafactor", AdafactorProblem::kEngine, DeviceKind::kCpu, &cpu::PlanAdafactor},
     {"grad_norm", GradNormProblem::kEngine, DeviceKind::kCpu, &cpu::PlanGradNorm},
 };
 

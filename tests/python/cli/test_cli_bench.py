@@ -13,7 +13,16 @@ from support import REPOSITORY, python
 import opsnn.optim
 from opsnn import _definitions, ops
 from opsnn.cli import _bench
-from opsnn.cli._bench import busy, memory, native, operators, steps, timer, torch_steps
+from opsnn.cli._bench import (
+    busy,
+    matrix_steps,
+    memory,
+    native,
+    operators,
+    steps,
+    timer,
+    torch_steps,
+)
 from opsnn.cli._bench.cases import Benchmark, Race, reported
 from opsnn.cli._errors import CommandError
 
@@ -83,9 +92,9 @@ def test_json_compares_with_the_fastest_mode(command):
 
 def test_the_steps_with_options(command):
     found = {entry["case"]: entry for entry in command.json("bench", "options")["steps"]}
-    assert list(found) == list(steps.OPTIONS)
+    assert list(found) == [*steps.OPTIONS, *steps.MATRIX_STEPS]
     moved = [round(entry["bytes_moved"] / ELEMENTS) for entry in found.values()]
-    assert moved == [32, 30, 18, 14, 16, 28, 28, 20, 28, 40, 20]
+    assert moved == [32, 30, 18, 14, 16, 28, 28, 20, 28, 40, 20, 12, 0, 0]
     assert 2 < found["8-bit"]["state_bytes"] < 2.1
     assert "bytes of state" in command.text("bench", "8-bit")
 
@@ -129,6 +138,15 @@ def test_the_check_on_arrays_notices_a_skipped_element(name, monkeypatch):
 def test_the_check_on_tensors_notices_another_rate(name, most_checked_whole, monkeypatch):
     monkeypatch.setattr(torch_steps, "_MOST_CHECKED_WHOLE", most_checked_whole)
     stepper = torch_steps.Stepper(steps.STEPS[name])
+    stepper.checked_step()
+    stepper.optimizer.param_groups[0]["lr"] *= 1.01
+    with pytest.raises(CommandError, match="wrong weight"):
+        stepper.checked_step()
+
+
+@pytest.mark.parametrize("name", ["adafactor", "muon"])
+def test_the_check_on_matrices_notices_another_rate(name):
+    stepper = matrix_steps.Stepper(steps.MATRIX_STEPS[name])
     stepper.checked_step()
     stepper.optimizer.param_groups[0]["lr"] *= 1.01
     with pytest.raises(CommandError, match="wrong weight"):

@@ -311,7 +311,7 @@ def test_grad_scaler_skips_and_rescales(name, options, captured):
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", ["AdamW", "SGD", "RMSprop", "NAdam", "Lion", "LAMB"])
+@pytest.mark.parametrize("name", ["AdamW", "SGD", "RMSprop", "NAdam", "Lion", "LAMB", "Adafactor"])
 @pytest.mark.parametrize(
     ("dtype", "options", "tolerance"),
     [

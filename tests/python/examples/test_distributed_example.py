@@ -26,7 +26,8 @@ def test_every_optimizer_resumes_under_fsdp2_and_zero(tmp_path):
     optimizers = [
         name for name in opsnn.optim.__all__ if hasattr(getattr(torch.optim, name, None), "step")
     ]
-    optimizers.remove("Rprop")
+    # It also asks for native steps, which Muon and Adafactor do not take on a shard.
+    optimizers = set(optimizers) - {"Rprop", "Muon", "Adafactor"}
     assert {tuple(line.split()[:2]) for line in output.splitlines()} == {
         (sharding, name) for sharding in ("Fsdp2", "Zero") for name in optimizers
     }

@@ -7,23 +7,15 @@ import pytest
 import torch
 from optim_support import FULL_OPTIONS, NUMBER_KEYS, Pair, each_class, params_of, snapshot, weights
 from torch.testing import assert_close
+from torchs_cases import INFOS, common_optimizers, configurations_of
 
 import opsnn.optim
 
-# Importing torch's test support would otherwise freeze the backend flags for all later tests.
-with torch.backends.__allow_nonbracketed_mutation():
-    from torch.testing._internal import common_optimizers
-
-INFOS = {info.optim_cls.__name__: info for info in common_optimizers.optim_db}
 SHAPES = [(3, 2, 5), (67,), (), (0, 4)]
 
 
 def configurations(name, dtype):
-    inputs = common_optimizers._get_optim_inputs_including_global_cliquey_kwargs(
-        "cpu", dtype, INFOS[name], skip=("differentiable",)
-    )
-    assert len(inputs) >= 4
-    return [*(each.kwargs for each in inputs), FULL_OPTIONS[name] | {"maximize": True}]
+    return [*configurations_of(name, dtype), FULL_OPTIONS[name] | {"maximize": True}]
 
 
 @each_class
@@ -85,7 +77,7 @@ def test_16_bit_results_are_float64_rounded_once(name, dtype):
                     assert_rounded_once(narrow, oracle.state[twin][key].double())
 
 
-@each_class
+@pytest.mark.parametrize("name", [*FULL_OPTIONS, *sorted({"Adafactor", "Muon"} & INFOS.keys())])
 def test_error_cases(name):
     cases = INFOS[name].optim_error_inputs_func(device="cpu", dtype=torch.float32)
     assert len(cases) >= 4

@@ -116,6 +116,17 @@ def gathered(tensor):
     return tensor.detach().full_tensor()
 
 
+def check_muon_leaves_shards_to_torch(mesh, _folder):
+    results = []
+    for module in (torch.optim, opsnn.optim):
+        model = make_model(mesh)
+        optimizer = module.Muon([model[0].weight])
+        train(model, optimizer)
+        results.append(gathered(model[0].weight))
+    assert reasons(optimizer) == ["the parameter is a DTensor"]
+    assert_same(*results)
+
+
 def check_sharded_steps_match_whole_ones(mesh, _folder):
     """Clipping and LAMB need norms over all shards. Master weights are the offload step."""
     cases = [
@@ -272,6 +283,8 @@ def run_rank(rank, folder):
         check_each_mode_resumes(mesh, folder)
         check_full_and_resharded_checkpoints(mesh, folder)
         check_a_shrunk_shard_is_refused(mesh, folder)
+    if hasattr(torch.optim, "Muon"):
+        check_muon_leaves_shards_to_torch(mesh, folder)
     check_replicas_round_alike(mesh, folder)
     check_a_partial_gradient_goes_through_torch(mesh, folder)
     check_what_other_ranks_rule_out(mesh, folder)

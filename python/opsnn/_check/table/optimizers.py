@@ -28,7 +28,7 @@ def _own(op: Operator) -> tuple[Param, ...]:
 def _step(a: Arguments) -> list[Any]:
     arrays = {p.name: [x.numpy() for x in tensors(a.values[p.name])] for p in a.op.params}
     values = {p.name: arrays[p.name] if p.is_tensor else a.values[p.name] for p in a.op.params}
-    steps = map(references.reference_for(a.op), references.positions(a.op, values))
+    steps = map(references.reference_for(a.op), references.positions(a.op, values, shaped=True))
     for position, changes in enumerate(steps):
         for name, new in changes.items():
             arrays[name][position].flat[:] = new
@@ -48,10 +48,6 @@ def _step_sample(d: Draw) -> Sample:
     if d.name in ("LionStep", "LambStep"):
         values["beta1"] = 0.83  # No sum of sixteenths then comes within rounding of zero.
 
-    def one(*options: float | None) -> Tensor | None:
-        value = d.choice(*options)
-        return None if value is None else torch.tensor(value, dtype=torch.float32)
-
     for place, param in enumerate(_own(d.op)):
         if param.form == "elements" and (not param.used_if or values[param.used_if]):
             reach = 0.75 if place > 1 else 2  # Of state, or of weights and gradients.
@@ -65,15 +61,91 @@ def _step_sample(d: Draw) -> Sample:
             ]
         elif param.kind == "tensor_list" and param.form != "elements":
             options = (0, 1, 3, 9, 1000) if param.name == "stepsRef" else (1, 0.25, 0.375)
-            values[param.name] = [one(*options) for _ in shapes]
-    if (norm := one(None, 0.5, 7)) is not None:
+            values[param.name] = [_one(d, *options) for _ in shapes]
+    return _with_scaling(d, values)
+
+
+def _one(d: Draw, *options: float | None) -> Tensor | None:
+    value = d.choice(*options)
+    return None if value is None else torch.tensor(value, dtype=torch.float32)
+
+
+def _with_scaling(d: Draw, values: dict[str, Any]) -> Sample:
+    if (norm := _one(d, None, 0.5, 7)) is not None:
         values |= {
             "gradNormOptional": norm,
             "maxGradNorm": d.choice(0, 2),
             "skipNonFinite": d.flag(),
         }
-    scale, overflow = one(None, None, 3), one(None, None, 0, 0, 1)
+    scale, overflow = _one(d, None, None, 3), _one(d, None, None, 0, 0, 1)
     return d.named(gradScaleOptional=scale, foundInfOptional=overflow, **values)
+
+
+def _muon_scales(a: Arguments) -> list[Any]:
+    """Each step of the iteration multiplies a rounding error by up to `a`."""
+    gain = abs(a.a) ** a.nsSteps / 16 + abs(a.b) + abs(a.c)
+    sizes = [max(1, *weight.shape) for weight in a.paramsRef]
+    of_weights = [1 + a.lr * gain * size**0.5 for size in sizes]
+    return [of_weights, *(1 for param in a.op.params[1:] if param.writes)]
+
+
+def _muon_precisions(a: Arguments) -> list[Any]:
+    """The iteration is in float32 beside any weight."""
+    return [torch.float32, *(None for param in a.op.params[1:] if param.writes)]
+
+
+@row("MuonStep", oracle=_step, scale=_muon_scales, ulps=8, dtypes=_muon_precisions)
+def _muon_sample(d: Draw) -> Sample:
+    shapes = [[d.size(0), d.size()][:: d.choice(1, -1)] for _ in range(d.integer(1, 3))]
+    shapes[0] = d.choice([130, 300], [401, 99]) if d.large else shapes[0]
+    lists = {
+        name: [d.tensor(shape) for shape in shapes]
+        for name in ("paramsRef", "grads", "momentumBuffersRef")
+    }
+    numbers = {"lr": 0.3, "momentum": d.choice(0.7, 0), "nsSteps": d.choice(5, 5, 0, 1, 4)}
+    flags = {name: d.flag() for name in ("nesterov", "matchRmsAdamw", "maximize")}
+    counts = d.maybe([_one(d, 0, 3) for _ in shapes])
+    return _with_scaling(d, lists | numbers | flags | {"stepsRef": counts})
+
+
+@row("AdafactorStep", oracle=_step, scale=lambda a: 1, ulps=8)
+def _adafactor_sample(d: Draw) -> Sample:
+    shapes = [d.shape() for _ in range(d.integer(1, 3))]
+
+    def factors(axis: int) -> list[Tensor]:
+        wide = torch.promote_types(d.dtype, torch.float32)
+        means = ([1 if k == len(s) + axis else n for k, n in enumerate(s)] for s in shapes)
+        return [d.tensor(shape, 1, 2, wide) for shape in means]
+
+    values = {
+        "paramsRef": [d.tensor(shape) for shape in shapes],
+        "grads": [d.tensor(shape) for shape in shapes],
+        "variancesRefOptional": [d.tensor(shape, 1, 2) for shape in shapes],
+        "rowVarsRefOptional": factors(-1),
+        "colVarsRefOptional": factors(-2),
+        "stepsRef": [_one(d, 0, 1, 9, 1000) for _ in shapes],
+        "lr": 0.3,
+        "eps1": d.choice(1e-7, 1.2),
+        "eps2": d.choice(1e-3, 1.5),
+        "d": d.choice(1, 1.1),
+        "decoupledWeightDecay": d.choice(0, 0.15),
+        "eps1OfDtype": False,  # An oracle does not see the dtypes.
+        "maximize": d.flag(),
+    }
+    return _with_scaling(d, values)
+
+
+def _adafactor(pattern: str, shape: tuple[int, ...], **state: Any) -> None:
+    lists = {"paramsRef": [ones(*shape)], "grads": [ones(*shape)], "stepsRef": [ones(1)]}
+    refuse("AdafactorStep", pattern, **lists, **state)
+
+
+_adafactor("variancesRefOptional: expected a list, since paramsRef.0. has rank 1", (3,))
+_adafactor("colVarsRefOptional: expected a list", (3, 4), rowVarsRefOptional=[ones(3, 1)])
+_adafactor(r"rowVarsRefOptional\[0\]: expected shape", (3, 4), rowVarsRefOptional=[ones(1, 4)])
+_adafactor("expected dtype float32", (3, 4), rowVarsRefOptional=[ones(3, 1).double()])
+refuse("MuonStep", r"paramsRef\[0\]: expected a matrix", [ones(3)], [ones(3)], [ones(3)])
+refuse("MuonStep", "nsSteps: expected", [ones(3, 2)], [ones(3, 2)], [ones(3, 2)], nsSteps=100)
 
 
 def _lion(pattern: str, state: torch.dtype = torch.float32, **changes: Any) -> None:

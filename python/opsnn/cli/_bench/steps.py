@@ -91,6 +91,11 @@ OPTIONS = {
     "lamb": _further("LAMB", weight_decay=0.01),
     "lion": _further("Lion", weight_decay=0.01),
 }
+MATRIX_STEPS = {
+    "adafactor": Step("Adafactor, gpt, fp32", "Adafactor", {}, 3),
+    "muon": Step("Muon, gpt, fp32", "Muon", {}, 1.3),
+    "muon-lora": Step("Muon, lora, fp32", "Muon", {}, workload="lora"),
+}
 # With several iterations in a turn, threads that a step leaves spinning slow only its own side.
 ITERATIONS = {"train-gpt": (DISTILGPT2, 2), "train-small": (SMALL, 15)}
 
@@ -101,7 +106,7 @@ def has_torch() -> bool:
 
 def benchmarks() -> list[Benchmark]:
     cases = []
-    for family, table in ("steps", STEPS), ("options", OPTIONS):
+    for family, table in ("steps", STEPS), ("options", OPTIONS | MATRIX_STEPS):
         for name, step in table.items():
             targets: Any = {"target": step.target, "limit_target": step.limit_target}
             prepare = functools.partial(_step, step)
@@ -149,6 +154,10 @@ def _step(step: Step) -> Race:
     copy = streams * step.elements * (np.dtype(step.dtype).itemsize if is_plain else 4)
     # With torch: our copy, two of its modes and their temporaries.
     memory.require(step.title, copy * (4 if has_torch() else 1))
+    if step in MATRIX_STEPS.values():
+        from opsnn.cli._bench import matrix_steps
+
+        return matrix_steps.race(step)
     if has_torch():
         from opsnn.cli._bench import torch_steps
 

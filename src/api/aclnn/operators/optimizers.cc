@@ -490,6 +490,53 @@ aclnnStatus opsnnLambStep(
   return opsnnLambStep_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry opsnnMuonStep_entry("MuonStep");
+aclnnStatus opsnnMuonStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* grads,
+    const aclTensorList* momentumBuffersRef, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double decoupledWeightDecay, double momentum, double a, double b, double c, double eps,
+    int64_t nsSteps, bool nesterov, bool matchRmsAdamw, bool maximize,
+    const aclTensorList* mastersRefOptional, const aclTensorList* compensationsRefOptional,
+    const aclTensorList* blockOffsetsRefOptional, const char* rounding, bool stochasticState,
+    const aclIntArray* seedsOptional, const aclTensor* gradNormOptional, double maxGradNorm,
+    bool skipNonFinite, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnMuonStep_entry.Plan(
+      workspaceSize, executor, paramsRef, grads, momentumBuffersRef, stepsRef, gradScaleOptional,
+      foundInfOptional, lr, decoupledWeightDecay, momentum, a, b, c, eps, nsSteps, nesterov,
+      matchRmsAdamw, maximize, mastersRefOptional, compensationsRefOptional,
+      blockOffsetsRefOptional, rounding, stochasticState, seedsOptional, gradNormOptional,
+      maxGradNorm, skipNonFinite);
+}
+aclnnStatus opsnnMuonStep(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnMuonStep_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnAdafactorStep_entry("AdafactorStep");
+aclnnStatus opsnnAdafactorStepGetWorkspaceSize(
+    const aclTensorList* paramsRef, const aclTensorList* grads,
+    const aclTensorList* variancesRefOptional, const aclTensorList* rowVarsRefOptional,
+    const aclTensorList* colVarsRefOptional, const aclTensorList* stepsRef,
+    const aclTensor* gradScaleOptional, const aclTensor* foundInfOptional, double lr,
+    double beta2Decay, double eps1, double eps2, double d, double decoupledWeightDecay,
+    bool eps1OfDtype, bool maximize, const aclTensorList* mastersRefOptional,
+    const aclTensorList* compensationsRefOptional, const aclTensorList* blockOffsetsRefOptional,
+    const char* rounding, bool stochasticState, const aclIntArray* seedsOptional,
+    const aclTensor* gradNormOptional, double maxGradNorm, bool skipNonFinite,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnAdafactorStep_entry.Plan(
+      workspaceSize, executor, paramsRef, grads, variancesRefOptional, rowVarsRefOptional,
+      colVarsRefOptional, stepsRef, gradScaleOptional, foundInfOptional, lr, beta2Decay, eps1, eps2,
+      d, decoupledWeightDecay, eps1OfDtype, maximize, mastersRefOptional, compensationsRefOptional,
+      blockOffsetsRefOptional, rounding, stochasticState, seedsOptional, gradNormOptional,
+      maxGradNorm, skipNonFinite);
+}
+aclnnStatus opsnnAdafactorStep(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnAdafactorStep_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry opsnnGradNorm_entry("GradNorm");
 aclnnStatus opsnnGradNormGetWorkspaceSize(
     const aclTensorList* grads, const aclTensor* normOut, uint64_t* workspaceSize,

@@ -8,6 +8,8 @@
 namespace opsnn::cpu {
 
 Planner PlanStep;
+Planner PlanMuon;
+Planner PlanAdafactor;
 Planner PlanGradNorm;
 
 }  // namespace opsnn::cpu

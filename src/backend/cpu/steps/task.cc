@@ -3,6 +3,7 @@
 
 #include "backend/cpu/memory.h"
 #include "backend/cpu/steps/kernels.h"
+#include "backend/cpu/steps/matrix_loops.h"
 #include "backend/cpu/steps/piece.h"
 #include "backend/cpu/stream/piece.h"
 #include "backend/cpu/task.h"
@@ -16,9 +17,6 @@ namespace {
 static_assert(ListChunks::kElements % kStateBlock == 0);
 
 constexpr int64_t kLeastElementsPerThread = 16384;
-
-// Of a weight's elements, and of its update's.
-using Squares = std::array<double, 2>;
 
 class StepTask final : public CpuTask {
  public:
