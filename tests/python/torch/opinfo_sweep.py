@@ -171,12 +171,19 @@ class _Comparing(TorchDispatchMode):
         return known if isinstance(known, str) else list(known(_tensors((args, kwargs))))
 
 
+def _tracked(x):
+    return x.detach().requires_grad_() if torch.is_tensor(x) and x.is_floating_point() else x
+
+
 def _samples(info, dtype, most):
     """The reference inputs, which begin with the samples. With `most`, some spread over them."""
     tracked = info.supports_autograd and dtype in info.supported_backward_dtypes("cpu")
     torch.manual_seed(0)
     make = info.reference_inputs if most is None or most > 8 else info.sample_inputs
-    samples = list(make("cpu", dtype, requires_grad=tracked))
+    try:
+        samples = list(make("cpu", dtype, requires_grad=tracked))
+    except (ValueError, RuntimeError):  # Some would have integers require gradients too.
+        samples = [each.transform(_tracked) for each in make("cpu", dtype)]
     if most is not None and len(samples) > most:
         samples = [samples[(2 * k + 1) * len(samples) // (2 * most)] for k in range(most)]
     return [*samples, *(sample.noncontiguous() for sample in samples)]
