@@ -52,9 +52,10 @@ def twin(op: Operator) -> Twin:
     """Raises LookupError if this torch has no such overload, or if its arguments do not match."""
     name, _, keywords = (op.aten or "").partition("(")
     packet, _, variant = name.partition(".")
-    if not op.outputs and not packet.endswith("_"):
-        packet += "_"
     overload = getattr(getattr(torch.ops.aten, packet, None), variant or "default", None)
+    if not op.outputs and not packet.endswith("_"):
+        in_place = getattr(torch.ops.aten, f"{packet}_", None)
+        overload = getattr(in_place, variant or "default", None) or alike_in(in_place, overload)
     if overload is None:
         raise LookupError(f"{op.name}: torch {torch.__version__} has no overload {op.aten!r}")
     call: Any = ast.parse(f"f({keywords or ')'}", mode="eval").body
@@ -151,6 +152,16 @@ def example(op: Operator, shape: Sequence[int], dtype: torch.dtype) -> tuple[Any
         raise LookupError(f"{op.name}: no example of {param.name}")
 
     return tuple(map(value, op.inputs))
+
+
+def alike_in(packet: Any, overload: Any) -> Any:
+    """The packet's overload that takes the same arguments, if any. Its name may differ."""
+
+    def signature(each: Any) -> list[str]:
+        return [str(argument.real_type) for argument in each._schema.arguments]
+
+    variants = (getattr(packet, name) for name in packet.overloads()) if packet and overload else ()
+    return next((each for each in variants if signature(each) == signature(overload)), None)
 
 
 def name_of(dtype: torch.dtype) -> str:

@@ -37,6 +37,16 @@ bool NeedsFloat64(const Param& param, double number) {
   return param.role != Param::Role::kNone && SpoilsPower(param.role, number);
 }
 
+// The one integer attribute that a quotient may have is its rounding mode, which keeps integers
+// whole.
+bool ComputesIntegersAsFloats(const Call& call) {
+  if (call.op->promotion != Promotion::kToFloat) return false;
+  for (const int p : ParamsIn(call.op->divides_integers ? call.on : 0)) {
+    if (call.param(p).kind == Param::Kind::kInt) return false;
+  }
+  return true;
+}
+
 Shape JointShape(const Call& call, ParamMask streams) {
   Shape joint;
   for (const int p : ParamsIn(streams)) {
@@ -154,7 +164,7 @@ DType CommonDType(const Call& call, size_t position) {
   Join(classes[1], classes[2]);
   Join(classes[0], classes[1]);
   const DType common = classes[0].value_or(kFloat64);
-  return call.op->promotion == Promotion::kToFloat && !IsFloat(common) ? kFloat32 : common;
+  return !IsFloat(common) && ComputesIntegersAsFloats(call) ? kFloat32 : common;
 }
 
 bool MayWiden(const Call& call) {
@@ -181,6 +191,7 @@ DType ComputeDType(const Call& call, size_t position) {
 void CheckInPlaceResult(const Call& call) {
   const int p = call.op->sorts.leader();
   const Param& param = call.param(p);
+  if (call.op->promotion == Promotion::kToBool) return;
   if (!call.may_widen || !(call.op->in_place || (param.reads && param.writes))) return;
   for (size_t i = 0; i < call.leaders().size(); ++i) {
     const DType result = CommonDType(call, i), dtype = call.leaders()[i].dtype;

@@ -1,6 +1,7 @@
 #include "engine/scalars.h"
 
 #include <cmath>
+#include <type_traits>
 
 #include "core/error.h"
 #include "engine/axes.h"
@@ -22,27 +23,43 @@ bool IsAboveInt64(const Call::Argument& scalar) {
          whole ? Concat(scalar.integer) : Concat(scalar.number));
 }
 
-void CheckBound(const Param& param, const Call::Argument& scalar, DType common) {
+void CheckBound(const ArgumentName& name, const Call::Argument& scalar, DType common) {
   // Beyond the other end, a bound limits nothing.
-  const bool limits = (scalar.number > 0) == (param.bound == Param::Bound::kLower);
-  if (limits && !Fits(common, scalar)) RefuseUnfit(common, {param}, scalar);
+  const bool limits = (scalar.number > 0) == (name.param.bound == Param::Bound::kLower);
+  if (limits && !Fits(common, scalar)) RefuseUnfit(common, name, scalar);
 }
 
-void CheckScalar(const Param& param, const Call::Argument& scalar, DType common) {
+void CheckScalar(const ArgumentName& name, const Call::Argument& scalar, DType common) {
+  const Param& param = name.param;
   if (param.bound != Param::Bound::kNone) {
-    CheckBound(param, scalar, common);
+    CheckBound(name, scalar, common);
   } else if (param.rounded && !param.promotes) {
-    return ExpectToFit(common, {param}, scalar);
+    return ExpectToFit(common, name, scalar);
   }
   if (IsFloat(common)) return;
-  if (IsAboveInt64(scalar)) RefuseUnfit(kInt64, {param}, scalar);
+  if (IsAboveInt64(scalar)) RefuseUnfit(kInt64, name, scalar);
   if (param.promotes) return;
   // A factor such as alpha does not promote integer tensors, and cutting it would go unnoticed.
   if (scalar.number != static_cast<double>(scalar.integer)) {
-    Refuse(param.name, ": expected a whole number for tensors of ", common, ", given ",
-           scalar.number);
+    Refuse(name, ": expected a whole number for tensors of ", common, ", given ", scalar.number);
   }
-  ExpectToFit(common, {param}, scalar);
+  ExpectToFit(common, name, scalar);
+}
+
+// Without a comparison, which the baseline's vectors lack for 64 bits: only 0 lends its top bit.
+template <class Word>
+bool RunHasZero(const std::byte* run, int64_t stride, int64_t length) {
+  Word borrows = 0;
+  const auto take = [&](int64_t i) {
+    const Word word = LoadUnaligned<Word>(run + i * int64_t{sizeof(Word)});
+    borrows |= static_cast<Word>(word - 1) & static_cast<Word>(~word);
+  };
+  if (stride == 1) {
+    for (int64_t i = 0; i < length; ++i) take(i);
+  } else {
+    for (int64_t i = 0; i < length; ++i) take(i * stride);
+  }
+  return static_cast<std::make_signed_t<Word>>(borrows) < 0;
 }
 
 bool HasZero(const TensorView& tensor) {
@@ -53,35 +70,43 @@ bool HasZero(const TensorView& tensor) {
   }
   axes.SortBy(0);
   axes.Merge();
+  const int size = SizeOf(tensor.dtype);
+  const auto search = size == 1   ? &RunHasZero<uint8_t>
+                      : size == 2 ? &RunHasZero<uint16_t>
+                      : size == 4 ? &RunHasZero<uint32_t>
+                                  : &RunHasZero<uint64_t>;
   bool found = false;
-  const auto search = [&]<class Word>(Word zero) {
-    const int64_t size = SizeOf(tensor.dtype), step = axes[0].strides[0] * size;
-    axes.ForEachRun(0, axes.size(), [&](const auto& at, int64_t /*done*/, int64_t length) {
-      const std::byte* const run = tensor.data() + at[0] * size;
-      bool in_run = false;
-      for (int64_t i = 0; i < length; ++i) in_run |= LoadUnaligned<Word>(run + i * step) == zero;
-      found |= in_run;
-    });
-    return found;
-  };
-  switch (SizeOf(tensor.dtype)) {
-    case 1:
-      return search(uint8_t{0});
-    case 2:
-      return search(uint16_t{0});
-    case 4:
-      return search(uint32_t{0});
-    default:
-      return search(uint64_t{0});
+  axes.ForEachRun(0, axes.size(), [&](const auto& at, int64_t /*done*/, int64_t length) {
+    found = found || search(tensor.data() + at[0] * size, axes[0].strides[0], length);
+  });
+  return found;
+}
+
+// The index of the first, in a tensor that has one.
+Shape FindZero(TensorView tensor) {
+  Shape index = tensor.shape();
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    while (tensor.dims[axis] > 1) {
+      const int64_t half = tensor.dims[axis] / 2, rest = tensor.dims[axis] - half;
+      const bool in_first = HasZero(Sliced(tensor, axis, 0, half));
+      tensor = in_first ? Sliced(tensor, axis, 0, half) : Sliced(tensor, axis, half, rest);
+      if (in_first) index[axis] -= rest;
+    }
+    --index[axis];
   }
+  return index;
 }
 
 void CheckDivisors(const Call& call, int p) {
+  constexpr std::string_view kExpected =
+      ": expected divisors other than 0 for a quotient in integers, given 0";
   for (size_t i = 0; i < call.leaders().size(); ++i) {
-    if (call.leaders()[i].size == 0 || ComputeDType(call, i) != kInt64) continue;
-    if (call.param(p).is_tensor() ? HasZero(call.tensor(p, i)) : call.attribute(p, i).number == 0) {
-      Refuse(ArgumentName{call.param(p), i},
-             ": expected divisors other than 0 for a quotient in integers, given 0");
+    if (call.leaders()[i].size == 0 || IsFloat(ComputeDType(call, i))) continue;
+    const ArgumentName name{call.param(p), i};
+    if (!name.param.is_tensor()) {
+      if (call.attribute(p, i).number == 0) Refuse(name, kExpected);
+    } else if (HasZero(call.tensor(p, i))) {
+      Refuse(name, kExpected, " at ", FindZero(call.tensor(p, i)));
     }
   }
 }
@@ -93,7 +118,7 @@ void CheckTensorOfRank0(const Param& param, const TensorView& tensor, DType comm
                              .integer = LoadInteger(tensor.dtype, tensor.data()),
                              .scalar_dtype = tensor.dtype};
   if (param.bound == Param::Bound::kNone) return ExpectToFit(common, {param}, value);
-  CheckBound(param, value, common);
+  CheckBound({param}, value, common);
 }
 
 }  // namespace
@@ -127,15 +152,15 @@ void CheckScalars(const Call& call) {
   for (const int p : ParamsIn(call.op->sorts.attributes & (call.on | call.needed))) {
     const Param& param = call.param(p);
     if (call.may_widen && param.role == Param::Role::kDivisor) CheckDivisors(call, p);
-    if (param.kind != Param::Kind::kScalar) continue;
+    if (param.kind != Param::Kind::kScalar && param.kind != Param::Kind::kScalarList) continue;
     // Floats are computed in fp32 or better, and take any number that does not become a result.
     const bool may_be_result = param.rounded || param.bound != Param::Bound::kNone;
+    if (!call.may_widen && !may_be_result) continue;
     constexpr double kFitsEveryFloat = 65504;
-    if (!call.may_widen &&
-        (!may_be_result || std::abs(call.arguments[p].number) <= kFitsEveryFloat))
-      continue;
     for (size_t i = 0; i < call.leaders().size(); ++i) {
-      CheckScalar(param, call.arguments[p], CommonDType(call, i));
+      const Call::Argument& scalar = call.attribute(p, i);
+      if (!call.may_widen && std::abs(scalar.number) <= kFitsEveryFloat) continue;
+      CheckScalar({param, i}, scalar, CommonDType(call, i));
     }
   }
 }

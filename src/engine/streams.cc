@@ -83,8 +83,9 @@ DType LoopDType(const Call& call, const Streams& streams, size_t position) {
 }
 
 DType ResultDType(const Call& call, size_t position, DType loop_dtype) {
-  const bool wraps = loop_dtype == kInt64 && call.op->promotion == Promotion::kCommon;
-  return wraps ? CommonDType(call, position) : loop_dtype;
+  if (IsFloat(loop_dtype) || call.op->promotion == Promotion::kToBool) return loop_dtype;
+  const DType common = CommonDType(call, position);
+  return IsFloat(common) ? loop_dtype : common;
 }
 
 bool PrepareCoefficients(const Call& call, std::span<CoefficientArray> coefficients) {

@@ -42,14 +42,18 @@ OPSNN_HOST_DEVICE inline Integer AddQuotient(Integer x, Integer factor, Integer 
                                    : static_cast<int64_t>(sum));
 }
 
-// A negative power is cut toward zero.
-OPSNN_HOST_DEVICE inline Integer Pow(Integer base, Integer exponent) {
-  if (exponent.raw < 0 && Abs(base).raw != 1) return Integer(0);
-  Integer power(1);
-  for (auto bits = static_cast<uint64_t>(exponent.raw); bits != 0; bits >>= 1, base = base * base) {
-    if ((bits & 1U) != 0) power = power * base;
-  }
-  return power;
+// As C's quotient, but that the lowest number over -1 wraps, and that no divisor traps.
+OPSNN_HOST_DEVICE inline Integer TruncatedQuotient(Integer a, Integer b) {
+  return b.raw == -1 ? -a : a / b;
 }
+
+// A count outside the width shifts every bit out.
+OPSNN_HOST_DEVICE inline Integer operator<<(Integer a, Integer count) {
+  return Integer(uint64_t(count.raw) < 64 ? uint64_t(a.raw) << count.raw : 0);
+}
+OPSNN_HOST_DEVICE inline Integer operator>>(Integer a, Integer count) {
+  return Integer(a.raw >> (uint64_t(count.raw) < 64 ? count.raw : 63));
+}
+OPSNN_HOST_DEVICE inline Integer operator^(Integer a, Integer b) { return Integer(a.raw ^ b.raw); }
 
 }  // namespace opsnn

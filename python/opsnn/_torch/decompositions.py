@@ -20,7 +20,7 @@ aten = torch.ops.aten
 @functools.cache
 def table() -> dict[Any, Callable[..., Any]]:
     torchs = [
-        *(aten.lerp, aten.native_dropout_backward),
+        aten.native_dropout_backward,
         *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle),
     ]
     ours: dict[Any, Callable[..., Any]] = {

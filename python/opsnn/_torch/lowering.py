@@ -90,7 +90,8 @@ def _call(g: Recorder, op: Operator, out: Any, arguments: Sequence[Any]) -> None
             expressions.append((argument.name, source, value))
         elif argument.name not in _IGNORED and value != argument.default_value:
             raise Unsupported(f"{op.name} takes no {argument.name}")
-    if op.promotion == "common" and isinstance(out, Tensor) and not out.dtype.is_floating_point:
+    is_whole = isinstance(out, Tensor) and not out.dtype.is_floating_point
+    if is_whole and op.promotion in ("common", "to_float"):
         named = {name: _as_integer(g, value, out.dtype) for name, value in named.items()}
     for name, expression, value in expressions:
         named.update(_solve(op, name, expression, value, named))
@@ -167,9 +168,5 @@ def _twins() -> dict[Any, list[Operator]]:
 
 
 def _functional(overload: Any) -> Any:
-    def signature(each: Any) -> list[str]:
-        return [str(argument.real_type) for argument in each._schema.arguments]
-
     packet = getattr(torch.ops.aten, overload.overloadpacket.__name__.removesuffix("_"), None)
-    variants = (getattr(packet, name) for name in packet.overloads()) if packet else ()
-    return next((each for each in variants if signature(each) == signature(overload)), None)
+    return _aten.alike_in(packet, overload)

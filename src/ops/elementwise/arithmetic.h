@@ -23,6 +23,13 @@ struct Adds : ScalarForm<Add> {
       Named({.name = "Adds", .aten = "add.Scalar", .header = "aclnn_add.h"});
 };
 
+struct AddV3 : ScalarForm<Add, 0> {
+  static constexpr Definition kDefinition =
+      Named({.name = "AddV3",
+             .aten = "add.Tensor(self=x)",
+             .summary = "torch.add of a number and a tensor."});
+};
+
 struct Sub {
   static constexpr auto kParams = Params(kX, kY, kAlpha, kOut);
   static constexpr Definition kDefinition = Pointwise(
@@ -39,19 +46,23 @@ struct Subs : ScalarForm<Sub> {
       Named({.name = "Subs", .aten = "sub.Scalar", .header = "aclnn_sub.h"});
 };
 
-struct Rsubs {
-  static constexpr auto kParams = Params(kX, Number("y", "what to subtract from").Operand(),
+struct Rsub {
+  static constexpr auto kParams = Params(kX, Input("y", "what to subtract from"),
                                          Number("alpha", "multiplies x").Default(1), kOut);
-  static constexpr Definition kDefinition = Pointwise({.name = "Rsubs",
-                                                       .aten = "rsub.Scalar",
-                                                       .header = "aclnn_rsub.h",
+  static constexpr Definition kDefinition = Pointwise({.name = "Rsub",
+                                                       .aten = "rsub.Tensor",
                                                        .formula = "out = y - alpha * x",
                                                        .dtypes = kNumbers});
 
   template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = NegMulAdd(c["alpha"], x, c["y"]);
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
+    Sub::Apply(c, y, x, out);
   }
+};
+
+struct Rsubs : ScalarForm<Rsub> {
+  static constexpr Definition kDefinition =
+      Named({.name = "Rsubs", .aten = "rsub.Scalar", .header = "aclnn_rsub.h"});
 };
 
 struct Mul {
@@ -187,7 +198,8 @@ struct InplaceFillScalar {
   }
 };
 
-using ArithmeticFormulas = OperatorList<Add, Adds, Sub, Subs, Rsubs, Mul, Muls, Div, Divs, Addcmul,
-                                        Addcdiv, Neg, AbsOf, Sign, InplaceZero, InplaceFillScalar>;
+using ArithmeticFormulas =
+    OperatorList<Add, Adds, AddV3, Sub, Subs, Rsub, Rsubs, Mul, Muls, Div, Divs, Addcmul, Addcdiv,
+                 Neg, AbsOf, Sign, InplaceZero, InplaceFillScalar>;
 
 }  // namespace opsnn::ops::elementwise

@@ -1,6 +1,7 @@
 // Comparisons. Their output may be of any dtype, and then holds 0 or 1.
 #pragma once
 
+#include "math/rounding.h"
 #include "ops/elementwise/params.h"
 
 namespace opsnn::ops::elementwise {
@@ -114,7 +115,66 @@ struct GeScalar : ScalarForm<GeTensor> {
   static constexpr Definition kDefinition = Named({.name = "GeScalar", .aten = "ge.Scalar"});
 };
 
-using ComparisonFormulas = OperatorList<EqTensor, EqScalar, NeTensor, NeScalar, LtTensor, LtScalar,
-                                        LeTensor, LeScalar, GtTensor, GtScalar, GeTensor, GeScalar>;
+// 1 where x is the infinity of that sign, which no integer is.
+template <class V>
+OPSNN_HOST_DEVICE V EqualsInfinity(V x, float sign) {
+  if constexpr (std::is_integral_v<typename V::Lane>) {
+    return V(0);
+  } else {
+    return Equal(x, V(sign * kInfinity));
+  }
+}
+
+struct IsPosInf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = Comparison(
+      {.name = "IsPosInf", .aten = "isposinf", .formula = "out = x == infinity ? 1 : 0"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    out = EqualsInfinity(x, 1);
+  }
+};
+
+struct IsNegInf {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = Comparison(
+      {.name = "IsNegInf", .aten = "isneginf", .formula = "out = x == -infinity ? 1 : 0"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    out = EqualsInfinity(x, -1);
+  }
+};
+
+struct IsFinite {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition = Comparison(
+      {.name = "IsFinite", .aten = "isfinite", .formula = "out = x is infinite or NaN ? 0 : 1"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    out = Equal(x * V(0), V(0));
+  }
+};
+
+struct Signbit {
+  static constexpr auto kParams = kUnary;
+  static constexpr Definition kDefinition =
+      Comparison({.name = "Signbit",
+                  .aten = "signbit",
+                  .formula = "out = x has a minus sign ? 1 : 0",
+                  .notes = "-0.0 has one, and so may a NaN."});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
+    if constexpr (!std::is_integral_v<typename V::Lane>) x = CopySign(V(1), x);
+    out = Less(x, V(0));
+  }
+};
+
+using ComparisonFormulas =
+    OperatorList<EqTensor, EqScalar, NeTensor, NeScalar, LtTensor, LtScalar, LeTensor, LeScalar,
+                 GtTensor, GtScalar, GeTensor, GeScalar, IsPosInf, IsNegInf, IsFinite, Signbit>;
 
 }  // namespace opsnn::ops::elementwise

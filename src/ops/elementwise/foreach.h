@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/elementwise/arithmetic.h"
+#include "ops/elementwise/binary_functions.h"
 #include "ops/elementwise/functions.h"
 
 namespace opsnn::ops::elementwise {
@@ -33,7 +34,7 @@ struct ForeachAddScalarV2 {
                                                        .aten = "_foreach_add.Scalar",
                                                        .summary = "torch._foreach_add of a number.",
                                                        .formula = "out = xs + s",
-                                                       .dtypes = kNumbers});
+                                                       .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -122,19 +123,12 @@ struct ForeachZeroInplace : ForeachForm<InplaceZero> {
       Named({.name = "ForeachZeroInplace", .aten = "_foreach_zero_", .formula = "xs' = 0"});
 };
 
-struct ForeachLerpScalar {
+struct ForeachLerpScalar : ForeachForm<Lerps> {
   static constexpr auto kParams =
       Params(kXs, kYs, Number("weight", "how far to go toward ys"), kOuts);
-  static constexpr Definition kDefinition = Pointwise({.name = "ForeachLerpScalar",
-                                                       .aten = "_foreach_lerp.Scalar",
-                                                       .formula = "out = xs + weight * (ys - xs)"});
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
-    // From the nearer end, so that both ends are exact.
-    const auto near_x = Abs(c["weight"]) < V(0.5);
-    out = MulAdd(Select(near_x, c["weight"], c["weight"] - V(1)), y - x, Select(near_x, x, y));
-  }
+  static constexpr Definition kDefinition = Named({.name = "ForeachLerpScalar",
+                                                   .aten = "_foreach_lerp.Scalar",
+                                                   .formula = "out = xs + weight * (ys - xs)"});
 };
 
 struct ForeachNonFiniteCheckAndUnscale {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "math/normal.h"
+#include "math/power.h"
 #include "ops/elementwise/params.h"
 
 namespace opsnn::ops::elementwise {
@@ -119,12 +120,17 @@ OPSNN_HOST_DEVICE V PowOfNumber(V x, V exponent) {
     if (is(-0.5)) return V(1) / Sqrt(x);
     if (is(-1)) return V(1) / x;
   }
-  return Pow(x, exponent);
+  V power = x;
+  RaiseToPower(power, V(exponent));
+  return power;
 }
 
+inline constexpr Param kExponentNumber =
+    Number("exponent", "the power").Operand().Is(Param::Role::kExponent);
+inline constexpr Param kBaseNumber = Number("base", "the base").Operand().Is(Param::Role::kBase);
+
 struct PowTensorScalar {
-  static constexpr auto kParams =
-      Params(kX, Number("exponent", "the power").Operand().Is(Param::Role::kExponent), kOut);
+  static constexpr auto kParams = Params(kX, kExponentNumber, kOut);
   static constexpr Definition kDefinition =
       Pointwise({.name = "PowTensorScalar",
                  .aten = "pow.Tensor_Scalar",
@@ -133,7 +139,7 @@ struct PowTensorScalar {
                  .formula = "out = x^exponent",
                  .notes = "A negative power of an integer is cut toward zero. Powers of 0.5 and "
                           "-0.5 are roots, as in PyTorch.",
-                 .dtypes = kNumbers});
+                 .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
@@ -143,34 +149,32 @@ struct PowTensorScalar {
 
 inline constexpr Param kExponents = Input("exponent", "the powers").Is(Param::Role::kExponent);
 
-// Only its forms are operators.
-struct PowOf {
+struct PowTensorTensor {
+  static constexpr bool kIsLong = true;
   static constexpr auto kParams = Params(kX, kExponents, kOut);
-  static constexpr Definition kDefinition = Pointwise(
-      {.notes = "A negative power of an integer is cut toward zero.", .dtypes = kNumbers});
+  static constexpr Definition kDefinition =
+      Pointwise({.name = "PowTensorTensor",
+                 .aten = "pow.Tensor_Tensor",
+                 .formula = "out = x^exponent",
+                 .notes = "A negative power of an integer is cut toward zero.",
+                 .dtypes = kNumbersAndBool});
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V exponent, V& out) {
-    out = Pow(x, exponent);
+    out = Power(x, exponent);
   }
 };
 
-struct PowScalarTensor : ScalarForm<PowOf, 0> {
-  static constexpr auto kParams =
-      Params(Number("base", "the base").Operand().Is(Param::Role::kBase), kExponents, kOut);
+struct PowScalarTensor : ScalarForm<PowTensorTensor, 0> {
+  static constexpr auto kParams = Params(kBaseNumber, kExponents, kOut);
   static constexpr Definition kDefinition = Named({.name = "PowScalarTensor",
                                                    .aten = "pow.Scalar",
                                                    .header = "aclnn_pow.h",
                                                    .formula = "out = base^exponent"});
 };
 
-struct InplacePowTensorTensor : InplaceOnly<PowOf> {
-  static constexpr Definition kDefinition = Named(
-      {.name = "InplacePowTensorTensor", .aten = "pow_.Tensor", .formula = "x' = x^exponent"});
-};
-
 using FunctionFormulas =
     OperatorList<ExpOf, LogOf, Log1pOf, SqrtOf, Rsqrt, Reciprocal, SinOf, CosOf, ErfOf,
-                 PowTensorScalar, PowScalarTensor, InplacePowTensorTensor>;
+                 PowTensorScalar, PowScalarTensor, PowTensorTensor>;
 
 }  // namespace opsnn::ops::elementwise

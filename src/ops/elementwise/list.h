@@ -5,13 +5,16 @@
 #include "ops/elementwise/activation_parts.h"
 #include "ops/elementwise/activations.h"
 #include "ops/elementwise/arithmetic.h"
+#include "ops/elementwise/binary_functions.h"
 #include "ops/elementwise/comparison.h"
 #include "ops/elementwise/foreach.h"
+#include "ops/elementwise/foreach_binary.h"
 #include "ops/elementwise/functions.h"
 #include "ops/elementwise/kinked_activations.h"
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/loss_gradients.h"
 #include "ops/elementwise/parts.h"
+#include "ops/elementwise/quotients.h"
 #include "ops/elementwise/rounding.h"
 #include "ops/elementwise/selection.h"
 #include "ops/elementwise/smooth_activations.h"
@@ -25,9 +28,10 @@ using ListedGroups =
                  LogicFormulas, ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
 using UnaryGroups = OperatorList<RoundingFormulas, TranscendentalFormulas, KinkedActivationFormulas,
                                  SmoothActivationFormulas>;
+using BinaryGroups = OperatorList<QuotientFormulas, BinaryFunctionFormulas, ForeachBinaryFormulas>;
 // Also those that are operators of another family, or parts of operators.
 using Groups =
-    decltype(ListedGroups() + UnaryGroups() +
+    decltype(ListedGroups() + UnaryGroups() + BinaryGroups() +
              OperatorList<PartFormulas, ActivationPartFormulas, movement::CopyFormulas>());
 
 template <class... Lists>

@@ -50,7 +50,7 @@ struct Clamp {
        .notes =
            "At least one bound must be given. A min above the range of the dtype, or a max below "
            "it, is refused.",
-       .dtypes = kNumbers});
+       .dtypes = kNumbersAndBool});
 
   static void Check(const auto& a) {
     if (!a.on("min") && !a.on("max")) Refuse("min: expected this bound or max, given neither");
@@ -68,17 +68,46 @@ struct ClampMin : ScalarForm<Maximum> {
   static constexpr Definition kDefinition = Named({.name = "ClampMin",
                                                    .aten = "clamp_min",
                                                    .header = "aclnn_clamp.h",
-                                                   .formula = "out = max(x, min)",
-                                                   .dtypes = kNumbers});
+                                                   .formula = "out = max(x, min)"});
 };
 
-struct InplaceClampMax : InplaceOnly<ScalarForm<Minimum>> {
-  static constexpr auto kParams = Params(kUpdated, kHighest);
-  static constexpr Definition kDefinition = Named({.name = "InplaceClampMax",
-                                                   .aten = "clamp_max_",
+struct ClampMax : ScalarForm<Minimum> {
+  static constexpr auto kParams = Params(kX, kHighest, kOut);
+  static constexpr Definition kDefinition = Named({.name = "ClampMax",
+                                                   .aten = "clamp_max",
                                                    .header = "aclnn_clamp.h",
-                                                   .formula = "x' = min(x, max)",
-                                                   .dtypes = kNumbers});
+                                                   .formula = "out = min(x, max)"});
+};
+
+inline constexpr Param kLowerBounds = Input("min", "the lower bounds").Bounds(Param::Bound::kLower);
+inline constexpr Param kUpperBounds = Input("max", "the upper bounds").Bounds(Param::Bound::kUpper);
+
+struct ClampTensor : Form<Clamp> {
+  static constexpr auto kParams =
+      Params(kX, kLowerBounds.Optional(), kUpperBounds.Optional(), kOut);
+  static constexpr Definition kDefinition = Named({.name = "ClampTensor",
+                                                   .aten = "clamp.Tensor",
+                                                   .notes = "At least one bound must be given."});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V min, V max, V& out) {
+    out = c.On("min") ? Max(x, min) : x;
+    if (c.On("max")) out = Min(out, max);
+  }
+};
+
+struct ClampMinTensor : Form<Maximum> {
+  using Restated = Maximum;
+  static constexpr auto kParams = Params(kX, kLowerBounds, kOut);
+  static constexpr Definition kDefinition =
+      Named({.name = "ClampMinTensor", .aten = "clamp_min.Tensor", .formula = "out = max(x, min)"});
+};
+
+struct ClampMaxTensor : Form<Minimum> {
+  using Restated = Minimum;
+  static constexpr auto kParams = Params(kX, kUpperBounds, kOut);
+  static constexpr Definition kDefinition =
+      Named({.name = "ClampMaxTensor", .aten = "clamp_max.Tensor", .formula = "out = min(x, max)"});
 };
 
 struct SWhere {
@@ -110,7 +139,8 @@ struct InplaceMaskedFillScalar {
   }
 };
 
-using SelectionFormulas = OperatorList<Maximum, Minimum, Clamp, ClampMin, InplaceClampMax, SWhere,
-                                       InplaceMaskedFillScalar>;
+using SelectionFormulas =
+    OperatorList<Maximum, Minimum, Clamp, ClampMin, ClampMax, ClampTensor, ClampMinTensor,
+                 ClampMaxTensor, SWhere, InplaceMaskedFillScalar>;
 
 }  // namespace opsnn::ops::elementwise

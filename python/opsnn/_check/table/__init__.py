@@ -21,6 +21,7 @@ from opsnn._check.rows import ROWS, Row
 from opsnn._check.table import (  # noqa: F401  Importing them enters their rows.
     activations,
     attention,
+    binary,
     convolution,
     elementwise,
     indexing,

@@ -11,10 +11,10 @@ from opsnn._check.rows import Arguments, ones, refuse, row
 row("InplaceZero InplaceFillScalar InplaceMaskedFillScalar ForeachZeroInplace", native=True)
 row("Neg Abs Sign Floor Relu", ulps=0)
 row("BitwiseNot", native=True)
-row("Sqrt ForeachSqrt Reciprocal Maximum Minimum Clamp ClampMin InplaceClampMax SWhere", ulps=1)
+row("Sqrt ForeachSqrt Reciprocal Maximum Minimum Clamp ClampMin SWhere", ulps=1)
 row("Mul Muls Div Divs Exp Log Log1p Erf Rsqrt Tanh", ulps=2)
 row("Sin Cos Sigmoid", ulps=3)
-row("PowTensorScalar PowScalarTensor InplacePowTensorTensor", ulps=4)
+row("PowTensorScalar PowScalarTensor PowTensorTensor", ulps=4)
 row("Mul Div Maximum Minimum SWhere InplaceMaskedFillScalar", sample=lambda d: drawn(d, True))
 row("Addcdiv", oracle=lambda a: a.x + a.value * (a.a / a.b))  # ATen takes no integers.
 row("InplaceAddcdiv", oracle=Arguments.twin)
@@ -54,7 +54,7 @@ def _pow_of_number(d: Draw) -> Sample:
     return d.choice(2, 3, 0.5, 10000.0, -2.0), d.tensor(d.shape(), 0, 4)
 
 
-@row("InplacePowTensorTensor")
+@row("PowTensorTensor")
 def _pow_of_both(d: Draw) -> Sample:
     shape = d.shape()
     return d.tensor(shape, -5, 5, special=True), d.tensor(d.broadcast(shape), -3, 3)
@@ -92,13 +92,13 @@ def _logical(a: Arguments) -> Any:
     return a.twin(**{name: x != 0 for name, x in a.values.items()})
 
 
-@row("LogicalAnd LogicalOr LogicalNot", oracle=_logical, native=True)
+@row("LogicalAnd LogicalOr LogicalXor LogicalNot", oracle=_logical, native=True)
 def _often_false(d: Draw) -> Sample:
     d.dtype = d.choice(d.dtype, torch.bool)
     return tuple(x.masked_fill(d.tensor(x.shape, dtype=torch.bool), 0) for x in drawn(d))
 
 
-@row("BitwiseAndTensor BitwiseOrTensor BitwiseNot")
+@row("BitwiseAndTensor BitwiseOrTensor BitwiseXorTensor BitwiseNot")
 def _all_bits(d: Draw) -> Sample:
     return tuple(d.tensor(x.shape, -(2**63), 2**63, x.dtype) for x in drawn(d))
 

@@ -1,5 +1,14 @@
 """How to lower the ATen operators that are not simply the twin of one of ours."""
 
-from opsnn._torch.rules import arithmetic, fused, indexing, movement, quantized, unary, vision
+from opsnn._torch.rules import (
+    arithmetic,
+    binary,
+    fused,
+    indexing,
+    movement,
+    quantized,
+    unary,
+    vision,
+)
 
-__all__ = ["arithmetic", "fused", "indexing", "movement", "quantized", "unary", "vision"]
+__all__ = ["arithmetic", "binary", "fused", "indexing", "movement", "quantized", "unary", "vision"]

@@ -56,6 +56,7 @@ void SpreadAs(const std::byte* from, int64_t pitch, std::byte* to, int64_t count
 }
 
 void Spread(const std::byte* from, int64_t pitch, int size, std::byte* to, int64_t count) {
+  if (size == 1) return SpreadAs<uint8_t>(from, pitch, to, count);
   if (size == 2) return SpreadAs<uint16_t>(from, pitch, to, count);
   if (size == 4) return SpreadAs<uint32_t>(from, pitch, to, count);
   SpreadAs<uint64_t>(from, pitch, to, count);

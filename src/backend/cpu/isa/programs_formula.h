@@ -158,7 +158,8 @@ InstructionsByDType CodesOf() {
 
 template <class Op>
 bool FindIn(uint64_t formula_key, FormulaInstructions& found) {
-  if constexpr (HasSteps(Op::kDefinition, Op::kParams)) {
+  if constexpr (HasSteps(Op::kDefinition, Op::kParams) &&
+                Op::kDefinition.dtypes.contains(kFloat32)) {
     static_assert(HasInstruction<Op>(0, kFloat32) || HasInstruction<Op>(1, kFloat32) ||
                       HasInstruction<Op>(2, kFloat32),
                   "list an input among the first tensors");

@@ -25,7 +25,7 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
   using Memory = Storage<kDType>;
   using V = typename Memory::V;
   static constexpr int kStepBytes = V::kLanes * Memory::kVectors * SizeOf(kDType);
-  static_assert(kCacheLine % kStepBytes == 0 && kLoopStep * SizeOf(kDType) % kCacheLine == 0);
+  static_assert(kCacheLine % kStepBytes == 0);
 
   static constexpr size_t kLast = sizeof...(kSlot) - 1;
 

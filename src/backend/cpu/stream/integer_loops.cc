@@ -1,5 +1,9 @@
-// The loops around formulas over integers and booleans, plain enough to leave to the compiler.
+// Finds a formula's loop over integers. Every formula has a portable one in int64, and the common
+// ones have vector loops too.
+#include "backend/cpu/stream/integer_loops.h"
+
 #include "backend/cpu/stream/piece.h"
+#include "engine/broadcast.h"
 #include "math/element.h"
 #include "math/integer.h"
 #include "ops/elementwise/list.h"
@@ -21,40 +25,11 @@ void RunSlots(const LoopArguments& arguments, std::index_sequence<kSlot...>) {
   }
 }
 
-using Flag = Scalar<uint8_t>;
-
-template <class Op, size_t... kSlot>
-void RunOnBytes(const LoopArguments& arguments, std::index_sequence<kSlot...>) {
-  constexpr bool kReads[] = {kStreamsOf<Op>[kSlot].reads...};
-  constexpr bool kWrites[] = {kStreamsOf<Op>[kSlot].writes...};
-  const auto context = MakeContext<Op, Flag>(arguments.coefficients, arguments.on);
-  auto* const* data = arguments.data;
-  for (int64_t at = 0, count = arguments.count; at < count; at += kCacheLine) {
-    // Copies, since an output may be an input.
-    uint8_t lines[sizeof...(kSlot)][kCacheLine] = {};
-    ((kReads[kSlot] && std::memcpy(lines[kSlot], data[kSlot] + at, kCacheLine)), ...);
-    for (int k = 0; k < kCacheLine; ++k) {
-      Flag x[] = {Flag(lines[kSlot][k] != 0)...};
-      Op::Apply(context, x[kSlot]...);
-      ((lines[kSlot][k] = x[kSlot].raw != 0), ...);
-    }
-    ((kWrites[kSlot] && std::memcpy(data[kSlot] + at, lines[kSlot], kCacheLine)), ...);
-  }
-}
-
-template <class Op, DType kDType>
+template <class Op>
 constexpr Loop LoopIfTaken() {
   constexpr Definition kOp = Op::kDefinition;
-  if constexpr (kDType == kBool) {
-    // A number among the parameters might not fit a byte.
-    if constexpr (kOp.dtypes.contains(kBool) && kOp.promotion != Promotion::kToFloat &&
-                  kStreamsOf<Op>.size() == Op::kParams.size()) {
-      return [](const LoopArguments& arguments) {
-        RunOnBytes<Op>(arguments, std::make_index_sequence<kStreamsOf<Op>.size()>());
-      };
-    }
-  } else if constexpr (kOp.dtypes.contains(kInt64) &&
-                       (kOp.promotion != Promotion::kToFloat || kOp.divides_integers)) {
+  if constexpr (kOp.dtypes.contains(kInt64) &&
+                (kOp.promotion != Promotion::kToFloat || kOp.divides_integers)) {
     return [](const LoopArguments& arguments) {
       RunSlots<Op>(arguments, std::make_index_sequence<kStreamsOf<Op>.size()>());
     };
@@ -62,27 +37,41 @@ constexpr Loop LoopIfTaken() {
   return nullptr;
 }
 
-template <DType kDType, class... Ops>
+template <class... Ops>
 Loop FindIn(OperatorList<Ops...>, uint64_t formula_key) {
-  static constexpr std::pair<uint64_t, Loop> kRows[] = {
-      {kFormulaKey<Ops>, LoopIfTaken<Ops, kDType>()}...};
+  static constexpr std::pair<uint64_t, Loop> kRows[] = {{kFormulaKey<Ops>, LoopIfTaken<Ops>()}...};
   for (const auto& [key, loop] : kRows) {
     if (key == formula_key) return loop;
   }
   return nullptr;
 }
 
+// The narrowest lanes that hold every operand, and the result before it wraps to its dtype.
+DType LanesFor(const Call& call, size_t position) {
+  DType widest = call.op->promotion == Promotion::kToBool ? kBool : CommonDType(call, position);
+  for (const int p : ParamsIn(call.used & call.op->sorts.read)) {
+    widest = Promote(widest, call.tensor(p, position).dtype);
+  }
+  for (const int p : ParamsIn(call.op->sorts.attributes & (call.on | call.needed))) {
+    const int64_t number = call.attribute(p, position).integer;
+    if (number != 0 && number != 1)
+      widest = Promote(widest, std::in_range<int32_t>(number) ? kInt32 : kInt64);
+  }
+  return widest == kBool ? kBool : Promote(widest, kInt32) == kInt32 ? kInt32 : kInt64;
+}
+
 }  // namespace
 
 Loop FindIntegerLoop(uint64_t formula_key) {
-  return FindIn<kInt64>(ops::elementwise::Formulas(), formula_key);
+  return FindIn(ops::elementwise::Formulas(), formula_key);
 }
 
-Loop FindBooleanLoop(const Call& call, const Streams& streams, size_t position) {
-  for (const Stream& stream : streams) {
-    if (call.tensor(stream.param, position).dtype != kBool) return nullptr;
-  }
-  return FindIn<kBool>(ops::elementwise::Formulas(), call.op->formula_key);
+TypedLoop FindIntegerVectorLoop(const Call& call, size_t position, Isa isa) {
+  const LoopFinder find = IntegerLoopsOn(isa).find;
+  const DType lanes = LanesFor(call, position);
+  const Loop loop = find(call.op->formula_key, lanes);
+  if (loop == nullptr && lanes == kBool) return {find(call.op->formula_key, kInt32), kInt32};
+  return {loop, lanes};
 }
 
 }  // namespace opsnn::cpu

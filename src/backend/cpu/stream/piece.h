@@ -12,8 +12,14 @@ namespace opsnn::cpu {
 
 Loop LoopOf(const Operator& op, Isa isa, DType dtype);
 
-// A loop whose dtype is bool, if all the streams are boolean and the formula has one. Else null.
-Loop FindBooleanLoop(const Call& call, const Streams& streams, size_t position);
+struct TypedLoop {
+  Loop loop = nullptr;
+  DType dtype = kInt64;
+};
+
+// For a position whose LoopDType is int64: the vector loop with the narrowest lanes that give the
+// same results. Its `loop` is null if the formula or the instruction set has none.
+TypedLoop FindIntegerVectorLoop(const Call& call, size_t position, Isa isa);
 
 // Decayed moments turn subnormal and stay so, and many processors are slow on those.
 inline Subnormals SubnormalsFor(const Call& call, const Settings& settings) {
@@ -35,6 +41,7 @@ struct Piece {
   int64_t count;
   DType common;  // What an integer result wraps to, before it is converted for its output.
   bool* not_finite;
+  bool has_integer_vectors = false;  // The loop is from FindIntegerVectorLoop.
 };
 
 inline std::byte* Address(const Piece& piece, const Stream& stream, int64_t element) {

@@ -30,11 +30,13 @@ class StreamTask final : public Task {
     for (size_t i = 0; i < positions_.size(); ++i) {
       const int64_t size = call.leaders()[i].size;
       DType dtype = LoopDType(call, streams_, i);
-      Loop loop = dtype == kInt64 ? FindBooleanLoop(call, streams_, i) : nullptr;
+      const TypedLoop vectors =
+          dtype == kInt64 ? FindIntegerVectorLoop(call, i, settings.isa) : TypedLoop();
+      Loop loop = vectors.loop;
       if (loop != nullptr) {
-        dtype = kBool;
+        dtype = vectors.dtype;
       } else {
-        const bool as_before = i > 0 && positions_[i - 1].dtype == dtype;
+        const bool as_before = i > 0 && IsFloat(dtype) && positions_[i - 1].dtype == dtype;
         loop = as_before ? positions_[i - 1].loop : LoopOf(*call.op, settings.isa, dtype);
       }
       positions_[i] = {blocks,
@@ -42,7 +44,8 @@ class StreamTask final : public Task {
                        size,
                        dtype,
                        ResultDType(call, i, dtype),
-                       loop};
+                       loop,
+                       vectors.loop != nullptr};
       blocks = positions_[i].end_block;
     }
     plan_ = SplitEvenly(blocks, kCpuMinBlocksPerThread, team_);
@@ -103,6 +106,7 @@ class StreamTask final : public Task {
     DType dtype;
     DType common;
     Loop loop;
+    bool has_integer_vectors;
   };
 
   int64_t ElementsBefore(int64_t block) const {
@@ -141,7 +145,8 @@ class StreamTask final : public Task {
       const int64_t first = std::max<int64_t>(begin - at->first_block, 0) * kCpuBlockElements;
       const int64_t last = std::min((end - at->first_block) * kCpuBlockElements, at->size);
       run_piece({call, streams_, settings_.isa, at->loop, at->dtype, coefficients_[position].data(),
-                 prefetch_, streams_out, position, first, last - first, at->common, &not_finite});
+                 prefetch_, streams_out, position, first, last - first, at->common, &not_finite,
+                 at->has_integer_vectors});
     }
     if (streams_out) CopyLoopsFor(settings_.isa).fence();
   }
@@ -166,8 +171,12 @@ std::string WhyNotDenseStream(const Call& call, const Settings& settings) {
     return "a plug-in's formula takes float32";
   for (size_t i = 0; call.op->promotion != Promotion::kNone && i < first.size(); ++i) {
     const DType dtype = first[i].dtype;
-    if (!IsFloat(dtype) && dtype != kInt64) return Concat(dtype, " is computed in a wider dtype");
     if (dtype != ComputeDType(call, i)) return "the operands are promoted";
+    if (IsFloat(dtype) || dtype == kInt64) continue;
+    const TypedLoop vectors = FindIntegerVectorLoop(call, i, settings.isa);
+    if (vectors.loop == nullptr || vectors.dtype != dtype) {
+      return Concat(dtype, " is computed in a wider dtype");
+    }
   }
   for (const int p : ParamsIn(call.op->sorts.streamed & call.used)) {
     const std::span<const TensorView> tensors = call.tensors_of(p);

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/convert.h"
 #include "backend/cpu/copy_loops.h"
+#include "backend/cpu/stream/integer_loops.h"
 #include "backend/cpu/stream/piece.h"
 #include "engine/stream_layout.h"
 #include "tiling/cpu_stream.h"
@@ -77,12 +78,14 @@ class Tiles {
     return piece_.call.tensor(stream.param, piece_.position).dtype;
   }
 
+  bool LoopRepeatsLines() const {
+    return piece_.call.op->promotion != Promotion::kNone &&
+           (IsFloat(piece_.dtype) || piece_.has_integer_vectors);
+  }
+
   // Whether whole rows can stay where they are, however short and odd their length.
   bool LoopTakesRows() const {
-    if (piece_.call.op->promotion == Promotion::kNone || !IsFloat(piece_.dtype) ||
-        layout_.row_length() * size_ < kCacheLine) {
-      return false;
-    }
+    if (!LoopRepeatsLines() || layout_.row_length() * size_ < kCacheLine) return false;
     const bool overlaps = layout_.row_length() * size_ % kCacheLine != 0;
     for (const Stream& stream : piece_.streams) {
       const int64_t stride = layout_.Stride(stream);
@@ -127,16 +130,22 @@ class Tiles {
 
   // Whether they are all one element, which the loop then takes from a single cache line.
   bool IsRepeated(const Stream& stream) const {
-    return by_rows_ && layout_.Stride(stream) == 0 && IsFloat(piece_.dtype) &&
-           piece_.call.op->promotion != Promotion::kNone;
+    return by_rows_ && layout_.Stride(stream) == 0 && LoopRepeatsLines();
   }
 
   bool Wraps(const Stream& stream) const {
-    return piece_.dtype == kInt64 && piece_.common != kInt64 && piece_.common != DTypeOf(stream);
+    return piece_.common != piece_.dtype && piece_.common != DTypeOf(stream);
   }
 
   std::byte* TileOf(const Stream& stream) {
     return tiles_ + (&stream - piece_.streams.begin()) * tile_ * size_;
+  }
+
+  // Masks and narrow integers pass through tiles so often that they have vector loops.
+  void Cast(Run<const std::byte> from, DType via, Run<std::byte> to, int64_t count) const {
+    const bool is_plain = via == to.dtype && from.stride == 1 && to.stride == 1;
+    const CastLoop loop = is_plain ? IntegerLoopsOn(piece_.isa).cast(from.dtype, via) : nullptr;
+    loop != nullptr ? loop(from.data, to.data, count) : ConvertVia(loops_, from, via, to, count);
   }
 
   void CopyIn(const Stream& stream, const StreamLayout::Place& place, int64_t first, int64_t count,
@@ -149,13 +158,13 @@ class Tiles {
       return loops_.spread(value, 0, size_, tile, 1);
     }
     if (IsOneRun(stream)) {
-      Convert(loops_, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
-              {tile, piece_.dtype}, count);
+      Cast({layout_.Address(stream, place), dtype, layout_.Stride(stream)}, piece_.dtype,
+           {tile, piece_.dtype}, count);
     } else if (dtype == piece_.dtype) {
       Gather(stream, first, count, tile);
     } else {
       Gather(stream, first, count, packed_);
-      Convert(loops_, {packed_, dtype}, {tile, piece_.dtype}, count);
+      Cast({packed_, dtype}, piece_.dtype, {tile, piece_.dtype}, count);
     }
     if (padded > count) std::memset(tile + count * size_, 0, (padded - count) * size_);
   }
@@ -168,10 +177,9 @@ class Tiles {
     if (via == piece_.dtype) {
       Scatter(stream, first, count, tile.data);
     } else if (dtype != piece_.dtype && IsOneRun(stream)) {
-      ConvertVia(loops_, tile, via, {layout_.Address(stream, place), dtype, layout_.Stride(stream)},
-                 count);
+      Cast(tile, via, {layout_.Address(stream, place), dtype, layout_.Stride(stream)}, count);
     } else {
-      ConvertVia(loops_, tile, via, {packed_, dtype}, count);
+      Cast(tile, via, {packed_, dtype}, count);
       Scatter(stream, first, count, packed_);
     }
   }
