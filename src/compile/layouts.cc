@@ -7,6 +7,7 @@
 #include "engine/normalization.h"
 #include "engine/pooling.h"
 #include "engine/program.h"
+#include "engine/resampling.h"
 
 namespace opsnn {
 namespace {
@@ -18,8 +19,8 @@ constexpr int64_t kEnoughChannels = 16;
 bool KeepsLayout(const Operator& op) {
   const std::string_view engine = op.lowering != nullptr ? op.lowering->engine : "";
   return op.has_formula() || engine == ConvolutionProblem::kEngine ||
-         engine == PoolingProblem::kEngine || engine == BatchNormProblem::kEngine ||
-         engine == GroupNormProblem::kEngine;
+         engine == PoolingProblem::kEngine || engine == ResamplingProblem::kEngine ||
+         engine == BatchNormProblem::kEngine || engine == GroupNormProblem::kEngine;
 }
 
 // Dense, with its axes in the order that they have in the memory of `model`.

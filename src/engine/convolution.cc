@@ -71,6 +71,7 @@ ConvolutionShape ConvolutionPass::shape() const {
 }
 
 DType ConvolutionPass::arithmetic() const {
+  if (!IsFloat(filters.dtype)) return kInt64;
   const bool wide = input.dtype == kFloat64 || filters.dtype == kFloat64 ||
                     output.dtype == kFloat64 || (bias && bias->dtype == kFloat64);
   return wide ? kFloat64 : kFloat32;

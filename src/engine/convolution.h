@@ -36,7 +36,7 @@ struct ConvolutionPass {
   bool finds_filters = false;
 
   ConvolutionShape shape() const;
-  // Float64 if any operand is, and otherwise float32.
+  // Float64 if any operand is, int64 for integers, and otherwise float32.
   DType arithmetic() const;
 };
 

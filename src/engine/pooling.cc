@@ -14,19 +14,10 @@ Interval Share(int64_t i, int64_t from, int64_t to) {
   return std::max(from, to) <= INT32_MAX ? share(i) : share(__int128_t{i});
 }
 
-// In fp32 as in PyTorch, whose choice at a boundary depends on that rounding.
-int64_t Nearest(int64_t position, int64_t positions, int64_t pixels) {
-  if (positions == pixels) return position;
-  if (positions == 2 * pixels) return position / 2;
-  const float scale = static_cast<float>(pixels) / static_cast<float>(positions);
-  return std::min(static_cast<int64_t>(static_cast<float>(position) * scale), pixels - 1);
-}
-
 }  // namespace
 
 Interval PoolAxis::PixelsOf(int64_t position) const {
   if (rule == Rule::kAdaptive) return Share(position, positions, pixels);
-  if (rule == Rule::kNearest) return {Nearest(position, positions, pixels), 1};
   const int64_t start = position * window.stride - window.padding;
   if (start >= 0 && start + window.extent() <= pixels) return {start, window.size};
   const Interval taps =
@@ -48,37 +39,49 @@ int64_t PoolAxis::CountOf(int64_t position, bool with_padding) const {
 }
 
 bool PoolingProblem::IsMeanOfPlanes() const {
-  const bool averages = kind == Kind::kAverage || kind == Kind::kAverageBackward;
-  return averages && divisor == 0 && std::ranges::all_of(axes, [](const PoolAxis& axis) {
+  return kind != Kind::kMax && !depth && divisor == 0 &&
+         std::ranges::all_of(axes, [](const PoolAxis& axis) {
            return axis.positions == 1 && axis.window.padding == 0 &&
                   axis.PixelsOf(0).count == axis.pixels;
          });
 }
 
-PoolAxes SlidingAxes(const TensorView& x, std::span<const int64_t> kernel,
-                     std::span<const int64_t> stride, std::span<const int64_t> padding,
-                     std::span<const int64_t> dilation, bool ceil_mode) {
-  PoolAxes axes;
-  for (int i = 0; i < 2; ++i) {
+VolumeAxes WithDepth(const std::optional<PoolAxis>& depth, const PoolAxes& axes) {
+  return {depth.value_or(PoolAxis{PoolAxis::Rule::kSliding, 1, 1}), axes[0], axes[1]};
+}
+
+bool CanMiss(const std::optional<PoolAxis>& depth, const PoolAxes& axes) {
+  return std::ranges::any_of(WithDepth(depth, axes), [](const PoolAxis& axis) {
+    return axis.window.dilation > axis.pixels;
+  });
+}
+
+template <int kAxes>
+std::array<PoolAxis, kAxes> SlidingAxes(const TensorView& x, std::span<const int64_t> kernel,
+                                        std::span<const int64_t> stride,
+                                        std::span<const int64_t> padding,
+                                        std::span<const int64_t> dilation, bool ceil_mode) {
+  std::array<PoolAxis, kAxes> axes;
+  for (int i = 0; i < kAxes; ++i) {
     const Window window = {ValueFor(kernel, i), ValueFor(stride.empty() ? kernel : stride, i),
                            padding.empty() ? 0 : ValueFor(padding, i),
                            dilation.empty() ? 1 : ValueFor(dilation, i)};
-    const int axis = x.rank - 2 + i;
+    const int axis = x.rank - kAxes + i;
     axes[i] = {PoolAxis::Rule::kSliding, x.dims[axis],
                CountPositions("kernel", window, x.dims[axis], axis, ceil_mode), window};
   }
   return axes;
 }
 
-PoolAxes ResizingAxes(const TensorView& x, PoolAxis::Rule rule, std::span<const int64_t> size) {
-  return {PoolAxis{rule, x.dims[x.rank - 2], ValueFor(size, 0)},
-          PoolAxis{rule, x.dims[x.rank - 1], ValueFor(size, 1)}};
-}
+using Values = std::span<const int64_t>;
+template PoolAxes SlidingAxes<2>(const TensorView&, Values, Values, Values, Values, bool);
+template VolumeAxes SlidingAxes<3>(const TensorView&, Values, Values, Values, Values, bool);
 
-void CheckPoolable(const TensorView& x, const PoolAxes& axes) {
+void CheckPoolable(const TensorView& x, std::span<const PoolAxis> axes) {
   for (const PoolAxis& axis : axes) {
     if (axis.pixels < 1) {
-      Refuse("x: expected a height and a width of at least 1, given shape ", x.shape());
+      Refuse("x: expected ", axes.size() == 3 ? "a depth, " : "",
+             "a height and a width of at least 1, given shape ", x.shape());
     }
     if (std::max(axis.pixels, axis.positions) > kMaxExtentBytes) {
       Refuse("x: expected at most 2^58 pixels and windows along an axis, given ", axis.pixels,
@@ -91,10 +94,18 @@ void CheckPoolable(const TensorView& x, const PoolAxes& axes) {
   }
 }
 
-Shape PooledShape(const TensorView& x, const PoolAxes& axes) {
+void CheckIndexable(std::string_view argument, std::span<const int64_t> sizes) {
+  double pixels = 1;
+  for (const int64_t size : sizes) pixels *= static_cast<double>(size);
+  if (pixels <= 0x1p31) return;
+  Refuse(argument, ": expected at most 2^31 pixels, which int32 indices can number, given sizes ",
+         sizes);
+}
+
+Shape PooledShape(const TensorView& x, std::span<const PoolAxis> axes) {
   Shape shape = x.shape();
-  shape[x.rank - 2] = axes[0].positions;
-  shape[x.rank - 1] = axes[1].positions;
+  int place = x.rank - static_cast<int>(axes.size());
+  for (const PoolAxis& axis : axes) shape[place++] = axis.positions;
   return shape;
 }
 

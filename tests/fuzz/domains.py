@@ -47,11 +47,11 @@ def _is_a_whole_gradient(a):
     return a["dx"].shape == a["x"].shape and a["dy"].numel() == losses
 
 
-def _has_a_tap_in_each_window(a):
+def _has_a_tap_in_each_window(a, axes=2):
     """For a window without one PyTorch gives an index beyond the image, and its backward writes
     there."""
-    height, width = a["x"].shape[-2:]
-    return a["dilation"][0] <= height and a["dilation"][-1] <= width
+    sizes, dilation = a["x"].shape[-axes:], a["dilation"]
+    return all(dilation[k % len(dilation)] <= size for k, size in enumerate(sizes))
 
 
 def _has_bounded_weights(a):
@@ -67,7 +67,10 @@ _RULES = {
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
     "AttentionBackward FlashAttentionScoreGrad FlashAttentionScoreGradV4": _has_bounded_weights,
-    "MaxPool2dWithIndicesBackward": lambda a: False,
+    "MaxPool2dWithIndicesBackward MaxPool3dWithArgmaxBackward": lambda a: False,
+    "MaxPool3dWithArgmax": lambda a: _has_a_tap_in_each_window(a, 3),
+    # For a single column, PyTorch repeats the first row's weights.
+    "UpsampleBilinear2dAA UpsampleBicubic2dAA": lambda a: a["outSize"][-1] > 1,
     "MaxPool2dWithIndices MaxPool2dWithMaskBackward": _has_a_tap_in_each_window,
     # The second pass reads the moments as they were stored.
     "LambStep": lambda a: (
@@ -89,7 +92,14 @@ _RULES = {
 _RULE_OF = {name: rule for names, rule in _RULES.items() for name in names.split()}
 
 
+def _has_vanishing_scale(a):
+    """PyTorch's places then overflow its integers."""
+    return any(0 < a.get(f"scales{axis}", 0) < 1e-9 for axis in ("", "D", "H", "W"))
+
+
 def has_oracle(op, arguments):
+    if op.name.startswith("Upsample") and _has_vanishing_scale(arguments):
+        return False
     if "rounding" in arguments and not _is_plain_step(arguments):
         return False
     return _fits_integers(arguments) and (op.name not in _RULE_OF or _RULE_OF[op.name](arguments))

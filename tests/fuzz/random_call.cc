@@ -213,6 +213,11 @@ void RandomCall::Repair(const std::string& complaint) {
     arguments[p].null = true;
     return;
   }
+  // Volumes have more axes than a tiny call is drawn with.
+  if (size_ == Size::kTiny && (rest.find("rank 5,") != std::string::npos ||
+                               rest.find("length of 5,") != std::string::npos)) {
+    shape_.resize(5, 1);
+  }
   const std::string length_is = "expected a length of ";
   if (const size_t at = rest.find(length_is); at != std::string::npos) {
     const size_t length = std::strtoull(&rest[at + length_is.size()], nullptr, 10);
@@ -223,6 +228,7 @@ void RandomCall::Repair(const std::string& complaint) {
     if (length <= 8 && parameter.output) {
       return arguments[p].views.resize(length, DrawView(ACL_FLOAT, {}));
     }
+    if (parameter.kind == OPSNN_BOOL_ARRAY) return arguments[p].integers.resize(length);
   }
   const size_t expected = rest.find("expected shape [");
   std::vector<View>& views = arguments[p].views;

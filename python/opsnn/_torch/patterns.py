@@ -17,7 +17,7 @@ from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
-from opsnn._torch import fused
+from opsnn._torch import fused, upsampling
 from opsnn._torch.spelling import Match, Mismatch, hint, require
 
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
@@ -38,7 +38,7 @@ def rewrite(module: GraphModule) -> None:
     if torch.autograd.forward_ad._current_level >= 0 or any(map(_rules_out_patterns, nodes)):
         return
     for each in modules:
-        changed = False
+        changed = upsampling.keep_whole(each.graph)
         # Backwards, so that a pattern is found with all that it can take of what follows it.
         for node in reversed(list(each.graph.nodes)):
             for pattern in _PATTERNS.get(Match.name_of(node), ()) if not node._erased else ():

@@ -27,6 +27,14 @@ ConvolutionArguments ArgumentsOf(const auto& a) {
           a.on("transposed"),    a.integer("groups")};
 }
 
+// Floats may be mixed. Integers are not converted.
+template <class Op>
+void ExpectKindOfX(const Inference<Op>& a, std::type_identity_t<ParamIndex<Op>> name) {
+  const DType dtype = a.tensor("x").dtype;
+  const TensorView* const other = a.optional(name);
+  if (other != nullptr && !(IsFloat(dtype) && IsFloat(other->dtype))) a.ExpectDType(name, dtype);
+}
+
 template <class Op>
 Shape CheckedOutputShape(const Inference<Op>& a) {
   a.ExpectRank("x", 3, 5);
@@ -68,12 +76,17 @@ struct Convolution {
           "need not give NaN there. Where bfloat16 operands meet the processor's dot product, "
           "subnormal operands and sums count as zero; `OPSNN_DISABLE=bf16_dot` keeps them. "
           "Large 3 x 3 layers take Winograd's method, whose error is within 1e-5 of a sample's "
-          "largest output; `OPSNN_DISABLE=conv_winograd` turns it off."};
+          "largest output; `OPSNN_DISABLE=conv_winograd` turns it off. Integer tensors must all "
+          "have one dtype, in which sums wrap.",
+      .dtypes = kNumbers};
 
   static void Infer(auto& a) {
     const Shape shape = convolution::CheckedOutputShape(a);
     a.ExpectShape("bias", {shape[1]});
+    convolution::ExpectKindOfX(a, "w");
+    convolution::ExpectKindOfX(a, "bias");
     a.Output("out", shape, Promote(a.tensor("x").dtype, a.tensor("w").dtype));
+    convolution::ExpectKindOfX(a, "out");
   }
 
   static ConvolutionProblem Lower(const auto& a) {

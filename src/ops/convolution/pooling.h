@@ -1,4 +1,4 @@
-// Pooling, resampling and unfolding over the last two axes.
+// Pooling, folding and unfolding over the last two axes.
 #pragma once
 
 #include "engine/arguments.h"
@@ -40,7 +40,7 @@ void ExpectWindow(const auto& a) {
   ExpectPair(a, "stride", 1);
 }
 
-Shape CheckedShape(const auto& a, const PoolAxes& axes) {
+Shape CheckedShape(const auto& a, std::span<const PoolAxis> axes) {
   CheckPoolable(a.tensor("x"), axes);
   return PooledShape(a.tensor("x"), axes);
 }
@@ -55,10 +55,7 @@ Shape CheckedMaxShape(const auto& a) {
   ExpectPair(a, "padding", 0);
   ExpectPair(a, "dilation", 1);
   const PoolAxes axes = MaxAxes(a);
-  if (static_cast<double>(axes[0].pixels) * axes[1].pixels > 0x1p31) {
-    Refuse("x: expected at most 2^31 pixels, which int32 indices can number, given shape ",
-           a.tensor("x").shape());
-  }
+  CheckIndexable("x", a.tensor("x").shape().last(2));
   return CheckedShape(a, axes);
 }
 
@@ -86,6 +83,11 @@ PoolingProblem Average(const auto& a, Kind kind, const TensorView& from, const T
   return {kind, AverageAxes(a), from, to, nullptr, nullptr, a.on("countPad"), a.integer("divisor")};
 }
 
+void InferResult(auto& a, const Shape& shape) {
+  a.Output("out", shape, a.tensor("x").dtype);
+  convolution::ExpectKindOfX(a, "out");
+}
+
 void InferGradient(auto& a, const Shape& pooled) {
   a.ExpectShape("dy", pooled);
   a.Output("dx", a.tensor("x").shape(), a.tensor("x").dtype);
@@ -109,11 +111,13 @@ struct MaxPool2dWithIndices {
       .formula = pooling::kMaxFormula,
       .notes =
           "An array has one value or two. Of equal maxima the first counts, and NaN beats every "
-          "number. A dilated window that misses the image gives -inf and index -1."};
+          "number. A dilated window that misses the image gives -inf, or the least integer, and "
+          "index -1.",
+      .dtypes = kNumbers};
 
   static void Infer(auto& a) {
     const Shape shape = pooling::CheckedMaxShape(a);
-    a.Output("out", shape, a.tensor("x").dtype);
+    pooling::InferResult(a, shape);
     a.Output("indices", shape, kInt32);
   }
 
@@ -210,7 +214,8 @@ struct MaxPool {
       .aten = "max_pool2d(padding=pads[:2])",
       .summary = "The maximum of each window.",
       .formula = pooling::kMaxFormula,
-      .notes = "An array has one value or two. pads may also have four, which must all be equal."};
+      .notes = "An array has one value or two. pads may also have four, which must all be equal.",
+      .dtypes = kNumbers};
 
   static PoolAxes AxesOf(const auto& a) {
     return SlidingAxes(a.tensor("x"), a.integers("kernel"), a.integers("stride"),
@@ -226,7 +231,7 @@ struct MaxPool {
     if (pads.size() > 2 && (pads.size() != 4 || std::ranges::count(pads, pads[0]) != 4)) {
       Refuse("pads: expected up to 2 values, or 4 that are equal, given ", pads);
     }
-    a.Output("out", pooling::CheckedShape(a, AxesOf(a)), a.tensor("x").dtype);
+    pooling::InferResult(a, pooling::CheckedShape(a, AxesOf(a)));
   }
 
   static PoolingProblem Lower(const auto& a) {
@@ -245,11 +250,12 @@ struct AvgPool2d {
       .header = "aclnn_avgpool2d.h",
       .summary = "The average of each window.",
       .formula = "out[p] = sum(x[p * stride - padding + t]) / count, over the taps t inside x",
-      .notes = "An array has one value or two. What a window has beyond the padding never counts."};
+      .notes =
+          "An array has one value or two. What a window has beyond the padding never counts. An "
+          "average of integers is cut toward zero.",
+      .dtypes = kFloats | DTypeSet{kInt64}};
 
-  static void Infer(auto& a) {
-    a.Output("out", pooling::CheckedAverageShape(a), a.tensor("x").dtype);
-  }
+  static void Infer(auto& a) { pooling::InferResult(a, pooling::CheckedAverageShape(a)); }
 
   static PoolingProblem Lower(const auto& a) {
     return pooling::Average(a, pooling::Kind::kAverage, a.tensor("x"), a.tensor("out"));
@@ -286,7 +292,7 @@ struct AdaptiveAvgPool2d {
       .formula = "out[p] = mean(x[floor(p * size / outSize) : ceil((p + 1) * size / outSize)])"};
 
   static PoolAxes AxesOf(const auto& a) {
-    return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kAdaptive, a.integers("outSize"));
+    return AdaptiveAxes(a.tensor("x"), a.integers("outSize"));
   }
 
   static void Infer(auto& a) {
@@ -311,7 +317,7 @@ struct AdaptiveAvgPool2dBackward {
       .notes = "Only the shape of x is used."};
 
   static PoolAxes AxesOf(const auto& a) {
-    return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kAdaptive, a.tensor("dy").shape().last(2));
+    return AdaptiveAxes(a.tensor("x"), a.tensor("dy").shape().last(2));
   }
 
   static void Infer(auto& a) {
@@ -322,34 +328,6 @@ struct AdaptiveAvgPool2dBackward {
 
   static PoolingProblem Lower(const auto& a) {
     return {pooling::Kind::kAverageBackward, AxesOf(a), a.tensor("dy"), a.tensor("dx")};
-  }
-};
-
-struct UpsampleNearest2d {
-  static constexpr auto kParams =
-      Params(pooling::kX, pooling::kOutSize, Output("out", "x's shape, with outSize at the end"));
-
-  static constexpr Definition kDefinition = {
-      .name = "UpsampleNearest2d",
-      .aten = "upsample_nearest2d",
-      .header = "aclnn_upsample_nearest_2d.h",
-      .summary = "Resizes images, up or down, by repeating or dropping pixels.",
-      .formula = "out[p] = x[floor(p * (size / outSize))]",
-      .notes = "The position is worked out in fp32 for every dtype, as PyTorch does for fp32.",
-      .dtypes = kFloats | DTypeSet{kUint8}};
-
-  static PoolAxes AxesOf(const auto& a) {
-    return ResizingAxes(a.tensor("x"), PoolAxis::Rule::kNearest, a.integers("outSize"));
-  }
-
-  static void Infer(auto& a) {
-    a.ExpectRank("x", 3, 4);
-    pooling::ExpectPair(a, "outSize", 1, false);
-    a.Output("out", pooling::CheckedShape(a, AxesOf(a)), a.tensor("x").dtype);
-  }
-
-  static PoolingProblem Lower(const auto& a) {
-    return {pooling::Kind::kCopy, AxesOf(a), a.tensor("x"), a.tensor("out")};
   }
 };
 
@@ -389,6 +367,52 @@ struct Im2col {
   static UnfoldingProblem Lower(const auto& a) {
     return {AxesOf(a), a.tensor("x"), a.tensor("out")};
   }
+};
+
+struct Im2colBackward {
+  static constexpr auto kParams =
+      Params(Input("x", "[N, C * kH * kW, windows], or the same without N"), pooling::kOutSize,
+             pooling::kKernel, pooling::kDilation, pooling::kPadding, convolution::kStride,
+             Output("out", "[N, C, outSize...], without N if x is"));
+
+  static constexpr Definition kDefinition = {
+      .name = "Im2colBackward",
+      .aten = "col2im",
+      .summary = "Adds each column to its window of an image, as torch.nn.functional.fold.",
+      .formula = "out[n, c, p * stride - padding + t * dilation] += x[n, (c, t), p]",
+      .notes = "An array has one value or two.",
+      .dtypes = kFloats | DTypeSet{kBool}};
+
+  static PoolAxes AxesOf(const auto& a) {
+    const std::span<const int64_t> size = a.integers("outSize");
+    return SlidingAxes(DenseView(kBool, Shape{ValueFor(size, 0), ValueFor(size, 1)}),
+                       a.integers("kernel"), a.integers("stride"), a.integers("padding"),
+                       a.integers("dilation"), false);
+  }
+
+  static void Infer(auto& a) {
+    a.ExpectRank("x", 2, 3);
+    pooling::ExpectPair(a, "outSize", 0, false);
+    pooling::ExpectPair(a, "kernel", 1, false);
+    pooling::ExpectPair(a, "dilation", 1, false);
+    pooling::ExpectPair(a, "padding", 0, false);
+    pooling::ExpectPair(a, "stride", 1, false);
+    const TensorView& x = a.tensor("x");
+    const auto [rows, columns] = AxesOf(a);
+    const int64_t taps = rows.window.size * columns.window.size, last = x.rank - 1;
+    const int64_t channels = x.dims[last - 1] / taps;
+    Shape shape = x.shape();
+    if (x.dims[last - 1] % taps != 0) shape[last - 1] = std::max<int64_t>(channels, 1) * taps;
+    shape[last] = DenseView(kBool, Shape{rows.positions, columns.positions}).size;
+    a.ExpectShape("x", shape);
+    shape[last - 1] = channels;
+    shape[last] = rows.pixels;
+    shape.push_back(columns.pixels);
+    a.Output("out", shape, x.dtype);
+    convolution::ExpectKindOfX(a, "out");
+  }
+
+  static FoldingProblem Lower(const auto& a) { return {AxesOf(a), a.tensor("x"), a.tensor("out")}; }
 };
 
 }  // namespace opsnn::ops

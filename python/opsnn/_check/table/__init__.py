@@ -31,6 +31,7 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     optimizers,
     products,
     reductions,
+    resampling,
     shapes,
     unary,
 )

@@ -142,22 +142,13 @@ def _avg_pool(d: Draw) -> Sample:
     return *dy, x, *window, ceil, d.flag(), d.choice(0, 0, 0, 3, -2)
 
 
-def _nearest(a: Arguments) -> Any:
-    """PyTorch's fp32 kernel picks the pixels, for every dtype and with or without a batch."""
-    height, width = a.x.shape[-2:]
-    places = torch.arange(height * width, dtype=torch.float32).view(1, 1, height, width)
-    return a.x.flatten(-2)[..., a.twin(x=places)[0, 0].long()]
-
-
 @row("AdaptiveAvgPool2d", scale="absolute", ulps=16)
 @row("AdaptiveAvgPool2dBackward", scale="absolute")
-@row("UpsampleNearest2d", oracle=_nearest, ulps=0)
 def _resizing(d: Draw) -> Sample:
     shape = _image_shape(d)
     size = [d.choice(1, length, 2 * length, d.integer(1, 2 * length)) for length in shape[-2:]]
     size = [1, 1] if d.chance(0.2) else size
-    x = d.tensor(shape, special=d.name == "UpsampleNearest2d")
-    return d.named(x=x, outSize=size, dy=d.tensor([*shape[:-2], *size]))
+    return d.named(x=d.tensor(shape), outSize=size, dy=d.tensor([*shape[:-2], *size]))
 
 
 @row("Im2col", ulps=0)
@@ -169,6 +160,7 @@ def _im2col(d: Draw) -> Sample:
 
 _X, _W, _POOLED = ones(1, 4, 5, 5), ones(6, 4, 3, 3), ones(1, 4, 2, 2)
 refuse("Convolution", "x: expected rank 3 to 5, given shape .5, 5.", ones(5, 5), _W)
+refuse("Convolution", "w: expected dtype int64, given float32", _X.long(), _W)
 refuse("Convolution", "w: expected rank 4", _X, ones(6, 4, 3))
 refuse("Convolution", "w: expected 4 input channels on axis 1.*.6, 3, 3, 3.", _X, ones(6, 3, 3, 3))
 refuse("Convolution", "w: expected 4 input channels on axis 0", _X, _W, transposed=True)
@@ -201,8 +193,15 @@ refuse(_PADDED, "x: expected a height and a width of at least 1", ones(1, 1, 0, 
 refuse("MaxPool", "autoPad: expected 0, given 1", _X, 2, 2, 1)
 refuse("MaxPool", "pads: expected .* 4 that are equal", _X, 2, 2, 0, [0, 1, 0, 1])
 _UNPOOL = "MaxPool2dWithIndicesBackward"
-refuse(_UNPOOL, "indices: expected .* 0 to 24, given 25", _POOLED, _X, _POOLED.int() * 25, 2)
-refuse(_UNPOOL, "indices: expected .* 0 to 24, given -1", _POOLED, _X, -_POOLED.long(), 2)
+refuse(
+    _UNPOOL,
+    "indices: expected .* below 25, given 25 at .*0, 0, 0, 0",
+    _POOLED,
+    _X,
+    _POOLED.int() * 25,
+    2,
+)
+refuse(_UNPOOL, "indices: expected .* least 0 .*, given -1", _POOLED, _X, -_POOLED.long(), 2)
 refuse(_UNPOOL, "indices: expected shape .1, 4, 2, 2.", _POOLED, _X, _X.int(), 2)
 refuse(_UNPOOL, "dy: expected shape .1, 4, 2, 2.", _X, _X, _POOLED.int(), 2)
 refuse(
@@ -213,6 +212,5 @@ refuse("AdaptiveAvgPool2d", "outSize: expected values of 0 to", _X, [2, -1])
 refuse("AdaptiveAvgPool2d", "x: expected a height and a width of at least 1", ones(1, 1, 0, 4), 2)
 refuse("AdaptiveAvgPool2dBackward", "dy: expected shape .1, 4, 2, 2.", ones(1, 3, 2, 2), _X)
 refuse("AdaptiveAvgPool2dBackward", "dy: expected rank 4", ones(2), _X)
-refuse("UpsampleNearest2d", "outSize: expected values of 1 to", _X, [2, 0])
 refuse("Im2col", "padded input, which is 5 along axis 2, given 7", _X, 3, 3)
 refuse("Im2col", "stride: expected values of 1 to", _X, 3, 1, 0, 0)

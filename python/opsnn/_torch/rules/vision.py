@@ -1,9 +1,10 @@
-"""Batch norm and pooling."""
+"""Batch norm, pooling and upsampling."""
 
 from typing import Any
 
 import torch
 
+from opsnn._torch import upsampling
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import call_twin, rule
 from opsnn._torch.tensors import Tensor
@@ -88,3 +89,9 @@ def _max_pool(g: Recorder, out: list[Any], *arguments: Any) -> None:
     else:
         x, kernel, stride, padding, dilation, ceil = arguments
         g("MaxPool", x, kernel, stride, 0, padding, dilation, ceil, out=out[0])
+
+
+@rule(upsampling.upsample, upsampling.upsample_backward)
+def _upsample(g: Recorder, out: Tensor, x: Tensor, *rest: Any) -> None:
+    overload, arguments = upsampling.in_aten(*rest)
+    call_twin(g, overload, out, x, *arguments)

@@ -17,21 +17,27 @@ ImageBlock ImageBlock::Of(const TensorView& view) {
   return block;
 }
 
-ImageBlock ImageBlock::OfPlanes(const TensorView& view) {
-  ImageBlock block = ShapeOfPlanes(view);
+ImageBlock ImageBlock::OfPlanes(const TensorView& view, int pixel_axes) {
+  ImageBlock block = ShapeOfPlanes(view, pixel_axes);
   if (view.size > 0) block.data = view.data();
   return block;
 }
 
-ImageBlock ImageBlock::ShapeOfPlanes(const TensorView& view) {
+ImageBlock ImageBlock::ShapeOfPlanes(const TensorView& view, int pixel_axes) {
   ImageBlock block{nullptr, view.dtype, {1, 1, 1, 1, 1, 1}, {}};
-  constexpr int kPlaces[] = {0, kChannels, 2, 3};
   for (int axis = 0; axis < view.rank; ++axis) {
-    const int place = kPlaces[axis + 4 - view.rank];
+    const int from_end = view.rank - 1 - axis;
+    const int place = from_end < pixel_axes ? 3 - from_end : from_end == pixel_axes ? kChannels : 0;
     block.sizes[place] = view.dims[axis];
     block.strides[place] = StepOf(view, axis);
   }
   return block;
+}
+
+ImageBlock ImageBlock::OfPoints(const TensorView& view) {
+  TensorView planes = view;
+  for (int axis = view.rank - 1; axis > 1; --axis) planes = Transposed(planes, axis, axis - 1);
+  return OfPlanes(planes, view.rank - 2);
 }
 
 ImageBlock ImageBlock::Part(const Region& region, Interval groups, Interval channels) const {
@@ -62,6 +68,32 @@ ImageBlock ImageBlock::Packed(std::byte* room, DType as, int lane_axis, int64_t 
     stride *= axis == lane_axis ? RoundUp(sizes[axis], vector) : sizes[axis];
   }
   return packed;
+}
+
+ImageBlock ImageBlock::Dense(std::byte* room, DType as, bool channels_last) const {
+  ImageBlock dense{room, as, sizes};
+  int64_t stride = 1;
+  for (const int axis :
+       channels_last ? std::array{kChannels, 3, 2, 1, 0} : std::array{3, 2, 1, kChannels, 0}) {
+    dense.strides[axis] = std::exchange(stride, stride * sizes[axis]);
+  }
+  return dense;
+}
+
+bool ImageBlock::HasEvenPixels() const {
+  int64_t stride = PixelStride();
+  for (int axis = 3; axis > 0; stride *= sizes[axis--]) {
+    if (sizes[axis] > 1 && strides[axis] != stride) return false;
+  }
+  return true;
+}
+
+bool ImageBlock::IsDense(DType as, bool channels_last) const {
+  const ImageBlock dense = Dense(nullptr, as, channels_last);
+  for (int axis = 0; axis < kRank; ++axis) {
+    if (sizes[axis] > 1 && strides[axis] != dense.strides[axis]) return false;
+  }
+  return dtype == as;
 }
 
 void BlockCopier::Copy(Axes<2> axes, Run<std::byte> to, Run<const std::byte> from) const {

@@ -18,20 +18,33 @@ struct ImageBlock {
 
   // Of a view with these six axes.
   static ImageBlock Of(const TensorView& view);
-  // Of [N, C, H, W] or [C, H, W].
-  static ImageBlock OfPlanes(const TensorView& view);
+  // Of [N, C, pixels...], or the same without N.
+  static ImageBlock OfPlanes(const TensorView& view, int pixel_axes = 2);
   // The same without data, for planning.
-  static ImageBlock ShapeOfPlanes(const TensorView& view);
+  static ImageBlock ShapeOfPlanes(const TensorView& view, int pixel_axes = 2);
+  // Of [N, pixels..., C].
+  static ImageBlock OfPoints(const TensorView& view);
 
   std::byte* At(int64_t offset) const { return data + offset * SizeOf(dtype); }
   ImageBlock Part(const Region& region, Interval groups, Interval channels) const;
+  // With all their pixels.
+  ImageBlock Planes(Interval images, Interval channels) const {
+    return Part({images, {0, sizes[1]}, {0, sizes[2]}, {0, sizes[3]}}, {}, channels);
+  }
+  int64_t channels() const { return sizes[kChannels]; }
   // Of pixels or taps.
   int64_t Rows() const { return sizes[0] * sizes[1] * sizes[2] * sizes[3]; }
+  // Whether the pixels of a plane, in their order, all lie PixelStride apart.
+  bool HasEvenPixels() const;
+  int64_t PixelStride() const { return strides[sizes[3] > 1 ? 3 : sizes[2] > 1 ? 2 : 1]; }
   PixelGrid Grid() const { return {data, strides[2], strides[3]}; }
 
   // As large, and dense in the same order of axes, but that `lane_axis`, if there is one, comes
   // first and takes up a multiple of `vector`.
   ImageBlock Packed(std::byte* room, DType as, int lane_axis = -1, int64_t vector = 1) const;
+  // As large, and dense as [N, pixels..., C] or as [N, C, pixels...].
+  ImageBlock Dense(std::byte* room, DType as, bool channels_last) const;
+  bool IsDense(DType as, bool channels_last) const;
 
   std::byte* data;
   DType dtype;

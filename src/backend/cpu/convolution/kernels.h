@@ -19,11 +19,16 @@ int64_t WinogradSideFor(const ConvolutionPass& pass, bool has_transformed_filter
                         const Settings& settings);
 std::string WhyNotWinograd(const Call& call, const Settings& settings);
 Planner PlanConvolutionTask;
+std::string WhyNotIntegerConvolution(const Call& call, const Settings& settings);
+Planner PlanIntegerConvolution;
 
 std::string WhyNotPlaneMeans(const Call& call, const Settings& settings);
 Planner PlanPlaneMeans;
 Planner PlanPooling;
+std::string WhyNotIntegerPooling(const Call& call, const Settings& settings);
+Planner PlanIntegerPooling;
 Planner PlanUnpooling;
 Planner PlanUnfolding;
+Planner PlanFolding;
 
 }  // namespace opsnn::cpu

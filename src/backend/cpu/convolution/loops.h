@@ -40,7 +40,6 @@ struct WindowKernels {
   // kernel's dtype.
   void (*multiply_lanes)(const GemmBlock& block);
 
-  void (*copy)(const PoolBlock& block);  // For windows of one pixel.
   void (*maximum)(const PoolBlock& block);
   void (*average)(const PoolBlock& block);  // Divides the results.
   void (*spread)(const PoolBlock& block);   // Divides the source, and adds that up.

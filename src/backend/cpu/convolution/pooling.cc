@@ -1,4 +1,4 @@
-// Pooling and resampling, a tile of results at a time.
+// Pooling, a tile of results at a time.
 #include "backend/cpu/convolution/kernels.h"
 #include "backend/cpu/convolution/tile_pooler.h"
 #include "backend/cpu/task.h"
@@ -50,17 +50,17 @@ class PoolingTask final : public CpuTask {
   double Flops(const Call& call) const override {
     const PoolingProblem problem = Lower<PoolingProblem>(call);
     const auto& [rows, columns] = problem.axes;
-    if (problem.kind == Kind::kCopy) return 0;
     if (rows.rule == PoolAxis::Rule::kAdaptive) return std::max(problem.from.size, problem.to.size);
     const TensorView& pooled = problem.kind == Kind::kAverageBackward ? problem.from : problem.to;
-    return static_cast<double>(pooled.size) * rows.window.size * columns.window.size;
+    return static_cast<double>(pooled.size) * rows.window.size * columns.window.size *
+           (problem.depth ? problem.depth->window.size : 1);
   }
 
  private:
   PoolingTask(const Call& call, const Settings& settings, const PoolingProblem& problem)
       : CpuTask(call, settings),
         pooler_(problem, ArithmeticOf(problem.from, problem.to), settings.isa, true),
-        panels_(ChannelBlocks(problem.to, pooler_.panel())),
+        panels_(ChannelBlocks(problem.to, pooler_.panel(), problem.pixel_axes())),
         split_(SplitUnits(problem.to.size > 0 ? panels_.count() * pooler_.tiles().count() : 0,
                           problem.from.size + problem.to.size, team_)) {
     if (split_.units > 0) scratch_bytes_ = split_.parts * pooler_.own_bytes();
@@ -81,11 +81,11 @@ class PoolingTask final : public CpuTask {
     const int64_t tiles = pooler_.tiles().count();
     const Region panel = panels_[unit / tiles],
                  tile = InImage(pooler_.tiles()[unit % tiles], panel[0]);
-    const auto whole = [&](const TensorView& view) {
-      const ImageBlock all = ImageBlock::OfPlanes(view);
-      return all.Part({panel[0], {}, {0, all.sizes[2]}, {0, all.sizes[3]}}, {}, panel[3]);
+    const auto all = [&](const TensorView& view) {
+      return ImageBlock::OfPlanes(view, problem.pixel_axes());
     };
-    const ImageBlock to = ImageBlock::OfPlanes(problem.to).Part(tile, {}, panel[3]);
+    const auto whole = [&](const TensorView& view) { return all(view).Planes(panel[0], panel[3]); };
+    const ImageBlock to = all(problem.to).Part(tile, {}, panel[3]);
     if (problem.from.size == 0) return stager.Clear(to);
     if (problem.cleared != nullptr && unit % tiles == 0) stager.Clear(whole(*problem.cleared));
 
@@ -93,7 +93,7 @@ class PoolingTask final : public CpuTask {
     if (problem.indices == nullptr) {
       pooler_.Pool(whole(problem.from), tile, results, nullptr, own);
     } else {
-      const ImageBlock indices = ImageBlock::OfPlanes(*problem.indices).Part(tile, {}, panel[3]);
+      const ImageBlock indices = all(*problem.indices).Part(tile, {}, panel[3]);
       const ImageBlock found = index_stager.ToWrite(indices, pooler_.IndexRoom(own));
       pooler_.Pool(whole(problem.from), tile, results, &found, own);
       index_stager.Finish(indices, found);

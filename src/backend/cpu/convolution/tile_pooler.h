@@ -11,13 +11,14 @@ inline Region InImage(Region region, Interval image) {
   return region;
 }
 
-// Reduces the windows of one tile of results.
+// Reduces the windows of one tile of results. Only maxima may have a depth.
 class TilePooler {
  public:
   // With `in_place`, the caller will use the rooms below only for tensors that are not ready.
   TilePooler(const PoolingProblem& problem, DType dtype, Isa isa, bool in_place)
       : kind_(problem.kind),
         axes_(problem.axes),
+        depth_(WithDepth(problem.depth, problem.axes)[0]),
         counts_padding_(problem.counts_padding),
         divisor_(problem.divisor),
         kernels_(WindowKernelsFor(isa, dtype)),
@@ -30,11 +31,14 @@ class TilePooler {
     const double share = static_cast<double>(results(0)) * results(1) / std::max(read, 1.0);
     tiles_ = BlockGrid::InRows({1, 1, results(0), results(1)},
                                std::min<double>(kTilePixels, 0.875 * kSourcePixels * share));
-    in_place = in_place && stager_.IsReady(ImageBlock::ShapeOfPlanes(problem.from)) &&
-               stager_.IsReady(ImageBlock::ShapeOfPlanes(problem.to)) &&
-               (problem.indices == nullptr ||
-                index_stager_.IsReady(ImageBlock::ShapeOfPlanes(*problem.indices)));
-    panel_ = std::clamp<int64_t>(ChannelsOf(problem.from), 1,
+    tiles_.sizes[1] = depth_.positions;
+    const auto shape_of = [&](const TensorView& view) {
+      return ImageBlock::ShapeOfPlanes(view, problem.pixel_axes());
+    };
+    in_place = in_place && stager_.IsReady(shape_of(problem.from)) &&
+               stager_.IsReady(shape_of(problem.to)) &&
+               (problem.indices == nullptr || index_stager_.IsReady(shape_of(*problem.indices)));
+    panel_ = std::clamp<int64_t>(shape_of(problem.from).channels(), 1,
                                  in_place ? kChannelsInPlace : kernels_.lanes.panel);
     windows_at_ = own_.Take(2 * (tiles_.steps[2] + tiles_.steps[3]) * sizeof(Interval));
     if (in_place) return;
@@ -72,23 +76,29 @@ class TilePooler {
                        .column_dilation = axes_[1].window.dilation,
                        .lanes = stager_.LanesOf(results),
                        .width = from.sizes[3]};
-    for (int64_t b = 0; b < blocks.count(); ++b, block.resumes = true) {
-      Region region = blocks[b];
+    const Interval layers = depth_.PixelsOf(tile[1].first);
+    // A window that misses every layer takes one turn, and reads nothing.
+    const int64_t turns = blocks.count() * std::max<int64_t>(layers.count, 1);
+    for (int64_t b = 0; b < turns; ++b, block.resumes = true) {
+      Region region = blocks[b % blocks.count()];
+      if (layers.count > 0)
+        region[1].first = layers.first + b / blocks.count() * depth_.window.dilation;
       for (int i = 0; i < 2; ++i) {
         region[2 + i].first += reach[i].first;
         for (int64_t k = 0; k < tile[2 + i].count; ++k) {
           clipped[i][k] = Clip(windows[i][k], axes_[i].window.dilation, region[2 + i]);
+          if (layers.count == 0) clipped[i][k].count = 0;
         }
       }
       const ImageBlock part = from.Part(region, {}, {0, from.sizes[kChannels]});
       block.source = stager_.ToRead(part, own + source_at_).Grid();
-      block.first_index = region[2].first * block.width + region[3].first;
-      if (backward() || (kind_ == Kind::kAverage && b + 1 == blocks.count())) {
+      block.first_index =
+          (region[1].first * from.sizes[2] + region[2].first) * block.width + region[3].first;
+      if (backward() || (kind_ == Kind::kAverage && b + 1 == turns)) {
         block.row_divisors = FindDivisors(0, (backward() ? region : tile)[2], divisors[0]);
         block.column_divisors = FindDivisors(1, (backward() ? region : tile)[3], divisors[1]);
       }
-      const std::array by_kind = {kernels_.copy, kernels_.maximum, kernels_.average,
-                                  kernels_.spread};
+      const std::array by_kind = {kernels_.maximum, kernels_.average, kernels_.spread};
       by_kind[static_cast<int>(kind_)](block);
     }
   }
@@ -137,6 +147,7 @@ class TilePooler {
 
   const Kind kind_;
   const PoolAxes axes_;
+  const PoolAxis depth_;
   const bool counts_padding_;
   const int64_t divisor_;
   const WindowKernels& kernels_;

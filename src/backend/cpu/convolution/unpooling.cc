@@ -1,10 +1,12 @@
-// The gradient of max pooling.
+// The gradient of max pooling, and unpooling.
 #include <atomic>
 
+#include "backend/cpu/convolution/index_scatter.h"
 #include "backend/cpu/convolution/kernels.h"
 #include "backend/cpu/convolution/tile_pooler.h"
 #include "backend/cpu/task.h"
 #include "core/unaligned.h"
+#include "engine/indexing.h"
 #include "engine/lowering.h"
 
 namespace opsnn::cpu {
@@ -12,35 +14,10 @@ namespace {
 
 using Kind = PoolingProblem::Kind;
 
-constexpr int kChannels = ImageBlock::kChannels;
-
-// sums[index] += gradient for each element of a tile, in the order of the positions. The sums are
-// planes whose rows follow each other, and a negative index is passed over.
-template <class T, class Index>
-void Scatter(const ImageBlock& sums, const ImageBlock& gradients, const ImageBlock& indices) {
-  const int64_t per_index = sums.strides[sums.sizes[3] > 1 ? 3 : 2];
-  const bool by_channel = std::abs(sums.strides[kChannels]) < std::abs(per_index);
-  const int inner = by_channel && sums.sizes[kChannels] > 1 ? kChannels : 3;
-  const int outer = inner == 3 ? kChannels : 3;
-  const int64_t count = gradients.sizes[inner], sum_step = inner == 3 ? 0 : sums.strides[inner];
-  const int64_t gradient_step = gradients.strides[inner], index_step = indices.strides[inner];
-  for (int64_t row = 0; row < gradients.sizes[2]; ++row) {
-    for (int64_t k = 0; k < gradients.sizes[outer]; ++k) {
-      const auto start = [&](const ImageBlock& block) {
-        return block.At(row * block.strides[2] + k * block.strides[outer]);
-      };
-      const std::byte *gradient = start(gradients), *index = start(indices);
-      std::byte* const plane = sums.At(inner == 3 ? k * sums.strides[kChannels] : 0);
-      for (int64_t i = 0; i < count; ++i) {
-        const auto place = LoadUnaligned<Index>(index + i * index_step * int64_t{sizeof(Index)});
-        if (place < 0) continue;
-        std::byte* const sum = plane + (place * per_index + i * sum_step) * int64_t{sizeof(T)};
-        StoreUnaligned(sum,
-                       LoadUnaligned<T>(sum) +
-                           LoadUnaligned<T>(gradient + i * gradient_step * int64_t{sizeof(T)}));
-      }
-    }
-  }
+bool Overlaps(const PoolAxis& axis) {
+  if (axis.positions <= 1) return false;
+  if (axis.rule == PoolAxis::Rule::kAdaptive) return axis.pixels % axis.positions != 0;
+  return axis.window.extent() > axis.window.stride;
 }
 
 // An index may point anywhere in its plane, so a unit owns whole planes.
@@ -55,35 +32,49 @@ class UnpoolingTask final : public CpuTask {
   UnpoolingTask(const Call& call, const Settings& settings, const UnpoolingProblem& problem)
       : CpuTask(call, settings),
         dtype_(ArithmeticOf(problem.dy, problem.dx)),
-        pooler_({Kind::kMax, problem.axes, problem.x, problem.dy},
+        pooler_({.kind = Kind::kMax,
+                 .axes = problem.axes,
+                 .from = problem.x,
+                 .to = problem.dy,
+                 .depth = problem.depth},
                 ArithmeticOf(problem.x, problem.x), settings.isa, false) {
     const TensorView& dx = problem.dx;
     if (dx.size == 0) return;
-    const int64_t height = problem.axes[0].pixels, width = problem.axes[1].pixels;
-    sums_in_place_ =
-        dx.dtype == dtype_ &&
-        (height == 1 || width == 1 || dx.strides[dx.rank - 2] == width * dx.strides[dx.rank - 1]);
+    const ImageBlock shape = ImageBlock::ShapeOfPlanes(dx, problem.pixel_axes());
+    const int64_t pixels = shape.Rows() / shape.sizes[0];
+    planar_ = IsPlanar(dx, problem.pixel_axes());
+    sums_in_place_ = dx.dtype == dtype_ && shape.HasEvenPixels();
+    puts_first_ = IsHalf(dx.dtype) && problem.dy.dtype == dx.dtype && problem.indices != nullptr &&
+                  shape.HasEvenPixels() &&
+                  (problem.replaces ||
+                   std::ranges::none_of(WithDepth(problem.depth, problem.axes), Overlaps));
     // Planes that stay in the cache, but whole lines of them, and whole vectors to find maxima in.
-    const int64_t least = problem.indices == nullptr || !IsPlanar(dx) ? 16 : 1;
+    const int64_t least = problem.indices == nullptr || !planar_ ? 16 : 1;
     // Given indices need no vectors, and narrow panels of channels-last pixels read memory in
     // scraps.
     const int64_t most =
         problem.indices != nullptr ? std::max<int64_t>(pooler_.panel(), 64) : pooler_.panel();
     const int64_t step =
-        sums_in_place_ && !IsPlanar(dx) ? most : std::max(least, 8192 / (height * width));
-    panels_ = ChannelBlocks(dx, std::min(step, most));
+        (sums_in_place_ || puts_first_) && !planar_ ? most : std::max(least, 8192 / pixels);
+    panels_ = ChannelBlocks(dx, std::min(step, most), problem.pixel_axes());
+    tiles_ = pooler_.tiles();
+    if (problem.indices != nullptr) {
+      const int64_t converted = std::max<int64_t>(kConvertedElements / panels_.steps[3], 64);
+      tiles_ = BlockGrid::InRows(tiles_.sizes, problem.dy.dtype == dtype_ ? INT64_MAX : converted);
+    }
     split_ = SplitUnits(panels_.count(), dx.size + problem.dy.size, team_);
     own_.Take(problem.indices == nullptr ? pooler_.own_bytes() : 0);
     const int64_t pixel_bytes = panels_.steps[3] * SizeOf(dtype_);
-    gradients_at_ = own_.Take(VolumeOf(pooler_.tiles().steps) * pixel_bytes);
-    sums_at_ = own_.Take(sums_in_place_ ? 0 : height * width * pixel_bytes);
+    gradients_at_ =
+        own_.Take(problem.dy.dtype == dtype_ ? 0 : VolumeOf(tiles_.steps) * pixel_bytes);
+    sums_at_ = own_.Take(sums_in_place_ ? 0 : pixels * pixel_bytes);
     scratch_bytes_ = split_.parts * own_.bytes();
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
     if (split_.units == 0) return;
     const UnpoolingProblem problem = Lower<UnpoolingProblem>(call);
-    if (problem.indices != nullptr) CheckIndices(*problem.indices, problem.axes);
+    if (problem.indices != nullptr) CheckIndices(problem);
     InParallel(split_, [&](int part, int64_t first, int64_t end) {
       for (int64_t unit = first; unit < end; ++unit) {
         UnpoolUnit(problem, panels_[unit], scratch + part * own_.bytes());
@@ -91,10 +82,11 @@ class UnpoolingTask final : public CpuTask {
     });
   }
 
-  void CheckIndices(const TensorView& indices, const PoolAxes& axes) const {
-    const auto can_miss = [](const PoolAxis& axis) { return axis.window.dilation > axis.pixels; };
-    const int64_t least = std::ranges::any_of(axes, can_miss) ? -1 : 0;
-    const int64_t most = axes[0].pixels * axes[1].pixels - 1;
+  void CheckIndices(const UnpoolingProblem& problem) const {
+    const TensorView& indices = *problem.indices;
+    const VolumeAxes axes = WithDepth(problem.depth, problem.axes);
+    const int64_t least = CanMiss(problem.depth, problem.axes) ? -1 : 0;
+    const int64_t most = axes[0].pixels * axes[1].pixels * axes[2].pixels - 1;
     Axes<1> walk;
     for (int axis = 0; axis < indices.rank; ++axis) {
       walk.Add(indices.dims[axis], {indices.strides[axis]});
@@ -102,29 +94,18 @@ class UnpoolingTask final : public CpuTask {
     walk.SortBy(0);
     walk.Merge();
     const int64_t stride = walk[0].strides[0] * SizeOf(indices.dtype);
-    // The first of `count` indices that is out of range, or 0.
-    const auto find_stray = [&](int64_t first, int64_t count) {
-      int64_t stray = 0;
-      walk.ForEachRun(first, count, [&](const Axes<1>::Offsets& at, int64_t, int64_t length) {
-        const std::byte* run = indices.data() + at[0] * SizeOf(indices.dtype);
-        const auto are_within =
-            indices.dtype == kInt32 ? &AreWithin<uint32_t> : &AreWithin<uint64_t>;
-        if (walk[0].strides[0] == 1 && are_within(run, length, least, most)) return;
-        for (int64_t i = 0; i < length && stray == 0; ++i) {
-          const int64_t index = indices.dtype == kInt32 ? LoadUnaligned<int32_t>(run + i * stride)
-                                                        : LoadUnaligned<int64_t>(run + i * stride);
-          if (index < least || index > most) stray = index;
-        }
-      });
-      return stray;
-    };
+    const auto are_within = indices.dtype == kInt32 ? &AreWithin<uint32_t> : &AreWithin<uint64_t>;
+    const bool dense = walk[0].strides[0] == 1;
     std::atomic<bool> found = false;
     InParallel({indices.size, split_.parts}, [&](int /*part*/, int64_t first, int64_t end) {
-      if (find_stray(first, end - first) != 0) found = true;
+      walk.ForEachRun(first, end - first, [&](const Axes<1>::Offsets& at, int64_t, int64_t length) {
+        for (int64_t i = 0; i < (dense ? 1 : length); ++i) {
+          if (!are_within(ElementAt(indices, at[0]) + i * stride, dense ? length : 1, least, most))
+            found = true;
+        }
+      });
     });
-    if (!found) return;
-    Refuse("indices: expected values from ", least, " to ", most, ", given ",
-           find_stray(0, indices.size));
+    if (found) RefuseIndex("indices", indices, least, most + 1);
   }
 
   // Without a branch or a comparison, so that the compiler uses vectors on any processor.
@@ -140,20 +121,24 @@ class UnpoolingTask final : public CpuTask {
 
   void UnpoolUnit(const UnpoolingProblem& problem, const Region& panel, std::byte* own) const {
     const BlockCopier& copier = pooler_.stager();
-    const auto part = [&](const TensorView& view, const Region& region) {
-      return ImageBlock::OfPlanes(view).Part(InImage(region, panel[0]), {}, panel[3]);
+    const auto all = [&](const TensorView& view) {
+      return ImageBlock::OfPlanes(view, problem.pixel_axes());
     };
-    const Region image = {{{}, {}, {0, problem.axes[0].pixels}, {0, problem.axes[1].pixels}}};
-    const ImageBlock dx = part(problem.dx, image);
-    ImageBlock sums = dx;
-    if (!sums_in_place_) {
-      const int64_t lanes = IsPlanar(problem.dx) ? 1 : panel[3].count;
-      sums = {own + sums_at_, dtype_, dx.sizes};
-      sums.strides = {0, 0, dx.sizes[3] * lanes, lanes, 0, lanes > 1 ? 1 : VolumeOf(image)};
+    const auto part = [&](const TensorView& view, const Region& region) {
+      return all(view).Part(InImage(region, panel[0]), {}, panel[3]);
+    };
+    const ImageBlock dx = all(problem.dx).Planes(panel[0], panel[3]);
+    if (puts_first_) {
+      const auto whole = [&](const TensorView& view) {
+        return all(view).Planes(panel[0], panel[3]);
+      };
+      copier.Clear(dx);
+      if (!PutAtIndices(dx, whole(problem.dy), whole(*problem.indices)) || problem.replaces) return;
     }
+    const ImageBlock sums = sums_in_place_ ? dx : dx.Dense(own + sums_at_, dtype_, !planar_);
     copier.Clear(sums);
-    for (int64_t t = 0; t < pooler_.tiles().count(); ++t) {
-      const Region tile = pooler_.tiles()[t];
+    for (int64_t t = 0; t < tiles_.count(); ++t) {
+      const Region tile = tiles_[t];
       const ImageBlock dy = part(problem.dy, tile);
       const ImageBlock gradients = dy.dtype == dtype_ ? dy : dy.Packed(own + gradients_at_, dtype_);
       if (dy.dtype != dtype_) copier.Copy(gradients, dy);
@@ -161,14 +146,14 @@ class UnpoolingTask final : public CpuTask {
                                      ? part(*problem.indices, tile)
                                      : pooler_.index_stager().Room(dy, pooler_.IndexRoom(own));
       if (problem.indices == nullptr) {
-        pooler_.Pool(part(problem.x, image), tile,
+        pooler_.Pool(all(problem.x).Planes(panel[0], panel[3]), tile,
                      pooler_.stager().Room(dy, pooler_.ResultRoom(own)), &indices, own);
       }
-      const bool wide = indices.dtype == kInt64;
-      const auto scatter = dtype_ == kFloat32
-                               ? (wide ? &Scatter<float, int64_t> : &Scatter<float, int32_t>)
-                               : (wide ? &Scatter<double, int64_t> : &Scatter<double, int32_t>);
-      scatter(sums, gradients, indices);
+      if (problem.replaces) {
+        PutAtIndices(sums, gradients, indices);
+      } else {
+        AddAtIndices(sums, gradients, indices);
+      }
     }
     if (!sums_in_place_) copier.Copy(dx, sums);
   }
@@ -184,11 +169,16 @@ class UnpoolingTask final : public CpuTask {
     return description;
   }
 
+  static constexpr int64_t kConvertedElements = 4096;
+
   const DType dtype_;
   const TilePooler pooler_;
-  BlockGrid panels_ = {{}, {1, 1, 1, 1}};
+  BlockGrid panels_ = {{}, {1, 1, 1, 1}}, tiles_ = panels_;
   EvenSplit split_;
-  bool sums_in_place_ = true;
+  bool sums_in_place_ = true, planar_ = true;
+  // Windows that lie apart give each pixel one term, so 16-bit ones need no wider sums. A unit that
+  // finds two equal indices all the same starts again with those.
+  bool puts_first_ = false;
   ScratchLayout own_;  // The pooler's comes first.
   int64_t gradients_at_ = 0, sums_at_ = 0;
 };

@@ -145,21 +145,6 @@ class Kernels {
     }
   };
 
-  struct Copy {
-    template <int kVectors>
-    static HWY_INLINE void Reduce(const PoolBlock& block, int64_t i, int64_t j,
-                                  int64_t lane_bytes) {
-      const Interval row = block.rows[i], column = block.columns[j];
-      if (row.count == 0 || column.count == 0) return;  // Its pixel lies in another block.
-      const std::byte* from =
-          block.source.data + BytesTo(block.source, row.first, column.first) + lane_bytes;
-      V values[kVectors];
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) values[v] = LoadVec<T>(from + v * kBytes);
-      Write(values, block.results, block.results.data + BytesTo(block.results, i, j) + lane_bytes);
-    }
-  };
-
   template <bool kLocates>
   struct Maximum {
     template <int kVectors>
@@ -225,7 +210,6 @@ class Kernels {
  public:
   static constexpr WindowKernels kTable = {{V::kLanes, kPanelVectors* V::kLanes},
                                            &MultiplyLanes,
-                                           &Pool<Copy>,
                                            &PoolMaxima,
                                            &Pool<Sum<false>>,
                                            &Pool<Sum<true>>};

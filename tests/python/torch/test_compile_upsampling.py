@@ -1,0 +1,49 @@
+"""Upsampling reaches the back end whole, however it is spelt, though torch would split it."""
+
+import torch
+import torch.nn.functional as F
+from compiling import compiled
+from opinfo import results_and_gradients, strides_of
+
+import opsnn
+
+aten = torch.ops.aten
+
+
+def assert_whole_and_as_eager(function, samples, **options):
+    traced = compiled(function, **options)
+    for x in samples:
+        ours, theirs = (results_and_gradients(f, x.requires_grad_()) for f in (traced, function))
+        torch.testing.assert_close(ours, theirs)
+        assert strides_of(ours[0]) == strides_of(theirs[0])
+    rows = opsnn.report().rows
+    assert not [row for row in rows if row.reason or "index" in row.operator]
+    assert any("upsample_backward" in row.operator for row in rows)
+
+
+def test_every_spelling():
+    layer = torch.nn.Upsample(scale_factor=1.7, mode="bicubic")
+
+    def resize(x):
+        return [
+            layer(x),
+            F.interpolate(x, scale_factor=(0.6, 1.7), recompute_scale_factor=True),
+            F.interpolate(x, 3, mode="bilinear", antialias=True),
+            F.interpolate(x[0], scale_factor=2.1, mode="linear", align_corners=True),
+            F.interpolate(x[None], (3, 2, 9), mode="nearest-exact"),
+            aten.upsample_nearest2d.vec(x, None, [1.7, 2.0]),
+            aten.upsample_bilinear2d.vec(x, [4, 9], True, None),
+            aten.upsample_trilinear3d(x[None], [2, 8, 4], False, 1.2, scales_h=1.7),
+        ]
+
+    x = torch.randn(2, 4, 5, 6).contiguous(memory_format=torch.channels_last)
+    assert_whole_and_as_eager(resize, [x])
+
+
+def test_sizes_stay_symbolic():
+    def resize(x):
+        return F.interpolate(F.interpolate(x, scale_factor=1.7), x.shape[2:], mode="bilinear")
+
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        samples = [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 9, 7)]
+        assert_whole_and_as_eager(resize, samples, dynamic=True)
