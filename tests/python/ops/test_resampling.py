@@ -98,6 +98,18 @@ def test_integers_beyond_float64_are_pooled_and_convolved_exactly():
     assert torch.equal(ops.Convolution(x, w), torch.conv3d(x, w))
 
 
+def test_equal_indices_from_windows_that_lie_apart_are_summed_in_float32():
+    dy, x = torch.tensor([256, 1, 1]).bfloat16().view(1, 1, 3), torch.empty(1, 1, 6).bfloat16()
+    dx = ops.AdaptiveMaxPool2dBackward(dy, x, torch.full((1, 1, 3), 4))
+    assert dx.flatten().tolist() == [0, 0, 0, 0, 258, 0]
+
+
+def test_the_gradient_passes_over_a_window_that_missed():
+    dy, indices = torch.ones(1, 1, 1, 2), torch.tensor([-1, 1]).view(1, 1, 1, 2)
+    dx = ops.MaxPool3dWithArgmaxBackward(dy, dy, indices, [2, 1, 1], 1, [1, 0, 0], [2, 1, 1])
+    assert dx.flatten().tolist() == [0, 1]
+
+
 def test_a_dilated_window_that_misses_the_volume():
     for dtype, lowest in (torch.float32, -math.inf), (torch.int8, -128):
         x = torch.ones(1, 1, 1, 2, 2, dtype=dtype)

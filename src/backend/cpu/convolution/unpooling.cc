@@ -4,10 +4,11 @@
 #include "backend/cpu/convolution/index_scatter.h"
 #include "backend/cpu/convolution/kernels.h"
 #include "backend/cpu/convolution/tile_pooler.h"
+#include "backend/cpu/movement/index_loops.h"
 #include "backend/cpu/task.h"
-#include "core/unaligned.h"
 #include "engine/indexing.h"
 #include "engine/lowering.h"
+#include "math/element.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -93,30 +94,19 @@ class UnpoolingTask final : public CpuTask {
     }
     walk.SortBy(0);
     walk.Merge();
-    const int64_t stride = walk[0].strides[0] * SizeOf(indices.dtype);
-    const auto are_within = indices.dtype == kInt32 ? &AreWithin<uint32_t> : &AreWithin<uint64_t>;
-    const bool dense = walk[0].strides[0] == 1;
+    const int64_t stride = walk[0].strides[0];
+    const auto in_range = IndexLoopsFor(settings_.isa).in_range;
     std::atomic<bool> found = false;
     InParallel({indices.size, split_.parts}, [&](int /*part*/, int64_t first, int64_t end) {
       walk.ForEachRun(first, end - first, [&](const Axes<1>::Offsets& at, int64_t, int64_t length) {
-        for (int64_t i = 0; i < (dense ? 1 : length); ++i) {
-          if (!are_within(ElementAt(indices, at[0]) + i * stride, dense ? length : 1, least, most))
-            found = true;
+        if (in_range({ElementAt(indices, at[0]), indices.dtype, stride}, length, most + 1)) return;
+        for (int64_t i = 0; i < length; ++i) {
+          const int64_t index = LoadInteger(indices.dtype, ElementAt(indices, at[0] + i * stride));
+          if (index < least || index > most) found = true;
         }
       });
     });
     if (found) RefuseIndex("indices", indices, least, most + 1);
-  }
-
-  // Without a branch or a comparison, so that the compiler uses vectors on any processor.
-  template <class Bits>
-  static bool AreWithin(const std::byte* indices, int64_t count, int64_t least, int64_t most) {
-    Bits signs = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const auto index = LoadUnaligned<Bits>(indices + i * int64_t{sizeof(Bits)});
-      signs |= (index - static_cast<Bits>(least)) | (static_cast<Bits>(most) - index);
-    }
-    return static_cast<std::make_signed_t<Bits>>(signs) >= 0;
   }
 
   void UnpoolUnit(const UnpoolingProblem& problem, const Region& panel, std::byte* own) const {
@@ -132,11 +122,12 @@ class UnpoolingTask final : public CpuTask {
       const auto whole = [&](const TensorView& view) {
         return all(view).Planes(panel[0], panel[3]);
       };
-      copier.Clear(dx);
-      if (!PutAtIndices(dx, whole(problem.dy), whole(*problem.indices)) || problem.replaces) return;
+      IndexScatter scatter(copier, dx);
+      const bool met = scatter.Put(whole(problem.dy), whole(*problem.indices));
+      if (!met || problem.replaces) return scatter.Finish();
     }
     const ImageBlock sums = sums_in_place_ ? dx : dx.Dense(own + sums_at_, dtype_, !planar_);
-    copier.Clear(sums);
+    IndexScatter scatter(copier, sums);
     for (int64_t t = 0; t < tiles_.count(); ++t) {
       const Region tile = tiles_[t];
       const ImageBlock dy = part(problem.dy, tile);
@@ -150,11 +141,12 @@ class UnpoolingTask final : public CpuTask {
                      pooler_.stager().Room(dy, pooler_.ResultRoom(own)), &indices, own);
       }
       if (problem.replaces) {
-        PutAtIndices(sums, gradients, indices);
+        scatter.Put(gradients, indices);
       } else {
-        AddAtIndices(sums, gradients, indices);
+        scatter.Add(gradients, indices);
       }
     }
+    scatter.Finish();
     if (!sums_in_place_) copier.Copy(dx, sums);
   }
 

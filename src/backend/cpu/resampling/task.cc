@@ -83,8 +83,10 @@ class ResamplingTask final : public ImageTask {
     own_bytes_ = results_at_ + rows * bytes(blocks_.steps[3]);
     rooms_ = std::make_unique_for_overwrite<Line[]>(split_.parts * own_bytes_ / kCacheLine);
     const int64_t lines = tables.most_taps(0) * tables.most_taps(1);
-    directly_ = may_go_directly_ && lines <= kMostDirectRows &&
-                lines * tables.most_taps(2) <= kMostDirectRows;
+    // When the image grows, several results share each blend.
+    const int64_t most =
+        problem.to.size > problem.from.size ? kMostDirectRows / 2 : kMostDirectRows;
+    directly_ = may_go_directly_ && lines * std::max<int64_t>(tables.most_taps(2), 1) <= most;
     tables_.emplace(std::move(tables));
   }
 
