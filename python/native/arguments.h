@@ -10,8 +10,9 @@ namespace opsnn::python {
 
 class Arguments {
  public:
-  // Infers the outputs that are to be made.
-  explicit Arguments(const Binder& call) : call_(call), all_(call.op().parameters.size()) {
+  // Infers the outputs that are to be made. The first gets the shape `room` instead, if given.
+  explicit Arguments(const Binder& call, std::span<const int64_t> room = {})
+      : call_(call), all_(call.op().parameters.size()) {
     const Definition& op = call.op();
     const bool infers = std::ranges::any_of(op.outputs, [&](int p) { return call.is_made(p); });
     for (int p = 0; p < std::ssize(all_); ++p) Describe(p, infers);
@@ -22,8 +23,13 @@ class Arguments {
       if (op.parameters[p].output ? !call.is_made(p) : call.promotes_like_lead(p))
         Describe(p, false);
     }
+    aclDataType dtype = ACL_DT_UNDEFINED;
+    if (!room.empty()) {
+      Check(aclGetDataType(made_[0], &dtype));
+      made_[0] = descriptors_.Keep(CreateTensor(nullptr, dtype, room, nullptr));
+      all_[op.outputs[0]].value.tensor = made_[0];
+    }
     for (const aclTensor* tensor : made_) {
-      aclDataType dtype = ACL_DT_UNDEFINED;
       int64_t* dims = nullptr;
       uint64_t rank = 0;
       Check(aclGetDataType(tensor, &dtype));

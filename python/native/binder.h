@@ -46,6 +46,15 @@ class Binder {
   int repeats(int p) const { return bound_[p].repeats; }
   // Whether an output is to be made. Its tensors are blanks in the layout.
   bool is_made(int p) const { return (made_ >> p & 1U) != 0; }
+  // Whether the call writes an output whose size depends on data.
+  bool is_sized_by_data(int p) const {
+    return op_.parameters[p].sized_by_data && count_of(p) > 0 && IsUsed(op_.parameters[p]);
+  }
+  nb::handle value_of(int p) const { return bound_[p].value; }
+  // Gives an output another array to be returned.
+  void Replace(int p, nb::object array) {
+    bound_[p].value = holders_.emplace_back(std::move(array)).ptr();
+  }
   // A number is kept in a wide tensor, but promotes the outputs like one of the lead's dtype.
   bool promotes_like_lead(int p) const { return (like_lead_ >> p & 1U) != 0; }
   aclDataType LeadDType() const;

@@ -29,7 +29,7 @@ struct Parameter {
   DTypeSet dtypes;  // Empty: the operator's.
   nb::tuple choices;
   bool has_elements;  // Unlike a tensor that holds a number.
-  bool optional, output, writes;
+  bool optional, output, writes, sized_by_data;
   int used_if, used_if_element, written_if;
 };
 
@@ -84,6 +84,7 @@ inline Definition::Definition(nb::handle record)
         .optional = nb::cast<bool>(param.attr("optional")),
         .output = nb::cast<bool>(param.attr("output")),
         .writes = nb::cast<bool>(param.attr("writes")),
+        .sized_by_data = nb::cast<bool>(param.attr("sized_by_data")),
         .used_if = index(names, param.attr("used_if")),
         .used_if_element = element.is_none() ? Parameter::kNone : nb::cast<int>(element),
         .written_if = index(names, param.attr("written_if")),

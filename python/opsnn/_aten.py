@@ -136,7 +136,7 @@ def example(op: Operator, shape: Sequence[int], dtype: torch.dtype) -> tuple[Any
         if param.is_tensor:
             return tensor(param) if param.kind == "tensor" else [tensor(param) for _ in range(4)]
         if param.name in ("dim", "dims"):
-            return -1 if param.kind == "int" else [-1]
+            return [-1] if param.kind == "int_array" else -1
         if param.kind == "string":
             return param.choices[int(param.default or 0)]
         if param.kind in ("int", "bool") and param.default is not None:

@@ -37,6 +37,7 @@ class Param:
     reads: bool
     writes: bool
     output: bool  # A result of an inferred shape, unlike a tensor that is updated or overwritten.
+    sized_by_data: bool  # An output that is inferred with room, of which the result takes a part.
     optional: bool
     dtypes: tuple[str, ...]  # Empty: the operator's.
     range: str | None

@@ -45,6 +45,7 @@ uint32_t Axes(const Call& call, int p, int rank) {
 void ExpectShape(const Call& call, int p, size_t position, std::span<const int64_t> shape) {
   const TensorView* tensor = InUse(call, p, position);
   if (tensor == nullptr || std::ranges::equal(tensor->shape(), shape)) return;
+  if (call.param(p).sized_by_data) return;  // Its rule is OutputWithRoom.
   const bool one_element = shape.empty() || (shape.size() == 1 && shape[0] == 1);
   if (one_element && tensor->rank <= 1 && tensor->size == 1) return;
   Refuse(ArgumentName{call.param(p), position}, ": expected shape ", shape, ", given ",

@@ -7,7 +7,7 @@
 
 namespace opsnn {
 
-// Running sums.
+// Running sums or products.
 struct Scan {
   static constexpr std::string_view kEngine = "scan";
 
@@ -15,6 +15,7 @@ struct Scan {
   const TensorView& out;
   int axis;
   DType dtype;  // x is converted to this first.
+  bool multiplies = false;
 };
 
 // The first elements of each line once it is sorted, as many as `indices` has room for. NaN is

@@ -20,10 +20,11 @@ inline constexpr int kMaxReducedInputs = 4;
 inline constexpr uint32_t kAllAxes = ~0U;
 
 // A NaN wins over any number in kMax.
-enum class Combine { kSum, kMax };
+enum class Combine { kSum, kMax, kProduct };
 
 // (total * factor)^(1 / root), with the total first divided by the number of terms for a mean.
-// Only a norm has a root, and it has neither of the others.
+// Only a norm has a root, and it has neither of the others. Integers know one factor, -1, which
+// complements their bits and so reverses their order.
 struct Finish {
   double factor = 1;
   double root = 1;

@@ -177,6 +177,11 @@ void GraphBuilder::InferShapes(Call& call, std::span<const int> values) const {
 }
 
 void GraphBuilder::AddNode(Call call, std::span<const int> values) {
+  for (const int p : ParamsIn(call.written)) {
+    if (!call.param(p).sized_by_data) continue;
+    Refuse(call.param(p).name, ": expected an output whose shape a graph can know, given one ",
+           "whose size depends on data. Call this operator between two graphs");
+  }
   for (size_t i = 0; i < values.size(); ++i) call.tensors[i] = values_[values[i]].view;
   for (const int p : ParamsIn(call.used)) {
     for (size_t i = 0; i < call.arguments[p].tensor_count; ++i) {

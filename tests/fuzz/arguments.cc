@@ -29,6 +29,7 @@ std::vector<Signature> ReadSignatures() {
       for (const std::string name : param["dtypes"].empty() ? op["dtypes"] : param["dtypes"]) {
         if (DtypesByName().contains(name)) parameter.dtypes.push_back(DtypesByName().at(name));
       }
+      parameter.sized_by_data = param["sized_by_data"];
       if (!param["default"].is_null()) parameter.defaults.push_back(param["default"]);
     }
   }
@@ -158,6 +159,22 @@ aclnnStatus PackedCall::Run(aclrtStream stream) const {
   if (const aclnnStatus status = opsnnRun(workspace.data(), workspace.size(), executor, stream))
     return status;
   return aclrtSynchronizeStream(stream) == ACL_SUCCESS ? ACLNN_SUCCESS : ACLNN_ERR_PARAM_INVALID;
+}
+
+AnyCall PackedCall::Fitted(AnyCall call) const {
+  for (size_t p = 0; p < call.arguments.size(); ++p) {
+    if (!call.signature->parameters[p].sized_by_data || tensors_[p].empty()) continue;
+    const auto read = [&](auto get) {
+      int64_t* values = nullptr;
+      uint64_t count = 0;
+      Require(get(tensors_[p][0], &values, &count));
+      const std::unique_ptr<int64_t[]> owner(values);
+      return Dims(values, values + count);
+    };
+    call.arguments[p].views[0].shape = read(aclGetViewShape);
+    call.arguments[p].views[0].strides = read(aclGetViewStrides);
+  }
+  return call;
 }
 
 template <class T>

@@ -19,6 +19,7 @@ struct Signature {
     std::vector<aclDataType> dtypes;
     std::vector<std::string> choices;
     std::vector<double> defaults;  // None or one.
+    bool sized_by_data = false;
   };
 
   std::string name;
@@ -69,6 +70,9 @@ class PackedCall {
 
   // Both phases, on a workspace of exactly the size asked for, and the wait.
   aclnnStatus Run(aclrtStream stream = nullptr) const;
+
+  // After a run: the call, with each output that is sized by data as its descriptor now has it.
+  AnyCall Fitted(AnyCall call) const;
 
   const std::vector<aclTensor*>& tensors(size_t p) const { return tensors_[p]; }
   const opsnnArgument& argument(size_t p) const { return arguments_[p]; }

@@ -112,13 +112,14 @@ Verdict Try(const AnyCall& call) {
     if (!ErrorMentions({call.signature->name, "expected"})) return {false, "unclear: " + message};
     return {false, call.Contents() == before ? "" : "it wrote, and then said: " + message};
   }
-  if (!call.WroteOnlyItsResults(before)) return {true, "it wrote beside its results"};
+  const AnyCall fitted = packed.Fitted(call);
+  if (!fitted.WroteOnlyItsResults(before)) return {true, "it wrote beside its results"};
   const std::vector<Bytes> results = DefinedContents(call);
   call.Restore(before);
   opsnnSetNumThreads(3);
-  if (packed.Run() != ACLNN_SUCCESS || DefinedContents(call) != results)
+  if (PackedCall(call).Run() != ACLNN_SUCCESS || DefinedContents(call) != results)
     return {true, "the outcome differs on 3 threads"};
-  Verdict verdict{true, AskTheJudge(call, before)};
+  Verdict verdict{true, AskTheJudge(fitted, before)};
   call.Restore(before);
   return verdict;
 }

@@ -82,6 +82,10 @@ TEST_P(EveryOperator, AgreesWithItsCallInAGraphAndInACapture) {
     Surrounded script(call, choices);
     Memory expected = script.initial, captured = script.initial;
     if (script.RunEach(expected) != ACLNN_SUCCESS) continue;
+    if (std::ranges::any_of(op.parameters, &Signature::Parameter::sized_by_data)) {
+      if (script.Compile() != ACLNN_SUCCESS && ErrorMentions({"size depends on data"})) ++ran;
+      continue;
+    }
     // A state may not repeat elements, even if this call would only have read them.
     if (script.Compile() != ACLNN_SUCCESS && ErrorMentions({"like: expected a written"})) continue;
     ++ran;

@@ -1,1 +1,1 @@
-opsnn_add_test(reductions SOURCES reductions_test.cc LIBRARIES opsnn_sim_fixtures)
+opsnn_add_test(reductions SOURCES reductions_test.cc sized_outputs_test.cc LIBRARIES opsnn_sim_fixtures)

@@ -79,7 +79,7 @@ def _spoilt(op: Operator, sample: Sample) -> Iterator[Refusal]:
     for param, value in zip(op.inputs, sample, strict=True):
         bad: list[tuple[str, Any]] = []
         if param.name in ("dim", "dims"):
-            axes = 99 if param.kind == "int" else [99] * len(value or [0])
+            axes = [99] * len(value or [0]) if param.kind == "int_array" else 99
             bad = [("an axis from .* given 99", axes)]
         elif param.choices:
             bad = [(" or ".join(param.choices), "other")]
@@ -182,9 +182,12 @@ class _Trial:
     def run(self, index: int) -> bool:
         """Returns whether it ran on sim too."""
         inferred = _native.infer(self._op, _arrays(self._placed))
-        self._check_inferred(inferred)
+        exact = {name: self._exact(name, each) for name, each in inferred.items()}
+        self._check_inferred(exact)
         if index == 0:
-            self._check_wrong_shape(inferred)
+            self._check_wrong_shape(exact)
+        # An output that is sized by data may have any room from the result's own upward.
+        inferred = exact if index % 3 == 1 else {n: max(e, exact[n]) for n, e in inferred.items()}
         if index % 4 != 2:
             self._give_outputs(inferred, vary=True)
             if not _planning.report(self._op, _arrays(self._placed))["kernel"]:
@@ -203,6 +206,11 @@ class _Trial:
             for param, value in zip(self._op.inputs, self._sample, strict=True)
         }
         return placed | {param.name: None for param in self._op.outputs}
+
+    def _exact(self, name: str, inferred: list[tuple[str, list[int]]]) -> Any:
+        if not self._op.param(name).sized_by_data:
+            return inferred
+        return [(inferred[0][0], list(self._expected[name][0].value.shape))]
 
     def _check_inferred(self, inferred: _Inferred) -> None:
         for name, each in inferred.items():
@@ -268,6 +276,8 @@ class _Trial:
             if value is not None
         }
         expected = self._expected
+        for name in (p.name for p in self._op.outputs if p.sized_by_data and p.name in tensors):
+            self._check_sized(name, results[name])
         if self._row.methods:
             notes = _planning.report(self._op, _arrays(self._placed))["notes"]
             expected = oracle.with_bounds_of_methods(self._row, expected, notes)
@@ -277,6 +287,20 @@ class _Trial:
             raise AssertionError(self._tally.failure.message)
         if self._row.check is not None:
             self._row.check(*tensors.values(), *self._sample)
+
+    def _check_sized(self, name: str, result: Any) -> None:
+        wanted, room = self._expected[name][0].value.shape, self._placed[name]
+        if result.shape != wanted:
+            raise AssertionError(f"{name}: expected shape {list(wanted)}, given {result.shape}")
+        if room:
+            kept = result.copy()
+            result[...] = 0
+            zeros = room.array == 0
+            result[...] = 1
+            inside = zeros & (room.array == 1)
+            result[...] = kept
+            if not inside.flat[room.changes()].all():
+                raise AssertionError(f"{name} was written beyond its result")
 
     def _check_threads(self, buffers: list[Placed], bits: list[bytes]) -> None:
         try:

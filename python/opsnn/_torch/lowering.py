@@ -29,6 +29,7 @@ _RULES: dict[Any, Callable[..., None]] = {}
 _IGNORED = {
     *("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking"),
     *("padding_idx", "scale_grad_by_freq", "sparse", "sparse_grad", "assume_unique"),
+    "return_counts",
 }
 
 
@@ -43,6 +44,10 @@ def rule(*overloads: Any) -> Callable[[Rule], Rule]:
 def can_lower(overload: Any) -> bool:
     """Whether some calls of this overload can run on opsnn."""
     return overload in _twins() or overload in _RULES
+
+
+def is_sized_by_data(overload: Any) -> bool:
+    return any(param.sized_by_data for op in _twins().get(overload, ()) for param in op.outputs)
 
 
 def all_arguments(overload: Any, args: Sequence[Any], kwargs: Any) -> list[Any]:

@@ -88,6 +88,8 @@ class Schedule:
             return None  # Tracing has checked it, and Dynamo guards it.
         if self._refusal is not None:
             raise Unsupported(self._refusal)
+        if lowering.is_sized_by_data(node.target):
+            raise Unsupported("a size depends on data, and opsnn refused the call")
         if not is_view(node.target) and not lowering.can_lower(node.target):
             raise Unsupported("opsnn lacks this operator")
         for value in leaves([args, kwargs]):

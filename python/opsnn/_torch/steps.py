@@ -11,7 +11,7 @@ from torch.fx import Node
 from torch.fx.node import map_aggregate
 
 from opsnn import _native
-from opsnn._torch import faults
+from opsnn._torch import faults, sized
 from opsnn._torch.calls import Call, Role, Tape, outline
 from opsnn._torch.sizes import Formula, Sizes
 from opsnn._torch.tally import Tally
@@ -54,12 +54,14 @@ class AtenStep:
     def __init__(
         self, node: Node, args: list[Any], kwargs: dict[str, Any], slot: int, reason: str
     ) -> None:
+        """A call whose sizes depend on data may yet run on opsnn; see `sized`."""
         self.frees: list[int] = []
         self._function: Any = node.target
         self._arguments, self._slot = (args, kwargs), slot
         # Python's own functions only pick a result apart, or compute a size.
-        if isinstance(node.target, torch._ops.OperatorBase):
-            self._function = Tally([str(node.target)], [0], reason).timing(node.target)
+        if isinstance(node.target, torch._ops.OperatorBase) and not sized.is_free(node, reason):
+            in_aten = Tally([str(node.target)], [0], reason).timing(node.target)
+            self._function = sized.step_for(node.target, reason, in_aten)
 
     def values(self) -> Iterator[Any]:
         yield from leaves(self._arguments)

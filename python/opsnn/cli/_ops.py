@@ -82,6 +82,7 @@ def param_row(param: Param) -> list[str]:
         param.range,
         _DUTIES.get(param.duty or ""),
         f"used if {param.used_if}{element}" if param.used_if else "optional" * param.optional,
+        "sized by data" * param.sized_by_data,
         param.written_if and f"written if {param.written_if}",
         param.replaces and f"replaces {param.replaces}",
     ]

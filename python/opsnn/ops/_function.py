@@ -94,6 +94,8 @@ def _describe(param: Param) -> str:
     facts = [param.meaning, " or ".join(allowed), param.range]
     if param.output:
         facts.append("allocated unless given")
+        if param.sized_by_data:
+            facts.append("its size depends on data, and the part that was written is returned")
         if param.optional and not param.used_if:
             facts.append("False leaves it out")
     elif not param.reads:

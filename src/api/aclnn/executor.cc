@@ -95,6 +95,7 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     OwnedExecutor planned = NewExecutor();
     Bind(planned->call, op, arguments);
     CheckArguments(planned->call);
+    planned->sized.Bind(planned->call, arguments);
     planned->bounds.Prepare(planned->call);
     planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow);
     // The stream is not known yet. Phase 2 plans again if it belongs to another device.
@@ -118,6 +119,7 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     }
     const TraceScope scope(CurrentSettings().trace, op.name, "phase 2");
     const std::shared_ptr<StreamState> target = FindStream(stream);
+    if (target->capturing() && !executor->sized.empty()) executor->sized.RefuseCapture(call);
     if (&target->device != executor->device) PlanFor(*executor, target->device);
 
     const uint64_t needed = executor->task->WorkspaceBytes();
@@ -138,6 +140,7 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
       return target->queue->Launch(Discarding(discarded, executor->task), call, workspace);
     }
     target->queue->Launch(executor->task, call, workspace);
+    if (!executor->sized.empty()) executor->sized.Describe(call, *executor->task);
   });
 }
 

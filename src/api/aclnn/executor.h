@@ -5,6 +5,7 @@
 #include <span>
 
 #include "api/acl/bounds.h"
+#include "api/aclnn/sized_outputs.h"
 #include "opsnn/opsnn.h"
 #include "registry/kernels.h"
 
@@ -17,6 +18,7 @@ struct Executor {
   Selection selection;
   Device* device;  // The one that `task` was planned for.
   TensorBounds bounds;
+  SizedOutputs sized;
   bool addresses_checked = false;
   bool overridden = false;  // Its plan is the user's, and must not be made anew.
 };

@@ -67,7 +67,9 @@ aclnnStatus Set(std::string_view who, Among among, aclOpExecutor* executor, size
     TensorDescriptor& described = DescriptorOf(tensor, "tensor");
     if (executor != nullptr) {
       Executor& planned = ExecutorOf(executor);
-      Repoint(planned, FindTensor(planned.call, among, index), data);
+      TensorView& found = FindTensor(planned.call, among, index);
+      Repoint(planned, found, data);
+      planned.sized.Rebind(planned.call, found, tensor);
     }
     described.view.base = static_cast<std::byte*>(data);
   });

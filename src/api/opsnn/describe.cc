@@ -47,6 +47,7 @@ Json Describe(const Param& param, bool in_place) {
       .Add("reads", param.reads)
       .Add("writes", param.writes || in_place)
       .Add("output", param.is_output())
+      .Add("sized_by_data", param.sized_by_data)
       .Add("optional", param.optional)
       .Add("dtypes", Describe(param.dtypes))
       .Add("range", OrNull(param.range.text))

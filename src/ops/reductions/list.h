@@ -8,6 +8,7 @@
 #include "ops/reductions/quantifiers.h"
 #include "ops/reductions/statistics.h"
 #include "ops/reductions/sums.h"
+#include "ops/reductions/variance.h"
 
 namespace opsnn::ops {
 

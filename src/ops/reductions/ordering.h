@@ -38,6 +38,34 @@ struct Topk {
   }
 };
 
+struct Sort {
+  static constexpr auto kParams = Params(  //
+      Input("x", "the keys"), Bool("stable", "ignored: equal elements always keep their order"),
+      Int("dim", "the axis to sort along").Default(-1), Bool("descending", "put the largest first"),
+      Output("values", "the sorted keys"), Output("indices", "their places in x").Of(kIndexTypes));
+
+  static constexpr Definition kDefinition = {
+      .name = "Sort",
+      .aten = "sort.stable",
+      .summary = "Sorts along an axis, as torch.sort.",
+      .formula = "values[0] <= values[1] <= ...\nvalues = x[indices]",
+      .notes = "A NaN is above every number.",
+      .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) {
+    const TensorView& x = a.tensor("x");
+    const int axis = ChosenAxis(a);
+    a.Output("values", x.shape(), x.dtype);
+    a.Output("indices", x.shape(), kInt64);
+    ExpectRoomForIndices("indices", a.tensor("indices"), DimOf(x, axis));
+  }
+
+  static Ranking Lower(const auto& a) {
+    return {a.tensor("x"), &a.tensor("values"), a.tensor("indices"), ChosenAxis(a),
+            a.on("descending")};
+  }
+};
+
 struct Argsort {
   static constexpr auto kParams =
       Params(Input("x", "the keys"), Int("dim", "the axis to sort along").Default(-1),

@@ -56,6 +56,28 @@ struct All : Quantifier {
   }
 };
 
+struct AreEqual {
+  static constexpr auto kParams = Params(Input("x", "one tensor"), Input("y", "another"),
+                                         Output("out", "the answer, of one element").Of({kBool}));
+  static constexpr Definition kDefinition = {
+      .name = "Equal",
+      .summary = "Whether two tensors have one shape and equal elements, as torch.equal.",
+      .formula = "out = shape(x) == shape(y) and all(x == y)",
+      .notes = "Dtypes are promoted. A NaN equals nothing.",
+      .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) { a.Output("out", {}, kBool); }
+
+  static void Compose(const auto& /*a*/, Value x, Value y, Value& out) {
+    if (!SameShape(x, y)) {
+      Fill(out, 0);
+      return;
+    }
+    const Value differs = Eval<elementwise::NeTensor>(x, y, Temporary(x, kFloat32, x.shape()));
+    Eval<elementwise::EqScalar>(Eval<ReduceSum>(differs), 0, out);
+  }
+};
+
 struct IsInTensorTensor {
   static constexpr auto kParams =
       Params(Input("x", "the values to look for"), Input("set", "the values to look among"),

@@ -32,8 +32,40 @@ struct SumOfElements : Reducer {
   }
 };
 
+struct SumOfNumbers : Reducer {
+  static constexpr int kDegree = 1;
+  static constexpr DTypeSet kVectorised = {kFloat32};
+  template <class V>
+  static V Map(V /*parameter*/, V x) {
+    return Select(IsNan(x), V(0), x);
+  }
+};
+
+struct AnyNonzeroNumber : Reducer {
+  static constexpr Combine kCombine = Combine::kMax;
+  static constexpr DTypeSet kVectorised = {};
+  template <class V>
+  static V Map(V /*parameter*/, V x) {
+    return Select(V(0) < Abs(x), V(1), V(0));
+  }
+};
+
+struct ProductOfElements : SumOfElements {
+  static constexpr Combine kCombine = Combine::kProduct;
+  static constexpr DTypeSet kVectorised = {kFloat32};
+};
+
+// A negative parameter reverses the order, so that the same loops find minima.
 struct LargestElement : SumOfElements {
   static constexpr Combine kCombine = Combine::kMax;
+  template <class V>
+  static V Map(V parameter, V x) {
+    if constexpr (std::is_integral_v<typename V::Lane>) {
+      return Select(parameter < V(0), V(-1) - x, x);
+    } else {
+      return x * Select(parameter < V(0), V(-1), V(1));
+    }
+  }
 };
 
 struct SumOfMagnitudes : Reducer {
@@ -119,9 +151,10 @@ struct LogisticLoss : Reducer {
   }
 };
 
-using Reducers = OperatorList<SumOfElements, LargestElement, SumOfMagnitudes, LargestMagnitude,
-                              NegatedLeastMagnitude, SumOfSquares, SumOfPowers, CountOfNonzeros,
-                              DotProduct, SquaredError, LogisticLoss>;
+using Reducers =
+    OperatorList<SumOfElements, LargestElement, SumOfMagnitudes, LargestMagnitude,
+                 NegatedLeastMagnitude, SumOfSquares, SumOfPowers, CountOfNonzeros, DotProduct,
+                 SquaredError, LogisticLoss, SumOfNumbers, AnyNonzeroNumber, ProductOfElements>;
 
 template <class SomeReducer>
 inline constexpr int kReducer = PlaceAmong<SomeReducer>(Reducers());

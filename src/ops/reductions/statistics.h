@@ -9,31 +9,16 @@ inline constexpr Param kSamples = Input("x", "the terms");
 inline constexpr Param kStatistic = Output("out", "the result");
 inline constexpr Param kCorrection = Int("correction", "is taken from the count").Default(1);
 
-// Measuring from a sample keeps a large mean from swamping the spread. A norm cannot overflow.
-struct VarCorrection {
-  static constexpr auto kParams = Params(kSamples, kReducedDims, kCorrection, kKeepDim, kStatistic);
-  static constexpr Definition kDefinition = {
-      .name = "VarCorrection",
-      .aten = "var.correction",
-      .header = "aclnn_var.h",
-      .formula = "out = sum((x - mean(x))^2) / max(count - correction, 0)"};
-
-  static void Compose(const auto& a, Value x, Value& out) {
-    const Dims dims{ReducedAxes(a)};
-    const Value x0 = FirstOver(x, dims), norm = NormOver(x - x0 + MeanOver(x0 - x, dims), dims);
-    const double count = CountOver(x, dims), free = count > 0 ? count - a.number("correction") : 0;
-    out = Squeezed(norm / std::max(free, 0.0) * norm, dims, a.on("keepDim"));
-  }
-};
-
 struct LogSumExp {
   static constexpr auto kParams = Params(kSamples, kReducedDims, kKeepDim, kStatistic);
   static constexpr Definition kDefinition = {.name = "LogSumExp",
                                              .aten = "logsumexp",
                                              .header = "aclnn_logsumexp.h",
-                                             .formula = "out = log(sum(exp(x), dims))"};
+                                             .formula = "out = log(sum(exp(x), dims))",
+                                             .dtypes = kNumbersAndBool};
 
   static void Compose(const auto& a, Value x, Value& out) {
+    if (!IsFloat(x.dtype)) x = Converted(x, kFloat32);
     const Dims dims{ReducedAxes(a)};
     const Value top = Finite(x.size > 0 ? MaxOver(x, dims) : SumOver(x, dims));
     out = Squeezed(Log(SumOver(Exp(x - top), dims)) + top, dims, a.on("keepDim"));

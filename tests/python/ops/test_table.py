@@ -13,6 +13,7 @@ from opsnn._check.rows import ROWS, Arguments, Row
 SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "24"))
 SEED = int(os.environ.get("OPSNN_TEST_SEED", "0"))
 OPERATORS = [op for op in _definitions.all_operators() if not op.is_update]
+ANY_OF_EQUALS = ("Topk", "Sort", "Kthvalue", "NanMedianDim")  # ATen may give the index of any.
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
@@ -73,7 +74,7 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
         if not op.outputs:
             results = [value for param, value in zip(op.inputs, ours, strict=True) if param.writes]
         pairs = zip(oracle.tensors(*oracle.members(results)), expected, strict=True)
-        for given, wanted in list(pairs)[: 1 if op.name == "Topk" else None]:
+        for given, wanted in list(pairs)[: 1 if op.name in ANY_OF_EQUALS else None]:
             torch.testing.assert_close(given.double(), wanted.double(), equal_nan=True)
         answered += 1
     assert answered >= SAMPLES // 8

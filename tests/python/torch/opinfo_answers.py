@@ -14,6 +14,7 @@ LACKING_ENTRIES = re.compile(
 )
 
 _FREE = {aten._local_scalar_dense, aten.is_nonzero, aten.is_same_size, aten.lift_fresh_copy}
+_FREE |= {aten.equal}  # Dynamo ends its graph there.
 
 
 def is_free(overload):

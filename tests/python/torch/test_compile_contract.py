@@ -336,7 +336,7 @@ def test_a_bad_index_raises_as_in_eager_and_the_model_works_afterwards(name, fun
 
 def test_what_we_lack_runs_in_aten_and_is_reported():
     def function(x):
-        y = torch.fft.rfft(x * 2).abs().cummax(1).values
+        y = torch.fft.rfft(x * 2).abs()
         return y @ y.t() + x[x > 0].sum() * x.max().item()
 
     x = torch.randn(6, 8, requires_grad=True)
@@ -346,11 +346,11 @@ def test_what_we_lack_runs_in_aten_and_is_reported():
         results = compiled(function)(x), function(x)
     assert_close(*results)
     assert_close(*(torch.autograd.grad(y.sum(), x) for y in results), atol=1e-3, rtol=1e-4)
-    assert "mm" in native() and fallen_back()["cummax"] == "opsnn lacks this operator"
+    assert "mm" in native() and fallen_back()["_fft_r2c"] == "opsnn lacks this operator"
     report = opsnn.report(reset=True)
     assert (
         0 < report.aten_share < 1
-        and "aten.cummax" in str(report)
+        and "aten._fft_r2c" in str(report)
         and "depends on data" in str(report)
     )
     assert not opsnn.report().rows

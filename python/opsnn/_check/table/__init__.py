@@ -29,6 +29,7 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     movement,
     normalization,
     optimizers,
+    ordering,
     products,
     reductions,
     resampling,

@@ -33,7 +33,7 @@ refuse("Topk", "k: expected 0 to 3, given -1", _X, -1)
 refuse("Topk", "dim: expected an axis from -2 to 1", _X, 1, 2)
 
 
-def _candidates(d: Draw, shape: list[int]) -> Tensor:
+def candidates(d: Draw, shape: list[int]) -> Tensor:
     """Often with many ties, and sometimes all below zero."""
     low, high = d.choice((-3, 3), (-100, -1), (-60000, 60000))
     x = d.tensor(shape, low, high, special=True)
@@ -43,7 +43,7 @@ def _candidates(d: Draw, shape: list[int]) -> Tensor:
 @row("Amax Amin MaxDim Argsort", native=True)
 @row("ArgMax", native=True, oracle=lambda a: a.x.max(a.dim, a.keepDim).indices)  # Also of bools.
 def _extremes(d: Draw) -> Sample:
-    return drawn(d, x=_candidates(d, d.shape(empty=d.name == "Argsort")))
+    return drawn(d, x=candidates(d, d.shape(empty=d.name == "Argsort")))
 
 
 @row("Any All", native=True)
@@ -81,7 +81,7 @@ def _topk(d: Draw) -> Sample:
     shape = d.shape()
     dim = shape.index(max(shape)) if shape and d.flag() else d.axis(len(shape))
     k = d.integer(0, min(shape[dim], d.choice(2, 8, 100, 10**6))) if shape else 1
-    return _candidates(d, shape), k, dim, d.flag(), d.flag()
+    return candidates(d, shape), k, dim, d.flag(), d.flag()
 
 
 def _norm(x: Tensor, p: float, dims: Any = None, keep: bool = False) -> Any:

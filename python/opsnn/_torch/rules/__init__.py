@@ -6,9 +6,20 @@ from opsnn._torch.rules import (
     fused,
     indexing,
     movement,
+    ordering,
     quantized,
     unary,
     vision,
 )
 
-__all__ = ["arithmetic", "binary", "fused", "indexing", "movement", "quantized", "unary", "vision"]
+__all__ = [
+    "arithmetic",
+    "binary",
+    "fused",
+    "indexing",
+    "movement",
+    "ordering",
+    "quantized",
+    "unary",
+    "vision",
+]

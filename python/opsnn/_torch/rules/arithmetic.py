@@ -27,11 +27,6 @@ def _mean(g: Recorder, out: Tensor, x: Tensor, dtype: Any) -> None:
     g("Mean", x, dtype=dtype, out=out)
 
 
-@rule(aten.max.default)
-def _max(g: Recorder, out: Tensor, x: Tensor) -> None:
-    g("Amax", x, out=out)
-
-
 @rule(aten._softmax_backward_data.default)
 def _softmax_backward(g: Recorder, out: Tensor, dy: Tensor, y: Tensor, dim: int, _: Any) -> None:
     g("SoftmaxBackward", dy, y, dim, dx=out)
@@ -40,11 +35,6 @@ def _softmax_backward(g: Recorder, out: Tensor, dy: Tensor, y: Tensor, dim: int,
 @rule(aten.mse_loss_backward.default)
 def _mse_loss_backward(g: Recorder, out: Tensor, *arguments: Any) -> None:
     g("MseLossBackward", *arguments, dx=out)
-
-
-@rule(aten.min.default)
-def _min(g: Recorder, out: Tensor, x: Tensor) -> None:
-    g("Amin", x, out=out)
 
 
 def _over_any_axes(packet: Any, name: str) -> None:
@@ -76,9 +66,3 @@ def _isinf(g: Recorder, out: Tensor, x: Tensor) -> None:
         g("EqScalar", g("Abs", x, out=g.like(x)), math.inf, out=out)
     else:
         g.fill(out, 0)
-
-
-@rule(aten.sort.default, aten.sort.stable)
-def _sort(g: Recorder, out: list[Tensor], x: Tensor, *options: Any) -> None:
-    dim, descending = options[-2:]
-    g("Gather", x, dim, g("Argsort", x, dim, descending, out=out[1]), out=out[0])

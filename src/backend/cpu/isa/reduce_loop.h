@@ -20,7 +20,11 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
     for (int64_t row = 0; row < block.outputs; ++row) {
       const double part = FoldRow(block, row, 0, block.terms);
       double& total = block.totals[row].real;
-      total = block.fresh ? part : kSums ? total + part : Beats(part, total) ? part : total;
+      if constexpr (kAccumulates) {
+        total = block.fresh ? part : Join(total, part);
+      } else if (block.fresh || Beats(part, total)) {
+        total = part;
+      }
     }
   }
 
@@ -108,14 +112,18 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
 
  private:
   static constexpr bool kSums = R::kCombine == Combine::kSum;
-  static constexpr float kNothing = kSums ? 0 : -kInfinity;
+  static constexpr bool kAccumulates = R::kCombine != Combine::kMax;
+  static constexpr float kNothing = kSums ? 0 : kAccumulates ? 1 : -kInfinity;
   static constexpr int64_t kLanes = F32::kLanes, kGroup = kGroupedTerms, kSize = SizeOf(kDType);
   static constexpr int64_t kPair = 2 * kLanes, kLongRow = 65536, kPrefetchBytes = 4096;
 
   template <class V>
   static HWY_INLINE V Join(V a, V b) {
-    if constexpr (kSums) return a + b;
-    return Select(IsNan(b), b, AtLeast(a, b));
+    if constexpr (kAccumulates) {
+      return kSums ? a + b : a * b;
+    } else {
+      return Select(IsNan(b), b, AtLeast(a, b));
+    }
   }
 
   template <class Terms>
@@ -181,7 +189,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
 
   static HWY_INLINE double FoldRow(const ReductionBlock& block, int64_t row, int64_t i,
                                    int64_t end) {
-    Widened sum{F32(0)};
+    Widened sum{F32(kNothing)};
     F32 rest(kNothing);
     // A group is four pairs of vectors. In a long row they lie a quarter of it apart, because one
     // stream of loads cannot keep memory busy.
@@ -193,7 +201,7 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       if (prefetch) (Prefetch(block, kInput, row, i), ...);
       const F32 group =
           Pairwise([&](int64_t k) { return Term(block, row, i + k / 2 * apart + k % 2 * kLanes); });
-      if constexpr (kSums) {
+      if constexpr (kAccumulates) {
         AddTo(sum, group);
       } else {
         rest = Join(rest, group);
@@ -205,10 +213,14 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
       const auto present = hn::FirstN(F32::Tag(), end - i);
       rest = Join(rest, Select(present, Term(block, row, i, end - i), F32(kNothing)));
     }
-    if constexpr (kSums) {
+    if constexpr (kAccumulates) {
       AddTo(sum, rest);
-      if constexpr (Widened::kParts == 2) sum.parts[0] = sum.parts[0] + sum.parts[1];
-      return hn::GetLane(hn::SumOfLanes(F64::Tag(), sum.parts[0].raw));
+      if constexpr (Widened::kParts == 2) sum.parts[0] = Join(sum.parts[0], sum.parts[1]);
+      if constexpr (kSums) return hn::GetLane(hn::SumOfLanes(F64::Tag(), sum.parts[0].raw));
+      double lanes[F64::kLanes], product = 1;
+      hn::StoreU(sum.parts[0].raw, F64::Tag(), lanes);
+      for (const double lane : lanes) product *= lane;
+      return product;
     } else {
       if (F32::Any(IsNan(rest))) return __builtin_nan("");
       return LargestLane(rest);

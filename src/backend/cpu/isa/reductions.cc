@@ -80,12 +80,18 @@ HWY_INLINE F64 PlusEarlierLanes(F64 x) {
 }
 #endif
 
+template <bool kMultiplies, class T>
+HWY_INLINE T Joined(T a, T b) {
+  return kMultiplies ? a * b : a + b;
+}
+
 // Each step's sums are formed apart from the total, so that only one addition waits for the last.
+template <bool kMultiplies>
 HWY_INLINE double ScanLine(double total, const std::byte* x, std::byte* out, int64_t count) {
   int64_t i = 0;
 #if HWY_TARGET == HWY_AVX3
   F64 carry(total);
-  for (; i + F64::kLanes <= count; i += F64::kLanes) {
+  for (; !kMultiplies && i + F64::kLanes <= count; i += F64::kLanes) {
     const F64 sums =
         PlusEarlierLanes<4>(PlusEarlierLanes<2>(PlusEarlierLanes<1>(LoadWidened(x + 4 * i))));
     StoreNarrowed(carry + sums, out + 4 * i);
@@ -96,34 +102,76 @@ HWY_INLINE double ScanLine(double total, const std::byte* x, std::byte* out, int
 #endif
   for (; i + 2 <= count; i += 2) {
     const double first = LoadUnaligned<float>(x + 4 * i);
-    const double both = first + LoadUnaligned<float>(x + 4 * i + 4);
-    StoreUnaligned(out + 4 * i, static_cast<float>(total + first));
-    StoreUnaligned(out + 4 * i + 4, static_cast<float>(total += both));
+    const double both = Joined<kMultiplies, double>(first, LoadUnaligned<float>(x + 4 * i + 4));
+    StoreUnaligned(out + 4 * i, static_cast<float>(Joined<kMultiplies>(total, first)));
+    total = Joined<kMultiplies>(total, both);
+    StoreUnaligned(out + 4 * i + 4, static_cast<float>(total));
   }
-  if (i < count)
-    StoreUnaligned(out + 4 * i, static_cast<float>(total += LoadUnaligned<float>(x + 4 * i)));
+  if (i < count) {
+    total = Joined<kMultiplies, double>(total, LoadUnaligned<float>(x + 4 * i));
+    StoreUnaligned(out + 4 * i, static_cast<float>(total));
+  }
   return total;
 }
 
+template <bool kMultiplies>
 [[gnu::flatten]] double ScanLines(double start, const std::byte* x, std::byte* out, int64_t length,
                                   int64_t lines) {
   double last = start;
   for (int64_t at = 0; at < 4 * length * lines; at += 4 * length)
-    last = ScanLine(start, x + at, out + at, length);
+    last = ScanLine<kMultiplies>(start, x + at, out + at, length);
   return last;
 }
 
+template <bool kMultiplies>
 [[gnu::flatten]] void ScanAcross(double* totals, const std::byte* x, std::byte* out,
                                  int64_t count) {
   int64_t i = 0;
   for (; i + F64::kLanes <= count; i += F64::kLanes) {
     auto* at = reinterpret_cast<std::byte*>(totals + i);
-    const F64 sums = LoadVec<double>(at) + LoadWidened(x + 4 * i);
+    const F64 sums = Joined<kMultiplies>(LoadVec<double>(at), LoadWidened(x + 4 * i));
     StoreVec(sums, at);
     StoreNarrowed(sums, out + 4 * i);
   }
-  for (; i < count; ++i)
-    StoreUnaligned(out + 4 * i, static_cast<float>(totals[i] += LoadUnaligned<float>(x + 4 * i)));
+  for (; i < count; ++i) {
+    totals[i] = Joined<kMultiplies, double>(totals[i], LoadUnaligned<float>(x + 4 * i));
+    StoreUnaligned(out + 4 * i, static_cast<float>(totals[i]));
+  }
+}
+
+[[gnu::flatten]] void DeviateAlong(const std::byte* x, int64_t count, const double* shifts,
+                                   double* sums, double* squares) {
+  const F64 shift(*shifts), zero(0.0);
+  F64 sum[4] = {zero, zero, zero, zero}, square[4] = {zero, zero, zero, zero};
+  int64_t i = 0;
+  while (i + int64_t{4} * F64::kLanes <= count) {
+    for (int k = 0; k < 4; ++k, i += F64::kLanes) {
+      const F64 deviation = LoadWidened(x + 4 * i) - shift;
+      sum[k] = sum[k] + deviation;
+      square[k] = MulAdd(deviation, deviation, square[k]);
+    }
+  }
+  const F64 all = sum[0] + sum[1] + (sum[2] + sum[3]);
+  const F64 all_squares = square[0] + square[1] + (square[2] + square[3]);
+  double first = hn::GetLane(hn::SumOfLanes(F64::Tag(), all.raw));
+  double second = hn::GetLane(hn::SumOfLanes(F64::Tag(), all_squares.raw));
+  for (; i < count; ++i) {
+    const double deviation = LoadUnaligned<float>(x + 4 * i) - *shifts;
+    first += deviation;
+    second += deviation * deviation;
+  }
+  *sums += first;
+  *squares += second;
+}
+
+[[gnu::flatten]] void DeviateAcross(const std::byte* HWY_RESTRICT x, int64_t count,
+                                    const double* HWY_RESTRICT shifts, double* HWY_RESTRICT sums,
+                                    double* HWY_RESTRICT squares) {
+  for (int64_t i = 0; i < count; ++i) {
+    const double deviation = LoadUnaligned<float>(x + 4 * i) - shifts[i];
+    sums[i] += deviation;
+    squares[i] += deviation * deviation;
+  }
 }
 
 void MakeNarrowKeys(uint32_t* keys, int64_t count, bool floats, bool descending) {
@@ -136,8 +184,14 @@ void CountNarrowPlaces(const uint32_t* keys, int count, uint32_t* places) {
 
 }  // namespace
 
-constinit const ReductionLoops kReductionLoops = {&Find,       &Scale,          &ScanLines,
-                                                  &ScanAcross, &MakeNarrowKeys, &CountNarrowPlaces};
+constinit const ReductionLoops kReductionLoops = {.find = &Find,
+                                                  .scale = &Scale,
+                                                  .sums = {&ScanLines<false>, &ScanAcross<false>},
+                                                  .products = {&ScanLines<true>, &ScanAcross<true>},
+                                                  .deviate_along = &DeviateAlong,
+                                                  .deviate_across = &DeviateAcross,
+                                                  .make_keys = &MakeNarrowKeys,
+                                                  .count_places = &CountNarrowPlaces};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

@@ -23,11 +23,11 @@ std::byte* BytesOf(void* data) { return static_cast<std::byte*>(data); }
 template <class T>
 void JoinSegment(Combine combine, T Total::*value, Total* totals, int64_t* places, int64_t later,
                  int64_t count) {
-  if (combine == Combine::kSum) {
+  if (combine != Combine::kMax) {
     using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
     for (int64_t i = 0; i < count; ++i) {
-      totals[i].*value = static_cast<T>(static_cast<Wrapping>(totals[i].*value) +
-                                        static_cast<Wrapping>(totals[later + i].*value));
+      const Wrapping a = totals[i].*value, b = totals[later + i].*value;
+      totals[i].*value = static_cast<T>(combine == Combine::kSum ? a + b : a * b);
     }
     return;
   }
@@ -142,7 +142,11 @@ void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* pa
   const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
   alignas(kCacheLine) Total totals[kWidestStrip];
   int64_t places[kWidestStrip];
-  if (terms_ == 0) std::fill_n(totals, strip.outputs, Total{});
+  if (terms_ == 0) {
+    const Total one = lane_ == kInt64 ? Total{.whole = 1} : Total{.real = 1};
+    const bool multiplies = CombineOf(problem.reducer) == Combine::kProduct;
+    std::fill_n(totals, strip.outputs, multiplies ? one : Total{});
+  }
 
   ReductionBlock block{.outputs = strip.outputs,
                        .parameter = problem.parameter,
@@ -326,8 +330,14 @@ bool ReductionJob::ScalesOnWrite(const Reduction& problem) const {
 }
 
 void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total* totals) const {
-  if (problem.out.empty() || lane_ == kInt64) return;
+  if (problem.out.empty()) return;
   const Finish& finish = problem.finish;
+  if (lane_ == kInt64) {
+    for (int64_t i = 0; finish.factor < 0 && i < strip.outputs; ++i) {
+      totals[i].whole = ~totals[i].whole;
+    }
+    return;
+  }
   const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
   // Terms that all vanished add up to less than a normal number, which only a root would show.
   const auto is_lost = [&](double total) {

@@ -1,4 +1,5 @@
-// The CPU's kernels for the problems in engine/reduction.h and engine/lines.h.
+// The CPU's kernels for the problems in engine/: reduction.h, lines.h, statistics.h, compaction.h
+// and bisection.h.
 #pragma once
 
 #include "backend/device.h"
@@ -8,5 +9,17 @@ namespace opsnn::cpu {
 Planner PlanReduction;
 Planner PlanScan;
 Planner PlanRanking;
+
+Planner PlanVariance;
+std::string WhyNotOnePass(const Call& call, const Settings& settings);
+Planner PlanOrderStatistic;
+Planner PlanRunningExtreme;
+Planner PlanHistogram;
+
+Planner PlanCompaction;
+Planner PlanDeduplication;
+Planner PlanRepetition;
+
+Planner PlanBisection;
 
 }  // namespace opsnn::cpu

@@ -46,16 +46,25 @@ template <class T>
   return best == best && !(candidate <= best);  // NOLINT(misc-redundant-expression)
 }
 
+struct ScanLoops {
+  // Running totals of fp32 elements along neighbouring lines, each from `start`. Returns the last.
+  double (*along)(double start, const std::byte* x, std::byte* out, int64_t length, int64_t lines);
+  // Joins an fp32 element to each total, and stores the totals as fp32.
+  void (*across)(double* totals, const std::byte* x, std::byte* out, int64_t count);
+};
+
 struct ReductionLoops {
   // For inputs of one dtype that computes in fp32. Null where the reducer has none.
   BlockLoops (*find)(int reducer, DType dtype, bool locate);
   // out = total * factor, as fp32.
   void (*scale)(const Total* totals, double factor, std::byte* out, int64_t count);
-  // Running sums of fp32 elements along neighbouring lines, each from `start`. Returns the last.
-  double (*scan_lines)(double start, const std::byte* x, std::byte* out, int64_t length,
-                       int64_t lines);
-  // Adds an fp32 element to each total, and stores the totals as fp32.
-  void (*scan_across)(double* totals, const std::byte* x, std::byte* out, int64_t count);
+  ScanLoops sums, products;
+
+  // Of fp32 elements, less a shift: adds them to `sums`, and their squares to `squares`. Along a
+  // line there is one of each, and across lines one for each element.
+  using Deviate = void(const std::byte* x, int64_t count, const double* shifts, double* sums,
+                       double* squares);
+  Deviate *deviate_along, *deviate_across;
 
   // Those of rank_keys.h.
   void (*make_keys)(uint32_t* keys, int64_t count, bool floats, bool descending);

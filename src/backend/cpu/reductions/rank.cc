@@ -1,12 +1,9 @@
-// Sorts lines, or picks their first few elements. Each element becomes one unsigned integer: a key
-// that orders as its value does, above its index. So ties need no rule, and comparisons no branch.
-#include <cstring>
-#include <utility>
+// Sorts lines, or picks their first few elements.
+#include <algorithm>
 
-#include "backend/cpu/convert.h"
 #include "backend/cpu/reductions/kernels.h"
 #include "backend/cpu/reductions/loops.h"
-#include "backend/cpu/reductions/rank_keys.h"
+#include "backend/cpu/reductions/sorting.h"
 #include "backend/cpu/task.h"
 #include "core/shape.h"
 #include "engine/lines.h"
@@ -14,35 +11,6 @@
 
 namespace opsnn::cpu {
 namespace {
-
-constexpr int64_t kTile = 1024;
-
-template <class Key>
-using EntryOf = std::conditional_t<sizeof(Key) == 4, uint64_t, __uint128_t>;
-
-// Sorts entries that are in the order of their indices, a byte of the key at a time, passing over
-// bytes that all keys share. Returns which of the two arrays holds the result.
-template <class Key, class Entry>
-Entry* RadixSort(Entry* entries, Entry* spare, int64_t count) {
-  const auto digit = [](Entry entry, int byte) {
-    return static_cast<uint8_t>(static_cast<Key>(entry >> kKeyBits<Key>) >> (8 * byte));
-  };
-  Key places[sizeof(Key)][256] = {};
-  Entry differing = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const Entry entry = entries[i];
-    differing |= entry ^ entries[0];
-    for (int byte = 0; byte < int{sizeof(Key)}; ++byte) ++places[byte][digit(entry, byte)];
-  }
-  for (int byte = 0; byte < int{sizeof(Key)}; ++byte) {
-    if (digit(differing, byte) == 0) continue;
-    Key next = 0;
-    for (Key& place : places[byte]) next += std::exchange(place, next);
-    for (int64_t i = 0; i < count; ++i) spare[places[byte][digit(entries[i], byte)]++] = entries[i];
-    std::swap(entries, spare);
-  }
-  return entries;
-}
 
 class RankingTask final : public CpuTask {
  public:
@@ -52,6 +20,7 @@ class RankingTask final : public CpuTask {
  private:
   static constexpr int64_t kLeastElementsPerThread = 4096;
   static constexpr int64_t kLongestCounted = 128;
+  static constexpr int64_t kShortestShared = 32768;
 
   RankingTask(const Call& call, const Settings& settings, const Ranking& ranking)
       : CpuTask(call, settings),
@@ -62,11 +31,12 @@ class RankingTask final : public CpuTask {
             ranking.axis)),
         length_(DimOf(ranking.x, ranking.axis)),
         wanted_(DimOf(ranking.indices, ranking.axis)),
-        wide_(SizeOf(ranking.x.dtype) == 8 || length_ > UINT32_MAX),
+        wide_(NeedsWideKeys(ranking.x.dtype, length_)),
         selects_(wanted_ <= length_ / 32),
+        together_(!selects_ && length_ >= kShortestShared && starts_.size() < team_),
         split_(SplitEvenly(starts_.size(),
                            CeilDiv(kLeastElementsPerThread, std::max<int64_t>(length_, 1)),
-                           team_)) {
+                           together_ ? 1 : team_)) {
     if (split_.units == 0) return;
     const int64_t entries = std::min(2 * (selects_ ? wanted_ : length_), kMaxExtentBytes / 16);
     part_bytes_ = RoundUp(entries * (wide_ ? 16 : 8), kCacheLine);
@@ -78,6 +48,14 @@ class RankingTask final : public CpuTask {
 
   void Compute(const Call& call, std::byte* scratch) override {
     const auto ranking = Lower<Ranking>(call);
+    if (together_) {
+      for (int64_t line = 0; line < split_.units; ++line) {
+        const Axes<3>::Offsets start = starts_.OffsetsOf(line);
+        wide_ ? SortTogether<uint64_t>(ranking, start, scratch)
+              : SortTogether<uint32_t>(ranking, start, scratch);
+      }
+      return;
+    }
     InParallel(split_, [&](int part, int64_t first, int64_t end) {
       std::byte* const room = scratch + part * part_bytes_;
       for (int64_t line = first; line < end; ++line) {
@@ -94,51 +72,57 @@ class RankingTask final : public CpuTask {
     if (selects_) {
       Select<Key>(ranking, start[0], entries);
     } else if (length_ <= kLongestCounted) {
-      ForEachTile<Key>(ranking, start[0], [&](Key* keys, int64_t /*first*/, int64_t count) {
-        Key places[kLongestCounted];
-        std::fill_n(keys + count, kKeyGroup, 0);
-        if constexpr (sizeof(Key) == 4) {
-          vector_loops_.count_places(keys, static_cast<int>(count), places);
-        } else {
-          CountPlaces(keys, static_cast<int>(count), places);
-        }
-        for (int64_t i = 0; i < count; ++i) entries[places[i]] = i;
-      });
+      ForEachTile<Key>(ranking, start[0], 0, length_,
+                       [&](Key* keys, int64_t /*first*/, int64_t count) {
+                         Key places[kLongestCounted];
+                         std::fill_n(keys + count, kKeyGroup, 0);
+                         if constexpr (sizeof(Key) == 4) {
+                           vector_loops_.count_places(keys, static_cast<int>(count), places);
+                         } else {
+                           CountPlaces(keys, static_cast<int>(count), places);
+                         }
+                         for (int64_t i = 0; i < count; ++i) entries[places[i]] = i;
+                       });
     } else {
-      ForEachTile<Key>(ranking, start[0], [&](const Key* keys, int64_t first, int64_t count) {
-        for (int64_t i = 0; i < count; ++i) entries[first + i] = Pack(keys[i], first + i);
-      });
-      entries = RadixSort<Key>(entries, entries + length_, length_);
+      Enter<Key>(ranking, start[0], 0, length_, entries);
+      entries = RadixSort<Key>(entries, entries + length_, length_, 1);
     }
-    for (int64_t done = 0; done < wanted_; done += kTile) {
-      int64_t indices[kTile];
-      const int64_t count = std::min(kTile, wanted_ - done);
-      for (int64_t i = 0; i < count; ++i) indices[i] = static_cast<Key>(entries[done + i]);
-      Write(ranking, start, indices, done, count);
-    }
+    Write<Key>(ranking, start, entries, 0, wanted_);
+  }
+
+  // Threads share every step of a line that is long, where there are too few to go round.
+  template <class Key>
+  void SortTogether(const Ranking& ranking, const Axes<3>::Offsets& start, std::byte* room) const {
+    auto* entries = reinterpret_cast<EntryOf<Key>*>(room);
+    const EvenSplit shares = SplitEvenly(length_, kLeastElementsPerThread, team_);
+    InParallel(shares, [&](int /*part*/, int64_t first, int64_t end) {
+      Enter<Key>(ranking, start[0], first, end, entries);
+    });
+    entries = RadixSort<Key>(entries, entries + length_, length_, team_);
+    InParallel({wanted_, shares.parts}, [&](int /*part*/, int64_t first, int64_t end) {
+      Write<Key>(ranking, start, entries, first, end);
+    });
   }
 
   template <class Key>
-  static EntryOf<Key> Pack(Key key, int64_t index) {
-    return EntryOf<Key>{key} << kKeyBits<Key> | static_cast<Key>(index);
+  void Enter(const Ranking& ranking, int64_t start, int64_t first, int64_t end,
+             EntryOf<Key>* entries) const {
+    ForEachTile<Key>(ranking, start, first, end, [&](const Key* keys, int64_t at, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) entries[at + i] = EntryFor(keys[i], at + i);
+    });
   }
 
   template <class Key, class Visit>
-  void ForEachTile(const Ranking& ranking, int64_t start, const Visit& visit) const {
+  void ForEachTile(const Ranking& ranking, int64_t start, int64_t first, int64_t end,
+                   const Visit& visit) const {
     const TensorView& x = ranking.x;
     const int64_t stride = StrideAlong(x, ranking.axis);
-    const bool floats = IsFloat(x.dtype), narrow = sizeof(Key) == 4;
-    const DType as = floats ? (narrow ? kFloat32 : kFloat64) : (narrow ? kInt32 : kInt64);
-    alignas(kCacheLine) Key keys[kTile];
-    for (int64_t first = 0; first < length_; first += kTile) {
-      const int64_t count = std::min(kTile, length_ - first);
+    alignas(kCacheLine) Key keys[kFlatTile];
+    for (; first < end; first += kFlatTile) {
+      const int64_t count = std::min(kFlatTile, end - first);
       Convert(loops_, {ElementAt(x, start + first * stride), x.dtype, stride},
-              {reinterpret_cast<std::byte*>(keys), as}, count);
-      if constexpr (sizeof(Key) == 4) {
-        vector_loops_.make_keys(keys, count, floats, ranking.descending);
-      } else {
-        MakeKeys(keys, count, floats, ranking.descending);
-      }
+              RunOf(keys, KeyDType<Key>(x.dtype)), count);
+      TurnIntoKeys(keys, count, x.dtype, ranking.descending, settings_.isa);
       visit(keys, first, count);
     }
   }
@@ -150,21 +134,22 @@ class RankingTask final : public CpuTask {
     const int64_t wanted = wanted_;
     int64_t held = 0;
     Key bar = ~Key{0};
-    ForEachTile<Key>(ranking, start, [&](const Key* keys, int64_t first, int64_t count) {
-      for (int64_t group = 0; group < count; group += kKeyGroup) {
-        if (group + kKeyGroup <= count && held >= wanted && !AnyBelow(keys + group, bar)) {
-          continue;
-        }
-        for (int64_t i = group; i < std::min(group + kKeyGroup, count); ++i) {
-          entries[held] = Pack(keys[i], first + i);
-          held += keys[i] < bar || held < wanted ? 1 : 0;
-          if (held < 2 * wanted) continue;
-          std::nth_element(entries, entries + wanted - 1, entries + held);
-          held = wanted;
-          bar = static_cast<Key>(entries[wanted - 1] >> kKeyBits<Key>);
-        }
-      }
-    });
+    ForEachTile<Key>(
+        ranking, start, 0, length_, [&](const Key* keys, int64_t first, int64_t count) {
+          for (int64_t group = 0; group < count; group += kKeyGroup) {
+            if (group + kKeyGroup <= count && held >= wanted && !AnyBelow(keys + group, bar)) {
+              continue;
+            }
+            for (int64_t i = group; i < std::min(group + kKeyGroup, count); ++i) {
+              entries[held] = EntryFor(keys[i], first + i);
+              held += keys[i] < bar || held < wanted ? 1 : 0;
+              if (held < 2 * wanted) continue;
+              std::nth_element(entries, entries + wanted - 1, entries + held);
+              held = wanted;
+              bar = KeyIn<Key>(entries[wanted - 1]);
+            }
+          }
+        });
     std::sort(entries, entries + held);
   }
 
@@ -176,8 +161,19 @@ class RankingTask final : public CpuTask {
     return below != 0;
   }
 
-  void Write(const Ranking& ranking, const Axes<3>::Offsets& start, const int64_t* indices,
-             int64_t first, int64_t count) const {
+  template <class Key>
+  void Write(const Ranking& ranking, const Axes<3>::Offsets& start, const EntryOf<Key>* entries,
+             int64_t first, int64_t end) const {
+    for (; first < end; first += kFlatTile) {
+      int64_t indices[kFlatTile];
+      const int64_t count = std::min(kFlatTile, end - first);
+      for (int64_t i = 0; i < count; ++i) indices[i] = static_cast<Key>(entries[first + i]);
+      WriteTile(ranking, start, indices, first, count);
+    }
+  }
+
+  void WriteTile(const Ranking& ranking, const Axes<3>::Offsets& start, const int64_t* indices,
+                 int64_t first, int64_t count) const {
     const auto destination = [&](const TensorView& view, int64_t offset) {
       const int64_t stride = StrideAlong(view, ranking.axis);
       return cpu::Run<std::byte>{ElementAt(view, offset + first * stride), view.dtype, stride};
@@ -186,19 +182,18 @@ class RankingTask final : public CpuTask {
             destination(ranking.indices, start[1]), count);
     if (ranking.values == nullptr) return;
     const TensorView& x = ranking.x;
-    const int64_t size = SizeOf(x.dtype), stride = StrideAlong(x, ranking.axis);
-    std::byte values[kTile * 8];
-    for (int64_t i = 0; i < count; ++i) {
-      std::memcpy(values + i * size, ElementAt(x, start[0] + indices[i] * stride), size);
-    }
+    std::byte values[kFlatTile * 8];
+    PickElements({ElementAt(x, start[0]), x.dtype, StrideAlong(x, ranking.axis)}, indices, count,
+                 values);
     Convert(loops_, {values, x.dtype}, destination(*ranking.values, start[2]), count);
   }
 
   Description Describe(const Call& /*call*/) const override {
     return {
         Json::Object().Add("lines", starts_.size()).Add("lineLength", length_).Add("k", wanted_),
-        {selects_ ? "Each line is filtered against the best so far, and only those are sorted."
-                  : "Each line is sorted whole."},
+        {selects_    ? "Each line is filtered against the best so far, and only those are sorted."
+         : together_ ? "The threads sort each line together."
+                     : "Each line is sorted whole."},
         split_};
   }
 
@@ -209,6 +204,7 @@ class RankingTask final : public CpuTask {
   int64_t wanted_;
   bool wide_;  // Keys and indices take 64 bits each, not 32.
   bool selects_;
+  bool together_;
   EvenSplit split_;
   int64_t part_bytes_ = 0;
 };

@@ -1,4 +1,5 @@
-// Running sums: along a line where its elements are near each other, else many lines side by side.
+// Running sums and products: along a line where its elements are near each other, else many lines
+// side by side.
 #include "backend/cpu/convert.h"
 #include "backend/cpu/reductions/kernels.h"
 #include "backend/cpu/reductions/loops.h"
@@ -24,7 +25,8 @@ class ScanTask final : public CpuTask {
   ScanTask(const Call& call, const Settings& settings, const Scan& scan)
       : CpuTask(call, settings),
         loops_(LoopsFor(settings.isa)),
-        vector_loops_(ReductionLoopsFor(settings.isa)),
+        vector_loops_(scan.multiplies ? ReductionLoopsFor(settings.isa).products
+                                      : ReductionLoopsFor(settings.isa).sums),
         starts_(LineStarts<2>({&scan.x, &scan.out}, scan.axis)),
         length_(DimOf(scan.x, scan.axis)),
         steps_{StrideAlong(scan.x, scan.axis), StrideAlong(scan.out, scan.axis)},
@@ -89,15 +91,21 @@ class ScanTask final : public CpuTask {
   using TotalOf = std::conditional_t<std::is_integral_v<T>, T, double>;
 
   template <class T>
+  static void Step(bool multiplies, T& total, const std::byte* x, std::byte* out, int64_t i) {
+    const T term = LoadUnaligned<T>(x + 8 * i);
+    total = multiplies ? total * term : total + term;
+    StoreUnaligned(out + 8 * i, total);
+  }
+
+  template <class T>
   void SumSideBySide(const Scan& scan, const Offsets& start, int64_t lines) const {
     alignas(kCacheLine) TotalOf<T> totals[kTile];
-    std::fill_n(totals, lines, 0);
+    std::fill_n(totals, lines, scan.multiplies ? 1 : 0);
     const auto sum = [&](const std::byte* x, std::byte* out) {
       if constexpr (std::is_same_v<T, float>) {
-        vector_loops_.scan_across(totals, x, out, lines);
+        vector_loops_.across(totals, x, out, lines);
       } else {
-        for (int64_t i = 0; i < lines; ++i)
-          StoreUnaligned(out + 8 * i, totals[i] += LoadUnaligned<T>(x + 8 * i));
+        for (int64_t i = 0; i < lines; ++i) Step(scan.multiplies, totals[i], x, out, i);
       }
     };
     for (int64_t i = 0; i < length_; ++i)
@@ -107,19 +115,19 @@ class ScanTask final : public CpuTask {
   // One line, or several that follow each other and fit in a tile.
   template <class T>
   void SumInTurn(const Scan& scan, const Offsets& start, int64_t lines) const {
-    TotalOf<T> total = 0;
+    TotalOf<T> total = scan.multiplies ? 1 : 0;
     for (int64_t done = 0; done < length_; done += kTile) {
       const int64_t length = std::min(kTile, length_ - done);
       const TotalOf<T> before = total;
       Transform<T>(scan, Advanced(start, steps_, done), steps_, lines * length,
                    [&](const std::byte* x, std::byte* out) {
                      if constexpr (std::is_same_v<T, float>) {
-                       total = vector_loops_.scan_lines(before, x, out, length, lines);
+                       total = vector_loops_.along(before, x, out, length, lines);
                      } else {
                        for (int64_t first = 0; first < lines * length; first += length) {
                          T sum = before;
                          for (int64_t i = first; i < first + length; ++i)
-                           StoreUnaligned(out + 8 * i, sum += LoadUnaligned<T>(x + 8 * i));
+                           Step(scan.multiplies, sum, x, out, i);
                          total = sum;
                        }
                      }
@@ -129,13 +137,13 @@ class ScanTask final : public CpuTask {
 
   Description Describe(const Call& /*call*/) const override {
     return {Json::Object().Add("lines", starts_.size()).Add("lineLength", length_),
-            {side_by_side_ ? "Neighbouring lines are summed side by side."
-                           : "Lines are summed one at a time."},
+            {side_by_side_ ? "Neighbouring lines are scanned side by side."
+                           : "Lines are scanned one at a time."},
             split_};
   }
 
   const Loops& loops_;
-  const ReductionLoops& vector_loops_;
+  const ScanLoops& vector_loops_;
   Axes<2> starts_;
   int64_t length_;
   Offsets steps_;

@@ -64,10 +64,9 @@ class WideLoop<R, T, kByColumns, std::index_sequence<kInput...>> {
   static T Join(T a, T b) {
     if constexpr (R::kCombine == Combine::kMax) {
       return Beats(b, a) ? b : a;
-    } else if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
     } else {
-      return a + b;
+      const std::conditional_t<std::is_integral_v<T>, uint64_t, T> wrapping = a;
+      return static_cast<T>(R::kCombine == Combine::kSum ? wrapping + b : wrapping * b);
     }
   }
 
