@@ -81,6 +81,10 @@ _RULES = {
     "MuonStep": lambda a: a["nsSteps"] <= 1,
     "AdafactorStep": lambda a: not a["eps1OfDtype"],
     "MseLossBackward BinaryCrossEntropyWithLogitsBackward": _is_a_whole_gradient,
+    "L1LossBackward SmoothL1LossBackward SoftMarginLossBackward": _is_a_whole_gradient,
+    "BinaryCrossEntropyBackward": _is_a_whole_gradient,
+    # Autograd computes its own gates, and does not read those that are given.
+    "LstmBackward GRUBackward": lambda a: False,
     # With no memory, the centred variance is the root of a rounding error.
     "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
@@ -88,6 +92,7 @@ _RULES = {
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.
     "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
+    "TransformBiasRescaleQkv": lambda a: a["qkv"].numel() > 0,
 }
 _RULE_OF = {name: rule for names, rule in _RULES.items() for name in names.split()}
 

@@ -228,6 +228,9 @@ void RandomCall::Repair(const std::string& complaint) {
     if (length <= 8 && parameter.output) {
       return arguments[p].views.resize(length, DrawView(ACL_FLOAT, {}));
     }
+    if (length > 0 && length <= 8 && !arguments[p].views.empty()) {
+      return arguments[p].views.resize(length, DrawView(arguments[p].views[0].dtype, DrawShape()));
+    }
     if (parameter.kind == OPSNN_BOOL_ARRAY) return arguments[p].integers.resize(length);
   }
   const size_t expected = rest.find("expected shape [");

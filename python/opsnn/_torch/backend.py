@@ -9,7 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
-from opsnn._torch import corrections, decompositions, patterns, program
+from opsnn._torch import corrections, decompositions, patterns, program, recurrent
 from opsnn._torch.program import Kind, Program
 from opsnn._torch.quantized import products, weight
 from opsnn._torch.tally import Tally
@@ -42,6 +42,7 @@ def compile_graph(
     with program.compiling():
         corrections.keep_output_strides(module)
         patterns.rewrite(module)
+        recurrent.rewrite(module)
         table = decompositions.table()
     # We overwrite no saved activation, so torch need not refuse retain_graph on that account.
     with config.patch(donated_buffer=False):

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch._decomp import get_decompositions
 
-from opsnn._torch import fused, rearrangements
+from opsnn._torch import fused, random_values, rearrangements
 
 aten = torch.ops.aten
 
@@ -20,21 +20,13 @@ aten = torch.ops.aten
 @functools.cache
 def table() -> dict[Any, Callable[..., Any]]:
     torchs = [
-        aten.native_dropout_backward,
         *(aten._safe_softmax, aten.pixel_shuffle, aten.pixel_unshuffle),
     ]
     ours: dict[Any, Callable[..., Any]] = {
-        aten.native_dropout.default: _dropout,
+        **random_values.DECOMPOSITIONS,
         aten._transformer_encoder_layer_fwd.default: _encoder_layer,
     }
     return {**get_decompositions(torchs), **rearrangements.table(), **ours}
-
-
-def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
-    if train is False or not 0 < p < 1 or not x.is_cpu or not x.is_floating_point() or x.ndim > 8:
-        return NotImplemented
-    keep = fused.keep_mask(fused.new_seed(), x.shape, p)
-    return x * keep * (1 / (1 - p)), keep
 
 
 def _encoder_layer(x: torch.Tensor, width: int, heads: int, *rest: Any) -> Any:

@@ -14,6 +14,7 @@ from opsnn import ops
 
 NAMESPACE = "opsnn_fused"
 LOGIT_ROWS = 256  # Enough to pay for reading the weight and its gradient once more.
+SEEDS = 2**62
 _LIBRARY = torch.library.Library(NAMESPACE, "DEF")
 
 
@@ -70,7 +71,7 @@ def _wide(x: Tensor) -> Tensor:
 
 def new_seed() -> Tensor:
     """Drawn in each run from torch's generator, which activation checkpointing knows to replay."""
-    return torch.randint(2**62, (1,), dtype=torch.int64, device="cpu")
+    return torch.randint(SEEDS, (1,), dtype=torch.int64, device="cpu")
 
 
 @_shaped_by(lambda seed, shape, p: seed.new_empty(shape, dtype=torch.bool))

@@ -31,13 +31,17 @@ _ALL = slice(None)
 Replacement = tuple[Any, ...]
 
 
-def rewrite(module: GraphModule) -> None:
-    # Checkpointed regions are graphs of their own.
+def rewritable(module: GraphModule) -> list[GraphModule]:
+    """The graphs that may take our operators. Checkpointed regions are graphs of their own."""
     modules = [each for each in module.modules() if isinstance(each, GraphModule)]
     nodes = (node for each in modules for node in each.graph.nodes)
     if torch.autograd.forward_ad._current_level >= 0 or any(map(_rules_out_patterns, nodes)):
-        return
-    for each in modules:
+        return []
+    return modules
+
+
+def rewrite(module: GraphModule) -> None:
+    for each in rewritable(module):
         changed = upsampling.keep_whole(each.graph)
         # Backwards, so that a pattern is found with all that it can take of what follows it.
         for node in reversed(list(each.graph.nodes)):

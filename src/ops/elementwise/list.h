@@ -13,6 +13,7 @@
 #include "ops/elementwise/kinked_activations.h"
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/loss_gradients.h"
+#include "ops/elementwise/losses.h"
 #include "ops/elementwise/parts.h"
 #include "ops/elementwise/quotients.h"
 #include "ops/elementwise/rounding.h"
@@ -30,9 +31,9 @@ using UnaryGroups = OperatorList<RoundingFormulas, TranscendentalFormulas, Kinke
                                  SmoothActivationFormulas>;
 using BinaryGroups = OperatorList<QuotientFormulas, BinaryFunctionFormulas, ForeachBinaryFormulas>;
 // Also those that are operators of another family, or parts of operators.
-using Groups =
-    decltype(ListedGroups() + UnaryGroups() + BinaryGroups() +
-             OperatorList<PartFormulas, ActivationPartFormulas, movement::CopyFormulas>());
+using Groups = decltype(ListedGroups() + UnaryGroups() + BinaryGroups() +
+                        OperatorList<PartFormulas, ActivationPartFormulas, LossFormulas,
+                                     movement::CopyFormulas>());
 
 template <class... Lists>
 auto Joined(OperatorList<Lists...>) -> decltype((Lists() + ...));

@@ -76,8 +76,13 @@ inline constexpr Param kOffset =
     Int("offset", "any other value gives an independent stream").Default(0);
 inline constexpr Param kDropChance = Double("p", "the probability of dropping").In(kUpToOne);
 
-RandomStream StreamOf(const auto& a) {
-  return {static_cast<uint64_t>(a.integer("seed")), static_cast<uint64_t>(a.integer("offset"))};
+// From the parameter "seed" and those that follow it: an offset, and after two tensors a further
+// one.
+inline RandomSource SourceOf(const Call& call) {
+  const int p = IndexOf(call.op->params, "seed");
+  const auto number = [&](int q) { return static_cast<uint64_t>(call.arguments[q].integer); };
+  if (!call.param(p).is_tensor()) return {{number(p), number(p + 1)}};
+  return {{0, number(p + 2)}, &call.tensor(p, 0), &call.tensor(p + 1, 0)};
 }
 
 constexpr double LargestOf(DType dtype) {
@@ -108,7 +113,8 @@ struct InplaceUniform {
   }
 
   static GenerateProblem Lower(const auto& a) {
-    return {a.tensor("x"), GenerateProblem::Uniform{StreamOf(a), a.number("from"), a.number("to")}};
+    return {a.tensor("x"), GenerateProblem::Uniform{a.number("from"), a.number("to")},
+            SourceOf(a.call())};
   }
 };
 
@@ -127,8 +133,8 @@ struct InplaceNormal {
 
   static void Infer(auto& /*a*/) {}
   static GenerateProblem Lower(const auto& a) {
-    return {a.tensor("x"),
-            GenerateProblem::Gaussian{StreamOf(a), a.number("mean"), a.number("std")}};
+    return {a.tensor("x"), GenerateProblem::Gaussian{a.number("mean"), a.number("std")},
+            SourceOf(a.call())};
   }
 };
 
@@ -155,7 +161,7 @@ struct DropoutGenMask {
 
   static GenerateProblem Lower(const auto& a) {
     const int64_t count = DenseView(kUint8, a.integers("shape")).size;
-    return {a.tensor("mask"), GenerateProblem::Bits{StreamOf(a), a.number("p"), count}};
+    return {a.tensor("mask"), GenerateProblem::Bits{a.number("p"), count}, SourceOf(a.call())};
   }
 };
 
@@ -205,7 +211,7 @@ struct KeepMask {
   }
 
   static KeepMaskProblem Lower(const auto& a) {
-    return {a.tensor("seed"), a.tensor("mask"), a.number("p")};
+    return {{.seed = &a.tensor("seed")}, a.tensor("mask"), a.number("p"), 1};
   }
 };
 

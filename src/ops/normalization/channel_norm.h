@@ -145,7 +145,7 @@ struct BatchNormBackward {
 struct GroupNorm {
   static constexpr auto kParams =
       Params(norms::kInput, norms::kWeight, norms::kBias, norms::kSamples, norms::kChannels,
-             norms::kPositions, norms::kGroups.LowerHalf(), norms::kEps, norms::kOutput,
+             norms::kPositions, norms::kGroups.LowerHalf(), norms::kAnyEps, norms::kOutput,
              Output("mean", "the mean of each group of each sample").MayOverlap(),
              Output("rstd", "1 / sqrt(variance + eps) of each").MayOverlap());
 

@@ -39,7 +39,7 @@ void InferRmsNorm(auto& a, const TensorView& x, DType dtype) {
 
 struct LayerNorm {
   static constexpr auto kParams =
-      Params(norms::kInput, norms::kShape, norms::kWeight, norms::kBias, norms::kEps,
+      Params(norms::kInput, norms::kShape, norms::kWeight, norms::kBias, norms::kAnyEps,
              norms::kOutput, Output("mean", "the mean of each row").Optional(),
              Output("rstd", "1 / sqrt(variance + eps) of each row").Optional());
 

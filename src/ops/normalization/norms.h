@@ -12,6 +12,7 @@ inline constexpr Param kDy = Input("dy", "the gradient of the forward result").S
 inline constexpr Param kWeight = Input("weight", "the scale; 1 if absent").Optional();
 inline constexpr Param kBias = Input("bias", "the shift; 0 if absent").Optional();
 inline constexpr Param kEps = Double("eps", "added to the variance").In(kNonNegative).Default(1e-5);
+inline constexpr Param kAnyEps = kEps.In(kFinite);  // As in ATen, it may be negative.
 inline constexpr Param kMask = BoolArray("mask", "whether to compute dx, dweight and dbias");
 inline constexpr Param kDx = Output("dx", "the gradient of x").UsedIf("mask", 0);
 inline constexpr Param kDweight = Output("dweight", "the gradient of the weight").UsedIf("mask", 1);

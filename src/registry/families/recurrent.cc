@@ -1,7 +1,28 @@
+#include "backend/cpu/sequences/kernels.h"
+#include "ops/products/split_heads.h"
+#include "ops/recurrent/cells.h"
+#include "ops/recurrent/layers.h"
 #include "registry/families.h"
 
 namespace opsnn {
+namespace {
 
-constinit const Family families::kRecurrent = {"recurrent", {}, {}};
+using namespace ops::recurrent;
+
+constexpr auto kOperators =
+    ops::RecordsOf(OperatorList<LSTM, LstmBackward, GRU, GRUBackward, ThnnFusedLstmCell,
+                                ThnnFusedLstmCellBackward, ops::TransformBiasRescaleQkv>());
+
+using enum DeviceKind;
+
+constexpr Kernel kKernels[] = {
+    {"cells", CellProblem::kEngine, kCpu, &cpu::PlanCell},
+    {"recurrence", RecurrenceProblem::kEngine, kCpu, &cpu::PlanRecurrence},
+    {"recurrence_gradient", RecurrenceGradientProblem::kEngine, kCpu, &cpu::PlanRecurrenceGradient},
+};
+
+}  // namespace
+
+constinit const Family families::kRecurrent = {"recurrent", kOperators, kKernels};
 
 }  // namespace opsnn

@@ -4,6 +4,8 @@ import re
 
 import torch
 
+from opsnn._torch import fused
+
 aten = torch.ops.aten
 
 # Entries that reach an operator which neither torch_npu calls nor Core ATen has.
@@ -15,11 +17,18 @@ LACKING_ENTRIES = re.compile(
 
 _FREE = {aten._local_scalar_dense, aten.is_nonzero, aten.is_same_size, aten.lift_fresh_copy}
 _FREE |= {aten.equal}  # Dynamo ends its graph there.
+# They read their lengths out of tensors, so Dynamo ends its graph before them.
+_NEVER_TRACED = {aten._ctc_loss.Tensor, aten._ctc_loss_backward.Tensor}
 
 
 def is_free(overload):
     """Whether it only reads a number out of a tensor, which a traced graph does not hold."""
-    return overload.overloadpacket in _FREE
+    return overload.overloadpacket in _FREE or overload in _NEVER_TRACED
+
+
+def draws_seed(overload, arguments):
+    """Whether it is our one draw from torch's generator, which only ATen can make."""
+    return overload is aten.randint.default and arguments[0] == fused.SEEDS
 
 
 def _picked(dim_at):
@@ -52,6 +61,7 @@ def _bagged(arguments, results):
 
 # From ATen's arguments and a list of results, the tensors that must agree.
 COMPARED = {
+    aten._ctc_loss: lambda arguments, results: results[:1],  # The rest is partly never written.
     aten.topk: _top,
     aten._embedding_bag: _bagged,
     aten._embedding_bag_forward_only: lambda arguments, results: results[:1],

@@ -18,7 +18,7 @@ import warnings
 
 import torch
 from opinfo import assert_as_good_as_eager, infos, tensors_in, widened
-from opinfo_answers import COMPARED, LACKING_ENTRIES, is_free
+from opinfo_answers import COMPARED, LACKING_ENTRIES, draws_seed, is_free
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -123,7 +123,7 @@ class _Comparing(TorchDispatchMode):
 
     def __torch_dispatch__(self, overload, _types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if is_view(overload) or is_free(overload):
+        if is_view(overload) or is_free(overload) or draws_seed(overload, args):
             return overload(*args, **kwargs)
         if overload._schema.is_mutable:
             if functional := _functional(overload):

@@ -90,6 +90,14 @@ void Gaussian(float mean, float deviation, int64_t count, std::byte* data) {
   }
 }
 
+// A fraction that rounded to 1 would give 0, which samplers divide by.
+void Exponential(float mean, float least, int64_t count, std::byte* data) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const F32 share = AtMost(Fraction<31>(data + 4 * i) + F32(0x1p-32F), F32(1 - 0x1p-24F));
+    StoreVec(AtLeast(F32(-mean) * LogOfNormal(share, F32(kShiftBias)), F32(least)), data + 4 * i);
+  }
+}
+
 void MaskLine(const std::byte* words, uint32_t threshold, std::byte* to) {
   for (int k = 0; k < kCountersPerGroup; k += kLanes) {
     U32 bits(0);
@@ -144,8 +152,8 @@ void Dropout(DType dtype, const std::byte* x, const std::byte* mask, float scale
 
 }  // namespace
 
-constinit const GenerateLoops kGenerateLoops = {&Ramp,     &Words, &Uniform, &Gaussian,
-                                                &MaskLine, &Above, &Dropout};
+constinit const GenerateLoops kGenerateLoops = {&Ramp,        &Words,    &Uniform, &Gaussian,
+                                                &Exponential, &MaskLine, &Above,   &Dropout};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

@@ -3,7 +3,7 @@
 
 #include "backend/cpu/movement/generate_loops.h"
 #include "backend/cpu/movement/kernels.h"
-#include "backend/cpu/mover.h"
+#include "backend/cpu/movement/row_major.h"
 #include "backend/cpu/task.h"
 #include "core/shape.h"
 #include "engine/lowering.h"
@@ -16,33 +16,6 @@ namespace {
 
 constexpr int64_t kTile = 512;
 constexpr int64_t kTilesPerThread = 24;
-
-// A tensor's elements by their row-major numbers.
-class RowMajor {
- public:
-  explicit RowMajor(const TensorView& view) : view_(view) {
-    for (int k = view.rank - 1; k >= 0; --k) axes_.Add(view.dims[k], {StepOf(view, k)});
-    axes_.Merge();
-  }
-
-  void Read(const Mover& mover, int64_t first, int64_t count, const Target& packed) const {
-    axes_.ForEachRun(first, count, [&](const auto& at, int64_t done, int64_t length) {
-      mover.Copy({ElementAt(view_, at[0]), view_.dtype, axes_[0].strides[0]}, packed.At(0, done), 1,
-                 length);
-    });
-  }
-
-  void Write(const Mover& mover, int64_t first, int64_t count, const Source& packed) const {
-    axes_.ForEachRun(first, count, [&](const auto& at, int64_t done, int64_t length) {
-      mover.Copy(packed.At(0, done), {ElementAt(view_, at[0]), view_.dtype, axes_[0].strides[0]}, 1,
-                 length);
-    });
-  }
-
- private:
-  const TensorView& view_;
-  Axes<1> axes_;
-};
 
 // The value of a floating-point dtype that is nearest to x on one side of it: at least x for a
 // `side` of 1, and below x for -1.
@@ -62,12 +35,14 @@ class TileMaker {
   using Problem = GenerateProblem;
 
   TileMaker(const GenerateLoops& loops, const Problem& problem)
-      : loops_(loops), wanted_(problem.out.dtype) {
+      : loops_(loops), stream_(problem.source.Read()), wanted_(problem.out.dtype) {
     // Rounding must not take a value out of [from, to), unless the dtype has none there.
     if (const auto* uniform = std::get_if<Problem::Uniform>(&problem.values)) {
       least_ = ValueBeside(wanted_, uniform->from, 1);
       most_ = ValueBeside(wanted_, uniform->to, -1);
       if (least_ > most_) least_ = most_ = uniform->from;
+    } else if (const auto* exponential = std::get_if<Problem::Exponential>(&problem.values)) {
+      least_ = std::isinf(exponential->rate) ? 0 : ValueBeside(wanted_, DBL_TRUE_MIN, 1);
     }
   }
 
@@ -93,7 +68,7 @@ class TileMaker {
 
   DType Make(const Problem::Uniform& uniform, int64_t first, int64_t count) {
     const double width = uniform.to - uniform.from;
-    count = Draw(uniform.stream, first, count);
+    count = Draw(first, count);
     if (wanted_ != kFloat64) {
       loops_.uniform(uniform.from, width, least_, most_, count, tile);
       return kFloat32;
@@ -105,7 +80,7 @@ class TileMaker {
   }
 
   DType Make(const Problem::Gaussian& gaussian, int64_t first, int64_t count) {
-    count = Draw(gaussian.stream, first, count);
+    count = Draw(first, count);
     if (wanted_ != kFloat64) {
       loops_.gaussian(gaussian.mean, gaussian.deviation, count, tile);
       return kFloat32;
@@ -119,6 +94,35 @@ class TileMaker {
     return kFloat64;
   }
 
+  DType Make(const Problem::Exponential& exponential, int64_t first, int64_t count) {
+    count = Draw(first, count);
+    if (wanted_ != kFloat64) {
+      loops_.exponential(1 / exponential.rate, least_, count, tile);
+      return kFloat32;
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      const double share = std::max(Fraction(k), 0x1p-54);
+      StoreUnaligned(tile + 8 * k, std::max(-std::log(share) / exponential.rate, least_));
+    }
+    return kFloat64;
+  }
+
+  // The whole part of a random fraction of the range. The fraction has at least 32 bits to spare.
+  DType Make(const Problem::Integers& integers, int64_t first, int64_t count) {
+    const uint64_t least = integers.least, range = integers.most - least + 1;
+    const int words = range <= uint64_t{1} << 32 ? 2 : 4;
+    alignas(kCacheLine) std::byte drawn[kTile * 16];
+    loops_.words(stream_, first * words, RoundUp(count * words, kWordsPerGroup), drawn);
+    const auto scaled = [&](int64_t k) {
+      return static_cast<unsigned __int128>(LoadUnaligned<uint64_t>(drawn + 8 * k)) * range;
+    };
+    for (int64_t k = 0; k < count; ++k) {
+      const auto product = words == 2 ? scaled(k) : scaled(2 * k) + (scaled(2 * k + 1) >> 64);
+      StoreUnaligned(tile + 8 * k, least + static_cast<uint64_t>(product >> 64));
+    }
+    return kInt64;
+  }
+
   DType Make(const Problem::Bits& bits, int64_t first, int64_t count) {
     const auto threshold =
         static_cast<uint32_t>(std::min(bits.chance_of_zero * 0x1p32, 0x1p32 - 1));
@@ -126,7 +130,7 @@ class TileMaker {
         bits.chance_of_zero == 1 ? 0 : std::clamp<int64_t>(bits.count - 8 * first, 0, 8 * count);
     alignas(kCacheLine) std::byte words[4 * kWordsPerMaskLine];
     for (int64_t bit = 0; bit < live; bit += kWordsPerMaskLine) {
-      loops_.words(bits.stream, 8 * first + bit, kWordsPerMaskLine, words);
+      loops_.words(stream_, 8 * first + bit, kWordsPerMaskLine, words);
       loops_.mask_line(words, threshold, tile + bit / 8);
     }
     if (live % 8 != 0) tile[live / 8] &= std::byte((1 << live % 8) - 1);
@@ -138,10 +142,10 @@ class TileMaker {
 
  private:
   // A word for each element, or two for float64, in whole groups. Returns how many elements.
-  int64_t Draw(RandomStream stream, int64_t first, int64_t count) {
+  int64_t Draw(int64_t first, int64_t count) {
     const int words = wanted_ == kFloat64 ? 2 : 1;
     count = RoundUp(count, kWordsPerGroup);
-    loops_.words(stream, first * words, count * words, tile);
+    loops_.words(stream_, first * words, count * words, tile);
     return count;
   }
 
@@ -150,6 +154,7 @@ class TileMaker {
   }
 
   const GenerateLoops& loops_;
+  RandomStream stream_;
   DType wanted_;
   double least_ = 0;
   double most_ = 0;
@@ -216,27 +221,28 @@ class KeepMaskTask final : public CpuTask {
     const KeepMaskProblem problem = Lower<KeepMaskProblem>(call);
     const int64_t size = problem.mask.size;
     if (size == 0) return;
-    const auto seed = LoadUnaligned<uint64_t>(problem.seed.data());
+    const RandomStream stream = problem.source.Read();
+    const RandomStream spare = {stream.seed, stream.offset + problem.spare_distance};
     const auto threshold = static_cast<uint64_t>(problem.chance_of_false * 0x1p40);
     const RowMajor mask(problem.mask);
     InParallel(split_, [&](int /*part*/, int64_t first_tile, int64_t end_tile) {
-      const Mover mover(settings_, size);
+      const Mover mover(settings_, size * SizeOf(problem.mask.dtype));
       alignas(kCacheLine) std::byte flags[kFlags] = {};
       for (int64_t first = first_tile * kFlags; first < end_tile * kFlags; first += kFlags) {
         const int64_t count = std::min(kFlags, size - first);
-        if (problem.chance_of_false < 1) Draw(seed, threshold, first, count, flags);
+        if (problem.chance_of_false < 1) Draw(stream, spare, threshold, first, count, flags);
         mask.Write(mover, first, count, {flags, kBool});
       }
     });
   }
 
-  void Draw(uint64_t seed, uint64_t threshold, int64_t first, int64_t count,
-            std::byte* flags) const {
+  void Draw(RandomStream stream, RandomStream spare, uint64_t threshold, int64_t first,
+            int64_t count, std::byte* flags) const {
     constexpr int64_t kBytesPerGroup = 4 * kWordsPerGroup;
     const GenerateLoops& loops = GenerateLoopsFor(settings_.isa);
     alignas(kCacheLine) std::byte tops[kFlags], rests[kBytesPerGroup];
     const int64_t drawn = RoundUp(count, kBytesPerGroup);
-    loops.words({seed, 0}, first / 4, drawn / 4, tops);
+    loops.words(stream, first / 4, drawn / 4, tops);
     const auto top = static_cast<uint8_t>(threshold >> 32);
     loops.above(tops, top, drawn, flags);
 
@@ -244,7 +250,7 @@ class KeepMaskTask final : public CpuTask {
       const void* tie = std::memchr(tops + at, top, count - at);
       if (tie == nullptr) break;
       at = static_cast<const std::byte*>(tie) - tops;
-      if (ties % kWordsPerGroup == 0) loops.words({seed, 1}, first + ties, kWordsPerGroup, rests);
+      if (ties % kWordsPerGroup == 0) loops.words(spare, first + ties, kWordsPerGroup, rests);
       const auto rest = LoadUnaligned<uint32_t>(rests + 4 * (ties % kWordsPerGroup));
       flags[at] = static_cast<std::byte>(rest >= static_cast<uint32_t>(threshold));
     }

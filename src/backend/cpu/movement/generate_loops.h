@@ -18,10 +18,11 @@ struct GenerateLoops {
   // start + (first + k) * step, worked out in float64 and stored as that or as fp32.
   void (*ramp)(double start, double step, int64_t first, int count, DType dtype, std::byte* to);
 
-  // These take whole groups. The second and third turn words into fp32, in place.
+  // These take whole groups. All but the first turn words into fp32, in place.
   void (*words)(RandomStream stream, int64_t first, int64_t count, std::byte* to);
   void (*uniform)(float from, float width, float least, float most, int64_t count, std::byte* data);
   void (*gaussian)(float mean, float deviation, int64_t count, std::byte* data);
+  void (*exponential)(float mean, float least, int64_t count, std::byte* data);
 
   // One line of a mask. A word below the threshold gives 0.
   void (*mask_line)(const std::byte* words, uint32_t threshold, std::byte* to);

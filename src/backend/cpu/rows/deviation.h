@@ -15,7 +15,10 @@ inline double InverseDeviation(double variance, double eps) {
 // From the variance of the elements times `scale`.
 inline double InverseDeviation(double variance, double eps, double scale) {
   if (scale == 1) return InverseDeviation(variance, eps);
-  return 1 / std::hypot(std::sqrt(variance) / scale, std::sqrt(eps));
+  const double deviation = std::sqrt(variance) / scale, root = std::sqrt(std::abs(eps));
+  if (eps >= 0) return 1 / std::hypot(deviation, root);
+  if (scale > 1 && std::isinf(variance)) return HUGE_VAL;  // eps cancelled an ordinary variance.
+  return 1 / (std::sqrt(deviation - root) * std::sqrt(deviation + root));
 }
 
 // Gathers whether every rstd lies from 2^-96 to 2^32, or for float64 from 2^-256 to 2^256. Squares

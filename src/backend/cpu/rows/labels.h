@@ -33,6 +33,16 @@ class Matrix {
     column_bytes_ = step(tensor->rank - 1);
   }
 
+  // Other elements of the same tensor, from `offset` on.
+  Matrix Restrided(int64_t offset, int64_t row_stride, int64_t column_stride) const {
+    Matrix other = *this;
+    if (is_absent()) return other;
+    other.data_ += offset * SizeOf(dtype_);
+    other.row_bytes_ = row_stride * SizeOf(dtype_);
+    other.column_bytes_ = column_stride * SizeOf(dtype_);
+    return other;
+  }
+
   bool is_absent() const { return data_ == nullptr; }
   DType dtype() const { return dtype_; }
   std::byte* At(int64_t row, int64_t column) const {
@@ -53,6 +63,13 @@ class LabelReader {
  public:
   explicit LabelReader(const Labels& labels)
       : labels_(labels), targets_(labels.target), weights_(labels.weight) {}
+
+  // One line of a target with several axes.
+  LabelReader Along(int64_t offset, int64_t stride) const {
+    LabelReader line = *this;
+    line.targets_ = targets_.Restrided(offset, 0, stride);
+    return line;
+  }
 
   int64_t rows() const { return labels_.target->size; }
   int64_t operator[](int64_t row) const {
@@ -78,6 +95,9 @@ class LabelReader {
   double CheckAndWeigh() const;
 
  private:
+  template <class Visit>
+  void ForEachLabel(Visit visit) const;
+
   Labels labels_;
   Matrix targets_, weights_;
 };

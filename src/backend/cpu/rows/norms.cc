@@ -4,6 +4,7 @@
 #include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
 #include "backend/cpu/rows/task.h"
+#include "engine/batch_statistics.h"
 #include "engine/normalization.h"
 
 namespace opsnn::rows {
@@ -238,6 +239,44 @@ class BatchNorm final : public Moments {
   BatchNormProblem p_;
 };
 
+class BatchStatistics final : public Moments {
+ public:
+  explicit BatchStatistics(const BatchStatisticsProblem& p)
+      : Moments(p.x, nullptr, ~(1U << 1)), p_(p) {}
+
+  void WriteForNothing() const override {
+    Fill(p_.mean, 0);
+    Fill(p_.rstd, NAN);
+  }
+
+  bool Settle(const Block& block, Fields f) const override {
+    RangeCheck range(block);
+    for (int64_t r = 0; r < block.count; ++r) {
+      const double variance = f[kSquares][r] / static_cast<double>(block.length);
+      range.AddRstd(f[kScale][r] = InverseDeviation(variance, p_.eps, block.ScaleOf(r)));
+      f[kMean][r] /= block.ScaleOf(r);
+    }
+    return range.passed();
+  }
+
+  double ScaleFor(const Block& block, Fields f, int64_t r) const override {
+    return ScaleIfOutOfRange(block, f[kScale][r], f[kMean][r]);
+  }
+
+  void WritePiece(Tile& /*tile*/, Fields /*f*/) const override {}
+
+  void WriteRows(const Block& block, Fields f) const override {
+    for (int64_t r = 0; r < block.count; ++r) {
+      if (f[kSquares][r] == 0 && p_.eps == 0) f[kScale][r] = 0;
+    }
+    Write(p_.mean, block.rows, f[kMean]);
+    Write(p_.rstd, block.rows, f[kScale]);
+  }
+
+ private:
+  BatchStatisticsProblem p_;
+};
+
 class GroupNorm final : public Moments {
  public:
   explicit GroupNorm(const GroupNormProblem& p) : Moments(p.x, p.out, 0), p_(p) {
@@ -307,6 +346,11 @@ std::shared_ptr<Task> PlanRmsNorm(const Call& call, const Settings& settings, De
 std::shared_ptr<Task> PlanBatchNorm(const Call& call, const Settings& settings,
                                     Device& /*device*/) {
   return PlanProgram<BatchNormProblem, BatchNorm>(call, settings);
+}
+
+std::shared_ptr<Task> PlanBatchStatistics(const Call& call, const Settings& settings,
+                                          Device& /*device*/) {
+  return PlanProgram<BatchStatisticsProblem, BatchStatistics>(call, settings);
 }
 
 std::shared_ptr<Task> PlanGroupNorm(const Call& call, const Settings& settings,
