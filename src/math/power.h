@@ -95,6 +95,18 @@ template <class V>
   }
 }
 
+#ifdef __CUDACC__
+// A reference that crosses a call would need a stack in a GPU's slow memory.
+template <class V>
+__noinline__ OPSNN_HOST_DEVICE V PowerByValue(V base, V exponent) {
+  return Power(base, exponent);
+}
+
+template <class V>
+OPSNN_HOST_DEVICE void RaiseToPower(V& base, const V& exponent) {
+  base = PowerByValue(base, exponent);
+}
+#else
 // The same in place, compiled once for a formula whose other branches are short. It is static so
 // that the linker shares no instruction set's copy.
 template <class V>
@@ -102,5 +114,6 @@ template <class V>
                                                                            const V& exponent) {
   base = Power(base, exponent);
 }
+#endif
 
 }  // namespace opsnn
