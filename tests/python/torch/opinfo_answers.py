@@ -15,8 +15,11 @@ LACKING_ENTRIES = re.compile(
     re.VERBOSE,
 )
 
+# Torch 2.13's own kernels do, on large images. Their fp32 result is rounded instead.
+CRASH_IN_16_BITS = {aten.grid_sampler_2d, aten.grid_sampler_2d_backward}
+
 _FREE = {aten._local_scalar_dense, aten.is_nonzero, aten.is_same_size, aten.lift_fresh_copy}
-_FREE |= {aten.equal}  # Dynamo ends its graph there.
+_FREE |= {aten.equal, aten.allclose}  # Dynamo ends its graph there.
 # They read their lengths out of tensors, so Dynamo ends its graph before them.
 _NEVER_TRACED = {aten._ctc_loss.Tensor, aten._ctc_loss_backward.Tensor}
 

@@ -18,7 +18,7 @@ import warnings
 
 import torch
 from opinfo import assert_as_good_as_eager, infos, tensors_in, widened
-from opinfo_answers import COMPARED, LACKING_ENTRIES, draws_seed, is_free
+from opinfo_answers import COMPARED, CRASH_IN_16_BITS, LACKING_ENTRIES, draws_seed, is_free
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -95,6 +95,13 @@ def _functional(overload):
     return lowering._functional(overload) if name.endswith("_") else None
 
 
+def _in_aten(overload, args, kwargs):
+    if overload.overloadpacket in CRASH_IN_16_BITS and args[0].itemsize == 2:
+        wide = overload(*_mapped(torch.Tensor.float, args), **kwargs)
+        return _mapped(lambda x: x.to(args[0].dtype), wide)
+    return overload(*args, **kwargs)
+
+
 def _assert_alike(overload, args, kwargs, ours, theirs):
     assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs], "shapes"
     if torch.Tag.nondeterministic_seeded in overload.tags or "empty" in overload.__name__:
@@ -136,7 +143,7 @@ class _Comparing(TorchDispatchMode):
                 expected = overload(*args, **kwargs)
                 self._judge(overload, args, kwargs, expected, lambda: tensors_in(result))
                 return expected
-        expected = overload(*args, **kwargs)
+        expected = _in_aten(overload, args, kwargs)
         self._judge(
             overload, args, kwargs, expected, lambda: self._run(overload, args, kwargs, expected)
         )
