@@ -144,7 +144,7 @@ bool PlacesDirectly(const ResamplingProblem& problem) {
 
 void AddAverages(TapTable& table, const ResamplingProblem& problem, int axis) {
   const PoolAxis& windows = problem.windows[axis];
-  const int64_t given = axis == 2 ? problem.divisor : 1;
+  const int64_t given = axis == 1 ? problem.divisor : 1;  // Rows are summed first.
   for (int64_t position = 0; position < windows.positions; ++position) {
     const Interval run = windows.PixelsOf(position);
     const int64_t count =

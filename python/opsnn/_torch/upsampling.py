@@ -91,8 +91,9 @@ def _stand_in(node: Node) -> Callable[..., Any] | None:
     if node.target is not F.interpolate and not (is_torchs and name in _NAMES.values()):
         return None
     x, out = (getattr(each, "meta", {}).get("example_value") for each in (node.args[0], node))
-    # Autocast may change the dtype.
-    if not all(isinstance(t, FakeTensor) and t.is_cpu and t.dtype == x.dtype for t in (x, out)):
+    if not isinstance(x, FakeTensor) or not isinstance(out, FakeTensor):
+        return None
+    if not x.is_cpu or out.dtype != x.dtype:  # Autocast may change the dtype.
         return None
     return _interpolate if node.target is F.interpolate else _overloads_of(name)
 

@@ -2,7 +2,7 @@
 
 import torch
 import torch.nn.functional as F
-from compiling import compiled
+from compiling import compiled, fallen_back
 from opinfo import results_and_gradients, strides_of
 
 import opsnn
@@ -47,3 +47,12 @@ def test_sizes_stay_symbolic():
     with torch._dynamo.config.patch(error_on_recompile=True):
         samples = [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 9, 7)]
         assert_whole_and_as_eager(resize, samples, dynamic=True)
+
+
+def test_the_gradient_of_a_grid_is_given_though_the_mask_leaves_it_out():
+    def gradients(x, grid):
+        return aten.grid_sampler_2d_backward(x, x, grid, 0, 0, False, [True, False])
+
+    given = torch.randn(2, 3, 4, 5), torch.rand(2, 4, 5, 2)
+    torch.testing.assert_close(compiled(gradients)(*given), gradients(*given))
+    assert not fallen_back()

@@ -187,7 +187,7 @@ def _col2im(d: Draw) -> Sample:
     kernel, dilation, stride = ([d.integer(1, 3) for _ in range(2)] for _ in range(3))
     padding, (batch, channels, *size) = [d.integer(0, 3) for _ in range(2)], _images(d, 2)
     size = [max(n, (k - 1) * step + 1) for n, k, step in zip(size, kernel, dilation, strict=True)]
-    windows = F.unfold(torch.ones(1, 1, *size), kernel, dilation, padding, stride).shape
+    windows = _aten.im2col(torch.ones(1, 1, *size), kernel, dilation, padding, stride).shape
     x = d.tensor(_unbatched(d, [batch, min(channels, 8) * windows[1], windows[2]]))
     return x, size, kernel, dilation, padding, stride
 

@@ -1,5 +1,6 @@
-"""Batch norm, pooling and upsampling."""
+"""Batch norm, pooling and resampling."""
 
+import functools
 from typing import Any
 
 import torch
@@ -89,6 +90,16 @@ def _max_pool(g: Recorder, out: list[Any], *arguments: Any) -> None:
     else:
         x, kernel, stride, padding, dilation, ceil = arguments
         g("MaxPool", x, kernel, stride, 0, padding, dilation, ceil, out=out[0])
+
+
+def _sampling_backward(overload: Any, g: Recorder, out: list[Any], *arguments: Any) -> None:
+    """ATen gives the grid's gradient even if the mask leaves it out."""
+    *others, (wants_image, _) = arguments
+    call_twin(g, overload, out, *others, [wants_image, out[1].buffer.is_read])
+
+
+for _overload in aten.grid_sampler_2d_backward.default, aten.grid_sampler_3d_backward.default:
+    rule(_overload)(functools.partial(_sampling_backward, _overload))
 
 
 @rule(upsampling.upsample, upsampling.upsample_backward)

@@ -50,7 +50,7 @@ class UnpoolingTask final : public CpuTask {
                   (problem.replaces ||
                    std::ranges::none_of(WithDepth(problem.depth, problem.axes), Overlaps));
     // Planes that stay in the cache, but whole lines of them, and whole vectors to find maxima in.
-    const int64_t least = problem.indices == nullptr || !planar_ ? 16 : 1;
+    const int64_t least = problem.indices == nullptr ? 16 : planar_ ? 1 : 32;
     // Given indices need no vectors, and narrow panels of channels-last pixels read memory in
     // scraps.
     const int64_t most =
