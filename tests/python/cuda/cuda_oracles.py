@@ -14,6 +14,8 @@ import torch
 # Loaded first and globally, it answers the extension's calls in place of libopsnn.
 ctypes.CDLL(os.environ["OPSNN_TEST_STAGED"], ctypes.RTLD_GLOBAL)
 
+from cuda_refusals import drop_those_of_data  # noqa: E402
+
 from opsnn import _definitions, _planning, cli, ops  # noqa: E402
 from opsnn._check import oracle, sampled, table  # noqa: E402
 from opsnn._check.draw import FLOATS  # noqa: E402
@@ -51,6 +53,7 @@ def whole_norms(op, sample):
 @each(op for op in OPERATORS if not op.is_update)
 def test_samples(op, monkeypatch):
     row = table.find(op)
+    drop_those_of_data(op)
     if any(kernel.name == "cuda_norm" for kernel in op.kernels):
         row = dataclasses.replace(row, sample=whole_norms(op, row.sample))
     if op.name in COMPOSITES:  # No input of theirs may be an output.

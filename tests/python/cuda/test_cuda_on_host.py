@@ -27,11 +27,15 @@ import dataclasses
 from opsnn import _definitions
 from opsnn._check import sampled, table
 
+sys.path.append({str(Path(__file__).parent)!r})
+from cuda_refusals import drop_those_of_data
+
 sampled._THREAD_COUNTS = ()  # The host's threads play no part.
 checked = 0
 for op in _definitions.all_operators():
     kernels = [kernel for kernel in op.kernels if kernel.name == "cuda_stream"]
     if kernels and (row := table.find(op)):
+        drop_those_of_data(op)
         before = runtime.fakeLaunchCount()
         tally = sampled.check(dataclasses.replace(op, kernels=tuple(kernels)), row, {SAMPLES})
         assert runtime.fakeLaunchCount() > before and not tally.failure, (op.name, tally.failure)
@@ -58,6 +62,9 @@ ops.InplaceCopy(out, torch.tensor([2**62 + 2**54 + 1]))
 assert out.item() == 2**62 + 2**55
 x = torch.tensor([123456789])
 assert ops.Muls(x, 1.0, out=x).item() == 123456789
+x, y = torch.tensor([7, -7, -7]), torch.tensor([2, 0, 2])
+assert ops.FloorDivide(x, y)[::2].tolist() == [3, -4]
+assert ops.RemainderTensorTensor(x, y)[::2].tolist() == [1, 1]
 print(runtime.fakeLaunchCount())
 """
     assert int(fresh_python(PRELUDE + code, OPSNN_DEVICE="cuda")) > 0
