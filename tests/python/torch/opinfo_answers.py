@@ -62,9 +62,16 @@ def _bagged(arguments, results):
     return results if arguments[4] else results[:1]
 
 
+def _but_at_nan(x_at):
+    """There ATen's vector and scalar loops disagree, so its result depends on the position."""
+    return lambda arguments, results: [results[0].masked_fill(arguments[x_at].isnan(), 0)]
+
+
 # From ATen's arguments and a list of results, the tensors that must agree.
 COMPARED = {
     aten._ctc_loss: lambda arguments, results: results[:1],  # The rest is partly never written.
+    aten.elu_backward: _but_at_nan(5),
+    aten.hardtanh_backward: _but_at_nan(1),
     aten.topk: _top,
     aten._embedding_bag: _bagged,
     aten._embedding_bag_forward_only: lambda arguments, results: results[:1],

@@ -82,3 +82,18 @@ def _fake_quantize_if(g: Recorder, out: list[Tensor], x: Tensor, *others: Any) -
     is_off = g("LtScalar", enabled.view([], []), 1, out=g.temporary([], torch.bool))
     g("SWhere", is_off, x, values, out=out[0])
     g("LogicalOr", is_off, mask, out=out[1])
+
+
+@rule(aten.deg2rad.default)
+def _deg2rad(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g("Muls", x, math.pi / 180, out=out)
+
+
+@rule(aten.rad2deg.default)
+def _rad2deg(g: Recorder, out: Tensor, x: Tensor) -> None:
+    g("Muls", x, 180 / math.pi, out=out)
+
+
+@rule(aten._efficientzerotensor.default)
+def _gradient_of_sgn(g: Recorder, out: Tensor, *_: Any) -> None:
+    g.fill(out, 0)
