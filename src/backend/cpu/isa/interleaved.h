@@ -19,6 +19,9 @@ struct Two {
 
   Two() = default;
   HWY_INLINE Two(V a, V b) : first(a), second(b) {}
+  // GCC would copy a const aggregate through the stack, in pieces that stall the loads after them.
+  HWY_INLINE Two(const Two& other) : first(other.first), second(other.second) {}
+  HWY_INLINE Two& operator=(const Two& other) = default;
   HWY_INLINE explicit Two(Lane lane) : first(lane), second(lane) {}
 
   template <class M>

@@ -91,7 +91,9 @@ def _quantize(per_channel: bool, dtype: torch.dtype) -> Race:
         # A view, since int_repr would copy.
         return torch.empty(0, dtype=torch.int8).set_(codes.untyped_storage()).view(x.shape)
 
-    return Race(functools.partial(ops.Quantize, x, scale, zero, torch.int8), {"torch": peer})
+    # Its vector loop adds the zero point before it rounds, and so may take the next code at a tie.
+    ours = functools.partial(ops.Quantize, x, scale, zero, torch.int8)
+    return Race(ours, {"torch": peer}, tolerance=1.5 / 128)
 
 
 benchmark("FakeQuantPerTensorAffineCachemask", 1, _IMAGES, _fake_per_tensor)
