@@ -74,16 +74,16 @@ void ConvertToOddFloats(DType source, const std::byte* from, std::byte* to, int6
 }
 
 // The vector loops take whole steps, so the last few elements go through a padded copy.
-void ConvertHalves(const Loops& loops, DType source, const std::byte* from, DType target,
-                   std::byte* to, int64_t count) {
+void ConvertInSteps(const Loops& loops, DType source, const std::byte* from, DType target,
+                    std::byte* to, int64_t count) {
   const auto loop = IsHalf(source) ? loops.widen : loops.narrow;
-  const DType half = IsHalf(source) ? source : target;
+  const DType narrow = IsHalf(source) ? source : target;
   const int64_t tail = count % kLoopStep, body = count - tail;
-  loop(half, from, to, body);
+  loop(narrow, from, to, body);
   if (tail == 0) return;
   std::byte in[kLoopStep * sizeof(float)] = {}, out[kLoopStep * sizeof(float)];
   std::memcpy(in, from + body * SizeOf(source), tail * SizeOf(source));
-  loop(half, in, out, kLoopStep);
+  loop(narrow, in, out, kLoopStep);
   std::memcpy(to + body * SizeOf(target), out, tail * SizeOf(target));
 }
 
@@ -92,7 +92,9 @@ bool ConvertDirectly(const Loops& loops, DType source, const std::byte* from, DT
                      std::byte* to, int64_t count) {
   if (IsHalf(source) || IsHalf(target)) {
     if (source != kFloat32 && target != kFloat32) return false;
-    ConvertHalves(loops, source, from, target, to, count);
+    ConvertInSteps(loops, source, from, target, to, count);
+  } else if (source == kFloat32 && (target == kInt8 || target == kUint8)) {
+    ConvertInSteps(loops, source, from, target, to, count);
   } else if (IsHub(target)) {
     WithHub(target, [&](auto t) {
       WithType(source, [&](auto s) { CastRun<decltype(t), decltype(s)>(from, to, count); });

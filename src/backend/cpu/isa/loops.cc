@@ -1,4 +1,4 @@
-// Conversions of whole runs between fp32 and the 16-bit dtypes, and broadcasts.
+// Conversions of whole runs between fp32 and the 16-bit dtypes or bytes, and broadcasts.
 #include "backend/cpu/loops.h"
 
 #include <hwy/highway.h>
@@ -31,7 +31,28 @@ HWY_INLINE void StoreTwoAsBfloat16(F32 first, F32 second, std::byte* to) {
 #endif
 }
 
+// Its low byte is that of x, cut toward zero and saturated to 64 bits. From 2^31 on that is 0,
+// until the largest int64 is reached.
+HWY_INLINE U32 WithLowByteOf(F32 x) {
+  const auto saturates = F32(0x1.fffffep62F) < x;
+#if HWY_TARGET == HWY_AVX2
+  const U32 whole = U32::Raw{_mm256_cvttps_epi32(x.raw.raw)};  // Out of range, it gives 2^31.
+#else
+  const F32 held = Select(Abs(x) < F32(0x1p31F), x, F32(0));
+  const U32 whole = hn::BitCast(U32::Tag(), hn::ConvertTo(Vec<int32_t>::Tag(), held.raw));
+#endif
+  return whole | BitCast<U32>(F32(hn::VecFromMask(F32::Tag(), saturates)));
+}
+
 void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
+  if (dtype == kInt8 || dtype == kUint8) {
+    const hn::Rebind<uint8_t, U32::Tag> bytes;
+    for (int64_t i = 0; i < count; i += F32::kLanes) {
+      hn::StoreU(hn::TruncateTo(bytes, WithLowByteOf(LoadVec<float>(from + 4 * i)).raw), bytes,
+                 reinterpret_cast<uint8_t*>(to + i));
+    }
+    return;
+  }
   if (dtype == kFloat16) {
     for (int64_t i = 0; i < count; i += F32::kLanes) {
       StoreInOrder<kFloat16>(LoadVec<float>(from + 4 * i), to + 2 * i);
