@@ -1,110 +1,138 @@
-// Exponentials and logarithms beside those of elementary.h, fitted in the same way. Templates only:
-// compiled per instruction set.
+// Exponentials and logarithms beside those of elementary.h. Templates only: compiled per
+// instruction set.
 #pragma once
 
-#include "math/c_library.h"
-#include "math/elementary.h"
+#include "math/fitted.h"
 
 namespace opsnn {
 
-// e^x as 2^n (1 + fraction), in fp32 lanes.
+// 2^n (1 + fraction), where n is whole and the second factor lies from sqrt(1/2) to sqrt(2).
 template <class V>
-struct SplitExp {
+struct Binade {
   V n;
   V fraction;
 };
 
-// Of x + tiny, where the second term is what rounding took from the first.
+// e^(x + tiny), where the second term is what rounding took from the first.
 template <class V, class... Tiny>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline SplitExp<V> SplitExpOf(V x, Tiny... tiny) {
-  const V n = MulAdd(x, V(kLog2E), V(kRounder)) - V(kRounder);
-  const V r = (MulAdd(n, V(kLn2Excess), NegMulAdd(n, V(kRoughLn2), x)) + ... + tiny);
-  return {n, MulAdd(ExpRemainder(r), r * r, r)};
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Binade<V> BinadeOfExp(V x, Tiny... tiny) {
+  const V rounder(Encoding<V>::kRounder), n = MulAdd(x, V(1.4426950408889634), rounder) - rounder;
+  const V rough = NegMulAdd(n, ByPrecision<V>(kRoughLn2, 0x1.62e42ffp-1), x);
+  const V r = (MulAdd(n, ByPrecision<V>(kLn2Excess, 0x1.718432a1b0e26p-35), rough) + ... + tiny);
+  const V rest = Fitted(
+      r, {0.49999994F, 0.16666521F, 0.04166828F, 0.0083686905F, 0.0013819513F},
+      {0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326136, 0.001388888888888375,
+       0.00019841269874815834, 2.480158732554432e-05, 2.7557255406285044e-06,
+       2.7557273647451087e-07, 2.5105214474751413e-08, 2.0914685161418067e-09});
+  return {n, MulAdd(rest, r * r, r)};
 }
 
-// 2^(n - kLess), which must be a normal number.
-template <int kLess, class V>
+// 2^(n - kLess), for an exponent that the lanes can hold. The one past the largest gives infinity.
+template <int kLess = 0, class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V PowerOfTwo(V n) {
-  return BitCast<V>(ShiftLeft<23>(BitCast<typename V::Bits>(n + V(kShiftBias - kLess))));
+  using Lanes = Encoding<V>;
+  const V biased = n + V(Lanes::kRounder + Lanes::kBias - kLess);
+  return BitCast<V>(ShiftLeft<Lanes::kFractionBits>(WordsOf(biased)));
+}
+
+// x * 2^n for an n of up to twice that, so that a subnormal result is rounded once.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V TimesFarPowerOfTwo(V x, V n) {
+  if constexpr (kHasFloatLanes<V>) {
+    return TimesPowerOfTwo(x, n);
+  } else {
+    const V rounder(Encoding<V>::kRounder), half = MulAdd(n, V(0.5), rounder) - rounder;
+    return x * PowerOfTwo(half) * PowerOfTwo(n - half);
+  }
 }
 
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpMinusOne(V x) {
-  if constexpr (kHasFloatLanes<V>) {
-    const SplitExp<V> e = SplitExpOf(AtMost(AtLeast(x, V(-20)), V(89)));
-    const V half = PowerOfTwo<1>(e.n);  // The whole may overflow where the result does not.
-    return Select(Abs(x) < V(0x1p-25F), x, V(2) * MulAdd(half, e.fraction, half - V(0.5F)));
+  if constexpr (kIsFitted<V>) {
+    const auto [n, fraction] = BinadeOfExp(AtMost(AtLeast(x, V(-40)), ByPrecision<V>(89, 710)));
+    const V half = PowerOfTwo<1>(n);  // The whole may overflow where the result does not.
+    return Select(Abs(x) < V(0x1p-54), x, V(2) * MulAdd(half, fraction, half - V(0.5)));
   } else {
     return ByCLibrary<25>([](auto lane) { return std::expm1(lane); }, x);
   }
 }
 
+// 1 + e^x, to divide by. It turns infinite a little early, where its reciprocal is subnormal.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V OnePlusExp(V x) {
+  if constexpr (kIsFitted<V>) {
+    const auto [n, fraction] = BinadeOfExp(AtMost(AtLeast(x, V(-40)), ByPrecision<V>(89, 710)));
+    return MulAdd(fraction + V(1), PowerOfTwo(n), V(1));
+  } else {
+    return V(1) + Exp(x);
+  }
+}
+
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Exp2(V x) {
-  if constexpr (kHasFloatLanes<V>) {
-    const V bounded = AtMost(AtLeast(x, V(-151)), V(129));
-    const V n = bounded + V(kRounder) - V(kRounder);
-    return TimesPowerOfTwo(Polynomial(bounded - n, 1.0F, 0.6931472F, 0.24022648F, 0.055503596F,
-                                      0.009618499F, 0.001339097F, 0.0001532931F),
-                           n);
+  if constexpr (kIsFitted<V>) {
+    const V bounded = AtMost(AtLeast(x, ByPrecision<V>(-151, -1076)), ByPrecision<V>(129, 1025));
+    const V rounder(Encoding<V>::kRounder), n = bounded + rounder - rounder, r = bounded - n;
+    const V slope = Fitted(
+        r, {0.6931472F, 0.24022648F, 0.055503596F, 0.009618499F, 0.001339097F, 0.0001532931F},
+        {0.6931471805599453, 0.24022650695910097, 0.0555041086648216, 0.009618129107606888,
+         0.0013333558146416936, 0.0001540353044173605, 1.525273382983612e-05, 1.321544258792169e-06,
+         1.0178062445845774e-07, 7.072585949269223e-09, 4.4549605981865186e-10});
+    return TimesFarPowerOfTwo(MulAdd(slope, r, V(1)), n);
   } else {
     return ByCLibrary<20>([](auto lane) { return std::exp2(lane); }, x);
   }
 }
 
-// A positive fp32 as 2^n (1 + f), with 1 + f from sqrt(1/2) to sqrt(2).
+// Of x * 2^shift, for an x that is positive, finite and not subnormal.
 template <class V>
-struct SplitNumber {
-  V n;
-  V f;
-};
-
-template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline SplitNumber<V> SplitNumberOf(V x) {
-  using U = typename V::Bits;
-  const auto subnormal = x < V(0x1p-126F);
-  const U root_half(0x3f3504f3);
-  const U bits = BitCast<U>(Select(subnormal, x * V(0x1p23F), x)) + (U(0x3f800000) - root_half);
-  const V bias = Select(subnormal, V(kShiftBias + 23), V(kShiftBias));
-  return {BitCast<V>(ShiftRight<23>(bits) | BitCast<U>(V(kRounder))) - bias,
-          BitCast<V>((bits & U(0x007fffff)) + root_half) - V(1)};
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Binade<V> BinadeOfNormal(V x, V shift) {
+  using Lanes = Encoding<V>;
+  const auto root_half = WordsOf(V(0.7071067811865476));
+  const auto bits = WordsOf(x) + (WordsOf(V(1)) - root_half);
+  const auto exponent = ShiftRight<Lanes::kFractionBits>(bits);
+  return {BitCast<V>(exponent | WordsOf(V(Lanes::kRounder))) -
+              (V(Lanes::kRounder + Lanes::kBias) - shift),
+          BitCast<V>(bits - ShiftLeft<Lanes::kFractionBits>(exponent) + root_half) - V(1)};
 }
 
-// `log` where x is positive and finite, and elsewhere what a logarithm is in every base.
+// ln(1 + f) - f, for the fraction of a Binade.
 template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V WithEndsOfLog(V x, V log) {
-  const V below = Select(x == V(0), V(-kInfinity), V(__builtin_nanf("")));
-  return Select(V(0) < x, Select(x < V(kInfinity), log, x), below);
-}
-
-template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log2(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V BendOfLog(V f) {
   if constexpr (kHasFloatLanes<V>) {
-    const auto [n, f] = SplitNumberOf(x);
-    const V rest = Polynomial(f, -1.7978119e-08F, -0.72134733F, 0.4809106F, -0.36070448F,
-                              0.2879182F, -0.23893203F, 0.21568635F, -0.20733331F, 0.12598166F);
-    return WithEndsOfLog(x, n + MulAdd(f, V(kLog2E), f * rest));
+    return f * f *
+           Polynomial(f, -0.5F, 0.3333333F, -0.2500082F, 0.20001239F, -0.166234F, 0.14201671F,
+                      -0.13159855F, 0.1276157F, -0.07634764F);
   } else {
-    return ByCLibrary<25>([](auto lane) { return std::log2(lane); }, x);
+    // The logarithm is 2 atanh(s), and 2 s is f - s f.
+    constexpr double kTerms[] = {0.666666666666667,   0.3999999999989931, 0.2857142862606338,
+                                 0.22222211120449298, 0.1818289017031397, 0.15331686868638428,
+                                 0.14616878919029822};
+    const V s = f / (f + V(2)), square = s * s;
+    return s * MulAdd(square, Horner(square, kTerms, std::make_index_sequence<6>()), -f);
   }
 }
 
+// ln(x * 2^shift), for an x that is positive, finite and not subnormal.
 template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log10(V x) {
-  if constexpr (kHasFloatLanes<V>) {
-    const auto [n, f] = SplitNumberOf(x);
-    const V rest =
-        Polynomial(f, -1.0121159e-08F, -0.21714719F, 0.1447648F, -0.10858089F, 0.08686768F,
-                   -0.072122365F, 0.061579876F, -0.057590067F, 0.056151304F, -0.033041637F);
-    // The logarithm of 2 comes in two parts, of which the first has exact multiples.
-    const V small = MulAdd(f, V(0.4342945F), MulAdd(f, rest, n * V(4.605039e-06F)));
-    return WithEndsOfLog(x, MulAdd(n, V(0x1.344p-2F), small));
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V LogOfShifted(V x, V shift = V(0)) {
+  if constexpr (kIsFitted<V>) {
+    const auto [n, f] = BinadeOfNormal(x, shift);
+    const V small = NegMulAdd(n, ByPrecision<V>(kLn2Excess, 0x1.718432a1b0e26p-35), BendOfLog(f));
+    return MulAdd(n, ByPrecision<V>(kRoughLn2, 0x1.62e42ffp-1), f + small);
   } else {
-    return ByCLibrary<28>([](auto lane) { return std::log10(lane); }, x);
+    return MulAdd(shift, V(0.6931471805599453), Log(x));
   }
 }
 
-// ln(1 + x) for an x from 0 to 1, or NaN. So short a range needs no reduction.
+// ln(1 + x), for a finite x of at least 0, or NaN. The second term is what rounding took.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V LogOfOnePlus(V x) {
+  const V sum = V(1) + x;
+  return LogOfShifted(sum) + (x - (sum - V(1))) / sum;
+}
+
+// The same for an x of at most 1. In fp32, so short a range needs no reduction.
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log1pOfFraction(V x) {
   if constexpr (kHasFloatLanes<V>) {
@@ -112,7 +140,42 @@ template <class V>
                               0.10673291F, -0.057595447F, 0.020169048F, -0.0033108105F);
     return MulAdd(x * x, rest, x);
   } else {
-    return ByCLibrary<19>([](auto lane) { return std::log1p(lane); }, x);
+    return LogOfOnePlus(x);
+  }
+}
+
+// The logarithm of any x, in a base for which those of 2 and of e each come as a sum of two parts.
+// The first part of that of 2 has exact multiples.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V LogInBase(V x, V of_two, V rest_of_two, V of_e,
+                                                            V rest_of_e) {
+  const auto subnormal = x < ByPrecision<V>(0x1p-126, 0x1p-1022);
+  const auto [n, f] =
+      BinadeOfNormal(Select(subnormal, x * V(0x1p52), x), Select(subnormal, V(-52), V(0)));
+  const V small = MulAdd(BendOfLog(f), of_e, MulAdd(f, rest_of_e, n * rest_of_two));
+  const V log = MulAdd(n, of_two, MulAdd(f, of_e, small));
+  const V below = Select(x == V(0), V(-kInfinity), V(__builtin_nanf("")));
+  return Select(V(0) < x, Select(x < V(kInfinity), log, x), below);
+}
+
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log2(V x) {
+  if constexpr (kIsFitted<V>) {
+    return LogInBase(x, V(1), V(0), V(1.4426950408889634),
+                     ByPrecision<V>(1.925963e-08, 0x1.777d0ffda0d24p-56));
+  } else {
+    return ByCLibrary<28>([](auto lane) { return std::log2(lane); }, x);
+  }
+}
+
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Log10(V x) {
+  if constexpr (kIsFitted<V>) {
+    return LogInBase(x, ByPrecision<V>(0x1.344p-2, 0x1.34413509f8p-2),
+                     ByPrecision<V>(4.605039e-06, -0x1.80433b83b532ap-44), V(0x1.bcb7b1526e50ep-2),
+                     ByPrecision<V>(-1.010305e-08, 0x1.95355baaafad3p-57));
+  } else {
+    return ByCLibrary<28>([](auto lane) { return std::log10(lane); }, x);
   }
 }
 

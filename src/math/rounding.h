@@ -1,16 +1,14 @@
 // Signs and whole numbers over any value type V. Templates only: compiled per instruction set.
 #pragma once
 
-#include "math/c_library.h"
-#include "math/elementary.h"
+#include "math/fitted.h"
 
 namespace opsnn {
 
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V CopySign(V magnitude, V sign) {
-  if constexpr (kHasFloatLanes<V>) {
-    using U = typename V::Bits;
-    return BitCast<V>(BitCast<U>(Abs(magnitude)) | (BitCast<U>(sign) & U(0x80000000)));
+  if constexpr (kIsFitted<V>) {
+    return BitCast<V>(WordsOf(Abs(magnitude)) | (WordsOf(sign) & WordsOf(V(-0.0))));
   } else {
     return ByCLibrary<0>([](auto a, auto b) { return std::copysign(a, b); }, magnitude, sign);
   }
@@ -29,7 +27,7 @@ template <Toward kWay, class V>
     return CopySign(ToWhole<Toward::kBelow>(Abs(x)), x);
   } else {
     // From here on every value is whole, so a sum that gets there loses its fraction.
-    const V whole(kHasFloatLanes<V> ? 0x1p23 : 0x1p52), a = Abs(x);
+    const V whole = ByPrecision<V>(0x1p23, 0x1p52), a = Abs(x);
     const V nearest = CopySign(Select(a < whole, a + whole - whole, a), x);
     return kWay == Toward::kBelow ? Select(x < nearest, nearest - V(1), nearest) : nearest;
   }

@@ -88,6 +88,11 @@ _RULES = {
     # With no memory, the centred variance is the root of a rounding error.
     "RMSpropStep RMSpropStepV2": lambda a: not a["centered"] or a["alpha"] > 0,
     "ApplyCenteredRMSProp": lambda a: a["rho"].flatten()[0] > 0,
+    # PyTorch converts a code to int64 before it clamps it, which is undefined for a huge one.
+    "FakeQuantPerChannelAffineCachemask": lambda a: (
+        all(t.double().abs().lt(2**40).all() for t in tensors(*a.values()))
+        and (a["scale"].abs() > 2**-20).all()
+    ),
     # With no input channels, PyTorch gives no output channels.
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.

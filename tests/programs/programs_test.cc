@@ -83,7 +83,10 @@ void CheckFormulas(OperatorList<Ops...> /*list*/) {
 
 TEST(Programs, ApplyEveryFormulaWithEachOperandInTheAccumulator) {
   using namespace ops::elementwise;
-  ForEachIsa([] { CheckFormulas(Listed() + decltype(Joined(UnaryGroups()))()); });
+  ForEachIsa([] {
+    CheckFormulas(Listed() + Roundings() + TranscendentalFormulas() + KinkedActivations() +
+                  SmoothActivations());
+  });
 }
 
 // Dense, padded, transposed or every third; then the same along a row, down a column, or all over.

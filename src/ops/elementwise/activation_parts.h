@@ -1,6 +1,7 @@
 // Formulas that are not operators themselves, but steps of those in composed_activations.h.
 #pragma once
 
+#include "ops/elementwise/kinked_activations.h"
 #include "ops/elementwise/smooth_activations.h"
 
 namespace opsnn::ops::elementwise {
@@ -13,7 +14,7 @@ struct SigmoidGate {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V a, V b, V& out) {
-    out = a * Sigmoid(c["sign"] * b);
+    out = a / OnePlusExp(-c["sign"] * b);
   }
 };
 
@@ -64,7 +65,10 @@ struct ProductUnlessPositive {
   }
 };
 
-using ActivationPartFormulas = OperatorList<SigmoidGate, SigmoidGateBackward, LogSigmoidWithTail,
-                                            ScaledUnlessPositive, ProductUnlessPositive>;
+using ActivationParts = OperatorList<SigmoidGate, SigmoidGateBackward, LogSigmoidWithTail,
+                                     ScaledUnlessPositive, ProductUnlessPositive>;
+// Three short lists are compiled as one, since each file takes a second to start.
+using FurtherActivationFormulas =
+    decltype(KinkedActivations() + SmoothActivations() + ActivationParts());
 
 }  // namespace opsnn::ops::elementwise

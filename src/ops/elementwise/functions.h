@@ -102,6 +102,7 @@ struct ErfOf {
   static constexpr auto kParams = kUnary;
   static constexpr Definition kDefinition =
       FloatFunction({.name = "Erf", .aten = "erf", .formula = "out = erf(x)"});
+  static constexpr bool kIsLong = true;
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {

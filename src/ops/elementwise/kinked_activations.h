@@ -80,7 +80,7 @@ struct HardswishBackward {
   }
 };
 
-using KinkedActivationFormulas =
+using KinkedActivations =
     OperatorList<Threshold, Hardshrink, HardshrinkBackward, SoftshrinkBackward, HardswishBackward>;
 
 }  // namespace opsnn::ops::elementwise

@@ -10,7 +10,6 @@
 #include "ops/elementwise/foreach.h"
 #include "ops/elementwise/foreach_binary.h"
 #include "ops/elementwise/functions.h"
-#include "ops/elementwise/kinked_activations.h"
 #include "ops/elementwise/logic.h"
 #include "ops/elementwise/loss_gradients.h"
 #include "ops/elementwise/losses.h"
@@ -18,7 +17,6 @@
 #include "ops/elementwise/quotients.h"
 #include "ops/elementwise/rounding.h"
 #include "ops/elementwise/selection.h"
-#include "ops/elementwise/smooth_activations.h"
 #include "ops/elementwise/transcendental.h"
 #include "ops/movement/formulas.h"
 
@@ -27,13 +25,12 @@ namespace opsnn::ops::elementwise {
 using ListedGroups =
     OperatorList<ArithmeticFormulas, FunctionFormulas, SelectionFormulas, ComparisonFormulas,
                  LogicFormulas, ActivationFormulas, LossGradientFormulas, ForeachFormulas>;
-using UnaryGroups = OperatorList<RoundingFormulas, TranscendentalFormulas, KinkedActivationFormulas,
-                                 SmoothActivationFormulas>;
+using UnaryGroups =
+    OperatorList<RoundingFormulas, TranscendentalFormulas, FurtherActivationFormulas>;
 using BinaryGroups = OperatorList<QuotientFormulas, BinaryFunctionFormulas, ForeachBinaryFormulas>;
 // Also those that are operators of another family, or parts of operators.
 using Groups = decltype(ListedGroups() + UnaryGroups() + BinaryGroups() +
-                        OperatorList<PartFormulas, ActivationPartFormulas, LossFormulas,
-                                     movement::CopyFormulas>());
+                        OperatorList<PartFormulas, LossFormulas, movement::CopyFormulas>());
 
 template <class... Lists>
 auto Joined(OperatorList<Lists...>) -> decltype((Lists() + ...));

@@ -40,35 +40,24 @@ inline constexpr Param kLeastCode = Int("quantMin", "the least code").Default(-1
 inline constexpr Param kLargestCode = Int("quantMax", "the largest code").Default(127);
 inline constexpr Param kInRange = Output("mask", "where no code was clamped").Of({kBool});
 
-// The steps below are PyTorch's, since one rounding more or less would move a code near a tie.
-class CodeGrid {
- public:
-  CodeGrid(const Value& x, int axis, const Value& scale, const Value& zero_point, DType sums)
-      : x_(x), adds_first_(zero_point.graph != nullptr && IsFloat(zero_point.dtype)), sums_(sums) {
+// A scale and a zero point as float32 or wider, aligned with x. The steps that use them are
+// PyTorch's, since one rounding more or less would move a code near a tie.
+struct CodeGrid {
+  CodeGrid(const Value& x, int axis, const Value& given_scale, const Value& given_zero,
+           DType sums) {
     const auto aligned = [&](const Value& numbers, DType dtype) {
       return As(numbers.With(AlignedWith(x, axis, numbers.argument, numbers)), dtype);
     };
-    scale_ = aligned(scale, kFloat32);
-    if (zero_point.graph != nullptr) zero_ = aligned(zero_point, sums);
+    scale = aligned(given_scale, kFloat32);
+    zero = aligned(given_zero, sums);
+    inverse = Eval<Reciprocal>(scale);
   }
-
-  Value Steps() const { return x_ * Eval<Reciprocal>(scale_); }
-  Value FromZero(const Value& steps) const {
-    return zero_.graph != nullptr ? As(steps, Promote(steps.dtype, sums_)) + zero_ : steps;
-  }
-  Value Codes() const {
-    return adds_first_ ? Eval<RoundOf>(FromZero(Steps())) : FromZero(Eval<RoundOf>(Steps()));
-  }
-  Value ValueOf(const Value& codes, DType dtype) const { return As(codes - zero_, dtype) * scale_; }
 
   static Value As(const Value& x, DType dtype) {
     return x.dtype == dtype ? x : Converted(x, dtype);
   }
 
- private:
-  Value x_, scale_, zero_;
-  bool adds_first_;
-  DType sums_;  // The least in which the zero point is added.
+  Value scale, inverse, zero;
 };
 
 void InferFakeQuant(auto& a, int axis) {
@@ -80,14 +69,17 @@ void InferFakeQuant(auto& a, int axis) {
   a.Output("mask", x.shape(), kBool);
 }
 
-void ComposeFakeQuant(const auto& a, const CodeGrid& grid, DType precision, Value& out,
-                      Value& mask) {
+void ComposeFakeQuant(const auto& a, const Value& x, int axis, const Value& scale,
+                      const Value& zero, DType precision, Value& out, Value& mask) {
   const double least = a.number("quantMin"), largest = a.number("quantMax");
-  const Value codes = grid.Codes();
+  const CodeGrid grid(x, axis, scale, zero, kFloat32);
+  const Value steps = x * grid.inverse;
+  const Value codes =
+      IsFloat(zero.dtype) ? Eval<RoundOf>(steps + grid.zero) : Eval<RoundOf>(steps) + grid.zero;
   const Value kept =
       Eval<Clamp>(Eval<ReplaceNonFinite>(codes, least, largest, least), least, largest);
   mask = IsEqual(kept, codes);
-  out = grid.ValueOf(kept, precision);
+  out = CodeGrid::As(kept - grid.zero, precision) * grid.scale;
 }
 
 inline constexpr std::string_view kFakeQuantFormula =
@@ -120,7 +112,7 @@ struct FakeQuantPerTensorAffineCachemask {
   static void Compose(const auto& a, Value x, Value scale, Value zero, Value& out, Value& mask) {
     if (a.number("enabled") >= 1) {
       const Value whole = IsFloat(zero.dtype) ? Converted(zero, kInt64) : zero;
-      return ComposeFakeQuant(a, {x, 0, scale, whole, kFloat32}, kFloat32, out, mask);
+      return ComposeFakeQuant(a, x, 0, scale, whole, kFloat32, out, mask);
     }
     out = x;
     Fill(mask, 1);
@@ -145,8 +137,7 @@ struct FakeQuantPerChannelAffineCachemask {
   static void Infer(auto& a) { InferFakeQuant(a, a.axis("axis", a.tensor("x").rank)); }
 
   static void Compose(const auto& a, Value x, Value scale, Value zero, Value& out, Value& mask) {
-    ComposeFakeQuant(a, {x, a.axis("axis", x.rank), scale, zero, kFloat32}, AtLeastFloat32(x.dtype),
-                     out, mask);
+    ComposeFakeQuant(a, x, a.axis("axis", x.rank), scale, zero, AtLeastFloat32(x.dtype), out, mask);
   }
 };
 
@@ -158,11 +149,11 @@ struct Quantize {
   static constexpr Definition kDefinition = {
       .name = "Quantize",
       .summary = "The integers of torch.quantize_per_tensor and torch.quantize_per_channel.",
-      .formula = "out = clamp(round(x * (1 / scale)) + zeroPoint) to the range of dtype",
+      .formula = "out = clamp(round(x * (1 / scale) + zeroPoint)) to the range of dtype",
       .notes =
           "The scale and the zero point each have one element, or one for each index of the axis, "
-          "or a shape that broadcasts to x. Only a vector of several needs a valid axis. As in "
-          "PyTorch, floating-point zero points are added before rounding. NaN gives 0."};
+          "or a shape that broadcasts to x. Only a vector of several needs a valid axis. NaN gives "
+          "0."};
 
   static int AxisOf(const auto& a) {
     const auto lies_along = [](const TensorView* numbers) {
@@ -184,8 +175,13 @@ struct Quantize {
     const bool is_wide = out.dtype == kInt32;  // Float32 cannot hold its ends.
     const double count = std::ldexp(1, 8 * SizeOf(out.dtype));
     const double least = out.dtype == kUint8 ? 0 : -count / 2;
-    const Value codes = CodeGrid(x, AxisOf(a), scale, zero, is_wide ? kFloat64 : kFloat32).Codes();
-    out = Eval<Clamp>(is_wide ? CodeGrid::As(codes, kFloat64) : codes, least, least + count - 1);
+    if (zero.graph == nullptr) zero = Fill(Temporary(x, kInt32, {}), 0);
+    const CodeGrid grid(x, AxisOf(a), scale, zero, is_wide ? kFloat64 : kFloat32);
+    if (is_wide) {
+      out = Eval<Clamp>(Eval<RoundOf>(x * grid.inverse + grid.zero), least, least + count - 1);
+    } else {
+      Eval<NearestCode>(x, grid.inverse, grid.zero, least, least + count - 1, out);
+    }
   }
 };
 

@@ -187,8 +187,21 @@ struct AngleV2 {
   }
 };
 
-using RoundingFormulas =
+// Not an operator, but the step of Quantize.
+struct NearestCode {
+  static constexpr auto kParams = Params(kX, Input("inverse", ""), Input("zero", ""),
+                                         Double("least", ""), Double("largest", ""), kOut);
+  static constexpr Definition kDefinition = Pointwise({.name = "NearestCode"});
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V inverse, V zero, V& out) {
+    out = AtMost(AtLeast(Round(x * inverse + zero), c["least"]), c["largest"]);
+  }
+};
+
+using Roundings =
     OperatorList<FloorOf, CeilOf, TruncOf, RoundOf, Frac, RoundDecimals, ForeachRoundOffNumberV2,
                  ForeachRoundOffNumber, ReplaceNonFinite, AngleV2>;
+using RoundingFormulas = decltype(Roundings() + OperatorList<NearestCode>());
 
 }  // namespace opsnn::ops::elementwise

@@ -59,7 +59,7 @@ struct SoftplusBackward {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V dy, V x, V& dx) {
     const V z = c["beta"] * x;
-    dx = Select(c["threshold"] < z, dy, dy * Sigmoid(z));
+    dx = Select(c["threshold"] < z, dy, dy / OnePlusExp(-z));
   }
 };
 
@@ -117,7 +117,7 @@ struct LogSigmoid {
   }
 };
 
-using SmoothActivationFormulas =
+using SmoothActivations =
     OperatorList<Celu, EluBackward, SoftplusBackward, Mish, MishBackward, LogSigmoid>;
 
 }  // namespace opsnn::ops::elementwise

@@ -3,6 +3,7 @@
 
 #include "math/error_function.h"
 #include "math/hyperbolic.h"
+#include "math/trigonometry.h"
 #include "ops/elementwise/params.h"
 
 namespace opsnn::ops::elementwise {

@@ -23,8 +23,8 @@ using Twins = TwinsOf<Neg, FloorOf, CeilOf, Frac, RoundDecimals, NanToNum, Exp2O
                       Elu, Hardsigmoid, Hardswish, Hardtanh, LeakyRelu, Mish, SigmoidOf, Threshold>;
 
 constexpr auto kOperators =
-    RecordsOf(RoundingFormulas() + TranscendentalFormulas() + KinkedActivationFormulas() +
-              SmoothActivationFormulas() + ForeachFunctions() + Composites() + Twins());
+    RecordsOf(Roundings() + TranscendentalFormulas() + KinkedActivations() + SmoothActivations() +
+              ForeachFunctions() + Composites() + Twins());
 
 }  // namespace
 

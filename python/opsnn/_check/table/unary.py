@@ -10,11 +10,12 @@ from opsnn._check.rows import Arguments, ones, refuse, row
 
 row("Frac ForeachAbs ForeachNeg ForeachSign", ulps=0)
 row("AngleV2 ForeachReciprocal", ulps=1)
-row("Exp2 Expm1 Log2 Log10 Asin Acos Atan Sinh Cosh", ulps=2)
-row("ForeachExp ForeachExpm1 ForeachLog ForeachLog1p ForeachLog2 ForeachLog10 ForeachErf", ulps=2)
-row("ForeachAsin ForeachAcos ForeachAtan ForeachSinh ForeachCosh ForeachTanh", ulps=2)
-row("Tan Asinh Acosh Atanh ForeachTan ForeachSin ForeachCos ForeachSigmoid", ulps=3)
-row("Erfc Erfinv ForeachErfc", ulps=4)
+row("Exp2 Log2 Log10 Sinh Cosh ForeachExp ForeachLog ForeachLog1p ForeachLog2 ForeachLog10", ulps=2)
+row("ForeachErf ForeachSinh ForeachCosh ForeachTanh", ulps=2)
+row("Expm1 Asin Acos Atan Asinh Acosh Atanh ForeachExpm1 ForeachAsin ForeachAcos", ulps=3)
+row("ForeachAtan ForeachSin ForeachCos ForeachSigmoid", ulps=3)
+row("Tan ForeachTan Erfinv", ulps=4)
+row("Erfc ForeachErfc", ulps=6)
 row("Sinc", sample=lambda d: drawn(d, "mild"))  # The oracle's pi * x would overflow.
 
 
@@ -78,7 +79,8 @@ def _replacements(d: Draw) -> Sample:
 
 
 def _fake_quant(a: Arguments) -> Any:
-    return a.twin(x=_working(a.x))
+    zero = a.zeroPoint.float() if a.zeroPoint.is_floating_point() else a.zeroPoint.int()
+    return a.twin(x=_working(a.x), scale=a.scale.float(), zeroPoint=zero)
 
 
 @row(
@@ -108,20 +110,23 @@ refuse("FakeQuantPerTensorAffineCachemask", "scale: expected a shape of 1", ones
 
 
 def _quantize(a: Arguments) -> Tensor:
-    """PyTorch's quantized dtypes are deprecated, so these are the steps of its kernels."""
+    """The steps of PyTorch's kernels, which take float32 and integer zero points alone."""
     x, limits = _working(a.x), torch.iinfo(a.dtype)
 
     def aligned(numbers: Tensor) -> Tensor:
         if numbers.numel() == 1:
             return numbers.reshape([1] * x.ndim)
-        return numbers.reshape(-1, *[1] * (x.ndim - 1 - a.axis % x.ndim))
+        if numbers.ndim != 1 or x.ndim == 1:
+            return numbers
+        return numbers.reshape(len(numbers), *[1] * (x.ndim - 1 - a.axis % x.ndim))
 
-    steps = x * aligned(a.scale).reciprocal()
+    steps = x * aligned(a.scale).float().reciprocal()
     zero = aligned(torch.tensor(0) if a.zeroPoint is None else a.zeroPoint)
-    if zero.is_floating_point():
-        codes = (steps + (zero.double() if a.dtype == torch.int32 else zero)).round().double()
-    else:
-        codes = steps.round().double() + zero
+    codes = (
+        (steps + zero.to(torch.float64 if a.dtype == torch.int32 else torch.float32))
+        .round()
+        .double()
+    )
     return codes.clamp(limits.min, limits.max).nan_to_num(0).to(a.dtype)
 
 

@@ -16,8 +16,6 @@ HWY_INLINE F32 LookUp32(const float* table, F32 index) {
 }
 #endif
 
-HWY_INLINE F64 CopySign(F64 magnitude, F64 sign) { return hn::CopySign(magnitude.raw, sign.raw); }
-
 // Highway's emulations go by way of integers, and lose the sign of zero.
 #if HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
 template <Toward kWay, class T>

@@ -67,14 +67,18 @@ class LongLoop<Op, T, std::index_sequence<kSlot...>> {
   [[gnu::flatten]] static void Run(const LoopArguments& arguments) {
     const auto context = MakeContext<Op, V>(arguments.coefficients, arguments.on);
     std::byte* data[] = {arguments.data[kSlot]...};
-    const int64_t last = arguments.count * int64_t{sizeof(T)} - kStepBytes;
+    const int64_t last = arguments.count * int64_t{sizeof(T)} - kPartBytes;
     const int64_t moves[] = {(arguments.repeated >> kSlot & 1U) != 0 ? 0 : -1 ...};
     for (int64_t rows = arguments.rows;;) {
-      for (int64_t next = 0; next < last + kStepBytes; next += kStepBytes) {
-        const int64_t at = next < last ? next : last;
-        V x[] = {kReads[kSlot] ? Load(data[kSlot] + (at & moves[kSlot])) : V(0)...};
+      for (int64_t next = 0; next < last + kPartBytes; next += sizeof(V)) {
+        // At the end of a row the parts move back, and may be one and the same.
+        const int64_t first = HWY_MIN(next, last), second = HWY_MIN(next + kPartBytes, last);
+        V x[] = {kReads[kSlot] ? Load(data[kSlot] + (first & moves[kSlot]),
+                                      data[kSlot] + (second & moves[kSlot]))
+                               : V(0)...};
         Op::Apply(context, x[kSlot]...);
-        ((kWrites[kSlot] ? Store(x[kSlot], data[kSlot] + at) : void()), ...);
+        ((kWrites[kSlot] ? Store(x[kSlot], data[kSlot] + first, data[kSlot] + second) : void()),
+         ...);
       }
       if (--rows == 0) break;
       ((data[kSlot] += arguments.pitches[kSlot]), ...);
@@ -82,26 +86,30 @@ class LongLoop<Op, T, std::index_sequence<kSlot...>> {
   }
 
  private:
-  static constexpr bool kInterleaves = HWY_TARGET == HWY_AVX2 && sizeof(T) == 4;
-  using V = std::conditional_t<kInterleaves, Two<Vec<T>>, Vec<T>>;
-  static constexpr int64_t kStepBytes = sizeof(V);
+  // With AVX2 a step has two parts, each a cache line. No other set has been measured.
+  static constexpr bool kInterleaves = HWY_TARGET == HWY_AVX2;
+  using V = std::conditional_t<kInterleaves, Two<Two<Vec<T>>>, Vec<T>>;
+  static constexpr int64_t kPartBytes = kInterleaves ? sizeof(V) / 2 : sizeof(V);
   static constexpr bool kReads[] = {kStreamsOf<Op>[kSlot].reads...};
   static constexpr bool kWrites[] = {kStreamsOf<Op>[kSlot].writes...};
 
-  static HWY_INLINE V Load(const std::byte* from) {
+  static HWY_INLINE V Load(const std::byte* first, [[maybe_unused]] const std::byte* second) {
     if constexpr (kInterleaves) {
-      return {LoadVec<T>(from), LoadVec<T>(from + kStepBytes / 2)};
+      return {{LoadVec<T>(first), LoadVec<T>(first + sizeof(Vec<T>))},
+              {LoadVec<T>(second), LoadVec<T>(second + sizeof(Vec<T>))}};
     } else {
-      return LoadVec<T>(from);
+      return LoadVec<T>(first);
     }
   }
 
-  static HWY_INLINE void Store(V x, std::byte* to) {
+  static HWY_INLINE void Store(V x, std::byte* first, [[maybe_unused]] std::byte* second) {
     if constexpr (kInterleaves) {
-      StoreVec(x.first, to);
-      StoreVec(x.second, to + kStepBytes / 2);
+      StoreVec(x.first.first, first);
+      StoreVec(x.first.second, first + sizeof(Vec<T>));
+      StoreVec(x.second.first, second);
+      StoreVec(x.second.second, second + sizeof(Vec<T>));
     } else {
-      StoreVec(x, to);
+      StoreVec(x, first);
     }
   }
 };

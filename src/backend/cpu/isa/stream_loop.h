@@ -161,9 +161,10 @@ void WidenedLoop(const LoopArguments& arguments) {
 
 template <class Op, DType kDType>
 constexpr Loop LoopIfTaken() {
-  // Float64 is rare in networks, and the baseline's loops serve every processor for it.
-  constexpr bool kLeftToBaseline =
-      kDType == kFloat64 && !kServesFloat64 && Op::kDefinition.promotion != Promotion::kNone;
+  // Float64 is rare in networks, and the baseline's loops serve every processor for it, but for
+  // long formulas, which gain most from wide vectors.
+  constexpr bool kLeftToBaseline = kDType == kFloat64 && !kServesFloat64 && !kIsLong<Op> &&
+                                   Op::kDefinition.promotion != Promotion::kNone;
   if constexpr (!Op::kDefinition.dtypes.contains(kDType) || kLeftToBaseline) {
     return nullptr;
   } else if constexpr (IsHalf(kDType) && SharesLoop<Op>()) {

@@ -33,7 +33,8 @@ Loop LoopOf(const Operator& op, Isa isa, DType dtype) {
   if (op.plugin != nullptr) return &PluginLoop;
   if (dtype == kInt64) return FindIntegerLoop(op.formula_key);
   if (op.promotion == Promotion::kNone) return OptimizerLoopsFor(isa)(op.formula_key, dtype);
-  return ElementwiseLoopsFor(dtype == kFloat64 ? Isa::kBaseline : isa)(op.formula_key, dtype);
+  const Loop own = ElementwiseLoopsFor(isa)(op.formula_key, dtype);  // Float64 may have none.
+  return own != nullptr ? own : ElementwiseLoopsFor(Isa::kBaseline)(op.formula_key, dtype);
 }
 
 }  // namespace opsnn::cpu

@@ -91,7 +91,7 @@ def _quantize(per_channel: bool, dtype: torch.dtype) -> Race:
         # A view, since int_repr would copy.
         return torch.empty(0, dtype=torch.int8).set_(codes.untyped_storage()).view(x.shape)
 
-    # Its vector loop adds the zero point before it rounds, and so may take the next code at a tie.
+    # Its vector loop fuses the multiply-add, and so may take the next code near a tie.
     ours = functools.partial(ops.Quantize, x, scale, zero, torch.int8)
     return Race(ours, {"torch": peer}, tolerance=1.5 / 128)
 
