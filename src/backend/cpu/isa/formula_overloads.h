@@ -16,6 +16,15 @@ HWY_INLINE F32 LookUp32(const float* table, F32 index) {
 }
 #endif
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// clang-format off
+template <class T> HWY_INLINE Vec<T> Max(Vec<T> a, Vec<T> b) { return Select(IsNan(a), a, AtLeast(b, a)); }
+template <class T> HWY_INLINE Vec<T> Min(Vec<T> a, Vec<T> b) { return Select(IsNan(a), a, AtMost(b, a)); }
+template <class V> HWY_INLINE Two<V> Max(Two<V> a, Two<V> b) { return {Max(a.first, b.first), Max(a.second, b.second)}; }
+template <class V> HWY_INLINE Two<V> Min(Two<V> a, Two<V> b) { return {Min(a.first, b.first), Min(a.second, b.second)}; }
+// clang-format on
+#endif
+
 // Highway's emulations go by way of integers, and lose the sign of zero.
 #if HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
 template <Toward kWay, class T>

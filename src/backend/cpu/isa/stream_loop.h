@@ -60,7 +60,8 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
       const bool streams = may_stream && (IsAligned<kSlot>(data[kSlot]) && ...);
       for (int64_t next = 0; next < bytes; next += kCacheLine) {
         const int64_t line = kTakesRows && next > bytes - kCacheLine ? bytes - kCacheLine : next;
-        if (prefetch)
+        // Operands in the cache get the path without jumps. The others wait for memory anyway.
+        if (__builtin_expect(prefetch, !kTakesRows))
           (Prefetch<kSlot>(on, streams, data[kSlot], (line + kPrefetchBytes) & moves[kSlot]), ...);
 #pragma GCC unroll 2
         for (int step = 0; step < kCacheLine; step += kStepBytes) {
@@ -116,7 +117,7 @@ class StreamLoop<Op, kDType, std::index_sequence<kSlot...>> {
     constexpr Param kParam = kStreamsOf<Op>[k];
     if (!kParam.writes || !Holds(kParam.used_if, on) || !Holds(kParam.written_if, on)) return;
     if constexpr (kCanStream && kIsOnlyWritten<k>) {
-      if (streams) {
+      if (streams) [[unlikely]] {
         Outgoing<kStepBytes> outgoing;
         Narrow(x, outgoing.bytes());
         return outgoing.StreamTo(data + at);
