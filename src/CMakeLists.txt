@@ -36,6 +36,9 @@ set_target_properties(opsnn PROPERTIES LINK_DEPENDS "${exports}")
 # The kernels, once per instruction set. Never with -march: that lets wide instructions into
 # inline functions that the linker then shares with portable code.
 file(GLOB kernels CONFIGURE_DEPENDS backend/cpu/isa/*.cc)
+# Its many loops are short, and the copies that -O3 makes of each only double its time to compile.
+set_source_files_properties(backend/cpu/isa/integers.cc
+  PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize")
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ops/*/*.h)
 foreach(header IN LISTS headers)
   file(STRINGS "${header}" line REGEX "^using [A-Za-z0-9]+Formulas =")
