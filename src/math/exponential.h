@@ -13,21 +13,32 @@ struct Binade {
   V fraction;
 };
 
-// e^(x + tiny), where the second term is what rounding took from the first.
-template <class V, class... Tiny>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Binade<V> BinadeOfExp(V x, Tiny... tiny) {
-  const V rounder(Encoding<V>::kRounder), n = MulAdd(x, V(1.4426950408889634), rounder) - rounder;
+// x - n ln(2), for a whole n.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V LessLogsOfTwo(V x, V n) {
   const V rough = NegMulAdd(n, ByPrecision<V>(kRoughLn2, 0x1.62e42ffp-1), x);
-  const V r = (MulAdd(n, ByPrecision<V>(kLn2Excess, 0x1.718432a1b0e26p-35), rough) + ... + tiny);
-  const V rest = Fitted(
+  return MulAdd(n, ByPrecision<V>(kLn2Excess, 0x1.718432a1b0e26p-35), rough);
+}
+
+// (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.
+template <class V>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V BendOfExp(V r) {
+  return Fitted(
       r, {0.49999994F, 0.16666521F, 0.04166828F, 0.0083686905F, 0.0013819513F},
       {0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326136, 0.001388888888888375,
        0.00019841269874815834, 2.480158732554432e-05, 2.7557255406285044e-06,
        2.7557273647451087e-07, 2.5105214474751413e-08, 2.0914685161418067e-09});
-  return {n, MulAdd(rest, r * r, r)};
 }
 
-// 2^(n - kLess), for an exponent that the lanes can hold. The one past the largest gives infinity.
+// e^(x + tiny), where the second term is what rounding took from the first.
+template <class V, class... Tiny>
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline Binade<V> BinadeOfExp(V x, Tiny... tiny) {
+  const V rounder(Encoding<V>::kRounder), n = MulAdd(x, V(1.4426950408889634), rounder) - rounder;
+  const V r = (LessLogsOfTwo(x, n) + ... + tiny);
+  return {n, MulAdd(BendOfExp(r), r * r, r)};
+}
+
+// 2^(n - kLess), for an exponent that the lanes can hold.
 template <int kLess = 0, class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V PowerOfTwo(V n) {
   using Lanes = Encoding<V>;
@@ -61,8 +72,13 @@ template <class V>
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V OnePlusExp(V x) {
   if constexpr (kIsFitted<V>) {
-    const auto [n, fraction] = BinadeOfExp(AtMost(AtLeast(x, V(-40)), ByPrecision<V>(89, 710)));
-    return MulAdd(fraction + V(1), PowerOfTwo(n), V(1));
+    using Lanes = Encoding<V>;
+    const V bounded = AtMost(AtLeast(x, V(-40)), ByPrecision<V>(89, 710));
+    const V rounder(Lanes::kRounder + Lanes::kBias);
+    const V biased = MulAdd(bounded, V(1.4426950408889634), rounder);
+    const V r = LessLogsOfTwo(bounded, biased - rounder);
+    const V near_one = MulAdd(MulAdd(BendOfExp(r), r, V(1)), r, V(1));
+    return MulAdd(near_one, BitCast<V>(ShiftLeft<Lanes::kFractionBits>(WordsOf(biased))), V(1));
   } else {
     return V(1) + Exp(x);
   }

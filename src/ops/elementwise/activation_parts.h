@@ -6,15 +6,15 @@
 
 namespace opsnn::ops::elementwise {
 
-// Glu on the two halves, and the gradient of LogSigmoid.
+// Glu on the two halves.
 struct SigmoidGate {
-  static constexpr auto kParams = Params(kA, kB, Double("sign", ""), kOut);
+  static constexpr auto kParams = Params(kA, kB, kOut);
   static constexpr Definition kDefinition = Pointwise({.name = "SigmoidGate"});
   static constexpr bool kIsLong = true;
 
   template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V a, V b, V& out) {
-    out = a / OnePlusExp(-c["sign"] * b);
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V a, V b, V& out) {
+    out = a / OnePlusExp(-b);
   }
 };
 
@@ -43,6 +43,18 @@ struct LogSigmoidWithTail {
   }
 };
 
+// LogSigmoidBackward without its buffer.
+struct LogSigmoidSlope {
+  static constexpr auto kParams = kBackward;
+  static constexpr Definition kDefinition = Pointwise({.name = "LogSigmoidSlope"});
+  static constexpr bool kIsLong = true;
+
+  template <class V>
+  OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V dy, V x, V& dx) {
+    dx = dy / OnePlusExp(x);
+  }
+};
+
 // Prelu where a is x, and its gradient where a is dy.
 struct ScaledUnlessPositive {
   static constexpr auto kParams = Params(kA, kX, Input("slope", ""), kOut);
@@ -66,7 +78,7 @@ struct ProductUnlessPositive {
 };
 
 using ActivationParts = OperatorList<SigmoidGate, SigmoidGateBackward, LogSigmoidWithTail,
-                                     ScaledUnlessPositive, ProductUnlessPositive>;
+                                     LogSigmoidSlope, ScaledUnlessPositive, ProductUnlessPositive>;
 // Three short lists are compiled as one, since each file takes a second to start.
 using FurtherActivationFormulas =
     decltype(KinkedActivations() + SmoothActivations() + ActivationParts());

@@ -35,7 +35,7 @@ struct Glu {
   static void Infer(auto& a) { a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype); }
 
   static void Compose(const auto& a, Value x, Value& out) {
-    Eval<SigmoidGate>(Half(a, x, 0), Half(a, x, 1), 1, out);
+    Eval<SigmoidGate>(Half(a, x, 0), Half(a, x, 1), out);
   }
 };
 
@@ -97,7 +97,7 @@ struct LogSigmoidBackward {
   }
 
   static void Compose(const auto& /*a*/, Value dy, Value x, Value /*buffer*/, Value& dx) {
-    Eval<SigmoidGate>(dy, x, -1, dx);
+    Eval<LogSigmoidSlope>(dy, x, dx);
   }
 };
 

@@ -44,15 +44,30 @@ HWY_INLINE U32 WithLowByteOf(F32 x) {
   return whole | BitCast<U32>(F32(hn::VecFromMask(F32::Tag(), saturates)));
 }
 
-void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
-  if (dtype == kInt8 || dtype == kUint8) {
-    const hn::Rebind<uint8_t, U32::Tag> bytes;
-    for (int64_t i = 0; i < count; i += F32::kLanes) {
-      hn::StoreU(hn::TruncateTo(bytes, WithLowByteOf(LoadVec<float>(from + 4 * i)).raw), bytes,
-                 reinterpret_cast<uint8_t*>(to + i));
-    }
-    return;
+void NarrowToBytes(const std::byte* from, std::byte* to, int64_t count) {
+#if HWY_TARGET == HWY_AVX2
+  // Four vectors share the shuffles that one would need.
+  for (int64_t i = 0; i < count; i += kLoopStep) {
+    __m256i x[4];
+    for (int k = 0; k < 4; ++k)
+      x[k] = (WithLowByteOf(LoadVec<float>(from + 4 * i + k * sizeof(F32))) & U32(0xff)).raw.raw;
+    const __m256i quads =
+        _mm256_packus_epi16(_mm256_packus_epi32(x[0], x[1]), _mm256_packus_epi32(x[2], x[3]));
+    StoreVec(U32(U32::Raw{
+                 _mm256_permutevar8x32_epi32(quads, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))}),
+             to + i);
   }
+#else
+  const hn::Rebind<uint8_t, U32::Tag> bytes;
+  for (int64_t i = 0; i < count; i += F32::kLanes) {
+    hn::StoreU(hn::TruncateTo(bytes, WithLowByteOf(LoadVec<float>(from + 4 * i)).raw), bytes,
+               reinterpret_cast<uint8_t*>(to + i));
+  }
+#endif
+}
+
+void Narrow(DType dtype, const std::byte* from, std::byte* to, int64_t count) {
+  if (dtype == kInt8 || dtype == kUint8) return NarrowToBytes(from, to, count);
   if (dtype == kFloat16) {
     for (int64_t i = 0; i < count; i += F32::kLanes) {
       StoreInOrder<kFloat16>(LoadVec<float>(from + 4 * i), to + 2 * i);
