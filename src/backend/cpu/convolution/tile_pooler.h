@@ -35,11 +35,16 @@ class TilePooler {
     const auto shape_of = [&](const TensorView& view) {
       return ImageBlock::ShapeOfPlanes(view, problem.pixel_axes());
     };
+    // Wide panels of neighbouring channels are converted in long runs.
+    const bool wide =
+        in_place && kind_ == Kind::kMax && !IsPlanar(problem.from, problem.pixel_axes());
     in_place = in_place && stager_.IsReady(shape_of(problem.from)) &&
                stager_.IsReady(shape_of(problem.to)) &&
                (problem.indices == nullptr || index_stager_.IsReady(shape_of(*problem.indices)));
     panel_ = std::clamp<int64_t>(shape_of(problem.from).channels(), 1,
-                                 in_place ? kChannelsInPlace : kernels_.lanes.panel);
+                                 in_place ? kChannelsInPlace
+                                 : wide   ? kWidestPanel
+                                          : kernels_.lanes.panel);
     windows_at_ = own_.Take(2 * (tiles_.steps[2] + tiles_.steps[3]) * sizeof(Interval));
     if (in_place) return;
     const int64_t pixel_bytes = RoundUp(panel_, kernels_.lanes.vector) * SizeOf(dtype);
