@@ -1,4 +1,4 @@
-"""ATen operators that only rearrange elements, and are traced as views and the copies that we have."""
+"""ATen operators that only rearrange elements, and are traced as views and our copies."""
 
 import functools
 from collections.abc import Callable

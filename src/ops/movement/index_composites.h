@@ -2,38 +2,12 @@
 #pragma once
 
 #include "ops/compose.h"
-#include "ops/movement/borders.h"
 #include "ops/movement/scatters.h"
 #include "ops/movement/subscripts.h"
 
 namespace opsnn::ops::movement {
 
 inline Value OnlyElement(const Value& x) { return x.With(Restrided(x, {}, {})); }
-
-struct IndexFillTensor {
-  static constexpr auto kParams = Params(kX.SafeIfSame(), kDim, InplaceIndexFillTensor::kParams[2],
-                                         InplaceIndexFillTensor::kParams[3], kOut);
-  static constexpr Definition kDefinition = {
-      .name = "IndexFillTensor",
-      .aten = "index_fill.int_Scalar",
-      .summary = "Tensor.index_fill, with the indexes in an array.",
-      .formula = IndexFill::kDefinition.formula,
-      .notes = InplaceIndexFillTensor::kDefinition.notes,
-      .dtypes = kNumbersAndBool};
-
-  static void Infer(auto& a) {
-    InplaceIndexFillTensor::Infer(a);
-    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
-  }
-
-  static void Compose(const auto& a, const Value& x, Value& out) {
-    const Value filled =
-        out.dtype == x.dtype && out.rank == x.rank ? out : Temporary(x, x.dtype, x.shape());
-    Eval<InplaceIndexFillTensor>(CopyInto(filled, x), a.integer("dim"), a.integers("index"),
-                                 a.scalar("value"));
-    out = filled;
-  }
-};
 
 struct InplaceMaskedFillTensor {
   static constexpr auto kParams =

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/joint_indexing.h"
-#include "ops/movement/params.h"
+#include "ops/movement/borders.h"
 
 namespace opsnn::ops::movement {
 
@@ -170,12 +170,38 @@ struct IndexFill {
     a.Output("out", x.shape(), x.dtype);
   }
 
-  static JointScatterProblem Lower(const auto& a) {
+  static JointScatterProblem Lower(const auto& a) { return LowerAt(a, a.tensor("index")); }
+
+  static JointScatterProblem LowerAt(const auto& a, const TensorView& index) {
     const TensorView& x = a.tensor("x");
-    return {JointIndices::Along(a.tensor("out"), a.axis("dim", x.rank), a.tensor("index")),
+    return {JointIndices::Along(a.tensor("out"), a.axis("dim", x.rank), index),
             DenseView(x.dtype, {}),
             {.value = a.scalar("value")},
             &x};
+  }
+};
+
+struct IndexFillTensor {
+  using Twin = InplaceIndexFillTensor;
+  static constexpr auto kParams =
+      Params(kX.SafeIfSame(), kDim, Twin::kParams[2], Twin::kParams[3], kOut);
+  static constexpr Definition kDefinition = {
+      .name = "IndexFillTensor",
+      .aten = "index_fill.int_Scalar",
+      .summary = "Tensor.index_fill, with the indexes in an array.",
+      .formula = IndexFill::kDefinition.formula,
+      .notes = Twin::kDefinition.notes,
+      .dtypes = kReals};
+
+  static void Infer(auto& a) {
+    Twin::Infer(a);
+    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
+  }
+
+  static JointScatterProblem Lower(const auto& a) {
+    const std::span<const int64_t> index = a.integers("index");
+    return IndexFill::LowerAt(
+        a, DenseView(kInt64, Shape{std::ssize(index)}, const_cast<int64_t*>(index.data())));
   }
 };
 

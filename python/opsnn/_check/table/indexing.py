@@ -256,7 +256,8 @@ def _bag_gradient(a: Arguments) -> Any:
     )
 
 
-@row("EmbeddingBagBackward", oracle=_bag_gradient, **_SUMS)
+# ATen adds in another order, which the derived bound allows for in float64.
+@row("EmbeddingBagBackward", oracle=_bag_gradient)
 def _bag_gradients(d: Draw) -> Sample:
     given = _bags(d, 1)
     rows, width = given["weight"].shape

@@ -87,16 +87,38 @@ struct RowMerger {
   using T = std::conditional_t<kDType == kFloat64, double, float>;
   using V = Vec<T>;
   static constexpr int64_t kSize = SizeOf(kDType), kLanes = V::kLanes;
+  static constexpr bool kIsNarrow = kSize < sizeof(T);
+  static constexpr T kIdentity = kMerging == Merging::kSum       ? 0
+                                 : kMerging == Merging::kProduct ? 1
+                                 : kMerging == Merging::kLargest ? -__builtin_huge_valf()
+                                                                 : __builtin_huge_valf();
 
-  static HWY_INLINE V Merge(V so_far, const std::byte* from, double factor) {
-    V term;
-    if constexpr (kDType == kFloat64) {
-      term = LoadVec<double>(from);
+  static HWY_INLINE V Load(const std::byte* from) {
+    if constexpr (kIsNarrow) {
+      return LoadInOrder<kDType>(from);
     } else {
-      term = LoadInOrder<kDType>(from);
+      return LoadVec<T>(from);
     }
+  }
+
+  static HWY_INLINE V Start(const RowTerms& job, int64_t column) {
+    if (job.start == nullptr) return V(kIdentity);
+    if (kIsNarrow && !job.is_unfinished) return Load(job.start + column * kSize);
+    return LoadVec<T>(job.start + column * sizeof(T));
+  }
+
+  static HWY_INLINE void Finish(const RowTerms& job, V result, int64_t column) {
+    if (kMerging == Merging::kSum && job.divisor != 1)
+      result = result / V(static_cast<T>(job.divisor));
+    if constexpr (kIsNarrow) {
+      if (!job.is_unfinished) return StoreInOrder<kDType>(result, job.result + column * kSize);
+    }
+    StoreVec(result, job.result + column * sizeof(T));
+  }
+
+  static HWY_INLINE V Merge(V so_far, V term, V factor) {
     if constexpr (kMerging == Merging::kSum) {
-      return MulAdd(term, V(static_cast<T>(factor)), so_far);
+      return MulAdd(term, factor, so_far);
     } else if constexpr (kMerging == Merging::kProduct) {
       return so_far * term;
     } else {
@@ -105,77 +127,79 @@ struct RowMerger {
     }
   }
 
-  // Some vectors of the row stay in registers for a batch of terms.
+  // Some vectors of the row stay in registers for all the terms.
   template <int kVectors>
-  static HWY_INLINE void MergeColumns(const std::byte* dense, const RowTerm* terms,
-                                      const RowTerm* later, int64_t count, const std::byte* from,
-                                      std::byte* to) {
-    V so_far[kVectors];
-    for (int v = 0; v < kVectors; ++v) so_far[v] = LoadVec<T>(from + v * sizeof(V));
-    for (int64_t k = 0; k < count; ++k) {
-      for (int at = 0; at < kVectors * kLanes * kSize; at += 64) {
-        __builtin_prefetch(dense + later[k].offset * kSize + at);
-      }
-      const std::byte* const row = dense + terms[k].offset * kSize;
+  static HWY_INLINE void MergeColumns(const RowTerms& job, const RowTerm* later, int64_t column,
+                                      V* so_far) {
+    const std::byte* const dense = job.dense + column * kSize;
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) so_far[v] = Start(job, column + v * kLanes);
+    for (int64_t k = 0; k < job.count; ++k) {
+      const std::byte* const ahead = dense + later[k].offset * kSize;
+#pragma GCC unroll 8
+      for (int at = 0; at < kVectors * kLanes * kSize; at += 64) __builtin_prefetch(ahead + at);
+      const std::byte* const row = dense + job.terms[k].offset * kSize;
+      const V factor(static_cast<T>(job.terms[k].factor));
+#pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
-        so_far[v] = Merge(so_far[v], row + v * kLanes * kSize, terms[k].factor);
+        so_far[v] = Merge(so_far[v], Load(row + v * kLanes * kSize), factor);
       }
     }
-    for (int v = 0; v < kVectors; ++v) StoreVec(so_far[v], to + v * sizeof(V));
   }
 
-  static void MergeNarrow(const RowTerms& job, std::byte* row) {
-    V so_far = LoadVec<T>(row);
+  template <int kVectors>
+  static HWY_INLINE void MergeBlocks(const RowTerms& job, const RowTerm* later, int64_t& column) {
+    for (; column + kVectors * kLanes <= job.width; column += kVectors * kLanes) {
+      V results[kVectors];
+      MergeColumns<kVectors>(job, later, column, results);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) Finish(job, results[v], column + v * kLanes);
+    }
+  }
+
+  static HWY_INLINE void MergeShort(const RowTerms& job) {
+    V so_far = Start(job, 0);
     std::byte padded[sizeof(V)] = {};
     for (int64_t k = 0; k < job.count; ++k) {
       std::memcpy(padded, job.dense + job.terms[k].offset * kSize, job.width * kSize);
-      so_far = Merge(so_far, padded, job.terms[k].factor);
+      so_far = Merge(so_far, Load(padded), V(static_cast<T>(job.terms[k].factor)));
     }
-    StoreVec(so_far, row);
+    Finish(job, so_far, 0);
   }
 
-  static void Run(const RowTerms& given, std::byte* row) {
-    constexpr int64_t kBatch = 8, kBytesAhead = 4096, kMostAhead = 24;
+  static void Run(const RowTerms& given) {
+    constexpr int kMost = kMerging == Merging::kSum ? 8 : 4;
     const RowTerms job = given;
-    if (job.width < kLanes) return MergeNarrow(job, row);
-    const int64_t distance = HWY_MIN(kBytesAhead / (job.width * kSize), kMostAhead);
-    for (int64_t first = 0; first < job.count; first += kBatch) {
-      const int64_t count = HWY_MIN(kBatch, job.count - first);
-      const RowTerm* const terms = job.terms + first;
-      const RowTerm* const later =
-          job.terms + HWY_MIN(first + HWY_MAX(distance, count), job.known - count);
-      // The last vector overlaps the one before, and so starts from a copy.
-      const int64_t last = job.width - kLanes;
-      std::byte tail[sizeof(V)];
-      std::memcpy(tail, row + last * sizeof(T), sizeof tail);
-      int64_t column = 0;
-      for (; column + 4 * kLanes <= job.width; column += 4 * kLanes) {
-        std::byte* const part = row + column * sizeof(T);
-        MergeColumns<4>(job.dense + column * kSize, terms, later, count, part, part);
-      }
-      for (; column < job.width; column += kLanes) {
-        const int64_t at = HWY_MIN(column, last);
-        std::byte* const part = row + at * sizeof(T);
-        MergeColumns<1>(job.dense + at * kSize, terms, later, count, at == last ? tail : part,
-                        part);
-      }
-    }
+    if (job.width < kLanes) return MergeShort(job);
+    // About 4 KB ahead, and past the terms of this row if they are gone through several times.
+    const int64_t bytes = job.width * kSize, near = bytes <= 256 ? 16 : bytes <= 1024 ? 4 : 1;
+    const int64_t distance = job.width > kMost * kLanes ? HWY_MAX(near, job.count) : near;
+    const RowTerm* const later = job.terms + HWY_MIN(distance, job.known - job.count);
+    // A last vector that overlaps the one before must read its start first.
+    const bool has_tail = job.width % kLanes != 0;
+    V tail(0);
+    if (has_tail) MergeColumns<1>(job, later, job.width - kLanes, &tail);
+    int64_t column = 0;
+    MergeBlocks<kMost>(job, later, column);
+    MergeBlocks<2>(job, later, column);
+    MergeBlocks<1>(job, later, column);
+    if (has_tail) Finish(job, tail, job.width - kLanes);
   }
 };
 
 template <Merging kMerging>
-void MergeRowsBy(const RowTerms& terms, std::byte* row) {
-  if (terms.dtype == kFloat32) return RowMerger<kMerging, kFloat32>::Run(terms, row);
-  if (terms.dtype == kBfloat16) return RowMerger<kMerging, kBfloat16>::Run(terms, row);
-  terms.dtype == kFloat16 ? RowMerger<kMerging, kFloat16>::Run(terms, row)
-                          : RowMerger<kMerging, kFloat64>::Run(terms, row);
+RowMerge RowMergeBy(DType dtype) {
+  if (dtype == kFloat32) return &RowMerger<kMerging, kFloat32>::Run;
+  if (dtype == kBfloat16) return &RowMerger<kMerging, kBfloat16>::Run;
+  return dtype == kFloat16 ? &RowMerger<kMerging, kFloat16>::Run
+                           : &RowMerger<kMerging, kFloat64>::Run;
 }
 
-void MergeRows(Merging merging, const RowTerms& terms, std::byte* row) {
-  if (merging == Merging::kProduct) return MergeRowsBy<Merging::kProduct>(terms, row);
-  if (merging == Merging::kLargest) return MergeRowsBy<Merging::kLargest>(terms, row);
-  merging == Merging::kSmallest ? MergeRowsBy<Merging::kSmallest>(terms, row)
-                                : MergeRowsBy<Merging::kSum>(terms, row);
+RowMerge RowMergeFor(Merging merging, DType dtype) {
+  if (merging == Merging::kProduct) return RowMergeBy<Merging::kProduct>(dtype);
+  if (merging == Merging::kLargest) return RowMergeBy<Merging::kLargest>(dtype);
+  return merging == Merging::kSmallest ? RowMergeBy<Merging::kSmallest>(dtype)
+                                       : RowMergeBy<Merging::kSum>(dtype);
 }
 
 template <class T, class Turn>
@@ -196,7 +220,7 @@ void TakeLarger(DType dtype, const std::byte* values, int64_t count, uint32_t tu
 
 }  // namespace
 
-constinit const IndexLoops kIndexLoops = {&InRange, &AddPlaces, &CountTrue, &MergeRows,
+constinit const IndexLoops kIndexLoops = {&InRange, &AddPlaces, &CountTrue, &RowMergeFor,
                                           &TakeLarger};
 
 }  // namespace opsnn::cpu::OPSNN_ISA

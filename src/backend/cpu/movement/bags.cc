@@ -22,13 +22,31 @@ ScatterProblem Between(const TensorView& from, const TensorView& to, Merging mer
   return {{Indexing::Picks::kSlices, {to, DenseView(kInt64, Shape{0}), from}, 0, ""}, {merging}};
 }
 
-// Passes over an element that a vector of int32 or int64 lacks.
-void Note(const TensorView& vector, int64_t k, int64_t value) {
-  if (k >= vector.size) return;
-  std::byte* const to = ElementAt(vector, k * StepOf(vector, 0));
-  vector.dtype == kInt64 ? StoreUnaligned(to, value)
-                         : StoreUnaligned(to, static_cast<int32_t>(value));
-}
+// Writes a value to some elements of a vector of int32 or int64, as far as that reaches.
+class Notes {
+ public:
+  explicit Notes(const TensorView& vector)
+      : data_(DataOf(vector)),
+        size_(vector.size),
+        step_(StepOf(vector, 0)),
+        is_wide_(vector.dtype == kInt64) {}
+
+  void Put(int64_t first, int64_t end, int64_t value) const {
+    is_wide_ ? PutAs(first, end, value) : PutAs(first, end, static_cast<int32_t>(value));
+  }
+
+ private:
+  template <class T>
+  void PutAs(int64_t first, int64_t end, T value) const {
+    std::byte* const data = data_;
+    const int64_t step = step_ * int64_t{sizeof value}, last = std::min(end, size_);
+    for (int64_t k = first; k < last; ++k) StoreUnaligned(data + k * step, value);
+  }
+
+  std::byte* data_;
+  int64_t size_, step_;
+  bool is_wide_;
+};
 
 class BagsTask : public IndexTask {
  protected:
@@ -46,26 +64,26 @@ class BagsTask : public IndexTask {
     CheckIndices("indices", bags.indices, bags.table.dims[0]);
   }
 
-  // Lists a bag's terms, each with its index as its row. Returns where they end.
-  static RowTerm* ListBag(const Bags& bags, int64_t bag, RowTerm* next) {
-    const int64_t first = OffsetOf(bags, bag), count = OffsetOf(bags, bag + 1) - first;
-    if (count == 0) return next;
-    const int64_t step = StepOf(bags.indices, 0), ignored = bags.ignored_index;
+  // Calls visit(index, factor) for the terms at some places among the indices.
+  template <class Visit>
+  static void ForEachTerm(const Bags& bags, int64_t first, int64_t end, const Visit& visit) {
+    if (first == end) return;
+    const int64_t ignored = bags.ignored_index;
     const TensorView* const weights = bags.weights;
-    WithIndices(IndicesAt(bags.indices, first * step, step), [&](auto indices) {
-      for (int64_t k = 0; k < count; ++k) {
-        const int64_t index = indices[k];
-        if (index == ignored) continue;
-        *next = {index, 0, 1};
-        if (weights != nullptr) {
-          const std::byte* const weight = ElementAt(*weights, (first + k) * StepOf(*weights, 0));
-          next->factor = weights->dtype == kFloat32 ? LoadUnaligned<float>(weight)
-                                                    : LoadElement(weights->dtype, weight);
-        }
-        ++next;
+    const std::byte* const factors = weights != nullptr ? weights->data() : nullptr;
+    const DType dtype = weights != nullptr ? weights->dtype : kFloat32;
+    const int64_t step = weights != nullptr ? StepOf(*weights, 0) * SizeOf(dtype) : 0;
+    WithIndices(IndicesAt(bags.indices, 0, StepOf(bags.indices, 0)), [&](const auto indices) {
+      for (int64_t k = first; k < end; ++k) {
+        if (indices[k] == ignored) continue;
+        visit(indices[k], factors == nullptr  ? 1
+                          : dtype == kFloat32 ? LoadUnaligned<float>(factors + k * step)
+                          : dtype == kBfloat16
+                              ? std::bit_cast<float>(
+                                    uint32_t{LoadUnaligned<uint16_t>(factors + k * step)} << 16U)
+                              : LoadElement(dtype, factors + k * step));
       }
     });
-    return next;
   }
 };
 
@@ -107,30 +125,30 @@ class BagTask final : public BagsTask {
     });
     // What belongs to no bag.
     const int64_t count = CountOf(bags);
-    for (int64_t k = count > 0 ? OffsetOf(bags, count) : 0; k < problem.bag_of_index.size; ++k) {
-      Note(problem.bag_of_index, k, std::max<int64_t>(count - 1, 0));
-    }
-    Note(problem.sizes, count, 0);
-    if (bags.merging != Merging::kLargest) Note(problem.winners, count, 0);
+    Notes(problem.bag_of_index)
+        .Put(count > 0 ? OffsetOf(bags, count) : 0, INT64_MAX, std::max<int64_t>(count - 1, 0));
+    Notes(problem.sizes).Put(count, INT64_MAX, 0);
+    if (bags.merging != Merging::kLargest) Notes(problem.winners).Put(count, INT64_MAX, 0);
   }
 
   void MergeBags(const BagProblem& problem, const ScatterProblem& rows, int64_t first, int64_t end,
                  std::byte* scratch) const {
     if (first == end) return;
     const Bags& bags = problem.bags;
-    const int64_t pitch = StepOf(bags.table, 0);
     const bool adds = bags.merging != Merging::kLargest;
+    const int64_t pitch = adds ? StepOf(bags.table, 0) : 1;
+    const Notes bag_of_index(problem.bag_of_index), sizes(problem.sizes), winners(problem.winners);
     RowTerm* const terms = reinterpret_cast<RowTerm*>(scratch) + OffsetOf(bags, first);
     RowTerm* next = terms;
-    for (int64_t bag = first; bag < end; ++bag) {
-      RowTerm* const own = std::exchange(next, ListBag(bags, bag, next));
-      Note(problem.sizes, bag, next - own);
-      if (adds) Note(problem.winners, bag, next - own);
-      const int64_t noted = std::min(OffsetOf(bags, bag + 1), problem.bag_of_index.size);
-      for (int64_t k = OffsetOf(bags, bag); k < noted; ++k) Note(problem.bag_of_index, k, bag);
-      for (RowTerm& term : std::span(own, next)) {
-        term = {bag, adds ? term.row * pitch : term.row, term.factor};
-      }
+    for (int64_t bag = first, start = OffsetOf(bags, first); bag < end; ++bag) {
+      const int64_t stop = OffsetOf(bags, bag + 1);
+      const RowTerm* const own = next;
+      ForEachTerm(bags, start, stop, [&](int64_t index, double factor) {
+        *next++ = {bag, index * pitch, factor};
+      });
+      sizes.Put(bag, bag + 1, next - own);
+      if (adds) winners.Put(bag, bag + 1, next - own);
+      bag_of_index.Put(std::exchange(start, stop), stop, bag);
     }
     if (bags.merged.size == 0) return;
     if (adds) return MergeRows(settings_, rows, {terms, next}, first, end);
@@ -203,12 +221,14 @@ class BagGradientTask final : public BagsTask {
     RowTerm* const listed = reinterpret_cast<RowTerm*>(scratch);
     RowTerm* next = listed;
     for (int64_t bag = 0; bag < CountOf(bags); ++bag) {
-      RowTerm* const own = std::exchange(next, ListBag(bags, bag, next));
-      const double share =
-          bags.merging == Merging::kMean && next > own ? 1 / static_cast<double>(next - own) : 1;
-      for (RowTerm& term : std::span(own, next)) {
-        term = {term.row, bag * StepOf(bags.merged, 0), term.factor * share};
-      }
+      RowTerm* const own = next;
+      const int64_t offset = bag * StepOf(bags.merged, 0);
+      ForEachTerm(bags, OffsetOf(bags, bag), OffsetOf(bags, bag + 1),
+                  [&](int64_t index, double factor) {
+                    *next++ = {index, offset, factor};
+                  });
+      if (bags.merging != Merging::kMean) continue;
+      for (RowTerm& term : std::span(own, next)) term.factor = 1 / static_cast<double>(next - own);
     }
     const ScatterProblem rows = Between(bags.merged, bags.table, Merging::kSum);
     const SortedTerms terms = SortByRow(listed, next - listed, rows.at.extent);

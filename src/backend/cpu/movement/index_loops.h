@@ -23,14 +23,23 @@ struct RowTerm {
   double factor;   // Only sums have one.
 };
 
+// All rows are contiguous.
 struct RowTerms {
-  const std::byte* dense;  // Rows are contiguous, and of a floating-point dtype.
-  DType dtype;
+  const std::byte* dense;
   int64_t width;
   const RowTerm* terms;
   int64_t count;
   int64_t known;  // The terms after `count`, up to here, are only fetched ahead.
+
+  const std::byte* start;  // Null for the value that no term would notice.
+  std::byte* result;       // May be the start.
+  double divisor = 1;
+  // The start and the result are of fp32 or float64, with room for a vector at least. If not, they
+  // have the terms' dtype, and are at least 16 wide.
+  bool is_unfinished = false;
 };
+
+using RowMerge = void (*)(const RowTerms& terms);
 
 struct IndexLoops {
   // Whether all lie in [0, extent).
@@ -41,8 +50,8 @@ struct IndexLoops {
                      DType dtype, std::byte* places);
   // The number of contiguous bytes that are not 0.
   int64_t (*count_true)(const std::byte* mask, int64_t count);
-  // Merges the terms, in order, into a row of fp32 or float64 with room for a vector at least.
-  void (*merge_rows)(Merging merging, const RowTerms& terms, std::byte* row);
+  // What merges terms of a floating-point dtype, in order. A mean only adds them.
+  RowMerge (*row_merge)(Merging merging, DType dtype);
   // Where a value of fp32 or float64 is above the best so far, it replaces that and notes its turn
   // in an unsigned integer of its own size.
   void (*take_larger)(DType dtype, const std::byte* values, int64_t count, uint32_t turn,

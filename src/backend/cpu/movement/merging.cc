@@ -31,37 +31,81 @@ T Merge(T so_far, T term) {
   }
 }
 
-template <Merging kMerging, class T, class I>
-[[gnu::noinline]] void MergeEachAs(const std::byte* terms, IndexRun<I> given_indices, int64_t count,
-                                   const TablePart& part) {
-  constexpr int64_t kSize = sizeof(T), kSpares = 32;
-  // Terms for rows outside the part go here, since a branch on a random index is a costly guess.
-  T spares[kSpares] = {};
-  const auto merge = [&, data = part.sheet.data, first = part.first,
-                      rows = static_cast<uint64_t>(part.rows)](IndexRun<I> indices, int64_t pitch,
-                                                               int64_t stride, bool is_whole) {
-#pragma GCC unroll 2
-    for (int64_t k = 0; k < count; ++k) {
-      const auto row = static_cast<uint64_t>(indices[k] - first);
-      auto address = reinterpret_cast<uintptr_t>(data) + (row * pitch + k * stride) * kSize;
-      if (!is_whole) {
-        const auto spare = reinterpret_cast<uintptr_t>(spares + (k & (kSpares - 1)));
-        address = spare + ((address - spare) & -uintptr_t{row < rows});
-      }
-      void* const place = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-      T value = LoadUnaligned<T>(terms + k * kSize);
-      if constexpr (kMerging != Merging::kLast) {
-        value = Merge<kMerging>(LoadUnaligned<T>(place), value);
-      }
-      StoreUnaligned(place, value);
+// A processor that does not let loads pass stores to unknown addresses would wait for each index in
+// turn. So several are read before anything is stored.
+template <Merging kMerging, class T, int kCount, class I>
+[[gnu::always_inline]] inline void MergeBatch(const std::byte* terms, const std::byte* places,
+                                              std::byte* table) {
+  constexpr int64_t kSize = sizeof(T);
+  int64_t at[kCount];
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; ++k) at[k] = LoadUnaligned<I>(places + k * sizeof(I));
+#pragma GCC unroll 8
+  for (int k = 0; k < kCount; ++k) {
+    T value = LoadUnaligned<T>(terms + k * kSize);
+    if constexpr (kMerging != Merging::kLast) {
+      value = Merge<kMerging>(LoadUnaligned<T>(table + at[k] * kSize), value);
     }
-  };
-  const bool plain = given_indices.stride == 1 && part.sheet.pitch == 1 && part.sheet.stride == 0;
-  if (part.rows != TablePart().rows) {
-    return merge(given_indices, part.sheet.pitch, part.sheet.stride, false);
+    StoreUnaligned(table + at[k] * kSize, value);
   }
-  plain ? merge({given_indices.data, 1}, 1, 0, true)
-        : merge(given_indices, part.sheet.pitch, part.sheet.stride, true);
+}
+
+template <Merging kMerging, class T, class I>
+void MergeAt(const std::byte* terms, const std::byte* places, int64_t count, std::byte* table) {
+  constexpr int kBatch = 8;
+  int64_t k = 0;
+  for (; k + kBatch <= count; k += kBatch) {
+    MergeBatch<kMerging, T, kBatch, I>(terms + k * sizeof(T), places + k * sizeof(I), table);
+  }
+  for (; k < count; ++k) {
+    MergeBatch<kMerging, T, 1, I>(terms + k * sizeof(T), places + k * sizeof(I), table);
+  }
+}
+
+// Its places are contiguous, and count elements of the table.
+using MergeLoop = void (*)(const std::byte* terms, const std::byte* places, int64_t count,
+                           std::byte* table);
+
+template <class I>
+MergeLoop MergeLoopFor(Merging merging, DType dtype) {
+  using enum Merging;
+  if (merging == kLast) {
+    const int size = SizeOf(dtype);
+    if (size == 4) return &MergeAt<kLast, uint32_t, I>;
+    if (size == 2) return &MergeAt<kLast, uint16_t, I>;
+    return size == 1 ? &MergeAt<kLast, uint8_t, I> : &MergeAt<kLast, uint64_t, I>;
+  }
+  MergeLoop loop = nullptr;
+  WithWorkingType(dtype, [&]<class T>(T /*type*/) {
+    loop = merging == kProduct    ? &MergeAt<kProduct, T, I>
+           : merging == kLargest  ? &MergeAt<kLargest, T, I>
+           : merging == kSmallest ? &MergeAt<kSmallest, T, I>
+                                  : &MergeAt<kSum, T, I>;
+  });
+  return loop;
+}
+
+// Terms for rows outside the part go to spare places, since a branch on a random index is a costly
+// guess. A table that is taken in parts is large, so its places are fetched too.
+template <class I>
+void FindPlaces(IndexRun<I> indices, int64_t first, int64_t count, const TablePart& part,
+                int64_t spare, int64_t* places) {
+  const auto [data, dtype, stride, pitch] = part.sheet;
+  const int64_t first_row = part.first, size = SizeOf(dtype);
+  const auto rows = static_cast<uint64_t>(part.rows);
+  if (part.is_whole()) {
+#pragma GCC unroll 4
+    for (int64_t k = 0; k < count; ++k)
+      places[k] = indices[first + k] * pitch + (first + k) * stride;
+    return;
+  }
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < count; ++k) {
+    const int64_t row = indices[first + k] - first_row, other = spare + k;
+    const int64_t inside = -int64_t{static_cast<uint64_t>(row) < rows};
+    places[k] = other + ((row * pitch + (first + k) * stride - other) & inside);
+    __builtin_prefetch(data + places[k] * size);
+  }
 }
 
 }  // namespace
@@ -74,22 +118,24 @@ DType WorkingType(const ScatterProblem& problem) {
 
 void MergeEach(Merging merging, const std::byte* terms, const Indices& indices, int64_t count,
                const TablePart& part) {
-  using enum Merging;
-  WithIndices(indices, [&](auto run) {
-    if (merging == kLast) {
-      const int size = SizeOf(part.sheet.dtype);
-      if (size == 4) return MergeEachAs<kLast, uint32_t>(terms, run, count, part);
-      if (size == 2) return MergeEachAs<kLast, uint16_t>(terms, run, count, part);
-      return size == 1 ? MergeEachAs<kLast, uint8_t>(terms, run, count, part)
-                       : MergeEachAs<kLast, uint64_t>(terms, run, count, part);
-    }
-    WithWorkingType(part.sheet.dtype, [&]<class T>(T /*type*/) {
-      if (merging == kProduct) return MergeEachAs<kProduct, T>(terms, run, count, part);
-      if (merging == kLargest) return MergeEachAs<kLargest, T>(terms, run, count, part);
-      merging == kSmallest ? MergeEachAs<kSmallest, T>(terms, run, count, part)
-                           : MergeEachAs<kSum, T>(terms, run, count, part);
-    });
-  });
+  const Target& sheet = part.sheet;
+  if (part.is_whole() && indices.stride == 1 && sheet.pitch == 1 && sheet.stride == 0) {
+    const auto find = indices.dtype == kInt64 ? &MergeLoopFor<int64_t> : &MergeLoopFor<int32_t>;
+    return find(merging, sheet.dtype)(terms, indices.data, count, sheet.data);
+  }
+  constexpr int64_t kStretch = 128;
+  const MergeLoop merge = MergeLoopFor<int64_t>(merging, sheet.dtype);
+  const int64_t size = SizeOf(sheet.dtype);
+  int64_t places[kStretch], spares[kStretch + 2];
+  if (!part.is_whole()) std::fill_n(spares, std::min(count, kStretch) + 2, 0);
+  const auto distance =
+      reinterpret_cast<intptr_t>(spares + 1) - reinterpret_cast<intptr_t>(sheet.data);
+  const int64_t spare = distance >> std::countr_zero(static_cast<uint64_t>(size));
+  for (int64_t first = 0; first < count; first += kStretch) {
+    const int64_t length = std::min(kStretch, count - first);
+    WithIndices(indices, [&](auto run) { FindPlaces(run, first, length, part, spare, places); });
+    merge(terms + first * size, reinterpret_cast<std::byte*>(places), length, sheet.data);
+  }
 }
 
 void FillWithIdentity(Merging merging, DType type, std::byte* to, int64_t count) {
@@ -135,24 +181,22 @@ void Stager::Wrap(std::byte* results, int64_t count) {
   }
 }
 
-void Stager::Average(std::byte* sums, int64_t count, const int64_t* terms, int64_t stride,
-                     int64_t extra) {
+void Stager::Average(std::byte* sums, int64_t count, const double* terms, bool is_shared,
+                     double extra) {
   Wrap(sums, count);
   WithWorkingType(type, [&]<class T>(T /*type*/) {
-    const auto divide = [sums](int64_t k, T by) {
+    const auto divide = [=](int64_t k, double own) {
       const T sum = LoadUnaligned<T>(sums + k * sizeof(T));
+      const T by = static_cast<T>(own + extra + (own + extra == 0 ? 1 : 0));
       T mean = sum / by;
       if constexpr (std::is_integral_v<T>) mean -= sum % by < 0 ? 1 : 0;
       StoreUnaligned(sums + k * sizeof(T), mean);
     };
-    const auto divisor = [extra](int64_t own) {
-      return static_cast<T>(std::max<int64_t>(own + extra, 1));
-    };
-    if (stride == 0) {
-      const T by = divisor(*terms);
-      for (int64_t k = 0; k < count; ++k) divide(k, by);
+    const double shared = *terms;
+    if (is_shared) {
+      for (int64_t k = 0; k < count; ++k) divide(k, shared);
     } else {
-      for (int64_t k = 0; k < count; ++k) divide(k, divisor(terms[k * stride]));
+      for (int64_t k = 0; k < count; ++k) divide(k, terms[k]);
     }
   });
 }

@@ -15,6 +15,8 @@ DType WorkingType(const ScatterProblem& problem);
 
 // Some rows of a table, from its row `first`.
 struct TablePart {
+  bool is_whole() const { return rows == INT64_MAX; }
+
   Target sheet;
   int64_t first = 0;
   int64_t rows = INT64_MAX;
@@ -44,9 +46,9 @@ class Stager {
   // Integers wrap, and booleans saturate, in their own dtype before anything else sees them.
   void Wrap(std::byte* results, int64_t count);
 
-  // Divides each sum by the number of its terms, and by one more if `extra` is 1. Those
-  // numbers are `stride` apart. Integers round down.
-  void Average(std::byte* sums, int64_t count, const int64_t* terms, int64_t stride, int64_t extra);
+  // Divides each sum by `extra` more than the number of its terms, unless that is 0. Each has a
+  // number of its own, or all share the first. Integers round down.
+  void Average(std::byte* sums, int64_t count, const double* terms, bool is_shared, double extra);
 
   // From packed results, which it may change.
   void Store(std::byte* results, const Target& to, int64_t rows, int64_t columns);

@@ -9,6 +9,11 @@ namespace {
 using enum Indexing::Operand;
 using Offsets = Indexing::Walk::Offsets;
 
+constexpr std::string_view kSharedRowsNote =
+    "Each thread reads all the indices, and writes its own rows.";
+constexpr std::string_view kSharedLanesNote =
+    "Each thread takes some lanes through all the indices, in order.";
+
 bool IsJoint(const Call& call) { return call.op->lowering->engine == JointScatterProblem::kEngine; }
 
 // Without addresses. With masks, it has the most picks that there can be.
@@ -81,45 +86,56 @@ class RowCopyTask final : public ScatterTask {
   RowCopyTask(const Call& call, const Settings& settings) : ScatterTask(call, settings) {}
 
  private:
-  // Rows too narrow to share go whole to an owner, and each thread then reads all the indices.
-  int OwnersFor(const Indexing& at) const {
-    constexpr int64_t kWideRowBytes = 2048;
-    const int size = SizeOf(at.table.dtype);
-    const int64_t picks = at.picks.size(), lanes = at.lanes.size();
-    if (picks < 64 || lanes * size >= kWideRowBytes * team_) return 1;
-    return SplitEvenly(picks * lanes, kCopyBytesPerThread / size, team_).parts;
-  }
+  struct RowRange {
+    int64_t first, end;
+  };
+
+  // With rows enough, each thread reads all the indices and writes a range of the table's rows.
+  static bool SharesRows(const Indexing& at) { return at.picks.size() >= 16; }
 
   EvenSplit Split(const Indexing& at) const {
-    const int owners = OwnersFor(at);
-    return owners > 1 ? EvenSplit{owners, owners} : SplitLanes(at, at.picks.size());
+    if (!SharesRows(at)) return SplitLanes(at, at.picks.size());
+    const int64_t row_bytes = at.lanes.size() * SizeOf(at.table.dtype);
+    return SplitEvenly(at.picks.size(), CeilDiv(kCopyBytesPerThread, row_bytes), team_);
+  }
+
+  // Where some of the indices lie. Writes into a cache keep to a small part of it.
+  static RowRange SampledRange(const Indexing& at) {
+    constexpr int64_t kSamples = 16;
+    RowRange range{at.extent, 0};
+    for (int64_t k = 0; k < kSamples; ++k) {
+      const int64_t pick = (at.picks.size() - 1) * k / (kSamples - 1);
+      const int64_t row = IndexAt(at.index, at.picks.OffsetsOf(pick)[kIndex]);
+      range = {std::min(range.first, row), std::max(range.end, row + 1)};
+    }
+    return range;
   }
 
   void Scatter(const ScatterProblem& problem, std::byte* /*scratch*/) const override {
     const Indexing& at = problem.at;
     CopyStart(at);
     if (at.empty()) return;
-    const int owners = OwnersFor(at);
-    InParallel(Split(at), [&](int part, int64_t first, int64_t end) {
+    const EvenSplit split = Split(at);
+    const bool shares_rows = SharesRows(at) && split.parts > 1;
+    const RowRange busy = shares_rows ? SampledRange(at) : RowRange{};
+    const EvenSplit shares{busy.end - busy.first, split.parts};
+    InParallel(split, [&](int part, int64_t first, int64_t end) {
       const Mover mover(settings_, at.dense.size * SizeOf(at.dense.dtype));
+      RowRange own{0, at.extent};
+      if (shares_rows && part > 0) own.first = busy.first + shares.FirstOf(part);
+      if (shares_rows && part + 1 < split.parts) own.end = busy.first + shares.FirstOf(part + 1);
       const auto copy_run = [&](const Offsets& lane, int64_t /*done*/, int64_t lanes) {
         at.picks.ForEachRun(0, at.picks.size(), [&](const Offsets& pick, int64_t, int64_t picks) {
-          CopyRows(at, mover, Advanced(lane, pick, 1), lanes, picks, part % owners, owners);
+          CopyRows(at, mover, Advanced(lane, pick, 1), lanes, picks, own);
         });
       };
-      owners > 1 ? at.lanes.ForEachRun(0, at.lanes.size(), copy_run)
-                 : at.lanes.ForEachRun(first, end - first, copy_run);
+      SharesRows(at) ? at.lanes.ForEachRun(0, at.lanes.size(), copy_run)
+                     : at.lanes.ForEachRun(first, end - first, copy_run);
     });
   }
 
-  // Neighbouring rows stay together, and any stretch of the table is shared about evenly.
-  static int OwnerOf(int64_t row, uint64_t owners) {
-    return static_cast<int>(
-        (static_cast<uint64_t>(row / 8) * 0x9e3779b1 % (1ULL << 32U) * owners) >> 32U);
-  }
-
   static void CopyRows(const Indexing& at, const Mover& mover, const Offsets& offsets,
-                       int64_t lanes, int64_t picks, int owner, int owners) {
+                       int64_t lanes, int64_t picks, RowRange range) {
     constexpr int64_t kBatch = 512, kAhead = 4, kMostFetched = 512;
     const Offsets &across = at.lanes[0].strides, &along = at.picks[0].strides;
     const Source from{ElementAt(at.dense, offsets[kDense]), at.dense.dtype, across[kDense],
@@ -131,10 +147,13 @@ class RowCopyTask final : public ScatterTask {
     } own[kBatch];
     for (int64_t first = 0; first < picks; first += kBatch) {
       int64_t count = 0;
-      for (int64_t pick = first; pick < std::min(first + kBatch, picks); ++pick) {
-        own[count] = {pick, IndexAt(at.index, offsets[kIndex] + pick * along[kIndex])};
-        count += OwnerOf(own[count].row, owners) == owner ? 1 : 0;
-      }
+      WithIndices(IndicesAt(at.index, offsets[kIndex], along[kIndex]), [&](auto indices) {
+        for (int64_t pick = first, end = std::min(first + kBatch, picks); pick < end; ++pick) {
+          const int64_t row = indices[pick];
+          own[count] = {pick, row};
+          count += static_cast<uint64_t>(row - range.first) < uint64_t(range.end - range.first);
+        }
+      });
       for (int64_t k = 0; k < count; ++k) {
         if (k + kAhead < count) {
           mover.Prefetch(to.At(own[k + kAhead].row, 0).data, fetched);
@@ -147,10 +166,7 @@ class RowCopyTask final : public ScatterTask {
 
   Description Describe(const Call& call) const override {
     const Indexing at = Planned(call).at;
-    return DescribeIndexing(
-        at, Split(at),
-        OwnersFor(at) > 1 ? "Each thread reads all the indices, and writes its own rows."
-                          : "Each thread takes some lanes through all the indices, in order.");
+    return DescribeIndexing(at, Split(at), SharesRows(at) ? kSharedRowsNote : kSharedLanesNote);
   }
 };
 
@@ -171,8 +187,8 @@ class SortedRowsTask final : public ScatterTask {
     at.picks.ForEachRun(0, at.picks.size(), [&](const Offsets& offsets, int64_t, int64_t length) {
       for (int64_t k = 0; k < length; ++k) {
         const int64_t row = IndexAt(at.index, offsets[kIndex] + k * along[kIndex]);
-        listed[count] = {row, offsets[kDense] + k * along[kDense], problem.rule.factor};
-        count += row != problem.ignored_index ? 1 : 0;
+        if (row == problem.ignored_index) continue;
+        listed[count++] = {row, offsets[kDense] + k * along[kDense], problem.rule.factor};
       }
     });
     const SortedTerms terms = SortByRow(listed, count, at.extent);
@@ -279,12 +295,12 @@ class LaneTask final : public ScatterTask {
     }
     Sweep(problem, stager, patch, rule.merging, results, nullptr);
     if (rule.merging == Merging::kMean) {
-      const Target counts{window + results_bytes_, kInt64, 1, patch.lanes};
-      std::memset(counts.data, 0, patch.rows * patch.lanes * sizeof(int64_t));
-      FillWithIdentity(Merging::kProduct, kInt64, constants, longest);
+      const Target counts{window + results_bytes_, kFloat64, 1, patch.lanes};
+      std::memset(counts.data, 0, patch.rows * patch.lanes * sizeof(double));
+      FillWithIdentity(Merging::kProduct, kFloat64, constants, longest);
       Sweep(problem, stager, patch, Merging::kSum, counts, constants);
-      stager.Average(window, patch.rows * patch.lanes, reinterpret_cast<int64_t*>(counts.data), 1,
-                     rule.with_start ? 1 : 0);
+      stager.Average(window, patch.rows * patch.lanes, reinterpret_cast<double*>(counts.data),
+                     false, rule.with_start ? 1 : 0);
     }
     if (!in_table_) stager.Store(window, table, patch.rows, patch.lanes);
   }
@@ -325,10 +341,8 @@ class LaneTask final : public ScatterTask {
   }
 
   Description Describe(const Call& call) const override {
-    Description description = DescribeIndexing(
-        Planned(call).at, split_,
-        shares_rows_ ? "Each thread reads all the indices, and writes its own rows."
-                     : "Each thread takes some lanes through all the indices, in order.");
+    Description description = DescribeIndexing(Planned(call).at, split_,
+                                               shares_rows_ ? kSharedRowsNote : kSharedLanesNote);
     description.plan.Add("windowRows", window_.rows).Add("windowLanes", window_.lanes);
     return description;
   }

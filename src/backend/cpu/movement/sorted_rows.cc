@@ -10,16 +10,29 @@ size_t TermsBefore(SortedTerms terms, int64_t row) {
   return std::ranges::lower_bound(terms, row, {}, &RowTerm::row) - terms.begin();
 }
 
+// A frequent token's row would lose its later terms to a total that has grown large.
+constexpr int64_t kMostAtOnce = 64;
+
+// Whether a row can go from its start to the table through registers alone.
+bool IsDirect(const Indexing& at) {
+  const Offsets& across = at.lanes[0].strides;
+  const DType dtype = at.dense.dtype;
+  return IsFloat(dtype) && at.lanes.rank() == 1 && at.lanes.size() >= 16 && across[kDense] == 1 &&
+         at.table.dtype == dtype && across[kTable] == 1 &&
+         (!at.start || (at.start->dtype == dtype && across[kStart] == 1));
+}
+
 class RowWriter {
  public:
   RowWriter(const Settings& settings, const ScatterProblem& problem)
       : at_(problem.at),
         rule_(problem.rule),
         across_(at_.lanes[0].strides),
-        merge_rows_(IndexLoopsFor(settings.isa).merge_rows),
+        merge_(IndexLoopsFor(settings.isa).row_merge(rule_.merging, at_.dense.dtype)),
         writes_every_row_(WritesEveryRow(at_)),
         with_start_(at_.start && rule_.with_start),
         prefetches_(settings.enabled(Switch::kPrefetch)),
+        is_direct_(IsDirect(at_)),
         stager_(settings, problem,
                 writes_every_row_ ? at_.table.size * SizeOf(at_.table.dtype) : 0) {}
 
@@ -38,8 +51,13 @@ class RowWriter {
 
   // Of the first `count` terms. The others are only fetched ahead.
   void MergeRow(SortedTerms terms, int64_t count) {
-    const int64_t lanes = at_.lanes.size();
-    if (at_.lanes.rank() == 1 && lanes <= kTermStretch) return MergeRun({}, lanes, terms, count);
+    const int64_t lanes = at_.lanes.size(), row = terms[0].row;
+    if (is_direct_ && count <= kMostAtOnce) {
+      const int64_t merged = rule_.merging == Merging::kMean ? count + (with_start_ ? 1 : 0) : 1;
+      return merge_({at_.dense.data(), lanes, terms.data(), count, Known(terms, count),
+                     with_start_ ? StartAt({}, row).data : nullptr, TableAt({}, row).data,
+                     static_cast<double>(merged)});
+    }
     for (int64_t first = 0; first < lanes; first += kTermStretch) {
       at_.lanes.ForEachRun(first, std::min(kTermStretch, lanes - first),
                            [&](const Offsets& offsets, int64_t /*done*/, int64_t length) {
@@ -49,6 +67,10 @@ class RowWriter {
   }
 
  private:
+  int64_t Known(SortedTerms terms, int64_t count) const {
+    return prefetches_ ? std::ssize(terms) : count;
+  }
+
   Target TableAt(const Offsets& offsets, int64_t row) const {
     return {ElementAt(at_.table, offsets[kTable] + row * at_.step), at_.table.dtype,
             across_[kTable], at_.step};
@@ -61,8 +83,6 @@ class RowWriter {
   }
 
   void MergeRun(const Offsets& offsets, int64_t lanes, SortedTerms terms, int64_t count) {
-    // A frequent token's row would lose its later terms to a total that has grown large.
-    constexpr int64_t kMostInFloat = 64;
     const int64_t row = terms[0].row;
     const DType type = stager_.type;
     if (with_start_) {
@@ -71,21 +91,22 @@ class RowWriter {
       FillWithIdentity(rule_.merging, type, results_, lanes);
     }
     const bool adds = rule_.merging == Merging::kSum || rule_.merging == Merging::kMean;
-    if (adds && type == kFloat32 && count > kMostInFloat) {
-      double totals[kTermStretch];
-      std::fill_n(totals, lanes, 0.0);
-      for (int64_t first = 0; first < count; first += kMostInFloat) {
-        MergeTerms(offsets, lanes, terms.subspan(first), std::min(kMostInFloat, count - first));
-        for (int64_t i = 0; i < lanes; ++i) totals[i] += LoadUnaligned<float>(results_ + 4 * i);
-        FillWithIdentity(rule_.merging, type, results_, lanes);
-      }
+    const bool has_totals = adds && type == kFloat32 && count > kMostAtOnce;
+    double totals[kTermStretch];
+    if (has_totals) std::fill_n(totals, lanes, 0.0);
+    for (int64_t first = 0; first < count; first += kMostAtOnce) {
+      MergeTerms(offsets, lanes, terms.subspan(first), std::min(kMostAtOnce, count - first));
+      if (!has_totals) continue;
+      for (int64_t i = 0; i < lanes; ++i) totals[i] += LoadUnaligned<float>(results_ + 4 * i);
+      FillWithIdentity(rule_.merging, type, results_, lanes);
+    }
+    if (has_totals) {
       stager_.cached.Copy({reinterpret_cast<std::byte*>(totals), kFloat64}, {results_, type}, 1,
                           lanes);
-    } else {
-      MergeTerms(offsets, lanes, terms, count);
     }
     if (rule_.merging == Merging::kMean) {
-      stager_.Average(results_, lanes, &count, 0, with_start_ ? 1 : 0);
+      const auto merged = static_cast<double>(count);
+      stager_.Average(results_, lanes, &merged, true, with_start_ ? 1 : 0);
     }
     stager_.Store(results_, {TableAt(offsets, row).data, at_.table.dtype, across_[kTable]}, 1,
                   lanes);
@@ -94,10 +115,8 @@ class RowWriter {
   void MergeTerms(const Offsets& offsets, int64_t lanes, SortedTerms terms, int64_t count) {
     const TensorView& dense = at_.dense;
     if (across_[kDense] == 1 && IsFloat(dense.dtype)) {
-      const RowTerms job{
-          ElementAt(dense, offsets[kDense]),      dense.dtype, lanes, terms.data(), count,
-          prefetches_ ? std::ssize(terms) : count};
-      return merge_rows_(rule_.merging, job, results_);
+      return merge_({ElementAt(dense, offsets[kDense]), lanes, terms.data(), count,
+                     Known(terms, count), results_, results_, 1, true});
     }
     static constexpr std::byte kRowZero[4] = {};
     for (const RowTerm& term : terms.first(count)) {
@@ -110,8 +129,8 @@ class RowWriter {
   const Indexing& at_;
   const ScatterRule& rule_;
   const Offsets& across_;
-  const decltype(IndexLoops::merge_rows) merge_rows_;
-  const bool writes_every_row_, with_start_, prefetches_;
+  const RowMerge merge_;
+  const bool writes_every_row_, with_start_, prefetches_, is_direct_;
   Stager stager_;
   alignas(kCacheLine) std::byte results_[kTermStretchBytes] = {};
 };
@@ -120,12 +139,12 @@ class RowWriter {
 
 // A radix sort, in as few passes as digits that suit the cache and the number of terms allow.
 SortedTerms SortByRow(RowTerm* terms, int64_t count, int64_t rows) {
-  constexpr int kMostBits = 11, kFewBits = 8;
+  constexpr int kLeastBits = 8, kMostBits = 12;
   const auto size = static_cast<size_t>(count);
   if (std::ranges::is_sorted(terms, terms + count, {}, &RowTerm::row)) return {terms, size};
   const int bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(rows - 1)));
-  const auto digit_bits =
-      CeilDiv(bits, CeilDiv(bits, count >> kMostBits > 0 ? kMostBits : kFewBits));
+  const int most = std::clamp(static_cast<int>(std::bit_width(size)), kLeastBits, kMostBits);
+  const int64_t digit_bits = CeilDiv(bits, CeilDiv(bits, most));
   const int64_t digits = int64_t{1} << digit_bits;
   RowTerm* spare = terms + count;
   size_t next[(1 << kMostBits) + 1];

@@ -42,6 +42,14 @@ def _expand(shape: Any, dtype: torch.dtype) -> Race:
     return race("Expand", x, list(_SQUARE), peer=lambda out: out.copy_(x))
 
 
+def _split(name: str, lengths: Any, dtype: torch.dtype) -> Race:
+    x, split = randn((512, 2304), dtype), getattr(ops, name)
+    peer: Any = torch.split_copy if name == "SplitTensor" else torch.split_with_sizes_copy
+    ours, theirs = (split(x, lengths, 1) for _ in range(2))
+    peers = {"torch": lambda: peer(x, lengths, 1, out=theirs) or theirs}
+    return Race(lambda: split(x, lengths, 1, out=ours), peers)
+
+
 def _chunk_cat(case: Any, dtype: torch.dtype) -> Race:
     return race("ChunkCat", [randn(case[1:], dtype) for _ in range(case[0])], 0, 8)
 
@@ -61,8 +69,8 @@ for _name in ("SliceV2", "StridedSlice"):
     benchmark(_name, 1, _steps, functools.partial(_slice, _name))
 benchmark("Expand", 1, [(1, 1024), (1024, 1)], _expand)
 benchmark("Flip", 1, {"rows of 1024x1024": (_SQUARE, [0]), "columns": (_SQUARE, [1])})
-benchmark("SplitTensor", 1, {"thirds of 512x2304": ((512, 2304), 768, 1)})
-benchmark("SplitWithSize", 1, {"3 of 512x2048": ((512, 2048), [1536, 256, 256], 1)})
+for _name, _lengths in ("SplitTensor", 768), ("SplitWithSize", [1792, 256, 256]):
+    benchmark(_name, 1, {"3 of 512x2304": _lengths}, functools.partial(_split, _name))
 benchmark("ChunkCat", 1, {"16 of 250x256": (16, 250, 256)}, _chunk_cat)
 benchmark("RepeatInterleaveInt", 1, {"pairs 512x1024": ((512, 1024), 2, 1 << 20)})
 _WINDOWS = {
