@@ -61,6 +61,13 @@ def _has_bounded_weights(a):
     return positive and scale * a["query"].shape[-1] < 64
 
 
+def _has_whole_bags(a):
+    """PyTorch dies of indices without a bag, and its kernels differ on those after the last."""
+    offsets = a["offsets"]
+    has_end = a["includeLastOffset"] if "weight" in a else len(offsets) > len(a["dy"])
+    return len(offsets) > has_end and not (has_end and offsets[-1] != len(a["indices"]))
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
@@ -72,6 +79,7 @@ _RULES = {
     # For a single column, PyTorch repeats the first row's weights.
     "UpsampleBilinear2dAA UpsampleBicubic2dAA": lambda a: a["outSize"][-1] > 1,
     "MaxPool2dWithIndices MaxPool2dWithMaskBackward": _has_a_tap_in_each_window,
+    "EmbeddingBag EmbeddingBagBackward": _has_whole_bags,
     # The second pass reads the moments as they were stored.
     "LambStep": lambda a: (
         a["passes"] == "both"

@@ -120,17 +120,32 @@ struct UnfoldGrad {
     const int axis = a.axis("dim", dx.rank);
     const int64_t windows = dy.dims[axis], size = a.integer("size");
     const int64_t step = windows > 1 ? a.integer("step") : size;
+    // `length` places of every window, from its place `first`.
+    const auto part_of = [&](const Value& x, int64_t first, int64_t length) {
+      Shape strides = std::span<const int64_t>(x.strides, x.rank);
+      strides.push_back(StepOf(x, axis));
+      strides[axis] = StepOf(x, axis) * step;
+      return x.With(Restrided(x, Resized(dy, x.rank, length), strides, first * StepOf(x, axis)));
+    };
     if (step >= size) {
       if (windows * size < shape[axis]) Fill(dx, 0);
-      Shape strides = std::span<const int64_t>(dx.strides, dx.rank);
-      strides.push_back(StepOf(dx, axis));
-      strides[axis] = StepOf(dx, axis) * step;
-      CopyInto(dx.With(Restrided(dx, dy.shape(), strides)), dy);
+      CopyInto(part_of(dx, 0, size), dy);
       return;
     }
-    // Windows that overlap are added where the windows of a ramp say.
     const DType wide = IsHalf(dy.dtype) ? kFloat32 : dy.dtype;
     const Value sums = Fill(dx.dtype == wide ? dx : Temporary(dy, wide, shape), 0);
+    // Parts of one step's length do not overlap, and a few of them are added as they are.
+    constexpr int64_t kMostParts = 4;
+    if (CeilDiv(size, step) <= kMostParts) {
+      for (int64_t first = 0; first < size; first += step) {
+        const int64_t length = std::min(step, size - first);
+        const Value part = part_of(sums, first, length);
+        Eval<elementwise::Add>(part, Sliced(dy, sums.rank, first, length), 1, part);
+      }
+      dx = sums;
+      return;
+    }
+    // Otherwise the windows go where the windows of a ramp say.
     const Value ramp = Eval<Arange>(0, shape[axis], 1, Temporary(dy, kInt64, Shape{shape[axis]}));
     std::vector<Value> indices(axis, Sliced(ramp, 0, 0, 0));
     indices.push_back(ramp.With(Restrided(ramp, {windows, size}, {step, 1})));

@@ -88,7 +88,7 @@ struct RangeOf {
 
   static void Infer(auto& a) {
     const TensorView& out = a.tensor("out");
-    const bool whole = !IsFloat(out.dtype);
+    const bool whole = !IsFloat(out.dtype) && out.rank > 0;  // One to be inferred has rank 0.
     const auto cut = [=](double number) { return whole ? std::trunc(number) : number; };
     const double start = a.number("start"), end = a.number("end"), step = cut(a.number("step"));
     const __int128 exact_span = __int128{a.integer("end")} - a.integer("start");

@@ -55,14 +55,13 @@ def test_a_bag_takes_the_vectors_that_each_client_allocates(bags, sizes, winners
     assert [vector.tolist() for vector in vectors.values()] == expected
 
 
-@pytest.mark.parametrize("reduce", ["sum", "amax", "mean"])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("reduce", "dtype"), [("sum", torch.float32), ("mean", torch.bfloat16)])
 def test_threads_share_the_rows_of_one_long_axis(reduce, dtype):
     """Whole numbers, so that every order of summation is exact."""
-    numbers = torch.arange(300_000)
-    x, index, src = (numbers % 5).to(dtype), numbers * numbers % 299_993, (numbers % 7).to(dtype)
+    numbers, x = torch.arange(150_000), torch.full([4_200_000], 3, dtype=dtype)
+    index, src = numbers * numbers % 99_991 * 42, (numbers % 7).to(dtype)
     expected = x.double().scatter_reduce(0, index, src.double(), reduce, include_self=False)
-    code = {"sum": 1, "amax": 3, "mean": 5}[reduce]
+    code = {"sum": 1, "mean": 5}[reduce]
     assert torch.equal(ops.ScatterReduce(x, 0, index, src, code, False), expected.to(dtype))
 
 

@@ -14,8 +14,6 @@ int64_t BytesOfNumbers(const TensorView& mask) {
   return RoundUp(DenseView(kInt64, mask.shape()).size * SizeOf(kInt64), kCacheLine);
 }
 
-}  // namespace
-
 Axes<1> RowMajorWalk(const TensorView& tensor) {
   Axes<1> axes;
   for (int k = tensor.rank - 1; k >= 0 && tensor.size > 0; --k) {
@@ -24,6 +22,8 @@ Axes<1> RowMajorWalk(const TensorView& tensor) {
   axes.Merge();
   return axes;
 }
+
+}  // namespace
 
 void IndexTask::CheckIndices(std::string_view name, const TensorView& index, int64_t extent) const {
   if (index.size == 0) return;

@@ -36,9 +36,6 @@ inline int64_t IndexAt(const TensorView& index, int64_t offset) {
   return index.dtype == kInt64 ? LoadUnaligned<int64_t>(data) : LoadUnaligned<int32_t>(data);
 }
 
-// The elements of a tensor in row-major order.
-Axes<1> RowMajorWalk(const TensorView& tensor);
-
 class IndexTask : public CpuTask {
  protected:
   IndexTask(const Call& call, const Settings& settings)

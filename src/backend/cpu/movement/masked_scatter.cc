@@ -2,6 +2,7 @@
 // the mask, which tells each where in the source it starts.
 #include "backend/cpu/movement/kernels.h"
 #include "backend/cpu/movement/merging.h"
+#include "backend/cpu/movement/row_major.h"
 #include "engine/lowering.h"
 
 namespace opsnn::cpu {
@@ -24,7 +25,7 @@ class MaskedScatterTask final : public IndexTask {
     Axes<2> axes;
     for (int k = x.rank - 1; k >= 0; --k) axes.Add(x.dims[k], {x.strides[k], mask.strides[k]});
     axes.Merge();
-    const Axes<1> supply = RowMajorWalk(source);
+    const RowMajor supply(source);
     const int64_t stride = axes[0].strides[0], mask_stride = axes[0].strides[1];
 
     InParallel(census.split, [&](int part, int64_t first, int64_t end) {
@@ -33,10 +34,7 @@ class MaskedScatterTask final : public IndexTask {
       int32_t places[kTermStretch];
       int64_t taken = census.before[part];
       const auto take = [&](int64_t count, const Target& to) {
-        supply.ForEachRun(taken, count, [&](const auto& offsets, int64_t done, int64_t length) {
-          mover.Copy({ElementAt(source, offsets[0]), source.dtype, supply[0].strides[0]},
-                     to.At(0, done), 1, length);
-        });
+        supply.Read(mover, taken, count, to);
         taken += count;
       };
       axes.ForEachRun(first, end - first, [&](const auto& offsets, int64_t, int64_t length) {

@@ -209,7 +209,7 @@ class SortedRowsTask final : public ScatterTask {
 class LaneTask final : public ScatterTask {
  public:
   LaneTask(const Call& call, const Settings& settings) : ScatterTask(call, settings) {
-    constexpr int64_t kLeastSharedPicks = 32 << 10, kLeastSharedBytes = 1 << 20;
+    constexpr int64_t kLeastSharedPicks = 32 << 10, kLeastSharedBytes = 16 << 20;
     const ScatterProblem problem = Planned(call);
     const Indexing& at = problem.at;
     if (at.empty()) return;
@@ -222,7 +222,7 @@ class LaneTask final : public ScatterTask {
     window_ =
         in_table_ ? SumWindow{at.extent, neighbours} : PlanSumWindow(at.extent, picks, neighbours);
     split_ = SplitLanes(at, picks + (in_table_ && IsJoint(call) ? 0 : at.extent));
-    // Reading every index once more costs a thread less than the misses that it is spared.
+    // Beyond the caches, reading every index costs a thread less than the misses that it is spared.
     shares_rows_ = split_.parts == 1 && team_ > 1 && picks >= kLeastSharedPicks &&
                    at.extent * at.lanes.size() >= kLeastSharedBytes / size;
     if (shares_rows_) {

@@ -1,9 +1,13 @@
 // Evenly spaced values, and powers with evenly spaced exponents. They are worked out in float64.
 #include "engine/spacing.h"
 
+#include <cmath>
+
 #include "backend/cpu/movement/generate_loops.h"
-#include "backend/cpu/movement/index_task.h"
 #include "backend/cpu/movement/kernels.h"
+#include "backend/cpu/movement/row_major.h"
+#include "backend/cpu/task.h"
+#include "core/shape.h"
 #include "engine/lowering.h"
 
 namespace opsnn::cpu {
@@ -38,7 +42,7 @@ class SpacingTask final : public CpuTask {
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const SpacingProblem problem = Lower<SpacingProblem>(call);
     const TensorView& out = problem.out;
-    const Axes<1> axes = RowMajorWalk(out);
+    const RowMajor elements(out);
     const int64_t front = CeilDiv(halves_[0], kStretch);
     InParallel(split_, [&](int /*part*/, int64_t first_unit, int64_t end_unit) {
       const Mover mover(settings_);
@@ -49,10 +53,7 @@ class SpacingTask final : public CpuTask {
         const int64_t count = std::min(kStretch, (is_front ? halves_[0] : out.size) - first);
         const Source made = Make(problem, is_front ? problem.start : problem.end,
                                  is_front ? first : first - (out.size - 1), count, values);
-        axes.ForEachRun(first, count, [&](const auto& offsets, int64_t done, int64_t length) {
-          mover.Copy(made.At(0, done), {ElementAt(out, offsets[0]), out.dtype, axes[0].strides[0]},
-                     1, length);
-        });
+        elements.Write(mover, first, count, made);
       }
     });
   }

@@ -162,7 +162,9 @@ def _bags(name: str, case: Any, dtype: torch.dtype) -> Race:
     given = (table, indices, offsets, False, mode, False, weights)
     if name == "EmbeddingBag":
         peer = functools.partial(torch._embedding_bag_forward_only, *given)
-        return Race(lambda: ops.EmbeddingBag(*given)[0], {"torch": lambda: peer()[0]})
+        # As in torch_npu's call, a vector that ATen leaves empty is not asked of us either.
+        asked = {"offset2bag": torch.empty_like(peer()[1])}
+        return Race(lambda: ops.EmbeddingBag(*given, **asked)[0], {"torch": lambda: peer()[0]})
     dy, *saved = torch._embedding_bag(table.requires_grad_(), *given[1:])
     dy, backward = dy.detach(), torch.ops.aten._embedding_bag_backward
     return Race(
