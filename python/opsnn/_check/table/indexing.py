@@ -135,7 +135,7 @@ def _masked_fill(d: Draw) -> Sample:
     return any_values(d, shape), mask if d.flag() else mask.byte(), value
 
 
-def _select_dropping_rank_0(a: Arguments) -> Tensor:
+def _select_dropping_rank_0(a: Arguments) -> Any:
     return a.x[(slice(None),) * (a.dim % a.x.dim()) + (a.index.long(),)]
 
 

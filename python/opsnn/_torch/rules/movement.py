@@ -133,6 +133,15 @@ def _as_strided_scatter(
     g.copy(part, source)
 
 
+@rule(aten.resize.default, aten.resize_as.default)
+def _resize(g: Recorder, out: Tensor, x: Tensor, *unused: Any) -> None:
+    """It keeps the first elements of a clone's memory."""
+    is_ordered = x.is_dense() or list(x.strides) == sorted(x.strides, reverse=True)
+    if out.size > x.size or not is_ordered or not out.is_dense():
+        raise Unsupported("it addresses a storage that opsnn did not lay out")
+    g.copy(out, g.copy(g.like(x), x).view(out.shape, out.strides))
+
+
 def _diagonal(x: Tensor, offset: int, first: int, second: int, length: Any) -> Tensor:
     first, second = first % x.rank, second % x.rank
     others = [axis for axis in range(x.rank) if axis not in (first, second)]
