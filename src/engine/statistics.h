@@ -23,6 +23,15 @@ struct Variance {
   bool root;
 };
 
+// Both extremes of an x that has elements. They are NaN if any element is.
+struct WholeRange {
+  static constexpr std::string_view kEngine = "range";
+
+  const TensorView& x;
+  const TensorView& least;
+  const TensorView& largest;
+};
+
 // The element that a stable sort, with NaN last, would put at one place.
 struct OrderStatistic {
   static constexpr std::string_view kEngine = "order_statistic";

@@ -1,4 +1,6 @@
 // The library when memory runs out.
+#include <optional>
+
 #include "fuzz/heap.h"
 #include "fuzz/random_call.h"
 #include "opsnn/graph.h"
@@ -38,9 +40,9 @@ int64_t FailEachAllocation(const Attempt& attempt, const Inspect& inspect) {
 
 void ExpectAllOrNothing(const AnyCall& call) {
   SCOPED_TRACE(call.Describe());
-  const PackedCall packed(call);
+  std::optional<PackedCall> packed(call);
   const std::vector<Bytes> before = call.Contents();
-  ASSERT_OK(packed.Run());
+  ASSERT_OK(PackedCall(call).Run());
   const std::vector<Bytes> results = call.Contents();
   call.Restore(before);
   static Bytes workspace(64 << 20);
@@ -48,13 +50,14 @@ void ExpectAllOrNothing(const AnyCall& call) {
   const auto both_phases = [&] {
     uint64_t bytes = 0;
     aclOpExecutor* executor = nullptr;
-    int status = packed.Plan(&bytes, &executor);
+    int status = packed->Plan(&bytes, &executor);
     if (status == 0) status = opsnnRun(workspace.data(), workspace.size(), executor, stream);
     return status == 0 ? aclrtSynchronizeStream(stream) : status;
   };
   const int64_t allocations = FailEachAllocation(both_phases, [&](int status) {
     EXPECT_TRUE(call.Contents() == (status == 0 ? results : before)) << "a partial update";
     call.Restore(before);
+    packed.emplace(call);  // A run shrinks the descriptor of an output that is sized by data.
   });
   EXPECT_GT(allocations, 0);
 }

@@ -1,6 +1,7 @@
 // The least elements, as the largest ones of the reversed order; and both extremes of everything.
 #pragma once
 
+#include "engine/statistics.h"
 #include "ops/compose.h"
 
 namespace opsnn::ops {
@@ -99,12 +100,34 @@ struct BothExtremes {
     a.Output("min", shape, a.tensor("x").dtype);
     a.Output("max", shape, a.tensor("x").dtype);
   }
+};
 
-  static void ComposeOver(const AValue auto& x, Dims dims, bool keep, Value& min, Value& max) {
-    Eval<Amin>(x, dims, keep, min);
-    Eval<Amax>(x, dims, keep, max);
+struct AminmaxAll : BothExtremes {
+  static constexpr auto kParams = Params(kCandidates, kLeast, kMost);
+  static constexpr Definition kDefinition = {
+      .name = "AminmaxAll",
+      .aten = "_aminmax",
+      .summary = "The least and the largest element, as torch.aminmax(x).",
+      .formula = "min = min(x)\nmax = max(x)",
+      .notes = kExtremeOfAllNotes,
+      .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) { InferOver(a, kAllAxes, {}); }
+
+  static WholeRange Lower(const auto& a) {
+    return {a.tensor("x"), a.tensor("min"), a.tensor("max")};
   }
 };
+
+// Over all axes, one pass finds both.
+void ComposeExtremes(const AValue auto& x, Dims dims, bool keep, Value& min, Value& max) {
+  if (min.size == 1) {
+    Eval<AminmaxAll>(x, Squeezed(min, {kAllAxes}), Squeezed(max, {kAllAxes}));
+    return;
+  }
+  Eval<Amin>(x, dims, keep, min);
+  Eval<Amax>(x, dims, keep, max);
+}
 
 struct Aminmax : BothExtremes {
   static constexpr auto kParams = Params(kCandidates, kReducedDims, kKeepDim, kLeast, kMost);
@@ -119,7 +142,7 @@ struct Aminmax : BothExtremes {
   static void Infer(auto& a) { InferOver(a, ReducedAxes(a), ReducedShape(a, ReducedAxes(a))); }
 
   static void Compose(const auto& a, Value x, Value& min, Value& max) {
-    ComposeOver(x, {ReducedAxes(a)}, a.on("keepDim"), min, max);
+    ComposeExtremes(x, {ReducedAxes(a)}, a.on("keepDim"), min, max);
   }
 };
 
@@ -139,24 +162,7 @@ struct AminmaxDim : BothExtremes {
   }
 
   static void Compose(const auto& a, Value x, Value& min, Value& max) {
-    ComposeOver(x, {1U << ChosenAxis(a)}, a.on("keepDim"), min, max);
-  }
-};
-
-struct AminmaxAll : BothExtremes {
-  static constexpr auto kParams = Params(kCandidates, kLeast, kMost);
-  static constexpr Definition kDefinition = {
-      .name = "AminmaxAll",
-      .aten = "_aminmax",
-      .summary = "The least and the largest element, as torch.aminmax(x).",
-      .formula = "min = min(x)\nmax = max(x)",
-      .notes = kExtremeOfAllNotes,
-      .dtypes = kNumbersAndBool};
-
-  static void Infer(auto& a) { InferOver(a, kAllAxes, {}); }
-
-  static void Compose(const auto& /*a*/, Value x, Value& min, Value& max) {
-    ComposeOver(x, {kAllAxes}, false, min, max);
+    ComposeExtremes(x, {1U << ChosenAxis(a)}, a.on("keepDim"), min, max);
   }
 };
 

@@ -34,7 +34,6 @@ struct SumOfElements : Reducer {
 
 struct SumOfNumbers : Reducer {
   static constexpr int kDegree = 1;
-  static constexpr DTypeSet kVectorised = {kFloat32};
   template <class V>
   static V Map(V /*parameter*/, V x) {
     return Select(IsNan(x), V(0), x);

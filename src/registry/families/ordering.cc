@@ -28,6 +28,7 @@ using enum DeviceKind;
 constexpr Kernel kKernels[] = {
     {"variance_one_pass", Variance::kEngine, kCpu, &cpu::PlanVariance, nullptr,
      &cpu::WhyNotOnePass},
+    {"range_one_pass", WholeRange::kEngine, kCpu, &cpu::PlanWholeRange},
     {"radix_select", OrderStatistic::kEngine, kCpu, &cpu::PlanOrderStatistic},
     {"running_extreme", RunningExtreme::kEngine, kCpu, &cpu::PlanRunningExtreme},
     {"histogram_segments", Histogram::kEngine, kCpu, &cpu::PlanHistogram},

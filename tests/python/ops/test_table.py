@@ -65,6 +65,8 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
             sample = (*sample[:3], True, sample[4])
         if op.name == "EmbeddingBag" and sample[4] == 0:
             continue  # For sums, ATen leaves out the bags and their sizes.
+        if op.name in ("Unique", "Unique2"):  # Likewise for NaNs. Every result is asked for.
+            sample = (sample[0].nan_to_num(), *[True] * (len(sample) - 1))
         if op.name.startswith("Attention") and not aten_attends(Arguments(op, sample)):
             continue
         ours, theirs = (oracle.mapped(torch.clone, oracle.widened(op, sample)) for _ in range(2))

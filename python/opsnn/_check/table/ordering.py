@@ -210,7 +210,16 @@ def _distinct_slices(a: Arguments) -> Any:
     return a.twin(returnInverse=True)
 
 
-@row("Unique Unique2 UniqueConsecutive", native=True)
+def _distinct(a: Arguments) -> Any:
+    """ATen leaves open the order of the NaNs."""
+    results = a.twin()
+    if a.returnInverse:
+        results[1][a.x.isnan()] = results[1][a.x.isnan()].sort().values
+    return results
+
+
+@row("Unique Unique2", native=True, oracle=_distinct)
+@row("UniqueConsecutive", native=True)
 @row("UniqueDim", native=True, oracle=_distinct_slices)
 def _repeating(d: Draw) -> Sample:
     by_slices = d.name == "UniqueDim" or (d.name == "UniqueConsecutive" and d.flag())

@@ -121,6 +121,9 @@ class ReduceLoop<R, kDType, std::index_sequence<kInput...>> {
   static HWY_INLINE V Join(V a, V b) {
     if constexpr (kAccumulates) {
       return kSums ? a + b : a * b;
+    } else if constexpr (HWY_TARGET == HWY_AVX2) {
+      // A true mask is a NaN, and a blend would compete with the maximum for its ports.
+      return AtLeast(a, b) | V(hn::VecFromMask(typename V::Tag(), IsNan(b)));
     } else {
       return Select(IsNan(b), b, AtLeast(a, b));
     }

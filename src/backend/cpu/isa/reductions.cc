@@ -174,6 +174,78 @@ template <bool kMultiplies>
   }
 }
 
+// NaN is looked for apart, since the processors' minima and maxima may drop it.
+template <class T, int kSize = sizeof(T), class Wide>
+HWY_INLINE void ExtendAs(const std::byte* x, int64_t count, Wide& least, Wide& largest) {
+  using V = Vec<T>;
+  constexpr int kChains = 4, kStep = kChains * V::kLanes;
+  bool has_nan = least != least;  // NOLINT(misc-redundant-expression)
+  const auto take = [&](Wide value) {
+    least = value < least ? value : least;
+    largest = value > largest ? value : largest;
+    has_nan |= value != value;  // NOLINT(misc-redundant-expression)
+  };
+  const auto load = [x](int64_t at) -> V {
+    if constexpr (kSize == 2) {
+      return LoadInOrder<kBfloat16>(x + 2 * at);
+    } else {
+      return LoadVec<T>(x + at * kSize);
+    }
+  };
+  int64_t i = 0;
+  if (count >= kStep) {
+    V low[kChains], high[kChains];
+    for (int k = 0; k < kChains; ++k) low[k] = high[k] = load(0);
+    auto nans = hn::FirstN(typename V::Tag(), 0);
+    while (i + kStep <= count) {
+      for (int k = 0; k < kChains; ++k, i += V::kLanes) {
+        const V value = load(i);
+        low[k] = hn::Min(low[k].raw, value.raw);
+        high[k] = hn::Max(high[k].raw, value.raw);
+        if constexpr (std::is_floating_point_v<T>) nans = hn::Or(nans, IsNan(value));
+      }
+    }
+    has_nan |= V::Any(nans);
+    T lanes[2][V::kLanes];
+    hn::StoreU(hn::Min(hn::Min(low[0].raw, low[1].raw), hn::Min(low[2].raw, low[3].raw)),
+               typename V::Tag(), lanes[0]);
+    hn::StoreU(hn::Max(hn::Max(high[0].raw, high[1].raw), hn::Max(high[2].raw, high[3].raw)),
+               typename V::Tag(), lanes[1]);
+    for (int k = 0; k < V::kLanes; ++k) take(lanes[0][k]), take(lanes[1][k]);
+  }
+  for (; i < count; ++i) {
+    if constexpr (kSize == 2) {
+      take(__builtin_bit_cast(float, uint32_t{LoadUnaligned<uint16_t>(x + 2 * i)} << 16));
+    } else {
+      take(LoadUnaligned<T>(x + i * kSize));
+    }
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (has_nan) least = largest = __builtin_nan("");
+  }
+}
+
+[[gnu::flatten]] void Extend(DType dtype, const std::byte* x, int64_t count, Extremes& range) {
+  if (dtype == kInt64) return ExtendAs<int64_t>(x, count, range.least.whole, range.largest.whole);
+  if (dtype == kFloat32) return ExtendAs<float>(x, count, range.least.real, range.largest.real);
+  if (dtype == kBfloat16) return ExtendAs<float, 2>(x, count, range.least.real, range.largest.real);
+  ExtendAs<double>(x, count, range.least.real, range.largest.real);
+}
+
+template <class T>
+HWY_INLINE void FindChangesAs(const std::byte* HWY_RESTRICT x, int64_t count,
+                              bool* HWY_RESTRICT flags) {
+  for (int64_t i = 0; i < count; ++i) {
+    flags[i] = LoadUnaligned<T>(x + (i + 1) * sizeof(T)) != LoadUnaligned<T>(x + i * sizeof(T));
+  }
+}
+
+[[gnu::flatten]] void FindChanges(DType dtype, const std::byte* x, int64_t count, bool* flags) {
+  if (dtype == kInt64) return FindChangesAs<int64_t>(x, count, flags);
+  dtype == kFloat32 ? FindChangesAs<float>(x, count, flags)
+                    : FindChangesAs<double>(x, count, flags);
+}
+
 void MakeNarrowKeys(uint32_t* keys, int64_t count, bool floats, bool descending) {
   MakeKeys(keys, count, floats, descending);
 }
@@ -190,6 +262,8 @@ constinit const ReductionLoops kReductionLoops = {.find = &Find,
                                                   .products = {&ScanLines<true>, &ScanAcross<true>},
                                                   .deviate_along = &DeviateAlong,
                                                   .deviate_across = &DeviateAcross,
+                                                  .extend = &Extend,
+                                                  .find_changes = &FindChanges,
                                                   .make_keys = &MakeNarrowKeys,
                                                   .count_places = &CountNarrowPlaces};
 

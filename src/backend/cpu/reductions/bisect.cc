@@ -52,7 +52,7 @@ class BisectionTask final : public CpuTask {
       : CpuTask(call, settings), loops_(LoopsFor(settings.isa)) {
     const auto problem = Lower<Bisection>(call);
     const TensorView& sequences = problem.sequences;
-    lane_ = !IsFloat(problem.dtype) ? kInt64 : AtLeastFloat32(problem.dtype);
+    lane_ = LaneOf(problem.dtype);
     length_ = sequences.dims[sequences.rank - 1];
     split_ = SplitEvenly(problem.out.size, kLeastValuesPerThread, team_);
     const bool is_ready = sequences.row_major && sequences.dtype == lane_;

@@ -17,11 +17,12 @@ void PickAs(Run<const std::byte> from, const int64_t* places, int64_t count, std
 
 }  // namespace
 
-Flat::Flat(const TensorView& view, const Loops& loops)
+Flat::Flat(const TensorView& view, const Loops& loops, Order order)
     : loops_(loops), data_(DataOf(view)), dtype_(view.dtype), size_(SizeOf(view.dtype)) {
   for (int axis = view.rank - 1; axis >= 0 && view.size > 0; --axis) {
     axes_.Add(view.dims[axis], {view.strides[axis]});
   }
+  if (order == Order::kMemory) axes_.SortBy(0);
   axes_.Merge();
 }
 

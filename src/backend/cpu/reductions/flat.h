@@ -19,9 +19,28 @@ Run<const std::byte> SourceOf(const T* values, DType dtype) {
   return {reinterpret_cast<const std::byte*>(values), dtype};
 }
 
+// Which of float32, float64 and int64 holds every element of a dtype, uint64 aside.
+constexpr DType LaneOf(DType dtype) { return IsFloat(dtype) ? AtLeastFloat32(dtype) : kInt64; }
+
+// Calls use(i, find(i)) for each i, finding several before it uses any. Where a store's address
+// comes from a load, some processors hold back all later loads, and this halves their waiting.
+template <class Find, class Use>
+[[gnu::always_inline]] inline void InBatches(int64_t count, const Find& find, const Use& use) {
+  constexpr int kBatch = 8;
+  int64_t i = 0;
+  for (; i + kBatch <= count; i += kBatch) {
+    decltype(find(i)) found[kBatch];
+    for (int k = 0; k < kBatch; ++k) found[k] = find(i + k);
+    for (int k = 0; k < kBatch; ++k) use(i + k, found[k]);
+  }
+  for (; i < count; ++i) use(i, find(i));
+}
+
 class Flat {
  public:
-  Flat(const TensorView& view, const Loops& loops);
+  enum class Order { kRowMajor, kMemory };
+
+  Flat(const TensorView& view, const Loops& loops, Order order = Order::kRowMajor);
 
   DType dtype() const { return dtype_; }
   bool is_dense() const { return axes_.rank() == 1 && axes_[0].strides[0] == 1; }

@@ -1,11 +1,10 @@
 // Histograms. The elements are cut into segments, by shape alone, and each segment has totals of
 // its own. Those are added in order, so that sums of weights have the same bits on any threads.
 #include <cmath>
-#include <limits>
-#include <tuple>
 
 #include "backend/cpu/reductions/flat.h"
 #include "backend/cpu/reductions/kernels.h"
+#include "backend/cpu/reductions/range.h"
 #include "backend/cpu/task.h"
 #include "backend/sized_results.h"
 #include "core/shape.h"
@@ -64,7 +63,7 @@ class HistogramTask final : public CpuTask, public SizedResults {
     if (problem.divides_range) {
       SettleRange(problem, x);
     } else {
-      problem.bins = std::max(problem.bins, BinsOfWholeNumbers(problem, x));
+      problem.bins = std::max(problem.bins, BinsOfWholeNumbers(problem));
       out = &Fit(call, problem.out, 0, problem.bins);
     }
     if (problem.weights != nullptr) {
@@ -88,56 +87,19 @@ class HistogramTask final : public CpuTask, public SizedResults {
     });
   }
 
-  // The least and the largest element of an x that has some. If any is NaN, the largest is.
-  template <class T>
-  std::pair<T, T> RangeOf(const Flat& x, DType lane) const {
-    constexpr int kChains = 4;
-    T first;
-    x.Read(0, 1, lane, RunOf(&first, lane));
-    struct Range {
-      T least, largest;
-      bool has_nan;
-      void Add(T low, T high) {
-        least = std::min(least, low);
-        largest = std::max(largest, high);
-        has_nan |= high != high;  // NOLINT(misc-redundant-expression)
-      }
-      void Add(const Range& other) {
-        Add(other.least, other.largest);
-        has_nan |= other.has_nan;
-      }
-    };
-    const Range start{first, first, false};
-    Range ranges[kMostSegments];
-    std::fill_n(ranges, segments_.parts, start);
-    ForEachTile([&](int segment, int64_t at, int64_t count) {
-      alignas(kCacheLine) T room[kFlatTile];
-      const std::byte* values = x.Dense(at, count, RunOf(room, lane));
-      Range chains[kChains] = {start, start, start, start};
-      for (int64_t i = 0; i < count; i += kChains) {
-        for (int k = 0; k < kChains; ++k) {
-          const auto value = LoadUnaligned<T>(values + std::min(i + k, count - 1) * sizeof(T));
-          chains[k].Add(value, value);
-        }
-      }
-      for (const Range& chain : chains) ranges[segment].Add(chain);
-    });
-    Range all = start;
-    for (const Range& range : std::span(ranges, segments_.parts)) all.Add(range);
-    return {all.least, all.has_nan ? std::numeric_limits<T>::quiet_NaN() : all.largest};
-  }
-
-  int64_t BinsOfWholeNumbers(const Histogram& problem, const Flat& x) const {
+  int64_t BinsOfWholeNumbers(const Histogram& problem) const {
     constexpr int64_t kMostBins = kMaxExtentBytes / 8;
     if (problem.x.size == 0) return 0;
-    const auto [least, largest] = RangeOf<int64_t>(x, kInt64);
-    if (least < 0 || largest >= kMostBins) RefuseIndex("x", problem.x, 0, kMostBins);
-    return largest + 1;
+    const auto [least, largest] = ExtremesOf(problem.x, settings_.isa, team_);
+    if (least.whole < 0 || largest.whole >= kMostBins) RefuseIndex("x", problem.x, 0, kMostBins);
+    return largest.whole + 1;
   }
 
   void SettleRange(Histogram& problem, const Flat& x) const {
     if (problem.low == problem.high && problem.x.size > 0) {
-      std::tie(problem.low, problem.high) = RangeOf<double>(x, kFloat64);
+      const auto [least, largest] = ExtremesOf(problem.x, settings_.isa, team_);
+      problem.low = IsFloat(x.dtype()) ? least.real : least.whole;
+      problem.high = IsFloat(x.dtype()) ? largest.real : largest.whole;
       if (!std::isfinite(problem.low) || !std::isfinite(problem.high)) RefuseNotFinite(problem, x);
     }
     if (problem.low == problem.high) --problem.low, ++problem.high;
@@ -171,13 +133,14 @@ class HistogramTask final : public CpuTask, public SizedResults {
         places = x.Dense(at, count, RunOf(found, kInt64));
       }
       T* const own = totals + segment * pitch_;
+      const auto bin_of = [places](int64_t i) { return LoadUnaligned<int64_t>(places + 8 * i); };
       if constexpr (std::is_integral_v<T>) {
-        for (int64_t i = 0; i < count; ++i) ++own[LoadUnaligned<int64_t>(places + 8 * i)];
+        InBatches(count, bin_of, [own](int64_t /*i*/, int64_t bin) { ++own[bin]; });
       } else {
         const std::byte* terms = weights.Dense(at, count, {room, kFloat64});
-        for (int64_t i = 0; i < count; ++i) {
-          own[LoadUnaligned<int64_t>(places + 8 * i)] += LoadUnaligned<double>(terms + 8 * i);
-        }
+        InBatches(count, bin_of, [own, terms](int64_t i, int64_t bin) {
+          own[bin] += LoadUnaligned<double>(terms + 8 * i);
+        });
       }
     });
     for (int segment = 1; segment < segments_.parts; ++segment) {

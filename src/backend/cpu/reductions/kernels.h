@@ -12,6 +12,7 @@ Planner PlanRanking;
 
 Planner PlanVariance;
 std::string WhyNotOnePass(const Call& call, const Settings& settings);
+Planner PlanWholeRange;
 Planner PlanOrderStatistic;
 Planner PlanRunningExtreme;
 Planner PlanHistogram;

@@ -13,6 +13,10 @@ union Total {
   int64_t whole;
 };
 
+struct Extremes {
+  Total least, largest;
+};
+
 // Some terms of some outputs. In a block of rows an output's terms are neighbours and the pitch
 // leads to the next output. In a block of columns it is the other way round.
 struct ReductionBlock {
@@ -65,6 +69,12 @@ struct ReductionLoops {
   using Deviate = void(const std::byte* x, int64_t count, const double* shifts, double* sums,
                        double* squares);
   Deviate *deviate_along, *deviate_across;
+
+  // These two take elements of float32, float64 or int64. The first, which takes bfloat16 too,
+  // widens a range so that it holds them. A NaN makes both its ends NaN.
+  void (*extend)(DType dtype, const std::byte* x, int64_t count, Extremes& range);
+  // flags[i] = x[i + 1] != x[i]
+  void (*find_changes)(DType dtype, const std::byte* x, int64_t count, bool* flags);
 
   // Those of rank_keys.h.
   void (*make_keys)(uint32_t* keys, int64_t count, bool floats, bool descending);

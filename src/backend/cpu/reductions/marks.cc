@@ -38,6 +38,19 @@ int64_t Marks::Count() const {
   return before_[tiles];
 }
 
+void Marks::Number(int64_t tile, int64_t* numbers) const {
+  int64_t last = before_[tile] - 1;
+  for (int64_t w = 0; w < kWords; ++w, numbers += 64) {
+    uint64_t word = words_[tile * kWords + w];
+    if (word == 0) {
+      std::fill_n(numbers, 64, last);
+      continue;
+    }
+#pragma GCC unroll 8
+    for (int i = 0; i < 64; ++i, word >>= 1) numbers[i] = last += static_cast<int64_t>(word & 1U);
+  }
+}
+
 int64_t Marks::List(int64_t tile, int64_t origin, int64_t* places) const {
   int64_t count = 0;
   for (int64_t w = 0; w < kWords; ++w) {

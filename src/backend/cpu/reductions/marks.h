@@ -27,7 +27,8 @@ class Marks {
   int64_t Count() const;
 
   int64_t Before(int64_t tile) const { return before_[tile]; }
-  bool Has(int64_t item) const { return (words_[item >> 6] >> (item & 63) & 1U) != 0; }
+  // For each place of a whole tile: the number, from 0, of the last mark up to there.
+  void Number(int64_t tile, int64_t* numbers) const;
   // Lists the tile's marked items, numbering its first item `origin`, and returns how many.
   int64_t List(int64_t tile, int64_t origin, int64_t* places) const;
   // The first marked item of any later tile, or else the number of items.

@@ -50,12 +50,12 @@ Key KeyAtRank(const Key* keys, int64_t count, int64_t& rank, Key* spare) {
     const int shift = std::max(static_cast<int>(std::bit_width(largest - least)) - bits, 0);
     int64_t sizes[1 << kMostBits];
     std::fill_n(sizes, 1 << bits, 0);
-    for (int64_t i = 0; i < count; ++i) ++sizes[(keys[i] - least) >> shift];
+    const auto bin_of = [=](int64_t i) -> Key { return (keys[i] - least) >> shift; };
+    InBatches(count, bin_of, [&](int64_t /*i*/, Key bin) { ++sizes[bin]; });
     Key bin = 0;
     for (; rank >= sizes[bin]; ++bin) rank -= sizes[bin];
-    for (int64_t i = 0, kept = 0; i < count; ++i) {
-      const Key key = spare[kept] = keys[i];
-      kept += (key - least) >> shift == bin ? 1 : 0;
+    for (int64_t i = 0, kept = 0; kept < sizes[bin]; ++i) {
+      if (bin_of(i) == bin) spare[kept++] = keys[i];
     }
     keys = spare;
     count = sizes[bin];

@@ -58,23 +58,19 @@ EntryOf<Key>* RadixSort(EntryOf<Key>* entries, EntryOf<Key>* spare, int64_t coun
       return static_cast<uint8_t>((KeyIn<Key>(entry) - least) >> shift);
     };
     in_parts([digit](Part& part, const auto* entry, const auto* end) {
-      // Two tables, since a run of one digit would wait on its counter.
-      Key counts[2][256] = {};
-      for (; entry + 1 < end; entry += 2)
-        ++counts[0][digit(entry[0])], ++counts[1][digit(entry[1])];
-      if (entry < end) ++counts[0][digit(*entry)];
-      for (int d = 0; d < 256; ++d) part.places[d] = counts[0][d] + counts[1][d];
+      std::fill_n(part.places, 256, 0);
+      InBatches(
+          end - entry, [=](int64_t i) { return digit(entry[i]); },
+          [&](int64_t /*i*/, size_t d) { ++part.places[d]; });
     });
     Key next = 0;
     for (int d = 0; d < 256; ++d) {
       for (Part& part : std::span(parts, split.parts)) next += std::exchange(part.places[d], next);
     }
     in_parts([digit, spare](Part& part, const auto* entry, const auto* end) {
-      const auto digit_of = digit;  // No store can change a copy.
-      for (EntryOf<Key>* const to = spare; entry < end; ++entry) {
-        const EntryOf<Key> moved = *entry;
-        to[part.places[digit_of(moved)]++] = moved;
-      }
+      InBatches(
+          end - entry, [=, &part](int64_t i) -> size_t { return part.places[digit(entry[i])]++; },
+          [entry, to = spare](int64_t i, size_t place) { to[place] = entry[i]; });
     });
     std::swap(entries, spare);
   }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "backend/cpu/reductions/kernels.h"
 #include "backend/cpu/reductions/marks.h"
+#include "backend/cpu/reductions/range.h"
 #include "backend/cpu/reductions/sorting.h"
 #include "backend/cpu/task.h"
 #include "backend/sized_results.h"
@@ -47,13 +49,20 @@ class DeduplicationTask final : public CpuTask, public SizedResults {
     const Flat x(ByItems(problem.x, problem.axis), loops_);
     const Marks marks(scratch, items_);
     std::byte* const room = scratch + Marks::BytesFor(items_);
+    if (problem.sorts && width_ == 1 && items_ > 0 && !IsFloat(x.dtype())) {
+      const auto [least, largest] = ExtremesOf(problem.x, settings_.isa, team_);
+      const uint64_t span = static_cast<uint64_t>(largest.whole) - least.whole;
+      if (span < static_cast<uint64_t>(items_)) {
+        return CountInTable(call, x, least.whole, {reinterpret_cast<int64_t*>(room), span + 1});
+      }
+    }
     const int64_t* order = nullptr;  // Of the items, if it is not their own.
     if (width_ > 1) {
       order = MarkSlices(x, problem.sorts, marks, room);
     } else if (problem.sorts) {
       order = wide_ ? SortAndMark<uint64_t>(x, marks, room) : SortAndMark<uint32_t>(x, marks, room);
     } else {
-      wide_ ? MarkInPlace<uint64_t>(x, marks) : MarkInPlace<uint32_t>(x, marks);
+      MarkInPlace(x, marks);
     }
 
     const int64_t runs = marks.Count();
@@ -62,12 +71,9 @@ class DeduplicationTask final : public CpuTask, public SizedResults {
     std::optional<Flat> inverse, counts;
     if (problem.inverse != nullptr) inverse.emplace(*problem.inverse, loops_);
     if (problem.counts != nullptr) counts.emplace(Fit(call, *problem.counts, 0, runs), loops_);
-    ForEachTile(marks, [&](int64_t tile, int64_t first, int64_t length) {
+    ForEachTile(marks, [&](int64_t tile, int64_t first, int64_t /*length*/) {
       const int64_t before = marks.Before(tile);
-      for (int64_t i = first, run = before - 1; inverse && i < first + length; ++i) {
-        run += marks.Has(i) ? 1 : 0;
-        StoreUnaligned(inverse->At(order != nullptr ? order[i] : i), run);
-      }
+      if (inverse) WriteRuns(marks, tile, order, *inverse);
       int64_t heads[kFlatTile + 1], lengths[kFlatTile];
       const int64_t count = marks.List(tile, first, heads);
       if (counts && count > 0) {
@@ -78,6 +84,63 @@ class DeduplicationTask final : public CpuTask, public SizedResults {
       for (int64_t i = 0; order != nullptr && i < count; ++i) heads[i] = order[heads[i]];
       CopyItems(x, heads, count, values, before);
     });
+  }
+
+  // Whole numbers of a narrow range, as ids are, need no sort. The table has a place for each, from
+  // `least` on, which holds first its count and then its run.
+  void CountInTable(const Call& call, const Flat& x, int64_t least, std::span<int64_t> table) {
+    const auto problem = Lower<Deduplication>(call);
+    const auto look_up = [&](int64_t first, int64_t count, const auto& use) {
+      alignas(kCacheLine) std::byte room[kFlatTile * 8];
+      const std::byte* numbers = x.Dense(first, count, {room, kInt64});
+      InBatches(
+          count,
+          [=](int64_t i) {
+            return table.data() + (LoadUnaligned<int64_t>(numbers + 8 * i) - least);
+          },
+          use);
+    };
+    std::ranges::fill(table, 0);
+    for (int64_t first = 0; first < items_; first += kFlatTile) {
+      look_up(first, std::min(kFlatTile, items_ - first),
+              [](int64_t, int64_t* place) { ++*place; });
+    }
+    const int64_t runs = std::ssize(table) - std::ranges::count(table, 0);
+    const Flat values(Fit(call, problem.values, std::max(problem.axis, 0), runs), loops_);
+    std::optional<Flat> counts;
+    if (problem.counts != nullptr) counts.emplace(Fit(call, *problem.counts, 0, runs), loops_);
+    for (int64_t at = 0, run = 0; run < runs;) {
+      int64_t numbers[kFlatTile], lengths[kFlatTile], held = 0;
+      for (; held < kFlatTile && run + held < runs; ++at) {
+        numbers[held] = least + at;
+        lengths[held] = std::exchange(table[at], run + held);
+        held += lengths[held] > 0 ? 1 : 0;
+      }
+      values.Write(run, held, SourceOf(numbers, kInt64));
+      if (counts) counts->Write(run, held, SourceOf(lengths, kInt64));
+      run += held;
+    }
+    if (problem.inverse == nullptr) return;
+    const Flat inverse(*problem.inverse, loops_);
+    InParallel({items_, split_.parts}, [&](int /*part*/, int64_t first, int64_t end) {
+      for (; first < end; first += kFlatTile) {
+        int64_t found[kFlatTile];
+        const int64_t count = std::min(kFlatTile, end - first);
+        look_up(first, count, [&](int64_t i, const int64_t* place) { found[i] = *place; });
+        inverse.Write(first, count, SourceOf(found, kInt64));
+      }
+    });
+  }
+
+  static void WriteRuns(const Marks& marks, int64_t tile, const int64_t* order,
+                        const Flat& inverse) {
+    int64_t runs[kFlatTile];
+    const int64_t first = tile * kFlatTile, count = marks.LengthOf(tile);
+    marks.Number(tile, runs);
+    if (order == nullptr) return inverse.Write(first, count, SourceOf(runs, kInt64));
+    InBatches(
+        count, [&](int64_t i) { return inverse.At(order[first + i]); },
+        [&](int64_t i, std::byte* place) { StoreUnaligned(place, runs[i]); });
   }
 
   template <class Visit>
@@ -95,24 +158,15 @@ class DeduplicationTask final : public CpuTask, public SizedResults {
     TurnIntoKeys(keys, count, x.dtype(), false, settings_.isa);
   }
 
-  // The keys start with the one before the tile's, which for the first tile may be any.
-  template <class Key>
-  static void MarkChanges(const Marks& marks, int64_t tile, const Key* keys, bool floats) {
-    uint8_t flags[kFlatTile];
-    for (int64_t i = 0, length = marks.LengthOf(tile); i < length; ++i) {
-      flags[i] = (keys[i + 1] != keys[i]) | (floats & (keys[i + 1] == kKeyOfNan<Key>));
-    }
-    if (tile == 0) flags[0] = 1;
-    marks.Set(tile, reinterpret_cast<const std::byte*>(flags));
-  }
-
-  template <class Key>
   void MarkInPlace(const Flat& x, const Marks& marks) const {
+    const DType lane = LaneOf(x.dtype());
     ForEachTile(marks, [&](int64_t tile, int64_t first, int64_t length) {
-      Key keys[kFlatTile + 1];
-      ReadKeys(x, std::max<int64_t>(first - 1, 0), 1, keys);
-      ReadKeys(x, first, length, keys + 1);
-      MarkChanges(marks, tile, keys, IsFloat(x.dtype()));
+      alignas(kCacheLine) std::byte room[(kFlatTile + 1) * 8];
+      bool flags[kFlatTile] = {true};
+      const int64_t skipped = tile == 0 ? 1 : 0, count = length - skipped;
+      const std::byte* elements = x.Dense(first + skipped - 1, count + 1, {room, lane});
+      ReductionLoopsFor(settings_.isa).find_changes(lane, elements, count, flags + skipped);
+      marks.Set(tile, reinterpret_cast<const std::byte*>(flags));
     });
   }
 
@@ -127,13 +181,16 @@ class DeduplicationTask final : public CpuTask, public SizedResults {
     const auto* const sorted = RadixSort<Key>(entries, entries + items_, items_, team_);
     auto* const order = reinterpret_cast<int64_t*>(sorted == entries ? entries + items_ : entries);
     ForEachTile(marks, [&](int64_t tile, int64_t first, int64_t length) {
-      Key keys[kFlatTile + 1];
-      keys[0] = KeyIn<Key>(sorted[std::max<int64_t>(first - 1, 0)]);
+      bool flags[kFlatTile];
+      const bool floats = IsFloat(x.dtype());
+      Key before = KeyIn<Key>(sorted[std::max<int64_t>(first - 1, 0)]);
       for (int64_t i = 0; i < length; ++i) {
-        keys[i + 1] = KeyIn<Key>(sorted[first + i]);
+        const Key key = KeyIn<Key>(sorted[first + i]);
+        flags[i] = (key != std::exchange(before, key)) | (floats & (key == kKeyOfNan<Key>));
         order[first + i] = static_cast<Key>(sorted[first + i]);
       }
-      MarkChanges(marks, tile, keys, IsFloat(x.dtype()));
+      if (tile == 0) flags[0] = true;
+      marks.Set(tile, reinterpret_cast<const std::byte*>(flags));
     });
     return order;
   }

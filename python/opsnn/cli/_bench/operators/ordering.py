@@ -110,6 +110,13 @@ benchmark("NonzeroV2", 0.7, _SHARES, _by_axis, [torch.bool])
 _enter("MaskedSelect", _SHARES, lambda share, t: [randn(_SQUARE, t), _mask(share)], **_SIZED)
 _enter("Bincount", _KINDS, lambda kinds, _: [_ids(kinds)], _LONGS, **_SIZED)
 _enter("Unique", _KINDS, lambda n, t: [_ids(n).to(t), True, True], [*_LONGS, *FP32], **_SIZED)
+_enter(
+    "Unique2",
+    {"1048576 of 2^40": 1 << 40},
+    lambda n, _: [_ids(n), True, True, True],
+    _LONGS,
+    **_SIZED,
+)
 _enter("Unique2", _KINDS, lambda kinds, _: [_ids(kinds), True, True, True], _LONGS, **_SIZED)
 _enter("UniqueConsecutive", _KINDS, lambda n, _: [_ids(n).sort()[0], True, True], _LONGS, **_SIZED)
 _enter(
