@@ -40,11 +40,13 @@ def _lists(make: Callable[[torch.dtype], Tensor]) -> Maker:
     return lambda dtype: [part.clone() for part in make(dtype).view(16, -1)]
 
 
-def _enter(names: str, dtypes: Any, *arguments: Any, label: str = "1M") -> None:
+def _enter(names: str, dtypes: Any, *arguments: Any, label: str = "1M", **options: Any) -> None:
     """An argument may be a function of the dtype."""
 
     def prepare(name: str, _: None, dtype: torch.dtype) -> Race:
-        return race(name, *(each(dtype) if callable(each) else each for each in arguments))
+        return race(
+            name, *(each(dtype) if callable(each) else each for each in arguments), **options
+        )
 
     for name in names.split():
         benchmark(name, 1, {label: None}, functools.partial(prepare, name), dtypes)
@@ -74,7 +76,9 @@ _enter("LeftShifts", _INTEGERS, _values, 3)
 _enter(_twins("LogicalAnd LogicalOr") + " LogicalXor", FP32 + _BOOL, _values, _values)
 _enter(_twins("LogicalNot"), FP32 + _BOOL, _values)
 _enter("Add Mul", _INTEGERS + _BOOL, _values, _values)
-_enter("Sub Maximum EqTensor LtTensor", _NUMBERS, _values, _values)
+_enter("Sub Maximum EqTensor LtTensor", _INTEGERS, _values, _values)
+for _name in ("Sub", "Maximum", "EqTensor", "LtTensor", "PowTensorScalar"):
+    benchmark(_name, 1)
 
 _enter("PowTensorTensor InplacePowTensorTensor", _FLOATS, _POSITIVE, _EXPONENTS)
 _enter(_twins("PowTensorScalar"), _FLOATS, _POSITIVE, 1.5)
@@ -83,7 +87,7 @@ _enter("XLogYTensor", _FLOATS, _values, _POSITIVE)
 _enter("XLogYScalarSelf", _FLOATS, 0.5, _POSITIVE)
 _enter("ClampTensor", _FLOATS, _values, _between(-2, 0), _between(0, 2))
 _enter("IsInTensorScalar", FP32 + _INTEGERS, _values, 3)
-_enter("IsInScalarTensor", FP32 + _INTEGERS, 3, _values)
+_enter("IsInScalarTensor", FP32 + _INTEGERS, 3, _values, allocate=True)  # Torch's out= warns.
 
 _enter("ForeachPowList", _FLOATS, _lists(_POSITIVE), _lists(_EXPONENTS))
 _enter("ForeachPowScalarV2", _FLOATS, _lists(_POSITIVE), 1.5)
