@@ -90,7 +90,7 @@ def _quotient(a: Arguments) -> Tensor:
         return _exactly(a, np.floor_divide)
     if mode == 1 and not torch.result_type(a.x, a.y).is_floating_point:
         return _exactly(a, lambda x, y: (x - np.fmod(x, y)) // y)
-    quotient = a.x.double() / torch.as_tensor(a.y, dtype=torch.float64)
+    quotient: Tensor = a.x.double() / torch.as_tensor(a.y, dtype=torch.float64)
     return quotient.trunc() if mode else quotient
 
 
