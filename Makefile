@@ -72,8 +72,9 @@ test: test-cpp test-python test-fuzzed
 # Two runs of ctest cannot share a folder.
 ctest = flock build/dev/ctest.lock nice ctest
 
+# test-fuzzed runs the one left out, with a judge of its results.
 test-cpp: programs
-	@$(ctest) --preset dev
+	@$(ctest) --preset dev --exclude-regex '^hostile$$'
 
 # The tests of one file may build on each other. A thread that waits must give up its core.
 test-python: python programs
@@ -154,6 +155,7 @@ models-check: python
 
 release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check \
                models-check
+	@ALL_CHECKS=1 $(MAKE) --no-print-directory lint
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/torch --all-samples
 	@scripts/check_installs.sh wheel sdist git

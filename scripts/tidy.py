@@ -2,6 +2,7 @@
 
 Its time goes to the system headers, which files that are joined share. Private names that clash are
 numbered. Each file is checked once, so a kernel for one instruction set.
+Without ALL_CHECKS=1 in the environment, a few slow checks that seldom find anything are left out.
 
 Usage: tidy.py BUILD_DIR... -- FILE...
 """
@@ -21,6 +22,18 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 MOST_FILES = 40
+# Each visits every statement of the system headers. Together they take half of the time.
+SLOW_CHECKS = (
+    "bugprone-assert-side-effect",
+    "bugprone-infinite-loop",
+    "bugprone-multiple-statement-macro",
+    "bugprone-sizeof-expression",
+    "bugprone-suspicious-semicolon",
+    "bugprone-suspicious-string-compare",
+    "bugprone-unused-raii",
+    "bugprone-unused-return-value",
+    "misc-unused-using-decls",
+)
 PRIVATE_PART = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.M | re.S)
 # At namespace scope, which clang-format leaves unindented.
 DECLARED_NAME = re.compile(
@@ -103,6 +116,8 @@ def run(unit: Unit) -> tuple[bool, str]:
         joined.write("".join(texts))
         joined.flush()
         command = ["clang-tidy", "--quiet", f"--config-file={REPOSITORY / '.clang-tidy'}"]
+        if not os.environ.get("ALL_CHECKS"):
+            command.append("--checks=-" + ",-".join(SLOW_CHECKS))
         command += [joined.name, "--", *flags, "-w", "-fno-caret-diagnostics", "-ferror-limit=0"]
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     return done.returncode == 0, re.sub(rf"{re.escape(joined.name)}:(\d+)", original, done.stdout)

@@ -2,6 +2,7 @@
 // sanitizers and under judge.py. OPSNN_TEST_SAMPLES widens a run.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "fuzz/trial.h"
@@ -16,7 +17,7 @@ void Sample(const Signature& op, Verdict (*trial)(const Signature&, Choices&)) {
   const int samples = chosen != nullptr ? std::atoi(chosen) : 6;
   // Some operators are hard to satisfy by chance, so the samples count the calls that ran.
   int ran = 0;
-  for (int seed = 0; ran < samples && seed < 60 * samples; ++seed) {
+  for (int seed = 0; ran < samples && seed < 60 * std::max(samples, 6); ++seed) {
     Choices choices(std::hash<std::string>()(op.name) + seed);
     const Verdict verdict = trial(op, choices);
     ASSERT_TRUE(verdict.fault.empty()) << verdict.fault;

@@ -74,7 +74,7 @@ TEST_P(EveryOperator, AgreesWithItsCallInAGraphAndInACapture) {
   const int samples = asked != nullptr ? std::atoi(asked) : 6;
   const Signature& op = AllSignatures()[GetParam()];
   int ran = 0;
-  for (int seed = 0; ran < samples && seed < 100 * samples; ++seed) {
+  for (int seed = 0; ran < samples && seed < 100 * std::max(samples, 6); ++seed) {
     Choices choices(std::hash<std::string>()(op.name) + seed);
     RandomCall call(op, choices, choices.OneIn(4) ? Size::kTiny : Size::kSmall);
     if (!call.MakeValid()) continue;

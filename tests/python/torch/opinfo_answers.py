@@ -8,12 +8,26 @@ from opsnn._torch import fused
 
 aten = torch.ops.aten
 
-# Entries that reach an operator which neither torch_npu calls nor Core ATen has.
+# Entries that consist of lacking operators, or of sparse tensors or complex32.
 LACKING_ENTRIES = re.compile(
-    r"""(fft|special|signal|sparse|jiterator|torch\.ops)[._].*|i?stft|to_sparse|chalf|cdouble|cfloat
-    """,
-    re.VERBOSE,
+    r"(fft|special|signal|sparse|jiterator|torch\.ops)[._].*|i?stft|to_sparse|chalf"
+    r"|nn.functional.linear_cross_entropy.chunked.*"
 )
+# Neither torch_npu calls these of an Ascend card, nor has Core ATen them.
+LACKING = {
+    getattr(aten, name)
+    for name in """
+    _histogramdd_bin_edges _histogramdd_from_bin_cts _linalg_det _linalg_eigh _linalg_solve_ex
+    _segment_reduce_backward _trilinear cholesky_inverse cholesky_solve copysign digamma dist fmax
+    fmin fractional_max_pool2d fractional_max_pool2d_backward fractional_max_pool3d
+    fractional_max_pool3d_backward frexp geqrf hash_tensor heaviside histogram hypot i0 igamma
+    igammac ldexp lgamma linalg_eig linalg_householder_product linalg_ldl_factor_ex linalg_ldl_solve
+    linalg_lstsq linalg_lu linalg_lu_factor_ex linalg_lu_solve linalg_matrix_exp linalg_pinv
+    logcumsumexp lu_unpack mode mvlgamma nextafter nonzero_static ormqr polygamma segment_reduce
+    special_i1
+    """.split()  # noqa: SIM905
+    if hasattr(aten, name)
+}
 
 # Torch 2.13's own kernels do, on large images. Their fp32 result is rounded instead.
 CRASH_IN_16_BITS = {aten.grid_sampler_2d, aten.grid_sampler_2d_backward}

@@ -18,7 +18,7 @@ import warnings
 
 import torch
 from opinfo import assert_as_good_as_eager, infos, tensors_in, widened
-from opinfo_answers import COMPARED, CRASH_IN_16_BITS, LACKING_ENTRIES, draws_seed, is_free
+from opinfo_answers import COMPARED, CRASH_IN_16_BITS, LACKING, LACKING_ENTRIES, draws_seed, is_free
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -86,12 +86,11 @@ def _compiled(overload, args, kwargs, expected):
 
 
 @functools.cache
-def _functional(overload):
+def functional_of(overload):
     """What tracing puts in the place of an overload that writes its arguments."""
     name, variant = overload.__name__.split(".")
-    if packet := getattr(aten, f"{name.rstrip('_')}_functional", None):
-        if found := getattr(packet, variant, None):
-            return found
+    if found := getattr(getattr(aten, f"{name.rstrip('_')}_functional", None), variant, None):
+        return found
     return lowering._functional(overload) if name.endswith("_") else None
 
 
@@ -132,8 +131,10 @@ class _Comparing(TorchDispatchMode):
         kwargs = kwargs or {}
         if is_view(overload) or is_free(overload) or draws_seed(overload, args):
             return overload(*args, **kwargs)
+        if overload.overloadpacket in LACKING:
+            return overload(*args, **kwargs)
         if overload._schema.is_mutable:
-            if functional := _functional(overload):
+            if functional := functional_of(overload):
                 self.__torch_dispatch__(functional, (), args, kwargs)
             return overload(*args, **kwargs)
         if parts := decompositions.table().get(overload):
