@@ -23,6 +23,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/highway.cmake)
+include(cmake/eigen.cmake)
 include(cmake/host_isa.cmake)
 include(cmake/headers.cmake)
 

@@ -15,7 +15,7 @@ need_clang_header() { ls /usr/lib/llvm-*/lib/clang/*/include/"$1" >/dev/null 2>&
 
 for job in "$@"; do
   case $job in
-    build)  # CMake finds or fetches Highway by itself.
+    build)  # CMake finds or fetches Highway and Eigen by itself.
       need_command "${compiler%% *}" g++
       need_command cmake cmake
       need_command ninja ninja-build

@@ -11,7 +11,14 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/backend/cpu/isa/[^/]*$")
 list(FILTER sources EXCLUDE REGEX "/backend/cuda/[^/]*$|/families/cuda.cc$")  # See cmake/cuda.cmake.
+# Eigen is slow to compile, so its users are built once, for the sanitized library too.
+file(GLOB eigen_users backend/cpu/linalg/factors.cc backend/cpu/linalg/svd.cc)
+list(REMOVE_ITEM sources ${eigen_users})
+add_library(opsnn_factors STATIC ${eigen_users})
+target_link_libraries(opsnn_factors PRIVATE opsnn_build_options opsnn_eigen)
+target_compile_options(opsnn_factors PRIVATE -O2 -g0)
 add_library(opsnn_portable OBJECT ${sources})
+target_link_libraries(opsnn_portable INTERFACE opsnn_factors)
 target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # GCC would inline the tails' copies as `rep movs`, which is slower to start than a call to finish.
 set_source_files_properties(backend/cpu/stream/piece.cc backend/cpu/stream/tiles.cc

@@ -38,6 +38,12 @@ aclnnStatus opsnnGraphAddView(opsnnGraph* graph, const aclTensor* of, const int6
                               uint64_t rank, const int64_t* strides, int64_t offset,
                               aclTensor** view);
 
+/* Likewise, but complex numbers are seen as their parts, or pairs of floats as complex numbers.
+ * `dataType` is the view's, and the strides and the offset count its elements. */
+aclnnStatus opsnnGraphAddViewAs(opsnnGraph* graph, const aclTensor* of, aclDataType dataType,
+                                const int64_t* dims, uint64_t rank, const int64_t* strides,
+                                int64_t offset, aclTensor** view);
+
 /* Appends a call of the operator `name`, with arguments as for opsnnGetWorkspaceSize. Its tensors
  * must be values or views of this graph. Nodes take effect in the order in which they were added,
  * and are numbered from 0. A node that is refused leaves the graph as it was. */

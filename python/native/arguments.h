@@ -97,8 +97,9 @@ class Arguments {
     };
     const auto scalar = [&] {
       const auto dtype = static_cast<aclDataType>(*word++);
-      int64_t bits = *word++;
-      return Own(aclCreateScalar(&bits, dtype));
+      int64_t bits[2] = {*word++};
+      if (dtype == ACL_COMPLEX128) bits[1] = *word++;
+      return Own(aclCreateScalar(bits, dtype));
     };
     const auto list_of = [&](const auto& member, auto create) {
       std::vector<decltype(member())> members(count);

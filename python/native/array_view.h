@@ -36,9 +36,12 @@ inline constexpr auto kDTypes = [] {
       {ACL_BOOL, "bool", Bool, 8},
       {ACL_COMPLEX64, "complex64", Complex, 64},
       {ACL_COMPLEX128, "complex128", Complex, 128},
+      // By DLPack's numbers, which an older nanobind has no names for.
+      {ACL_FLOAT8_E4M3FN, "float8_e4m3fn", nb::dlpack::dtype_code{10}, 8},
+      {ACL_FLOAT8_E5M2, "float8_e5m2", nb::dlpack::dtype_code{12}, 8},
   });
 }();
-inline constexpr size_t kDTypeCodes = 32;  // Every code is less.
+inline constexpr size_t kDTypeCodes = 64;  // Every code is less.
 
 inline const DType& DTypeOf(aclDataType code) {
   const auto found = std::ranges::find(kDTypes, code, &DType::code);
@@ -59,6 +62,10 @@ inline aclDataType DTypeNamed(std::string_view name) {
 inline bool IsHalf(aclDataType dtype) { return dtype == ACL_BF16 || dtype == ACL_FLOAT16; }
 inline bool IsFloat(aclDataType dtype) {
   return dtype == ACL_FLOAT || IsHalf(dtype) || dtype == ACL_DOUBLE;
+}
+// NumPy has these from ml_dtypes.
+inline bool IsForeignToNumpy(aclDataType dtype) {
+  return dtype == ACL_BF16 || dtype == ACL_FLOAT8_E4M3FN || dtype == ACL_FLOAT8_E5M2;
 }
 inline bool IsComplex(aclDataType dtype) {
   return dtype == ACL_COMPLEX64 || dtype == ACL_COMPLEX128;

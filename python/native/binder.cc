@@ -151,6 +151,11 @@ bool Binder::BindAttribute(int p, nb::handle value) {
       layout_.push_back(ToDType(value));
       return true;
     default:
+      if (const auto z = op_.takes_complex ? ComplexNumber(value) : std::nullopt) {
+        layout_.insert(layout_.end(), {ACL_COMPLEX128, std::bit_cast<int64_t>(z->real()),
+                                       std::bit_cast<int64_t>(z->imag())});
+        return true;
+      }
       const StoredNumber number = Store(p, value);
       layout_.push_back(number.dtype);
       layout_.push_back(static_cast<int64_t>(number.bits));

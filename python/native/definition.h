@@ -9,7 +9,7 @@
 namespace opsnn::python {
 
 // A bit for each aclDataType.
-using DTypeSet = uint32_t;
+using DTypeSet = uint64_t;
 constexpr DTypeSet SetOf(aclDataType dtype) { return DTypeSet{1} << dtype; }
 
 struct Parameter {
@@ -40,7 +40,7 @@ struct Definition {
 
   std::string name;
   DTypeSet dtypes;
-  bool promotes, mixes_dtypes;
+  bool promotes, mixes_dtypes, takes_complex;
   std::vector<Parameter> parameters;
   std::vector<int> inputs, outputs;
   int lead = Parameter::kNone;  // The first input with elements, whose dtype the numbers follow.
@@ -48,9 +48,9 @@ struct Definition {
   std::vector<int> binding_order;
 };
 
-inline DTypeSet DTypesOf(nb::handle record) {
+inline DTypeSet DTypesOf(nb::handle record, const char* field = "dtypes") {
   DTypeSet dtypes = 0;
-  for (const nb::handle name : record.attr("dtypes")) {
+  for (const nb::handle name : record.attr(field)) {
     const aclDataType dtype = DTypeNamed(nb::cast<const char*>(name));
     if (dtype != ACL_DT_UNDEFINED) dtypes |= SetOf(dtype);
   }
@@ -61,7 +61,8 @@ inline Definition::Definition(nb::handle record)
     : name(nb::cast<const char*>(record.attr("name"))),
       dtypes(DTypesOf(record)),
       promotes(!record.attr("promotion").is_none()),
-      mixes_dtypes(nb::cast<bool>(record.attr("mixed_dtypes"))) {
+      mixes_dtypes(nb::cast<bool>(record.attr("mixed_dtypes"))),
+      takes_complex((DTypesOf(record, "extra_dtypes") & SetOf(ACL_COMPLEX64)) != 0) {
   // In the order of opsnnArgumentKind.
   const nb::tuple kinds =
       nb::make_tuple("tensor", "tensor_list", "scalar", "double", "bool", "int", "int_array",

@@ -77,8 +77,8 @@ void ReadDLPack(nb::handle array, bool written, ArrayView& view, Holders& holder
 
 nb::object InLibraryOf(nb::handle model, nb::handle array) {
   if (!nb::hasattr(model, "__array_namespace__")) return nb::borrow(array);
-  // NumPy does not export bfloat16 through DLPack.
-  const char* convert = ToDType(array.attr("dtype")) == ACL_BF16 ? "asarray" : "from_dlpack";
+  // NumPy does not export those through DLPack.
+  const char* convert = IsForeignToNumpy(ToDType(array.attr("dtype"))) ? "asarray" : "from_dlpack";
   return model.attr("__array_namespace__")().attr(convert)(array);
 }
 

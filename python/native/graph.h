@@ -61,10 +61,11 @@ class Graph {
     places_.push_back({argument, start});
   }
 
-  void AddView(size_t of, const Integers& shape, const Integers& strides, int64_t offset) {
+  void AddView(size_t of, int dtype, const Integers& shape, const Integers& strides,
+               int64_t offset) {
     aclTensor* view = nullptr;
-    Check(opsnnGraphAddView(graph_, values_.at(of), shape.data(), shape.size(), strides.data(),
-                            offset, &view));
+    Check(opsnnGraphAddViewAs(graph_, values_.at(of), static_cast<aclDataType>(dtype), shape.data(),
+                              shape.size(), strides.data(), offset, &view));
     values_.push_back(view);
   }
 
@@ -98,7 +99,8 @@ class Graph {
       const nb::object tensor = tensors[i];
       ArrayView view{};
       if (!reader.IsPlain(tensor) || reader.Export(tensor, view) != nullptr ||
-          !LaidOutAlike(view, arguments_[i]) || reader.Hold(tensor, view, storages) != nullptr) {
+          !LaidOutAlike(view, arguments_[i]) || reader.Hold(tensor, view, storages) != nullptr ||
+          (IsComplex(view.dtype) && tensor.attr("is_conj")().is(Py_True))) {
         unsuitable.append(i);
       }
       starts[i] = static_cast<std::byte*>(view.data);

@@ -65,7 +65,7 @@ StoredNumber ExactInteger(nb::handle number, aclDataType dtype) {
       is_signed ? PyLong_AsLongLong(whole.ptr()) : PyLong_AsUnsignedLongLong(whole.ptr());
   const int width = dtype == ACL_BOOL ? 1 : facts.bits;
   const bool fits = width >= 64 || (bits + (is_signed ? 1ULL << (width - 1) : 0)) >> width == 0;
-  if (!fits || IsComplex(dtype) || PyErr_Occurred() != nullptr) {
+  if (!fits || IsComplex(dtype) || IsForeignToNumpy(dtype) || PyErr_Occurred() != nullptr) {
     PyErr_Clear();
     RefuseUnfit(number, dtype);
   }
@@ -99,6 +99,15 @@ nb::object PlainNumber(nb::handle value) {
   if (!nb::isinstance(value, numbers.attr("Real"))) return {};
   const bool is_whole = nb::isinstance(value, numbers.attr("Integral"));
   return Checked(is_whole ? PyNumber_Long(given) : PyNumber_Float(given));
+}
+
+std::optional<std::complex<double>> ComplexNumber(nb::handle value) {
+  if (PyFloat_Check(value.ptr()) || PyLong_Check(value.ptr())) return std::nullopt;
+  const bool is_complex =
+      PyComplex_Check(value.ptr()) ||
+      (IsNumpyScalar(value) && value.attr("dtype").attr("kind").equal(nb::str("c")));
+  if (!is_complex) return std::nullopt;
+  return std::complex(ToDouble(value.attr("real")), ToDouble(value.attr("imag")));
 }
 
 nb::object ToNumber(nb::handle value) {

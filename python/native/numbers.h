@@ -1,6 +1,9 @@
 // Reads numbers from Python, and puts them in memory for a parameter that is a scalar or a tensor.
 #pragma once
 
+#include <complex>
+#include <optional>
+
 #include "definition.h"
 
 namespace opsnn::python {
@@ -9,6 +12,8 @@ namespace opsnn::python {
 nb::object PlainNumber(nb::handle value);
 // The same, but also of an array of one element, and refusing anything else.
 nb::object ToNumber(nb::handle value);
+// Empty for anything but Python's or NumPy's complex numbers.
+std::optional<std::complex<double>> ComplexNumber(nb::handle value);
 double ToDouble(nb::handle value);
 int64_t ToInteger(nb::handle value);
 bool ToFlag(nb::handle value);

@@ -41,7 +41,7 @@ nb::handle NumpyDType(aclDataType code) {
   nb::object& dtype = TheNumpy().dtypes.at(code);
   if (dtype.is_valid()) return dtype;
   // Teaches NumPy the name. Only now, because it takes longer than importing NumPy.
-  if (code == ACL_BF16) nb::module_::import_("ml_dtypes");
+  if (IsForeignToNumpy(code)) nb::module_::import_("ml_dtypes");
   return dtype = TheNumpy().dtype_type(DTypeOf(code).name);
 }
 

@@ -72,6 +72,7 @@ class Operator:
     formula: str
     notes: str
     dtypes: tuple[str, ...]
+    extra_dtypes: tuple[str, ...]  # Complex, or only stored. Such a call runs as a graph of parts.
     family: str
     engine: str
     in_place_twin: bool

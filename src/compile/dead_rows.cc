@@ -54,7 +54,8 @@ class RowDropper {
       ForEachTensor(call, [&](const TensorView& view, bool reads, bool /*writes*/) {
         if (!reads) return;
         std::optional<Rows>& wanted = wanted_[graph_.IndexOf(view)];
-        const Rows rows = RowsReadBy(view);
+        const Rows rows =
+            view.dtype == graph_.BufferOf(view).view.dtype ? RowsReadBy(view) : Rows();
         wanted = !wanted || *wanted == rows ? rows : Rows();
       });
     }
@@ -72,6 +73,7 @@ class RowDropper {
       if (result == nullptr) result = &view;
     });
     if (!sole || result == nullptr || result->rank < 2) return nullptr;
+    if (result->dtype != graph_.BufferOf(*result).view.dtype) return nullptr;
     return result->row_major && result->offset == 0 ? result : nullptr;
   }
 

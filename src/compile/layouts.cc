@@ -131,8 +131,9 @@ class Chooser {
     const auto moved = [&](const TensorView* view) {
       return WithChannelsLast(*view, channels, pixels);
     };
-    if (!std::ranges::all_of(views_[buffer],
-                             [&](const TensorView* view) { return moved(view).has_value(); }))
+    if (!std::ranges::all_of(views_[buffer], [&](const TensorView* view) {
+          return view->dtype == whole.dtype && moved(view).has_value();
+        }))
       return;
     for (TensorView* view : views_[buffer]) *view = *moved(view);
     whole = *moved(&whole);

@@ -29,8 +29,7 @@ const TensorView& Addressable(const TensorView& view, TensorView& room) {
 
 void CheckPair(const Call& call, const Extent& written, const Extent& other) {
   const TensorView& a = call.tensor(written.param, written.position);
-  TensorView room;
-  const TensorView& b = Addressable(call.tensor(other.param, other.position), room);
+  const TensorView& b = call.tensor(other.param, other.position);
   const bool both_written = call.writes(other.param);
   // Elements are loaded before they are stored, and numbers are read before any store. An
   // operator with its own Infer has its input copied aside where its kernels need that; a list
@@ -46,10 +45,12 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
     return call.param(p).sharing == Param::Sharing::kAnyOverlap;
   };
   if (may_overlap(written.param) && may_overlap(other.param)) return;
-  const bool same = SameView(a, b);
+  const bool same = SameView(a, b) && (a.dtype != kInt4 || a.offset == b.offset);
   if (same && read_first && !both_written) return;
 
-  const Overlap overlap = same ? Overlap::kYes : SharesMemory(a, b);
+  TensorView rooms[2];
+  const Overlap overlap =
+      same ? Overlap::kYes : SharesMemory(Addressable(a, rooms[0]), Addressable(b, rooms[1]));
   if (overlap == Overlap::kNo) return;
   const char* given = "a partial overlap";
   if (overlap == Overlap::kUndecided) given = "strides too tangled to rule out an overlap";

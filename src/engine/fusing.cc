@@ -85,7 +85,7 @@ bool TakesEpilogue(const Call& call) {
   if (call.op->program != nullptr || !std::has_single_bit(call.written)) return false;
   const Param& result = call.param(std::countr_zero(call.written));
   if (result.reads || result.optional) return false;
-  if (LowersTo<ProductProblem>(call)) return !Lower<ProductProblem>(call).needs_float64();
+  if (LowersTo<ProductProblem>(call)) return !Lower<ProductProblem>(call).is_wide();
   if (IsIntegerProduct(call)) return true;
   return LowersTo<ConvolutionProblem>(call) &&
          Lower<ConvolutionProblem>(call).passes[0]->arithmetic() == kFloat32;

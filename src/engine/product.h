@@ -22,6 +22,7 @@ struct ProductProblem {
   ProductOperands first;
   Axes<4> batch;  // In the order of ProductOperands.
   double alpha, beta;
+  int64_t whole_alpha = 1, whole_beta = 0;  // The same exactly, in a product of integers.
   bool transposed;  // The operands were swapped and transposed, which suits the kernels better.
   // A bit for each axis of the output that makes up the rows, or the columns. The other axes make
   // up the batch, and each of the three is numbered in row-major order.
@@ -33,10 +34,11 @@ struct ProductProblem {
     return {first.left.Moved(at[0]), first.right.Moved(at[1]), first.addend.Moved(at[2]),
             first.out.Moved(at[3])};
   }
-  bool needs_float64() const {
-    return first.left.dtype == kFloat64 || first.right.dtype == kFloat64 ||
-           first.addend.dtype == kFloat64 || first.out.dtype == kFloat64 ||
-           IsBeyondFloat32(alpha) || IsBeyondFloat32(beta);
+  // Whether its sums are float64 or integers, and not fp32.
+  bool is_wide() const {
+    return !IsFloat(first.out.dtype) || first.left.dtype == kFloat64 ||
+           first.right.dtype == kFloat64 || first.addend.dtype == kFloat64 ||
+           first.out.dtype == kFloat64 || IsBeyondFloat32(alpha) || IsBeyondFloat32(beta);
   }
 };
 

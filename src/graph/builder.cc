@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "core/complex_views.h"
 #include "core/overlap.h"
 #include "engine/addresses.h"
 #include "engine/axes.h"
@@ -34,6 +35,10 @@ void ForEachWord(const TensorView& view, int64_t lowest, const Visit& visit) {
   });
 }
 
+TensorView InParts(const TensorView& view) {
+  return IsComplex(view.dtype) ? ComplexPairs(view) : view;
+}
+
 std::vector<uint64_t> NoneOf(const TensorView& buffer) {
   return std::vector<uint64_t>((buffer.highest - buffer.lowest) / kWordBits + 1);
 }
@@ -45,6 +50,10 @@ bool AreAmong(const TensorView& view, std::span<const uint64_t> members, int64_t
 }
 
 void CheckExtent(std::string_view name, const TensorView& view) {
+  if (IsComplex(view.dtype) && view.rank == kMaxRank) {
+    Refuse(name, ": expected a complex value of a rank below ", kMaxRank, ", given shape ",
+           view.shape());
+  }
   const AddressRange range = AddressRangeOf(view);
   if (view.size == 0 || range.end - range.begin <= kMaxBufferBytes) return;
   Refuse(name, ": expected a value that spans at most 2^41 bytes, given shape ", view.shape());
@@ -52,7 +61,10 @@ void CheckExtent(std::string_view name, const TensorView& view) {
 
 }  // namespace
 
-bool ElementSet::IsOfBuffer(const TensorView& view) {
+ElementSet::ElementSet(const TensorView& buffer) : buffer_(InParts(buffer)) {}
+
+bool ElementSet::IsOfBuffer(const TensorView& given) {
+  const TensorView view = InParts(given);
   if (view.size == 0) return true;
   if (buffer_.size == 0 || view.lowest < buffer_.lowest || view.highest > buffer_.highest)
     return false;
@@ -65,12 +77,14 @@ bool ElementSet::IsOfBuffer(const TensorView& view) {
   return AreAmong(view, all_, buffer_.lowest);
 }
 
-void ElementSet::MakeRoom(const TensorView& view) {
+void ElementSet::MakeRoom(const TensorView& given) {
+  const TensorView view = InParts(given);
   const bool partial = view.size > 0 && view.size < buffer_.size;
   if (partial && !full() && members_.empty()) members_ = NoneOf(buffer_);
 }
 
-void ElementSet::Add(const TensorView& view) {
+void ElementSet::Add(const TensorView& given) {
+  const TensorView view = InParts(given);
   if (full() || view.size == 0) return;
   if (view.size < buffer_.size) {
     ForEachWord(view, buffer_.lowest, [&](int64_t word, uint64_t mask) {
@@ -84,7 +98,8 @@ void ElementSet::Add(const TensorView& view) {
 }
 
 bool ElementSet::Holds(const TensorView& view) const {
-  return full() || view.size == 0 || (!empty() && AreAmong(view, members_, buffer_.lowest));
+  return full() || view.size == 0 ||
+         (!empty() && AreAmong(InParts(view), members_, buffer_.lowest));
 }
 
 int GraphBuilder::AddValue(Role role, const TensorView* like) {
@@ -111,17 +126,26 @@ int GraphBuilder::AddValue(Role role, const TensorView* like) {
   return static_cast<int>(values_.size()) - 1;
 }
 
-int GraphBuilder::AddView(int of, std::span<const int64_t> dims, const int64_t* strides,
-                          int64_t offset) {
+int GraphBuilder::AddView(int of, DType dtype, std::span<const int64_t> dims,
+                          const int64_t* strides, int64_t offset) {
   const TensorView& source = values_[of].view;
   if (!values_[of].shaped) Refuse("of: expected a value with a shape, given one that has none yet");
   if (dims.size() > kMaxRank || std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
     Refuse("dims: expected at most ", kMaxRank, " sizes, none negative, given ", dims);
   }
+  if (PartOf(dtype) != PartOf(source.dtype)) {
+    Refuse("dataType: expected ", source.dtype, " or its complex or real counterpart, given ",
+           dtype);
+  }
+  int64_t first = source.offset;
+  if (dtype != source.dtype && source.size > 0) {
+    if (IsComplex(dtype) && first % 2 != 0)
+      Refuse("of: expected an even offset in its value, given ", first);
+    first = IsComplex(dtype) ? first / 2 : first * 2;
+  }
   TensorView view;
-  int64_t first = 0;
-  if (__builtin_add_overflow(source.offset, offset, &first) ||
-      !Describe(view, source.dtype, dims, strides, first, source.base) ||
+  if (__builtin_add_overflow(first, offset, &first) ||
+      !Describe(view, dtype, dims, strides, first, source.base) ||
       !written_[graph_.IndexOf(source)].IsOfBuffer(view)) {
     Refuse("view: expected elements of the value that `of` belongs to, whose shape is ",
            graph_.BufferOf(source).view.shape(), ", given shape ", dims, " from offset ", offset);

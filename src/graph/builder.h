@@ -5,10 +5,10 @@
 
 namespace opsnn {
 
-// Some elements of one buffer.
+// Some elements of one buffer. A complex one counts as its two parts.
 class ElementSet {
  public:
-  explicit ElementSet(const TensorView& buffer) : buffer_(buffer) {}
+  explicit ElementSet(const TensorView& buffer);
 
   // What lies between the elements of a strided buffer belongs to someone else.
   bool IsOfBuffer(const TensorView& view);
@@ -31,7 +31,8 @@ class GraphBuilder {
  public:
   // These two return the number of a value. One without `like` gets its shape from its writer.
   int AddValue(Buffer::Role role, const TensorView* like);
-  int AddView(int of, std::span<const int64_t> dims, const int64_t* strides, int64_t offset);
+  int AddView(int of, DType dtype, std::span<const int64_t> dims, const int64_t* strides,
+              int64_t offset);
   void DropLastValue();
 
   // `values` has one for each of the call's tensors. A refusal changes nothing.

@@ -68,8 +68,27 @@ def _has_whole_bags(a):
     return len(offsets) > has_end and not (has_end and offsets[-1] != len(a["indices"]))
 
 
+def _is_well_conditioned(a):
+    """Otherwise a result hangs on the order of the roundings."""
+    x = a["a"].double()
+    return not x.numel() or (x.isfinite().all() and (torch.linalg.cond(x) < 8).all())
+
+
+def _has_a_heavy_diagonal(x):
+    x = x.double().abs()
+    return (3 * x.diagonal(0, -2, -1) >= x.sum(-1) + x.sum(-2)).all()
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
+    "Inverse LinalgInvEx Slogdet LinalgQr": _is_well_conditioned,
+    # Pivots may tie, and a factor of an indefinite matrix is left unfinished.
+    "LinalgCholesky LinalgCholeskyEx": lambda a: (
+        _has_a_heavy_diagonal(a["a"]) and (a["a"] > 0).all()
+    ),
+    "LinalgLuFactorEx": lambda a: min(a["a"].shape[-2:]) <= 2 and _is_well_conditioned(a),
+    "LinalgSolveTriangular": lambda a: a["a"].shape[-1] <= 6,
+    "LinalgLuSolve": lambda a: a["lu"].shape[-1] <= 2,
     "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,

@@ -135,7 +135,7 @@ void RandomCall::Place(View& view) {
   uint32_t state = values.Below(1 << 16);
   for (size_t i = 0; i < count; ++i) {
     state = state * 1664525U + 1013904223U;
-    std::memcpy(bytes + i * size, &palette[state >> 28U], size);
+    std::memcpy(bytes + i * size, &palette[state >> 28U], std::min(size, sizeof *palette));
   }
 }
 

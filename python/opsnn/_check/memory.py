@@ -20,7 +20,7 @@ def dense_strides(shape: Sequence[int]) -> list[int]:
 
 
 def _bits(array: Array) -> Array:
-    return array.view(f"u{array.itemsize}")
+    return array.view(f"u{array.itemsize}" if array.itemsize <= 8 else f"V{array.itemsize}")
 
 
 class Placed:
@@ -52,7 +52,7 @@ class Placed:
     def fence_is_intact(self) -> bool:
         bits = _bits(self.array)
         kept = bits.copy()
-        bits[...] = np.iinfo(bits.dtype).max
+        bits[...] = np.full(bits.itemsize, _POISON, np.uint8).view(bits.dtype)[0]
         intact = self._buffer.min() == _POISON
         bits[...] = kept
         return bool(intact)

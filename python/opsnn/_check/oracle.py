@@ -80,6 +80,12 @@ class Expected:
     sensitivity: Callable[[], Tensor] | None  # A further scale, found only if it is needed.
 
     def compare(self, name: str, position: int, given: Tensor) -> Comparison:
+        if given.is_complex():
+            value, scale = torch.view_as_real(self.value), self.scale[..., None]
+            parts = Expected(
+                value, scale.expand(value.shape), self.dtype.to_real(), self.ulps, None
+            )
+            return parts.compare(name, position, torch.view_as_real(given))
         given, value = given.flatten(), self.value.flatten()
         if not given.is_floating_point():
             ulps = torch.where(given == value.to(given.dtype), 0, math.inf)

@@ -9,7 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch.fx import GraphModule
 
-from opsnn._torch import corrections, decompositions, patterns, program, recurrent
+from opsnn._torch import corrections, decompositions, patterns, program, recurrent, rewrites
 from opsnn._torch.program import Kind, Program
 from opsnn._torch.quantized import products, weight
 from opsnn._torch.tally import Tally
@@ -35,6 +35,8 @@ def compile_graph(
                     _donate_nothing()
                 if kind != "backward":
                     products.restore(traced)
+                rewrites.resolve_conjugates(traced.graph)
+                rewrites.join_error_checks(traced.graph)
                 return Program(traced, kind, freeze and kind == "inference")
 
         return make
@@ -79,6 +81,7 @@ def _donate_nothing() -> None:
 
 
 def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+    rewrites.resolve_conjugates(joint.graph)
     corrections.drop_snapshots(joint)
     corrections.save_what_is_compared(joint)
     corrections.widen_statistics(joint)

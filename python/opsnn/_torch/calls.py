@@ -111,8 +111,9 @@ class Tape:
         self._parts: dict[Buffer, int] = {}  # With the argument that each lies within.
         positions: dict[Buffer, int] = {}
         layouts: dict[tuple[Any, ...], int] = {}
-        values: dict[tuple[Buffer, int], _native.GraphValue] = {}
-        numbers: dict[Buffer, int] = {}
+        values: dict[tuple[Buffer, int, int], _native.GraphValue] = {}
+        self._numbers: dict[Buffer, int] = {}  # Of the value that is each buffer's whole.
+        numbers = self._numbers
 
         def value_of(tensor: Tensor) -> _native.GraphValue:
             buffer, code = tensor.buffer, DTYPE_CODES[tensor.dtype]
@@ -123,10 +124,10 @@ class Tape:
                 value_of(buffer.whole)
             if buffer not in numbers and buffer.within:
                 value_of(buffer.within[0])
-            if (buffer, layout) not in values:
-                values[buffer, layout] = _native.GraphValue(len(self._values), code)
+            if (buffer, layout, code) not in values:
+                values[buffer, layout, code] = _native.GraphValue(len(self._values), code)
                 if buffer in numbers:
-                    self._values.append((layout, None, numbers[buffer], buffer))
+                    self._values.append((layout, None, code, buffer))
                 else:
                     numbers[buffer] = len(self._values)
                     self._values.append((layout, role := role_of(buffer), code, buffer))
@@ -135,7 +136,7 @@ class Tape:
                     elif role < Role.CONSTANT:
                         positions[buffer] = len(self.arguments)
                         self.arguments.append((buffer, role))
-            return values[buffer, layout]
+            return values[buffer, layout, code]
 
         self._nodes = [
             (_operator(call.op.name)[1], call.with_tensors(value_of), varies(call.values))
@@ -145,16 +146,16 @@ class Tape:
     def build(self, sizes: Sizes, address_of: Callable[[Buffer], int]) -> _native.Graph:
         graph = _native.Graph()
         layouts = sizes.resolve(self._layouts)
-        for layout, role, source, buffer in self._values:
+        for layout, role, code, buffer in self._values:
             shape, strides, offset = layouts[layout]
             start = buffer.within[1] if buffer.within else 0
             if role is None:
-                graph.add_view(source, shape, strides, offset)
+                graph.add_view(self._numbers[buffer], code, shape, strides, offset)
             elif buffer in self._parts:
-                graph.add_part(self._parts[buffer], start, source, shape, strides)
+                graph.add_part(self._parts[buffer], start, code, shape, strides)
             else:
                 address = address_of(buffer) + start if role is Role.CONSTANT else 0
-                graph.add_value(role, source, shape, strides, address)
+                graph.add_value(role, code, shape, strides, address)
         for definition, values, has_sizes in self._nodes:
             graph.add_node(definition, sizes.resolve(values) if has_sizes else values)
         return graph
@@ -184,8 +185,9 @@ def outline(calls: Sequence[Call], role_of: Callable[[Buffer], Role]) -> tuple[s
             return value
         buffer, whole, role = value.buffer, value.buffer.whole, role_of(value.buffer)
         layouts = whole.shape, whole.strides, value.shape, value.strides, value.offset
+        dtypes = whole.dtype, value.dtype
         source = buffer.slot if role is Role.CONSTANT else None, spelt(buffer.within)
-        return buffers.setdefault(buffer, len(buffers)), role, source, value.dtype, spelt(layouts)
+        return buffers.setdefault(buffer, len(buffers)), role, source, dtypes, spelt(layouts)
 
     return repr([(call.op.name, spelt(call.values)) for call in calls]), list(sources)
 

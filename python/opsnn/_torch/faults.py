@@ -30,6 +30,8 @@ def as_in_eager(node: Node, sizes: Sizes, message: str) -> Exception:
         function(*map_arg(node.args, out_of_range), **map_arg(node.kwargs, out_of_range))
     except IndexError:
         kind = IndexError
+    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
+        kind = type(error)
     except RuntimeError:
         pass
     return kind(f"{str(node.target).removeprefix(fused.NAMESPACE + '.')}: {message}")

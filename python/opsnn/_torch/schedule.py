@@ -131,7 +131,7 @@ class Schedule:
         source: Tensor = self._values[base]
         dtype, shape, strides = layout_of(traced, self._sizes)
         if dtype != source.dtype:
-            raise Unsupported("it views memory as another dtype")
+            return source.retyped(dtype).view(shape, strides)
         shift = self._sizes.of(traced.storage_offset() - base.meta["val"].storage_offset())
         view = source.view(shape, strides, shift)
         if node.target is aten.as_strided.default:
@@ -139,6 +139,7 @@ class Schedule:
             last = view.offset + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
             # An argument may lie elsewhere in its storage the next time.
             is_ours = self._aliasing.root[base].op != "placeholder" and whole.is_dense()
+            is_ours = is_ours and dtype == whole.dtype
             if not is_ours or view.offset < 0 or last >= whole.size:
                 raise Unsupported("it addresses a storage that opsnn did not lay out")
         return view

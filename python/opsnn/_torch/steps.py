@@ -200,6 +200,8 @@ def fetcher(value: Any, sizes: Sizes) -> Run:
         base = slots[slot]
         if base.stride() != layout[1] or base.dtype != layout[2]:
             base = _conformed(base, *layout)
+        if value.dtype != base.dtype:
+            base = _retyped(base)
         return base.as_strided(shape, strides, base.storage_offset() + offset)
 
     return view
@@ -232,6 +234,15 @@ def results_fetcher(results: list[Any], sizes: Sizes, are_gradients: bool) -> Ru
 def _layout(buffer: Buffer, sizes: Sizes) -> tuple[Any, Any, torch.dtype]:
     whole = buffer.whole
     return sizes.resolve(whole.shape), sizes.resolve(whole.strides), whole.dtype
+
+
+def _retyped(base: torch.Tensor) -> torch.Tensor:
+    """Some view that starts where this does: complex if it is real, and real if it is complex."""
+    if base.is_complex():
+        return torch.view_as_real(base.resolve_conj())
+    if base.storage_offset() % 2:  # Only of a call that eager would refuse.
+        raise RuntimeError("opsnn: complex numbers must start at an even offset of their storage")
+    return torch.view_as_complex(base.as_strided((0, 2), (2, 1)))
 
 
 def _conformed(tensor: torch.Tensor, shape: Any, strides: Any, dtype: torch.dtype) -> torch.Tensor:

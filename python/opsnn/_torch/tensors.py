@@ -39,7 +39,7 @@ class Tensor:
     dtype: torch.dtype
     shape: Dims
     strides: Dims
-    offset: Any = 0  # From the buffer's first element.
+    offset: Any = 0  # From the buffer's first element. Like the strides, it counts in `dtype`.
 
     @property
     def rank(self) -> int:
@@ -63,6 +63,20 @@ class Tensor:
             return self.view(shape, row_major(shape), start // dtype.itemsize)
         part.slot, part.is_given, part.within = self.buffer.slot, True, (self, start)
         return part.whole
+
+    def retyped(self, dtype: torch.dtype) -> "Tensor":
+        """Of rank 0, where this starts: parts of complex numbers, or pairs of floats as one."""
+        if dtype.is_complex == self.dtype.is_complex or dtype.to_real() != self.dtype.to_real():
+            raise Unsupported("it views memory as another dtype")
+        if dtype.is_complex and self.offset // 2 * 2 != self.offset:
+            raise Unsupported("its pairs start at an odd element")
+        offset = self.offset // 2 if dtype.is_complex else self.offset * 2
+        return Tensor(self.buffer, dtype, (), (), offset)
+
+    def component(self, which: int) -> "Tensor":
+        """The real parts of a complex tensor, or with 1 the imaginary ones."""
+        strides = [2 * stride for stride in self.strides]
+        return self.retyped(self.dtype.to_real()).view(self.shape, strides, which)
 
     def is_same(self, other: "Tensor") -> bool:
         return self.buffer is other.buffer and self.offset == other.offset and self.is_like(other)
@@ -110,9 +124,9 @@ def layout_of(traced: Any, sizes: Sizes) -> tuple[torch.dtype, Dims, Dims]:
         raise Unsupported("a tensor is not on the CPU")
     if traced.layout != torch.strided or traced.is_nested or traced.is_neg() or traced.is_conj():
         raise Unsupported("a tensor is sparse, nested or a lazy view")
-    if traced.dtype not in DTYPE_CODES or traced.dtype.is_complex:
+    if traced.dtype not in DTYPE_CODES:
         raise Unsupported(f"no kernel takes {traced.dtype}")
-    if traced.ndim > 8:
+    if traced.ndim + traced.dtype.is_complex > 8:
         raise Unsupported("a tensor has more than 8 dimensions")
     return traced.dtype, tuple(map(sizes.of, traced.shape)), tuple(map(sizes.of, traced.stride()))
 

@@ -130,6 +130,15 @@ def writer(path: Path, tensors: Mapping[str, Array]) -> Writer:
             f"{path}: a {NPY} file holds 1 tensor, and there are {len(tensors)}; "
             f"write {NPZ} or {SAFETENSORS}, or choose one with -o NAME=FILE"
         )
+    for name, array in tensors.items():
+        if kind != SAFETENSORS and array.dtype.name.startswith("float8"):
+            raise UsageError(
+                f"{path}: a {kind} file cannot hold {name} as {array.dtype}; write {SAFETENSORS}"
+            )
+        if kind == SAFETENSORS and array.dtype.name == "complex128":
+            raise UsageError(
+                f"{path}: a {kind} file cannot hold {name} as {array.dtype}; write {NPZ}"
+            )
     return functools.partial(_write, kind, tensors)
 
 

@@ -118,8 +118,8 @@ class Operands:
 
 def _read(stored: Stored) -> Array:
     array = stored.file.read(stored.name)
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise CommandError(f"{stored}: expected a dtype of real numbers, given {array.dtype}")
+    if array.dtype.kind not in "biufc" and array.dtype.name not in _native.DTYPES:
+        raise CommandError(f"{stored}: expected a dtype of numbers, given {array.dtype}")
     return array
 
 
@@ -176,6 +176,7 @@ def _element(op: Operator, number: float, dtype: str) -> Array:
 
 def _filled(op: Operator, param: Param, number: float, model: Array) -> Any:
     """A tensor of one value, made to suit `model`; or the number, where `opsnn.ops` takes one."""
+    model = model.real
     if param.form != "elements" and not param.writes and "float" in model.dtype.name:
         return int(number) if isinstance(number, bool) else number
     dtype = _dtype_for(param, number, model.dtype.name)

@@ -41,7 +41,7 @@ def dtype_list(dtypes: Sequence[str]) -> list[str]:
 
 def dtype_rule(op: Operator) -> str:
     remark = " (may be mixed)" if op.mixed_dtypes else " (promoted)" if op.promotion else ""
-    return ", ".join(dtype_list(op.dtypes)) + remark
+    return ", ".join([*dtype_list(op.dtypes), *op.extra_dtypes]) + remark
 
 
 def families(operators: Iterable[Operator]) -> dict[str, dict[Operator, Operator | None]]:

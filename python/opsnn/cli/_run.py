@@ -133,14 +133,16 @@ def _updated_files(results: Sequence[_Result]) -> dict[Path, _atomic.Writer]:
     return {file.path: file.rewriter(changed) for file, changed in changes.items()}
 
 
-def _first_values(array: Array) -> list[float]:
-    """As Python's bools, ints or floats, which hold them exactly."""
+def _first_values(array: Array) -> list[complex]:
+    """As Python's own numbers, which hold them exactly."""
     return [value.item() for value in array.flat[:_VALUES_SHOWN]]
 
 
-def _in_brief(value: float) -> str:
+def _in_brief(value: complex) -> str:
     """Only a fraction is rounded: a float may be a count too."""
-    if isinstance(value, int) or (value.is_integer() and abs(value) <= 2**53):
+    if isinstance(value, int) or (
+        isinstance(value, float) and value.is_integer() and abs(value) <= 2**53
+    ):
         return _wording.setting(value)
     return f"{value:.6g}"
 
@@ -152,7 +154,8 @@ def _show_json(op: Operator, results: Sequence[_Result], ignored: Sequence[str])
             "dtype": result.array.dtype.name,
             "shape": result.array.shape,
             "first_values": [
-                v if math.isfinite(v) else str(v) for v in _first_values(result.array)
+                v if isinstance(v, int | float) and math.isfinite(v) else str(v)
+                for v in _first_values(result.array)
             ],
             "written_to": result.written_to,
         }

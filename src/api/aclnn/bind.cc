@@ -3,8 +3,10 @@
 #include "api/aclnn/descriptors.h"
 #include "core/error.h"
 #include "core/parse.h"
+#include "engine/complex_scalar.h"
 #include "engine/quantized_product.h"
 #include "math/element.h"
+#include "registry/extensions.h"
 
 namespace opsnn {
 namespace {
@@ -62,6 +64,7 @@ Call::Argument Whole(int64_t value) {
 }
 
 Call::Argument FromScalar(const Descriptor<aclScalar>& scalar) {
+  if (IsComplex(scalar.dtype)) return ComplexScalar(scalar.dtype, scalar.value);
   return {.number = LoadElement(scalar.dtype, scalar.value),
           .integer = LoadInteger(scalar.dtype, scalar.value),
           .scalar_dtype = scalar.dtype};
@@ -171,6 +174,7 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
       ++position;
     }
   }
+  ExtendIfNeeded(call);
 }
 
 }  // namespace opsnn

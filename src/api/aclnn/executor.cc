@@ -114,7 +114,7 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     if (spent != nullptr) executor = spent.get();
     if (executor == nullptr) RefuseExecutor(handle);
     const Call& call = executor->call;
-    if (call.op != &op) {
+    if (call.op != &op && call.op->name != op.name) {  // An extension has its operator's name.
       Refuse("executor: expected one planned for ", op.name, ", given one for ", call.op->name);
     }
     const TraceScope scope(CurrentSettings().trace, op.name, "phase 2");

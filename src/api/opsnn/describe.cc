@@ -7,6 +7,7 @@
 #include "core/fork.h"
 #include "core/parse.h"
 #include "opsnn/opsnn.h"
+#include "registry/extensions.h"
 #include "registry/kernels.h"
 #include "registry/operators.h"
 
@@ -98,6 +99,7 @@ Json Describe(const Operator& op) {
       .Add("formula", op.formula)
       .Add("notes", op.notes)
       .Add("dtypes", Describe(op.dtypes))
+      .Add("extra_dtypes", Describe(ExtraDTypesOf(op)))
       .Add("family", FamilyOf(op))
       .Add("engine", op.lowering != nullptr ? op.lowering->engine : kStreamEngine)
       .Add("in_place_twin", op.in_place)

@@ -154,6 +154,20 @@ std::shared_ptr<const Compiled> Compile(Graph graph) {
   return compiled;
 }
 
+void AddView(opsnnGraph* graph, const aclTensor* of, std::optional<DType> dtype,
+             const int64_t* dims, uint64_t rank, const int64_t* strides, int64_t offset,
+             aclTensor** view) {
+  Required(view, "view");
+  if (rank > kMaxRank) Refuse("rank: expected at most ", kMaxRank, ", given ", rank);
+  if (rank > 0) Required(dims, "dims");
+  *view = WithGraph(graph, Stage::kBuilding, [&](UserGraph& building) {
+    GraphBuilder& builder = building.builder;
+    const int source = building.NumberOf(Required(of, "of"), "of");
+    return building.Publish(builder.AddView(source, dtype.value_or(builder.view(source).dtype),
+                                            {dims, rank}, strides, offset));
+  });
+}
+
 }  // namespace
 
 aclnnStatus opsnnGraphCreate(opsnnGraph** graph) {
@@ -189,14 +203,16 @@ aclnnStatus opsnnGraphAddValue(opsnnGraph* graph, opsnnGraphRole role, const acl
 aclnnStatus opsnnGraphAddView(opsnnGraph* graph, const aclTensor* of, const int64_t* dims,
                               uint64_t rank, const int64_t* strides, int64_t offset,
                               aclTensor** view) {
+  return Guard(__func__, [&] { AddView(graph, of, {}, dims, rank, strides, offset, view); });
+}
+
+aclnnStatus opsnnGraphAddViewAs(opsnnGraph* graph, const aclTensor* of, aclDataType dataType,
+                                const int64_t* dims, uint64_t rank, const int64_t* strides,
+                                int64_t offset, aclTensor** view) {
   return Guard(__func__, [&] {
-    Required(view, "view");
-    if (rank > kMaxRank) Refuse("rank: expected at most ", kMaxRank, ", given ", rank);
-    if (rank > 0) Required(dims, "dims");
-    *view = WithGraph(graph, Stage::kBuilding, [&](UserGraph& building) {
-      const int source = building.NumberOf(Required(of, "of"), "of");
-      return building.Publish(building.builder.AddView(source, {dims, rank}, strides, offset));
-    });
+    if (!IsDType(dataType))
+      Refuse("dataType: expected an aclDataType, given ", static_cast<int>(dataType));
+    AddView(graph, of, static_cast<DType>(dataType), dims, rank, strides, offset, view);
   });
 }
 

@@ -3,11 +3,11 @@
 #include "backend/cpu/products/attention_kernels.h"
 #include "ops/catalog.h"
 #include "ops/products/attention.h"
+#include "ops/products/batch_sum.h"
 #include "ops/products/flash_attention.h"
 #include "ops/products/infer_attention.h"
 #include "ops/products/matmul.h"
 #include "ops/products/quantized_layers.h"
-#include "ops/products/triangular_solve.h"
 #include "ops/products/weights.h"
 #include "registry/families.h"
 
@@ -18,11 +18,12 @@ using enum DeviceKind;
 
 constexpr auto kOperators = ops::RecordsOf(
     OperatorList<ops::Matmul, ops::Mm, ops::BatchMatMul, ops::Mv, ops::Addmm, ops::InplaceAddmm,
-                 ops::Baddbmm, ops::Gemm, ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2,
-                 ops::QuantizedLinear, ops::QuantizedEmbedding, ops::TriangularSolve,
-                 ops::FusedInferAttentionScoreV2, ops::Attention, ops::AttentionBackward,
-                 ops::FlashAttentionScore, ops::FlashAttentionScoreGrad, ops::FlashAttentionScoreV4,
-                 ops::FlashAttentionScoreGradV4>());
+                 ops::Baddbmm, ops::InplaceBaddbmm, ops::Addbmm, ops::Addmv, ops::Gemm,
+                 ops::MatmulWeightNz, ops::BatchMatMulWeightNz, ops::AddmmWeightNz,
+                 ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2, ops::QuantizedLinear,
+                 ops::QuantizedEmbedding, ops::FusedInferAttentionScoreV2, ops::Attention,
+                 ops::AttentionBackward, ops::FlashAttentionScore, ops::FlashAttentionScoreGrad,
+                 ops::FlashAttentionScoreV4, ops::FlashAttentionScoreGradV4>());
 
 constexpr std::string_view kProduct = ProductProblem::kEngine;
 constexpr std::string_view kQuantized = QuantizedProductProblem::kEngine;
@@ -33,7 +34,8 @@ constexpr Kernel kKernels[] = {
     {"gemm_few_rows", kProduct, kCpu, &cpu::PlanFewRows, nullptr, &cpu::WhyNotFewRows},
     {"gemm_small", kProduct, kCpu, &cpu::PlanSmallProducts, nullptr, &cpu::WhyNotSmallProducts},
     {"gemm_packed", kProduct, kCpu, &cpu::PlanPackedProduct, nullptr, &cpu::WhyNotPackedProduct},
-    {"gemm_float64", kProduct, kCpu, &cpu::PlanFloat64Product},
+    {"gemm_float64", kProduct, kCpu, &cpu::PlanWideProduct, nullptr, &cpu::WhyNotFloat64Product},
+    {"gemm_integers", kProduct, kCpu, &cpu::PlanWideProduct},
 
     {"integer_columns", kQuantized, kCpu, &cpu::PlanIntegerColumns, nullptr,
      &cpu::WhyNotIntegerColumns},

@@ -85,7 +85,7 @@ def refused(command):
         ("state.npz var=odd.npz:f64", "var: expected dtype float32 or float16, given float64"),
         ("state.npz grad=odd.npz:int", "grad: expected dtype float32 like var, given int32"),
         ("state.npz var=half.npz:bf16", "given bfloat16"),
-        ("state.npz grad=odd.npz:text", "odd.npz:text: expected a dtype of real numbers"),
+        ("state.npz grad=odd.npz:text", "odd.npz:text: expected a dtype of numbers"),
         ("state.npz grad=odd.npz:c", "given complex128"),
         ("state.npz grad=wide.npy", "grad: expected shape [2, 3] like var, given [2, 4]"),
         ("state.npz var=half.npz:f16 grad=1e6", "grad: 1e+06 would become inf in float16"),

@@ -107,7 +107,7 @@ def write_safetensors(path, tensors, metadata):
 
 
 def test_tensors_of_dtypes_that_numpy_lacks_are_kept(command):
-    others = {"e4": ("F8_E4M3", [3], b"\x01\x7f\xff"), "é5": ("F8_E5M2", [2, 1], b"ab")}
+    others = {"e4": ("F8_E8M0", [3], b"\x01\x7f\xff"), "é5": ("F8_E5M2", [2, 1], b"ab")}
     state = {
         "var": ("F32", [3], np.zeros(3, "f4").tobytes()),
         "accum": ("F64", [], np.zeros((), "f8").tobytes()),  # A number, which will grow.
@@ -124,7 +124,7 @@ def test_tensors_of_dtypes_that_numpy_lacks_are_kept(command):
     assert found == others
     with safetensors.safe_open("s.safetensors", "np") as file:
         assert file.metadata() == {"by": "mé"}
-    assert "e4: cannot read dtype F8_E4M3" in command.error("run", "Neg", "x=s.safetensors:e4")
+    assert "e4: cannot read dtype F8_E8M0" in command.error("run", "Neg", "x=s.safetensors:e4")
 
 
 def test_members_of_an_archive_that_are_no_tensors_are_kept(command):

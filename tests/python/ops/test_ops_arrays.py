@@ -208,7 +208,7 @@ class NoCapsule(Foreign):
         (Foreign(positive() > 0), ValueError, "float32 like input0, given bool"),
         (Foreign(positive().astype(">f4")), ValueError, "can be shared"),
         pytest.param(
-            Foreign(torch.ones(3, 5).to(torch.float8_e5m2)),
+            Foreign(torch.ones(3, 5).to(torch.float8_e5m2fnuz)),
             TypeError,
             "dtype that opsnn knows",
             marks=pytest.mark.skipif(

@@ -156,7 +156,7 @@ def test_numpy_numbers_and_ranges_serve_too():
         ("GeluV2", [np.float32(0)], TypeError, "approximate: expected an integer, given float32"),
         ("Adds", [np.uint64(2**63)], ValueError, "y: expected a number that fits int64"),
         ("Adds", [np.timedelta64(1, "s")], TypeError, "y: expected a real number"),
-        ("Adds", [np.complex64(1)], TypeError, "y: expected a real number"),
+        ("ClampMin", [np.complex64(1)], TypeError, "min: expected a real number"),
         ("ReduceSum", [0, np.int8(2)], TypeError, "expected True or False"),
         ("GeluV2", [2**63], ValueError, "approximate: expected a number that fits int64"),
         ("Adds", [2**63], ValueError, "y: expected a number that fits int64"),

@@ -98,7 +98,7 @@ def fake():
         (lambda: torch.ones(3, 5, device="meta"), ValueError, "given one on meta"),
         (lambda: torch.ones(3, 5).to_sparse(), ValueError, "torch.sparse_coo"),
         (lambda: torch.nested.nested_tensor([torch.ones(5)]), ValueError, "nested"),
-        (lambda: torch.ones(3, 5).to(torch.float8_e5m2), TypeError, "float8_e5m2"),
+        (lambda: torch.ones(3, 5).to(torch.float8_e5m2fnuz), TypeError, "float8_e5m2fnuz"),
         (lambda: shrunk(torch.ones(3, 5), 0), ValueError, "60 bytes, given 0"),
         (lambda: shrunk(torch.ones(4, 5)[1:], 76), ValueError, "80 bytes, given 76"),
         (lambda: shrunk(torch.ones(3, 10)[:, ::2], 112), ValueError, "116 bytes, given 112"),

@@ -36,6 +36,7 @@ _FREE = {aten._local_scalar_dense, aten.is_nonzero, aten.is_same_size, aten.lift
 _FREE |= {aten.equal, aten.allclose}  # Dynamo ends its graph there.
 # They read their lengths out of tensors, so Dynamo ends its graph before them.
 _NEVER_TRACED = {aten._ctc_loss.Tensor, aten._ctc_loss_backward.Tensor}
+_FREE.add(aten._linalg_check_errors)  # The back end joins it to the call that it checks.
 
 
 def is_free(overload):
@@ -81,11 +82,21 @@ def _but_at_nan(x_at):
     return lambda arguments, results: [results[0].masked_fill(arguments[x_at].isnan(), 0)]
 
 
+def _singular(arguments, results):
+    """The vectors' signs are open, so they count by their products."""
+    u, s, vh = results
+    if not arguments[2]:
+        return [s]
+    k = s.shape[-1]
+    return [s, u[..., :k] * s[..., None, :] @ vh[..., :k, :], u.mT @ u, vh @ vh.mT]
+
+
 # From ATen's arguments and a list of results, the tensors that must agree.
 COMPARED = {
     aten._ctc_loss: lambda arguments, results: results[:1],  # The rest is partly never written.
     aten.elu_backward: _but_at_nan(5),
     aten.hardtanh_backward: _but_at_nan(1),
+    aten._linalg_svd: _singular,
     aten.topk: _top,
     aten._embedding_bag: _bagged,
     aten._embedding_bag_forward_only: lambda arguments, results: results[:1],

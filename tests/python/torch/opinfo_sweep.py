@@ -133,6 +133,8 @@ class _Comparing(TorchDispatchMode):
             return overload(*args, **kwargs)
         if overload.overloadpacket in LACKING:
             return overload(*args, **kwargs)
+        if overload is aten.clone.default and args[0].is_conj():  # As rewrites.py has it.
+            return self.__torch_dispatch__(aten._conj_physical.default, (), (aten._conj(args[0]),))
         if overload._schema.is_mutable:
             if functional := functional_of(overload):
                 self.__torch_dispatch__(functional, (), args, kwargs)

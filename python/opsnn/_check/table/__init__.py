@@ -25,6 +25,7 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     convolution,
     elementwise,
     indexing,
+    linalg,
     losses,
     losses_of_elements,
     losses_of_labels,

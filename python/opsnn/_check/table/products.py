@@ -11,6 +11,8 @@ from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
 
 # Relative to the sum of the terms' magnitudes. Equal terms can all round the same way.
 row("Matmul Mm BatchMatMul Mv Addmm InplaceAddmm Baddbmm Gemm", scale="absolute", ulps=32)
+row("InplaceBaddbmm Addbmm Addmv", scale="absolute", ulps=32)
+row("MatmulWeightNz BatchMatMulWeightNz AddmmWeightNz", scale="absolute", ulps=32)
 
 
 def _sizes(d: Draw) -> list[int]:
@@ -23,6 +25,8 @@ def _sizes(d: Draw) -> list[int]:
 
 
 def _operand(d: Draw, shape: Sequence[int]) -> Tensor:
+    if not d.dtype.is_floating_point:  # The sums wrap.
+        return d.tensor(shape, -(2**40), 2**40)
     return d.tensor(shape, dtype=d.float_dtype() if d.chance(0.15) else d.dtype)
 
 
@@ -33,6 +37,8 @@ def _pair(d: Draw, batch: Sequence[int] = ()) -> tuple[Tensor, Tensor]:
 
 
 def _factor(d: Draw) -> float:
+    if not d.dtype.is_floating_point:
+        return d.choice(1, 1, 0, d.integer(2, 99))
     return d.choice(1.0, 1.0, 0.0, d.integer(-16, 16) / 8)
 
 
@@ -43,7 +49,7 @@ def _added(a: Arguments) -> Any:
     return a.alpha * (left @ right) + (a.beta * a.c if a.beta else 0)
 
 
-@row("Matmul")
+@row("Matmul MatmulWeightNz")
 def _matmul(d: Draw) -> Sample:
     a, b = _pair(d, [d.choice(1, 2, 3) for _ in range(d.integer(0, 1 if d.large else 4))])
     if d.chance(0.15):
@@ -63,7 +69,7 @@ def _mm(d: Draw) -> Sample:
     return _pair(d)
 
 
-@row("BatchMatMul", oracle=lambda a: a.a @ a.b)
+@row("BatchMatMul BatchMatMulWeightNz", oracle=lambda a: a.a @ a.b)
 def _batch_mat_mul(d: Draw) -> Sample:
     return _pair(d, [d.choice(0, 1, 2, 3, 3, 5, 7)])
 
@@ -74,13 +80,30 @@ def _mv(d: Draw) -> Sample:
     return a, _operand(d, a.shape[1:])
 
 
-@row("Addmm InplaceAddmm")
-@row("Baddbmm", oracle=_added)
-def _addmm(d: Draw) -> Sample:
-    (a, b), beta = _pair(d, [d.integer(1, 4)] if d.name == "Baddbmm" else []), _factor(d)
-    shape = [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]]
+def _addend(d: Draw, shape: Sequence[int], beta: float) -> Tensor:
     c = _operand(d, d.broadcast(shape) if d.op.outputs else shape)
-    return c if beta else c.fill_(torch.nan), a, b, beta, _factor(d)
+    return c if beta or not c.is_floating_point() else c.fill_(torch.nan)
+
+
+@row("Addmv", oracle=_added)
+def _addmv(d: Draw) -> Sample:
+    (a, b), beta = _mv(d), _factor(d)
+    return _addend(d, a.shape[:1], beta), a, b, _factor(d), beta
+
+
+@row("Addbmm")
+def _addbmm(d: Draw) -> Sample:
+    (rows, columns, depth), count, beta = _sizes(d), d.integer(0, 3), _factor(d)
+    a, b = _operand(d, [count, rows, depth]), _operand(d, [count, depth, columns])
+    return _addend(d, [rows, columns], beta), a, b, beta, _factor(d)
+
+
+@row("Addmm InplaceAddmm AddmmWeightNz")
+@row("Baddbmm InplaceBaddbmm", oracle=_added)
+def _addmm(d: Draw) -> Sample:
+    (a, b), beta = _pair(d, [d.integer(1, 4)] if "Baddbmm" in d.name else []), _factor(d)
+    shape = [*torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]]
+    return _addend(d, shape, beta), a, b, beta, _factor(d)
 
 
 @row("Gemm", oracle=_added)
@@ -161,26 +184,11 @@ def _quantized_embedding(d: Draw) -> Sample:
     return *_interleaved(d, columns, depth), indices, columns, depth
 
 
-def _solve(a: Arguments) -> Any:
-    options = {"upper": a.upper != a.transpose, "unitriangular": a.unitDiagonal}
-    x = torch.linalg.solve_triangular(a.a.mT if a.transpose else a.a, a.b, **options)
-    return x, a.a.expand(*x.shape[:-1], a.a.shape[-1])
-
-
-@row("TriangularSolve", oracle=_solve, scale="largest", ulps=16)
-def _triangular_solve(d: Draw) -> Sample:
-    batch = [d.integer(1, 3) for _ in range(d.integer(0, 2))]
-    side, columns = (100, 70) if d.large else (d.size(0, 65), d.choice(0, 1, d.size(), d.size()))
-    # A heavy diagonal keeps the system well conditioned.
-    a = d.tensor([*d.broadcast(batch), side, side], -1, 1) / max(side, 1) + 2 * torch.eye(side)
-    b = d.tensor([*d.broadcast(batch), side, columns])
-    return b, a.to(d.dtype), d.flag(), d.flag(), d.flag()
-
-
 refuse("Matmul", "b: expected an inner size of 3 .* given 4", ones(2, 3), ones(4, 5))
 refuse("Matmul", "b: expected a batch shape that broadcasts", ones(2, 2, 3), ones(3, 3, 5))
 refuse("Matmul", "a: expected rank 1 to 8", ones(), ones(1))
-refuse("Matmul", "a: expected dtype", ones(2, 2, dtype=torch.int32), ones(2, 2))
+refuse("Matmul", "b: expected dtype int32", ones(2, 2, dtype=torch.int32), ones(2, 2))
+refuse("Addbmm", r"b: expected shape \[2, 3, 4\]", ones(1), ones(2, 2, 3), ones(1, 3, 4))
 refuse("Mm", "b: expected rank 2", ones(2, 3), ones(3))
 refuse("BatchMatMul", "a: expected rank 3", ones(2, 3), ones(1, 3, 2))
 refuse("Mv", "b: expected rank 1", ones(2, 3), ones(3, 1))
@@ -211,5 +219,3 @@ for _pattern, _change in _MISFITS.items():
 refuse("QuantizedEmbedding", "indices: .*20", *_CODES, torch.tensor([0, 20]), 20, 96)
 refuse("QuantizedEmbedding", "indices: .*-1", *_CODES, torch.tensor([-1]), 20, 96)
 refuse("QuantizedEmbedding", "weight: expected shape", *_CODES, torch.tensor([0]), 20, 64)
-refuse("TriangularSolve", "a: expected square matrices", ones(2, 2), ones(3, 2))
-refuse("TriangularSolve", "b: expected an inner size of 3", ones(2, 2), ones(3, 3))

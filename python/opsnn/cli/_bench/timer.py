@@ -151,7 +151,7 @@ def _compare(who: str, ours: list[Any], theirs: list[Any], tolerance: float) -> 
     for position, (a, b) in enumerate(pairs):
         if a.numel() != b.numel():
             raise CommandError(f"{who} differ in the size of result {position}")
-        a, b = a.float(), b.float().reshape(a.shape)
+        a, b = (x if x.is_complex() else x.float() for x in (a, b.reshape(a.shape)))
         error, largest = float((a - b).abs_().max()), float(b.abs().max())
         if not error <= tolerance * largest:
             raise CommandError(

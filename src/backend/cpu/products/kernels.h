@@ -16,7 +16,8 @@ Planner PlanPackedProduct;
 Planner PlanPackWeight;
 Planner PlanMergedProducts;
 
-Planner PlanFloat64Product;
+std::string WhyNotFloat64Product(const Call& call, const Settings& settings);
+Planner PlanWideProduct;
 
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
 Planner PlanQuantizedFewRows;

@@ -1,4 +1,4 @@
-#include "backend/cpu/products/double_rows.h"
+#include "backend/cpu/loops.h"
 #include "backend/cpu/products/few_rows.h"
 #include "backend/cpu/products/gemm.h"
 #include "backend/cpu/products/kernels.h"
@@ -337,70 +337,6 @@ class TurnedTask final : public TeamTask {
   TurnedGemm gemm_;
 };
 
-// Square tiles of any dtypes, converted to double.
-class Float64Task final : public FloatTask {
- public:
-  Float64Task(const Call& call, const Settings& settings, const ProductProblem& problem)
-      : FloatTask(call, settings, problem) {
-    Share(PlanGemmGrid(problem.count(), problem.size, kSide, kSide, kLeastWork / 8, team_),
-          sizeof(Tiles));
-  }
-
- private:
-  static constexpr int64_t kSide = 32;
-  using Tile = double[kSide][kSide];
-  struct Tiles {
-    Tile left, right, sums;
-  };
-
-  void Load(const Matrix& from, int64_t rows, int64_t columns, Tile& to) const {
-    for (int64_t i = 0; i < rows; ++i) LoadRow(settings_.isa, from.From(i, 0), to[i], columns);
-  }
-
-  void MultiplyTile(const ProductProblem& problem, const ProductOperands& x, const GemmPart& tile,
-                    Tiles& tiles) const {
-    const int64_t top = tile.first_row, left = tile.first_column;
-    for (int64_t i = 0; i < tile.rows; ++i) std::fill_n(tiles.sums[i], tile.columns, 0.0);
-    for (int64_t first = 0; first < problem.size.depth; first += kSide) {
-      const int64_t depth = std::min(kSide, problem.size.depth - first);
-      Load(x.left.From(top, first), tile.rows, depth, tiles.left);
-      Load(x.right.From(first, left), depth, tile.columns, tiles.right);
-      for (int64_t i = 0; i < tile.rows; ++i) {
-        for (int64_t p = 0; p < depth; ++p) {
-          const double a = tiles.left[i][p];
-          for (int64_t j = 0; j < tile.columns; ++j) tiles.sums[i][j] += a * tiles.right[p][j];
-        }
-      }
-    }
-    const bool adds = x.addend.data != nullptr;
-    if (adds) Load(x.addend.From(top, left), tile.rows, tile.columns, tiles.left);
-    for (int64_t i = 0; i < tile.rows; ++i) {
-      for (int64_t j = 0; j < tile.columns; ++j) {
-        tiles.sums[i][j] *= problem.alpha;
-        if (adds) tiles.sums[i][j] += problem.beta * tiles.left[i][j];
-      }
-      StoreRow(settings_.isa, tiles.sums[i], x.out.From(top + i, left), tile.columns);
-    }
-  }
-
-  void Compute(const Call& call, std::byte* scratch) override {
-    const auto problem = Lower<ProductProblem>(call);
-    ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
-      const ProductOperands x = problem.At(product);
-      for (int64_t i = 0; i < cell.rows; i += kSide) {
-        for (int64_t j = 0; j < cell.columns; j += kSide) {
-          MultiplyTile(problem, x,
-                       {cell.first_row + i, std::min(kSide, cell.rows - i), cell.first_column + j,
-                        std::min(kSide, cell.columns - j)},
-                       *reinterpret_cast<Tiles*>(room));
-        }
-      }
-    });
-  }
-
-  Description Describe(const Call& call) const override { return DescribeProduct(call); }
-};
-
 template <class SomeTask>
 std::shared_ptr<Task> PlanProduct(const Call& call, const Settings& settings) {
   return std::make_shared<SomeTask>(call, settings, Lower<ProductProblem>(call));
@@ -416,7 +352,7 @@ std::shared_ptr<TeamTask> PlanPacked(const Call& call, const Settings& settings)
 }
 
 // The reasons are short, so that declining allocates nothing.
-constexpr const char* kNeedsFloat64 = "needs float64";
+constexpr const char* kIsWide = "not for fp32";
 constexpr const char* kSwitchedOff = "switched off";
 
 bool IsSmall(const GemmSize& size) {
@@ -432,7 +368,7 @@ std::string WhyNotFewRows(const Call& call, const Settings& settings) {
   const auto problem = Lower<ProductProblem>(call);
   const GemmSize& size = problem.size;
   const Matrix& right = problem.first.right;
-  if (problem.needs_float64()) return kNeedsFloat64;
+  if (problem.is_wide()) return kIsWide;
   if (size.rows > kFewRows) return "over 8 rows";
   if (right.row_stride != 1 && right.column_stride != 1) return "no unit stride";
   // A dot product ends in a sum across lanes, which costs more than packing short columns.
@@ -444,12 +380,12 @@ std::string WhyNotFewRows(const Call& call, const Settings& settings) {
 std::string WhyNotSmallProducts(const Call& call, const Settings& settings) {
   if (!settings.enabled(Switch::kGemmSmall)) return kSwitchedOff;
   const auto problem = Lower<ProductProblem>(call);
-  if (problem.needs_float64()) return kNeedsFloat64;
+  if (problem.is_wide()) return kIsWide;
   return IsSmall(problem.size) ? "" : "over one block";
 }
 
 std::string WhyNotPackedProduct(const Call& call, const Settings& /*settings*/) {
-  return Lower<ProductProblem>(call).needs_float64() ? kNeedsFloat64 : "";
+  return Lower<ProductProblem>(call).is_wide() ? kIsWide : "";
 }
 
 bool CanMerge(const Call& call, const Settings& settings) {
@@ -461,7 +397,7 @@ bool CanMerge(const Call& call, const Settings& settings) {
     return false;
   }
   const auto problem = Lower<ProductProblem>(call);
-  if (problem.needs_float64() || problem.count() != 1 || problem.size.depth == 0) return false;
+  if (problem.is_wide() || problem.count() != 1 || problem.size.depth == 0) return false;
   return WhyNotFewRows(call, settings).empty() || !WhyNotSmallProducts(call, settings).empty();
 }
 
@@ -483,11 +419,6 @@ std::shared_ptr<Task> PlanSmallProducts(const Call& call, const Settings& settin
 std::shared_ptr<Task> PlanPackedProduct(const Call& call, const Settings& settings,
                                         Device& /*device*/) {
   return PlanPacked(call, settings);
-}
-
-std::shared_ptr<Task> PlanFloat64Product(const Call& call, const Settings& settings,
-                                         Device& /*device*/) {
-  return PlanProduct<Float64Task>(call, settings);
 }
 
 }  // namespace opsnn::cpu

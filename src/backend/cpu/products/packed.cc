@@ -106,7 +106,7 @@ int64_t PackedWeightBytes(const Call& call, const TensorView& weight, const Sett
     if (problem.batch[axis].strides[1] != 0) return 0;
   }
   if (WhyNotFewRows(call, settings).empty() || WhyNotSmallProducts(call, settings).empty() ||
-      problem.needs_float64()) {
+      problem.is_wide()) {
     return 0;
   }
   const GemmKernel& kernel = GemmKernelFor(problem.first.left.dtype, weight.dtype, settings);

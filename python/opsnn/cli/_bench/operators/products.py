@@ -109,12 +109,6 @@ for _bits, _target in (8, 1.3), (4, 2):
     _cases = {shape: (_bits, shape) for shape in _shapes}
     benchmark(f"QuantizedLinear int{_bits}", _target, _cases, _quantized_linear, FP32)
 
-
-def _solve(size: int, dtype: torch.dtype) -> Race:
-    a = randn((size, size), dtype) / size + torch.eye(size, dtype=dtype)
-    return race("TriangularSolve", randn((size, size), dtype), a, compared=1)
-
-
 # These run on Matmul's kernels, so one shape each is enough.
 _LAYER, _HEAD = ((1024, 768), (768, 768)), ((96, 128, 64), (96, 64, 128))
 benchmark("Mm", 0.9, {"1024x768x768": _LAYER}, dtypes=FP32)
@@ -122,4 +116,17 @@ benchmark("InplaceAddmm", 0.9, {"1024x768x768": ((1024, 768), *_LAYER)}, dtypes=
 benchmark("Mv", 0.9, {"4096x4096": ((4096, 4096), (4096,))}, dtypes=FP32)
 benchmark("BatchMatMul", 0.9, {"96x128x128x64": _HEAD}, dtypes=FP32)
 benchmark("Baddbmm", 0.9, {"96x128x128x64": ((128, 128), *_HEAD)}, dtypes=FP32)
-benchmark("TriangularSolve", 0.9, {"512x512": 512}, _solve, FP32)
+benchmark("InplaceBaddbmm", 0.9, {"96x128x128x64": ((96, 128, 128), *_HEAD)}, dtypes=FP32)
+benchmark("Addbmm", 0.9, {"96x128x128x64": ((128, 128), *_HEAD)}, dtypes=FP32)
+benchmark("Addmv", 0.9, {"1024x1024": ((1024,), (1024, 1024), (1024,))}, dtypes=FP32)
+benchmark("MatmulWeightNz", 0.9, {"1024x768x768": _LAYER}, dtypes=FP32)
+benchmark("BatchMatMulWeightNz", 0.9, {"96x128x128x64": _HEAD}, dtypes=FP32)
+benchmark("AddmmWeightNz", 0.9, {"1024x768x768": ((768,), *_LAYER)}, dtypes=FP32)
+
+
+def _wide(side: int, dtype: torch.dtype) -> Race:
+    a, b = ((randn((side, side)) * 30).to(dtype) for _ in range(2))
+    return race("Mm", a, b, reads=[])
+
+
+benchmark("Mm wide", 0.9, {"512x512x512": 512}, _wide, [torch.float64, torch.int64, torch.int32])
