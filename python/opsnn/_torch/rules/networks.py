@@ -8,6 +8,7 @@ import torch
 from opsnn._torch import random_values, recurrent
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import lower, rule
+from opsnn._torch.sizes import Unsupported
 from opsnn._torch.tensors import Tensor
 
 aten = torch.ops.aten
@@ -19,6 +20,12 @@ def _drawing(draw: Callable[..., None]) -> Callable[..., None]:
 
 for _overload, _draw in random_values.DRAWS.items():
     rule(_overload)(_drawing(_draw))
+
+
+@rule(aten.randint.default)
+def _seed(*_: Any) -> None:
+    """Any other call has been traced as a function of such a seed."""
+    raise Unsupported("it draws a seed from torch's generator")
 
 
 @rule(recurrent.recurrent_layer)

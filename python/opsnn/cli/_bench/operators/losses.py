@@ -29,7 +29,9 @@ def _operands(name: str, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
 def _of_elements(name: str, reduction: int, dtype: torch.dtype) -> Race:
     x, target = _operands(name, dtype)
     if not name.endswith("Backward"):
-        return race(name, x, target, *[None] * name.startswith("Binary"), reduction)
+        # For a mean, some of ATen's out= forms would resize their result, with a warning.
+        weight = [None] * name.startswith("Binary")
+        return race(name, x, target, *weight, reduction, allocate=reduction != 0)
     dy = randn(() if reduction else x.shape, dtype)
     if not name.startswith(("L1", "KlDiv")):
         return race(name, dy, x, target, *[None] * name.startswith("Binary"), reduction)
