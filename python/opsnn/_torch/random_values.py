@@ -120,7 +120,8 @@ def _empty(model: Any, default: torch.dtype | None = None, **options: Any) -> Te
     """Like a tensor, or of a shape."""
     if isinstance(model, Tensor):
         return torch.empty_like(model, **options)
-    return torch.empty(model, **options | {"dtype": options.get("dtype") or default})
+    options["dtype"] = options.get("dtype") or default
+    return torch.empty(model, **options)
 
 
 @_decomposes(aten.uniform.default)

@@ -69,10 +69,21 @@ struct SmoothL1Term {
   static constexpr auto kParams = Params(kPrediction, kWanted, kSmoothWidth, kOut);
   static constexpr Definition kDefinition = Pointwise({.name = "SmoothL1Term"});
 
+  // 1 / (2 * beta) comes as two factors, so that each is a normal fp32.
+  template <class T>
+  struct Coefficients {
+    T beta, power_of_two, rest;
+  };
+
+  OPSNN_HOST_DEVICE static Coefficients<double> Prepare(const auto& n) {
+    const double beta = n["beta"], power = beta < 0x1p-64 ? 0x1p64 : beta > 0x1p64 ? 0x1p-64 : 1;
+    return {beta, power, beta > 0 ? 0.5 / (beta * power) : 0};
+  }
+
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V target, V& out) {
-    const V error = Abs(x - target), beta = c["beta"];
-    out = Select(error < beta, error / beta * (V(0.5) * error), NegMulAdd(V(0.5), beta, error));
+    const V error = Abs(x - target), square = error * c.power_of_two * c.rest * error;
+    out = Select(error < c.beta, square, NegMulAdd(V(0.5), c.beta, error));
   }
 };
 

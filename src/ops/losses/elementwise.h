@@ -25,6 +25,12 @@ struct OfTwo : ElementwiseLoss {
     if (mode == kNone) return terms;
     return mode == kMean ? Eval<Mean>(terms) : Eval<ReduceSum>(terms);
   }
+
+  // Of a term that is one formula, which without a reduction writes out itself.
+  template <class Term>
+  static Value Loss(int64_t mode, const Value& out, const auto&... operands) {
+    return mode == kNone ? Eval<Term>(operands..., out) : Reduced(Eval<Term>(operands...), mode);
+  }
 };
 
 struct L1Loss : OfTwo {
@@ -64,8 +70,7 @@ struct SmoothL1Loss : OfTwo {
       .notes = "x and target broadcast. A mean of nothing is NaN."};
 
   static void Compose(const auto& a, Value x, Value target, Value& out) {
-    const Value terms = Eval<elementwise::SmoothL1Term>(x, target, a.number("beta"));
-    out = Reduced(terms, a.integer("reduction"));
+    out = Loss<elementwise::SmoothL1Term>(a.integer("reduction"), out, x, target, a.number("beta"));
   }
 };
 
@@ -78,7 +83,7 @@ struct SoftMarginLoss : OfTwo {
       .notes = "x and target broadcast. The exponential cannot overflow, as PyTorch's does."};
 
   static void Compose(const auto& a, Value x, Value target, Value& out) {
-    out = Reduced(Eval<elementwise::SoftMarginTerm>(x, target), a.integer("reduction"));
+    out = Loss<elementwise::SoftMarginTerm>(a.integer("reduction"), out, x, target);
   }
 };
 

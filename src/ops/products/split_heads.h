@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "engine/split_heads.h"
 #include "ops/compose.h"
 
 namespace opsnn::ops {
@@ -35,14 +36,23 @@ struct TransformBiasRescaleQkv {
     a.Output("v", shape, qkv.dtype);
   }
 
+  static double ScaleFor(const TensorView& q) {
+    return 1 / std::sqrt(static_cast<double>(q.dims[3]));
+  }
+
+  static SplitHeadsProblem Lower(const auto& a) {
+    const TensorView& q = a.tensor("q");
+    return {
+        &a.tensor("qkv"), &a.tensor("qkvBias"), {&q, &a.tensor("k"), &a.tensor("v")}, ScaleFor(q)};
+  }
+
   static void Compose(const auto& /*a*/, Value qkv, Value bias, Value& q, Value& k, Value& v) {
     if (qkv.size == 0) return;
     const int64_t heads = q.dims[1], width = q.dims[3];
     qkv = Reshaping(qkv, {qkv.dims[0], qkv.dims[1], 3, heads, width});
     bias = Reshaping(bias, {3, heads, 1, width});
     const auto part = [&](int third) { return Transposed(Selected(qkv, 2, third), 1, 2); };
-    const double scale = 1 / std::sqrt(static_cast<double>(width));
-    Eval<elementwise::Muls>(part(0) + Selected(bias, 0, 0), scale, q);
+    Eval<elementwise::Muls>(part(0) + Selected(bias, 0, 0), ScaleFor(q), q);
     Eval<elementwise::Add>(part(1), Selected(bias, 0, 1), kDefault, k);
     Eval<elementwise::Add>(part(2), Selected(bias, 0, 2), kDefault, v);
   }

@@ -19,6 +19,8 @@ constexpr Kernel kKernels[] = {
     {"cells", CellProblem::kEngine, kCpu, &cpu::PlanCell},
     {"recurrence", RecurrenceProblem::kEngine, kCpu, &cpu::PlanRecurrence},
     {"recurrence_gradient", RecurrenceGradientProblem::kEngine, kCpu, &cpu::PlanRecurrenceGradient},
+    {"split_heads", SplitHeadsProblem::kEngine, kCpu, &cpu::PlanSplitHeads, nullptr,
+     &cpu::WhyNotSplitHeads},
 };
 
 }  // namespace

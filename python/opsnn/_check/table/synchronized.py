@@ -108,7 +108,8 @@ def _gathered(a: Arguments) -> Scaled:
 
 def _gathered_dtypes(a: Arguments) -> Any:
     running = [None if each is None else each.dtype for each in (a.runningMean, a.runningVar)]
-    return *running, *[wide(a.values.get("sum", a.values.get("mean")).dtype)] * 2
+    parts = a.sum if "sum" in a.values else a.mean
+    return *running, wide(parts.dtype), wide(parts.dtype)
 
 
 @row("BatchNormGatherStatsWithCounts SyncBatchNormGatherStats", oracle=_gathered, ulps=8)

@@ -179,7 +179,8 @@ class AnyRowTask::Execution {
       std::fill_n(ScalesIn(SummaryOf(block, 0)), worker.tile.block().count, 0);
       Settle(worker, SummaryOf(block, 0));
     });
-    ForEachUnit(task_.split_, [&](Worker& worker, int64_t unit) {
+    const bool writes_pieces = (tiling_.layout.given & (kOutputs | kGradients)) != 0;
+    ForEachUnit(writes_pieces ? task_.split_ : EvenSplit(), [&](Worker& worker, int64_t unit) {
       Tile& tile = worker.tile;
       const int64_t piece = unit % plan_.pieces;
       const auto write = [&] {

@@ -1,4 +1,4 @@
-// The CPU's kernels for engine/recurrence.h and engine/ctc.h.
+// The CPU's kernels for engine/recurrence.h, ctc.h and split_heads.h.
 #pragma once
 
 #include "backend/device.h"
@@ -7,5 +7,8 @@ namespace opsnn::cpu {
 
 Planner PlanCell, PlanRecurrence, PlanRecurrenceGradient;
 Planner PlanCtc, PlanCtcGradient;
+
+std::string WhyNotSplitHeads(const Call& call, const Settings& settings);
+Planner PlanSplitHeads;
 
 }  // namespace opsnn::cpu

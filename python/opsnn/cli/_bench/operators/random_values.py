@@ -15,9 +15,7 @@ _SEED = torch.tensor([1])
 _FIXED, _HELD = (1, 0), (_SEED, _SEED, 0)
 
 
-def _fill(
-    name: str, numbers: Any, peer: Callable[..., Any], shape: Any, dtype: torch.dtype
-) -> Race:
+def _fill(name: str, numbers: Any, peer: Any, shape: Any, dtype: torch.dtype) -> Race:
     ours, theirs = (torch.empty(shape, dtype=dtype) for _ in range(2))
     call = functools.partial(getattr(ops, name), ours, *numbers)
     return Race(call, {"torch": lambda: peer(theirs)}, tolerance=None)
