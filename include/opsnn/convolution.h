@@ -111,6 +111,361 @@ aclnnStatus aclnnIm2colGetWorkspaceSize(
 aclnnStatus aclnnIm2col(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_conv_depthwise2d.h */
+aclnnStatus aclnnConvDepthwise2dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* w, const aclIntArray* kernel, const aclTensor* bias,
+    const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+    const aclTensor* out, int8_t cube, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnConvDepthwise2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_conv_tbc.h */
+aclnnStatus aclnnConvTbcGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* w, const aclTensor* bias, int64_t pad,
+    const aclTensor* out, int8_t cube, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnConvTbc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_conv_tbc_backward.h */
+aclnnStatus aclnnConvTbcBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* w, const aclTensor* bias, int64_t pad,
+    int8_t cube, const aclTensor* dx, const aclTensor* dw, const aclTensor* dbias,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnConvTbcBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_im2col_backward.h */
+aclnnStatus aclnnIm2colBackwardGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclIntArray* kernel,
+    const aclIntArray* dilation, const aclIntArray* padding, const aclIntArray* stride,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIm2colBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_max_pool3d_with_argmax.h */
+aclnnStatus aclnnMaxPool3dWithArgmaxGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, const aclIntArray* dilation, bool ceil, const aclTensor* out,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMaxPool3dWithArgmax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_max_pool3d_with_argmax_backward.h */
+aclnnStatus aclnnMaxPool3dWithArgmaxBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclIntArray* kernel,
+    const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation, bool ceil,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMaxPool3dWithArgmaxBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_avg_pool3d.h */
+aclnnStatus aclnnAvgPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, bool ceil, bool countPad, int64_t divisor, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAvgPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_avg_pool3d_backward.h */
+aclnnStatus aclnnAvgPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, bool ceil, bool countPad, int64_t divisor, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAvgPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_avg_pool3d.h */
+aclnnStatus aclnnAdaptiveAvgPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveAvgPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_avg_pool3d_backward.h */
+aclnnStatus aclnnAdaptiveAvgPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveAvgPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_max_pool2d.h */
+aclnnStatus aclnnAdaptiveMaxPool2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveMaxPool2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_max_pool2d_backward.h */
+aclnnStatus aclnnAdaptiveMaxPool2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveMaxPool2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_max_pool3d.h */
+aclnnStatus aclnnAdaptiveMaxPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveMaxPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_adaptive_max_pool3d_backward.h */
+aclnnStatus aclnnAdaptiveMaxPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAdaptiveMaxPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_max_unpool2d.h */
+aclnnStatus aclnnMaxUnpool2dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclIntArray* outSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMaxUnpool2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_max_unpool3d.h */
+aclnnStatus aclnnMaxUnpool3dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclIntArray* outSize,
+    const aclIntArray* stride, const aclIntArray* padding, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMaxUnpool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_grid_sampler2_d.h */
+aclnnStatus aclnnGridSampler2DGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode,
+    bool alignCorners, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGridSampler2D(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_grid_sampler2_d_backward.h */
+aclnnStatus aclnnGridSampler2DBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* grid, int64_t interpolationMode,
+    int64_t paddingMode, bool alignCorners, const aclBoolArray* mask, const aclTensor* dx,
+    const aclTensor* dgrid, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGridSampler2DBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_grid_sampler3_d.h */
+aclnnStatus aclnnGridSampler3DGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode,
+    bool alignCorners, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGridSampler3D(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_grid_sampler3_d_backward.h */
+aclnnStatus aclnnGridSampler3DBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* grid, int64_t interpolationMode,
+    int64_t paddingMode, bool alignCorners, const aclBoolArray* mask, const aclTensor* dx,
+    const aclTensor* dgrid, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGridSampler3DBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_affine_grid.h */
+aclnnStatus aclnnAffineGridGetWorkspaceSize(
+    const aclTensor* theta, const aclIntArray* size, bool alignCorners, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAffineGrid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_channel_shuffle.h */
+aclnnStatus aclnnChannelShuffleGetWorkspaceSize(
+    const aclTensor* x, int64_t groups, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnChannelShuffle(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest1d.h */
+aclnnStatus aclnnUpsampleNearest1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest1d_v2.h */
+aclnnStatus aclnnUpsampleNearest1dV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, float scales, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest1dV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest1d_backward.h */
+aclnnStatus aclnnUpsampleNearest1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scales,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest2d_v2.h */
+aclnnStatus aclnnUpsampleNearest2dV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, float scalesH, float scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest2dV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest2d_backward.h */
+aclnnStatus aclnnUpsampleNearest2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesH,
+    double scalesW, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest3d.h */
+aclnnStatus aclnnUpsampleNearest3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesD, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest3d_backward.h */
+aclnnStatus aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesD,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearest3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact1d.h */
+aclnnStatus aclnnUpsampleNearestExact1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scales, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact1d_backward.h */
+aclnnStatus aclnnUpsampleNearestExact1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scales,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact2d.h */
+aclnnStatus aclnnUpsampleNearestExact2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact2d_backward.h */
+aclnnStatus aclnnUpsampleNearestExact2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesH,
+    double scalesW, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact3d.h */
+aclnnStatus aclnnUpsampleNearestExact3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesD, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_nearest_exact3d_backward.h */
+aclnnStatus aclnnUpsampleNearestExact3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesD,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleNearestExact3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_linear1d.h */
+aclnnStatus aclnnUpsampleLinear1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scales,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleLinear1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_linear1d_backward.h */
+aclnnStatus aclnnUpsampleLinear1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scales, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleLinear1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bilinear2d.h */
+aclnnStatus aclnnUpsampleBilinear2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBilinear2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bilinear2d_backward.h */
+aclnnStatus aclnnUpsampleBilinear2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBilinear2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bilinear2d_backward_v2.h */
+aclnnStatus aclnnUpsampleBilinear2dBackwardV2GetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBilinear2dBackwardV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_trilinear3d.h */
+aclnnStatus aclnnUpsampleTrilinear3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesD,
+    double scalesH, double scalesW, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleTrilinear3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_trilinear3d_backward.h */
+aclnnStatus aclnnUpsampleTrilinear3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesD, double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleTrilinear3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bicubic2d.h */
+aclnnStatus aclnnUpsampleBicubic2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBicubic2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bicubic2d_backward.h */
+aclnnStatus aclnnUpsampleBicubic2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBicubic2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bilinear2d_aa.h */
+aclnnStatus aclnnUpsampleBilinear2dAAGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBilinear2dAA(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bilinear2d_aa_backward.h */
+aclnnStatus aclnnUpsampleBilinear2dAABackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBilinear2dAABackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bicubic2d_aa.h */
+aclnnStatus aclnnUpsampleBicubic2dAAGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBicubic2dAA(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_upsample_bicubic2d_aa_grad.h */
+aclnnStatus aclnnUpsampleBicubic2dAAGradGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUpsampleBicubic2dAAGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -11,6 +11,11 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnReplaceNonFiniteGetWorkspaceSize(
+    const aclTensor* x, double nan, double posinf, double neginf, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnReplaceNonFinite(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus opsnnSoftshrinkGetWorkspaceSize(
     const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
@@ -39,6 +44,13 @@ aclnnStatus aclnnInplaceAddsGetWorkspaceSize(
 aclnnStatus aclnnInplaceAdds(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_add_v3.h */
+aclnnStatus aclnnAddV3GetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAddV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_sub.h */
 aclnnStatus aclnnSubGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
@@ -62,6 +74,11 @@ aclnnStatus aclnnInplaceSubs(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_rsub.h */
+aclnnStatus aclnnRsubGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRsub(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus aclnnRsubsGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclScalar* alpha, const aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);
@@ -137,6 +154,10 @@ aclnnStatus aclnnNegGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnNeg(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceNegGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceNeg(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_abs.h */
 aclnnStatus aclnnAbsGetWorkspaceSize(
@@ -148,12 +169,6 @@ aclnnStatus aclnnAbs(
 aclnnStatus aclnnSignGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnSign(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
-
-/* Header: aclnn_floor.h */
-aclnnStatus aclnnFloorGetWorkspaceSize(
-    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
-aclnnStatus aclnnFloor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_zero.h */
@@ -192,6 +207,10 @@ aclnnStatus aclnnInplaceLog(
 aclnnStatus aclnnLog1pGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnLog1p(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLog1pGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLog1p(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_sqrt.h */
@@ -249,6 +268,10 @@ aclnnStatus aclnnErfGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnErf(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceErfGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceErf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_pow.h */
 aclnnStatus aclnnPowTensorScalarGetWorkspaceSize(
@@ -261,8 +284,18 @@ aclnnStatus aclnnPowScalarTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnPowScalarTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplacePowTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* exponent, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplacePowTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_pow_tensor_tensor.h */
+aclnnStatus aclnnPowTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* exponent, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnPowTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus aclnnInplacePowTensorTensorGetWorkspaceSize(
     const aclTensor* x, const aclTensor* exponent, uint64_t* workspaceSize,
     aclOpExecutor** executor);
@@ -294,9 +327,43 @@ aclnnStatus aclnnClampMinGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnClampMin(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnClampMaxGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* max, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnClampMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus aclnnInplaceClampMaxGetWorkspaceSize(
     const aclTensor* x, const aclScalar* max, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceClampMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_clamp_tensor.h */
+aclnnStatus aclnnClampTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* max, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnClampTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_clamp_min_tensor.h */
+aclnnStatus aclnnClampMinTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnClampMinTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceClampMinTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceClampMinTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_clamp_max_tensor.h */
+aclnnStatus aclnnClampMaxTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* max, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnClampMaxTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceClampMaxTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* max, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceClampMaxTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_s_where.h */
@@ -319,12 +386,20 @@ aclnnStatus aclnnEqTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnEqTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceEqTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceEqTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_eq_scalar.h */
 aclnnStatus aclnnEqScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnEqScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceEqScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceEqScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_ne_tensor.h */
@@ -333,12 +408,20 @@ aclnnStatus aclnnNeTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnNeTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceNeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceNeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_ne_scalar.h */
 aclnnStatus aclnnNeScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnNeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceNeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceNeScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_lt_tensor.h */
@@ -347,12 +430,20 @@ aclnnStatus aclnnLtTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnLtTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLtTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLtTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_lt_scalar.h */
 aclnnStatus aclnnLtScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnLtScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLtScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLtScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_le_tensor.h */
@@ -361,12 +452,20 @@ aclnnStatus aclnnLeTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnLeTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_le_scalar.h */
 aclnnStatus aclnnLeScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnLeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLeScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_gt_tensor.h */
@@ -375,12 +474,20 @@ aclnnStatus aclnnGtTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnGtTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceGtTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceGtTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_gt_scalar.h */
 aclnnStatus aclnnGtScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnGtScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceGtScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceGtScalar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_ge_tensor.h */
@@ -389,12 +496,44 @@ aclnnStatus aclnnGeTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnGeTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceGeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceGeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_ge_scalar.h */
 aclnnStatus aclnnGeScalarGetWorkspaceSize(
     const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnGeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceGeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceGeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_pos_inf.h */
+aclnnStatus aclnnIsPosInfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsPosInf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_neg_inf.h */
+aclnnStatus aclnnIsNegInfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsNegInf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_finite.h */
+aclnnStatus aclnnIsFiniteGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsFinite(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_signbit.h */
+aclnnStatus aclnnSignbitGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSignbit(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_logical_and.h */
@@ -403,6 +542,10 @@ aclnnStatus aclnnLogicalAndGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnLogicalAnd(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLogicalAndGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLogicalAnd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_logical_or.h */
 aclnnStatus aclnnLogicalOrGetWorkspaceSize(
@@ -410,11 +553,26 @@ aclnnStatus aclnnLogicalOrGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnLogicalOr(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLogicalOrGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLogicalOr(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logical_xor.h */
+aclnnStatus aclnnLogicalXorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogicalXor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_logical_not.h */
 aclnnStatus aclnnLogicalNotGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnLogicalNot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLogicalNotGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLogicalNot(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_bitwise_and_tensor.h */
@@ -423,12 +581,85 @@ aclnnStatus aclnnBitwiseAndTensorGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnBitwiseAndTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseAndTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_and_scalar.h */
+aclnnStatus aclnnBitwiseAndScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseAndScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseAndScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseAndScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_bitwise_or_tensor.h */
 aclnnStatus aclnnBitwiseOrTensorGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor);
 aclnnStatus aclnnBitwiseOrTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseOrTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseOrTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_or_scalar.h */
+aclnnStatus aclnnBitwiseOrScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseOrScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseOrScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseOrScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_xor_tensor.h */
+aclnnStatus aclnnBitwiseXorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseXorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseXorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseXorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bitwise_xor_scalar.h */
+aclnnStatus aclnnBitwiseXorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBitwiseXorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBitwiseXorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBitwiseXorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_left_shift.h */
+aclnnStatus aclnnLeftShiftGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLeftShift(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_left_shifts.h */
+aclnnStatus aclnnLeftShiftsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLeftShifts(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_right_shift.h */
+aclnnStatus aclnnRightShiftGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRightShift(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_relu.h */
@@ -439,13 +670,6 @@ aclnnStatus aclnnRelu(
 aclnnStatus aclnnInplaceReluGetWorkspaceSize(
     const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceRelu(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
-
-/* Header: aclnn_threshold.h */
-aclnnStatus aclnnInplaceThresholdGetWorkspaceSize(
-    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, uint64_t* workspaceSize,
-    aclOpExecutor** executor);
-aclnnStatus aclnnInplaceThreshold(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_threshold_backward.h */
@@ -500,6 +724,10 @@ aclnnStatus aclnnSigmoidGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnSigmoid(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceSigmoidGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_sigmoid_backward.h */
 aclnnStatus aclnnSigmoidBackwardGetWorkspaceSize(
@@ -512,6 +740,10 @@ aclnnStatus aclnnSigmoidBackward(
 aclnnStatus aclnnTanhGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnTanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceTanhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceTanh(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_tanh_backward.h */
@@ -527,6 +759,10 @@ aclnnStatus aclnnLeakyReluGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnLeakyRelu(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLeakyReluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* slope, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLeakyRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_leaky_relu_backward.h */
 aclnnStatus aclnnLeakyReluBackwardGetWorkspaceSize(
@@ -539,6 +775,10 @@ aclnnStatus aclnnLeakyReluBackward(
 aclnnStatus aclnnHardsigmoidGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnHardsigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceHardsigmoidGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceHardsigmoid(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_hardsigmoid_backward.h */
@@ -553,12 +793,16 @@ aclnnStatus aclnnHardswishGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnHardswish(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceHardswishGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceHardswish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
-/* Header: aclnn_hardswish_backward.h */
-aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+/* Header: aclnn_hardswish_backward_v2.h */
+aclnnStatus aclnnHardswishBackwardV2GetWorkspaceSize(
     const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
     aclOpExecutor** executor);
-aclnnStatus aclnnHardswishBackward(
+aclnnStatus aclnnHardswishBackwardV2(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_hardtanh.h */
@@ -566,6 +810,11 @@ aclnnStatus aclnnHardtanhGetWorkspaceSize(
     const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal, const aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnHardtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceHardtanhGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceHardtanh(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_hardtanh_backward.h */
@@ -581,12 +830,24 @@ aclnnStatus aclnnEluGetWorkspaceSize(
     const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnElu(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceEluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, const aclScalar* scale, const aclScalar* inputScale,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceElu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_softplus.h */
 aclnnStatus aclnnSoftplusGetWorkspaceSize(
     const aclTensor* x, const aclScalar* beta, const aclScalar* threshold, const aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnSoftplus(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_softshrink.h */
+aclnnStatus aclnnSoftshrinkGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnSoftshrink(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_mse_loss_backward.h */
@@ -767,6 +1028,982 @@ aclnnStatus aclnnRotaryPositionEmbeddingGradGetWorkspaceSize(
     int64_t mode, const aclTensor* dx, const aclTensor* dcos, const aclTensor* dsin,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnRotaryPositionEmbeddingGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_floor.h */
+aclnnStatus aclnnFloorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFloorGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_ceil.h */
+aclnnStatus aclnnCeilGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCeil(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceCeilGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceCeil(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_trunc.h */
+aclnnStatus aclnnTruncGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnTrunc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_round.h */
+aclnnStatus aclnnRoundGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRound(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_frac.h */
+aclnnStatus aclnnFracGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFrac(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFracGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFrac(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_round_decimals.h */
+aclnnStatus aclnnRoundDecimalsGetWorkspaceSize(
+    const aclTensor* x, int64_t decimals, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRoundDecimals(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceRoundDecimalsGetWorkspaceSize(
+    const aclTensor* x, int64_t decimals, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRoundDecimals(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_round_off_number_v2.h */
+aclnnStatus aclnnForeachRoundOffNumberV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* roundMode, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachRoundOffNumberV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_round_off_number.h */
+aclnnStatus aclnnForeachRoundOffNumberGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* roundMode, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachRoundOffNumber(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_angle_v2.h */
+aclnnStatus aclnnAngleV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAngleV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_exp2.h */
+aclnnStatus aclnnExp2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceExp2GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_expm1.h */
+aclnnStatus aclnnExpm1GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceExpm1GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log2.h */
+aclnnStatus aclnnLog2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLog2GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log10.h */
+aclnnStatus aclnnLog10GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLog10GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_tan.h */
+aclnnStatus aclnnTanGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceTanGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_sinc.h */
+aclnnStatus aclnnSincGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSinc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceSincGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceSinc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_asin.h */
+aclnnStatus aclnnAsinGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAsinGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_acos.h */
+aclnnStatus aclnnAcosGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAcosGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_atan.h */
+aclnnStatus aclnnAtanGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAtanGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_sinh.h */
+aclnnStatus aclnnSinhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceSinhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_cosh.h */
+aclnnStatus aclnnCoshGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceCoshGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_asinh.h */
+aclnnStatus aclnnAsinhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAsinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAsinhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAsinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_acosh.h */
+aclnnStatus aclnnAcoshGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAcosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAcoshGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAcosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_atanh.h */
+aclnnStatus aclnnAtanhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAtanhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_erfc.h */
+aclnnStatus aclnnErfcGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceErfcGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_erfinv.h */
+aclnnStatus aclnnErfinvGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnErfinv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceErfinvGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceErfinv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logit.h */
+aclnnStatus aclnnLogitGetWorkspaceSize(
+    const aclTensor* x, double eps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogit(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_logit_grad.h */
+aclnnStatus aclnnLogitGradGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* gradOutput, double eps, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogitGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_threshold.h */
+aclnnStatus aclnnThresholdGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnThreshold(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceThresholdGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceThreshold(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardshrink.h */
+aclnnStatus aclnnHardshrinkGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnHardshrink(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardshrink_backward.h */
+aclnnStatus aclnnHardshrinkBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* width, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnHardshrinkBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_softshrink_backward.h */
+aclnnStatus aclnnSoftshrinkBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* width, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSoftshrinkBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_hardswish_backward.h */
+aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnHardswishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_celu.h */
+aclnnStatus aclnnCeluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnCelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceCeluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceCelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_elu_backward.h */
+aclnnStatus aclnnEluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclScalar* alpha, const aclScalar* scale,
+    const aclScalar* inputScale, bool isResult, const aclTensor* x, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnEluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_softplus_backward.h */
+aclnnStatus aclnnSoftplusBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* beta, const aclScalar* threshold,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSoftplusBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_mish.h */
+aclnnStatus aclnnMishGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceMishGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceMish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_mish_backward.h */
+aclnnStatus aclnnMishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnMishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_sigmoid.h */
+aclnnStatus aclnnLogSigmoidGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_abs.h */
+aclnnStatus aclnnForeachAbsGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAbs(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_neg.h */
+aclnnStatus aclnnForeachNegGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachNeg(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sign.h */
+aclnnStatus aclnnForeachSignGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSign(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_reciprocal.h */
+aclnnStatus aclnnForeachReciprocalGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachReciprocal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_exp.h */
+aclnnStatus aclnnForeachExpGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachExp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_expm1.h */
+aclnnStatus aclnnForeachExpm1GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_log.h */
+aclnnStatus aclnnForeachLogGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachLog(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_log1p.h */
+aclnnStatus aclnnForeachLog1pGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachLog1p(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_log2.h */
+aclnnStatus aclnnForeachLog2GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_log10.h */
+aclnnStatus aclnnForeachLog10GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sigmoid.h */
+aclnnStatus aclnnForeachSigmoidGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sin.h */
+aclnnStatus aclnnForeachSinGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_cos.h */
+aclnnStatus aclnnForeachCosGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachCos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_tan.h */
+aclnnStatus aclnnForeachTanGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_asin.h */
+aclnnStatus aclnnForeachAsinGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_acos.h */
+aclnnStatus aclnnForeachAcosGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_atan.h */
+aclnnStatus aclnnForeachAtanGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sinh.h */
+aclnnStatus aclnnForeachSinhGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_cosh.h */
+aclnnStatus aclnnForeachCoshGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_tanh.h */
+aclnnStatus aclnnForeachTanhGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachTanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_erf.h */
+aclnnStatus aclnnForeachErfGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachErf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_erfc.h */
+aclnnStatus aclnnForeachErfcGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_add_relu.h */
+aclnnStatus aclnnAddReluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAddRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAddReluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAddRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_glu.h */
+aclnnStatus aclnnGluGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnGlu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_glu_backward.h */
+aclnnStatus aclnnGluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, int64_t dim, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_sigmoid_forward.h */
+aclnnStatus aclnnLogSigmoidForwardGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, const aclTensor* buffer, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogSigmoidForward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_sigmoid_backward.h */
+aclnnStatus aclnnLogSigmoidBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* buffer, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogSigmoidBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_prelu.h */
+aclnnStatus aclnnPreluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnPrelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_prelu_backward.h */
+aclnnStatus aclnnPreluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* weight, const aclTensor* dx,
+    const aclTensor* dweight, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnPreluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nan_to_num.h */
+aclnnStatus aclnnNanToNumGetWorkspaceSize(
+    const aclTensor* x, float nan, float posinf, float neginf, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNanToNum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceNanToNumGetWorkspaceSize(
+    const aclTensor* x, float nan, float posinf, float neginf, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceNanToNum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fake_quant_per_tensor_affine_cachemask.h */
+aclnnStatus aclnnFakeQuantPerTensorAffineCachemaskGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, float enabled,
+    int64_t quantMin, int64_t quantMax, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFakeQuantPerTensorAffineCachemask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fake_quant_per_channel_affine_cachemask.h */
+aclnnStatus aclnnFakeQuantPerChannelAffineCachemaskGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, int64_t axis,
+    int64_t quantMin, int64_t quantMax, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFakeQuantPerChannelAffineCachemask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_quantize.h */
+aclnnStatus aclnnQuantizeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, aclDataType dtype,
+    int64_t axis, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnQuantize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_floor_divide.h */
+aclnnStatus aclnnFloorDivideGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFloorDivide(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFloorDivideGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFloorDivide(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_floor_divides.h */
+aclnnStatus aclnnFloorDividesGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFloorDivides(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFloorDividesGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFloorDivides(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_div_mod.h */
+aclnnStatus aclnnDivModGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t mode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDivMod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceDivModGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t mode, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceDivMod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_div_mods.h */
+aclnnStatus aclnnDivModsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, int64_t mode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDivMods(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceDivModsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, int64_t mode, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceDivMods(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fmod_tensor.h */
+aclnnStatus aclnnFmodTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFmodTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFmodTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFmodTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fmod_scalar.h */
+aclnnStatus aclnnFmodScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFmodScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceFmodScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFmodScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_remainder_tensor_tensor.h */
+aclnnStatus aclnnRemainderTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRemainderTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceRemainderTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRemainderTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_remainder_tensor_scalar.h */
+aclnnStatus aclnnRemainderTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRemainderTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceRemainderTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRemainderTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_remainder_scalar_tensor.h */
+aclnnStatus aclnnRemainderScalarTensorGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRemainderScalarTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_gcd.h */
+aclnnStatus aclnnGcdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnGcd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_atan2.h */
+aclnnStatus aclnnAtan2GetWorkspaceSize(
+    const aclTensor* y, const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAtan2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceAtan2GetWorkspaceSize(
+    const aclTensor* y, const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceAtan2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_add_exp.h */
+aclnnStatus aclnnLogAddExpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogAddExp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_add_exp2.h */
+aclnnStatus aclnnLogAddExp2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnLogAddExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_x_log_y_tensor.h */
+aclnnStatus aclnnXLogYTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnXLogYTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_x_log_y_scalar_self.h */
+aclnnStatus aclnnXLogYScalarSelfGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnXLogYScalarSelf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_x_log_y_scalar_other.h */
+aclnnStatus aclnnXLogYScalarOtherGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnXLogYScalarOther(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceXLogYScalarOtherGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceXLogYScalarOther(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_lerp.h */
+aclnnStatus aclnnLerpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* weight, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLerp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLerpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* weight, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLerp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_lerps.h */
+aclnnStatus aclnnLerpsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* weight, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLerps(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceLerpsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* weight, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceLerps(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_close.h */
+aclnnStatus aclnnIsCloseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, double rtol, double atol, bool equalNan,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsClose(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_add_scalar_list.h */
+aclnnStatus aclnnForeachAddScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachAddScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sub_list_v2.h */
+aclnnStatus aclnnForeachSubListV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclScalar* alpha,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachSubListV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sub_list.h */
+aclnnStatus aclnnForeachSubListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensor* alpha,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachSubList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sub_scalar_v2.h */
+aclnnStatus aclnnForeachSubScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSubScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sub_scalar.h */
+aclnnStatus aclnnForeachSubScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachSubScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_sub_scalar_list.h */
+aclnnStatus aclnnForeachSubScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachSubScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_mul_list.h */
+aclnnStatus aclnnForeachMulListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMulList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_mul_scalar_list.h */
+aclnnStatus aclnnForeachMulScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMulScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_div_list.h */
+aclnnStatus aclnnForeachDivListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachDivList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_div_scalar.h */
+aclnnStatus aclnnForeachDivScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachDivScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_addcmul_scalar_list.h */
+aclnnStatus aclnnForeachAddcmulScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* as, const aclTensorList* bs,
+    const aclTensor* value, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAddcmulScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_addcdiv_scalar.h */
+aclnnStatus aclnnForeachAddcdivScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* as, const aclTensorList* bs,
+    const aclTensor* value, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnForeachAddcdivScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_maximum_list.h */
+aclnnStatus aclnnForeachMaximumListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMaximumList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_maximum_scalar_v2.h */
+aclnnStatus aclnnForeachMaximumScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMaximumScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_maximum_scalar.h */
+aclnnStatus aclnnForeachMaximumScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMaximumScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_maximum_scalar_list.h */
+aclnnStatus aclnnForeachMaximumScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMaximumScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_minimum_list.h */
+aclnnStatus aclnnForeachMinimumListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMinimumList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_minimum_scalar_v2.h */
+aclnnStatus aclnnForeachMinimumScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMinimumScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_minimum_scalar.h */
+aclnnStatus aclnnForeachMinimumScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMinimumScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_minimum_scalar_list.h */
+aclnnStatus aclnnForeachMinimumScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachMinimumScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_pow_list.h */
+aclnnStatus aclnnForeachPowListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachPowList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_pow_scalar_v2.h */
+aclnnStatus aclnnForeachPowScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachPowScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_pow_scalar.h */
+aclnnStatus aclnnForeachPowScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachPowScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_pow_scalar_list.h */
+aclnnStatus aclnnForeachPowScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachPowScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_pow_scalar_and_tensor.h */
+aclnnStatus aclnnForeachPowScalarAndTensorGetWorkspaceSize(
+    const aclScalar* base, const aclTensorList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachPowScalarAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_foreach_lerp_list.h */
+aclnnStatus aclnnForeachLerpListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* weight,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnForeachLerpList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_in_tensor_scalar.h */
+aclnnStatus aclnnIsInTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* member, bool assumeUnique, bool invert,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsInTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_is_in_scalar_tensor.h */
+aclnnStatus aclnnIsInScalarTensorGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* set, bool assumeUnique, bool invert, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIsInScalarTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_complex.h */
+aclnnStatus aclnnComplexGetWorkspaceSize(
+    const aclTensor* real, const aclTensor* imag, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnComplex(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_polar.h */
+aclnnStatus aclnnPolarGetWorkspaceSize(
+    const aclTensor* abs, const aclTensor* angle, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnPolar(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 #ifdef __cplusplus

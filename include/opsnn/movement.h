@@ -16,6 +16,32 @@ aclnnStatus opsnnKeepMaskGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus opsnnKeepMask(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnEmbeddingBagBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* indices, const aclTensor* offsets, int64_t numRows,
+    int64_t mode, const aclTensor* perSampleWeights, int64_t paddingIdx, const aclTensor* dtable,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnEmbeddingBagBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnSeededNormalGetWorkspaceSize(
+    const aclTensor* mean, const aclTensor* std, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnSeededNormal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnInplaceExponentialTensorGetWorkspaceSize(
+    const aclTensor* x, double lambd, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnInplaceExponentialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnInplaceSeededBernoulliGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* p, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnInplaceSeededBernoulli(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus opsnnRandpermTensorGetWorkspaceSize(
+    int64_t n, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus opsnnRandpermTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_cast.h */
 aclnnStatus aclnnCastGetWorkspaceSize(
@@ -78,6 +104,11 @@ aclnnStatus aclnnRepeatInterleaveIntWithDimGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnRepeatInterleaveIntWithDim(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnRepeatInterleaveIntGetWorkspaceSize(
+    const aclTensor* x, int64_t repeats, int64_t outputSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRepeatInterleaveInt(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_roll.h */
 aclnnStatus aclnnRollGetWorkspaceSize(
@@ -128,6 +159,11 @@ aclnnStatus aclnnInplaceIndexFillTensorGetWorkspaceSize(
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnInplaceIndexFillTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnIndexFillTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclIntArray* index, const aclScalar* value,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIndexFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_index_select.h */
 aclnnStatus aclnnIndexSelectGetWorkspaceSize(
@@ -158,6 +194,11 @@ aclnnStatus aclnnScatterAdd(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_index_copy.h */
+aclnnStatus aclnnIndexCopyGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIndexCopy(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 aclnnStatus aclnnInplaceIndexCopyGetWorkspaceSize(
     const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
     uint64_t* workspaceSize, aclOpExecutor** executor);
@@ -225,6 +266,494 @@ aclnnStatus aclnnDropoutDoMaskGetWorkspaceSize(
     const aclTensor* x, const aclTensor* mask, double p, const aclTensor* out,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnDropoutDoMask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_gather_v3.h */
+aclnnStatus aclnnGatherV3GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, int64_t batchDims, int64_t mode,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGatherV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_gather_nd.h */
+aclnnStatus aclnnGatherNdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, bool negativeIndices, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnGatherNd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_take.h */
+aclnnStatus aclnnTakeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* index, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnTake(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_put.h */
+aclnnStatus aclnnInplacePutGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* index, const aclTensor* source, bool accumulate,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplacePut(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter.h */
+aclnnStatus aclnnScatterGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    int64_t reduction, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceScatterGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    int64_t reduction, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter_value.h */
+aclnnStatus aclnnScatterValueGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    int64_t reduction, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnScatterValue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceScatterValueGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    int64_t reduction, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceScatterValue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter_reduce.h */
+aclnnStatus aclnnScatterReduceGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src, int64_t reduce,
+    bool includeSelf, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnScatterReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceScatterReduceGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src, int64_t reduce,
+    bool includeSelf, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceScatterReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter_nd.h */
+aclnnStatus aclnnScatterNdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnScatterNd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter_nd_update.h */
+aclnnStatus aclnnScatterNdUpdateGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnScatterNdUpdate(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_scatter_update.h */
+aclnnStatus aclnnInplaceScatterUpdateGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, int64_t axis,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceScatterUpdate(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_index_add.h */
+aclnnStatus aclnnIndexAddGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclScalar* alpha, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnIndexAdd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_index_add_v2.h */
+aclnnStatus aclnnIndexAddV2GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclScalar* alpha, int64_t mode, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnIndexAddV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_index_fill.h */
+aclnnStatus aclnnIndexFillGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnIndexFill(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceIndexFillGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceIndexFill(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_masked_fill_tensor.h */
+aclnnStatus aclnnInplaceMaskedFillTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* value, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceMaskedFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_masked_scatter.h */
+aclnnStatus aclnnInplaceMaskedScatterGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* source, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceMaskedScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_one_hot.h */
+aclnnStatus aclnnOneHotGetWorkspaceSize(
+    const aclTensor* index, int64_t depth, const aclTensor* onValue, const aclTensor* offValue,
+    int64_t axis, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnOneHot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_embedding_bag.h */
+aclnnStatus aclnnEmbeddingBagGetWorkspaceSize(
+    const aclTensor* weight, const aclTensor* indices, const aclTensor* offsets,
+    bool scaleGradByFreq, int64_t mode, bool sparse, const aclTensor* perSampleWeights,
+    bool includeLastOffset, int64_t paddingIdx, const aclTensor* out, const aclTensor* offset2bag,
+    const aclTensor* bagSize, const aclTensor* maxIndices, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnEmbeddingBag(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_embedding_renorm.h */
+aclnnStatus aclnnEmbeddingRenormGetWorkspaceSize(
+    const aclTensor* table, const aclTensor* indices, double maxNorm, double normType,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnEmbeddingRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_expand.h */
+aclnnStatus aclnnExpandGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* size, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnExpand(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_flip.h */
+aclnnStatus aclnnFlipGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnFlip(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_slice_v2.h */
+aclnnStatus aclnnSliceV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* starts, const aclIntArray* ends, const aclIntArray* axes,
+    const aclIntArray* steps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnSliceV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_strided_slice.h */
+aclnnStatus aclnnStridedSliceGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* starts, const aclIntArray* ends,
+    const aclIntArray* steps, int64_t beginMask, int64_t endMask, int64_t ellipsisMask,
+    int64_t newAxisMask, int64_t shrinkAxisMask, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnStridedSlice(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_split_tensor.h */
+aclnnStatus aclnnSplitTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t splitSize, int64_t dim, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSplitTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_split_with_size.h */
+aclnnStatus aclnnSplitWithSizeGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* splitSizes, int64_t dim, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSplitWithSize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_chunk_cat.h */
+aclnnStatus aclnnChunkCatGetWorkspaceSize(
+    const aclTensorList* xs, int64_t dim, int64_t numChunks, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnChunkCat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reflection_pad2d.h */
+aclnnStatus aclnnReflectionPad2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnReflectionPad2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reflection_pad3d.h */
+aclnnStatus aclnnReflectionPad3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnReflectionPad3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad1d.h */
+aclnnStatus aclnnReplicationPad1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad2d.h */
+aclnnStatus aclnnReplicationPad2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad3d.h */
+aclnnStatus aclnnReplicationPad3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reflection_pad1d_backward.h */
+aclnnStatus aclnnReflectionPad1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReflectionPad1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reflection_pad2d_backward.h */
+aclnnStatus aclnnReflectionPad2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReflectionPad2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reflection_pad3d_backward.h */
+aclnnStatus aclnnReflectionPad3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReflectionPad3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad1d_backward.h */
+aclnnStatus aclnnReplicationPad1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad2d_backward.h */
+aclnnStatus aclnnReplicationPad2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_replication_pad3d_backward.h */
+aclnnStatus aclnnReplicationPad3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReplicationPad3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_unfold_grad.h */
+aclnnStatus aclnnUnfoldGradGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* inputSizes, int64_t dim, int64_t size, int64_t step,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUnfoldGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_one.h */
+aclnnStatus aclnnInplaceOneGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceOne(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fill_tensor.h */
+aclnnStatus aclnnInplaceFillTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* value, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fill_diagonal.h */
+aclnnStatus aclnnInplaceFillDiagonalGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* value, bool wrap, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceFillDiagonal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_eye.h */
+aclnnStatus aclnnEyeGetWorkspaceSize(
+    int64_t n, int64_t m, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnEye(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_linspace.h */
+aclnnStatus aclnnLinspaceGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, int64_t steps, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLinspace(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_log_space.h */
+aclnnStatus aclnnLogSpaceGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, int64_t steps, double base, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnLogSpace(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_range.h */
+aclnnStatus aclnnRangeGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, const aclScalar* step, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRange(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_uniform_tensor.h */
+aclnnStatus aclnnInplaceUniformTensorGetWorkspaceSize(
+    const aclTensor* x, double from, double to, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceUniformTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_normal_tensor.h */
+aclnnStatus aclnnInplaceNormalTensorGetWorkspaceSize(
+    const aclTensor* x, float mean, float std, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceNormalTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_normal_float_float.h */
+aclnnStatus aclnnNormalFloatFloatGetWorkspaceSize(
+    float mean, float std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNormalFloatFloat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_normal_float_tensor.h */
+aclnnStatus aclnnNormalFloatTensorGetWorkspaceSize(
+    float mean, const aclTensor* std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNormalFloatTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_normal_tensor_float.h */
+aclnnStatus aclnnNormalTensorFloatGetWorkspaceSize(
+    const aclTensor* mean, float std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNormalTensorFloat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_normal_tensor_tensor.h */
+aclnnStatus aclnnNormalTensorTensorGetWorkspaceSize(
+    const aclTensor* mean, const aclTensor* std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNormalTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_sim_thread_exponential.h */
+aclnnStatus aclnnSimThreadExponentialGetWorkspaceSize(
+    const aclTensor* x, int64_t count, double lambd, int64_t seed, int64_t offset,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSimThreadExponential(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_random.h */
+aclnnStatus aclnnInplaceRandomGetWorkspaceSize(
+    const aclTensor* x, int64_t from, int64_t to, int64_t seed, int64_t offset,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRandom(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_random_tensor.h */
+aclnnStatus aclnnInplaceRandomTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t from, int64_t to, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRandomTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_random_without_from_to.h */
+aclnnStatus aclnnInplaceRandomWithoutFromToGetWorkspaceSize(
+    const aclTensor* x, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRandomWithoutFromTo(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_random_without_from_to_tensor.h */
+aclnnStatus aclnnInplaceRandomWithoutFromToTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRandomWithoutFromToTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bernoulli.h */
+aclnnStatus aclnnInplaceBernoulliGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBernoulli(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bernoulli_tensor.h */
+aclnnStatus aclnnInplaceBernoulliTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* p, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBernoulliTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_multinomial.h */
+aclnnStatus aclnnMultinomialGetWorkspaceSize(
+    const aclTensor* x, int64_t numSamples, bool replacement, int64_t seed, int64_t offset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMultinomial(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_multinomial_tensor.h */
+aclnnStatus aclnnMultinomialTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t numSamples, bool replacement, const aclTensor* seed,
+    const aclTensor* offset, int64_t furtherOffset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnMultinomialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_randperm.h */
+aclnnStatus aclnnRandpermGetWorkspaceSize(
+    int64_t n, int64_t seed, int64_t offset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRandperm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_r_relu_with_noise.h */
+aclnnStatus aclnnRReluWithNoiseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noise, const aclScalar* lower, const aclScalar* upper,
+    bool training, int64_t seed, int64_t offset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRReluWithNoise(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceRReluWithNoiseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noise, const aclScalar* lower, const aclScalar* upper,
+    bool training, int64_t seed, int64_t offset, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRReluWithNoise(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_dropout_gen_mask_v2.h */
+aclnnStatus aclnnDropoutGenMaskV2GetWorkspaceSize(
+    const aclIntArray* shape, double p, int64_t seed, int64_t offset, aclDataType dtype,
+    const aclTensor* mask, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDropoutGenMaskV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_dropout_gen_mask_v2_tensor.h */
+aclnnStatus aclnnDropoutGenMaskV2TensorGetWorkspaceSize(
+    const aclIntArray* shape, double p, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, aclDataType dtype, const aclTensor* mask, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnDropoutGenMaskV2Tensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_dropout_v3.h */
+aclnnStatus aclnnDropoutV3GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noiseShape, double p, int64_t seed, int64_t offset,
+    const aclTensor* out, const aclTensor* mask, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDropoutV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_masked_scale.h */
+aclnnStatus aclnnMaskedScaleGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, double scale, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMaskedScale(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 #ifdef __cplusplus

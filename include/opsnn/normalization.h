@@ -11,6 +11,13 @@
 extern "C" {
 #endif
 
+aclnnStatus opsnnMultilabelMarginLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* isTarget, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus opsnnMultilabelMarginLossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_softmax.h */
 aclnnStatus aclnnSoftmaxGetWorkspaceSize(
     const aclTensor* x, int64_t dim, const aclTensor* out, uint64_t* workspaceSize,
@@ -153,6 +160,201 @@ aclnnStatus aclnnSoftmaxCrossEntropyWithLogitsGetWorkspaceSize(
     const aclTensor* logits, const aclTensor* labels, const aclTensor* loss, const aclTensor* grad,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnSoftmaxCrossEntropyWithLogits(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_fast_layer_norm.h */
+aclnnStatus aclnnFastLayerNormGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* shape, const aclTensor* weight, const aclTensor* bias,
+    double eps, const aclTensor* out, const aclTensor* mean, const aclTensor* rstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnFastLayerNorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_renorm.h */
+aclnnStatus aclnnRenormGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t dim, const aclScalar* maxnorm,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceRenormGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t dim, const aclScalar* maxnorm,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_stats.h */
+aclnnStatus aclnnBatchNormStatsGetWorkspaceSize(
+    const aclTensor* x, double eps, const aclTensor* mean, const aclTensor* invstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormStats(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_gather_stats_with_counts.h */
+aclnnStatus aclnnBatchNormGatherStatsWithCountsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* runningMean, const aclTensor* runningVar, double momentum, double eps,
+    const aclTensor* counts, const aclTensor* batchMean, const aclTensor* batchInvstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormGatherStatsWithCounts(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_reduce.h */
+aclnnStatus aclnnBatchNormReduceGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* sum, const aclTensor* squareSum, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_sync_batch_norm_gather_stats.h */
+aclnnStatus aclnnSyncBatchNormGatherStatsGetWorkspaceSize(
+    const aclTensor* sum, const aclTensor* squareSum, const aclTensor* counts,
+    const aclTensor* runningMean, const aclTensor* runningVar, float momentum, float eps,
+    const aclTensor* batchMean, const aclTensor* batchInvstd, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnSyncBatchNormGatherStats(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_elemt.h */
+aclnnStatus aclnnBatchNormElemtGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* bias, const aclTensor* mean,
+    const aclTensor* invstd, double eps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormElemt(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_reduce_backward.h */
+aclnnStatus aclnnBatchNormReduceBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* weight, bool inputG, bool weightG, bool biasG, const aclTensor* sumDy,
+    const aclTensor* sumDyXmu, const aclTensor* dweight, const aclTensor* dbias,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormReduceBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_norm_elemt_backward.h */
+aclnnStatus aclnnBatchNormElemtBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* weight, const aclTensor* sumDy, const aclTensor* sumDyXmu,
+    const aclTensor* counts, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnBatchNormElemtBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_l1_loss.h */
+aclnnStatus aclnnL1LossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnL1Loss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_l1_loss_backward.h */
+aclnnStatus aclnnL1LossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnL1LossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_smooth_l1_loss.h */
+aclnnStatus aclnnSmoothL1LossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, float beta,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSmoothL1Loss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_smooth_l1_loss_backward.h */
+aclnnStatus aclnnSmoothL1LossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction, float beta,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSmoothL1LossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_soft_margin_loss.h */
+aclnnStatus aclnnSoftMarginLossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSoftMarginLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_soft_margin_loss_backward.h */
+aclnnStatus aclnnSoftMarginLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSoftMarginLossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_binary_cross_entropy.h */
+aclnnStatus aclnnBinaryCrossEntropyGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, const aclTensor* weight, int64_t reduction,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBinaryCrossEntropy(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_binary_cross_entropy_backward.h */
+aclnnStatus aclnnBinaryCrossEntropyBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, const aclTensor* weight,
+    int64_t reduction, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBinaryCrossEntropyBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_kl_div.h */
+aclnnStatus aclnnKlDivGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, bool logTarget,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnKlDiv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_kl_div_backward.h */
+aclnnStatus aclnnKlDivBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    bool logTarget, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnKlDivBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_kl_div_target_backward.h */
+aclnnStatus aclnnKlDivTargetBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    bool logTarget, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnKlDivTargetBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nll_loss2d.h */
+aclnnStatus aclnnNLLLoss2dGetWorkspaceSize(
+    const aclTensor* logProb, const aclTensor* target, const aclTensor* weight, int64_t reduction,
+    int64_t ignoreIndex, const aclTensor* out, const aclTensor* totalWeight,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNLLLoss2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nll_loss2d_backward.h */
+aclnnStatus aclnnNLLLoss2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* logProb, const aclTensor* target, const aclTensor* weight,
+    int64_t reduction, int64_t ignoreIndex, const aclTensor* totalWeight, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNLLLoss2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_multilabel_margin_loss.h */
+aclnnStatus aclnnMultilabelMarginLossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    const aclTensor* isTarget, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMultilabelMarginLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_ctc_loss.h */
+aclnnStatus aclnnCtcLossGetWorkspaceSize(
+    const aclTensor* logProbs, const aclTensor* targets, const aclIntArray* inputLengths,
+    const aclIntArray* targetLengths, int64_t blank, bool zeroInfinity, const aclTensor* loss,
+    const aclTensor* logAlpha, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCtcLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_ctc_loss_backward.h */
+aclnnStatus aclnnCtcLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* logProbs, const aclTensor* targets,
+    const aclIntArray* inputLengths, const aclIntArray* targetLengths, const aclTensor* loss,
+    const aclTensor* logAlpha, int64_t blank, bool zeroInfinity, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCtcLossBackward(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 #ifdef __cplusplus

@@ -86,6 +86,27 @@ aclnnStatus aclnnBaddbmmGetWorkspaceSize(
     aclOpExecutor** executor);
 aclnnStatus aclnnBaddbmm(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+aclnnStatus aclnnInplaceBaddbmmGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, int8_t cubeMathType, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnInplaceBaddbmm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_addbmm.h */
+aclnnStatus aclnnAddbmmGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAddbmm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_addmv.h */
+aclnnStatus aclnnAddmvGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* alpha,
+    const aclScalar* beta, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAddmv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_gemm.h, level2/aclnn_gemm.h */
 aclnnStatus aclnnGemmGetWorkspaceSize(
@@ -93,6 +114,28 @@ aclnnStatus aclnnGemmGetWorkspaceSize(
     int64_t transA, int64_t transB, const aclTensor* out, int8_t cubeMathType,
     uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnGemm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_matmul_weight_nz.h */
+aclnnStatus aclnnMatmulWeightNzGetWorkspaceSize(
+    const aclTensor* a, const aclTensor* b, const aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMatmulWeightNz(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_batch_mat_mul_weight_nz.h */
+aclnnStatus aclnnBatchMatMulWeightNzGetWorkspaceSize(
+    const aclTensor* a, const aclTensor* b, const aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBatchMatMulWeightNz(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_addmm_weight_nz.h */
+aclnnStatus aclnnAddmmWeightNzGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAddmmWeightNz(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_trans_matmul_weight.h */
@@ -107,13 +150,6 @@ aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
     const aclTensor* outScale, const aclTensor* outOffset, const aclTensor* bias, int64_t groupSize,
     const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnWeightQuantBatchMatmulV2(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
-
-/* Header: aclnn_triangular_solve.h */
-aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
-    const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,
-    const aclTensor* x, const aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor);
-aclnnStatus aclnnTriangularSolve(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_fused_infer_attention_score_v2.h */

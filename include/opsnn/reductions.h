@@ -149,6 +149,278 @@ aclnnStatus aclnnLogSumExpGetWorkspaceSize(
 aclnnStatus aclnnLogSumExp(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_max.h */
+aclnnStatus aclnnMaxGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_min.h */
+aclnnStatus aclnnMinGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_min_dim.h */
+aclnnStatus aclnnMinDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMinDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_arg_min.h */
+aclnnStatus aclnnArgMinGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnArgMin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_aminmax.h */
+aclnnStatus aclnnAminmaxGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* min,
+    const aclTensor* max, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAminmax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_aminmax_dim.h */
+aclnnStatus aclnnAminmaxDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* min, const aclTensor* max,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAminmaxDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_aminmax_all.h */
+aclnnStatus aclnnAminmaxAllGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* max, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnAminmaxAll(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_equal.h */
+aclnnStatus aclnnEqualGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnEqual(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_reduce_nansum.h */
+aclnnStatus aclnnReduceNansumGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, aclDataType dtype,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnReduceNansum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_prod.h */
+aclnnStatus aclnnProdGetWorkspaceSize(
+    const aclTensor* x, aclDataType dtype, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnProd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_prod_dim.h */
+aclnnStatus aclnnProdDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, aclDataType dtype, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnProdDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_std.h */
+aclnnStatus aclnnStdGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnStd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_var_mean.h */
+aclnnStatus aclnnVarMeanGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, const aclTensor* mean, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnVarMean(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_std_mean_correction.h */
+aclnnStatus aclnnStdMeanCorrectionGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, const aclTensor* mean, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnStdMeanCorrection(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_cumsum_v2.h */
+aclnnStatus aclnnCumsumV2GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool exclusive, bool reverse, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCumsumV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_cumprod.h */
+aclnnStatus aclnnCumprodGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* dim, aclDataType dtype, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCumprod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_cummax.h */
+aclnnStatus aclnnCummaxGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* values, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCummax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_cummin.h */
+aclnnStatus aclnnCumminGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* values, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCummin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_sort.h */
+aclnnStatus aclnnSortGetWorkspaceSize(
+    const aclTensor* x, bool stable, int64_t dim, bool descending, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnSort(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_kthvalue.h */
+aclnnStatus aclnnKthvalueGetWorkspaceSize(
+    const aclTensor* x, int64_t k, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnKthvalue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_median.h */
+aclnnStatus aclnnMedianGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMedian(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_median_dim.h */
+aclnnStatus aclnnMedianDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnMedianDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nan_median.h */
+aclnnStatus aclnnNanMedianGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNanMedian(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nan_median_dim.h */
+aclnnStatus aclnnNanMedianDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNanMedianDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_search_sorted.h */
+aclnnStatus aclnnSearchSortedGetWorkspaceSize(
+    const aclTensor* sortedSequence, const aclTensor* x, bool outInt32, bool right,
+    const aclTensor* sorter, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnSearchSorted(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_search_sorteds.h */
+aclnnStatus aclnnSearchSortedsGetWorkspaceSize(
+    const aclTensor* sortedSequence, const aclScalar* x, bool outInt32, bool right,
+    const aclTensor* sorter, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnSearchSorteds(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bucketize.h */
+aclnnStatus aclnnBucketizeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* boundaries, bool outInt32, bool right,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBucketize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_bincount.h */
+aclnnStatus aclnnBincountGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weights, int64_t minLength, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnBincount(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_histc.h */
+aclnnStatus aclnnHistcGetWorkspaceSize(
+    const aclTensor* x, int64_t bins, const aclScalar* min, const aclScalar* max,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnHistc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_unique.h */
+aclnnStatus aclnnUniqueGetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, const aclTensor* out,
+    const aclTensor* inverse, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnUnique(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_unique2.h */
+aclnnStatus aclnnUnique2GetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, bool returnCounts, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUnique2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_unique_dim.h */
+aclnnStatus aclnnUniqueDimGetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, int64_t dim, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUniqueDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_unique_consecutive.h */
+aclnnStatus aclnnUniqueConsecutiveGetWorkspaceSize(
+    const aclTensor* x, bool returnInverse, bool returnCounts, int64_t dim, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnUniqueConsecutive(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nonzero.h */
+aclnnStatus aclnnNonzeroGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNonzero(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_nonzero_v2.h */
+aclnnStatus aclnnNonzeroV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnNonzeroV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_masked_select.h */
+aclnnStatus aclnnMaskedSelectGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnMaskedSelect(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_repeat_interleave_tensor.h */
+aclnnStatus aclnnRepeatInterleaveTensorGetWorkspaceSize(
+    const aclTensor* repeats, int64_t outputSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnRepeatInterleaveTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_repeat_interleave.h */
+aclnnStatus aclnnRepeatInterleaveGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* repeats, int64_t outputSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRepeatInterleave(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_repeat_interleave_with_dim.h */
+aclnnStatus aclnnRepeatInterleaveWithDimGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* repeats, int64_t dim, int64_t outputSize,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRepeatInterleaveWithDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

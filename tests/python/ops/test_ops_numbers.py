@@ -30,7 +30,7 @@ def test_a_number_beside_integers_stays_an_integer():
 def test_every_number_gets_float32_or_more_wherever_that_is_accepted():
     for op in _definitions.all_operators():
         for p, param in enumerate(op.params):
-            if param.dtypes == ("int64",):  # A seed, which takes no fraction.
+            if param.dtypes and all("int" in dtype for dtype in param.dtypes):  # A seed or a mode.
                 continue
             if param.kind == "scalar" or (param.is_tensor and param.form != "elements"):
                 for lead in {"float16", "bfloat16"} & set(op.dtypes):

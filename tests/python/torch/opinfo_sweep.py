@@ -122,7 +122,7 @@ def _assert_alike(overload, args, kwargs, ours, theirs):
     assert_as_good_as_eager(meaning(ours), meaning(theirs), exact)
 
 
-class _Comparing(TorchDispatchMode):
+class Comparing(TorchDispatchMode):
     def __init__(self, findings):
         super().__init__()
         self.entry, self._findings, self._programs = "", findings, {}
@@ -216,7 +216,7 @@ def entries():
 
 def sweep(names, dtypes=DTYPES, most=None):
     findings = Findings()
-    comparing = _Comparing(findings)
+    comparing = Comparing(findings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name in names:

@@ -7,7 +7,7 @@ import functools
 
 import pytest
 import torch
-from compiling import compiled
+from compiling import compiled, native
 from opinfo import (
     assert_as_good_as_eager,
     function_and_samples,
@@ -17,10 +17,6 @@ from opinfo import (
     tensors_in,
     widened,
 )
-
-import opsnn
-from opsnn import _aten
-from opsnn._torch import lowering
 
 FUNCTIONAL = """
     adaptive_avg_pool2d avg_pool2d batch_norm binary_cross_entropy_with_logits conv1d conv2d
@@ -41,14 +37,6 @@ OTHERS = """
     triangular_solve tril triu unbind unfold var where
 """
 NAMES = [f"nn.functional.{name}" for name in FUNCTIONAL.split()] + OTHERS.split()
-# Beside the composites: torch traces the first three as their parts, and cannot trace the last.
-NEVER_TRACED = {
-    "aten.permute_copy",
-    "aten.slice_copy.Tensor",
-    "aten.softshrink",
-    "aten._foreach_addcdiv.Tensor",
-}
-_ran_natively = set()
 
 
 def pytest_generate_tests(metafunc):
@@ -91,8 +79,6 @@ def test_samples(name, dtype, most):
             found, exact = [joined([each]) for each in found], lambda e=exact: joined([e()])
         assert_as_good_as_eager(*found, exact)
         assert strides_of(ours[0]) == strides_of(theirs[0])
-    rows = opsnn.report().rows
-    _ran_natively.update(row.operator for row in rows if row.reason is None)
 
 
 def test_attention_within_another_function_of_torchs():
@@ -104,35 +90,9 @@ def test_attention_within_another_function_of_torchs():
         return layer(x, x, x, need_weights=False, attn_mask=mask)[0]
 
     torch.testing.assert_close(*(results_and_gradients(f, x) for f in (compiled(attend), attend)))
-    _ran_natively.update(row.operator for row in opsnn.report().rows if row.reason is None)
+    assert any("attention" in name for name in native())
 
 
 def _copy(x):
     """Batch norm changes its arguments."""
     return x if x.requires_grad else x.clone()
-
-
-def test_every_twin_that_no_sample_reached():
-    """Those of the foreach operators, mostly. This runs after the samples."""
-    left = set()
-    for overload, (op, *_) in lowering._twins().items():
-        name = str(overload).removesuffix(".default")
-        if name in _ran_natively | NEVER_TRACED or overload._can_decompose():
-            continue
-        torch._dynamo.reset()
-        results = []
-        for wrap in (compiled, lambda call: call):
-            torch.manual_seed(0)
-            try:
-                call = _aten.bind(op, _aten.example(op, (4, 6), torch.float32))
-            except LookupError:
-                break
-            results.append(wrap(lambda call=call: call())())
-        if results:
-            torch.testing.assert_close(*results)
-        if not any(row.operator == name and not row.reason for row in opsnn.report().rows):
-            left.add(name.removeprefix("aten."))
-    # GradScaler's two write several arguments in place, and so run in ATen.
-    assert left == {"_amp_foreach_non_finite_check_and_unscale", "_amp_update_scale"}, " ".join(
-        left
-    )

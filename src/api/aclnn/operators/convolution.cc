@@ -176,3 +176,600 @@ aclnnStatus aclnnIm2col(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnIm2col_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry aclnnConvDepthwise2d_entry("ConvDepthwise2d");
+aclnnStatus aclnnConvDepthwise2dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* w, const aclIntArray* kernel, const aclTensor* bias,
+    const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation,
+    const aclTensor* out, int8_t cube, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnConvDepthwise2d_entry.Plan(
+      workspaceSize, executor, x, w, kernel, bias, stride, padding, dilation, out, cube);
+}
+aclnnStatus aclnnConvDepthwise2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnConvDepthwise2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnConvTbc_entry("ConvTbc");
+aclnnStatus aclnnConvTbcGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* w, const aclTensor* bias, int64_t pad,
+    const aclTensor* out, int8_t cube, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnConvTbc_entry.Plan(
+      workspaceSize, executor, x, w, bias, pad, out, cube);
+}
+aclnnStatus aclnnConvTbc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnConvTbc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnConvTbcBackward_entry("ConvTbcBackward");
+aclnnStatus aclnnConvTbcBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* w, const aclTensor* bias, int64_t pad,
+    int8_t cube, const aclTensor* dx, const aclTensor* dw, const aclTensor* dbias,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnConvTbcBackward_entry.Plan(
+      workspaceSize, executor, dy, x, w, bias, pad, cube, dx, dw, dbias);
+}
+aclnnStatus aclnnConvTbcBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnConvTbcBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIm2colBackward_entry("Im2colBackward");
+aclnnStatus aclnnIm2colBackwardGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclIntArray* kernel,
+    const aclIntArray* dilation, const aclIntArray* padding, const aclIntArray* stride,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIm2colBackward_entry.Plan(
+      workspaceSize, executor, x, outSize, kernel, dilation, padding, stride, out);
+}
+aclnnStatus aclnnIm2colBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIm2colBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaxPool3dWithArgmax_entry("MaxPool3dWithArgmax");
+aclnnStatus aclnnMaxPool3dWithArgmaxGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, const aclIntArray* dilation, bool ceil, const aclTensor* out,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMaxPool3dWithArgmax_entry.Plan(
+      workspaceSize, executor, x, kernel, stride, padding, dilation, ceil, out, indices);
+}
+aclnnStatus aclnnMaxPool3dWithArgmax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaxPool3dWithArgmax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaxPool3dWithArgmaxBackward_entry("MaxPool3dWithArgmaxBackward");
+aclnnStatus aclnnMaxPool3dWithArgmaxBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclIntArray* kernel,
+    const aclIntArray* stride, const aclIntArray* padding, const aclIntArray* dilation, bool ceil,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMaxPool3dWithArgmaxBackward_entry.Plan(
+      workspaceSize, executor, dy, x, indices, kernel, stride, padding, dilation, ceil, dx);
+}
+aclnnStatus aclnnMaxPool3dWithArgmaxBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaxPool3dWithArgmaxBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAvgPool3d_entry("AvgPool3d");
+aclnnStatus aclnnAvgPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, bool ceil, bool countPad, int64_t divisor, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAvgPool3d_entry.Plan(
+      workspaceSize, executor, x, kernel, stride, padding, ceil, countPad, divisor, out);
+}
+aclnnStatus aclnnAvgPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAvgPool3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAvgPool3dBackward_entry("AvgPool3dBackward");
+aclnnStatus aclnnAvgPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* kernel, const aclIntArray* stride,
+    const aclIntArray* padding, bool ceil, bool countPad, int64_t divisor, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAvgPool3dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, kernel, stride, padding, ceil, countPad, divisor, dx);
+}
+aclnnStatus aclnnAvgPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAvgPool3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveAvgPool3d_entry("AdaptiveAvgPool3d");
+aclnnStatus aclnnAdaptiveAvgPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAdaptiveAvgPool3d_entry.Plan(
+      workspaceSize, executor, x, outSize, out);
+}
+aclnnStatus aclnnAdaptiveAvgPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveAvgPool3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveAvgPool3dBackward_entry("AdaptiveAvgPool3dBackward");
+aclnnStatus aclnnAdaptiveAvgPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAdaptiveAvgPool3dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dx);
+}
+aclnnStatus aclnnAdaptiveAvgPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveAvgPool3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveMaxPool2d_entry("AdaptiveMaxPool2d");
+aclnnStatus aclnnAdaptiveMaxPool2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAdaptiveMaxPool2d_entry.Plan(
+      workspaceSize, executor, x, outSize, out, indices);
+}
+aclnnStatus aclnnAdaptiveMaxPool2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveMaxPool2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveMaxPool2dBackward_entry("AdaptiveMaxPool2dBackward");
+aclnnStatus aclnnAdaptiveMaxPool2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAdaptiveMaxPool2dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, indices, dx);
+}
+aclnnStatus aclnnAdaptiveMaxPool2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveMaxPool2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveMaxPool3d_entry("AdaptiveMaxPool3d");
+aclnnStatus aclnnAdaptiveMaxPool3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAdaptiveMaxPool3d_entry.Plan(
+      workspaceSize, executor, x, outSize, out, indices);
+}
+aclnnStatus aclnnAdaptiveMaxPool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveMaxPool3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAdaptiveMaxPool3dBackward_entry("AdaptiveMaxPool3dBackward");
+aclnnStatus aclnnAdaptiveMaxPool3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* indices, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAdaptiveMaxPool3dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, indices, dx);
+}
+aclnnStatus aclnnAdaptiveMaxPool3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAdaptiveMaxPool3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaxUnpool2d_entry("MaxUnpool2d");
+aclnnStatus aclnnMaxUnpool2dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclIntArray* outSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMaxUnpool2d_entry.Plan(
+      workspaceSize, executor, x, indices, outSize, out);
+}
+aclnnStatus aclnnMaxUnpool2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaxUnpool2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaxUnpool3d_entry("MaxUnpool3d");
+aclnnStatus aclnnMaxUnpool3dGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclIntArray* outSize,
+    const aclIntArray* stride, const aclIntArray* padding, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMaxUnpool3d_entry.Plan(
+      workspaceSize, executor, x, indices, outSize, stride, padding, out);
+}
+aclnnStatus aclnnMaxUnpool3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaxUnpool3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGridSampler2D_entry("GridSampler2D");
+aclnnStatus aclnnGridSampler2DGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode,
+    bool alignCorners, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGridSampler2D_entry.Plan(
+      workspaceSize, executor, x, grid, interpolationMode, paddingMode, alignCorners, out);
+}
+aclnnStatus aclnnGridSampler2D(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGridSampler2D_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGridSampler2DBackward_entry("GridSampler2DBackward");
+aclnnStatus aclnnGridSampler2DBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* grid, int64_t interpolationMode,
+    int64_t paddingMode, bool alignCorners, const aclBoolArray* mask, const aclTensor* dx,
+    const aclTensor* dgrid, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGridSampler2DBackward_entry.Plan(
+      workspaceSize, executor, dy, x, grid, interpolationMode, paddingMode, alignCorners, mask, dx,
+      dgrid);
+}
+aclnnStatus aclnnGridSampler2DBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGridSampler2DBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGridSampler3D_entry("GridSampler3D");
+aclnnStatus aclnnGridSampler3DGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* grid, int64_t interpolationMode, int64_t paddingMode,
+    bool alignCorners, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGridSampler3D_entry.Plan(
+      workspaceSize, executor, x, grid, interpolationMode, paddingMode, alignCorners, out);
+}
+aclnnStatus aclnnGridSampler3D(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGridSampler3D_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGridSampler3DBackward_entry("GridSampler3DBackward");
+aclnnStatus aclnnGridSampler3DBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* grid, int64_t interpolationMode,
+    int64_t paddingMode, bool alignCorners, const aclBoolArray* mask, const aclTensor* dx,
+    const aclTensor* dgrid, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGridSampler3DBackward_entry.Plan(
+      workspaceSize, executor, dy, x, grid, interpolationMode, paddingMode, alignCorners, mask, dx,
+      dgrid);
+}
+aclnnStatus aclnnGridSampler3DBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGridSampler3DBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAffineGrid_entry("AffineGrid");
+aclnnStatus aclnnAffineGridGetWorkspaceSize(
+    const aclTensor* theta, const aclIntArray* size, bool alignCorners, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAffineGrid_entry.Plan(
+      workspaceSize, executor, theta, size, alignCorners, out);
+}
+aclnnStatus aclnnAffineGrid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAffineGrid_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnChannelShuffle_entry("ChannelShuffle");
+aclnnStatus aclnnChannelShuffleGetWorkspaceSize(
+    const aclTensor* x, int64_t groups, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnChannelShuffle_entry.Plan(
+      workspaceSize, executor, x, groups, out);
+}
+aclnnStatus aclnnChannelShuffle(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnChannelShuffle_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest1d_entry("UpsampleNearest1d");
+aclnnStatus aclnnUpsampleNearest1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleNearest1d_entry.Plan(
+      workspaceSize, executor, x, outSize, out);
+}
+aclnnStatus aclnnUpsampleNearest1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest1d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest1dV2_entry("UpsampleNearest1dV2");
+aclnnStatus aclnnUpsampleNearest1dV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, float scales, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearest1dV2_entry.Plan(
+      workspaceSize, executor, x, outSize, scales, out);
+}
+aclnnStatus aclnnUpsampleNearest1dV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest1dV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest1dBackward_entry("UpsampleNearest1dBackward");
+aclnnStatus aclnnUpsampleNearest1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scales,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearest1dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scales, dx);
+}
+aclnnStatus aclnnUpsampleNearest1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest1dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest2dV2_entry("UpsampleNearest2dV2");
+aclnnStatus aclnnUpsampleNearest2dV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, float scalesH, float scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearest2dV2_entry.Plan(
+      workspaceSize, executor, x, outSize, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleNearest2dV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest2dV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest2dBackward_entry("UpsampleNearest2dBackward");
+aclnnStatus aclnnUpsampleNearest2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesH,
+    double scalesW, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearest2dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleNearest2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest3d_entry("UpsampleNearest3d");
+aclnnStatus aclnnUpsampleNearest3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesD, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearest3d_entry.Plan(
+      workspaceSize, executor, x, outSize, scalesD, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleNearest3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearest3dBackward_entry("UpsampleNearest3dBackward");
+aclnnStatus aclnnUpsampleNearest3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesD,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleNearest3dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scalesD, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleNearest3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearest3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact1d_entry("UpsampleNearestExact1d");
+aclnnStatus aclnnUpsampleNearestExact1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scales, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact1d_entry.Plan(
+      workspaceSize, executor, x, outSize, scales, out);
+}
+aclnnStatus aclnnUpsampleNearestExact1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact1d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact1dBackward_entry("UpsampleNearestExact1dBackward");
+aclnnStatus aclnnUpsampleNearestExact1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scales,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact1dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scales, dx);
+}
+aclnnStatus aclnnUpsampleNearestExact1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact1dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact2d_entry("UpsampleNearestExact2d");
+aclnnStatus aclnnUpsampleNearestExact2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact2d_entry.Plan(
+      workspaceSize, executor, x, outSize, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleNearestExact2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact2dBackward_entry("UpsampleNearestExact2dBackward");
+aclnnStatus aclnnUpsampleNearestExact2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesH,
+    double scalesW, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact2dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleNearestExact2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact3d_entry("UpsampleNearestExact3d");
+aclnnStatus aclnnUpsampleNearestExact3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, double scalesD, double scalesH, double scalesW,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact3d_entry.Plan(
+      workspaceSize, executor, x, outSize, scalesD, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleNearestExact3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleNearestExact3dBackward_entry("UpsampleNearestExact3dBackward");
+aclnnStatus aclnnUpsampleNearestExact3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, double scalesD,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleNearestExact3dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, scalesD, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleNearestExact3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleNearestExact3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleLinear1d_entry("UpsampleLinear1d");
+aclnnStatus aclnnUpsampleLinear1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scales,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleLinear1d_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scales, out);
+}
+aclnnStatus aclnnUpsampleLinear1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleLinear1d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleLinear1dBackward_entry("UpsampleLinear1dBackward");
+aclnnStatus aclnnUpsampleLinear1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scales, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleLinear1dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scales, dx);
+}
+aclnnStatus aclnnUpsampleLinear1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleLinear1dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBilinear2d_entry("UpsampleBilinear2d");
+aclnnStatus aclnnUpsampleBilinear2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleBilinear2d_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleBilinear2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBilinear2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBilinear2dBackward_entry("UpsampleBilinear2dBackward");
+aclnnStatus aclnnUpsampleBilinear2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleBilinear2dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleBilinear2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBilinear2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBilinear2dBackwardV2_entry("UpsampleBilinear2dBackwardV2");
+aclnnStatus aclnnUpsampleBilinear2dBackwardV2GetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleBilinear2dBackwardV2_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleBilinear2dBackwardV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBilinear2dBackwardV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleTrilinear3d_entry("UpsampleTrilinear3d");
+aclnnStatus aclnnUpsampleTrilinear3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesD,
+    double scalesH, double scalesW, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleTrilinear3d_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scalesD, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleTrilinear3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleTrilinear3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleTrilinear3dBackward_entry("UpsampleTrilinear3dBackward");
+aclnnStatus aclnnUpsampleTrilinear3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesD, double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleTrilinear3dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesD, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleTrilinear3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleTrilinear3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBicubic2d_entry("UpsampleBicubic2d");
+aclnnStatus aclnnUpsampleBicubic2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleBicubic2d_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleBicubic2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBicubic2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBicubic2dBackward_entry("UpsampleBicubic2dBackward");
+aclnnStatus aclnnUpsampleBicubic2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleBicubic2dBackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleBicubic2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBicubic2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBilinear2dAA_entry("UpsampleBilinear2dAA");
+aclnnStatus aclnnUpsampleBilinear2dAAGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleBilinear2dAA_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleBilinear2dAA(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBilinear2dAA_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBilinear2dAABackward_entry("UpsampleBilinear2dAABackward");
+aclnnStatus aclnnUpsampleBilinear2dAABackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleBilinear2dAABackward_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleBilinear2dAABackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBilinear2dAABackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBicubic2dAA_entry("UpsampleBicubic2dAA");
+aclnnStatus aclnnUpsampleBicubic2dAAGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* outSize, bool alignCorners, double scalesH,
+    double scalesW, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUpsampleBicubic2dAA_entry.Plan(
+      workspaceSize, executor, x, outSize, alignCorners, scalesH, scalesW, out);
+}
+aclnnStatus aclnnUpsampleBicubic2dAA(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBicubic2dAA_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUpsampleBicubic2dAAGrad_entry("UpsampleBicubic2dAAGrad");
+aclnnStatus aclnnUpsampleBicubic2dAAGradGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* outSize, const aclIntArray* inSize, bool alignCorners,
+    double scalesH, double scalesW, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUpsampleBicubic2dAAGrad_entry.Plan(
+      workspaceSize, executor, dy, outSize, inSize, alignCorners, scalesH, scalesW, dx);
+}
+aclnnStatus aclnnUpsampleBicubic2dAAGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUpsampleBicubic2dAAGrad_entry.Run(workspace, workspaceSize, executor, stream);
+}

@@ -30,6 +30,18 @@ aclnnStatus aclnnAdds(
   return aclnnAdds_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnAddV3_entry("AddV3");
+aclnnStatus aclnnAddV3GetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAddV3_entry.Plan(
+      workspaceSize, executor, x, y, alpha, out);
+}
+aclnnStatus aclnnAddV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAddV3_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnSub_entry("Sub");
 aclnnStatus aclnnSubGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
@@ -52,6 +64,18 @@ aclnnStatus aclnnSubsGetWorkspaceSize(
 aclnnStatus aclnnSubs(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnSubs_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRsub_entry("Rsub");
+aclnnStatus aclnnRsubGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRsub_entry.Plan(
+      workspaceSize, executor, x, y, alpha, out);
+}
+aclnnStatus aclnnRsub(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRsub_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnRsubs_entry("Rsubs");
@@ -169,17 +193,6 @@ aclnnStatus aclnnSignGetWorkspaceSize(
 aclnnStatus aclnnSign(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnSign_entry.Run(workspace, workspaceSize, executor, stream);
-}
-
-static constinit Entry aclnnFloor_entry("Floor");
-aclnnStatus aclnnFloorGetWorkspaceSize(
-    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return aclnnFloor_entry.Plan(
-      workspaceSize, executor, x, out);
-}
-aclnnStatus aclnnFloor(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnFloor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnInplaceZero_entry("InplaceZero");
@@ -327,16 +340,16 @@ aclnnStatus aclnnPowScalarTensor(
   return aclnnPowScalarTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
-static constinit Entry aclnnInplacePowTensorTensor_entry("InplacePowTensorTensor");
-aclnnStatus aclnnInplacePowTensorTensorGetWorkspaceSize(
-    const aclTensor* x, const aclTensor* exponent, uint64_t* workspaceSize,
+static constinit Entry aclnnPowTensorTensor_entry("PowTensorTensor");
+aclnnStatus aclnnPowTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* exponent, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor) {
-  return aclnnInplacePowTensorTensor_entry.Plan(
-      workspaceSize, executor, x, exponent);
+  return aclnnPowTensorTensor_entry.Plan(
+      workspaceSize, executor, x, exponent, out);
 }
-aclnnStatus aclnnInplacePowTensorTensor(
+aclnnStatus aclnnPowTensorTensor(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnInplacePowTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+  return aclnnPowTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnMaximum_entry("Maximum");
@@ -387,15 +400,52 @@ aclnnStatus aclnnClampMin(
   return aclnnClampMin_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
-static constinit Entry aclnnInplaceClampMax_entry("InplaceClampMax");
-aclnnStatus aclnnInplaceClampMaxGetWorkspaceSize(
-    const aclTensor* x, const aclScalar* max, uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return aclnnInplaceClampMax_entry.Plan(
-      workspaceSize, executor, x, max);
+static constinit Entry aclnnClampMax_entry("ClampMax");
+aclnnStatus aclnnClampMaxGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* max, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnClampMax_entry.Plan(
+      workspaceSize, executor, x, max, out);
 }
-aclnnStatus aclnnInplaceClampMax(
+aclnnStatus aclnnClampMax(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnInplaceClampMax_entry.Run(workspace, workspaceSize, executor, stream);
+  return aclnnClampMax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnClampTensor_entry("ClampTensor");
+aclnnStatus aclnnClampTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* max, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnClampTensor_entry.Plan(
+      workspaceSize, executor, x, min, max, out);
+}
+aclnnStatus aclnnClampTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnClampTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnClampMinTensor_entry("ClampMinTensor");
+aclnnStatus aclnnClampMinTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnClampMinTensor_entry.Plan(
+      workspaceSize, executor, x, min, out);
+}
+aclnnStatus aclnnClampMinTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnClampMinTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnClampMaxTensor_entry("ClampMaxTensor");
+aclnnStatus aclnnClampMaxTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* max, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnClampMaxTensor_entry.Plan(
+      workspaceSize, executor, x, max, out);
+}
+aclnnStatus aclnnClampMaxTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnClampMaxTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnSWhere_entry("SWhere");
@@ -566,6 +616,50 @@ aclnnStatus aclnnGeScalar(
   return aclnnGeScalar_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnIsPosInf_entry("IsPosInf");
+aclnnStatus aclnnIsPosInfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsPosInf_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnIsPosInf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsPosInf_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIsNegInf_entry("IsNegInf");
+aclnnStatus aclnnIsNegInfGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsNegInf_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnIsNegInf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsNegInf_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIsFinite_entry("IsFinite");
+aclnnStatus aclnnIsFiniteGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsFinite_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnIsFinite(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsFinite_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSignbit_entry("Signbit");
+aclnnStatus aclnnSignbitGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSignbit_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnSignbit(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSignbit_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnLogicalAnd_entry("LogicalAnd");
 aclnnStatus aclnnLogicalAndGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
@@ -588,6 +682,18 @@ aclnnStatus aclnnLogicalOrGetWorkspaceSize(
 aclnnStatus aclnnLogicalOr(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnLogicalOr_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogicalXor_entry("LogicalXor");
+aclnnStatus aclnnLogicalXorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogicalXor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLogicalXor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogicalXor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnLogicalNot_entry("LogicalNot");
@@ -613,6 +719,18 @@ aclnnStatus aclnnBitwiseAndTensor(
   return aclnnBitwiseAndTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnBitwiseAndScalar_entry("BitwiseAndScalar");
+aclnnStatus aclnnBitwiseAndScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseAndScalar_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseAndScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseAndScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnBitwiseOrTensor_entry("BitwiseOrTensor");
 aclnnStatus aclnnBitwiseOrTensorGetWorkspaceSize(
     const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
@@ -625,6 +743,78 @@ aclnnStatus aclnnBitwiseOrTensor(
   return aclnnBitwiseOrTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnBitwiseOrScalar_entry("BitwiseOrScalar");
+aclnnStatus aclnnBitwiseOrScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseOrScalar_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseOrScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseOrScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBitwiseXorTensor_entry("BitwiseXorTensor");
+aclnnStatus aclnnBitwiseXorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseXorTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseXorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseXorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBitwiseXorScalar_entry("BitwiseXorScalar");
+aclnnStatus aclnnBitwiseXorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBitwiseXorScalar_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnBitwiseXorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBitwiseXorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLeftShift_entry("LeftShift");
+aclnnStatus aclnnLeftShiftGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLeftShift_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLeftShift(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLeftShift_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLeftShifts_entry("LeftShifts");
+aclnnStatus aclnnLeftShiftsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLeftShifts_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLeftShifts(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLeftShifts_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRightShift_entry("RightShift");
+aclnnStatus aclnnRightShiftGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRightShift_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnRightShift(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRightShift_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnRelu_entry("Relu");
 aclnnStatus aclnnReluGetWorkspaceSize(
     const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
@@ -634,18 +824,6 @@ aclnnStatus aclnnReluGetWorkspaceSize(
 aclnnStatus aclnnRelu(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnRelu_entry.Run(workspace, workspaceSize, executor, stream);
-}
-
-static constinit Entry aclnnInplaceThreshold_entry("InplaceThreshold");
-aclnnStatus aclnnInplaceThresholdGetWorkspaceSize(
-    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, uint64_t* workspaceSize,
-    aclOpExecutor** executor) {
-  return aclnnInplaceThreshold_entry.Plan(
-      workspaceSize, executor, x, threshold, value);
-}
-aclnnStatus aclnnInplaceThreshold(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnInplaceThreshold_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnThresholdBackward_entry("ThresholdBackward");
@@ -834,16 +1012,16 @@ aclnnStatus aclnnHardswish(
   return aclnnHardswish_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
-static constinit Entry aclnnHardswishBackward_entry("HardswishBackward");
-aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+static constinit Entry aclnnHardswishBackwardV2_entry("HardswishBackwardV2");
+aclnnStatus aclnnHardswishBackwardV2GetWorkspaceSize(
     const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
     aclOpExecutor** executor) {
-  return aclnnHardswishBackward_entry.Plan(
+  return aclnnHardswishBackwardV2_entry.Plan(
       workspaceSize, executor, dy, x, dx);
 }
-aclnnStatus aclnnHardswishBackward(
+aclnnStatus aclnnHardswishBackwardV2(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnHardswishBackward_entry.Run(workspace, workspaceSize, executor, stream);
+  return aclnnHardswishBackwardV2_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnHardtanh_entry("Hardtanh");
@@ -894,16 +1072,16 @@ aclnnStatus aclnnSoftplus(
   return aclnnSoftplus_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
-static constinit Entry opsnnSoftshrink_entry("Softshrink");
-aclnnStatus opsnnSoftshrinkGetWorkspaceSize(
+static constinit Entry aclnnSoftshrink_entry("Softshrink");
+aclnnStatus aclnnSoftshrinkGetWorkspaceSize(
     const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
     aclOpExecutor** executor) {
-  return opsnnSoftshrink_entry.Plan(
+  return aclnnSoftshrink_entry.Plan(
       workspaceSize, executor, x, width, out);
 }
-aclnnStatus opsnnSoftshrink(
+aclnnStatus aclnnSoftshrink(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return opsnnSoftshrink_entry.Run(workspace, workspaceSize, executor, stream);
+  return aclnnSoftshrink_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnMseLossBackward_entry("MseLossBackward");
@@ -1414,4 +1592,2263 @@ aclnnStatus aclnnInplaceReluGetWorkspaceSize(
 aclnnStatus aclnnInplaceRelu(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnInplaceRelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFloor_entry("Floor");
+aclnnStatus aclnnFloorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFloor_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFloor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCeil_entry("Ceil");
+aclnnStatus aclnnCeilGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCeil_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnCeil(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCeil_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnTrunc_entry("Trunc");
+aclnnStatus aclnnTruncGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnTrunc_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnTrunc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnTrunc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRound_entry("Round");
+aclnnStatus aclnnRoundGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRound_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnRound(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRound_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFrac_entry("Frac");
+aclnnStatus aclnnFracGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFrac_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnFrac(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFrac_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRoundDecimals_entry("RoundDecimals");
+aclnnStatus aclnnRoundDecimalsGetWorkspaceSize(
+    const aclTensor* x, int64_t decimals, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRoundDecimals_entry.Plan(
+      workspaceSize, executor, x, decimals, out);
+}
+aclnnStatus aclnnRoundDecimals(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRoundDecimals_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachRoundOffNumberV2_entry("ForeachRoundOffNumberV2");
+aclnnStatus aclnnForeachRoundOffNumberV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* roundMode, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachRoundOffNumberV2_entry.Plan(
+      workspaceSize, executor, xs, roundMode, out);
+}
+aclnnStatus aclnnForeachRoundOffNumberV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachRoundOffNumberV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachRoundOffNumber_entry("ForeachRoundOffNumber");
+aclnnStatus aclnnForeachRoundOffNumberGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* roundMode, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachRoundOffNumber_entry.Plan(
+      workspaceSize, executor, xs, roundMode, out);
+}
+aclnnStatus aclnnForeachRoundOffNumber(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachRoundOffNumber_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnReplaceNonFinite_entry("ReplaceNonFinite");
+aclnnStatus opsnnReplaceNonFiniteGetWorkspaceSize(
+    const aclTensor* x, double nan, double posinf, double neginf, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnReplaceNonFinite_entry.Plan(
+      workspaceSize, executor, x, nan, posinf, neginf, out);
+}
+aclnnStatus opsnnReplaceNonFinite(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnReplaceNonFinite_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAngleV2_entry("AngleV2");
+aclnnStatus aclnnAngleV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAngleV2_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAngleV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAngleV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnExp2_entry("Exp2");
+aclnnStatus aclnnExp2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnExp2_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnExp2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnExpm1_entry("Expm1");
+aclnnStatus aclnnExpm1GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnExpm1_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnExpm1_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLog2_entry("Log2");
+aclnnStatus aclnnLog2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLog2_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLog2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLog10_entry("Log10");
+aclnnStatus aclnnLog10GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLog10_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLog10_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnTan_entry("Tan");
+aclnnStatus aclnnTanGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnTan_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnTan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSinc_entry("Sinc");
+aclnnStatus aclnnSincGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSinc_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnSinc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSinc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAsin_entry("Asin");
+aclnnStatus aclnnAsinGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAsin_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAsin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAcos_entry("Acos");
+aclnnStatus aclnnAcosGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAcos_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAcos_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAtan_entry("Atan");
+aclnnStatus aclnnAtanGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAtan_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAtan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSinh_entry("Sinh");
+aclnnStatus aclnnSinhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSinh_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSinh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCosh_entry("Cosh");
+aclnnStatus aclnnCoshGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCosh_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCosh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAsinh_entry("Asinh");
+aclnnStatus aclnnAsinhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAsinh_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAsinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAsinh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAcosh_entry("Acosh");
+aclnnStatus aclnnAcoshGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAcosh_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAcosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAcosh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAtanh_entry("Atanh");
+aclnnStatus aclnnAtanhGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAtanh_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnAtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAtanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnErfc_entry("Erfc");
+aclnnStatus aclnnErfcGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnErfc_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnErfc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnErfinv_entry("Erfinv");
+aclnnStatus aclnnErfinvGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnErfinv_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnErfinv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnErfinv_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogit_entry("Logit");
+aclnnStatus aclnnLogitGetWorkspaceSize(
+    const aclTensor* x, double eps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogit_entry.Plan(
+      workspaceSize, executor, x, eps, out);
+}
+aclnnStatus aclnnLogit(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogit_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogitGrad_entry("LogitGrad");
+aclnnStatus aclnnLogitGradGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* gradOutput, double eps, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogitGrad_entry.Plan(
+      workspaceSize, executor, x, gradOutput, eps, dx);
+}
+aclnnStatus aclnnLogitGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogitGrad_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnThreshold_entry("Threshold");
+aclnnStatus aclnnThresholdGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnThreshold_entry.Plan(
+      workspaceSize, executor, x, threshold, value, out);
+}
+aclnnStatus aclnnThreshold(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnThreshold_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardshrink_entry("Hardshrink");
+aclnnStatus aclnnHardshrinkGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnHardshrink_entry.Plan(
+      workspaceSize, executor, x, width, out);
+}
+aclnnStatus aclnnHardshrink(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardshrink_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardshrinkBackward_entry("HardshrinkBackward");
+aclnnStatus aclnnHardshrinkBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* width, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnHardshrinkBackward_entry.Plan(
+      workspaceSize, executor, dy, x, width, dx);
+}
+aclnnStatus aclnnHardshrinkBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardshrinkBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSoftshrinkBackward_entry("SoftshrinkBackward");
+aclnnStatus aclnnSoftshrinkBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* width, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSoftshrinkBackward_entry.Plan(
+      workspaceSize, executor, dy, x, width, dx);
+}
+aclnnStatus aclnnSoftshrinkBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSoftshrinkBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHardswishBackward_entry("HardswishBackward");
+aclnnStatus aclnnHardswishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnHardswishBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dx);
+}
+aclnnStatus aclnnHardswishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHardswishBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCelu_entry("Celu");
+aclnnStatus aclnnCeluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnCelu_entry.Plan(
+      workspaceSize, executor, x, alpha, out);
+}
+aclnnStatus aclnnCelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnEluBackward_entry("EluBackward");
+aclnnStatus aclnnEluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclScalar* alpha, const aclScalar* scale,
+    const aclScalar* inputScale, bool isResult, const aclTensor* x, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnEluBackward_entry.Plan(
+      workspaceSize, executor, dy, alpha, scale, inputScale, isResult, x, dx);
+}
+aclnnStatus aclnnEluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnEluBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSoftplusBackward_entry("SoftplusBackward");
+aclnnStatus aclnnSoftplusBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclScalar* beta, const aclScalar* threshold,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSoftplusBackward_entry.Plan(
+      workspaceSize, executor, dy, x, beta, threshold, dx);
+}
+aclnnStatus aclnnSoftplusBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSoftplusBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMish_entry("Mish");
+aclnnStatus aclnnMishGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMish_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnMish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMish_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMishBackward_entry("MishBackward");
+aclnnStatus aclnnMishBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnMishBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dx);
+}
+aclnnStatus aclnnMishBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMishBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogSigmoid_entry("LogSigmoid");
+aclnnStatus aclnnLogSigmoidGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogSigmoid_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnLogSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogSigmoid_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAbs_entry("ForeachAbs");
+aclnnStatus aclnnForeachAbsGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAbs_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachAbs(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAbs_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachNeg_entry("ForeachNeg");
+aclnnStatus aclnnForeachNegGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachNeg_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachNeg(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachNeg_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSign_entry("ForeachSign");
+aclnnStatus aclnnForeachSignGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSign_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachSign(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSign_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachReciprocal_entry("ForeachReciprocal");
+aclnnStatus aclnnForeachReciprocalGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachReciprocal_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachReciprocal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachReciprocal_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachExp_entry("ForeachExp");
+aclnnStatus aclnnForeachExpGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachExp_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachExp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachExp_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachExpm1_entry("ForeachExpm1");
+aclnnStatus aclnnForeachExpm1GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachExpm1_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachExpm1_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachLog_entry("ForeachLog");
+aclnnStatus aclnnForeachLogGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachLog_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachLog(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachLog_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachLog1p_entry("ForeachLog1p");
+aclnnStatus aclnnForeachLog1pGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachLog1p_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachLog1p(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachLog1p_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachLog2_entry("ForeachLog2");
+aclnnStatus aclnnForeachLog2GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachLog2_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachLog2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachLog10_entry("ForeachLog10");
+aclnnStatus aclnnForeachLog10GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachLog10_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachLog10_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSigmoid_entry("ForeachSigmoid");
+aclnnStatus aclnnForeachSigmoidGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSigmoid_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSigmoid_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSin_entry("ForeachSin");
+aclnnStatus aclnnForeachSinGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSin_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachSin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachCos_entry("ForeachCos");
+aclnnStatus aclnnForeachCosGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachCos_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachCos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachCos_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachTan_entry("ForeachTan");
+aclnnStatus aclnnForeachTanGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachTan_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachTan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAsin_entry("ForeachAsin");
+aclnnStatus aclnnForeachAsinGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAsin_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAsin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAcos_entry("ForeachAcos");
+aclnnStatus aclnnForeachAcosGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAcos_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAcos_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAtan_entry("ForeachAtan");
+aclnnStatus aclnnForeachAtanGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAtan_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAtan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSinh_entry("ForeachSinh");
+aclnnStatus aclnnForeachSinhGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSinh_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSinh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachCosh_entry("ForeachCosh");
+aclnnStatus aclnnForeachCoshGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachCosh_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachCosh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachTanh_entry("ForeachTanh");
+aclnnStatus aclnnForeachTanhGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachTanh_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachTanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachTanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachErf_entry("ForeachErf");
+aclnnStatus aclnnForeachErfGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachErf_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachErf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachErf_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachErfc_entry("ForeachErfc");
+aclnnStatus aclnnForeachErfcGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachErfc_entry.Plan(
+      workspaceSize, executor, xs, out);
+}
+aclnnStatus aclnnForeachErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachErfc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAddRelu_entry("AddRelu");
+aclnnStatus aclnnAddReluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAddRelu_entry.Plan(
+      workspaceSize, executor, x, y, alpha, out);
+}
+aclnnStatus aclnnAddRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAddRelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGlu_entry("Glu");
+aclnnStatus aclnnGluGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnGlu_entry.Plan(
+      workspaceSize, executor, x, dim, out);
+}
+aclnnStatus aclnnGlu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGlu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGluBackward_entry("GluBackward");
+aclnnStatus aclnnGluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, int64_t dim, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGluBackward_entry.Plan(
+      workspaceSize, executor, dy, x, dim, dx);
+}
+aclnnStatus aclnnGluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGluBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogSigmoidForward_entry("LogSigmoidForward");
+aclnnStatus aclnnLogSigmoidForwardGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, const aclTensor* buffer, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogSigmoidForward_entry.Plan(
+      workspaceSize, executor, x, out, buffer);
+}
+aclnnStatus aclnnLogSigmoidForward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogSigmoidForward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogSigmoidBackward_entry("LogSigmoidBackward");
+aclnnStatus aclnnLogSigmoidBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* buffer, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogSigmoidBackward_entry.Plan(
+      workspaceSize, executor, dy, x, buffer, dx);
+}
+aclnnStatus aclnnLogSigmoidBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogSigmoidBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnPrelu_entry("Prelu");
+aclnnStatus aclnnPreluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnPrelu_entry.Plan(
+      workspaceSize, executor, x, weight, out);
+}
+aclnnStatus aclnnPrelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnPrelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnPreluBackward_entry("PreluBackward");
+aclnnStatus aclnnPreluBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* weight, const aclTensor* dx,
+    const aclTensor* dweight, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnPreluBackward_entry.Plan(
+      workspaceSize, executor, dy, x, weight, dx, dweight);
+}
+aclnnStatus aclnnPreluBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnPreluBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNanToNum_entry("NanToNum");
+aclnnStatus aclnnNanToNumGetWorkspaceSize(
+    const aclTensor* x, float nan, float posinf, float neginf, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNanToNum_entry.Plan(
+      workspaceSize, executor, x, nan, posinf, neginf, out);
+}
+aclnnStatus aclnnNanToNum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNanToNum_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFakeQuantPerTensorAffineCachemask_entry("FakeQuantPerTensorAffineCachemask");
+aclnnStatus aclnnFakeQuantPerTensorAffineCachemaskGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, float enabled,
+    int64_t quantMin, int64_t quantMax, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFakeQuantPerTensorAffineCachemask_entry.Plan(
+      workspaceSize, executor, x, scale, zeroPoint, enabled, quantMin, quantMax, out, mask);
+}
+aclnnStatus aclnnFakeQuantPerTensorAffineCachemask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFakeQuantPerTensorAffineCachemask_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFakeQuantPerChannelAffineCachemask_entry("FakeQuantPerChannelAffineCachemask");
+aclnnStatus aclnnFakeQuantPerChannelAffineCachemaskGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, int64_t axis,
+    int64_t quantMin, int64_t quantMax, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFakeQuantPerChannelAffineCachemask_entry.Plan(
+      workspaceSize, executor, x, scale, zeroPoint, axis, quantMin, quantMax, out, mask);
+}
+aclnnStatus aclnnFakeQuantPerChannelAffineCachemask(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFakeQuantPerChannelAffineCachemask_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnQuantize_entry("Quantize");
+aclnnStatus aclnnQuantizeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* scale, const aclTensor* zeroPoint, aclDataType dtype,
+    int64_t axis, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnQuantize_entry.Plan(
+      workspaceSize, executor, x, scale, zeroPoint, dtype, axis, out);
+}
+aclnnStatus aclnnQuantize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnQuantize_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceNeg_entry("InplaceNeg");
+aclnnStatus aclnnInplaceNegGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceNeg_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceNeg(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceNeg_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFloor_entry("InplaceFloor");
+aclnnStatus aclnnInplaceFloorGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFloor_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceFloor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFloor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceCeil_entry("InplaceCeil");
+aclnnStatus aclnnInplaceCeilGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceCeil_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceCeil(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceCeil_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFrac_entry("InplaceFrac");
+aclnnStatus aclnnInplaceFracGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFrac_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceFrac(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFrac_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRoundDecimals_entry("InplaceRoundDecimals");
+aclnnStatus aclnnInplaceRoundDecimalsGetWorkspaceSize(
+    const aclTensor* x, int64_t decimals, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRoundDecimals_entry.Plan(
+      workspaceSize, executor, x, decimals);
+}
+aclnnStatus aclnnInplaceRoundDecimals(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRoundDecimals_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceNanToNum_entry("InplaceNanToNum");
+aclnnStatus aclnnInplaceNanToNumGetWorkspaceSize(
+    const aclTensor* x, float nan, float posinf, float neginf, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceNanToNum_entry.Plan(
+      workspaceSize, executor, x, nan, posinf, neginf);
+}
+aclnnStatus aclnnInplaceNanToNum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceNanToNum_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceExp2_entry("InplaceExp2");
+aclnnStatus aclnnInplaceExp2GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceExp2_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceExp2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceExpm1_entry("InplaceExpm1");
+aclnnStatus aclnnInplaceExpm1GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceExpm1_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceExpm1(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceExpm1_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLog1p_entry("InplaceLog1p");
+aclnnStatus aclnnInplaceLog1pGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLog1p_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceLog1p(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLog1p_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLog2_entry("InplaceLog2");
+aclnnStatus aclnnInplaceLog2GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLog2_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceLog2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLog2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLog10_entry("InplaceLog10");
+aclnnStatus aclnnInplaceLog10GetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLog10_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceLog10(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLog10_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceTan_entry("InplaceTan");
+aclnnStatus aclnnInplaceTanGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceTan_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceTan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceTan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceSinc_entry("InplaceSinc");
+aclnnStatus aclnnInplaceSincGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceSinc_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceSinc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceSinc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAsin_entry("InplaceAsin");
+aclnnStatus aclnnInplaceAsinGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAsin_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAsin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAsin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAcos_entry("InplaceAcos");
+aclnnStatus aclnnInplaceAcosGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAcos_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAcos(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAcos_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAtan_entry("InplaceAtan");
+aclnnStatus aclnnInplaceAtanGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAtan_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAtan(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAtan_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceSinh_entry("InplaceSinh");
+aclnnStatus aclnnInplaceSinhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceSinh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceSinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceSinh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceCosh_entry("InplaceCosh");
+aclnnStatus aclnnInplaceCoshGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceCosh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceCosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceCosh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceTanh_entry("InplaceTanh");
+aclnnStatus aclnnInplaceTanhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceTanh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceTanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceTanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAsinh_entry("InplaceAsinh");
+aclnnStatus aclnnInplaceAsinhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAsinh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAsinh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAsinh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAcosh_entry("InplaceAcosh");
+aclnnStatus aclnnInplaceAcoshGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAcosh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAcosh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAcosh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAtanh_entry("InplaceAtanh");
+aclnnStatus aclnnInplaceAtanhGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAtanh_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceAtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAtanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceErf_entry("InplaceErf");
+aclnnStatus aclnnInplaceErfGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceErf_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceErf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceErf_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceErfc_entry("InplaceErfc");
+aclnnStatus aclnnInplaceErfcGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceErfc_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceErfc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceErfc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceErfinv_entry("InplaceErfinv");
+aclnnStatus aclnnInplaceErfinvGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceErfinv_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceErfinv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceErfinv_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAddRelu_entry("InplaceAddRelu");
+aclnnStatus aclnnInplaceAddReluGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* alpha, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceAddRelu_entry.Plan(
+      workspaceSize, executor, x, y, alpha);
+}
+aclnnStatus aclnnInplaceAddRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAddRelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceCelu_entry("InplaceCelu");
+aclnnStatus aclnnInplaceCeluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceCelu_entry.Plan(
+      workspaceSize, executor, x, alpha);
+}
+aclnnStatus aclnnInplaceCelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceCelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceElu_entry("InplaceElu");
+aclnnStatus aclnnInplaceEluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* alpha, const aclScalar* scale, const aclScalar* inputScale,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceElu_entry.Plan(
+      workspaceSize, executor, x, alpha, scale, inputScale);
+}
+aclnnStatus aclnnInplaceElu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceElu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceHardsigmoid_entry("InplaceHardsigmoid");
+aclnnStatus aclnnInplaceHardsigmoidGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceHardsigmoid_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceHardsigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceHardsigmoid_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceHardswish_entry("InplaceHardswish");
+aclnnStatus aclnnInplaceHardswishGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceHardswish_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceHardswish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceHardswish_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceHardtanh_entry("InplaceHardtanh");
+aclnnStatus aclnnInplaceHardtanhGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* minVal, const aclScalar* maxVal, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceHardtanh_entry.Plan(
+      workspaceSize, executor, x, minVal, maxVal);
+}
+aclnnStatus aclnnInplaceHardtanh(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceHardtanh_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLeakyRelu_entry("InplaceLeakyRelu");
+aclnnStatus aclnnInplaceLeakyReluGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* slope, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLeakyRelu_entry.Plan(
+      workspaceSize, executor, x, slope);
+}
+aclnnStatus aclnnInplaceLeakyRelu(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLeakyRelu_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceMish_entry("InplaceMish");
+aclnnStatus aclnnInplaceMishGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceMish_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceMish(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceMish_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceSigmoid_entry("InplaceSigmoid");
+aclnnStatus aclnnInplaceSigmoidGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceSigmoid_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceSigmoid(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceSigmoid_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceThreshold_entry("InplaceThreshold");
+aclnnStatus aclnnInplaceThresholdGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* threshold, const aclScalar* value, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceThreshold_entry.Plan(
+      workspaceSize, executor, x, threshold, value);
+}
+aclnnStatus aclnnInplaceThreshold(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceThreshold_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFloorDivide_entry("FloorDivide");
+aclnnStatus aclnnFloorDivideGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFloorDivide_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnFloorDivide(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFloorDivide_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFloorDivides_entry("FloorDivides");
+aclnnStatus aclnnFloorDividesGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFloorDivides_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnFloorDivides(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFloorDivides_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDivMod_entry("DivMod");
+aclnnStatus aclnnDivModGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t mode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnDivMod_entry.Plan(
+      workspaceSize, executor, x, y, LowerHalf(mode), out);
+}
+aclnnStatus aclnnDivMod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDivMod_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDivMods_entry("DivMods");
+aclnnStatus aclnnDivModsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, int64_t mode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnDivMods_entry.Plan(
+      workspaceSize, executor, x, y, LowerHalf(mode), out);
+}
+aclnnStatus aclnnDivMods(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDivMods_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFmodTensor_entry("FmodTensor");
+aclnnStatus aclnnFmodTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFmodTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnFmodTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFmodTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFmodScalar_entry("FmodScalar");
+aclnnStatus aclnnFmodScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFmodScalar_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnFmodScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFmodScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRemainderTensorTensor_entry("RemainderTensorTensor");
+aclnnStatus aclnnRemainderTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRemainderTensorTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnRemainderTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRemainderTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRemainderTensorScalar_entry("RemainderTensorScalar");
+aclnnStatus aclnnRemainderTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRemainderTensorScalar_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnRemainderTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRemainderTensorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRemainderScalarTensor_entry("RemainderScalarTensor");
+aclnnStatus aclnnRemainderScalarTensorGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRemainderScalarTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnRemainderScalarTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRemainderScalarTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGcd_entry("Gcd");
+aclnnStatus aclnnGcdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnGcd_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnGcd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGcd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAtan2_entry("Atan2");
+aclnnStatus aclnnAtan2GetWorkspaceSize(
+    const aclTensor* y, const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAtan2_entry.Plan(
+      workspaceSize, executor, y, x, out);
+}
+aclnnStatus aclnnAtan2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAtan2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogAddExp_entry("LogAddExp");
+aclnnStatus aclnnLogAddExpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogAddExp_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLogAddExp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogAddExp_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogAddExp2_entry("LogAddExp2");
+aclnnStatus aclnnLogAddExp2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnLogAddExp2_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnLogAddExp2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogAddExp2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnXLogYTensor_entry("XLogYTensor");
+aclnnStatus aclnnXLogYTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnXLogYTensor_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnXLogYTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnXLogYTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnXLogYScalarSelf_entry("XLogYScalarSelf");
+aclnnStatus aclnnXLogYScalarSelfGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnXLogYScalarSelf_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnXLogYScalarSelf(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnXLogYScalarSelf_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnXLogYScalarOther_entry("XLogYScalarOther");
+aclnnStatus aclnnXLogYScalarOtherGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnXLogYScalarOther_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnXLogYScalarOther(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnXLogYScalarOther_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLerp_entry("Lerp");
+aclnnStatus aclnnLerpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* weight, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLerp_entry.Plan(
+      workspaceSize, executor, x, y, weight, out);
+}
+aclnnStatus aclnnLerp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLerp_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLerps_entry("Lerps");
+aclnnStatus aclnnLerpsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* weight, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLerps_entry.Plan(
+      workspaceSize, executor, x, y, weight, out);
+}
+aclnnStatus aclnnLerps(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLerps_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIsClose_entry("IsClose");
+aclnnStatus aclnnIsCloseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, double rtol, double atol, bool equalNan,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsClose_entry.Plan(
+      workspaceSize, executor, x, y, rtol, atol, equalNan, out);
+}
+aclnnStatus aclnnIsClose(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsClose_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAddScalarList_entry("ForeachAddScalarList");
+aclnnStatus aclnnForeachAddScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachAddScalarList_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachAddScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAddScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSubListV2_entry("ForeachSubListV2");
+aclnnStatus aclnnForeachSubListV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclScalar* alpha,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachSubListV2_entry.Plan(
+      workspaceSize, executor, xs, ys, alpha, out);
+}
+aclnnStatus aclnnForeachSubListV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSubListV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSubList_entry("ForeachSubList");
+aclnnStatus aclnnForeachSubListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensor* alpha,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachSubList_entry.Plan(
+      workspaceSize, executor, xs, ys, alpha, out);
+}
+aclnnStatus aclnnForeachSubList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSubList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSubScalarV2_entry("ForeachSubScalarV2");
+aclnnStatus aclnnForeachSubScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSubScalarV2_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachSubScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSubScalarV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSubScalar_entry("ForeachSubScalar");
+aclnnStatus aclnnForeachSubScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachSubScalar_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachSubScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSubScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachSubScalarList_entry("ForeachSubScalarList");
+aclnnStatus aclnnForeachSubScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachSubScalarList_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachSubScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachSubScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMulList_entry("ForeachMulList");
+aclnnStatus aclnnForeachMulListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMulList_entry.Plan(
+      workspaceSize, executor, xs, ys, out);
+}
+aclnnStatus aclnnForeachMulList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMulList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMulScalarList_entry("ForeachMulScalarList");
+aclnnStatus aclnnForeachMulScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* s, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMulScalarList_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachMulScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMulScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachDivList_entry("ForeachDivList");
+aclnnStatus aclnnForeachDivListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachDivList_entry.Plan(
+      workspaceSize, executor, xs, ys, out);
+}
+aclnnStatus aclnnForeachDivList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachDivList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachDivScalar_entry("ForeachDivScalar");
+aclnnStatus aclnnForeachDivScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* s, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachDivScalar_entry.Plan(
+      workspaceSize, executor, xs, s, out);
+}
+aclnnStatus aclnnForeachDivScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachDivScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAddcmulScalarList_entry("ForeachAddcmulScalarList");
+aclnnStatus aclnnForeachAddcmulScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* as, const aclTensorList* bs,
+    const aclTensor* value, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAddcmulScalarList_entry.Plan(
+      workspaceSize, executor, xs, as, bs, value, out);
+}
+aclnnStatus aclnnForeachAddcmulScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAddcmulScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachAddcdivScalar_entry("ForeachAddcdivScalar");
+aclnnStatus aclnnForeachAddcdivScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* as, const aclTensorList* bs,
+    const aclTensor* value, const aclTensorList* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnForeachAddcdivScalar_entry.Plan(
+      workspaceSize, executor, xs, as, bs, value, out);
+}
+aclnnStatus aclnnForeachAddcdivScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachAddcdivScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMaximumList_entry("ForeachMaximumList");
+aclnnStatus aclnnForeachMaximumListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMaximumList_entry.Plan(
+      workspaceSize, executor, xs, ys, out);
+}
+aclnnStatus aclnnForeachMaximumList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMaximumList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMaximumScalarV2_entry("ForeachMaximumScalarV2");
+aclnnStatus aclnnForeachMaximumScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMaximumScalarV2_entry.Plan(
+      workspaceSize, executor, xs, min, out);
+}
+aclnnStatus aclnnForeachMaximumScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMaximumScalarV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMaximumScalar_entry("ForeachMaximumScalar");
+aclnnStatus aclnnForeachMaximumScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMaximumScalar_entry.Plan(
+      workspaceSize, executor, xs, min, out);
+}
+aclnnStatus aclnnForeachMaximumScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMaximumScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMaximumScalarList_entry("ForeachMaximumScalarList");
+aclnnStatus aclnnForeachMaximumScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* min, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMaximumScalarList_entry.Plan(
+      workspaceSize, executor, xs, min, out);
+}
+aclnnStatus aclnnForeachMaximumScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMaximumScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMinimumList_entry("ForeachMinimumList");
+aclnnStatus aclnnForeachMinimumListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMinimumList_entry.Plan(
+      workspaceSize, executor, xs, ys, out);
+}
+aclnnStatus aclnnForeachMinimumList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMinimumList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMinimumScalarV2_entry("ForeachMinimumScalarV2");
+aclnnStatus aclnnForeachMinimumScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMinimumScalarV2_entry.Plan(
+      workspaceSize, executor, xs, max, out);
+}
+aclnnStatus aclnnForeachMinimumScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMinimumScalarV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMinimumScalar_entry("ForeachMinimumScalar");
+aclnnStatus aclnnForeachMinimumScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMinimumScalar_entry.Plan(
+      workspaceSize, executor, xs, max, out);
+}
+aclnnStatus aclnnForeachMinimumScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMinimumScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachMinimumScalarList_entry("ForeachMinimumScalarList");
+aclnnStatus aclnnForeachMinimumScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* max, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachMinimumScalarList_entry.Plan(
+      workspaceSize, executor, xs, max, out);
+}
+aclnnStatus aclnnForeachMinimumScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachMinimumScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachPowList_entry("ForeachPowList");
+aclnnStatus aclnnForeachPowListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachPowList_entry.Plan(
+      workspaceSize, executor, xs, exponent, out);
+}
+aclnnStatus aclnnForeachPowList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachPowList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachPowScalarV2_entry("ForeachPowScalarV2");
+aclnnStatus aclnnForeachPowScalarV2GetWorkspaceSize(
+    const aclTensorList* xs, const aclScalar* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachPowScalarV2_entry.Plan(
+      workspaceSize, executor, xs, exponent, out);
+}
+aclnnStatus aclnnForeachPowScalarV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachPowScalarV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachPowScalar_entry("ForeachPowScalar");
+aclnnStatus aclnnForeachPowScalarGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensor* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachPowScalar_entry.Plan(
+      workspaceSize, executor, xs, exponent, out);
+}
+aclnnStatus aclnnForeachPowScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachPowScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachPowScalarList_entry("ForeachPowScalarList");
+aclnnStatus aclnnForeachPowScalarListGetWorkspaceSize(
+    const aclTensorList* xs, const aclScalarList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachPowScalarList_entry.Plan(
+      workspaceSize, executor, xs, exponent, out);
+}
+aclnnStatus aclnnForeachPowScalarList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachPowScalarList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachPowScalarAndTensor_entry("ForeachPowScalarAndTensor");
+aclnnStatus aclnnForeachPowScalarAndTensorGetWorkspaceSize(
+    const aclScalar* base, const aclTensorList* exponent, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachPowScalarAndTensor_entry.Plan(
+      workspaceSize, executor, base, exponent, out);
+}
+aclnnStatus aclnnForeachPowScalarAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachPowScalarAndTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnForeachLerpList_entry("ForeachLerpList");
+aclnnStatus aclnnForeachLerpListGetWorkspaceSize(
+    const aclTensorList* xs, const aclTensorList* ys, const aclTensorList* weight,
+    const aclTensorList* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnForeachLerpList_entry.Plan(
+      workspaceSize, executor, xs, ys, weight, out);
+}
+aclnnStatus aclnnForeachLerpList(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnForeachLerpList_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIsInTensorScalar_entry("IsInTensorScalar");
+aclnnStatus aclnnIsInTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* member, bool assumeUnique, bool invert,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsInTensorScalar_entry.Plan(
+      workspaceSize, executor, x, member, assumeUnique, invert, out);
+}
+aclnnStatus aclnnIsInTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsInTensorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIsInScalarTensor_entry("IsInScalarTensor");
+aclnnStatus aclnnIsInScalarTensorGetWorkspaceSize(
+    const aclScalar* x, const aclTensor* set, bool assumeUnique, bool invert, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIsInScalarTensor_entry.Plan(
+      workspaceSize, executor, x, set, assumeUnique, invert, out);
+}
+aclnnStatus aclnnIsInScalarTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIsInScalarTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFloorDivide_entry("InplaceFloorDivide");
+aclnnStatus aclnnInplaceFloorDivideGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFloorDivide_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceFloorDivide(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFloorDivide_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFloorDivides_entry("InplaceFloorDivides");
+aclnnStatus aclnnInplaceFloorDividesGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFloorDivides_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceFloorDivides(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFloorDivides_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceDivMod_entry("InplaceDivMod");
+aclnnStatus aclnnInplaceDivModGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, int64_t mode, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceDivMod_entry.Plan(
+      workspaceSize, executor, x, y, LowerHalf(mode));
+}
+aclnnStatus aclnnInplaceDivMod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceDivMod_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceDivMods_entry("InplaceDivMods");
+aclnnStatus aclnnInplaceDivModsGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, int64_t mode, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceDivMods_entry.Plan(
+      workspaceSize, executor, x, y, LowerHalf(mode));
+}
+aclnnStatus aclnnInplaceDivMods(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceDivMods_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFmodTensor_entry("InplaceFmodTensor");
+aclnnStatus aclnnInplaceFmodTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFmodTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceFmodTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFmodTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFmodScalar_entry("InplaceFmodScalar");
+aclnnStatus aclnnInplaceFmodScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFmodScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceFmodScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFmodScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRemainderTensorTensor_entry("InplaceRemainderTensorTensor");
+aclnnStatus aclnnInplaceRemainderTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRemainderTensorTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceRemainderTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRemainderTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRemainderTensorScalar_entry("InplaceRemainderTensorScalar");
+aclnnStatus aclnnInplaceRemainderTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRemainderTensorScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceRemainderTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRemainderTensorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceAtan2_entry("InplaceAtan2");
+aclnnStatus aclnnInplaceAtan2GetWorkspaceSize(
+    const aclTensor* y, const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceAtan2_entry.Plan(
+      workspaceSize, executor, y, x);
+}
+aclnnStatus aclnnInplaceAtan2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceAtan2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceXLogYScalarOther_entry("InplaceXLogYScalarOther");
+aclnnStatus aclnnInplaceXLogYScalarOtherGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceXLogYScalarOther_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceXLogYScalarOther(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceXLogYScalarOther_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLerp_entry("InplaceLerp");
+aclnnStatus aclnnInplaceLerpGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* weight, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceLerp_entry.Plan(
+      workspaceSize, executor, x, y, weight);
+}
+aclnnStatus aclnnInplaceLerp(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLerp_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLerps_entry("InplaceLerps");
+aclnnStatus aclnnInplaceLerpsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclScalar* weight, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceLerps_entry.Plan(
+      workspaceSize, executor, x, y, weight);
+}
+aclnnStatus aclnnInplaceLerps(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLerps_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplacePowTensorScalar_entry("InplacePowTensorScalar");
+aclnnStatus aclnnInplacePowTensorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* exponent, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplacePowTensorScalar_entry.Plan(
+      workspaceSize, executor, x, exponent);
+}
+aclnnStatus aclnnInplacePowTensorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplacePowTensorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplacePowTensorTensor_entry("InplacePowTensorTensor");
+aclnnStatus aclnnInplacePowTensorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* exponent, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplacePowTensorTensor_entry.Plan(
+      workspaceSize, executor, x, exponent);
+}
+aclnnStatus aclnnInplacePowTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplacePowTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceClampMax_entry("InplaceClampMax");
+aclnnStatus aclnnInplaceClampMaxGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* max, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceClampMax_entry.Plan(
+      workspaceSize, executor, x, max);
+}
+aclnnStatus aclnnInplaceClampMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceClampMax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceClampMinTensor_entry("InplaceClampMinTensor");
+aclnnStatus aclnnInplaceClampMinTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceClampMinTensor_entry.Plan(
+      workspaceSize, executor, x, min);
+}
+aclnnStatus aclnnInplaceClampMinTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceClampMinTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceClampMaxTensor_entry("InplaceClampMaxTensor");
+aclnnStatus aclnnInplaceClampMaxTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* max, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceClampMaxTensor_entry.Plan(
+      workspaceSize, executor, x, max);
+}
+aclnnStatus aclnnInplaceClampMaxTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceClampMaxTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceEqTensor_entry("InplaceEqTensor");
+aclnnStatus aclnnInplaceEqTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceEqTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceEqTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceEqTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceEqScalar_entry("InplaceEqScalar");
+aclnnStatus aclnnInplaceEqScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceEqScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceEqScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceEqScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceNeTensor_entry("InplaceNeTensor");
+aclnnStatus aclnnInplaceNeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceNeTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceNeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceNeTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceNeScalar_entry("InplaceNeScalar");
+aclnnStatus aclnnInplaceNeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceNeScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceNeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceNeScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLtTensor_entry("InplaceLtTensor");
+aclnnStatus aclnnInplaceLtTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLtTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLtTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLtTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLtScalar_entry("InplaceLtScalar");
+aclnnStatus aclnnInplaceLtScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLtScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLtScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLtScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLeTensor_entry("InplaceLeTensor");
+aclnnStatus aclnnInplaceLeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLeTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLeTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLeScalar_entry("InplaceLeScalar");
+aclnnStatus aclnnInplaceLeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLeScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLeScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceGtTensor_entry("InplaceGtTensor");
+aclnnStatus aclnnInplaceGtTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceGtTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceGtTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceGtTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceGtScalar_entry("InplaceGtScalar");
+aclnnStatus aclnnInplaceGtScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceGtScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceGtScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceGtScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceGeTensor_entry("InplaceGeTensor");
+aclnnStatus aclnnInplaceGeTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceGeTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceGeTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceGeTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceGeScalar_entry("InplaceGeScalar");
+aclnnStatus aclnnInplaceGeScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceGeScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceGeScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceGeScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLogicalAnd_entry("InplaceLogicalAnd");
+aclnnStatus aclnnInplaceLogicalAndGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLogicalAnd_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLogicalAnd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLogicalAnd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLogicalOr_entry("InplaceLogicalOr");
+aclnnStatus aclnnInplaceLogicalOrGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLogicalOr_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceLogicalOr(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLogicalOr_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceLogicalNot_entry("InplaceLogicalNot");
+aclnnStatus aclnnInplaceLogicalNotGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceLogicalNot_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceLogicalNot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceLogicalNot_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseAndTensor_entry("InplaceBitwiseAndTensor");
+aclnnStatus aclnnInplaceBitwiseAndTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseAndTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseAndTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseAndTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseAndScalar_entry("InplaceBitwiseAndScalar");
+aclnnStatus aclnnInplaceBitwiseAndScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseAndScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseAndScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseAndScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseOrTensor_entry("InplaceBitwiseOrTensor");
+aclnnStatus aclnnInplaceBitwiseOrTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseOrTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseOrTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseOrTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseOrScalar_entry("InplaceBitwiseOrScalar");
+aclnnStatus aclnnInplaceBitwiseOrScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseOrScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseOrScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseOrScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseXorTensor_entry("InplaceBitwiseXorTensor");
+aclnnStatus aclnnInplaceBitwiseXorTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseXorTensor_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseXorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseXorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBitwiseXorScalar_entry("InplaceBitwiseXorScalar");
+aclnnStatus aclnnInplaceBitwiseXorScalarGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* y, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceBitwiseXorScalar_entry.Plan(
+      workspaceSize, executor, x, y);
+}
+aclnnStatus aclnnInplaceBitwiseXorScalar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBitwiseXorScalar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnComplex_entry("Complex");
+aclnnStatus aclnnComplexGetWorkspaceSize(
+    const aclTensor* real, const aclTensor* imag, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnComplex_entry.Plan(
+      workspaceSize, executor, real, imag, out);
+}
+aclnnStatus aclnnComplex(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnComplex_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnPolar_entry("Polar");
+aclnnStatus aclnnPolarGetWorkspaceSize(
+    const aclTensor* abs, const aclTensor* angle, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnPolar_entry.Plan(
+      workspaceSize, executor, abs, angle, out);
+}
+aclnnStatus aclnnPolar(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnPolar_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnSoftshrink_entry("Softshrink");
+aclnnStatus opsnnSoftshrinkGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* width, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return opsnnSoftshrink_entry.Plan(
+      workspaceSize, executor, x, width, out);
+}
+aclnnStatus opsnnSoftshrink(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnSoftshrink_entry.Run(workspace, workspaceSize, executor, stream);
 }

@@ -255,6 +255,18 @@ aclnnStatus aclnnScatterAdd(
   return aclnnScatterAdd_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnIndexCopy_entry("IndexCopy");
+aclnnStatus aclnnIndexCopyGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIndexCopy_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, out);
+}
+aclnnStatus aclnnIndexCopy(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexCopy_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnInplaceIndexCopy_entry("InplaceIndexCopy");
 aclnnStatus aclnnInplaceIndexCopyGetWorkspaceSize(
     const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
@@ -385,4 +397,943 @@ aclnnStatus opsnnKeepMaskGetWorkspaceSize(
 aclnnStatus opsnnKeepMask(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return opsnnKeepMask_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGatherV3_entry("GatherV3");
+aclnnStatus aclnnGatherV3GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, int64_t batchDims, int64_t mode,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGatherV3_entry.Plan(
+      workspaceSize, executor, x, dim, index, batchDims, mode, out);
+}
+aclnnStatus aclnnGatherV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGatherV3_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnGatherNd_entry("GatherNd");
+aclnnStatus aclnnGatherNdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, bool negativeIndices, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnGatherNd_entry.Plan(
+      workspaceSize, executor, x, indices, negativeIndices, out);
+}
+aclnnStatus aclnnGatherNd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnGatherNd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnTake_entry("Take");
+aclnnStatus aclnnTakeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* index, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnTake_entry.Plan(
+      workspaceSize, executor, x, index, out);
+}
+aclnnStatus aclnnTake(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnTake_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplacePut_entry("InplacePut");
+aclnnStatus aclnnInplacePutGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* index, const aclTensor* source, bool accumulate,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplacePut_entry.Plan(
+      workspaceSize, executor, x, index, source, accumulate);
+}
+aclnnStatus aclnnInplacePut(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplacePut_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnScatter_entry("Scatter");
+aclnnStatus aclnnScatterGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    int64_t reduction, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnScatter_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, reduction, out);
+}
+aclnnStatus aclnnScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnScatter_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceScatter_entry("InplaceScatter");
+aclnnStatus aclnnInplaceScatterGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    int64_t reduction, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceScatter_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, reduction);
+}
+aclnnStatus aclnnInplaceScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceScatter_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnScatterValue_entry("ScatterValue");
+aclnnStatus aclnnScatterValueGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    int64_t reduction, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnScatterValue_entry.Plan(
+      workspaceSize, executor, x, dim, index, value, reduction, out);
+}
+aclnnStatus aclnnScatterValue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnScatterValue_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceScatterValue_entry("InplaceScatterValue");
+aclnnStatus aclnnInplaceScatterValueGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    int64_t reduction, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceScatterValue_entry.Plan(
+      workspaceSize, executor, x, dim, index, value, reduction);
+}
+aclnnStatus aclnnInplaceScatterValue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceScatterValue_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnScatterReduce_entry("ScatterReduce");
+aclnnStatus aclnnScatterReduceGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src, int64_t reduce,
+    bool includeSelf, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnScatterReduce_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, reduce, includeSelf, out);
+}
+aclnnStatus aclnnScatterReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnScatterReduce_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceScatterReduce_entry("InplaceScatterReduce");
+aclnnStatus aclnnInplaceScatterReduceGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src, int64_t reduce,
+    bool includeSelf, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceScatterReduce_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, reduce, includeSelf);
+}
+aclnnStatus aclnnInplaceScatterReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceScatterReduce_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnScatterNd_entry("ScatterNd");
+aclnnStatus aclnnScatterNdGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnScatterNd_entry.Plan(
+      workspaceSize, executor, x, indices, updates, out);
+}
+aclnnStatus aclnnScatterNd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnScatterNd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnScatterNdUpdate_entry("ScatterNdUpdate");
+aclnnStatus aclnnScatterNdUpdateGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnScatterNdUpdate_entry.Plan(
+      workspaceSize, executor, x, indices, updates);
+}
+aclnnStatus aclnnScatterNdUpdate(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnScatterNdUpdate_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceScatterUpdate_entry("InplaceScatterUpdate");
+aclnnStatus aclnnInplaceScatterUpdateGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* indices, const aclTensor* updates, int64_t axis,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceScatterUpdate_entry.Plan(
+      workspaceSize, executor, x, indices, updates, axis);
+}
+aclnnStatus aclnnInplaceScatterUpdate(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceScatterUpdate_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIndexAdd_entry("IndexAdd");
+aclnnStatus aclnnIndexAddGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclScalar* alpha, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnIndexAdd_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, alpha, out);
+}
+aclnnStatus aclnnIndexAdd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexAdd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIndexAddV2_entry("IndexAddV2");
+aclnnStatus aclnnIndexAddV2GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclTensor* src,
+    const aclScalar* alpha, int64_t mode, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnIndexAddV2_entry.Plan(
+      workspaceSize, executor, x, dim, index, src, alpha, mode, out);
+}
+aclnnStatus aclnnIndexAddV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexAddV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIndexFill_entry("IndexFill");
+aclnnStatus aclnnIndexFillGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIndexFill_entry.Plan(
+      workspaceSize, executor, x, dim, index, value, out);
+}
+aclnnStatus aclnnIndexFill(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexFill_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceIndexFill_entry("InplaceIndexFill");
+aclnnStatus aclnnInplaceIndexFillGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* index, const aclScalar* value,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceIndexFill_entry.Plan(
+      workspaceSize, executor, x, dim, index, value);
+}
+aclnnStatus aclnnInplaceIndexFill(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceIndexFill_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnIndexFillTensor_entry("IndexFillTensor");
+aclnnStatus aclnnIndexFillTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclIntArray* index, const aclScalar* value,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnIndexFillTensor_entry.Plan(
+      workspaceSize, executor, x, dim, index, value, out);
+}
+aclnnStatus aclnnIndexFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnIndexFillTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceMaskedFillTensor_entry("InplaceMaskedFillTensor");
+aclnnStatus aclnnInplaceMaskedFillTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* value, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceMaskedFillTensor_entry.Plan(
+      workspaceSize, executor, x, mask, value);
+}
+aclnnStatus aclnnInplaceMaskedFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceMaskedFillTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceMaskedScatter_entry("InplaceMaskedScatter");
+aclnnStatus aclnnInplaceMaskedScatterGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* source, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceMaskedScatter_entry.Plan(
+      workspaceSize, executor, x, mask, source);
+}
+aclnnStatus aclnnInplaceMaskedScatter(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceMaskedScatter_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnOneHot_entry("OneHot");
+aclnnStatus aclnnOneHotGetWorkspaceSize(
+    const aclTensor* index, int64_t depth, const aclTensor* onValue, const aclTensor* offValue,
+    int64_t axis, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnOneHot_entry.Plan(
+      workspaceSize, executor, index, depth, onValue, offValue, axis, out);
+}
+aclnnStatus aclnnOneHot(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnOneHot_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnEmbeddingBag_entry("EmbeddingBag");
+aclnnStatus aclnnEmbeddingBagGetWorkspaceSize(
+    const aclTensor* weight, const aclTensor* indices, const aclTensor* offsets,
+    bool scaleGradByFreq, int64_t mode, bool sparse, const aclTensor* perSampleWeights,
+    bool includeLastOffset, int64_t paddingIdx, const aclTensor* out, const aclTensor* offset2bag,
+    const aclTensor* bagSize, const aclTensor* maxIndices, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnEmbeddingBag_entry.Plan(
+      workspaceSize, executor, weight, indices, offsets, scaleGradByFreq, mode, sparse,
+      perSampleWeights, includeLastOffset, paddingIdx, out, offset2bag, bagSize, maxIndices);
+}
+aclnnStatus aclnnEmbeddingBag(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnEmbeddingBag_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnEmbeddingBagBackward_entry("EmbeddingBagBackward");
+aclnnStatus opsnnEmbeddingBagBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* indices, const aclTensor* offsets, int64_t numRows,
+    int64_t mode, const aclTensor* perSampleWeights, int64_t paddingIdx, const aclTensor* dtable,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnEmbeddingBagBackward_entry.Plan(
+      workspaceSize, executor, dy, indices, offsets, numRows, mode, perSampleWeights, paddingIdx,
+      dtable);
+}
+aclnnStatus opsnnEmbeddingBagBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnEmbeddingBagBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnEmbeddingRenorm_entry("EmbeddingRenorm");
+aclnnStatus aclnnEmbeddingRenormGetWorkspaceSize(
+    const aclTensor* table, const aclTensor* indices, double maxNorm, double normType,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnEmbeddingRenorm_entry.Plan(
+      workspaceSize, executor, table, indices, maxNorm, normType);
+}
+aclnnStatus aclnnEmbeddingRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnEmbeddingRenorm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnExpand_entry("Expand");
+aclnnStatus aclnnExpandGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* size, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnExpand_entry.Plan(
+      workspaceSize, executor, x, size, out);
+}
+aclnnStatus aclnnExpand(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnExpand_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnFlip_entry("Flip");
+aclnnStatus aclnnFlipGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnFlip_entry.Plan(
+      workspaceSize, executor, x, dims, out);
+}
+aclnnStatus aclnnFlip(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFlip_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSliceV2_entry("SliceV2");
+aclnnStatus aclnnSliceV2GetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* starts, const aclIntArray* ends, const aclIntArray* axes,
+    const aclIntArray* steps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnSliceV2_entry.Plan(
+      workspaceSize, executor, x, starts, ends, axes, steps, out);
+}
+aclnnStatus aclnnSliceV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSliceV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnStridedSlice_entry("StridedSlice");
+aclnnStatus aclnnStridedSliceGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* starts, const aclIntArray* ends,
+    const aclIntArray* steps, int64_t beginMask, int64_t endMask, int64_t ellipsisMask,
+    int64_t newAxisMask, int64_t shrinkAxisMask, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnStridedSlice_entry.Plan(
+      workspaceSize, executor, x, starts, ends, steps, beginMask, endMask, ellipsisMask,
+      newAxisMask, shrinkAxisMask, out);
+}
+aclnnStatus aclnnStridedSlice(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnStridedSlice_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSplitTensor_entry("SplitTensor");
+aclnnStatus aclnnSplitTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t splitSize, int64_t dim, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSplitTensor_entry.Plan(
+      workspaceSize, executor, x, splitSize, dim, out);
+}
+aclnnStatus aclnnSplitTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSplitTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSplitWithSize_entry("SplitWithSize");
+aclnnStatus aclnnSplitWithSizeGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* splitSizes, int64_t dim, const aclTensorList* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSplitWithSize_entry.Plan(
+      workspaceSize, executor, x, splitSizes, dim, out);
+}
+aclnnStatus aclnnSplitWithSize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSplitWithSize_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnChunkCat_entry("ChunkCat");
+aclnnStatus aclnnChunkCatGetWorkspaceSize(
+    const aclTensorList* xs, int64_t dim, int64_t numChunks, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnChunkCat_entry.Plan(
+      workspaceSize, executor, xs, dim, numChunks, out);
+}
+aclnnStatus aclnnChunkCat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnChunkCat_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRepeatInterleaveInt_entry("RepeatInterleaveInt");
+aclnnStatus aclnnRepeatInterleaveIntGetWorkspaceSize(
+    const aclTensor* x, int64_t repeats, int64_t outputSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRepeatInterleaveInt_entry.Plan(
+      workspaceSize, executor, x, repeats, outputSize, out);
+}
+aclnnStatus aclnnRepeatInterleaveInt(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRepeatInterleaveInt_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReflectionPad2d_entry("ReflectionPad2d");
+aclnnStatus aclnnReflectionPad2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnReflectionPad2d_entry.Plan(
+      workspaceSize, executor, x, pad, out);
+}
+aclnnStatus aclnnReflectionPad2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReflectionPad2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReflectionPad3d_entry("ReflectionPad3d");
+aclnnStatus aclnnReflectionPad3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnReflectionPad3d_entry.Plan(
+      workspaceSize, executor, x, pad, out);
+}
+aclnnStatus aclnnReflectionPad3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReflectionPad3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad1d_entry("ReplicationPad1d");
+aclnnStatus aclnnReplicationPad1dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnReplicationPad1d_entry.Plan(
+      workspaceSize, executor, x, pad, out);
+}
+aclnnStatus aclnnReplicationPad1d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad1d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad2d_entry("ReplicationPad2d");
+aclnnStatus aclnnReplicationPad2dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnReplicationPad2d_entry.Plan(
+      workspaceSize, executor, x, pad, out);
+}
+aclnnStatus aclnnReplicationPad2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad3d_entry("ReplicationPad3d");
+aclnnStatus aclnnReplicationPad3dGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* pad, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnReplicationPad3d_entry.Plan(
+      workspaceSize, executor, x, pad, out);
+}
+aclnnStatus aclnnReplicationPad3d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad3d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReflectionPad1dBackward_entry("ReflectionPad1dBackward");
+aclnnStatus aclnnReflectionPad1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReflectionPad1dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReflectionPad1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReflectionPad1dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReflectionPad2dBackward_entry("ReflectionPad2dBackward");
+aclnnStatus aclnnReflectionPad2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReflectionPad2dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReflectionPad2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReflectionPad2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReflectionPad3dBackward_entry("ReflectionPad3dBackward");
+aclnnStatus aclnnReflectionPad3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReflectionPad3dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReflectionPad3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReflectionPad3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad1dBackward_entry("ReplicationPad1dBackward");
+aclnnStatus aclnnReplicationPad1dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReplicationPad1dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReplicationPad1dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad1dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad2dBackward_entry("ReplicationPad2dBackward");
+aclnnStatus aclnnReplicationPad2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReplicationPad2dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReplicationPad2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReplicationPad3dBackward_entry("ReplicationPad3dBackward");
+aclnnStatus aclnnReplicationPad3dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclIntArray* pad, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReplicationPad3dBackward_entry.Plan(
+      workspaceSize, executor, dy, x, pad, dx);
+}
+aclnnStatus aclnnReplicationPad3dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReplicationPad3dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUnfoldGrad_entry("UnfoldGrad");
+aclnnStatus aclnnUnfoldGradGetWorkspaceSize(
+    const aclTensor* dy, const aclIntArray* inputSizes, int64_t dim, int64_t size, int64_t step,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUnfoldGrad_entry.Plan(
+      workspaceSize, executor, dy, inputSizes, dim, size, step, dx);
+}
+aclnnStatus aclnnUnfoldGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUnfoldGrad_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceOne_entry("InplaceOne");
+aclnnStatus aclnnInplaceOneGetWorkspaceSize(
+    const aclTensor* x, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceOne_entry.Plan(
+      workspaceSize, executor, x);
+}
+aclnnStatus aclnnInplaceOne(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceOne_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFillTensor_entry("InplaceFillTensor");
+aclnnStatus aclnnInplaceFillTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* value, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceFillTensor_entry.Plan(
+      workspaceSize, executor, x, value);
+}
+aclnnStatus aclnnInplaceFillTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFillTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceFillDiagonal_entry("InplaceFillDiagonal");
+aclnnStatus aclnnInplaceFillDiagonalGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* value, bool wrap, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceFillDiagonal_entry.Plan(
+      workspaceSize, executor, x, value, wrap);
+}
+aclnnStatus aclnnInplaceFillDiagonal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceFillDiagonal_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnEye_entry("Eye");
+aclnnStatus aclnnEyeGetWorkspaceSize(
+    int64_t n, int64_t m, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnEye_entry.Plan(
+      workspaceSize, executor, n, m, out);
+}
+aclnnStatus aclnnEye(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnEye_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLinspace_entry("Linspace");
+aclnnStatus aclnnLinspaceGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, int64_t steps, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLinspace_entry.Plan(
+      workspaceSize, executor, start, end, steps, out);
+}
+aclnnStatus aclnnLinspace(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLinspace_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnLogSpace_entry("LogSpace");
+aclnnStatus aclnnLogSpaceGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, int64_t steps, double base, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnLogSpace_entry.Plan(
+      workspaceSize, executor, start, end, steps, base, out);
+}
+aclnnStatus aclnnLogSpace(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnLogSpace_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRange_entry("Range");
+aclnnStatus aclnnRangeGetWorkspaceSize(
+    const aclScalar* start, const aclScalar* end, const aclScalar* step, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRange_entry.Plan(
+      workspaceSize, executor, start, end, step, out);
+}
+aclnnStatus aclnnRange(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRange_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceUniformTensor_entry("InplaceUniformTensor");
+aclnnStatus aclnnInplaceUniformTensorGetWorkspaceSize(
+    const aclTensor* x, double from, double to, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceUniformTensor_entry.Plan(
+      workspaceSize, executor, x, from, to, seed, offset, furtherOffset);
+}
+aclnnStatus aclnnInplaceUniformTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceUniformTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceNormalTensor_entry("InplaceNormalTensor");
+aclnnStatus aclnnInplaceNormalTensorGetWorkspaceSize(
+    const aclTensor* x, float mean, float std, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceNormalTensor_entry.Plan(
+      workspaceSize, executor, x, mean, std, seed, offset, furtherOffset);
+}
+aclnnStatus aclnnInplaceNormalTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceNormalTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNormalFloatFloat_entry("NormalFloatFloat");
+aclnnStatus aclnnNormalFloatFloatGetWorkspaceSize(
+    float mean, float std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNormalFloatFloat_entry.Plan(
+      workspaceSize, executor, mean, std, seed, offset, out);
+}
+aclnnStatus aclnnNormalFloatFloat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNormalFloatFloat_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNormalFloatTensor_entry("NormalFloatTensor");
+aclnnStatus aclnnNormalFloatTensorGetWorkspaceSize(
+    float mean, const aclTensor* std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNormalFloatTensor_entry.Plan(
+      workspaceSize, executor, mean, std, seed, offset, out);
+}
+aclnnStatus aclnnNormalFloatTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNormalFloatTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNormalTensorFloat_entry("NormalTensorFloat");
+aclnnStatus aclnnNormalTensorFloatGetWorkspaceSize(
+    const aclTensor* mean, float std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNormalTensorFloat_entry.Plan(
+      workspaceSize, executor, mean, std, seed, offset, out);
+}
+aclnnStatus aclnnNormalTensorFloat(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNormalTensorFloat_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNormalTensorTensor_entry("NormalTensorTensor");
+aclnnStatus aclnnNormalTensorTensorGetWorkspaceSize(
+    const aclTensor* mean, const aclTensor* std, int64_t seed, int64_t offset, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNormalTensorTensor_entry.Plan(
+      workspaceSize, executor, mean, std, seed, offset, out);
+}
+aclnnStatus aclnnNormalTensorTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNormalTensorTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnSeededNormal_entry("SeededNormal");
+aclnnStatus opsnnSeededNormalGetWorkspaceSize(
+    const aclTensor* mean, const aclTensor* std, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return opsnnSeededNormal_entry.Plan(
+      workspaceSize, executor, mean, std, seed, offset, furtherOffset, out);
+}
+aclnnStatus opsnnSeededNormal(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnSeededNormal_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSimThreadExponential_entry("SimThreadExponential");
+aclnnStatus aclnnSimThreadExponentialGetWorkspaceSize(
+    const aclTensor* x, int64_t count, double lambd, int64_t seed, int64_t offset,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSimThreadExponential_entry.Plan(
+      workspaceSize, executor, x, count, lambd, seed, offset);
+}
+aclnnStatus aclnnSimThreadExponential(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSimThreadExponential_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnInplaceExponentialTensor_entry("InplaceExponentialTensor");
+aclnnStatus opsnnInplaceExponentialTensorGetWorkspaceSize(
+    const aclTensor* x, double lambd, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnInplaceExponentialTensor_entry.Plan(
+      workspaceSize, executor, x, lambd, seed, offset, furtherOffset);
+}
+aclnnStatus opsnnInplaceExponentialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnInplaceExponentialTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRandom_entry("InplaceRandom");
+aclnnStatus aclnnInplaceRandomGetWorkspaceSize(
+    const aclTensor* x, int64_t from, int64_t to, int64_t seed, int64_t offset,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRandom_entry.Plan(
+      workspaceSize, executor, x, from, to, seed, offset);
+}
+aclnnStatus aclnnInplaceRandom(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRandom_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRandomTensor_entry("InplaceRandomTensor");
+aclnnStatus aclnnInplaceRandomTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t from, int64_t to, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRandomTensor_entry.Plan(
+      workspaceSize, executor, x, from, to, seed, offset, furtherOffset);
+}
+aclnnStatus aclnnInplaceRandomTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRandomTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRandomWithoutFromTo_entry("InplaceRandomWithoutFromTo");
+aclnnStatus aclnnInplaceRandomWithoutFromToGetWorkspaceSize(
+    const aclTensor* x, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceRandomWithoutFromTo_entry.Plan(
+      workspaceSize, executor, x, seed, offset);
+}
+aclnnStatus aclnnInplaceRandomWithoutFromTo(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRandomWithoutFromTo_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRandomWithoutFromToTensor_entry("InplaceRandomWithoutFromToTensor");
+aclnnStatus aclnnInplaceRandomWithoutFromToTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRandomWithoutFromToTensor_entry.Plan(
+      workspaceSize, executor, x, seed, offset, furtherOffset);
+}
+aclnnStatus aclnnInplaceRandomWithoutFromToTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRandomWithoutFromToTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBernoulli_entry("InplaceBernoulli");
+aclnnStatus aclnnInplaceBernoulliGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceBernoulli_entry.Plan(
+      workspaceSize, executor, x, p, seed, offset);
+}
+aclnnStatus aclnnInplaceBernoulli(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBernoulli_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceBernoulliTensor_entry("InplaceBernoulliTensor");
+aclnnStatus aclnnInplaceBernoulliTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* p, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceBernoulliTensor_entry.Plan(
+      workspaceSize, executor, x, p, seed, offset);
+}
+aclnnStatus aclnnInplaceBernoulliTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBernoulliTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnInplaceSeededBernoulli_entry("InplaceSeededBernoulli");
+aclnnStatus opsnnInplaceSeededBernoulliGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* p, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnInplaceSeededBernoulli_entry.Plan(
+      workspaceSize, executor, x, p, seed, offset, furtherOffset);
+}
+aclnnStatus opsnnInplaceSeededBernoulli(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnInplaceSeededBernoulli_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMultinomial_entry("Multinomial");
+aclnnStatus aclnnMultinomialGetWorkspaceSize(
+    const aclTensor* x, int64_t numSamples, bool replacement, int64_t seed, int64_t offset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMultinomial_entry.Plan(
+      workspaceSize, executor, x, numSamples, replacement, seed, offset, out);
+}
+aclnnStatus aclnnMultinomial(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMultinomial_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMultinomialTensor_entry("MultinomialTensor");
+aclnnStatus aclnnMultinomialTensorGetWorkspaceSize(
+    const aclTensor* x, int64_t numSamples, bool replacement, const aclTensor* seed,
+    const aclTensor* offset, int64_t furtherOffset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnMultinomialTensor_entry.Plan(
+      workspaceSize, executor, x, numSamples, replacement, seed, offset, furtherOffset, out);
+}
+aclnnStatus aclnnMultinomialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMultinomialTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRandperm_entry("Randperm");
+aclnnStatus aclnnRandpermGetWorkspaceSize(
+    int64_t n, int64_t seed, int64_t offset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRandperm_entry.Plan(
+      workspaceSize, executor, n, seed, offset, out);
+}
+aclnnStatus aclnnRandperm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRandperm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnRandpermTensor_entry("RandpermTensor");
+aclnnStatus opsnnRandpermTensorGetWorkspaceSize(
+    int64_t n, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return opsnnRandpermTensor_entry.Plan(
+      workspaceSize, executor, n, seed, offset, furtherOffset, out);
+}
+aclnnStatus opsnnRandpermTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnRandpermTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRReluWithNoise_entry("RReluWithNoise");
+aclnnStatus aclnnRReluWithNoiseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noise, const aclScalar* lower, const aclScalar* upper,
+    bool training, int64_t seed, int64_t offset, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRReluWithNoise_entry.Plan(
+      workspaceSize, executor, x, noise, lower, upper, training, seed, offset, out);
+}
+aclnnStatus aclnnRReluWithNoise(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRReluWithNoise_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRReluWithNoise_entry("InplaceRReluWithNoise");
+aclnnStatus aclnnInplaceRReluWithNoiseGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noise, const aclScalar* lower, const aclScalar* upper,
+    bool training, int64_t seed, int64_t offset, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceRReluWithNoise_entry.Plan(
+      workspaceSize, executor, x, noise, lower, upper, training, seed, offset);
+}
+aclnnStatus aclnnInplaceRReluWithNoise(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRReluWithNoise_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDropoutGenMaskV2_entry("DropoutGenMaskV2");
+aclnnStatus aclnnDropoutGenMaskV2GetWorkspaceSize(
+    const aclIntArray* shape, double p, int64_t seed, int64_t offset, aclDataType dtype,
+    const aclTensor* mask, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnDropoutGenMaskV2_entry.Plan(
+      workspaceSize, executor, shape, p, seed, offset, dtype, mask);
+}
+aclnnStatus aclnnDropoutGenMaskV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDropoutGenMaskV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDropoutGenMaskV2Tensor_entry("DropoutGenMaskV2Tensor");
+aclnnStatus aclnnDropoutGenMaskV2TensorGetWorkspaceSize(
+    const aclIntArray* shape, double p, const aclTensor* seed, const aclTensor* offset,
+    int64_t furtherOffset, aclDataType dtype, const aclTensor* mask, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnDropoutGenMaskV2Tensor_entry.Plan(
+      workspaceSize, executor, shape, p, seed, offset, furtherOffset, dtype, mask);
+}
+aclnnStatus aclnnDropoutGenMaskV2Tensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDropoutGenMaskV2Tensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDropoutV3_entry("DropoutV3");
+aclnnStatus aclnnDropoutV3GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noiseShape, double p, int64_t seed, int64_t offset,
+    const aclTensor* out, const aclTensor* mask, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnDropoutV3_entry.Plan(
+      workspaceSize, executor, x, noiseShape, p, seed, offset, out, mask);
+}
+aclnnStatus aclnnDropoutV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDropoutV3_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaskedScale_entry("MaskedScale");
+aclnnStatus aclnnMaskedScaleGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, double scale, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMaskedScale_entry.Plan(
+      workspaceSize, executor, x, mask, scale, out);
+}
+aclnnStatus aclnnMaskedScale(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaskedScale_entry.Run(workspace, workspaceSize, executor, stream);
 }

@@ -245,3 +245,349 @@ aclnnStatus aclnnSoftmaxCrossEntropyWithLogits(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnSoftmaxCrossEntropyWithLogits_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry aclnnFastLayerNorm_entry("FastLayerNorm");
+aclnnStatus aclnnFastLayerNormGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* shape, const aclTensor* weight, const aclTensor* bias,
+    double eps, const aclTensor* out, const aclTensor* mean, const aclTensor* rstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnFastLayerNorm_entry.Plan(
+      workspaceSize, executor, x, shape, weight, bias, eps, out, mean, rstd);
+}
+aclnnStatus aclnnFastLayerNorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnFastLayerNorm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRenorm_entry("Renorm");
+aclnnStatus aclnnRenormGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t dim, const aclScalar* maxnorm,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRenorm_entry.Plan(
+      workspaceSize, executor, x, p, dim, maxnorm, out);
+}
+aclnnStatus aclnnRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRenorm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnInplaceRenorm_entry("InplaceRenorm");
+aclnnStatus aclnnInplaceRenormGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* p, int64_t dim, const aclScalar* maxnorm,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnInplaceRenorm_entry.Plan(
+      workspaceSize, executor, x, p, dim, maxnorm);
+}
+aclnnStatus aclnnInplaceRenorm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceRenorm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormStats_entry("BatchNormStats");
+aclnnStatus aclnnBatchNormStatsGetWorkspaceSize(
+    const aclTensor* x, double eps, const aclTensor* mean, const aclTensor* invstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBatchNormStats_entry.Plan(
+      workspaceSize, executor, x, eps, mean, invstd);
+}
+aclnnStatus aclnnBatchNormStats(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormStats_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormGatherStatsWithCounts_entry("BatchNormGatherStatsWithCounts");
+aclnnStatus aclnnBatchNormGatherStatsWithCountsGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* runningMean, const aclTensor* runningVar, double momentum, double eps,
+    const aclTensor* counts, const aclTensor* batchMean, const aclTensor* batchInvstd,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBatchNormGatherStatsWithCounts_entry.Plan(
+      workspaceSize, executor, x, mean, invstd, runningMean, runningVar, momentum, eps, counts,
+      batchMean, batchInvstd);
+}
+aclnnStatus aclnnBatchNormGatherStatsWithCounts(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormGatherStatsWithCounts_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormReduce_entry("BatchNormReduce");
+aclnnStatus aclnnBatchNormReduceGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* sum, const aclTensor* squareSum, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBatchNormReduce_entry.Plan(
+      workspaceSize, executor, x, sum, squareSum);
+}
+aclnnStatus aclnnBatchNormReduce(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormReduce_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSyncBatchNormGatherStats_entry("SyncBatchNormGatherStats");
+aclnnStatus aclnnSyncBatchNormGatherStatsGetWorkspaceSize(
+    const aclTensor* sum, const aclTensor* squareSum, const aclTensor* counts,
+    const aclTensor* runningMean, const aclTensor* runningVar, float momentum, float eps,
+    const aclTensor* batchMean, const aclTensor* batchInvstd, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnSyncBatchNormGatherStats_entry.Plan(
+      workspaceSize, executor, sum, squareSum, counts, runningMean, runningVar, momentum, eps,
+      batchMean, batchInvstd);
+}
+aclnnStatus aclnnSyncBatchNormGatherStats(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSyncBatchNormGatherStats_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormElemt_entry("BatchNormElemt");
+aclnnStatus aclnnBatchNormElemtGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weight, const aclTensor* bias, const aclTensor* mean,
+    const aclTensor* invstd, double eps, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBatchNormElemt_entry.Plan(
+      workspaceSize, executor, x, weight, bias, mean, invstd, eps, out);
+}
+aclnnStatus aclnnBatchNormElemt(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormElemt_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormReduceBackward_entry("BatchNormReduceBackward");
+aclnnStatus aclnnBatchNormReduceBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* weight, bool inputG, bool weightG, bool biasG, const aclTensor* sumDy,
+    const aclTensor* sumDyXmu, const aclTensor* dweight, const aclTensor* dbias,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBatchNormReduceBackward_entry.Plan(
+      workspaceSize, executor, dy, x, mean, invstd, weight, inputG, weightG, biasG, sumDy, sumDyXmu,
+      dweight, dbias);
+}
+aclnnStatus aclnnBatchNormReduceBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormReduceBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchNormElemtBackward_entry("BatchNormElemtBackward");
+aclnnStatus aclnnBatchNormElemtBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* mean, const aclTensor* invstd,
+    const aclTensor* weight, const aclTensor* sumDy, const aclTensor* sumDyXmu,
+    const aclTensor* counts, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnBatchNormElemtBackward_entry.Plan(
+      workspaceSize, executor, dy, x, mean, invstd, weight, sumDy, sumDyXmu, counts, dx);
+}
+aclnnStatus aclnnBatchNormElemtBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchNormElemtBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnL1Loss_entry("L1Loss");
+aclnnStatus aclnnL1LossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnL1Loss_entry.Plan(
+      workspaceSize, executor, x, target, reduction, out);
+}
+aclnnStatus aclnnL1Loss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnL1Loss_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnL1LossBackward_entry("L1LossBackward");
+aclnnStatus aclnnL1LossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnL1LossBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, dx);
+}
+aclnnStatus aclnnL1LossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnL1LossBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSmoothL1Loss_entry("SmoothL1Loss");
+aclnnStatus aclnnSmoothL1LossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, float beta,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSmoothL1Loss_entry.Plan(
+      workspaceSize, executor, x, target, reduction, beta, out);
+}
+aclnnStatus aclnnSmoothL1Loss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSmoothL1Loss_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSmoothL1LossBackward_entry("SmoothL1LossBackward");
+aclnnStatus aclnnSmoothL1LossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction, float beta,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSmoothL1LossBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, beta, dx);
+}
+aclnnStatus aclnnSmoothL1LossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSmoothL1LossBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSoftMarginLoss_entry("SoftMarginLoss");
+aclnnStatus aclnnSoftMarginLossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSoftMarginLoss_entry.Plan(
+      workspaceSize, executor, x, target, reduction, out);
+}
+aclnnStatus aclnnSoftMarginLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSoftMarginLoss_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSoftMarginLossBackward_entry("SoftMarginLossBackward");
+aclnnStatus aclnnSoftMarginLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSoftMarginLossBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, dx);
+}
+aclnnStatus aclnnSoftMarginLossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSoftMarginLossBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBinaryCrossEntropy_entry("BinaryCrossEntropy");
+aclnnStatus aclnnBinaryCrossEntropyGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, const aclTensor* weight, int64_t reduction,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBinaryCrossEntropy_entry.Plan(
+      workspaceSize, executor, x, target, weight, reduction, out);
+}
+aclnnStatus aclnnBinaryCrossEntropy(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBinaryCrossEntropy_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBinaryCrossEntropyBackward_entry("BinaryCrossEntropyBackward");
+aclnnStatus aclnnBinaryCrossEntropyBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, const aclTensor* weight,
+    int64_t reduction, const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBinaryCrossEntropyBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, weight, reduction, dx);
+}
+aclnnStatus aclnnBinaryCrossEntropyBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBinaryCrossEntropyBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnKlDiv_entry("KlDiv");
+aclnnStatus aclnnKlDivGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, bool logTarget,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnKlDiv_entry.Plan(
+      workspaceSize, executor, x, target, reduction, logTarget, out);
+}
+aclnnStatus aclnnKlDiv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnKlDiv_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnKlDivBackward_entry("KlDivBackward");
+aclnnStatus aclnnKlDivBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    bool logTarget, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnKlDivBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, logTarget, out);
+}
+aclnnStatus aclnnKlDivBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnKlDivBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnKlDivTargetBackward_entry("KlDivTargetBackward");
+aclnnStatus aclnnKlDivTargetBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    bool logTarget, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnKlDivTargetBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, logTarget, out);
+}
+aclnnStatus aclnnKlDivTargetBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnKlDivTargetBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNLLLoss2d_entry("NLLLoss2d");
+aclnnStatus aclnnNLLLoss2dGetWorkspaceSize(
+    const aclTensor* logProb, const aclTensor* target, const aclTensor* weight, int64_t reduction,
+    int64_t ignoreIndex, const aclTensor* out, const aclTensor* totalWeight,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNLLLoss2d_entry.Plan(
+      workspaceSize, executor, logProb, target, weight, reduction, ignoreIndex, out, totalWeight);
+}
+aclnnStatus aclnnNLLLoss2d(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNLLLoss2d_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNLLLoss2dBackward_entry("NLLLoss2dBackward");
+aclnnStatus aclnnNLLLoss2dBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* logProb, const aclTensor* target, const aclTensor* weight,
+    int64_t reduction, int64_t ignoreIndex, const aclTensor* totalWeight, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNLLLoss2dBackward_entry.Plan(
+      workspaceSize, executor, dy, logProb, target, weight, reduction, ignoreIndex, totalWeight,
+      dx);
+}
+aclnnStatus aclnnNLLLoss2dBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNLLLoss2dBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMultilabelMarginLoss_entry("MultilabelMarginLoss");
+aclnnStatus aclnnMultilabelMarginLossGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* target, int64_t reduction, const aclTensor* out,
+    const aclTensor* isTarget, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMultilabelMarginLoss_entry.Plan(
+      workspaceSize, executor, x, target, reduction, out, isTarget);
+}
+aclnnStatus aclnnMultilabelMarginLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMultilabelMarginLoss_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry opsnnMultilabelMarginLossBackward_entry("MultilabelMarginLossBackward");
+aclnnStatus opsnnMultilabelMarginLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* x, const aclTensor* target, int64_t reduction,
+    const aclTensor* isTarget, const aclTensor* dx, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return opsnnMultilabelMarginLossBackward_entry.Plan(
+      workspaceSize, executor, dy, x, target, reduction, isTarget, dx);
+}
+aclnnStatus opsnnMultilabelMarginLossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return opsnnMultilabelMarginLossBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCtcLoss_entry("CtcLoss");
+aclnnStatus aclnnCtcLossGetWorkspaceSize(
+    const aclTensor* logProbs, const aclTensor* targets, const aclIntArray* inputLengths,
+    const aclIntArray* targetLengths, int64_t blank, bool zeroInfinity, const aclTensor* loss,
+    const aclTensor* logAlpha, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCtcLoss_entry.Plan(
+      workspaceSize, executor, logProbs, targets, inputLengths, targetLengths, blank, zeroInfinity,
+      loss, logAlpha);
+}
+aclnnStatus aclnnCtcLoss(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCtcLoss_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCtcLossBackward_entry("CtcLossBackward");
+aclnnStatus aclnnCtcLossBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* logProbs, const aclTensor* targets,
+    const aclIntArray* inputLengths, const aclIntArray* targetLengths, const aclTensor* loss,
+    const aclTensor* logAlpha, int64_t blank, bool zeroInfinity, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCtcLossBackward_entry.Plan(
+      workspaceSize, executor, dy, logProbs, targets, inputLengths, targetLengths, loss, logAlpha,
+      blank, zeroInfinity, dx);
+}
+aclnnStatus aclnnCtcLossBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCtcLossBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}

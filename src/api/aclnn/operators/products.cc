@@ -93,6 +93,45 @@ aclnnStatus aclnnBaddbmm(
   return aclnnBaddbmm_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnInplaceBaddbmm_entry("InplaceBaddbmm");
+aclnnStatus aclnnInplaceBaddbmmGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnInplaceBaddbmm_entry.Plan(
+      workspaceSize, executor, c, a, b, beta, alpha, cubeMathType);
+}
+aclnnStatus aclnnInplaceBaddbmm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnInplaceBaddbmm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAddbmm_entry("Addbmm");
+aclnnStatus aclnnAddbmmGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAddbmm_entry.Plan(
+      workspaceSize, executor, c, a, b, beta, alpha, out, cubeMathType);
+}
+aclnnStatus aclnnAddbmm(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAddbmm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAddmv_entry("Addmv");
+aclnnStatus aclnnAddmvGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* alpha,
+    const aclScalar* beta, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAddmv_entry.Plan(
+      workspaceSize, executor, c, a, b, alpha, beta, out, cubeMathType);
+}
+aclnnStatus aclnnAddmv(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAddmv_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnGemm_entry("Gemm");
 aclnnStatus aclnnGemmGetWorkspaceSize(
     const aclTensor* a, const aclTensor* b, const aclTensor* c, float alpha, float beta,
@@ -104,6 +143,43 @@ aclnnStatus aclnnGemmGetWorkspaceSize(
 aclnnStatus aclnnGemm(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnGemm_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMatmulWeightNz_entry("MatmulWeightNz");
+aclnnStatus aclnnMatmulWeightNzGetWorkspaceSize(
+    const aclTensor* a, const aclTensor* b, const aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMatmulWeightNz_entry.Plan(
+      workspaceSize, executor, a, b, out, cubeMathType);
+}
+aclnnStatus aclnnMatmulWeightNz(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMatmulWeightNz_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBatchMatMulWeightNz_entry("BatchMatMulWeightNz");
+aclnnStatus aclnnBatchMatMulWeightNzGetWorkspaceSize(
+    const aclTensor* a, const aclTensor* b, const aclTensor* out, int8_t cubeMathType,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBatchMatMulWeightNz_entry.Plan(
+      workspaceSize, executor, a, b, out, cubeMathType);
+}
+aclnnStatus aclnnBatchMatMulWeightNz(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBatchMatMulWeightNz_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAddmmWeightNz_entry("AddmmWeightNz");
+aclnnStatus aclnnAddmmWeightNzGetWorkspaceSize(
+    const aclTensor* c, const aclTensor* a, const aclTensor* b, const aclScalar* beta,
+    const aclScalar* alpha, const aclTensor* out, int8_t cubeMathType, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAddmmWeightNz_entry.Plan(
+      workspaceSize, executor, c, a, b, beta, alpha, out, cubeMathType);
+}
+aclnnStatus aclnnAddmmWeightNz(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAddmmWeightNz_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnTransMatmulWeight_entry("TransMatmulWeight");
@@ -154,18 +230,6 @@ aclnnStatus opsnnQuantizedEmbeddingGetWorkspaceSize(
 aclnnStatus opsnnQuantizedEmbedding(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return opsnnQuantizedEmbedding_entry.Run(workspace, workspaceSize, executor, stream);
-}
-
-static constinit Entry aclnnTriangularSolve_entry("TriangularSolve");
-aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
-    const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,
-    const aclTensor* x, const aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor) {
-  return aclnnTriangularSolve_entry.Plan(
-      workspaceSize, executor, b, a, upper, transpose, unitDiagonal, x, aCopy);
-}
-aclnnStatus aclnnTriangularSolve(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
-  return aclnnTriangularSolve_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnFusedInferAttentionScoreV2_entry("FusedInferAttentionScoreV2");

@@ -246,3 +246,472 @@ aclnnStatus opsnnCosineSimilarity(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return opsnnCosineSimilarity_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry aclnnMax_entry("Max");
+aclnnStatus aclnnMaxGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMax_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnMax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMin_entry("Min");
+aclnnStatus aclnnMinGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMin_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnMin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMinDim_entry("MinDim");
+aclnnStatus aclnnMinDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMinDim_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, values, indices);
+}
+aclnnStatus aclnnMinDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMinDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnArgMin_entry("ArgMin");
+aclnnStatus aclnnArgMinGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnArgMin_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, out);
+}
+aclnnStatus aclnnArgMin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnArgMin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAminmax_entry("Aminmax");
+aclnnStatus aclnnAminmaxGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, const aclTensor* min,
+    const aclTensor* max, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAminmax_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, min, max);
+}
+aclnnStatus aclnnAminmax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAminmax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAminmaxDim_entry("AminmaxDim");
+aclnnStatus aclnnAminmaxDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* min, const aclTensor* max,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAminmaxDim_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, min, max);
+}
+aclnnStatus aclnnAminmaxDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAminmaxDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAminmaxAll_entry("AminmaxAll");
+aclnnStatus aclnnAminmaxAllGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* min, const aclTensor* max, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnAminmaxAll_entry.Plan(
+      workspaceSize, executor, x, min, max);
+}
+aclnnStatus aclnnAminmaxAll(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAminmaxAll_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnEqual_entry("Equal");
+aclnnStatus aclnnEqualGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* y, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnEqual_entry.Plan(
+      workspaceSize, executor, x, y, out);
+}
+aclnnStatus aclnnEqual(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnEqual_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnReduceNansum_entry("ReduceNansum");
+aclnnStatus aclnnReduceNansumGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, bool keepDim, aclDataType dtype,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnReduceNansum_entry.Plan(
+      workspaceSize, executor, x, dims, keepDim, dtype, out);
+}
+aclnnStatus aclnnReduceNansum(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnReduceNansum_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnProd_entry("Prod");
+aclnnStatus aclnnProdGetWorkspaceSize(
+    const aclTensor* x, aclDataType dtype, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnProd_entry.Plan(
+      workspaceSize, executor, x, dtype, out);
+}
+aclnnStatus aclnnProd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnProd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnProdDim_entry("ProdDim");
+aclnnStatus aclnnProdDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, aclDataType dtype, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnProdDim_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, dtype, out);
+}
+aclnnStatus aclnnProdDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnProdDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnStd_entry("Std");
+aclnnStatus aclnnStdGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnStd_entry.Plan(
+      workspaceSize, executor, x, dims, correction, keepDim, out);
+}
+aclnnStatus aclnnStd(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnStd_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnVarMean_entry("VarMean");
+aclnnStatus aclnnVarMeanGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, const aclTensor* mean, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnVarMean_entry.Plan(
+      workspaceSize, executor, x, dims, correction, keepDim, out, mean);
+}
+aclnnStatus aclnnVarMean(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnVarMean_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnStdMeanCorrection_entry("StdMeanCorrection");
+aclnnStatus aclnnStdMeanCorrectionGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* dims, int64_t correction, bool keepDim,
+    const aclTensor* out, const aclTensor* mean, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnStdMeanCorrection_entry.Plan(
+      workspaceSize, executor, x, dims, correction, keepDim, out, mean);
+}
+aclnnStatus aclnnStdMeanCorrection(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnStdMeanCorrection_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCumsumV2_entry("CumsumV2");
+aclnnStatus aclnnCumsumV2GetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool exclusive, bool reverse, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCumsumV2_entry.Plan(
+      workspaceSize, executor, x, dim, exclusive, reverse, out);
+}
+aclnnStatus aclnnCumsumV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCumsumV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCumprod_entry("Cumprod");
+aclnnStatus aclnnCumprodGetWorkspaceSize(
+    const aclTensor* x, const aclScalar* dim, aclDataType dtype, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCumprod_entry.Plan(
+      workspaceSize, executor, x, dim, dtype, out);
+}
+aclnnStatus aclnnCumprod(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCumprod_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCummax_entry("Cummax");
+aclnnStatus aclnnCummaxGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* values, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCummax_entry.Plan(
+      workspaceSize, executor, x, dim, values, indices);
+}
+aclnnStatus aclnnCummax(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCummax_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnCummin_entry("Cummin");
+aclnnStatus aclnnCumminGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, const aclTensor* values, const aclTensor* indices,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCummin_entry.Plan(
+      workspaceSize, executor, x, dim, values, indices);
+}
+aclnnStatus aclnnCummin(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCummin_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSort_entry("Sort");
+aclnnStatus aclnnSortGetWorkspaceSize(
+    const aclTensor* x, bool stable, int64_t dim, bool descending, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnSort_entry.Plan(
+      workspaceSize, executor, x, stable, dim, descending, values, indices);
+}
+aclnnStatus aclnnSort(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSort_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnKthvalue_entry("Kthvalue");
+aclnnStatus aclnnKthvalueGetWorkspaceSize(
+    const aclTensor* x, int64_t k, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnKthvalue_entry.Plan(
+      workspaceSize, executor, x, k, dim, keepDim, values, indices);
+}
+aclnnStatus aclnnKthvalue(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnKthvalue_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMedian_entry("Median");
+aclnnStatus aclnnMedianGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMedian_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnMedian(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMedian_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMedianDim_entry("MedianDim");
+aclnnStatus aclnnMedianDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnMedianDim_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, values, indices);
+}
+aclnnStatus aclnnMedianDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMedianDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNanMedian_entry("NanMedian");
+aclnnStatus aclnnNanMedianGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNanMedian_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnNanMedian(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNanMedian_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNanMedianDim_entry("NanMedianDim");
+aclnnStatus aclnnNanMedianDimGetWorkspaceSize(
+    const aclTensor* x, int64_t dim, bool keepDim, const aclTensor* values,
+    const aclTensor* indices, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNanMedianDim_entry.Plan(
+      workspaceSize, executor, x, dim, keepDim, values, indices);
+}
+aclnnStatus aclnnNanMedianDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNanMedianDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSearchSorted_entry("SearchSorted");
+aclnnStatus aclnnSearchSortedGetWorkspaceSize(
+    const aclTensor* sortedSequence, const aclTensor* x, bool outInt32, bool right,
+    const aclTensor* sorter, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnSearchSorted_entry.Plan(
+      workspaceSize, executor, sortedSequence, x, outInt32, right, sorter, out);
+}
+aclnnStatus aclnnSearchSorted(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSearchSorted_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnSearchSorteds_entry("SearchSorteds");
+aclnnStatus aclnnSearchSortedsGetWorkspaceSize(
+    const aclTensor* sortedSequence, const aclScalar* x, bool outInt32, bool right,
+    const aclTensor* sorter, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnSearchSorteds_entry.Plan(
+      workspaceSize, executor, sortedSequence, x, outInt32, right, sorter, out);
+}
+aclnnStatus aclnnSearchSorteds(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnSearchSorteds_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBucketize_entry("Bucketize");
+aclnnStatus aclnnBucketizeGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* boundaries, bool outInt32, bool right,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBucketize_entry.Plan(
+      workspaceSize, executor, x, boundaries, outInt32, right, out);
+}
+aclnnStatus aclnnBucketize(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBucketize_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnBincount_entry("Bincount");
+aclnnStatus aclnnBincountGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* weights, int64_t minLength, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnBincount_entry.Plan(
+      workspaceSize, executor, x, weights, minLength, out);
+}
+aclnnStatus aclnnBincount(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnBincount_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnHistc_entry("Histc");
+aclnnStatus aclnnHistcGetWorkspaceSize(
+    const aclTensor* x, int64_t bins, const aclScalar* min, const aclScalar* max,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnHistc_entry.Plan(
+      workspaceSize, executor, x, bins, min, max, out);
+}
+aclnnStatus aclnnHistc(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnHistc_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUnique_entry("Unique");
+aclnnStatus aclnnUniqueGetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, const aclTensor* out,
+    const aclTensor* inverse, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnUnique_entry.Plan(
+      workspaceSize, executor, x, sorted, returnInverse, out, inverse);
+}
+aclnnStatus aclnnUnique(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUnique_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUnique2_entry("Unique2");
+aclnnStatus aclnnUnique2GetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, bool returnCounts, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUnique2_entry.Plan(
+      workspaceSize, executor, x, sorted, returnInverse, returnCounts, out, inverse, counts);
+}
+aclnnStatus aclnnUnique2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUnique2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUniqueDim_entry("UniqueDim");
+aclnnStatus aclnnUniqueDimGetWorkspaceSize(
+    const aclTensor* x, bool sorted, bool returnInverse, int64_t dim, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUniqueDim_entry.Plan(
+      workspaceSize, executor, x, sorted, returnInverse, dim, out, inverse, counts);
+}
+aclnnStatus aclnnUniqueDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUniqueDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnUniqueConsecutive_entry("UniqueConsecutive");
+aclnnStatus aclnnUniqueConsecutiveGetWorkspaceSize(
+    const aclTensor* x, bool returnInverse, bool returnCounts, int64_t dim, const aclTensor* out,
+    const aclTensor* inverse, const aclTensor* counts, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnUniqueConsecutive_entry.Plan(
+      workspaceSize, executor, x, returnInverse, returnCounts, dim, out, inverse, counts);
+}
+aclnnStatus aclnnUniqueConsecutive(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnUniqueConsecutive_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNonzero_entry("Nonzero");
+aclnnStatus aclnnNonzeroGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNonzero_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnNonzero(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNonzero_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnNonzeroV2_entry("NonzeroV2");
+aclnnStatus aclnnNonzeroV2GetWorkspaceSize(
+    const aclTensor* x, const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnNonzeroV2_entry.Plan(
+      workspaceSize, executor, x, out);
+}
+aclnnStatus aclnnNonzeroV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnNonzeroV2_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnMaskedSelect_entry("MaskedSelect");
+aclnnStatus aclnnMaskedSelectGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* mask, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnMaskedSelect_entry.Plan(
+      workspaceSize, executor, x, mask, out);
+}
+aclnnStatus aclnnMaskedSelect(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnMaskedSelect_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRepeatInterleaveTensor_entry("RepeatInterleaveTensor");
+aclnnStatus aclnnRepeatInterleaveTensorGetWorkspaceSize(
+    const aclTensor* repeats, int64_t outputSize, const aclTensor* out, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnRepeatInterleaveTensor_entry.Plan(
+      workspaceSize, executor, repeats, outputSize, out);
+}
+aclnnStatus aclnnRepeatInterleaveTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRepeatInterleaveTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRepeatInterleave_entry("RepeatInterleave");
+aclnnStatus aclnnRepeatInterleaveGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* repeats, int64_t outputSize, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRepeatInterleave_entry.Plan(
+      workspaceSize, executor, x, repeats, outputSize, out);
+}
+aclnnStatus aclnnRepeatInterleave(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRepeatInterleave_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnRepeatInterleaveWithDim_entry("RepeatInterleaveWithDim");
+aclnnStatus aclnnRepeatInterleaveWithDimGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* repeats, int64_t dim, int64_t outputSize,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRepeatInterleaveWithDim_entry.Plan(
+      workspaceSize, executor, x, repeats, dim, outputSize, out);
+}
+aclnnStatus aclnnRepeatInterleaveWithDim(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRepeatInterleaveWithDim_entry.Run(workspace, workspaceSize, executor, stream);
+}
