@@ -110,6 +110,26 @@ void ByParts(Graph& graph, const Operator& real, const Call& call) {
   AppendChecked(graph, std::move(node));
 }
 
+// For an operator whose results are real whatever their dtype.
+void RealOnly(Graph& graph, const Operator& real, const Call& call) {
+  AppendChecked(graph, RealCall(real, call));
+  Fill(ImaginaryOf(ResultOf(graph, call)), 0);
+}
+
+// A scatter is linear unless it multiplies, or has a complex factor.
+void ScatterParts(Graph& graph, const Operator& real, const Call& call) {
+  constexpr int64_t kMultiplies = 2;
+  for (const int p : ParamsIn(real.sorts.attributes)) {
+    const std::string_view name = call.param(p).name;
+    if (name == "alpha" && IsComplexAt(call, p))
+      Refuse("alpha: expected a real number, given a complex one");
+    if (name == "reduction" && call.arguments[p].integer == kMultiplies) {
+      Refuse("reduction: expected 0 or 1 for complex numbers, given 2");
+    }
+  }
+  ByParts(graph, real, call);
+}
+
 // A complex64 is moved as the 8 bytes that it is.
 void Move(Graph& graph, const Operator& real, const Call& call) {
   const auto whole = [](TensorView z) {
@@ -329,11 +349,13 @@ constexpr Rule kRules[] = {
     {"Cat Stack SplitTensor SplitWithSize Permute Slice SliceV2 Expand Flip Roll Repeat "
      "RepeatInterleaveInt RepeatInterleaveIntWithDim Tril Triu ReflectionPad1d ReflectionPad2d "
      "ReflectionPad3d ReplicationPad1d ReplicationPad2d ReplicationPad3d Embedding Gather GatherV2 "
-     "Index IndexSelect IndexCopy Take",
+     "Index IndexSelect IndexCopy Take MaskedScatter",
      &Move},
     {"ConstantPadNd FillScalar FillTensor FillDiagonal MaskedFillScalar MaskedFillTensor IndexFill "
      "IndexFillTensor IndexPutImpl ScatterAdd SWhere ReduceSum Mean Cumsum Trace",
      &ByParts},
+    {"Scatter ScatterValue IndexAdd", &ScatterParts},
+    {"One Eye", &RealOnly},
     {"Neg Zero", &ByElements},
     {"Add Adds", &Sum<Add>},
     {"Sub Subs", &Sum<Sub>},

@@ -47,6 +47,11 @@ CALLS = {
     "NeScalar": (lambda x, y: ops.NeScalar(x.where(MASK, 1j), 1j), lambda x, y: MASK),
     "SWhere": (lambda x, y: ops.SWhere(MASK, x, y.real), lambda x, y: x.where(MASK, y.real)),
     "InplaceFillScalar": (in_place("InplaceFillScalar", 2j), lambda x, y: x.fill_(2j)),
+    "InplaceOne": (in_place("InplaceOne"), lambda x, y: x.fill_(1)),
+    "IndexAdd": (
+        lambda x, y: ops.IndexAdd(x, 0, INDEX, y, 2),
+        lambda x, y: x.index_add(0, INDEX, y, alpha=2),
+    ),
     "InplaceZero": (in_place("InplaceZero"), lambda x, y: x.zero_()),
     "InplaceMaskedFillScalar": (
         in_place("InplaceMaskedFillScalar", MASK, 3),
@@ -138,4 +143,8 @@ def test_a_result_is_not_cut_to_its_real_part():
         ops.Cast(x, torch.complex128, out=x)
     with pytest.raises(ValueError, match=r"y: expected a shape that broadcasts with \[3\]"):
         ops.Add(x, x[:2])
+    with pytest.raises(ValueError, match="reduction: expected 0 or 1 for complex numbers"):
+        ops.Scatter(x, 0, INDEX, x, 2)
+    with pytest.raises(ValueError, match="alpha: expected a real number"):
+        ops.IndexAdd(x, 0, INDEX, x, 1j)
     assert not real.any()

@@ -49,7 +49,7 @@ void Decompose(const MatrixXd& a, const Dense* out) {
 
 void DecomposeDirectly(const MatrixXd& a, const Dense* out) {
   Decompose<Eigen::BDCSVD<MatrixXd>>(a, out);
-  // Eigen 3.4.0's divide and conquer goes wrong for some matrices with clustered singular values.
+  // Eigen's divide and conquer does not report a loss of accuracy, and Jacobi's method is surer.
   if (!Fits(a, out)) Decompose<Eigen::JacobiSVD<MatrixXd>>(a, out);
 }
 
