@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backend/cpu/stream/piece.h"
+#include "backend/cpu/stream/sign_loops.h"
 #include "opsnn/plugin.h"
 
 namespace opsnn::cpu {
@@ -33,6 +34,7 @@ Loop LoopOf(const Operator& op, Isa isa, DType dtype) {
   if (op.plugin != nullptr) return &PluginLoop;
   if (dtype == kInt64) return FindIntegerLoop(op.formula_key);
   if (op.promotion == Promotion::kNone) return OptimizerLoopsFor(isa)(op.formula_key, dtype);
+  if (const Loop on_bits = SignLoopsFor(isa)(op.formula_key, dtype)) return on_bits;
   const Loop own = ElementwiseLoopsFor(isa)(op.formula_key, dtype);  // Float64 may have none.
   return own != nullptr ? own : ElementwiseLoopsFor(Isa::kBaseline)(op.formula_key, dtype);
 }
