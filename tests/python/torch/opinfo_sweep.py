@@ -105,6 +105,8 @@ def _assert_alike(overload, args, kwargs, ours, theirs):
     assert [(x.shape, x.dtype) for x in ours] == [(x.shape, x.dtype) for x in theirs], "shapes"
     if torch.Tag.nondeterministic_seeded in overload.tags or "empty" in overload.__name__:
         return
+    # The gradient of sgn has no memory, and reading it here would crash.
+    theirs = [torch.zeros(x.shape, dtype=x.dtype) if x._is_zerotensor() else x for x in theirs]
     if all(map(torch.equal, ours, theirs)):
         return
     compared = COMPARED.get(overload.overloadpacket, lambda arguments, results: results)

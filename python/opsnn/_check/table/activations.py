@@ -58,7 +58,7 @@ row("Hardtanh", ulps=1)
 refuse("Hardtanh", "maxVal: expected a whole number", ones(2).int(), 0, 1.5)
 
 
-def _hardswish_with_closed_corners(a: Arguments) -> Tensor:
+def _hardswish_with_closed_corners(a: Arguments) -> Any:
     return a.dy * torch.where(a.x < -3, 0, torch.where(a.x > 3, 1, a.x / 3 + 0.5))
 
 

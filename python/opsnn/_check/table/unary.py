@@ -42,7 +42,13 @@ def _decimals(d: Draw) -> Sample:
 
 refuse("RoundDecimals", "decimals: expected at least 0 for integers", ones(2).int(), -1)
 
-_MODES = {1: torch.round, 2: torch.floor, 3: torch.ceil, 5: torch.trunc, 7: lambda x: x - x.trunc()}
+_MODES: dict[int, Any] = {
+    1: torch.round,
+    2: torch.floor,
+    3: torch.ceil,
+    5: torch.trunc,
+    7: lambda x: x - x.trunc(),
+}
 
 
 @row(

@@ -15,8 +15,13 @@ aten = torch.ops.aten
 _IMAGES = {"resnet": (8, 64, 56, 56), "odd": (9, 37, 1001)}
 _HALVES = {"transformer": (1024, 2 * 1024), "odd": (333, 2 * 1001)}
 
+
+def _above_one(name: str, shape: tuple[int, ...], dtype: torch.dtype) -> Race:
+    return race(name, randn(shape, dtype).abs() + 1)
+
+
 for _name in ("Acosh", "InplaceAcosh"):
-    benchmark(_name, 1, SHAPES, lambda s, dtype, name=_name: race(name, randn(s, dtype).abs() + 1))
+    benchmark(_name, 1, SHAPES, functools.partial(_above_one, _name))
 for _name in ("AddRelu", "InplaceAddRelu"):  # ATen has no kernel for 16 bits.
     benchmark(_name, 1, dtypes=FP32)
 for _name in ("RoundDecimals", "InplaceRoundDecimals"):
@@ -81,7 +86,7 @@ def _fake_per_channel(shape: tuple[int, ...], dtype: torch.dtype) -> Race:
 def _quantize(per_channel: bool, dtype: torch.dtype) -> Race:
     x = randn(_IMAGES["resnet"], dtype)
     scale, zero = _grid(x.shape[1] if per_channel else 1)
-    function = torch.quantize_per_channel if per_channel else torch.quantize_per_tensor
+    function: Any = torch.quantize_per_channel if per_channel else torch.quantize_per_tensor
     grid = (scale, zero, 1) if per_channel else (scale.item(), zero.item())
 
     def peer() -> torch.Tensor:
