@@ -40,7 +40,7 @@ inline constexpr std::string_view kNotes =
     "The states stay in at least float32 from step to step and from layer to layer. A saved list "
     "has a [T, B, H] tensor for each layer and direction. A packed x keeps its padding, as "
     "torch_npu packs it: at time t, rows from batchSizes[t] on keep their state, and their outputs "
-    "are 0. Dropout between layers is refused, since the call has no seed.";
+    "are 0, whatever x holds there. Dropout between layers is refused, since the call has no seed.";
 
 // `a` must have passed CheckStack.
 StackSizes SizesOf(const auto& a, int gates) {

@@ -4,6 +4,7 @@
 
 #include "engine/recurrence.h"
 #include "ops/compose.h"
+#include "ops/movement/generated.h"
 #include "ops/products/matmul.h"
 
 namespace opsnn::ops::recurrent {
@@ -122,7 +123,7 @@ class Stack {
                 std::span<const TensorView> dparams) const {
     dy = TimeMajor(dy);
     for (int64_t layer = s_.layers - 1; layer >= 0; --layer) {
-      const Value x = layer == 0 ? FlatInput() : Flat(SavedOutput(layer - 1));
+      const Value x = layer == 0 ? InputWithoutPadding() : Flat(SavedOutput(layer - 1));
       Value total{};
       for (int64_t direction = 0; direction < s_.directions; ++direction) {
         const int64_t k = layer * s_.directions + direction;
@@ -169,6 +170,14 @@ class Stack {
   }
   Value Flat(const Value& y) const { return Reshaping(y, {s_.times * s_.rows, y.dims[2]}); }
   Value FlatInput() const { return s_.is_packed ? x_ : Flat(TimeMajor(x_)); }
+
+  // The padding has a gradient of 0, but that would not cancel a NaN in a product.
+  Value InputWithoutPadding() const {
+    if (!s_.is_packed || x_.size == 0) return FlatInput();
+    const Value rows = Eval<movement::Arange>(0, s_.rows, 1, Temporary(x_, kInt64, Shape{s_.rows}));
+    const Value is_used = IsLess(rows, Reshaping(batch_sizes_, {s_.times, 1}));
+    return Where(Reshaping(is_used, {x_.dims[0], 1}), x_, Fill(Temporary(x_, x_.dtype, {}), 0));
+  }
 
   Value SavedOutput(int64_t layer) const {
     if (s_.directions == 1) return Kept(4, layer);

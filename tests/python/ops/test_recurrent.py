@@ -48,6 +48,7 @@ def test_a_sequence_that_keeps_its_padding_matches_a_packed_one(kind):
     module = kind(3, 6, 2, bidirectional=True, dtype=torch.float64)
     x, hx = torch.randn(5, 4, 3, dtype=torch.float64), states_of(kind, 4, 4, 6)
     packed = rnn.pack_padded_sequence(x, [5, 3, 3, 1])
+    x = rnn.pad_packed_sequence(packed, padding_value=torch.nan)[0]
     (y, *last), backward = run(module, x.flatten(0, 1), hx, batchSizes=packed.batch_sizes)
     wanted, ends = module(packed, hx)
     wanted = rnn.pad_packed_sequence(wanted)[0]
