@@ -85,4 +85,6 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
     corrections.drop_snapshots(joint)
     corrections.save_what_is_compared(joint)
     corrections.widen_statistics(joint)
-    return min_cut_rematerialization_partition(joint, inputs, **options)
+    forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+    corrections.trace_replayed_draws(backward)
+    return forward, backward

@@ -1,10 +1,13 @@
 """Mends the ways in which AOTAutograd's graphs differ from eager PyTorch."""
 
 import collections
+from typing import Any
 
 import torch
+from torch._guards import detect_fake_mode
+from torch._prims.rng_prims import run_with_rng_state
 from torch._subclasses import FakeTensor
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils.checkpoint import CheckpointPolicy
@@ -124,6 +127,15 @@ def widen_statistics(joint: GraphModule) -> None:
         node.meta["val"] = tuple(results)
         for member in node.users:
             _retrace(member, results[member.args[1]])
+
+
+def trace_replayed_draws(backward: GraphModule) -> None:
+    """Checkpointing draws each seed again, in a node that does not say what it gives."""
+    for node in backward.graph.find_nodes(op="call_function", target=run_with_rng_state):
+        if node.args[1] is aten.randint.default and (mode := detect_fake_mode()) is not None:
+            args: Any = map_arg(node.args[2:], lambda size: size.meta["val"])
+            with mode:
+                node.meta["val"] = aten.randint.default(*args, **node.kwargs)
 
 
 def _retrace(node: Node, traced: torch.Tensor | None) -> None:

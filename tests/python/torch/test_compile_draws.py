@@ -60,6 +60,8 @@ def test_two_like_draws_differ_and_checkpointing_repeats_each():
     x = torch.ones(100, requires_grad=True)
     y = compiled(lambda x: checkpoint(noisy, x, use_reentrant=False))(x)
     assert y.abs().max() > 0 and torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+    in_aten = {row.operator for row in opsnn.report().rows if row.reason}
+    assert in_aten == {"run_and_save_rng_state", "run_with_rng_state"}
 
 
 def test_a_bad_probability_raises_as_in_eager():
