@@ -122,3 +122,15 @@ def test_a_part_of_a_clone_does_not_share_the_input():
     x = torch.ones(4)
     compiled(lambda x: x.clone().unsafe_split(2)[0])(x).zero_()
     assert x.all()
+
+
+def test_a_result_that_jumps_sees_its_16_bit_operand_rounded():
+    def function(x):
+        return (
+            *((x * 101).floor(), (x * 102).round(), (x * 103).frac(), (x * 104).long()),
+            *((x * 5e4).isinf(), (x * 6e4).isneginf(), (x * 4e4).nan_to_num()),
+            *((x * 2**-26).sign(), (x * 2**-27).logical_not(), 3 % (x * 5)),
+        )
+
+    x = torch.linspace(-3, 3, 500).half()
+    assert_close(compiled(function)(x), function(x), rtol=0, atol=0)

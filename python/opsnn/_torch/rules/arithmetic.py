@@ -7,6 +7,7 @@ import torch
 
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import rule
+from opsnn._torch.rules.jumps import settled
 from opsnn._torch.tensors import Tensor
 
 aten = torch.ops.aten
@@ -52,7 +53,7 @@ _over_any_axes(aten.all, "All")
 
 @rule(aten.sgn.default)
 def _sgn(g: Recorder, out: Tensor, x: Tensor) -> None:
-    g("Sign", x, out=out)
+    g("Sign", settled(g, x), out=out)
 
 
 @rule(aten.isnan.default)
@@ -63,6 +64,6 @@ def _isnan(g: Recorder, out: Tensor, x: Tensor) -> None:
 @rule(aten.isinf.default)
 def _isinf(g: Recorder, out: Tensor, x: Tensor) -> None:
     if x.dtype.is_floating_point:
-        g("EqScalar", g("Abs", x, out=g.like(x)), math.inf, out=out)
+        g("EqScalar", g("Abs", settled(g, x), out=g.like(x)), math.inf, out=out)
     else:
         g.fill(out, 0)

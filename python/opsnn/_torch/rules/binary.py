@@ -6,6 +6,7 @@ import torch
 
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import call_twin, refuse_wrapping, rule
+from opsnn._torch.rules.jumps import settled
 from opsnn._torch.tensors import Tensor
 
 aten = torch.ops.aten
@@ -20,13 +21,13 @@ def _as_tensor(g: Recorder, operand: Any, out: Tensor) -> Tensor:
 
 
 def _rounded(g: Recorder, operand: Any, common: torch.dtype) -> Any:
-    """ATen rounds both sides to their common dtype. A fused 16-bit value is not yet rounded."""
+    """ATen rounds both sides to their common dtype."""
     if not isinstance(operand, Tensor):
         refuse_wrapping(operand, common)
         return operand
-    is_fused = common.is_floating_point and common.itemsize == 2 and not operand.buffer.is_given
-    is_exact = operand.dtype == common and not is_fused
-    return operand if is_exact else g.copy(g.like(operand, common), operand)
+    return (
+        settled(g, operand) if operand.dtype == common else g.copy(g.like(operand, common), operand)
+    )
 
 
 def _with_numbers_too(

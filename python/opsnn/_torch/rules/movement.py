@@ -6,6 +6,7 @@ import torch
 
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import rule
+from opsnn._torch.rules.jumps import settled
 from opsnn._torch.sizes import Unsupported
 from opsnn._torch.tensors import Tensor
 
@@ -70,7 +71,7 @@ def _eye(g: Recorder, out: Tensor, *unused: Any) -> None:
 @rule(aten.clone.default, aten._to_copy.default, aten.lift_fresh_copy.default)
 @rule(torch.ops.prims.convert_element_type.default)
 def _clone(g: Recorder, out: Tensor, x: Tensor, *unused: Any) -> None:
-    g.copy(out, x)
+    g.copy(out, x if out.dtype.is_floating_point else settled(g, x))
 
 
 @rule(aten.copy.default, aten.copy_.default, aten.fill.Tensor)

@@ -7,6 +7,7 @@ import torch
 
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import call_twin, rule
+from opsnn._torch.rules.jumps import settled
 from opsnn._torch.tensors import Tensor
 
 aten = torch.ops.aten
@@ -15,7 +16,7 @@ aten = torch.ops.aten
 def _rounding(overload: Any, mode: int) -> None:
     @rule(overload)
     def lower(g: Recorder, out: list[Tensor], xs: list[Tensor]) -> None:
-        g("ForeachRoundOffNumberV2", xs, mode, out=out)
+        g("ForeachRoundOffNumberV2", [settled(g, x) for x in xs], mode, out=out)
 
 
 for _name, _mode in {"round": 1, "floor": 2, "ceil": 3, "trunc": 5, "frac": 7}.items():
@@ -26,7 +27,8 @@ for _name, _mode in {"round": 1, "floor": 2, "ceil": 3, "trunc": 5, "frac": 7}.i
 def _nan_to_num(g: Recorder, out: Tensor, x: Tensor, *given: float | None) -> None:
     largest = torch.finfo(x.dtype).max if x.dtype.is_floating_point else 0
     defaults = zip(given, (0.0, largest, -largest), strict=True)
-    g("ReplaceNonFinite", x, *(default if n is None else n for n, default in defaults), out=out)
+    numbers = (default if n is None else n for n, default in defaults)
+    g("ReplaceNonFinite", settled(g, x), *numbers, out=out)
 
 
 def _cut_for_integers(overload: Any) -> None:
