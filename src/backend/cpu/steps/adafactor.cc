@@ -45,13 +45,45 @@ struct Rates {
   double t, take, shrink, eps1, size;
 };
 
-// A weight of rank 0 or 1, which has a variance for each element.
-class VectorStep {
+// Where the variances of one matrix of a batch begin, in elements.
+int64_t OffsetOfMatrix(const TensorView& variances, int64_t matrix) {
+  const int last = variances.rank - 1;
+  if (variances.row_major) return matrix * variances.dims[last - 1] * variances.dims[last];
+  int64_t offset = 0;
+  for (int k = last - 2; k >= 0; matrix /= variances.dims[k--]) {
+    offset += matrix % variances.dims[k] * variances.strides[k];
+  }
+  return offset;
+}
+
+// A step that keeps an update for each element, until their norm is known.
+class StoringStep {
  public:
-  VectorStep(const TensorView& weight, Allotment& room)
+  StoringStep(const TensorView& weight, Allotment& room)
       : size_(SizeOf(MatrixPosition::LanesOf(weight))),
         updates_(room.Take(weight.size * size_)),
         parts_(room.Take<Squares>(MatrixPosition::TilesOf(weight))) {}
+
+ protected:
+  void Descend(const MatrixPosition& x, const Rates& rates, const Squares& sums) const {
+    const double rate = rates.OfUpdate(sums);
+    x.ForEachTile([&](int64_t first, int64_t count) {
+      StepTile tile;
+      x.loops.descend({x.weights.Load(first, count, tile), updates_ + first * size_, count},
+                      rates.shrink, rate);
+      x.weights.Store(first, count, tile);
+    });
+  }
+
+  int size_;
+  std::byte* updates_;
+  Squares* parts_;
+};
+
+// A weight of rank 0 or 1, which has a variance for each element.
+class VectorStep : public StoringStep {
+ public:
+  using StoringStep::StoringStep;
 
   void Run(const MatrixPosition& x, const Rates& rates) const {
     const Squares sums = x.SumOverTiles(parts_, [&](int64_t first, int64_t count) {
@@ -64,19 +96,91 @@ class VectorStep {
       x.state->Store(first, count, tiles[1]);
       return x.loops.squares({x.weights.Load(first, count, tiles[0]), updates, count});
     });
-    const double rate = rates.OfUpdate(sums);
-    x.ForEachTile([&](int64_t first, int64_t count) {
-      StepTile tile;
-      x.loops.descend({x.weights.Load(first, count, tile), updates_ + first * size_, count},
-                      rates.shrink, rate);
-      x.weights.Store(first, count, tile);
+    Descend(x, rates, sums);
+  }
+};
+
+// A batch of matrices whose rows are too short for vectors, as the filters of a convolution are.
+class FilterStep : public StoringStep {
+ public:
+  FilterStep(const TensorView& weight, Allotment& room)
+      : StoringStep(weight, room),
+        rows_(weight.dims[weight.rank - 2]),
+        columns_(weight.dims[weight.rank - 1]) {}
+
+  static bool Takes(const TensorView& weight) {
+    const int64_t rows = weight.dims[weight.rank - 2], columns = weight.dims[weight.rank - 1];
+    return columns <= kMostColumns && rows * columns <= StepTile::kElements;
+  }
+
+  void Run(const MatrixPosition& x, const Rates& rates) const {
+    const int64_t each = rows_ * columns_, least = CeilDiv(kLeastElementsPerThread, each);
+    x.crew.Share(x.view.size / each, least, [&](int /*part*/, int64_t begin, int64_t end) {
+      x.view.dtype == kFloat64 ? StoreUpdates<double>(x, rates, begin, end)
+                               : StoreUpdates<float>(x, rates, begin, end);
     });
+    const Squares sums = x.SumOverTiles(parts_, [&](int64_t first, int64_t count) {
+      StepTile tile;
+      return x.loops.squares({x.weights.Load(first, count, tile), updates_ + first * size_, count});
+    });
+    Descend(x, rates, sums);
   }
 
  private:
-  int size_;
-  std::byte* updates_;
-  Squares* parts_;
+  static constexpr int64_t kMostColumns = 16;
+
+  template <class T>
+  void StoreUpdates(const MatrixPosition& x, const Rates& rates, int64_t begin, int64_t end) const {
+    constexpr int64_t kSize = sizeof(T);
+    const int64_t rows = rows_, columns = columns_, each = rows * columns;
+    const double factor = x.factor, eps1 = rates.eps1, keep = 1 - rates.take;
+    const double take = rates.take * factor * factor, per_row = 1.0 / rows;
+    const double row_take = take / columns, column_take = take * per_row;
+    const TensorView& row_variances = rates.problem.row_variances[x.index];
+    const TensorView& column_variances = rates.problem.column_variances[x.index];
+    const int64_t row_step = row_variances.strides[x.view.rank - 2] * kSize;
+    const int64_t column_step = column_variances.strides[x.view.rank - 1] * kSize;
+    const auto blend = [keep](std::byte* element, double taken) {
+      const double variance = keep * LoadUnaligned<T>(element) + taken;
+      StoreUnaligned(element, static_cast<T>(variance));
+      return variance;
+    };
+
+    StepTile tile;
+    double of_rows[StepTile::kElements];
+    for (int64_t matrix = begin; matrix < end;) {
+      const int64_t count = std::min(StepTile::kElements / each, end - matrix);
+      const std::byte* gradients = x.gradients.Load(matrix * each, count * each, tile);
+      for (const int64_t last = matrix + count; matrix < last; ++matrix) {
+        const auto gradient = [&](int64_t i, int64_t j) -> double {
+          return LoadUnaligned<T>(gradients + (i * columns + j) * kSize);
+        };
+        std::byte* const r = row_variances.data() + OffsetOfMatrix(row_variances, matrix) * kSize;
+        std::byte* const c =
+            column_variances.data() + OffsetOfMatrix(column_variances, matrix) * kSize;
+        double total = 0;
+        for (int64_t i = 0; i < rows; ++i) {
+          double sum = 0;
+          for (int64_t j = 0; j < columns; ++j) sum += gradient(i, j) * gradient(i, j);
+          total += of_rows[i] = blend(r + i * row_step, row_take * sum);
+        }
+        const double mean = std::max(total * per_row, eps1);
+        for (int64_t j = 0; j < columns; ++j) {
+          double sum = 0;
+          for (int64_t i = 0; i < rows; ++i) sum += gradient(i, j) * gradient(i, j);
+          const double share = blend(c + j * column_step, column_take * sum) / mean;
+          for (int64_t i = 0; i < rows; ++i) {
+            const double root = std::max(std::sqrt(of_rows[i] * share), eps1);
+            StoreUnaligned(updates_ + (matrix * each + i * columns + j) * kSize,
+                           static_cast<T>(gradient(i, j) * factor / root));
+          }
+        }
+        gradients += each * kSize;
+      }
+    }
+  }
+
+  int64_t rows_, columns_;
 };
 
 // A batch of matrices. The inverse root of an element's variance is a product of one number for its
@@ -159,10 +263,7 @@ class FactoredStep {
   // Brings `sums` into one matrix's variances along `axis`, and replaces them with the new ones.
   void Blend(const TensorView& variances, int axis, int64_t matrix, double keep, double take,
              double* sums) const {
-    int64_t offset = 0;
-    for (int k = variances.rank - 3; k >= 0; matrix /= variances.dims[k--]) {
-      offset += matrix % variances.dims[k] * variances.strides[k];
-    }
+    const int64_t offset = OffsetOfMatrix(variances, matrix);
     for (int64_t i = 0; i < variances.dims[axis]; ++i) {
       std::byte* const element = ElementAt(variances, offset + i * variances.strides[axis]);
       sums[i] = keep * LoadElement(lanes_, element) + take * sums[i];
@@ -224,7 +325,8 @@ class AdafactorTask final : public MatrixStepTask {
  private:
   template <class Use>
   static void WithStep(const TensorView& weight, Allotment& room, const Use& use) {
-    IsFactored(weight) ? use(FactoredStep(weight, room)) : use(VectorStep(weight, room));
+    if (!IsFactored(weight)) return use(VectorStep(weight, room));
+    FilterStep::Takes(weight) ? use(FilterStep(weight, room)) : use(FactoredStep(weight, room));
   }
 
   double WorkOf(const TensorView& weight) const override { return 3.0 * weight.size; }
