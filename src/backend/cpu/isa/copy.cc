@@ -286,11 +286,16 @@ HWY_INLINE void ReverseAs(const std::byte* from, std::byte* to, int64_t count,
     for (int64_t k = 0; k < count; ++k) Store(Load<T>(from - k * kSize), to + k * kSize);
     return;
   }
-  for (int64_t next = 0; next < count; next += kLanes) {
-    const int64_t k = HWY_MIN(next, count - kLanes);
-    const auto lanes = Load<Vector<T, kWidest>>(from - (k + kLanes - 1) * kSize);
-    Store(__builtin_shufflevector(lanes, lanes, (kLanes - 1 - kLane)...), to + k * kSize);
+  const int64_t last = count - kLanes;
+  const std::byte* const lowest = from - (count - 1) * kSize;
+  // The source is read upward, which the processor foresees better.
+#pragma GCC unroll 4
+  for (int64_t k = 0; k < last; k += kLanes) {
+    const auto lanes = Load<Vector<T, kWidest>>(lowest + k * kSize);
+    Store(__builtin_shufflevector(lanes, lanes, (kLanes - 1 - kLane)...), to + (last - k) * kSize);
   }
+  const auto lanes = Load<Vector<T, kWidest>>(lowest + last * kSize);
+  Store(__builtin_shufflevector(lanes, lanes, (kLanes - 1 - kLane)...), to);
 }
 
 template <class T>

@@ -82,7 +82,8 @@ int64_t CountTrue(const std::byte* mask, int64_t count) {
   return total;
 }
 
-template <Merging kMerging, DType kDType>
+// With an Index, the terms are a bag's.
+template <Merging kMerging, DType kDType, class Index = void>
 struct RowMerger {
   using T = std::conditional_t<kDType == kFloat64, double, float>;
   using V = Vec<T>;
@@ -92,6 +93,24 @@ struct RowMerger {
                                  : kMerging == Merging::kProduct ? 1
                                  : kMerging == Merging::kLargest ? -__builtin_huge_valf()
                                                                  : __builtin_huge_valf();
+
+  static HWY_INLINE int64_t OffsetOf(const RowTerms& job, int64_t k) {
+    if constexpr (std::is_void_v<Index>) {
+      return job.terms[k].offset;
+    } else {
+      return At<Index>(job.indices, k) * job.pitch;
+    }
+  }
+
+  static HWY_INLINE T FactorOf(const RowTerms& job, int64_t k) {
+    if (std::is_void_v<Index>) return static_cast<T>(job.terms[k].factor);
+    if (job.factors == nullptr) return 1;
+    if constexpr (kIsNarrow) {
+      return __builtin_bit_cast(float, uint32_t{At<uint16_t>(job.factors, k)} << 16U);
+    } else {
+      return At<T>(job.factors, k);
+    }
+  }
 
   static HWY_INLINE V Load(const std::byte* from) {
     if constexpr (kIsNarrow) {
@@ -129,17 +148,17 @@ struct RowMerger {
 
   // Some vectors of the row stay in registers for all the terms.
   template <int kVectors>
-  static HWY_INLINE void MergeColumns(const RowTerms& job, const RowTerm* later, int64_t column,
+  static HWY_INLINE void MergeColumns(const RowTerms& job, int64_t ahead, int64_t column,
                                       V* so_far) {
     const std::byte* const dense = job.dense + column * kSize;
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) so_far[v] = Start(job, column + v * kLanes);
     for (int64_t k = 0; k < job.count; ++k) {
-      const std::byte* const ahead = dense + later[k].offset * kSize;
+      const std::byte* const later = dense + OffsetOf(job, k + ahead) * kSize;
 #pragma GCC unroll 8
-      for (int at = 0; at < kVectors * kLanes * kSize; at += 64) __builtin_prefetch(ahead + at);
-      const std::byte* const row = dense + job.terms[k].offset * kSize;
-      const V factor(static_cast<T>(job.terms[k].factor));
+      for (int at = 0; at < kVectors * kLanes * kSize; at += 64) __builtin_prefetch(later + at);
+      const std::byte* const row = dense + OffsetOf(job, k) * kSize;
+      const V factor(FactorOf(job, k));
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) {
         so_far[v] = Merge(so_far[v], Load(row + v * kLanes * kSize), factor);
@@ -148,10 +167,10 @@ struct RowMerger {
   }
 
   template <int kVectors>
-  static HWY_INLINE void MergeBlocks(const RowTerms& job, const RowTerm* later, int64_t& column) {
+  static HWY_INLINE void MergeBlocks(const RowTerms& job, int64_t ahead, int64_t& column) {
     for (; column + kVectors * kLanes <= job.width; column += kVectors * kLanes) {
       V results[kVectors];
-      MergeColumns<kVectors>(job, later, column, results);
+      MergeColumns<kVectors>(job, ahead, column, results);
 #pragma GCC unroll 8
       for (int v = 0; v < kVectors; ++v) Finish(job, results[v], column + v * kLanes);
     }
@@ -161,8 +180,8 @@ struct RowMerger {
     V so_far = Start(job, 0);
     std::byte padded[sizeof(V)] = {};
     for (int64_t k = 0; k < job.count; ++k) {
-      std::memcpy(padded, job.dense + job.terms[k].offset * kSize, job.width * kSize);
-      so_far = Merge(so_far, Load(padded), V(static_cast<T>(job.terms[k].factor)));
+      std::memcpy(padded, job.dense + OffsetOf(job, k) * kSize, job.width * kSize);
+      so_far = Merge(so_far, Load(padded), V(FactorOf(job, k)));
     }
     Finish(job, so_far, 0);
   }
@@ -174,25 +193,25 @@ struct RowMerger {
     // About 4 KB ahead, and past the terms of this row if they are gone through several times.
     const int64_t bytes = job.width * kSize, near = bytes <= 256 ? 16 : bytes <= 1024 ? 4 : 1;
     const int64_t distance = job.width > kMost * kLanes ? HWY_MAX(near, job.count) : near;
-    const RowTerm* const later = job.terms + HWY_MIN(distance, job.known - job.count);
+    const int64_t ahead = HWY_MIN(distance, job.known - job.count);
     // A last vector that overlaps the one before must read its start first.
     const bool has_tail = job.width % kLanes != 0;
     V tail(0);
-    if (has_tail) MergeColumns<1>(job, later, job.width - kLanes, &tail);
+    if (has_tail) MergeColumns<1>(job, ahead, job.width - kLanes, &tail);
     int64_t column = 0;
-    MergeBlocks<kMost>(job, later, column);
-    MergeBlocks<2>(job, later, column);
-    MergeBlocks<1>(job, later, column);
+    MergeBlocks<kMost>(job, ahead, column);
+    MergeBlocks<2>(job, ahead, column);
+    MergeBlocks<1>(job, ahead, column);
     if (has_tail) Finish(job, tail, job.width - kLanes);
   }
 };
 
-template <Merging kMerging>
+template <Merging kMerging, class Index = void>
 RowMerge RowMergeBy(DType dtype) {
-  if (dtype == kFloat32) return &RowMerger<kMerging, kFloat32>::Run;
-  if (dtype == kBfloat16) return &RowMerger<kMerging, kBfloat16>::Run;
-  return dtype == kFloat16 ? &RowMerger<kMerging, kFloat16>::Run
-                           : &RowMerger<kMerging, kFloat64>::Run;
+  if (dtype == kFloat32) return &RowMerger<kMerging, kFloat32, Index>::Run;
+  if (dtype == kBfloat16) return &RowMerger<kMerging, kBfloat16, Index>::Run;
+  return dtype == kFloat16 ? &RowMerger<kMerging, kFloat16, Index>::Run
+                           : &RowMerger<kMerging, kFloat64, Index>::Run;
 }
 
 RowMerge RowMergeFor(Merging merging, DType dtype) {
@@ -200,6 +219,11 @@ RowMerge RowMergeFor(Merging merging, DType dtype) {
   if (merging == Merging::kLargest) return RowMergeBy<Merging::kLargest>(dtype);
   return merging == Merging::kSmallest ? RowMergeBy<Merging::kSmallest>(dtype)
                                        : RowMergeBy<Merging::kSum>(dtype);
+}
+
+RowMerge BagSumFor(DType dtype, DType index_dtype) {
+  return index_dtype == kInt64 ? RowMergeBy<Merging::kSum, int64_t>(dtype)
+                               : RowMergeBy<Merging::kSum, int32_t>(dtype);
 }
 
 template <class T, class Turn>
@@ -220,8 +244,8 @@ void TakeLarger(DType dtype, const std::byte* values, int64_t count, uint32_t tu
 
 }  // namespace
 
-constinit const IndexLoops kIndexLoops = {&InRange, &AddPlaces, &CountTrue, &RowMergeFor,
-                                          &TakeLarger};
+constinit const IndexLoops kIndexLoops = {&InRange,     &AddPlaces, &CountTrue,
+                                          &RowMergeFor, &BagSumFor, &TakeLarger};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

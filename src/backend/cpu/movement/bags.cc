@@ -31,7 +31,14 @@ class Notes {
         step_(StepOf(vector, 0)),
         is_wide_(vector.dtype == kInt64) {}
 
+  void Put(int64_t k, int64_t value) const {
+    if (k >= size_) return;
+    is_wide_ ? StoreUnaligned(data_ + k * step_ * 8, value)
+             : StoreUnaligned(data_ + k * step_ * 4, static_cast<int32_t>(value));
+  }
+
   void Put(int64_t first, int64_t end, int64_t value) const {
+    if (first >= size_) return;
     is_wide_ ? PutAs(first, end, value) : PutAs(first, end, static_cast<int32_t>(value));
   }
 
@@ -52,16 +59,22 @@ class BagsTask : public IndexTask {
  protected:
   BagsTask(const Call& call, const Settings& settings) : IndexTask(call, settings) {}
 
-  void Check(const Bags& bags) const {
-    for (int64_t k = 0, least = 0; k < bags.offsets.size; ++k) {
-      const int64_t offset = OffsetOf(bags, k), most = k == 0 ? 0 : bags.indices.size;
-      if (offset < least || offset > most) {
-        Refuse("offsets: expected values that rise from 0 to at most ", bags.indices.size,
-               ", given ", offset, " at position [", k, "]");
+  // Returns the length of the longest bag, or of the indices after the last if that is more.
+  int64_t Check(const Bags& bags) const {
+    const int64_t count = bags.offsets.size, total = bags.indices.size;
+    int64_t last = 0, longest = 0;
+    WithIndices(IndicesAt(bags.offsets, 0, StepOf(bags.offsets, 0)), [&](const auto offsets) {
+      for (int64_t k = 0; k < count; ++k) {
+        const int64_t offset = offsets[k];
+        if (offset < last || offset > (k == 0 ? 0 : total)) {
+          Refuse("offsets: expected values that rise from 0 to at most ", total, ", given ",
+                 int64_t{offset}, " at position [", int64_t{k}, "]");
+        }
+        longest = std::max(longest, offset - std::exchange(last, offset));
       }
-      least = offset;
-    }
+    });
     CheckIndices("indices", bags.indices, bags.table.dims[0]);
+    return std::max(longest, total - last);
   }
 
   // Calls visit(index, factor) for the terms at some places among the indices.
@@ -118,10 +131,12 @@ class BagTask final : public BagsTask {
   void Compute(const Call& call, std::byte* scratch) override {
     const BagProblem problem = Lower<BagProblem>(call);
     const Bags& bags = problem.bags;
-    Check(bags);
+    const int64_t longest = Check(bags);
     const ScatterProblem rows = Between(bags.table, bags.merged, bags.merging);
+    const bool is_plain = longest <= kMostTermsAtOnce && NeedsNoList(bags, rows.at);
     InParallel(Split(bags), [&](int /*part*/, int64_t first, int64_t end) {
-      MergeBags(problem, rows, BagAt(bags, first), BagAt(bags, end), scratch);
+      is_plain ? SumBags(problem, BagAt(bags, first), BagAt(bags, end))
+               : MergeBags(problem, rows, BagAt(bags, first), BagAt(bags, end), scratch);
     });
     // What belongs to no bag.
     const int64_t count = CountOf(bags);
@@ -129,6 +144,46 @@ class BagTask final : public BagsTask {
         .Put(count > 0 ? OffsetOf(bags, count) : 0, INT64_MAX, std::max<int64_t>(count - 1, 0));
     Notes(problem.sizes).Put(count, INT64_MAX, 0);
     if (bags.merging != Merging::kLargest) Notes(problem.winners).Put(count, INT64_MAX, 0);
+  }
+
+  // Whether the loop over rows can read the indices and their weights as they are.
+  static bool NeedsNoList(const Bags& bags, const Indexing& rows) {
+    const TensorView* const weights = bags.weights;
+    return bags.merging != Merging::kLargest && bags.ignored_index < 0 && bags.indices.size > 0 &&
+           bags.indices.row_major && bags.merged.size > 0 && MergesInRegisters(rows) &&
+           (weights == nullptr || (weights->row_major && weights->dtype == bags.table.dtype &&
+                                   weights->dtype != kFloat16));
+  }
+
+  void SumBags(const BagProblem& problem, int64_t first, int64_t end) const {
+    const Bags& bags = problem.bags;
+    const RowMerge sum = loops_.bag_sum(bags.table.dtype, bags.indices.dtype);
+    const Notes bag_of_index(problem.bag_of_index), sizes(problem.sizes), winners(problem.winners);
+    const bool prefetches = settings_.enabled(Switch::kPrefetch);
+    const bool averages = bags.merging == Merging::kMean;
+    const int64_t size = SizeOf(bags.table.dtype), index_size = SizeOf(bags.indices.dtype);
+    const int64_t total = bags.indices.size, out_pitch = StepOf(bags.merged, 0) * size;
+    const int64_t given = bags.offsets.size;
+    const std::byte* const indices = bags.indices.data();
+    const std::byte* const factors = bags.weights != nullptr ? bags.weights->data() : nullptr;
+    std::byte* const out = bags.merged.data();
+    RowTerms job{
+        .dense = bags.table.data(), .width = bags.table.dims[1], .pitch = StepOf(bags.table, 0)};
+    WithIndices(IndicesAt(bags.offsets, 0, StepOf(bags.offsets, 0)), [&](const auto offsets) {
+      for (int64_t bag = first; bag < end; ++bag) {
+        const int64_t start = offsets[bag], stop = bag + 1 < given ? offsets[bag + 1] : total;
+        const int64_t count = job.count = stop - start;
+        job.known = prefetches ? total - start : count;
+        job.result = out + bag * out_pitch;
+        job.indices = indices + start * index_size;
+        if (factors != nullptr) job.factors = factors + start * size;
+        if (averages) job.divisor = static_cast<double>(std::max<int64_t>(count, 1));
+        sum(job);
+        sizes.Put(bag, count);
+        winners.Put(bag, count);
+        bag_of_index.Put(start, stop, bag);
+      }
+    });
   }
 
   void MergeBags(const BagProblem& problem, const ScatterProblem& rows, int64_t first, int64_t end,
@@ -146,8 +201,8 @@ class BagTask final : public BagsTask {
       ForEachTerm(bags, start, stop, [&](int64_t index, double factor) {
         *next++ = {bag, index * pitch, factor};
       });
-      sizes.Put(bag, bag + 1, next - own);
-      if (adds) winners.Put(bag, bag + 1, next - own);
+      sizes.Put(bag, next - own);
+      if (adds) winners.Put(bag, next - own);
       bag_of_index.Put(std::exchange(start, stop), stop, bag);
     }
     if (bags.merged.size == 0) return;

@@ -37,6 +37,12 @@ struct RowTerms {
   // The start and the result are of fp32 or float64, with room for a vector at least. If not, they
   // have the terms' dtype, and are at least 16 wide.
   bool is_unfinished = false;
+
+  // For a bag, in place of `terms`: contiguous numbers of rows that lie `pitch` elements apart, and
+  // null or their contiguous factors, of the rows' dtype, which is then not float16.
+  const std::byte* indices = nullptr;
+  int64_t pitch = 0;
+  const std::byte* factors = nullptr;
 };
 
 using RowMerge = void (*)(const RowTerms& terms);
@@ -52,6 +58,7 @@ struct IndexLoops {
   int64_t (*count_true)(const std::byte* mask, int64_t count);
   // What merges terms of a floating-point dtype, in order. A mean only adds them.
   RowMerge (*row_merge)(Merging merging, DType dtype);
+  RowMerge (*bag_sum)(DType dtype, DType index_dtype);
   // Where a value of fp32 or float64 is above the best so far, it replaces that and notes its turn
   // in an unsigned integer of its own size.
   void (*take_larger)(DType dtype, const std::byte* values, int64_t count, uint32_t turn,

@@ -10,18 +10,6 @@ size_t TermsBefore(SortedTerms terms, int64_t row) {
   return std::ranges::lower_bound(terms, row, {}, &RowTerm::row) - terms.begin();
 }
 
-// A frequent token's row would lose its later terms to a total that has grown large.
-constexpr int64_t kMostAtOnce = 64;
-
-// Whether a row can go from its start to the table through registers alone.
-bool IsDirect(const Indexing& at) {
-  const Offsets& across = at.lanes[0].strides;
-  const DType dtype = at.dense.dtype;
-  return IsFloat(dtype) && at.lanes.rank() == 1 && at.lanes.size() >= 16 && across[kDense] == 1 &&
-         at.table.dtype == dtype && across[kTable] == 1 &&
-         (!at.start || (at.start->dtype == dtype && across[kStart] == 1));
-}
-
 class RowWriter {
  public:
   RowWriter(const Settings& settings, const ScatterProblem& problem)
@@ -32,7 +20,7 @@ class RowWriter {
         writes_every_row_(WritesEveryRow(at_)),
         with_start_(at_.start && rule_.with_start),
         prefetches_(settings.enabled(Switch::kPrefetch)),
-        is_direct_(IsDirect(at_)),
+        is_direct_(MergesInRegisters(at_)),
         stager_(settings, problem,
                 writes_every_row_ ? at_.table.size * SizeOf(at_.table.dtype) : 0) {}
 
@@ -52,7 +40,7 @@ class RowWriter {
   // Of the first `count` terms. The others are only fetched ahead.
   void MergeRow(SortedTerms terms, int64_t count) {
     const int64_t lanes = at_.lanes.size(), row = terms[0].row;
-    if (is_direct_ && count <= kMostAtOnce) {
+    if (is_direct_ && count <= kMostTermsAtOnce) {
       const int64_t merged = rule_.merging == Merging::kMean ? count + (with_start_ ? 1 : 0) : 1;
       return merge_({at_.dense.data(), lanes, terms.data(), count, Known(terms, count),
                      with_start_ ? StartAt({}, row).data : nullptr, TableAt({}, row).data,
@@ -91,11 +79,11 @@ class RowWriter {
       FillWithIdentity(rule_.merging, type, results_, lanes);
     }
     const bool adds = rule_.merging == Merging::kSum || rule_.merging == Merging::kMean;
-    const bool has_totals = adds && type == kFloat32 && count > kMostAtOnce;
+    const bool has_totals = adds && type == kFloat32 && count > kMostTermsAtOnce;
     double totals[kTermStretch];
     if (has_totals) std::fill_n(totals, lanes, 0.0);
-    for (int64_t first = 0; first < count; first += kMostAtOnce) {
-      MergeTerms(offsets, lanes, terms.subspan(first), std::min(kMostAtOnce, count - first));
+    for (int64_t first = 0; first < count; first += kMostTermsAtOnce) {
+      MergeTerms(offsets, lanes, terms.subspan(first), std::min(kMostTermsAtOnce, count - first));
       if (!has_totals) continue;
       for (int64_t i = 0; i < lanes; ++i) totals[i] += LoadUnaligned<float>(results_ + 4 * i);
       FillWithIdentity(rule_.merging, type, results_, lanes);
@@ -157,6 +145,14 @@ SortedTerms SortByRow(RowTerm* terms, int64_t count, int64_t rows) {
     std::swap(terms, spare);
   }
   return {terms, size};
+}
+
+bool MergesInRegisters(const Indexing& at) {
+  const Offsets& across = at.lanes[0].strides;
+  const DType dtype = at.dense.dtype;
+  return IsFloat(dtype) && at.lanes.rank() == 1 && at.lanes.size() >= 16 && across[kDense] == 1 &&
+         at.table.dtype == dtype && across[kTable] == 1 &&
+         (!at.start || (at.start->dtype == dtype && across[kStart] == 1));
 }
 
 bool WritesEveryRow(const Indexing& at) {

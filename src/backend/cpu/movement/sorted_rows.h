@@ -8,6 +8,12 @@ namespace opsnn::cpu {
 
 using SortedTerms = std::span<const RowTerm>;
 
+// A frequent token's row would lose its later terms to a total that has grown large.
+inline constexpr int64_t kMostTermsAtOnce = 64;
+
+// Whether a row with no more terms than that can go from its start to the table without a stop.
+bool MergesInRegisters(const Indexing& at);
+
 // By row, keeping the order within each. `terms` has room for twice their number.
 SortedTerms SortByRow(RowTerm* terms, int64_t count, int64_t rows);
 
