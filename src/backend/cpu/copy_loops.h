@@ -29,7 +29,7 @@ struct CopyLoops {
   void (*gather)(const ByteRows& rows, const int64_t* offsets);
   // Each row repeats the element of `size` bytes that starts its source row.
   void (*fill)(const ByteRows& rows, int size);
-  // to[k] = from[k * half_steps / 2], for elements of 2 or 4 bytes and 1, 4, 6 or 8 half steps.
+  // to[k] = from[k * half_steps / 2], for elements of 2 or 4 bytes and -2, 1, 4, 6 or 8 halves.
   void (*resample)(const std::byte* from, std::byte* to, int64_t count, int size, int half_steps);
   // to[2 k] = even[k] and to[2 k + 1] = odd[k], for elements of 4 bytes.
   void (*interleave)(const std::byte* even, const std::byte* odd, std::byte* to, int64_t count);

@@ -20,7 +20,10 @@ def _label(shape: Any) -> str:
 
 def _pad_gradient(name: str, case: Any, dtype: torch.dtype) -> Race:
     x, pad = randn(case[0], dtype), case[1]
-    return race(name, getattr(ops, name.removesuffix("Backward"))(x, pad), x, pad, reads=[])
+    dy = randn(getattr(ops, name.removesuffix("Backward"))(x, pad).shape, dtype)
+    if dtype.itemsize == 2:  # Torch rounds after each term, which small whole numbers survive.
+        dy = dy.round()
+    return race(name, dy, x, pad, reads=[])
 
 
 for _axes, _case in _IMAGES.items():
