@@ -108,6 +108,25 @@ void FindPlaces(IndexRun<I> indices, int64_t first, int64_t count, const TablePa
   }
 }
 
+// A window's rows lie far apart in the table, and a conversion does not fetch them ahead by itself.
+void CopyRows(const Mover& mover, const Source& from, const Target& to, int64_t rows,
+              int64_t columns) {
+  constexpr int64_t kAhead = 8, kLeastColumns = 16, kMostColumns = 256;
+  if (columns == 1)
+    return mover.Copy({from.data, from.dtype, from.pitch}, {to.data, to.dtype, to.pitch}, 1, rows);
+  if (from.dtype == to.dtype || from.stride != 1 || to.stride != 1 || columns < kLeastColumns ||
+      columns > kMostColumns) {
+    return mover.Copy(from, to, rows, columns);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    if (row + kAhead < rows) {
+      mover.Prefetch(from.At(row + kAhead, 0).data, columns * SizeOf(from.dtype));
+      mover.Prefetch(to.At(row + kAhead, 0).data, columns * SizeOf(to.dtype));
+    }
+    mover.Copy(from.At(row, 0), to.At(row, 0), 1, columns);
+  }
+}
+
 }  // namespace
 
 DType WorkingType(const ScatterProblem& problem) {
@@ -201,12 +220,15 @@ void Stager::Average(std::byte* sums, int64_t count, const double* terms, bool i
   });
 }
 
+void Stager::Load(const Source& from, const Target& results, int64_t rows, int64_t columns) const {
+  CopyRows(cached, from, results, rows, columns);
+}
+
 void Stager::Store(std::byte* results, const Target& to, int64_t rows, int64_t columns) {
   if (problem_.rule.merging != Merging::kLast && problem_.at.dense.dtype != to.dtype) {
     Wrap(results, rows * columns);
   }
-  if (columns == 1) return out.Copy({results, type}, {to.data, to.dtype, to.pitch}, 1, rows);
-  out.Copy({results, type, 1, columns}, to, rows, columns);
+  CopyRows(out, {results, type, 1, columns}, to, rows, columns);
 }
 
 }  // namespace opsnn::cpu

@@ -50,6 +50,7 @@ class Stager {
   // number of its own, or all share the first. Integers round down.
   void Average(std::byte* sums, int64_t count, const double* terms, bool is_shared, double extra);
 
+  void Load(const Source& from, const Target& results, int64_t rows, int64_t columns) const;
   // From packed results, which it may change.
   void Store(std::byte* results, const Target& to, int64_t rows, int64_t columns);
 

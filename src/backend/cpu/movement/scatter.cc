@@ -280,12 +280,7 @@ class LaneTask final : public ScatterTask {
         ElementAt(whole_start, patch.offsets[kStart] + patch.first_row * at.start_step),
         whole_start.dtype, across[kStart], at.start_step};
     const Target results = in_table_ ? table : Target{window, stager.type, 1, patch.lanes};
-    if (!in_table_ || WritesEveryRow(at)) {
-      patch.lanes == 1
-          ? stager.cached.Copy({start.data, start.dtype, start.pitch},
-                               {results.data, results.dtype, results.pitch}, 1, patch.rows)
-          : stager.cached.Copy(start, results, patch.rows, patch.lanes);
-    }
+    if (!in_table_ || WritesEveryRow(at)) stager.Load(start, results, patch.rows, patch.lanes);
 
     alignas(kCacheLine) std::byte constants[kTermStretchBytes];
     const int64_t longest = std::min(std::max(at.picks.size(), patch.lanes), kTermStretch);
