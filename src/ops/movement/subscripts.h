@@ -88,10 +88,10 @@ struct IndexPutImpl {
       .summary = "x[indices] = values. With accumulate and an x of zeros, the gradient of Index.",
       .formula = "x'[indices] = values, or x'[indices] += values",
       .notes =
-          "The indices are as for Index, and masks are counted in phase 2. The last of equal "
-          "indices "
-          "wins, or their terms are added in row-major order. 16-bit sums are kept in fp32 and "
-          "rounded once.",
+          "The indices are as for Index, and masks are counted in phase 2. With no output to go "
+          "by, integers of shape [0] beside an index of another shape stand for a whole axis, "
+          "where PyTorch would write nothing. The last of equal indices wins, or their terms are "
+          "added in row-major order. 16-bit sums are kept in fp32 and rounded once.",
       .dtypes = kNumbersAndBool};
 
   static void Infer(auto& a) {

@@ -1,5 +1,6 @@
 """Indexing that tracing spells in its own way, and that the sweep over single calls so misses."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from compiling import compiled, fallen_back
@@ -19,4 +20,23 @@ def test_masked_writes_diagonals_and_bags_stay_native():
     results = [each(*inputs) for each in (compiled(function), function)]
     ours, eager = ((y, *torch.autograd.grad(y.square().sum(), inputs)) for y in results)
     torch.testing.assert_close(ours, eager)
+    assert not fallen_back()
+
+
+def test_a_mask_that_only_broadcasts_is_an_error():
+    def write(x, mask):
+        return x.index_put((mask,), torch.tensor(2.0))
+
+    with pytest.raises(IndexError, match="shape of the mask"):
+        compiled(write)(torch.ones(3), torch.tensor([True]))
+
+
+def test_an_integer_range_with_a_fraction_follows_its_sizes():
+    def count(x):
+        spans = (len(x), 12.5, 1), (0.5, 40, len(x))
+        return [torch.arange(*span, dtype=torch.int64) for span in spans]
+
+    traced = compiled(count, dynamic=True)
+    for x in torch.ones(3), torch.ones(5):
+        torch.testing.assert_close(traced(x), count(x))
     assert not fallen_back()

@@ -32,7 +32,9 @@ def _index_put(
 ) -> None:
     accumulate = flags[0]
     (axis, first), *others = ((k, each) for k, each in enumerate(indices) if each is not None)
-    if first.dtype in _MASKS and not others and not accumulate and values.size == 1:
+    # Tracing does not check a mask's shape, and SWhere would broadcast a wrong one.
+    is_mask = first.dtype in _MASKS and first.shape == x.shape[axis : axis + first.rank]
+    if is_mask and not others and not accumulate and values.size == 1:
         for _ in range(x.rank - axis - first.rank):
             first = first.unsqueeze(first.rank)
         g("SWhere", first, values.view((), ()), x, out=out)

@@ -7,7 +7,7 @@ import torch
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import rule
 from opsnn._torch.rules.jumps import settled
-from opsnn._torch.sizes import Unsupported
+from opsnn._torch.sizes import Size, Unsupported
 from opsnn._torch.tensors import Tensor
 
 aten = torch.ops.aten
@@ -41,11 +41,17 @@ def _scalar_tensor(g: Recorder, out: Tensor, value: Any, *unused: Any) -> None:
     g.fill(out, value)
 
 
+def _cut(number: Any) -> Any:
+    if isinstance(number, Size) and isinstance(number.number, float):
+        raise Unsupported("ATen cuts the fraction off a number that changes between calls")
+    return int(number) if isinstance(number, float) else number
+
+
 @rule(aten.arange.start_step)
 def _arange(g: Recorder, out: Tensor, start: Any, end: Any, step: Any, *unused: Any) -> None:
     numbers = g.sizes.resolve([start, end, step])
     if not out.dtype.is_floating_point and any(isinstance(each, float) for each in numbers):
-        start, step = int(numbers[0]), int(numbers[2])  # As ATen does, whatever the length.
+        start, step = _cut(start), _cut(step)  # As ATen does, whatever the length.
         if step == 0:
             g.fill(out, start)
             return
