@@ -79,23 +79,27 @@ def keep_whole(graph: Graph) -> bool:
     for node in graph.nodes:
         if (function := _stand_in(node)) is not None:
             node.target, changed = function, True
+            if not node.args:
+                others = dict(node.kwargs)
+                node.args, node.kwargs = (others.pop("input"),), others
     return changed
 
 
 def _stand_in(node: Node) -> Callable[..., Any] | None:
-    if node.op != "call_function" or "out" in node.kwargs or not node.args:
+    if node.op != "call_function" or "out" in node.kwargs:
         return None
     name = getattr(node.target, "__name__", "").partition(".")[0]
     is_torchs = isinstance(node.target, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
     is_torchs = is_torchs or node.target is getattr(torch._C._nn, name, None)
-    if node.target is not F.interpolate and not (is_torchs and name in _NAMES.values()):
+    if node.target not in _FUNCTIONS and not (is_torchs and name in _NAMES.values()):
         return None
-    x, out = (getattr(each, "meta", {}).get("example_value") for each in (node.args[0], node))
+    source = node.args[0] if node.args else node.kwargs.get("input")
+    x, out = (getattr(each, "meta", {}).get("example_value") for each in (source, node))
     if not isinstance(x, FakeTensor) or not isinstance(out, FakeTensor):
         return None
     if not x.is_cpu or out.dtype != x.dtype:  # Autocast may change the dtype.
         return None
-    return _interpolate if node.target is F.interpolate else _overloads_of(name)
+    return _FUNCTIONS.get(node.target) or _overloads_of(name)
 
 
 def _per_axis(value: Any, x: Tensor) -> list[Any]:
@@ -128,6 +132,16 @@ def _interpolate(
         options = mode, align_corners, recompute_scale_factor, antialias
         return F.interpolate(x, size, scale_factor, *options)
     return _resized(x, name, align_corners, scale_factor, size, not recompute_scale_factor)
+
+
+def _bilinear(x: Tensor, size: Any = None, scale_factor: Any = None) -> Any:
+    return _interpolate(x, size, scale_factor, "bilinear", True)
+
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys((F.interpolate, F.upsample, F.upsample_nearest), _interpolate),
+    F.upsample_bilinear: _bilinear,
+}
 
 
 @functools.cache

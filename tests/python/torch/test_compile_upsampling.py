@@ -1,5 +1,6 @@
 """Upsampling reaches the back end whole, however it is spelt, though torch would split it."""
 
+import pytest
 import torch
 import torch.nn.functional as F
 from compiling import compiled, fallen_back
@@ -21,6 +22,7 @@ def assert_whole_and_as_eager(function, samples, **options):
     assert any("upsample_backward" in row.operator for row in rows)
 
 
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
 def test_every_spelling():
     layer = torch.nn.Upsample(scale_factor=1.7, mode="bicubic")
 
@@ -28,9 +30,12 @@ def test_every_spelling():
         return [
             layer(x),
             F.interpolate(x, scale_factor=(0.6, 1.7), recompute_scale_factor=True),
-            F.interpolate(x, 3, mode="bilinear", antialias=True),
+            F.interpolate(input=x, size=3, mode="bilinear", antialias=True),
             F.interpolate(x[0], scale_factor=2.1, mode="linear", align_corners=True),
             F.interpolate(x[None], (3, 2, 9), mode="nearest-exact"),
+            F.upsample(x, (4, 9), mode="bicubic", align_corners=True),
+            F.upsample_nearest(x, scale_factor=1.7),
+            F.upsample_bilinear(x, 8),
             aten.upsample_nearest2d.vec(x, None, [1.7, 2.0]),
             aten.upsample_bilinear2d.vec(x, [4, 9], True, None),
             aten.upsample_trilinear3d(x[None], [2, 8, 4], False, 1.2, scales_h=1.7),
@@ -47,6 +52,14 @@ def test_sizes_stay_symbolic():
     with torch._dynamo.config.patch(error_on_recompile=True):
         samples = [torch.randn(2, 3, 5, 6), torch.randn(4, 3, 9, 7)]
         assert_whole_and_as_eager(resize, samples, dynamic=True)
+
+
+def test_it_stays_native_where_torch_splits_it(monkeypatch):
+    monkeypatch.setattr("opsnn._torch.upsampling.keep_whole", lambda graph: False)
+    resize = torch.nn.UpsamplingBilinear2d(scale_factor=2)
+    x = torch.randn(3, 4, 5, 6)
+    torch.testing.assert_close(compiled(resize, dynamic=True)(x), resize(x))
+    assert not fallen_back()
 
 
 def test_the_gradient_of_a_grid_is_given_though_the_mask_leaves_it_out():

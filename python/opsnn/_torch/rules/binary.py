@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from opsnn._torch import lowering
 from opsnn._torch.calls import Recorder
 from opsnn._torch.lowering import call_twin, refuse_wrapping, rule
 from opsnn._torch.rules.jumps import settled
@@ -55,6 +56,12 @@ for _packet in (aten.fmod, aten.remainder):
     _with_numbers_too(_packet.Tensor, _packet.Scalar, jumps=True)
 _with_numbers_too(aten.div.Tensor_mode, aten.div.Scalar_mode, jumps=True, divides=True)
 _with_numbers_too(aten.floor_divide.default, aten.floor_divide.Scalar, jumps=True, divides=True)
+
+
+@rule(aten.true_divide.Tensor)
+def _true_divide(g: Recorder, out: Tensor, *operands: Any) -> None:
+    """Torch spells a quotient of symbolic sizes so, after its decompositions have run."""
+    lowering.lower(g, aten.div.Tensor, out, operands, {})
 
 
 def _through_tensors(of_tensors: Any, *overloads: Any) -> None:
