@@ -35,6 +35,21 @@ def test_views_of_another_dtype_see_the_right_elements():
     assert not fallen_back()
 
 
+def test_a_gradient_may_arrive_as_a_lazy_conjugate():
+    z, gradient = torch.randn(2, 3, dtype=torch.complex64)
+    found = [
+        torch.autograd.grad(each(z.requires_grad_()), z, gradient.conj())
+        for each in (compiled(lambda x: x * x), lambda x: x * x)
+    ]
+    torch.testing.assert_close(*found)
+
+
+def test_either_part_may_be_infinite():
+    z = torch.complex(torch.tensor([3e38, torch.inf, 0]), torch.tensor([3e38, 0, -torch.inf]))
+    assert compiled(lambda x: x.isinf())(z).tolist() == [False, True, True]
+    assert not fallen_back()
+
+
 def test_decompositions_run_whole():
     def function(a):
         factor = torch.linalg.cholesky(a @ a.mT)

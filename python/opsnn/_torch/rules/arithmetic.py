@@ -63,7 +63,11 @@ def _isnan(g: Recorder, out: Tensor, x: Tensor) -> None:
 
 @rule(aten.isinf.default)
 def _isinf(g: Recorder, out: Tensor, x: Tensor) -> None:
-    if x.dtype.is_floating_point:
+    if x.dtype.is_complex:
+        for part, flags in enumerate(found := [g.like(out), g.like(out)]):
+            _isinf(g, flags, x.component(part))
+        g("LogicalOr", *found, out=out)
+    elif x.dtype.is_floating_point:
         g("EqScalar", g("Abs", settled(g, x), out=g.like(x)), math.inf, out=out)
     else:
         g.fill(out, 0)

@@ -152,7 +152,7 @@ def _compare(who: str, ours: list[Any], theirs: list[Any], tolerance: float) -> 
         if a.numel() != b.numel():
             raise CommandError(f"{who} differ in the size of result {position}")
         a, b = (x if x.is_complex() else x.float() for x in (a, b.reshape(a.shape)))
-        error, largest = float((a - b).abs_().max()), float(b.abs().max())
+        error, largest = float((a - b).abs().max()), float(b.abs().max())
         if not error <= tolerance * largest:
             raise CommandError(
                 f"{who} differ by {error:.3g} in result {position}, which reaches {largest:.3g}"
