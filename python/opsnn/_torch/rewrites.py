@@ -30,8 +30,10 @@ def resolve_conjugates(graph: Graph) -> None:
 def join_error_checks(graph: Graph) -> None:
     """torch.linalg.inv is inv_ex and then a check of its `info`, which inv_ex can make itself."""
     for check in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
-        token, function, info, *_ = *check.args, None
-        if function is not aten._linalg_check_errors.default or info.target is not operator.getitem:
+        if check.args[1] is not aten._linalg_check_errors.default:
+            continue
+        token, _, info = check.args[:3]
+        if info.target is not operator.getitem:
             continue
         source = info.args[0]
         if source.target in _REPORTING and all(user.args[1] == 0 for user in check.users):

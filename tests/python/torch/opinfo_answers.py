@@ -82,6 +82,15 @@ def _but_at_nan(x_at):
     return lambda arguments, results: [results[0].masked_fill(arguments[x_at].isnan(), 0)]
 
 
+def _cast(arguments, results):
+    """C++ leaves open what becomes of a float that no integer can hold, and ATen follows it."""
+    x, (result,) = arguments[0], results
+    if not x.is_floating_point() or result.is_floating_point() or result.dtype == torch.bool:
+        return results
+    limit = 2.0**63 if result.dtype == torch.int64 else 2.0**31
+    return [result.where(x.double().abs() < limit, 0)]
+
+
 def _singular(arguments, results):
     """The vectors' signs are open, so they count by their products."""
     u, s, vh = results
@@ -96,6 +105,7 @@ COMPARED = {
     aten._ctc_loss: lambda arguments, results: results[:1],  # The rest is partly never written.
     aten.elu_backward: _but_at_nan(5),
     aten.hardtanh_backward: _but_at_nan(1),
+    aten._to_copy: _cast,
     aten._linalg_svd: _singular,
     aten.topk: _top,
     aten._embedding_bag: _bagged,

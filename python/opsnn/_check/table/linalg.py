@@ -28,7 +28,8 @@ def _well_conditioned(d: Draw, batch: list[int], rows: int, columns: int) -> Ten
     side = min(rows, columns)
     a = d.tensor([*batch, rows, columns], -1, 1, torch.float64) / max(rows, columns, 1) ** 0.8
     a.diagonal(0, -2, -1).add_(torch.tensor([d.choice(-4.0, 3.0) for _ in range(side)]))
-    return a[..., d.rng.sample(range(rows), rows), :].to(d.dtype)
+    shuffled: Tensor = a[..., d.rng.sample(range(rows), rows), :]
+    return shuffled.to(d.dtype)
 
 
 def _square(d: Draw) -> Sample:
@@ -56,9 +57,9 @@ def _definite(d: Draw) -> Sample:
 row("LinalgQr", sample=lambda d: (_any_matrices(d), d.integer(0, 2)), **_DECOMPOSED)
 
 
-def _is_an_svd(s: Tensor, u: Tensor | None = None, *rest: Any) -> None:
+def _is_an_svd(s: Tensor, *rest: Any) -> None:
     """Vectors are known only up to their signs, so they are held to what defines them."""
-    *v, a, full, _ = u, *rest
+    *v, a, full, _ = rest
     if len(v) < 2 or not a.numel():
         return
     slack = 64 * max(torch.finfo(each.dtype).eps for each in (s, *v, a))
@@ -172,7 +173,8 @@ def _cdist_backward(d: Draw) -> Sample:
 
 
 def _pdist_gradient(a: Arguments) -> Scaled:
-    return _gradient(a.x, a.x, *(_square_form(each, len(a.x)) for each in (a.grad, a.pdist)), a.p)
+    grad, distances = (_square_form(each, len(a.x)) for each in (a.grad, a.pdist))
+    return _gradient(a.x, a.x, grad, distances, a.p)
 
 
 @row("PdistBackward", oracle=_pdist_gradient, ulps=16)
@@ -208,7 +210,7 @@ def _addr(d: Draw) -> Sample:
     return c, _operand(d, shape[:1]), _operand(d, shape[1:]), beta, alpha
 
 
-def _cross_terms(a: Arguments) -> Tensor:
+def _cross_terms(a: Arguments) -> Any:
     x, y = a.a.double().abs(), a.b.double().abs()
     return x.roll(1, a.dim) * y.roll(2, a.dim) + x.roll(2, a.dim) * y.roll(1, a.dim)
 
