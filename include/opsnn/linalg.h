@@ -109,13 +109,6 @@ aclnnStatus aclnnSvdGetWorkspaceSize(
 aclnnStatus aclnnSvd(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
-/* Header: aclnn_triangular_solve.h */
-aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
-    const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,
-    const aclTensor* x, const aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor);
-aclnnStatus aclnnTriangularSolve(
-    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
-
 /* Header: aclnn_cdist.h */
 aclnnStatus aclnnCdistGetWorkspaceSize(
     const aclTensor* x1, const aclTensor* x2, float p, int64_t mode, const aclTensor* out,

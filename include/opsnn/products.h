@@ -152,6 +152,13 @@ aclnnStatus aclnnWeightQuantBatchMatmulV2GetWorkspaceSize(
 aclnnStatus aclnnWeightQuantBatchMatmulV2(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_triangular_solve.h */
+aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
+    const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,
+    const aclTensor* x, const aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnTriangularSolve(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_fused_infer_attention_score_v2.h */
 aclnnStatus aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
     const aclTensor* q, const aclTensorList* k, const aclTensorList* v, const aclTensor* bias,

@@ -14,8 +14,8 @@ using namespace ops::linalg;
 constexpr auto kOperators =
     RecordsOf(OperatorList<Dot, Addr, Inplace<Addr>, LinalgCross, linalg::Trace, Inverse,
                            LinalgInvEx, Slogdet, LinalgCholesky, LinalgCholeskyEx, LinalgLuFactorEx,
-                           LinalgQr, Svd, TriangularSolve, LinalgSolveTriangular, LinalgLuSolve,
-                           Cdist, CdistBackward, Pdist, PdistBackward>());
+                           LinalgQr, Svd, LinalgSolveTriangular, LinalgLuSolve, Cdist,
+                           CdistBackward, Pdist, PdistBackward>());
 
 using enum DeviceKind;
 

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/products/attention_kernels.h"
 #include "ops/catalog.h"
+#include "ops/linalg/solvers.h"
 #include "ops/products/attention.h"
 #include "ops/products/batch_sum.h"
 #include "ops/products/flash_attention.h"
@@ -21,9 +22,10 @@ constexpr auto kOperators = ops::RecordsOf(
                  ops::Baddbmm, ops::InplaceBaddbmm, ops::Addbmm, ops::Addmv, ops::Gemm,
                  ops::MatmulWeightNz, ops::BatchMatMulWeightNz, ops::AddmmWeightNz,
                  ops::TransMatmulWeight, ops::WeightQuantBatchMatmulV2, ops::QuantizedLinear,
-                 ops::QuantizedEmbedding, ops::FusedInferAttentionScoreV2, ops::Attention,
-                 ops::AttentionBackward, ops::FlashAttentionScore, ops::FlashAttentionScoreGrad,
-                 ops::FlashAttentionScoreV4, ops::FlashAttentionScoreGradV4>());
+                 ops::QuantizedEmbedding, ops::linalg::TriangularSolve,
+                 ops::FusedInferAttentionScoreV2, ops::Attention, ops::AttentionBackward,
+                 ops::FlashAttentionScore, ops::FlashAttentionScoreGrad, ops::FlashAttentionScoreV4,
+                 ops::FlashAttentionScoreGradV4>());
 
 constexpr std::string_view kProduct = ProductProblem::kEngine;
 constexpr std::string_view kQuantized = QuantizedProductProblem::kEngine;

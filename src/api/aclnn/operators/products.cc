@@ -232,6 +232,18 @@ aclnnStatus opsnnQuantizedEmbedding(
   return opsnnQuantizedEmbedding_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnTriangularSolve_entry("TriangularSolve");
+aclnnStatus aclnnTriangularSolveGetWorkspaceSize(
+    const aclTensor* b, const aclTensor* a, bool upper, bool transpose, bool unitDiagonal,
+    const aclTensor* x, const aclTensor* aCopy, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnTriangularSolve_entry.Plan(
+      workspaceSize, executor, b, a, upper, transpose, unitDiagonal, x, aCopy);
+}
+aclnnStatus aclnnTriangularSolve(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnTriangularSolve_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnFusedInferAttentionScoreV2_entry("FusedInferAttentionScoreV2");
 aclnnStatus aclnnFusedInferAttentionScoreV2GetWorkspaceSize(
     const aclTensor* q, const aclTensorList* k, const aclTensorList* v, const aclTensor* bias,
