@@ -110,7 +110,9 @@ def example(op: Operator) -> str:
     for arguments in candidates(op):
         line = f"{results} = " * bool(results) + f"ops.{op.name}({', '.join(arguments)})"
         try:
-            exec(line, {"ops": ops, "torch": torch, "rand": torch.rand, "zeros": torch.zeros})
+            for seed in range(8):  # Whether a random matrix is definite, say, is a matter of luck.
+                torch.default_generator.manual_seed(seed)
+                exec(line, {"ops": ops, "torch": torch, "rand": torch.rand, "zeros": torch.zeros})
         except ValueError:
             continue
         return line

@@ -69,20 +69,6 @@ template <class V>
   return ExpOfBounded(kHasFloatLanes<V> ? AtMost(x, V(89)) : x);
 }
 
-template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Expm1(V x) {
-  if constexpr (kHasFloatLanes<V>) {
-    return Select(Abs(x) < V(0.347F), MulAdd(ExpRemainder(x) * x, x, x), Exp(x) - V(1));
-  } else {
-    return MapLanes(
-        [](auto lane) {
-          using std::expm1;
-          return expm1(lane);
-        },
-        x);
-  }
-}
-
 // addend + factor * e^x. Where x is tiny and the other two cancel, it keeps the digits of e^x - 1.
 template <class V>
 [[gnu::always_inline]] OPSNN_HOST_DEVICE inline V AddScaledExp(V addend, V factor, V x) {

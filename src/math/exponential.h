@@ -58,7 +58,7 @@ template <class V>
 }
 
 template <class V>
-[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V ExpMinusOne(V x) {
+[[gnu::always_inline]] OPSNN_HOST_DEVICE inline V Expm1(V x) {
   if constexpr (kIsFitted<V>) {
     const auto [n, fraction] = BinadeOfExp(AtMost(AtLeast(x, V(-40)), ByPrecision<V>(89, 710)));
     const V half = PowerOfTwo<1>(n);  // The whole may overflow where the result does not.

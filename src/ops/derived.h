@@ -75,23 +75,6 @@ struct ScalarForm : Form<Op> {
   }
 };
 
-// In place of a twin, for a formula that is not itself an operator.
-template <class Op>
-struct InplaceOnly : Form<Op> {
-  static constexpr auto kParams = [] {
-    std::array<Param, Op::kParams.size() - 1> params;
-    for (size_t p = 0; p < params.size(); ++p) params[p] = Op::kParams[p];
-    params[0].meaning = "the operand, and then the result";
-    params[0].writes = true;
-    return params;
-  }();
-
-  template <class V>
-  OPSNN_HOST_DEVICE static void Apply(const auto& c, V& x, auto... rest) {
-    Op::Apply(c, x, rest..., x);
-  }
-};
-
 inline constexpr Param kXs = Input("xs", "the operands").List();
 inline constexpr Param kYs = Input("ys", "the second operands").List();
 inline constexpr Param kAs = Input("as", "the first factors, or the dividends").List();

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+from torch._prims_common import suggest_memory_format
 from torch.utils._pytree import tree_map
 
 aten = torch.ops.aten
@@ -29,11 +30,21 @@ def table() -> dict[Any, Callable[..., Any]]:
     for variant in ("Tensor_Tensor", "Tensor_Scalar", "Scalar_Tensor"):
         ours[getattr(aten.linspace, variant)] = _spaced
         ours[getattr(aten.logspace, variant)] = _logspace
+    ours[aten.channel_shuffle.default] = _shuffled_pixels
     return {**get_decompositions(torchs), **ours}
 
 
 def _copy_of(view: Any, *args: Any, **kwargs: Any) -> Any:
     return tree_map(lambda x: x.clone(memory_format=torch.contiguous_format), view(*args, **kwargs))
+
+
+def _shuffled_pixels(x: torch.Tensor, groups: int) -> Any:
+    """Eager keeps channels last, where tracing would not."""
+    if suggest_memory_format(x) == torch.contiguous_format or not x.numel():
+        return NotImplemented
+    pixels = x.movedim(1, -1)
+    shuffled = aten.channel_shuffle(pixels.reshape(-1, x.shape[1], 1), groups)
+    return shuffled.view(pixels.shape).movedim(-1, 1)
 
 
 def _spaced(start: Any, end: Any, steps: int, power_of: float | None = None, **options: Any) -> Any:

@@ -335,7 +335,7 @@ struct Elu {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = c["scale"] * Select(V(0) < x, x, c["alpha"] * ExpMinusOne(c["inputScale"] * x));
+    out = c["scale"] * Select(V(0) < x, x, c["alpha"] * Expm1(c["inputScale"] * x));
   }
 };
 

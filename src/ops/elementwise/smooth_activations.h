@@ -18,7 +18,7 @@ struct Celu {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V& out) {
-    out = Select(V(0) < x, x, c["alpha"] * ExpMinusOne(x / c["alpha"]));
+    out = Select(V(0) < x, x, c["alpha"] * Expm1(x / c["alpha"]));
   }
 };
 

@@ -28,7 +28,7 @@ struct Expm1Of {
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V x, V& out) {
-    out = ExpMinusOne(x);
+    out = Expm1(x);
   }
 };
 

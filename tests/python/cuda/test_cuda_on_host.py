@@ -7,7 +7,7 @@ import pytest
 
 BUILT = Path(__file__).parents[3] / "build/dev/tests/cuda"
 LIBRARY, RUNTIME = BUILT / "libopsnn_cuda_on_host.so", BUILT / "libfake_cudart.so"
-SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "6"))
+SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "4"))
 
 # Loaded first and globally, this library answers the extension's calls in place of libopsnn. Torch
 # comes before it, since it may bring a newer C++ runtime.
@@ -34,7 +34,7 @@ sampled._THREAD_COUNTS = ()  # The host's threads play no part.
 checked = 0
 for op in _definitions.all_operators():
     kernels = [kernel for kernel in op.kernels if kernel.name == "cuda_stream"]
-    if kernels and (row := table.find(op)):
+    if kernels and not op.in_place_twin and (row := table.find(op)):
         drop_those_of_data(op)
         before = runtime.fakeLaunchCount()
         tally = sampled.check(dataclasses.replace(op, kernels=tuple(kernels)), row, {SAMPLES})

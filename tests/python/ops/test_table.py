@@ -21,7 +21,8 @@ def test_operator(op):
     row = table.find(op)
     assert row is not None, f"{op.name} has neither .aten nor a row in opsnn._check.table"
     assert row.oracle or row.check
-    failure = sampled.check(op, row, SAMPLES, SEED).failure
+    samples = SAMPLES // 3 if op.in_place_twin else SAMPLES  # It runs the code of its base.
+    failure = sampled.check(op, row, samples, SEED).failure
     assert not failure, failure.message
 
 
@@ -30,7 +31,7 @@ def test_narrower_instruction_set(isa, fresh_python):
     code = f"""
 from opsnn import _definitions, _runtime
 from opsnn._check import sampled, table
-for op in (op for op in _definitions.all_operators() if not op.is_update):
+for op in (op for op in _definitions.all_operators() if not (op.is_update or op.in_place_twin)):
     if failure := sampled.check(op, table.find(op), {max(SAMPLES // 6, 4)}, {SEED + 1}).failure:
         print(failure.message)
 print(_runtime.describe()["isa"])
@@ -65,6 +66,10 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
             sample = (*sample[:3], True, sample[4])
         if op.name == "EmbeddingBag" and sample[4] == 0:
             continue  # For sums, ATen leaves out the bags and their sizes.
+        if op.name == "Addmv" and not sample[1].numel():
+            continue  # ATen then does not broadcast the addend.
+        if op.name == "CdistBackward" and sample[4] == -1:
+            continue  # It is a client's way to say infinity.
         if op.name in ("Unique", "Unique2"):  # Likewise for NaNs. Every result is asked for.
             sample = (sample[0].nan_to_num(), *[True] * (len(sample) - 1))
         if op.name.startswith("Attention") and not aten_attends(Arguments(op, sample)):

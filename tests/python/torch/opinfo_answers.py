@@ -22,7 +22,7 @@ LACKING = {
     fmin fractional_max_pool2d fractional_max_pool2d_backward fractional_max_pool3d
     fractional_max_pool3d_backward frexp geqrf hash_tensor heaviside histogram hypot i0 igamma
     igammac ldexp lgamma linalg_eig linalg_householder_product linalg_ldl_factor_ex linalg_ldl_solve
-    linalg_lstsq linalg_lu linalg_lu_factor_ex linalg_lu_solve linalg_matrix_exp linalg_pinv
+    linalg_lstsq linalg_lu linalg_matrix_exp linalg_pinv
     logcumsumexp lu_unpack mode mvlgamma nextafter nonzero_static ormqr polygamma segment_reduce
     special_i1
     """.split()  # noqa: SIM905

@@ -51,7 +51,8 @@ def test_the_foreach_twins_in_one_traced_graph():
         return [call() for call in calls]
 
     traceable = {each for each in TWINS if "_foreach_" in str(each)} - {
-        aten._foreach_addcdiv.Tensor
+        aten._foreach_addcdiv.Tensor,
+        aten._foreach_addcmul.Tensor,  # Torch cannot trace these.
     }
     torch.testing.assert_close(compiled(each_of)(calls()), each_of(calls()), equal_nan=True)
     assert {each.__name__.removesuffix(".default") for each in traceable} <= native().keys()
