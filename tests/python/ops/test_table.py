@@ -68,8 +68,10 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
             continue  # For sums, ATen leaves out the bags and their sizes.
         if op.name == "Addmv" and not sample[1].numel():
             continue  # ATen then does not broadcast the addend.
-        if op.name == "CdistBackward" and sample[4] == -1:
-            continue  # It is a client's way to say infinity.
+        if op.name == "CdistBackward" and (
+            sample[4] == -1 or not sample[1].numel() * sample[2].numel()
+        ):
+            continue  # ATen does not read -1 as infinity, nor broadcast empty batches.
         if op.name in ("Unique", "Unique2"):  # Likewise for NaNs. Every result is asked for.
             sample = (sample[0].nan_to_num(), *[True] * (len(sample) - 1))
         if op.name.startswith("Attention") and not aten_attends(Arguments(op, sample)):

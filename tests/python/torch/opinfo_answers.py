@@ -29,6 +29,12 @@ LACKING = {
     if hasattr(aten, name)
 }
 
+# The calls that docs/models.md says ATen runs, by overload and reason.
+LEFT_TO_ATEN = re.compile(
+    r"no kernel takes torch.complex|a lazy view|more than #dimensions|^aten._assert_async"
+    r"|^aten.as_strided_scatter.*did not lay out|^aten.(new_)?empty_strided.*do not overlap"
+)
+
 # Torch 2.13's own kernels do, on large images. Their fp32 result is rounded instead.
 CRASH_IN_16_BITS = {aten.grid_sampler_2d, aten.grid_sampler_2d_backward}
 

@@ -18,7 +18,15 @@ import warnings
 
 import torch
 from opinfo import assert_as_good_as_eager, infos, tensors_in, widened
-from opinfo_answers import COMPARED, CRASH_IN_16_BITS, LACKING, LACKING_ENTRIES, draws_seed, is_free
+from opinfo_answers import (
+    COMPARED,
+    CRASH_IN_16_BITS,
+    LACKING,
+    LACKING_ENTRIES,
+    LEFT_TO_ATEN,
+    draws_seed,
+    is_free,
+)
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -38,6 +46,13 @@ class Findings:
 
     calls: collections.Counter = dataclasses.field(default_factory=collections.Counter)
     faults: dict = dataclasses.field(default_factory=lambda: collections.defaultdict(list))
+
+    def unexpected(self):
+        return [
+            (what, overload, why)
+            for what, overload, why in self.faults
+            if what != "IN ATEN" or not LEFT_TO_ATEN.search(f"{overload}: {why}")
+        ]
 
     def __str__(self):
         lines = [
@@ -141,6 +156,9 @@ class Comparing(TorchDispatchMode):
             if functional := functional_of(overload):
                 self.__torch_dispatch__(functional, (), args, kwargs)
             return overload(*args, **kwargs)
+        if overload._can_decompose() and not lowering.can_lower(overload):
+            with self, enable_python_dispatcher():  # A decomposition called it, below autograd.
+                return overload.decompose(*args, **kwargs)
         if parts := decompositions.table().get(overload):
             with self, enable_python_dispatcher():
                 result = parts(*args, **kwargs)
@@ -244,7 +262,7 @@ def main():
     dtypes = [getattr(torch, name) for name in options.dtypes.split(",")]
     findings = sweep(names, dtypes, options.most)
     print(f"{findings}, in {len(names)} entries")
-    return bool(findings.faults)
+    return bool(findings.unexpected())
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def test_entries(share, request):
         findings = sweep(names)
     else:
         findings = sweep(names, [torch.float32, DTYPES[1 + share % 5]], most=1)
-    assert not findings.faults, str(findings)
+    assert not findings.unexpected(), str(findings)
     assert findings.calls.total() > 4 * len(names)
 
 
