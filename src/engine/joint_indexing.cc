@@ -92,7 +92,8 @@ void JointIndices::Settle() {
   int64_t most = 0;
   for (const Subscript& each : subscripts()) {
     if (each.is_mask()) most = std::max(most, each.index.size);
-    const std::optional<Shape> wider = Broadcast(picks, each.is_mask() ? one : Shape(each.index.shape()));
+    const std::optional<Shape> wider =
+        Broadcast(picks, each.is_mask() ? one : Shape(each.index.shape()));
     if (!wider) {
       Refuse(NameOf(each), ": expected a shape that broadcasts with ", picks, ", given ",
              each.index.shape());
