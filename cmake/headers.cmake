@@ -1,4 +1,4 @@
-# Clients include an operator as aclnnop/aclnn_x.h or aclnn_x.h. Both forward to the family header
+# Clients include an operator as aclnnop/aclnn_x.h or aclnn_x.h. Both forward to each family header
 # that names aclnn_x.h in a "Header:" comment. A comment may go on to name level2/aclnn_x.h.
 set(OPSNN_FORWARDING_HEADERS "${PROJECT_BINARY_DIR}/include")
 
@@ -9,9 +9,12 @@ foreach(family IN LISTS families)
   file(STRINGS "${family}" comments REGEX "Header: aclnn_")
   string(REGEX MATCHALL "(level2/)?aclnn_[a-z0-9_]+\\.h" headers "${comments}")
   foreach(header IN LISTS headers)
-    foreach(path "${header}" "aclnnop/${header}")
-      file(CONFIGURE OUTPUT "${OPSNN_FORWARDING_HEADERS}/${path}"
-           CONTENT "#include \"opsnn/${family_name}\"\n")
-    endforeach()
+    string(APPEND includes_of_${header} "#include \"opsnn/${family_name}\"\n")
+    list(APPEND forwarding ${header})
+  endforeach()
+endforeach()
+foreach(header IN LISTS forwarding)
+  foreach(path "${header}" "aclnnop/${header}")
+    file(CONFIGURE OUTPUT "${OPSNN_FORWARDING_HEADERS}/${path}" CONTENT "${includes_of_${header}}")
   endforeach()
 endforeach()

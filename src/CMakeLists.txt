@@ -20,6 +20,11 @@ target_compile_options(opsnn_factors PRIVATE -O2 -g0)
 add_library(opsnn_portable OBJECT ${sources})
 target_link_libraries(opsnn_portable INTERFACE opsnn_factors)
 target_link_libraries(opsnn_portable PUBLIC opsnn_build_options OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+# They would defeat a compiler cache; cmake/development.cmake sets up both for ccache.
+if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  target_precompile_headers(opsnn_portable PRIVATE <algorithm> <array> <atomic> <cmath> <memory>
+                            <optional> <span> <string> <vector>)
+endif()
 # GCC would inline the tails' copies as `rep movs`, which is slower to start than a call to finish.
 set_source_files_properties(backend/cpu/stream/piece.cc backend/cpu/stream/tiles.cc
   PROPERTIES COMPILE_OPTIONS -fno-builtin)

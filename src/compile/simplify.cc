@@ -2,8 +2,10 @@
 #include <unordered_map>
 
 #include "compile/passes.h"
+#include "engine/checks.h"
 #include "engine/separated_call.h"
 #include "graph/value.h"
+#include "registry/extensions.h"
 #include "registry/operators.h"
 
 namespace opsnn {
@@ -39,6 +41,19 @@ std::string KeyOf(const Graph& graph, const Call& call, std::span<const int> ver
   return key;
 }
 
+// The copy of a complex tensor is itself a composite, which the next round expands.
+TensorView CopiedAside(Graph& graph, const TensorView& input) {
+  const Value copy{graph.AddTemporary(input.dtype, input.shape()), &graph};
+  const Value source = copy.With(input);
+  const Operand to(copy), from(source);
+  const Operand* operands[kMaxParams] = {&to, &from};
+  Call call = BindOperands(FindOperator("InplaceCopy"), operands);
+  ExtendIfNeeded(call);
+  CheckArguments(call, Outputs::kCheck);
+  graph.Append(std::move(call));
+  return copy;
+}
+
 }  // namespace
 
 void ExpandComposites(Graph& graph, const Target& /*target*/) {
@@ -52,9 +67,7 @@ void ExpandComposites(Graph& graph, const Target& /*target*/) {
       NamingNode(node.origin, [&] {
         for (const auto [p, position] : InputsToCopy(node.call)) {
           TensorView& input = node.call.tensors_of(p)[position];
-          const Value copy{graph.AddTemporary(input.dtype, input.shape()), &graph};
-          AppendNode(FindOperator("InplaceCopy"), {copy, copy.With(input)});
-          input = copy;
+          input = CopiedAside(graph, input);
         }
         node.call.op->compose(graph, node.call, Outputs::kCheck);
       });

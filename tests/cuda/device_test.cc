@@ -115,13 +115,23 @@ Call CallFor(const Operator& op, aclDataType dtype, std::vector<Dims> shapes,
              const LayoutRule& rule = {}) {
   if (std::string_view(op.name) == "AmpUpdateScale") shapes = {{1, 1}};
   Call call({&op, dtype}, shapes, rule);
-  if (std::string_view(op.name) == "ForeachAddcdivScalarList") {
+  const std::string_view name = op.name;
+  if (name == "ForeachAddcdivScalarList" || name == "ForeachAddcmulScalarList") {
     call.tensor("value") = Tensor::Of(dtype, {std::ssize(shapes)}, {3, 1, 2});
   }
   // The cpu reads integer divisors in order to refuse a 0, which cuda does not.
-  const std::string_view name = op.name;
-  if (!IsFloat(dtype) && (name == "Div" || name.find("Addcdiv") != std::string_view::npos)) {
-    call.Set(name == "Div" ? "y" : name.starts_with("Foreach") ? "bs" : "b", {2, 1, 3});
+  constexpr std::pair<std::string_view, const char*> kDivisors[] = {{"Div", "y"},
+                                                                    {"DivMod", "y"},
+                                                                    {"FloorDivide", "y"},
+                                                                    {"FmodTensor", "y"},
+                                                                    {"RemainderTensorTensor", "y"},
+                                                                    {"RemainderScalarTensor", "y"},
+                                                                    {"ForeachDivList", "ys"}};
+  for (const auto& [ending, divisor] : kDivisors) {
+    if (!IsFloat(dtype) && name.ends_with(ending)) call.Set(divisor, {2, 1, 3});
+  }
+  if (!IsFloat(dtype) && name.find("Addcdiv") != std::string_view::npos) {
+    call.Set(name.starts_with("Foreach") ? "bs" : "b", {2, 1, 3});
   }
   return call;
 }

@@ -63,6 +63,8 @@ def _has_bounded_weights(a):
 
 def _has_whole_bags(a):
     """PyTorch dies of indices without a bag, and its kernels differ on those after the last."""
+    if abs(a["paddingIdx"]) >= 2**31:  # It would be cut to the dtype of the indices.
+        return False
     offsets = a["offsets"]
     has_end = a["includeLastOffset"] if "weight" in a else len(offsets) > len(a["dy"])
     return len(offsets) > has_end and not (has_end and offsets[-1] != len(a["indices"]))

@@ -19,10 +19,11 @@ testing::AssertionResult AgreesAsOneProgram(Script& script) {
 }
 
 // An input that starts with the values that conversions get wrong.
-View Awkward(Script& script, const Dims& shape, aclDataType dtype) {
+View Awkward(Script& script, const Dims& shape, aclDataType dtype, bool with_nan = true) {
   View view = script.Add(OPSNN_GRAPH_INPUT, shape, dtype);
   std::vector<double> values = {NAN,   INFINITY, -INFINITY,  0,         -0.0,
                                 1e-40, 6e4,      1 + 0x1p-8, 1 + 0x3p-8};
+  if (!with_nan) values.erase(values.begin());
   std::ranges::shuffle(values, script.random);
   const size_t size = aclDataTypeSize(dtype);
   for (size_t i = 0; i < values.size(); ++i) {
@@ -50,7 +51,8 @@ void CheckFormula(std::string_view name, std::span<const Param> params, int held
     } else if (!param.is_tensor()) {
       arguments.emplace_back(int64_t{dtype == ACL_FLOAT ? 0 : 1});
     } else if (const bool mask = !param.dtypes.empty(); param.reads && slot++ == held) {
-      const View x = Awkward(script, shape, dtype);
+      // Fusing need not keep the sign of a NaN, which this one formula would show.
+      const View x = Awkward(script, shape, dtype, name != "Signbit");
       const View y = script.Add(OPSNN_GRAPH_OUTPUT, shape, mask ? ACL_BOOL : dtype);
       mask ? script.Call("GtScalar", {x, Number{0}, y}) : script.Call("Neg", {x, y});
       arguments.emplace_back(y);

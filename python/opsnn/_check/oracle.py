@@ -238,6 +238,8 @@ def expect(op: Operator, row: Row, sample: Sample, rounded: bool = False) -> Exp
         if dtype is None and value.is_floating_point() and not row.native:
             dtype = _promoted(op, sample, position if param.kind == "tensor_list" else None)
         ulps = row.allowed_ulps(op) + (has_sums and dtype == torch.float64) * lost_in_sums(sample)
+        if row.terms and dtype == torch.float64:
+            ulps += row.terms(Arguments(op, sample))
         widens = row.derives_bound or (rounded and ulps)
         scale = scale.abs().expand(value.shape)
         return Expected(value, scale, dtype or value.dtype, ulps, sensitivity if widens else None)

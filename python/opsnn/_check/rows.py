@@ -51,6 +51,8 @@ class Row:
     # "absolute" is the oracle on absolute values, and "largest" each result's largest magnitude.
     # A function is called like the oracle, and its results are broadcast.
     scale: Callable[[Arguments], Any] | Literal["absolute", "largest"] | None = None
+    # How many terms the oracle adds in a row. In float64 it may itself lose an ulp to each.
+    terms: Callable[[Arguments], int] | None = None
     # Methods with a bound of their own, for the results that explain says they make. Each gives the
     # error that it is allowed from a result's name, its exact value and the error allowed above.
     methods: Mapping[str, Callable[[str, torch.Tensor, torch.Tensor], torch.Tensor]] | None = None

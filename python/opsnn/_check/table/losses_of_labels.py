@@ -72,6 +72,7 @@ def _ctc_gradient(a: Arguments) -> Scaled:
     return Scaled(dx.reshape(a.logProbs.shape), scale)
 
 
+@row("CtcLoss", terms=lambda a: len(a.logProbs))
 @row("CtcLoss", oracle=_ctc, ulps=4, dtypes=lambda a: (a.logProbs.dtype, wide(a.logProbs.dtype)))
 @row("CtcLossBackward", oracle=_ctc_gradient, ulps=4, dtypes=lambda a: a.logProbs.dtype)
 def _alignments(d: Draw) -> Sample:
