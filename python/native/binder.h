@@ -52,8 +52,8 @@ class Binder {
   }
   nb::handle value_of(int p) const { return bound_[p].value; }
   // Gives an output another array to be returned.
-  void Replace(int p, nb::object array) {
-    bound_[p].value = holders_.emplace_back(std::move(array)).ptr();
+  void Replace(int p, const nb::object& array) {
+    bound_[p].value = holders_.emplace_back(array).ptr();
   }
   // A number is kept in a wide tensor, but promotes the outputs like one of the lead's dtype.
   bool promotes_like_lead(int p) const { return (like_lead_ >> p & 1U) != 0; }

@@ -12,6 +12,12 @@
 
 namespace opsnn {
 
+// Clang 14 finds a vector's own only if it has seen some template of the name.
+template <int kBits>
+void ShiftLeft() = delete;
+template <int kBits>
+void ShiftRight() = delete;
+
 template <class V>
 inline constexpr bool kIsFitted = kHasFloatLanes<V> || std::is_same_v<typename V::Lane, double>;
 

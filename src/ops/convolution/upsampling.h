@@ -71,6 +71,7 @@ Shape CheckedResize(const auto& a, std::string_view argument, Shape shape, int a
 }
 
 constexpr std::string_view FormulaOf(Filter filter) {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): some have two lines.
   constexpr std::string_view kFormulas[] = {
       "out[p] = x[floor(p / scale)]",
       "out[p] = x[floor((p + 0.5) / scale)]",
@@ -82,6 +83,7 @@ constexpr std::string_view FormulaOf(Filter filter) {
       "w[i] = max(1 - |i + 0.5 - (p + 0.5) / scale| * min(scale, 1), 0)",
       "out[p] = sum(x[i] * w[i]) / sum(w[i]), along each axis, with Keys' cubic for a = -0.5\n"
       "w[i] = cubic((i + 0.5 - (p + 0.5) / scale) * min(scale, 1))"};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   return kFormulas[static_cast<int>(filter)];
 }
 

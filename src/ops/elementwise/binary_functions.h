@@ -141,7 +141,7 @@ struct IsClose {
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& c, V x, V y, V& out) {
     const V gap = Abs(x - y), allowed = c["atol"] + Abs(c["rtol"] * y);
-    const V if_finite = Select(gap - gap == V(0), V(1), V(0));
+    const V if_finite = Select(gap * V(0) == V(0), V(1), V(0));
     out = Select(gap < allowed, V(1), Select(gap == allowed, if_finite, V(0)));
     out = Select(x == y, V(1), Select(IsNan(x), Select(IsNan(y), c["equalNan"], V(0)), out));
   }

@@ -8,9 +8,9 @@ namespace opsnn::ops::movement {
 // Along the last kAxes axes, with a mirror image or else with copies of the edge.
 template <int kAxes, bool kReflects>
 struct EdgePadding {
-  static constexpr std::string_view kShapes[] = {"of shape [C, W] or [N, C, W]",
-                                                 "of shape [C, H, W] or [N, C, H, W]",
-                                                 "of shape [C, D, H, W] or [N, C, D, H, W]"};
+  static constexpr std::string_view kShapes[3] = {"of shape [C, W] or [N, C, W]",
+                                                  "of shape [C, H, W] or [N, C, H, W]",
+                                                  "of shape [C, D, H, W] or [N, C, D, H, W]"};
   static constexpr Param kImages = Input("x", kShapes[kAxes - 1]);
   static constexpr Param kPad = IntArray(
       "pad", kReflects

@@ -15,6 +15,15 @@ aten = torch.ops.aten
 SHARES = 12
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The samples are tiny, and waking a second thread for each call takes most of the time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("share", range(SHARES))
 def test_entries(share, request):
     names = entries()[share::SHARES]
