@@ -80,7 +80,8 @@ def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
 @functools.cache
 def private_names(file: Path) -> set[str]:
     private = "\n".join(PRIVATE_PART.findall(file.read_text()))
-    return {found[1] or found[2] for found in DECLARED_NAME.finditer(private)} - {"namespace"}
+    names = {found[1] or found[2] for found in DECLARED_NAME.finditer(private)}
+    return names - {"namespace", "enum"}
 
 
 def renamed(file: Path, earlier: list[Path]) -> str:
@@ -139,7 +140,8 @@ def check(unit: Unit) -> list[str]:
 
     blamed = set(map(first_named, errors))
     if None in blamed or len(blamed) == len(files):
-        return [finding for file in files for finding in check((flags, [file]))]
+        middle = len(files) // 2
+        return check((flags, files[:middle])) + check((flags, files[middle:]))
     sound = [finding for finding in findings[1:] if first_named(finding) not in blamed]
     return sound + check((flags, [file for file in files if file in blamed]))
 

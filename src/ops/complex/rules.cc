@@ -16,8 +16,6 @@ using elementwise::Div;
 using elementwise::Mul;
 using elementwise::Sub;
 
-constexpr double kInfinity = __builtin_huge_val();
-
 // Indices and masks have dtypes of their own.
 bool HoldsValues(const Param& param) { return param.is_tensor() && param.dtypes.empty(); }
 

@@ -6,7 +6,6 @@
 
 namespace opsnn::ops::linalg {
 
-inline constexpr double kInfinity = __builtin_huge_val();
 inline constexpr Param kOrder =
     Float("p", "the order of the norm").In({0, kInfinity, "a number, at least 0"}).Default(2);
 inline constexpr Param kFirstRows = Input("x1", "the first points, [..., m, d]");

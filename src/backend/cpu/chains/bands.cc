@@ -28,7 +28,7 @@ int64_t PaddedWidth(const ChainLayer& layer, int64_t width) {
 
 // Where a layer reads and writes, from the first row of a band on.
 struct Tables {
-  std::vector<Place> taps, inputs, outputs;
+  std::vector<ChainPlace> taps, inputs, outputs;
 };
 
 class BandTask final : public CpuTask {

@@ -123,23 +123,25 @@ void PackedChain::PackPanel(const PackedPanel& panel, const ChainLayer& layer,
   }
 }
 
-std::vector<Place> TapsOf(const ChainLayer& layer, int64_t down, int64_t across, int64_t channel) {
-  std::vector<Place> taps;
-  for (const Place place : PlacesOf(layer.down.size, layer.across.size, down * layer.down.dilation,
-                                    across * layer.across.dilation)) {
+std::vector<ChainPlace> TapsOf(const ChainLayer& layer, int64_t down, int64_t across,
+                               int64_t channel) {
+  std::vector<ChainPlace> taps;
+  for (const ChainPlace place :
+       PlacesOf(layer.down.size, layer.across.size, down * layer.down.dilation,
+                across * layer.across.dilation)) {
     for (int64_t c = 0; c < layer.inputs; ++c) {
-      taps.push_back(static_cast<Place>(place + c * channel * kWordBytes));
+      taps.push_back(static_cast<ChainPlace>(place + c * channel * kWordBytes));
     }
   }
   return taps;
 }
 
-std::vector<Place> PlacesOf(int64_t height, int64_t width, int64_t down, int64_t across) {
-  std::vector<Place> places;
+std::vector<ChainPlace> PlacesOf(int64_t height, int64_t width, int64_t down, int64_t across) {
+  std::vector<ChainPlace> places;
   places.reserve(height * width);
   for (int64_t i = 0; i < height; ++i) {
     for (int64_t j = 0; j < width; ++j) {
-      places.push_back(static_cast<Place>((i * down + j * across) * kWordBytes));
+      places.push_back(static_cast<ChainPlace>((i * down + j * across) * kWordBytes));
     }
   }
   return places;

@@ -62,10 +62,11 @@ class PackedChain {
 inline bool Slides(const ChainLayer& spatial, int64_t lanes) { return spatial.inputs <= lanes; }
 
 // A layer's taps are ordered down, across and by input channel, with these distances in elements.
-std::vector<Place> TapsOf(const ChainLayer& layer, int64_t down, int64_t across, int64_t channel);
+std::vector<ChainPlace> TapsOf(const ChainLayer& layer, int64_t down, int64_t across,
+                               int64_t channel);
 
 // Those of the pixels of a rectangle, row by row.
-std::vector<Place> PlacesOf(int64_t height, int64_t width, int64_t down, int64_t across);
+std::vector<ChainPlace> PlacesOf(int64_t height, int64_t width, int64_t down, int64_t across);
 
 // What MultiplyPanels reads first of a panel.
 std::span<const std::byte> FirstRowsOf(const PackedPanel& panel, const ChainLayer& layer,

@@ -7,12 +7,12 @@
 
 namespace opsnn::cpu {
 
-using Place = int32_t;
+using ChainPlace = int32_t;
 
 // Pixel i starts at data + places[i].
 struct Pixels {
   std::byte* data;
-  const Place* places;
+  const ChainPlace* places;
 };
 
 // The same with a panel's first vector there, and its second so much further on, or 0 without one.
@@ -26,7 +26,7 @@ enum PanelRow { kBiasRow, kScaleRow, kShiftRow, kRowsBeforeTaps };
 struct PanelSums {
   const ChainLayer* layer;
   const std::byte* panel;
-  const Place* taps;  // From an input pixel to what each tap reads.
+  const ChainPlace* taps;  // From an input pixel to what each tap reads.
   Pixels inputs;
   PanelPixels out;
   int64_t pixels;

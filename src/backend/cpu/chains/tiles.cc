@@ -20,12 +20,12 @@ int64_t OffsetOf(const TensorView& images, int64_t pixel) {
           pixel % images.dims[3] * StepOf(images, 3));
 }
 
-void FindPlaces(const TensorView& images, Interval pixels, Place* places) {
+void FindPlaces(const TensorView& images, Interval pixels, ChainPlace* places) {
   const int64_t width = images.dims[3], step = StepOf(images, 3) * kWordBytes;
   for (int64_t pixel = pixels.first; pixel < pixels.end();) {
     const int64_t count = std::min(width - pixel % width, pixels.end() - pixel);
     const int64_t first = OffsetOf(images, pixel);
-    for (int64_t i = 0; i < count; ++i) *places++ = static_cast<Place>(first + i * step);
+    for (int64_t i = 0; i < count; ++i) *places++ = static_cast<ChainPlace>(first + i * step);
     pixel += count;
   }
 }
@@ -51,8 +51,8 @@ class TileTask final : public CpuTask {
       staged_places_ = PlacesOf(1, most, 0, pitch / kWordBytes);
       staged_at_ = own_.Take(most * pitch);
     }
-    input_places_at_ = own_.Take(most * sizeof(Place));
-    out_places_at_ = own_.Take(most * sizeof(Place));
+    input_places_at_ = own_.Take(most * sizeof(ChainPlace));
+    out_places_at_ = own_.Take(most * sizeof(ChainPlace));
     scratch_bytes_ =
         UnitQueue::BytesFor(split_) + split_.parts * PitchOfShares(own_.bytes(), team_);
   }
@@ -72,7 +72,7 @@ class TileTask final : public CpuTask {
   void Run(const ChainArguments& arguments, UnitQueue& queue, int part, std::byte* own) const {
     const std::span<const PackedPanel> panels = packed_.closing();
     const int64_t count = std::ssize(panels);
-    auto* const out_places = reinterpret_cast<Place*>(own + out_places_at_);
+    auto* const out_places = reinterpret_cast<ChainPlace*>(own + out_places_at_);
     DenseSums sums = {{&layer_, nullptr, taps_.data(), {}, {{arguments.out.data(), out_places}}}};
     sums.residual = arguments.residual;
     sums.fetches_out = true;
@@ -106,7 +106,7 @@ class TileTask final : public CpuTask {
   }
 
   Pixels InputsOf(const ChainArguments& arguments, Interval pixels, std::byte* own) const {
-    auto* const places = reinterpret_cast<Place*>(own + input_places_at_);
+    auto* const places = reinterpret_cast<ChainPlace*>(own + input_places_at_);
     if (staged_places_.empty()) {
       FindPlaces(arguments.inputs[0], pixels, places);
       return {arguments.inputs[0].data(), places};
@@ -150,9 +150,9 @@ class TileTask final : public CpuTask {
   const TilePlan plan_;
   const EvenSplit split_;
   const int64_t pixels_;
-  const std::vector<Place> taps_;
+  const std::vector<ChainPlace> taps_;
   int64_t together_;
-  std::vector<Place> staged_places_;  // Empty if the input is read where it lies.
+  std::vector<ChainPlace> staged_places_;  // Empty if the input is read where it lies.
   ScratchLayout own_;
   int64_t staged_at_ = 0, input_places_at_, out_places_at_;
 };

@@ -41,7 +41,7 @@ struct Sums {
   }
 
   template <class Visit>
-  HWY_INLINE void ForEachIn(const std::byte* data, const Place* places, int64_t second,
+  HWY_INLINE void ForEachIn(const std::byte* data, const ChainPlace* places, int64_t second,
                             const Visit& visit) {
     asm("" : "+r"(places));  // Places that were kept from one use to the next would be spilled.
 #pragma GCC unroll 16
@@ -60,7 +60,7 @@ struct Sums {
     ForEach([&](F32& sum, int, int v) HWY_ATTR { sum = VectorOf(panel, kBiasRow, v); });
   }
 
-  HWY_INLINE void Add(const std::byte* data, const Place* places, int64_t second) {
+  HWY_INLINE void Add(const std::byte* data, const ChainPlace* places, int64_t second) {
     ForEachIn(data, places, second,
               [](F32& sum, const std::byte* term) HWY_ATTR { sum = sum + LoadVec<float>(term); });
   }
@@ -81,7 +81,7 @@ struct Sums {
     ForEach([&](F32& sum, int, int) HWY_ATTR { sum = AtMost(sum, highest); });
   }
 
-  HWY_INLINE void Store(std::byte* data, const Place* places, int64_t second) {
+  HWY_INLINE void Store(std::byte* data, const ChainPlace* places, int64_t second) {
     ForEachIn(data, places, second, [](F32 sum, std::byte* to) HWY_ATTR { StoreVec(sum, to); });
   }
 
@@ -151,11 +151,11 @@ HWY_NOINLINE void MultiplyStrips(const DenseSums& given, int64_t first, int64_t 
   const bool starts = given.depth.first == 0, finishes = given.depth.end() == layer.depth();
   const std::byte* const filters =
       given.panel + (kRowsBeforeTaps + given.depth.first) * Tile::kRowBytes;
-  const Place* const taps = given.taps + given.depth.end();
+  const ChainPlace* const taps = given.taps + given.depth.end();
   const int64_t depth = given.depth.count;
   FetchCursor upcoming = fetches.filters;
   for (int64_t pixel = first; pixel < end; pixel += kRows) {
-    const Place* const places = given.out.places + pixel;
+    const ChainPlace* const places = given.out.places + pixel;
     Tile sums;
     if (HWY_UNLIKELY(given.fetches_out)) {
       const auto fetch = [](F32&, const std::byte* at) HWY_ATTR { Prefetch(at, 0); };

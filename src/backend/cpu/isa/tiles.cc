@@ -118,7 +118,7 @@ struct Tile {
     }
   }
 
-  static void Multiply(const TileProduct& product, std::byte* room) {
+  static void Multiply(const WideTileProduct& product, std::byte* room) {
     const auto& [rows, columns, depth, left, right, sums, factor] = product;
     const auto alpha = static_cast<T>(factor);
     T* const strips = reinterpret_cast<T*>(room);

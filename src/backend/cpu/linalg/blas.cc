@@ -35,22 +35,22 @@ void Share(const Workers& all, int64_t count, int64_t step, int64_t cost, const 
   });
 }
 
-// As TileProduct, but of any size, and either stride of the sums may be the one that is 1.
-void Multiply(const Workers& all, const TileProduct& x) {
+// As WideTileProduct, but of any size, and either stride of the sums may be the one that is 1.
+void Multiply(const Workers& all, const WideTileProduct& x) {
   if (x.sums.column_stride != 1) {
     return Multiply(all, {x.columns, x.rows, x.depth, x.right.Transposed(), x.left.Transposed(),
                           x.sums.Transposed(), x.alpha});
   }
-  const bool by_rows = x.rows >= x.columns || x.rows >= 2 * kTileRows;
+  const bool by_rows = x.rows >= x.columns || x.rows >= 2 * kWideTileRows;
   Share(all, by_rows ? x.rows : x.columns, by_rows ? 6 : 16,
         x.depth * (by_rows ? x.columns : x.rows),
         [&](const Workers& one, int64_t first, int64_t count) {
           const int64_t top = by_rows ? first : 0, bottom = by_rows ? first + count : x.rows;
           const int64_t left = by_rows ? 0 : first, columns = by_rows ? x.columns : count;
           for (int64_t p = 0; p < x.depth; p += kTileDepth) {
-            for (int64_t i = top; i < bottom; i += kTileRows) {
+            for (int64_t i = top; i < bottom; i += kWideTileRows) {
               one.loops->float64(
-                  {std::min(kTileRows, bottom - i), columns, std::min(kTileDepth, x.depth - p),
+                  {std::min(kWideTileRows, bottom - i), columns, std::min(kTileDepth, x.depth - p),
                    x.left.From(i, p), x.right.From(p, left), x.sums.From(i, left), x.alpha},
                   one.rooms);
             }
@@ -152,11 +152,11 @@ BlasScope::~BlasScope() { workers = {}; }
 
 int64_t BlasScope::RoomBytes(int64_t longest_side) {
   // Eigen pads a side by one here and there.
-  return TileRoomBytes(std::min(longest_side + 1, kTileRows),
+  return TileRoomBytes(std::min(longest_side + 1, kWideTileRows),
                        std::min(longest_side + 1, kTileDepth));
 }
 
-void AddProduct(const TileProduct& product) { Multiply(workers, product); }
+void AddProduct(const WideTileProduct& product) { Multiply(workers, product); }
 
 void SolveInPlace(const Triangle& triangle, const Matrix& x, int64_t columns) {
   if (triangle.side == 0) return;

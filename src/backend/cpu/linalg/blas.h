@@ -20,7 +20,7 @@ class BlasScope {
 };
 
 // In float64, and of any size. Either stride of the sums may be the one that is 1.
-void AddProduct(const TileProduct& product);
+void AddProduct(const WideTileProduct& product);
 
 // One triangle of a square float64 matrix.
 struct Triangle {

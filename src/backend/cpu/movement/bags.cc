@@ -207,7 +207,7 @@ class BagTask final : public BagsTask {
     }
     if (bags.merged.size == 0) return;
     if (adds) return MergeRows(settings_, rows, {terms, next}, first, end);
-    Stager stager(settings_, rows);
+    MergeStager stager(settings_, rows);
     SortedTerms rest(terms, next);
     for (int64_t bag = first; bag < end; ++bag) {
       size_t count = 0;
@@ -218,7 +218,7 @@ class BagTask final : public BagsTask {
   }
 
   // Of the first `count` terms, whose offsets are their indices. The others are only fetched ahead.
-  void TakeLargest(const BagProblem& problem, Stager& stager, int64_t bag, SortedTerms terms,
+  void TakeLargest(const BagProblem& problem, MergeStager& stager, int64_t bag, SortedTerms terms,
                    size_t count) const {
     constexpr size_t kAhead = 8;
     const TensorView &table = problem.bags.table, &out = problem.bags.merged;

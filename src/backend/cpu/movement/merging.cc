@@ -171,7 +171,7 @@ void FillWithIdentity(Merging merging, DType type, std::byte* to, int64_t count)
   });
 }
 
-const std::byte* Stager::Terms(int64_t offset, int64_t stride, int64_t count, double factor) {
+const std::byte* MergeStager::Terms(int64_t offset, int64_t stride, int64_t count, double factor) {
   const TensorView& dense = problem_.at.dense;
   const std::byte* terms = ElementAt(dense, offset);
   if (stride != 1 || dense.dtype != type) {
@@ -190,7 +190,7 @@ const std::byte* Stager::Terms(int64_t offset, int64_t stride, int64_t count, do
   return staged_;
 }
 
-void Stager::Wrap(std::byte* results, int64_t count) {
+void MergeStager::Wrap(std::byte* results, int64_t count) {
   const DType own = problem_.at.dense.dtype;
   if (IsFloat(own) || own == type) return;
   for (int64_t done = 0; done < count; done += kTermStretch) {
@@ -200,8 +200,8 @@ void Stager::Wrap(std::byte* results, int64_t count) {
   }
 }
 
-void Stager::Average(std::byte* sums, int64_t count, const double* terms, bool is_shared,
-                     double extra) {
+void MergeStager::Average(std::byte* sums, int64_t count, const double* terms, bool is_shared,
+                          double extra) {
   Wrap(sums, count);
   WithWorkingType(type, [&]<class T>(T /*type*/) {
     const auto divide = [=](int64_t k, double own) {
@@ -220,11 +220,12 @@ void Stager::Average(std::byte* sums, int64_t count, const double* terms, bool i
   });
 }
 
-void Stager::Load(const Source& from, const Target& results, int64_t rows, int64_t columns) const {
+void MergeStager::Load(const Source& from, const Target& results, int64_t rows,
+                       int64_t columns) const {
   CopyRows(cached, from, results, rows, columns);
 }
 
-void Stager::Store(std::byte* results, const Target& to, int64_t rows, int64_t columns) {
+void MergeStager::Store(std::byte* results, const Target& to, int64_t rows, int64_t columns) {
   if (problem_.rule.merging != Merging::kLast && problem_.at.dense.dtype != to.dtype) {
     Wrap(results, rows * columns);
   }

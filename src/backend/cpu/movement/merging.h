@@ -31,9 +31,9 @@ void MergeEach(Merging merging, const std::byte* terms, const Indices& indices, 
 void FillWithIdentity(Merging merging, DType type, std::byte* to, int64_t count);
 
 // One thread's means of getting terms in and results out.
-class Stager {
+class MergeStager {
  public:
-  Stager(const Settings& settings, const ScatterProblem& problem, int64_t bytes_written = 0)
+  MergeStager(const Settings& settings, const ScatterProblem& problem, int64_t bytes_written = 0)
       : cached(settings),
         out(settings, bytes_written),
         type(WorkingType(problem)),

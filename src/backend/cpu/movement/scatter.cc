@@ -251,7 +251,7 @@ class LaneTask final : public ScatterTask {
     if (!WritesEveryRow(at)) CopyStart(at);
     if (at.empty()) return;
     InParallel(split_, [&](int part, int64_t first, int64_t end) {
-      Stager stager(settings_, problem);
+      MergeStager stager(settings_, problem);
       const int64_t first_row = shares_rows_ ? first : 0, end_row = shares_rows_ ? end : at.extent;
       const auto merge_run = [&](const Offsets& offsets, int64_t /*done*/, int64_t count) {
         for (int64_t lane = 0; lane < count; lane += window_.lanes) {
@@ -268,7 +268,7 @@ class LaneTask final : public ScatterTask {
     });
   }
 
-  void MergePatch(const ScatterProblem& problem, Stager& stager, const Patch& patch,
+  void MergePatch(const ScatterProblem& problem, MergeStager& stager, const Patch& patch,
                   std::byte* window) const {
     const Indexing& at = problem.at;
     const ScatterRule& rule = problem.rule;
@@ -301,7 +301,7 @@ class LaneTask final : public ScatterTask {
   }
 
   // Takes every pick of a patch to its results. With `constants`, those stand for all the terms.
-  static void Sweep(const ScatterProblem& problem, Stager& stager, const Patch& patch,
+  static void Sweep(const ScatterProblem& problem, MergeStager& stager, const Patch& patch,
                     Merging merging, const Target& results, const std::byte* constants) {
     const Indexing& at = problem.at;
     const Offsets &across = at.lanes[0].strides, &along = at.picks[0].strides;

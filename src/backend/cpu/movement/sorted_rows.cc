@@ -119,7 +119,7 @@ class RowWriter {
   const Offsets& across_;
   const RowMerge merge_;
   const bool writes_every_row_, with_start_, prefetches_, is_direct_;
-  Stager stager_;
+  MergeStager stager_;
   alignas(kCacheLine) std::byte results_[kTermStretchBytes] = {};
 };
 

@@ -6,19 +6,19 @@
 
 namespace opsnn::cpu {
 
-inline constexpr int64_t kTileRows = 144;
+inline constexpr int64_t kWideTileRows = 144;
 inline constexpr int64_t kTileDepth = 256;
 inline constexpr int64_t kTriangleSide = 32;
 
-// For the packed left operand of a TileProduct, whose rows come in strips of up to 8.
-constexpr int64_t TileRoomBytes(int64_t rows = kTileRows, int64_t depth = kTileDepth) {
+// For the packed left operand of a WideTileProduct, whose rows come in strips of up to 8.
+constexpr int64_t TileRoomBytes(int64_t rows = kWideTileRows, int64_t depth = kTileDepth) {
   return (rows / 8 + 2) * depth * 64;
 }
 
 // sums += alpha * left * right, where all three have one dtype, and `sums` has contiguous rows. An
 // element's bits depend on its own terms alone.
-struct TileProduct {
-  int64_t rows;  // At most kTileRows.
+struct WideTileProduct {
+  int64_t rows;  // At most kWideTileRows.
   int64_t columns;
   int64_t depth;  // At most kTileDepth.
   Matrix left, right, sums;
@@ -38,7 +38,7 @@ struct VectorProduct {
 };
 
 struct TileLoops {
-  using Multiply = void(const TileProduct& product, std::byte* room);
+  using Multiply = void(const WideTileProduct& product, std::byte* room);
   Multiply *float64, *int32, *int64;  // Integers wrap.
 
   // In float64 and in place: x = inverse(lower) * x, with a side of at most kTriangleSide.

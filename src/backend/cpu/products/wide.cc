@@ -17,7 +17,7 @@ DType ArithmeticOf(const ProductProblem& problem) {
 }
 
 template <class T>
-void Combine(T alpha, std::byte* sums, T beta, const std::byte* addend, int64_t count) {
+void AddScaled(T alpha, std::byte* sums, T beta, const std::byte* addend, int64_t count) {
   for (int64_t at = 0; at < count * int64_t{sizeof(T)}; at += sizeof(T)) {
     const T product = alpha * LoadUnaligned<T>(sums + at);
     StoreUnaligned(sums + at, addend ? product + beta * LoadUnaligned<T>(addend + at) : product);
@@ -29,7 +29,7 @@ class WideTask final : public ProductTask {
   WideTask(const Call& call, const Settings& settings) : ProductTask(call, settings) {
     const auto problem = Lower<ProductProblem>(call);
     dtype_ = ArithmeticOf(problem);
-    const int64_t rows = std::min(problem.size.rows, kTileRows),
+    const int64_t rows = std::min(problem.size.rows, kWideTileRows),
                   columns = std::min(problem.size.columns, kTileColumns),
                   depth = std::min(problem.size.depth, kTileDepth);
     block_bytes_ =
@@ -77,11 +77,13 @@ class WideTask final : public ProductTask {
                  columns);
     }
     if (dtype_ == kFloat64) {
-      Combine<double>(problem.alpha, sums.data, problem.beta, addend, rows * columns);
+      AddScaled<double>(problem.alpha, sums.data, problem.beta, addend, rows * columns);
     } else if (dtype_ == kInt64) {
-      Combine<uint64_t>(problem.whole_alpha, sums.data, problem.whole_beta, addend, rows * columns);
+      AddScaled<uint64_t>(problem.whole_alpha, sums.data, problem.whole_beta, addend,
+                          rows * columns);
     } else {
-      Combine<uint32_t>(problem.whole_alpha, sums.data, problem.whole_beta, addend, rows * columns);
+      AddScaled<uint32_t>(problem.whole_alpha, sums.data, problem.whole_beta, addend,
+                          rows * columns);
     }
     CopyMatrix(settings_, sums, x.out.From(top, first_column), rows, columns);
   }
@@ -91,9 +93,9 @@ class WideTask final : public ProductTask {
     ForEachCell(scratch, [&](int64_t product, const GemmPart& cell, std::byte* room) {
       const ProductOperands x = problem.At(product);
       for (int64_t j = 0; j < cell.columns; j += kTileColumns) {
-        for (int64_t i = 0; i < cell.rows; i += kTileRows) {
+        for (int64_t i = 0; i < cell.rows; i += kWideTileRows) {
           MultiplyTile(problem, x,
-                       {cell.first_row + i, std::min(kTileRows, cell.rows - i),
+                       {cell.first_row + i, std::min(kWideTileRows, cell.rows - i),
                         cell.first_column + j, std::min(kTileColumns, cell.columns - j)},
                        room);
         }
