@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/distances.h"
+#include "math/elementary.h"
 #include "ops/linalg/decompositions.h"
 
 namespace opsnn::ops::linalg {
