@@ -13,13 +13,14 @@ namespace {
 
 template <class Op, size_t... kSlot>
 void RunSlots(const LoopArguments& arguments, std::index_sequence<kSlot...>) {
-  constexpr bool kReads[] = {kStreamsOf<Op>[kSlot].reads...};
+  const bool reads[] = {
+      (kStreamsOf<Op>[kSlot].reads && Holds(kStreamsOf<Op>[kSlot].used_if, arguments.on))...};
   constexpr bool kWrites[] = {kStreamsOf<Op>[kSlot].writes...};
   const auto context = MakeContext<Op, Integer>(arguments.coefficients, arguments.on);
   std::byte* const data[] = {arguments.data[kSlot]...};
   const int64_t bytes = arguments.count * SizeOf(kInt64);
   for (int64_t at = 0; at < bytes; at += SizeOf(kInt64)) {
-    Integer x[] = {Integer(kReads[kSlot] ? LoadUnaligned<int64_t>(data[kSlot] + at) : 0)...};
+    Integer x[] = {Integer(reads[kSlot] ? LoadUnaligned<int64_t>(data[kSlot] + at) : 0)...};
     Op::Apply(context, x[kSlot]...);
     ((kWrites[kSlot] ? StoreUnaligned(data[kSlot] + at, x[kSlot].raw) : void()), ...);
   }
