@@ -68,6 +68,9 @@ def assert_as_good_as_eager(actual, eager, exact):
                 raise
             truth = exact()[k].detach().double()
             finite = truth.isfinite() & theirs.isfinite()
+            # Just below the point at which a half overflows, float32's last bits decide.
+            overflows = ours.isinf() & (ours == (truth * (1 + 2**-21)).to(ours.dtype))
+            finite &= ~overflows
             assert ours[finite].isfinite().all()
             if finite.any():
                 error, allowed = ((x.double() - truth)[finite].abs().max() for x in (ours, theirs))
@@ -76,7 +79,7 @@ def assert_as_good_as_eager(actual, eager, exact):
             agrees = [
                 (ours == x) | (ours.isnan() & x.isnan()) for x in (theirs, truth.to(ours.dtype))
             ]
-            assert (finite | agrees[0] | agrees[1]).all()
+            assert (finite | overflows | agrees[0] | agrees[1]).all()
 
 
 def joined(results_of_samples):

@@ -17,7 +17,8 @@ LACKING_ENTRIES = re.compile(
 LACKING = {
     getattr(aten, name)
     for name in """
-    _histogramdd_bin_edges _histogramdd_from_bin_cts _linalg_det _linalg_eigh _linalg_solve_ex
+    _histogramdd_bin_edges _histogramdd_from_bin_cts _histogramdd_from_bin_tensors
+    _linalg_det _linalg_eigh _linalg_solve_ex lcm
     _segment_reduce_backward _trilinear cholesky_inverse cholesky_solve copysign digamma dist fmax
     fmin fractional_max_pool2d fractional_max_pool2d_backward fractional_max_pool3d
     fractional_max_pool3d_backward frexp geqrf hash_tensor heaviside histogram hypot i0 igamma
