@@ -71,7 +71,7 @@ def functions(operators: list[Operator]) -> list[Operator]:
     return operators + [
         dataclasses.replace(op, function=f"opsnn{op.name}", header=f"opsnn/{op.family}.h")
         for op in operators
-        if op.name in OWN_NAMES and not op.function.startswith("opsnn")
+        if op.name in OWN_NAMES
     ]
 
 
