@@ -31,18 +31,25 @@ extern const Family kLinearAlgebra;
 extern const Family kRecurrent;
 extern const Family kConvolution;
 extern const Family kResampling;
+extern const Family kAttention;
+extern const Family kCaches;
+extern const Family kLayers;
+extern const Family kExperts;
+extern const Family kQuantization;
 extern const Family kPrograms;    // Kernels only: passes make their operators.
 extern const Family kComposites;  // Kernels only. They compile graphs, and so are in compile/.
 extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
 
 inline constexpr const Family* kFamilies[] = {
-    &families::kOptimizers, &families::kElementwise, &families::kUnary,
-    &families::kBinary,     &families::kComplex,     &families::kMovement,
-    &families::kIndexing,   &families::kShapes,      &families::kRandom,
-    &families::kReductions, &families::kOrdering,    &families::kNormalization,
-    &families::kLosses,     &families::kProducts,    &families::kLinearAlgebra,
-    &families::kRecurrent,  &families::kConvolution, &families::kResampling,
-    &families::kPrograms,   &families::kComposites,  &families::kCuda};
+    &families::kOptimizers, &families::kElementwise,  &families::kUnary,
+    &families::kBinary,     &families::kComplex,      &families::kMovement,
+    &families::kIndexing,   &families::kShapes,       &families::kRandom,
+    &families::kReductions, &families::kOrdering,     &families::kNormalization,
+    &families::kLosses,     &families::kProducts,     &families::kLinearAlgebra,
+    &families::kRecurrent,  &families::kConvolution,  &families::kResampling,
+    &families::kAttention,  &families::kCaches,       &families::kLayers,
+    &families::kExperts,    &families::kQuantization, &families::kPrograms,
+    &families::kComposites, &families::kCuda};
 
 }  // namespace opsnn

@@ -1,0 +1,7 @@
+#include "registry/families.h"
+
+namespace opsnn {
+
+constinit const Family families::kCaches = {"attention", {}, {}};
+
+}  // namespace opsnn
