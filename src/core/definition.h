@@ -13,7 +13,7 @@
 
 namespace opsnn {
 
-inline constexpr int kMaxParams = 45;  // FlashAttentionScoreGradV4 has that many.
+inline constexpr int kMaxParams = 48;  // FusedInferAttentionScoreV5 has that many.
 
 // The values that a number may take, both ends included.
 struct Range {
