@@ -1,8 +1,10 @@
-# Run at install time. Clients look for a toolkit's libraries in lib64, under four names. Links make
+# Run at install time. Clients look for a toolkit's libraries in lib64, under many names. Links make
 # them all the one library, however they are loaded.
 set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 file(MAKE_DIRECTORY "${root}/lib64")
-foreach(name ascendcl nnopbase opapi acl_op_compiler)
+# torch_npu only checks that these exist.
+file(MAKE_DIRECTORY "${root}/compiler" "${root}/opp" "${root}/runtime")
+foreach(name ascendcl nnopbase opapi acl_op_compiler acl_tdt_channel ge_runner graph hccl)
   file(CREATE_LINK libopsnn.so "${root}/lib64/lib${name}.so" SYMBOLIC)
 endforeach()
 

@@ -4,6 +4,7 @@
 
 #include "acl/acl_base.h"
 #include "acl/acl_mdl.h"
+#include "acl/acl_options.h"
 #include "acl/acl_rt.h"
 #include "acl/acl_virtual_memory.h"
 

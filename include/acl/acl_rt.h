@@ -58,7 +58,8 @@ typedef enum aclrtStreamStatus OPSNN_ENUM_BASE {
   ACL_STREAM_STATUS_RESERVED = 0xffff
 } aclrtStreamStatus;
 
-/* There is one device, number 0. Memory and handles outlive a reset. */
+/* There is one device, number 0, unless OPSNN_DEVICE_COUNT asks for more. Those share the memory
+ * and the cores, so each is a peer of every other. Memory and handles outlive a reset. */
 aclError aclrtGetRunMode(aclrtRunMode* runMode);
 aclError aclrtGetDeviceCount(uint32_t* count);
 aclError aclrtSetDevice(int32_t deviceId);
@@ -87,6 +88,7 @@ aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
 /* An event completes once the work submitted before its recording has. */
 aclError aclrtCreateEvent(aclrtEvent* event);
 aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flags);
+aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t flags);
 aclError aclrtDestroyEvent(aclrtEvent event);
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream);

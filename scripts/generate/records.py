@@ -19,12 +19,15 @@ SYMBOL_VERSION = "OPSNN_1"  # As in cmake/exports.map.
 
 
 def exports(operators: list[Operator]) -> list[str]:
-    """The operators' functions, and those that headers declare by hand."""
+    """The operators' functions, those that headers declare by hand, and those only linked."""
     names = {op.function + phase for op in operators for phase in ("", "GetWorkspaceSize")}
     for text in (path.read_text() for path in c_api.INCLUDE.rglob("*.h")):
         if c_api.NOTICE not in text:
             code = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
             names.update(re.findall(r"\b(?:acl|Acl|opsnn)\w+(?=\()", code))
+    undeclared = (c_api.INCLUDE.parent / "src/api/acl/unsupported.cc").read_text()
+    names.update(re.findall(r"^OPSNN_UNSUPPORTED\w*\((\w+)", undeclared, re.MULTILINE))
+    names.update(re.findall(r"^\w+ ((?:acl|Hccl)\w+)\(", undeclared, re.MULTILINE))
     return sorted(f"{name}@@{SYMBOL_VERSION}" for name in names)
 
 

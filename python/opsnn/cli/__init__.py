@@ -30,7 +30,7 @@ _COMMANDS = {
     "explain": "Show the kernel, the tiling plan and the roofline of a call.",
     "check": "Check an operator, a plan or a plug-in against a float64 reference.",
     "bench": "Time models, optimizers and operators beside PyTorch and the machine's limits.",
-    "env": "Print what a C or C++ build needs to use this package's library.",
+    "env": "Print what torch_npu, or a C or C++ build, needs to use this package's library.",
 }
 _TAKE_PLUGINS = ("ops", "run", "explain", "check")
 

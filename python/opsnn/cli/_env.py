@@ -1,4 +1,4 @@
-"""`opsnn env`: what a C or C++ build needs to use the library and headers inside this package."""
+"""`opsnn env`: what torch_npu, or a C or C++ build, needs to use the library in this package."""
 
 import argparse
 import os
@@ -11,6 +11,20 @@ from opsnn.cli import _devices, _report, _toolkit
 from opsnn.cli._errors import UsageError
 
 _TOOLKIT_VARIABLES = ("ASCEND_TOOLKIT_HOME", "ASCEND_HOME_PATH")
+# As in src/api/acl/chip.cc.
+_CHIPS = ("Ascend950", "Ascend910B1", "Ascend910B2", "Ascend910B3", "Ascend910B4")
+_ONE_GELU = (
+    "as a 910B, torch_npu asks for one GELU for both forms, "
+    'so gelu(approximate="tanh") gives the exact one'
+)
+
+
+def _chip(given: str) -> str:
+    by_short_name = {name.lower().removeprefix("ascend"): name for name in _CHIPS}
+    by_short_name["910b"] = "Ascend910B3"
+    if chip := by_short_name.get(given.lower().removeprefix("ascend")):
+        return chip
+    raise argparse.ArgumentTypeError(f'expected one of {", ".join(_CHIPS)}, given "{given}"')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +33,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", metavar="FILE.json", type=Path, help="also choose sim with this hardware"
     )
+    parser.add_argument(
+        "--soc",
+        metavar="NAME",
+        type=_chip,
+        help=f"also give clients this chip's name: {', '.join(_CHIPS)}; torch_npu gets the first",
+    )
     parser.epilog = (
         "examples:\n"
+        '  eval "$(opsnn env)" && python train.py\n'
         '  eval "$(opsnn env)" && cc app.c -lopsnn\n'
         '  eval "cc app.c $(opsnn env --cflags --libs)"'
     )
@@ -40,8 +61,11 @@ def _toolkit_root() -> str | None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.profile and (arguments.cflags or arguments.libs):
-        raise UsageError("--profile sets a variable, and --cflags and --libs print none")
+    for option in ("profile", "soc"):
+        if getattr(arguments, option) and (arguments.cflags or arguments.libs):
+            raise UsageError(f"--{option} sets a variable, and --cflags and --libs print none")
+    if arguments.soc and arguments.soc.startswith("Ascend910B"):
+        print(f"opsnn: {_ONE_GELU}", file=sys.stderr)
     device = _devices.read_profile(arguments.profile) if arguments.profile else None
     root = _paths.root()
     include, lib = str(root / "include"), str(root / "lib")
@@ -59,6 +83,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         report = {"prefix": str(root), "cflags": cflags, "libs": libs, "paths": search_paths}
         report |= {"toolkit": toolkit} if toolkit else {}
+        report |= {"soc": arguments.soc} if arguments.soc else {}
         _report.show_json(report | {"device": device} if device else report)
         return
     if arguments.cflags or arguments.libs:
@@ -70,6 +95,10 @@ def run(arguments: argparse.Namespace) -> None:
                 f"\nexport {name}={shlex.quote(toolkit)}" for name in _TOOLKIT_VARIABLES
             )
             text += "\n" + _prepend("LD_LIBRARY_PATH", f"{toolkit}/lib64")
+            text += f"\nexport ASCEND_OPP_PATH={shlex.quote(f'{toolkit}/opp')}"
+            # With its queue thread, torch_npu reports a failure late and refuses all work after it.
+            text += '\nexport TASK_QUEUE_ENABLE="${TASK_QUEUE_ENABLE:-0}"'
+        text += f"\nexport OPSNN_SOC={arguments.soc}" if arguments.soc else ""
         text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""
     # The shell needs the path's own bytes, whatever the encoding of standard output.
     sys.stdout.buffer.write(os.fsencode(text + "\n"))

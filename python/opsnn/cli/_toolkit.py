@@ -8,7 +8,11 @@ from pathlib import Path
 from opsnn import _paths
 
 _FOLDERS = ("bin", "include")
-_LINK_NAMES = ("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler")
+_EMPTY_FOLDERS = ("compiler", "opp", "runtime")  # torch_npu only checks that they exist.
+_LINK_NAMES = (
+    *("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler"),
+    *("acl_tdt_channel", "ge_runner", "graph", "hccl"),
+)
 
 
 def root() -> Path:
@@ -16,7 +20,7 @@ def root() -> Path:
     package = _paths.root().resolve()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "opsnn"
     # The name covers the layout too, so that an upgraded package does not meet its old root.
-    identity = os.fsencode(":".join((str(package), *_FOLDERS, *_LINK_NAMES)))
+    identity = os.fsencode(":".join((str(package), *_FOLDERS, *_EMPTY_FOLDERS, *_LINK_NAMES)))
     toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(identity).hexdigest()[:16]}"
     if toolkit.is_dir():
         return toolkit
@@ -26,6 +30,8 @@ def root() -> Path:
         (draft / "lib64").mkdir(parents=True)
         for folder in _FOLDERS:
             (draft / folder).symlink_to(package / folder)
+        for folder in _EMPTY_FOLDERS:
+            (draft / folder).mkdir()
         for name in _LINK_NAMES:
             (draft / "lib64" / f"lib{name}.so").symlink_to(package / "lib" / "libopsnn.so")
         try:

@@ -2,6 +2,7 @@
 #include <iterator>
 #include <optional>
 
+#include "api/acl/chip.h"
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
@@ -55,15 +56,15 @@ void CreateContext(aclrtContext* context, Device& device) {
       Contexts::Get().Add(std::make_shared<ContextState>(ContextState{device}));
 }
 
-void CheckDeviceId(int32_t id) {
+}  // namespace
+
+void opsnn::CheckDeviceId(int32_t id) {
   if (DefaultIsCuda()) {
     cuda::GpuAt(id);
   } else if (id != 0) {
     Fail(Fault::kNoSuchDevice, "deviceId: expected 0, the only device, given ", id);
   }
 }
-
-}  // namespace
 
 Device& opsnn::CurrentDevice() {
   if (current_context == &default_context) return DefaultDevice();
@@ -74,9 +75,12 @@ Device& opsnn::CurrentDevice() {
 const char* aclrtGetSocName() {
   static constexpr const char* kNames[] = {"opsnn-cpu", "opsnn-sim", "opsnn-cuda"};
   static_assert(std::size(kNames) == std::size(kDeviceNames));
-  DeviceKind kind = DeviceKind::kCpu;
-  GuardRuntime(__func__, [&] { kind = CurrentDevice().kind(); });
-  return kNames[static_cast<int>(kind)];
+  const char* name = kNames[0];
+  GuardRuntime(__func__, [&] {
+    const Chip* chip = PresentedChip();
+    name = chip != nullptr ? chip->name : kNames[static_cast<int>(CurrentDevice().kind())];
+  });
+  return name;
 }
 
 aclError aclrtGetRunMode(aclrtRunMode* runMode) {

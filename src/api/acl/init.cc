@@ -3,6 +3,7 @@
 
 #include "acl/acl.h"
 #include "aclnn/aclnn_base.h"
+#include "api/acl/chip.h"
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "math/element.h"
@@ -23,6 +24,8 @@ aclError aclInit(const char* /*configPath*/) {
       ReloadSettings();
       CurrentSettings();
       CurrentDevice();
+      PresentedChip();
+      PresentedDeviceCount();
     });
     if (status != ACL_SUCCESS) return status;
     if (stage.exchange(Stage::kInitialized) != Stage::kInitialized) return ACL_SUCCESS;

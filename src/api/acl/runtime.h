@@ -13,6 +13,8 @@ namespace opsnn {
 // That of the thread's current context; OPSNN_DEVICE in the default context.
 Device& CurrentDevice();
 
+void CheckDeviceId(int32_t id);
+
 struct StreamState {
   static constexpr std::string_view kDescription = "a stream from aclrtCreateStream";
   Device& device;

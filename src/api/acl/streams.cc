@@ -138,6 +138,10 @@ aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t /*flags*/) {
   return CreateEvent(__func__, event);
 }
 
+aclError aclrtCreateEventExWithFlag(aclrtEvent* event, uint32_t /*flags*/) {
+  return CreateEvent(__func__, event);
+}
+
 aclError aclrtDestroyEvent(aclrtEvent event) {
   return GuardRuntime(__func__, [&] { Events::Get().Remove(event, "event"); });
 }

@@ -1,0 +1,50 @@
+#include "api/acl/chip.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <string_view>
+
+#include "core/parse.h"
+
+namespace opsnn {
+namespace {
+
+// The first is the default. python/opsnn/cli/_env.py offers the same.
+constexpr std::array<Chip, 5> kChips = {{{"Ascend950", "9.0.0"},
+                                         {"Ascend910B1", "8.5.0"},
+                                         {"Ascend910B2", "8.5.0"},
+                                         {"Ascend910B3", "8.5.0"},
+                                         {"Ascend910B4", "8.5.0"}}};
+
+std::string_view TrimmedVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? Trim(value) : "";
+}
+
+}  // namespace
+
+bool TorchNpuIsLoaded() {
+  const auto is_it = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
+    return static_cast<int>(std::string_view(object->dlpi_name).ends_with("/libtorch_npu.so"));
+  };
+  return dl_iterate_phdr(is_it, nullptr) != 0;
+}
+
+const Chip* PresentedChip() {
+  const std::string_view given = TrimmedVariable("OPSNN_SOC");
+  if (given.empty()) return TorchNpuIsLoaded() ? kChips.data() : nullptr;
+  std::array<std::string_view, kChips.size()> names;
+  std::ranges::transform(kChips, names.begin(), &Chip::name);
+  return &kChips[Choose(names, given, "OPSNN_SOC")];
+}
+
+int32_t PresentedDeviceCount() {
+  const std::string_view given = TrimmedVariable("OPSNN_DEVICE_COUNT");
+  if (given.empty()) return 1;
+  return static_cast<int32_t>(ParseWhole(given, 1, kMaxDevices, "OPSNN_DEVICE_COUNT"));
+}
+
+}  // namespace opsnn

@@ -1,0 +1,25 @@
+// What the library presents itself as: which Ascend chip, if any, and how many devices.
+#pragma once
+
+#include <cstdint>
+
+namespace opsnn {
+
+struct Chip {
+  const char* name;
+  const char* toolkit_version;  // Clients choose among an operator's forms by both.
+};
+
+// Walks the loaded libraries, which takes about a microsecond.
+bool TorchNpuIsLoaded();
+
+// That of OPSNN_SOC, or else the default if torch_npu is loaded, or else null.
+const Chip* PresentedChip();
+
+// torch_npu's tables have room for this many.
+inline constexpr int32_t kMaxDevices = 32;
+
+// OPSNN_DEVICE_COUNT: how many device numbers stand for cpu or sim.
+int32_t PresentedDeviceCount();
+
+}  // namespace opsnn
