@@ -5,6 +5,7 @@ import re
 import torch
 
 from opsnn._check.oracle import tensors
+from opsnn._check.table.flash_attention import GRADIENTS
 
 
 def _is_plain_step(a):
@@ -58,7 +59,10 @@ def _has_bounded_weights(a):
     """Statistics that no forward call gave may be negative, or let a weight overflow float32."""
     scale = 1 if a["scale"] is None else abs(a["scale"])
     positive = "softmaxSum" not in a or (a["softmaxSum"] > 0).all()
-    return positive and scale * a["query"].shape[-1] < 64
+    features = sum(x.shape[-1] for x in tensors(a["query"], a.get("queryRope")))
+    # A negative slope raises a score by its distance.
+    falls = a.get("pseType", 1) < 2 or all((x >= 0).all() for x in tensors(a["pse"]))
+    return positive and falls and scale * features < 64
 
 
 def _has_whole_bags(a):
@@ -94,7 +98,8 @@ _RULES = {
     "RmsNormGrad": lambda a: (a["rstd"] > 0).all() and _keeps_axes(a, "rstd"),
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
-    "AttentionBackward FlashAttentionScoreGrad FlashAttentionScoreGradV4": _has_bounded_weights,
+    f"AttentionBackward {GRADIENTS}": _has_bounded_weights,
+    "RingAttentionUpdateV2": lambda a: (a["prevSum"] > 0).all() and (a["curSum"] > 0).all(),
     "MaxPool2dWithIndicesBackward MaxPool3dWithArgmaxBackward": lambda a: False,
     "MaxPool3dWithArgmax": lambda a: _has_a_tap_in_each_window(a, 3),
     # For a single column, PyTorch repeats the first row's weights.

@@ -195,6 +195,7 @@ TEST(FlashAttentionScoreV4, KeepsPackedSequencesApart) {
   const Tensor triangle = Tensor::Of(ACL_BOOL, {64, 64}, {1});  // Mode 3 does not read it.
   for (const char* softmax_layout : {"", "same_as_input"}) {
     const Tensors t(expected, &Tnd, &Tnd);
+    const bool by_sequence = *softmax_layout == '\0';
     RUN(aclnnFlashAttentionScoreV4, t.q, t.k, t.v, kNo, kNo, kNo, triangle, kNo, kNo, kNo, kNo, kNo,
         kNo, none, ends, ends, none, none, kScale, 1.0, kEndless, kEndless, kHeads, "TND", 0, 3, 0,
         1, softmax_layout, 7, 8, t.highest, t.total, t.empty, t.out);
@@ -203,7 +204,17 @@ TEST(FlashAttentionScoreV4, KeepsPackedSequencesApart) {
         none, kScale, 1.0, kEndless, kEndless, kHeads, "TND", softmax_layout, 0, 3, 1, 7, 8, 0,
         t.dq, t.dk, t.dv, kNo, kNo, t.empty, kNo);
     t.ExpectResults();
-    t.ExpectStatistics();
+    const auto ordered = [&](const Values& by_position) {
+      Values values;
+      for (const auto& [first, end] : {std::pair<int64_t, int64_t>{0, 5}, {5, kPositions}}) {
+        for (int64_t head = 0; head < kHeads; ++head) {
+          for (int64_t i = first; i < end; ++i) values.push_back(by_position[i * kHeads + head]);
+        }
+      }
+      return by_sequence ? values : by_position;
+    };
+    ExpectNear(t.highest, ordered(expected.highest), kColumns);
+    ExpectNear(t.total, ordered(expected.total), kColumns);
   }
 }
 

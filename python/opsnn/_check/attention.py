@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 _KEYS_PER_GROUP = 128
@@ -18,6 +19,7 @@ class Attention:
     bias: Tensor | float = 0
     hidden: Tensor | bool = False
     kept: Tensor | float = 1  # Dropout's factor for each weight.
+    sink: Tensor | float = -torch.inf  # [H, 1, 1]: the score of a key whose value is 0.
 
     def _per_head(self, x: Tensor) -> Tensor:
         return x.repeat_interleave(self.query.shape[1] // max(x.shape[1], 1), 1)
@@ -33,10 +35,11 @@ class Attention:
     def forward(self) -> tuple[Tensor, Tensor, Tensor]:
         """The result, and each query's highest score and total weight, in an axis of size 1."""
         scores = self.scores()
-        highest = torch.nn.functional.pad(scores, (0, 1), value=-torch.inf).amax(-1, keepdim=True)
+        scores = torch.cat([scores, scores.new_zeros(*scores.shape[:3], 1) + self.sink], -1)
+        highest = scores.amax(-1, keepdim=True)
         weights = (scores - highest.nan_to_num(neginf=0)).exp()
         total = weights.sum(-1, keepdim=True)
-        weights = weights / total.where(total != 0, 1)
+        weights = weights[..., :-1] / total.where(total != 0, 1)
         return (weights * self.kept) @ self._per_head(self.value), highest, total
 
     def backward(
@@ -67,14 +70,9 @@ def outside(queries: int, keys: int, before: int, after: int, *, from_end: bool 
     return (distance < -before) | (distance > after)
 
 
-def drawn_dropout(shape: tuple[int, ...], chance: float, seed: int, offset: int = 0) -> Tensor:
-    """The factors of [B, H, Sq, Skv] weights, from 16 bits each of Philox 4x32-10.
-
-    A row takes whole groups of 128 draws. A group holds the first words of 16 counters, then their
-    second words, and so on.
-    """
-    rows, groups = int(np.prod(shape[:-1])), -(-shape[-1] // _KEYS_PER_GROUP)
-    counter = np.arange(rows * groups * 16, dtype=np.uint64)
+def _philox(groups: int, seed: int, offset: int = 0) -> NDArray[np.uint32]:
+    """Words of Philox 4x32-10: a group has the first words of 16 counters, then their second..."""
+    counter = np.arange(groups * 16, dtype=np.uint64)
     low = 2**32 - 1
     words = [counter & low, counter >> 32, *(counter * 0 + (offset >> n & low) for n in (0, 32))]
     keys = [seed & low, seed >> 32 & low]
@@ -82,9 +80,21 @@ def drawn_dropout(shape: tuple[int, ...], chance: float, seed: int, offset: int 
         a, b = words[0] * 0xD2511F53, words[2] * 0xCD9E8D57
         words = [b >> 32 ^ words[1] ^ keys[0], b & low, a >> 32 ^ words[3] ^ keys[1], a & low]
         keys = [(keys[0] + 0x9E3779B9) & low, (keys[1] + 0xBB67AE85) & low]
-    grouped = np.stack([word.reshape(-1, 16) for word in words], 1).astype("<u4")
-    draws = grouped.view("<u2").reshape(*shape[:-1], groups * _KEYS_PER_GROUP)[..., : shape[-1]]
+    return np.stack([word.reshape(-1, 16) for word in words], 1).astype(np.uint32)
+
+
+def drawn_dropout(shape: tuple[int, ...], chance: float, seed: int) -> Tensor:
+    """The factors of [B, H, Sq, Skv] weights, from 16 bits each. A row takes whole groups."""
+    rows, groups = int(np.prod(shape[:-1])), -(-shape[-1] // _KEYS_PER_GROUP)
+    draws = _philox(rows * groups, seed).view("<u2")
+    draws = draws.reshape(*shape[:-1], groups * _KEYS_PER_GROUP)[..., : shape[-1]]
     return dropout_factors(torch.from_numpy(draws >= int(chance * 2**16 + 0.5)), chance)
+
+
+def mask_bits(count: int, chance: float, seed: int, offset: int) -> Tensor:
+    """At least so many of DropoutGenMask's. Bit 32 w + b of each 512 is from word 16 b + w."""
+    words = _philox(-(-count // 512) * 8, seed, offset).reshape(-1, 32, 16).transpose(0, 2, 1)
+    return torch.from_numpy(words.flatten() >= min(int(chance * 2**32), 2**32 - 1))
 
 
 def dropout_factors(kept: Tensor, chance: float) -> Tensor:

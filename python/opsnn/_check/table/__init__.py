@@ -21,9 +21,11 @@ from opsnn._check.rows import ROWS, Row
 from opsnn._check.table import (  # noqa: F401  Importing them enters their rows.
     activations,
     attention,
+    attention_parts,
     binary,
     convolution,
     elementwise,
+    flash_attention,
     indexing,
     linalg,
     losses,

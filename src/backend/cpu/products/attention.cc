@@ -1,6 +1,7 @@
 // Attention with a running softmax, which holds the scores of one strip and one block of keys.
 #include "backend/cpu/products/attention_kernels.h"
 #include "backend/cpu/products/attention_masks.h"
+#include "backend/cpu/products/attention_prelude.h"
 #include "backend/cpu/products/attention_sums.h"
 #include "engine/lowering.h"
 
@@ -24,7 +25,10 @@ class Attender {
         keys_(loops_, in_.key, PackedKeys<T>::kFeaturesByKeys, tiling.block_keys, in_.features,
               room),
         values_(loops_, in_.value, PackedKeys<T>::kKeysByFeatures, tiling.block_keys,
-                in_.value_features, room) {}
+                in_.value_features, room),
+        rope_queries_(loops_, tiling.block_rows(), in_.rope_features, room),
+        rope_keys_(loops_, in_.key_rope, PackedKeys<T>::kFeaturesByKeys, tiling.block_keys,
+                   in_.rope_features, room) {}
 
   void operator()(int64_t unit) {
     const QueryBlock block =
@@ -32,6 +36,9 @@ class Attender {
     if (block.queries.empty()) return;
     sums_.Begin();
     queries_.Load(in_.query, block, 0, static_cast<T>(in_.scale));
+    if (in_.rope_features > 0) {
+      rope_queries_.Load(in_.query_rope, block, 0, static_cast<T>(in_.scale));
+    }
     bool begun = false;
     ForEachKeyBlock(in_, tiling_, block, {0, in_.keys}, [&](IndexRange keys) {
       ForEachStrip(tiling_, block,
@@ -51,6 +58,11 @@ class Attender {
     T* const scores = scores_.At(0, seen.first);
     loops_.multiply({strip.rows(), seen.size(), in_.features, queries_.At(row), queries_.pitch, 1,
                      keys_.Get(strip, keys, seen), scores, scores_.pitch, false});
+    if (in_.rope_features > 0) {
+      loops_.multiply({strip.rows(), seen.size(), in_.rope_features, rope_queries_.At(row),
+                       rope_queries_.pitch, 1, rope_keys_.Get(strip, keys, seen), scores,
+                       scores_.pitch, true});
+    }
     loops_.weigh(tile, sums_.From(row));
     if (dropout_) {
       dropout_.Draw(strip, keys.first, seen);
@@ -70,6 +82,8 @@ class Attender {
   StripRules<T> rules_;
   StripDropout<T> dropout_;
   PackedKeys<T> keys_, values_;
+  ScratchRows<T> rope_queries_;
+  PackedKeys<T> rope_keys_;
 };
 
 template <class T>
@@ -92,14 +106,19 @@ class AttentionTask final : public AttentionTaskBase {
     split_ = Split(in.batch * in.key_heads * tiling_.blocks(), tiling_.block_rows(),
                    RoundUp(in.keys, tiling_.block_keys), in.features + in.value_features);
     if (split_.units == 0) return;
-    Room own;
+    Room shared, own;
+    const DrawnDropMask bits(in, shared);
     const Attender<T> sizes(problem, tiling_, settings.isa, own);
-    Reserve(Room(), split_.parts, own);
+    Reserve(shared, split_.parts, own);
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
+    auto problem = Lower<AttentionProblem>(call);
+    FillIdleRows(problem, settings_.isa);
     if (split_.units == 0) return;
-    const auto problem = Lower<AttentionProblem>(call);
+    Room shared(scratch);
+    const DrawnDropMask bits(problem.in, shared);
+    bits.Supply(problem.in.dropout, settings_.isa, team_);
     Share(split_, scratch,
           [&](Room& room) { return Attender<T>(problem, tiling_, settings_.isa, room); });
   }

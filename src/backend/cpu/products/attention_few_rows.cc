@@ -5,6 +5,7 @@
 #include "backend/cpu/products/attention_kernels.h"
 #include "backend/cpu/products/attention_masks.h"
 #include "backend/cpu/products/attention_partials.h"
+#include "backend/cpu/products/attention_prelude.h"
 #include "backend/cpu/products/attention_sums.h"
 #include "engine/lowering.h"
 
@@ -125,8 +126,9 @@ class Decoder {
   IndexRange KeysInSight() {
     const QueryBlock block = tiling_.Block(in_, 0, 0);
     if (block.queries.empty()) return {};
-    IndexRange keys =
-        in_.window.KeysOf(block.queries, block.sequence).Within({0, block.sequence.keys.size()});
+    IndexRange keys = in_.WindowOf(0)
+                          .KeysOf(block.queries, block.sequence)
+                          .Within({0, block.sequence.keys.size()});
     while (!keys.empty()) {
       const int64_t first = (keys.end - 1) / kBlockKeys * kBlockKeys;
       const IndexRange seen = rules_.Tile(block, {first, keys.end}, heads_->scores).columns;
@@ -290,6 +292,8 @@ std::string WhyNotFewRowsAttention(const Call& call, const Settings& settings) {
   const AttentionInputs& in = problem.in;
   if (problem.needs_float64()) return "needs float64";
   if (in.batch * in.heads() * in.queries == 0 || in.keys == 0) return "there is nothing to read";
+  if (in.rope_features > 0) return "some features lie apart";
+  if (NeedsPrelude(in)) return "there are idle rows, or a mask to draw for dropout";
   // Packing the keys pays for more rows, unless it leaves threads without a key head.
   const bool needs_parts = in.queries == 1 && in.batch * in.key_heads < 8 && in.keys >= 256;
   if (in.queries * in.group > (needs_parts ? 48 : 8)) return "a key head has too many rows";

@@ -6,6 +6,8 @@
 
 #include "backend/cpu/products/attention_kernels.h"
 #include "backend/cpu/products/attention_masks.h"
+#include "backend/cpu/products/attention_parameter_sums.h"
+#include "backend/cpu/products/attention_prelude.h"
 #include "engine/lowering.h"
 
 namespace opsnn::cpu {
@@ -19,60 +21,28 @@ AttentionTiling TilingOf(const AttentionInputs& in, int threads) {
   return {in, rows, /*most_keys=*/128, threads};
 }
 
-// The sums for the bias's gradient, which are dense along the axes that it has.
+// Some features of the queries and the keys, with the sums for their gradients.
 template <class T>
-class BiasSums {
- public:
-  BiasSums(const AttentionGradientProblem& problem, Room& room) : dbias_(problem.dbias) {
-    if (!dbias_) return;
-    const AttentionInputs& in = problem.forward.in;
-    entries_ = dbias_->batch_stride != 0 ? in.batch : 1;
-    heads_ = dbias_->head_stride != 0 ? in.heads() : 1;
-    queries_ = dbias_->first.row_stride != 0 ? in.queries : 1;
-    keys_ = dbias_->first.column_stride != 0 ? in.keys : 1;
-    data_ = room.Take<T>(size());
+struct ScoreFactors {
+  ScoreFactors(const AttentionLoopsIn<T>& loops, const AttentionTiling& tiling, int64_t held_keys,
+               int64_t its_features, const Heads& its_query, const Heads& key,
+               const Heads* its_dquery, const Heads* its_dkey, Room& room)
+      : features(its_features),
+        query(its_query),
+        dquery(its_dquery),
+        dkey(its_dkey),
+        queries(loops, tiling.block_rows(), features, room),
+        dqueries(loops, tiling.block_rows(), features, room),
+        dkeys(loops, held_keys, features, room),
+        keys(loops, key, PackedKeys<T>::kKeysByFeatures, tiling.block_keys, features, room),
+        turned_keys(loops, key, PackedKeys<T>::kFeaturesByKeys, tiling.block_keys, features, room) {
   }
 
-  explicit operator bool() const { return dbias_.has_value(); }
-  // Whether two key heads add to the same sums.
-  bool is_shared(const AttentionInputs& in) const {
-    return dbias_ && (entries_ < in.batch || (heads_ < in.heads() && in.key_heads > 1));
-  }
-  void Clear() const { std::fill_n(data_, size(), 0); }
-
-  void Add(const QueryBlock& strip, int64_t first_key, IndexRange seen,
-           const ScratchRows<T>& dscores) const {
-    int64_t row = 0;
-    for (int64_t query = strip.queries.first; query < strip.queries.end; ++query) {
-      for (int64_t head = strip.heads.first; head < strip.heads.end; ++head) {
-        T* const sums = At(strip.entry % entries_, head % heads_) + query % queries_ * keys_;
-        const T* const terms = dscores.At(row++);
-        for (int64_t j = seen.first; j < seen.end; ++j) {
-          sums[keys_ > 1 ? first_key + j : 0] += terms[j];
-        }
-      }
-    }
-  }
-
-  void Store(Isa isa, T factor) const {
-    for (int64_t entry = 0; dbias_ && entry < entries_; ++entry) {
-      for (int64_t head = 0; head < heads_; ++head) {
-        AttentionLoopsOf<T>(isa).store(At(entry, head), keys_, &factor, 0, queries_, keys_,
-                                       dbias_->At(entry, head));
-      }
-    }
-  }
-
- private:
-  // With room to read a last vector.
-  int64_t size() const { return dbias_ ? entries_ * heads_ * queries_ * keys_ + kCacheLine : 0; }
-  T* At(int64_t entry, int64_t head) const {
-    return data_ + (entry * heads_ + head) * queries_ * keys_;
-  }
-
-  const std::optional<Heads>& dbias_;
-  int64_t entries_ = 0, heads_ = 0, queries_ = 0, keys_ = 0;
-  T* data_ = nullptr;
+  const int64_t features;
+  const Heads& query;
+  const Heads *dquery, *dkey;               // Null if not wanted.
+  ScratchRows<T> queries, dqueries, dkeys;  // The queries are scaled.
+  PackedKeys<T> keys, turned_keys;
 };
 
 // One thread's part of a call. `pair` counts the key heads of all entries.
@@ -89,22 +59,22 @@ class Differentiator {
         isa_(isa),
         loops_(AttentionLoopsOf<T>(isa)),
 
-        queries_(loops_, tiling.block_rows(), in_.features, room),
-        dqueries_(loops_, tiling.block_rows(), in_.features, room),
+        factors_{
+            {loops_, tiling, held_keys, in_.features, in_.query, in_.key, &problem.dquery,
+             &problem.dkey, room},
+            {loops_, tiling, in_.rope_features > 0 ? held_keys : 0, in_.rope_features,
+             in_.query_rope, in_.key_rope, problem.dquery_rope ? &*problem.dquery_rope : nullptr,
+             problem.dkey_rope ? &*problem.dkey_rope : nullptr, room}},
         dy_(loops_, tiling.block_rows(), in_.value_features, room),
         out_(loops_, tiling.strip_rows(), in_.value_features, room),
         weights_(loops_, tiling.strip_rows(), tiling.block_keys, room),
         dscores_(loops_, tiling.strip_rows(), tiling.block_keys, room),
-        dkeys_(loops_, held_keys, in_.features, room),
         dvalues_(loops_, held_keys, in_.value_features, room),
         shifts_(room.Take<T>(tiling.block_rows())),
         totals_(room.Take<T>(tiling.block_rows())),
         mean_slopes_(room.Take<T>(tiling.block_rows())),
         rules_(in_, tiling, isa, room),
         dropout_(in_, tiling, isa, room),
-        keys_(loops_, in_.key, Packed::kKeysByFeatures, tiling.block_keys, in_.features, room),
-        turned_keys_(loops_, in_.key, Packed::kFeaturesByKeys, tiling.block_keys, in_.features,
-                     room),
         turned_values_(loops_, in_.value, Packed::kFeaturesByKeys, tiling.block_keys,
                        in_.value_features, room) {}
 
@@ -128,12 +98,14 @@ class Differentiator {
     bool queries, keys;
   };
 
+  std::span<ScoreFactors<T>> factors() { return {factors_, in_.rope_features > 0 ? 2U : 1U}; }
+
   void Run(int64_t pair, IndexRange blocks, IndexRange range, Wanted wanted) {
     const QueryBlock head{pair / in_.key_heads, pair % in_.key_heads,
                           in_.SequenceOf(pair / in_.key_heads)};
     range.end = std::min(range.end, head.sequence.keys.size());
     const int64_t held = wanted.keys ? std::max<int64_t>(range.size(), 0) : 0;
-    dkeys_.Clear(0, held);
+    for (const ScoreFactors<T>& each : factors()) each.dkeys.Clear(0, held);
     dvalues_.Clear(0, held);
     for (int64_t index = blocks.first; index < blocks.end; ++index) {
       const QueryBlock block = tiling_.Block(in_, pair, index);
@@ -146,23 +118,32 @@ class Differentiator {
         });
         begun = true;
       });
-      if (!begun) dqueries_.Clear(0, block.rows());
       const auto scale = static_cast<T>(in_.scale);
-      if (wanted.queries) dqueries_.Store(problem_.dquery, block, &scale, 0);
+      for (const ScoreFactors<T>& each : factors()) {
+        if (!wanted.queries || each.dquery == nullptr) continue;
+        if (!begun) each.dqueries.Clear(0, block.rows());
+        each.dqueries.Store(*each.dquery, block, &scale, 0);
+      }
     }
     if (held == 0) return;
     const T one = 1;
-    loops_.store(dkeys_.data, dkeys_.pitch, &one, 0, held, in_.features,
-                 KeysOf(problem_.dkey, head, range.first));
-    loops_.store(dvalues_.data, dvalues_.pitch, &one, 0, held, in_.value_features,
-                 KeysOf(problem_.dvalue, head, range.first));
+    const auto store = [&](const ScratchRows<T>& sums, const Heads& to) {
+      loops_.store(sums.data, sums.pitch, &one, 0, held, sums.columns,
+                   KeysOf(to, head, range.first));
+    };
+    for (const ScoreFactors<T>& each : factors()) {
+      if (each.dkey != nullptr) store(each.dkeys, *each.dkey);
+    }
+    store(dvalues_, problem_.dvalue);
   }
 
   // What the weights lack, which is dropout's factor and perhaps 1 / total, goes into dy.
   void LoadStrip(const QueryBlock& strip, int64_t row) {
     const SoftmaxStatistics& statistics = problem_.forward.statistics;
     const int64_t rows = strip.rows();
-    queries_.Load(in_.query, strip, row, static_cast<T>(in_.scale));
+    for (const ScoreFactors<T>& each : factors()) {
+      each.queries.Load(each.query, strip, row, static_cast<T>(in_.scale));
+    }
     dy_.Load(problem_.dy, strip, row);
     out_.Load(problem_.forward.out, strip, 0);
     loops_.dots(dy_.At(row), out_.data, dy_.pitch, rows, dy_.columns, mean_slopes_ + row);
@@ -171,8 +152,12 @@ class Differentiator {
       if (dropout_) Scale(row, rows, dropout_.factor());
       return;
     }
-    LoadColumn(isa_, *statistics.highest, strip, shifts_ + row);
-    LoadColumn(isa_, *statistics.total, strip, totals_);
+    const auto load = [&](const Heads& from, T* to) {
+      ForEachStatistic(statistics, from, strip,
+                       [&](int64_t i, const Matrix& numbers) { to[i] = LoadNumber<T>(numbers); });
+    };
+    load(*statistics.highest, shifts_ + row);
+    load(*statistics.total, totals_);
     for (int64_t i = 0; i < rows; ++i) {
       const T share = totals_[i] != 0 ? 1 / totals_[i] : 0;
       if (totals_[i] == 0) shifts_[row + i] = 0;
@@ -191,12 +176,18 @@ class Differentiator {
                bool begun) {
     const ScoreTile<T> tile = rules_.Tile(strip, keys, weights_);
     const IndexRange seen = tile.columns;
-    if (seen.empty()) return dqueries_.Clear(row, begun ? 0 : strip.rows());
+    if (seen.empty()) {
+      for (const ScoreFactors<T>& each : factors())
+        each.dqueries.Clear(row, begun ? 0 : strip.rows());
+      return;
+    }
     const int64_t rows = tile.rows, count = seen.size(), pitch = tile.pitch;
     T *const weights = weights_.At(0, seen.first), *const dscores = dscores_.At(0, seen.first);
 
-    loops_.multiply({rows, count, in_.features, queries_.At(row), queries_.pitch, 1,
-                     turned_keys_.Get(strip, keys, seen), weights, pitch, false});
+    for (ScoreFactors<T>& each : factors()) {
+      loops_.multiply({rows, count, each.features, each.queries.At(row), each.queries.pitch, 1,
+                       each.turned_keys.Get(strip, keys, seen), weights, pitch, &each != factors_});
+    }
     loops_.multiply({rows, count, in_.value_features, dy_.At(row), dy_.pitch, 1,
                      turned_values_.Get(strip, keys, seen), dscores, pitch, false});
     if (dropout_) {
@@ -209,12 +200,17 @@ class Differentiator {
       if (dropout_) dropout_.Apply(weights_, rows, seen);
       loops_.multiply({count, in_.value_features, rows, weights, 1, pitch, dy_.From(row),
                        dvalues_.At(held + seen.first), dvalues_.pitch, true});
-      loops_.multiply({count, in_.features, rows, dscores, 1, pitch, queries_.From(row),
-                       dkeys_.At(held + seen.first), dkeys_.pitch, true});
+      for (const ScoreFactors<T>& each : factors()) {
+        loops_.multiply({count, each.features, rows, dscores, 1, pitch, each.queries.From(row),
+                         each.dkeys.At(held + seen.first), each.dkeys.pitch, true});
+      }
     }
     if (wanted.queries) {
-      loops_.multiply({rows, in_.features, count, dscores, pitch, 1, keys_.Get(strip, keys, seen),
-                       dqueries_.At(row), dqueries_.pitch, begun});
+      for (ScoreFactors<T>& each : factors()) {
+        loops_.multiply({rows, each.features, count, dscores, pitch, 1,
+                         each.keys.Get(strip, keys, seen), each.dqueries.At(row),
+                         each.dqueries.pitch, begun});
+      }
       if (dbias_) dbias_.Add(strip, keys.first, seen, dscores_);
     }
   }
@@ -225,12 +221,12 @@ class Differentiator {
   const BiasSums<T>& dbias_;
   const Isa isa_;
   const AttentionLoopsIn<T>& loops_;
-  ScratchRows<T> queries_, dqueries_, dy_, out_;  // The queries are scaled.
-  ScratchRows<T> weights_, dscores_, dkeys_, dvalues_;
+  ScoreFactors<T> factors_[2];  // The second is for the features that lie apart.
+  ScratchRows<T> dy_, out_, weights_, dscores_, dvalues_;
   T *shifts_, *totals_, *mean_slopes_;
   StripRules<T> rules_;
   StripDropout<T> dropout_;
-  Packed keys_, turned_keys_, turned_values_;
+  Packed turned_values_;
 };
 
 // Threads take whole key heads. The last few, which would leave threads idle, are cut into pieces.
@@ -243,7 +239,7 @@ class AttentionGradientTask final : public AttentionTaskBase {
   double Flops(const Call& call) const override {
     const AttentionInputs in = Lower<AttentionGradientProblem>(call).forward.in;
     return 2.0 * in.batch * in.heads() * in.queries * in.keys *
-           (3 * in.features + 2 * in.value_features);
+           (3 * (in.features + in.rope_features) + 2 * in.value_features);
   }
 
  private:
@@ -251,43 +247,73 @@ class AttentionGradientTask final : public AttentionTaskBase {
                         const AttentionGradientProblem& problem)
       : AttentionTaskBase(call, settings), tiling_(TilingOf(problem.forward.in, team_)) {
     const AttentionInputs& in = problem.forward.in;
-    const int64_t pairs = in.batch * in.key_heads, depth = 3 * in.features + 2 * in.value_features;
-    if (pairs == 0) return;
-    Room shared;
+    Room shared, own, own_of_sinks;
+    const DrawnDropMask bits(in, shared);
     const BiasSums<T> dbias(problem, shared);
+    if (in.batch * in.key_heads > 0 && in.queries + in.keys > 0) {
+      Divide(in, dbias);
+      const Differentiator<T> sizes(problem, tiling_, held_keys_, dbias, settings.isa, own);
+    }
+    if (problem.dsinks) {
+      sinks_ = Split(in.heads(), in.batch * in.queries, 0, in.value_features);
+      const SinkSums<T> sizes(problem, settings.isa, own_of_sinks);
+    }
+    if (wholes_.units + pieces_.units + sinks_.units == 0 && !dbias) return;
+    Reserve(shared, std::max({wholes_.parts, pieces_.parts, sinks_.parts}),
+            own.bytes() > own_of_sinks.bytes() ? own : own_of_sinks);
+  }
+
+  void Divide(const AttentionInputs& in, const BiasSums<T>& dbias) {
+    const int64_t pairs = in.batch * in.key_heads;
+    const int64_t depth = 3 * (in.features + in.rope_features) + 2 * in.value_features;
     pieces_per_pair_ = tiling_.blocks() + CeilDiv(in.keys, tiling_.block_keys);
     const int64_t spare = pairs % team_;
     pieces_ = Split(spare * pieces_per_pair_, tiling_.block_rows(), in.keys, depth);
     // With their second loads, the pieces of a head cost half as much again as the whole.
     if (dbias || pieces_per_pair_ <= 2 || 3 * spare >= 2 * int64_t{pieces_.parts}) pieces_ = {};
-    wholes_ =
-        Split(pieces_.units > 0 ? pairs - spare : pairs, in.queries * in.group, in.keys, depth);
-    if (dbias.is_shared(in)) wholes_.parts = 1;
-
+    // Key heads that add to the same sums of the bias make one unit.
+    unit_entries_ = dbias.joins_entries() ? in.batch : 1;
+    unit_heads_ = dbias.joins_heads() ? in.key_heads : 1;
+    const int64_t unit_pairs = unit_entries_ * unit_heads_;
+    wholes_ = Split((pieces_.units > 0 ? pairs - spare : pairs) / unit_pairs,
+                    unit_pairs * in.queries * in.group, in.keys, depth);
     held_keys_ = wholes_.units > 0 ? in.keys : tiling_.block_keys;
-    Room own;
-    const Differentiator<T> sizes(problem, tiling_, held_keys_, dbias, settings.isa, own);
-    Reserve(shared, std::max(wholes_.parts, pieces_.parts), own);
+  }
+
+  void RunUnit(Differentiator<T>& worker, int64_t key_heads, int64_t unit) const {
+    const int64_t units_per_entry = key_heads / unit_heads_;
+    const int64_t first = unit / units_per_entry * key_heads + unit % units_per_entry;
+    for (int64_t entry = 0; entry < unit_entries_; ++entry) {
+      for (int64_t head = 0; head < unit_heads_; ++head) {
+        worker.Whole(first + entry * key_heads + head);
+      }
+    }
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
-    if (scratch_bytes_ == 0) return;
-    const auto problem = Lower<AttentionGradientProblem>(call);
+    auto problem = Lower<AttentionGradientProblem>(call);
+    AttentionInputs& in = problem.forward.in;
+    FillIdleRows(problem, settings_.isa);
     Room shared(scratch);
+    const DrawnDropMask bits(in, shared);
+    bits.Supply(in.dropout, settings_.isa, team_);
     const BiasSums<T> dbias(problem, shared);
     dbias.Clear();
     const auto worker = [&](Room& room) {
       return Differentiator<T>(problem, tiling_, held_keys_, dbias, settings_.isa, room);
     };
     Share(wholes_, scratch, [&](Room& room) {
-      return [each = worker(room)](int64_t pair) mutable { each.Whole(pair); };
+      return [this, &in, each = worker(room)](int64_t unit) mutable {
+        RunUnit(each, in.key_heads, unit);
+      };
     });
     Share(pieces_, scratch, [&](Room& room) {
       return [this, each = worker(room)](int64_t unit) mutable {
         each.Piece(wholes_.units + unit / pieces_per_pair_, unit % pieces_per_pair_);
       };
     });
-    dbias.Store(settings_.isa, static_cast<T>(problem.forward.in.bias_scale));
+    dbias.Store(settings_.isa, static_cast<T>(in.bias_scale));
+    Share(sinks_, scratch, [&](Room& room) { return SinkSums<T>(problem, settings_.isa, room); });
   }
 
   Description Describe(const Call& /*call*/) const override {
@@ -295,14 +321,14 @@ class AttentionGradientTask final : public AttentionTaskBase {
     description.plan.Add("blockRows", tiling_.block_rows())
         .Add("stripRows", tiling_.strip_rows())
         .Add("blockKeys", tiling_.block_keys)
-        .Add("wholeKeyHeads", wholes_.units)
+        .Add("wholeKeyHeads", wholes_.units * unit_entries_ * unit_heads_)
         .Add("pieces", pieces_.units);
     return description;
   }
 
   const AttentionTiling tiling_;
-  EvenSplit wholes_, pieces_;
-  int64_t pieces_per_pair_ = 0, held_keys_ = 0;
+  EvenSplit wholes_, pieces_, sinks_;
+  int64_t pieces_per_pair_ = 0, held_keys_ = 0, unit_entries_ = 1, unit_heads_ = 1;
 };
 
 }  // namespace

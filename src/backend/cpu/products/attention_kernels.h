@@ -16,4 +16,6 @@ std::string WhyNotTiledAttentionGradient(const Call& call, const Settings& setti
 Planner PlanTiledAttentionGradient;
 Planner PlanFloat64AttentionGradient;
 
+Planner PlanAttentionMerge;
+
 }  // namespace opsnn::cpu

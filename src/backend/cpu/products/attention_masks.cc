@@ -10,6 +10,7 @@ namespace {
 
 bool DiffersByHead(const std::optional<Heads>& x) { return x && x->head_stride != 0; }
 bool DiffersByQuery(const std::optional<Heads>& x) { return x && x->first.row_stride != 0; }
+bool IsByDistance(const AttentionInputs& in) { return in.bias_rule.kind != BiasRule::kByWeight; }
 
 }  // namespace
 
@@ -20,15 +21,16 @@ StripRules<T>::StripRules(const AttentionInputs& in, const AttentionTiling& tili
       loops_(AttentionLoopsOf<T>(isa)),
       biased_(in.bias || in.mask),
       differs_by_head_(DiffersByHead(in.bias) || DiffersByHead(in.mask)),
-      differs_by_query_(DiffersByQuery(in.bias) || DiffersByQuery(in.mask)),
+      differs_by_query_(DiffersByQuery(in.bias) || DiffersByQuery(in.mask) || IsByDistance(in)),
       biases_(loops_, biased_ ? tiling.strip_rows() : 0, tiling.block_keys, room),
-      rules_(room.Take<ScoreRule<T>>(tiling.strip_rows())) {}
+      rules_(room.Take<ScoreRule<T>>(tiling.strip_rows())),
+      diagonals_(room.Take<T>(IsByDistance(in) ? tiling.strip_queries + tiling.block_keys : 0)) {}
 
 template <class T>
 ScoreTile<T> StripRules<T>::Tile(const QueryBlock& strip, IndexRange keys,
                                  const ScratchRows<T>& scores) {
-  IndexRange columns =
-      in_.window.KeysOf(strip.queries, strip.sequence).Within(keys).Moved(-keys.first);
+  const KeyWindow window = in_.WindowOf(strip.entry);
+  IndexRange columns = window.KeysOf(strip.queries, strip.sequence).Within(keys).Moved(-keys.first);
   if (columns.empty()) return {};
   columns.first &= -loops_.panel_columns;
   Biases biases{};
@@ -39,14 +41,12 @@ ScoreTile<T> StripRules<T>::Tile(const QueryBlock& strip, IndexRange keys,
     columns.first &= -loops_.panel_columns;
   }
 
-  const IndexRange first_window =
-      in_.window.KeysOf({strip.queries.first, strip.queries.first + 1}, strip.sequence)
-          .Moved(-keys.first);
   const int64_t queries = strip.queries.size(), heads = strip.heads.size();
-  for (int64_t h = 0; h < heads; ++h) {
-    for (int64_t q = 0; q < queries; ++q) {
-      rules_[q * heads + h] = {biases.data + q * biases.query_step + h * biases.head_step,
-                               first_window.Moved(q).Within(columns)};
+  for (int64_t q = 0; q < queries; ++q) {
+    const IndexRange query = IndexRange{q, q + 1}.Moved(strip.queries.first);
+    const IndexRange seen = window.KeysOf(query, strip.sequence).Moved(-keys.first).Within(columns);
+    for (int64_t h = 0; h < heads; ++h) {
+      rules_[q * heads + h] = {biases.data + q * biases.query_step + h * biases.head_step, seen};
     }
   }
   return {scores.data, scores.pitch, strip.rows(), columns, rules_};
@@ -67,7 +67,8 @@ IndexRange StripRules<T>::Trimmed(const QueryBlock& strip, const Biases& biases,
 template <class T>
 auto StripRules<T>::FindBiases(const QueryBlock& strip, int64_t first_key, IndexRange columns)
     -> Biases {
-  if (!in_.mask && in_.bias_scale == 1 && (columns.end & (loops_.lanes - 1)) == 0) {
+  if (!in_.mask && !IsByDistance(in_) && in_.bias_scale == 1 &&
+      (columns.end & (loops_.lanes - 1)) == 0) {
     const Matrix bias =
         in_.bias->At(strip.entry, strip.heads.first).From(strip.queries.first, first_key);
     if (bias.dtype == kComputeDType<T> && bias.column_stride == 1 &&
@@ -78,16 +79,15 @@ auto StripRules<T>::FindBiases(const QueryBlock& strip, int64_t first_key, Index
   const int64_t heads = differs_by_head_ ? strip.heads.size() : 1;
   const int64_t queries = differs_by_query_ ? strip.queries.size() : 1;
   for (int64_t h = 0; h < heads; ++h) {
-    const auto corner = [&](const Heads& x) {
-      return x.At(strip.entry, strip.heads.first + h)
-          .From(strip.queries.first, first_key + columns.first);
-    };
+    const int64_t head = strip.heads.first + h;
+    const IndexRange keys = columns.Moved(first_key);
     if (in_.bias) {
-      loops_.load(corner(*in_.bias), queries, columns.size(), static_cast<T>(in_.bias_scale),
+      loops_.load(BiasAt(strip, head, keys), queries, columns.size(),
+                  static_cast<T>(in_.bias_scale),
                   {biases_.At(h, columns.first), heads * biases_.pitch, loops_.panel_columns});
     }
     if (!in_.mask) continue;
-    const Matrix mask = corner(*in_.mask);
+    const Matrix mask = in_.mask->At(strip.entry, head).From(strip.queries.first, keys.first);
     for (int64_t q = 0; q < queries; ++q) {
       loops_.apply_mask(mask.data + q * mask.row_stride, mask.column_stride, in_.mask_hides,
                         !in_.bias, columns.size(), biases_.At(q * heads + h, columns.first));
@@ -95,6 +95,31 @@ auto StripRules<T>::FindBiases(const QueryBlock& strip, int64_t first_key, Index
   }
   return {biases_.data, differs_by_query_ ? heads * biases_.pitch : 0,
           differs_by_head_ ? biases_.pitch : 0};
+}
+
+// One head's biases of the strip's queries for these keys.
+template <class T>
+Matrix StripRules<T>::BiasAt(const QueryBlock& strip, int64_t head, IndexRange keys) const {
+  const BiasRule& rule = in_.bias_rule;
+  const Matrix bias = in_.bias->At(strip.entry, head);
+  if (rule.kind == BiasRule::kByWeight) return bias.From(strip.queries.first, keys.first);
+
+  // The last query's row, carried on to the right. Each earlier row starts one place further on.
+  const int64_t later_queries = strip.queries.size() - 1, count = keys.size() + later_queries;
+  const auto fill = [&](const auto& of_distance) {
+    for (int64_t k = 0; k < count; ++k) {
+      diagonals_[k] = of_distance(rule.Distance(strip.queries.end - 1, keys.first + k));
+    }
+  };
+  if (rule.kind == BiasRule::kFromLastRow) {
+    const Matrix last = bias.From(rule.rows - 1, in_.keys - 1);
+    fill([&](int64_t distance) { return LoadNumber<T>(last.From(0, -distance)); });
+  } else if (const T slope = LoadNumber<T>(bias); rule.kind == BiasRule::kSlope) {
+    fill([&](int64_t distance) { return slope * static_cast<T>(distance); });
+  } else {
+    fill([&](int64_t distance) { return slope * std::sqrt(static_cast<T>(distance)); });
+  }
+  return {reinterpret_cast<std::byte*>(diagonals_ + later_queries), kComputeDType<T>, -1, 1};
 }
 
 template <class T>

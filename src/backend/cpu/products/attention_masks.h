@@ -23,6 +23,7 @@ class StripRules {
   };
 
   Biases FindBiases(const QueryBlock& strip, int64_t first_key, IndexRange columns);
+  Matrix BiasAt(const QueryBlock& strip, int64_t head, IndexRange keys) const;
   IndexRange Trimmed(const QueryBlock& strip, const Biases& biases, IndexRange columns) const;
 
   const AttentionInputs& in_;
@@ -32,6 +33,7 @@ class StripRules {
   const bool differs_by_head_, differs_by_query_;
   ScratchRows<T> biases_;
   ScoreRule<T>* rules_;
+  T* const diagonals_;  // A bias that depends on distance alone has a number for each.
 };
 
 // A weight's fate follows from the stream, its row and its key alone, so that the gradients drop

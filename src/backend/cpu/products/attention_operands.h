@@ -6,6 +6,7 @@
 #include "backend/cpu/convert.h"
 #include "backend/cpu/products/attention_loops.h"
 #include "backend/cpu/products/attention_task.h"
+#include "math/element.h"
 
 namespace opsnn::cpu {
 
@@ -35,8 +36,9 @@ inline Matrix KeysOf(const Heads& heads, const QueryBlock& block, int64_t key) {
 void ForEachKeyBlock(const AttentionInputs& in, const AttentionTiling& tiling,
                      const QueryBlock& block, IndexRange range, const auto& visit) {
   const int64_t keys = block.sequence.keys.size(), step = tiling.block_keys;
-  const IndexRange seen =
-      in.window.KeysOf(block.queries, block.sequence).Within(range.Within({0, keys}));
+  const IndexRange seen = in.WindowOf(block.entry)
+                              .KeysOf(block.queries, block.sequence)
+                              .Within(range.Within({0, keys}));
   if (seen.empty()) return;
   for (int64_t key = seen.first - seen.first % step; key < seen.end; key += step) {
     visit(IndexRange{key, std::min(key + step, keys)});
@@ -113,6 +115,35 @@ void StoreColumn(Isa isa, const T* from, const Heads& to, const QueryBlock& bloc
     Convert(LoopsFor(isa),
             {reinterpret_cast<const std::byte*>(from + h), kComputeDType<T>, block.heads.size()},
             {column.data, column.dtype, column.row_stride}, block.queries.size());
+  }
+}
+
+// The first number of a matrix.
+template <class T>
+T LoadNumber(const Matrix& from) {
+  return from.dtype == kComputeDType<T> ? LoadUnaligned<T>(from.data)
+                                        : static_cast<T>(LoadElement(from.dtype, from.data));
+}
+
+template <class T>
+void FillRow(T number, int64_t columns, const Matrix& to) {
+  const int64_t step = to.column_stride * SizeOf(to.dtype);
+  if (to.dtype == kComputeDType<T>) {
+    for (int64_t j = 0; j < columns; ++j) StoreUnaligned(to.data + j * step, number);
+  } else {
+    for (int64_t j = 0; j < columns; ++j) StoreElement(to.dtype, to.data + j * step, number);
+  }
+}
+
+// Calls visit(a row of the block, its row of `x`), where `x` is one of those statistics.
+void ForEachStatistic(const SoftmaxStatistics& statistics, const Heads& x, const QueryBlock& block,
+                      const auto& visit) {
+  for (int64_t h = 0; h < block.heads.size(); ++h) {
+    for (int64_t q = 0; q < block.queries.size(); ++q) {
+      visit(q * block.heads.size() + h,
+            statistics.RowOf(x, block.entry, block.heads.first + h, block.sequence.queries,
+                             block.queries.first + q));
+    }
   }
 }
 

@@ -31,19 +31,42 @@ class BlockSums {
   }
 
   void Finish(const AttentionProblem& problem, const QueryBlock& block, T factor) const {
+    if (problem.in.sinks) AddSinks(*problem.in.sinks, block);
     values.loops.conclude(From(0), block.rows(), factor, factors_, log_sums_);
     values.Store(problem.out, block, factors_, 1);
     const SoftmaxStatistics& statistics = problem.statistics;
-    for (int64_t j = 0; j < statistics.columns; ++j) {
-      if (statistics.log_sum) StoreColumn(isa_, log_sums_, *statistics.log_sum, block, j);
-      if (statistics.highest) StoreColumn(isa_, highest_, *statistics.highest, block, j);
-      if (statistics.total) StoreColumn(isa_, total_, *statistics.total, block, j);
+    for (int64_t j = 0; statistics.log_sum && j < statistics.columns; ++j) {
+      StoreColumn(isa_, log_sums_, *statistics.log_sum, block, j);
     }
+    const auto store = [&](const T* numbers, const Heads& to) {
+      ForEachStatistic(statistics, to, block, [&](int64_t i, const Matrix& row) {
+        FillRow(numbers[i], statistics.columns, row);
+      });
+    };
+    if (statistics.highest) store(highest_, *statistics.highest);
+    if (statistics.total) store(total_, *statistics.total);
   }
 
   const ScratchRows<T> values;
 
  private:
+  void AddSinks(const Heads& sinks, const QueryBlock& block) const {
+    for (int64_t h = 0; h < block.heads.size(); ++h) {
+      const T sink = LoadNumber<T>(sinks.At(0, block.heads.first + h));
+      for (int64_t i = h; sink != -INFINITY && i < block.rows(); i += block.heads.size()) {
+        if (sink > highest_[i]) {
+          const T fade = std::exp(highest_[i] - sink);
+          T* const sums = values.At(i);
+          for (int64_t j = 0; j < values.columns; ++j) sums[j] *= fade;
+          total_[i] = total_[i] * fade + 1;
+          highest_[i] = sink;
+        } else {
+          total_[i] += std::exp(sink - highest_[i]);
+        }
+      }
+    }
+  }
+
   const Isa isa_;
   const int64_t rows_;
   T *const highest_, *const total_, *const factors_, *const log_sums_;

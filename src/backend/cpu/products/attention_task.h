@@ -33,7 +33,8 @@ class AttentionTaskBase : public CpuTask {
   using CpuTask::CpuTask;
 
   static double ForwardFlops(const AttentionInputs& in) {
-    return 2.0 * in.batch * in.heads() * in.queries * in.keys * (in.features + in.value_features);
+    return 2.0 * in.batch * in.heads() * in.queries * in.keys *
+           (in.features + in.rope_features + in.value_features);
   }
 
   // Each unit multiplies so many rows by so many keys, with `depth` terms in all.
