@@ -53,6 +53,9 @@ foreach(name executors first_use kernels known_values process refusals rounding 
   opsnn_add_test(${name} SOURCES api/${name}_test.cc LIBRARIES opsnn_test_support)
 endforeach()
 
+target_sources(runtime_test PRIVATE api/chip_test.cc api/virtual_memory_test.cc)
+target_link_libraries(runtime_test PRIVATE ${CMAKE_DL_LIBS})
+
 opsnn_add_test(misuse SOURCES api/bounds_test.cc api/handles_test.cc LIBRARIES opsnn_test_support)
 
 # It counts comparisons, which the C API does not show.

@@ -38,6 +38,9 @@ aclError aclrtSetOpExecuteTimeOut(uint32_t seconds);
 aclError aclrtSetOpWaitTimeout(uint32_t seconds);
 aclError aclSetCompileopt(int option, const char* value);
 
+/* A hint to the caches, which need none. */
+aclError aclrtCmoAsync(void* memory, size_t size, int operation, aclrtStream stream);
+
 /* Streams have no attributes: this returns ACL_ERROR_RT_PARAM_INVALID. */
 aclError aclrtSetStreamAttribute(aclrtStream stream, int attribute, void* value);
 

@@ -74,6 +74,9 @@ aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId);
 aclError aclrtDestroyContext(aclrtContext context);
 aclError aclrtSetCurrentContext(aclrtContext context);
 aclError aclrtGetCurrentContext(aclrtContext* context);
+/* `active` is 1 once the device has been set or given a context, until it is reset. `flags` may be
+ * null. */
+aclError aclrtGetPrimaryCtxState(int32_t deviceId, uint32_t* flags, int32_t* active);
 
 /* Work on one stream runs in order. */
 aclError aclrtCreateStream(aclrtStream* stream);
@@ -84,6 +87,18 @@ aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout);
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status);
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
+
+/* Calls `function` on the submitting thread, once the stream's earlier work is done. A capture
+ * records the call. */
+typedef void (*aclrtHostFunc)(void* argument);
+aclError aclrtLaunchHostFunc(aclrtStream stream, aclrtHostFunc function, void* argument);
+
+/* A 64-bit word of device memory as a signal, which a capture may record. Streams do not block, so
+ * a wait fails unless the word already equals `value`. The flags are those that torch_npu passes.
+ */
+#define ACL_STREAM_WAIT_VALUE_EQ 0x1u
+aclError aclrtValueWrite(void* word, uint64_t value, uint32_t flags, aclrtStream stream);
+aclError aclrtValueWait(void* word, uint64_t value, uint32_t flags, aclrtStream stream);
 
 /* An event completes once the work submitted before its recording has. */
 aclError aclrtCreateEvent(aclrtEvent* event);

@@ -1,6 +1,5 @@
-/* Virtual memory is not offered. Clients ask for it and fall back on aclrtMalloc, so it is
- * declared, and every function returns ACL_ERROR_RT_FEATURE_NOT_SUPPORT. The numbers and the order
- * of the fields are our own. */
+/* Virtual memory: ranges of addresses, and pieces of memory that are mapped into them. Only cpu has
+ * it. The numbers and the order of the fields are our own, and no field of `prop` is read. */
 #ifndef OPSNN_ACL_ACL_VIRTUAL_MEMORY_H_
 #define OPSNN_ACL_ACL_VIRTUAL_MEMORY_H_
 
@@ -39,14 +38,23 @@ typedef struct aclrtPhysicalMemProp {
   uint64_t reserve;
 } aclrtPhysicalMemProp;
 
+/* Returns ACL_ERROR_RT_FEATURE_NOT_SUPPORT, on which llama.cpp falls back on aclrtMalloc. */
 aclError aclrtMemGetAllocationGranularity(const aclrtPhysicalMemProp* prop,
                                           aclrtMemGranularityOptions option, size_t* granularity);
+
+/* A range starts on a multiple of 2 MiB and of `alignment`, which is 0 or a power of two. `hint`
+ * and `flags` are unused. It can be released once nothing is mapped in it. */
 aclError aclrtReserveMemAddress(void** address, size_t size, size_t alignment, void* hint,
                                 uint64_t flags);
 aclError aclrtReleaseMemAddress(void* address);
+
+/* `size` is a multiple of the page size. All pieces together may not exceed the system's memory. A
+ * piece that is freed while it is mapped lasts until it is unmapped. */
 aclError aclrtMallocPhysical(aclrtDrvMemHandle* handle, size_t size,
                              const aclrtPhysicalMemProp* prop, uint64_t flags);
 aclError aclrtFreePhysical(aclrtDrvMemHandle handle);
+
+/* A piece is mapped whole, at one address at a time, and keeps its contents in between. */
 aclError aclrtMapMem(void* address, size_t size, size_t offset, aclrtDrvMemHandle handle,
                      uint64_t flags);
 aclError aclrtUnmapMem(void* address);

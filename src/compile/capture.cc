@@ -10,9 +10,19 @@
 namespace opsnn {
 namespace {
 
-[[noreturn]] void RefuseEvents() {
-  Fail(Fault::kUnsupported, "stream: events are not supported on a stream that is being captured");
-}
+// It stands for no moment in time, and counts as reached once its recording has ended.
+struct RecordedMarker final : Marker {
+  explicit RecordedMarker(std::weak_ptr<Recording> source) : recording(std::move(source)) {}
+  bool Reached() override { return Recording::Behind(*this) == nullptr; }
+  void Wait() override {
+    if (!Reached()) Refuse("event: expected one of work that runs, given one of an open capture");
+  }
+  double Milliseconds() const override {
+    Refuse("event: expected one that has a time, given one that was recorded in a capture");
+  }
+
+  std::weak_ptr<Recording> recording;
+};
 
 const void* FirstByteOf(const TensorView& tensor) {
   return std::bit_cast<const void*>(AddressRangeOf(tensor).begin);
@@ -35,6 +45,18 @@ void Recording::EndRecording() {
 std::shared_ptr<Queue> Recording::paused() {
   const std::lock_guard lock(TableMutex());
   return paused_;
+}
+
+std::shared_ptr<Recording> Recording::Behind(const Marker& marker) {
+  const auto* recorded = dynamic_cast<const RecordedMarker*>(&marker);
+  auto recording = recorded != nullptr ? recorded->recording.lock() : nullptr;
+  return recording != nullptr && recording->paused() != nullptr ? recording : nullptr;
+}
+
+void Recording::Submit(Queue& queue, const QueueAction& action) {
+  auto* recording = dynamic_cast<Recording*>(&queue);
+  if (recording == nullptr) return action(queue);
+  recording->Record(ActionNode([action](Queue& later) { Submit(later, action); }), {});
 }
 
 void Recording::Replay(Queue& queue) {
@@ -75,9 +97,13 @@ void Recording::Fill(void* to, uint8_t value, size_t count) {
   Record(FillNode(to, value, count), {to});
 }
 
-std::shared_ptr<Marker> Recording::Mark() { RefuseEvents(); }
+std::shared_ptr<Marker> Recording::Mark() {
+  return std::make_shared<RecordedMarker>(weak_from_this());
+}
 
-void Recording::WaitFor(const std::shared_ptr<Marker>& /*marker*/) { RefuseEvents(); }
+void Recording::WaitFor(const std::shared_ptr<Marker>& marker) {
+  if (Behind(*marker) == nullptr) marker->Wait();  // Now, and so before every replay.
+}
 
 bool Recording::Idle() {
   const auto queue = paused();

@@ -9,12 +9,18 @@
 
 namespace opsnn {
 
-class Recording final : public Queue {
+class Recording final : public Queue, public std::enable_shared_from_this<Recording> {
  public:
   // `paused` is the queue that it stands in for while it records.
   Recording(Device& device, std::shared_ptr<Queue> paused);
 
   void EndRecording();
+
+  // The one that made this marker, if it is still recording.
+  static std::shared_ptr<Recording> Behind(const Marker& marker);
+
+  // Does it now, unless the queue is a Recording: then each replay does.
+  static void Submit(Queue& queue, const QueueAction& action);
 
   // Once the recording has ended. The first replay compiles. Stops at the first node that fails.
   void Replay(Queue& queue);
@@ -22,6 +28,8 @@ class Recording final : public Queue {
   void Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) override;
   void Copy(const CopyRegion& region) override;
   void Fill(void* to, uint8_t value, size_t count) override;
+
+  // Work is replayed in the order of its recording, so neither of these adds a node.
   std::shared_ptr<Marker> Mark() override;
   void WaitFor(const std::shared_ptr<Marker>& marker) override;
 

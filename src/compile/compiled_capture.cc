@@ -1,6 +1,5 @@
 #include "compile/compiled_capture.h"
 
-#include <functional>
 #include <unordered_map>
 
 #include "backend/cpu/threads.h"
@@ -9,19 +8,21 @@
 namespace opsnn {
 namespace {
 
-constexpr Operator kCopy{{.name = "copy"}}, kFill{{.name = "fill"}};
+constexpr Operator kCopy{{.name = "copy"}}, kFill{{.name = "fill"}}, kAction{{.name = "action"}};
 
 struct Transfer final : Task {
-  explicit Transfer(std::function<void(Queue&)> to_queue) : submit(std::move(to_queue)) {}
+  explicit Transfer(QueueAction to_queue) : submit(std::move(to_queue)) {}
   void Run(const Call& /*call*/, void* /*workspace*/) override {
     Fail(Fault::kInternal, "a transfer needs a queue");
   }
   void Explain(const Call& /*call*/, Json& /*explanation*/) override {}
 
-  std::function<void(Queue&)> submit;
+  QueueAction submit;
 };
 
-bool IsTransfer(const Call& call) { return call.op == &kCopy || call.op == &kFill; }
+bool IsTransfer(const Call& call) {
+  return call.op == &kCopy || call.op == &kFill || call.op == &kAction;
+}
 
 // All that a node holds but its addresses, as bytes.
 class Likeness {
@@ -78,6 +79,10 @@ Node CopyNode(const CopyRegion& region) {
 Node FillNode(void* to, uint8_t value, size_t count) {
   const auto fill = [=](Queue& queue) { queue.Fill(to, value, count); };
   return {.call = {&kFill}, .task = std::make_shared<Transfer>(fill)};
+}
+
+Node ActionNode(QueueAction action) {
+  return {.call = {&kAction}, .task = std::make_shared<Transfer>(std::move(action))};
 }
 
 CompiledCapture::CompiledCapture(Graph captured, const Target& target) {

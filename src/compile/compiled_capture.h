@@ -2,13 +2,20 @@
 // alike share one copy and one plan. Those then stay in the caches while the weights stream past.
 #pragma once
 
+#include <functional>
+
 #include "compile/graph_task.h"
 
 namespace opsnn {
 
-// Nodes for a queue's Copy and Fill. They have no tensors, and no pass moves anything across them.
+// Work that is no operator, and needs the queue whose turn it is.
+using QueueAction = std::function<void(Queue&)>;
+
+// Nodes for a queue's Copy and Fill, and for any other action. They have no tensors, and no pass
+// moves anything across them.
 Node CopyNode(const CopyRegion& region);
 Node FillNode(void* to, uint8_t value, size_t count);
+Node ActionNode(QueueAction action);
 
 class CompiledCapture {
  public:

@@ -1,4 +1,4 @@
-// Capture and replay, and the runtime features that are declared and not offered.
+// Capture and replay.
 #include "aclnnop/aclnn_add.h"
 #include "aclnnop/aclnn_index_select.h"
 #include "aclnnop/aclnn_mul.h"
@@ -105,11 +105,105 @@ TEST_P(Graphs, RefuseWhatACaptureCannotHold) {
               ACL_ERROR_INVALID_PARAM);
     EXPECT_EQ(aclrtSynchronizeStream(stream_), ACL_ERROR_INVALID_PARAM);
     EXPECT_TRUE(ErrorMentions({"stream", "captured"}));
-    EXPECT_EQ(aclrtRecordEvent(event, stream_), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+    EXPECT_OK(aclrtRecordEvent(event, stream_));
+    EXPECT_EQ(aclrtSynchronizeEvent(event), ACL_ERROR_INVALID_PARAM);
+    EXPECT_TRUE(ErrorMentions({"event", "open capture"}));
   });
+  float milliseconds = 0;
+  EXPECT_EQ(aclrtEventElapsedTime(&milliseconds, event, event), ACL_ERROR_INVALID_PARAM);
+  EXPECT_TRUE(ErrorMentions({"event", "recorded in a capture"}));
   const OnDevice other("sim:cores=3");
   EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"stream", "device"}));
+}
+
+aclmdlRI GraphBeingCapturedOn(aclrtStream stream) {
+  aclmdlRICaptureStatus status = ACL_MODEL_RI_CAPTURE_STATUS_INVALIDATED;
+  aclmdlRI graph = &status;
+  EXPECT_OK(aclmdlRICaptureGetInfo(stream, &status, &graph));
+  EXPECT_EQ(status, graph ? ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE : ACL_MODEL_RI_CAPTURE_STATUS_NONE);
+  return graph;
+}
+
+TEST_P(Graphs, TakeInAStreamThatWaitsForTheirEvent) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {1}, {1}), two = Tensor::Of(ACL_FLOAT, {1}, {2});
+  const auto side = NewStream();
+  const auto fork = NewEvent(), join = NewEvent();
+  Multiply(x, two, side);
+  aclmdlRI promised = nullptr;
+  const auto graph = Capture(stream_, [&] {
+    promised = GraphBeingCapturedOn(stream_);
+    Multiply(x, two, stream_);
+    EXPECT_OK(aclrtRecordEvent(fork, stream_));
+    EXPECT_EQ(GraphBeingCapturedOn(side), nullptr);
+    EXPECT_OK(aclrtStreamWaitEvent(side, fork));
+    EXPECT_EQ(GraphBeingCapturedOn(side), promised);
+    Multiply(x, x, side);
+    aclmdlRI none = nullptr;
+    EXPECT_EQ(aclmdlRICaptureEnd(side, &none), ACL_ERROR_INVALID_PARAM);
+    EXPECT_OK(aclrtRecordEvent(join, side));
+    EXPECT_OK(aclrtStreamWaitEvent(stream_, join));
+    Multiply(x, two, stream_);
+  });
+  EXPECT_EQ(promised, static_cast<aclmdlRI>(graph));
+  EXPECT_OK(aclrtStreamWaitEvent(side, fork));  // The capture is over.
+  EXPECT_EQ(GraphBeingCapturedOn(side), nullptr);
+  EXPECT_OK(aclrtSynchronizeStream(side));
+  EXPECT_EQ(x.Read(), Values{2});
+  Replay(graph, stream_);
+  EXPECT_EQ(x.Read(), Values{32});
+}
+
+TEST_P(Graphs, ReplayATaskGroupAsItWasLastUpdated) {
+  const Tensor x = Tensor::Of(ACL_FLOAT, {1}, {1}), two = Tensor::Of(ACL_FLOAT, {1}, {2});
+  aclrtTaskGrp group = nullptr;
+  EXPECT_EQ(aclmdlRICaptureTaskGrpBegin(stream_), ACL_ERROR_INVALID_PARAM);
+  auto graph = Capture(stream_, [&] {
+    Multiply(x, two, stream_);
+    EXPECT_EQ(aclmdlRICaptureTaskGrpEnd(stream_, &group), ACL_ERROR_INVALID_PARAM);
+    EXPECT_OK(aclmdlRICaptureTaskGrpBegin(stream_));
+    Multiply(x, two, stream_);
+    EXPECT_OK(aclmdlRICaptureTaskGrpEnd(stream_, &group));
+    Multiply(x, two, stream_);
+  });
+  Replay(graph, stream_);
+  EXPECT_EQ(x.Read(), Values{8});
+
+  EXPECT_EQ(aclmdlRICaptureTaskUpdateEnd(nullptr), ACL_ERROR_INVALID_PARAM);
+  EXPECT_OK(aclmdlRICaptureTaskUpdateBegin(nullptr, group));
+  Multiply(x, x, nullptr);
+  EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
+  EXPECT_OK(aclmdlRICaptureTaskUpdateEnd(nullptr));
+  Replay(graph, stream_);
+  EXPECT_EQ(x.Read(), Values{512});
+  graph.reset();
+  EXPECT_EQ(aclmdlRICaptureTaskUpdateBegin(nullptr, group), ACL_ERROR_INVALID_PARAM);
+}
+
+TEST_P(Graphs, ReplayHostFunctionsAndSignalsInOrder) {
+  struct Seen {
+    Tensor x = Tensor::Of(ACL_FLOAT, {1}, {3});
+    Values values;
+  } seen;
+  const auto look = [](void* argument) {
+    auto* into = static_cast<Seen*>(argument);
+    into->values.push_back(*static_cast<const float*>(into->x.data()));
+  };
+  const Tensor word = Tensor::Of(ACL_INT64, {1}, {0});
+  const auto inner = Capture(stream_, [&] {
+    EXPECT_OK(aclrtValueWait(word.data(), 1, ACL_STREAM_WAIT_VALUE_EQ, stream_));
+    EXPECT_OK(aclrtValueWrite(word.data(), 0, 0, stream_));
+    Multiply(seen.x, seen.x, stream_);
+    EXPECT_OK(aclrtLaunchHostFunc(stream_, look, &seen));
+  });
+  const auto outer = Capture(stream_, [&] { EXPECT_OK(aclmdlRIExecuteAsync(inner, stream_)); });
+  for (aclmdlRI graph : std::initializer_list<aclmdlRI>{inner, outer}) {
+    EXPECT_EQ(aclmdlRIExecuteAsync(graph, stream_), ACL_ERROR_INVALID_PARAM);
+    EXPECT_TRUE(ErrorMentions({"word", "expected 1, given 0"}));
+    EXPECT_OK(aclrtValueWrite(word.data(), 1, 0, nullptr));
+    Replay(graph, stream_);
+  }
+  EXPECT_EQ(seen.values, (Values{9, 81}));
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Graphs, testing::Values("cpu", "sim"));
@@ -164,21 +258,6 @@ TEST(Replay, NamesWhichOfTwoLikeCallsFailed) {
   EXPECT_EQ(aclmdlRIExecuteAsync(graph, nullptr), ACL_ERROR_INVALID_PARAM);
   EXPECT_TRUE(ErrorMentions({"node 1, IndexSelect", "index"}));
   EXPECT_EQ(out.Read(), Values{6});
-}
-
-TEST(VirtualMemory, SaysThatItIsNotSupported) {
-  const aclrtPhysicalMemProp prop{};
-  size_t granularity = 0;
-  void* address = nullptr;
-  for (const aclError status :
-       {aclrtMemGetAllocationGranularity(&prop, ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED,
-                                         &granularity),
-        aclrtReserveMemAddress(&address, 1, 0, nullptr, 0), aclrtReleaseMemAddress(address),
-        aclrtMallocPhysical(&address, 1, &prop, 0), aclrtFreePhysical(address),
-        aclrtMapMem(address, 1, 0, address, 0), aclrtUnmapMem(address)}) {
-    EXPECT_EQ(status, ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
-  }
-  EXPECT_TRUE(ErrorMentions({"aclrtUnmapMem", "not supported"}));
 }
 
 }  // namespace

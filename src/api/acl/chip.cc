@@ -43,8 +43,10 @@ const Chip* PresentedChip() {
 
 int32_t PresentedDeviceCount() {
   const std::string_view given = TrimmedVariable("OPSNN_DEVICE_COUNT");
-  if (given.empty()) return 1;
-  return static_cast<int32_t>(ParseWhole(given, 1, kMaxDevices, "OPSNN_DEVICE_COUNT"));
+  const int64_t count = given.empty() ? 1 : ParseWhole(given, 1, kMaxDevices, "OPSNN_DEVICE_COUNT");
+  // The devices are all alike, so it matters only how many are listed.
+  const int64_t listed = std::ssize(Split(TrimmedVariable("ASCEND_RT_VISIBLE_DEVICES"), ','));
+  return static_cast<int32_t>(listed > 0 ? std::min(count, listed) : count);
 }
 
 }  // namespace opsnn

@@ -19,7 +19,8 @@ const Chip* PresentedChip();
 // torch_npu's tables have room for this many.
 inline constexpr int32_t kMaxDevices = 32;
 
-// OPSNN_DEVICE_COUNT: how many device numbers stand for cpu or sim.
+// How many device numbers stand for cpu or sim: OPSNN_DEVICE_COUNT, or as many as
+// ASCEND_RT_VISIBLE_DEVICES lists if those are fewer.
 int32_t PresentedDeviceCount();
 
 }  // namespace opsnn

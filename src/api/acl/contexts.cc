@@ -1,4 +1,7 @@
 // Devices and contexts.
+#include <array>
+#include <atomic>
+#include <cstdio>
 #include <iterator>
 #include <optional>
 
@@ -17,12 +20,24 @@ namespace {
 struct ContextState {
   static constexpr std::string_view kDescription = "a context from aclrtCreateContext";
   Device& device;
+  int32_t presented_id;
 };
 using Contexts = HandleTable<ContextState>;
 
-// Its address is the handle of the default context, which always exists.
-char default_context;
-thread_local aclrtContext current_context = &default_context;
+// Their addresses are the handles of the default contexts, which always exist.
+std::array<char, kMaxDevices> default_contexts;
+thread_local aclrtContext current_context = default_contexts.data();
+
+// Whether a device has been set, or given a context, since it was last reset.
+std::array<std::atomic<bool>, kMaxDevices> in_use;
+
+// The number of the device whose default context this is, or else kMaxDevices or more.
+uintptr_t DefaultContextNumber(aclrtContext context) {
+  return reinterpret_cast<uintptr_t>(context) -
+         reinterpret_cast<uintptr_t>(default_contexts.data());
+}
+
+bool IsDefaultContext(aclrtContext context) { return DefaultContextNumber(context) < kMaxDevices; }
 
 // What aclrtSetDevice chose, which matters on cuda alone.
 thread_local std::optional<int32_t> chosen_id;
@@ -42,34 +57,45 @@ Device& DefaultDevice(std::optional<int32_t> id = chosen_id) {
   return id && DefaultIsCuda() ? cuda::GpuAt(*id) : Open(CurrentSettings().device, "OPSNN_DEVICE");
 }
 
-// Null for the default context, to which a thread returns when its own is destroyed.
+// Null for a default context. A thread returns to the first when its own is destroyed.
 std::shared_ptr<ContextState> CurrentContext() {
-  if (current_context == &default_context) return nullptr;
+  if (IsDefaultContext(current_context)) return nullptr;
   std::shared_ptr<ContextState> context = Contexts::Get().FindOrNull(current_context);
-  if (context == nullptr) current_context = &default_context;
+  if (context == nullptr) current_context = default_contexts.data();
   return context;
 }
 
-void CreateContext(aclrtContext* context, Device& device) {
+void CreateContext(aclrtContext* context, Device& device, int32_t id) {
   Required(context, "context");
-  *context = current_context =
-      Contexts::Get().Add(std::make_shared<ContextState>(ContextState{device}));
+  *context = current_context = Contexts::Get().Add(std::make_shared<ContextState>(
+      ContextState{device, device.kind() == DeviceKind::kCuda ? 0 : id}));
+}
+
+bool ArePeers(int32_t id, int32_t peer) {
+  return !DefaultIsCuda() && peer != id && peer >= 0 && peer < PresentedDeviceCount();
 }
 
 }  // namespace
 
 void opsnn::CheckDeviceId(int32_t id) {
-  if (DefaultIsCuda()) {
-    cuda::GpuAt(id);
-  } else if (id != 0) {
-    Fail(Fault::kNoSuchDevice, "deviceId: expected 0, the only device, given ", id);
-  }
+  if (DefaultIsCuda()) cuda::GpuAt(id);
+  const int32_t count = DefaultIsCuda() ? kMaxDevices : PresentedDeviceCount();
+  if (id >= 0 && id < count) return;
+  Fail(Fault::kNoSuchDevice, "deviceId: expected ",
+       count == 1 ? "0, the only device" : Concat("0 to ", count - 1), ", given ", id,
+       "; OPSNN_DEVICE_COUNT sets how many there are");
 }
 
 Device& opsnn::CurrentDevice() {
-  if (current_context == &default_context) return DefaultDevice();
+  if (IsDefaultContext(current_context)) return DefaultDevice();
   const std::shared_ptr<ContextState> context = CurrentContext();
   return context != nullptr ? context->device : DefaultDevice();
+}
+
+int32_t opsnn::CurrentPresentedId() {
+  const std::shared_ptr<ContextState> context = CurrentContext();
+  return context != nullptr ? context->presented_id
+                            : static_cast<int32_t>(DefaultContextNumber(current_context));
 }
 
 const char* aclrtGetSocName() {
@@ -88,8 +114,15 @@ aclError aclrtGetRunMode(aclrtRunMode* runMode) {
 }
 
 aclError aclrtGetDeviceCount(uint32_t* count) {
-  return GuardRuntime(__func__,
-                      [&] { *Required(count, "count") = DefaultIsCuda() ? cuda::GpuCount() : 1; });
+  const aclError status = GuardRuntime(__func__, [&] {
+    *Required(count, "count") = DefaultIsCuda() ? cuda::GpuCount() : PresentedDeviceCount();
+  });
+  // torch_npu takes a failure for a machine with no device, and a program would run on without one.
+  static std::atomic<bool> said;
+  if (status != ACL_SUCCESS && TorchNpuIsLoaded() && !said.exchange(true)) {
+    std::fprintf(stderr, "opsnn: %s\n", RecentFailure());
+  }
+  return status;
 }
 
 aclError aclrtSetDevice(int32_t deviceId) {
@@ -97,55 +130,68 @@ aclError aclrtSetDevice(int32_t deviceId) {
     CheckDeviceId(deviceId);
     DefaultDevice(deviceId);  // Reports a bad environment to clients that ignore aclInit's status.
     chosen_id = deviceId;
-    current_context = &default_context;
+    current_context = &default_contexts[DefaultIsCuda() ? 0 : deviceId];
+    in_use[deviceId] = true;
   });
 }
 
 aclError aclrtGetDevice(int32_t* deviceId) {
   return GuardRuntime(__func__, [&] {
     const auto* gpu = dynamic_cast<const cuda::Gpu*>(&CurrentDevice());
-    *Required(deviceId, "deviceId") = gpu != nullptr ? gpu->id() : 0;
+    *Required(deviceId, "deviceId") = gpu != nullptr ? gpu->id() : CurrentPresentedId();
   });
 }
 
 aclError aclrtResetDevice(int32_t deviceId) {
   return GuardRuntime(__func__, [&] {
     CheckDeviceId(deviceId);
+    in_use[deviceId] = false;
     SynchronizeAllStreams();
+  });
+}
+
+aclError aclrtGetPrimaryCtxState(int32_t deviceId, uint32_t* flags, int32_t* active) {
+  return GuardRuntime(__func__, [&] {
+    CheckDeviceId(deviceId);
+    *Required(active, "active") = static_cast<int32_t>(in_use[deviceId]);
+    if (flags != nullptr) *flags = 0;
   });
 }
 
 aclError aclrtSynchronizeDevice() { return GuardRuntime(__func__, SynchronizeAllStreams); }
 
-aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId,
-                                  int32_t /*peerDeviceId*/) {
+aclError aclrtDeviceCanAccessPeer(int32_t* canAccessPeer, int32_t deviceId, int32_t peerDeviceId) {
   return GuardRuntime(__func__, [&] {
     CheckDeviceId(deviceId);
-    *Required(canAccessPeer, "canAccessPeer") = 0;
+    *Required(canAccessPeer, "canAccessPeer") =
+        static_cast<int32_t>(ArePeers(deviceId, peerDeviceId));
   });
 }
 
-aclError aclrtDeviceEnablePeerAccess(int32_t /*peerDeviceId*/, uint32_t /*flags*/) {
-  return GuardRuntime(
-      __func__, [] { Fail(Fault::kUnsupported, "not supported: a call stays on one device"); });
+aclError aclrtDeviceEnablePeerAccess(int32_t peerDeviceId, uint32_t /*flags*/) {
+  return GuardRuntime(__func__, [&] {
+    if (ArePeers(CurrentPresentedId(), peerDeviceId)) return;  // They share their memory anyway.
+    Fail(Fault::kUnsupported, "not supported: device ", peerDeviceId, " is no peer of this one");
+  });
 }
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId) {
   return GuardRuntime(__func__, [&] {
     CheckDeviceId(deviceId);
-    CreateContext(context, DefaultDevice(deviceId));
+    CreateContext(context, DefaultDevice(deviceId), deviceId);
+    in_use[deviceId] = true;
   });
 }
 
 aclError opsnnCreateContext(aclrtContext* context, const char* device) {
   return GuardRuntime(__func__, [&] {
-    CreateContext(context, Open(ParseDevice(Required(device, "device"), "device"), "device"));
+    CreateContext(context, Open(ParseDevice(Required(device, "device"), "device"), "device"), 0);
   });
 }
 
 aclError aclrtDestroyContext(aclrtContext context) {
   return GuardRuntime(__func__, [&] {
-    if (context == &default_context) {
+    if (IsDefaultContext(context)) {
       Refuse("context: expected ", ContextState::kDescription, ", given the default context");
     }
     Contexts::Get().Remove(context, "context");
@@ -154,14 +200,14 @@ aclError aclrtDestroyContext(aclrtContext context) {
 
 aclError aclrtSetCurrentContext(aclrtContext context) {
   return GuardRuntime(__func__, [&] {
-    if (context != &default_context) Contexts::Get().Find(context, "context");
+    if (!IsDefaultContext(context)) Contexts::Get().Find(context, "context");
     current_context = context;
   });
 }
 
 aclError aclrtGetCurrentContext(aclrtContext* context) {
   return GuardRuntime(__func__, [&] {
-    *Required(context, "context") =
-        CurrentContext() != nullptr ? current_context : &default_context;
+    CurrentContext();  // Leaves one that has been destroyed.
+    *Required(context, "context") = current_context;
   });
 }

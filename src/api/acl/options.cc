@@ -83,6 +83,13 @@ aclError aclSetCompileopt(int /*option*/, const char* value) {
   return GuardRuntime(__func__, [&] { Required(value, "value"); });
 }
 
+aclError aclrtCmoAsync(void* memory, size_t /*size*/, int /*operation*/, aclrtStream stream) {
+  return GuardRuntime(__func__, [&] {
+    Required(memory, "memory");
+    FindStream(stream);
+  });
+}
+
 // torch_npu goes on after this status, and after no other failure.
 aclError aclrtSetStreamAttribute(aclrtStream /*stream*/, int /*attribute*/, void* /*value*/) {
   RememberFailure(__func__, "not supported: streams have no attributes");

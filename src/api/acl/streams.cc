@@ -1,11 +1,13 @@
 // Streams and events.
 #include <exception>
-#include <iterator>
+#include <map>
+#include <utility>
 
 #include "api/acl/runtime.h"
 #include "api/guard.h"
 #include "api/handles.h"
 #include "backend/cuda/device.h"
+#include "compile/capture.h"
 #include "opsnn/cuda.h"
 
 using namespace opsnn;
@@ -62,13 +64,23 @@ aclError CreateEvent(std::string_view who, aclrtEvent* event) {
 
 }  // namespace
 
+void* opsnn::StreamKey(aclrtStream stream) {
+  if (stream != nullptr) return stream;
+  Device* device = &CurrentDevice();
+  const int32_t id = CurrentPresentedId();
+  if (id == 0) return device;
+  static constinit Lazy<std::map<std::pair<Device*, int32_t>, char>> keys;
+  const std::lock_guard lock(TableMutex());
+  return &keys.Get()[{device, id}];
+}
+
 std::shared_ptr<StreamState> opsnn::FindStream(aclrtStream stream) {
   StreamTable& streams = StreamTable::Get();
   if (stream != nullptr) return streams.Find(stream, "stream");
-  // A default stream is filed under its device's address. Of two racing to add it, the first wins.
-  Device& device = CurrentDevice();
-  if (auto found = streams.FindOrNull(&device)) return found;
-  return streams.Find(streams.Add(NewStream(device), &device), "stream");
+  // Of two threads racing to add a default stream, the first wins.
+  void* key = StreamKey(nullptr);
+  if (auto found = streams.FindOrNull(key)) return found;
+  return streams.Find(streams.Add(NewStream(CurrentDevice()), key), "stream");
 }
 
 std::shared_ptr<StreamState> opsnn::FindLiveStream(aclrtStream stream) {
@@ -128,7 +140,10 @@ aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
   return GuardRuntime(__func__, [&] {
     const auto waiting = FindStream(stream);
-    if (const auto marker = MarkerOf(event)) waiting->queue->WaitFor(marker);
+    const auto marker = MarkerOf(event);
+    if (marker == nullptr) return;
+    if (Recording::Behind(*marker) != nullptr) return JoinCaptureBehind(*marker, stream);
+    waiting->queue->WaitFor(marker);
   });
 }
 

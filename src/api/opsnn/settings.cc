@@ -1,6 +1,7 @@
 // Reports and changes the library's settings.
 #include "core/settings.h"
 
+#include "api/acl/chip.h"
 #include "api/acl/runtime.h"
 #include "api/opsnn/report.h"
 #include "backend/cpu/threads.h"
@@ -29,6 +30,7 @@ aclnnStatus opsnnSetNumThreads(int32_t count) {
 aclnnStatus opsnnDescribeRuntime(const char** json) {
   return Guard(__func__, [&] {
     const Settings& settings = CurrentSettings();
+    const Chip* chip = PresentedChip();
     Json isas = Json::Array();
     for (size_t i = 0; i < std::size(kIsaNames); ++i) {
       if (IsUsable(static_cast<Isa>(i))) isas.Add(kIsaNames[i]);
@@ -47,6 +49,8 @@ aclnnStatus opsnnDescribeRuntime(const char** json) {
                                               OPSNN_VERSION_PATCH))
                        .Add("device", NameOf(CurrentDevice().kind()))
                        .Add("devices", devices)
+                       .Add("device_count", PresentedDeviceCount())
+                       .Add("soc", chip != nullptr ? chip->name : "")
                        .Add("isa", NameOf(settings.isa))
                        .Add("isas", isas)
                        .Add("threads", cpu::ThreadLimit(settings))
