@@ -1,27 +1,15 @@
 #include "api/aclnn/bind.h"
 
 #include "api/aclnn/descriptors.h"
+#include "api/aclnn/formats.h"
 #include "core/error.h"
 #include "core/parse.h"
 #include "engine/complex_scalar.h"
-#include "engine/quantized_product.h"
 #include "math/element.h"
 #include "registry/extensions.h"
 
 namespace opsnn {
 namespace {
-
-// Clients label plain tensors by their rank.
-bool IsPlain(aclFormat format, const Operator& op) {
-  if (format == ACL_FORMAT_FRACTAL_NZ) {
-    // Nothing ever rearranges a weight, so the products read this as ordinary strides.
-    const std::string_view engine = op.lowering != nullptr ? op.lowering->engine : "";
-    return engine == ProductProblem::kEngine || engine == QuantizedProductProblem::kEngine ||
-           op.name == "TransMatmulWeight";
-  }
-  return format == ACL_FORMAT_ND || format == ACL_FORMAT_NCL || format == ACL_FORMAT_NCHW ||
-         format == ACL_FORMAT_NCDHW;
-}
 
 [[noreturn, gnu::cold, gnu::noinline]] void RefuseTensor(const aclTensor* handle,
                                                          const ArgumentName& name) {
@@ -168,8 +156,10 @@ void Bind(Call& call, const Operator& op, std::span<const opsnnArgument> argumen
     size_t position = 0;
     for (const aclTensor* handle : TensorsIn(argument(p), call.param(p))) {
       const TensorDescriptor* tensor = FindDescriptor(handle);
-      if (tensor == nullptr || tensor->unfit || !IsPlain(tensor->format, op))
+      if (tensor == nullptr || tensor->unfit ||
+          !(IsPlainFormat(tensor->format) || TakesFormat(op, call.param(p), tensor->format))) {
         RefuseTensor(handle, {call.param(p), position});
+      }
       call.tensors.push_back(tensor->view);
       ++position;
     }

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "api/aclnn/formats.h"
 #include "api/guard.h"
 
 using namespace opsnn;
@@ -26,17 +27,6 @@ DType ToDType(aclDataType number) {
   if (!IsDType(number))
     Refuse("dataType: expected an aclDataType, given ", static_cast<int>(number));
   return static_cast<DType>(number);
-}
-
-void CheckFormat(aclFormat format) {
-  constexpr aclFormat kKnown[] = {
-      ACL_FORMAT_ND,      ACL_FORMAT_UNDEFINED,  ACL_FORMAT_NCHW,        ACL_FORMAT_NHWC,
-      ACL_FORMAT_NC1HWC0, ACL_FORMAT_FRACTAL_Z,  ACL_FORMAT_NC1HWC0_C04, ACL_FORMAT_HWCN,
-      ACL_FORMAT_NDHWC,   ACL_FORMAT_FRACTAL_NZ, ACL_FORMAT_NCDHW,       ACL_FORMAT_NDC1HWC0,
-      ACL_FRACTAL_Z_3D,   ACL_FORMAT_NC,         ACL_FORMAT_NCL};
-  if (std::find(std::begin(kKnown), std::end(kKnown), format) == std::end(kKnown)) {
-    Refuse("format: expected an aclFormat, given ", static_cast<int>(format));
-  }
 }
 
 void Initialize(TensorDescriptor& tensor, const int64_t* viewDims, uint64_t viewRank,

@@ -343,7 +343,7 @@ void Cast(Graph& graph, const Operator& /*real*/, const Call& call) {
 using enum Rule::Result;
 
 constexpr Rule kRules[] = {
-    {"Cast Copy", &Cast, kAny, kComplexes | kStoredOnly},
+    {"Cast Copy NpuFormatCast", &Cast, kAny, kComplexes | kStoredOnly},
     {"Cat Stack SplitTensor SplitWithSize Permute Slice SliceV2 Expand Flip Roll Repeat "
      "RepeatInterleaveInt RepeatInterleaveIntWithDim Tril Triu ReflectionPad1d ReflectionPad2d "
      "ReflectionPad3d ReplicationPad1d ReplicationPad2d ReplicationPad3d Embedding Gather GatherV2 "
