@@ -71,7 +71,10 @@ struct GeGluV3 {
       .formula =
           "geluOut = gelu(one half of x along dim)\n"
           "out     = geluOut * the other half",
-      .notes = "The forms are numbered as llama.cpp has them, the reverse of GeluV2 (inferred)."};
+      .notes =
+          "The forms are numbered as llama.cpp has them, the reverse of GeluV2. In a process that "
+          "has loaded torch_npu, the aclnn entry point takes that client's numbers: 0 for erf and "
+          "1 for tanh."};
 
   static void Infer(auto& a) {
     a.Output("out", ShapeOfHalf(a), a.tensor("x").dtype);

@@ -34,7 +34,7 @@ struct ConfusionTranspose {
       .name = "ConfusionTranspose",
       .summary = "A permutation and a reshape in one copy.",
       .formula = "out = transposeFirst ? reshape(permute(x)) : permute(reshape(x))",
-      .dtypes = kReals};
+      .dtypes = kNumbersAndBool};
 
   static TensorView Permuted(const TensorView& x, std::span<const int64_t> axes) {
     Shape shape, strides;

@@ -77,7 +77,9 @@ def _layer_norm_grad(a: Arguments) -> Scaled:
 
     dsum, reach = a.values.get("dsum"), 1 + (size + mean.abs()) * rstd.abs()
     exact = _gradients(dy, (x - mean) * rstd, rstd, a.gamma, axes, -1)
-    scales = _gradients(dy.abs(), reach, rstd.abs(), a.gamma.abs(), axes, 1)
+    of_dx, *of_terms = _gradients(dy.abs(), reach, rstd.abs(), a.gamma.abs(), axes, 1)
+    # A subtotal of 64 rows in float32 may lose 16 ulps, and comes near that if the rows are alike.
+    scales = of_dx, *(4 * each for each in of_terms)
     return Scaled(results(*exact, dsum=dsum), results(*scales, dsum=magnitude(dsum, 0)))
 
 
