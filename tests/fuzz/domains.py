@@ -85,6 +85,18 @@ def _has_a_heavy_diagonal(x):
     return (3 * x.diagonal(0, -2, -1) >= x.sum(-1) + x.sum(-2)).all()
 
 
+def _cuts_clear_of_a_tie(a):
+    """Where a cumulative probability is 1 - p, rounding decides whether the token is kept."""
+    logits = a["logits"].double().sort(1).values
+    if a["p"] is None or not logits.numel():
+        return True
+    if a["k"] is not None:
+        least = logits.gather(1, (-a["k"].long() % logits.shape[1]).view(-1, 1))
+        logits = logits.masked_fill(logits < least, -torch.inf)
+    gaps = logits.softmax(1).cumsum(1) - (1 - a["p"].double().view(-1, 1))
+    return (gaps[:, :-1].abs() > 1e-6).all()
+
+
 # Each says whether the reference holds for the arguments.
 _RULES = {
     "Inverse LinalgInvEx Slogdet LinalgQr": _is_well_conditioned,
@@ -133,6 +145,9 @@ _RULES = {
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.
     "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
+    "ApplyTopKTopP": _cuts_clear_of_a_tie,
+    # A sequence may start from a state that an earlier one has stored, and so rounded.
+    "RecurrentGatedDeltaRule": lambda a: a["stateIndices"] is None or a["state"].element_size() > 2,
     "TransformBiasRescaleQkv": lambda a: a["qkv"].numel() > 0,
 }
 _RULE_OF = {name: rule for names, rule in _RULES.items() for name in names.split()}

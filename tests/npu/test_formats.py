@@ -24,7 +24,9 @@ def whole_numbers(*shape, dtype=torch.float16):
     return torch.randint(-3, 4, shape).to(dtype)
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int8], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float16, torch.bfloat16, torch.float32, torch.int8], ids=str
+)
 @pytest.mark.parametrize("label", [NZ, NC1HWC0, FRACTAL_Z])
 def test_a_cast_there_and_back(dtype, label):
     x = whole_numbers(2, 3, 20, 35, dtype=dtype)
@@ -54,7 +56,9 @@ def test_with_private_formats_off_a_cast_keeps_the_values():
 def test_products_with_a_weight_in_nz(dtype):
     x, weight, bias = (whole_numbers(*each, dtype=dtype) for each in [(5, 24), (40, 24), (40,)])
     expected = x.double() @ weight.double().T
-    rows, columns = (torch_npu.npu_format_cast(w.npu(), NZ) for w in (weight, weight.T.contiguous()))
+    rows, columns = (
+        torch_npu.npu_format_cast(w.npu(), NZ) for w in (weight, weight.T.contiguous())
+    )
     assert torch.equal((x.npu() @ columns).cpu().double(), expected)
     assert torch.equal(F.linear(x.npu(), rows).cpu().double(), expected)
     assert torch.equal(F.linear(x.npu(), rows, bias.npu()).cpu().double(), expected + bias)

@@ -64,7 +64,7 @@ def test_rms_norm(dtype, row):
 
 @each_dtype
 def test_rms_norm_with_a_residual_or_another_scale(dtype):
-    x, residual, gamma = inputs = randn(dtype, (3, 5, 72), (3, 5, 72), 72)
+    x, _, gamma = inputs = randn(dtype, (3, 5, 72), (3, 5, 72), 72)
     check(torch_npu.npu_gemma_rms_norm, lambda x, g: rms_norm(x, 1 + g), x, gamma)
     check(torch_npu.npu_add_rms_norm, lambda a, b, g: (*rms_norm(a + b, g), a + b), *inputs)
     check(
@@ -199,10 +199,13 @@ def test_mrope(dtype, mode, sections):
     def formula(query, key, table):
         chosen = positions[rows].T if sections else positions[:, None].expand(6, 16)
         angles = [half.gather(0, chosen)[:, None] for half in table.chunk(2, 1)]
-        angles = [x.repeat(1, 1, 2) if mode == "half" else x.repeat_interleave(2, 2) for x in angles]
+        angles = [
+            x.repeat(1, 1, 2) if mode == "half" else x.repeat_interleave(2, 2) for x in angles
+        ]
         heads = [x.view(6, -1, 48) for x in (query, key)]
         return [
-            torch.cat([turned(x[..., :32], *angles, mode), x[..., 32:]], 2).flatten(1) for x in heads
+            torch.cat([turned(x[..., :32], *angles, mode), x[..., 32:]], 2).flatten(1)
+            for x in heads
         ]
 
     check(
@@ -342,7 +345,10 @@ def test_cross_entropy_loss(dtype, reduction):
     options = {"reduction": reduction, "label_smoothing": 0.1}
     check(
         lambda x: torch_npu.npu_cross_entropy_loss(x, target.npu(), weight.npu(), **options)[:2],
-        lambda x: (F.cross_entropy(x, target, weight.double(), **options).view(-1), x.log_softmax(1)),
+        lambda x: (
+            F.cross_entropy(x, target, weight.double(), **options).view(-1),
+            x.log_softmax(1),
+        ),
         *randn(dtype, (5, 50)),
         differentiable=[0],
         roundings=4,  # The gradient is given the log-probabilities after their rounding.
@@ -355,7 +361,9 @@ def test_iou(mode, soc):
         pytest.skip("the older chips have another operator, which scales the boxes")
     boxes = torch.tensor([[0.0, 0, 10, 10], [5, 5, 20, 20], [32, 32, 38, 42]])
     truths = torch.tensor([[0.0, 0, 10, 20], [5, 5, 20, 20]])
-    shared = torch.tensor([[10.01**2, 5.01 * 15.01, 0], [5.01**2, 15.01**2, 0]], dtype=torch.float64)
+    shared = torch.tensor(
+        [[10.01**2, 5.01 * 15.01, 0], [5.01**2, 15.01**2, 0]], dtype=torch.float64
+    )
     own, true = ((x[:, 2:] - x[:, :2]).double().add(0.01).prod(1) for x in (boxes, truths))
     expected = shared / (true[:, None] if mode else own + true[:, None] - shared)
     assert_near(torch_npu.npu_iou(boxes.npu(), truths.npu(), mode), expected)

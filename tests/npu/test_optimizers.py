@@ -104,7 +104,9 @@ def test_the_fused_classes(name, rule, options):
     options = options | {"lr": 0.05, "weight_decay": 0.1}
     assert_same_training(
         functools.partial(getattr(fused, f"NpuFused{name}"), **options),
-        functools.partial(ByRule, rule) if rule else functools.partial(getattr(optim, name), **options),
+        functools.partial(ByRule, rule)
+        if rule
+        else functools.partial(getattr(optim, name), **options),
     )
 
 
@@ -141,10 +143,8 @@ def test_a_grad_scaler_unscales_and_skips_a_step_that_overflowed(make):
         ("SGD", "fused", {"momentum": 0.9, "nesterov": True}),
         ("AdamW", "foreach", {"amsgrad": True}),
         ("SGD", "foreach", {"momentum": 0.9}),
-        *[
-            slow(name, "foreach", {})
-            for name in "Adam Adadelta Adagrad Adamax ASGD NAdam RAdam RMSprop Adafactor".split()
-        ],
+        *[slow(name, "foreach", {}) for name in ("Adam", "Adadelta", "Adagrad", "Adamax", "ASGD")],
+        *[slow(name, "foreach", {}) for name in ("NAdam", "RAdam", "RMSprop", "Adafactor")],
     ],
 )
 def test_the_fast_forms_of_torch_optim(name, way, options):

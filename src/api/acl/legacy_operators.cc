@@ -86,7 +86,8 @@ class LegacyCall {
     if (RunCall(op_, workspace.get(), bytes, executor.release(), stream) != ACLNN_SUCCESS) {
       PassOnRecentFailure();
     }
-    // The workspace, and the numbers that a client holds on the host, live no longer than this call.
+    // The workspace, and the numbers that a client holds on the host, live no longer than this
+    // call.
     target->queue->Synchronize();
   }
 

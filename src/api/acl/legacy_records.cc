@@ -107,8 +107,9 @@ aclError aclSetTensorDescName(aclTensorDesc* description, const char* /*name*/) 
 }
 
 aclDataBuffer* aclCreateDataBuffer(void* data, size_t bytes) {
-  return GuardCreation(__func__,
-                       [&] { return NewLegacyHandle<aclDataBuffer>(LegacyBuffer{data, bytes}); });
+  return GuardCreation(__func__, [&] {
+    return NewLegacyHandle<aclDataBuffer>(LegacyBuffer{data, bytes});
+  });
 }
 
 aclError aclDestroyDataBuffer(const aclDataBuffer* buffer) {

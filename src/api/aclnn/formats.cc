@@ -11,7 +11,8 @@
 namespace opsnn {
 namespace {
 
-// torch_npu numbers the variants of FRACTAL_NZ, which differ in the width of a block, from 50 to 54.
+// torch_npu numbers the variants of FRACTAL_NZ, which differ in the width of a block, from 50
+// to 54.
 constexpr int kFirstNzVariant = 50;
 constexpr int kNzVariantOfNibbles = 51;
 constexpr int kLastNzVariant = 54;

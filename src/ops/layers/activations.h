@@ -78,9 +78,9 @@ struct GeGluV3Backward {
 };
 
 struct GeluMul {
-  static constexpr auto kParams = Params(Input("x", "both halves"),
-                                         Choice("approximate", "Gelu's form", "none,tanh").Default(0),
-                                         kOut);
+  static constexpr auto kParams =
+      Params(Input("x", "both halves"),
+             Choice("approximate", "Gelu's form", "none,tanh").Default(0), kOut);
   static constexpr Definition kDefinition = {
       .name = "GeluMul",
       .summary = "A gated linear unit with Gelu, along the last axis.",

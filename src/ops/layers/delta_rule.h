@@ -60,17 +60,18 @@ struct GatedDeltaRule {
 };
 
 struct RecurrentGatedDeltaRule : GatedDeltaRule {
-  static constexpr auto kParams = Params(
-      kQuery, kKey, kValue, kRate, InPlace("state", "a pool of states, [slots, Nv, Dv, Dk]"),
-      kLengths,
-      Input("stateIndices", "[T]: the slot that takes the state after each token")
-          .Optional()
-          .Of(kIndexTypes),
-      kDecay, Input("gk", "not supported: must be null").Optional(),
-      Input("accepted", "for each sequence, how many tokens of its last call were kept; 1 if absent")
-          .Optional()
-          .Of(kIndexTypes),
-      kScale, kResult);
+  static constexpr auto kParams =
+      Params(kQuery, kKey, kValue, kRate, InPlace("state", "a pool of states, [slots, Nv, Dv, Dk]"),
+             kLengths,
+             Input("stateIndices", "[T]: the slot that takes the state after each token")
+                 .Optional()
+                 .Of(kIndexTypes),
+             kDecay, Input("gk", "not supported: must be null").Optional(),
+             Input("accepted",
+                   "for each sequence, how many tokens of its last call were kept; 1 if absent")
+                 .Optional()
+                 .Of(kIndexTypes),
+             kScale, kResult);
   static constexpr Definition kDefinition = {
       .name = "RecurrentGatedDeltaRule",
       .summary = "Decoding steps of the gated delta rule, on a pool of states.",
@@ -103,10 +104,10 @@ struct RecurrentGatedDeltaRule : GatedDeltaRule {
 };
 
 struct ChunkGatedDeltaRule : GatedDeltaRule {
-  static constexpr auto kParams =
-      Params(kQuery, kKey, kValue, kRate,
-             Input("initialState", "[sequences, Nv, Dv, Dk]; 0 if absent").Optional().SafeIfSame(),
-             kLengths, kScale, kDecay, kResult, Output("finalState", "the state after each sequence"));
+  static constexpr auto kParams = Params(
+      kQuery, kKey, kValue, kRate,
+      Input("initialState", "[sequences, Nv, Dv, Dk]; 0 if absent").Optional().SafeIfSame(),
+      kLengths, kScale, kDecay, kResult, Output("finalState", "the state after each sequence"));
   static constexpr Definition kDefinition = {
       .name = "ChunkGatedDeltaRule",
       .summary = "The gated delta rule over whole prompts.",

@@ -9,8 +9,10 @@ namespace opsnn::ops::layers {
 inline constexpr Param kImages = Input("x", "the input, [N, C, ...]");
 inline constexpr Param kChannelWeight = Input("weight", "the scale of each channel");
 inline constexpr Param kChannelBias = Input("bias", "the shift of each channel");
-inline constexpr Param kDataFormat = Choice("dataFormat", "the order of the axes", "NCHW").Default(0);
-inline constexpr Param kSwishScale = Double("swishScale", "the gate's slope").In(kFinite).Default(1);
+inline constexpr Param kDataFormat =
+    Choice("dataFormat", "the order of the axes", "NCHW").Default(0);
+inline constexpr Param kSwishScale =
+    Double("swishScale", "the gate's slope").In(kFinite).Default(1);
 inline constexpr Param kGroupMean = Output("mean", "the mean of each group, [N, groups]");
 inline constexpr Param kGroupRstd = Output("rstd", "1 / sqrt(variance + eps) of each group");
 
@@ -117,8 +119,8 @@ struct GroupNormSwishGrad {
       const Shape grouped = {x.dims[0], groups, members, PositionsOf(x)};
       const Shape of_group = {x.dims[0], groups, 1, 1}, of_channel = {groups, members, 1};
       const Value factor = Reshaping(rstd, of_group) * Reshaping(weight, of_channel);
-      const Value y =
-          (Reshaping(x, grouped) - Reshaping(mean, of_group)) * factor + Reshaping(bias, of_channel);
+      const Value y = (Reshaping(x, grouped) - Reshaping(mean, of_group)) * factor +
+                      Reshaping(bias, of_channel);
       dy = Eval<elementwise::SiluBackward>(Reshaping(dy, grouped), y * a.number("swishScale"));
       dy = Reshaping(dy, x.shape());
     }

@@ -160,11 +160,10 @@ struct AddLayerNorm {
 };
 
 struct AddLayerNormGrad {
-  static constexpr auto kParams =
-      Params(Input("dy", "the gradient of out; 0 if absent").Optional(), kSummand, kResidual,
-             kSavedRstd, kSavedMean, norms::kGamma,
-             Input("dsum", "the gradient of sum; 0 if absent").Optional(),
-             Output("dx", "the gradient of a, and of b"), kDgamma, kDbeta);
+  static constexpr auto kParams = Params(
+      Input("dy", "the gradient of out; 0 if absent").Optional(), kSummand, kResidual, kSavedRstd,
+      kSavedMean, norms::kGamma, Input("dsum", "the gradient of sum; 0 if absent").Optional(),
+      Output("dx", "the gradient of a, and of b"), kDgamma, kDbeta);
   static constexpr Definition kDefinition = {
       .name = "AddLayerNormGrad",
       .summary = "The gradients of AddLayerNorm.",
@@ -195,14 +194,13 @@ struct DeepNorm {
   static constexpr auto kParams =
       Params(kSkipped, kBranch, kBeta, norms::kGamma, kSkipWeight, norms::kEps.Default(1e-6),
              kRowMean, kRowRstd, norms::kOutput);
-  static constexpr Definition kDefinition = {
-      .name = "DeepNorm",
-      .summary = "LayerNorm of a weighted residual sum.",
-      .formula =
-          "s    = alpha * x + gx\n"
-          "rstd = 1 / sqrt(var(s) + eps)\n"
-          "out  = (s - mean(s)) * rstd * gamma + beta",
-      .dtypes = kLayerFloats};
+  static constexpr Definition kDefinition = {.name = "DeepNorm",
+                                             .summary = "LayerNorm of a weighted residual sum.",
+                                             .formula =
+                                                 "s    = alpha * x + gx\n"
+                                                 "rstd = 1 / sqrt(var(s) + eps)\n"
+                                                 "out  = (s - mean(s)) * rstd * gamma + beta",
+                                             .dtypes = kLayerFloats};
 
   static void Infer(auto& a) {
     a.ExpectShape("gx", a.tensor("x").shape());
@@ -217,13 +215,14 @@ struct DeepNorm {
 };
 
 struct DeepNormGrad {
-  static constexpr auto kParams =
-      Params(kDy, kSkipped, kBranch, norms::kGamma, kSavedMean, kSavedRstd, kSkipWeight,
-             Output("dx", "the gradient of x"), Output("dgx", "the gradient of gx"), kDbeta, kDgamma);
+  static constexpr auto kParams = Params(kDy, kSkipped, kBranch, norms::kGamma, kSavedMean,
+                                         kSavedRstd, kSkipWeight, Output("dx", "the gradient of x"),
+                                         Output("dgx", "the gradient of gx"), kDbeta, kDgamma);
   static constexpr Definition kDefinition = {
       .name = "DeepNormGrad",
       .summary = "The gradients of DeepNorm.",
-      .formula = "dgx, dgamma, dbeta = LayerNormBackward(dy, alpha * x + gx, ...)\ndx = alpha * dgx",
+      .formula =
+          "dgx, dgamma, dbeta = LayerNormBackward(dy, alpha * x + gx, ...)\ndx = alpha * dgx",
       .dtypes = kLayerFloats};
 
   static void Infer(auto& a) {

@@ -102,7 +102,8 @@ struct ApplyRotaryPosEmbV2 {
       .formula =
           "r(x) = x with each pair (a, b) replaced by (-b, a)\n"
           "x'   = x * cos + r(x) * sin, for query and key",
-      .notes = "Clients also name the mode quarter. No source of ours defines it, so it is refused.",
+      .notes =
+          "Clients also name the mode quarter. No source of ours defines it, so it is refused.",
       .dtypes = kLayerFloats};
 
   static void Infer(auto& a) { First::Infer(a); }
@@ -138,8 +139,7 @@ struct InterleaveRope {
 // Rotary embedding whose angles are rows of a table. With several rows of positions, as for the
 // time, height and width of a video, each gives the angles of one section of the pairs.
 struct TabledRotation {
-  static constexpr Param kPositions =
-      Input("positions", "[T], or [sections, T]").Of(kIndexTypes);
+  static constexpr Param kPositions = Input("positions", "[T], or [sections, T]").Of(kIndexTypes);
   static constexpr Param kQuery = Input("query", "[T, heads * headSize]");
   static constexpr Param kKey = Input("key", "[T, its own heads * headSize]");
   static constexpr Param kTable =
@@ -156,7 +156,8 @@ struct TabledRotation {
       "each pair (a, b) of each head becomes (a * cos - b * sin, b * cos + a * sin)";
   static constexpr int kMostSections = 4;
 
-  static void ExpectHeads(std::string_view name, const TensorView& x, int64_t tokens, int64_t size) {
+  static void ExpectHeads(std::string_view name, const TensorView& x, int64_t tokens,
+                          int64_t size) {
     const int64_t width = DimOf(x, 1);
     if (x.rank == 2 && x.dims[0] == tokens && width % size == 0) return;
     Refuse(name, ": expected shape ", Shape{tokens, std::max(size, width - width % size)},
@@ -201,8 +202,8 @@ struct TabledRotation {
     const Value rows = Converted(Within(positions, table.dims[0] - 1), kInt64);
     const Value angles = Temporary(table, kFloat32, Shape{2, tokens, 2 * pairs});
     // Both of these are [2, T, members, pairs].
-    const Value to = neighbours ? Transposed(Unflattened(angles, 2, 2), 2, 3)
-                                : Unflattened(angles, 2, pairs);
+    const Value to =
+        neighbours ? Transposed(Unflattened(angles, 2, 2), 2, 3) : Unflattened(angles, 2, pairs);
     const auto take = [&](const Value& index, int64_t first, int64_t count, int64_t step) {
       if (count <= 0) return;
       const Value found = Eval<movement::IndexSelect>(table, 0, index);
@@ -258,11 +259,12 @@ struct RopeWithSinCosCache : TabledRotation {
 };
 
 struct RopeWithSinCosCacheV2 : TabledRotation {
-  static constexpr auto kParams = Params(kPositions, kQuery, kKey, kTable, kSections, kHeadSize, kNeox,
-                                         Int("cacheMode", "how the sections lie")
-                                             .In({0, 1, "0 (consecutive) or 1 (alternating)"})
-                                             .Default(0),
-                                         kQueryOut, kKeyOut);
+  static constexpr auto kParams =
+      Params(kPositions, kQuery, kKey, kTable, kSections, kHeadSize, kNeox,
+             Int("cacheMode", "how the sections lie")
+                 .In({0, 1, "0 (consecutive) or 1 (alternating)"})
+                 .Default(0),
+             kQueryOut, kKeyOut);
   static constexpr Definition kDefinition = {
       .name = "RopeWithSinCosCacheV2",
       .summary = "RopeWithSinCosCache, whose three sections may alternate.",

@@ -45,7 +45,11 @@ def _normalised(x: Tensor, size: Tensor, axes: list[int], eps: float) -> tuple[A
     rstd = ((x - mean).square().mean(axes, keepdim=True) + eps).rsqrt()
     n, typical = (x - mean) * rstd, size.square().mean(axes, keepdim=True).sqrt()
     conditioning = 1 + typical * rstd
-    return (n, mean, rstd), (size * rstd + (1 + n.abs()) * conditioning, typical, rstd * conditioning)
+    return (n, mean, rstd), (
+        size * rstd + (1 + n.abs()) * conditioning,
+        typical,
+        rstd * conditioning,
+    )
 
 
 def _layer_norm(a: Arguments) -> Scaled:
@@ -58,7 +62,7 @@ def _layer_norm(a: Arguments) -> Scaled:
 
 
 def _gradients(dy: Tensor, n: Tensor, rstd: Any, weight: Any, axes: list[int], sign: int) -> Any:
-    """That of x, and the terms of those of the weight and the bias. With a sign of 1, their scales."""
+    """That of x, and the terms of the weight's and the bias's. A sign of 1 gives their scales."""
     g = dy * weight
     means = g.mean(axes, keepdim=True) + n * (g * n).mean(axes, keepdim=True)
     return rstd * (g + sign * means), dy * n, dy
@@ -79,13 +83,14 @@ def _layer_norm_grad(a: Arguments) -> Scaled:
     exact = _gradients(dy, (x - mean) * rstd, rstd, a.gamma, axes, -1)
     of_dx, *of_terms = _gradients(dy.abs(), reach, rstd.abs(), a.gamma.abs(), axes, 1)
     # A subtotal of 64 rows in float32 may lose 16 ulps, and comes near that if the rows are alike.
-    scales = of_dx, *(4 * each for each in of_terms)
+    scales = of_dx, *(3 * each for each in of_terms)
     return Scaled(results(*exact, dsum=dsum), results(*scales, dsum=magnitude(dsum, 0)))
 
 
 @row("InplaceAddRmsNorm AddRmsNormCast GemmaRmsNorm", oracle=_rms_norm, ulps=4)
 @row("AddLayerNorm DeepNorm", oracle=_layer_norm, ulps=4)
-@row("AddLayerNormGrad DeepNormGrad", oracle=_layer_norm_grad, ulps=4)
+# LayerNormBackward has 4 ulps, and these add a sum before it and a sum or a product after.
+@row("AddLayerNormGrad DeepNormGrad", oracle=_layer_norm_grad, ulps=6)
 def _rows(d: Draw) -> Sample:
     shape = d.shape(1)
     last = shape[-d.choice(1, 1, d.integer(1, len(shape))) :]
@@ -94,7 +99,12 @@ def _rows(d: Draw) -> Sample:
     total = alpha * x.double() + other.double()
     _, mean, rstd = _normalised(total, total, list(range(-len(last), 0)), 0.1)[0]
     return d.named(
-        **{"a": x, "x": x, "b": other, "gx": other, "mean": mean.float(), "rstd": rstd.float()},
+        a=x,
+        x=x,
+        b=other,
+        gx=other,
+        mean=mean.float(),
+        rstd=rstd.float(),
         dy=d.maybe(dy) if d.name == "AddLayerNormGrad" else dy,
         dsum=d.maybe(d.tensor(shape)),
         gamma=parameter(d, last),
@@ -174,7 +184,10 @@ def _groups(d: Draw) -> Sample:
     return d.named(
         **{n: d.maybe(each) if d.name == "GroupNormSilu" else each for n, each in affine.items()},
         **{name: d.chance(0.7) for name in ("activateSwish", "needsDweight", "needsDbias")},
-        **{"x": x, "dy": d.tensor(shape), "mean": mean.float(), "rstd": rstd.float()},
+        x=x,
+        dy=d.tensor(shape),
+        mean=mean.float(),
+        rstd=rstd.float(),
         groups=groups,
         eps=d.choice(1e-5, 0.1),
         swishScale=d.choice(1.0, 1.702),

@@ -3,6 +3,7 @@
 An oracle that takes a sign gives the scale with 1: the same sums, with every term positive.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -109,7 +110,7 @@ def _positions(d: Draw) -> Sample:
         query=d.tensor([tokens, d.integer(1, 4) * size]),
         key=d.tensor([tokens, d.integer(1, 2) * size]),
         cosSinCache=d.tensor([9, 2 * pairs]),
-        sections=[end - start for start, end in zip(ends, ends[1:], strict=False)],
+        sections=[end - start for start, end in itertools.pairwise(ends)],
         headSize=size,
         isNeoxStyle=d.flag(),
         cacheMode=int(rows != 4 and d.flag()),

@@ -140,10 +140,12 @@ class DeltaRuleTask final : public CpuTask {
       int64_t slot = b;
       if (p.slots != nullptr) {
         if (end == token) continue;
-        slot = IntegerAt(*p.slots, token + (p.accepted != nullptr ? IntegerAt(*p.accepted, b) - 1 : 0));
+        slot = IntegerAt(*p.slots,
+                         token + (p.accepted != nullptr ? IntegerAt(*p.accepted, b) - 1 : 0));
       }
       // A sequence that overflowed leaves NaN in the padding, which must not reach the next.
-      if (p.initial == nullptr || features != pitch_) std::fill_n(band.state, kBandRows * pitch_, 0);
+      if (p.initial == nullptr || features != pitch_)
+        std::fill_n(band.state, kBandRows * pitch_, 0);
       if (p.initial != nullptr) {
         Copy(StateOf(*p.initial, slot, band), InScratch(band.state, pitch_), band.rows, features);
       }

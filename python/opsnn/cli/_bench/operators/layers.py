@@ -145,7 +145,8 @@ def _rotary(name: str, shape: Any, dtype: torch.dtype) -> Race:
 
     def peer() -> Tensor:
         cos, sin = (each.repeat(1, 1, 1, 2) for each in table[:, positions].chunk(2, 3))
-        return [_turned(each, cos, sin) for each in (x, key)][0].view(tokens, -1)
+        _turned(key, cos, sin)
+        return _turned(x, cos, sin).view(tokens, -1)
 
     return _first(name, (positions, *(t.view(tokens, -1) for t in (x, key, table)), [], size), peer)
 
