@@ -29,6 +29,9 @@ C_TYPES = {
 }
 # Further paths by which clients include a header.
 ALIASES = {"aclnn_gemm.h": ["level2/aclnn_gemm.h"]}
+# Operators whose workspace does not depend on the lengths of the sequences. Clients ask for the
+# largest by a second name of phase 1.
+MAX_WORKSPACE = {f"FusedInferAttentionScoreV{version}" for version in (3, 4, 5)}
 # Operators that have a C name of ours beside CANN's.
 OWN_NAMES = {"Softshrink"}
 
@@ -87,10 +90,15 @@ def listed(start: str, items: Iterable[str], end: str, indent: int = 4) -> str:
     return "\n".join([f"{start}(", *lines]).replace("~", " ")
 
 
-def phase_1(op: Operator, end: str = ";") -> str:
+def planners(op: Operator) -> list[str]:
+    """What follows the operator's name in the names of phase 1."""
+    return ["GetWorkspaceSize"] + ["GetMaxWorkspaceSize"] * (op.name in MAX_WORKSPACE)
+
+
+def phase_1(op: Operator, end: str = ";", suffix: str = "GetWorkspaceSize") -> str:
     own = [f"{c_type(param)} {param.name}" for param in op.params]
     shared = ["uint64_t* workspaceSize", "aclOpExecutor** executor"]
-    return listed(f"aclnnStatus {op.function}GetWorkspaceSize", own + shared, end)
+    return listed(f"aclnnStatus {op.function}{suffix}", own + shared, end)
 
 
 def phase_2(op: Operator, end: str = ";") -> str:
@@ -105,11 +113,11 @@ def argument(param: Param) -> str:
 def entry_points(op: Operator) -> str:
     entry = f"{op.function}_entry"
     arguments = ["workspaceSize", "executor", *map(argument, op.params)]
+    body = listed(f"  return {entry}.Plan", arguments, ";", 6)
+    plans = "\n".join(f"{phase_1(op, ' {', suffix)}\n{body}\n}}" for suffix in planners(op))
     return f"""\
 static constinit Entry {entry}("{op.name}");
-{phase_1(op, " {")}
-{listed(f"  return {entry}.Plan", arguments, ";", 6)}
-}}
+{plans}
 {phase_2(op, " {")}
   return {entry}.Run(workspace, workspaceSize, executor, stream);
 }}
@@ -122,7 +130,8 @@ def header(family: str, members: list[Operator]) -> str:
     for op in members:
         names = ", ".join([op.header, *ALIASES.get(op.header, [])])
         groups.setdefault(op.header, f"/* Header: {names} */\n")
-        groups[op.header] += f"{phase_1(op)}\n{phase_2(op)}\n"
+        prototypes = [*(phase_1(op, suffix=suffix) for suffix in planners(op)), phase_2(op)]
+        groups[op.header] += "\n".join(prototypes) + "\n"
     helpers = f"opsnn/{family}_helpers.h"  # Written by hand.
     return HEADER.format(
         notice=NOTICE,

@@ -20,7 +20,7 @@ SYMBOL_VERSION = "OPSNN_1"  # As in cmake/exports.map.
 
 def exports(operators: list[Operator]) -> list[str]:
     """The operators' functions, those that headers declare by hand, and those only linked."""
-    names = {op.function + phase for op in operators for phase in ("", "GetWorkspaceSize")}
+    names = {op.function + phase for op in operators for phase in ("", *c_api.planners(op))}
     for text in (path.read_text() for path in c_api.INCLUDE.rglob("*.h")):
         if c_api.NOTICE not in text:
             code = re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
