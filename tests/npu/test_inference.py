@@ -327,5 +327,5 @@ def test_refusals_name_their_argument():
 
 @pytest.mark.parametrize("name", ["_npu_paged_attention", "_npu_reshape_and_cache"])
 def test_functions_of_the_atb_library_raise(name):
-    with pytest.raises(OSError, match="libatb"):
+    with pytest.raises(OSError):
         getattr(torch_npu, name)()

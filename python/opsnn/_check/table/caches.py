@@ -12,6 +12,8 @@ from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
 
 _LATENT = "KvRmsNormRopeCache KvRmsNormRopeCacheV2"
 _QUANT = "InplaceQuantScatter InplaceQuantScatterV2"
+# PyTorch cannot assign to an index of these.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def _by_slot(cache: Tensor, mode: str | None) -> Tensor:
@@ -21,6 +23,7 @@ def _by_slot(cache: Tensor, mode: str | None) -> Tensor:
 
 def _write(cache: Tensor, slots: Tensor, tokens: Tensor) -> None:
     """Of tokens with one slot, the last stays."""
+    cache, tokens = (x.view(_SIGNED.get(x.dtype, x.dtype)) for x in (cache, tokens))
     last = {slot: token for token, slot in enumerate(slots.flatten().tolist()) if slot >= 0}
     if last:
         kept, rows = torch.tensor(list(last)), tokens[list(last.values())]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from opsnn._check.attention import Attention, outside
 from opsnn._check.draw import Draw, Sample
+from opsnn._check.oracle import mapped
 from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
 
 _PROMPT, _INCRE = "PromptFlashAttentionV3", "IncreFlashAttentionV4"
@@ -145,7 +146,8 @@ class _Call:
 
 
 def _oracle(a: Arguments) -> Scaled:
-    out, lse = _Call(a).results()
+    wide = mapped(lambda x: x.double() if x.is_floating_point() else x, [*a.values.values()])
+    out, lse = _Call(Arguments(a.op, wide)).results()
     return Scaled((out, lse), (_VALUES, _SCORES)) if "wantLse" in a.values else Scaled(out, _VALUES)
 
 
