@@ -8,6 +8,7 @@ option(OPSNN_BUILD_EXAMPLES "Build the examples and the demo" OFF)
 option(OPSNN_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(OPSNN_BUILD_PYTHON "Build the Python extension; pip turns this on" OFF)
 option(OPSNN_HOST_ISA_ONLY "Compile kernels for this processor's instruction set alone" OFF)
+option(OPSNN_GLOO "Build the collectives on Gloo, if it can be had" ON)
 option(OPSNN_CUDA "Build the CUDA back end, which needs nvcc" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -24,10 +25,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(cmake/highway.cmake)
 include(cmake/eigen.cmake)
+include(cmake/gloo.cmake)
 include(cmake/host_isa.cmake)
 include(cmake/headers.cmake)
 
 add_subdirectory(src)
+add_subdirectory(src/hccl)
 include(cmake/cuda.cmake)
 include(cmake/install.cmake)
 

@@ -28,7 +28,7 @@ package = rm -rf build/installed && cmake --install build/dev --prefix build/ins
 
 library:
 	@scripts/setup.sh build
-	@$(call build,release,opsnn)
+	@$(call build,release,opsnn opsnn_hccl)
 
 demo:
 	@scripts/setup.sh build
@@ -46,7 +46,7 @@ environment:
 
 dev-library:
 	@scripts/setup.sh build test
-	@$(call build,dev,opsnn opsnn_cuda_on_host)
+	@$(call build,dev,opsnn opsnn_hccl opsnn_cuda_on_host)
 
 programs: dev-library
 	@cmake --build --preset dev
@@ -58,7 +58,7 @@ python: environment dev-library
 check: environment
 	@[ -n "$$OP" ] || { echo "Name the operator, as in: make check OP=Softshrink" >&2; exit 2; }
 	@scripts/setup.sh build test
-	@$(call build,dev,opsnn)
+	@$(call build,dev,opsnn opsnn_hccl)
 	@$(package)
 	@"$$(scripts/python_env.sh)" -m opsnn check "$$OP"
 

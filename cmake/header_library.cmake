@@ -1,3 +1,32 @@
+find_program(OPSNN_APT_GET apt-get)
+
+# Unpacks the system's packages into a folder, and those that the system lacks for installing the
+# one after WITH_NEEDS_OF. The caller finds out whether that worked.
+function(opsnn_unpack_packages folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" WITH_NEEDS_OF "")
+  # Private package lists need no root, and work where the system's were never fetched.
+  file(MAKE_DIRECTORY "${folder}/lists/partial")
+  set(apt "${OPSNN_APT_GET}" -qq -o "Dir::State::lists=${folder}/lists" -o "Dir::Cache=${folder}"
+          -o Debug::NoLocking=1)
+  execute_process(COMMAND ${apt} update OUTPUT_QUIET ERROR_QUIET)
+  set(names ${arg_UNPARSED_ARGUMENTS} ${arg_WITH_NEEDS_OF})
+  if(arg_WITH_NEEDS_OF)
+    execute_process(COMMAND ${apt} --simulate --no-install-recommends install ${arg_WITH_NEEDS_OF}
+                    OUTPUT_VARIABLE plan ERROR_QUIET)
+    # An upgrade has the installed version, in brackets, before the parenthesis.
+    string(REGEX MATCHALL "Inst lib[^ ]+ \\(" lacking "${plan}")
+    list(TRANSFORM lacking REPLACE "^Inst ([^ ]+) .$" "\\1")
+    list(APPEND names ${lacking})
+    list(REMOVE_DUPLICATES names)
+  endif()
+  execute_process(COMMAND ${apt} download ${names} WORKING_DIRECTORY "${folder}"
+                  OUTPUT_QUIET ERROR_QUIET)
+  file(GLOB packages "${folder}/*.deb")
+  foreach(package IN LISTS packages)
+    execute_process(COMMAND dpkg-deb --extract "${package}" "${folder}")
+  endforeach()
+endfunction()
+
 # Sets OPSNN_<NAME>_DIR to the folder that holds a library's headers, and links its FOLDER into
 # <build>/<name>/include. MARKER is a file in FOLDER that releases which are too old lack.
 # Tried in order: an installed copy, the system's PACKAGE unpacked here, a pinned download.
@@ -12,20 +41,9 @@ function(opsnn_obtain_headers name)
 
   find_path(${search})
 
-  find_program(OPSNN_APT_GET apt-get)
   if(NOT ${prefix}_DIR AND OPSNN_APT_GET)
     message(STATUS "${name} is not installed: unpacking ${_PACKAGE} into the build folder")
-    # Private package lists need no root, and work where the system's were never fetched.
-    file(MAKE_DIRECTORY "${unpacked}/lists/partial")
-    set(apt "${OPSNN_APT_GET}" -qq -o "Dir::State::lists=${unpacked}/lists"
-            -o "Dir::Cache=${unpacked}" -o Debug::NoLocking=1)
-    execute_process(COMMAND ${apt} update OUTPUT_QUIET ERROR_QUIET)
-    execute_process(COMMAND ${apt} download ${_PACKAGE} WORKING_DIRECTORY "${unpacked}"
-                    OUTPUT_QUIET ERROR_QUIET)
-    file(GLOB packages "${unpacked}/${_PACKAGE}*.deb")
-    foreach(package IN LISTS packages)
-      execute_process(COMMAND dpkg-deb --extract "${package}" "${unpacked}")
-    endforeach()
+    opsnn_unpack_packages("${unpacked}" ${_PACKAGE})
     find_path(${search} PATHS "${unpacked}/usr/include" ${only})
   endif()
 

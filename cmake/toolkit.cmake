@@ -4,8 +4,11 @@ set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 file(MAKE_DIRECTORY "${root}/lib64")
 # torch_npu only checks that these exist.
 file(MAKE_DIRECTORY "${root}/compiler" "${root}/opp" "${root}/runtime")
-foreach(name ascendcl nnopbase opapi acl_op_compiler acl_tdt_channel ge_runner graph hccl)
+foreach(name ascendcl nnopbase opapi acl_op_compiler acl_tdt_channel ge_runner graph)
   file(CREATE_LINK libopsnn.so "${root}/lib64/lib${name}.so" SYMBOLIC)
+endforeach()
+foreach(name hccl hcomm)
+  file(CREATE_LINK ../lib/libopsnn_hccl.so "${root}/lib64/lib${name}.so" SYMBOLIC)
 endforeach()
 
 # On some systems lib64 is itself a link to lib.

@@ -27,23 +27,25 @@ oldest=${claim% *} newest=${claim#* }
 
 if [ -z "$wheel" ]; then
   rm -rf "$work/built"
+  scripts/setup.sh test # With Gloo installed, the build bundles no copy of it.
   "$python" -m build --quiet --wheel --outdir "$work/built" .
   wheel=$(echo "$work"/built/*.whl)
 fi
 
-# A private OpenMP runtime would be a second pool of threads beside torch's.
+# A private OpenMP runtime would be a second pool of threads beside torch's. Gloo is the
+# system's, and is loaded only for collectives.
 "$python" -m venv "$work/tools"
 install_into "$work/tools" auditwheel patchelf
 rm -rf "$work/repaired"
 PATH=$work/tools/bin:$PATH auditwheel repair --exclude 'libgomp.so*' --exclude 'libomp.so*' \
-  --wheel-dir "$work/repaired" "$wheel"
+  --exclude 'libgloo.so*' --wheel-dir "$work/repaired" "$wheel"
 wheel=$(echo "$work"/repaired/*.whl)
 case ${wheel##*/} in
   *manylinux*) ;;
   *) fail "${wheel##*/} has no manylinux tag" ;;
 esac
 contents=$("$python" -m zipfile --list "$wheel")
-if echo "$contents" | grep -E 'lib[gi]?omp|^opsnn\.libs/[^ ]'; then
+if echo "$contents" | grep -E 'lib[gi]?omp|libgloo|^opsnn\.libs/[^ ]'; then
   fail "the wheel bundles the libraries above"
 fi
 

@@ -15,7 +15,7 @@ need_clang_header() { ls /usr/lib/llvm-*/lib/clang/*/include/"$1" >/dev/null 2>&
 
 for job in "$@"; do
   case $job in
-    build)  # CMake finds or fetches Highway and Eigen by itself.
+    build)  # CMake finds or fetches Highway, Eigen and Gloo by itself.
       need_command "${compiler%% *}" g++
       need_command cmake cmake
       need_command ninja ninja-build
@@ -24,6 +24,7 @@ for job in "$@"; do
       need_header gtest/gtest.h libgtest-dev
       need_header gmock/gmock.h libgmock-dev
       need_header nlohmann/json_fwd.hpp nlohmann-json3-dev
+      need_header gloo/context.h libgloo-dev
       need_command ccache ccache
       need_command pkg-config pkg-config
       need_command python3 python3

@@ -11,6 +11,7 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/backend/cpu/isa/[^/]*$")
 list(FILTER sources EXCLUDE REGEX "/backend/cuda/[^/]*$|/families/cuda.cc$")  # See cmake/cuda.cmake.
+list(FILTER sources EXCLUDE REGEX "/src/hccl/(gloo/)?[^/]*$")
 # Eigen is slow to compile, so its users are built once, for the sanitized library too.
 file(GLOB eigen_users backend/cpu/linalg/factors.cc backend/cpu/linalg/svd.cc)
 list(REMOVE_ITEM sources ${eigen_users})

@@ -27,7 +27,7 @@ def exports(operators: list[Operator]) -> list[str]:
             names.update(re.findall(r"\b(?:acl|Acl|opsnn)\w+(?=\()", code))
     undeclared = (c_api.INCLUDE.parent / "src/api/acl/unsupported.cc").read_text()
     names.update(re.findall(r"^OPSNN_UNSUPPORTED\w*\((\w+)", undeclared, re.MULTILINE))
-    names.update(re.findall(r"^\w+ ((?:acl|Hccl)\w+)\(", undeclared, re.MULTILINE))
+    names.update(re.findall(r"^\w+ (acl\w+)\(", undeclared, re.MULTILINE))
     return sorted(f"{name}@@{SYMBOL_VERSION}" for name in names)
 
 

@@ -11,8 +11,9 @@ _FOLDERS = ("bin", "include")
 _EMPTY_FOLDERS = ("compiler", "opp", "runtime")  # torch_npu only checks that they exist.
 _LINK_NAMES = (
     *("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler"),
-    *("acl_tdt_channel", "ge_runner", "graph", "hccl"),
+    *("acl_tdt_channel", "ge_runner", "graph"),
 )
+_COLLECTIVE_NAMES = ("hccl", "hcomm")
 
 
 def root() -> Path:
@@ -20,7 +21,8 @@ def root() -> Path:
     package = _paths.root().resolve()
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "opsnn"
     # The name covers the layout too, so that an upgraded package does not meet its old root.
-    identity = os.fsencode(":".join((str(package), *_FOLDERS, *_EMPTY_FOLDERS, *_LINK_NAMES)))
+    layout = (*_FOLDERS, *_EMPTY_FOLDERS, *_LINK_NAMES, *_COLLECTIVE_NAMES)
+    identity = os.fsencode(":".join((str(package), *layout)))
     toolkit = cache.absolute() / f"toolkit-{hashlib.sha256(identity).hexdigest()[:16]}"
     if toolkit.is_dir():
         return toolkit
@@ -34,6 +36,8 @@ def root() -> Path:
             (draft / folder).mkdir()
         for name in _LINK_NAMES:
             (draft / "lib64" / f"lib{name}.so").symlink_to(package / "lib" / "libopsnn.so")
+        for name in _COLLECTIVE_NAMES:
+            (draft / "lib64" / f"lib{name}.so").symlink_to(package / "lib" / "libopsnn_hccl.so")
         try:
             draft.rename(toolkit)
         except OSError:

@@ -55,7 +55,4 @@ OPSNN_UNSUPPORTED(aclrtMemSetPidToShareableHandle, kNoSharing)
 
 OPSNN_UNSUPPORTED(aclrtProcessReport, kNoCallbacks)
 
-// Stands in until libhccl.so is a library of its own. Its one setting asks for repeatable results.
-int HcclSetConfig() { return 0; }
-
 }  // extern "C"

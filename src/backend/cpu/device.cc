@@ -1,37 +1,38 @@
 #include "backend/cpu/device.h"
 
-#include <chrono>
 #include <cstring>
 
+#include "backend/cpu/holds.h"
 #include "backend/cpu/memory.h"
 #include "core/fork.h"
 
 namespace opsnn::cpu {
 namespace {
 
-class PassedMarker final : public Marker {
- public:
-  bool Reached() override { return true; }
-  void Wait() override {}
-  double Milliseconds() const override { return time_.count(); }
-
- private:
-  std::chrono::duration<double, std::milli> time_ =
-      std::chrono::steady_clock::now().time_since_epoch();
-};
-
 class ImmediateQueue final : public Queue {
  public:
+  Holds& holds() { return holds_; }
+
   void Launch(const std::shared_ptr<Task>& task, const Call& call, void* workspace) override {
+    holds_.Wait();
     task->Run(call, workspace);
   }
-  void Copy(const CopyRegion& region) override { TheDevice().Copy(region); }
-  void Fill(void* to, uint8_t value, size_t count) override { TheDevice().Fill(to, value, count); }
-  std::shared_ptr<Marker> Mark() override { return std::make_shared<PassedMarker>(); }
+  void Copy(const CopyRegion& region) override {
+    holds_.Wait();
+    TheDevice().Copy(region);
+  }
+  void Fill(void* to, uint8_t value, size_t count) override {
+    holds_.Wait();
+    TheDevice().Fill(to, value, count);
+  }
+  std::shared_ptr<Marker> Mark() override { return holds_.Mark(); }
   void WaitFor(const std::shared_ptr<Marker>& marker) override { marker->Wait(); }
-  bool Idle() override { return true; }
-  void Finish() override {}
-  void Synchronize() override {}
+  bool Idle() override { return holds_.Idle(); }
+  void Finish() override { holds_.Finish(); }
+  void Synchronize() override { holds_.Wait(); }
+
+ private:
+  Holds holds_;
 };
 
 class Host final : public Device {
@@ -61,6 +62,11 @@ class Host final : public Device {
 Device& TheDevice() {
   static constinit Lazy<Host> device;
   return device.Get();
+}
+
+Holds* HoldsOf(Queue& queue) {
+  auto* immediate = dynamic_cast<ImmediateQueue*>(&queue);
+  return immediate != nullptr ? &immediate->holds() : nullptr;
 }
 
 }  // namespace opsnn::cpu
