@@ -25,6 +25,7 @@ _SUITES = {
     "cuda": ("cuda", "CUDA", "optimizer steps and operators on a GPU"),
     "graphs": ("graphs", "graph", "fused chains, compiling, and the demo's step (in a checkout)"),
     "c": ("c_steps", "C", "optimizer steps from C (in a checkout)"),
+    "npu": ("npu", "torch_npu", "training steps under torch_npu beside eager PyTorch"),
     "busy": ("busy", "busy", "calls, graphs and models beside busy processes"),
 }
 
