@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from opsnn.cli._bench.cases import Benchmark, Race
-from opsnn.cli._bench.models import workloads
+from opsnn.cli._bench.models import waiting, workloads
 from opsnn.cli._bench.models.accuracy import Judge, WrongResult
 from opsnn.cli._bench.models.task import Task, classifying
 from opsnn.cli._errors import CommandError
@@ -59,7 +59,7 @@ def _race(name: str) -> Race:
         except WrongResult as error:
             raise CommandError(f"{name}: {error}") from None
 
-    return Race(step, peers, check=check, rounds=4)
+    return Race(step, peers, check=check, reset=waiting.let_threads_rest, rounds=4)
 
 
 def benchmarks() -> list[Benchmark]:

@@ -48,6 +48,15 @@ bool OthersUseOpenMp() {
   return dl_iterate_phdr(visit, nullptr) != 0;
 }
 
+// This client calls from one thread forwards and from another backwards, and the first one's idle
+// team would spin beside the second's. Its own work seldom wakes either.
+bool ServesTorchNpu() {
+  const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) -> int {
+    return std::string_view(object->dlpi_name).ends_with("/libtorch_npu.so") ? 1 : 0;
+  };
+  return dl_iterate_phdr(visit, nullptr) != 0;
+}
+
 // Starts up to `count` threads that all live at once, and returns how many. `gate` comes locked.
 int TryThreads(int count, std::mutex& gate) {
   const auto wait = [](void* mutex) -> void* {
@@ -90,7 +99,7 @@ bool OpenMpLoan::IsWorthTaking(int threads) {
   if (threads < lent && AllowedThreads(lent) < lent) return false;
   const Clock::time_point now = Clock::now();
   if (!has_lender_ && now >= next_search_) {
-    has_lender_ = OthersUseOpenMp();
+    has_lender_ = !ServesTorchNpu() && OthersUseOpenMp();
     next_search_ = now + 100ms;
   }
   return has_lender_ && !stalls_.SaysStayAway(now);
