@@ -116,6 +116,7 @@ OPSNN_HOST_DEVICE V PowOfNumber(V x, V exponent) {
   const auto is = [&](double number) { return V::Any(exponent == V(number)); };
   if (is(2)) [[likely]]
     return x * x;
+  if (is(1)) return x;  // In the gradient of a square.
   if (is(3)) return x * x * x;
   if constexpr (!std::is_integral_v<typename V::Lane>) {
     if (is(0.5)) return Sqrt(x);

@@ -130,3 +130,16 @@ def test_a_power_that_float32_holds_is_exact():
     cases += [(2, y) for y in range(-149, 128)] + [(x * x, 0.5) for x in range(999)]
     x, y = np.array(cases, np.float32).T
     assert ops.PowTensorTensor(x, y).tolist() == [x**y for x, y in cases]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize(("rows", "columns"), [(70, 32), (531, 288), (33, 2080)])
+def test_transposed_inputs_in_bands_of_rows(dtype, rows, columns):
+    x = torch.randn(2, rows, columns).to(dtype)
+    y = torch.randn(2, columns, rows + 1).to(dtype)[..., 1:].mT
+    column = torch.randn(rows, 1).to(dtype)
+    for a, b in ((x, y), (y, y), (x, column)):
+        assert torch.equal(ops.Mul(a, b, out=torch.empty_like(x)), a * b)
+    expected = x + y
+    ops.InplaceAdd(x, y)
+    assert torch.equal(x, expected)

@@ -37,6 +37,7 @@ class Tiles {
             kLoopStep * kLoopStep;
     longest_ = tiled == 0 ? INT64_MAX : tile_;
     takes_rows_ = !dense_ && LoopTakesRows();
+    takes_bands_ = !dense_ && !takes_rows_ && LoopTakesBands();
   }
 
   bool dense() const { return dense_; }
@@ -48,6 +49,11 @@ class Tiles {
       const int64_t rows = std::min(layout_.WholeRowsAt(place), left / layout_.row_length());
       if (rows > 0) return RunRows(place, rows);
       left = std::min(left, place.left);
+    }
+    if (takes_bands_) {
+      const int64_t rows = std::min(layout_.WholeRowsAt(place), left / layout_.row_length());
+      if (rows * size_ >= kCacheLine) return RunBand(place);
+      if (place.left < layout_.row_length()) left = std::min(left, place.left);
     }
     int64_t count = std::min({left, longest_, by_rows_ ? place.left : left});
     const int64_t step = kCacheLine / size_;
@@ -117,6 +123,39 @@ class Tiles {
       arguments.repeated |= 1U << stream.slot;
     }
     piece_.loop(arguments);
+    return rows * layout_.row_length();
+  }
+
+  // Whether each stream lies along the rows, in whole lines, or is an input that is transposed.
+  bool LoopTakesBands() const {
+    const int64_t line = kCacheLine / size_;
+    if (!IsFloat(piece_.dtype) || !LoopRepeatsLines()) return false;
+    if (layout_.row_length() % line != 0 || tile_ < line * line) return false;
+    return std::all_of(piece_.streams.begin(), piece_.streams.end(), [&](const Stream& stream) {
+      return DTypeOf(stream) == piece_.dtype &&
+             (layout_.Stride(stream) == 1 || (!stream.writes && layout_.Pitch(stream) == size_));
+    });
+  }
+
+  // As many rows as use up a cache line of each transposed input.
+  int64_t RunBand(const StreamLayout::Place& place) {
+    const int64_t rows = kCacheLine / size_, widest = tile_ / rows / rows * rows;
+    for (int64_t done = 0; done < layout_.row_length(); done += widest) {
+      LoopArguments arguments = ArgumentsFor(piece_, std::min(widest, layout_.row_length() - done));
+      std::fill_n(arguments.pitches, kMaxStreams, 0);
+      arguments.rows = rows;
+      arguments.prefetch = false;
+      for (const Stream& stream : piece_.streams) {
+        const int64_t step = layout_.Stride(stream) * size_, width = arguments.count * size_;
+        std::byte* const data = layout_.Address(stream, place) + done * step;
+        const bool is_transposed = step != size_;
+        if (is_transposed)
+          copies_.transpose({TileOf(stream), width, data, step, rows, width}, size_);
+        arguments.data[stream.slot] = is_transposed ? TileOf(stream) : data;
+        arguments.pitches[stream.slot] = is_transposed ? width : layout_.Pitch(stream);
+      }
+      piece_.loop(arguments);
+    }
     return rows * layout_.row_length();
   }
 
@@ -217,6 +256,7 @@ class Tiles {
   uint32_t repeated_ = 0;
   bool dense_;
   bool takes_rows_;
+  bool takes_bands_;
   int64_t tile_;
   int64_t longest_;
 };
