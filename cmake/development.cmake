@@ -1,5 +1,7 @@
-# What makes a development build quick: ccache, and precompiled system headers. The dev preset and
-# `make python` include this after project().
+# What makes a development build quick: ccache, precompiled system headers and joined sources. The
+# dev preset and `make python` include this after project().
+include("${CMAKE_CURRENT_LIST_DIR}/join.cmake")
+
 function(opsnn_targets_under folder result)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
   get_directory_property(children DIRECTORY "${folder}" SUBDIRECTORIES)
@@ -29,6 +31,16 @@ function(opsnn_precompile)
     endif()
   endforeach()
 endfunction()
+
+# This processor's own kernels are compiled file by file, as in a release.
+function(opsnn_join_other_kernels)
+  foreach(isa avx512 avx2 baseline)
+    if(TARGET opsnn_isa_${isa} AND NOT isa STREQUAL OPSNN_HOST_ISA)
+      opsnn_join_sources(opsnn_isa_${isa})
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL opsnn_join_other_kernels)
 
 # Precompiled headers would defeat any other compiler cache, and ccache unless it is told of them.
 find_program(OPSNN_CCACHE ccache)

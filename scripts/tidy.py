@@ -20,6 +20,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from join import private_names
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 MOST_FILES = 40
 # Each visits every statement of the system headers. Together they take half of the time.
@@ -33,11 +35,6 @@ SLOW_CHECKS = (
     "bugprone-unused-raii",
     "bugprone-unused-return-value",
     "misc-unused-using-decls",
-)
-PRIVATE_PART = re.compile(r"^namespace \{$.*?^\}  // namespace$", re.M | re.S)
-# At namespace scope, which clang-format leaves unindented.
-DECLARED_NAME = re.compile(
-    r"^(?:(?:struct|class|enum class|enum|using) (\w+)|(?:[\w:<>,*&]+ )+(\w+)(?:[(\[{]| =))", re.M
 )
 
 Flags = tuple[str, ...]
@@ -75,13 +72,6 @@ def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
         else:
             found.append((own, [file]))
     return found
-
-
-@functools.cache
-def private_names(file: Path) -> set[str]:
-    private = "\n".join(PRIVATE_PART.findall(file.read_text()))
-    names = {found[1] or found[2] for found in DECLARED_NAME.finditer(private)}
-    return names - {"namespace", "enum"}
 
 
 def renamed(file: Path, earlier: list[Path]) -> str:

@@ -5,6 +5,7 @@ if(CMAKE_CROSSCOMPILING OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
+include("${PROJECT_SOURCE_DIR}/cmake/join.cmake")
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 # A formula reaches memory only through the loop around it, so one header's loops stand for all.
 set(formulas "Formulas\\.cc")
@@ -24,12 +25,13 @@ function(opsnn_add_sanitized original)
   endforeach()
   target_compile_options(${copy} PRIVATE ${sanitizers} -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS ${ARGN})
   set_target_properties(${copy} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  opsnn_join_sources(${copy})
 endfunction()
 
 set(isa ${OPSNN_HOST_ISA})
 opsnn_add_sanitized(opsnn_portable -O0)
 # The checks left out here would force every vector into memory, and take most of the build's time.
-opsnn_add_sanitized(opsnn_isa_${isa} -O1 -w -fno-sanitize-address-use-after-scope
+opsnn_add_sanitized(opsnn_isa_${isa} -O1 -fno-sanitize-address-use-after-scope
                     -fno-sanitize=alignment,null,object-size,pointer-overflow,vptr)
 
 get_target_property(objects opsnn SOURCES)

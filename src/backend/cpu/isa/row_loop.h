@@ -34,6 +34,7 @@ template <class T>
 
 template <rows::Role kTotal, class V>
 HWY_INLINE V Combine(V a, V b) {
+  using opsnn::AtLeast;  // For the vectors that have none of their own.
   return kTotal == rows::kRowMax ? AtLeast(a, b) : a + b;
 }
 

@@ -96,7 +96,7 @@ void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
   const BlockLoops loops = find(in_place_ ? stored : lane_);
   loop_ = walk_.by_columns ? loops.columns : loops.rows;
 
-  const Finish& finish = problem.finish;
+  const auto& finish = problem.finish;
   const bool unfinished = finish.factor == 1 && finish.root == 1 && !finish.mean;
   if (walk_.by_columns && in_place_ && unfinished && walk_.reduced.rank() == 1 && terms_ > 0 &&
       terms_ < kGroupedTerms) {
@@ -331,7 +331,7 @@ bool ReductionJob::ScalesOnWrite(const Reduction& problem) const {
 
 void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total* totals) const {
   if (problem.out.empty()) return;
-  const Finish& finish = problem.finish;
+  const auto& finish = problem.finish;
   if (lane_ == kInt64) {
     for (int64_t i = 0; finish.factor < 0 && i < strip.outputs; ++i) {
       totals[i].whole = ~totals[i].whole;
@@ -389,7 +389,7 @@ void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* to
   if (lane_ != kFloat32 || out.dtype == kFloat64) {
     return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
   }
-  const Finish& finish = problem.finish;
+  const auto& finish = problem.finish;
   const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
   const double factor = ScalesOnWrite(problem) ? finish.factor / divisor : 1;
   if (out.dtype == kFloat32 && out.stride == 1) {

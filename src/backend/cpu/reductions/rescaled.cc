@@ -103,7 +103,7 @@ class Terms {
 double ReduceRescaled(const Reduction& problem, size_t position, const ReductionWalk& walk,
                       int64_t output, double total, Isa isa, const Prologue* prologue) {
   const Terms terms(problem, position, walk, output, isa, prologue);
-  const Finish& finish = problem.finish;
+  const auto& finish = problem.finish;
   if (finish.root != 1) {
     // A norm. Beside the element with the largest power, every power is at most 1.
     if (std::isnan(total)) return total;
