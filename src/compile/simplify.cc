@@ -2,6 +2,7 @@
 #include <unordered_map>
 
 #include "compile/passes.h"
+#include "engine/compaction.h"
 #include "engine/checks.h"
 #include "engine/separated_call.h"
 #include "graph/value.h"
@@ -78,7 +79,9 @@ void ExpandComposites(Graph& graph, const Target& /*target*/) {
 void DropDead(Graph& graph, const Target& target) {
   std::vector<bool> read(graph.buffers.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    bool live = false;
+    // A repetition refuses counts that do not add up, even if it is then to write nothing.
+    const AnyLowering* lowering = node->call.op->lowering;
+    bool live = lowering != nullptr && lowering->engine == Repetition::kEngine;
     ForEachTensor(node->call, [&](const TensorView& view, bool /*reads*/, bool writes) {
       live |= writes && (!graph.BufferOf(view).is_temporary() || read[graph.IndexOf(view)]);
     });

@@ -27,7 +27,30 @@ const TensorView& Addressable(const TensorView& view, TensorView& room) {
   return Describe(room, kUint8, {&bytes, 1}, nullptr, view.lowest >> 1, view.base) ? room : view;
 }
 
-void CheckPair(const Call& call, const Extent& written, const Extent& other) {
+// Whether its elements, broadcast or not, fill their range of addresses.
+bool IsOneBlock(const TensorView& view) {
+  int64_t distinct = 1;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.strides[axis] != 0) distinct *= view.dims[axis];
+  }
+  return distinct == view.highest - view.lowest + 1;
+}
+
+// PyTorch refuses an overlap only between two blocks, and fills a tensor from an element of its
+// own. Lists and optimizers have an order of their own, which reading first would not give.
+bool MayBeReadFirst(const Call& call, int written, int read) {
+  if (call.writes(read) || (call.op->infer == nullptr && call.op->promotion == Promotion::kNone))
+    return false;
+  for (const int p : {written, read}) {
+    if (call.param(p).kind != Param::Kind::kTensor || call.tensor(p, 0).dtype == kInt4)
+      return false;
+  }
+  const TensorView& input = call.tensor(read, 0);
+  return input.lowest == input.highest || !IsOneBlock(input) ||
+         !IsOneBlock(call.tensor(written, 0));
+}
+
+void CheckPair(const Call& call, const Extent& written, const Extent& other, ParamMask* to_copy) {
   const TensorView& a = call.tensor(written.param, written.position);
   const TensorView& b = call.tensor(other.param, other.position);
   const bool both_written = call.writes(other.param);
@@ -52,6 +75,10 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
   const Overlap overlap =
       same ? Overlap::kYes : SharesMemory(Addressable(a, rooms[0]), Addressable(b, rooms[1]));
   if (overlap == Overlap::kNo) return;
+  if (to_copy != nullptr && MayBeReadFirst(call, written.param, other.param)) {
+    *to_copy |= BitOf(other.param);
+    return;
+  }
   const char* given = "a partial overlap";
   if (overlap == Overlap::kUndecided) given = "strides too tangled to rule out an overlap";
   if (same) given = both_written ? "a full overlap" : "a full overlap at another list position";
@@ -63,33 +90,33 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other) {
 // Checks `other` against those of the sorted extents, all starting before its end, that reach it.
 // Returns false if it has to look at more than `allowance` of them, which it counts down.
 [[gnu::always_inline]] inline bool CheckAgainst(const Call& call, std::span<const Extent> written,
-                                                const Extent& other, int64_t& allowance) {
+                                                const Extent& other, int64_t& allowance, ParamMask* to_copy) {
   for (auto it = written.rbegin(); it != written.rend() && it->furthest_end > other.begin; ++it) {
     if (--allowance < 0) return false;
-    if (it->end > other.begin) CheckPair(call, *it, other);
+    if (it->end > other.begin) CheckPair(call, *it, other, to_copy);
   }
   return true;
 }
 
 // Compares the tensors whose address ranges meet. Gives up if that is more than a few for each.
-bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const Extent> read) {
+bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const Extent> read, ParamMask* to_copy) {
   int64_t allowance = 64 + 2 * (std::ssize(written) + std::ssize(read));
   if (written.size() > 1) std::ranges::sort(written, {}, &Extent::begin);
   uintptr_t furthest_end = 0;
   for (size_t i = 0; i < written.size(); ++i) {
-    if (!CheckAgainst(call, written.first(i), written[i], allowance)) return false;
+    if (!CheckAgainst(call, written.first(i), written[i], allowance, to_copy)) return false;
     furthest_end = written[i].furthest_end = std::max(furthest_end, written[i].end);
   }
   for (const Extent& input : read) {
     const auto after = std::partition_point(written.begin(), written.end(),
                                             [&](const Extent& e) { return e.begin < input.end; });
-    if (!CheckAgainst(call, {written.begin(), after}, input, allowance)) return false;
+    if (!CheckAgainst(call, {written.begin(), after}, input, allowance, to_copy)) return false;
   }
   return true;
 }
 
 [[gnu::noinline]] void CheckInterleaved(const Call& call, std::span<const Extent> written,
-                                        std::span<const Extent> read) {
+                                        std::span<const Extent> read, ParamMask* to_copy) {
   const auto extent = [&](size_t i) -> const Extent& {
     return i < written.size() ? written[i] : read[i - written.size()];
   };
@@ -100,12 +127,12 @@ bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const 
     if (views[i]->dtype == kInt4) views[i] = &Addressable(*views[i], rooms.emplace_back());
   }
   ForEachPairThatMayMeet(views, written.size(),
-                         [&](size_t a, size_t b) { CheckPair(call, extent(a), extent(b)); });
+                         [&](size_t a, size_t b) { CheckPair(call, extent(a), extent(b), to_copy); });
 }
 
 }  // namespace
 
-bool CheckAddresses(const Call& call, MissingData missing) {
+bool CheckAddresses(const Call& call, MissingData missing, ParamMask* to_copy) {
   // Written extents fill the array from the front, and the others from the back.
   Extent few[32];
   const size_t count = call.tensors.size();
@@ -141,8 +168,8 @@ bool CheckAddresses(const Call& call, MissingData missing) {
       *(written ? written_end++ : --read_begin) = extent;
     }
   }
-  if (!CheckByRanges(call, {begin, written_end}, {read_begin, end})) {
-    CheckInterleaved(call, {begin, written_end}, {read_begin, end});
+  if (!CheckByRanges(call, {begin, written_end}, {read_begin, end}, to_copy)) {
+    CheckInterleaved(call, {begin, written_end}, {read_begin, end}, to_copy);
   }
   return complete;
 }

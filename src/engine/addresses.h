@@ -21,8 +21,9 @@ enum class MissingData { kAllow, kRefuse };
 
 // Refuses misaligned data for a plug-in, and a written tensor that meets any other, unless that is
 // an input with exactly the same view at the same list position. Returns whether every tensor had
-// its data.
-bool CheckAddresses(const Call& call, MissingData missing);
+// its data. With `to_copy`, it adds there the inputs whose overlap PyTorch would let pass, and the
+// caller must have them read first.
+bool CheckAddresses(const Call& call, MissingData missing, ParamMask* to_copy = nullptr);
 
 // Refuses a workspace that shares a byte with a tensor of these parameters.
 void CheckWorkspaceIsApart(const Call& call, ParamMask params, void* workspace, uint64_t bytes);

@@ -11,14 +11,30 @@ bool SkipsAxis(const TensorView& index) { return index.rank == 1 && index.size =
 
 }  // namespace
 
-JointIndices JointIndices::Listed(const TensorView& table, std::span<const TensorView> indices) {
+uint32_t EmptyIndices(const TensorView& table, std::span<const TensorView> indices) {
+  const auto broadcasts_with_empty = [](const TensorView& index) {
+    if (SkipsAxis(index)) return true;
+    return kIndexTypes.contains(index.dtype) && (index.rank == 0 || index.dims[index.rank - 1] < 2);
+  };
+  if (!std::ranges::all_of(indices, broadcasts_with_empty)) return 0;
+  uint32_t empty = 0;
+  for (size_t position = 0; position < indices.size(); ++position) {
+    const TensorView& index = indices[position];
+    if (!SkipsAxis(index) || !kIndexTypes.contains(index.dtype)) continue;
+    if (index.dtype != table.dtype || position + 1 == indices.size()) empty |= 1U << position;
+  }
+  return empty;
+}
+
+JointIndices JointIndices::Listed(const TensorView& table, std::span<const TensorView> indices,
+                                  uint32_t empty) {
   JointIndices joint(table, Form::kListed);
   const int count = static_cast<int>(indices.size());
   // Some axis must have an index, so then the last is one that picks nothing.
-  const bool skips_all = std::ranges::all_of(indices, SkipsAxis);
+  if (empty == 0 && std::ranges::all_of(indices, SkipsAxis)) empty = 1U << (count - 1);
   for (int position = 0, axis = 0; position < count; ++position) {
     const TensorView& index = indices[position];
-    const bool is_skipped = skips_all ? position < count - 1 : SkipsAxis(index);
+    const bool is_skipped = SkipsAxis(index) && (empty >> position & 1U) == 0;
     const bool is_mask = !is_skipped && (index.dtype == kBool || index.dtype == kUint8);
     const Subscript subscript{index, axis, is_mask ? std::max(index.rank, 1) : 1, position};
     if ((axis += subscript.axes) > table.rank) {

@@ -22,8 +22,9 @@ class JointIndices {
   // These four refuse indices that do not fit the table or each other.
 
   // As in PyTorch, each is for the next axis, and a mask for as many as it has. A tensor of shape
-  // [0] skips an axis.
-  static JointIndices Listed(const TensorView& table, std::span<const TensorView> indices);
+  // [0] skips an axis, unless its position has a bit in `empty`.
+  static JointIndices Listed(const TensorView& table, std::span<const TensorView> indices,
+                             uint32_t empty = 0);
   // The last axis of `indices` has a place for each leading axis of the table.
   static JointIndices Tuples(const TensorView& table, const TensorView& indices);
   static JointIndices Along(const TensorView& table, int axis, const TensorView& index);
@@ -66,6 +67,10 @@ class JointIndices {
   uint32_t indexed_ = 0;
   bool is_open_ = false;
 };
+
+// A bit for each index of shape [0] that picks nothing, and so does not skip its axis. op-plugin
+// skips one with a tensor of the table's dtype, and never needs to skip the last.
+uint32_t EmptyIndices(const TensorView& table, std::span<const TensorView> indices);
 
 // The same picks for the kernels of one index. The indexed axes become one, whose places are the
 // multiples of their strides' greatest common divisor, so no layout of the table needs a copy.

@@ -5,6 +5,7 @@
 
 #include "api/acl/runtime.h"
 #include "api/aclnn/bind.h"
+#include "api/aclnn/overlapped_inputs.h"
 #include "api/aclnn/spoilt_outputs.h"
 #include "api/guard.h"
 #include "api/slots.h"
@@ -97,7 +98,7 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     CheckArguments(planned->call);
     planned->sized.Bind(planned->call, arguments);
     planned->bounds.Prepare(planned->call);
-    planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow);
+    planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow, &planned->read_first);
     // The stream is not known yet. Phase 2 plans again if it belongs to another device.
     PlanFor(*planned, CurrentDevice());
     *workspace_size = planned->task->WorkspaceBytes();
@@ -130,16 +131,22 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     const DeviceKind device = executor->selection.kernel->device;
     const ParamMask discarded = executor->bounds.Check(call, device);
     if (!executor->addresses_checked) {
-      executor->addresses_checked = CheckAddresses(call, MissingData::kRefuse);
+      executor->read_first = 0;
+      executor->addresses_checked =
+          CheckAddresses(call, MissingData::kRefuse, &executor->read_first);
     }
+    // The copies of such inputs would be gone by the time of a replay.
+    if (executor->read_first != 0 && target->capturing()) CheckAddresses(call, MissingData::kRefuse);
     if (needed > 0) {
       CheckBounds("workspace", workspace, needed, device);
       CheckWorkspaceIsApart(call, call.used & ~discarded, workspace, needed);
     }
-    if (discarded != 0) {
-      return target->queue->Launch(Discarding(discarded, executor->task), call, workspace);
-    }
-    target->queue->Launch(executor->task, call, workspace);
+    const auto launch = [&](const std::shared_ptr<Task>& task) {
+      if (executor->read_first == 0) return target->queue->Launch(task, call, workspace);
+      LaunchOnCopies(target->device, *target->queue, task, call, executor->read_first, workspace);
+    };
+    if (discarded != 0) return launch(Discarding(discarded, executor->task));
+    launch(executor->task);
     if (!executor->sized.empty()) executor->sized.Describe(call, *executor->task);
   });
 }

@@ -19,6 +19,7 @@ struct Executor {
   Device* device;  // The one that `task` was planned for.
   TensorBounds bounds;
   SizedOutputs sized;
+  ParamMask read_first = 0;  // Inputs that overlap an output, as of the last check of addresses.
   bool addresses_checked = false;
   bool overridden = false;  // Its plan is the user's, and must not be made anew.
 };

@@ -77,8 +77,11 @@ bool AppendOnViews(Graph& graph, const Operator& real, Call node, const View& vi
     if (IsValueNumber(node.param(p))) return false;
   }
   for (const int p : ParamsIn(node.used)) {
-    if (!HoldsValues(node.param(p))) continue;
     for (TensorView& z : node.tensors_of(p)) {
+      if (!HoldsValues(node.param(p))) {
+        if (IsComplex(z.dtype)) z = ComplexPart(z, 0);  // An index that skips its axis.
+        continue;
+      }
       const std::optional<TensorView> view = IsComplex(z.dtype) ? view_of(z) : std::nullopt;
       if (!view) return false;
       z = *view;
@@ -347,7 +350,7 @@ constexpr Rule kRules[] = {
     {"Cat Stack SplitTensor SplitWithSize Permute Slice SliceV2 Expand Flip Roll Repeat "
      "RepeatInterleaveInt RepeatInterleaveIntWithDim Tril Triu ReflectionPad1d ReflectionPad2d "
      "ReflectionPad3d ReplicationPad1d ReplicationPad2d ReplicationPad3d Embedding Gather GatherV2 "
-     "Index IndexSelect IndexCopy Take MaskedScatter",
+     "Index IndexSelect IndexCopy Take MaskedScatter AsStrided",
      &Move},
     {"ConstantPadNd FillScalar FillTensor FillDiagonal MaskedFillScalar MaskedFillTensor IndexFill "
      "IndexFillTensor IndexPutImpl ScatterAdd SWhere ReduceSum Mean Cumsum Trace",

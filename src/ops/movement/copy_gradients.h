@@ -147,7 +147,7 @@ struct UnfoldGrad {
     }
     // Otherwise the windows go where the windows of a ramp say.
     const Value ramp = Eval<Arange>(0, shape[axis], 1, Temporary(dy, kInt64, Shape{shape[axis]}));
-    std::vector<Value> indices(axis, Sliced(ramp, 0, 0, 0));
+    std::vector<Value> indices(axis, Temporary(dy, wide, Shape{0}));
     indices.push_back(ramp.With(Restrided(ramp, {windows, size}, {step, 1})));
     Value terms = dy.dtype == wide ? dy : Converted(dy, wide);
     for (int k = dy.rank - 1; k > axis + 1; --k) terms = Transposed(terms, k, k - 1);

@@ -98,4 +98,40 @@ struct EmbeddingRenorm {
   }
 };
 
+struct CoalesceSparse {
+  static constexpr auto kParams =
+      Params(Input("distinct", "an element for each distinct place; not read").Of(kIndexTypes),
+             Input("index", "for each entry, the number of its distinct place").Of(kIndexTypes),
+             Input("places", "a row of coordinates for each entry").Of(kIndexTypes),
+             Input("values", "a slice for each entry"),
+             Output("newPlaces", "a row for each distinct place").Of(kIndexTypes),
+             Output("newValues", "the sum of the slices at each"));
+  static constexpr Definition kDefinition = {
+      .name = "CoalesceSparse",
+      .summary = "Merges the entries of a sparse tensor that lie at one place.",
+      .formula = "newPlaces[index[k]] = places[k]\nnewValues[index[k]] += values[k], from 0",
+      .notes = "A row that no index names is 0. 16-bit sums are kept in fp32 and rounded once.",
+      .dtypes = kNumbersAndBool};
+
+  static void Infer(auto& a) {
+    const TensorView &places = a.tensor("places"), &values = a.tensor("values");
+    a.ExpectRank("places", 2, 2);
+    a.ExpectRank("values", 1);
+    a.ExpectShape("index", {values.dims[0]});
+    a.ExpectShape("places", {values.dims[0], places.dims[1]});
+    a.Output("newPlaces", Resized(places, 0, a.tensor("distinct").size), places.dtype);
+    a.Output("newValues", Resized(values, 0, a.tensor("distinct").size), values.dtype);
+  }
+
+  static void Compose(const auto& /*a*/, const Value& distinct, const Value& index,
+                      const Value& places, const Value& values, Value& new_places,
+                      Value& new_values) {
+    const auto zeros_like = [&](const Value& x) {
+      return Expanded(Fill(Temporary(x, x.dtype, {}), 0), Resized(x, 0, distinct.size));
+    };
+    Eval<IndexCopy>(zeros_like(places), 0, index, places, new_places);
+    Eval<IndexAdd>(zeros_like(values), 0, index, values, 1, new_values);
+  }
+};
+
 }  // namespace opsnn::ops::movement

@@ -18,7 +18,10 @@ inline constexpr Param kAccumulate =
 
 // Masks leave one size open, which `dense` then gives.
 JointIndices SubscriptsOf(const auto& a, const TensorView& dense, bool is_result) {
-  JointIndices joint = JointIndices::Listed(a.tensor("x"), a.tensors("indices"));
+  const TensorView& x = a.tensor("x");
+  const std::span<const TensorView> indices = a.tensors("indices");
+  // A result shows by its own shape whether an index was empty.
+  JointIndices joint = JointIndices::Listed(x, indices, is_result ? 0 : EmptyIndices(x, indices));
   joint.TakeLengthFrom(dense, is_result);
   return joint;
 }
@@ -88,9 +91,9 @@ struct IndexPutImpl {
       .summary = "x[indices] = values. With accumulate and an x of zeros, the gradient of Index.",
       .formula = "x'[indices] = values, or x'[indices] += values",
       .notes =
-          "The indices are as for Index, and masks are counted in phase 2. With no output to go "
-          "by, integers of shape [0] beside an index of another shape stand for a whole axis, "
-          "where PyTorch would write nothing. The last of equal indices wins, or their terms are "
+          "The indices are as for Index, and masks are counted in phase 2. Integers of shape [0] "
+          "that broadcast with the other indices pick nothing, if their dtype is not that of x or "
+          "they come last. Any other tensor of that shape stands for a whole axis. The last of equal indices wins, or their terms are "
           "added in row-major order. 16-bit sums are kept in fp32 and rounded once.",
       .dtypes = kNumbersAndBool};
 

@@ -173,6 +173,40 @@ struct DropoutV3 {
   }
 };
 
+struct DropoutV3Tensor : HeldSeedForm<DropoutV3> {
+  static constexpr Definition kDefinition = Held("DropoutV3Tensor");
+
+  static void Compose(const auto& a, Value x, Value /*noise_shape*/, Value seed, Value offset,
+                      Value& out, Value& mask) {
+    Eval<DropoutGenMaskV2Tensor>(x.shape(), a.number("p"), seed, offset, a.integer("furtherOffset"),
+                                 kDefault, mask);
+    Eval<movement::DropoutDoMask>(x, mask, a.number("p"), out);
+  }
+};
+
+struct DropoutV3Grad {
+  static constexpr auto kParams =
+      Params(Input("dy", "the gradient of the result").SafeIfSame(),
+             Input("mask", "from DropoutV3").Of({kUint8}),
+             Double("scale", "1 / (1 - p)").In(kNonNegative).Default(2),
+             Output("dx", "the gradient of x"));
+  static constexpr Definition kDefinition = {
+      .name = "DropoutV3Grad",
+      .summary = "The gradient of DropoutV3.",
+      .formula = "dx = dy * bit * scale",
+      .notes = "As in PyTorch, a dropped NaN or infinity gives NaN."};
+
+  static void Infer(auto& a) {
+    const TensorView& dy = a.tensor("dy");
+    a.ExpectCount("mask", movement::MaskBytesFor(dy.size));
+    a.Output("dx", dy.shape(), dy.dtype);
+  }
+
+  static DropoutProblem Lower(const auto& a) {
+    return {a.tensor("dy"), a.tensor("mask"), a.tensor("dx"), a.number("scale")};
+  }
+};
+
 struct MaskedScale {
   static constexpr auto kParams =
       Params(Input("x", "the values").SafeIfSame(),

@@ -67,6 +67,13 @@ struct InplaceExponentialTensor : HeldSeedForm<Exponential> {
   static constexpr Definition kDefinition = Held("InplaceExponentialTensor", "opsnn");
 };
 
+struct StatelessExponentialTensor : InplaceExponentialTensor {
+  using Twin = InplaceExponentialTensor;
+  static constexpr auto kParams =
+      Params(kDrawn, Twin::kParams[2], Twin::kParams[3], Twin::kParams[4], kRate);
+  static constexpr Definition kDefinition = Held("StatelessExponentialTensor");
+};
+
 // The dtype holds every integer from 0 to this.
 constexpr int64_t LastCountable(DType dtype) {
   if (dtype == kBool) return 1;

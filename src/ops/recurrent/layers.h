@@ -1,6 +1,7 @@
 // LSTM and GRU over whole sequences, and their gradients.
 #pragma once
 
+#include "math/element.h"
 #include "ops/recurrent/stack.h"
 
 namespace opsnn::ops::recurrent {
@@ -16,7 +17,7 @@ inline constexpr Param kGruState = Input("hx", "the first h, [layers * direction
 inline constexpr Param kHasBiases = Bool("hasBiases", "whether params has biases");
 inline constexpr Param kLayers = Int("numLayers", "how many layers are stacked").Default(1);
 inline constexpr Param kDropout =
-    Double("dropout", "must be 0 in training with several layers").In(kUpToOne).Default(0);
+    Double("dropout", "in training, the probability of dropping an input of a later layer").In(kUpToOne).Default(0);
 inline constexpr Param kTrain = Bool("train", "whether to save what the gradient needs");
 inline constexpr Param kBidirectional = Bool("bidirectional", "whether layers also run backwards");
 inline constexpr Param kBatchFirst = Bool("batchFirst", "whether the batch is axis 0 of x and out");
@@ -40,7 +41,8 @@ inline constexpr std::string_view kNotes =
     "The states stay in at least float32 from step to step and from layer to layer. A saved list "
     "has a [T, B, H] tensor for each layer and direction. A packed x keeps its padding, as "
     "torch_npu packs it: at time t, rows from batchSizes[t] on keep their state, and their outputs "
-    "are 0, whatever x holds there. Dropout between layers is refused, since the call has no seed.";
+    "are 0, whatever x holds there. The call has no seed, so the mask of the dropout between "
+    "layers follows from the states and the weights: the same call draws the same mask.";
 
 // `a` must have passed CheckStack.
 StackSizes SizesOf(const auto& a, int gates) {
@@ -85,16 +87,23 @@ StackSizes CheckStack(const Inference<Op>& a, int gates) {
   return s;
 }
 
-void CheckDropout(const auto& a) {
-  if (!a.on("train") || !a.on("dropout") || a.integer("numLayers") == 1) return;
-  Refuse("dropout: expected 0 in training with several layers, since the call has no seed, given ",
-         a.number("dropout"));
+// Absent unless something is dropped.
+Value DropChance(const auto& a, const Value& x, double chance) {
+  const bool drops = a.on("train") && chance > 0 && a.integer("numLayers") > 1;
+  return drops ? Fill(Temporary(x, kFloat64, {}), chance) : Value();
+}
+
+// GRUBackward is not told the dropout, so GRU leaves it in a saved element that no gradient needs:
+// the first of the last layer's last h. Absent if there is no such element, or a single layer.
+inline Value PlaceOfDropChance(const StackSizes& s, const Value& x, std::span<const TensorView> h) {
+  if (s.layers == 1 || h.empty() || h[0].size == 0) return {};
+  const TensorView& last = h[s.cells() - s.directions];
+  return x.With(Restrided(last, {}, {}, (s.times - 1) * StepOf(last, 0)));
 }
 
 template <class Op>
 void InferOutputs(Inference<Op>& a, const StackSizes& s,
                   std::initializer_list<typename Inference<Op>::Name> saved) {
-  CheckDropout(a);
   const DType dtype = a.tensor("x").dtype;
   a.Output("out", s.output(), dtype);
   a.Output("lastH", s.states(), dtype);
@@ -158,6 +167,7 @@ struct LSTM {
                       Value& out, Value& last_h, Value& last_c, const auto&... /*saved*/) {
     Stack(SizesOf(a, 4), x, a.tensors("params"), BothStates(a, h), batch_sizes,
           a.on("train") ? LstmLists(a) : Stack::Saved())
+        .Dropping(DropChance(a, x, a.number("dropout")))
         .Forward(out, {last_h, last_c});
   }
 };
@@ -178,7 +188,6 @@ struct LstmBackward {
 
   static void Infer(auto& a) {
     const StackSizes s = CheckStack(a, 4);
-    CheckDropout(a);
     a.ExpectShape("dlastC", s.states());
     InferGradients(a, s, {"i", "g", "f", "o", "h", "c"});
     a.Output("dc", s.states(), a.tensors("hx")[1].dtype);
@@ -189,6 +198,7 @@ struct LstmBackward {
                       Value /*h*/, Value /*c*/, Value /*tanh_c*/, Value batch_sizes, Value& dx,
                       Value& dh, Value& dc, Value& /*dparams*/) {
     Stack(SizesOf(a, 4), x, a.tensors("params"), BothStates(a, h), batch_sizes, LstmLists(a))
+        .Dropping(DropChance(a, x, a.number("dropout")))
         .Backward(dy, {dlast_h, dlast_c}, dx, {dh, dc}, a.tensors("dparams"));
   }
 };
@@ -198,7 +208,9 @@ struct GRU {
       Params(kSequence, kWeights, kGruState, kBatchSizes, kHasBiases, kLayers, kDropout, kTrain,
              kBidirectional, kBatchFirst, kOutputs, kLastH, Saving("r", "the reset gates"),
              Saving("z", "the update gates"), Saving("n", "the candidates"),
-             Saving("hn", "their hidden terms"), Saving("h", "h after each step"));
+             Saving("hn", "their hidden terms"),
+             Saving("h", "h after each step; with several layers, the last one's first direction "
+                         "has dropout in place of element [T - 1, 0, 0]"));
   static constexpr Definition kDefinition = {
       .name = "GRU",
       .summary = "Gated recurrent units over a sequence, as torch.gru.",
@@ -212,9 +224,14 @@ struct GRU {
 
   static void Compose(const auto& a, Value x, Value /*params*/, Value h, Value batch_sizes,
                       Value& out, Value& last_h, const auto&... /*saved*/) {
-    Stack(SizesOf(a, 3), x, a.tensors("params"), {h}, batch_sizes,
-          a.on("train") ? GruLists(a) : Stack::Saved())
+    const StackSizes s = SizesOf(a, 3);
+    const Stack::Saved saved = a.on("train") ? GruLists(a) : Stack::Saved();
+    const Value place = PlaceOfDropChance(s, x, saved[4]);
+    const double chance = place.graph != nullptr ? RoundedTo(place.dtype, a.number("dropout")) : 0;
+    Stack(s, x, a.tensors("params"), {h}, batch_sizes, saved)
+        .Dropping(DropChance(a, x, chance))
         .Forward(out, {last_h});
+    if (place.graph != nullptr) Fill(place, chance);
   }
 };
 
@@ -233,7 +250,9 @@ struct GRUBackward {
   static void Compose(const auto& a, Value x, Value /*params*/, Value h, Value dy, Value dlast_h,
                       Value /*r*/, Value /*z*/, Value /*n*/, Value /*hn*/, Value /*h*/,
                       Value batch_sizes, Value& dx, Value& dh, Value& /*dparams*/) {
-    Stack(SizesOf(a, 3), x, a.tensors("params"), {h}, batch_sizes, GruLists(a))
+    const StackSizes s = SizesOf(a, 3);
+    Stack(s, x, a.tensors("params"), {h}, batch_sizes, GruLists(a))
+        .Dropping(PlaceOfDropChance(s, x, a.tensors("h")))
         .Backward(dy, {dlast_h}, dx, {dh}, a.tensors("dparams"));
   }
 };

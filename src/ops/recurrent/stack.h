@@ -4,8 +4,8 @@
 
 #include "engine/recurrence.h"
 #include "ops/compose.h"
-#include "ops/movement/generated.h"
 #include "ops/products/matmul.h"
+#include "ops/random/fills.h"
 
 namespace opsnn::ops::recurrent {
 
@@ -103,6 +103,12 @@ class Stack {
     if (!IsAbsent(first.c)) computed_ = Promote(computed_, first.c.dtype);
   }
 
+  // Drops each input of the later layers with this probability, which has rank 0.
+  Stack& Dropping(const Value& chance) {
+    if (!IsAbsent(chance) && saved_[4][0].size > 0) chance_ = chance;
+    return *this;
+  }
+
   void Forward(const Value& out, const States& last) const {
     Value x = FlatInput();
     for (int64_t layer = 0, k = 0; layer < s_.layers; ++layer) {
@@ -115,7 +121,7 @@ class Stack {
                          Kept(5, k), inputs, Of(params_, k, 2), Of(params_, k, 3),
                          Half(y, direction), At(last.h, k), At(last.c, k), Kept(6, k));
       }
-      if (layer + 1 < s_.layers) x = Flat(y);
+      if (layer + 1 < s_.layers) x = Flat(Scaled(y, DropoutFactors(layer)));
     }
   }
 
@@ -123,7 +129,9 @@ class Stack {
                 std::span<const TensorView> dparams) const {
     dy = TimeMajor(dy);
     for (int64_t layer = s_.layers - 1; layer >= 0; --layer) {
-      const Value x = layer == 0 ? InputWithoutPadding() : Flat(SavedOutput(layer - 1));
+      const Value factors = layer == 0 ? Value() : DropoutFactors(layer - 1);
+      const Value x =
+          layer == 0 ? InputWithoutPadding() : Flat(Scaled(SavedOutput(layer - 1), factors));
       Value total{};
       for (int64_t direction = 0; direction < s_.directions; ++direction) {
         const int64_t k = layer * s_.directions + direction;
@@ -142,6 +150,7 @@ class Stack {
       }
       dy =
           layer == 0 && s_.is_packed ? total : Reshaping(total, {s_.times, s_.rows, total.dims[1]});
+      dy = Scaled(dy, factors);
     }
     CopyInto(s_.is_packed ? dx : TimeMajor(dx), dy);
   }
@@ -187,6 +196,29 @@ class Stack {
     return y;
   }
 
+  static Value Scaled(const Value& y, const Value& factors) {
+    return IsAbsent(factors) ? y : y * factors;
+  }
+
+  // A word that changes with any element. Integers add up alike in any order.
+  static Value Digest(const Value& x) {
+    const Value whole = Converted(Converted(x, kFloat32) * 0x1p24, kInt64);
+    return SumOver(whole, Dims{(1U << x.rank) - 1});
+  }
+
+  // For the output of a layer. The calls have no seed and no room for a mask, so both draw it from
+  // what they have in common: the layer's saved states, and the weights that read them.
+  Value DropoutFactors(int64_t layer) const {
+    if (IsAbsent(chance_)) return {};
+    const int64_t cell = layer * s_.directions;
+    const Value u = Eval<random::InplaceUniformTensor>(
+        Temporary(x_, kFloat32, Shape{s_.times, s_.rows, s_.directions * s_.units}), 0.0, 1.0,
+        Digest(Kept(4, cell)), Digest(Of(params_, cell + s_.directions, 0)), layer);
+    const Value chance = Converted(chance_, computed_);
+    const auto constant = [&](int value) { return Fill(Temporary(x_, computed_, {}), value); };
+    return Where(IsLess(u, chance), constant(0), constant(1) / (1 - chance));
+  }
+
   // The h that each time step began with.
   Value StatesBefore(int64_t cell, bool reverse) const {
     const Value before = Sequence(1);
@@ -211,6 +243,7 @@ class Stack {
   Value batch_sizes_;
   Saved saved_;
   DType computed_;
+  Value chance_{};
 };
 
 }  // namespace opsnn::ops::recurrent

@@ -38,6 +38,24 @@ struct Topk {
   }
 };
 
+struct TopkV2 : Topk {
+  static constexpr auto kParams = Params(
+      Topk::kParams[0], Topk::kParams[1], Topk::kParams[2], Topk::kParams[3], Topk::kParams[4],
+      Int("sortPolicy", "must be 1: no client shows another").Default(1), Topk::kParams[5],
+      Topk::kParams[6]);
+
+  static constexpr Definition kDefinition = [] {
+    Definition definition = Topk::kDefinition;
+    definition.name = "TopkV2";
+    return definition;
+  }();
+
+  static void Infer(auto& a) {
+    a.ExpectRange("sortPolicy", 1, 1);
+    Topk::Infer(a);
+  }
+};
+
 struct Sort {
   static constexpr auto kParams = Params(  //
       Input("x", "the keys"), Bool("stable", "ignored: equal elements always keep their order"),

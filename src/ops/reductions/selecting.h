@@ -3,7 +3,7 @@
 
 #include "engine/compaction.h"
 #include "ops/compose.h"
-#include "ops/movement/indexed.h"
+#include "ops/movement/scatters.h"
 #include "ops/reductions/sized.h"
 
 namespace opsnn::ops {
@@ -147,6 +147,37 @@ struct RepeatInterleaveWithDim : RepeatByCounts {
 
   static void Compose(const auto& a, Value x, Value repeats, Value& out) {
     ComposeAlong(a, x, ChosenAxis(a), repeats, out);
+  }
+};
+
+struct RepeatInterleaveGrad {
+  static constexpr auto kParams =
+      Params(Input("dy", "the gradient of the copies"), RepeatInterleaveTensor::kCounts,
+             Int("dim", "the axis that was repeated along"), Output("dx", "the gradient of x"));
+  static constexpr Definition kDefinition = {
+      .name = "RepeatInterleaveGrad",
+      .summary = "The gradient of RepeatInterleaveWithDim, with a count for each index.",
+      .formula = "dx[i] = the sum of the repeats[i] slices of dy that were copies of x[i]",
+      .notes =
+          "The counts must add up to the length of dy along dim, which a refusal calls outputSize. "
+          "16-bit sums are kept in fp32 and rounded once."};
+
+  static void Infer(auto& a) {
+    const TensorView& dy = a.tensor("dy");
+    a.ExpectRank("dy", 1);
+    a.ExpectRank("repeats", 1, 1);
+    a.Output("dx", movement::Resized(dy, a.axis("dim", dy.rank), a.tensor("repeats").size),
+             dy.dtype);
+  }
+
+  static void Compose(const auto& a, Value dy, Value repeats, Value& dx) {
+    const int axis = a.axis("dim", dy.rank);
+    const int64_t total = dy.dims[axis];
+    const Value index =
+        Eval<RepeatInterleaveTensor>(repeats, total, Temporary(repeats, kInt64, Shape{total}));
+    const Value zero = Fill(Temporary(dy, dy.dtype, {}), 0);
+    Eval<movement::IndexAdd>(Expanded(zero, movement::Resized(dy, axis, repeats.size)), axis, index,
+                             dy, 1, dx);
   }
 };
 

@@ -14,7 +14,7 @@ constexpr auto kOperators = RecordsOf(
                  Inplace<ScatterValue>, ScatterReduce, Inplace<ScatterReduce>, ScatterNd,
                  ScatterNdUpdate, InplaceScatterUpdate, IndexAdd, IndexAddV2, IndexFill,
                  Inplace<IndexFill>, IndexFillTensor, InplaceMaskedFillTensor, InplaceMaskedScatter,
-                 OneHot, EmbeddingBag, EmbeddingBagBackward, EmbeddingRenorm>());
+                 OneHot, EmbeddingBag, EmbeddingBagBackward, EmbeddingRenorm, CoalesceSparse>());
 
 using enum DeviceKind;
 

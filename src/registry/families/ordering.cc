@@ -21,7 +21,7 @@ constexpr auto kOperators = RecordsOf(
                  Cummax, Cummin, Sort, Kthvalue, Median, MedianDim, NanMedian, NanMedianDim,
                  SearchSorted, SearchSorteds, Bucketize, Bincount, Histc, Unique, Unique2,
                  UniqueDim, UniqueConsecutive, Nonzero, NonzeroV2, MaskedSelect,
-                 RepeatInterleaveTensor, RepeatInterleave, RepeatInterleaveWithDim>());
+                 RepeatInterleaveTensor, RepeatInterleave, RepeatInterleaveWithDim, RepeatInterleaveGrad, TopkV2>());
 
 using enum DeviceKind;
 

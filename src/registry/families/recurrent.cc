@@ -1,6 +1,7 @@
 #include "backend/cpu/sequences/kernels.h"
 #include "ops/products/split_heads.h"
 #include "ops/recurrent/cells.h"
+#include "ops/recurrent/gru_cell.h"
 #include "ops/recurrent/layers.h"
 #include "registry/families.h"
 
@@ -11,7 +12,7 @@ using namespace ops::recurrent;
 
 constexpr auto kOperators =
     ops::RecordsOf(OperatorList<LSTM, LstmBackward, GRU, GRUBackward, ThnnFusedLstmCell,
-                                ThnnFusedLstmCellBackward, ops::TransformBiasRescaleQkv>());
+                                ThnnFusedLstmCellBackward, ThnnFusedGruCell, ThnnFusedGruCellBackward, ops::TransformBiasRescaleQkv>());
 
 using enum DeviceKind;
 

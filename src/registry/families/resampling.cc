@@ -3,6 +3,7 @@
 #include "ops/catalog.h"
 #include "ops/convolution/adaptive_pooling.h"
 #include "ops/convolution/layers.h"
+#include "ops/convolution/regions.h"
 #include "ops/convolution/sampling.h"
 #include "ops/convolution/upsampling.h"
 #include "registry/families.h"
@@ -17,7 +18,7 @@ constexpr auto kOperators = ops::RecordsOf(
                  ops::AdaptiveMaxPool2d, ops::AdaptiveMaxPool2dBackward, ops::AdaptiveMaxPool3d,
                  ops::AdaptiveMaxPool3dBackward, ops::MaxUnpool2d, ops::MaxUnpool3d,
                  ops::GridSampler2D, ops::GridSampler2DBackward, ops::GridSampler3D,
-                 ops::GridSampler3DBackward, ops::AffineGrid, ops::ChannelShuffle>() +
+                 ops::GridSampler3DBackward, ops::AffineGrid, ops::ChannelShuffle, ops::regions::ROIAlign, ops::regions::ROIAlignBackward>() +
     ops::upsampling::Operators());
 
 constexpr Kernel kKernels[] = {
@@ -27,6 +28,7 @@ constexpr Kernel kKernels[] = {
      &cpu::PlanFixedPointResampling},
     {"sample_points", SamplingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanSampling},
     {"affine_grid", AffineGridProblem::kEngine, DeviceKind::kCpu, &cpu::PlanAffineGrid},
+    {"regions", RegionsProblem::kEngine, DeviceKind::kCpu, &cpu::PlanRegions},
     {"fold_planes", FoldingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanFolding},
 };
 

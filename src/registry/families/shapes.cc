@@ -1,4 +1,5 @@
 #include "backend/cpu/movement/kernels.h"
+#include "ops/movement/as_strided.h"
 #include "ops/movement/copy_gradients.h"
 #include "ops/movement/fills.h"
 #include "ops/movement/spacings.h"
@@ -12,7 +13,7 @@ using namespace ops;
 using namespace ops::movement;
 
 constexpr auto kOperators = RecordsOf(
-    OperatorList<Expand, Flip, SliceV2, StridedSlice, SplitTensor, SplitWithSize, ChunkCat,
+    OperatorList<AsStrided, Expand, Flip, SliceV2, StridedSlice, SplitTensor, SplitWithSize, ChunkCat,
                  RepeatInterleaveInt, ReflectionPad2d, ReflectionPad3d, ReplicationPad1d,
                  ReplicationPad2d, ReplicationPad3d, ReflectionPad1dBackward,
                  ReflectionPad2dBackward, ReflectionPad3dBackward, ReplicationPad1dBackward,

@@ -44,6 +44,7 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     random_values,
     recurrent,
     reductions,
+    regions,
     resampling,
     shapes,
     synchronized,

@@ -251,8 +251,20 @@ def _subscripted(d: Draw) -> Sample:
     return any_values(d, shape), [index(axis) for axis in range(count)]
 
 
+def _picks_nothing(x: Tensor, indices: list[Tensor]) -> bool:
+    """Whether an index of shape [0] is an empty one, to IndexPutImpl, and skips no axis."""
+    whole = torch.int32, torch.int64
+    others = [each for each in indices if each.shape != (0,)]
+    return all(each.dtype in whole and each.shape[-1:] <= (1,) for each in others) and any(
+        each.shape == (0,) and each.dtype in whole and (each.dtype != x.dtype or k == len(indices))
+        for k, each in enumerate(indices, 1)
+    )
+
+
 def _put_in_order(a: Arguments) -> Any:
     """PyTorch leaves open which of equal indices wins, so give them all the value of the last."""
+    if _picks_nothing(a.x, a.indices):
+        return a.x
     if a.accumulate:
         return a.twin()
     places = _picked(torch.arange(a.x.numel()).view(a.x.shape), a.indices)
@@ -273,7 +285,8 @@ def _index_put(d: Draw) -> Sample:
             size = x.shape[axis + mask.dim()]
             indices.append(d.indices(d.choice([], [2, 1], [int(mask.sum()) or 1]), size))
         values = d.tensor(d.broadcast(_picked(x, indices).shape), -100, 100)
-    return d.tensor(x.shape, -100, 100), indices, values, d.flag(), d.flag()
+    x = d.tensor(x.shape, -100, 100)
+    return x, indices, d.tensor([]) if _picks_nothing(x, indices) else values, d.flag(), d.flag()
 
 
 def _tokens(d: Draw) -> tuple[Tensor, int, int]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from opsnn._check.draw import INTEGERS, Draw, Sample, drawn
-from opsnn._check.rows import Arguments, ones, refuse, row
+from opsnn._check.rows import Arguments, gradient, ones, refuse, row
 from opsnn._check.table.reductions import candidates
 
 _X = ones(2, 3)
@@ -254,6 +254,21 @@ def _counts(d: Draw) -> Sample:
     return d.named(x=x, repeats=repeats, dim=dim, outputSize=total)
 
 
+def _summed_copies(a: Arguments) -> Any:
+    shape = list(a.dy.shape)
+    shape[a.dim] = len(a.repeats)
+    return gradient(lambda x: x.repeat_interleave(a.repeats, a.dim), a.dy, torch.zeros(shape))
+
+
+@row("RepeatInterleaveGrad", oracle=_summed_copies, scale="absolute")
+def _copies(d: Draw) -> Sample:
+    shape = d.shape(1)
+    dim = d.axis(len(shape))
+    repeats = d.indices([shape[dim]], 4)
+    shape[dim] = int(repeats.sum())
+    return d.tensor(shape), repeats, dim
+
+
 _NEGATIVE = r"repeats: expected values of at least 0 .* given -1 at position \[1\]"
 refuse("RepeatInterleaveTensor", _NEGATIVE, _longs(3, -1), 2)
 refuse("RepeatInterleaveWithDim", _NEGATIVE, _X, _longs(3, -1), 0, 2)
@@ -261,3 +276,5 @@ refuse(
     "RepeatInterleave", "outputSize: expected 12, the sum of repeats, given 11", _X, _longs(2), 11
 )
 refuse("RepeatInterleave", r"repeats: expected shape \[6\]", _X, _longs(2, 2), 4)
+refuse("RepeatInterleave", "outputSize: expected 12, the sum of repeats, given 0", _X, _longs(2), 0)
+refuse("RepeatInterleaveGrad", "expected 3, the sum of repeats, given 2", _X, _longs(1, 2), 0)

@@ -212,6 +212,18 @@ def _dropout(d: Draw) -> Sample:
     return d.tensor(d.shape()), None, d.choice(0.0, 1.0, d.number(0, 0.9)), *_stream(d)
 
 
+def _dropout_gradient(a: Arguments) -> Any:
+    kept = (a.mask[:, None] >> torch.arange(8) & 1).flatten()[: a.dy.numel()].view(a.dy.shape)
+    return a.dy * (kept * a.scale)
+
+
+@row("DropoutV3Grad", oracle=_dropout_gradient, ulps=1)
+def _masked_gradient(d: Draw) -> Sample:
+    dy = d.tensor(d.shape(), special="mild")
+    mask = d.tensor([-(-dy.numel() // 128) * 16], 0, 255, torch.uint8)
+    return dy, mask, d.choice(0.0, 1.0, 1 / 0.9, d.number(1, 9))
+
+
 @row("MaskedScale", oracle=lambda a: a.x * a.mask * a.scale, ulps=2, dtypes=lambda a: a.x.dtype)
 def _masked_scale(d: Draw) -> Sample:
     shape, dtype = d.shape(), d.choice(torch.bool, torch.uint8, d.dtype)
@@ -229,20 +241,23 @@ def _held_form(name: str, plain: str) -> None:
         tensors = {key: torch.full(shape, value) for key, value in held.items()}
         return d.named(**given | tensors, furtherOffset=part)
 
-    def check(result: Tensor, *sample: Any) -> None:
-        given = Arguments(_definitions.find(name), sample).values
-        given |= {"seed": int(given["seed"]), "count": result.numel()}
+    def check(*passed: Any) -> None:
+        op = _definitions.find(name)
+        results = passed[: -len(op.inputs)]
+        given = Arguments(op, passed[len(results) :]).values
+        given |= {"seed": int(given["seed"]), "count": results[0].numel()}
         given["offset"] = int(given["offset"]) + given["furtherOffset"]
-        ROWS[plain]["check"](result, *(given[p.name] for p in _definitions.find(plain).inputs))
+        ROWS[plain]["check"](*results, *(given[p.name] for p in _definitions.find(plain).inputs))
 
     row(name, oracle=None, sample=sample, check=check)
 
 
 for _name in ("Uniform", "Normal", "Random", "RandomWithoutFromTo"):
     _held_form(f"Inplace{_name}Tensor", f"Inplace{_name}")
-for _name in ("Multinomial", "Randperm", "DropoutGenMaskV2"):
+for _name in ("Multinomial", "Randperm", "DropoutGenMaskV2", "DropoutV3"):
     _held_form(f"{_name}Tensor", _name)
 _held_form("InplaceExponentialTensor", "SimThreadExponential")
+_held_form("StatelessExponentialTensor", "SimThreadExponential")
 _held_form("InplaceSeededBernoulli", "InplaceBernoulliTensor")
 _held_form("SeededNormal", "NormalTensorTensor")
 
@@ -271,3 +286,4 @@ refuse("RReluWithNoise", "upper: expected at least lower", ones(2), ones(2), 0.5
 refuse("RReluWithNoise", r"noise: expected shape \[2\]", ones(2), ones(3), training=True)
 refuse("DropoutV3", "noiseShape: expected null", ones(2), ones(2))
 refuse("MaskedScale", "mask: expected a shape that broadcasts", ones(2), ones(3))
+refuse("DropoutV3Grad", "mask: expected a shape of 32 elements", ones(129), ones(16).byte())

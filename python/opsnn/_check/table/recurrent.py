@@ -77,6 +77,13 @@ def _run(a: Any, x: Tensor, params: Any, hx: Any) -> list[Any]:
     return [x.transpose(0, 1) if a.batchFirst else x, *ends, *saved]
 
 
+def _forward(a: Arguments) -> Scaled:
+    results = _run(a, a.x, a.params, members(a.hx))
+    if a.op.name == "GRU" and a.numLayers > 1:
+        results[-1][-1 - a.bidirectional][-1:, :1, :1] = a.dropout
+    return Scaled(results, 1)
+
+
 def _forward_dtypes(a: Arguments) -> Any:
     states = len(members(a.hx))
     return [a.x.dtype] * (1 + states) + [wide(a.x.dtype)] * len(_SAVED[2 + states])
@@ -96,7 +103,7 @@ def _backward(a: Arguments) -> Scaled:
     return Scaled((*found[: 1 + len(hx)], list(found[1 + len(hx) :])), largest)
 
 
-@row("LSTM GRU", oracle=lambda a: Scaled(_run(a, a.x, a.params, members(a.hx)), 1), ulps=8)
+@row("LSTM GRU", oracle=_forward, ulps=8)
 @row("LSTM GRU", dtypes=_forward_dtypes)
 @row("LstmBackward GRUBackward", oracle=_backward, ulps=8, dtypes=lambda a: a.x.dtype)
 def _sequences(d: Draw) -> Sample:
@@ -122,6 +129,8 @@ def _sequences(d: Draw) -> Sample:
         out, *rest = _run(Arguments(d.op, d.named(**given)), *exact)
         lists = zip(_SAVED[gates], rest[len(hx) :], strict=True)
         given |= {name: [x.to(wide(d.dtype)) for x in each] for name, each in lists}
+        if gates == 3 and layers > 1:
+            given["h"][-directions][-1, 0, 0] = 0  # The dropout.
         given |= {name: d.maybe(d.tensor(hx[0].shape)) for name in ("dlastH", "dlastC")}
         given["dy"] = d.maybe(d.tensor(out.shape))
     return d.named(**given)
@@ -161,6 +170,33 @@ def _step(d: Draw) -> Sample:
     return d.named(**given, gates=d.tensor(gates, 0, 1), hasBias=d.flag())
 
 
+def _gru_cell(a: Arguments) -> Scaled:
+    pairs = (a.inputGates, a.inputBias), (a.hiddenGates, a.hiddenBias)
+    inputs, hidden = (gates if bias is None else gates + bias for gates, bias in pairs)
+    new = _gru_step(inputs, hidden, a.h)
+    return Scaled((new["h"], torch.cat([new["r"], new["z"], new["n"], a.h, new["hn"]], 1)), 4)
+
+
+def _gru_cell_backward(a: Arguments) -> Scaled:
+    """tests/python/ops/test_recurrent.py holds it against autograd too."""
+    r, z, n, h, hn = a.saved.unflatten(1, (5, a.dnewH.shape[1])).unbind(1)
+    dn = a.dnewH * (1 - z) * (1 - n**2)
+    dr, dz = dn * hn * r * (1 - r), a.dnewH * (h - n) * z * (1 - z)
+    both, sizes = [torch.cat([dr, dz, x], 1) for x in (dn, dn * r)], a.dnewH.abs().repeat(1, 3)
+    results = *both, a.dnewH * z, *(each.sum(0) for each in both)
+    return Scaled(results, (sizes, sizes, a.dnewH.abs(), sizes.sum(0), sizes.sum(0)))
+
+
+@row("ThnnFusedGruCell", oracle=_gru_cell, ulps=4)
+@row("ThnnFusedGruCellBackward", oracle=_gru_cell_backward, ulps=4)
+def _gru_cells(d: Draw) -> Sample:
+    rows, units = (d.size(15, 33), 300) if d.large else d.shape(2, 2)
+    given: dict[str, Any] = {name: d.tensor([rows, units]) for name in ("h", "dnewH")}
+    given |= {name: d.tensor([rows, 3 * units]) for name in ("inputGates", "hiddenGates")}
+    given |= {name: d.maybe(d.tensor([3 * units], -1, 1)) for name in ("inputBias", "hiddenBias")}
+    return d.named(**given, saved=d.tensor([rows, 5 * units], 0, 1), hasBias=d.flag())
+
+
 @row("TransformBiasRescaleQkv", ulps=2)
 def _projection(d: Draw) -> Sample:
     heads, width = d.size(1, 4), d.size(1, 33)
@@ -176,8 +212,8 @@ refuse("GRU", r"hx: expected shape \[2, 2, 3\]", *_GRU, bidirectional=True)
 refuse("GRU", "x: expected rank 3", *_GRU, x=_PACKED)
 _GROWING = r"batchSizes: expected sizes that never grow, .* given 2 at position \[1\]"
 refuse("GRU", _GROWING, *_GRU, torch.tensor([1, 2]), x=_PACKED)
-_TWO_LAYERS = _X, [ones(9, 4), *[ones(9, 3)] * 3], ones(2, 2, 3)
-refuse("GRU", "dropout: expected 0", *_TWO_LAYERS, numLayers=2, dropout=0.5, train=True)
+refuse("ThnnFusedGruCell", r"hiddenGates: expected shape \[2, 9\]", ones(2, 9), _H[0], _H[0])
+refuse("ThnnFusedGruCellBackward", r"saved: expected shape \[2, 15\]", _H[0], _H[0])
 refuse("LSTM", "hx: expected a length of 2", _X, [ones(12, 4), ones(12, 3)], [_H])
 refuse("ThnnFusedLstmCell", r"hiddenGates: expected shape \[2, 12\]", ones(2, 12), _H[0], _H[0])
 refuse("TransformBiasRescaleQkv", "qkv: expected a last size that is a multiple", _H, ones(3), 2)

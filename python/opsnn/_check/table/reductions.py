@@ -28,6 +28,7 @@ refuse("Norm LinalgVectorNorm", _EMPTY_AXIS, ones(2, 0), math.inf, [1])
 refuse("ForeachNorm", "xs: expected a length of at least 1", [])
 refuse("ForeachNorm", rf"xs\[1\]: {_EMPTY_AXIS}", [ones(2), ones(2, 0)], math.inf)
 refuse("IsInTensorTensor", "set: expected at most 8192 elements", ones(8192), ones(8193))
+refuse("TopkV2", "sortPolicy: expected 1, given 2", _X, 1, sortPolicy=2)
 refuse("Topk", "k: expected 0 to 3, given 4", _X, 4)
 refuse("Topk", "k: expected 0 to 3, given -1", _X, -1)
 refuse("Topk", "dim: expected an axis from -2 to 1", _X, 1, 2)
@@ -76,7 +77,7 @@ def _first_sorted(a: Arguments) -> Any:
     return tuple(each.narrow(a.dim, 0, a.k) if a.x.dim() else each for each in both)
 
 
-@row("Topk", oracle=_first_sorted, native=True)
+@row("Topk TopkV2", oracle=_first_sorted, native=True)
 def _topk(d: Draw) -> Sample:
     shape = d.shape()
     dim = shape.index(max(shape)) if shape and d.flag() else d.axis(len(shape))

@@ -15,15 +15,15 @@ _MASKS = (torch.bool, torch.uint8)
 _MAXIMUM = 2  # Among the modes of an embedding bag.
 
 
-def _listed(indices: list[Tensor | None]) -> list[Tensor]:
-    """To our operators, a tensor of shape [0] skips an axis."""
-    some = next(index for index in indices if index is not None)
-    return [some.view((0,), (1,)) if index is None else index for index in indices]
+def _listed(x: Tensor, indices: list[Tensor | None]) -> list[Tensor]:
+    """To our operators, a tensor of shape [0] and of the dtype of x skips an axis."""
+    last = max(position for position, index in enumerate(indices) if index is not None)
+    return [x.view((0,), (1,)) if index is None else index for index in indices[: last + 1]]
 
 
 @rule(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(g: Recorder, out: Tensor, x: Tensor, indices: list[Tensor | None]) -> None:
-    g("Index", x, _listed(indices), out=out) if out.size else g.fill(out, 0)
+    g("Index", x, _listed(x, indices), out=out) if out.size else g.fill(out, 0)
 
 
 @rule(aten.index_put.default, aten._unsafe_index_put.default, aten._index_put_impl.default)
@@ -41,7 +41,7 @@ def _index_put(
         return
     g.copy(out, x)
     if all(each is None or each.size for each in indices):
-        g("IndexPutImpl", out, _listed(indices), values, accumulate)
+        g("IndexPutImpl", out, _listed(x, indices), values, accumulate)
 
 
 @rule(aten.index_fill.int_Scalar)

@@ -16,4 +16,7 @@ Planner PlanSeparableAverage;
 Planner PlanSampling;
 Planner PlanAffineGrid;
 
+// For a RegionsProblem.
+Planner PlanRegions;
+
 }  // namespace opsnn::cpu

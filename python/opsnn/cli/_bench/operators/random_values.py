@@ -26,6 +26,7 @@ for _name, _numbers, _peer in [
     ("InplaceNormalTensor", (0.0, 1.0, *_HELD), torch.Tensor.normal_),
     ("SimThreadExponential", (1 << 20, 1.0, *_FIXED), torch.Tensor.exponential_),
     ("InplaceExponentialTensor", (1.0, *_HELD), torch.Tensor.exponential_),
+    ("StatelessExponentialTensor", (*_HELD, 1.0), torch.Tensor.exponential_),
     ("InplaceRandom", (0, 100, *_FIXED), lambda x: x.random_(0, 100)),
     ("InplaceRandomTensor", (0, 100, *_HELD), lambda x: x.random_(0, 100)),
     ("InplaceRandomWithoutFromTo", _FIXED, torch.Tensor.random_),
@@ -55,6 +56,10 @@ def _of_tensors(name: str, shape: Any, dtype: torch.dtype) -> Race:
             lambda: function(x, noise, training=True),
             lambda: rrelu(x, noise, training=True),
         ),
+        "DropoutV3Tensor": (
+            lambda: function(x, None, 0.1, *_HELD),
+            lambda: torch.native_dropout(x, 0.1, True),
+        ),
         "DropoutV3": (lambda: function(x, None, 0.1), lambda: torch.native_dropout(x, 0.1, True)),
         "GenMask": (
             lambda: function(shape, 0.1, *(_HELD if "Tensor" in name else _FIXED), mask=mask),
@@ -69,7 +74,7 @@ def _of_tensors(name: str, shape: Any, dtype: torch.dtype) -> Race:
 for _name in (
     *("InplaceBernoulliTensor", "InplaceSeededBernoulli", "NormalFloatFloat", "NormalTensorFloat"),
     *("NormalFloatTensor", "NormalTensorTensor", "SeededNormal", "RReluWithNoise"),
-    *("InplaceRReluWithNoise", "DropoutV3"),
+    *("InplaceRReluWithNoise", "DropoutV3", "DropoutV3Tensor"),
 ):
     benchmark(_name, 1, [_SHAPE], functools.partial(_of_tensors, _name))
 for _name in ("DropoutGenMaskV2", "DropoutGenMaskV2Tensor"):
@@ -81,6 +86,13 @@ def _masked_scale(shape: Any, dtype: torch.dtype) -> Race:
     ours, theirs = torch.empty_like(x), torch.empty_like(x)
     peer = {"torch": lambda: torch.mul(x, mask, out=theirs).mul_(1.25)}
     return Race(lambda: ops.MaskedScale(x, mask, 1.25, out=ours), peer)
+
+
+def _dropout_gradient(shape: Any, dtype: torch.dtype) -> Race:
+    dy = randn(shape, dtype)
+    kept, mask = ops.DropoutV3(torch.ones(shape), None, 0.2)
+    peer = functools.partial(torch.ops.aten.native_dropout_backward, dy, kept > 0, 1.25)
+    return Race(lambda: ops.DropoutV3Grad(dy, mask, 1.25), {"torch": peer})
 
 
 def _multinomial(name: str, stream: Any, case: Any, dtype: torch.dtype) -> Race:
@@ -100,6 +112,7 @@ _SAMPLES = {
     "distinct": ((1024, 1024), 16, False),
     "with replacement": ((256, 4096), 1024, True),
 }
+benchmark("DropoutV3Grad", 1, [_SHAPE], _dropout_gradient)
 benchmark("MaskedScale", 1, [_SHAPE], _masked_scale)
 for _suffix, _stream in ("", _FIXED), ("Tensor", _HELD):
     _name = f"Multinomial{_suffix}"

@@ -57,4 +57,26 @@ def _cell(name: str, shape: Any, dtype: torch.dtype) -> Race:
 for _name in ("ThnnFusedLstmCell", "ThnnFusedLstmCellBackward"):
     benchmark(_name, 1, [(256, 1024)], functools.partial(_cell, _name))
 
+
+def _gru_cell(name: str, shape: Any, dtype: torch.dtype) -> Race:
+    """Likewise for torch.gru_cell."""
+    wide = (shape[0], 3 * shape[1])
+    *given, dh = (randn(each, dtype) for each in (wide, wide, shape, shape))
+
+    def step(inputs: torch.Tensor, hidden: torch.Tensor, h: torch.Tensor) -> Any:
+        (xr, xz, xn), (hr, hz, hn) = inputs.chunk(3, 1), hidden.chunk(3, 1)
+        n = torch.addcmul(xn, (xr + hr).sigmoid_(), hn).tanh_()
+        return torch.lerp(n, h, (xz + hz).sigmoid_())
+
+    if name == "ThnnFusedGruCell":
+        return Race(lambda: ops.ThnnFusedGruCell(*given)[0], {"torch": lambda: step(*given)})
+    leaves = [each.detach().requires_grad_() for each in given]
+    result, saved = step(*leaves), ops.ThnnFusedGruCell(*given)[1]
+    peers = {"autograd": lambda: torch.autograd.grad(result, leaves, dh, retain_graph=True)}
+    return Race(lambda: ops.ThnnFusedGruCellBackward(dh, saved)[:3], peers)
+
+
+for _name in ("ThnnFusedGruCell", "ThnnFusedGruCellBackward"):
+    benchmark(_name, 1, [(256, 1024)], functools.partial(_gru_cell, _name))
+
 benchmark("TransformBiasRescaleQkv", 1, {"4x128, 12 heads": ((4, 128, 2304), (2304,), 12)})

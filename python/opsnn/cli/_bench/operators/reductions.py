@@ -35,12 +35,15 @@ benchmark("ArgMax", 0.9, _along(_LOGITS, _COLUMNS, _SHORT_ROWS, rest=list))
 benchmark("LinalgVectorNorm", 0.9, _along(_ROWS, _LONG_ROW, rest=lambda dims: [2, dims]))
 benchmark("Cumsum", 0.9, _along(_ROWS, _COLUMNS, _LONG_ROW, _SHORT_ROWS, rest=list))
 benchmark("Argsort", 0.9, _along(((4, 50257), [1]), ((4096, 64), [1]), rest=list))
-benchmark(
-    "Topk",
-    0.9,
-    {"64x50257,k=50": (64, 50257, 50), "4096x64,k=8": (4096, 64, 8)},
-    lambda case, dtype: race("Topk", randn(case[:2], dtype), case[2], allocate=True, compared=1),
-)
+
+
+def _top(name: str, case: tuple[int, int, int], dtype: torch.dtype) -> Race:
+    return race(name, randn(case[:2], dtype), case[2], allocate=True, compared=1)
+
+
+_TOPS = {"64x50257,k=50": (64, 50257, 50), "4096x64,k=8": (4096, 64, 8)}
+benchmark("Topk", 0.9, _TOPS, lambda case, dtype: _top("Topk", case, dtype))
+benchmark("TopkV2", 0.9, _TOPS, lambda case, dtype: _top("TopkV2", case, dtype))
 
 
 def _is_in(case: tuple[int, int], dtype: torch.dtype) -> Race:
