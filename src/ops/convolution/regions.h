@@ -6,7 +6,7 @@
 
 namespace opsnn::ops::regions {
 
-inline constexpr DTypeSet kNarrowFloats = {kFloat32, kFloat16, kBFloat16};
+inline constexpr DTypeSet kNarrowFloats = {kFloat32, kFloat16, kBfloat16};
 inline constexpr Param kBoxes =
     Input("rois", "[K, 5]: the number of an image, and then left, top, right and bottom");
 inline constexpr Param kScale =

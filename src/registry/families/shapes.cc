@@ -1,4 +1,5 @@
 #include "backend/cpu/movement/kernels.h"
+#include "engine/pause.h"
 #include "ops/movement/as_strided.h"
 #include "ops/movement/copy_gradients.h"
 #include "ops/movement/fills.h"
@@ -22,6 +23,7 @@ constexpr auto kOperators = RecordsOf(
 
 constexpr Kernel kKernels[] = {
     {"spacing", SpacingProblem::kEngine, DeviceKind::kCpu, &cpu::PlanSpacing},
+    {"pause", PauseProblem::kEngine, DeviceKind::kCpu, &cpu::PlanPause},
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""LSTM, GRU and the LSTM's cell against torch's modules and their gradients."""
+"""LSTM, GRU and their cells against torch's modules and their gradients."""
 
 import pytest
 import torch
@@ -68,3 +68,49 @@ def test_the_cell_and_its_gradients():
     assert_close((new_h, new_c), wanted)
     found = torch.autograd.grad(wanted, [cell.weight_ih, c, cell.bias_hh], (dh, dc))
     assert_close((dgates.T @ x, *rest), found)
+
+
+def test_the_gru_cell_and_its_gradients():
+    torch.manual_seed(0)
+    cell = torch.nn.GRUCell(3, 21, dtype=torch.float64)
+    x, (h, dnew) = torch.randn(4, 3).double(), torch.randn(2, 4, 21).double()
+    w_ih, w_hh, *biases = (each.detach() for each in cell.parameters())
+    new, saved = ops.ThnnFusedGruCell(x @ w_ih.T, h @ w_hh.T, h, *biases)
+    dinputs, dhidden, dh, *dbiases = ops.ThnnFusedGruCellBackward(dnew, saved, True)
+    wanted = cell(x, h.requires_grad_())
+    assert_close(new, wanted)
+    found = torch.autograd.grad(wanted, [cell.weight_ih, h, cell.bias_ih, cell.bias_hh], dnew)
+    assert_close((dinputs.T @ x, dh + dhidden @ w_hh, *dbiases), found)
+
+
+@pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
+def test_dropout_between_layers_has_one_mask_forward_and_backward(kind):
+    """The second layer's first gate takes each input alone, and so shows the mask."""
+    torch.manual_seed(0)
+    units, chance, is_lstm = 32, 0.25, kind is torch.nn.LSTM
+    both = kind(5, units, 2, bias=False, dtype=torch.float64)
+    with torch.no_grad():
+        both.weight_ih_l1[:units], both.weight_hh_l1[:units] = torch.eye(units), 0
+    x, hx = torch.randn(9, 8, 5, dtype=torch.float64), states_of(kind, 2, 8, units)
+    options = {"numLayers": 2, "train": True, "dropout": chance}
+    params, dy = [each.detach() for each in both.parameters()], torch.randn(9, 8, units).double()
+    y, *rest = (ops.LSTM if is_lstm else ops.GRU)(x, params, hx, **options)
+    saved = rest[1 + is_lstm :]
+    kept = saved[0][1] != 0.5
+    assert abs(kept.double().mean() - (1 - chance)) < 0.04
+
+    def layer(k, inputs):
+        first = [each[k : k + 1] for each in hx] if is_lstm else hx[k : k + 1]
+        step = torch.lstm if is_lstm else torch.gru
+        return step(inputs, first, both.all_weights[k], False, 1, 0.0, True, False, False)[0]
+
+    leaf = x.clone().requires_grad_()
+    wanted = layer(1, layer(0, leaf) * kept / (1 - chance))
+    assert_close(y, wanted)
+    if is_lstm:
+        dx, *_, dparams = ops.LstmBackward(x, hx, params, dy, None, None, *saved, **options)
+    else:
+        dx, _, dparams = ops.GRUBackward(x, params, hx, dy, None, *saved, numLayers=2)
+    assert_close([dx, *dparams], [*torch.autograd.grad(wanted, [leaf, *both.parameters()], dy)])
+    other = (ops.LSTM if is_lstm else ops.GRU)(x + 1e-3, params, hx, **options)[2 + is_lstm]
+    assert (kept != (other[1] != 0.5)).double().mean() > 0.3

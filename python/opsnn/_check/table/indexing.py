@@ -303,3 +303,23 @@ refuse("EmbeddingBag", r"offsets: .* given 3 at position \[1\]", *_TABLE, index_
 refuse("EmbeddingBag", "mode: expected 0,", *_TABLE, index_of(0), mode=1, perSampleWeights=ones(2))
 refuse("EmbeddingBagBackward", outside("indices", 1, 1, "1"), *_TABLE, index_of(0, 1, 2), 1)
 refuse("EmbeddingBagBackward", r"offsets: expected shape \[3\]", *_TABLE, index_of(0), 2)
+
+
+def _coalesced(a: Arguments) -> Any:
+    count, index = a.distinct.numel(), a.index.long()
+    places = a.places.new_zeros(count, a.places.shape[1])
+    for k, place in dict(zip(index.tolist(), a.places, strict=True)).items():
+        places[k] = place
+    return places, a.values.new_zeros(count, *a.values.shape[1:]).index_add(0, index, a.values)
+
+
+@row("CoalesceSparse", oracle=_coalesced, dtypes=lambda a: (a.places.dtype, a.values.dtype))
+def _entries(d: Draw) -> Sample:
+    count, entries, width = d.size(1, 33), d.size(1, 65), d.integer(0, 3)
+    index, distinct = d.indices([entries], count), d.indices([count, width], 1000)
+    values = d.tensor([entries, *([1500] if d.large else d.choice([], [3], [2, 17]))])
+    return d.indices([count], 9), index, distinct[index.long()], values
+
+
+_TWO = index_of(0, 2)
+refuse("CoalesceSparse", outside("index", 2, 2, "1"), _TWO, _TWO, _TWO[:, None], ones(2))

@@ -229,3 +229,19 @@ refuse("Eye", "m: expected at least 0", 2, -1)
 refuse("Linspace LogSpace", "steps: expected at least 0", 0, 1, -1)
 refuse("Linspace", "end: expected a number that fits float32", 0, 1e300, 3)
 refuse("Range", "step: expected one that leads from 0 to 5, given -1", 0, 5, -1)
+
+
+def _strided(a: Arguments) -> Any:
+    return a.x.clone(memory_format=torch.contiguous_format).as_strided(a.shape, a.strides, a.offset)
+
+
+@row("AsStrided", oracle=_strided, native=True)
+def _any_view(d: Draw) -> Sample:
+    shape, offset = d.shape(0, 3), d.integer(0, 9)
+    strides = [d.integer(0, 3 if d.large else 20) for _ in shape]
+    reach = sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
+    return any_values(d, [offset + reach + d.integer(1, 3)]), shape, strides, offset
+
+
+refuse("AsStrided", "strides: expected a view within the 6 elements", ones(6), [2, 3], [3, 1], 1)
+refuse("AsStrided", "strides: expected values of at least 0", ones(6), [2], [-1], 1)

@@ -10,6 +10,7 @@ Planner PlanGather, PlanJointGather;
 Planner PlanRowCopies, PlanSortedRows, PlanLanes, PlanMaskedScatter;
 Planner PlanBags, PlanBagGradient;
 Planner PlanSpacing;
+Planner PlanPause;
 Planner PlanGenerate, PlanKeepMask, PlanDropout;
 
 std::string WhyNoRowCopies(const Call& call, const Settings& settings);

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "backend/cpu/loops.h"
 #include "backend/cpu/resampling/kernels.h"
 #include "backend/cpu/task.h"
 #include "core/shape.h"

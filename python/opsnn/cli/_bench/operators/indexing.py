@@ -183,3 +183,19 @@ _BAGS = {
 }
 _each("EmbeddingBag", _BAGS | {"maxima of 16384 from 50000x64": (2, False)}, _bags)
 _each("EmbeddingBagBackward", _BAGS, _bags, dtypes=FP32)
+
+
+def _coalesce(case: Any, dtype: torch.dtype) -> Race:
+    """The peer is what Tensor.coalesce has left to do once the places are numbered."""
+    count, entries, width = case
+    index, values, distinct = _places(count, entries), randn((entries, width)), torch.arange(count)
+    places = index[:, None].clone()
+
+    def peer() -> Any:
+        merged = places.new_zeros(count, 1).index_copy_(0, index, places)
+        return merged, torch.zeros(count, width).index_add_(0, index, values)
+
+    return Race(lambda: ops.CoalesceSparse(distinct, index, places, values), {"torch": peer})
+
+
+benchmark("CoalesceSparse", 1, [_GRAPH], _coalesce, FP32)

@@ -142,3 +142,14 @@ _QUARTER = {"262144 by 4": _MILLION // 4}
 _enter("RepeatInterleaveTensor", _QUARTER, lambda length, _: _counts(length), _LONGS)
 _enter("RepeatInterleave", _QUARTER, lambda length, t: [randn([length], t), *_counts(length)])
 _enter("RepeatInterleaveWithDim", {"1024x256 by 4": 256}, _rows)
+
+
+def _summed_copies(shape: Any, dtype: torch.dtype) -> Race:
+    x, repeats = randn(shape, dtype).requires_grad_(), torch.arange(shape[0]) % 8
+    y = x.repeat_interleave(repeats, 0)
+    dy = randn(y.shape, dtype)
+    peers = {"autograd": lambda: torch.autograd.grad(y, x, dy, retain_graph=True)[0]}
+    return Race(lambda: ops.RepeatInterleaveGrad(dy, repeats, 0), peers)
+
+
+benchmark("RepeatInterleaveGrad", 1, [(1024, 256)], _summed_copies, FP32)

@@ -100,3 +100,12 @@ for _name, _shape, _arguments in (
     ("Range", (1 << 20,), (0, (1 << 20) - 1, 1)),
 ):
     benchmark(_name, 1, {_label(_shape): _arguments}, functools.partial(_generated, _name, _shape))
+
+
+def _as_strided(shape: Any, dtype: torch.dtype) -> Race:
+    x, strides = randn([shape[0] * shape[1]], dtype), [1, shape[0]]
+    peers = {"torch": lambda: x.as_strided(shape, strides).contiguous()}
+    return Race(lambda: ops.AsStrided(x, shape, strides), peers)
+
+
+benchmark("AsStrided transposed", 1, [_SQUARE], _as_strided)
