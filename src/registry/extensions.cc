@@ -72,7 +72,9 @@ std::unique_ptr<Extension> Extend(const Operator& real, const Rule& rule) {
   auto op = std::make_unique<Extension>(Extension{{real, {}, real.sorts}, &real, &rule});
   op->own_params.assign(real.params.begin(), real.params.end());
   for (Param& param : op->own_params) {
-    if (!param.is_tensor() && !param.dtypes.empty()) param.dtypes = param.dtypes | rule.dtypes;
+    // In a list of indices, an empty tensor of the dtype of x skips an axis.
+    const bool may_be_extra = !param.is_tensor() || param.kind == Param::Kind::kTensorList;
+    if (may_be_extra && !param.dtypes.empty()) param.dtypes = param.dtypes | rule.dtypes;
     // A copy onto itself changes nothing, and int4 could not be copied aside.
     if (rule.result == Rule::Result::kAny) param = param.SafeIfSame();
   }

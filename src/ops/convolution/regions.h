@@ -57,10 +57,16 @@ void CheckBoxes(const auto& a) {
 
 inline Value ChannelsLast(const Value& x) { return Transposed(Transposed(x, 1, 2), 2, 3); }
 
+// It is a view of a vector, since the passes would lay a temporary out like its source.
+inline Value DenseChannelsLast(const Value& like) {
+  return Reshaping(Temporary(like, kFloat32, Shape{like.size}), ChannelsLast(like).shape());
+}
+
 template <bool kIsGradient>
 void ComposeBins(const auto& a, const Value& from, const Value& boxes, const Value& to) {
-  const Value result = Temporary(from, kFloat32, ChannelsLast(to).shape());
-  Eval<Bins<kIsGradient>>(Converted(ChannelsLast(from), kFloat32), boxes, a.number("spatialScale"),
+  const Value source = CopyInto(DenseChannelsLast(from), ChannelsLast(from));
+  const Value result = DenseChannelsLast(to);
+  Eval<Bins<kIsGradient>>(source, boxes, a.number("spatialScale"),
                           a.integer("sampleNum"), a.integer("roiEndMode"), result);
   CopyInto(ChannelsLast(to), result);
 }

@@ -306,14 +306,15 @@ refuse("EmbeddingBagBackward", r"offsets: expected shape \[3\]", *_TABLE, index_
 
 
 def _coalesced(a: Arguments) -> Any:
-    count, index = a.distinct.numel(), a.index.long()
+    count, index, values = a.distinct.numel(), a.index.long(), a.values["values"]
     places = a.places.new_zeros(count, a.places.shape[1])
     for k, place in dict(zip(index.tolist(), a.places, strict=True)).items():
         places[k] = place
-    return places, a.values.new_zeros(count, *a.values.shape[1:]).index_add(0, index, a.values)
+    return places, values.new_zeros(count, *values.shape[1:]).index_add(0, index, values)
 
 
-@row("CoalesceSparse", oracle=_coalesced, dtypes=lambda a: (a.places.dtype, a.values.dtype))
+@row("CoalesceSparse", oracle=_coalesced)
+@row("CoalesceSparse", dtypes=lambda a: (a.places.dtype, a.values["values"].dtype))
 def _entries(d: Draw) -> Sample:
     count, entries, width = d.size(1, 33), d.size(1, 65), d.integer(0, 3)
     index, distinct = d.indices([entries], count), d.indices([count, width], 1000)
