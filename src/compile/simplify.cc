@@ -2,8 +2,8 @@
 #include <unordered_map>
 
 #include "compile/passes.h"
-#include "engine/compaction.h"
 #include "engine/checks.h"
+#include "engine/compaction.h"
 #include "engine/separated_call.h"
 #include "graph/value.h"
 #include "registry/extensions.h"

@@ -90,7 +90,8 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other, Par
 // Checks `other` against those of the sorted extents, all starting before its end, that reach it.
 // Returns false if it has to look at more than `allowance` of them, which it counts down.
 [[gnu::always_inline]] inline bool CheckAgainst(const Call& call, std::span<const Extent> written,
-                                                const Extent& other, int64_t& allowance, ParamMask* to_copy) {
+                                                const Extent& other, int64_t& allowance,
+                                                ParamMask* to_copy) {
   for (auto it = written.rbegin(); it != written.rend() && it->furthest_end > other.begin; ++it) {
     if (--allowance < 0) return false;
     if (it->end > other.begin) CheckPair(call, *it, other, to_copy);
@@ -99,7 +100,8 @@ void CheckPair(const Call& call, const Extent& written, const Extent& other, Par
 }
 
 // Compares the tensors whose address ranges meet. Gives up if that is more than a few for each.
-bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const Extent> read, ParamMask* to_copy) {
+bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const Extent> read,
+                   ParamMask* to_copy) {
   int64_t allowance = 64 + 2 * (std::ssize(written) + std::ssize(read));
   if (written.size() > 1) std::ranges::sort(written, {}, &Extent::begin);
   uintptr_t furthest_end = 0;
@@ -126,8 +128,9 @@ bool CheckByRanges(const Call& call, std::span<Extent> written, std::span<const 
     views[i] = &call.tensor(extent(i).param, extent(i).position);
     if (views[i]->dtype == kInt4) views[i] = &Addressable(*views[i], rooms.emplace_back());
   }
-  ForEachPairThatMayMeet(views, written.size(),
-                         [&](size_t a, size_t b) { CheckPair(call, extent(a), extent(b), to_copy); });
+  ForEachPairThatMayMeet(views, written.size(), [&](size_t a, size_t b) {
+    CheckPair(call, extent(a), extent(b), to_copy);
+  });
 }
 
 }  // namespace

@@ -54,6 +54,7 @@ struct BatchNormProblem {
   const TensorView *x, *weight, *bias, *running_mean, *running_variance, *out, *mean, *variance;
   bool training;
   double momentum, eps;
+  bool saves_rstd = false;  // `variance` gets 1 / sqrt(variance + eps).
 };
 
 // The statistics are those that the forward pass used.
@@ -62,6 +63,7 @@ struct BatchNormBackwardProblem {
   const TensorView *dy, *x, *weight, *mean, *variance, *dx, *dweight, *dbias;
   bool training;
   double eps;
+  bool saved_rstd = false;  // `variance` holds 1 / sqrt(variance + eps).
 };
 
 struct GroupNormProblem {

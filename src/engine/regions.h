@@ -16,9 +16,9 @@ struct RegionsProblem {
   const TensorView& boxes;   // [K, 5]: the image, and then left, top, right and bottom.
   bool is_gradient;          // The bins are read, and the images written.
   double scale;
-  double end_margin;     // Is added to the right and the bottom, before the scale.
-  bool is_centred;       // Pixels lie at halves, and a box may be smaller than one.
-  int64_t samples;       // Along each axis of a bin. If 0, its length, rounded up.
+  double end_margin;  // Is added to the right and the bottom, before the scale.
+  bool is_centred;    // Pixels lie at halves, and a box may be smaller than one.
+  int64_t samples;    // Along each axis of a bin. If 0, its length, rounded up.
 };
 
 }  // namespace opsnn

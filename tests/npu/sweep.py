@@ -1,13 +1,15 @@
 """PyTorch's OpInfo entries on `npu`, forward and backward, against the same samples on the CPU.
 
-Each entry runs in a forked process, which starts the device itself. So one that kills its process
-spoils no other, and the client warns afresh of each operator that it hands to the CPU.
+The entries run in forked processes, which start the device themselves. A new one takes over after
+an entry that fails or kills its process, and after one that the client hands to the CPU, since it
+warns of each such operator only once.
 
 Usage: sweep.py [--most N] [--dtypes float32,int64] [--forms plain,strided,in_place,out] [REGEX ...]
 """
 
 import argparse
 import dataclasses
+import itertools
 import json
 import multiprocessing
 import os
@@ -35,13 +37,13 @@ database.wrapper_set_seed = lambda op, *args, **kwargs: op(*args, **kwargs)
 
 @dataclasses.dataclass
 class Outcome:
-    """`forward` and `backward` hold the first fault, if there is one."""
+    """`forward` and `backward` hold the first fault of each kind."""
 
     samples: int = 0
     differentiable: bool = False
     on_cpu: bool = False
-    forward: str = ""
-    backward: str = ""
+    forward: dict = dataclasses.field(default_factory=dict)
+    backward: dict = dataclasses.field(default_factory=dict)
 
 
 def entries():
@@ -131,7 +133,7 @@ def _samples(info, dtype, form, most):
     return [sample.noncontiguous() for sample in samples] if form == "strided" else samples
 
 
-def _described(error, sample):
+def _described(error, sample, form):
     def spelt(x):
         return f"{str(x.dtype)[6:]}{[*x.shape]}" if isinstance(x, torch.Tensor) else x
 
@@ -139,7 +141,7 @@ def _described(error, sample):
     ours = [line for line in lines if ": expected " in line]
     text = " ".join(" ".join(ours[:1] or lines[:4]).split())[:300]
     call = pytree.tree_map(spelt, ([sample.input, *sample.args], dict(sample.kwargs)))
-    return f"{type(error).__name__}: {text} IN {str(call)[:250]}".replace("'", "")
+    return f"{type(error).__name__}: {text} IN {form} {str(call)[:250]}".replace("'", "")
 
 
 def _try_sample(name, sample, form, outcome, report):
@@ -165,7 +167,7 @@ def _try_sample(name, sample, form, outcome, report):
         if stage == "backward" and not wanted[0]:
             continue
         outcome.differentiable |= stage == "backward"
-        report(f"{stage} of {_described('', sample)[5:]}")
+        report(f"{stage} of sample {outcome.samples}")
         try:
             ours = ours or runs("npu", count)
             given = [read(run) for run in ours]
@@ -176,54 +178,71 @@ def _try_sample(name, sample, form, outcome, report):
                 exact = lambda read=read: read(runs("cpu", 1, widen=True)[0])  # noqa: E731
                 assert_alike(name, stage, sample, given[0], wanted[0], exact)
         except Exception as error:
-            setattr(outcome, stage, getattr(outcome, stage) or _described(error, sample))
+            fault = _described(error, sample, form)
+            getattr(outcome, stage).setdefault(re.sub(r"[^a-zA-Z]", "", fault.partition(" IN ")[0])[:60], fault)
 
 
-def _try_entry(name, dtypes, forms, most, journal, log):
-    """Each line of the journal is the outcome so far, with what is about to run."""
-    os.dup2(log.fileno(), sys.stderr.fileno())
+def _try_entry(name, options, journal, log):
+    """Each line of the journal is an outcome so far, with what is about to run."""
     signal.alarm(_SECONDS_FOR_AN_ENTRY)
-    torch.set_num_threads(1)
     outcome = Outcome()
 
     def report(running):
-        print(json.dumps([dataclasses.asdict(outcome), running]), file=journal, flush=True)
+        print(json.dumps([name, vars(outcome), running]), file=journal, flush=True)
 
+    report("the samples")
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
-        for dtype in dtypes:
-            for form in forms:
-                torch.manual_seed(0)
-                for sample in _samples(INFOS[name], dtype, form, most):
-                    _try_sample(name, sample, form, outcome, report)
+        for dtype, form in itertools.product(options.dtypes, options.forms):
+            torch.manual_seed(0)
+            for sample in _samples(INFOS[name], dtype, form, options.most):
+                _try_sample(name, sample, form, outcome, report)
     log.seek(0)
     said = [log.read(), *(str(each.message) for each in warned)]
     outcome.on_cpu = any(re.search(r"fall ?back to (run on the )?CPU", each) for each in said)
     report(None)
+    return outcome
 
 
-def outcome_of(name, dtypes=(torch.float32,), forms=("plain",), most=None):
-    """This process must not have started the device, or its children could not."""
+def _try_entries(names, options, journal, log):
+    os.dup2(log.fileno(), sys.stderr.fileno())
+    torch.set_num_threads(1)
+    for name in names:
+        outcome = _try_entry(name, options, journal, log)
+        if outcome.on_cpu or outcome.forward or outcome.backward:
+            return
+
+
+def _from_one_child(names, options):
+    """The outcomes of the first few entries. This process must not have started the device."""
     with (
         tempfile.TemporaryFile("w+") as journal,
         tempfile.TemporaryFile("w+", errors="replace") as log,
     ):
-        arguments = name, dtypes, forms, most, journal, log
-        child = multiprocessing.get_context("fork").Process(target=_try_entry, args=arguments)
+        arguments = names, options, journal, log
+        child = multiprocessing.get_context("fork").Process(target=_try_entries, args=arguments)
         child.start()
         child.join()
         journal.seek(0)
         log.seek(0)
-        fields, running = json.loads(["[{}, \"the samples\"]", *journal][-1])
-        outcome = Outcome(**fields)
-        if running is not None:
-            death = f"ended with {child.exitcode} in {running}: {' '.join(log.read().split())[-300:]}"
-            info = INFOS[name]
-            outcome.samples += 1
-            outcome.differentiable |= info.supports_autograd and dtypes[0].is_floating_point
-            outcome.forward = outcome.forward or death
-            outcome.backward = outcome.backward or death * outcome.differentiable
-    return outcome
+        lines, last_words = [*map(json.loads, journal)], " ".join(log.read().split())[-300:]
+    outcomes = {name: Outcome(**fields) for name, fields, _ in lines}
+    name, _, running = lines[-1]
+    if running is not None:
+        outcome, death = outcomes[name], f"ended with {child.exitcode} in {running}: {last_words}"
+        outcome.samples += 1
+        outcome.differentiable |= INFOS[name].supports_autograd
+        outcome.forward["death"] = death
+        if outcome.differentiable:
+            outcome.backward["death"] = death
+    return outcomes
+
+
+def sweep(names, options):
+    while names:
+        outcomes = _from_one_child(names, options)
+        yield from outcomes.items()
+        names = names[len(outcomes) :]
 
 
 def totals(outcomes):
@@ -237,23 +256,24 @@ def totals(outcomes):
     }
 
 
+def _dtypes(text):
+    return [getattr(torch, name) for name in text.split(",")]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="by default, all but linalg, fft and special")
     parser.add_argument("--most", type=int, help="samples of an entry, for each dtype and form")
-    parser.add_argument("--dtypes", default="float32")
-    parser.add_argument("--forms", default="plain")
+    parser.add_argument("--dtypes", type=_dtypes, default="float32")
+    parser.add_argument("--forms", type=lambda text: text.split(","), default="plain")
     parser.add_argument("--json", type=Path, help="where to write every outcome")
     options = parser.parse_args()
     chosen = [n for n in INFOS if any(re.fullmatch(each, n) for each in options.patterns)]
-    dtypes = [getattr(torch, name) for name in options.dtypes.split(",")]
     outcomes = {}
-    for name in chosen if options.patterns else entries():
-        outcome = outcomes[name] = outcome_of(name, dtypes, options.forms.split(","), options.most)
-        if outcome.forward:
-            print(f"{name} forward: {outcome.forward}", flush=True)
-        if outcome.backward and outcome.backward != outcome.forward:
-            print(f"{name} backward: {outcome.backward}", flush=True)
+    for name, outcome in sweep(chosen if options.patterns else entries(), options):
+        outcomes[name] = outcome
+        for kind, fault in (outcome.backward | outcome.forward).items():
+            print(f"{name} {'forward' if kind in outcome.forward else 'backward'}: {fault}", flush=True)
     print(totals(outcomes))
     if options.json:
         options.json.write_text(json.dumps({n: dataclasses.asdict(o) for n, o in outcomes.items()}))

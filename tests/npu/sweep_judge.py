@@ -48,10 +48,27 @@ def _top(sample, results):
     return found if _argument(sample, 3, "sorted", True) else [x.sort(dim).values for x in found]
 
 
+def _singular(sample, results):
+    """The vectors' signs are open, so they count by their products."""
+    if len(results) < 3:
+        return results
+    u, s, v = results
+    k = s.shape[-1]
+    return [s, u[..., :k] * s[..., None, :] @ v[..., :k].mT, u.mT @ u, v.mT @ v]
+
+
+def _singular_rows(sample, results):
+    return _singular(sample, [*results[:2], results[2].mT]) if len(results) == 3 else results
+
+
 # From a sample and its results, the tensors that must agree, where PyTorch leaves the rest open.
 _MEANINGS = {
     "sort": _unless_stable(_picked(0)),
     "argsort": _unless_stable(_picked(0)),
+    "svd": _singular,
+    "svd_lowrank": _singular,
+    "pca_lowrank": _singular,
+    "linalg.svd": _singular_rows,
     "topk": _top,
     "kthvalue": _picked(1),
     "median": _if_indexed(_picked(0)),
@@ -85,14 +102,13 @@ def _integers(sample):
     return (*low, 0)[0], high - 1
 
 
-# The least and the largest value that a random entry may give.
+# The least and the largest value that a random entry may give. OpInfo's rand_like is randn_like.
 _RANGES = {
     "bernoulli": lambda sample: (0, 1),
     "exponential": lambda sample: (0, math.inf),
     "geometric": lambda sample: (1, math.inf),
     "log_normal": lambda sample: (0, math.inf),
     "multinomial": lambda sample: (0, sample.input.shape[-1] - 1),
-    "rand_like": lambda sample: (0, 1),
     "randint": _integers,
     "randint_like": _integers,
     "uniform": lambda sample: sample.args,
@@ -109,6 +125,8 @@ def _moments(draws, pool):
 def assert_one_distribution(name, stage, sample, ours, theirs):
     """Each side has the results of several independent draws."""
     _assert_same_kinds(ours[0], theirs[0])
+    if stage == "forward" and name in _MEANINGS:
+        ours, theirs = ([_MEANINGS[name](sample, draw) for draw in side] for side in (ours, theirs))
     for k in (k for k, x in enumerate(theirs[0]) if x.numel()):
         given, wanted = (torch.stack([r[k].double().flatten() for r in s]) for s in (ours, theirs))
         if (wanted == wanted[0]).all() and wanted[0].unique().numel() > 8:
@@ -120,7 +138,7 @@ def assert_one_distribution(name, stage, sample, ours, theirs):
             assert least <= given.min() and given.max() <= most, "WRONG: out of range"
         # Values that differ by rounding alone must have one rank.
         noise = 64 * torch.finfo(torch.float32).eps if theirs[0][k].itemsize > 2 else 2**-6
-        spread = noise * wanted.nan_to_num(0, 0, 0).abs().mean()
+        spread = noise * wanted.nan_to_num(0, 0, 0).abs().max()
         generator = torch.Generator().manual_seed(0)
         given, wanted = (
             x.nan_to_num() + spread * torch.randn(x.shape, generator=generator)

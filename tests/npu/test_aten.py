@@ -94,6 +94,24 @@ def test_an_input_that_overlaps_the_output_is_read_first(program):
     assert torch.equal(ours.cpu(), x)
 
 
+@pytest.mark.parametrize("name", ["native_batch_norm", "_native_batch_norm_legit"])
+def test_batch_norm_saves_what_aten_saves(name):
+    """The client runs the second on the CPU, and its gradient on the device."""
+    given, dy, found = [3 * torch.randn(4, 3, 5), *torch.rand(4, 3)], torch.randn(4, 3, 5), []
+    for place in ("npu", torch.float64):
+        x, *rest = (each.to(place) for each in given)
+        results = getattr(torch, name)(x.requires_grad_(), *rest, True, 0.1, 1e-3)
+        results[0].backward(dy.to(place))
+        found.append([each.detach().cpu().float() for each in (*results, x.grad, *rest)])
+    assert_close(*found)
+
+
+def test_an_empty_index_may_have_any_dtype():
+    x, none = torch.ones(3).npu(), torch.tensor([]).npu()
+    assert x.gather(0, none).shape == (0,)
+    assert torch.equal(x.scatter_add(0, none, x), x)
+
+
 @pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
 @pytest.mark.parametrize("chance", [0.0, 1.0])
 def test_recurrent_layers_that_drop_all_or_nothing(kind, chance):

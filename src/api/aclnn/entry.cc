@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/acl/chip.h"
+#include "api/aclnn/aten_forms.h"
 #include "api/aclnn/executor.h"
 #include "api/opsnn/by_name.h"
 
@@ -14,7 +15,7 @@ namespace {
 aclnnStatus PlanForClient(const Operator& op, std::span<const opsnnArgument> arguments,
                           uint64_t* workspace_size, aclOpExecutor** executor) {
   if (!op.name.starts_with("GeGluV3") || !TorchNpuIsLoaded()) [[likely]] {
-    return PlanCall(op, arguments, workspace_size, executor);
+    return PlanCall(AsClientMeansIt(op), arguments, workspace_size, executor);
   }
   opsnnArgument renumbered[kMaxParams];
   std::ranges::copy(arguments, renumbered);

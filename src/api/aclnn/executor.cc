@@ -98,7 +98,8 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     CheckArguments(planned->call);
     planned->sized.Bind(planned->call, arguments);
     planned->bounds.Prepare(planned->call);
-    planned->addresses_checked = CheckAddresses(planned->call, MissingData::kAllow, &planned->read_first);
+    planned->addresses_checked =
+        CheckAddresses(planned->call, MissingData::kAllow, &planned->read_first);
     // The stream is not known yet. Phase 2 plans again if it belongs to another device.
     PlanFor(*planned, CurrentDevice());
     *workspace_size = planned->task->WorkspaceBytes();
@@ -136,7 +137,8 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
           CheckAddresses(call, MissingData::kRefuse, &executor->read_first);
     }
     // The copies of such inputs would be gone by the time of a replay.
-    if (executor->read_first != 0 && target->capturing()) CheckAddresses(call, MissingData::kRefuse);
+    if (executor->read_first != 0 && target->capturing())
+      CheckAddresses(call, MissingData::kRefuse);
     if (needed > 0) {
       CheckBounds("workspace", workspace, needed, device);
       CheckWorkspaceIsApart(call, call.used & ~discarded, workspace, needed);

@@ -17,8 +17,9 @@ inline constexpr Param kSamples =
     Int("sampleNum", "the samples along each axis of a bin; if 0 or less, its length rounded up")
         .Default(2);
 inline constexpr Param kEndMode =
-    Int("roiEndMode", "0 and 3 are torchvision's aligned=False and True; 1 is 0, with boxes that "
-                      "include their last row and column")
+    Int("roiEndMode",
+        "0 and 3 are torchvision's aligned=False and True; 1 is 0, with boxes that "
+        "include their last row and column")
         .Default(1);
 
 // It has no entry point, and trusts its shapes.
@@ -66,20 +67,21 @@ template <bool kIsGradient>
 void ComposeBins(const auto& a, const Value& from, const Value& boxes, const Value& to) {
   const Value source = CopyInto(DenseChannelsLast(from), ChannelsLast(from));
   const Value result = DenseChannelsLast(to);
-  Eval<Bins<kIsGradient>>(source, boxes, a.number("spatialScale"),
-                          a.integer("sampleNum"), a.integer("roiEndMode"), result);
+  Eval<Bins<kIsGradient>>(source, boxes, a.number("spatialScale"), a.integer("sampleNum"),
+                          a.integer("roiEndMode"), result);
   CopyInto(ChannelsLast(to), result);
 }
 
 struct ROIAlign {
   static constexpr auto kParams =
-      Params(Input("x", "the images, [N, C, H, W]"), kBoxes, kScale, kBinRows, kBinColumns, kSamples,
-             kEndMode, Output("out", "[K, C, pooledHeight, pooledWidth]"));
+      Params(Input("x", "the images, [N, C, H, W]"), kBoxes, kScale, kBinRows, kBinColumns,
+             kSamples, kEndMode, Output("out", "[K, C, pooledHeight, pooledWidth]"));
   static constexpr Definition kDefinition = {
       .name = "ROIAlign",
       .header = "aclnn_roi_align.h",
       .summary = "Resamples boxes of images to one size, as torchvision.ops.roi_align.",
-      .formula = "out[k, c, i, j] = the mean of evenly spaced bilinear samples of bin i, j of box k",
+      .formula =
+          "out[k, c, i, j] = the mean of evenly spaced bilinear samples of bin i, j of box k",
       .notes =
           "A sample more than a pixel outside the image is 0. A box that is not finite, or names "
           "no image, is refused.",
@@ -89,10 +91,10 @@ struct ROIAlign {
     const TensorView& x = a.tensor("x");
     a.ExpectRank("x", 4, 4);
     CheckBoxes(a);
-    a.Output("out",
-             {a.tensor("rois").dims[0], x.dims[1], a.integer("pooledHeight"),
-              a.integer("pooledWidth")},
-             x.dtype);
+    a.Output(
+        "out",
+        {a.tensor("rois").dims[0], x.dims[1], a.integer("pooledHeight"), a.integer("pooledWidth")},
+        x.dtype);
   }
 
   static void Compose(const auto& a, Value x, Value boxes, Value& out) {
@@ -110,7 +112,8 @@ struct ROIAlignBackward {
       .summary = "The gradient of ROIAlign.",
       .formula = "dx = the sum of dy times the weight that each pixel has in each bin",
       .notes =
-          "pooledWidth and pooledHeight may come in either order, since torch_npu's ROIAlign module "
+          "pooledWidth and pooledHeight may come in either order, since torch_npu's ROIAlign "
+          "module "
           "swaps them: the bins are those of dy. Boxes are added in their order.",
       .dtypes = kNarrowFloats};
 

@@ -8,6 +8,9 @@ namespace opsnn::ops::movement {
 
 inline constexpr Param kIndex =
     Input("index", "places along dim, from 0; any other is refused").Of(kIndexTypes);
+inline constexpr Param kElementIndex =
+    Input("index", "places along dim, from 0; any other is refused. int32 or int64, unless empty")
+        .Of(kReals);
 inline constexpr Param kRowIndices =
     Input("indices", "row numbers, from 0; any other is refused").Of(kIndexTypes);
 
@@ -30,6 +33,9 @@ inline Shape SelectedShape(const TensorView& x, int axis, const TensorView& inde
 // An index per element must have the rank of a tensor, and fit in it along every axis but `free`.
 inline void ExpectIndexWithin(const TensorView& index, std::string_view name, const TensorView& x,
                               int free) {
+  if (index.size > 0 && !kIndexTypes.contains(index.dtype)) {
+    Refuse("index: expected dtype int32 or int64, given ", index.dtype);
+  }
   bool fits = std::max(index.rank, 1) == std::max(x.rank, 1);
   for (int k = 0; k < std::max(x.rank, 1); ++k) fits &= k == free || DimOf(index, k) <= DimOf(x, k);
   if (fits || index.size == 0) return;
@@ -98,7 +104,7 @@ struct GatherV3 {
 };
 
 struct Gather {
-  static constexpr auto kParams = Params(kX, kDim, kIndex, kOut);
+  static constexpr auto kParams = Params(kX, kDim, kElementIndex, kOut);
   static constexpr Definition kDefinition = {.name = "Gather",
                                              .aten = "gather",
                                              .formula = "out[i, j] = x[i, index[i, j]], for dim 1",

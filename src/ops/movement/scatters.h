@@ -42,8 +42,8 @@ struct ElementScatter {
 };
 
 struct ScatterAdd : ElementScatter {
-  static constexpr auto kParams =
-      Params(Input("x", "where the sums start").SafeIfSame(), kDim, kIndex, kScattered, kOut);
+  static constexpr auto kParams = Params(Input("x", "where the sums start").SafeIfSame(), kDim,
+                                         kElementIndex, kScattered, kOut);
   static constexpr Definition kDefinition = {
       .name = "ScatterAdd",
       .aten = "scatter_add",
@@ -57,7 +57,7 @@ struct ScatterAdd : ElementScatter {
 
 struct Scatter : ElementScatter {
   static constexpr auto kParams =
-      Params(kScatteredInto, kDim, kIndex, kScattered, kScatterReduction, kOut);
+      Params(kScatteredInto, kDim, kElementIndex, kScattered, kScatterReduction, kOut);
   static constexpr Definition kDefinition = {
       .name = "Scatter",
       .aten = "scatter.reduce(reduce=('assign', 'add', 'multiply')[reduction])",
@@ -78,8 +78,8 @@ struct Scatter : ElementScatter {
 
 struct ScatterValue {
   static constexpr auto kParams =
-      Params(kScatteredInto, kDim, kIndex, Number("value", "every term; must fit the dtype of x"),
-             kScatterReduction, kOut);
+      Params(kScatteredInto, kDim, kElementIndex,
+             Number("value", "every term; must fit the dtype of x"), kScatterReduction, kOut);
   static constexpr Definition kDefinition = {
       .name = "ScatterValue",
       .aten = "scatter.value_reduce(reduce=('assign', 'add', 'multiply')[reduction])",
@@ -105,7 +105,7 @@ struct ScatterValue {
 
 struct ScatterReduce : ElementScatter {
   static constexpr auto kParams =
-      Params(kScatteredInto, kDim, kIndex, kScattered,
+      Params(kScatteredInto, kDim, kElementIndex, kScattered,
              Int("reduce", "0 assigns; 1 to 5 are sum, prod, amax, amin and mean"),
              Bool("includeSelf", "counts the element of x among the terms").Default(1), kOut);
   static constexpr Definition kDefinition = {

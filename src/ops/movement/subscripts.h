@@ -93,7 +93,8 @@ struct IndexPutImpl {
       .notes =
           "The indices are as for Index, and masks are counted in phase 2. Integers of shape [0] "
           "that broadcast with the other indices pick nothing, if their dtype is not that of x or "
-          "they come last. Any other tensor of that shape stands for a whole axis. The last of equal indices wins, or their terms are "
+          "they come last. Any other tensor of that shape stands for a whole axis. The last of "
+          "equal indices wins, or their terms are "
           "added in row-major order. 16-bit sums are kept in fp32 and rounded once.",
       .dtypes = kNumbersAndBool};
 

@@ -60,7 +60,9 @@ struct BatchNorm {
           "runningMean = (1 - momentum) * runningMean + momentum * mean\n"
           "runningVar  = (1 - momentum) * runningVar + momentum * var * n / (n - 1)",
       .notes =
-          "saveVar is a variance, where PyTorch saves an inverse deviation. Without training, mean "
+          "saveVar is a variance, where PyTorch saves an inverse deviation. So do the C "
+          "functions of this operator and of its gradient, if torch_npu is loaded. Without "
+          "training, mean "
           "and var are the running statistics, which must then be given and are not changed, and "
           "the last two outputs are ignored. An empty batch leaves the running statistics as they "
           "are. Channels-last tensors are given by their strides."};

@@ -185,11 +185,10 @@ struct DropoutV3Tensor : HeldSeedForm<DropoutV3> {
 };
 
 struct DropoutV3Grad {
-  static constexpr auto kParams =
-      Params(Input("dy", "the gradient of the result").SafeIfSame(),
-             Input("mask", "from DropoutV3").Of({kUint8}),
-             Double("scale", "1 / (1 - p)").In(kNonNegative).Default(2),
-             Output("dx", "the gradient of x"));
+  static constexpr auto kParams = Params(Input("dy", "the gradient of the result").SafeIfSame(),
+                                         Input("mask", "from DropoutV3").Of({kUint8}),
+                                         Double("scale", "1 / (1 - p)").In(kNonNegative).Default(2),
+                                         Output("dx", "the gradient of x"));
   static constexpr Definition kDefinition = {
       .name = "DropoutV3Grad",
       .summary = "The gradient of DropoutV3.",

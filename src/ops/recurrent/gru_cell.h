@@ -112,11 +112,10 @@ struct GruCellGradient {
 };
 
 struct ThnnFusedGruCellBackward {
-  static constexpr auto kParams =
-      Params(kDgruOutput, kGruSaved, Bool("hasBias", "whether to compute the last two"),
-             kDinputGates, kDhiddenGates, kDoldH,
-             Output("dinputBias", "the gradient of inputBias").UsedIf("hasBias"),
-             Output("dhiddenBias", "the gradient of hiddenBias").UsedIf("hasBias"));
+  static constexpr auto kParams = Params(
+      kDgruOutput, kGruSaved, Bool("hasBias", "whether to compute the last two"), kDinputGates,
+      kDhiddenGates, kDoldH, Output("dinputBias", "the gradient of inputBias").UsedIf("hasBias"),
+      Output("dhiddenBias", "the gradient of hiddenBias").UsedIf("hasBias"));
   static constexpr Definition kDefinition = {
       .name = "ThnnFusedGruCellBackward",
       .summary = "The gradients of ThnnFusedGruCell.",

@@ -17,7 +17,9 @@ inline constexpr Param kGruState = Input("hx", "the first h, [layers * direction
 inline constexpr Param kHasBiases = Bool("hasBiases", "whether params has biases");
 inline constexpr Param kLayers = Int("numLayers", "how many layers are stacked").Default(1);
 inline constexpr Param kDropout =
-    Double("dropout", "in training, the probability of dropping an input of a later layer").In(kUpToOne).Default(0);
+    Double("dropout", "in training, the probability of dropping an input of a later layer")
+        .In(kUpToOne)
+        .Default(0);
 inline constexpr Param kTrain = Bool("train", "whether to save what the gradient needs");
 inline constexpr Param kBidirectional = Bool("bidirectional", "whether layers also run backwards");
 inline constexpr Param kBatchFirst = Bool("batchFirst", "whether the batch is axis 0 of x and out");
@@ -209,8 +211,9 @@ struct GRU {
              kBidirectional, kBatchFirst, kOutputs, kLastH, Saving("r", "the reset gates"),
              Saving("z", "the update gates"), Saving("n", "the candidates"),
              Saving("hn", "their hidden terms"),
-             Saving("h", "h after each step; with several layers, the last one's first direction "
-                         "has dropout in place of element [T - 1, 0, 0]"));
+             Saving("h",
+                    "h after each step; with several layers, the last one's first direction "
+                    "has dropout in place of element [T - 1, 0, 0]"));
   static constexpr Definition kDefinition = {
       .name = "GRU",
       .summary = "Gated recurrent units over a sequence, as torch.gru.",

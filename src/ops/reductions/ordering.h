@@ -39,10 +39,10 @@ struct Topk {
 };
 
 struct TopkV2 : Topk {
-  static constexpr auto kParams = Params(
-      Topk::kParams[0], Topk::kParams[1], Topk::kParams[2], Topk::kParams[3], Topk::kParams[4],
-      Int("sortPolicy", "must be 1: no client shows another").Default(1), Topk::kParams[5],
-      Topk::kParams[6]);
+  static constexpr auto kParams =
+      Params(Topk::kParams[0], Topk::kParams[1], Topk::kParams[2], Topk::kParams[3],
+             Topk::kParams[4], Int("sortPolicy", "must be 1: no client shows another").Default(1),
+             Topk::kParams[5], Topk::kParams[6]);
 
   static constexpr Definition kDefinition = [] {
     Definition definition = Topk::kDefinition;

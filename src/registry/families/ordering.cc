@@ -15,13 +15,14 @@ namespace opsnn {
 namespace ops {
 namespace {
 
-constexpr auto kOperators = RecordsOf(
-    OperatorList<MaxOfAll, MinOfAll, MinDim, ArgMin, Aminmax, AminmaxDim, AminmaxAll, AreEqual,
-                 ReduceNansum, Prod, ProdDim, Std, VarMean, StdMeanCorrection, CumsumV2, Cumprod,
-                 Cummax, Cummin, Sort, Kthvalue, Median, MedianDim, NanMedian, NanMedianDim,
-                 SearchSorted, SearchSorteds, Bucketize, Bincount, Histc, Unique, Unique2,
-                 UniqueDim, UniqueConsecutive, Nonzero, NonzeroV2, MaskedSelect,
-                 RepeatInterleaveTensor, RepeatInterleave, RepeatInterleaveWithDim, RepeatInterleaveGrad, TopkV2>());
+constexpr auto kOperators =
+    RecordsOf(OperatorList<MaxOfAll, MinOfAll, MinDim, ArgMin, Aminmax, AminmaxDim, AminmaxAll,
+                           AreEqual, ReduceNansum, Prod, ProdDim, Std, VarMean, StdMeanCorrection,
+                           CumsumV2, Cumprod, Cummax, Cummin, Sort, Kthvalue, Median, MedianDim,
+                           NanMedian, NanMedianDim, SearchSorted, SearchSorteds, Bucketize,
+                           Bincount, Histc, Unique, Unique2, UniqueDim, UniqueConsecutive, Nonzero,
+                           NonzeroV2, MaskedSelect, RepeatInterleaveTensor, RepeatInterleave,
+                           RepeatInterleaveWithDim, RepeatInterleaveGrad, TopkV2>());
 
 using enum DeviceKind;
 

@@ -11,11 +11,12 @@ using namespace ops::random;
 constexpr auto kOperators = ops::RecordsOf(
     OperatorList<InplaceUniformTensor, InplaceNormalTensor, NormalFloatFloat, NormalFloatTensor,
                  NormalTensorFloat, NormalTensorTensor, SeededNormal, SimThreadExponential,
-                 InplaceExponentialTensor, StatelessExponentialTensor, InplaceRandom, InplaceRandomTensor,
-                 InplaceRandomWithoutFromTo, InplaceRandomWithoutFromToTensor, InplaceBernoulli,
-                 InplaceBernoulliTensor, InplaceSeededBernoulli, Multinomial, MultinomialTensor,
-                 Randperm, RandpermTensor, RReluWithNoise, ops::Inplace<RReluWithNoise>,
-                 DropoutGenMaskV2, DropoutGenMaskV2Tensor, DropoutV3, DropoutV3Tensor, DropoutV3Grad, MaskedScale>());
+                 InplaceExponentialTensor, StatelessExponentialTensor, InplaceRandom,
+                 InplaceRandomTensor, InplaceRandomWithoutFromTo, InplaceRandomWithoutFromToTensor,
+                 InplaceBernoulli, InplaceBernoulliTensor, InplaceSeededBernoulli, Multinomial,
+                 MultinomialTensor, Randperm, RandpermTensor, RReluWithNoise,
+                 ops::Inplace<RReluWithNoise>, DropoutGenMaskV2, DropoutGenMaskV2Tensor, DropoutV3,
+                 DropoutV3Tensor, DropoutV3Grad, MaskedScale>());
 
 using enum DeviceKind;
 

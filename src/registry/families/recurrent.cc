@@ -10,9 +10,9 @@ namespace {
 
 using namespace ops::recurrent;
 
-constexpr auto kOperators =
-    ops::RecordsOf(OperatorList<LSTM, LstmBackward, GRU, GRUBackward, ThnnFusedLstmCell,
-                                ThnnFusedLstmCellBackward, ThnnFusedGruCell, ThnnFusedGruCellBackward, ops::TransformBiasRescaleQkv>());
+constexpr auto kOperators = ops::RecordsOf(
+    OperatorList<LSTM, LstmBackward, GRU, GRUBackward, ThnnFusedLstmCell, ThnnFusedLstmCellBackward,
+                 ThnnFusedGruCell, ThnnFusedGruCellBackward, ops::TransformBiasRescaleQkv>());
 
 using enum DeviceKind;
 

@@ -18,7 +18,8 @@ constexpr auto kOperators = ops::RecordsOf(
                  ops::AdaptiveMaxPool2d, ops::AdaptiveMaxPool2dBackward, ops::AdaptiveMaxPool3d,
                  ops::AdaptiveMaxPool3dBackward, ops::MaxUnpool2d, ops::MaxUnpool3d,
                  ops::GridSampler2D, ops::GridSampler2DBackward, ops::GridSampler3D,
-                 ops::GridSampler3DBackward, ops::AffineGrid, ops::ChannelShuffle, ops::regions::ROIAlign, ops::regions::ROIAlignBackward>() +
+                 ops::GridSampler3DBackward, ops::AffineGrid, ops::ChannelShuffle,
+                 ops::regions::ROIAlign, ops::regions::ROIAlignBackward>() +
     ops::upsampling::Operators());
 
 constexpr Kernel kKernels[] = {

@@ -14,8 +14,8 @@ using namespace ops;
 using namespace ops::movement;
 
 constexpr auto kOperators = RecordsOf(
-    OperatorList<AsStrided, Expand, Flip, SliceV2, StridedSlice, SplitTensor, SplitWithSize, ChunkCat,
-                 RepeatInterleaveInt, ReflectionPad2d, ReflectionPad3d, ReplicationPad1d,
+    OperatorList<AsStrided, Expand, Flip, SliceV2, StridedSlice, SplitTensor, SplitWithSize,
+                 ChunkCat, RepeatInterleaveInt, ReflectionPad2d, ReflectionPad3d, ReplicationPad1d,
                  ReplicationPad2d, ReplicationPad3d, ReflectionPad1dBackward,
                  ReflectionPad2dBackward, ReflectionPad3dBackward, ReplicationPad1dBackward,
                  ReplicationPad2dBackward, ReplicationPad3dBackward, UnfoldGrad, InplaceOne,

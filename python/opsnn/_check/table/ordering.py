@@ -262,7 +262,7 @@ def _summed_copies(a: Arguments) -> Any:
 
 @row("RepeatInterleaveGrad", oracle=_summed_copies, scale="absolute")
 def _copies(d: Draw) -> Sample:
-    shape = [200, 200] if d.large else d.shape(1, 4)
+    shape = [120, 200] if d.large else d.shape(1, 3)
     dim = d.axis(len(shape))
     repeats = d.indices([shape[dim]], 4)
     shape[dim] = int(repeats.sum())

@@ -15,7 +15,8 @@ namespace opsnn::cpu {
 namespace {
 
 double BoxField(const TensorView& boxes, int64_t box, int field) {
-  return LoadElement(boxes.dtype, ElementAt(boxes, box * StepOf(boxes, 0) + field * boxes.strides[1]));
+  return LoadElement(boxes.dtype,
+                     ElementAt(boxes, box * StepOf(boxes, 0) + field * boxes.strides[1]));
 }
 
 // The bins of a box along one axis of the image.
@@ -49,7 +50,8 @@ class BinAxis {
       const double sample = skipped + static_cast<double>(step < 0 ? count - 1 - k : k);
       const double place = origin + (sample + 0.5) * step;
       if (!(place >= -1 && place <= size)) continue;
-      const double inside = std::clamp(place, 0.0, size - 1), fraction = inside - std::floor(inside);
+      const double inside = std::clamp(place, 0.0, size - 1),
+                   fraction = inside - std::floor(inside);
       const int64_t low = Truncate(inside), high = std::min(low + 1, pixels_ - 1);
       if (span.end == 0) span = {low, low};
       while (span.end <= high) weights[span.end++] = 0;

@@ -175,7 +175,9 @@ class BatchNormBackward final : public Gradient {
     const double per_element = 1 / static_cast<double>(block.length);
     Read(p_.variance, block.rows, f[kRstd]);
     Read(p_.weight, block.rows, f[kChannelWeight], 1);
-    for (int64_t r = 0; r < block.count; ++r) f[kRstd][r] = InverseDeviation(f[kRstd][r], p_.eps);
+    for (int64_t r = 0; !p_.saved_rstd && r < block.count; ++r) {
+      f[kRstd][r] = InverseDeviation(f[kRstd][r], p_.eps);
+    }
     for (int64_t r = 0; p_.training && block.scales != nullptr && r < block.count; ++r) {
       if (IsInRange(block, f[kRstd][r])) continue;
       const double drift = f[kDrift][r] * per_element;

@@ -217,7 +217,10 @@ class BatchNorm final : public Moments {
   void WriteRows(const Block& block, Fields f) const override {
     if (!p_.training) return;
     Write(p_.mean, block.rows, f[kMean]);
-    Write(p_.variance, block.rows, f[kSquares]);
+    for (int64_t r = 0; p_.saves_rstd && r < block.count; ++r) {
+      f[kScale][r] = InverseDeviation(f[kSquares][r], p_.eps);
+    }
+    Write(p_.variance, block.rows, f[p_.saves_rstd ? kScale : kSquares]);
     const auto count = static_cast<double>(block.length);
     Track(p_.running_mean, block, f[kMean], p_.momentum, f[kScale]);
     Track(p_.running_variance, block, f[kSquares], p_.momentum * count / (count - 1), f[kScale]);
