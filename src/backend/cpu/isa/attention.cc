@@ -215,9 +215,23 @@ void Drop(const uint16_t* __restrict draws, uint32_t threshold, int64_t count, T
 }
 
 template <class T>
+void DropByBits(const uint16_t* bits, int64_t count, T* row) {
+  using Word = hwy::MakeUnsigned<T>;
+  Word bit_of_lane[kLanes<T>];
+  for (int lane = 0; lane < kLanes<T>; ++lane) bit_of_lane[lane] = Word{1} << lane;
+  const Vec<Word> own_bit = Load(bit_of_lane);
+  for (int64_t j = 0; j < count; j += kLanes<T>) {
+    const Vec<Word> word(static_cast<Word>(bits[j >> 4] >> (j & 15)));
+    const Mask<T> kept = hn::RebindMask(typename Vec<T>::Tag(), hn::TestBit(word.raw, own_bit.raw));
+    Store(Load(row + j) * Select(kept, Vec<T>(1), Vec<T>(0)), row + j);
+  }
+}
+
+template <class T>
 constexpr AttentionLoopsIn<T> kLoops = {
-    kLanes<T>,     kPanelColumns<T>, &LoadMatrix<T>, &StoreMatrix<T>, &Multiply<T>,      &Dots<T>,
-    &ApplyMask<T>, &Trim<T>,         &Weigh<T>,      &Conclude<T>,    &Differentiate<T>, &Drop<T>};
+    kLanes<T>,         kPanelColumns<T>, &LoadMatrix<T>, &StoreMatrix<T>, &Multiply<T>,
+    &Dots<T>,          &ApplyMask<T>,    &Trim<T>,       &Weigh<T>,       &Conclude<T>,
+    &Differentiate<T>, &Drop<T>,         &DropByBits<T>};
 
 }  // namespace
 }  // namespace attention

@@ -98,6 +98,8 @@ struct AttentionLoopsIn {
   void (*differentiate)(const ScoreTile<T>& tile, const T* shifts, const T* mean_slopes, T* slopes);
   // Makes an element 0 where its draw is below the threshold.
   void (*drop)(const uint16_t* draws, uint32_t threshold, int64_t count, T* row);
+  // Likewise where its bit is 0. The bits of a word count from the lowest.
+  void (*drop_by_bits)(const uint16_t* bits, int64_t count, T* row);
 };
 
 struct AttentionLoops {

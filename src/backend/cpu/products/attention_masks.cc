@@ -128,9 +128,7 @@ StripDropout<T>::StripDropout(const AttentionInputs& in, const AttentionTiling& 
     : in_(in),
       dropout_(in.dropout),
       isa_(isa),
-      threshold_(dropout_.kept != nullptr
-                     ? 1
-                     : static_cast<uint32_t>(std::lround(dropout_.chance * 65536))),
+      threshold_(static_cast<uint32_t>(std::lround(dropout_.chance * 65536))),
       pitch_(RoundUp(tiling.block_keys, kKeysPerGroup)),
       draws_(room.Take<uint16_t>(*this ? tiling.strip_rows() * pitch_ : 0)) {
   static_assert(kKeysPerGroup == 2 * kWordsPerGroup);
@@ -148,7 +146,7 @@ void StripDropout<T>::Draw(const QueryBlock& strip, int64_t first_key, IndexRang
     for (int64_t head = strip.heads.first; head < strip.heads.end; ++head, draws += pitch_) {
       if (dropout_.kept != nullptr) {
         const int64_t row = WeightsBefore(strip.entry) + (head * queries + query) * keys;
-        Unpack(row + first_key + columns.first, columns.size(), draws + columns.first);
+        CopyBits(row + first_key + columns.first, columns.size(), draws);
       } else {
         const int64_t row = (strip.entry * in_.heads() + head) * in_.queries + query;
         GenerateLoopsFor(isa_).words(stream, (row * row_draws + first_key + first) / 2,
@@ -162,24 +160,30 @@ void StripDropout<T>::Draw(const QueryBlock& strip, int64_t first_key, IndexRang
 template <class T>
 void StripDropout<T>::Apply(const ScratchRows<T>& weights, int64_t rows, IndexRange columns) const {
   for (int64_t i = 0; i < rows; ++i) {
-    weights.loops.drop(draws_ + i * pitch_ + columns.first, threshold_, columns.size(),
-                       weights.At(i, columns.first));
+    const uint16_t* const draws = draws_ + i * pitch_;
+    T* const row = weights.At(i, columns.first);
+    if (dropout_.kept != nullptr) {
+      weights.loops.drop_by_bits(draws, columns.size(), row);
+    } else {
+      weights.loops.drop(draws + columns.first, threshold_, columns.size(), row);
+    }
   }
 }
 
 template <class T>
-void StripDropout<T>::Unpack(int64_t first_bit, int64_t count, uint16_t* draws) const {
+void StripDropout<T>::CopyBits(int64_t first_bit, int64_t count, uint16_t* to) const {
   const std::byte* const bytes = dropout_.kept->data();
-  const int64_t stride = StepOf(*dropout_.kept, 0), last = (first_bit + count - 1) / 8;
-  for (int64_t done = 0, at = first_bit / 8; done < count; done += 8, ++at) {
-    const auto low = std::to_integer<uint64_t>(bytes[at * stride]);
-    const auto high = std::to_integer<uint64_t>(bytes[std::min(at + 1, last) * stride]);
-    const uint64_t bits = (high << 8 | low) >> first_bit % 8;
-    // The product moves each of four bits to the bottom of a draw of its own.
-    constexpr uint64_t kSpread = 0x0000'2000'4000'8001, kBottoms = 0x0001'0001'0001'0001;
-    const uint64_t spread[] = {(bits & 15) * kSpread & kBottoms,
-                               (bits >> 4 & 15) * kSpread & kBottoms};
-    std::memcpy(draws + done, spread, std::min<int64_t>(count - done, 8) * sizeof *draws);
+  const int64_t stride = StepOf(*dropout_.kept, 0), size = dropout_.kept->size;
+  for (int64_t at = first_bit / 8; count > 0; count -= 32, at += 4, to += 2) {
+    uint64_t bits = 0;
+    if (stride == 1 && at + 8 <= size) {
+      bits = LoadUnaligned<uint64_t>(bytes + at);
+    } else {
+      for (int k = 0; k < 5 && at + k < size; ++k) {
+        bits |= std::to_integer<uint64_t>(bytes[(at + k) * stride]) << 8 * k;
+      }
+    }
+    StoreUnaligned(to, static_cast<uint32_t>(bits >> first_bit % 8));
   }
 }
 

@@ -37,7 +37,7 @@ class StripRules {
 };
 
 // A weight's fate follows from the stream, its row and its key alone, so that the gradients drop
-// what the forward pass did however they are tiled. It takes 16 random bits.
+// what the forward pass did however they are tiled. It takes 16 random bits, or one of a mask.
 template <class T>
 class StripDropout {
  public:
@@ -55,7 +55,7 @@ class StripDropout {
   void Apply(const ScratchRows<T>& weights, int64_t rows, IndexRange columns) const;
 
  private:
-  void Unpack(int64_t first_bit, int64_t count, uint16_t* draws) const;
+  void CopyBits(int64_t first_bit, int64_t count, uint16_t* to) const;
   int64_t WeightsBefore(int64_t entry);
 
   const AttentionInputs& in_;
@@ -63,7 +63,7 @@ class StripDropout {
   const Isa isa_;
   const uint32_t threshold_;
   const int64_t pitch_;
-  uint16_t* const draws_;
+  uint16_t* const draws_;  // For each row, a draw for each column, or the bits of those in use.
   int64_t counted_entries_ = 0, counted_weights_ = 0;
 };
 
