@@ -4,6 +4,7 @@
 #include "ops/compose.h"
 #include "ops/elementwise/per_channel.h"
 #include "ops/elementwise/rounding.h"
+#include "ops/quantization/rules.h"
 
 namespace opsnn::ops::elementwise {
 
@@ -142,7 +143,7 @@ struct FakeQuantPerChannelAffineCachemask {
 };
 
 struct Quantize {
-  static constexpr DTypeSet kCodes = {kInt8, kUint8, kInt32};
+  static constexpr DTypeSet kCodes = kFloat8s | DTypeSet{kInt8, kUint8, kInt32};
   static constexpr auto kParams =
       Params(kX, kCodeScale, kZeroPoint.Optional(), DataType("dtype", "that of out").Of(kCodes),
              kCodeAxis.Default(1), Output("out", "the codes").Of(kCodes));
@@ -153,7 +154,7 @@ struct Quantize {
       .notes =
           "The scale and the zero point each have one element, or one for each index of the axis, "
           "or a shape that broadcasts to x. Only a vector of several needs a valid axis. NaN gives "
-          "0."};
+          "the integer 0. An 8-bit float is the nearest one, and not a whole number."};
 
   static int AxisOf(const auto& a) {
     const auto lies_along = [](const TensorView* numbers) {
@@ -177,7 +178,9 @@ struct Quantize {
     const double least = out.dtype == kUint8 ? 0 : -count / 2;
     if (zero.graph == nullptr) zero = Fill(Temporary(x, kInt32, {}), 0);
     const CodeGrid grid(x, AxisOf(a), scale, zero, is_wide ? kFloat64 : kFloat32);
-    if (is_wide) {
+    if (kFloat8s.contains(out.dtype)) {
+      Eval<quantization::RoundToCodes>(x * grid.inverse + grid.zero, Value(), Value(), out);
+    } else if (is_wide) {
       out = Eval<Clamp>(Eval<RoundOf>(x * grid.inverse + grid.zero), least, least + count - 1);
     } else {
       Eval<NearestCode>(x, grid.inverse, grid.zero, least, least + count - 1, out);

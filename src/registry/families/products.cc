@@ -41,9 +41,9 @@ constexpr Kernel kKernels[] = {
 
     {"integer_columns", kQuantized, kCpu, &cpu::PlanIntegerColumns, nullptr,
      &cpu::WhyNotIntegerColumns},
-    {"quantized_few_rows", kQuantized, kCpu, &cpu::PlanQuantizedFewRows, nullptr,
+    {"quantized_few_rows", kQuantized, kCpu, &cpu::PlanQuantizedProduct, nullptr,
      &cpu::WhyNotQuantizedFewRows},
-    {"quantized_packed", kQuantized, kCpu, &cpu::PlanQuantizedPacked},
+    {"quantized_packed", kQuantized, kCpu, &cpu::PlanQuantizedProduct},
     {"integer_panels", IntegerProductProblem::kEngine, kCpu, &cpu::PlanIntegerProduct},
     {"quantized_lookup", QuantizedLookupProblem::kEngine, kCpu, &cpu::PlanQuantizedLookup},
 

@@ -1,6 +1,7 @@
 // An 8-bit float passes through fp32, and int4 through int8.
 #include "engine/recoding.h"
 #include "backend/cpu/convert.h"
+#include "backend/cpu/dtypes/float8.h"
 #include "backend/cpu/dtypes/kernels.h"
 #include "backend/cpu/task.h"
 #include "engine/axes.h"
@@ -104,8 +105,7 @@ void EncodeFloat8(const Loops& loops, Run<const std::byte> from, const Stretch& 
     std::transform(wide, wide + to.count, floats, OddFloat<double>);
   }
   uint8_t codes[kStretch];
-  const Float8 format = to.tensor.dtype == kFloat8E5M2 ? kE5M2 : kE4M3;
-  std::transform(floats, floats + to.count, codes, [format](float x) { return format.Encode(x); });
+  RoundToFloat8s(to.tensor.dtype, floats, codes, to.count);
   Convert(loops, {reinterpret_cast<std::byte*>(codes), to.tensor.dtype}, to.run(), to.count);
 }
 
@@ -165,6 +165,16 @@ class RecodingTask final : public CpuTask {
 };
 
 }  // namespace
+
+void WidenFloat8s(DType dtype, const uint8_t* from, float* to, int64_t count) {
+  const auto& values = dtype == kFloat8E5M2 ? kE5M2Values : kE4M3Values;
+  for (int64_t i = 0; i < count; ++i) to[i] = std::bit_cast<float>(values[from[i]]);
+}
+
+void RoundToFloat8s(DType dtype, const float* from, uint8_t* to, int64_t count) {
+  const Float8 format = dtype == kFloat8E5M2 ? kE5M2 : kE4M3;
+  std::transform(from, from + count, to, [format](float x) { return format.Encode(x); });
+}
 
 std::shared_ptr<Task> PlanRecoding(const Call& call, const Settings& settings, Device& device) {
   return Plan<RecodingTask>(call, settings, device);

@@ -330,7 +330,9 @@ std::string WhyNotIntegerColumns(const Call& call, const Settings& settings) {
   const auto problem = Lower<QuantizedProductProblem>(call);
   const QuantizedMatrix& w = problem.right;
   if (problem.size.columns < kPanelColumns) return "under 16 columns";
-  const bool suits = problem.HasWholeGroupsOf(kGroupDepth) && w.group == kGroupDepth &&
+  if (problem.batch.size() > 1 || problem.out.dtype == kInt8) return "a batch, or codes as results";
+  const bool suits = problem.HasWholeColumnsOf(kGroupDepth) && !w.has_offset &&
+                     w.group == kGroupDepth &&
                      (w.scale.row_stride == 1 || problem.size.depth == kGroupDepth);
   return suits ? "" : "needs codes and scales contiguous along K, groups of 32, and no offset";
 }

@@ -20,12 +20,12 @@ std::string WhyNotFloat64Product(const Call& call, const Settings& settings);
 Planner PlanWideProduct;
 
 std::string WhyNotQuantizedFewRows(const Call& call, const Settings& settings);
-Planner PlanQuantizedFewRows;
-Planner PlanQuantizedPacked;
+Planner PlanQuantizedProduct;
 std::string WhyNotIntegerColumns(const Call& call, const Settings& settings);
 Planner PlanIntegerColumns;
 
 Planner PlanIntegerProduct;
 Planner PlanQuantizedLookup;
+Planner PlanExactProduct;
 
 }  // namespace opsnn::cpu

@@ -1,0 +1,13 @@
+// Contiguous 8-bit floats, to and from fp32.
+#pragma once
+
+#include "core/dtype.h"
+
+namespace opsnn::cpu {
+
+constexpr float LargestFloat8(DType dtype) { return dtype == kFloat8E5M2 ? 57344 : 448; }
+
+void WidenFloat8s(DType dtype, const uint8_t* from, float* to, int64_t count);
+void RoundToFloat8s(DType dtype, const float* from, uint8_t* to, int64_t count);
+
+}  // namespace opsnn::cpu
