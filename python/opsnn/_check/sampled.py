@@ -265,6 +265,8 @@ class _Trial:
             options = ["float32", "bfloat16", "int32", "uint8"]
         elif inferred in _FLOAT_NAMES:
             options = [name for name in param.dtypes or op.dtypes if name in _FLOAT_NAMES]
+        elif inferred == "int8":
+            return inferred  # Codes, which an int32 would hold packed.
         else:
             options = [name for name in param.dtypes if name in ("int32", "int64")]
         return self._rng.choice([inferred, *options])

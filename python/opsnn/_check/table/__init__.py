@@ -41,6 +41,8 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     optimizers,
     ordering,
     products,
+    quantization,
+    quantized_products,
     random_values,
     recurrent,
     reductions,

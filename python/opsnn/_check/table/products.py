@@ -118,26 +118,6 @@ row("TransMatmulWeight", oracle=lambda a: a.weight, native=True)
 row("TransMatmulWeight", sample=lambda d: (d.tensor(d.shape(2, 3)),))
 
 
-def _quantized(a: Arguments) -> Scaled:
-    def spread(numbers: Tensor) -> Tensor:
-        return numbers.repeat_interleave(a.groupSize, 0)[: len(a.w)] if a.groupSize else numbers
-
-    weights = (a.w.double() + (0 if a.offset is None else spread(a.offset))) * spread(a.scale)
-    bias = 0 if a.bias is None else a.bias
-    return Scaled(a.x @ weights + bias, a.x.abs() @ weights.abs() + abs(bias))
-
-
-@row("WeightQuantBatchMatmulV2", oracle=_quantized, ulps=32, dtypes=lambda a: a.x.dtype)
-def _weight_quant(d: Draw) -> Sample:
-    rows, columns, depth = _sizes(d)
-    group = d.choice(0, 32, 64, 7)
-    groups = [-(-depth // group), columns] if group else d.broadcast([1, columns])
-    x, w = d.tensor([rows, depth]), d.tensor([depth, columns], -128, 127, torch.int8)
-    scale = d.tensor(groups, -0.05, 0.05, d.float_dtype())
-    offset = d.tensor(groups, -8, 8) if d.chance(0.3) else None
-    return x, w, scale, offset, None, None, d.maybe(d.tensor([columns])), group
-
-
 def _expanded(a: Arguments, depth: int) -> Tensor:
     """The matrix that interleaved codes and their scales stand for."""
     codes = a.weight.to(torch.int8).permute(0, 3, 1, 2, 4).flatten(3)
@@ -196,12 +176,6 @@ refuse("Addmm", r"c: expected a shape that broadcasts to \[2, 4\]", ones(2), one
 refuse("InplaceAddmm", r"c: expected shape \[2, 4\]", ones(4), ones(2, 3), ones(3, 4))
 refuse("Gemm", "b: expected an inner size of 2", ones(2, 3), ones(3, 4), ones(1), 1, 1, 1, 0)
 refuse("TransMatmulWeight", "weight: expected rank 2 to 8", ones(3))
-_QUANTIZED, _WEIGHTS = "WeightQuantBatchMatmulV2", (ones(2, 64), ones(64, 3).char(), ones(3))
-refuse(_QUANTIZED, r"w: expected shape \[32, 3\]", *_WEIGHTS, x=ones(2, 32))
-refuse(_QUANTIZED, "w: expected dtype", *_WEIGHTS, w=ones(64, 3))
-refuse(_QUANTIZED, r"scale: expected shape \[2, 3\]", *_WEIGHTS, groupSize=32)
-refuse(_QUANTIZED, "groupSize: expected at least 0", *_WEIGHTS, groupSize=-1)
-refuse(_QUANTIZED, "outScale: expected null", *_WEIGHTS, outScale=ones(3))
 _CODES = ones(2, 3, 4, 16, 4, dtype=torch.int8), ones(2, 3, 16)
 _LINEAR = "QuantizedLinear", (ones(5, 96), *_CODES, None, 20)
 _MISFITS: dict[str, dict[str, object]] = {
