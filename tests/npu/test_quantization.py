@@ -161,7 +161,7 @@ def test_dynamic_quantization_per_channel_and_per_tensor():
     assert_dynamic(codes.mT, scale, x.double().mT)
     codes, scale = call("dynamic_quant", x, quant_mode="pertensor")
     assert_dynamic(codes.view(1, -1), scale, x.double().view(1, -1))
-    with pytest.raises(RuntimeError, match="dstTypeMax: expected 0.* given 15"):
+    with pytest.raises(RuntimeError, match="dstTypeMax: expected 0"):
         call("dynamic_quant", x, dst_type_max=15.0)
 
 

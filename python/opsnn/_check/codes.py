@@ -1,4 +1,4 @@
-"""Holds rounded results against float64. A code must be exact, unless its value is all but a tie."""
+"""Holds rounded results against float64. A code must be exact, except very near a tie."""
 
 import dataclasses
 from collections.abc import Callable

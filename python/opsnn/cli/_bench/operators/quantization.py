@@ -92,17 +92,8 @@ def _fitted_with_offset(x: Tensor) -> Tensor:
 
 def _on_rows(names: str, name: str, shape: tuple[int, int], dtype: torch.dtype) -> Race:
     arguments, peer = _row_cases(randn(shape, dtype))[names]
-    return _first_result(race(name, *arguments, peer=lambda _: peer(), tolerance=_ONE_CODE))
-
-
-def _first_result(whole: Race) -> Race:
-    """The peers give only that, and so are spared a little."""
-
-    def ours() -> Any:
-        results = whole.ours()
-        return results[0] if isinstance(results, tuple) else results
-
-    return Race(ours, whole.peers, tolerance=whole.tolerance)
+    # The peers give only the first result.
+    return race(name, *arguments, peer=lambda _: peer(), tolerance=_ONE_CODE, compared=1)
 
 
 def _operands(shape: str, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
