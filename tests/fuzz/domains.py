@@ -145,6 +145,8 @@ _RULES = {
     "Convolution": lambda a: a["x"].shape[1] > 0,
     # PyTorch has no statistics of nothing, and may die of dividing by zero.
     "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
+    # Beside a negative rstd, which no forward call gives, the kernel may refine the saved mean.
+    "AddLayerNormGrad DeepNormGrad GroupNormSwishGrad": lambda a: (a["rstd"] > 0).all(),
     "ApplyTopKTopP": _cuts_clear_of_a_tie,
     # A sequence may start from a state that an earlier one has stored, and so rounded.
     "RecurrentGatedDeltaRule": lambda a: a["stateIndices"] is None or a["state"].element_size() > 2,

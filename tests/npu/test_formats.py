@@ -38,6 +38,13 @@ def test_a_cast_there_and_back(dtype, label):
     assert torch.equal((back + 1).cpu(), x + 1)
 
 
+def test_a_cast_of_float8(soc):
+    if "950" not in soc:
+        pytest.skip("only the 950 has float8")
+    x = whole_numbers(20, 35, dtype=torch.float8_e4m3fn)
+    assert torch.equal(torch_npu.npu_format_cast(x.npu(), NZ).cpu().float(), x.float())
+
+
 def test_a_cast_in_place():
     x = whole_numbers(20, 35)
     on_device = x.npu()

@@ -122,10 +122,20 @@ def test_fused_clipping(order):
     )
 
 
-@pytest.mark.parametrize("make", [fused.NpuFusedSGD, functools.partial(optim.SGD, foreach=True)])
-def test_a_grad_scaler_unscales_and_skips_a_step_that_overflowed(make):
+@pytest.mark.parametrize(
+    ("make", "make_scaler"),
+    [
+        (fused.NpuFusedSGD, torch_npu.npu.amp.GradScaler),
+        (functools.partial(optim.SGD, foreach=True), torch_npu.npu.amp.GradScaler),
+        (
+            functools.partial(optim.SGD, fused=True, momentum=1e-9),
+            functools.partial(torch.amp.GradScaler, "npu"),
+        ),
+    ],
+)
+def test_a_grad_scaler_unscales_and_skips_a_step_that_overflowed(make, make_scaler):
     weight = torch.ones(8).npu().requires_grad_()
-    optimizer, scaler = make([weight], lr=0.25), torch_npu.npu.amp.GradScaler(init_scale=1024.0)
+    optimizer, scaler = make([weight], lr=0.25), make_scaler(init_scale=1024.0)
     for slope in (1.0, float("inf"), 2.0):
         scaler.scale((weight * slope).sum()).backward()
         scaler.step(optimizer)
@@ -138,7 +148,9 @@ def test_a_grad_scaler_unscales_and_skips_a_step_that_overflowed(make):
 @pytest.mark.parametrize(
     ("name", "way", "options"),
     [
-        ("AdamW", "fused", {"amsgrad": True}),
+        ("Adam", "fused", {"betas": (0.7, 0.9), "eps": 0.01, "amsgrad": True}),
+        ("Adam", "fused", {"maximize": True}),
+        ("AdamW", "fused", {"betas": (0.7, 0.9), "eps": 0.01, "amsgrad": True}),
         ("AdamW", "fused", {"maximize": True}),
         ("SGD", "fused", {"momentum": 0.9, "nesterov": True}),
         ("AdamW", "foreach", {"amsgrad": True}),
@@ -150,6 +162,19 @@ def test_a_grad_scaler_unscales_and_skips_a_step_that_overflowed(make):
 def test_the_fast_forms_of_torch_optim(name, way, options):
     make = functools.partial(getattr(optim, name), lr=0.05, weight_decay=0.1, **options)
     assert_same_training(functools.partial(make, **{way: True}), make)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+@pytest.mark.parametrize("kind", [optim.Adam, optim.AdamW])
+def test_a_fused_step_in_16_bits_rounds_once(kind, dtype):
+    start, gradient = torch.randn(2, 50).to(dtype)
+    given, exact = start.npu(), start.double()
+    for weight, options in ((given, {"fused": True}), (exact, {})):
+        weight.grad = gradient.to(weight)
+        kind([weight], lr=0.05, weight_decay=0.1, **options).step()
+    torch.testing.assert_close(
+        given.cpu().double(), exact, rtol=torch.finfo(dtype).eps / 2, atol=1e-6
+    )
 
 
 def states():

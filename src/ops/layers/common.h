@@ -43,6 +43,11 @@ inline Value FilledWhere(const Value& condition, double value, const Value& x) {
   return Where(condition, Fill(Temporary(x, kFloat32, Shape{1}), value), x);
 }
 
+// Room for the step before a result: in the result's own memory, if that is wide enough.
+inline Value RoomIn(const Value& result) {
+  return result.dtype == kFloat32 ? result : Temporary(result, kFloat32, result.shape());
+}
+
 // An axis as two, the second of size `inner`, which is not 0. It is always a view.
 inline Value Unflattened(const Value& x, int axis, int64_t inner) {
   Shape shape = x.shape(), strides = std::span<const int64_t>(x.strides, x.rank);

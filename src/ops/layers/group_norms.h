@@ -58,8 +58,7 @@ struct GroupNormSilu : ActivatedGroupNorm {
 
   static void Compose(const auto& a, Value x, Value weight, Value bias, Value& out, Value& mean,
                       Value& rstd) {
-    const Value wide = out.dtype == kFloat32 ? out : Temporary(x, kFloat32, x.shape());
-    Swish(Normalize(a, x, weight, bias, wide, mean, rstd), 1, out);
+    Swish(Normalize(a, x, weight, bias, RoomIn(out), mean, rstd), 1, out);
   }
 };
 
@@ -79,7 +78,7 @@ struct GroupNormSwish : ActivatedGroupNorm {
   static void Compose(const auto& a, Value x, Value weight, Value bias, Value& out, Value& mean,
                       Value& rstd) {
     const bool gated = a.on("activateSwish");
-    const Value wide = gated && out.dtype != kFloat32 ? Temporary(x, kFloat32, x.shape()) : out;
+    const Value wide = gated ? RoomIn(out) : out;
     Normalize(a, x, weight, bias, wide, mean, rstd);
     if (gated) Swish(wide, a.number("swishScale"), out);
   }

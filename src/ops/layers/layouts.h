@@ -17,10 +17,7 @@ struct NpuFormatCast {
           "same header, gives the tensor's own shape as that of the storage.",
       .dtypes = kReals};
 
-  static void Infer(auto& a) {
-    a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype);
-    a.ExpectDType("out", a.tensor("x").dtype);
-  }
+  static void Infer(auto& a) { a.Output("out", a.tensor("x").shape(), a.tensor("x").dtype); }
 
   static CopyProblem Lower(const auto& a) { return {a.call(), a.tensor("out"), a.tensor("x")}; }
 };

@@ -38,12 +38,12 @@ void InferLayerNormGradientsOf(auto& a, const TensorView& x) {
   a.Output("dbeta", a.tensor("gamma").shape(), kFloat32);
 }
 
-// Writes the gradients of gamma and beta, and returns that of x.
-inline Value LayerNormGradients(const Value& dy, const Value& x, const Value& mean,
-                                const Value& rstd, const Value& gamma, const Value& dgamma,
-                                const Value& dbeta) {
-  return Eval<LayerNormBackward>(dy, x, gamma.shape(), mean, rstd, gamma, Value(), Shape{1, 1, 1},
-                                 Temporary(x, kFloat32, x.shape()), dgamma, dbeta);
+// Writes the gradients of gamma and beta, and turns x into its own.
+inline void LayerNormGradients(const Value& dy, const Value& x, const Value& mean,
+                               const Value& rstd, const Value& gamma, const Value& dgamma,
+                               const Value& dbeta) {
+  Eval<LayerNormBackward>(dy, x, gamma.shape(), mean, rstd, gamma, Value(), Shape{1, 1, 1}, x,
+                          dgamma, dbeta);
 }
 
 struct InplaceAddRmsNorm {
@@ -148,7 +148,7 @@ struct AddLayerNorm {
   static void Compose(const auto& a, Value x, Value residual, Value gamma, Value beta, Value bias,
                       Value& out, Value& mean, Value& rstd, Value& sum) {
     const bool keeps = a.on("additionalOutput"), in_place = keeps && sum.dtype == kFloat32;
-    const Value wide = in_place ? sum : Temporary(x, kFloat32, x.shape());
+    const Value wide = in_place ? sum : RoomIn(out);
     if (a.on("bias")) {
       Eval<elementwise::Add>(x + residual, bias, 1, wide);
     } else {
@@ -181,8 +181,9 @@ struct AddLayerNormGrad {
   static void Compose(const auto& a, Value dy, Value x, Value residual, Value rstd, Value mean,
                       Value gamma, Value dsum, Value& dx, Value& dgamma, Value& dbeta) {
     if (!a.on("dy")) dy = Fill(Temporary(x, kFloat32, x.shape()), 0);
-    const Value through = LayerNormGradients(dy, x + residual, mean, rstd, gamma, dgamma, dbeta);
-    CopyInto(dx, a.on("dsum") ? through + dsum : through);
+    const Value wide = Eval<elementwise::Add>(x, residual, 1, RoomIn(dx));
+    LayerNormGradients(dy, wide, mean, rstd, gamma, dgamma, dbeta);
+    dx = a.on("dsum") ? Eval<elementwise::Add>(wide, dsum, 1, dx) : wide;
   }
 };
 
@@ -209,8 +210,8 @@ struct DeepNorm {
 
   static void Compose(const auto& a, Value x, Value gx, Value beta, Value gamma, Value& mean,
                       Value& rstd, Value& out) {
-    Eval<LayerNorm>(Eval<elementwise::Add>(gx, x, a.number("alpha")), gamma.shape(), gamma, beta,
-                    a.number("eps"), out, mean, rstd);
+    const Value sum = Eval<elementwise::Add>(gx, x, a.number("alpha"), RoomIn(out));
+    Eval<LayerNorm>(sum, gamma.shape(), gamma, beta, a.number("eps"), out, mean, rstd);
   }
 };
 
@@ -235,10 +236,10 @@ struct DeepNormGrad {
 
   static void Compose(const auto& a, Value dy, Value x, Value gx, Value gamma, Value mean,
                       Value rstd, Value& dx, Value& dgx, Value& dbeta, Value& dgamma) {
-    const Value sum = Eval<elementwise::Add>(gx, x, a.number("alpha"));
-    const Value through = LayerNormGradients(dy, sum, mean, rstd, gamma, dgamma, dbeta);
-    CopyInto(dgx, through);
-    Eval<elementwise::Muls>(through, a.number("alpha"), dx);
+    const Value wide = Eval<elementwise::Add>(gx, x, a.number("alpha"), RoomIn(dgx));
+    LayerNormGradients(dy, wide, mean, rstd, gamma, dgamma, dbeta);
+    Eval<elementwise::Muls>(wide, a.number("alpha"), dx);
+    dgx = wide;
   }
 };
 

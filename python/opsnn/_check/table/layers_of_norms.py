@@ -83,14 +83,13 @@ def _layer_norm_grad(a: Arguments) -> Scaled:
     exact = _gradients(dy, (x - mean) * rstd, rstd, a.gamma, axes, -1)
     of_dx, *of_terms = _gradients(dy.abs(), reach, rstd.abs(), a.gamma.abs(), axes, 1)
     # A subtotal of 64 rows in float32 may lose 16 ulps, and comes near that if the rows are alike.
-    scales = of_dx, *(3 * each for each in of_terms)
+    scales = of_dx, *(4 * each for each in of_terms)
     return Scaled(results(*exact, dsum=dsum), results(*scales, dsum=magnitude(dsum, 0)))
 
 
 @row("InplaceAddRmsNorm AddRmsNormCast GemmaRmsNorm", oracle=_rms_norm, ulps=4)
 @row("AddLayerNorm DeepNorm", oracle=_layer_norm, ulps=4)
-# LayerNormBackward has 4 ulps, and these add a sum before it and a sum or a product after.
-@row("AddLayerNormGrad DeepNormGrad", oracle=_layer_norm_grad, ulps=6)
+@row("AddLayerNormGrad DeepNormGrad", oracle=_layer_norm_grad, ulps=4)
 def _rows(d: Draw) -> Sample:
     shape = d.shape(1)
     last = shape[-d.choice(1, 1, d.integer(1, len(shape))) :]

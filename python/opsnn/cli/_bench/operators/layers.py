@@ -159,9 +159,10 @@ def _sampling(name: str, shape: Any, dtype: torch.dtype) -> Race:
         ordered, places = logits.sort(stable=True)
         ordered.masked_fill_(ordered < ordered.gather(1, shape[1] - k[:, None]), -math.inf)
         ordered.masked_fill_(ordered.softmax(1).cumsum(1) <= 1 - p[:, None], -math.inf)
-        return torch.empty_like(ordered).scatter_(1, places, ordered)
+        return torch.empty_like(ordered).scatter_(1, places, ordered).clamp_(min=-99)
 
-    return _first(name, (logits, p, k), peer)
+    # Both sides clamp, since infinities cannot be compared.
+    return Race(lambda: getattr(ops, name)(logits, p, k).clamp_(min=-99), {"torch": peer})
 
 
 @_timed("ScaledMaskedSoftmax ScaledMaskedSoftmaxBackward", [(2, 12, 256, 256)])
