@@ -93,7 +93,7 @@ HcclResult HcclSetConfig(HcclConfig config, HcclConfigValue configValue);
 
 /* A collective waits for the stream's earlier work, and is complete when it returns. Buffers may
  * overlap. Counts and displacements are in elements; an array of them has a uint64_t for each rank.
- * A reduction takes the ranks in order, and 16-bit floats in fp32. */
+ * A reduction takes the ranks in order, and 16-bit floats in fp32. A capture records the call. */
 HcclResult HcclAllReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType,
                          HcclReduceOp op, HcclComm comm, aclrtStream stream);
 HcclResult HcclReduce(const void* sendBuf, void* recvBuf, uint64_t count, HcclDataType dataType,

@@ -19,7 +19,9 @@ endfunction()
 opsnn_add_hccl_library(opsnn_hccl SHARED "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(opsnn_hccl PUBLIC opsnn)
 set_target_properties(opsnn_hccl PROPERTIES INSTALL_RPATH "$ORIGIN")
-set_source_files_properties(fold.cc PROPERTIES COMPILE_OPTIONS -O3 SKIP_UNITY_BUILD_INCLUSION ON)
+# With trapping math, GCC would not vectorise the conversions of float16.
+set_source_files_properties(fold.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
+                                               SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(NOT TARGET opsnn_gloo)
   target_compile_definitions(opsnn_hccl PRIVATE OPSNN_WITHOUT_GLOO)

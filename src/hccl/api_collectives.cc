@@ -58,9 +58,18 @@ class Request {
     return parts;
   }
 
-  Collective Begin() {
+  // For a call in which every rank passes this many bytes.
+  void AgreeOnSize(size_t bytes) { signature_.bytes = bytes; }
+
+  // The body holds copies of all it needs, since a capture keeps it.
+  void Run(std::function<void(Collective&)> body) const {
+    auto work = [request = *this, body = std::move(body)] {
+      Collective call(*request.communicator_, request.function_, request.signature_);
+      body(call);
+    };
+    if (IsBeingCaptured(stream_)) return Capture(function_, stream_, std::move(work));
     CheckRuntime(aclrtSynchronizeStream(stream_));
-    return {*communicator_, function_, signature_};
+    work();
   }
 
  private:
@@ -87,20 +96,17 @@ void CheckOwnPart(std::string_view argument, Bytes given, Bytes own) {
 void RunReduceScatter(Request& request, const Reduction& reduction, const Parts& parts,
                       Bytes result) {
   CheckOwnPart("recvCount", result, parts[request.rank()]);
-  Collective call = request.Begin();
-  ReduceScatter(call, reduction, parts, result);
+  request.Run([=](Collective& call) { ReduceScatter(call, reduction, parts, result); });
 }
 
 void RunAllGather(Request& request, Bytes input, const Parts& parts) {
   CheckOwnPart("sendCount", input, parts[request.rank()]);
-  Collective call = request.Begin();
-  AllGather(call, input, parts);
+  request.Run([=](Collective& call) { AllGather(call, input, parts); });
 }
 
 void RunAllToAll(Request& request, const Parts& inputs, const Parts& results) {
   CheckOwnPart("recvBuf", results[request.rank()], inputs[request.rank()]);
-  Collective call = request.Begin();
-  AllToAll(call, inputs, results);
+  request.Run([=](Collective& call) { AllToAll(call, inputs, results); });
 }
 
 }  // namespace
@@ -113,8 +119,8 @@ HcclResult HcclAllReduce(const void* sendBuf, void* recvBuf, uint64_t count, Hcc
     const Reduction reduction = request.Reducing(dataType, op);
     const Bytes input = CheckBuffer("sendBuf", sendBuf, reduction.element_size(), count);
     const Bytes result = CheckBuffer("recvBuf", recvBuf, reduction.element_size(), count);
-    Collective call = request.Begin();
-    AllReduce(call, reduction, input, result);
+    request.AgreeOnSize(input.size());
+    request.Run([=](Collective& call) { AllReduce(call, reduction, input, result); });
   });
 }
 
@@ -160,8 +166,7 @@ HcclResult HcclBroadcast(void* buf, uint64_t count, HcclDataType dataType, uint3
   return Serve(__func__, comm, stream, [&](Request& request) {
     const int from = request.Root(root);
     const Bytes bytes = CheckBuffer("buf", buf, SizeOf(dataType, "dataType"), count);
-    Collective call = request.Begin();
-    Scatter(call, from, Parts(request.size(), bytes), bytes);
+    request.Run([=](Collective& call) { Scatter(call, from, Parts(call.size(), bytes), bytes); });
   });
 }
 
@@ -173,8 +178,7 @@ HcclResult HcclScatter(const void* sendBuf, void* recvBuf, uint64_t recvCount,
     const Parts parts =
         request.EvenParts("sendBuf", sendBuf, element, from == request.rank() ? recvCount : 0);
     const Bytes result = CheckBuffer("recvBuf", recvBuf, element, recvCount);
-    Collective call = request.Begin();
-    Scatter(call, from, parts, result);
+    request.Run([=](Collective& call) { Scatter(call, from, parts, result); });
   });
 }
 

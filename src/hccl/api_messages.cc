@@ -65,8 +65,10 @@ void AwaitTurn(const Message& message) {
 }
 
 void SendMessage(const Message& message) {
+  const auto send = [message] { message.communicator->Send(message.peer, message.bytes); };
+  if (IsBeingCaptured(message.stream)) return Capture("HcclSend", message.stream, send);
   AwaitTurn(message);
-  message.communicator->Send(message.peer, message.bytes);
+  send();
 }
 
 void ReceiveAndWait(const Message& message) {
@@ -80,6 +82,9 @@ void ReceiveAndWait(const Message& message) {
 
 void ReceiveMessage(const Message& message) {
   if (open_groups > 0) return grouped_receives.push_back(message);
+  if (IsBeingCaptured(message.stream)) {
+    return Capture("HcclRecv", message.stream, [message] { ReceiveAndWait(message); });
+  }
   AwaitTurn(message);
   const auto entry = Unfilled::Get().Add(message.bytes);
   opsnnHold hold = nullptr;

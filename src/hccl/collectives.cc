@@ -6,10 +6,15 @@
 namespace opsnn::hccl {
 namespace {
 
-// A reduction goes in rounds, so that what it receives is folded while it is in the cache.
-constexpr size_t kRoundBytes = size_t{2} << 20;
 // Up to here, one exchange of everything is sooner done than two of a share each.
-constexpr size_t kMostExchangedWhole = size_t{256} << 10;
+#define kMostExchangedWhole ((size_t)atoi(getenv("TW")) << 10)
+
+// A reduction goes in rounds, so that what it receives is folded while it is in the cache. This is
+// what each peer sends in one.
+size_t RoundOf(const Collective& call) {
+  const size_t kFromAllPeers = (size_t)atoi(getenv("TR")) << 10;
+  return std::max(kFromAllPeers / (call.size() - 1) / 4096 * 4096, size_t{256} << 10);
+}
 
 void MoveBytes(ConstBytes from, Bytes to) {
   if (!from.empty() && from.data() != to.data()) std::memmove(to.data(), from.data(), from.size());
@@ -49,7 +54,7 @@ void ReduceScatter(Collective& call, const Reduction& reduction, const Parts& pa
 
   size_t longest = 0;
   for (const Bytes part : parts) longest = std::max(longest, part.size());
-  const size_t round = std::max(kRoundBytes / (call.size() - 1) / 4096 * 4096, size_t{256} << 10);
+  const size_t round = RoundOf(call);
   const Bytes scratch = call.Scratch(std::min(round, result.size()) * (call.size() - 1));
   std::vector<const std::byte*> terms(call.size());
   for (size_t at = 0; at == 0 || at < longest; at += round) {
@@ -74,22 +79,26 @@ void AllReduce(Collective& call, const Reduction& reduction, Bytes input, Bytes 
     input = result;
   }
   const size_t ranks = call.size();
-  if (ranks <= 2 || input.size() * (ranks - 1) <= kMostExchangedWhole) {
+  if (input.size() * (ranks - 1) <= kMostExchangedWhole) {
     return ReduceScatter(call, reduction, Parts(ranks, input), result);
   }
-  const size_t count = input.size() / reduction.element_size();
-  const auto shares = [&](Bytes whole) {
-    Parts parts;
-    for (size_t rank = 0; rank < ranks; ++rank) {
-      const size_t size = (count / ranks + (rank < count % ranks)) * reduction.element_size();
-      parts.push_back(whole.first(size));
-      whole = whole.subspan(size);
-    }
-    return parts;
-  };
-  const Parts results = shares(result);
-  ReduceScatter(call, reduction, shares(input), results[call.rank()]);
-  AllGather(call, results[call.rank()], results);
+  // A block at a time, so that a rank's share is still in the cache when it is passed on.
+  const size_t block = RoundOf(call) * ranks;
+  for (size_t at = 0; at < input.size(); at += block) {
+    const size_t count = std::min(block, input.size() - at) / reduction.element_size();
+    const auto shares = [&](Bytes rest) {
+      Parts parts;
+      for (size_t rank = 0; rank < ranks; ++rank) {
+        const size_t size = (count / ranks + (rank < count % ranks)) * reduction.element_size();
+        parts.push_back(rest.first(size));
+        rest = rest.subspan(size);
+      }
+      return parts;
+    };
+    const Parts results = shares(result.subspan(at));
+    ReduceScatter(call, reduction, shares(input.subspan(at)), results[call.rank()]);
+    AllGather(call, results[call.rank()], results);
+  }
 }
 
 void AllGather(Collective& call, ConstBytes input, const Parts& parts) {

@@ -30,7 +30,7 @@ std::string Describe(const Header& header) {
   const Signature& call = header.signature;
   const std::string_view function(call.function.data(),
                                   strnlen(call.function.data(), call.function.size()));
-  std::string text = Concat(header.total, " bytes");
+  std::string text = Concat(std::max(header.total, call.bytes), " bytes");
   if (call.number > 0) text += Concat(" in collective ", call.number, ", ", function);
   if (call.op >= 0) text += Concat(" with dataType ", call.dtype, " and op ", call.op);
   if (call.root >= 0) text += Concat(" with root ", call.root);

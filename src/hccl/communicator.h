@@ -19,6 +19,7 @@ struct Signature {
   int32_t dtype = -1;  // These two are of a reduction.
   int32_t op = -1;
   int32_t root = -1;
+  uint64_t bytes = 0;   // Of a call that goes in blocks, each with a total of its own.
   uint64_t number = 0;  // Of collectives so far.
 
   bool operator==(const Signature&) const = default;

@@ -37,6 +37,26 @@ void CheckRuntime(aclError status) {
        text.substr(end_of_name == text.npos ? 0 : end_of_name + 2));
 }
 
+bool IsBeingCaptured(aclrtStream stream) {
+  aclmdlRICaptureStatus status{};
+  aclmdlRI model = nullptr;
+  CheckRuntime(aclmdlRICaptureGetInfo(stream, &status, &model));
+  return status != ACL_MODEL_RI_CAPTURE_STATUS_NONE;
+}
+
+void Capture(const char* who, aclrtStream stream, std::function<void()> work) {
+  struct Captured {
+    const char* who;
+    std::function<void()> work;
+  };
+  const auto replay = [](void* argument) {
+    const auto* captured = static_cast<Captured*>(argument);
+    return Guard(captured->who, captured->work) == HCCL_SUCCESS ? nullptr : aclGetRecentErrMsg();
+  };
+  const auto release = [](void* argument) { delete static_cast<Captured*>(argument); };
+  CheckRuntime(opsnnSubmitHostWork(stream, replay, release, new Captured{who, std::move(work)}));
+}
+
 int CheckRank(const Communicator& communicator, uint32_t rank, std::string_view argument) {
   if (rank >= static_cast<uint32_t>(communicator.size())) {
     Refuse(argument, ": expected 0 to ", communicator.size() - 1, ", given ", rank);

@@ -22,6 +22,11 @@ HcclResult Guard(const char* who, const Body& body) noexcept {
 // Throws the recent error if a call of libopsnn has failed.
 void CheckRuntime(aclError status);
 
+bool IsBeingCaptured(aclrtStream stream);
+
+// Has each replay of the capture do this, after the work before it.
+void Capture(const char* who, aclrtStream stream, std::function<void()> work);
+
 std::shared_ptr<Communicator> FindCommunicator(HcclComm comm);
 
 int CheckRank(const Communicator& communicator, uint32_t rank, std::string_view argument);

@@ -185,6 +185,23 @@ def groups():
     close(x, everyones(5).double().sum(0))
 
 
+def captured():
+    x, received = blank(5), blank(5)
+    graph = torch.npu.NPUGraph()
+    dist.barrier()
+    with torch.npu.graph(graph):
+        total = x * 2
+        dist.all_reduce(total, async_op=True).wait()
+        ops = [dist.P2POp(dist.irecv, received, PREVIOUS), dist.P2POp(dist.isend, x, NEXT)]
+        for request in dist.batch_isend_irecv(ops):
+            request.wait()
+        total += received
+    for scale in (1, 3):
+        x.copy_(mine(5) * scale)
+        graph.replay()
+        close(total, (everyones(5).double().sum(0) * 2 + values(PREVIOUS, 5)) * scale)
+
+
 def network(*middle):
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(8, 33), *middle, nn.Tanh(), nn.Linear(33, 3))

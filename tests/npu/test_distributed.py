@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 PROGRAM = Path(__file__).with_name("ranks.py")
-COLLECTIVES = ("reductions", "movements", "messages", "groups")
+COLLECTIVES = ("reductions", "movements", "messages", "groups", "captured")
 TRAINING = ("ddp", "fsdp2", "synchronised_batch_norm")
 
 

@@ -5,6 +5,7 @@
 #include "api/guard.h"
 #include "api/handles.h"
 #include "backend/cpu/holds.h"
+#include "compile/capture.h"
 
 using namespace opsnn;
 
@@ -42,5 +43,17 @@ aclError opsnnSynchronizeStreamButHolds(aclrtStream stream) {
   return GuardRuntime(__func__, [&] {
     const auto state = FindLiveStream(stream);
     if (cpu::HoldsOf(*state->queue) == nullptr) state->queue->Synchronize();
+  });
+}
+
+aclError opsnnSubmitHostWork(aclrtStream stream, const char* (*work)(void* argument),
+                             void (*release)(void* argument), void* argument) {
+  return GuardRuntime(__func__, [&] {
+    const std::shared_ptr<void> owned(argument, Required(release, "release"));
+    Required(work, "work");
+    Recording::Submit(*FindStream(stream)->queue, [work, owned](Queue& queue) {
+      queue.Synchronize();
+      if (const char* failure = work(owned.get())) Fail(Fault::kInternal, failure);
+    });
   });
 }
