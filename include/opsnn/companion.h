@@ -27,9 +27,9 @@ aclError opsnnReleaseHold(opsnnHold hold, const char* failure);
 /* Like aclrtSynchronizeStream, but does not wait for holds. */
 aclError opsnnSynchronizeStreamButHolds(aclrtStream stream);
 
-/* Calls `work` once the stream's earlier work is done: now, or at each replay if the stream is being
- * captured. It returns null, or the text of a failure. `release` is called once, after the last of
- * those calls, and also if this one fails. */
+/* Calls `work` once the stream's earlier work is done: now, or at each replay if the stream is
+ * being captured. It returns null, or the text of a failure. `release` is called once, after the
+ * last of those calls, and also if this one fails. */
 aclError opsnnSubmitHostWork(aclrtStream stream, const char* (*work)(void* argument),
                              void (*release)(void* argument), void* argument);
 

@@ -19,8 +19,7 @@ endfunction()
 opsnn_add_hccl_library(opsnn_hccl SHARED "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(opsnn_hccl PUBLIC opsnn)
 set_target_properties(opsnn_hccl PROPERTIES INSTALL_RPATH "$ORIGIN")
-# With trapping math, GCC would not vectorise the conversions of float16.
-set_source_files_properties(fold.cc PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math"
+set_source_files_properties(fold.cc PROPERTIES COMPILE_OPTIONS "-O2;-ftree-vectorize"
                                                SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(NOT TARGET opsnn_gloo)

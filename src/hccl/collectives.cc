@@ -7,12 +7,12 @@ namespace opsnn::hccl {
 namespace {
 
 // Up to here, one exchange of everything is sooner done than two of a share each.
-#define kMostExchangedWhole ((size_t)atoi(getenv("TW")) << 10)
+constexpr size_t kMostExchangedWhole = size_t{512} << 10;
 
 // A reduction goes in rounds, so that what it receives is folded while it is in the cache. This is
 // what each peer sends in one.
 size_t RoundOf(const Collective& call) {
-  const size_t kFromAllPeers = (size_t)atoi(getenv("TR")) << 10;
+  constexpr size_t kFromAllPeers = size_t{4} << 20;
   return std::max(kFromAllPeers / (call.size() - 1) / 4096 * 4096, size_t{256} << 10);
 }
 

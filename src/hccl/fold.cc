@@ -8,6 +8,16 @@
 #include "math/half.h"
 #include "math/scalar.h"
 
+namespace opsnn {
+
+// For the conversions of math/half.h. GCC vectorises no choice between whole structs.
+static Scalar<uint32_t> Select(bool mask, Scalar<uint32_t> yes, Scalar<uint32_t> no) {
+  const uint32_t all = 0 - uint32_t{mask};
+  return Scalar<uint32_t>((yes.raw & all) | (no.raw & ~all));
+}
+
+}  // namespace opsnn
+
 namespace opsnn::hccl {
 namespace {
 
@@ -55,7 +65,8 @@ template <class T>
 }
 
 template <class Format>
-void FoldAs(HcclReduceOp op, std::span<const std::byte* const> terms, Bytes result) {
+[[gnu::flatten]] void FoldAs(HcclReduceOp op, std::span<const std::byte* const> terms,
+                             Bytes result) {
   using Stored = typename Format::Stored;
   using Wide = decltype(Format::Widen(0));
   constexpr size_t kBlock = 1024;  // The running values stay in the first cache.

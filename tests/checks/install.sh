@@ -37,6 +37,7 @@ expect_to_run_on_moved_library by_cmake/consumer
 expect_to_run_on_moved_library ./by_toolkit
 "$cc" -std=c99 project/by_dlopen.c -o by_dlopen -ldl
 LD_LIBRARY_PATH=moved/lib64 ./by_dlopen lib{ascendcl,nnopbase,opapi,acl_op_compiler,opsnn}.so
+for name in hccl hcomm; do [[ $(ldd "moved/lib64/lib$name.so") == *moved/lib64/libopsnn.so* ]]; done
 
 # As a client's own instructions have it: source the script, then cmake, make and run.
 ASCEND_HOME_PATH=$scratch/moved bash -euc '

@@ -34,7 +34,7 @@ TEST_P(Collectives, GiveEachRankItsResult) {
   OnRanks(ranks, [&](const Rank& rank) {
     const auto [me, comm, stream] = rank;
     const int root = ranks - 1;
-    for (const size_t count : {0, 1, 16384, 16385, ranks == 3 ? 800'003 : 530'001}) {
+    for (const size_t count : {0, 1, 16384, 16385, ranks == 3 ? 1'600'003 : 2'100'001}) {
       const Words mine = WordsOf(me, count);
       const Words sums = SumsOf(ranks, count);
       for (const size_t shift : {size_t{0}, size_t{1}, count}) {  // In place, overlapping, apart.
@@ -84,9 +84,9 @@ INSTANTIATE_TEST_SUITE_P(Of, Collectives, testing::Values(1, 2, 3));
 TEST(UnevenCollectives, FollowCountsAndDisplacements) {
   OnRanks(3, [](const Rank& rank) {
     const auto [me, comm, stream] = rank;
-    const Counts counts = {300'000, 0, 5};
+    const Counts counts = {600'000, 0, 5};
     const Counts firsts = {9, 0, 2};
-    const Words mine = WordsOf(me, 300'009);
+    const Words mine = WordsOf(me, 600'009);
     Words words(counts[me]);
     ASSERT_DONE(HcclReduceScatterV(mine.data(), counts.data(), firsts.data(), words.data(),
                                    counts[me], kInt, HCCL_REDUCE_SUM, comm, stream));

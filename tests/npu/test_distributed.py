@@ -85,7 +85,9 @@ def test_torchrun(run):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = torchrun("--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}")
-    expect_success(run([([*command, "ddp", "fsdp2"], {"OPSNN_DEVICE_COUNT": 2})]), "fsdp2", size=2)
+    # The second makes the symbols of torch's own Gloo global, and ours must still not use them.
+    variables = {"OPSNN_DEVICE_COUNT": 2, "TORCH_USE_RTLD_GLOBAL": 1}
+    expect_success(run([([*command, "ddp", "fsdp2"], variables)]), "fsdp2", size=2)
 
 
 @pytest.mark.slow
