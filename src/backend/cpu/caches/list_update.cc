@@ -41,7 +41,7 @@ class ListUpdateTask final : public CpuTask {
     const auto p = Lower<ListUpdateProblem>(call);
     for (int64_t i = 0; i < split_.units; ++i) {
       const int64_t start = IntegerIn(p.starts, i);
-      const int64_t last = p.targets[i].dims[p.axis - 1] - p.updates.dims[p.axis];
+      const int64_t last = DimOf(p.targets[i], p.axis - 1) - p.updates.dims[p.axis];
       if (!IsWanted(p, i) || (start >= 0 && start <= last)) continue;
       Refuse("indices: expected values of at least 0 and below ", last + 1, ", given ", start,
              " at position [", i, "]");
