@@ -111,6 +111,8 @@ _RULES = {
     "LayerNormBackward": lambda a: _keeps_axes(a, "mean", "rstd"),
     "Cast InplaceCopy ForeachCopy": _converts_small_floats,
     f"AttentionBackward {GRADIENTS}": _has_bounded_weights,
+    # A code near a tie hangs on the last bit of the norm.
+    "KvRmsNormRopeCache KvRmsNormRopeCacheV2": lambda a: a["kScale"] is a["cScale"] is None,
     "RingAttentionUpdateV2": lambda a: (a["prevSum"] > 0).all() and (a["curSum"] > 0).all(),
     "MaxPool2dWithIndicesBackward MaxPool3dWithArgmaxBackward": lambda a: False,
     "MaxPool3dWithArgmax": lambda a: _has_a_tap_in_each_window(a, 3),

@@ -69,6 +69,20 @@ def test_gather_pa_kv_cache(sums):
         assert torch.equal(result.cpu(), torch.cat([cache[3], cache[1, :4], cache[2, :5]]))
 
 
+def test_caches_that_are_labelled_nz(soc):
+    tokens = values(2, 20, 2, 16, dtype=torch.float16).npu()
+    empty = torch.zeros(PAGES, 2, BLOCK, 16, dtype=torch.float16, device="npu")
+    torch.npu.config.allow_internal_format = "950" not in soc  # The 950 casts regardless.
+    try:
+        caches = [torch_npu.npu_format_cast(empty, torch_npu.Format.FRACTAL_NZ) for _ in "kv"]
+    finally:
+        torch.npu.config.allow_internal_format = False
+    torch_npu.npu_scatter_pa_kv_cache(*tokens, *caches, torch.arange(BLOCK, BLOCK + 20).npu())
+    out, table, lengths = torch.empty_like(tokens), torch.tensor([[1, 2]]), torch.tensor([20])
+    torch_npu.npu_gather_pa_kv_cache(*caches, table.int().npu(), lengths.int().npu(), *out)
+    assert torch.equal(out.cpu(), tokens.cpu())
+
+
 def updated(cache, starts, updates):
     cache = cache.clone()
     for entry, start, new in zip(cache, starts, updates, strict=True):

@@ -276,6 +276,20 @@ def test_one_workspace_serves_longer_sequences(suffix):
         assert_close(out[0][b], attend(q[b], k[b], v[b])[0].flatten(1))
 
 
+def test_a_captured_step_follows_its_lengths():
+    k, v = (sequences([300], KEY_HEADS, torch.float16) for _ in "kv")
+    q, table = torch.randn(1, HEADS, FEATURES).half(), page_table([300], 128)
+    tensors = q.view(1, 1, -1).npu(), paged(k, table, 128), paged(v, table, 128)
+    options = {"block_table": table.npu(), "block_size": 128}
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        out, _ = fused(1, *tensors, keys=[1], **options)
+    for keys in (20, 300):
+        graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [keys]}])
+        graph.replay()
+        assert_close(out[0], attend(q, k[0][:keys], v[0][:keys])[0].flatten(1))
+
+
 @pytest.mark.usefixtures("older_chip")
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_prompt_flash_attention(dtype):

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from opsnn._check.draw import Draw, Sample
+from opsnn._check.oracle import widened
 from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
 
 _LATENT = "KvRmsNormRopeCache KvRmsNormRopeCacheV2"
@@ -157,6 +158,13 @@ def _normed_and_turned(a: Arguments) -> tuple[Tensor, Tensor]:
     return (k, normed) if v is None else (torch.cat([k, normed[..., turned:]], 3), v)
 
 
+def _is_clear_of_ties(a: Arguments) -> bool:
+    """Whether float32 gives an int8 cache the codes that float64 does."""
+    wide = Arguments(a.op, widened(a.op, tuple(a.values.values())))
+    pairs = zip(_normed_and_turned(wide), (a.kScale, a.cScale), strict=True)
+    return all(((x * s % 1 - 0.5).abs() > 2e-4).all() for x, s in pairs if s is not None)
+
+
 def _latent(a: Arguments) -> Scaled:
     (batch, _, length, _), mode = a.kv.shape, a.cacheMode
     places, slots = a.kCache.shape[2 if mode == "Norm" else 1], a.index.long()
@@ -205,10 +213,11 @@ def _latent_sample(d: Draw) -> Sample:
     }
     for name, width in widths.items():
         shape = [pages, heads, places, width] if mode == "Norm" else [pages, places, heads, width]
-        coded = not d.large and d.chance(0.3)  # Among many codes, one would lie too near a tie.
+        coded = not d.large and d.chance(0.3)  # Among many codes, one lies near a tie.
         values[f"{name}Cache"] = d.tensor(shape, dtype=torch.int8 if coded else d.dtype)
         values[f"{name}Scale"] = d.tensor([width], 5, 90, torch.float32) if coded else None
-    return d.named(**values, cacheMode=mode, wantKv=d.flag())
+    sample = d.named(**values, cacheMode=mode, wantKv=d.flag())
+    return sample if _is_clear_of_ties(Arguments(d.op, sample)) else _latent_sample(d)
 
 
 def _advance(a: Arguments) -> tuple[Tensor, ...]:
@@ -254,7 +263,7 @@ _TOKENS, _CACHE = ones(2, 3, 4), ones(2, 5, 3, 4) * 7
 _KV: dict[str, Any] = {"key": _TOKENS, "keyCache": _CACHE, "value": _TOKENS, "valueCache": _CACHE}
 refuse("ScatterPaCache", "slots: expected values below 10", _TOKENS, _CACHE, _integers(0, 10))
 _PUT = _KV | {"slots": _integers(0, 9)}
-for _pattern, _change in {
+_BAD: dict[str, dict[str, Any]] = {
     "slots: expected values below 10, given 10": {"slots": _integers(0, 10)},
     r"slots: expected shape \[2\]": {"slots": _integers(0, 1, 2)},
     r"valueCache: expected shape \[2, 5, 3, 4\]": {"valueCache": _CACHE[:1]},
@@ -262,16 +271,18 @@ for _pattern, _change in {
     "keyCache: expected dtype float32": {"keyCache": _CACHE.half()},
     "seqLens: expected null": {"seqLens": _integers(1)},
     "strides: expected values of 1": {"strides": [2, 1]},
-}.items():
+}
+for _pattern, _change in _BAD.items():
     refuse("ScatterPaKvCache", _pattern, **_PUT | _change)
 _TAKE = _KV | {"blockTable": _integers([0], [1]), "lengths": _integers(1, 1)}
-for _pattern, _change in {
+_BAD = {
     r"blockTable: .* given 2 at position \[1, 0\]": {"blockTable": _integers([0], [2])},
     "lengths: .* at most 2 in all": {"lengths": _integers(1, 2)},
     "lengths: .* given -1": {"lengths": _integers(0, 1, 0), "lengthsAreSums": True},
     "lengths: expected a sequence within 1 pages": {"offsets": _integers(0, 5)},
     "offsets: expected values of at least 0": {"offsets": _integers(0, -1)},
-}.items():
+}
+for _pattern, _change in _BAD.items():
     refuse("GatherPaKvCache", _pattern, **_TAKE | _change)
 
 _XS, _NEW = [_CACHE[0], _CACHE[1]], ones(2, 5, 2, 4)

@@ -30,7 +30,7 @@ def _by_head(x: Tensor, axes: str, heads: int) -> Tensor:
 
 def _laid_out(x: Tensor, axes: str, chunk: int = 1) -> Tensor:
     if "C" in axes:
-        return x.unflatten(3, (-1, chunk)).transpose(2, 3)
+        return torch.unflatten(x, 3, (-1, chunk)).transpose(2, 3)
     order = axes.replace("H", "ND").replace("T", "S")
     x = torch.einsum(f"BNSD->{order}", x) if "B" in axes else torch.einsum(f"NSD->{order}", x[0])
     return x.flatten(2) if "H" in axes else x
@@ -77,8 +77,9 @@ class _Call:
         return x if x.is_floating_point() else self.decoded(x, name, entry)
 
     def decoded(self, codes: Tensor, name: str, entry: int) -> Tensor:
-        scale, offset = self.get(f"{name}AntiScale"), self.get(f"{name}AntiOffset")
-        mode = self.get(f"{name}AntiMode")
+        scale: Any = self.get(f"{name}AntiScale")
+        offset = self.get(f"{name}AntiOffset")
+        mode = self.get(f"{name}AntiMode", 0)
         if scale is None:
             joint = self.a.antiScale, self.a.antiOffset
             scale, offset = (None if x is None else x["kv".index(name)] for x in joint)

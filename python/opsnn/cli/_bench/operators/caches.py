@@ -27,7 +27,6 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     queries, keys, key_heads = len(query), len(key), key.shape[1]
     q, k, v = (x.float().transpose(0, 1)[None] for x in (query, key, value))
     attend: Any = functools.partial(F.scaled_dot_product_attention, scale=_FEATURES**-0.5)
-    out: Tensor
     if queries == 1:  # The heads of a group are the rows of one product.
         out = attend(q.reshape(1, key_heads, -1, q.shape[3]), k, v).view(1, -1, 1, v.shape[3])
     elif queries == keys:
@@ -35,7 +34,7 @@ def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     else:
         seen = torch.ones(queries, keys, dtype=torch.bool).tril_(keys - queries)
         out = attend(q, k, v, seen, enable_gqa=True)
-    return out[0].transpose(0, 1).to(query.dtype)
+    return torch.transpose(out[0], 0, 1).to(query.dtype)
 
 
 def _pages(keys: list[int]) -> Tensor:
