@@ -40,7 +40,7 @@ bool Binder::LearnLength() {
 }
 
 size_t Binder::LengthOf(int p) {
-  if (op_.lead != Parameter::kNone && op_.parameters[op_.lead].is_list())
+  if (op_.lead != Parameter::kNone && op_.parameters[op_.lead].is_list() && !op_.regroups)
     return lead_dtypes_.size();
   const auto known = std::ranges::find(lengths_, p, &std::pair<int, size_t>::first);
   return known != lengths_.end() ? known->second : lengths_.emplace_back(p, 1).second;

@@ -43,6 +43,7 @@ struct Definition {
   bool promotes, mixes_dtypes, takes_complex;
   std::vector<Parameter> parameters;
   std::vector<int> inputs, outputs;
+  bool regroups = false;        // Its list of results need not be as long as the lead.
   int lead = Parameter::kNone;  // The first input with elements, whose dtype the numbers follow.
   // Attributes say which tensors are written, so they come first, save those that follow the lead.
   std::vector<int> binding_order;
@@ -67,6 +68,7 @@ inline Definition::Definition(nb::handle record)
   const nb::tuple kinds =
       nb::make_tuple("tensor", "tensor_list", "scalar", "double", "bool", "int", "int_array",
                      "bool_array", "dtype", "string", "scalar_list");
+  regroups = record.attr("engine").equal(nb::str("grouped_product"));
   nb::list names;
   for (const nb::handle param : record.attr("params")) names.append(param.attr("name"));
   if (names.size() > kMostParameters) throw nb::value_error("expected at most 64 parameters");

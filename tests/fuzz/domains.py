@@ -149,6 +149,12 @@ _RULES = {
     "BatchNormBackward GroupNorm GroupNormBackward": lambda a: a["x"].numel() > 0,
     # Beside a negative rstd, which no forward call gives, the kernel may refine the saved mean.
     "AddLayerNormGrad DeepNormGrad GroupNormSwishGrad": lambda a: (a["rstd"] > 0).all(),
+    # The oracle takes a packed scale to imply an int8 result, and to hold no offset.
+    "GroupedMatmul GroupedMatmulV4 GroupedMatmulV5 GroupedMatmulWeightNz": lambda a: all(
+        scale.is_floating_point() for scale in tensors(a["scale"])
+    ),
+    # The oracle loops over the groups, which takes seconds if there are very many.
+    "GroupedMatmulAdd GroupedMatmulAddV2": lambda a: a["groupList"].numel() < 1000,
     "ApplyTopKTopP": _cuts_clear_of_a_tie,
     # A sequence may start from a state that an earlier one has stored, and so rounded.
     "RecurrentGatedDeltaRule": lambda a: a["stateIndices"] is None or a["state"].element_size() > 2,

@@ -26,6 +26,8 @@ from opsnn._check.table import (  # noqa: F401  Importing them enters their rows
     caches,
     convolution,
     elementwise,
+    expert_products,
+    expert_routing,
     flash_attention,
     indexing,
     inference,
