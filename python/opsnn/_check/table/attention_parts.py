@@ -52,8 +52,8 @@ def _statistics(d: Draw, shape: list[int]) -> tuple[Tensor, Tensor]:
 
 @row(_RING, oracle=_ring, ulps=8, dtypes=lambda a: (a.prevOut.dtype, torch.float32, torch.float32))
 def _ring_sample(d: Draw) -> Sample:
-    batch, heads, features = d.integer(1, 2), d.integer(1, 4), d.size(1, 65)
-    positions = 700 if d.large else d.choice(0, *[d.size(1, 65)] * 9)
+    batch, heads, features = d.integer(1, 2), d.choice(1, 2, 3, 8, 19), d.size(1, 65)
+    positions = 2000 // heads if d.large else d.choice(0, *[d.size(1, 65)] * 9)
     values: dict[str, Any] = {"layout": d.choice("SBH", "TND", "TND")}
     values["softmaxLayout"] = d.choice("SBH", "TND")
     shape, rows = [positions, batch, heads * features], [batch, heads, positions]

@@ -92,12 +92,13 @@ class _Call:
         offsets = torch.arange(queries)[:, None] - torch.arange(keys)
         if kind >= 2:
             first = [(self.options[name] or [0])[0] for name in ("queryStarts", "keyStarts")]
-            distances = (offsets + first[0] - first[1]).abs().double()
-            return -self.own(pse[..., None, None], s) * distances ** (1 if kind == 2 else 0.5)
+            distances: Tensor = (offsets + first[0] - first[1]).abs().double()
+            slopes = self.own(pse[..., None, None], s)
+            return -slopes * (distances if kind == 2 else distances.sqrt())
         longest = max(each.shape[0] for each in self.sequences)
         if pse.shape[2:3] == (_LAST_ROWS,) and longest != _LAST_ROWS:
             pse = pse[:, :, -1, -1 - offsets.abs()]
-        return self.own(pse, s) * (self.a.scale if kind == 1 else 1)
+        return self.own(pse, s) * float(self.a.scale if kind == 1 else 1)
 
     def hidden(self, s: _Sequence) -> Tensor | bool:
         a, mode = self.a, self.a.sparseMode
@@ -163,7 +164,8 @@ def _forward(a: Arguments) -> Scaled:
 
 
 def _gradients(a: Arguments, *, magnitudes: bool) -> list[Tensor | None]:
-    call, sink = _Call(a), (_LACKING | a.values)["sink"]
+    call = _Call(a)
+    sink = call.options["sink"]
     dy, out = (by_head(x, a.layout, a.heads) for x in (a.dy, a.out))
     lse = log_sum(a.softmaxMax, a.softmaxSum).contiguous()
     dquery, dkey, dvalue = map(torch.zeros_like, (call.query, call.key, call.value))
@@ -188,7 +190,8 @@ def _gradients(a: Arguments, *, magnitudes: bool) -> list[Tensor | None]:
         if call.options["queryRope"] is not None:
             found[f"{name}Rope"] = laid_out(x[..., call.features :], a.layout)
     growth = call.largest_score() / _SCORES if magnitudes else 1
-    return [x if (x := found.get(p.name)) is None else x * growth for p in a.op.outputs]
+    wanted = (found.get(param.name) for param in a.op.outputs)
+    return [None if each is None else each * growth for each in wanted]
 
 
 def _backward(a: Arguments) -> Scaled:

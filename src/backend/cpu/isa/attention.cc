@@ -227,6 +227,32 @@ void DropByBits(const uint16_t* bits, int64_t count, T* row) {
   }
 }
 
+template <DType kDType>
+void AddRowsAs(const Matrix& matrix, const float* factors, bool fresh, int64_t rows,
+               int64_t columns, float* sums, int64_t pitch) {
+  const RowVectors<float, kDType> terms(matrix, columns);
+  for (int64_t i = 0; i < rows; ++i, sums += pitch) {
+    const F32 factor(factors[i]);
+    const auto add = [&](F32 term, int64_t j) HWY_ATTR {
+      Store(fresh ? factor * term : MulAdd(factor, term, Load(sums + j)), sums + j);
+    };
+    int64_t j = 0;
+    for (; j < terms.whole; j += kLanes<float>) {
+      terms.Expect(i + kRowsAhead, j);
+      add(terms.Whole(i, j), j);
+    }
+    for (; j < columns; j += kLanes<float>) add(terms.Some(i, j), j);
+  }
+}
+
+void AddRows(const Matrix& terms, const float* factors, bool fresh, int64_t rows, int64_t columns,
+             float* sums, int64_t pitch) {
+  auto* const add = terms.dtype == kFloat32   ? &AddRowsAs<kFloat32>
+                    : terms.dtype == kFloat16 ? &AddRowsAs<kFloat16>
+                                              : &AddRowsAs<kBfloat16>;
+  add(terms, factors, fresh, rows, columns, sums, pitch);
+}
+
 template <class T>
 constexpr AttentionLoopsIn<T> kLoops = {
     kLanes<T>,         kPanelColumns<T>, &LoadMatrix<T>, &StoreMatrix<T>, &Multiply<T>,
@@ -238,7 +264,7 @@ constexpr AttentionLoopsIn<T> kLoops = {
 
 constinit const AttentionLoops kAttentionLoops = {
     attention::kLoops<float>, attention::kLoops<double>, &attention::InPlace<attention::KeyDots>,
-    &attention::InPlace<attention::ValueSums>};
+    &attention::InPlace<attention::ValueSums>, &attention::AddRows};
 
 }  // namespace opsnn::cpu::OPSNN_ISA
 

@@ -107,6 +107,9 @@ struct AttentionLoops {
   AttentionLoopsIn<double> fp64;
   void (*dot_keys)(const InPlaceProduct& product);    // out = left @ keys.T
   void (*add_values)(const InPlaceProduct& product);  // out += left @ keys
+  // Row i of `sums` gains factors[i] times that of `terms`, or becomes that if it is `fresh`.
+  void (*add_rows)(const Matrix& terms, const float* factors, bool fresh, int64_t rows,
+                   int64_t columns, float* sums, int64_t pitch);
 };
 OPSNN_PER_ISA(AttentionLoops, kAttentionLoops, AttentionLoopsFor)
 

@@ -37,6 +37,7 @@ def _training(
     if is_packed:
         ends = list(itertools.accumulate(lengths))
         options |= {"layout": "TND", "queryEnds": ends, "keyEnds": ends}
+    options |= {"query": q, "key": k, "value": v}
     forward, gradients = (functools.partial(getattr(ops, name), **options) for name in names)
 
     def theirs(*operands: Tensor) -> Tensor:
@@ -46,8 +47,8 @@ def _training(
         return torch.cat([_causal(*each)[0] for each in sequences])
 
     if not backward:
-        return Race(lambda: forward(q, k, v)[3], {"torch": lambda: theirs(q, k, v)})
-    highest, total, _, out = forward(q, k, v)
+        return Race(lambda: forward()[3], {"torch": lambda: theirs(q, k, v)})
+    highest, total, _, out = forward()
     outputs = [param.name for param in _definitions.find(names[1]).outputs]
     places = [outputs.index(name) for name in ("dquery", "dkey", "dvalue")]
     leaves = [x.detach().requires_grad_() for x in (q, k, v)]
@@ -55,7 +56,7 @@ def _training(
         result = theirs(*leaves)
 
     def ours() -> list[Tensor]:
-        found = gradients(q, k, v, dy, softmaxMax=highest, softmaxSum=total, out=out)
+        found = gradients(dy=dy, softmaxMax=highest, softmaxSum=total, out=out)
         return [found[place] for place in places]
 
     return Race(ours, {"torch": lambda: torch.autograd.grad(result, leaves, dy, retain_graph=True)})
@@ -86,7 +87,7 @@ def _update(shape: tuple[int, int, int], dtype: torch.dtype) -> Race:
 
     def theirs() -> Tensor:
         shares = torch.stack(lses).softmax(0)[..., None]
-        out = outs[0] * shares[0]
+        out: Tensor = outs[0] * shares[0]
         for part, share in zip(outs[1:], shares[1:], strict=True):
             out.addcmul_(part, share)
         return out.to(dtype)
