@@ -1,6 +1,7 @@
 # Each target installs what it needs, then drives a preset of CMakePresets.json.
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 1800
+OTHER_TORCH ?= 2.12
 JOBS ?= $(shell nproc)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
 export CTEST_PARALLEL_LEVEL ?= $(JOBS)
@@ -23,7 +24,8 @@ package = rm -rf build/installed && cmake --install build/dev --prefix build/ins
     --config-settings cmake.define.OPSNN_INSTALLED="$$PWD/build/installed" --editable .
 
 .PHONY: library demo install environment dev-library programs python test test-cpp test-python \
-        test-fuzzed bench sanitize sanitize-all cuda-check gpu-check lint generate check llama-check fuzz \
+        test-fuzzed test-npu npu-check \
+        bench sanitize sanitize-all cuda-check gpu-check lint generate check llama-check fuzz \
         thread-check large-check portability-check wheel-check models-check release-check clean
 
 library:
@@ -67,7 +69,7 @@ generate: python
 	@"$$(scripts/python_env.sh)" scripts/generate --changed="$$CHANGED"
 	@$(MAKE) --no-print-directory python
 
-test: test-cpp test-python test-fuzzed
+test: test-cpp test-python test-fuzzed test-npu
 
 # Two runs of ctest cannot share a folder.
 ctest = flock build/dev/ctest.lock nice ctest
@@ -82,6 +84,14 @@ test-python: python programs
 
 test-fuzzed: programs python
 	@nice "$$(scripts/python_env.sh)" tests/fuzz/judge.py build/dev/tests/fuzz/hostile_test --gtest_brief=1
+
+# $(call on_npu,SOC[,TORCH]) starts pytest as a user of torch_npu would start a program.
+on_npu = python=$$(scripts/npu_env.sh $(2)) && \
+  settings=$$("$$(scripts/python_env.sh)" -m opsnn env --soc $(1)) && eval "$$settings" && \
+  OMP_WAIT_POLICY=passive "$$python" -m pytest tests/npu
+
+test-npu: python
+	@$(call on_npu,Ascend950)
 
 sanitize: programs
 	@nice cmake --build --preset dev --target opsnn_sanitized
@@ -153,8 +163,15 @@ models-check: python
 	  "$$(scripts/python_env.sh)" examples/pytorch/$$example || exit; \
 	done
 
+# Both chips, on the development environment's torch and on another.
+npu-check: python
+	@$(call on_npu,Ascend950) --slow
+	@$(call on_npu,Ascend910B3) --slow
+	@$(call on_npu,Ascend950,$(OTHER_TORCH)) --slow
+	@$(call on_npu,Ascend910B3,$(OTHER_TORCH)) --slow
+
 release-check: test portability-check sanitize-all fuzz thread-check large-check wheel-check \
-               models-check
+               models-check npu-check
 	@ALL_CHECKS=1 $(MAKE) --no-print-directory lint
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/docs --slow-docs
 	@"$$(scripts/python_env.sh)" -m pytest tests/python/torch --all-samples

@@ -5,7 +5,7 @@ ASCEND_HOME_PATH=$(CDPATH='' builtin cd -L -- "$(dirname -- "${BASH_SOURCE[0]:-$
 export ASCEND_HOME_PATH ASCEND_TOOLKIT_HOME="$ASCEND_HOME_PATH"
 export ASCEND_OPP_PATH="$ASCEND_HOME_PATH/opp"
 
-# With its queue thread, torch_npu reports a failure late and refuses all work after it.
+# With its queue thread, torch_npu reports a failure late and drops all work after it.
 export TASK_QUEUE_ENABLE="${TASK_QUEUE_ENABLE:-0}"
 
 # No colon unless the variable has a value: an empty entry would mean the current directory.

@@ -275,6 +275,22 @@ aclnnStatus aclnnChannelShuffleGetWorkspaceSize(
 aclnnStatus aclnnChannelShuffle(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_roi_align.h */
+aclnnStatus aclnnROIAlignGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* rois, float spatialScale, int64_t pooledHeight,
+    int64_t pooledWidth, int64_t sampleNum, int64_t roiEndMode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnROIAlign(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_roi_align_backward.h */
+aclnnStatus aclnnROIAlignBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* rois, const aclIntArray* shape, int64_t pooledWidth,
+    int64_t pooledHeight, float spatialScale, int64_t sampleNum, int64_t roiEndMode,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnROIAlignBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_upsample_nearest1d.h */
 aclnnStatus aclnnUpsampleNearest1dGetWorkspaceSize(
     const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,

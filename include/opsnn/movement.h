@@ -6,6 +6,7 @@
 #define OPSNN_MOVEMENT_H_
 
 #include "aclnn/aclnn_base.h"
+#include "opsnn/movement_helpers.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -419,6 +420,21 @@ aclnnStatus aclnnEmbeddingRenormGetWorkspaceSize(
 aclnnStatus aclnnEmbeddingRenorm(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_coalesce_sparse.h */
+aclnnStatus aclnnCoalesceSparseGetWorkspaceSize(
+    const aclTensor* distinct, const aclTensor* index, const aclTensor* places,
+    const aclTensor* values, const aclTensor* newPlaces, const aclTensor* newValues,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnCoalesceSparse(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_as_strided.h */
+aclnnStatus aclnnAsStridedGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* shape, const aclIntArray* strides, int64_t offset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnAsStrided(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_expand.h */
 aclnnStatus aclnnExpandGetWorkspaceSize(
     const aclTensor* x, const aclIntArray* size, const aclTensor* out, uint64_t* workspaceSize,
@@ -650,6 +666,13 @@ aclnnStatus aclnnSimThreadExponentialGetWorkspaceSize(
 aclnnStatus aclnnSimThreadExponential(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_stateless_exponential_tensor.h */
+aclnnStatus aclnnStatelessExponentialTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    double lambd, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnStatelessExponentialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_random.h */
 aclnnStatus aclnnInplaceRandomGetWorkspaceSize(
     const aclTensor* x, int64_t from, int64_t to, int64_t seed, int64_t offset,
@@ -747,6 +770,21 @@ aclnnStatus aclnnDropoutV3GetWorkspaceSize(
     const aclTensor* x, const aclTensor* noiseShape, double p, int64_t seed, int64_t offset,
     const aclTensor* out, const aclTensor* mask, uint64_t* workspaceSize, aclOpExecutor** executor);
 aclnnStatus aclnnDropoutV3(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_dropout_v3_tensor.h */
+aclnnStatus aclnnDropoutV3TensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noiseShape, double p, const aclTensor* seed,
+    const aclTensor* offset, int64_t furtherOffset, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDropoutV3Tensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_dropout_v3_grad.h */
+aclnnStatus aclnnDropoutV3GradGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* mask, double scale, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnDropoutV3Grad(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
 /* Header: aclnn_masked_scale.h */

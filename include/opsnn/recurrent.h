@@ -72,6 +72,22 @@ aclnnStatus aclnnThnnFusedLstmCellBackwardGetWorkspaceSize(
 aclnnStatus aclnnThnnFusedLstmCellBackward(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_thnn_fused_gru_cell.h */
+aclnnStatus aclnnThnnFusedGruCellGetWorkspaceSize(
+    const aclTensor* inputGates, const aclTensor* hiddenGates, const aclTensor* h,
+    const aclTensor* inputBias, const aclTensor* hiddenBias, const aclTensor* newH,
+    const aclTensor* saved, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnThnnFusedGruCell(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_thnn_fused_gru_cell_backward.h */
+aclnnStatus aclnnThnnFusedGruCellBackwardGetWorkspaceSize(
+    const aclTensor* dnewH, const aclTensor* saved, bool hasBias, const aclTensor* dinputGates,
+    const aclTensor* dhiddenGates, const aclTensor* dh, const aclTensor* dinputBias,
+    const aclTensor* dhiddenBias, uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnThnnFusedGruCellBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 /* Header: aclnn_transform_bias_rescale_qkv.h */
 aclnnStatus aclnnTransformBiasRescaleQkvGetWorkspaceSize(
     const aclTensor* qkv, const aclTensor* qkvBias, int64_t numHeads, const aclTensor* q,

@@ -421,6 +421,21 @@ aclnnStatus aclnnRepeatInterleaveWithDimGetWorkspaceSize(
 aclnnStatus aclnnRepeatInterleaveWithDim(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
 
+/* Header: aclnn_repeat_interleave_grad.h */
+aclnnStatus aclnnRepeatInterleaveGradGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* repeats, int64_t dim, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor);
+aclnnStatus aclnnRepeatInterleaveGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
+/* Header: aclnn_topk_v2.h */
+aclnnStatus aclnnTopkV2GetWorkspaceSize(
+    const aclTensor* x, int64_t k, int64_t dim, bool largest, bool sorted, int64_t sortPolicy,
+    const aclTensor* values, const aclTensor* indices, uint64_t* workspaceSize,
+    aclOpExecutor** executor);
+aclnnStatus aclnnTopkV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -28,7 +28,7 @@ TEST(Chip, HasAnAscendNameAndAVersionOnlyOnRequest) {
     const ScopedSetting none("OPSNN_SOC", nullptr);
     EXPECT_EQ(aclsysGetCANNVersion(0, text), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
   }
-  for (const auto& [name, version] : {std::pair("Ascend950", "9.0.0"), {"Ascend910B3", "8.5.0"}}) {
+  for (const auto& [name, version] : {std::pair("Ascend950", "9.1.0"), {"Ascend910B3", "8.5.0"}}) {
     const ScopedSetting chosen("OPSNN_SOC", name);
     EXPECT_STREQ(aclrtGetSocName(), name);
     EXPECT_OK(aclsysGetCANNVersion(0, text));

@@ -36,12 +36,14 @@ expect_to_run_on_moved_library by_cmake/consumer
   -Wl,-rpath,"$scratch/moved/lib64" -lascendcl -lnnopbase -lopapi -lacl_op_compiler
 expect_to_run_on_moved_library ./by_toolkit
 "$cc" -std=c99 project/by_dlopen.c -o by_dlopen -ldl
-LD_LIBRARY_PATH=moved/lib64 ./by_dlopen lib{ascendcl,nnopbase,opapi,acl_op_compiler,opsnn}.so
+LD_LIBRARY_PATH=moved/lib64 ./by_dlopen lib{ascendcl,nnopbase,opapi,acl_op_compiler,opsnn}.so \
+  lib{acl_tdt_channel,ge_runner,graph,mspti}.so
 for name in hccl hcomm; do [[ $(ldd "moved/lib64/lib$name.so") == *moved/lib64/libopsnn.so* ]]; done
 
 # As a client's own instructions have it: source the script, then cmake, make and run.
 ASCEND_HOME_PATH=$scratch/moved bash -euc '
   source "$ASCEND_HOME_PATH/bin/setenv.bash"
+  test -d "$ASCEND_OPP_PATH" -a -d "$ASCEND_HOME_PATH/runtime" -a -d "$ASCEND_HOME_PATH/compiler"
   mkdir by_setenv && cd by_setenv
   "$1" ../project/toolkit -G "$2" -DCMAKE_C_COMPILER="$3" && "$1" --build . && ./consumer
 ' - "$cmake" "$generator" "$cc"

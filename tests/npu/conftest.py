@@ -4,11 +4,16 @@ import os
 import subprocess
 import sys
 import textwrap
+import warnings
 import zlib
 
 import pytest
-import torch
-import torch_npu  # noqa: F401
+
+with warnings.catch_warnings():
+    # The wheel's own source has them, and they show when it is first compiled.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence")
+    import torch
+    import torch_npu  # noqa: F401
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,7 @@
 """`opsnn env`: what torch_npu, or a C or C++ build, needs to use the library in this package."""
 
 import argparse
+import importlib.util
 import os
 import shlex
 import sys
@@ -17,6 +18,18 @@ _ONE_GELU = (
     "as a 910B, torch_npu asks for one GELU for both forms, "
     'so gelu(approximate="tanh") gives the exact one'
 )
+_NEEDS_CPU_BUILD = (
+    "torch_npu cannot load beside this CUDA build of torch, and `import torch` will fail; "
+    "install a CPU build of the same version, such as conda-forge's pytorch-cpu"
+)
+
+
+def _torch_npu_has_a_cuda_torch() -> bool:
+    """Imports neither, since torch would load torch_npu before our libraries are on the path."""
+    torch = importlib.util.find_spec("torch") if importlib.util.find_spec("torch_npu") else None
+    return bool(
+        torch and torch.origin and (Path(torch.origin).parent / "lib/libc10_cuda.so").exists()
+    )
 
 
 def _chip(given: str) -> str:
@@ -80,6 +93,8 @@ def run(arguments: argparse.Namespace) -> None:
         "CMAKE_PREFIX_PATH": str(root),
     }
     toolkit = None if arguments.cflags or arguments.libs else _toolkit_root()
+    if toolkit and _torch_npu_has_a_cuda_torch():
+        print(f"opsnn: {_NEEDS_CPU_BUILD}", file=sys.stderr)
     if arguments.json:
         report = {"prefix": str(root), "cflags": cflags, "libs": libs, "paths": search_paths}
         report |= {"toolkit": toolkit} if toolkit else {}
@@ -96,7 +111,7 @@ def run(arguments: argparse.Namespace) -> None:
             )
             text += "\n" + _prepend("LD_LIBRARY_PATH", f"{toolkit}/lib64")
             text += f"\nexport ASCEND_OPP_PATH={shlex.quote(f'{toolkit}/opp')}"
-            # With its queue thread, torch_npu reports a failure late and refuses all work after it.
+            # With its queue thread, torch_npu reports a failure late and drops all work after it.
             text += '\nexport TASK_QUEUE_ENABLE="${TASK_QUEUE_ENABLE:-0}"'
         text += f"\nexport OPSNN_SOC={arguments.soc}" if arguments.soc else ""
         text += f"\nexport OPSNN_DEVICE={shlex.quote(device)}" if device else ""

@@ -12,8 +12,9 @@
 namespace opsnn {
 namespace {
 
-// The first is the default. python/opsnn/cli/_env.py offers the same.
-constexpr std::array<Chip, 5> kChips = {{{"Ascend950", "9.0.0"},
+// The first is the default. python/opsnn/cli/_env.py offers the same. Below 9.1.0, torch_npu pads
+// each allocation and warns that it does; as a 910B it does so under any version.
+constexpr std::array<Chip, 5> kChips = {{{"Ascend950", "9.1.0"},
                                          {"Ascend910B1", "8.5.0"},
                                          {"Ascend910B2", "8.5.0"},
                                          {"Ascend910B3", "8.5.0"},

@@ -64,11 +64,12 @@ struct AddressSpace {
   size_t piece_bytes = 0;
 };
 
+constinit Lazy<AddressSpace> address_space;
+
 template <class Change>
 void ChangeAddressSpace(const Change& change) {
-  static constinit Lazy<AddressSpace> space;
   const std::lock_guard lock(TableMutex());
-  change(space.Get());
+  change(address_space.Get());
 }
 
 void RequireHostDevice() {

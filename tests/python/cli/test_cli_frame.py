@@ -206,6 +206,25 @@ def test_env_quotes_and_keeps_earlier_values(command, monkeypatch, tmp_path):
     assert shlex.split(command.text("env", "--libs")) == command.json("env")["libs"]
 
 
+def test_env_chooses_a_chip(command):
+    show = 'echo "${OPSNN_SOC-none} $TASK_QUEUE_ENABLE"; test -d "$ASCEND_OPP_PATH"'
+    assert run("sh", "-c", command.text("env") + show).stdout == "none 0\n"
+    script = command.text("env", "--soc", "950") + show
+    assert run("sh", "-c", script, TASK_QUEUE_ENABLE="1").stdout == "Ascend950 1\n"
+    done = run(*OPSNN, "env", "--soc", "ascend910b")
+    assert "OPSNN_SOC=Ascend910B3" in done.stdout and "one GELU for both forms" in done.stderr
+    assert "Ascend950, Ascend910B1" in command.error("env", "--soc", "Ascend310P3")
+    assert "--soc" in command.error("env", "--soc", "950", "--libs")
+
+
+def test_env_says_that_torch_npu_needs_a_cpu_build(tmp_path):
+    for name in ("torch_npu/__init__.py", "torch/__init__.py", "torch/lib/libc10_cuda.so"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("raise SystemExit('imported')")
+    done = run(*OPSNN, "env", PYTHONPATH=str(tmp_path))
+    assert "install a CPU build" in done.stderr and "export" in done.stdout
+
+
 def test_env_names_a_toolkit_root(command, monkeypatch, tmp_path):
     installed = _paths.root()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "a cache"))

@@ -453,6 +453,34 @@ aclnnStatus aclnnChannelShuffle(
   return aclnnChannelShuffle_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnROIAlign_entry("ROIAlign");
+aclnnStatus aclnnROIAlignGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* rois, float spatialScale, int64_t pooledHeight,
+    int64_t pooledWidth, int64_t sampleNum, int64_t roiEndMode, const aclTensor* out,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnROIAlign_entry.Plan(
+      workspaceSize, executor, x, rois, spatialScale, pooledHeight, pooledWidth, sampleNum,
+      roiEndMode, out);
+}
+aclnnStatus aclnnROIAlign(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnROIAlign_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnROIAlignBackward_entry("ROIAlignBackward");
+aclnnStatus aclnnROIAlignBackwardGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* rois, const aclIntArray* shape, int64_t pooledWidth,
+    int64_t pooledHeight, float spatialScale, int64_t sampleNum, int64_t roiEndMode,
+    const aclTensor* dx, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnROIAlignBackward_entry.Plan(
+      workspaceSize, executor, dy, rois, shape, pooledWidth, pooledHeight, spatialScale, sampleNum,
+      roiEndMode, dx);
+}
+aclnnStatus aclnnROIAlignBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnROIAlignBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnUpsampleNearest1d_entry("UpsampleNearest1d");
 aclnnStatus aclnnUpsampleNearest1dGetWorkspaceSize(
     const aclTensor* x, const aclIntArray* outSize, const aclTensor* out, uint64_t* workspaceSize,

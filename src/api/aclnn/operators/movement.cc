@@ -695,6 +695,31 @@ aclnnStatus aclnnEmbeddingRenorm(
   return aclnnEmbeddingRenorm_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnCoalesceSparse_entry("CoalesceSparse");
+aclnnStatus aclnnCoalesceSparseGetWorkspaceSize(
+    const aclTensor* distinct, const aclTensor* index, const aclTensor* places,
+    const aclTensor* values, const aclTensor* newPlaces, const aclTensor* newValues,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnCoalesceSparse_entry.Plan(
+      workspaceSize, executor, distinct, index, places, values, newPlaces, newValues);
+}
+aclnnStatus aclnnCoalesceSparse(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnCoalesceSparse_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnAsStrided_entry("AsStrided");
+aclnnStatus aclnnAsStridedGetWorkspaceSize(
+    const aclTensor* x, const aclIntArray* shape, const aclIntArray* strides, int64_t offset,
+    const aclTensor* out, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnAsStrided_entry.Plan(
+      workspaceSize, executor, x, shape, strides, offset, out);
+}
+aclnnStatus aclnnAsStrided(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnAsStrided_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnExpand_entry("Expand");
 aclnnStatus aclnnExpandGetWorkspaceSize(
     const aclTensor* x, const aclIntArray* size, const aclTensor* out, uint64_t* workspaceSize,
@@ -1129,6 +1154,18 @@ aclnnStatus opsnnInplaceExponentialTensor(
   return opsnnInplaceExponentialTensor_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnStatelessExponentialTensor_entry("StatelessExponentialTensor");
+aclnnStatus aclnnStatelessExponentialTensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* seed, const aclTensor* offset, int64_t furtherOffset,
+    double lambd, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnStatelessExponentialTensor_entry.Plan(
+      workspaceSize, executor, x, seed, offset, furtherOffset, lambd);
+}
+aclnnStatus aclnnStatelessExponentialTensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnStatelessExponentialTensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnInplaceRandom_entry("InplaceRandom");
 aclnnStatus aclnnInplaceRandomGetWorkspaceSize(
     const aclTensor* x, int64_t from, int64_t to, int64_t seed, int64_t offset,
@@ -1324,6 +1361,31 @@ aclnnStatus aclnnDropoutV3GetWorkspaceSize(
 aclnnStatus aclnnDropoutV3(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnDropoutV3_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDropoutV3Tensor_entry("DropoutV3Tensor");
+aclnnStatus aclnnDropoutV3TensorGetWorkspaceSize(
+    const aclTensor* x, const aclTensor* noiseShape, double p, const aclTensor* seed,
+    const aclTensor* offset, int64_t furtherOffset, const aclTensor* out, const aclTensor* mask,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnDropoutV3Tensor_entry.Plan(
+      workspaceSize, executor, x, noiseShape, p, seed, offset, furtherOffset, out, mask);
+}
+aclnnStatus aclnnDropoutV3Tensor(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDropoutV3Tensor_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnDropoutV3Grad_entry("DropoutV3Grad");
+aclnnStatus aclnnDropoutV3GradGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* mask, double scale, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnDropoutV3Grad_entry.Plan(
+      workspaceSize, executor, dy, mask, scale, dx);
+}
+aclnnStatus aclnnDropoutV3Grad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnDropoutV3Grad_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
 static constinit Entry aclnnMaskedScale_entry("MaskedScale");

@@ -103,6 +103,33 @@ aclnnStatus aclnnThnnFusedLstmCellBackward(
   return aclnnThnnFusedLstmCellBackward_entry.Run(workspace, workspaceSize, executor, stream);
 }
 
+static constinit Entry aclnnThnnFusedGruCell_entry("ThnnFusedGruCell");
+aclnnStatus aclnnThnnFusedGruCellGetWorkspaceSize(
+    const aclTensor* inputGates, const aclTensor* hiddenGates, const aclTensor* h,
+    const aclTensor* inputBias, const aclTensor* hiddenBias, const aclTensor* newH,
+    const aclTensor* saved, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnThnnFusedGruCell_entry.Plan(
+      workspaceSize, executor, inputGates, hiddenGates, h, inputBias, hiddenBias, newH, saved);
+}
+aclnnStatus aclnnThnnFusedGruCell(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnThnnFusedGruCell_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnThnnFusedGruCellBackward_entry("ThnnFusedGruCellBackward");
+aclnnStatus aclnnThnnFusedGruCellBackwardGetWorkspaceSize(
+    const aclTensor* dnewH, const aclTensor* saved, bool hasBias, const aclTensor* dinputGates,
+    const aclTensor* dhiddenGates, const aclTensor* dh, const aclTensor* dinputBias,
+    const aclTensor* dhiddenBias, uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnThnnFusedGruCellBackward_entry.Plan(
+      workspaceSize, executor, dnewH, saved, hasBias, dinputGates, dhiddenGates, dh, dinputBias,
+      dhiddenBias);
+}
+aclnnStatus aclnnThnnFusedGruCellBackward(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnThnnFusedGruCellBackward_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
 static constinit Entry aclnnTransformBiasRescaleQkv_entry("TransformBiasRescaleQkv");
 aclnnStatus aclnnTransformBiasRescaleQkvGetWorkspaceSize(
     const aclTensor* qkv, const aclTensor* qkvBias, int64_t numHeads, const aclTensor* q,

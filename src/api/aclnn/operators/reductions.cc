@@ -715,3 +715,28 @@ aclnnStatus aclnnRepeatInterleaveWithDim(
     void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
   return aclnnRepeatInterleaveWithDim_entry.Run(workspace, workspaceSize, executor, stream);
 }
+
+static constinit Entry aclnnRepeatInterleaveGrad_entry("RepeatInterleaveGrad");
+aclnnStatus aclnnRepeatInterleaveGradGetWorkspaceSize(
+    const aclTensor* dy, const aclTensor* repeats, int64_t dim, const aclTensor* dx,
+    uint64_t* workspaceSize, aclOpExecutor** executor) {
+  return aclnnRepeatInterleaveGrad_entry.Plan(
+      workspaceSize, executor, dy, repeats, dim, dx);
+}
+aclnnStatus aclnnRepeatInterleaveGrad(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnRepeatInterleaveGrad_entry.Run(workspace, workspaceSize, executor, stream);
+}
+
+static constinit Entry aclnnTopkV2_entry("TopkV2");
+aclnnStatus aclnnTopkV2GetWorkspaceSize(
+    const aclTensor* x, int64_t k, int64_t dim, bool largest, bool sorted, int64_t sortPolicy,
+    const aclTensor* values, const aclTensor* indices, uint64_t* workspaceSize,
+    aclOpExecutor** executor) {
+  return aclnnTopkV2_entry.Plan(
+      workspaceSize, executor, x, k, LowerHalf(dim), largest, sorted, sortPolicy, values, indices);
+}
+aclnnStatus aclnnTopkV2(
+    void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream) {
+  return aclnnTopkV2_entry.Run(workspace, workspaceSize, executor, stream);
+}

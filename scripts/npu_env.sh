@@ -1,0 +1,48 @@
+#!/bin/sh
+# Prints the path of a Python that has torch_npu from PyPI, and sets it up. Once installed, torch_npu
+# loads with every `import torch`, so it gets an environment of its own under build/.
+# Usage: npu_env.sh         shares the packages of python_env.sh, its torch among them
+#        npu_env.sh 2.12    takes that torch from conda-forge, with micromamba
+set -eu
+cd "$(dirname "$0")/.."
+
+version=${1:-}
+environment=$PWD/build/npu${version:+-$version}
+python=$environment/bin/python
+[ -n "$version" ] || base=$(scripts/python_env.sh)
+
+# Standard output carries the answer alone.
+exec 3>&1 >&2
+
+pip_install() {
+  "$python" -m pip install --quiet --disable-pip-version-check --no-compile "$@"
+}
+# Prints the minor version of a Python's torch, such as 2.13, without importing it.
+torch_of() {
+  "$1" -c 'from importlib.metadata import version; print(*version("torch").split(".")[:2], sep=".")'
+}
+
+wanted="${version:-$base $(torch_of "$base")} $(cksum <scripts/npu_env.sh)"
+if [ "$(cat "$environment/.stamp" 2>/dev/null)" != "$wanted" ]; then
+  rm -rf "$environment"
+  if [ -n "$version" ]; then
+    micromamba create --quiet --yes --prefix "$environment" --override-channels \
+      --channel conda-forge "pytorch-cpu=$version" 'torchvision=*=cpu*' pip numpy
+    pip_install pytest expecttest 'transformers>=5' accelerate
+  else
+    "$base" -m venv --without-pip "$environment"
+    # Unlike --system-site-packages, this also works where the base is itself a virtual environment.
+    "$base" -c 'import site; print(f"import site; [*map(site.addsitedir, {site.getsitepackages()})]")' \
+      >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/shared.pth"
+  fi
+  pip_install --no-deps "torch-npu==$(torch_of "$python").*" pyyaml
+  echo "$wanted" >"$environment/.stamp"
+fi
+
+if "$python" -c 'import importlib.util as u, pathlib, sys
+sys.exit(not (pathlib.Path(u.find_spec("torch").origin).parent / "lib/libc10_cuda.so").exists())'; then
+  echo "torch_npu cannot load beside a CUDA build of torch. Install micromamba and remove build/env,"
+  echo "or set PYTHON to an interpreter that has a CPU build."
+  exit 1
+fi
+echo "$python" >&3
