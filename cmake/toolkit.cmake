@@ -4,7 +4,7 @@ set(root "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
 file(MAKE_DIRECTORY "${root}/lib64")
 # torch_npu only checks that these exist.
 file(MAKE_DIRECTORY "${root}/compiler" "${root}/opp" "${root}/runtime")
-foreach(name ascendcl nnopbase opapi acl_op_compiler acl_tdt_channel ge_runner graph)
+foreach(name ascendcl nnopbase opapi acl_op_compiler acl_tdt_channel ge_runner graph mspti)
   file(CREATE_LINK libopsnn.so "${root}/lib64/lib${name}.so" SYMBOLIC)
 endforeach()
 foreach(name hccl hcomm)

@@ -18,14 +18,14 @@ SEVERAL_DEVICES = """
     x = torch.arange(6.0).reshape(2, 3)
     torch.npu.set_device(2)
     last = x.npu()
-    middle = last.T.to("npu:1", non_blocking=True)
+    middle = last.T.contiguous().to("npu:1", non_blocking=True)
     assert (last.device.index, middle.device.index, torch.npu.current_device()) == (2, 1, 2)
     assert [torch.npu.memory_allocated(i) > 0 for i in range(3)] == [False, True, True]
     assert len({torch.npu.current_stream(i).npu_stream for i in range(3)}) == 3
 
     weight = torch.ones(2, device="npu:0", requires_grad=True)
     with torch.npu.device(1), torch.npu.stream(torch.npu.Stream()):
-        (middle @ weight.to("npu:1")).to("npu:2").sum().backward()
+        (middle @ weight.to("npu:1")).to("npu:2").backward(torch.ones(3, device="npu:2"))
     torch.npu.synchronize(1)
     assert weight.grad.device.index == 0 and weight.grad.tolist() == [3, 12]
     try:

@@ -69,7 +69,7 @@ def _choose_command(words: Sequence[str]) -> str:
 def _dispatch(words: Sequence[str]) -> None:
     name = _choose_command(words)
     # Or `import torch` would load an installed torch_npu, which fails without `opsnn env`.
-    os.environ.setdefault("TORCH_DEVICE_BACKEND_AUTOLOAD", "0")
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     command = importlib.import_module(f"{__name__}._{name}")
     parser = _Parser(
         prog=f"opsnn {name}",

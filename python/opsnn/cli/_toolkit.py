@@ -12,6 +12,7 @@ _EMPTY_FOLDERS = ("compiler", "opp", "runtime")  # torch_npu only checks that th
 _LINK_NAMES = (
     *("opsnn", "ascendcl", "nnopbase", "opapi", "acl_op_compiler"),
     *("acl_tdt_channel", "ge_runner", "graph"),
+    "mspti",  # torch.profiler fails without the file, and goes on without its functions.
 )
 _COLLECTIVE_NAMES = ("hccl", "hcomm")
 

@@ -43,6 +43,7 @@ def _dense_on(device: str, task: Task) -> Task:
 def _race(name: str) -> Race:
     if not importlib.util.find_spec("torch_npu"):
         raise CommandError("bench npu needs the torch-npu that matches your torch")
+    importlib.import_module("torch_npu")
     original = _TASKS[name]()
     ours, peers = _dense_on("npu", original), {"eager": _dense_on("cpu", original).run}
     if original.args:
