@@ -276,7 +276,8 @@ def main():
             print(f"{name} {'forward' if kind in outcome.forward else 'backward'}: {fault}", flush=True)
     print(totals(outcomes))
     if options.json:
-        options.json.write_text(json.dumps({n: dataclasses.asdict(o) for n, o in outcomes.items()}))
+        found = {"totals": totals(outcomes), "outcomes": outcomes}
+        options.json.write_text(json.dumps(found, default=vars))
 
 
 if __name__ == "__main__":

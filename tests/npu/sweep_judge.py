@@ -81,6 +81,11 @@ def _assert_same_kinds(ours, theirs):
     assert kinds[0] == kinds[1], f"expected {kinds[1]}, given {kinds[0]}"
 
 
+def _is_within_rounding_of_scores(x, truth):
+    """The samples' scores reach 200, and half an ulp of that is each weight's relative error."""
+    return bool(((x - truth).abs() <= 2**-17 * truth.abs().max()).all())
+
+
 def assert_alike(name, stage, sample, ours, theirs, exact):
     """`exact()` gives the same in float64."""
     _assert_same_kinds(ours, theirs)
@@ -90,6 +95,10 @@ def assert_alike(name, stage, sample, ours, theirs, exact):
         meaning = functools.partial(_MEANINGS[name], sample)
         ours, theirs, exact = meaning(ours), meaning(theirs), lambda whole=exact: meaning(whole())
     if all(map(torch.equal, ours, theirs)):
+        return
+    if (name, stage) == ("nn.functional.scaled_dot_product_attention", "backward") and all(
+        _is_within_rounding_of_scores(x, truth) for x, truth in zip(ours, exact(), strict=True)
+    ):
         return
     try:
         assert_as_good_as_eager(ours, theirs, functools.cache(exact))

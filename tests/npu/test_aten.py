@@ -94,6 +94,11 @@ def test_an_input_that_overlaps_the_output_is_read_first(program):
     assert torch.equal(ours.cpu(), x)
 
 
+@pytest.mark.parametrize("fill", [torch.Tensor.zero_, lambda x: x.fill_(3)])
+def test_an_expanded_tensor_is_filled(fill):
+    assert_as_on_cpu(lambda x: fill(x[1, ::2].expand(3, 2)), torch.randn(2, 4))
+
+
 @pytest.mark.parametrize("name", ["native_batch_norm", "_native_batch_norm_legit"])
 def test_batch_norm_saves_what_aten_saves(name):
     """The client runs the second on the CPU, and its gradient on the device."""
@@ -106,6 +111,18 @@ def test_batch_norm_saves_what_aten_saves(name):
     assert_close(*found)
 
 
+@pytest.mark.parametrize("p", [0.5, 1.5, 4])
+def test_norms_and_distances_of_any_order(p):
+    """As a 910B, the client sends these through its older interface."""
+    x, y, found = torch.randn(2, 3, 5), torch.randn(2, 4, 5), []
+    for place in ("npu", torch.float64):
+        leaf = x.to(place).requires_grad_()
+        distances = torch.cdist(leaf, y.to(place), p)
+        distances.square().sum().backward()
+        found.append([torch.norm(leaf.detach(), p, 1), distances.detach(), leaf.grad])
+    assert_close([each.cpu() for each in found[0]], [each.float() for each in found[1]], rtol=1e-5, atol=1e-4)
+
+
 def test_an_empty_index_may_have_any_dtype():
     x, none = torch.ones(3).npu(), torch.tensor([]).npu()
     assert x.gather(0, none).shape == (0,)
@@ -114,7 +131,9 @@ def test_an_empty_index_may_have_any_dtype():
 
 @pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
 @pytest.mark.parametrize("chance", [0.0, 1.0])
-def test_recurrent_layers_that_drop_all_or_nothing(kind, chance):
+def test_recurrent_layers_that_drop_all_or_nothing(kind, chance, soc):
+    if kind is torch.nn.LSTM and "910B" in soc:
+        pytest.skip("as a 910B, the client hands a stacked LSTM to DynamicRNN, which opsnn lacks")
     theirs, x = kind(5, 7, 2, dropout=chance, bidirectional=True), torch.randn(6, 3, 5)
     ours = copy.deepcopy(theirs).npu()
     y, wanted = ours(x.npu())[0], theirs.double()(x.double())[0]

@@ -16,11 +16,13 @@ namespace opsnn {
 namespace {
 
 // `sources` has a word for each parameter of our operator: i0 for the first input, o0 for the first
-// output, or the name of an attribute, which is 0 or empty if it is not set.
+// output, or the name of an attribute, which is 0 or empty if it is not set. A tensor that a client
+// has repeated along an axis is read without it: i0/2 lacks the second last.
 struct Restatement {
   std::string_view type, name, sources;
   int inputs, outputs;
-  std::string_view must_be_one;  // An attribute for which our operator has no parameter.
+  // Attributes for which our operator has no parameter.
+  std::string_view must_be_one, must_be_zero, ignored;
 };
 
 // The optimizers are given their first three inputs again as outputs.
@@ -28,6 +30,10 @@ constexpr Restatement kRestatements[] = {
     {"Identity", "NpuFormatCast", "i0 o0", 1, 1},
     {"ApplyAdamD", "ApplyAdam", "o0 o1 o2 i3 i4 i5 i6 i7 i8 i9 use_locking use_nesterov", 10, 3},
     {"ApplyAdamW", "ApplyAdamW", "o0 o1 o2 i3 i4 i5 i6 i7 i8 i9 i10 i11 amsgrad maximize", 12, 3},
+    {"CdistGrad", "CdistBackward", "i0/1 i1/2 i2/3 i3/1 p o0", 4, 1},
+    // torch_npu calls these two only as a pair. The first takes the root too, so no sum overflows.
+    {"LpNormReduceV2", "Norm", "i0 p axes keepdim o0", 1, 1, "", "epsilon"},
+    {"LpNormUpdateV2", "NpuFormatCast", "i0 o0", 1, 1, "", "epsilon", "p"},
     {"ConfusionTransposeD", "ConfusionTranspose", "i0 perm shape transpose_first o0", 1, 1},
     {"ScaledMaskedSoftmax", "ScaledMaskedSoftmax", "i0 i1 scale fixed_triu_mask o0", 2, 1},
     {"ScaledMaskedSoftmaxGrad", "ScaledMaskedSoftmaxBackward", "i0 i1 i2 scale fixed_triu_mask o0",
@@ -75,6 +81,10 @@ class LegacyCall {
     if (!rule_.must_be_one.empty() && TakeAttribute<double>(rule_.must_be_one) != 1) {
       Refuse(rule_.must_be_one, ": expected 1, given another number");
     }
+    if (TakeAttribute<double>(rule_.must_be_zero) != 0) {
+      Refuse(rule_.must_be_zero, ": expected 0, given another number");
+    }
+    TakeAttribute<double>(rule_.ignored);
     if (!unread_.empty()) Refuse(unread_.begin()->first, ": expected no such attribute, given one");
 
     const std::shared_ptr<StreamState> target = FindLiveStream(stream);
@@ -147,8 +157,19 @@ class LegacyCall {
       Refuse("outputs[", place, "]: expected the memory of inputs[", place, "], given other");
     }
     if (tensor.shape.dtype == ACL_DT_UNDEFINED) return nullptr;
-    const TensorView view = Described(tensor);
-    return Kept(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, nullptr, 0, ACL_FORMAT_ND,
+    TensorView view = Described(tensor);
+    if (const size_t slash = source.find('/'); slash != std::string_view::npos) {
+      const int axis = view.rank - (source[slash + 1] - '0');
+      if (axis < 0 || view.size == 0) {
+        Refuse("inputs[", place, "]: expected at least ", view.rank - axis,
+               " axes, none empty, given shape ", view.shape());
+      }
+      Shape shape = view.shape(), strides = std::span<const int64_t>(view.strides, view.rank);
+      shape.erase(axis);
+      strides.erase(axis);
+      view = Restrided(view, shape, strides);
+    }
+    return Kept(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, view.strides, 0, ACL_FORMAT_ND,
                                 nullptr, 0, tensor.buffer.data),
                 &aclDestroyTensor);
   }
@@ -176,7 +197,10 @@ class LegacyCall {
       const auto values = TakeAttribute<std::vector<int64_t>>(source);
       return ToArgument(Kept(aclCreateIntArray(values.data(), values.size()), &aclDestroyIntArray));
     }
-    const auto number = TakeAttribute<double>(source);
+    auto number = TakeAttribute<double>(source);
+    if (param.kind == Param::Kind::kScalar) {
+      return ToArgument(Kept(aclCreateScalar(&number, ACL_DOUBLE), &aclDestroyScalar));
+    }
     return param.kind == Param::Kind::kBool ? ToArgument(number != 0) : ToArgument(number);
   }
 

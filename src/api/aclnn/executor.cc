@@ -5,7 +5,7 @@
 
 #include "api/acl/runtime.h"
 #include "api/aclnn/bind.h"
-#include "api/aclnn/overlapped_inputs.h"
+#include "api/aclnn/overlaps.h"
 #include "api/aclnn/spoilt_outputs.h"
 #include "api/guard.h"
 #include "api/slots.h"
@@ -95,6 +95,7 @@ aclnnStatus PlanCall(const Operator& op, std::span<const opsnnArgument> argument
     const TraceScope scope(CurrentSettings().trace, op.name, "phase 1");
     OwnedExecutor planned = NewExecutor();
     Bind(planned->call, op, arguments);
+    FillRepeatsOnce(planned->call);
     CheckArguments(planned->call);
     planned->sized.Bind(planned->call, arguments);
     planned->bounds.Prepare(planned->call);

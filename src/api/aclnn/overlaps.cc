@@ -1,6 +1,18 @@
-#include "api/aclnn/overlapped_inputs.h"
+#include "api/aclnn/overlaps.h"
+
+#include "core/shape.h"
 
 namespace opsnn {
+
+void FillRepeatsOnce(Call& call) {
+  if (call.tensors.empty() || call.tensors[0].row_major || !call.writes(0)) return;
+  constexpr std::string_view kFills[] = {"InplaceZero", "InplaceOne", "InplaceFillScalar"};
+  if (std::ranges::find(kFills, call.op->name) == std::end(kFills)) return;
+  TensorView& x = call.tensors[0];
+  for (int axis = 0; axis < x.rank; ++axis) {
+    if (x.strides[axis] == 0 && x.dims[axis] > 1) x = Sliced(x, axis, 0, 1);
+  }
+}
 
 // The copies keep their strides, and so the plan still holds.
 void LaunchOnCopies(Device& device, Queue& queue, const std::shared_ptr<Task>& task, Call call,
