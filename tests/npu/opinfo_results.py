@@ -31,7 +31,8 @@ CAUSES = [
         "whose": "torch_npu",
         "why": "It refuses `memory_format=torch.channels_last`.",
         "chips": _BOTH,
-        "forward": "bfloat16 bool byte cdouble cfloat chalf char double float half int long short to",
+        "forward": "bfloat16 bool byte cdouble cfloat chalf char double float half int long short "
+        "to",
         "backward": "bfloat16 cdouble cfloat chalf double float half to",
     },
     {
@@ -43,7 +44,7 @@ CAUSES = [
     },
     {
         "whose": "torch_npu",
-        "why": "The indices of max pooling are int32, or as a 910B in one and two dimensions a mask.",
+        "why": "The indices are int32, or as a 910B in one and two dimensions a mask.",
         "chips": _BOTH,
         "forward": "nn.functional.max_pool1d nn.functional.max_pool2d nn.functional.max_pool3d",
         "backward": "",
@@ -64,7 +65,7 @@ CAUSES = [
     },
     {
         "whose": "torch_npu",
-        "why": "Without training, the unused statistics have an element for each channel, not none.",
+        "why": "Without training, the unused statistics are not empty.",
         "chips": _BOTH,
         "forward": "native_batch_norm _native_batch_norm_legit",
         "backward": "",
@@ -99,7 +100,7 @@ CAUSES = [
     },
     {
         "whose": "torch_npu",
-        "why": "Its mask has a bit for each element, not a bool, and it ignores one if the scale is 1.",
+        "why": "Its masks hold bits, not bools, and it ignores one if the scale is 1.",
         "chips": _BOTH,
         "forward": "native_dropout_backward",
         "backward": "native_dropout_backward",

@@ -98,7 +98,7 @@ class Run:
         return [_on_cpu(x) for x in found if isinstance(x, torch.Tensor)]
 
     def gradients(self):
-        """Of a fixed weighted sum of the results. The weights are eighths, which any dtype holds."""
+        """Of a fixed weighted sum of the results. Any dtype holds these eighths."""
         judged = self._sample.output_process_fn_grad(self._returned)
         tracked = [x for x in _tensors(judged) if x.requires_grad]
         if not tracked or not self._leaves:
@@ -179,7 +179,9 @@ def _try_sample(name, sample, form, outcome, report):
                 assert_alike(name, stage, sample, given[0], wanted[0], exact)
         except Exception as error:
             fault = _described(error, sample, form)
-            getattr(outcome, stage).setdefault(re.sub(r"[^a-zA-Z]", "", fault.partition(" IN ")[0])[:60], fault)
+            getattr(outcome, stage).setdefault(
+                re.sub(r"[^a-zA-Z]", "", fault.partition(" IN ")[0])[:60], fault
+            )
 
 
 def _try_entry(name, options, journal, log):
@@ -273,7 +275,10 @@ def main():
     for name, outcome in sweep(chosen if options.patterns else entries(), options):
         outcomes[name] = outcome
         for kind, fault in (outcome.backward | outcome.forward).items():
-            print(f"{name} {'forward' if kind in outcome.forward else 'backward'}: {fault}", flush=True)
+            print(
+                f"{name} {'forward' if kind in outcome.forward else 'backward'}: {fault}",
+                flush=True,
+            )
     print(totals(outcomes))
     if options.json:
         found = {"totals": totals(outcomes), "outcomes": outcomes}

@@ -34,7 +34,11 @@ def test_dropout_has_one_mask_forward_and_backward(drop, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_the_gradient_of_repeat_interleave(dtype):
-    x, dy, repeats = torch.randn(2, 4, 3), torch.randn(2, 9, 3).to(dtype), torch.tensor([2, 0, 6, 1])
+    x, dy, repeats = (
+        torch.randn(2, 4, 3),
+        torch.randn(2, 9, 3).to(dtype),
+        torch.tensor([2, 0, 6, 1]),
+    )
     ours, theirs = x.to(dtype).npu().requires_grad_(), x.double().requires_grad_()
     ours.repeat_interleave(repeats.npu(), 1).backward(dy.npu())
     theirs.repeat_interleave(repeats, 1).backward(dy.double())
@@ -120,7 +124,9 @@ def test_norms_and_distances_of_any_order(p):
         distances = torch.cdist(leaf, y.to(place), p)
         distances.square().sum().backward()
         found.append([torch.norm(leaf.detach(), p, 1), distances.detach(), leaf.grad])
-    assert_close([each.cpu() for each in found[0]], [each.float() for each in found[1]], rtol=1e-5, atol=1e-4)
+    assert_close(
+        [each.cpu() for each in found[0]], [each.float() for each in found[1]], rtol=1e-5, atol=1e-4
+    )
 
 
 def test_an_empty_index_may_have_any_dtype():

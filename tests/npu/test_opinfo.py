@@ -1,4 +1,4 @@
-"""PyTorch's OpInfo on `npu`: a slice of it, and with --slow all. sweep.py forks, so it runs apart."""
+"""PyTorch's OpInfo on `npu`: a slice of it, and with --slow all. sweep.py forks, so runs apart."""
 
 import json
 import subprocess
@@ -70,7 +70,9 @@ def test_the_totals_are_those_of_the_list(chip):
 def test_the_judge_refuses_a_small_error():
     x = torch.randn(99)
     with pytest.raises(AssertionError, match="WRONG"):
-        assert_alike("exp", "forward", None, [x.exp() * 1.0001], [x.exp()], lambda: [x.double().exp()])
+        assert_alike(
+            "exp", "forward", None, [x.exp() * 1.0001], [x.exp()], lambda: [x.double().exp()]
+        )
 
 
 @pytest.mark.parametrize("spoil", [lambda x: x + 0.3, lambda x: x * 1.4])

@@ -169,8 +169,8 @@ class LegacyCall {
       strides.erase(axis);
       view = Restrided(view, shape, strides);
     }
-    return Kept(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, view.strides, 0, ACL_FORMAT_ND,
-                                nullptr, 0, tensor.buffer.data),
+    return Kept(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, view.strides, 0,
+                                ACL_FORMAT_ND, nullptr, 0, tensor.buffer.data),
                 &aclDestroyTensor);
   }
 

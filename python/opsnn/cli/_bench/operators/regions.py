@@ -30,7 +30,9 @@ def _boxes(name: str, case: Any, dtype: torch.dtype) -> Race:
         ours = functools.partial(ops.ROIAlign, x, rois, 1.0, _BINS, _BINS, _SAMPLES, 0)
         return Race(ours, {"torch": lambda: composed(x)})
     y, dy = composed(x.requires_grad_()), randn((count, channels, _BINS, _BINS), dtype)
-    ours = functools.partial(ops.ROIAlignBackward, dy, rois, x.shape, _BINS, _BINS, 1.0, _SAMPLES, 0)
+    ours = functools.partial(
+        ops.ROIAlignBackward, dy, rois, x.shape, _BINS, _BINS, 1.0, _SAMPLES, 0
+    )
     return Race(ours, {"autograd": lambda: torch.autograd.grad(y, x, dy, retain_graph=True)[0]})
 
 
