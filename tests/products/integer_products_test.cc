@@ -271,5 +271,17 @@ TEST_P(IntegerProducts, LeaveTheRowsOfWeightQuantAloneUnlessAsked) {
 
 INSTANTIATE_TEST_SUITE_P(Bits, IntegerProducts, testing::Values(8, 4));
 
+TEST(QuantizedEmbedding, WritesARowOfOneElementIntoAnOutputOfRankZero) {
+  std::vector<int8_t> codes(8 * kPanel * 4, -3);
+  Floats scales(kPanel, 0.5F), row = {0};
+  int32_t index = 1;
+  Launch launch = LAUNCH(
+      opsnnQuantizedEmbedding, Tensor::At(codes.data(), ACL_INT8, {{1, 1, 8, kPanel, 4}}),
+      Tensor::At(scales.data(), ACL_FLOAT, {{1, 1, kPanel}}), Tensor::At(&index, ACL_INT32, Layout{}),
+      2, 1, Tensor::At(row.data(), ACL_FLOAT, Layout{}));
+  ASSERT_OK(launch.Run());
+  EXPECT_EQ(row[0], -1.5F);
+}
+
 }  // namespace
 }  // namespace opsnn::test

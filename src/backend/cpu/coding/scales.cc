@@ -17,18 +17,19 @@ namespace {
 constexpr int64_t kOffsetSign = 1 << (PackedScale::kOffsetBits - 1);
 constexpr int64_t kOffsetMask = 2 * kOffsetSign - 1;
 
-int64_t PackScale(float scale, float offset, bool rounds) {
-  constexpr uint32_t kDropped = (1U << PackedScale::kDroppedBits) - 1;
-  auto bits = std::bit_cast<uint32_t>(scale);
-  if (std::isnan(scale)) {
-    bits |= 0x400000;  // It could otherwise be cut to an infinity.
-  } else if (rounds) {
-    bits += kDropped / 2 + (bits >> PackedScale::kDroppedBits & 1U);
-  }
-  const float whole = std::clamp<float>(std::nearbyint(offset), -kOffsetSign, kOffsetSign - 1);
-  const int64_t code = std::isnan(whole) ? 0 : static_cast<int64_t>(whole);
-  return (bits & ~kDropped) | (code & kOffsetMask) << PackedScale::kOffsetBit |
-         int64_t{1} << PackedScale::kMarkBit;
+uint32_t ShortenedScale(float scale, bool rounds) {
+  constexpr uint32_t kDropped = (1U << PackedScale::kDroppedBits) - 1, kQuiet = 0x400000;
+  const auto bits = std::bit_cast<uint32_t>(scale);
+  const uint32_t rise = rounds ? kDropped / 2 + (bits >> PackedScale::kDroppedBits & 1U) : 0;
+  // A NaN could be cut to an infinity.
+  return (std::isnan(scale) ? bits | kQuiet : bits + rise) & ~kDropped;
+}
+
+int64_t PlacedOffset(float offset) {
+  const float kept =
+      std::isnan(offset) ? 0 : std::clamp<float>(offset, -kOffsetSign, kOffsetSign - 1);
+  // The sum has no fraction, and the whole number in its lowest bits.
+  return (std::bit_cast<int32_t>(kept + 0x1.8p23F) & kOffsetMask) << PackedScale::kOffsetBit;
 }
 
 class ScalePackingTask final : public CpuTask {
@@ -41,7 +42,7 @@ class ScalePackingTask final : public CpuTask {
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto p = Lower<ScalePackingProblem>(call);
     const Loops& loops = LoopsFor(settings_.isa);
-    float scales[kAtOnce], offsets[kAtOnce] = {};
+    float scales[kAtOnce], offsets[kAtOnce];
     int64_t packed[kAtOnce];
     for (int64_t first = 0; first < p.out->size; first += kAtOnce) {
       const int64_t count = std::min(kAtOnce, p.out->size - first);
@@ -51,8 +52,12 @@ class ScalePackingTask final : public CpuTask {
         std::fill_n(to + 1, count - 1, *to);
       };
       read(*p.scale, scales);
-      if (p.offset != nullptr) read(*p.offset, offsets);
-      for (int64_t k = 0; k < count; ++k) packed[k] = PackScale(scales[k], offsets[k], p.rounds);
+      for (int64_t k = 0; k < count; ++k)
+        packed[k] = ShortenedScale(scales[k], p.rounds) | int64_t{1} << PackedScale::kMarkBit;
+      if (p.offset != nullptr) {
+        read(*p.offset, offsets);
+        for (int64_t k = 0; k < count; ++k) packed[k] |= PlacedOffset(offsets[k]);
+      }
       WriteElements(loops, *p.out, first, count, p.out->dtype, packed);
     }
   }

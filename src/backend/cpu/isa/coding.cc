@@ -11,6 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 
 #include "backend/cpu/isa/formula_overloads.h"
+#include "math/functions.h"
 #include "ops/elementwise/activations.h"
 
 namespace opsnn::cpu::OPSNN_ISA {
@@ -18,6 +19,8 @@ namespace {
 
 constexpr int64_t kStep = F32::kLanes;
 using Wholes = Vec<int32_t>;
+// The overloads of this namespace would hide the portable ones. On x86, arguments find them anyway.
+using opsnn::AtLeast, opsnn::AtMost;
 
 HWY_INLINE F32 At(const float* x, int64_t j) { return hn::LoadU(F32::Tag(), x + j); }
 HWY_INLINE F32 At(ColumnNumbers x, int64_t j) { return At(x.data, j * x.step); }

@@ -15,6 +15,18 @@ constexpr int64_t kFewExactRows = 8;
 constexpr ExactGemm::Block kPackedExactBlock = {160, 192, 512, true};
 constexpr ExactGemm::Block kFewRowsExactBlock = {kFewExactRows, 2048, 4096, false};
 
+// The processor does not foresee short lines that lie apart. A prefetch may point anywhere.
+void ExpectLaterLine(const QuantizedMatrix& codes, int64_t index, int64_t count) {
+  constexpr int64_t kLinesAhead = 4;
+  const int halvings = codes.dtype == kInt4 ? 1 : 0;
+  const uintptr_t line = reinterpret_cast<uintptr_t>(codes.ByteOf(index)) +
+                         (kLinesAhead * codes.row_stride >> halvings);
+  for (int64_t at = 0; at < count >> halvings; at += kCacheLine) {
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(line + at));  // NOLINT(performance-no-int-to-ptr)
+  }
+}
+
 // One block of an ExactProductProblem, from its sums to its results.
 class ExactBlock {
  public:
@@ -165,6 +177,7 @@ CodeLines ExactGemm::LinesOf(const QuantizedMatrix& codes, const GemmPart& part,
     auto* const to = reinterpret_cast<int8_t*>(room + i * columns);
     const int64_t count = i < part.rows ? part.columns : 0;
     const int64_t index = first + i * codes.row_stride;
+    if (is_contiguous && count > 0) ExpectLaterLine(codes, index, count);
     int64_t j = 0;
     if (is_contiguous && count > 0 && codes.dtype == kInt8) {
       std::memcpy(to, codes.ByteOf(index), j = count);

@@ -10,7 +10,7 @@ namespace opsnn::cpu {
 // Depths are multiples of the first, and columns of the second, unless a loop says otherwise.
 inline constexpr int64_t kExactDepthStep = 64, kExactColumnStep = 32;
 // What add_columns and add_rows take of their right operand at a time.
-inline constexpr int64_t kExactDotColumns = 4, kExactRowDepths = 8;
+inline constexpr int64_t kExactDotColumns = 4, kExactRowDepths = 4;
 
 // Contiguous lines of int8 or of words, `pitch` bytes apart.
 struct CodeLines {

@@ -20,7 +20,7 @@ class LookupTask final : public CpuTask {
       picks_.Add(indices.dims[k], {StepOf(indices, k), StepOf(out, k)});
     }
     picks_.Merge();
-    depth_ = out.dims[indices.rank];
+    depth_ = DimOf(out, indices.rank);  // A row of one element may come with shape [].
     split_ = SplitEvenly(indices.size, CeilDiv(kElementsPerThread, depth_ + 1), team_);
   }
 
@@ -56,7 +56,7 @@ class LookupTask final : public CpuTask {
   void Look(const Problem& problem, int64_t column, int64_t out_offset) const {
     constexpr int64_t kStretch = kStretchGroups * kGroupDepth;
     const TensorView& out = *problem.out;
-    const int64_t step = StepOf(out, out.rank - 1);
+    const int64_t step = StrideFromEnd(out, 1);
     double values[kStretch];
     for (int64_t done = 0; done < depth_; done += kStretch) {
       const int64_t count = std::min(kStretch, depth_ - done);
