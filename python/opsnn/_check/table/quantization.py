@@ -1,6 +1,7 @@
 """Rounding to codes and back, alone and after norms and activations."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,13 +10,13 @@ from torch import Tensor
 
 from opsnn._check.codes import Codes, Near, Reference, checker, unpacked
 from opsnn._check.draw import Draw, Sample
-from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
+from opsnn._check.rows import Arguments, Sampler, Scaled, ones, refuse, row
 
 _INT8, _INT32, _INT4 = 2, 3, 29  # As aclDataType numbers them.
 _MODES = "rint", "rint", "round", "floor", "ceil", "trunc"
 
 
-def _coded(names: str, reference: Reference, ulps: float = 8) -> Any:
+def _coded(names: str, reference: Reference, ulps: float = 8) -> Callable[[Sampler], Sampler]:
     for name in names.split():
         row(name, oracle=None, check=checker(name, reference, ulps))
     return row(names)
@@ -183,7 +184,8 @@ def _packed_scales(a: Arguments) -> Tensor:
         offset = offset.reshape(())
     elif bits.numel() == 1:
         bits = bits.reshape(())
-    return bits + offset * 2**37 + 2**46
+    packed: Tensor = bits + offset * 2**37 + 2**46
+    return packed
 
 
 @row("TransQuantParamV2 TransQuantParamV3", oracle=_packed_scales, ulps=0)
@@ -264,7 +266,8 @@ def _norm_quant_sample(d: Draw) -> Sample:
     pairs = [("scale", "offset"), ("scales1", "zeroPoints1"), ("scales2", "zeroPoints2")]
     for scale, zero in pairs[: d.integer(2, 3)]:
         shape = d.choice([1], given["gamma"].shape)
-        given[scale] = d.tensor(shape, *((0.01, 0.1) if divides else (10, 60)), d.float_dtype())
+        least = 0.01 if divides else 10
+        given[scale] = d.tensor(shape, least, 8 * least, d.float_dtype())
         given[zero] = d.maybe(d.tensor(shape, -9, 9, d.choice(torch.int8, torch.int32, d.dtype)))
     return d.named(**given, divMode=divides, outputRstd=d.flag())
 
