@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import c_api
+import npu_coverage
 import pages
 import records
 
@@ -61,6 +62,7 @@ def main() -> None:
         sys.exit("\n".join(["Gone or changed, which breaks programs that use it:", *lost, advice]))
 
     wanted = c_api.files(operators) | pages.files(operators) | recorded
+    wanted |= npu_coverage.files(records.exports(operators))
     wanted |= dict.fromkeys(generated_files(options.root) - wanted.keys(), "")
     for name in sorted(name for name, text in wanted.items() if present(name) != text):
         path = options.root / name
