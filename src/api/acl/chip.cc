@@ -1,7 +1,5 @@
 #include "api/acl/chip.h"
 
-#include <link.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -26,13 +24,6 @@ std::string_view TrimmedVariable(const char* name) {
 }
 
 }  // namespace
-
-bool TorchNpuIsLoaded() {
-  const auto is_it = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) {
-    return static_cast<int>(std::string_view(object->dlpi_name).ends_with("/libtorch_npu.so"));
-  };
-  return dl_iterate_phdr(is_it, nullptr) != 0;
-}
 
 const Chip* PresentedChip() {
   const std::string_view given = TrimmedVariable("OPSNN_SOC");

@@ -3,15 +3,14 @@
 
 #include <cstdint>
 
+#include "core/client.h"
+
 namespace opsnn {
 
 struct Chip {
   const char* name;
   const char* toolkit_version;  // Clients choose among an operator's forms by both.
 };
-
-// Walks the loaded libraries, which takes about a microsecond.
-bool TorchNpuIsLoaded();
 
 // That of OPSNN_SOC, or else the default if torch_npu is loaded, or else null.
 const Chip* PresentedChip();

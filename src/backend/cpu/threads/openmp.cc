@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "backend/cpu/threads/allowance.h"
+#include "core/client.h"
 
 namespace opsnn::cpu {
 namespace {
@@ -44,15 +45,6 @@ bool OthersUseOpenMp() {
       return entries != _DYNAMIC && NeedsOpenMp(*object, entries) ? 1 : 0;
     }
     return 0;
-  };
-  return dl_iterate_phdr(visit, nullptr) != 0;
-}
-
-// This client calls from one thread forwards and from another backwards, and the first one's idle
-// team would spin beside the second's. Its own work seldom wakes either.
-bool ServesTorchNpu() {
-  const auto visit = [](dl_phdr_info* object, size_t /*size*/, void* /*data*/) -> int {
-    return std::string_view(object->dlpi_name).ends_with("/libtorch_npu.so") ? 1 : 0;
   };
   return dl_iterate_phdr(visit, nullptr) != 0;
 }
@@ -99,7 +91,9 @@ bool OpenMpLoan::IsWorthTaking(int threads) {
   if (threads < lent && AllowedThreads(lent) < lent) return false;
   const Clock::time_point now = Clock::now();
   if (!has_lender_ && now >= next_search_) {
-    has_lender_ = !ServesTorchNpu() && OthersUseOpenMp();
+    // torch_npu calls from one thread forwards and from another backwards, and the first one's idle
+    // team would spin beside the second's. Its own work seldom wakes either.
+    has_lender_ = !TorchNpuIsLoaded() && OthersUseOpenMp();
     next_search_ = now + 100ms;
   }
   return has_lender_ && !stalls_.SaysStayAway(now);
