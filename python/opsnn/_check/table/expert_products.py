@@ -53,7 +53,7 @@ def _expanded(weight: Tensor, depth: int, scale: Tensor | None, offset: Tensor |
         return weight.double()
 
     def spread(numbers: Tensor) -> Tensor:
-        rows = torch.atleast_2d(numbers)
+        rows: Tensor = torch.atleast_2d(numbers)
         return rows.repeat_interleave(depth // len(rows), 0)
 
     return (weight.double() if offset is None else weight + spread(offset)) * spread(scale)
