@@ -91,7 +91,7 @@ on_npu = python=$$(scripts/npu_env.sh $(2)) && \
   OMP_WAIT_POLICY=passive "$$python" -m pytest tests/npu
 
 test-npu: python
-	@$(call on_npu,Ascend950)
+	@$(call on_npu,Ascend950) || [ $$? = 77 ]
 
 sanitize: programs
 	@nice cmake --build --preset dev --target opsnn_sanitized

@@ -31,7 +31,7 @@ if [ -z "$version" ]; then
 fi
 if [ -n "$version" ] && ! command -v micromamba >/dev/null 2>&1; then
   echo "torch_npu needs a CPU build of torch $version. Install micromamba, which fetches one."
-  exit 1
+  exit 77  # `make test` goes on without these tests, and `make npu-check` fails.
 fi
 environment=$PWD/build/npu${version:+-$version}
 python=$environment/bin/python

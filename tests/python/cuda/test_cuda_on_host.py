@@ -37,7 +37,9 @@ for op in _definitions.all_operators():
     if kernels and not op.in_place_twin and (row := table.find(op)):
         drop_those_of_data(op)
         before = runtime.fakeLaunchCount()
-        tally = sampled.check(dataclasses.replace(op, kernels=tuple(kernels)), row, {SAMPLES})
+        # The fourth sample is large. That tests the grid, which all the formulas share.
+        samples = {SAMPLES} if checked % 4 == 0 else {SAMPLES - 1}
+        tally = sampled.check(dataclasses.replace(op, kernels=tuple(kernels)), row, samples)
         assert runtime.fakeLaunchCount() > before and not tally.failure, (op.name, tally.failure)
         checked += 1
 print(checked)

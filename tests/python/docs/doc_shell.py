@@ -39,6 +39,7 @@ ELSEWHERE = {
     "cmake --build build/cuda": "make cuda-check",
     "pip install . --config-settings cmake.define.OPSNN_CUDA=ON": "make gpu-check",  # Without pip.
     "pip install llama-cpp-python": "make llama-check",
+    "micromamba": "make npu-check",
     "pip install scikit-build-core": "make environment",
     "pip install --no-build-isolation examples/plugins": "tests/python/test_plugin_packages.py",
 }

@@ -64,6 +64,11 @@ def test_a_command_that_is_put_off_names_what_exists(command, parser_of):
     elif program.endswith("python"):
         source = (REPOSITORY / words[0]).read_text()
         assert [word for word in words if word[:2] == "--" and f'"{word}"' not in source] == []
+    elif program == "micromamba":
+        tested = (REPOSITORY / "scripts/npu_env.sh").read_text()
+        assert all(f"version={minor}" in tested for minor in re.findall(r"=(2\.\d+)", command))
+        for options in re.findall(r"opsnn env(.*?)\)", command):
+            parser_of("env").parse_args(options.split())
     elif program == "pip":
         scripts = [REPOSITORY / "pyproject.toml", REPOSITORY / "scripts/llama/install.sh"]
         package = next(word for word in words[1:] if word[0] != "-")
