@@ -110,3 +110,11 @@ def test_no_cast_of_a_view_gives_wrong_values(use):
     view = USES[use](x.npu())
     with contextlib.suppress(RuntimeError):
         assert torch.equal(torch_npu.npu_format_cast(view, NZ).cpu(), USES[use](x))
+
+
+def test_an_optional_tensor_of_a_dtype_that_we_lack_is_not_taken_for_absent():
+    codes = whole_numbers(4, 32, dtype=torch.int8).npu()
+    scale = torch.ones(32).npu()
+    offset = torch.full((32,), 128, dtype=torch.uint8).view(torch.float8_e8m0fnu).npu()
+    with pytest.raises(RuntimeError, match="offset: expected a dtype that opsnn has"):
+        torch_npu.npu_anti_quant(codes, scale, offset=offset)

@@ -14,6 +14,10 @@ namespace {
 [[noreturn, gnu::cold, gnu::noinline]] void RefuseTensor(const aclTensor* handle,
                                                          const ArgumentName& name) {
   const TensorDescriptor& tensor = DescriptorOf(handle, name);
+  if (!IsDType(tensor.dtype())) {
+    Refuse(name, ": expected a dtype that opsnn has, which hifloat8, float8_e8m0 and the floats ",
+           "of 4 and 6 bits are not, given aclDataType ", static_cast<int>(tensor.dtype()));
+  }
   if (tensor.dims().size() > kMaxRank) {
     Refuse(name, ": expected a rank of at most ", kMaxRank, ", given rank ", tensor.dims().size());
   }

@@ -29,10 +29,17 @@ DType ToDType(aclDataType number) {
   return static_cast<DType>(number);
 }
 
+// torch_npu has dtypes up to this number, among them hifloat8, float8_e8m0 and floats of 4 bits.
+bool IsClientsDType(int number) {
+  constexpr int kLastOfClients = 47;
+  return number > kComplex32 && number <= kLastOfClients && !IsDType(number);
+}
+
 void Initialize(TensorDescriptor& tensor, const int64_t* viewDims, uint64_t viewRank,
                 aclDataType dataType, const int64_t* strides, int64_t offset, aclFormat format,
                 const int64_t* storageDims, uint64_t storageRank, void* data) {
-  const DType dtype = ToDType(dataType);
+  const bool is_foreign = IsClientsDType(dataType);
+  const DType dtype = is_foreign ? kUint8 : ToDType(dataType);
   CheckFormat(format);
   const auto dims = Array(viewDims, "viewDims", viewRank, kMaxDescribedRank);
   if (std::any_of(dims.begin(), dims.end(), [](int64_t dim) { return dim < 0; })) {
@@ -45,10 +52,12 @@ void Initialize(TensorDescriptor& tensor, const int64_t* viewDims, uint64_t view
     }
   }
   tensor.format = format;
-  if (viewRank <= kMaxRank && Describe(tensor.view, dtype, dims, strides, offset, data)) return;
+  const bool may_fit = !is_foreign && viewRank <= kMaxRank;
+  if (may_fit && Describe(tensor.view, dtype, dims, strides, offset, data)) return;
 
   tensor.view = {.base = static_cast<std::byte*>(data), .offset = offset, .dtype = dtype};
   tensor.unfit = std::make_unique<UnfitShape>();
+  tensor.unfit->dtype = dataType;
   tensor.unfit->dims.assign(dims.begin(), dims.end());
   tensor.unfit->strides.resize(viewRank);
   uint64_t dense_stride = 1;
@@ -261,10 +270,8 @@ aclnnStatus aclGetFormat(const aclTensor* tensor, aclFormat* format) {
 }
 
 aclnnStatus aclGetDataType(const aclTensor* tensor, aclDataType* dataType) {
-  return Guard(__func__, [&] {
-    *Required(dataType, "dataType") =
-        static_cast<aclDataType>(DescriptorOf(tensor, "tensor").view.dtype);
-  });
+  return Guard(__func__,
+               [&] { *Required(dataType, "dataType") = DescriptorOf(tensor, "tensor").dtype(); });
 }
 
 aclnnStatus aclGetIntArraySize(const aclIntArray* array, uint64_t* count) {

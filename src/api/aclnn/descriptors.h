@@ -22,12 +22,13 @@ struct ListMember {
   bool destroyed = false;  // By itself, while a list held it.
 };
 
-// What no TensorView can hold: a rank above kMaxRank, or a size that overflows. Such a descriptor
-// is still created, so that the operator can refuse it by name, and an optional one is not taken
-// for absent.
+// What no TensorView can hold: a rank above kMaxRank, a size that overflows, or a dtype that only
+// clients have. Such a descriptor is still created, so that the operator can refuse it by name, and
+// an optional one is not taken for absent.
 struct UnfitShape {
   std::vector<int64_t> dims;
   std::vector<int64_t> strides;
+  aclDataType dtype;
 };
 
 template <>
@@ -40,6 +41,7 @@ struct Descriptor<aclTensor> : ListMember {
   std::unique_ptr<UnfitShape> unfit;
   std::vector<int64_t> storage_dims;  // Empty if they are the view's.
 
+  aclDataType dtype() const { return unfit ? unfit->dtype : static_cast<aclDataType>(view.dtype); }
   std::span<const int64_t> dims() const { return unfit ? unfit->dims : view.shape(); }
   std::span<const int64_t> strides() const {
     return unfit ? unfit->strides : std::span(view.strides, view.rank);
