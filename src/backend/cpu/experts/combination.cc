@@ -21,14 +21,14 @@ class LinkList {
     double value;  // For the table by column.
   };
 
-  LinkList(const CombinationProblem& p, Carver& carver)
+  LinkList(const CombinationProblem& p, Room& room)
       : p_(p),
         count_(p.links.count),
         targets_(p.towards_rows ? p.links.row_count : p.links.token_count),
-        links_(carver.Take<Link>(count_)),
-        order_(carver.Take<int32_t>(count_)),
-        starts_(carver.Take<int32_t>(targets_ + 2)),
-        table_(carver.Take<float>(p.by_column.size())) {}
+        links_(room.Take<Link>(count_)),
+        order_(room.Take<int32_t>(count_)),
+        starts_(room.Take<int32_t>(targets_ + 2)),
+        table_(room.Take<float>(p.by_column.size())) {}
 
   // Refuses bad indices, and writes nothing.
   void Read() {
@@ -125,9 +125,9 @@ class CombinationTask final : public CpuTask {
       : CpuTask(call, settings), loops_(ExpertLoopsFor(settings.isa)), access_(settings.isa) {
     constexpr int64_t kLeastTerms = 1 << 15;
     const auto p = Lower<CombinationProblem>(call);
-    Carver carver;
-    const LinkList sized(p, carver);
-    scratch_bytes_ = carver.bytes();
+    Room room;
+    const LinkList sized(p, room);
+    scratch_bytes_ = room.bytes();
     width_ = WidthOf(*p.to);
     const int64_t targets = p.to->size > 0 ? RowCountOf(*p.to) : 0;
     const int64_t terms = 1 + p.links.count / std::max<int64_t>(targets, 1);
@@ -161,8 +161,8 @@ class CombinationTask final : public CpuTask {
 
   void Compute(const Call& call, std::byte* scratch) override {
     const auto p = Lower<CombinationProblem>(call);
-    Carver carver(scratch);
-    LinkList links(p, carver);
+    Room room(scratch);
+    LinkList links(p, room);
     links.Read();
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
       for (int64_t target = first; target < end; ++target) {

@@ -20,15 +20,15 @@ class Seating {
     int32_t expert = 0;
   };
 
-  Seating(const DispatchProblem& p, Carver& carver)
+  Seating(const DispatchProblem& p, Room& room)
       : p_(p),
         tokens_(p.x != nullptr ? RowCountOf(*p.x) : p.choices.size()),
         pairs_(tokens_ * p.per_token),
         rows_(p.rows != nullptr ? RowCountOf(*p.rows) : 0),
-        keys_(carver.Take<int64_t>(pairs_)),
-        order_(carver.Take<int32_t>(pairs_)),
-        spare_(carver.Take<int32_t>(pairs_)),
-        seats_(carver.Take<Seat>(rows_)) {}
+        keys_(room.Take<int64_t>(pairs_)),
+        order_(room.Take<int32_t>(pairs_)),
+        spare_(room.Take<int32_t>(pairs_)),
+        seats_(room.Take<Seat>(rows_)) {}
 
   const Seat& operator[](int64_t row) const { return seats_[row]; }
 
@@ -163,9 +163,9 @@ class DispatchTask final : public CpuTask {
       : CpuTask(call, settings), loops_(ExpertLoopsFor(settings.isa)), access_(settings.isa) {
     constexpr int64_t kLeastElements = 1 << 15;
     const auto p = Lower<DispatchProblem>(call);
-    Carver carver;
-    const Seating sized(p, carver);
-    scratch_bytes_ = carver.bytes();
+    Room room;
+    const Seating sized(p, room);
+    scratch_bytes_ = room.bytes();
     if (p.rows == nullptr) return;
     width_ = WidthOf(*p.rows);
     split_ = SplitEvenly(RowCountOf(*p.rows), CeilDiv(kLeastElements, width_ + 64), team_);
@@ -223,8 +223,8 @@ class DispatchTask final : public CpuTask {
 
   void Compute(const Call& call, std::byte* scratch) override {
     const auto p = Lower<DispatchProblem>(call);
-    Carver carver(scratch);
-    Seating seating(p, carver);
+    Room room(scratch);
+    Seating seating(p, room);
     seating.Arrange();
     if (split_.units == 0) return;
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {

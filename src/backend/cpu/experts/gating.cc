@@ -40,21 +40,21 @@ class GatingTask final : public CpuTask {
         loops_(ExpertLoopsFor(settings.isa)),
         access_(settings.isa),
         split_(SplitGates(*Lower<GatingProblem>(call).logits, team_)) {
-    Carver carver;
-    Room(carver, Lower<GatingProblem>(call));
-    room_bytes_ = carver.bytes();
+    Room room;
+    Arrays(room, Lower<GatingProblem>(call));
+    room_bytes_ = room.bytes();
     scratch_bytes_ = split_.units > 0 ? room_bytes_ * split_.parts : 0;
   }
 
  private:
-  struct Room {
-    Room(Carver& carver, const GatingProblem& p)
-        : scores(carver.Take<float>(WidthOf(*p.logits))),
-          merits(carver.Take<float>(WidthOf(*p.logits))),
-          bias(carver.Take<float>(WidthOf(*p.logits))),
-          weights(carver.Take<float>(p.choices)),
-          experts(carver.Take<Candidate>(WidthOf(*p.logits))),
-          groups(carver.Take<Candidate>(p.groups)) {}
+  struct Arrays {
+    Arrays(Room& room, const GatingProblem& p)
+        : scores(room.Take<float>(WidthOf(*p.logits))),
+          merits(room.Take<float>(WidthOf(*p.logits))),
+          bias(room.Take<float>(WidthOf(*p.logits))),
+          weights(room.Take<float>(p.choices)),
+          experts(room.Take<Candidate>(WidthOf(*p.logits))),
+          groups(room.Take<Candidate>(p.groups)) {}
 
     float *scores, *merits, *bias, *weights;
     Candidate *experts, *groups;
@@ -70,60 +70,60 @@ class GatingTask final : public CpuTask {
     return by_best_two ? best + second : best;
   }
 
-  static void Choose(const GatingProblem& p, const Room& room) {
+  static void Choose(const GatingProblem& p, const Arrays& arrays) {
     const int64_t size = WidthOf(*p.logits) / p.groups;
     for (int64_t g = 0; g < p.groups; ++g) {
       const bool all_stay = p.chosen_groups == p.groups;
-      room.groups[g] = CandidateOf(
-          all_stay ? 0 : MeritOfGroup(room.merits + g * size, size, p.groups_by_best_two), g);
+      arrays.groups[g] = CandidateOf(
+          all_stay ? 0 : MeritOfGroup(arrays.merits + g * size, size, p.groups_by_best_two), g);
     }
-    PutBestFirst(room.groups, p.chosen_groups, p.groups);
+    PutBestFirst(arrays.groups, p.chosen_groups, p.groups);
     for (int64_t g = 0; g < p.chosen_groups; ++g) {
-      const int64_t first = NumberOf(room.groups[g]) * size;
+      const int64_t first = NumberOf(arrays.groups[g]) * size;
       for (int64_t i = 0; i < size; ++i) {
-        room.experts[g * size + i] = CandidateOf(room.merits[first + i], first + i);
+        arrays.experts[g * size + i] = CandidateOf(arrays.merits[first + i], first + i);
       }
     }
-    PutBestFirst(room.experts, p.choices, p.chosen_groups * size);
+    PutBestFirst(arrays.experts, p.choices, p.chosen_groups * size);
   }
 
-  void Gate(const GatingProblem& p, int64_t token, const Room& room) const {
+  void Gate(const GatingProblem& p, int64_t token, const Arrays& arrays) const {
     const int64_t count = WidthOf(*p.logits);
     // Where they can, the logits decide, since two that differ may have one rounded score.
-    access_.Load(RowOf(*p.logits, token), room.merits, count);
-    std::copy_n(room.merits, count, room.scores);
-    (p.rule.sigmoid ? loops_.sigmoid : loops_.softmax)(room.scores, count);
+    access_.Load(RowOf(*p.logits, token), arrays.merits, count);
+    std::copy_n(arrays.merits, count, arrays.scores);
+    (p.rule.sigmoid ? loops_.sigmoid : loops_.softmax)(arrays.scores, count);
     if (p.bias || p.chosen_groups < p.groups) {
-      for (int64_t e = 0; e < count; ++e) room.merits[e] = room.scores[e] + room.bias[e];
+      for (int64_t e = 0; e < count; ++e) arrays.merits[e] = arrays.scores[e] + arrays.bias[e];
     }
     if (p.keys) {
       const int64_t first = p.keys.Integer(token) * p.choices;
       for (int64_t k = 0; k < p.choices; ++k) {
-        room.experts[k] = CandidateOf(0, p.fixed_choices.Integer(first + k));
+        arrays.experts[k] = CandidateOf(0, p.fixed_choices.Integer(first + k));
       }
     } else {
-      Choose(p, room);
+      Choose(p, arrays);
     }
-    Report(p, token, room);
+    Report(p, token, arrays);
   }
 
-  void Report(const GatingProblem& p, int64_t token, const Room& room) const {
+  void Report(const GatingProblem& p, int64_t token, const Arrays& arrays) const {
     const int64_t count = WidthOf(*p.logits);
     double total = p.rule.epsilon;
-    for (int64_t k = 0; k < p.choices; ++k) total += room.scores[NumberOf(room.experts[k])];
+    for (int64_t k = 0; k < p.choices; ++k) total += arrays.scores[NumberOf(arrays.experts[k])];
     const double factor = p.rule.renormalizes ? p.rule.factor / total : p.rule.factor;
     const bool finished = p.finished && p.finished.Integer(token) != 0;
     const Matrix experts = RowOf(*p.experts, token);
     const Matrix numbers = p.numbers != nullptr ? RowOf(*p.numbers, token) : Matrix();
     for (int64_t k = 0; k < p.choices; ++k) {
-      const int64_t expert = NumberOf(room.experts[k]);
-      room.weights[k] = static_cast<float>(room.scores[expert] * factor);
+      const int64_t expert = NumberOf(arrays.experts[k]);
+      arrays.weights[k] = static_cast<float>(arrays.scores[expert] * factor);
       StoreUnaligned(experts.From(0, k).data, static_cast<int32_t>(finished ? count : expert));
       if (numbers.data == nullptr) continue;
       StoreUnaligned(numbers.From(0, k).data, static_cast<int32_t>(k * split_.units + token));
     }
-    if (p.choices > 0) access_.Store(room.weights, RowOf(*p.weights, token), p.choices);
-    if (p.scores != nullptr) access_.Store(room.scores, RowOf(*p.scores, token), count);
+    if (p.choices > 0) access_.Store(arrays.weights, RowOf(*p.weights, token), p.choices);
+    if (p.scores != nullptr) access_.Store(arrays.scores, RowOf(*p.scores, token), count);
   }
 
   void Compute(const Call& call, std::byte* scratch) override {
@@ -135,11 +135,11 @@ class GatingTask final : public CpuTask {
       for (int64_t k = 0; k < p.choices; ++k) p.fixed_choices.IntegerIn(first + k, 0, count - 1);
     }
     InParallel(split_, [&](int part, int64_t first, int64_t end) {
-      Carver carver(scratch + part * room_bytes_);
-      const Room room(carver, p);
-      std::fill_n(room.bias, count, 0.0F);
-      if (p.bias) access_.Load(p.bias.matrix().Transposed(), room.bias, count);
-      for (int64_t token = first; token < end; ++token) Gate(p, token, room);
+      Room room(scratch + part * room_bytes_);
+      const Arrays arrays(room, p);
+      std::fill_n(arrays.bias, count, 0.0F);
+      if (p.bias) access_.Load(p.bias.matrix().Transposed(), arrays.bias, count);
+      for (int64_t token = first; token < end; ++token) Gate(p, token, arrays);
     });
   }
 

@@ -30,9 +30,9 @@ class GroupedProductTask final : public CpuTask {
                     kWordBytes;
     }
     room_bytes_ = kernel_->scratch_bytes() + kernel_->slab_bytes() + tile_bytes_;
-    Carver carver;
-    carver.Take<Share>(p.list_length() + 1);
-    shares_bytes_ = carver.bytes();
+    Room room;
+    room.Take<Share>(p.list_length() + 1);
+    shares_bytes_ = room.bytes();
     scratch_bytes_ = shares_bytes_ + parts_ * room_bytes_;
   }
 

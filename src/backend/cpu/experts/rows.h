@@ -3,6 +3,7 @@
 
 #include "backend/cpu/convert.h"
 #include "backend/cpu/experts/loops.h"
+#include "backend/cpu/room.h"
 #include "core/shape.h"
 
 namespace opsnn::cpu {
@@ -36,24 +37,6 @@ class RowAccess {
   static std::byte* BytesOf(float* x) { return reinterpret_cast<std::byte*>(x); }
 
   const Loops& loops_;
-};
-
-// Hands out arrays from a task's scratch memory. Without any, it only counts their bytes.
-class Carver {
- public:
-  explicit Carver(std::byte* scratch = nullptr) : scratch_(scratch) {}
-  int64_t bytes() const { return bytes_; }
-
-  template <class T>
-  T* Take(int64_t count) {
-    std::byte* const start = scratch_ != nullptr ? scratch_ + bytes_ : nullptr;
-    bytes_ += RoundUp(count * int64_t{sizeof(T)}, kCacheLine);
-    return reinterpret_cast<T*>(start);
-  }
-
- private:
-  std::byte* scratch_;
-  int64_t bytes_ = 0;
 };
 
 }  // namespace opsnn::cpu

@@ -6,27 +6,10 @@
 
 #include "backend/cpu/loops.h"
 #include "backend/cpu/products/attention_tiling.h"
+#include "backend/cpu/room.h"
 #include "backend/cpu/task.h"
 
 namespace opsnn::cpu {
-
-// Hands out stretches of a thread's scratch memory. Without any memory it only counts.
-class Room {
- public:
-  explicit Room(std::byte* start = nullptr) : start_(start) {}
-
-  template <class T>
-  T* Take(int64_t count) {
-    const int64_t at = bytes_;
-    bytes_ += RoundUp(count * static_cast<int64_t>(sizeof(T)), kCacheLine);
-    return start_ != nullptr ? reinterpret_cast<T*>(start_ + at) : nullptr;
-  }
-  int64_t bytes() const { return bytes_; }
-
- private:
-  std::byte* start_;
-  int64_t bytes_ = 0;
-};
 
 class AttentionTaskBase : public CpuTask {
  protected:
