@@ -74,3 +74,12 @@ def test_threads_share_the_rows_of_one_long_axis(reduce, dtype):
 def test_spaced_integers_lose_the_fractions_of_their_ends(name, arguments, dtype):
     expected = getattr(torch, name.lower())(*arguments, dtype=torch.int64).to(dtype)
     assert torch.equal(getattr(ops, name)(*arguments, out=torch.empty_like(expected)), expected)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_an_empty_index_beside_another_writes_nothing(dtype):
+    x, rows, none = torch.ones(3, 4, dtype=dtype), torch.tensor([[0], [2]]), torch.arange(0)
+    ops.IndexPutImpl(x, [rows, none], x.new_zeros(()))
+    assert x.all()
+    ops.IndexPutImpl(x, [x.new_empty(0), rows], x.new_zeros(()))
+    assert x.tolist() == [[0, 1, 0, 1]] * 3

@@ -13,7 +13,7 @@ from opsnn._check.rows import ROWS, Arguments, Row
 SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "24"))
 SEED = int(os.environ.get("OPSNN_TEST_SEED", "0"))
 OPERATORS = [op for op in _definitions.all_operators() if not op.is_update]
-ANY_OF_EQUALS = ("Topk", "Sort", "Kthvalue", "NanMedianDim")  # ATen may give the index of any.
+ANY_OF_EQUALS = ("Topk", "TopkV2", "Sort", "Kthvalue", "NanMedianDim")  # ATen may give any index.
 
 
 @pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
@@ -58,12 +58,14 @@ def test_the_twin_agrees_where_it_is_not_the_oracle(op):
     answered = 0
     for index in range(SAMPLES):
         sample, _ = sampled.draw(op, table.find(op), 8 * index, random.Random(f"{SEED} {index}"))
-        if op.name == "Topk" and not sample[-1]:
+        if op.name.startswith("Topk") and not sample[4]:
             continue  # ATen leaves the order open, and also which of equal elements it takes.
         if op.name.endswith("IndexCopy") and len(sample[2].unique()) < sample[2].numel():
             continue
         if op.name == "IndexPutImpl":  # Likewise for equal indices, unless their values are added.
-            sample = (*sample[:3], True, sample[4])
+            # The twin is bound with a whole axis for each [0], which a float surely is.
+            indices = [each.float() if each.shape == (0,) else each for each in sample[1]]
+            sample = (sample[0], indices, sample[2], True, sample[4])
         if op.name == "EmbeddingBag" and sample[4] == 0:
             continue  # For sums, ATen leaves out the bags and their sizes.
         if op.name == "Addmv" and not sample[1].numel():

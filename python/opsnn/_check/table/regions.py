@@ -10,7 +10,7 @@ from opsnn._check.draw import Draw, Sample
 from opsnn._check.rows import Arguments, Scaled, ones, refuse, row
 
 
-def _weights(a: Arguments, ends: Tensor, bins: int, pixels: int) -> Tensor:
+def _weights(a: Arguments, ends: Tensor, bins: int, pixels: int) -> Any:
     """[boxes, bins, pixels], from the two coordinates of each box along an axis."""
     shift = 0.5 * (a.roiEndMode == 3)
     start = ends[:, 0] * a.spatialScale - shift

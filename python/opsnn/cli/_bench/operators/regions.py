@@ -19,7 +19,7 @@ def _boxes(name: str, case: Any, dtype: torch.dtype) -> Race:
     starts, lengths = torch.rand(2, count, 2) * (size / 2 - 2) + 1
     rois = torch.cat([torch.zeros(count, 1), starts, starts + lengths], 1)
 
-    def composed(images: torch.Tensor) -> torch.Tensor:
+    def composed(images: torch.Tensor) -> Any:
         shares = (torch.arange(_BINS * _SAMPLES) + 0.5) / (_BINS * _SAMPLES)
         places = (starts[..., None] + lengths[..., None] * shares) * (2 / (size - 1)) - 1
         grid = torch.stack(torch.broadcast_tensors(places[:, 0, None], places[:, 1, :, None]), 3)
