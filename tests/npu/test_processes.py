@@ -25,7 +25,7 @@ SEVERAL_DEVICES = """
 
     weight = torch.ones(2, device="npu:0", requires_grad=True)
     with torch.npu.device(1):
-        (middle @ weight.to("npu:1")).to("npu:2").backward(torch.ones(3, device="npu:2"))
+        (middle @ weight.abs().to("npu:1")).to("npu:2").backward(torch.ones(3, device="npu:2"))
     torch.npu.synchronize(1)
     assert weight.grad.device.index == 0 and weight.grad.tolist() == [3, 12]
     try:
