@@ -215,6 +215,8 @@ def test_activations(dtype):
     factor = randn(80, dtype=dtype) * 30
     codes, _ = call("gelu_quant", x, input_scale=factor, approximate="tanh", quant_mode="static")
     assert_codes(codes, F.gelu(x.double(), approximate="tanh") * factor)
+    given = call("gelu_quant", x, input_scale=factor, input_offset=factor)
+    assert_dynamic(*given, F.gelu(x.double()) * factor)
 
 
 def test_between_two_integer_products():

@@ -30,7 +30,7 @@ inline RowActivation SwiGluGatedBy(bool left) {
 struct GeluQuant {
   static constexpr auto kParams =
       Params(kValues, Input("inputScale", "[N], or one number").Optional(),
-             Input("inputOffset", "likewise; only if static").Optional(),
+             Input("inputOffset", "likewise; not read if dynamic").Optional(),
              Choice("approximate", "the form of GELU", "none,tanh").Default(0), kQuantMode,
              kRoundMode, kDstType, kCodesOut, kRowScalesOut.Optional());
   static constexpr Definition kDefinition = {
@@ -45,8 +45,6 @@ struct GeluQuant {
   static void Infer(auto& a) {
     const TensorView& x = a.tensor("x");
     ExpectRows("x", x);
-    if (a.choice("quantMode") == "dynamic")
-      ExpectAbsent("inputOffset", a.optional("inputOffset"), "quantMode is dynamic");
     ExpectAlong("inputScale", a.optional("inputScale"), RowsOf(x).width);
     ExpectAlong("inputOffset", a.optional("inputOffset"), RowsOf(x).width);
     RoundingNamed(a.choice("roundMode"), a.dtype("dstType"));

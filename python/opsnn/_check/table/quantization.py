@@ -307,7 +307,6 @@ def _gelu_quant_sample(d: Draw) -> Sample:
     dtype, mode = d.choice(torch.int8, torch.int32), d.choice("static", "dynamic")
     x = _values(d, 8 if dtype == torch.int32 else 1)
     scale, offset = (d.maybe(_numbers(d, x.shape[-1], -30, 30)) for _ in range(2))
-    offset = offset if mode == "static" else None
     return x, scale, offset, d.choice("none", "tanh"), mode, d.choice(*_MODES), dtype
 
 
@@ -390,7 +389,7 @@ refuse("DynamicBlockQuant", "colBlockSize: expected at least 1", _X, colBlockSiz
 refuse("RmsNormQuant", r"gamma: expected shape \[6\]", _X, ones(4), None, ones(1))
 refuse("AddRmsNormQuant", r"x2: expected shape \[4, 6\]", *_NORM, ones(6), x2=ones(6))
 refuse("AddRmsNormDynamicQuantV2", "outputMask: expected a flag", *_NORM, outputMask=[False] * 2)
-refuse("GeluQuant", "inputOffset: expected null", _X, ones(6), ones(6))
+refuse("GeluQuant", r"inputOffset: expected shape \[6\]", _X, ones(6), ones(5))
 refuse("SwiGluQuantV2", r"x: expected shape \[4, 8\]", _X, dstType=_INT4)
 refuse("DequantSwigluQuant", "weightScale: expected null", _X, ones(6))
 for _index in torch.tensor([3, 2]), torch.tensor([3, -1]):
