@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <new>
 
+#include "core/client.h"
+
 namespace opsnn {
 namespace {
 
@@ -50,7 +52,9 @@ aclError RuntimeStatus(Fault fault) noexcept {
   }
 }
 
-aclnnStatus OperatorStatus(Fault fault) noexcept {
+namespace {
+
+aclnnStatus OwnOperatorStatus(Fault fault) {
   switch (fault) {
     case Fault::kNullPointer:
       return ACLNN_ERR_PARAM_NULLPTR;
@@ -60,6 +64,15 @@ aclnnStatus OperatorStatus(Fault fault) noexcept {
     default:
       return ACLNN_ERR_PARAM_INVALID;
   }
+}
+
+}  // namespace
+
+aclnnStatus OperatorStatus(Fault fault) noexcept {
+  const aclnnStatus status = OwnOperatorStatus(fault);
+  if (!TorchNpuIsLoaded()) return status;
+  // torch_npu explains a status from a table of its own, in which our 2 is "empty pointer".
+  return status == ACLNN_ERR_INNER ? RuntimeStatus(fault) : ACL_ERROR_INVALID_PARAM;
 }
 
 }  // namespace opsnn
