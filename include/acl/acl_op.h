@@ -40,10 +40,10 @@ aclError aclopSetAttrInt(aclopAttr* attributes, const char* name, int64_t value)
 aclError aclopSetAttrFloat(aclopAttr* attributes, const char* name, float value);
 aclError aclopSetAttrListInt(aclopAttr* attributes, const char* name, int count,
                              const int64_t* values);
+aclError aclopSetAttrString(aclopAttr* attributes, const char* name, const char* value);
 
 /* No type that is served has attributes of these kinds, so a call with one is refused. */
 aclError aclopSetAttrDataType(aclopAttr* attributes, const char* name, aclDataType value);
-aclError aclopSetAttrString(aclopAttr* attributes, const char* name, const char* value);
 aclError aclopSetAttrListBool(aclopAttr* attributes, const char* name, int count,
                               const uint8_t* values);
 aclError aclopSetAttrListFloat(aclopAttr* attributes, const char* name, int count,

@@ -138,8 +138,8 @@ def test_an_empty_index_may_have_any_dtype():
 @pytest.mark.parametrize("kind", [torch.nn.LSTM, torch.nn.GRU])
 @pytest.mark.parametrize("chance", [0.0, 1.0])
 def test_recurrent_layers_that_drop_all_or_nothing(kind, chance, soc):
-    if kind is torch.nn.LSTM and "910B" in soc:
-        pytest.skip("as a 910B, the client hands a stacked LSTM to DynamicRNN, which opsnn lacks")
+    if kind is torch.nn.LSTM and chance and "910B" in soc:
+        pytest.skip("as a 910B, the client leaves out the dropout of a stacked LSTM")
     theirs, x = kind(5, 7, 2, dropout=chance, bidirectional=True), torch.randn(6, 3, 5)
     ours = copy.deepcopy(theirs).npu()
     y, wanted = ours(x.npu())[0], theirs.double()(x.double())[0]

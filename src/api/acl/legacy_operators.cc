@@ -3,8 +3,8 @@
 #include <cstdio>
 
 #include "aclnn/acl_meta.h"
-#include "api/acl/legacy_records.h"
-#include "api/acl/runtime.h"
+#include "api/acl/legacy_lstm.h"
+#include "api/acl/legacy_operands.h"
 #include "api/aclnn/entry.h"
 #include "api/aclnn/executor.h"
 #include "api/guard.h"
@@ -42,26 +42,6 @@ constexpr Restatement kRestatements[] = {
     {"SwishGrad", "SiluBackward", "i0 i1 o0", 3, 1},
 };
 
-struct LegacyTensor {
-  LegacyShape shape;
-  LegacyBuffer buffer;
-};
-
-std::vector<LegacyTensor> LegacyTensors(std::string_view argument, int count, int expected,
-                                        const aclTensorDesc* const* shapes,
-                                        const aclDataBuffer* const* buffers) {
-  if (count != expected) Refuse(argument, ": expected ", expected, " of them, given ", count);
-  std::vector<LegacyTensor> tensors;
-  tensors.reserve(count);
-  for (int i = 0; i < count; ++i) {
-    tensors.push_back({*LegacyRecord<LegacyShape>(Required(shapes, argument)[i], argument),
-                       *LegacyRecord<LegacyBuffer>(Required(buffers, argument)[i], argument)});
-  }
-  return tensors;
-}
-
-[[noreturn]] void PassOnRecentFailure() { Refuse(RecentFailure()); }
-
 class LegacyCall {
  public:
   LegacyCall(const Restatement& rule, std::vector<LegacyTensor> inputs,
@@ -87,24 +67,10 @@ class LegacyCall {
     TakeAttribute<double>(rule_.ignored);
     if (!unread_.empty()) Refuse(unread_.begin()->first, ": expected no such attribute, given one");
 
-    const std::shared_ptr<StreamState> target = FindLiveStream(stream);
-    uint64_t bytes = 0;
-    aclOpExecutor* planned = nullptr;
-    if (PlanCall(op_, arguments, &bytes, &planned) != ACLNN_SUCCESS) PassOnRecentFailure();
-    Owned<aclOpExecutor> executor(planned, &aclDestroyAclOpExecutor);
-    const auto workspace = bytes > 0 ? target->device.Allocate(bytes, false) : nullptr;
-    if (RunCall(op_, workspace.get(), bytes, executor.release(), stream) != ACLNN_SUCCESS) {
-      PassOnRecentFailure();
-    }
-    // The workspace, and the numbers that a client holds on the host, live no longer than this
-    // call.
-    target->queue->Synchronize();
+    RunAndWait(op_, arguments, stream);
   }
 
  private:
-  template <class Handle>
-  using Owned = std::unique_ptr<Handle, aclnnStatus (*)(Handle*)>;
-
   // torch_npu describes the input by its storage, and the output by its view.
   void MatchStorages() {
     const LegacyShape& from = inputs_[0].shape;
@@ -136,20 +102,6 @@ class LegacyCall {
     }
   }
 
-  static TensorView Described(const LegacyTensor& tensor) {
-    const std::span<const int64_t> dims = tensor.shape.dims;
-    if (!IsDType(tensor.shape.dtype) || dims.size() > kMaxRank ||
-        std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; })) {
-      Refuse("description: expected an aclDataType and at most ", kMaxRank,
-             " sizes, none negative, given ", static_cast<int>(tensor.shape.dtype), " and ", dims);
-    }
-    const TensorView view = DenseView(static_cast<DType>(tensor.shape.dtype), dims);
-    if (std::cmp_greater(view.size * SizeOf(view.dtype), tensor.buffer.bytes)) {
-      Refuse("buffer: expected room for shape ", dims, ", given ", tensor.buffer.bytes, " bytes");
-    }
-    return view;
-  }
-
   const aclTensor* TensorFrom(std::string_view source, const Param& param) {
     const int place = std::stoi(std::string(source.substr(1)));
     const LegacyTensor& tensor = (source[0] == 'i' ? inputs_ : outputs_)[place];
@@ -169,16 +121,9 @@ class LegacyCall {
       strides.erase(axis);
       view = Restrided(view, shape, strides);
     }
-    return Kept(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, view.strides, 0,
-                                ACL_FORMAT_ND, nullptr, 0, tensor.buffer.data),
-                &aclDestroyTensor);
-  }
-
-  template <class Handle>
-  const Handle* Kept(const Handle* created, aclnnStatus (*destroy)(const Handle*)) {
-    if (created == nullptr) PassOnRecentFailure();
-    descriptors_.push_back(std::shared_ptr<const Handle>(created, destroy));
-    return created;
+    return kept_.Keep(aclCreateTensor(view.dims, view.rank, tensor.shape.dtype, view.strides, 0,
+                                      ACL_FORMAT_ND, nullptr, 0, tensor.buffer.data),
+                      &aclDestroyTensor);
   }
 
   template <class Kind>
@@ -195,11 +140,12 @@ class LegacyCall {
     if (param.is_tensor()) return ToArgument(TensorFrom(source, param));
     if (param.kind == Param::Kind::kIntArray) {
       const auto values = TakeAttribute<std::vector<int64_t>>(source);
-      return ToArgument(Kept(aclCreateIntArray(values.data(), values.size()), &aclDestroyIntArray));
+      return ToArgument(
+          kept_.Keep(aclCreateIntArray(values.data(), values.size()), &aclDestroyIntArray));
     }
     auto number = TakeAttribute<double>(source);
     if (param.kind == Param::Kind::kScalar) {
-      return ToArgument(Kept(aclCreateScalar(&number, ACL_DOUBLE), &aclDestroyScalar));
+      return ToArgument(kept_.Keep(aclCreateScalar(&number, ACL_DOUBLE), &aclDestroyScalar));
     }
     return param.kind == Param::Kind::kBool ? ToArgument(number != 0) : ToArgument(number);
   }
@@ -208,7 +154,7 @@ class LegacyCall {
   const Operator& op_;
   std::vector<LegacyTensor> inputs_, outputs_;
   decltype(LegacyAttributes::values) unread_;
-  std::vector<std::shared_ptr<const void>> descriptors_;
+  KeptDescriptors kept_;
 };
 
 // Not ACL_ERROR_RT_FEATURE_NOT_SUPPORT, after which torch_npu goes on as if all were well.
@@ -234,16 +180,26 @@ aclError aclopCompileAndExecute(const char* type, int inputCount,
                                 aclDataBuffer* const* outputs, const aclopAttr* attributes,
                                 int /*engine*/, int /*compiler*/, const char* /*path*/,
                                 aclrtStream stream) {
-  const Restatement* const rule = std::ranges::find(
-      kRestatements, std::string_view(type != nullptr ? type : ""), &Restatement::type);
-  if (rule == std::end(kRestatements)) return ReportMissingOperator(__func__, type);
-  return GuardRuntime(rule->type, [&] {
-    LegacyCall(*rule, LegacyTensors("inputs", inputCount, rule->inputs, inputDescriptions, inputs),
-               LegacyTensors("outputs", outputCount, rule->outputs, outputDescriptions, outputs),
-               attributes != nullptr ? *LegacyRecord<LegacyAttributes>(attributes, "attributes")
-                                     : LegacyAttributes())
-        .Run(stream);
-  });
+  const std::string_view name = type != nullptr ? type : "";
+  const auto with_operands = [&](const auto& rule, const auto& run) {
+    return GuardRuntime(rule.type, [&] {
+      run(LegacyTensors("inputs", inputCount, rule.inputs, inputDescriptions, inputs),
+          LegacyTensors("outputs", outputCount, rule.outputs, outputDescriptions, outputs),
+          attributes != nullptr ? *LegacyRecord<LegacyAttributes>(attributes, "attributes")
+                                : LegacyAttributes());
+    });
+  };
+  for (const Restatement& rule : kRestatements) {
+    if (rule.type != name) continue;
+    return with_operands(
+        rule, [&](const auto&... operands) { LegacyCall(rule, operands...).Run(stream); });
+  }
+  for (const LegacyLstmType& rule : kLegacyLstmTypes) {
+    if (rule.type != name) continue;
+    return with_operands(
+        rule, [&](const auto&... operands) { RunLegacyLstm(rule, operands..., stream); });
+  }
+  return ReportMissingOperator(__func__, type);
 }
 
 aclError aclopCompileAndExecuteV2(const char* type, int inputCount,

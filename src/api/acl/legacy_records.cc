@@ -147,8 +147,10 @@ aclError aclopSetAttrDataType(aclopAttr* attributes, const char* name, aclDataTy
   return SetLegacyNameAlone(__func__, attributes, name);
 }
 
-aclError aclopSetAttrString(aclopAttr* attributes, const char* name, const char* /*value*/) {
-  return SetLegacyNameAlone(__func__, attributes, name);
+aclError aclopSetAttrString(aclopAttr* attributes, const char* name, const char* value) {
+  return GuardRuntime(__func__, [&] {
+    SetLegacyAttribute(attributes, name, std::string(Required(value, "value")));
+  });
 }
 
 aclError aclopSetAttrListBool(aclopAttr* attributes, const char* name, int /*count*/,

@@ -29,7 +29,7 @@ struct LegacyBuffer {
 struct LegacyAttributes {
   static constexpr std::string_view kDescription = "attributes from aclopCreateAttr";
   // A flag or a number is a double. The kinds that nothing reads have no value.
-  using Value = std::variant<std::monostate, double, std::vector<int64_t>>;
+  using Value = std::variant<std::monostate, double, std::vector<int64_t>, std::string>;
   std::map<std::string, Value, std::less<>> values;
 };
 
