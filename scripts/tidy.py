@@ -20,10 +20,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from join import private_names
+from join import FAR_REACHING, private_names
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-MOST_FILES = 40
+MOST_FILES = 60
 # Each visits every statement of the system headers. Together they take half of the time.
 SLOW_CHECKS = (
     "bugprone-assert-side-effect",
@@ -71,6 +71,8 @@ def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
                 break
         else:
             found.append((own, [file]))
+    for _, members in found:
+        members.sort(key=lambda file: bool(FAR_REACHING.search(file.read_text())))
     return found
 
 

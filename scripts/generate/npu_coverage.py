@@ -14,13 +14,14 @@ PAGE = """\
 
 {notice}
 
-[The guide](torch-npu.md) has the set-up. opsnn exports **{present} of the {named}** entry points that
-the wheel of torch-npu {release} names. [Their pages](operators.md) say which modes each refuses.
+[The guide](torch-npu.md) has the set-up. opsnn exports **{present} of the {named}** entry points
+that the wheel of torch-npu {release} names. [Their pages](operators.md) say which modes each
+refuses.
 
 ## PyTorch's operators
 
-These are the entries of PyTorch's OpInfo database in float32, without `linalg`, `fft` and `special`.
-An entry passes if all of its samples give the CPU's results.
+These are the entries of PyTorch's OpInfo database in float32, without `linalg`, `fft` and
+`special`. An entry passes if all of its samples give the CPU's results.
 
 {totals}
 
@@ -77,7 +78,7 @@ def opinfo_tables(results: dict[str, Any]) -> dict[str, str]:
     on_cpu = "Pass because the client hands them to the CPU"
     return {
         "totals": pages.table(["Chip", "Forward", "Backward", on_cpu], totals),
-        "causes": pages.table(["Forward", "Backward alone", "Chips", "Whose", "Cause"], causes),
+        "causes": pages.table(["Forward", "Backward", "Chips", "Whose", "Cause"], causes),
     }
 
 

@@ -140,7 +140,7 @@ TEST(Descriptor, StorageDimsNeitherAddressNorRefuse) {
   EXPECT_TRUE(MatchesReference(call, [&] { return Plan(call.op(), descriptors).Run(); }));
 }
 
-class Executor : public testing::TestWithParam<Variant> {
+class Executors : public testing::TestWithParam<Variant> {
  protected:
   // The offset must survive a change of address.
   static Call Fresh() {
@@ -152,10 +152,10 @@ class Executor : public testing::TestWithParam<Variant> {
   Call call_ = Fresh();
   const Operator& op_ = call_.op();
 };
-INSTANTIATE_TEST_SUITE_P(, Executor, testing::ValuesIn(SeparateVariants()),
+INSTANTIATE_TEST_SUITE_P(, Executors, testing::ValuesIn(SeparateVariants()),
                          testing::PrintToStringParamName());
 
-TEST_P(Executor, PlanningTouchesNoDataAndSeveralMayBePending) {
+TEST_P(Executors, PlanningTouchesNoDataAndSeveralMayBePending) {
   const Snapshot before(call_);
   const Plan first(call_), second(call_), never_run(call_);
   EXPECT_TRUE(before.IsCurrent());
@@ -165,7 +165,7 @@ TEST_P(Executor, PlanningTouchesNoDataAndSeveralMayBePending) {
   EXPECT_TRUE(MatchesReference(call_, [&] { return first.Run(); }));
 }
 
-TEST_P(Executor, ARepeatableOneReadsEveryTensorAnewEachRun) {
+TEST_P(Executors, ARepeatableOneReadsEveryTensorAnewEachRun) {
   const Plan plan(call_);
   EXPECT_OK(aclSetAclOpExecutorRepeatable(plan.executor));
   for (double value : {0.25, 0.5, 0.75}) {
@@ -177,14 +177,14 @@ TEST_P(Executor, ARepeatableOneReadsEveryTensorAnewEachRun) {
   EXPECT_OK(aclDestroyAclOpExecutor(plan.executor));
 }
 
-TEST_P(Executor, AWorkspaceMayBeLargerThanAsked) {
+TEST_P(Executors, AWorkspaceMayBeLargerThanAsked) {
   Plan plan(call_);
   plan.workspace_size += 1000;
   EXPECT_TRUE(MatchesReference(call_, [&] { return plan.Run(); }));
 }
 
 // No executor is destroyed here, so the leak checker sees whether a failed run frees it.
-TEST_P(Executor, AnotherOperatorOrAnUnknownStreamIsRefused) {
+TEST_P(Executors, AnotherOperatorOrAnUnknownStreamIsRefused) {
   const Snapshot before(call_);
   for (const Operator* other : Operators()) {
     if (other == &op_) continue;
@@ -241,7 +241,7 @@ void SetAddresses(const Setters& setters, bool by_member, aclOpExecutor* executo
   EXPECT_EQ(setters.flat(executor, 0, nullptr, nullptr), ACLNN_ERR_PARAM_NULLPTR);
 }
 
-TEST_P(Executor, EverySetterMovesBothExecutorAndDescriptor) {
+TEST_P(Executors, EverySetterMovesBothExecutorAndDescriptor) {
   const Descriptors descriptors(call_, Descriptors::kWithoutData);
   const Plan plan(op_, descriptors);
   EXPECT_OK(aclSetAclOpExecutorRepeatable(plan.executor));
@@ -260,7 +260,7 @@ TEST_P(Executor, EverySetterMovesBothExecutorAndDescriptor) {
   EXPECT_OK(aclDestroyAclOpExecutor(plan.executor));
 }
 
-TEST_P(Executor, WithoutOneASetterStillMovesTheDescriptor) {
+TEST_P(Executors, WithoutOneASetterStillMovesTheDescriptor) {
   for (const std::vector<Setters>& set : CompleteSetsOfSetters()) {
     const Descriptors descriptors(call_, Descriptors::kWithoutData);
     for (const Setters& setters : set) SetAddresses(setters, true, nullptr, descriptors, call_);
@@ -268,7 +268,7 @@ TEST_P(Executor, WithoutOneASetterStillMovesTheDescriptor) {
   }
 }
 
-TEST_P(Executor, NewAddressesAreCheckedBeforeTheyAreUsed) {
+TEST_P(Executors, NewAddressesAreCheckedBeforeTheyAreUsed) {
   const Descriptors descriptors(call_);
   const Plan plan(op_, descriptors);
   EXPECT_OK(aclSetAclOpExecutorRepeatable(plan.executor));
@@ -326,7 +326,7 @@ aclnnStatus RunByName(const char* name, const opsnnArgument* arguments, size_t c
   return Launch(opsnnGetWorkspaceSize, opsnnRun, name, arguments, count).Run();
 }
 
-TEST_P(Executor, RunsByName) {
+TEST_P(Executors, RunsByName) {
   const Descriptors descriptors(call_);
   std::vector<opsnnArgument> arguments = descriptors.arguments;
   const size_t count = arguments.size();
@@ -347,7 +347,7 @@ TEST_P(Executor, RunsByName) {
   EXPECT_EQ(opsnnRun(nullptr, 0, nullptr, nullptr), ACLNN_ERR_PARAM_NULLPTR);
 }
 
-TEST_P(Executor, OutputsCanBeInferredAndThenGivenAddresses) {
+TEST_P(Executors, OutputsCanBeInferredAndThenGivenAddresses) {
   Call blank = call_;
   for (size_t k = 0; k < op_.parameters.size(); ++k) {
     if (op_.parameters[k].access != Access::kWritten) continue;

@@ -13,7 +13,9 @@ RECORDED = {line.split()[0] for line in LINES if not line.startswith("#")}
 
 def test_at_least_680_can_be_found_as_the_client_finds_them():
     library = ctypes.CDLL("libopapi.so")
-    found = [n for n in RECORDED if hasattr(library, n) and hasattr(library, n + "GetWorkspaceSize")]
+    found = [
+        n for n in RECORDED if hasattr(library, n) and hasattr(library, n + "GetWorkspaceSize")
+    ]
     assert len(found) >= 680
 
 

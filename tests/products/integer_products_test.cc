@@ -277,8 +277,8 @@ TEST(QuantizedEmbedding, WritesARowOfOneElementIntoAnOutputOfRankZero) {
   int32_t index = 1;
   Launch launch = LAUNCH(
       opsnnQuantizedEmbedding, Tensor::At(codes.data(), ACL_INT8, {{1, 1, 8, kPanel, 4}}),
-      Tensor::At(scales.data(), ACL_FLOAT, {{1, 1, kPanel}}), Tensor::At(&index, ACL_INT32, Layout{}),
-      2, 1, Tensor::At(row.data(), ACL_FLOAT, Layout{}));
+      Tensor::At(scales.data(), ACL_FLOAT, {{1, 1, kPanel}}),
+      Tensor::At(&index, ACL_INT32, Layout{}), 2, 1, Tensor::At(row.data(), ACL_FLOAT, Layout{}));
   ASSERT_OK(launch.Run());
   EXPECT_EQ(row[0], -1.5F);
 }

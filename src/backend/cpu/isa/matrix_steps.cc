@@ -19,7 +19,7 @@ namespace {
 
 // The place of one vector in each array. Only the last may have fewer elements than lanes.
 template <class T, bool kWhole>
-struct Place {
+struct Stretch {
   using V = Vec<T>;
   int64_t first;
   int count;
@@ -51,8 +51,8 @@ template <class T, class Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   constexpr int kLanes = Vec<T>::kLanes;
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) body(Place<T, true>{i, kLanes});
-  if (i < count) body(Place<T, false>{i, static_cast<int>(count - i)});
+  for (; i + kLanes <= count; i += kLanes) body(Stretch<T, true>{i, kLanes});
+  if (i < count) body(Stretch<T, false>{i, static_cast<int>(count - i)});
 }
 
 // Each half of a vector has a sum of its own, so that neither waits for the other.
@@ -112,7 +112,7 @@ template <class T>
   SumOfSquares squares;
   int64_t i = 0;
   for (; i + kStep <= count; i += kStep) {
-    Place<T, true>{i}.Prefetch(values);
+    Stretch<T, true>{i}.Prefetch(values);
     for (int k = 0; k < kSums; ++k) {
       const int64_t at = i + int64_t{k} * F64::kLanes;
       const auto lanes =
