@@ -23,7 +23,7 @@ from pathlib import Path
 from join import FAR_REACHING, private_names
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-MOST_FILES = 60
+MOST_FILES = 40
 # Each visits every statement of the system headers. Together they take half of the time.
 SLOW_CHECKS = (
     "bugprone-assert-side-effect",
