@@ -19,14 +19,16 @@ DECLARED_NAME = re.compile(
     r"^(?:(?:struct|class|enum class|enum|using) (\w+)|(?:[\w:<>,*&]+ )+(\w+)(?:[(\[{]| =))", re.M
 )
 # One declaration may have several constants.
-CONSTANTS = re.compile(r"^(?:constexpr|enum) [^;]*;", re.M)
+CONSTANTS = re.compile(r"^(?:constexpr|enum(?! class)) [^;]*;", re.M)
 # These would reach the files that follow. All the files of src/api use the namespace opsnn.
 FAR_REACHING = re.compile(r"^(#define|using (?!\w+ =|namespace opsnn;))", re.M)
 
 
 def declared_names(text: str) -> set[str]:
     names = {found[1] or found[2] for found in DECLARED_NAME.finditer(text)}
-    names.update(re.findall(r"[{,]\s*(k[A-Z]\w*)\b", "".join(CONSTANTS.findall(text))))
+    for declaration in CONSTANTS.findall(text):
+        ending = r"\b" if declaration.startswith("enum") else " ="
+        names.update(re.findall(r"[{,]\s*(k[A-Z]\w*)" + ending, declaration))
     return names - {"namespace", "enum"}
 
 

@@ -86,13 +86,17 @@ def renamed(file: Path, earlier: list[Path]) -> str:
 @functools.cache
 def kinship(file: Path) -> object:
     """Equal for files that may be joined."""
+    # These two take the place of names that the library has elsewhere.
+    if file.name in ("staging.cc", "without_cuda.cc"):
+        return file
     if file.suffix == ".c" or re.search(r"^(int main\(|OPSNN_PLUGIN\b)", file.read_text(), re.M):
         return file
     folders = file.parent.relative_to(REPOSITORY).parts
     if folders[:2] == ("src", "backend"):
         return folders[:4] if "isa" in folders else folders[:3]
-    # These two have using-directives, which would reach the files after them.
-    return folders[:2] if folders[:2] in (("src", "api"), ("src", "registry")) else folders[:1]
+    # These have using-directives or common names, which would reach the files after them.
+    apart = (("src", "api"), ("src", "registry"), ("tests", "graph"))
+    return folders[:2] if folders[:2] in apart else folders[:1]
 
 
 def run(unit: Unit) -> tuple[bool, str]:
