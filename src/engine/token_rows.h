@@ -10,7 +10,9 @@
 namespace opsnn {
 
 // A row is the last axis of a tensor of rank 2 or 3, and the other axes number the rows.
-inline int64_t WidthOf(const TensorView& view) { return view.dims[view.rank - 1]; }
+inline int64_t WidthOf(const TensorView& view) {
+  return view.rank > 0 ? view.dims[view.rank - 1] : 1;
+}
 
 inline int64_t RowCountOf(const TensorView& view) {
   return view.rank == 3 ? view.dims[0] * view.dims[1] : view.dims[0];

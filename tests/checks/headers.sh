@@ -15,7 +15,7 @@ done
 
 # One line for each "Header:" comment: the header, and the operators declared below it.
 promised() {
-  grep -rhoP 'Header: \K(level2/)?aclnn_\w+\.h|\baclnn\w+(?=GetWorkspaceSize\()' "$public" |
+  grep --exclude='*_helpers.h' -rhoP 'Header: \K(level2/)?aclnn_\w+\.h|\baclnn\w+(?=GetWorkspaceSize\()' "$public" |
     awk '/\.h$/ { printf "%s%s", (NR > 1 ? "\n" : ""), $0; next } { printf " %s", $0 } END { print "" }'
 }
 

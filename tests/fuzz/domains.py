@@ -141,6 +141,8 @@ _RULES = {
         all(t.double().abs().lt(2**40).all() for t in tensors(*a.values()))
         and (a["scale"].abs() > 2**-20).all()
     ),
+    # PyTorch's zero points have 32 bits.
+    "FakeQuantPerTensorAffineCachemask": lambda a: a["zeroPoint"].double().abs().lt(2**31).all(),
     # PyTorch's order of slices is no order once they hold NaN.
     "UniqueDim": lambda a: not a["x"].isnan().any(),
     # With no input channels, PyTorch gives no output channels.

@@ -59,14 +59,23 @@ class RandomScript : public Script {
     return old;
   }
 
+  // A call by itself may overlap its input in ways that a graph or a capture refuses.
+  bool LastNodeIsTaken() const {
+    Memory scratch = initial;
+    const auto stream = NewStream();
+    aclnnStatus status = RunEach(scratch, nodes.size() - 1);
+    if (status == ACLNN_SUCCESS)
+      Capture(stream, [&] { status = RunEach(scratch, nodes.size() - 1, stream); });
+    return status == ACLNN_SUCCESS;
+  }
+
   // Keeps the call if the operator takes it. Returns whether it did.
   bool Emit(const char* name, const std::vector<Arg>& arguments, size_t result, bool exact = true) {
     const int out = std::get<View>(arguments[result]).value;
     if (values[out].role == OPSNN_GRAPH_INPUT || values[out].role == OPSNN_GRAPH_CONSTANT)
       return false;
     Call(name, arguments);
-    Memory scratch = initial;
-    if (RunEach(scratch, nodes.size() - 1) != ACLNN_SUCCESS) {
+    if (!LastNodeIsTaken()) {
       nodes.pop_back();
       if (std::ranges::count(written_, out) == 0) values[out].role = OPSNN_GRAPH_TEMPORARY;
       return false;
