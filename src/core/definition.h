@@ -246,6 +246,19 @@ enum class Promotion {
 };
 
 // Beside an operator's kParams.
+// What an element of a tile costs in an AI Core's unified buffer, temporaries included, under one
+// of the two tiling rules that ask: in slots of the tensors' own dtype, or in four-byte units.
+struct BufferBudget {
+  enum class Rule { kSlots, kUnits };
+  Rule rule;
+  DType dtype;
+  int64_t cost;
+  int64_t tiling_key = 0;
+};
+
+// What kernels and passes must know of an operator before they see a call.
+enum class Trait { kNone, kCopy, kNorm };
+
 struct Definition {
   std::string_view name;
   std::string_view prefix = "aclnn";  // "opsnn" where CANN's signature is not known to us.
@@ -264,7 +277,10 @@ struct Definition {
   bool mixed_dtypes = false;
   int min_rank = 0;
   bool allows_empty = true;
-  bool may_flush_subnormals = true;  // Never with promotion.
+  bool may_flush_subnormals = true;            // Never with promotion.
+  std::span<const BufferBudget> budgets = {};  // One for each dtype, or none.
+
+  Trait trait = Trait::kNone;
 };
 
 }  // namespace opsnn

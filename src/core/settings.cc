@@ -46,6 +46,7 @@ Settings ReadEnvironment() {
     settings.quantize_activations =
         !quantize.empty() && ParseWhole(quantize, 0, 1, "OPSNN_QUANTIZE_ACTIVATIONS") == 1;
     settings.plugins = Variable("OPSNN_PLUGINS");
+    settings.report = Variable("OPSNN_REPORT");
     const std::string_view trace = Variable("OPSNN_TRACE");
     if (!trace.empty()) settings.trace = &Trace::Open(trace);
   } catch (const Error& error) {

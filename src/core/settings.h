@@ -32,6 +32,7 @@ enum class Switch {
   kFlushSubnormals,
   kStreamDense,
   kDoubleBuffer,
+  kAtomicAdd,
   kStreamingStores,
   kBlockedTranspose,
   kBf16Dot,
@@ -58,14 +59,16 @@ enum class Switch {
   kShareArena,
 };
 inline constexpr std::string_view kSwitchNames[] = {
-    "prefetch",          "huge_pages",         "threads",          "flush_subnormals",
-    "stream_dense",      "double_buffer",      "streaming_stores", "blocked_transpose",
-    "bf16_dot",          "integer_dot",        "gemm_few_rows",    "gemm_small",
-    "conv_direct",       "conv_implicit_gemm", "conv_im2col",      "conv_winograd",
-    "expand_composites", "drop_dead",          "drop_repeated",    "match_patterns",
-    "fold_constants",    "merge_products",     "pack_weights",     "choose_layouts",
-    "fuse_pointwise",    "fuse_stores",        "fuse_loads",       "fuse_convolutions",
-    "share_arena"};
+    "prefetch",         "huge_pages",        "threads",
+    "flush_subnormals", "stream_dense",      "double_buffer",
+    "atomic_add",       "streaming_stores",  "blocked_transpose",
+    "bf16_dot",         "integer_dot",       "gemm_few_rows",
+    "gemm_small",       "conv_direct",       "conv_implicit_gemm",
+    "conv_im2col",      "conv_winograd",     "expand_composites",
+    "drop_dead",        "drop_repeated",     "match_patterns",
+    "fold_constants",   "merge_products",    "pack_weights",
+    "choose_layouts",   "fuse_pointwise",    "fuse_stores",
+    "fuse_loads",       "fuse_convolutions", "share_arena"};
 
 inline constexpr int kMaxThreads = 1024;
 
@@ -78,6 +81,7 @@ struct Settings {
   uint64_t disabled = 0;
   bool quantize_activations = false;  // Before a quantized weight: faster, and less exact.
   Trace* trace = nullptr;
+  std::string report;   // Where sim writes its page about the whole program, if anywhere.
   std::string plugins;  // Paths, separated by colons.
   std::string problem;  // Why the environment was refused.
 

@@ -83,6 +83,7 @@ ProductProblem LowerProduct(const TensorView& a, const TensorView& b, const Tens
        addend != nullptr ? like_out(*addend) : Matrix(), like_out(out)};
   problem.alpha = size.depth > 0 ? alpha : 0;
   problem.beta = beta;
+  problem.has_addend = addend != nullptr;
   problem.transposed = false;
   problem.column_axes = has_columns << out.rank >> 1;
   problem.row_axes = has_rows << out.rank >> (1 + has_columns);

@@ -23,6 +23,7 @@ struct ProductProblem {
   Axes<4> batch;  // In the order of ProductOperands.
   double alpha, beta;
   int64_t whole_alpha = 1, whole_beta = 0;  // The same exactly, in a product of integers.
+  bool has_addend;                          // Even before it has data.
   bool transposed;  // The operands were swapped and transposed, which suits the kernels better.
   // A bit for each axis of the output that makes up the rows, or the columns. The other axes make
   // up the batch, and each of the three is numbered in row-major order.

@@ -16,6 +16,14 @@ bool CopiesThroughFloat32(DType from, DType to) {
 
 }  // namespace
 
+int FlopsOf(const PointwiseProgram& program) {
+  int flops = 0;
+  for (const PointwiseProgram::Step& step : program.steps) {
+    if (!IsCopy(*step.op)) flops += step.op->count_flops(step.on);
+  }
+  return flops;
+}
+
 bool CanBeStep(const Call& call) {
   const Operator& op = *call.op;
   if (op.plugin != nullptr) return false;

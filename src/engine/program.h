@@ -52,7 +52,10 @@ constexpr bool HasSteps(const Definition& formula, std::span<const Param> params
 }
 
 // The result of such a step is its one operand, and only `rounded_to` changes it.
-constexpr bool IsCopy(const Operator& op) { return op.name == "Cast" || op.name == "InplaceCopy"; }
+constexpr bool IsCopy(const Operator& op) { return op.trait == Trait::kCopy; }
+
+// For each element.
+int FlopsOf(const PointwiseProgram& program);
 
 // Whether a checked call can be a step: one of those formulas that computes in fp32, or a copy that
 // gives the same by way of fp32. Neither can refuse its data.

@@ -38,6 +38,7 @@ extern const Family kExperts;
 extern const Family kQuantization;
 extern const Family kPrograms;    // Kernels only: passes make their operators.
 extern const Family kComposites;  // Kernels only. They compile graphs, and so are in compile/.
+extern const Family kSimulator;   // Kernels only.
 extern const Family kCuda;        // Kernels only, and none unless the back end is built.
 }  // namespace families
 
@@ -50,6 +51,6 @@ inline constexpr const Family* kFamilies[] = {
     &families::kRecurrent,  &families::kConvolution,  &families::kResampling,
     &families::kAttention,  &families::kCaches,       &families::kLayers,
     &families::kExperts,    &families::kQuantization, &families::kPrograms,
-    &families::kComposites, &families::kCuda};
+    &families::kSimulator,  &families::kComposites,   &families::kCuda};
 
 }  // namespace opsnn

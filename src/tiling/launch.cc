@@ -5,13 +5,13 @@
 
 #include "core/error.h"
 #include "core/unaligned.h"
+#include "tiling/profile.h"
 
 namespace opsnn {
 namespace {
 
 // Leaves room for a kernel to multiply a field by a core's index, and to add a few such products.
 constexpr int64_t kLargestField = int64_t{1} << 48;
-constexpr int64_t kMostBuffers = 64;
 
 std::string Describe(const PlanField& field) {
   return Concat(field.name, " (", field.bytes, " bytes at offset ", field.offset, ")");
@@ -44,6 +44,24 @@ Launch::Launch(PlanLayout layout, const void* plan, int64_t cores)
   StoreUnaligned<uint32_t>(&bytes_[layout_.bytes], layout_.Magic());
 }
 
+Launch::Launch(std::span<const PlanEntry> entries, int64_t cores) {
+  PlanLayout layout;
+  std::vector<int64_t> values;
+  for (const auto& [name, value, knob] : entries) {
+    layout.fields.push_back({name, layout.bytes, 8, knob.kind == Knob::kChoice ? 0 : 1, knob});
+    layout.bytes += 8;
+    values.push_back(value);
+  }
+  *this = Launch(std::move(layout), values.data(), cores);
+}
+
+std::vector<int64_t> Launch::Values() const {
+  std::vector<int64_t> values;
+  values.reserve(layout_.fields.size());
+  for (const PlanField& field : layout_.fields) values.push_back(Get(field));
+  return values;
+}
+
 int64_t Launch::Get(const PlanField& field) const {
   const std::byte* at = &bytes_[field.offset];
   return field.bytes == 4 ? LoadUnaligned<uint32_t>(at) : LoadUnaligned<int64_t>(at);
@@ -63,6 +81,7 @@ void Launch::Override(std::string_view name, int64_t value) {
     names.push_back(field.name);
     if (field.name != name) continue;
     std::byte* at = &bytes_[field.offset];
+    if (field.knob.kind == Knob::kChoice) checked(0, field.knob.most);
     return field.bytes == 4 ? StoreUnaligned<uint32_t>(at, checked(field.least, UINT32_MAX))
                             : StoreUnaligned<int64_t>(at, checked(field.least, kLargestField));
   }
@@ -71,7 +90,7 @@ void Launch::Override(std::string_view name, int64_t value) {
   } else if (name == "tilingKey") {
     tiling_key = checked(0, kLargestField);
   } else if (name == "bufferNum" && buffer_num > 0) {
-    buffer_num = checked(1, kMostBuffers);
+    buffer_num = checked(1, kDeepestQueue);
   } else if (name == "magic") {
     StoreUnaligned<uint32_t>(&bytes_[layout_.bytes], checked(0, UINT32_MAX));
   } else {

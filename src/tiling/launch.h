@@ -3,11 +3,21 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace opsnn {
+
+// How a search may vary a field, with every other left as it is: over the multiples of `step` up to
+// `most`, and `most` itself.
+struct Knob {
+  enum Kind { kFixed, kTile, kBuffers, kCores, kChoice };
+  Kind kind = kFixed;
+  int64_t most = 0;
+  int64_t step = 1;
+};
 
 // An integer of 4 or 8 bytes.
 struct PlanField {
@@ -15,6 +25,14 @@ struct PlanField {
   uint32_t offset;
   uint32_t bytes;
   int64_t least = 0;  // Of a value that a user may put there.
+  Knob knob = {};
+};
+
+// A field of a plan that is a list of 8-byte integers. A choice starts at 0, and any other at 1.
+struct PlanEntry {
+  std::string name;
+  int64_t value;
+  Knob knob = {};
 };
 
 struct PlanLayout {
@@ -29,9 +47,11 @@ class Launch {
  public:
   Launch() = default;
   Launch(PlanLayout layout, const void* plan, int64_t cores);
+  Launch(std::span<const PlanEntry> entries, int64_t cores);
 
   const PlanLayout& layout() const { return layout_; }
   int64_t Get(const PlanField& field) const;
+  std::vector<int64_t> Values() const;  // Of all fields.
   uint32_t magic() const;
 
   // Sets a field of the plan, "blockDim", "tilingKey", "bufferNum" or "magic".

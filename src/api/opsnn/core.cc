@@ -83,7 +83,9 @@ aclnnStatus opsnnCoreReadPlan(opsnnCore* core, const opsnnPlanLayout* layout, vo
 
 aclnnStatus opsnnCoreFindTensor(opsnnCore* core, const char* name, int32_t* tensor) {
   return OnCore(__func__, core, [&](sim::Core& on) {
-    *Required(tensor, "tensor") = FindParam(on.machine().call, name, true);
+    const Call& call = on.machine().call;
+    const ParamMask earlier = BitOf(FindParam(call, name, true)) - 1;
+    *Required(tensor, "tensor") = std::popcount(call.op->sorts.tensors & earlier);
   });
 }
 
@@ -125,14 +127,14 @@ aclnnStatus opsnnCoreRelease(opsnnCore* core, int64_t queue, opsnnBuffer buffer)
 aclnnStatus opsnnCoreCopyIn(opsnnCore* core, opsnnBuffer to, int32_t tensor, int64_t first,
                             int64_t count) {
   return OnCore(__func__, core, [&](sim::Core& on) {
-    on.CopyIn(Inward(to), {tensor, 0, first, count});
+    on.CopyIn(Inward(to), {tensor, first, count});
   });
 }
 
 aclnnStatus opsnnCoreCopyOut(opsnnCore* core, int32_t tensor, int64_t first, opsnnBuffer from,
                              int64_t count) {
   return OnCore(__func__, core, [&](sim::Core& on) {
-    on.CopyOut({tensor, 0, first, count}, Inward(from));
+    on.CopyOut({tensor, first, count}, Inward(from));
   });
 }
 

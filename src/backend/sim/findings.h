@@ -16,6 +16,8 @@ enum class Problem {
   kNeverCovered,
   kUninitialised,
   kUbOverflow,
+  kOperandOverflow,
+  kAccumulatorOverflow,
   kMissingWait,
   kQueueMisuse,
   kPlanLayout,
@@ -30,16 +32,17 @@ enum class Problem {
 };
 
 inline constexpr std::string_view kProblemNames[] = {
-    "out_of_bounds", "covered_twice", "never_covered",   "uninitialised",  "ub_overflow",
-    "missing_wait",  "queue_misuse",  "plan_layout",     "kernel_failed",  "idle_cores",
-    "no_overlap",    "small_copy",    "misaligned_copy", "scattered_copy", "repeated_copy"};
+    "out_of_bounds",    "covered_twice",        "never_covered", "uninitialised", "ub_overflow",
+    "operand_overflow", "accumulator_overflow", "missing_wait",  "queue_misuse",  "plan_layout",
+    "kernel_failed",    "idle_cores",           "no_overlap",    "small_copy",    "misaligned_copy",
+    "scattered_copy",   "repeated_copy"};
 
 constexpr std::string_view NameOf(Problem problem) {
   return kProblemNames[static_cast<int>(problem)];
 }
 constexpr bool IsError(Problem problem) { return problem < Problem::kIdleCores; }
 
-// From the start of a tensor, of the unified buffer or of the plan.
+// From the start of a tensor, of one of a core's memories or of the plan.
 struct ByteRange {
   int64_t begin;
   int64_t end;

@@ -1,213 +1,334 @@
 #include "backend/sim/global_memory.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
-#include "engine/strided_copy.h"
 
 namespace opsnn::sim {
 namespace {
 
-using Reads = GlobalTensor::Reads;
+using Access = GlobalMemory::Access;
+using Coverage = GlobalTensor::Coverage;
+using TensorRole = GlobalTensor::Role;
 
-// Below this, the default profile spends twice as long starting a copy as moving its data.
-constexpr int64_t kSmallCopyBytes = 512;
+constexpr std::string_view kAccessNames[] = {"CopyIn reads ", "CopyOut writes ",
+                                             "CopyOut adds to "};
 
 int64_t Saturate(__int128 value) {
   return static_cast<int64_t>(std::clamp<__int128>(value, INT64_MIN, INT64_MAX));
 }
 
-template <class Accesses>
-void SortByFirst(Accesses& accesses) {
-  std::stable_sort(accesses.begin(), accesses.end(),
+__int128 EndOf(const Span& span) { return span.first + (__int128{span.count} - 1) * span.step + 1; }
+
+bool HasPicks(const GlobalBox& box) { return std::ranges::any_of(box.spans(), &Span::is_picked); }
+
+// From the number of the box's first element to past its last. Picks may be any of their axis.
+ByteRange ElementsOf(const GlobalTensor& tensor, const GlobalBox& box) {
+  int64_t first = 0, last = 0;
+  const GlobalAxis* axis = tensor.axes.data();
+  for (const Span& span : box.spans()) {
+    const __int128 size = (axis++)->size();
+    first = Saturate(first * size + (span.is_picked ? 0 : span.first));
+    last = Saturate(last * size + (span.is_picked ? size : Saturate(EndOf(span))) - 1);
+  }
+  return {first, Saturate(__int128{last} + 1)};
+}
+
+ByteRange InBytes(const GlobalTensor& tensor, ByteRange elements) {
+  const __int128 size = SizeOf(tensor.dtype);
+  return {Saturate(size * elements.begin), Saturate(size * elements.end)};
+}
+
+ByteRange BytesOf(const GlobalTensor& tensor, const GlobalBox& box) {
+  return InBytes(tensor, ElementsOf(tensor, box));
+}
+
+std::string InWords(const GlobalTensor& tensor, ByteRange elements) {
+  return Concat("elements [", elements.begin, ", ", elements.end, ") of ", tensor.name);
+}
+
+std::string InWords(const GlobalTensor& tensor, const GlobalBox& box) {
+  std::string text;
+  for (const Span& span : box.spans()) {
+    if (!text.empty()) text += " x ";
+    text += span.is_picked ? Concat(span.count, " picks")
+                           : Concat("[", span.first, ", ", Saturate(EndOf(span)), ")");
+  }
+  return Concat("elements ", text, " of ", tensor.name);
+}
+
+std::string ShapeInWords(const GlobalTensor& tensor) {
+  std::string text;
+  for (const GlobalAxis& axis : tensor.axes) text += Concat(text.empty() ? "" : " x ", axis.size());
+  return text;
+}
+
+// Calls visit(first, end) for each stretch of the tensor's numbering that a box without picks has.
+template <class Visit>
+void ForEachNumberedRun(const GlobalTensor& tensor, const GlobalBox& box, const Visit& visit) {
+  const std::span<const Span> spans = box.spans();
+  // The axes from `joined` on make one run.
+  size_t joined = spans.size();
+  int64_t length = 1, pitch = 1, start = 0;
+  while (joined > 0 && length == pitch &&
+         (spans[joined - 1].step == 1 || spans[joined - 1].count == 1)) {
+    --joined;
+    start = spans[joined].first * pitch;
+    length *= spans[joined].count;
+    pitch *= tensor.axes[joined].size();
+  }
+  const auto walk = [&](const auto& self, size_t k, int64_t number) -> void {
+    if (k == joined) return visit(number * pitch + start, number * pitch + start + length);
+    number *= tensor.axes[k].size();
+    for (int64_t i = 0; i < spans[k].count; ++i) self(self, k + 1, number + spans[k][i]);
+  };
+  walk(walk, 0, 0);
+}
+
+// Whether the two could have been one copy.
+bool Continues(const GlobalBox& last, const GlobalBox& next) {
+  int moved = 0, continued = 0;
+  for (size_t k = 0; k < last.spans().size(); ++k) {
+    const Span &a = last.spans()[k], &b = next.spans()[k];
+    if (a.first == b.first) continue;
+    ++moved;
+    if (b.first > a.first && (b.first - a.first) / a.step == a.count) ++continued;
+  }
+  return moved == 1 && continued == 1;
+}
+
+// Rows start where the caller put them, so a plan only has a say in where it cuts them.
+bool StartsOffBlock(const GlobalTensor& tensor, const GlobalBox& box, int64_t block_bytes) {
+  for (size_t k = 0; k < tensor.axes.size(); ++k) {
+    const bool is_contiguous = tensor.axes.size() == 1 || tensor.axes[k][0].strides[0] == 1;
+    if (is_contiguous && box.spans()[k].first * SizeOf(tensor.dtype) % block_bytes != 0)
+      return true;
+  }
+  return false;
+}
+
+template <class Runs>
+void SortByFirst(Runs& runs) {
+  std::stable_sort(runs.begin(), runs.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });
 }
 
 }  // namespace
 
-GlobalMemory::GlobalMemory(const Call& call, const GlobalTensors& tensors, int64_t block_bytes,
+GlobalMemory::GlobalMemory(const GlobalTensors& tensors, const HardwareProfile& profile,
                            Findings& findings)
-    : call_(call),
-      tensors_(tensors),
-      per_position_(tensors.size() / (tensors.back().position + 1)),
-      block_bytes_(block_bytes),
-      findings_(findings),
-      histories_(tensors.size()) {}
-
-size_t GlobalMemory::IndexOf(const GlobalRange& range) const {
-  for (size_t k = 0; k < per_position_; ++k) {
-    if (tensors_[k].param == range.param) return range.position * per_position_ + k;
+    : tensors_(tensors), profile_(profile), findings_(findings), histories_(tensors.size()) {
+  const bool are_chosen = std::ranges::any_of(tensors, &GlobalTensor::shows_shares);
+  int64_t base = 0;
+  for (size_t k = 0; k < tensors.size(); ++k) {
+    const bool is_result =
+        tensors[k].role == TensorRole::kOutput || tensors[k].role == TensorRole::kInOut;
+    if (!(are_chosen ? tensors[k].shows_shares : is_result)) continue;
+    histories_[k].share_base = base;
+    base += tensors[k].size();
+    if (!are_chosen) break;
   }
-  Refuse("tensor: expected one of this call, given number ", range.param);
 }
 
-DType GlobalMemory::DTypeOf(const GlobalRange& range) const { return TensorOf(range).dtype; }
-
-ByteRange GlobalMemory::BytesOf(const GlobalRange& range) const {
-  const __int128 size = SizeOf(DTypeOf(range));
-  return {Saturate(size * range.first), Saturate(size * range.first + size * range.count)};
+const GlobalTensor& GlobalMemory::TensorOf(const GlobalBox& box) const {
+  if (box.tensor < 0 || box.tensor >= std::ssize(tensors_)) {
+    Refuse("tensor: expected one of this call, given number ", box.tensor);
+  }
+  const GlobalTensor& tensor = tensors_[box.tensor];
+  if (box.spans().size() != tensor.axes.size()) {
+    Refuse(tensor.name, ": expected a copy with ", tensor.axes.size(), " axes, given ",
+           box.spans().size());
+  }
+  return tensor;
 }
 
-std::string GlobalMemory::Describe(const GlobalRange& range) const {
-  return Concat(
-      "elements [", range.first, ", ", Saturate(__int128{range.first} + range.count), ") of ",
-      range.param == kWorkspace ? "the workspace"
-                                : Concat(ArgumentName{call_.param(range.param), range.position}));
+CopyCost GlobalMemory::Admit(const GlobalBox& box, Access access, const Mover& mover) {
+  const GlobalTensor& tensor = TensorOf(box);
+  if (box.count() == 0) return {};
+  if (access != Access::kWrite) CheckSettled(box, access, mover);
+
+  History& history = histories_[box.tensor];
+  const CopyCost cost = CostOf(tensor, box, profile_);
+  const auto direction = access == Access::kRead ? &Traffic::read : &Traffic::written;
+  moved_.*direction += cost.moved_bytes;
+  history.asked.*direction += cost.bytes;
+  if (access != Access::kRead && history.share_base >= 0) NoteShare(box, mover);
+  if (HasPicks(box)) return cost;
+
+  WarnIfSlow(box, access, cost, mover);
+  const bool is_judged = access == Access::kRead && tensor.reads != Coverage::kAnything;
+  if (!is_judged && access != Access::kWrite) return cost;
+  std::vector<Run>& runs = is_judged ? history.reads : history.writes;
+  ForEachNumberedRun(tensor, box, [&](int64_t first, int64_t end) {
+    runs.push_back({first, end, mover});
+    ++runs_recorded_;
+  });
+  return cost;
 }
 
-void GlobalMemory::Admit(const GlobalRange& range, bool writes, const Mover& mover) {
-  const GlobalTensor& tensor = TensorOf(range);
-  const int64_t size = tensor.size;
+void GlobalMemory::CheckBounds(const GlobalBox& box, Access access, const Mover& mover) {
+  const GlobalTensor& tensor = tensors_[box.tensor];
   const auto stop = [&](const auto&... why) {
-    findings_.Stop(Problem::kOutOfBounds, mover.At(BytesOf(range)),
-                   Concat(writes ? "CopyOut writes " : "CopyIn reads ", Describe(range), why...));
+    findings_.Stop(Problem::kOutOfBounds, mover.At(BytesOf(tensor, box)),
+                   Concat(kAccessNames[static_cast<int>(access)], InWords(tensor, box), why...));
   };
-  if (range.first < 0 || range.count < 0 || range.count > size - range.first)
-    stop(", which has ", size);
-  if (writes ? !tensor.writes : tensor.reads == Reads::kNothing) {
-    stop(", which is an ", writes ? "input" : "output");
+  const GlobalAxis* axis = tensor.axes.data();
+  for (const Span& span : box.spans()) {
+    const int64_t size = (axis++)->size();
+    bool fits = span.count >= 0 && span.step >= 1 && span.before >= 0 && span.after >= 0;
+    if (!span.is_picked) {
+      fits = fits && span.first >= 0 && (span.count > 0 ? EndOf(span) : span.first) <= size;
+    } else if (fits && span.picks != nullptr) {
+      fits = std::all_of(span.picks, span.picks + span.count,
+                         [=](int64_t pick) { return pick >= 0 && pick < size; });
+    }
+    if (!fits) stop(", which has ", ShapeInWords(tensor));
   }
-  if (range.count == 0) return;
-  if (range.param == kWorkspace && !writes) CheckWorkspaceRead(range, mover);
-
-  History& history = histories_[IndexOf(range)];
-  std::vector<Access>& accesses = writes ? history.writes : history.reads;
-  WarnIfSlow(range, accesses, mover);
-  accesses.push_back({range.first, range.first + range.count, mover, stage_});
+  if (access != Access::kRead && tensor.role == TensorRole::kInput) stop(", which is an input");
+  if (access == Access::kRead && tensor.role == TensorRole::kOutput &&
+      histories_[box.tensor].writes_settled == 0) {
+    stop(", which is an output");
+  }
 }
 
-// Cores take turns here but not on a card, so only a barrier puts a write before a read.
-void GlobalMemory::CheckWorkspaceRead(const GlobalRange& range, const Mover& mover) {
-  int64_t settled = 0;
-  for (const Access& write : histories_[IndexOf(range)].writes) {
-    const int64_t shared =
-        std::min(write.end, range.first + range.count) - std::max(write.first, range.first);
-    if (write.stage < stage_ && shared > 0) settled += shared;
+// Cores take turns here but not on a card, so only a barrier puts a store before a later use.
+void GlobalMemory::CheckSettled(const GlobalBox& box, Access access, const Mover& mover) {
+  const GlobalTensor& tensor = tensors_[box.tensor];
+  if (tensor.role == TensorRole::kInput || tensor.role == TensorRole::kInOut) return;
+  const ByteSet& settled = histories_[box.tensor].settled;
+  bool all = true;
+  if (HasPicks(box)) {
+    all = settled.Contains(ElementsOf(tensor, box));
+  } else {
+    ForEachNumberedRun(tensor, box, [&](int64_t first, int64_t end) {
+      all &= settled.Contains({first, end});
+    });
   }
-  if (settled >= range.count) return;
-  findings_.Stop(
-      Problem::kUninitialised, mover.At(BytesOf(range)),
-      Concat("CopyIn reads ", Describe(range), ", which were not all written before a barrier"));
+  if (all) return;
+  findings_.Stop(Problem::kUninitialised, mover.At(BytesOf(tensor, box)),
+                 Concat(kAccessNames[static_cast<int>(access)], InWords(tensor, box),
+                        ", which were not all written before a barrier"));
 }
 
-void GlobalMemory::WarnIfSlow(const GlobalRange& range, const std::vector<Access>& earlier,
+void GlobalMemory::WarnIfSlow(const GlobalBox& box, Access access, const CopyCost& cost,
                               const Mover& mover) {
-  const auto warn = [&](Problem problem, const GlobalRange& copy, const Mover& by,
+  const GlobalTensor& tensor = tensors_[box.tensor];
+  const auto warn = [&](Problem problem, const GlobalBox& copy, const Mover& by,
                         const auto&... why) {
     findings_.Warn(problem, [&] {
-      return std::pair(by.At(BytesOf(copy)), Concat("the copy of ", Describe(copy), why...));
+      return std::pair(by.At(BytesOf(tensor, copy)),
+                       Concat("the copy of ", InWords(tensor, copy), why...));
     });
   };
-  const int size = SizeOf(DTypeOf(range));
-  if (range.first * size % block_bytes_ != 0) {
-    warn(Problem::kMisalignedCopy, range, mover, " does not start on a block of ", block_bytes_,
-         " bytes");
+  if (StartsOffBlock(tensor, box, profile_.block_bytes)) {
+    warn(Problem::kMisalignedCopy, box, mover, " does not start on a block of ",
+         profile_.block_bytes, " bytes");
   }
-  const auto& fastest = TensorOf(range).walk[0];
-  const int64_t run = fastest.strides[0] == 1 ? fastest.size : 1;
-  if (run < range.count) {
-    warn(Problem::kScatteredCopy, range, mover, " is strided, in runs of ", run * size, " bytes");
+  if (cost.IsScattered(profile_)) {
+    warn(Problem::kScatteredCopy, box, mover, " is strided, in runs of ",
+         static_cast<int64_t>(cost.run_bytes), " bytes");
   }
-  // A core's last copy may be as short as it likes, so each copy judges the one before it.
-  if (earlier.empty() || earlier.back().mover.core != mover.core || earlier.back().stage != stage_)
-    return;
-  const Access& last = earlier.back();
-  if ((last.end - last.first) * size < kSmallCopyBytes) {
-    warn(Problem::kSmallCopy, {range.param, range.position, last.first, last.end - last.first},
-         last.mover, " moves under ", kSmallCopyBytes, " bytes, and is not a tail");
+  // A tail may be as short as it likes, so each copy judges the one before it.
+  std::unique_ptr<SmallCopy>& last =
+      histories_[box.tensor].last_small[access == Access::kRead ? 0 : 1];
+  if (last != nullptr && last->mover.core == mover.core && last->stage == stage_ &&
+      Continues(last->box, box)) {
+    warn(Problem::kSmallCopy, last->box, last->mover, " moves under ", kSmallCopyBytes,
+         " bytes, and is not a tail");
   }
+  const bool is_small = box.count() < kSmallCopyBytes / SizeOf(tensor.dtype);
+  last = is_small ? std::make_unique<SmallCopy>(SmallCopy{box, mover, stage_}) : nullptr;
 }
 
-void GlobalMemory::Read(const GlobalRange& range, std::byte* to) {
-  const GlobalTensor& tensor = TensorOf(range);
-  const int size = SizeOf(tensor.dtype);
-  tensor.walk.ForEachRun(range.first, range.count, [&](auto offsets, int64_t done, int64_t length) {
-    CopyElements(size, to + done * size, 1, tensor.data + offsets[0] * size,
-                 tensor.walk[0].strides[0], length);
-  });
+void GlobalMemory::NoteShare(const GlobalBox& box, const Mover& mover) {
+  if (std::exchange(shares_stage_, stage_) != stage_) shares_.clear();
+  const int64_t base = histories_[box.tensor].share_base;
+  const ByteRange range = ElementsOf(tensors_[box.tensor], box);
+  shares_[mover.core].push_back({base + range.begin, base + range.end, box.count(), mover.tile});
 }
 
-void GlobalMemory::Write(const GlobalRange& range, const std::byte* from) {
-  const GlobalTensor& tensor = TensorOf(range);
-  const int size = SizeOf(tensor.dtype);
-  tensor.walk.ForEachRun(range.first, range.count, [&](auto offsets, int64_t done, int64_t length) {
-    CopyElements(size, tensor.data + offsets[0] * size, tensor.walk[0].strides[0],
-                 from + done * size, 1, length);
-  });
+void GlobalMemory::PassBarrier() {
+  ++stage_;
+  for (History& history : histories_) {
+    for (; history.writes_settled < history.writes.size(); ++history.writes_settled) {
+      const Run& write = history.writes[history.writes_settled];
+      history.settled.Add({write.first, write.end});
+    }
+  }
 }
 
 void GlobalMemory::CheckCoverage() {
   for (size_t k = 0; k < tensors_.size(); ++k) {
     const GlobalTensor& tensor = tensors_[k];
-    if (tensor.writes) CheckWrites(tensor, histories_[k].writes);
-    if (tensor.reads != Reads::kAnything) CheckReads(tensor, histories_[k].reads);
+    if (tensor.role != TensorRole::kInput && tensor.writes != Coverage::kAnything) {
+      CheckWrites(tensor, histories_[k].writes);
+    }
+    if (tensor.reads != Coverage::kAnything) CheckReads(tensor, histories_[k].reads);
   }
 }
 
-void GlobalMemory::CheckWrites(const GlobalTensor& tensor, std::vector<Access> writes) {
+void GlobalMemory::CheckWrites(const GlobalTensor& tensor, std::vector<Run>& writes) {
   SortByFirst(writes);
-  const int param = tensor.param;
-  const size_t position = tensor.position;
-  const Access* previous = nullptr;
+  const bool may_have_gaps =
+      tensor.role == TensorRole::kWorkspace || tensor.writes == Coverage::kAtMostOnce;
+  const Run* previous = nullptr;
   const auto check_up_to = [&](int64_t next) {
-    const int64_t reached = previous != nullptr ? previous->end : 0;
-    if (next <= reached || param == kWorkspace) return;
-    const GlobalRange gap{param, position, reached, next - reached};
-    findings_.Stop(
-        Problem::kNeverCovered,
-        previous != nullptr ? previous->mover.At(BytesOf(gap)) : Place{.bytes = BytesOf(gap)},
-        Concat("no core writes ", Describe(gap),
-               previous != nullptr ? ", which follow this tile" : ""));
+    const ByteRange gap{previous != nullptr ? previous->end : 0, next};
+    if (gap.end <= gap.begin || may_have_gaps) return;
+    const ByteRange bytes = InBytes(tensor, gap);
+    findings_.Stop(Problem::kNeverCovered,
+                   previous != nullptr ? previous->mover.At(bytes) : Place{.bytes = bytes},
+                   Concat("no core writes ", InWords(tensor, gap),
+                          previous != nullptr ? ", which follow this tile" : ""));
   };
-  for (const Access& write : writes) {
+  for (const Run& write : writes) {
     check_up_to(write.first);
     if (previous != nullptr && write.first < previous->end) {
-      const GlobalRange twice{param, position, write.first,
-                              std::min(write.end, previous->end) - write.first};
-      findings_.Stop(Problem::kCoveredTwice, write.mover.At(BytesOf(twice)),
-                     Concat(Describe(twice), " are also written by core ", previous->mover.core,
-                            ", tile ", previous->mover.tile));
+      const ByteRange twice{write.first, std::min(write.end, previous->end)};
+      findings_.Stop(Problem::kCoveredTwice, write.mover.At(InBytes(tensor, twice)),
+                     Concat(InWords(tensor, twice), " are also written by core ",
+                            previous->mover.core, ", tile ", previous->mover.tile));
     }
     previous = &write;
   }
-  check_up_to(tensor.size);
+  check_up_to(tensor.size());
 }
 
-void GlobalMemory::CheckReads(const GlobalTensor& tensor, std::vector<Access> reads) {
+void GlobalMemory::CheckReads(const GlobalTensor& tensor, std::vector<Run>& reads) {
   SortByFirst(reads);
   int64_t reached = 0;
   const auto check_up_to = [&](int64_t next) {
-    if (next <= reached || tensor.reads != Reads::kEverything) return;
-    const GlobalRange gap{tensor.param, tensor.position, reached, next - reached};
-    findings_.Stop(Problem::kNeverCovered, {.bytes = BytesOf(gap)},
-                   Concat("no core reads ", Describe(gap)));
+    if (next <= reached || tensor.reads != Coverage::kExactlyOnce) return;
+    findings_.Stop(Problem::kNeverCovered, {.bytes = InBytes(tensor, {reached, next})},
+                   Concat("no core reads ", InWords(tensor, ByteRange{reached, next})));
   };
-  for (const Access& read : reads) {
+  for (const Run& read : reads) {
     check_up_to(read.first);
     if (read.first < reached) {
-      const GlobalRange again{tensor.param, tensor.position, read.first,
-                              std::min(read.end, reached) - read.first};
+      const ByteRange again{read.first, std::min(read.end, reached)};
       findings_.Warn(Problem::kRepeatedCopy, [&] {
-        return std::pair(read.mover.At(BytesOf(again)),
-                         Concat(Describe(again), " are copied in more than once"));
+        return std::pair(read.mover.At(InBytes(tensor, again)),
+                         Concat(InWords(tensor, again), " are copied in more than once"));
       });
     }
     reached = std::max(reached, read.end);
   }
-  check_up_to(tensor.size);
+  check_up_to(tensor.size());
 }
 
-std::map<int64_t, std::vector<GlobalMemory::Stored>> GlobalMemory::StoresByCore() const {
-  const auto output = std::ranges::find_if(tensors_, &GlobalTensor::writes);
-  std::map<int64_t, std::vector<Stored>> stores;
-  int64_t base = 0;
-  for (size_t k = output - tensors_.begin(); k < tensors_.size(); k += per_position_) {
-    for (const Access& write : histories_[k].writes) {
-      stores[write.mover.core].push_back({base + write.first, base + write.end, write.mover.tile});
-    }
-    base += tensors_[k].size;
+Traffic GlobalMemory::Needed() const {
+  Traffic needed;
+  for (size_t k = 0; k < tensors_.size(); ++k) {
+    const GlobalTensor& tensor = tensors_[k];
+    if (tensor.role == TensorRole::kWorkspace || tensor.size() == 0) continue;
+    const double all = CostOf(tensor, AllOf(tensor, 0), profile_).bytes;
+    const double wanted = static_cast<double>(tensor.needed) * SizeOf(tensor.dtype);
+    const Traffic& asked = histories_[k].asked;
+    if (tensor.role != TensorRole::kOutput) needed.read += std::min({asked.read, all, wanted});
+    needed.written += std::min(asked.written, all);
   }
-  return stores;
+  return needed;
 }
 
 }  // namespace opsnn::sim

@@ -2,21 +2,14 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
-#include "backend/sim/findings.h"
-#include "backend/sim/global_tensor.h"
+#include "backend/sim/box_copy.h"
+#include "backend/sim/byte_set.h"
 
 namespace opsnn::sim {
-
-// Elements [first, first + count) of one tensor.
-struct GlobalRange {
-  int param;
-  size_t position;
-  int64_t first;
-  int64_t count;
-};
 
 // Who makes a copy, and through which buffer.
 struct Mover {
@@ -29,64 +22,89 @@ struct Mover {
   }
 };
 
+// In bytes, over all cores.
+struct Traffic {
+  double read = 0, written = 0;
+};
+
 class GlobalMemory {
  public:
-  // In the numbering of all positions as one sequence.
+  enum class Access { kRead, kWrite, kAdd };
+
+  // One copy. Elements are numbered through all the tensors that show shares, as one sequence.
   struct Stored {
     int64_t start;
-    int64_t end;
+    int64_t end;  // Past its last element. A box need not fill the range.
+    int64_t elements;
     int64_t tile;
   };
+  using Shares = std::map<int64_t, std::vector<Stored>>;  // By core.
 
-  GlobalMemory(const Call& call, const GlobalTensors& tensors, int64_t block_bytes,
-               Findings& findings);
+  GlobalMemory(const GlobalTensors& tensors, const HardwareProfile& profile, Findings& findings);
 
-  DType DTypeOf(const GlobalRange& range) const;
+  const GlobalTensors& tensors() const { return tensors_; }
 
-  // Stops at a range that the kernel may not touch. Otherwise records it, and warns if it is slow.
-  void Admit(const GlobalRange& range, bool writes, const Mover& mover);
+  // Refuses a number that is no tensor's, and a box of the wrong rank.
+  const GlobalTensor& TensorOf(const GlobalBox& box) const;
 
-  // For admitted ranges.
-  void Read(const GlobalRange& range, std::byte* to);
-  void Write(const GlobalRange& range, const std::byte* from);
+  // Stops at a box that the kernel may not touch.
+  void CheckBounds(const GlobalBox& box, Access access, const Mover& mover);
 
-  // Every core has finished a stage, and may now read what the others left in the workspace.
-  void PassBarrier() { ++stage_; }
+  // For a box in bounds: stops if it uses what is not there yet, records it, and warns if it is
+  // slow.
+  CopyCost Admit(const GlobalBox& box, Access access, const Mover& mover);
 
-  // When every core has finished: each output element must have been written exactly once.
+  // Every core has finished a stage, and may now use what the others stored.
+  void PassBarrier();
+
+  // When every core has finished.
   void CheckCoverage();
 
-  // What each core stored in the first output.
-  std::map<int64_t, std::vector<Stored>> StoresByCore() const;
+  // Of the last stage that stored any results.
+  Shares TakeShares() { return std::move(shares_); }
+
+  // What the copies moved, and what any kernel would have to move.
+  Traffic moved() const { return moved_; }
+  Traffic Needed() const;
+
+  int64_t runs_recorded() const { return runs_recorded_; }
 
  private:
-  struct Access {
+  // Elements that are neighbours in a tensor's numbering.
+  struct Run {
     int64_t first;
     int64_t end;
+    Mover mover;
+  };
+  struct SmallCopy {
+    GlobalBox box;
     Mover mover;
     int stage;
   };
   struct History {
-    std::vector<Access> reads;
-    std::vector<Access> writes;
+    std::vector<Run> reads, writes;
+    size_t writes_settled = 0;  // Those before the last barrier. The set has them, in elements.
+    ByteSet settled;
+    std::unique_ptr<SmallCopy> last_small[2];  // If the last read, or store, was small.
+    Traffic asked;
+    int64_t share_base = -1;
   };
 
-  size_t IndexOf(const GlobalRange& range) const;
-  const GlobalTensor& TensorOf(const GlobalRange& range) const { return tensors_[IndexOf(range)]; }
-  void CheckWorkspaceRead(const GlobalRange& range, const Mover& mover);
-  void WarnIfSlow(const GlobalRange& range, const std::vector<Access>& earlier, const Mover& mover);
-  void CheckWrites(const GlobalTensor& tensor, std::vector<Access> writes);
-  void CheckReads(const GlobalTensor& tensor, std::vector<Access> reads);
-  std::string Describe(const GlobalRange& range) const;
-  ByteRange BytesOf(const GlobalRange& range) const;
+  void CheckSettled(const GlobalBox& box, Access access, const Mover& mover);
+  void WarnIfSlow(const GlobalBox& box, Access access, const CopyCost& cost, const Mover& mover);
+  void NoteShare(const GlobalBox& box, const Mover& mover);
+  void CheckWrites(const GlobalTensor& tensor, std::vector<Run>& writes);
+  void CheckReads(const GlobalTensor& tensor, std::vector<Run>& reads);
 
-  const Call& call_;
   const GlobalTensors& tensors_;
-  size_t per_position_;
-  int64_t block_bytes_;
+  const HardwareProfile& profile_;
   Findings& findings_;
   std::vector<History> histories_;
   int stage_ = 0;
+  Shares shares_;
+  int shares_stage_ = 0;
+  Traffic moved_;
+  int64_t runs_recorded_ = 0;
 };
 
 }  // namespace opsnn::sim

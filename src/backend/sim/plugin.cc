@@ -2,22 +2,21 @@
 
 #include <algorithm>
 
-#include "backend/sim/device.h"
 #include "backend/sim/task.h"
 #include "core/error.h"
 
 namespace opsnn::sim {
 namespace {
 
-class PluginTask final : public SimulatedTask {
+class PluginTask final : public FormulaTask {
  public:
-  PluginTask(const Call& call, const Settings& settings, const HardwareProfile& profile)
-      : SimulatedTask(settings, profile, WalkOrder::kRowMajor), plugin_(*call.op->plugin) {
+  PluginTask(const Call& call, const Settings& settings, Device& device)
+      : FormulaTask(settings, device, WalkOrder::kRowMajor), plugin_(*call.op->plugin) {
     const TensorView& tensor = call.tensors.front();
     if (tensor.size == 0) return;
-    const opsnnTilingInput input{tensor.size,         SizeOf(tensor.dtype),
-                                 profile.cores,       profile.ub_bytes,
-                                 profile.block_bytes, static_cast<aclDataType>(tensor.dtype)};
+    const opsnnTilingInput input{tensor.size,          SizeOf(tensor.dtype),
+                                 profile_.cores,       profile_.ub_bytes,
+                                 profile_.block_bytes, static_cast<aclDataType>(tensor.dtype)};
     alignas(std::max_align_t) std::byte plan[OPSNN_MAX_PLAN_BYTES] = {};
     opsnnTiling tiling{.plan = plan};
     if (const char* failure = plugin_.tile(plugin_.user, &input, &tiling))
@@ -40,10 +39,22 @@ class PluginTask final : public SimulatedTask {
   const opsnnOperator& plugin_;
 };
 
+bool HasOwnKernel(const Operator& op) {
+  return op.plugin != nullptr && op.plugin->kernel != nullptr;
+}
+
 }  // namespace
 
+std::string_view WhyNoFormula(const Operator& op) {
+  return HasOwnKernel(op) ? "the operator has a kernel of its own, and no formula" : "";
+}
+
+std::string_view WhyNoOwnKernel(const Operator& op) {
+  return HasOwnKernel(op) ? "" : "the operator has no kernel of its own";
+}
+
 std::shared_ptr<Task> PlanPluginKernel(const Call& call, const Settings& settings, Device& device) {
-  return std::make_shared<PluginTask>(call, settings, ProfileOf(device));
+  return std::make_shared<PluginTask>(call, settings, device);
 }
 
 PlanLayout ToPlanLayout(const opsnnPlanLayout& given) {

@@ -13,6 +13,9 @@ struct opsnnCore {
 
 namespace opsnn::sim {
 
+std::string_view WhyNoFormula(const Operator& op);
+std::string_view WhyNoOwnKernel(const Operator& op);
+
 // On a device other than sim it uses the default profile.
 Planner PlanPluginKernel;
 

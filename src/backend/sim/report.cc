@@ -32,16 +32,19 @@ Json Describe(const Finding& finding) {
 Json Describe(int64_t core, std::span<const GlobalMemory::Stored> stores) {
   int64_t start = INT64_MAX;
   int64_t end = 0;
+  int64_t elements = 0;
   for (const auto& store : stores) {
     start = std::min(start, store.start);
     end = std::max(end, store.end);
+    elements += store.elements;
   }
   return Json::Object()
       .Add("core", core)
       .Add("start", start)
       .Add("end", end)
+      .Add("elements", elements)
       .Add("tiles", stores.size())
-      .Add("tail", stores.back().end - stores.back().start)
+      .Add("tail", stores.back().elements)
       .Add("stores",
            Json::Array(stores.first(std::min(stores.size(), kMostStoresListed)),
                        [](const auto& store) {
@@ -54,9 +57,8 @@ Json Describe(const Timeline& timeline, const HardwareProfile& profile) {
                   .Add("cycles", timeline.cycles)
                   .Add("microseconds", Microseconds(timeline.cycles, profile))
                   .Add("core", timeline.core);
-  for (const Unit unit : {kMoveIn, kCompute, kMoveOut})
-    json.Add(kUnitNames[unit], timeline.busy[unit]);
-  return json.Add("wait", timeline.cycles - timeline.busy[kCompute])
+  for (const Unit unit : kUnits) json.Add(kUnitNames[unit], timeline.busy[unit]);
+  return json.Add("wait", timeline.cycles - timeline.computing)
       .Add("overlap", timeline.overlap)
       .Add("events", Json::Array(timeline.events, [](const Timeline::Event& event) {
              return Json::Object()
@@ -66,6 +68,27 @@ Json Describe(const Timeline& timeline, const HardwareProfile& profile) {
                  .Add("begin", event.begin)
                  .Add("end", event.end);
            }));
+}
+
+int64_t UsedBytes(std::span<const QueueShape> queues, Space space) {
+  int64_t bytes = 0;
+  for (const QueueShape& queue : queues)
+    bytes += queue.space == space ? queue.depth * queue.bytes : 0;
+  return bytes;
+}
+
+Json Summarise(const Report& report, const HardwareProfile& profile) {
+  const Timeline& planned = report.timelines->front();
+  return Json::Object()
+      .Add("cycles", planned.cycles)
+      .Add("least_cycles", report.LeastCycles(profile))
+      .Add("bound", planned.is_bound_by_copies() ? "copies" : "compute")
+      .Add("bytes_read", report.moved.read)
+      .Add("bytes_written", report.moved.written)
+      .Add("least_bytes_read", report.needed.read)
+      .Add("least_bytes_written", report.needed.written)
+      .Add("vector_flops", report.arithmetic.vector_flops)
+      .Add("matrix_flops", report.arithmetic.matrix_flops);
 }
 
 void ExplainLaunch(const Launch& launch, Json& explanation) {
@@ -78,15 +101,18 @@ void ExplainLaunch(const Launch& launch, Json& explanation) {
       .Add("notes", Json::Array(launch.notes, std::identity()));
 }
 
-void ExplainHardware(const HardwareProfile& profile, Json& explanation) {
+void ExplainHardware(const HardwareProfile& profile, const Arithmetic& arithmetic,
+                     Json& explanation) {
   Json keys = Json::Object();
   for (const ProfileKey& key : kProfileKeys) keys.Add(key.name, profile.*key.member);
   const double cycles_per_second = 1e6 * static_cast<double>(profile.cores * profile.clock_mhz);
-  const double lanes = static_cast<double>(profile.vector_bytes_per_cycle) / SizeOf(kFloat32);
+  const double flops_per_cycle = arithmetic.matrix_flops > 0
+                                     ? arithmetic.matrix_flops / arithmetic.matrix_cycles
+                                     : profile.Lanes();
   const auto both_ways = static_cast<double>(2 * profile.copy_bytes_per_cycle);
   explanation.Add("profile", keys)
       .Add("roofline", Json::Object()
-                           .Add("flops_per_second", cycles_per_second * lanes)
+                           .Add("flops_per_second", cycles_per_second * flops_per_cycle)
                            .Add("bytes_per_second", cycles_per_second * both_ways))
       .Add("time_is", kCaveat);
 }
@@ -95,7 +121,7 @@ void ExplainHardware(const HardwareProfile& profile, Json& explanation) {
 
 void Explain(const Program& program, const Report& report, Json& explanation) {
   ExplainLaunch(program.launch, explanation);
-  ExplainHardware(program.profile, explanation);
+  ExplainHardware(program.profile, report.arithmetic, explanation);
 
   Json timelines;
   if (report.timelines) {
@@ -105,9 +131,9 @@ void Explain(const Program& program, const Report& report, Json& explanation) {
     }
   }
   Json stages = Json::Array();
-  for (size_t k = 0; k < std::min(program.stages.size(), report.stages.size()); ++k) {
+  for (size_t k = 0; k < std::min(program.kernel.stages.size(), report.stages.size()); ++k) {
     stages.Add(Json::Object()
-                   .Add("name", program.stages[k])
+                   .Add("name", program.kernel.stages[k])
                    .Add("cores", report.stages[k].cores)
                    .Add("cycles", report.stages[k].cycles));
   }
@@ -119,19 +145,24 @@ void Explain(const Program& program, const Report& report, Json& explanation) {
                                   [](const QueueShape& queue) {
                                     return Json::Object()
                                         .Add("name", queue.name)
+                                        .Add("space", kSpaceNames[queue.space])
                                         .Add("depth", queue.depth)
                                         .Add("bytes", queue.bytes)
                                         .Add("address", queue.address);
                                   }))
-      .Add("ub_used", UsedBytes(report.queues))
+      .Add("ub_used", UsedBytes(report.queues, kUnified))
+      .Add("operand_used", UsedBytes(report.queues, kOperands))
+      .Add("accumulator_used", UsedBytes(report.queues, kAccumulators))
+      .Add("model", report.timelines ? Summarise(report, program.profile) : Json())
       .Add("findings", Json::Array(report.findings.all(),
                                    [](const Finding& finding) { return Describe(finding); }))
       .Add("timelines", timelines);
 }
 
-void AddToTrace(const Program& program, const Report& report, Trace& trace) {
+void AddToTrace(const Call& call, const HardwareProfile& profile, const Report& report,
+                Trace& trace) {
   Json events = Json::Array();
-  const std::string_view name = program.call.op->name;
+  const std::string_view name = call.op->name;
   for (const Finding& finding : report.findings.all()) {
     events.Add(Trace::Slice(NameOf(finding.problem), "finding", Trace::ThisThread(), trace.Now(), 0,
                             Describe(finding)));
@@ -142,8 +173,7 @@ void AddToTrace(const Program& program, const Report& report, Trace& trace) {
   }
 
   // Modelled time may outrun the clock, and slices on one track must not overlap.
-  const double origin =
-      trace.Reserve(Microseconds((*report.timelines)[1].cycles, program.profile) + 1);
+  const double origin = trace.Reserve(Microseconds((*report.timelines)[1].cycles, profile) + 1);
   for (const int depth : {1, 2}) {
     const Timeline& timeline = (*report.timelines)[depth];
     const int group = Trace::kMeasuredGroup + depth;
@@ -153,16 +183,17 @@ void AddToTrace(const Program& program, const Report& report, Trace& trace) {
     };
     const auto add = [&](std::string_view label, std::string_view category, int row, int64_t begin,
                          int64_t end, const Json& details) {
-      events.Add(Trace::Slice(label, category, track(row),
-                              origin + Microseconds(begin, program.profile),
-                              Microseconds(end - begin, program.profile), details));
+      events.Add(Trace::Slice(label, category, track(row), origin + Microseconds(begin, profile),
+                              Microseconds(end - begin, profile), details));
     };
     events
         .Add(Trace::GroupName(group,
                               Concat("sim, ", kBufferingNames[depth], " buffered: ", kCaveat)))
         .Add(Trace::TrackName(track(0), "slowest core"));
-    for (const Unit unit : {kMoveIn, kCompute, kMoveOut})
+    for (const Unit unit : kUnits) {
+      if (unit == kMatrix && timeline.busy[kMatrix] == 0) continue;
       events.Add(Trace::TrackName(track(1 + unit), kUnitNames[unit]));
+    }
 
     add(name, "modelled", 0, 0, timeline.cycles, Json::Object().Add("core", timeline.core));
     int64_t idle_since = 0;

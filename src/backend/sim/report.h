@@ -10,6 +10,7 @@ namespace opsnn::sim {
 void Explain(const Program& program, const Report& report, Json& explanation);
 
 // Adds the slowest core's modelled moves, work and waits, single and double buffered.
-void AddToTrace(const Program& program, const Report& report, Trace& trace);
+void AddToTrace(const Call& call, const HardwareProfile& profile, const Report& report,
+                Trace& trace);
 
 }  // namespace opsnn::sim

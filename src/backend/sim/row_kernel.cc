@@ -28,10 +28,10 @@ class RowKernel {
       const int64_t elements = role <= kOut    ? plan.tileLength
                                : role <= kBias ? columns
                                                : plan.resultRows;
-      params_[role] = ParamOf(machine.call, *problem.views[role]);
+      params_[role] = workspace_++;
       queues_[role] =
-          local().MakeQueue(machine.call.param(params_[role]).name, problem.views[role]->dtype,
-                            elements, machine.launch.buffer_num);
+          local().MakeQueue(ArgumentOf(machine.call, *problem.views[role], {}).name,
+                            problem.views[role]->dtype, elements, machine.launch.buffer_num);
     }
     statistics_ = local().Acquire(local().MakeQueue(
         "statistics", kFloat64, std::max(plan.resultRows * kRowStatistics, slot_), 1));
@@ -91,7 +91,7 @@ class RowKernel {
 
   using Columns = std::array<std::optional<Buffer>, 2>;  // The weight and the bias.
 
-  UnifiedBuffer& local() { return core_.local(); }
+  LocalMemory& local() { return core_.local(); }
   bool Has(Role role) const { return problem_.views[role] != nullptr; }
   void Release(const Buffer& buffer) { local().Release(buffer.queue, buffer); }
 
@@ -103,11 +103,11 @@ class RowKernel {
 
   Buffer Load(Role role, int64_t first, int64_t count) {
     const Buffer buffer = local().Acquire(queues_[role]);
-    core_.CopyIn(buffer, {params_[role], 0, first, count});
+    core_.CopyIn(buffer, {params_[role], first, count});
     return Passed(buffer);
   }
 
-  void Store(const GlobalRange& range, const Buffer& buffer) {
+  void Store(const GlobalBox& range, const Buffer& buffer) {
     core_.CopyOut(range, Passed(buffer));
     Release(buffer);
   }
@@ -187,7 +187,7 @@ class RowKernel {
       }
       Narrow(wide, operands[0]);
     }
-    Store({params_[kOut], 0, tile.first, tile.size()}, operands[0].buffer);
+    Store({params_[kOut], tile.first, tile.size()}, operands[0].buffer);
   }
 
   Tile TileAt(int64_t row, int64_t at, int64_t end, int64_t place) const {
@@ -228,7 +228,7 @@ class RowKernel {
         }
         Narrow(results, operands[0]);
       }
-      Store({params_[role], 0, first, rows}, operands[0].buffer);
+      Store({params_[role], first, rows}, operands[0].buffer);
     }
   }
 
@@ -238,13 +238,13 @@ class RowKernel {
       std::memset(operands[0].data, 0, 8 * slot_);
       Write(operands[0], 0, Read(operands[1], 0));
     }
-    Store({kWorkspace, 0, core_.index() * slot_, slot_}, operands[0].buffer);
+    Store({workspace_, core_.index() * slot_, slot_}, operands[0].buffer);
   }
 
   void MergePartials(int64_t queue, int64_t row) {
     const int64_t count = plan_.coresPerRow * slot_;
     const Buffer partials = local().Acquire(queue);
-    core_.CopyIn(partials, {kWorkspace, 0, row * count, count});
+    core_.CopyIn(partials, {workspace_, row * count, count});
     Operand operands[] = {{Passed(partials), false}, StatisticsOf(0, 1, true)};
     if (Compute(operands, count, formula_.flops().gather)) {
       Statistics merged = Read(operands[0], 0);
@@ -264,6 +264,7 @@ class RowKernel {
   int64_t slot_;  // The numbers of workspace that each core has.
   DType lane_;
   int params_[kRoles] = {};
+  int workspace_ = 0;
   int64_t queues_[kRoles] = {};
   Buffer statistics_;  // Only the compute unit touches it, so it needs no waits.
 };

@@ -26,8 +26,6 @@ struct RowProblem {
   int64_t length = 1;
 };
 
-inline constexpr std::string_view kSplitRowStages[] = {"partial results", "cross-core merge"};
-
 // Runs the core's present stage.
 void RunRows(Core& core, const RowProblem& problem, const RowPlan& plan, const cpu::Loops& loops);
 

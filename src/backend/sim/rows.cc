@@ -11,7 +11,6 @@ namespace opsnn::sim {
 namespace {
 
 using enum RowProblem::Role;
-using Reads = GlobalTensor::Reads;
 
 RowProblem Measured(RowProblem problem) {
   const TensorView& x = *problem.views[kX];
@@ -56,7 +55,7 @@ class RowTask final : public SimulatedTask {
   using Restate = RowProblem (*)(const Call&);
 
   RowTask(const Call& call, const Settings& settings, Device& device, Restate restate)
-      : SimulatedTask(settings, ProfileOf(device), WalkOrder::kRowMajor), restate_(restate) {
+      : SimulatedTask(settings, device), restate_(restate) {
     const RowProblem problem = restate(call);
     if (problem.rows == 0) return;
     const int64_t depth = settings.enabled(Switch::kDoubleBuffer) ? 2 : 1;
@@ -81,8 +80,6 @@ class RowTask final : public SimulatedTask {
     if (plan.coresPerRow > 1) partials_ = launch_.block_dim * RowPlan::SlotNumbers(profile_);
   }
 
-  uint64_t WorkspaceBytes() const override { return 8 * partials_; }
-
   double Flops(const Call& call) const override {
     const RowProblem problem = restate_(call);
     const RowFlops flops = problem.formula->flops();
@@ -90,25 +87,31 @@ class RowTask final : public SimulatedTask {
   }
 
  private:
-  GlobalTensors TensorsOf(const Call& call, void* workspace) const override {
+  BoundKernel Bind(const Call& call) const override {
     const RowProblem problem = restate_(call);
-    GlobalTensors tensors;
+    BoundKernel kernel{.run = [this](Core& core) { RunCore(core); }, .grain = problem.length};
     for (int role = 0; role < RowProblem::kRoles; ++role) {
-      if (problem.views[role] == nullptr) continue;
-      Reads reads = role == kWeight || role == kBias ? Reads::kAnything : Reads::kNothing;
-      if (role == kX) reads = Reads::kEverything;
-      tensors.push_back(RowsOf(call, *problem.views[role], role <= kOut ? problem.axes : 0, reads));
+      const TensorView* view = problem.views[role];
+      if (view == nullptr) continue;
+      const uint32_t fastest = role <= kOut ? problem.axes : 0;
+      GlobalAxis walk;
+      for (const uint32_t chosen : {fastest, ~fastest}) {
+        for (int axis = view->rank - 1; axis >= 0 && view->size > 0; --axis) {
+          if ((chosen >> axis & 1U) != 0) walk.Add(view->dims[axis], {view->strides[axis]});
+        }
+      }
+      walk.Merge();
+      kernel.tensors.push_back(ArgumentOf(call, *view, {view->size > 0 ? walk : PlainAxis(0, 0)}));
+      if (role == kX && problem.rows > 0)
+        kernel.tensors.back().reads = GlobalTensor::Coverage::kExactlyOnce;
     }
-    tensors.push_back(WorkspaceOf(workspace, partials_));
-    return tensors;
+    kernel.tensors.push_back(WorkspaceOf("the workspace", kFloat64, {&partials_, 1}));
+    if (launch_.tiling_key == RowPlan::kSplitRows)
+      kernel.stages = {"partial results", "cross-core merge"};
+    return kernel;
   }
 
-  std::span<const std::string_view> Stages() const override {
-    if (launch_.tiling_key == RowPlan::kSplitRows) return kSplitRowStages;
-    return {};
-  }
-
-  void RunCore(Core& core, std::span<const CoefficientArray> /*coefficients*/) const override {
+  void RunCore(Core& core) const {
     RowPlan plan;
     core.ReadPlan(RowPlan::Layout(), &plan);
     if (launch_.tiling_key > RowPlan::kSplitRows) {
@@ -131,15 +134,15 @@ std::string_view WhyNotSum(const Operator& op) {
 }
 
 std::shared_ptr<Task> PlanSum(const Call& call, const Settings& settings, Device& device) {
-  return std::make_shared<RowTask>(call, settings, device, &SumRows);
+  return Plan<RowTask, &SumRows>(call, settings, device);
 }
 
 std::shared_ptr<Task> PlanSoftmax(const Call& call, const Settings& settings, Device& device) {
-  return std::make_shared<RowTask>(call, settings, device, &SoftmaxRows);
+  return Plan<RowTask, &SoftmaxRows>(call, settings, device);
 }
 
 std::shared_ptr<Task> PlanLayerNorm(const Call& call, const Settings& settings, Device& device) {
-  return std::make_shared<RowTask>(call, settings, device, &LayerNormRows);
+  return Plan<RowTask, &LayerNormRows>(call, settings, device);
 }
 
 }  // namespace opsnn::sim

@@ -2,45 +2,23 @@
 
 #include <algorithm>
 
-#include "backend/sim/device.h"
+#include "backend/sim/plugin.h"
 #include "backend/sim/stream_pipeline.h"
 #include "backend/sim/task.h"
 #include "core/text.h"
-#include "ops/catalog.h"
-#include "ops/optim/apply.h"
 #include "tiling/core_plans.h"
 
 namespace opsnn::sim {
 namespace {
 
-// What an element of a tile costs, temporaries included, in the kernels that the rules were made
-// for: slots of the tensors' own dtype under one rule, four-byte units under the other.
-struct Budget {
-  const Operator& op;
-  DType dtype;
-  int64_t cost;
-  int64_t tiling_key;
-};
+using Rule = BufferBudget::Rule;
 
-constexpr Budget kSlotBudgets[] = {
-    {ops::kOperator<ops::AdamApplyOneWithDecay>, kFloat32, 14, 0},
-    {ops::kOperator<ops::AdamApplyOneWithDecay>, kFloat16, 18, 0},
-    {ops::kOperator<ops::AdamApplyOneWithDecay>, kBfloat16, 22, 0},
-};
-
-constexpr Budget kUnitBudgets[] = {
-    {ops::kOperator<ops::ApplyCenteredRMSProp>, kFloat32, 21, 1},
-    {ops::kOperator<ops::ApplyCenteredRMSProp>, kFloat16, 17, 2},
-};
-
-bool HasBudget(std::span<const Budget> budgets, const Operator& op) {
-  return std::any_of(budgets.begin(), budgets.end(), [&](const Budget& b) { return &b.op == &op; });
+bool HasBudget(const Operator& op, Rule rule) {
+  return !op.budgets.empty() && op.budgets.front().rule == rule;
 }
 
-const Budget& BudgetOf(std::span<const Budget> budgets, const Call& call) {
-  return *std::find_if(budgets.begin(), budgets.end(), [&](const Budget& budget) {
-    return &budget.op == call.op && budget.dtype == call.tensors.front().dtype;
-  });
+const BufferBudget& BudgetOf(const Call& call) {
+  return *std::ranges::find(call.op->budgets, call.tensors.front().dtype, &BufferBudget::dtype);
 }
 
 int64_t Depth(const Settings& settings) { return settings.enabled(Switch::kDoubleBuffer) ? 2 : 1; }
@@ -52,18 +30,18 @@ struct Choices {
   std::string note;
 };
 
-template <class Plan>
-class StreamTask final : public SimulatedTask {
+template <class SomePlan>
+class StreamTask final : public FormulaTask {
  public:
   StreamTask(const Call& call, const Settings& settings, Device& device, Choices choices)
-      : SimulatedTask(settings, ProfileOf(device), WalkOrder::kMemory), pipeline_(call, settings) {
+      : FormulaTask(settings, device, WalkOrder::kMemory), pipeline_(call, settings) {
     // Built-in operators follow the general rule as it is taught, which starts cores off a block.
     problem_ = {.elements = ElementCount(call),
                 .block_elements = profile_.block_bytes / pipeline_.NarrowestElement(),
                 .ub_per_element = choices.ub_per_element,
                 .whole_blocks = call.op->plugin != nullptr};
     if (problem_.elements == 0) return;
-    launch_ = Plan::Make(problem_, profile_);
+    launch_ = SomePlan::Make(problem_, profile_);
     launch_.buffer_num = choices.buffer_num;
     launch_.tiling_key = choices.tiling_key;
     launch_.notes.push_back(std::move(choices.note));
@@ -72,8 +50,8 @@ class StreamTask final : public SimulatedTask {
 
  private:
   void RunCore(Core& core, std::span<const CoefficientArray> coefficients) const override {
-    Plan plan;
-    core.ReadPlan(Plan::Layout(), &plan);
+    SomePlan plan;
+    core.ReadPlan(SomePlan::Layout(), &plan);
     if (launch_.tiling_key != compiled_key_) {
       core.machine().findings.Stop(
           Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
@@ -91,16 +69,20 @@ class StreamTask final : public SimulatedTask {
 }  // namespace
 
 std::string_view WhyNoSlotBudget(const Operator& op) {
-  return HasBudget(kSlotBudgets, op) ? "" : "the operator has no budget of slots";
+  return HasBudget(op, Rule::kSlots) ? "" : "the operator has no budget of slots";
 }
 
 std::string_view WhyNoUnitBudget(const Operator& op) {
-  return HasBudget(kUnitBudgets, op) ? "" : "the operator has no budget of four-byte units";
+  return HasBudget(op, Rule::kUnits) ? "" : "the operator has no budget of four-byte units";
+}
+
+std::string_view WhyNoGeneralRule(const Operator& op) {
+  return op.sorts.alarms != 0 ? "the cores have no flag to raise together" : WhyNoFormula(op);
 }
 
 std::shared_ptr<Task> PlanBigSmallCores(const Call& call, const Settings& settings,
                                         Device& device) {
-  const Budget& budget = BudgetOf(kSlotBudgets, call);
+  const BufferBudget& budget = BudgetOf(call);
   return std::make_shared<StreamTask<BigSmallPlan>>(
       call, settings, device,
       Choices{
@@ -109,7 +91,7 @@ std::shared_ptr<Task> PlanBigSmallCores(const Call& call, const Settings& settin
 }
 
 std::shared_ptr<Task> PlanBlockFactor(const Call& call, const Settings& settings, Device& device) {
-  const Budget& budget = BudgetOf(kUnitBudgets, call);
+  const BufferBudget& budget = BudgetOf(call);
   return std::make_shared<StreamTask<BlockFactorPlan>>(
       call, settings, device,
       Choices{budget.cost * 4, Depth(settings), budget.tiling_key,

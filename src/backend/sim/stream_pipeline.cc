@@ -41,7 +41,7 @@ class StreamPipeline::Pass {
     for (const Stream& stream : pipeline_.streams_) {
       if (!stream.reads) continue;
       const Buffer buffer = Acquire(in_, stream, position);
-      core_.CopyIn(buffer, {stream.param, position, first, count},
+      core_.CopyIn(buffer, {TensorOf(stream, position), first, count},
                    call_.param(stream.param).padding);
       core_.local().Push(buffer.queue, buffer);
     }
@@ -71,12 +71,17 @@ class StreamPipeline::Pass {
     for (const Stream& stream : pipeline_.streams_) {
       if (!stream.writes) continue;
       const Buffer buffer = core_.local().Pop(out_[stream.slot]);
-      core_.CopyOut({stream.param, position, first, count}, buffer);
+      core_.CopyOut({TensorOf(stream, position), first, count}, buffer);
       core_.local().Release(buffer.queue, buffer);
     }
   }
 
  private:
+  int TensorOf(const Stream& stream, size_t position) const {
+    const Streams& streams = pipeline_.streams_;
+    return static_cast<int>(position * streams.size() + (&stream - streams.begin()));
+  }
+
   Buffer Acquire(const int64_t* queues, const Stream& stream, size_t position) {
     return core_.local().Acquire(queues[stream.slot], call_.tensor(stream.param, position).dtype);
   }

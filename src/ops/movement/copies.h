@@ -18,7 +18,8 @@ struct Cast {
       .notes =
           "A floating-point result is rounded once, to nearest even. A float becomes an integer by "
           "cutting toward zero, saturating at 64 bits and then wrapping; NaN gives 0.",
-      .dtypes = kReals};
+      .dtypes = kReals,
+      .trait = Trait::kCopy};
 
   static void Infer(auto& a) {
     a.Output("out", a.tensor("x").shape(), a.dtype("dtype"));

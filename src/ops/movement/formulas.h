@@ -14,7 +14,8 @@ struct CopyFormula {
       .formula = "dst' = src",
       .notes = "Converts as Cast does. On the CPU, a copy within one dtype keeps every bit.",
       .dtypes = kNumbersAndBool,
-      .promotion = Promotion::kCommon};
+      .promotion = Promotion::kCommon,
+      .trait = Trait::kCopy};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V& dst, V src) {

@@ -18,6 +18,10 @@ struct AdamApplyOneWithDecay {
       Output("output1", "new first moment").Replaces("input2"),
       Output("output2", "new weight").Replaces("input3"));
 
+  static constexpr auto kSlots = BufferBudget::Rule::kSlots;
+  static constexpr BufferBudget kBudgets[] = {
+      {kSlots, kFloat32, 14}, {kSlots, kFloat16, 18}, {kSlots, kBfloat16, 22}};
+
   static constexpr Definition kDefinition = {
       .name = "AdamApplyOneWithDecay",
       .summary = "AdamW without bias correction, with every coefficient given per element.",
@@ -28,7 +32,8 @@ struct AdamApplyOneWithDecay {
       .notes =
           "Nothing broadcasts, but a view with stride 0 gives one value to every element. output2 "
           "uses the other outputs before they are rounded.",
-      .dtypes = {kFloat32, kFloat16, kBfloat16}};
+      .dtypes = {kFloat32, kFloat16, kBfloat16},
+      .budgets = kBudgets};
 
   template <class V>
   OPSNN_HOST_DEVICE static void Apply(const auto& /*c*/, V grad, V v, V m, V weight, V lr, V beta1,
@@ -53,6 +58,9 @@ struct ApplyCenteredRMSProp {
       Output("mg_out", "mg'").Replaces("mg"), Output("ms_out", "ms'").Replaces("ms"),
       Output("mom_out", "mom'").Replaces("mom"));
 
+  static constexpr auto kUnits = BufferBudget::Rule::kUnits;
+  static constexpr BufferBudget kBudgets[] = {{kUnits, kFloat32, 21, 1}, {kUnits, kFloat16, 17, 2}};
+
   static constexpr Definition kDefinition = {
       .name = "ApplyCenteredRMSProp",
       .summary = "TensorFlow's centered RMSProp, with the variance clamped at zero.",
@@ -64,7 +72,8 @@ struct ApplyCenteredRMSProp {
       .notes =
           "Keeping epsilon above 0 is up to the caller: a zero denominator gives infinity or NaN. "
           "The clamp lets a NaN through.",
-      .dtypes = {kFloat32, kFloat16}};
+      .dtypes = {kFloat32, kFloat16},
+      .budgets = kBudgets};
 
   template <class T>
   struct Coefficients {

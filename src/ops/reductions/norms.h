@@ -38,7 +38,8 @@ struct Norm {
       .aten = "norm.ScalarOpt_dim",
       .summary = "The p-norm over some axes, as torch.norm with a number for p.",
       .formula = "out = sum(|x|^p, dims)^(1 / p)",
-      .notes = kNormNotes};
+      .notes = kNormNotes,
+      .trait = Trait::kNorm};
 
   static void Infer(auto& a) { InferAs(a, a.tensor("x").dtype); }
 
@@ -64,7 +65,8 @@ struct LinalgVectorNorm {
       .aten = "linalg_vector_norm",
       .summary = "The p-norm over some axes, as torch.linalg.vector_norm.",
       .formula = Norm::kDefinition.formula,
-      .notes = kNormNotes};
+      .notes = kNormNotes,
+      .trait = Trait::kNorm};
 
   static void Infer(auto& a) {
     Norm::InferAs(a, a.on("dtype") ? a.dtype("dtype") : a.tensor("x").dtype);
@@ -87,7 +89,8 @@ struct ForeachNorm {
       .aten = "_foreach_norm.Scalar",
       .summary = "The p-norm of each tensor of a list, as torch._foreach_norm.",
       .formula = "out[i] = sum(|xs[i]|^p)^(1 / p)",
-      .notes = kNormNotes};
+      .notes = kNormNotes,
+      .trait = Trait::kNorm};
 
   static void Infer(auto& a) {
     const std::span<const TensorView> xs = a.tensors("xs");

@@ -19,9 +19,7 @@ std::optional<NormOrder> OrderOf(const Reduction& problem) {
 }
 
 std::string_view WhyNoNorm(const Operator& op) {
-  const bool is_norm =
-      op.name == "ForeachNorm" || op.name == "Norm" || op.name == "LinalgVectorNorm";
-  return is_norm ? "" : "the operator is not a norm";
+  return op.trait == Trait::kNorm ? "" : "the operator is not a norm";
 }
 
 std::string WhyNotWholeNorm(const Call& call, const Settings& /*settings*/) {

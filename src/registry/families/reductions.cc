@@ -1,7 +1,5 @@
 #include "backend/cpu/reductions/kernels.h"
 
-#include "backend/sim/rows.h"
-#include "engine/normalization.h"
 #include "ops/catalog.h"
 #include "ops/reductions/list.h"
 #include "registry/families.h"
@@ -17,10 +15,6 @@ constexpr Kernel kKernels[] = {
     {"reduce_strips", Reduction::kEngine, kCpu, &cpu::PlanReduction},
     {"scan_lines", Scan::kEngine, kCpu, &cpu::PlanScan},
     {"rank_lines", Ranking::kEngine, kCpu, &cpu::PlanRanking},
-
-    {"row_statistics", Reduction::kEngine, kSim, &sim::PlanSum, &sim::WhyNotSum},
-    {"row_statistics", SoftmaxProblem::kEngine, kSim, &sim::PlanSoftmax},
-    {"row_statistics", LayerNormProblem::kEngine, kSim, &sim::PlanLayerNorm},
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ Call WithoutDataAt(const Call& call, int p) {
 }  // namespace
 
 const TensorView* FiltersOf(const Call& call) {
-  const bool fits = call.op->name == "Convolution" && TakesEpilogue(call);
+  const bool fits = TakesEpilogue(call) && call.op->lowering->engine == ConvolutionProblem::kEngine;
   const bool is_plain = PackedFiltersParamOf(call) < 0 && TransformedFiltersParamOf(call) < 0;
   return fits && is_plain ? &call.tensor(FilterParamOf(call), 0) : nullptr;
 }

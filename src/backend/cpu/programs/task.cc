@@ -110,11 +110,7 @@ class ProgramTask final : public CpuTask {
   }
 
   double Flops(const Call& call) const override {
-    int flops = 0;
-    for (const PointwiseProgram::Step& step : call.op->program->steps) {
-      if (!IsCopy(*step.op)) flops += step.op->count_flops(step.on);
-    }
-    return static_cast<double>(size_) * flops;
+    return static_cast<double>(size_) * FlopsOf(*call.op->program);
   }
 
  private:

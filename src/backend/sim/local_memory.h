@@ -1,4 +1,4 @@
-// One core's unified buffer: the queues carved from it, and the rules for using their buffers.
+// One core's memories: the queues carved from them, and the rules for using their buffers.
 //
 // The core's units run side by side, so what one has done to a buffer is certain to another only
 // after a wait: the Pop that follows a Push, or the Acquire that follows a Release. The simulator
@@ -18,21 +18,30 @@
 
 namespace opsnn::sim {
 
+// Far beyond any buffer, yet safe to multiply by a size and a depth.
+constexpr int64_t Tamed(int64_t elements) {
+  return std::clamp(elements, -(int64_t{1} << 50), int64_t{1} << 50);
+}
+
 // The buffer that a queue handed out as its number `tile`, from element `offset` on.
 struct Buffer {
   int64_t queue;
   int64_t tile;
   int64_t offset = 0;
+
+  Buffer From(int64_t elements) const { return {queue, tile, Tamed(offset) + Tamed(elements)}; }
 };
 
-class UnifiedBuffer {
+class LocalMemory {
  public:
   // `names` keeps the queues' names for longer than the core lives.
-  UnifiedBuffer(int64_t core, const HardwareProfile& profile, Findings& findings,
-                std::set<std::string>& names)
+  LocalMemory(int64_t core, const HardwareProfile& profile, Findings& findings,
+              std::set<std::string>& names)
       : core_(core), profile_(profile), findings_(findings), names_(names) {}
 
-  int64_t MakeQueue(std::string_view name, DType dtype, int64_t elements, int64_t depth);
+  // The matrix unit's buffers hold whole blocks of 16 x 16.
+  int64_t MakeQueue(std::string_view name, DType dtype, int64_t elements, int64_t depth,
+                    Space space = kUnified);
 
   // A buffer holds its queue's dtype, unless it is acquired for a narrower one.
   Buffer Acquire(int64_t queue, std::optional<DType> dtype = {});
@@ -50,7 +59,7 @@ class UnifiedBuffer {
   DType DTypeOf(const Buffer& buffer) { return SlotOf(buffer).dtype; }
   Mover MoverOf(const Buffer& buffer);
   const std::vector<QueueShape>& queues() const { return shapes_; }
-  int64_t used_bytes() const { return UsedBytes(shapes_); }
+  int64_t used_bytes(Space space) const { return used_bytes_[space]; }
 
  private:
   enum class State { kFree, kHeld, kQueued };
@@ -69,7 +78,6 @@ class UnifiedBuffer {
     std::string_view name;
     DType dtype;
     std::vector<Slot> slots;
-    int64_t acquired = 0;
     std::deque<int64_t> pushed;
   };
 
@@ -86,6 +94,7 @@ class UnifiedBuffer {
   std::set<std::string>& names_;
   std::vector<QueueShape> shapes_;
   std::vector<Queue> queues_;
+  int64_t used_bytes_[kSpaces] = {};
 };
 
 }  // namespace opsnn::sim

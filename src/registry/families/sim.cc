@@ -1,0 +1,73 @@
+// The kernels of the simulated AI Core.
+#include "backend/sim/plugin.h"
+#include "backend/sim/stream.h"
+#include "registry/families.h"
+
+// Rows and reductions.
+#include "backend/sim/rows.h"
+#include "engine/normalization.h"
+#include "engine/reduction.h"
+
+// Movement.
+
+// Slices.
+
+// Windows.
+
+// Products.
+#include "backend/sim/contraction/kernels.h"
+#include "engine/convolution.h"
+#include "engine/product.h"
+
+// Attention.
+
+namespace opsnn {
+namespace {
+
+using enum DeviceKind;
+
+template <ConvolutionMethod kMethod>
+constexpr Kernel SimulatedConvolution(std::string_view name) {
+  return {name,
+          ConvolutionProblem::kEngine,
+          kSim,
+          [](const Call& call, const Settings& settings, Device& device) {
+            return sim::PlanConvolutionBy(kMethod, call, settings, device);
+          },
+          nullptr,
+          [](const Call& call, const Settings& settings) {
+            return sim::WhyNotConvolutionBy(kMethod, call, settings);
+          }};
+}
+
+constexpr Kernel kKernels[] = {
+    {"big_small_cores", kStreamEngine, kSim, &sim::PlanBigSmallCores, &sim::WhyNoSlotBudget},
+    {"block_factor", kStreamEngine, kSim, &sim::PlanBlockFactor, &sim::WhyNoUnitBudget},
+    {"general_rule", kStreamEngine, kSim, &sim::PlanGeneralRule, &sim::WhyNoGeneralRule},
+    {"plugin_kernel", kStreamEngine, kSim, &sim::PlanPluginKernel, &sim::WhyNoOwnKernel},
+
+    // Rows and reductions.
+    {"row_statistics", Reduction::kEngine, kSim, &sim::PlanSum, &sim::WhyNotSum},
+    {"row_statistics", SoftmaxProblem::kEngine, kSim, &sim::PlanSoftmax},
+    {"row_statistics", LayerNormProblem::kEngine, kSim, &sim::PlanLayerNorm},
+
+    // Movement.
+
+    // Slices.
+
+    // Windows.
+
+    // Products.
+    {"gemm_tiles", ProductProblem::kEngine, kSim, &sim::PlanProduct},
+    SimulatedConvolution<ConvolutionMethod::kDirect>("conv_direct"),
+    SimulatedConvolution<ConvolutionMethod::kImplicitGemm>("conv_implicit_gemm"),
+    SimulatedConvolution<ConvolutionMethod::kIm2col>("conv_im2col"),
+
+    // Attention.
+};
+
+}  // namespace
+
+constinit const Family families::kSimulator = {"sim", {}, kKernels};
+
+}  // namespace opsnn
