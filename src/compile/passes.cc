@@ -1,6 +1,6 @@
 #include "compile/passes.h"
 
-#include "registry/kernels.h"
+#include "registry/planning.h"
 
 namespace opsnn {
 namespace {
@@ -65,14 +65,13 @@ bool WritesSingleValues(const Graph& graph, std::span<const Uses> uses, const Ca
 PlannedNode PlanNode(const Node& node, const Target& target) {
   if (node.task != nullptr) return {node.task, {}};
   return NamingNode(node.origin, [&] {
-    const Kernel* kernel = nullptr;
     try {
-      kernel = SelectKernel(node.call, target.device.kind(), target.settings).kernel;
+      PlannedCall planned = PlanKernel(node.call, target.settings, target.device);
+      return PlannedNode{std::move(planned.task), planned.selection.kernel->name};
     } catch (const Error& error) {
-      if (node.origin.name == node.call.op->name) throw;
+      if (error.fault() != Fault::kUnsupported || node.origin.name == node.call.op->name) throw;
       Fail(error.fault(), "its step ", node.call.op->name, " has no kernel: ", error.what());
     }
-    return PlannedNode{kernel->plan(node.call, target.settings, target.device), kernel->name};
   });
 }
 

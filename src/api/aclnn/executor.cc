@@ -13,7 +13,7 @@
 #include "engine/addresses.h"
 #include "engine/checks.h"
 #include "math/float_mode.h"
-#include "registry/kernels.h"
+#include "registry/planning.h"
 
 namespace opsnn {
 namespace {
@@ -22,10 +22,9 @@ void PlanFor(Executor& executor, Device& device) {
   if (executor.overridden) {
     Refuse("stream: expected one of the device whose plan was overridden, given another device's");
   }
-  const Settings& settings = CurrentSettings();
-  Selection selection = SelectKernel(executor.call, device.kind(), settings);
-  executor.task = selection.kernel->plan(executor.call, settings, device);
-  executor.selection = std::move(selection);
+  PlannedCall planned = PlanKernel(executor.call, CurrentSettings(), device);
+  executor.task = std::move(planned.task);
+  executor.selection = std::move(planned.selection);
   executor.device = &device;
 }
 
