@@ -7,6 +7,7 @@
 #ifndef OPSNN_AUTHOR_HPP_
 #define OPSNN_AUTHOR_HPP_
 
+#include "opsnn/author/formula.hpp"
 #include "opsnn/author/kernel.hpp"
 #include "opsnn/author/operator.hpp"
 

@@ -82,6 +82,8 @@ class Operator:
     max_rank: int
     allows_empty: bool
     plugin: bool
+    shapes: str | None  # Of a plug-in's that is not elementwise: "a[m, k], b[k, n] -> c[m, n]".
+    backward: str | None  # Of a plug-in's: the operator that gives its gradients.
     params: tuple[Param, ...]
     kernels: tuple[Kernel, ...]
 
@@ -102,8 +104,10 @@ class Operator:
 
     @property
     def is_update(self) -> bool:
-        """An optimizer's or a plug-in's, whose tensors all have one shape."""
-        return self.plugin or (self.family == "optimizers" and self.engine == "stream")
+        """An optimizer's or an elementwise plug-in's, whose tensors all have one shape."""
+        if self.plugin:
+            return self.shapes is None
+        return self.family == "optimizers" and self.engine == "stream"
 
     def param(self, name: str) -> Param:
         return next(param for param in self.params if param.name == name)

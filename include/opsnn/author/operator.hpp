@@ -2,6 +2,7 @@
 #ifndef OPSNN_AUTHOR_OPERATOR_HPP_
 #define OPSNN_AUTHOR_OPERATOR_HPP_
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -9,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "opsnn/author/call.hpp"
 #include "opsnn/author/kernel.hpp"
 
 // Once per shared library, followed by a block that adds its operators.
@@ -40,7 +42,7 @@ constexpr opsnnParam Number(const char* name, const char* meaning,
   return {name, meaning, OPSNN_ROLE_NUMBER, default_value};
 }
 
-// All tensors of a call have one shape and one dtype.
+// All tensors of a call have one dtype. Without `shapes` or a `shape_rule`, they have one shape.
 struct Definition {
   const char* name = nullptr;
   const char* summary = "";
@@ -48,15 +50,38 @@ struct Definition {
   std::vector<opsnnParam> params = {};
   std::vector<aclDataType> dtypes = {ACL_FLOAT, ACL_FLOAT16, ACL_BF16};
   int flops_per_element = 1;  // For the roofline and the modelled time.
+  // Names the tensors' sizes, as in "a[..., k], b[k, n] -> c[..., n]".
+  const char* shapes = nullptr;
+  // For what that cannot say. It throws to refuse a call, and sets the other outputs' shapes.
+  void (*shape_rule)(ShapeRule&) = nullptr;
+  const char* backward = nullptr;  // The name of the operator that gives its gradients.
 };
 
 using TilingInput = opsnnTilingInput;
+
+// A field of the plan that `opsnn tune` may vary: {"tile", OPSNN_KNOB_TILE, most, step}.
+struct Knob {
+  const char* field;
+  opsnnKnobKind kind;
+  int64_t most;
+  int64_t step = 1;
+};
+
+// A tensor in global memory that only the kernel sees, and finds by its name.
+struct Workspace {
+  const char* name;
+  aclDataType dtype;
+  std::vector<int64_t> shape;
+};
 
 template <class Plan>
 struct Tiling {
   Plan plan;
   int64_t block_dim;  // How many cores run the kernel.
   int64_t tiling_key = 0;
+  int64_t stages = 1;  // How often each runs it, with a barrier between.
+  std::vector<Workspace> workspaces = {};
+  std::vector<Knob> knobs = {};
 };
 
 namespace detail {
@@ -89,11 +114,11 @@ void ForEachRow(const Function& function, void* const* columns, int64_t length,
   }
 }
 
-// Registers `op` with a `Code`, which holds the reference and whatever `op`'s callbacks need.
 template <class Code, class... Args>
-void Register(const Definition& definition, opsnnOperator op, Code code, void (*)(Args...)) {
+void SetReference(const Definition& definition, opsnnOperator& op, void (*)(Args...)) {
   static_assert(((std::is_same_v<Args, double> || std::is_same_v<Args, double&>)&&...),
-                "a reference takes double for inputs and numbers, and double& for outputs");
+                "a reference takes double for inputs and numbers, and double& for outputs; or it "
+                "takes const Tensors&");
   size_t p = 0;
   if (sizeof...(Args) != definition.params.size() ||
       (((definition.params[p++].role == OPSNN_ROLE_OUTPUT) != std::is_reference_v<Args>) || ...)) {
@@ -101,7 +126,28 @@ void Register(const Definition& definition, opsnnOperator op, Code code, void (*
                                 ": reference: expected a double for each input and number and a "
                                 "double& for each output, in the order of params");
   }
-  auto kept = std::make_unique<Code>(std::move(code));
+  op.reference = [](void* user, void* const* columns, int64_t length) {
+    ForEachRow<double, Args...>(static_cast<Code*>(user)->reference, columns, length,
+                                std::index_sequence_for<Args...>());
+  };
+}
+
+template <class Code>
+void SetReference(const Definition& /*definition*/, opsnnOperator& op, void (*)(const Tensors&)) {
+  op.tensorReference = [](void* user, const opsnnCall* call, double* const* data) {
+    return Failure([&] { static_cast<Code*>(user)->reference(Tensors(*call, data)); });
+  };
+}
+
+// Registers `op` with a `Code`, which holds the reference and whatever `op`'s callbacks need.
+template <class Code, class... Args>
+void Register(const Definition& definition, opsnnOperator op, Code code,
+              void (*reference)(Args...)) {
+  struct Kept : Code {
+    void (*shape_rule)(ShapeRule&);
+  };
+  SetReference<Code>(definition, op, reference);
+  auto kept = std::make_unique<Kept>(Kept{std::move(code), definition.shape_rule});
   op.version = OPSNN_PLUGIN_VERSION;
   op.name = definition.name;
   op.summary = definition.summary;
@@ -111,36 +157,45 @@ void Register(const Definition& definition, opsnnOperator op, Code code, void (*
   op.dtypes = definition.dtypes.data();
   op.dtypeCount = definition.dtypes.size();
   op.flopsPerElement = definition.flops_per_element;
-  op.user = kept.get();
-  op.reference = [](void* user, void* const* columns, int64_t length) {
-    ForEachRow<double, Args...>(static_cast<Code*>(user)->reference, columns, length,
-                                std::index_sequence_for<Args...>());
-  };
+  op.shapes = definition.shapes;
+  op.backward = definition.backward;
+  op.user = static_cast<Code*>(kept.get());
+  if (definition.shape_rule != nullptr) {
+    op.shapeRule = [](void* user, opsnnCall* call) {
+      return Failure([&] {
+        ShapeRule rule(*call);
+        static_cast<Kept*>(static_cast<Code*>(user))->shape_rule(rule);
+      });
+    };
+  }
   Check(opsnnRegisterOperator(&op));
-  [[maybe_unused]] Code* const for_good = kept.release();
+  [[maybe_unused]] Kept* const for_good = kept.release();
+}
+
+// The library refuses counts beyond the room that `result` has.
+template <class Plan>
+void Export(const Tiling<Plan>& tiling, opsnnTiling& result) {
+  std::memcpy(result.plan, &tiling.plan, sizeof(Plan));
+  result.layout = LayoutOf<Plan>();
+  result.blockDim = tiling.block_dim;
+  result.tilingKey = tiling.tiling_key;
+  result.stages = tiling.stages;
+  result.knobCount = tiling.knobs.size();
+  for (size_t i = 0; i < std::min(result.knobCount, std::size(result.knobs)); ++i) {
+    const Knob& knob = tiling.knobs[i];
+    result.knobs[i] = {knob.field, knob.kind, knob.most, knob.step};
+  }
+  result.workspaceCount = tiling.workspaces.size();
+  for (size_t i = 0; i < std::min(result.workspaceCount, std::size(result.workspaces)); ++i) {
+    const Workspace& workspace = tiling.workspaces[i];
+    result.workspaces[i] = {workspace.name, workspace.dtype, ToShape(workspace.shape)};
+  }
 }
 
 inline opsnnArgument ToArgument(const aclTensor* x) { return {OPSNN_TENSOR, {.tensor = x}}; }
 inline opsnnArgument ToArgument(double x) { return {OPSNN_DOUBLE, {.number = x}}; }
 
 }  // namespace detail
-
-// The formula takes a float for each parameter, in order, and a float& for each output; it must not
-// throw. The reference is a function of the same form in double, written independently: it is what
-// `opsnn check` believes.
-template <class Formula, class... Args>
-void AddFormula(const Definition& definition, Formula formula, void (*reference)(Args...)) {
-  struct Code {
-    Formula formula;
-    void (*reference)(Args...);
-  };
-  opsnnOperator op{};
-  op.formula = [](void* user, void* const* columns, int64_t length) {
-    detail::ForEachRow<float, Args...>(static_cast<Code*>(user)->formula, columns, length,
-                                       std::index_sequence_for<Args...>());
-  };
-  detail::Register(definition, op, Code{std::move(formula), reference}, reference);
-}
 
 // `tile` runs once on the host, and `kernel` once on each of block_dim cores.
 template <class Plan, class... Args>
@@ -153,13 +208,8 @@ void AddKernel(const Definition& definition, Tiling<Plan> (*tile)(const TilingIn
   };
   opsnnOperator op{};
   op.tile = [](void* user, const opsnnTilingInput* input, opsnnTiling* result) {
-    return detail::Failure([&] {
-      const Tiling<Plan> tiling = static_cast<Code*>(user)->tile(*input);
-      std::memcpy(result->plan, &tiling.plan, sizeof(Plan));
-      result->layout = detail::LayoutOf<Plan>();
-      result->blockDim = tiling.block_dim;
-      result->tilingKey = tiling.tiling_key;
-    });
+    return detail::Failure(
+        [&] { detail::Export(static_cast<Code*>(user)->tile(*input), *result); });
   };
   op.kernel = [](void* user, opsnnCore* handle) {
     return detail::Failure([&] {

@@ -7,6 +7,7 @@
 #include "core/fork.h"
 #include "core/parse.h"
 #include "opsnn/opsnn.h"
+#include "opsnn/plugin.h"
 #include "registry/extensions.h"
 #include "registry/kernels.h"
 #include "registry/operators.h"
@@ -85,6 +86,10 @@ std::string SummaryOf(const Operator& op) {
   return Concat("aten.", op.aten, ".");
 }
 
+Json OfPlugin(const Operator& op, const char* opsnnOperator::*text) {
+  return op.plugin != nullptr && op.plugin->*text != nullptr ? Json(op.plugin->*text) : Json();
+}
+
 Json Describe(const Operator& op) {
   Json kernels = Json::Array();
   for (const Kernel* kernel : KernelsOf(op)) {
@@ -114,6 +119,8 @@ Json Describe(const Operator& op) {
                                                    op.in_place && &param == op.params.data());
                                  }))
       .Add("plugin", op.plugin != nullptr)
+      .Add("shapes", OfPlugin(op, &opsnnOperator::shapes))
+      .Add("backward", OfPlugin(op, &opsnnOperator::backward))
       .Add("kernels", kernels);
 }
 

@@ -6,7 +6,10 @@
 #include <memory>
 
 #include "api/guard.h"
+#include "api/opsnn/plugin_bodies.h"
 #include "api/opsnn/plugin_dtype.h"
+#include "core/shape.h"
+#include "engine/plugin_shapes.h"
 #include "math/float_mode.h"
 #include "opsnn/plugin.h"
 #include "registry/operators.h"
@@ -16,6 +19,7 @@ using namespace opsnn;
 namespace {
 
 static_assert(OPSNN_MAX_PLUGIN_PARAMS <= std::min(kMaxStreams, kMaxCoefficients));
+static_assert(OPSNN_MAX_RANK == kMaxRank);
 
 // A plug-in's numbers reach its formula as they are.
 void CopyNumbers(const double* numbers, double* coefficients) {
@@ -36,24 +40,33 @@ std::string_view Identifier(const char* text, std::string_view argument) {
   return name;
 }
 
+// An older version's struct is shorter.
+opsnnOperator Upgraded(const opsnnOperator& given) {
+  opsnnOperator whole{};
+  std::memcpy(&whole, &given, given.version == 1 ? offsetof(opsnnOperator, shapes) : sizeof whole);
+  return whole;
+}
+
 // Owns everything that its Operator points to.
 class PluginOperator {
  public:
-  explicit PluginOperator(const opsnnOperator& given) : callbacks_(given) {
+  explicit PluginOperator(const opsnnOperator& given) : callbacks_{given, {}} {
     op_.name = Keep(Identifier(given.name, "name"));
     op_.prefix = "opsnn";
     op_.summary = Keep(given.summary != nullptr ? given.summary : "");
     op_.formula = Keep(given.formulaText != nullptr ? given.formulaText : "");
     op_.may_flush_subnormals = false;
-    op_.prepare = &CopyNumbers;
     op_.plugin = &callbacks_;
     ReadParams(given);
     ReadDTypes(given);
-    Required(given.reference, "reference");
+    ReadShapes(given);
+    if (given.backward != nullptr) callbacks_.backward = Keep(given.backward).data();
     if (given.flopsPerElement < 0)
       Refuse("flopsPerElement: expected at least 0, given ", given.flopsPerElement);
-    const bool has_kernel = given.tile != nullptr && given.kernel != nullptr;
-    if (given.formula != nullptr ? given.tile != nullptr || given.kernel != nullptr : !has_kernel) {
+    const bool has_kernel = given.tile != nullptr || given.kernel != nullptr;
+    if (has_kernel && op_.infer != nullptr) op_.lowering = &kOwnKernel;
+    const bool has_other_body = AdoptBodies(callbacks_, op_) || given.formula != nullptr;
+    if (has_other_body ? has_kernel : given.tile == nullptr || given.kernel == nullptr) {
       Refuse("formula: expected either that, or both tile and kernel");
     }
   }
@@ -103,21 +116,49 @@ class PluginOperator {
     }
   }
 
-  opsnnOperator callbacks_;  // Its strings and arrays are the caller's, and are not used again.
+  void ReadShapes(const opsnnOperator& given) {
+    if (given.shapes == nullptr && given.shapeRule == nullptr && given.tensorReference == nullptr) {
+      Required(given.reference, "reference");
+      op_.prepare = &CopyNumbers;
+      return;
+    }
+    if (given.formula != nullptr)
+      Refuse("shapes: expected none for a formula, which is elementwise");
+    if (given.tensorReference == nullptr)
+      Refuse("reference: expected one of whole tensors, since the operator is not elementwise");
+    callbacks_.shapes = Keep(given.shapes != nullptr ? given.shapes : "").data();
+    callbacks_.patterns = ParsePatterns(callbacks_.shapes, params_);
+    for (const int p : ParamsIn(op_.sorts.written)) {
+      if (!callbacks_.patterns[p] && given.shapeRule == nullptr && given.bodies == nullptr)
+        Refuse("shapes: expected that of ", params_[p].name, ", or a shape rule that sets it");
+    }
+    op_.infer = &InferPluginCall;
+  }
+
+  PluginCallbacks callbacks_;  // But for `shapes` and `backward`, its texts and arrays are stale.
   std::deque<std::string> texts_;
   std::vector<Param> params_;
   Operator op_{};
 };
 
+const Operator& PluginNamed(const char* name, size_t count) {
+  const Operator& op = FindOperator(Required(name, "name"));
+  if (op.plugin == nullptr)
+    Refuse("name: expected a plug-in's operator, given the built-in ", op.name);
+  if (count != op.params.size())
+    Refuse("count: expected ", op.params.size(), " for ", op.name, ", given ", count);
+  return op;
+}
+
 }  // namespace
 
 aclnnStatus opsnnRegisterOperator(const opsnnOperator* op) {
-  const bool named = op != nullptr && op->version == OPSNN_PLUGIN_VERSION && op->name != nullptr;
+  const bool is_known = op != nullptr && op->version >= 1 && op->version <= OPSNN_PLUGIN_VERSION;
+  const bool named = is_known && op->name != nullptr;
   return Guard(named ? op->name : __func__, [&] {
-    if (Required(op, "op")->version != OPSNN_PLUGIN_VERSION) {
-      Refuse("version: expected ", OPSNN_PLUGIN_VERSION, ", given ", op->version);
-    }
-    auto plugin = std::make_unique<PluginOperator>(*op);
+    Required(op, "op");
+    if (!is_known) Refuse("version: expected 1 to ", OPSNN_PLUGIN_VERSION, ", given ", op->version);
+    auto plugin = std::make_unique<PluginOperator>(Upgraded(*op));
     AddOperator(plugin->op());
     [[maybe_unused]] const PluginOperator* const for_good = plugin.release();
   });
@@ -130,11 +171,9 @@ aclnnStatus opsnnLoadPlugin(const char* path) {
 aclnnStatus opsnnRunReference(const char* name, double* const* columns, size_t count,
                               int64_t length) {
   return Guard(__func__, [&] {
-    const Operator& op = FindOperator(Required(name, "name"));
-    if (op.plugin == nullptr)
-      Refuse("name: expected a plug-in's operator, given the built-in ", op.name);
-    if (count != op.params.size())
-      Refuse("count: expected ", op.params.size(), " for ", op.name, ", given ", count);
+    const Operator& op = PluginNamed(name, count);
+    if (op.plugin->reference == nullptr)
+      Refuse("name: expected an elementwise operator, given ", op.name);
     if (length < 0) Refuse("length: expected at least 0, given ", length);
     if (length == 0) return;
     void* data[OPSNN_MAX_PLUGIN_PARAMS];
@@ -142,5 +181,32 @@ aclnnStatus opsnnRunReference(const char* name, double* const* columns, size_t c
       data[p] = Required(Required(columns, "columns")[p], op.params[p].name);
     const FloatMode mode(Subnormals::kKeep);
     op.plugin->reference(op.plugin->user, data, length);
+  });
+}
+
+aclnnStatus opsnnRunTensorReference(const char* name, const opsnnGiven* params, double* const* data,
+                                    size_t count) {
+  return Guard(__func__, [&] {
+    const Operator& op = PluginNamed(name, count);
+    if (op.plugin->tensorReference == nullptr)
+      Refuse("name: expected an operator with shapes, given the elementwise ", op.name);
+    Required(params, "params");
+    Required(data, "data");
+    // The reference trusts its shapes, so they pass the checks of a real call.
+    Call call{&op, op.sorts.tensors};
+    for (int p = 0; p < call.param_count(); ++p) {
+      const Param& param = op.params[p];
+      call.arguments[p] = {call.tensors.size(), param.is_tensor() ? 1U : 0U, params[p].number};
+      if (!param.is_tensor()) continue;
+      call.tensors.push_back(
+          DenseView(op.dtypes.members().front(), DimsOf(params[p].shape, param.name)));
+      if (call.tensors.back().size > 0) Required(data[p], param.name);
+    }
+    call.Settle(call.on);
+    op.infer(call, Outputs::kCheck);
+    const PluginCall described(call, Outputs::kCheck);
+    const FloatMode mode(Subnormals::kKeep);
+    if (const char* failure = op.plugin->tensorReference(op.plugin->user, &described.get(), data))
+      Refuse("reference: ", failure);
   });
 }
