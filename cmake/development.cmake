@@ -32,15 +32,21 @@ function(opsnn_precompile)
   endforeach()
 endfunction()
 
-# This processor's own kernels are compiled file by file, as in a release.
-function(opsnn_join_other_kernels)
+# A build for all instruction sets is mostly made from nothing, so it joins what it can. This
+# processor's own kernels are still compiled file by file, as in a release.
+function(opsnn_join_for_all_isas)
+  foreach(target opsnn_portable _native)
+    if(TARGET ${target} AND "$ENV{ALL_ISAS}")
+      opsnn_join_sources(${target})
+    endif()
+  endforeach()
   foreach(isa avx512 avx2 baseline)
     if(TARGET opsnn_isa_${isa} AND NOT isa STREQUAL OPSNN_HOST_ISA)
       opsnn_join_sources(opsnn_isa_${isa})
     endif()
   endforeach()
 endfunction()
-cmake_language(DEFER CALL opsnn_join_other_kernels)
+cmake_language(DEFER CALL opsnn_join_for_all_isas)
 
 # Precompiled headers would defeat any other compiler cache, and ccache unless it is told of them.
 find_program(OPSNN_CCACHE ccache)

@@ -7,6 +7,8 @@ function(opsnn_join_sources target)
   get_target_property(folder ${target} SOURCE_DIR)
   get_target_property(sources ${target} SOURCES)
   list(TRANSFORM sources PREPEND "${folder}/" REGEX "^[^/]")
+  # Turning the CUDA back end on must leave the groups as they are.
+  list(FILTER sources EXCLUDE REGEX "(/backend/cuda/.*|cuda\\.cc)$")
   execute_process(COMMAND "${OPSNN_PYTHON3}" -B "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../scripts/join.py"
                           ${sources} OUTPUT_VARIABLE groups COMMAND_ERROR_IS_FATAL ANY)
   foreach(source group IN ZIP_LISTS sources groups)

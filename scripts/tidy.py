@@ -44,15 +44,21 @@ Unit = tuple[Flags, list[Path]]
 def flags_by_file(builds: list[str]) -> dict[Path, Flags]:
     """Of each file's first command, what bears on parsing."""
     found: dict[Path, Flags] = {}
+    joined: dict[Path, Flags] = {}
     for build in builds:
         for entry in json.loads(Path(build, "compile_commands.json").read_text()):
-            kept = (
+            kept = tuple(
                 w
                 for w in shlex.split(entry["command"].replace("-isystem ", "-isystem"))
                 if re.match("-(D|I|isystem|std=|m|fopenmp)", w)
             )
-            found.setdefault(Path(entry["file"]).resolve(), tuple(kept))
-    return found
+            file = Path(entry["file"]).resolve()
+            if file.parent.name == "Unity":
+                for member in re.findall(r'#include "(.*)"', file.read_text()):
+                    joined.setdefault(Path(member).resolve(), kept)
+            else:
+                found.setdefault(file, kept)
+    return joined | found
 
 
 def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:

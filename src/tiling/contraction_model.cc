@@ -65,7 +65,22 @@ ContractionModel::Copy ContractionModel::CopyOf(const Contraction::Operand& oper
   }
   const CopyCost cost = CostOfCopy({strides, used}, operand.element_bytes, profile_);
   const bool is_small = repeats && cost.bytes < kSmallCopyBytes;
-  return {cost.Cycles(profile_), is_misaligned || is_small || cost.IsScattered(profile_)};
+  const bool is_scattered = cost.IsScattered(profile_);
+  return {cost.Cycles(profile_), is_scattered, is_scattered || is_misaligned || is_small};
+}
+
+bool ContractionModel::HasScatteredTails(const LoopSizes& share, const LoopSizes& tile) const {
+  LoopSizes least = tile;
+  for (int l = 0; l < problem_.loop_count(); ++l) {
+    for (const int64_t length : {share[l], problem_.loops[l].size % share[l]}) {
+      if (length % tile[l] > 0) least[l] = std::min(least[l], length % tile[l]);
+    }
+  }
+  if (least == tile) return false;
+  const auto operands = {&problem_.left, &problem_.right, &problem_.finishing.back()};
+  return std::ranges::any_of(operands, [&](const Contraction::Operand* operand) {
+    return CopyOf(*operand, least, false).is_scattered;
+  });
 }
 
 double ContractionModel::ComputeCycles(const LoopSizes& share, const LoopSizes& tile) const {
@@ -122,7 +137,8 @@ double ContractionModel::RoughCycles(const LoopSizes& cores) const {
   // Tiles copy some things twice, and neither the first nor the last copy overlaps anything.
   const double cycles = std::max({ComputeCycles(share, share), loads, stores}) +
                         (loads + stores) / 8 + finishing.stage;
-  const bool warns = left.draws_warning || right.draws_warning || finishing.draws_warning;
+  const bool warns = left.draws_warning || right.draws_warning || finishing.draws_warning ||
+                     HasScatteredTails(share, share);
   return warns ? cycles * kWarningFactor : cycles;
 }
 
@@ -220,7 +236,8 @@ double ContractionModel::Cycles(ContractionPlan& plan) const {
     plan.left_buffers = static_cast<int64_t>(columns_first ? outer_buffers : inner_buffers);
     plan.right_buffers = static_cast<int64_t>(columns_first ? inner_buffers : outer_buffers);
   }
-  const bool warns = left.draws_warning || right.draws_warning || finishing.draws_warning;
+  const bool warns = left.draws_warning || right.draws_warning || finishing.draws_warning ||
+                     HasScatteredTails(share, tile);
   return warns ? best * kWarningFactor : best;
 }
 

@@ -25,6 +25,7 @@ class ContractionModel {
  private:
   struct Copy {
     double cycles;
+    bool is_scattered;
     bool draws_warning;
   };
   struct Finishing {
@@ -34,6 +35,7 @@ class ContractionModel {
   };
 
   Copy CopyOf(const Contraction::Operand& operand, const LoopSizes& tile, bool repeats) const;
+  bool HasScatteredTails(const LoopSizes& share, const LoopSizes& tile) const;
   double ComputeCycles(const LoopSizes& share, const LoopSizes& tile) const;
   Finishing FinishingOf(const LoopSizes& share, const LoopSizes& tile, int64_t depth_cores) const;
 

@@ -29,7 +29,8 @@ class ContractionSearch {
     // Planning a small call must not take longer than simulating it.
     const double terms =
         problem_.Volume(problem_.sizes(), Contraction::kBatch, Contraction::kDepth);
-    const auto tried = std::min<int64_t>(std::ssize(splits_), terms > 4e6 ? 12 : 2);
+    const auto tried = std::min<int64_t>(std::ssize(splits_),
+                                         static_cast<int64_t>(std::clamp(terms / 2e6, 2.0, 16.0)));
     std::partial_sort(splits_.begin(), splits_.begin() + tried, splits_.end());
     std::pair<ContractionPlan, double> best = Climb(splits_[0].second);
     for (int64_t k = 1; k < tried; ++k) {

@@ -23,8 +23,9 @@ struct CopyCost {
   double run_bytes = 0;
   double moved_bytes = 0;
 
+  // Whether at least half of each block that it moves is waste.
   bool IsScattered(const HardwareProfile& profile) const {
-    return run_bytes < bytes && run_bytes < static_cast<double>(profile.block_bytes);
+    return run_bytes < bytes && 2 * run_bytes <= static_cast<double>(profile.block_bytes);
   }
   double Cycles(const HardwareProfile& profile) const;
 };

@@ -1,3 +1,6 @@
+import contextlib
+import ctypes
+import os
 import sys
 from unittest import mock
 
@@ -48,3 +51,26 @@ def parser_of():
 def fresh_python(tmp_path):
     """Runs code in a new interpreter, outside the checkout, and returns what it printed."""
     return lambda code, **env: python("-c", code, cwd=tmp_path, timeout=120, **env).stdout.strip()
+
+
+@pytest.fixture
+def disabling():
+    """Gives a context in which OPSNN_DISABLE names some switches."""
+    from opsnn import _paths
+
+    library = ctypes.CDLL(str(_paths.root() / "lib/libopsnn.so"))
+
+    def read_environment():
+        library.aclFinalize()
+        assert library.aclInit(None) == 0
+
+    @contextlib.contextmanager
+    def context(*switches):
+        try:
+            with mock.patch.dict(os.environ, OPSNN_DISABLE=",".join(switches)):
+                read_environment()
+                yield
+        finally:
+            read_environment()
+
+    return context

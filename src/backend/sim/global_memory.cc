@@ -98,6 +98,14 @@ bool Continues(const GlobalBox& last, const GlobalBox& next) {
   return moved == 1 && continued == 1;
 }
 
+bool IsTail(const GlobalTensor& tensor, const GlobalBox& box) {
+  for (size_t k = 0; k < tensor.axes.size(); ++k) {
+    const Span& span = box.spans()[k];
+    if (span.first > 0 && EndOf(span) == tensor.axes[k].size()) return true;
+  }
+  return false;
+}
+
 // Rows start where the caller put them, so a plan only has a say in where it cuts them.
 bool StartsOffBlock(const GlobalTensor& tensor, const GlobalBox& box, int64_t block_bytes) {
   for (size_t k = 0; k < tensor.axes.size(); ++k) {
@@ -237,7 +245,8 @@ void GlobalMemory::WarnIfSlow(const GlobalBox& box, Access access, const CopyCos
     warn(Problem::kSmallCopy, last->box, last->mover, " moves under ", kSmallCopyBytes,
          " bytes, and is not a tail");
   }
-  const bool is_small = box.count() < kSmallCopyBytes / SizeOf(tensor.dtype);
+  const bool is_small =
+      box.count() < kSmallCopyBytes / SizeOf(tensor.dtype) && !IsTail(tensor, box);
   last = is_small ? std::make_unique<SmallCopy>(SmallCopy{box, mover, stage_}) : nullptr;
 }
 
