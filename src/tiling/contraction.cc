@@ -53,6 +53,7 @@ Reach ReachOf(const Contraction::Operand& operand, const Contraction::Index& ind
   const int64_t first =
       index.offset + positions.first * index.step + taps.first * index.dilation - behind;
   const int64_t spread = (positions.count - 1) * per_loop + (taps.count - 1) * std::abs(per_tap);
+  if (index.is_copied_whole) return {0, index.size, 1, first + behind, per_loop, per_tap};
 
   // A copy moves whole blocks anyway, so it may as well start on one and keep what lies between.
   const int64_t block = BlockElements(operand, profile);
@@ -78,7 +79,7 @@ double RoomFor(const Contraction::Operand& operand, const LoopSizes& tile,
   for (Contraction::Index index : operand.axes) {
     index.offset = 0;
     int64_t count = ReachOf(operand, index, ranges, profile).count;
-    if (index.is_window && IsContiguous(index) && !operand.is_written) {
+    if (index.is_window && IsContiguous(index) && !operand.is_written && !index.is_copied_whole) {
       count += std::min(BlockElements(operand, profile), index.size) - 1;
     }
     room *= static_cast<double>(std::max<int64_t>(count, 1));

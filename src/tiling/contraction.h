@@ -40,6 +40,7 @@ struct Contraction {
     int64_t offset = 0, step = 1;
     int tap = -1;
     int64_t dilation = 0;
+    bool is_copied_whole = false;  // It is short, and a part of it would be scattered.
   };
 
   struct Operand {
@@ -64,6 +65,7 @@ struct Contraction {
   int loop_count() const { return static_cast<int>(loops.size()); }
   int result_loops() const { return static_cast<int>(finishing.back().axes.size()); }
   LoopSizes sizes() const;
+  bool has_terms() const { return Volume(sizes(), kDepth, kDepth) > 0; }
   double Volume(const LoopSizes& sizes, Role first, Role last) const;
 
   // Makes `left` the windows, and puts a dense matrix in its place.

@@ -52,19 +52,22 @@ LoopSizes ContractionModel::ShareOf(const LoopSizes& cores) const {
 
 ContractionModel::Copy ContractionModel::CopyOf(const Contraction::Operand& operand,
                                                 const LoopSizes& tile, bool repeats) const {
+  if (!problem_.has_terms() && (&operand == &problem_.left || &operand == &problem_.right))
+    return {};
   const LoopRanges ranges = RangesFromStart(tile);
   Stride strides[kMostLoops];
   size_t used = 0;
-  bool is_misaligned = false;
+  bool is_misaligned = false, is_part = false;
   for (const Contraction::Index& index : operand.axes) {
     const Reach reach = ReachOf(operand, index, ranges, profile_);
     const int64_t count = std::min(reach.count, CeilDiv(index.size, reach.step));
+    is_part |= count < index.size && index.stride != 0;
     if (count != 1) strides[used++] = {count, index.stride * reach.step};
     is_misaligned |= index.stride == 1 && !index.is_window && count < index.size &&
                      count * operand.element_bytes % profile_.block_bytes != 0;
   }
   const CopyCost cost = CostOfCopy({strides, used}, operand.element_bytes, profile_);
-  const bool is_small = repeats && cost.bytes < kSmallCopyBytes;
+  const bool is_small = repeats && is_part && cost.bytes < kSmallCopyBytes;
   const bool is_scattered = cost.IsScattered(profile_);
   return {cost.Cycles(profile_), is_scattered, is_scattered || is_misaligned || is_small};
 }
@@ -84,6 +87,7 @@ bool ContractionModel::HasScatteredTails(const LoopSizes& share, const LoopSizes
 }
 
 double ContractionModel::ComputeCycles(const LoopSizes& share, const LoopSizes& tile) const {
+  if (!problem_.has_terms()) return 0;
   if (problem_.on_vector_unit) {
     return 2 * problem_.Volume(share, kBatchRole, kDepthRole) / profile_.Lanes();
   }

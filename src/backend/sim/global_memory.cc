@@ -65,23 +65,34 @@ std::string ShapeInWords(const GlobalTensor& tensor) {
 }
 
 // Calls visit(first, end) for each stretch of the tensor's numbering that a box without picks has.
+// A workspace is numbered as it lies in memory, where stretches are longest.
 template <class Visit>
 void ForEachNumberedRun(const GlobalTensor& tensor, const GlobalBox& box, const Visit& visit) {
-  const std::span<const Span> spans = box.spans();
+  struct Axis {
+    const Span* span;
+    int64_t size, stride;
+  } axes[kMostBoxAxes];
+  size_t rank = 0;
+  for (size_t k = 0; k < tensor.axes.size(); ++k) {
+    const GlobalAxis& axis = tensor.axes[k];
+    if (axis.size() > 1) axes[rank++] = {&box.spans()[k], axis.size(), axis[0].strides[0]};
+  }
+  if (tensor.role == TensorRole::kWorkspace) {
+    std::sort(axes, axes + rank, [](const Axis& a, const Axis& b) { return a.stride > b.stride; });
+  }
   // The axes from `joined` on make one run.
-  size_t joined = spans.size();
+  size_t joined = rank;
   int64_t length = 1, pitch = 1, start = 0;
-  while (joined > 0 && length == pitch &&
-         (spans[joined - 1].step == 1 || spans[joined - 1].count == 1)) {
-    --joined;
-    start = spans[joined].first * pitch;
-    length *= spans[joined].count;
-    pitch *= tensor.axes[joined].size();
+  for (; joined > 0 && length == pitch; pitch *= axes[--joined].size) {
+    const Span& span = *axes[joined - 1].span;
+    if (span.step > 1 && span.count > 1) break;
+    start = span.first * pitch;
+    length *= span.count;
   }
   const auto walk = [&](const auto& self, size_t k, int64_t number) -> void {
     if (k == joined) return visit(number * pitch + start, number * pitch + start + length);
-    number *= tensor.axes[k].size();
-    for (int64_t i = 0; i < spans[k].count; ++i) self(self, k + 1, number + spans[k][i]);
+    const Span& span = *axes[k].span;
+    for (int64_t i = 0; i < span.count; ++i) self(self, k + 1, number * axes[k].size + span[i]);
   };
   walk(walk, 0, 0);
 }
@@ -233,7 +244,7 @@ void GlobalMemory::WarnIfSlow(const GlobalBox& box, Access access, const CopyCos
     warn(Problem::kMisalignedCopy, box, mover, " does not start on a block of ",
          profile_.block_bytes, " bytes");
   }
-  if (cost.IsScattered(profile_)) {
+  if (cost.IsScattered(profile_) && (tensor.axes.size() == 1 || !IsTail(tensor, box))) {
     warn(Problem::kScatteredCopy, box, mover, " is strided, in runs of ",
          static_cast<int64_t>(cost.run_bytes), " bytes");
   }

@@ -188,6 +188,12 @@ def test_each_method_is_right_under_any_plan(method, disabling):
         assert check_convolutions(method, 6) == {method}
 
 
+def test_a_strided_gradient_in_planes_draws_no_warning():
+    dy, x, w = torch.empty(8, 128, 28, 28), torch.empty(8, 64, 56, 56), torch.empty(128, 64, 3, 3)
+    options = ([128], [2], [1], [1], False, [0], 1, [True] * 3)
+    assert kinds(explain("ConvolutionBackward", dy, x, w, *options)) == []
+
+
 def test_depthwise_convolutions_take_the_vector_unit():
     x, w = whole(1, 96, 28, 28), whole(96, 1, 3, 3)
     call = ("Convolution", x, w, None, [1], [1], [1], False, [0], 96)

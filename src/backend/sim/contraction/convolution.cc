@@ -22,9 +22,9 @@ struct ImageLoops {
   int groups = 0, pixels, channels = 5, taps;
 };
 
-GlobalTensor ImageTensor(std::string name, GlobalTensor::Role role, const TensorView& view,
+GlobalTensor ImageTensor(std::string_view name, GlobalTensor::Role role, const TensorView& view,
                          std::initializer_list<int> axes) {
-  GlobalTensor tensor{std::move(name), role, view.dtype, DataOf(view)};
+  GlobalTensor tensor{std::string(name), role, view.dtype, DataOf(view)};
   for (const int axis : axes) tensor.axes.push_back(PlainAxis(view.dims[axis], StepOf(view, axis)));
   return tensor;
 }
@@ -62,7 +62,9 @@ void NarrowToPhase(Contraction& part, const ImageLoops& at, int axis, const Wind
   Contraction::Index& source = part.left.axes[2 + axis];
   source.offset = source.step * (lag(tap) / window.stride);
   source.dilation = source.step * (-window.dilation / common);
-  slide(part.right.axes[1 + axis], tap, period);
+  Contraction::Index& taps = part.right.axes[1 + axis];
+  slide(taps, tap, period);
+  taps.is_copied_whole = taps.is_window && std::abs(taps.stride) < 8 && taps.size <= 16;
   for (Contraction::Operand& operand : part.finishing)
     slide(operand.axes[2 + axis], phase, window.stride);
 }
@@ -105,23 +107,23 @@ std::vector<Contraction::Loop> LoopsOf(const ConvolutionPass& pass, const ImageL
   return loops;
 }
 
-ContractionPass ContractionOf(const Call& call, const ConvolutionPass& convolution,
-                              GlobalTensors& tensors) {
+GlobalTensor Images(std::string_view name, GlobalTensor::Role role, const TensorView& view) {
+  return ImageTensor(name, role, view, {4, 0, 1, 2, 3, 5});
+}
+
+GlobalTensor Filters(std::string_view name, GlobalTensor::Role role, const TensorView& view) {
+  return ImageTensor(name, role, view, {4, 1, 2, 3, 0, 5});
+}
+
+// With its operands and its bias, but no results yet.
+ContractionPass ProductsOf(const ConvolutionPass& convolution, GlobalTensors& tensors) {
   using enum GlobalTensor::Role;
   const ImageLoops at(convolution.finds_filters);
   const int p = at.pixels, t = at.taps;
-  ContractionPass pass{
-      .problem = {.loops = LoopsOf(convolution, at)},
-      .sums = convolution.arithmetic(),
-      .finish = {.has_addend = convolution.bias.has_value(), .program = call.op->program}};
-  const auto images = [](std::string_view name, GlobalTensor::Role role, const TensorView& view) {
-    return ImageTensor(std::string(name), role, view, {4, 0, 1, 2, 3, 5});
-  };
-  const auto filters = [&](std::string_view name, GlobalTensor::Role role) {
-    return ImageTensor(std::string(name), role, convolution.filters, {4, 1, 2, 3, 0, 5});
-  };
-
-  GlobalTensor input = images("images", kInput, convolution.input);
+  ContractionPass pass{.problem = {.loops = LoopsOf(convolution, at)},
+                       .sums = convolution.arithmetic(),
+                       .finish = {.has_addend = convolution.bias.has_value()}};
+  GlobalTensor input = Images("images", kInput, convolution.input);
   const int64_t gap = FillGaps(input, 4);
   pass.SetLeft(tensors, std::move(input), {at.groups, p, p + 1, p + 2, p + 3, t + 3});
   for (int axis = 0; axis < 3; ++axis) {
@@ -137,24 +139,51 @@ ContractionPass ContractionOf(const Call& call, const ConvolutionPass& convoluti
   }
 
   if (convolution.finds_filters) {
-    pass.SetRight(tensors, images("gradients", kInput, convolution.output),
+    pass.SetRight(tensors, Images("gradients", kInput, convolution.output),
                   {at.groups, p, p + 1, p + 2, p + 3, at.channels});
-    pass.AddFinishing(tensors, filters(convolution.result, kOutput));
   } else {
-    pass.SetRight(tensors, filters("filters", kInput),
+    pass.SetRight(tensors, Filters("filters", kInput, convolution.filters),
                   {at.groups, t, t + 1, t + 2, t + 3, at.channels});
-    if (convolution.bias) pass.AddFinishing(tensors, images("bias", kInput, *convolution.bias));
-    if (call.op->program == nullptr)
-      pass.AddFinishing(tensors, images(convolution.result, kOutput, convolution.output));
-    for (const TensorView& view :
-         call.op->program != nullptr ? ProgramTensors(call) : std::span<const TensorView>()) {
+  }
+  if (convolution.bias) pass.AddFinishing(tensors, Images("bias", kInput, *convolution.bias));
+  return pass;
+}
+
+void AddResults(ContractionPass& pass, const Call& call, const ConvolutionPass& convolution,
+                GlobalTensors& tensors) {
+  constexpr auto kResult = GlobalTensor::Role::kOutput;
+  pass.finish.program = call.op->program;
+  if (convolution.finds_filters) {
+    pass.AddFinishing(tensors, Filters(convolution.result, kResult, convolution.filters));
+  } else if (call.op->program == nullptr) {
+    pass.AddFinishing(tensors, Images(convolution.result, kResult, convolution.output));
+  } else {
+    for (const TensorView& view : ProgramTensors(call)) {
       const GlobalTensor argument = ArgumentOf(call, view, {});
-      pass.AddFinishing(tensors, images(argument.name, argument.role,
+      pass.AddFinishing(tensors, Images(argument.name, argument.role,
                                         AsImages(view, convolution.output.dims[4])));
     }
   }
   pass.Complete(tensors);
-  return pass;
+}
+
+// In planes, a phase's results are not neighbours. They go channels-last into the workspace, and
+// the pass that this returns, which has no products, brings them back in whole rows.
+ContractionPass DetourThroughWorkspace(ContractionPass& pass, const TensorView& output,
+                                       GlobalTensors& tensors) {
+  const TensorView phases = DenseView(pass.sums, output.shape());
+  pass.AddFinishing(tensors, Images("the phases", GlobalTensor::Role::kWorkspace, phases));
+  pass.Complete(tensors);
+  ContractionPass back = pass;
+  back.name += pass.name.empty() ? "planes" : "Planes";
+  for (Contraction::Loop& loop : back.problem.loops) {
+    if (loop.role == Contraction::kDepth) loop.size = 0;
+  }
+  back.finish = {.has_addend = true};
+  back.finishing = {pass.finishing.back()};
+  back.problem.finishing = {pass.problem.finishing.back()};
+  back.problem.finishing[0].is_written = false;
+  return back;
 }
 
 bool HasResults(const std::optional<ConvolutionPass>& pass) {
@@ -182,16 +211,23 @@ std::vector<ContractionPass> ConvolutionPasses(const Call& call, GlobalTensors& 
   std::vector<ContractionPass> passes;
   for (const std::optional<ConvolutionPass>& convolution : problem.passes) {
     if (!HasResults(convolution)) continue;
-    ContractionPass& pass = passes.emplace_back(ContractionOf(call, *convolution, tensors));
+    ContractionPass pass = ProductsOf(*convolution, tensors);
     if (std::ranges::count_if(problem.passes, HasResults) > 1) pass.name = convolution->result;
     // A bias's gradient has no windows, and is a plain sum by any method.
     const bool is_sum = convolution->result == "dbias";
     pass.problem.on_vector_unit = kMethod == ConvolutionMethod::kDirect || is_sum;
+    std::optional<ContractionPass> back;
+    if (PhasesAlong(*convolution, 2) > 1 && convolution->output.strides[3] == 1) {
+      back = DetourThroughWorkspace(pass, convolution->output, tensors);
+    }
+    AddResults(back ? *back : pass, call, *convolution, tensors);
     if (convolution->windows[0].transposed) {
       SplitIntoPhases(pass, *convolution, ImageLoops(false));
     } else if (kMethod == ConvolutionMethod::kIm2col && !is_sum) {
       pass.problem.ExpandWindows();
     }
+    passes.push_back(std::move(pass));
+    if (back) passes.push_back(std::move(*back));
   }
   return passes;
 }

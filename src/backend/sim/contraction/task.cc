@@ -10,6 +10,10 @@ std::string NoteOn(const ContractionPass& pass, const ContractionPlan& plan) {
   const auto size = [&](Contraction::Role role) {
     return static_cast<int64_t>(problem.Volume(problem.sizes(), role, role));
   };
+  if (!problem.has_terms()) {
+    return Concat(pass.name.empty() ? "There" : Concat("For ", pass.name, ", there"),
+                  " is nothing to multiply, and the vector unit alone makes the results.");
+  }
   std::string note = Concat(pass.name.empty() ? "The " : Concat("For ", pass.name, ", the "),
                             problem.on_vector_unit ? "vector" : "matrix", " unit multiplies ",
                             size(Contraction::kRows), " x ", size(Contraction::kDepth), " by ",
@@ -99,6 +103,9 @@ BoundKernel ContractionTask::Bind(const Call& call) const {
   std::vector<std::pair<size_t, ContractionStage>> stages;
   for (size_t p = 0; p < passes.size(); ++p) {
     AddWorkspaces(passes[p], plans[p], profile_.cores, kernel.tensors);
+    const LoopSizes tile = ContractionLayout(problems_[p], plans[p], profile_).tile;
+    const double sums = problems_[p].Volume(tile, Contraction::kBatch, Contraction::kColumns);
+    kernel.grain = std::max(kernel.grain, static_cast<int64_t>(sums));
     for (const ContractionStage stage : StagesOf(problems_[p], plans[p])) {
       stages.emplace_back(p, stage);
       kernel.stages.push_back(Concat(passes[p].name, passes[p].name.empty() ? "" : ": ",
@@ -106,11 +113,6 @@ BoundKernel ContractionTask::Bind(const Call& call) const {
     }
   }
   if (stages.size() == 1) kernel.stages.clear();
-  if (!passes.empty()) {
-    const LoopSizes tile = ContractionLayout(problems_[0], plans[0], profile_).tile;
-    kernel.grain =
-        static_cast<int64_t>(problems_[0].Volume(tile, Contraction::kBatch, Contraction::kColumns));
-  }
   kernel.run = [this, stages, passes = std::move(passes)](Core& core) {
     const std::vector<ContractionPlan> own = PlansIn(core.ReadEntries());
     if (launch_.tiling_key != 0) {
