@@ -8,7 +8,7 @@
 import typing as _typing
 
 from opsnn import _definitions
-from opsnn.ops import _function
+from opsnn.ops import _function, _plugin_function
 
 
 def names() -> list[str]:
@@ -34,7 +34,8 @@ def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
         operator = _definitions.find(name)
     except ValueError as error:
         raise AttributeError(f"opsnn.ops: {error}") from None
-    function = globals()[name] = _function.make(operator)
+    make = _plugin_function.make if operator.plugin else _function.make
+    function = globals()[name] = make(operator)
     return function
 
 

@@ -213,9 +213,15 @@ def test_other_suites_pass_their_checks(command, words):
 
 def test_graphs_pass_their_checks():
     """The demo's compares its gradients and losses with PyTorch's."""
-    for case in _bench.choose(["graphs", "demo|compile 1000 |in cache"]):
+    for case in _bench.choose(["graphs", "demo|compile 1000 |chain .* in cache"]):
         race = dataclasses.replace(case.prepare(), rounds=1)
         assert timer.measure(Benchmark(case.name, lambda race=race: race)).ratio
+
+
+def test_a_plugins_formula_passes_its_check():
+    """In a new process, since a plug-in stays loaded."""
+    report = python("-m", "opsnn", "bench", "graphs", "plug-in .* in cache bf16", "--json").stdout
+    assert [case["seconds"] > 0 for case in json.loads(report)["cases"]] == [True]
 
 
 def test_busy_cases_run_and_pass_their_checks(monkeypatch):
