@@ -3,6 +3,8 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <optional>
+
 #include "arguments.h"
 #include "opsnn/graph.h"
 #include "torch_reader.h"
@@ -40,7 +42,10 @@ class Graph {
   using Seconds = nb::ndarray<double, nb::ndim<1>, nb::c_contig>;
 
   Graph() { Check(opsnnGraphCreate(&graph_)); }
-  ~Graph() { opsnnGraphDestroy(graph_); }
+  ~Graph() {
+    if (simulator_ != nullptr) aclrtDestroyStream(simulator_);
+    opsnnGraphDestroy(graph_);
+  }
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -76,10 +81,16 @@ class Graph {
     Check(opsnnGraphAddNode(graph_, op.name.c_str(), arguments.all().data(), values.size()));
   }
 
-  // Each run adds the time of each node to `seconds`.
-  void Compile(Seconds seconds) {
+  // Each run adds the time of each node to `seconds`. A graph is for the CPU, unless it is
+  // `simulated`: then it is for the thread's device, which must be sim.
+  void Compile(Seconds seconds, bool simulated) {
     seconds_ = std::move(seconds);
-    const OnCpu on_cpu;
+    std::optional<OnCpu> on_cpu;
+    if (simulated) {
+      Check(aclrtCreateStream(&simulator_));
+    } else {
+      on_cpu.emplace();
+    }
     {
       const nb::gil_scoped_release unlocked;
       Check(opsnnGraphCompile(graph_, &workspace_bytes_));
@@ -119,7 +130,8 @@ class Graph {
   void RunAt(std::span<void* const> addresses, bool keep_workspace) const {
     const auto run = [&](void* workspace) {
       Check(opsnnGraphRun(graph_, addresses.data(), addresses.size(), workspace, workspace_bytes_,
-                          nullptr));
+                          simulator_));
+      if (simulator_ != nullptr) Check(aclrtSynchronizeStream(simulator_));
     };
     const OnCpu on_cpu;
     const nb::gil_scoped_release unlocked;
@@ -157,6 +169,7 @@ class Graph {
   void TakeTimes() { Check(opsnnGraphTakeTimes(graph_, seconds_.data(), seconds_.size())); }
 
   opsnnGraph* graph_ = nullptr;
+  aclrtStream simulator_ = nullptr;
   std::vector<aclTensor*> values_;
   std::vector<ArrayView> arguments_;
   std::vector<Place> places_;  // For each address of a run.

@@ -2,6 +2,7 @@
 #include <nanobind/nanobind.h>
 
 #include "library.h"
+#include "opsnn/report.h"
 
 namespace opsnn::python {
 namespace {
@@ -18,6 +19,11 @@ const char* Report() {
 void BindReports(nanobind::module_& module) {
   module.def("describe_operators", Report<opsnnDescribeOperators>);
   module.def("describe_runtime", Report<opsnnDescribeRuntime>);
+  module.def("report_cpu_call",
+             [](const char* name, const char* reason) { Check(opsnnReportCpuCall(name, reason)); });
+  // After a KeyboardInterrupt, Python ends by a signal, and the library's own exit handler never
+  // runs.
+  Py_AtExit([] { opsnnWriteReport(); });
   module.def("set_num_threads", [](int32_t count) { Check(opsnnSetNumThreads(count)); });
   module.def("version", [] {
     int32_t major = 0;

@@ -7,6 +7,7 @@ namespace {
 
 Graph PartsOf(const Call& call) {
   Graph graph;
+  graph.origin.name = call.op->name;
   Call placed = graph.AddArguments(call);
   call.op->compose(graph, placed, Outputs::kCheck);
   return graph;
@@ -27,7 +28,9 @@ class CompositeTask final : public GraphTask {
   void Explain(const Call& call, Json& explanation) override {
     const Graph before = PartsOf(call);
     Graph after = before;
-    explanation.Add("graph", DescribeGraph(before, RunPasses(after, target()), *this));
+    explanation.Add(
+        "graph",
+        DescribeGraph(before, RunPasses(after, {target().settings, target().device}), *this));
     GraphTask::Explain(call, explanation);
   }
 };

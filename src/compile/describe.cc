@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "backend/sim/fallback.h"
 #include "compile/graph_task.h"
 #include "engine/program.h"
 #include "engine/streams.h"
@@ -41,7 +42,27 @@ Json Describe(const Buffer& buffer) {
            Json::Array(std::span(buffer.view.strides, buffer.view.rank), std::identity()));
 }
 
-// What any kernel must read and write.
+void AddFallbacks(const Call& call, const Task& task, Json& all) {
+  if (const auto* fallback = dynamic_cast<const sim::FallbackTask*>(&task)) {
+    all.Add(Json::Object()
+                .Add("operator", call.op->name)
+                .Add("reason", fallback->reason())
+                .Add("lacked", fallback->lacked()));
+  } else if (const auto* parts = dynamic_cast<const GraphTask*>(&task)) {
+    for (size_t n = 0; n < parts->planned().size(); ++n) {
+      AddFallbacks(parts->graph().nodes[n].call, *parts->planned()[n].task, all);
+    }
+  }
+}
+
+}  // namespace
+
+Json DescribeFallbacks(const Call& call, const Task& task) {
+  Json all = Json::Array();
+  AddFallbacks(call, task, all);
+  return all;
+}
+
 int64_t BytesMoved(const Call& call) {
   double bytes = 0;
   const ParamSorts& sorts = call.op->sorts;
@@ -56,8 +77,6 @@ int64_t BytesMoved(const Call& call) {
   }
   return static_cast<int64_t>(std::min(bytes, 0x1p62));
 }
-
-}  // namespace
 
 void ExplainTask(const Call& call, Task& task, Json& explanation) {
   explanation.Add("elements", ElementCount(call))
@@ -75,9 +94,11 @@ Json DescribeGraph(const Graph& before, std::span<const PassReport> passes,
   };
   const auto with_kernel = [&](const Node& node) {
     Json described = Describe(graph, node).Add("kernel", planned->kernel);
+    const DeviceKind device = after.target().device.kind();
     // The simulator would rehearse each node.
-    if (after.target().device.kind() == DeviceKind::kCpu)
-      ExplainTask(node.call, *planned->task, described);
+    if (device == DeviceKind::kCpu) ExplainTask(node.call, *planned->task, described);
+    if (device == DeviceKind::kSim)
+      described.Add("on_cpu", DescribeFallbacks(node.call, *planned->task));
     ++planned;
     return described;
   };

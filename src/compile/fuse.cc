@@ -10,12 +10,13 @@ namespace {
 
 class Fuser {
  public:
-  Fuser(Graph& graph, const Settings& settings)
+  Fuser(Graph& graph, const Target& target)
       : graph_(graph),
+        target_(target),
         uses_(CountUses(graph)),
-        stores_(settings.enabled(Switch::kFuseStores)),
+        stores_(target.settings.enabled(Switch::kFuseStores)),
         // A sum through a prologue is cut at other places, and a capture must keep its bits.
-        loads_(settings.enabled(Switch::kFuseLoads) && !graph.captured),
+        loads_(target.settings.enabled(Switch::kFuseLoads) && !graph.captured),
         last_write_(graph.buffers.size(), -1),
         last_access_(graph.buffers.size(), -1) {
     for (int n = 0; n < std::ssize(graph.nodes); ++n) {
@@ -162,9 +163,19 @@ class Fuser {
         if (last_write_[graph_.IndexOf(input)] >= g || Writes(node.call, input)) return;
       }
       fused = WithPrologue(node.call, view, std::move(done->program), done->inputs);
+      if (fused && !Adopts(*fused, n, group.steps)) fused.reset();
       if (fused) group = {};
     });
     if (fused) node = {std::move(fused->call), node.origin, std::move(fused->op)};
+  }
+
+  // `head` is the node that takes the steps in, if any does.
+  bool Adopts(const FusedCall& fused, int head, std::span<const int> steps) const {
+    std::vector<const Call*> parts;
+    parts.reserve(steps.size() + 1);
+    if (head >= 0) parts.push_back(&CallOf(head));
+    for (const int n : steps) parts.push_back(&CallOf(n));
+    return target_.Adopts(fused.call, parts);
   }
 
   bool Writes(const Call& call, const TensorView& other) const {
@@ -187,9 +198,13 @@ class Fuser {
         group.head >= 0
             ? WithEpilogue(CallOf(first), std::move(done.program), done.inputs, done.outputs)
             : ProgramCall(std::move(done.program), done.inputs, done.outputs);
-    if (fused) {
+    if (fused && Adopts(*fused, group.head, group.steps)) {
       return nodes.push_back(
           {std::move(fused->call), graph_.nodes[first].origin, std::move(fused->op)});
+    }
+    if (group.head < 0) {
+      for (const int n : group.steps) nodes.push_back(std::move(graph_.nodes[n]));
+      return;
     }
     // The kernels declined the epilogue, and its steps follow by themselves.
     nodes.push_back(std::move(graph_.nodes[first]));
@@ -206,6 +221,7 @@ class Fuser {
   }
 
   Graph& graph_;
+  const Target& target_;
   const std::vector<Uses> uses_;
   const bool stores_, loads_;
   std::vector<bool> is_step_;
@@ -215,6 +231,6 @@ class Fuser {
 
 }  // namespace
 
-void FusePointwise(Graph& graph, const Target& target) { Fuser(graph, target.settings).Run(); }
+void FusePointwise(Graph& graph, const Target& target) { Fuser(graph, target).Run(); }
 
 }  // namespace opsnn

@@ -1,14 +1,33 @@
 // The passes over a graph. Each takes about the same time for each node, however many there are.
 #pragma once
 
+#include <map>
+
 #include "backend/device.h"
 #include "graph/graph.h"
 
 namespace opsnn {
 
+// The traffic that passes have spared by joining nodes, for the report on a program.
+class Savings {
+ public:
+  void Note(const Call& joined, std::span<const Call* const> parts);
+  int64_t BytesSavedBy(const Call& call) const;
+
+ private:
+  // Passes move nodes, so one is known by its operator and the memory that it writes.
+  std::map<std::pair<const Operator*, const std::byte*>, int64_t> bytes_;
+};
+
 struct Target {
   const Settings& settings;
   Device& device;
+  std::shared_ptr<Savings> savings =
+      settings.report.empty() ? nullptr : std::make_shared<Savings>();
+
+  // Whether a pass should put `joined` in the place of `parts`, as it then must. The CPU has to
+  // gain by it, and sim has to run it itself.
+  bool Adopts(const Call& joined, std::span<const Call* const> parts) const;
 };
 
 using Pass = void(Graph& graph, const Target& target);

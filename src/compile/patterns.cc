@@ -22,7 +22,8 @@ bool IsProduct(const Call* call) {
 
 class Matcher {
  public:
-  explicit Matcher(Graph& graph) : graph_(graph), uses_(CountUses(graph)) {}
+  Matcher(Graph& graph, const Target& target)
+      : graph_(graph), target_(target), uses_(CountUses(graph)) {}
 
   void Run() {
     last_write_.assign(graph_.buffers.size(), -1);
@@ -35,7 +36,7 @@ class Matcher {
       } else if (IsProduct(&call)) {
         match = Attention(call);
       }
-      const bool matched = match && IsSafe(*match);
+      const bool matched = match && IsSafe(*match) && target_.Adopts(*match, parts_);
       ForEachTensor(call, [&](const TensorView& view, bool /*reads*/, bool writes) {
         if (writes) last_write_[graph_.IndexOf(view)] = n;
       });
@@ -59,11 +60,13 @@ class Matcher {
       if (!IsFloat(each.dtype) || each.dtype == kFloat64) return nullptr;
     }
     first_ = std::min(first_, uses_[buffer].last_writer);
+    if (std::ranges::find(parts_, &call) == parts_.end()) parts_.push_back(&call);
     return &call;
   }
 
   // gamma * (x * rsqrt(mean(x^2, last axis) + eps)), with gamma as factor number `k`.
   std::optional<Call> RmsNorm(const Call& last, int k) {
+    parts_ = {&last};
     const TensorView &gamma = last.tensors[k], &out = last.tensors[2];
     const Call* scaled = Producer(last.tensors[1 - k], "Mul");
     if (scaled == nullptr || out.rank == 0) return std::nullopt;
@@ -98,6 +101,7 @@ class Matcher {
 
   // softmax(q @ keys * scale + bias, last axis) @ v, with or without the scale and the bias.
   std::optional<Call> Attention(const Call& last) {
+    parts_ = {&last};
     const Call* softmax = Producer(last.tensors[0], "Softmax");
     if (softmax == nullptr || !IsLastAxis(NumberOf(*softmax, "dim"), softmax->tensors[0])) {
       return std::nullopt;
@@ -162,13 +166,15 @@ class Matcher {
   }
 
   Graph& graph_;
+  const Target& target_;
   const std::vector<Uses> uses_;
-  std::vector<int> last_write_;  // By buffer, among the nodes so far.
-  int first_ = 0;                // The earliest node that the pattern in hand has reached.
+  std::vector<int> last_write_;     // By buffer, among the nodes so far.
+  int first_ = 0;                   // The earliest node that the pattern in hand has reached.
+  std::vector<const Call*> parts_;  // All that it has.
 };
 
 }  // namespace
 
-void MatchPatterns(Graph& graph, const Target& /*target*/) { Matcher(graph).Run(); }
+void MatchPatterns(Graph& graph, const Target& target) { Matcher(graph, target).Run(); }
 
 }  // namespace opsnn

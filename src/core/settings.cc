@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/parse.h"
+#include "core/report_file.h"
 #include "core/trace.h"
 
 namespace opsnn {
@@ -46,7 +47,8 @@ Settings ReadEnvironment() {
     settings.quantize_activations =
         !quantize.empty() && ParseWhole(quantize, 0, 1, "OPSNN_QUANTIZE_ACTIVATIONS") == 1;
     settings.plugins = Variable("OPSNN_PLUGINS");
-    settings.report = Variable("OPSNN_REPORT");
+    const std::string_view report = Variable("OPSNN_REPORT");
+    if (!report.empty()) settings.report = ReportFile::Open(report).path();
     const std::string_view trace = Variable("OPSNN_TRACE");
     if (!trace.empty()) settings.trace = &Trace::Open(trace);
   } catch (const Error& error) {

@@ -1,6 +1,7 @@
 // Which calls take an epilogue or a prologue, and where that gains.
+#include "engine/fusing.h"
+
 #include "engine/convolution.h"
-#include "engine/fused.h"
 #include "engine/integer_product.h"
 #include "engine/lowering.h"
 #include "engine/product.h"
@@ -103,11 +104,8 @@ std::optional<FusedCall> WithEpilogue(const Call& call, PointwiseProgram program
   if (LowersTo<ProductProblem>(call)) {
     const auto problem = Lower<ProductProblem>(call);
     if (!FollowRows(problem, operands) || !FollowRows(problem, outputs)) return {};
-    if (HasSlightStrips(problem.size)) return {};
   } else if (IsIntegerProduct(call)) {
     if (!FollowLastAxis(operands) || !FollowLastAxis(outputs)) return {};
-  } else if (SplitsPixels(Lower<ConvolutionProblem>(call).passes[0]->shape(), outputs[0])) {
-    return {};
   }
   // The result keeps its strides, which have a say in the kernel and so in the bits.
   return Fuse(WithoutData(call, p, result, kFloat32), std::move(program), operands, outputs);
@@ -130,11 +128,19 @@ std::optional<FusedCall> WithPrologue(const Call& call, const TensorView& replac
   // The walk follows the strides of this stand-in, so it takes those of what is really read.
   const auto whole = std::ranges::find_if_not(inputs, Broadcasts);
   const TensorView& like = whole != inputs.end() ? *whole : call.tensor(p, 0);
-  const Call rest = WithoutData(call, p, like, replaced.dtype);
+  return Fuse(WithoutData(call, p, like, replaced.dtype), std::move(program), inputs, {});
+}
+
+bool RepaysOnCpu(const Call& fused) {
+  if (LowersTo<ProductProblem>(fused)) return !HasSlightStrips(Lower<ProductProblem>(fused).size);
+  if (LowersTo<ConvolutionProblem>(fused)) {
+    return !SplitsPixels(Lower<ConvolutionProblem>(fused).passes[0]->shape(),
+                         fused.tensor(fused.param_count() - 1, 0));
+  }
+  if (!LowersTo<Reduction>(fused)) return true;
   // A few contiguous columns have a faster loop of their own, and outputs nearly as large.
-  const ReductionWalk walk(Lower<Reduction>(rest), 0);
-  if (walk.by_columns && walk.reduced.size() < kFewTerms && walk.kept[0].strides[0] == 1) return {};
-  return Fuse(rest, std::move(program), inputs, {});
+  const ReductionWalk walk(Lower<Reduction>(fused), 0);
+  return !walk.by_columns || walk.reduced.size() >= kFewTerms || walk.kept[0].strides[0] != 1;
 }
 
 }  // namespace opsnn

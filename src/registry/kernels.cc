@@ -5,34 +5,10 @@
 #include "backend/sim/device.h"
 #include "core/error.h"
 #include "core/parse.h"
-#include "engine/streams.h"
-#include "graph/graph.h"
-#include "registry/families.h"
+#include "registry/candidates.h"
 
 namespace opsnn {
 namespace {
-
-// Until visit(kernel) is true. An operator prefers its lowering to a formula or its parts.
-template <class Visit>
-const Kernel* FindKernel(const Operator& op, const Visit& visit) {
-  const std::string_view own = op.lowering != nullptr ? op.lowering->engine : "";
-  const std::string_view general = op.has_formula()        ? kStreamEngine
-                                   : op.compose != nullptr ? kGraphEngine
-                                                           : "";
-  for (const std::string_view engine : {own, general != own ? general : ""}) {
-    if (engine.empty()) continue;
-    for (const Family* family : kFamilies) {
-      for (const Kernel& kernel : family->kernels) {
-        if (kernel.engine == engine && visit(kernel)) return &kernel;
-      }
-    }
-  }
-  return nullptr;
-}
-
-std::string_view WhyNot(const Kernel& kernel, const Operator& op) {
-  return kernel.why_not_operator != nullptr ? kernel.why_not_operator(op) : "";
-}
 
 [[noreturn]] void FailForLackOfKernel(const Operator& op, DeviceKind device,
                                       std::span<const Selection::Declined> declined) {

@@ -1,6 +1,8 @@
 #include "registry/planning.h"
 
 #include "backend/cpu/device.h"
+#include "backend/sim/fallback.h"
+#include "registry/candidates.h"
 
 namespace opsnn {
 namespace {
@@ -11,22 +13,47 @@ PlannedCall PlanFirstKernel(const Call& call, const Settings& settings, Device& 
   return {std::move(selection), std::move(task)};
 }
 
-PlannedCall PlanForSimulator(const Call& call, const Settings& settings, Device& device) {
-  std::vector<Selection::Declined> declined;
-  for (const Kernel* kernel : KernelsOf(*call.op)) {
-    if (kernel->device != DeviceKind::kSim) continue;
-    std::string reason =
-        kernel->why_not_call != nullptr ? kernel->why_not_call(call, settings) : "";
-    try {
-      if (reason.empty()) return {{kernel, declined}, kernel->plan(call, settings, device)};
-    } catch (const Error& error) {
-      if (error.fault() != Fault::kUnsupported) throw;
-      reason = error.what();
-    }
-    declined.push_back({kernel->name, std::move(reason)});
+// `refusals` are those of the kernels that take other calls of the operator.
+PlannedCall PlanFallback(const Call& call, const Settings& settings, const std::string& refusals) {
+  std::string reason = refusals.empty() ? "sim lacks this operator" : refusals;
+  PlannedCall planned;
+  try {
+    planned = PlanFirstKernel(call, settings, cpu::TheDevice());
+  } catch (const Error& error) {
+    if (error.fault() != Fault::kUnsupported || refusals.empty()) throw;
+    Fail(Fault::kUnsupported, "no kernel on device sim takes this call; ", refusals);
   }
-  PlannedCall planned = PlanFirstKernel(call, settings, cpu::TheDevice());
+  planned.task = std::make_shared<sim::FallbackTask>(std::move(planned.task), std::move(reason),
+                                                     refusals.empty(), settings);
+  return planned;
+}
+
+PlannedCall PlanForSimulator(const Call& call, const Settings& settings, Device& device) {
+  PlannedCall planned;
+  std::vector<Selection::Declined> declined;
+  std::string refusals;
+  planned.selection.kernel = FindKernel(*call.op, [&](const Kernel& kernel) {
+    if (kernel.device != DeviceKind::kSim) return false;
+    std::string reason(WhyNot(kernel, *call.op));
+    if (reason.empty()) {
+      if (kernel.why_not_call != nullptr) reason = kernel.why_not_call(call, settings);
+      try {
+        if (reason.empty()) planned.task = kernel.plan(call, settings, device);
+      } catch (const Error& error) {
+        if (error.fault() != Fault::kUnsupported) throw;
+        reason = error.what();
+      }
+      if (planned.task != nullptr) return true;
+      refusals += Concat(refusals.empty() ? "" : "; ", kernel.name, " declined: ", reason);
+    }
+    declined.push_back({kernel.name, std::move(reason)});
+    return false;
+  });
+  if (planned.task == nullptr) planned = PlanFallback(call, settings, refusals);
   planned.selection.declined = std::move(declined);
+  if (auto* labelled = dynamic_cast<sim::Labelled*>(planned.task.get())) {
+    labelled->label.kernel = planned.selection.kernel->name;
+  }
   return planned;
 }
 

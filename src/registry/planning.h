@@ -11,7 +11,7 @@ struct PlannedCall {
 };
 
 // A planner for sim, which alone sees the profile, may still decline by failing with
-// Fault::kUnsupported. A call that no kernel of sim takes gets one of cpu.
+// Fault::kUnsupported. A call that no kernel of sim takes gets one of cpu, in a FallbackTask.
 PlannedCall PlanKernel(const Call& call, const Settings& settings, Device& device);
 
 }  // namespace opsnn

@@ -33,12 +33,14 @@ class Tally(Outcome):
     """Counts what has passed."""
 
     samples: int = 0
-    on_sim: int = 0
+    on_sim: int = 0  # Samples of which nothing ran on the CPU there.
+    # For each other sample that went to sim: the first entry under "on_cpu" in its explanation.
+    fallbacks: list[_planning.Report] = dataclasses.field(default_factory=list)
     refusals: int = 0
 
 
-def check(op: Operator, row: Row, samples: int, seed: int = 0) -> Tally:
-    """Stops at the first sample or refusal that goes wrong."""
+def check(op: Operator, row: Row, samples: int, seed: int = 0, all_on_sim: bool = False) -> Tally:
+    """Stops at the first sample or refusal that goes wrong. Some samples go to sim too, or all."""
     tally, refusals = Tally(), list(REFUSALS.get(op.name, ()))
     try:
         for index in range(samples):
@@ -46,7 +48,7 @@ def check(op: Operator, row: Row, samples: int, seed: int = 0) -> Tally:
             tally.case = f"sample {index} of seed {seed}"
             sample, expected = draw(op, row, index, rng)
             tally.case = trial = _Trial(op, row, sample, expected, rng, tally)
-            tally.on_sim += trial.run(index)
+            trial.run(index, on_sim=all_on_sim or index % 8 in (0, 3, 5))
             tally.samples += 1
             refusals += _spoilt(op, sample) if index == 0 else ()
         for refusal in refusals:
@@ -179,8 +181,7 @@ class _Trial:
         ]
         return f"{self._title}: {self._op.name}({given})" + "".join(f"; {fact}" for fact in same)
 
-    def run(self, index: int) -> bool:
-        """Returns whether it ran on sim too."""
+    def run(self, index: int, on_sim: bool) -> None:
         inferred = _native.infer(self._op, _arrays(self._placed))
         exact = {name: self._exact(name, each) for name, each in inferred.items()}
         self._check_inferred(exact)
@@ -197,8 +198,8 @@ class _Trial:
         buffers = [buffer for each in _buffers(self._placed).values() for buffer in each]
         if any(buffer.array.size > _FEW_ELEMENTS for buffer in buffers):
             self._check_threads(buffers, _bits(results))
-        has_sim = any(kernel.device == "sim" for kernel in self._op.kernels)
-        return has_sim and index % 8 in (0, 3, 5) and self._check_sim(inferred)
+        if on_sim:
+            self._check_sim(inferred)
 
     def _place_inputs(self, rng: random.Random | None) -> dict[str, Any]:
         placed = {
@@ -315,15 +316,15 @@ class _Trial:
         finally:
             _native.set_num_threads(0)
 
-    def _check_sim(self, inferred: _Inferred) -> bool:
+    def _check_sim(self, inferred: _Inferred) -> None:
         self._placed = self._place_inputs(None)
         self._give_outputs(inferred, vary=False)
         try:
             with _planning.on_device("sim"):
+                on_cpu = _planning.report(self._op, _arrays(self._placed))["on_cpu"]
                 results = _invoke(self._op, self._placed)
             self._check(results)
         except (AssertionError, ValueError, RuntimeError) as error:
-            if re.search("no kernel on device sim takes this call|has no kernel", str(error)):
-                return False
             raise AssertionError(f"on sim: {error}") from error
-        return True
+        self._tally.on_sim += not on_cpu
+        self._tally.fallbacks += sorted(on_cpu, key=lambda part: not part["lacked"])[:1]

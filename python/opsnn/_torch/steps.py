@@ -10,7 +10,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_aggregate
 
-from opsnn import _native
+from opsnn import _native, _runtime
 from opsnn._torch import faults, sized
 from opsnn._torch.calls import Call, Role, Tape, outline
 from opsnn._torch.sizes import Formula, Sizes
@@ -123,7 +123,7 @@ class NativeStep:
         compiled = planning.graphs.get(key) or planning.earlier.get(key)
         if compiled is None:
             graph = self._tape.build(sizes, lambda buffer: slots[buffer.place].data_ptr())
-            graph.compile(self._tally.seconds)
+            graph.compile(self._tally.seconds, _runtime.is_simulated())
             compiled = Compiled(graph, [_layout(each, sizes) for each, _ in self._tape.arguments])
         planning.graphs[key] = compiled
         return compiled

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opsnn import _report
+from opsnn import _native, _report, _runtime
 
 
 class Tally:
@@ -21,12 +21,16 @@ class Tally:
 
     def timing(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """For a step that is one call in ATen."""
+        name, reason = self._operators[0].removesuffix(".default"), self._reason
+        is_reported = reason is not None and _runtime.is_simulated()
 
         def timed(*args: Any, **kwargs: Any) -> Any:
             start = time.perf_counter()
             result = function(*args, **kwargs)
             self.seconds[0] += time.perf_counter() - start
             self.runs += 1
+            if is_reported:
+                _native.report_cpu_call(name, f"left to PyTorch: {reason}")
             return result
 
         return timed

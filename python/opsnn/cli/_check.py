@@ -75,6 +75,20 @@ def _refuse_too_large(case: Case) -> None:
         )
 
 
+def _why_on_cpu(op: Operator, part: Report) -> str:
+    """Takes an entry under "on_cpu" in an explanation."""
+    if part["operator"] == op.name:
+        return "device sim lacks this operator" if part["lacked"] else str(part["reason"])
+    if part["lacked"]:
+        return f"device sim lacks its part {part['operator']}"
+    return f"for its part {part['operator']}, {part['reason']}"
+
+
+def _not_simulated(op: Operator, part: Report) -> CommandError:
+    why = _why_on_cpu(op, part)
+    return CommandError(f"{op.name}: {why}; it would run on the CPU, so use --device cpu")
+
+
 def _attempt_all(request: Request, attempt: _Attempt, bases: Sequence[Case]) -> Iterator[Outcome]:
     """Stops after the first failure."""
     choose = cases.at_one_shape if request.shapes else cases.sweep
@@ -138,7 +152,9 @@ def _check(request: Request, max_ulps: float | None) -> Report:
     bases = _base_cases(request)
     for base in bases:
         _refuse_too_large(base)
-        _planning.explain(base)  # A refusal here is of the user's arguments, not of the kernel.
+        # A refusal here is of the user's arguments, not of the kernel.
+        for part in _planning.explain(base).get("on_cpu", ()):
+            raise _not_simulated(request.op, part)
     plan = request.plan_for(functools.partial(_planning.explain, bases[0]))
     attempt = functools.partial(swept.attempt, plan=plan, max_ulps=max_ulps)
     outcomes = list(_attempt_all(request, attempt, bases))
@@ -226,8 +242,9 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
             raise UsageError(f"{word}: {op.name} is checked on drawn samples; see --samples")
     if arguments.device not in (None, "cpu", "sim"):
         raise UsageError(f"--device: {op.name} is checked on cpu, and on sim if it runs there")
-    if arguments.device == "sim" and all(kernel.device != "sim" for kernel in op.kernels):
-        raise CommandError(f"{op.name}: device sim lacks this operator")
+    on_sim_too = arguments.device == "sim"
+    if on_sim_too and all(kernel.device != "sim" for kernel in op.kernels):
+        raise _not_simulated(op, {"operator": op.name, "lacked": True})
     count, seed = _SAMPLES if arguments.samples is None else arguments.samples, arguments.seed or 0
     if count < 1:
         raise UsageError(f"--samples: expected at least 1, given {count}")
@@ -241,7 +258,10 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
     if (row := table.find(op)) is None:
         raise CommandError(f"{op.name} has no reference to be checked against")
     with _planning.on_device("cpu"):
-        tally = sampled.check(op, row, count, seed)
+        tally = sampled.check(op, row, count, seed, all_on_sim=on_sim_too)
+    for part in tally.fallbacks if on_sim_too and not tally.failure else ():
+        if part["lacked"] or not tally.on_sim:
+            raise _not_simulated(op, part)
     failure, passed = tally.failure, _wording.counted(tally.samples, "sample")
     report = {
         "operator": op.name,
@@ -249,6 +269,7 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
         "seed": seed,
         "cases": tally.samples,
         "cases_on_sim": tally.on_sim,
+        "cases_not_simulated": len(tally.fallbacks),
         "refusals": tally.refusals,
         "values_compared": tally.values_compared,
         "failure": failure and dataclasses.asdict(failure),
@@ -262,6 +283,11 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
         "Against": f"the oracle, {bound}" if row.oracle else "the properties that it must have",
         **({"Error": failure.message} if failure else {}),
     }
+    if on_sim_too and tally.fallbacks:
+        lines["Not simulated"] = (
+            f"{_wording.counted(len(tally.fallbacks), 'sample')} ran on the CPU instead; "
+            f"the first because {_why_on_cpu(op, tally.fallbacks[0])}"
+        )
     return report, [_report.fields(lines.items())], f"after {passed}" if failure else None
 
 

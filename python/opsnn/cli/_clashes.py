@@ -35,6 +35,7 @@ def refuse(arguments: argparse.Namespace) -> None:
         if any(_same(page, path) for path in paths):
             raise UsageError(f"{page}: is an input, which --html would overwrite")
         paths.append(page)
-    trace = os.environ.get("OPSNN_TRACE", "").replace("%p", str(os.getpid()), 1)
-    if trace and any(_same(trace, path) for path in paths):
-        raise UsageError(f"OPSNN_TRACE: {trace} is a file of this command; name another")
+    for variable in ("OPSNN_TRACE", "OPSNN_REPORT"):
+        output = os.environ.get(variable, "").replace("%p", str(os.getpid()), 1)
+        if output and any(_same(output, path) for path in paths):
+            raise UsageError(f"{variable}: {output} is a file of this command; name another")

@@ -6,6 +6,7 @@
 #include "api/acl/chip.h"
 #include "api/acl/runtime.h"
 #include "api/guard.h"
+#include "backend/sim/ledger/ledger.h"
 #include "math/element.h"
 #include "math/float_mode.h"
 
@@ -37,7 +38,9 @@ aclError aclInit(const char* /*configPath*/) {
 aclError aclFinalize() {
   Stage found = Stage::kInitialized;
   if (stage.compare_exchange_strong(found, Stage::kFinalized)) {
-    return GuardRuntime(__func__, SynchronizeAllStreams);
+    const aclError status = GuardRuntime(__func__, SynchronizeAllStreams);
+    const aclError written = GuardRuntime(__func__, sim::Ledger::WriteAll);
+    return written != ACL_SUCCESS ? written : status;
   }
   RememberFailure(__func__, "expected a call of aclInit first");
   return found == Stage::kFresh ? ACL_ERROR_UNINITIALIZE : ACL_ERROR_REPEAT_FINALIZE;

@@ -149,7 +149,9 @@ aclnnStatus RunCall(const Operator& op, void* workspace, uint64_t workspace_size
     };
     if (discarded != 0) return launch(Discarding(discarded, executor->task));
     launch(executor->task);
-    if (!executor->sized.empty()) executor->sized.Describe(call, *executor->task);
+    if (executor->sized.empty()) return;
+    target->queue->Synchronize();  // The sizes are known once the call has run.
+    executor->sized.Describe(call, *executor->task);
   });
 }
 

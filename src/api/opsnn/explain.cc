@@ -29,6 +29,9 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
                  Json::Array(planned.selection.declined, [](const Selection::Declined& each) {
                    return Json::Object().Add("kernel", each.kernel).Add("reason", each.reason);
                  }));
+    if (planned.device->kind() == DeviceKind::kSim) {
+      explanation.Add("on_cpu", DescribeFallbacks(call, *planned.task));
+    }
     ExplainTask(call, *planned.task, explanation);
     *json = KeepReport(explanation);
   });

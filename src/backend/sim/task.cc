@@ -1,6 +1,7 @@
 #include "backend/sim/task.h"
 
 #include "backend/sim/device.h"
+#include "backend/sim/ledger/ledger.h"
 #include "backend/sim/report.h"
 #include "core/error.h"
 #include "core/shape.h"
@@ -44,8 +45,16 @@ void SimulatedTask::Run(const Call& call, void* workspace) {
   const TraceScope scope(settings_.trace, call.op->name, "simulating");
   if (!rehearsal_) rehearsal_ = Rehearse(ProgramOf(call, Bind(call)));
   if (settings_.trace != nullptr) AddToTrace(call, profile_, *rehearsal_, *settings_.trace);
-  if (const Finding* error = rehearsal_->findings.error()) Refuse(error->message);
-  RunWithData(call, workspace);
+  Ledger* const ledger = Ledger::Of(settings_);
+  try {
+    if (const Finding* error = rehearsal_->findings.error()) Refuse(error->message);
+    RunWithData(call, workspace);
+  } catch (const Error& error) {
+    if (ledger != nullptr)
+      ledger->AddSimulated(call, label, profile_, launch_, *rehearsal_, error.what());
+    throw;
+  }
+  if (ledger != nullptr) ledger->AddSimulated(call, label, profile_, launch_, *rehearsal_);
 }
 
 void SimulatedTask::RunWithData(const Call& call, void* workspace) {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "backend/device.h"
+#include "backend/sim/label.h"
 #include "backend/sim/simulate.h"
 
 namespace opsnn::sim {
 
-class SimulatedTask : public Task {
+class SimulatedTask : public Task, public Labelled {
  public:
   uint64_t WorkspaceBytes() const final { return workspace_bytes_; }
   // Rehearses first, so that a faulty kernel writes nothing.

@@ -1,14 +1,17 @@
 """Every operator against its oracle. OPSNN_TEST_SAMPLES and OPSNN_TEST_SEED widen a run."""
 
+import functools
 import os
 import random
 
 import pytest
 import torch
 
-from opsnn import _aten, _definitions, _runtime, ops
-from opsnn._check import oracle, sampled, table
+from opsnn import _aten, _definitions, _planning, _runtime, ops
+from opsnn._check import oracle, sampled, swept, table
+from opsnn._check.cases import Case
 from opsnn._check.rows import ROWS, Arguments, Row
+from opsnn._check.samples import usual_settings
 
 SAMPLES = int(os.environ.get("OPSNN_TEST_SAMPLES", "24"))
 SEED = int(os.environ.get("OPSNN_TEST_SEED", "0"))
@@ -16,14 +19,44 @@ OPERATORS = [op for op in _definitions.all_operators() if not op.is_update]
 ANY_OF_EQUALS = ("Topk", "TopkV2", "Sort", "Kthvalue", "NanMedianDim")  # ATen may give any index.
 
 
-@pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
-def test_operator(op):
+@functools.cache
+def checked(op):
     row = table.find(op)
     assert row is not None, f"{op.name} has neither .aten nor a row in opsnn._check.table"
     assert row.oracle or row.check
     samples = SAMPLES // 3 if op.in_place_twin else SAMPLES  # It runs the code of its base.
-    failure = sampled.check(op, row, samples, SEED).failure
+    tally = sampled.check(op, row, samples, SEED)
+    return tally.failure, tally.on_sim, tally.fallbacks
+
+
+@pytest.mark.parametrize("op", OPERATORS, ids=lambda op: op.name)
+def test_operator(op):
+    failure, on_sim, fallbacks = checked(op)
     assert not failure, failure.message
+    assert on_sim or "sim" not in op.devices, f"it is listed for sim, but {fallbacks[0]['reason']}"
+
+
+def is_right_on_sim(op):
+    """Whether all its calls there were wholly simulated, and agreed with the oracle."""
+    if not op.is_update:
+        failure, on_sim, fallbacks = checked(op)
+        return not failure and on_sim and not fallbacks
+    settings = usual_settings(op, {})
+    calls = [Case(op, ((3, 67),), dtype, settings) for dtype in op.dtypes]
+    with _planning.on_device("sim"):
+        return not any(
+            _planning.explain(call)["on_cpu"] or swept.attempt(call, {}, None).failure
+            for call in calls
+        )
+
+
+def test_most_operators_run_on_sim():
+    """With -s, this prints the figure."""
+    everything = [op for op in _definitions.all_operators() if not op.plugin]
+    others = [op.name for op in everything if not is_right_on_sim(op)]
+    count = len(everything) - len(others)
+    print(f"\n{count} of {len(everything)} operators run on sim. The others: {' '.join(others)}")
+    assert count >= 0.85 * len(everything)
 
 
 @pytest.mark.parametrize("isa", _runtime.describe()["isas"][1:])

@@ -58,7 +58,7 @@ def _plan(overload: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> objec
 
     tape = Tape(recorder.calls, role_of)
     graph = tape.build(recorder.sizes, lambda constant: 0)
-    graph.compile(np.zeros(len(recorder.calls)))
+    graph.compile(np.zeros(len(recorder.calls)), False)
     layouts = tuple(each and (each.shape, each.strides, each.dtype) for each in outputs)
     return graph, layouts, [buffers.index(buffer) for buffer, _ in tape.arguments]
 
