@@ -150,7 +150,8 @@ void GraphTask::Explain(const Call& /*call*/, Json& explanation) {
   planned_.back().task->Explain(graph_.nodes.back().call, explanation);
 }
 
-void GraphTask::Override(std::string_view field, int64_t /*value*/) {
+void GraphTask::Override(std::string_view field, int64_t value) {
+  if (planned_.size() == 1) return planned_.front().task->Override(field, value);
   Refuse(field, ": expected a call of one kernel on sim, given a composite, whose plans are fixed");
 }
 

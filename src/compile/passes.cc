@@ -55,7 +55,10 @@ void LabelForReport(const Node& node, const Target& target, Task& task) {
   if (labelled == nullptr) return;
   labelled->label.saved_bytes = target.savings->BytesSavedBy(node.call);
   const std::string_view origin = node.origin.name;
-  if (!origin.empty() && origin != node.call.op->name && FindOperator(origin).compose != nullptr) {
+  const auto composes = [&](const Operator* op) {
+    return op->name == origin && op->compose != nullptr;
+  };
+  if (origin != node.call.op->name && std::ranges::any_of(AllOperators(), composes)) {
     labelled->label.part_of = origin;
   }
 }
