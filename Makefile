@@ -80,6 +80,7 @@ test-cpp: programs
 
 # The tests of one file may build on each other. A thread that waits must give up its core.
 test-python: python programs
+	@scripts/setup.sh browser
 	@OMP_WAIT_POLICY=passive "$$(scripts/python_env.sh)" -m pytest --numprocesses $(JOBS) --dist loadfile
 
 test-fuzzed: programs python

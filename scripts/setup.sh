@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that the named jobs lack, or prints the line that does.
-# Usage: scripts/setup.sh build|test|python|lint|clang|emulator|cross|speech ...
+# Usage: scripts/setup.sh build|test|python|lint|clang|emulator|cross|speech|browser ...
 set -eu
 
 compiler=${CXX:-c++}  # May be several words, as in "ccache g++".
@@ -51,6 +51,7 @@ for job in "$@"; do
       ;;
     emulator) need_command qemu-aarch64 qemu-user ;;
     cross) need_command aarch64-linux-gnu-g++ g++-aarch64-linux-gnu ;;
+    browser) need_command chromium-headless-shell chromium-headless-shell ;;
     speech) need_command espeak-ng espeak-ng ;;
     *)
       echo "setup.sh: unknown job '$job'" >&2
