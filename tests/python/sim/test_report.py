@@ -13,12 +13,13 @@ from support import REPOSITORY, python, run
 from opsnn import _paths
 
 LEDGER = re.compile(r'(?<=<script type="application/json" id="ledger">).*?(?=</script>)')
+FEW_CORES = "sim:cores=4"  # Their tiles of a product are large, and so compute binds it.
 MARKUP = '</script><!--<img src=x onerror="document.title=1">&amp;%ledger%'
 
 # Its figures are worked out in the tests below.
 MODEL = """
 import torch
-from opsnn import _definitions, _native, _planning, ops
+from opsnn import _definitions, _native, ops
 
 def block(x, w):
     y = torch.relu(x @ w) + x
@@ -72,7 +73,7 @@ def client(client_program, tmp_path):
 def model_page(tmp_path_factory):
     """Python ends by a signal after a KeyboardInterrupt, which runs no exit handler of C."""
     page = tmp_path_factory.mktemp("model") / "model.html"
-    python("-c", MODEL, status=-signal.SIGINT, OPSNN_DEVICE="sim", OPSNN_REPORT=str(page))
+    python("-c", MODEL, status=-signal.SIGINT, OPSNN_DEVICE=FEW_CORES, OPSNN_REPORT=str(page))
     return page
 
 
@@ -136,8 +137,8 @@ def test_the_page_stays_small_and_its_totals_exact(client, tmp_path, browser):
     client("many", device="sim:cores=2")
     page = tmp_path / "r.html"
     assert page.stat().st_size < 1_500_000 and calls_in(page) == 101_500
-    flops = sum(entry["flops"] for entry in ledger_of(page)["entries"])
-    assert flops == sum(range(1501))
+    moved = sum(entry["moved_bytes"] for entry in ledger_of(page)["entries"])
+    assert moved == 2 * 4 * sum(range(1501))
     browser.open(page)
     assert browser.texts(".headline")[1] == "Simulated 1,500 calls 100,000 more ran on the CPU"
     assert "sim:cores=2" in browser.texts("#origin")[0]
@@ -153,10 +154,11 @@ def test_a_compiled_model_is_accounted_for(model_page):
     assert product["details"]["steps"] == ["Relu", "Add"]
     assert product["saved_bytes"] == 3 * 4 * tensor_bytes  # Two temporaries, stored and loaded.
 
-    alone = explain("Neg", torch.empty(512, 512)[:, ::2])
+    alone = explain("Neg", torch.empty(512, 512)[:, ::2], device=FEW_CORES)
     assert entries["Neg"]["microseconds"] == alone["timelines"]["planned"]["microseconds"]
     assert entries["Neg"]["details"]["plan"].items() >= alone["plan"].items()
     assert entries["Neg"]["moved_bytes"] == tensor_bytes
+    assert entries["Neg"]["outcome"] == "copies"
 
     for name in ("aten._fft_r2c", "Inverse"):
         assert (entries[name]["outcome"], entries[name]["microseconds"]) == ("cpu", 0)

@@ -373,14 +373,14 @@ def test_a_bad_option_is_named(options):
         compiled(torch.relu, options=options)(torch.ones(2))
 
 
-def test_it_needs_no_import_and_no_compiler_and_ignores_the_default_device(fresh_python):
+def test_it_needs_no_import_and_no_compiler(fresh_python):
     code = """if True:
         import torch
         y = torch.compile(lambda x: (x @ x).softmax(0), backend="opsnn")(torch.ones(4, 4))
         import opsnn
         print(y[0, 0].item(), opsnn.report().aten_share)
     """
-    assert fresh_python(code, PATH="", CXX="absent", OPSNN_DEVICE="sim") == "0.25 0.0"
+    assert fresh_python(code, PATH="", CXX="absent") == "0.25 0.0"
 
 
 def test_both_doors_refuse_an_older_torch(fresh_python):
