@@ -214,7 +214,7 @@ TEST(Running, OutlivesItsGraphAndItsCapturesInACapture) {
   EXPECT_TRUE(by_graph[4] == expected[4] && by_calls == expected);
 }
 
-TEST(Running, UsesTheSimulatorWhereItHasEveryNode) {
+TEST(Running, UsesTheSimulator) {
   const ScopedSetting device("OPSNN_DEVICE", "sim");
   Script s;
   const View t = s.Temporary({5, 40}), folded = s.Temporary({5, 40});
@@ -222,9 +222,9 @@ TEST(Running, UsesTheSimulatorWhereItHasEveryNode) {
   s.Call("Relu", {s.Add(OPSNN_GRAPH_CONSTANT, {5, 40}), folded});
   s.Call("Mul", {t, folded, s.Output({5, 40})});
   EXPECT_TRUE(s.Agrees());
-  EXPECT_EQ(s.CountAfter("\"operator\""), 2);
   s.Call("LogSumExp", {t, Dims{1}, false, s.Output({5})});
-  EXPECT_TRUE(Refuses(s.Compile(), "node 3, LogSumExp: its step Amax has no kernel"));
+  EXPECT_TRUE(s.Agrees());
+  EXPECT_EQ(s.CountAfter("\"reason\""), 0);  // Nothing runs on the CPU.
 }
 
 }  // namespace
