@@ -20,7 +20,15 @@ class Browser:
     def __init__(self, folder):
         # It reads commands from descriptor 3, and answers on 4.
         self._process = subprocess.Popen(
-            ["sh", "-c", 'exec "$@" 3<&0 4>&1 >&2', "sh", PROGRAM, *_FLAGS, f"--user-data-dir={folder}"],
+            [
+                "sh",
+                "-c",
+                'exec "$@" 3<&0 4>&1 >&2',
+                "sh",
+                PROGRAM,
+                *_FLAGS,
+                f"--user-data-dir={folder}",
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -57,7 +65,9 @@ class Browser:
             self._receive()
 
     def evaluate(self, script):
-        answer = self.send("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
+        answer = self.send(
+            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 

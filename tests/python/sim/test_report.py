@@ -89,7 +89,10 @@ def test_a_c_graph_gets_its_report(tmp_path):
     program = built(REPOSITORY / "examples/graph.c", tmp_path)
     run(program, cwd=tmp_path, OPSNN_DEVICE="sim", OPSNN_REPORT="r.html")
     ledger = ledger_of(tmp_path / "r.html")
-    found = [(e["operator"], e["details"]["steps"], e["calls"], e["saved_bytes"]) for e in ledger["entries"]]
+    found = [
+        (e["operator"], e["details"]["steps"], e["calls"], e["saved_bytes"])
+        for e in ledger["entries"]
+    ]
     # Each of two runs spares the store and the load of a [4, 16] and of a [4, 8] of float32.
     assert found == [("Matmul", ["Relu"], 2, 2 * 2 * 256), ("Matmul", ["Add"], 2, 2 * 2 * 128)]
     assert ledger["program"] == "graph"
@@ -138,7 +141,7 @@ def test_the_page_stays_small_and_its_totals_exact(client, tmp_path, browser):
     page = tmp_path / "r.html"
     assert page.stat().st_size < 1_500_000 and calls_in(page) == 101_500
     moved = sum(entry["moved_bytes"] for entry in ledger_of(page)["entries"])
-    assert moved == 2 * 4 * sum(range(1501))
+    assert moved == 2 * 32 * sum(-(-length // 8) for length in range(1501))  # In whole blocks.
     browser.open(page)
     assert browser.texts(".headline")[1] == "Simulated 1,500 calls 100,000 more ran on the CPU"
     assert "sim:cores=2" in browser.texts("#origin")[0]
@@ -157,7 +160,7 @@ def test_a_compiled_model_is_accounted_for(model_page):
     alone = explain("Neg", torch.empty(512, 512)[:, ::2], device=FEW_CORES)
     assert entries["Neg"]["microseconds"] == alone["timelines"]["planned"]["microseconds"]
     assert entries["Neg"]["details"]["plan"].items() >= alone["plan"].items()
-    assert entries["Neg"]["moved_bytes"] == tensor_bytes
+    assert entries["Neg"]["moved_bytes"] == alone["model"]["bytes_read"] + tensor_bytes // 2
     assert entries["Neg"]["outcome"] == "copies"
 
     for name in ("aten._fft_r2c", "Inverse"):
