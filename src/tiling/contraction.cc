@@ -60,7 +60,7 @@ Reach ReachOf(const Contraction::Operand& operand, const Contraction::Index& ind
   int64_t step = std::max<int64_t>(std::gcd(per_loop, per_tap), 1), early = 0;
   if (IsContiguous(index) && !operand.is_written && step < block) {
     step = 1;
-    early = first > 0 ? first % block : 0;
+    early = first > 0 && first < index.size ? first % block : 0;
   }
   return {first - early,         early + spread / step + 1, step,
           early + behind / step, per_loop / step,           per_tap / step};

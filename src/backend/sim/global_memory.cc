@@ -75,10 +75,11 @@ void ForEachNumberedRun(const GlobalTensor& tensor, const GlobalBox& box, const 
   size_t rank = 0;
   for (size_t k = 0; k < tensor.axes.size(); ++k) {
     const GlobalAxis& axis = tensor.axes[k];
-    if (axis.size() > 1) axes[rank++] = {&box.spans()[k], axis.size(), axis[0].strides[0]};
-  }
-  if (tensor.role == TensorRole::kWorkspace) {
-    std::sort(axes, axes + rank, [](const Axis& a, const Axis& b) { return a.stride > b.stride; });
+    if (axis.size() == 1) continue;
+    axes[rank] = {&box.spans()[k], axis.size(), axis[0].strides[0]};
+    for (size_t at = rank++; tensor.role == TensorRole::kWorkspace && at > 0; --at) {
+      if (axes[at].stride > axes[at - 1].stride) std::swap(axes[at], axes[at - 1]);
+    }
   }
   // The axes from `joined` on make one run.
   size_t joined = rank;

@@ -188,6 +188,12 @@ def test_each_method_is_right_under_any_plan(method, disabling):
         assert check_convolutions(method, 6) == {method}
 
 
+def test_windows_that_lie_wholly_in_the_padding_give_the_bias():
+    x, w, bias = (whole(*shape, dtype=torch.half) for shape in [(3, 2, 8, 1), (7, 2, 1, 1), (7,)])
+    expected = functional.conv2d(x.double(), w.double(), bias.double(), 2, 4)
+    assert torch.equal(simulate("Convolution", x, w, bias, [2], [4]).double(), expected)
+
+
 def test_a_strided_gradient_in_planes_draws_no_warning():
     dy, x, w = torch.empty(8, 128, 28, 28), torch.empty(8, 64, 56, 56), torch.empty(128, 64, 3, 3)
     options = ([128], [2], [1], [1], False, [0], 1, [True] * 3)
