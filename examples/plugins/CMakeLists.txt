@@ -1,5 +1,7 @@
 # Each folder is also a project of its own, to be copied as a starting point.
 add_subdirectory(tutorial_add)
+add_subdirectory(tutorial_gemm)
+add_subdirectory(tutorial_sum)
 add_subdirectory(tutorial_swish)
 
 if(OPSNN_BUILD_TESTS)

@@ -5,13 +5,15 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <iterator>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "acl/acl.h"
-#include "opsnn/plugin.h"
+#include "opsnn/author/call.hpp"
 
 // A plan is a plain struct of 4- and 8-byte integers that lists them, in any order:
 //
@@ -38,15 +40,42 @@ template <class Plan>
 
 }  // namespace detail
 
-// A tensor argument in global memory, seen as one row-major run of elements.
+// An argument or a workspace in global memory. It has an axis for each of its sizes in the
+// definition's `shapes`. Without any, it is one row-major run of elements.
 struct GlobalTensor {
   int32_t id;
 };
 
-// A buffer in the core's unified buffer.
+// `count` indexes of one axis. In the local buffer they take `room` places, if that is not 0: a
+// copy in pads the rest, and a copy out skips it.
+struct Span : opsnnSpan {
+  Span(int64_t first_index, int64_t index_count, int64_t places = 0)
+      : opsnnSpan{first_index, index_count, places} {}
+};
+
+// Of a dense, row-major tile in a local buffer.
+struct TileShape {
+  TileShape(int64_t row_count, int64_t column_count) : rows(row_count), columns(column_count) {}
+  int64_t rows, columns;
+};
+
+// sums[rows, columns] = left[rows, depth] * right[depth, columns], all dense and row-major.
+struct Product {
+  int64_t rows, columns, depth;
+  bool accumulates = false;       // It adds to the sums.
+  bool left_transposed = false;   // Its buffer holds [depth, rows].
+  bool right_transposed = false;  // Its buffer holds [columns, depth].
+};
+
+// A buffer in one of the core's memories.
 struct LocalBuffer {
   // The same buffer, starting that many elements in.
   LocalBuffer From(int64_t offset) const { return {{id.queue, id.tile, id.offset + offset}}; }
+  // For Compute on a tile: it holds one row, or one column, which is repeated.
+  opsnnTileOperand AsRow() const { return {id, OPSNN_ONE_ROW}; }
+  opsnnTileOperand AsColumn() const { return {id, OPSNN_ONE_COLUMN}; }
+  operator opsnnTileOperand() const { return {id, OPSNN_WHOLE_TILE}; }
+
   opsnnBuffer id;
 };
 
@@ -59,6 +88,11 @@ class Queue {
   // The buffer pushed longest ago, once whatever filled it has finished.
   LocalBuffer Pop() const { return Take(opsnnCorePop); }
   void Release(LocalBuffer buffer) const { detail::Check(opsnnCoreRelease(core_, id_, buffer.id)); }
+  // Push and Pop, for a buffer that goes straight on to the next unit.
+  LocalBuffer Pass(LocalBuffer buffer) const {
+    Push(buffer);
+    return Pop();
+  }
 
  private:
   friend class Core;
@@ -84,6 +118,19 @@ class Core {
   int64_t block_dim() const { return info_.blockDim; }
   int64_t tiling_key() const { return info_.tilingKey; }
 
+  // From 0. Nothing in a core's own buffers outlasts a stage.
+  int64_t stage() const {
+    int64_t stage = 0;
+    detail::Check(opsnnCoreGetStage(core_, &stage));
+    return stage;
+  }
+
+  Call call() const {
+    const opsnnCall* call = nullptr;
+    detail::Check(opsnnCoreGetCall(core_, &call));
+    return Call(*call);
+  }
+
   // Checks the magic number that ends the host's plan against this Plan's layout.
   template <class Plan>
   Plan ReadPlan() const {
@@ -108,10 +155,16 @@ class Core {
   // `depth` buffers of the call's dtype, or of the one given: 1 is single buffering, 2 double.
   Queue MakeQueue(const char* name, int64_t elements, int64_t depth,
                   aclDataType dtype = ACL_DT_UNDEFINED) const {
-    int64_t id = 0;
-    detail::Check(opsnnCoreMakeQueue(core_, name, dtype == ACL_DT_UNDEFINED ? info_.dtype : dtype,
-                                     elements, depth, &id));
-    return {core_, id};
+    return MakeQueueIn(OPSNN_UNIFIED_BUFFER, name, elements, depth, dtype);
+  }
+
+  // For what Multiply reads, and for the float sums that it writes.
+  Queue MakeOperandQueue(const char* name, int64_t elements, int64_t depth,
+                         aclDataType dtype = ACL_DT_UNDEFINED) const {
+    return MakeQueueIn(OPSNN_OPERAND_BUFFER, name, elements, depth, dtype);
+  }
+  Queue MakeAccumulatorQueue(const char* name, int64_t elements, int64_t depth) const {
+    return MakeQueueIn(OPSNN_ACCUMULATOR_BUFFER, name, elements, depth, ACL_FLOAT);
   }
 
   // Pads the last block with zeros.
@@ -123,17 +176,72 @@ class Core {
     detail::Check(opsnnCoreCopyOut(core_, to.id, first, from.id, count));
   }
 
+  // These three take a span for each axis of the tensor. The tile is dense in the buffer.
+  void CopyIn(LocalBuffer to, GlobalTensor from, std::initializer_list<Span> tile,
+              double padding = 0) const {
+    const std::vector<opsnnSpan> spans(tile.begin(), tile.end());
+    detail::Check(opsnnCoreCopyTileIn(core_, to.id, from.id, spans.data(), spans.size(), padding));
+  }
+
+  void CopyOut(GlobalTensor to, std::initializer_list<Span> tile, LocalBuffer from) const {
+    Store(to, tile, from, OPSNN_REPLACE);
+  }
+
+  // To elements that were stored in an earlier stage. Any number of cores may add to the same.
+  void AtomicAdd(GlobalTensor to, std::initializer_list<Span> tile, LocalBuffer from) const {
+    Store(to, tile, from, OPSNN_ATOMIC_ADD);
+  }
+
+  void Multiply(LocalBuffer sums, LocalBuffer left, LocalBuffer right, const Product& p) const {
+    const opsnnProduct product{p.rows,        p.columns,         p.depth,
+                               p.accumulates, p.left_transposed, p.right_transposed};
+    detail::Check(opsnnCoreMultiply(core_, sums.id, left.id, right.id, &product));
+  }
+
   // result[i] = function(operands[i]...), in float, rounded once to the result's dtype.
   template <class Function, class... Operands>
   void Compute(LocalBuffer result, int64_t count, Function function, Operands... operands) const {
     const opsnnBuffer all[] = {result.id, operands.id...};
-    const auto run = [](void* user, void* const* columns, int64_t length) {
-      Map(*static_cast<Function*>(user), columns, length, std::index_sequence_for<Operands...>());
-    };
-    detail::Check(opsnnCoreCompute(core_, all, std::size(all), count, run, &function));
+    detail::Check(
+        opsnnCoreCompute(core_, all, std::size(all), count, Run<Function, Operands...>, &function));
+  }
+
+  // The same on a tile, where an operand may also be buffer.AsRow() or buffer.AsColumn().
+  template <class Function, class... Operands>
+  void Compute(LocalBuffer result, TileShape tile, Function function, Operands... operands) const {
+    const opsnnTileOperand all[] = {result, operands...};
+    detail::Check(opsnnCoreComputeTile(core_, all, std::size(all), tile.rows, tile.columns,
+                                       Run<Function, Operands...>, &function));
+  }
+
+  // A result for each row, which takes in the result's old value if it `accumulates`.
+  void ReduceRows(LocalBuffer result, TileShape tile, opsnnReducer reducer, LocalBuffer operand,
+                  bool accumulates = false) const {
+    detail::Check(opsnnCoreReduceRows(core_, reducer, result.id, operand.id, tile.rows,
+                                      tile.columns, accumulates));
   }
 
  private:
+  Queue MakeQueueIn(opsnnMemory memory, const char* name, int64_t elements, int64_t depth,
+                    aclDataType dtype) const {
+    int64_t id = 0;
+    detail::Check(opsnnCoreMakeQueueIn(core_, memory, name,
+                                       dtype == ACL_DT_UNDEFINED ? info_.dtype : dtype, elements,
+                                       depth, &id));
+    return {core_, id};
+  }
+
+  void Store(GlobalTensor to, std::initializer_list<Span> tile, LocalBuffer from,
+             opsnnMerge merge) const {
+    const std::vector<opsnnSpan> spans(tile.begin(), tile.end());
+    detail::Check(opsnnCoreCopyTileOut(core_, to.id, spans.data(), spans.size(), from.id, merge));
+  }
+
+  template <class Function, class... Operands>
+  static void Run(void* user, void* const* columns, int64_t length) {
+    Map(*static_cast<Function*>(user), columns, length, std::index_sequence_for<Operands...>());
+  }
+
   template <class Function, size_t... k>
   static void Map(Function& function, void* const* columns, int64_t length,
                   std::index_sequence<k...>) noexcept {

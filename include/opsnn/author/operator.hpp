@@ -2,7 +2,6 @@
 #ifndef OPSNN_AUTHOR_OPERATOR_HPP_
 #define OPSNN_AUTHOR_OPERATOR_HPP_
 
-#include <algorithm>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -74,14 +73,18 @@ struct Workspace {
   std::vector<int64_t> shape;
 };
 
+// Beside Fields(), a Plan may have any of these:
+//
+//   static constexpr int64_t kStages;  // How often each core runs the kernel, with a barrier
+//   between. std::vector<Workspace> Workspaces(const TilingInput&) const; std::vector<Knob>
+//   Knobs(const TilingInput&) const;
 template <class Plan>
 struct Tiling {
   Plan plan;
   int64_t block_dim;  // How many cores run the kernel.
   int64_t tiling_key = 0;
-  int64_t stages = 1;  // How often each runs it, with a barrier between.
-  std::vector<Workspace> workspaces = {};
-  std::vector<Knob> knobs = {};
+};
+std::vector<Knob> knobs = {};
 };
 
 namespace detail {
@@ -174,21 +177,24 @@ void Register(const Definition& definition, opsnnOperator op, Code code,
 
 // The library refuses counts beyond the room that `result` has.
 template <class Plan>
-void Export(const Tiling<Plan>& tiling, opsnnTiling& result) {
+void Export(const Tiling<Plan>& tiling, const TilingInput& input, opsnnTiling& result) {
   std::memcpy(result.plan, &tiling.plan, sizeof(Plan));
   result.layout = LayoutOf<Plan>();
   result.blockDim = tiling.block_dim;
   result.tilingKey = tiling.tiling_key;
-  result.stages = tiling.stages;
-  result.knobCount = tiling.knobs.size();
-  for (size_t i = 0; i < std::min(result.knobCount, std::size(result.knobs)); ++i) {
-    const Knob& knob = tiling.knobs[i];
-    result.knobs[i] = {knob.field, knob.kind, knob.most, knob.step};
+  if constexpr (requires { Plan::kStages; }) result.stages = Plan::kStages;
+  if constexpr (requires { &Plan::Knobs; }) {
+    for (const Knob& knob : tiling.plan.Knobs(input)) {
+      const size_t i = result.knobCount++;
+      if (i < OPSNN_MAX_KNOBS) result.knobs[i] = {knob.field, knob.kind, knob.most, knob.step};
+    }
   }
-  result.workspaceCount = tiling.workspaces.size();
-  for (size_t i = 0; i < std::min(result.workspaceCount, std::size(result.workspaces)); ++i) {
-    const Workspace& workspace = tiling.workspaces[i];
-    result.workspaces[i] = {workspace.name, workspace.dtype, ToShape(workspace.shape)};
+  if constexpr (requires { &Plan::Workspaces; }) {
+    for (const Workspace& each : tiling.plan.Workspaces(input)) {
+      const size_t i = result.workspaceCount++;
+      if (i < OPSNN_MAX_WORKSPACES)
+        result.workspaces[i] = {each.name, each.dtype, ToShape(each.shape)};
+    }
   }
 }
 
@@ -209,7 +215,7 @@ void AddKernel(const Definition& definition, Tiling<Plan> (*tile)(const TilingIn
   opsnnOperator op{};
   op.tile = [](void* user, const opsnnTilingInput* input, opsnnTiling* result) {
     return detail::Failure(
-        [&] { detail::Export(static_cast<Code*>(user)->tile(*input), *result); });
+        [&] { detail::Export(static_cast<Code*>(user)->tile(*input), *input, *result); });
   };
   op.kernel = [](void* user, opsnnCore* handle) {
     return detail::Failure([&] {

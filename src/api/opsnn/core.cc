@@ -1,13 +1,13 @@
 // What a plug-in's kernel calls on its simulated core.
 #include <algorithm>
-#include <cstring>
 
 #include "api/guard.h"
-#include "api/opsnn/plugin_dtype.h"
-#include "backend/cpu/loops.h"
 #include "backend/sim/plugin.h"
+#include "backend/sim/plugin_vector.h"
+#include "engine/plugin_dtype.h"
 
 using namespace opsnn;
+using sim::Inward;
 
 namespace {
 
@@ -27,41 +27,52 @@ aclnnStatus OnCore(std::string_view who, opsnnCore* handle, const Body& body) {
   });
 }
 
-sim::Buffer Inward(const opsnnBuffer& buffer) { return {buffer.queue, buffer.tile, buffer.offset}; }
 opsnnBuffer Outward(const sim::Buffer& buffer) {
   return {buffer.queue, buffer.tile, buffer.offset};
 }
 
-int FindParam(const Call& call, const char* name, bool tensor) {
-  const std::string_view wanted = Required(name, "name");
-  for (int p = 0; p < call.param_count(); ++p) {
-    if (call.param(p).name == wanted && call.param(p).is_tensor() == tensor) return p;
-  }
-  Refuse("name: expected one of the operator's ", tensor ? "tensors" : "numbers", ", given \"",
-         wanted, "\"");
+// Of a tile. No buffer is as large, and the product of two cannot overflow.
+int64_t TileSize(int64_t size, std::string_view argument) {
+  if (size < 0 || size > INT32_MAX)
+    Refuse(argument, ": expected 0 to ", INT32_MAX, ", given ", size);
+  return size;
 }
 
-// Hands the operands to `function` as fp32, a stretch at a time, and rounds the first one back.
-void ComputeInFloat(const cpu::Loops& loops, std::span<const sim::Core::Operand> operands,
-                    int64_t count, opsnnColumnFunction function, void* user) {
-  constexpr int64_t kStretch = 8 * cpu::kLoopStep;
-  alignas(64) std::byte wide[OPSNN_MAX_PLUGIN_PARAMS][kStretch * sizeof(float)] = {};
-  alignas(64) std::byte halves[kStretch * 2] = {};
-  void* columns[OPSNN_MAX_PLUGIN_PARAMS];
-  for (int64_t done = 0; done < count; done += kStretch) {
-    const int64_t length = std::min(kStretch, count - done);
-    for (size_t k = 0; k < operands.size(); ++k) {
-      columns[k] = wide[k];
-      if (operands[k].writes) continue;
-      const int size = SizeOf(operands[k].dtype);
-      std::memcpy(size == 2 ? halves : wide[k], operands[k].data + done * size, length * size);
-      if (size == 2) loops.widen(operands[k].dtype, halves, wide[k], kStretch);
-    }
-    function(user, columns, length);
-    const int size = SizeOf(operands[0].dtype);
-    if (size == 2) loops.narrow(operands[0].dtype, wide[0], halves, kStretch);
-    std::memcpy(operands[0].data + done * size, size == 2 ? halves : wide[0], length * size);
+sim::GlobalBox BoxOf(int32_t tensor, const opsnnSpan* spans, size_t count) {
+  if (count < 1 || count > OPSNN_MAX_RANK)
+    Refuse("spanCount: expected 1 to ", OPSNN_MAX_RANK, ", given ", count);
+  sim::GlobalBox box(tensor);
+  for (const opsnnSpan& span : std::span(Required(spans, "spans"), count)) {
+    if (span.room != 0 && TileSize(span.room, "room") < span.count)
+      Refuse("room: expected 0, or at least the count of ", span.count, ", given ", span.room);
+    const bool is_padded = span.room != 0 && span.count >= 0;
+    box.Add({.first = span.first,
+             .count = span.count,
+             .after = is_padded ? span.room - span.count : 0});
   }
+  return box;
+}
+
+sim::MatrixOperand DenseMatrix(const opsnnBuffer& buffer, int64_t rows, int64_t columns,
+                               bool is_transposed) {
+  return sim::MatrixOperand::Strided(Inward(buffer), rows, columns, is_transposed ? 1 : columns,
+                                     is_transposed ? rows : 1);
+}
+
+size_t OperandCount(size_t count) {
+  if (count < 1 || count > OPSNN_MAX_PLUGIN_PARAMS)
+    Refuse("operandCount: expected 1 to ", OPSNN_MAX_PLUGIN_PARAMS, ", given ", count);
+  return count;
+}
+
+aclnnStatus MakeQueue(std::string_view who, opsnnCore* core, opsnnMemory memory, const char* name,
+                      aclDataType dtype, int64_t elements, int64_t depth, int64_t* queue) {
+  return OnCore(who, core, [&](sim::Core& on) {
+    CheckEnum(memory, OPSNN_ACCUMULATOR_BUFFER, "memory");
+    constexpr sim::Space kSpaces[] = {sim::kUnified, sim::kOperands, sim::kAccumulators};
+    *Required(queue, "queue") = on.local().MakeQueue(
+        Required(name, "name"), PluginDType(dtype, "dtype"), elements, depth, kSpaces[memory]);
+  });
 }
 
 }  // namespace
@@ -75,6 +86,14 @@ aclnnStatus opsnnCoreGetInfo(opsnnCore* core, opsnnCoreInfo* info) {
   });
 }
 
+aclnnStatus opsnnCoreGetCall(opsnnCore* core, const opsnnCall** call) {
+  return OnCore(__func__, core, [&](sim::Core& /*on*/) { *Required(call, "call") = &core->call; });
+}
+
+aclnnStatus opsnnCoreGetStage(opsnnCore* core, int64_t* stage) {
+  return OnCore(__func__, core, [&](sim::Core& on) { *Required(stage, "stage") = on.stage(); });
+}
+
 aclnnStatus opsnnCoreReadPlan(opsnnCore* core, const opsnnPlanLayout* layout, void* plan) {
   return OnCore(__func__, core, [&](sim::Core& on) {
     on.ReadPlan(sim::ToPlanLayout(*Required(layout, "layout")), Required(plan, "plan"));
@@ -83,25 +102,35 @@ aclnnStatus opsnnCoreReadPlan(opsnnCore* core, const opsnnPlanLayout* layout, vo
 
 aclnnStatus opsnnCoreFindTensor(opsnnCore* core, const char* name, int32_t* tensor) {
   return OnCore(__func__, core, [&](sim::Core& on) {
-    const Call& call = on.machine().call;
-    const ParamMask earlier = BitOf(FindParam(call, name, true)) - 1;
-    *Required(tensor, "tensor") = std::popcount(call.op->sorts.tensors & earlier);
+    const std::string_view wanted = Required(name, "name");
+    int32_t found = 0;
+    while (found < core->tensor_count && on.tensor(found).name != wanted) ++found;
+    if (found == core->tensor_count)
+      Refuse("name: expected one of the operator's tensors, given \"", wanted, "\"");
+    *Required(tensor, "tensor") = found;
   });
 }
 
 aclnnStatus opsnnCoreGetNumber(opsnnCore* core, const char* name, double* number) {
-  return OnCore(__func__, core, [&](sim::Core& on) {
-    const Call& call = on.machine().call;
-    *Required(number, "number") = call.arguments[FindParam(call, name, false)].number;
+  return OnCore(__func__, core, [&](sim::Core& /*on*/) {
+    const std::string_view wanted = Required(name, "name");
+    const std::span params(core->call.params, core->call.paramCount);
+    const auto found = std::ranges::find(params, wanted, &opsnnGiven::name);
+    if (found == params.end() || found->role != OPSNN_ROLE_NUMBER)
+      Refuse("name: expected one of the operator's numbers, given \"", wanted, "\"");
+    *Required(number, "number") = found->number;
   });
 }
 
 aclnnStatus opsnnCoreMakeQueue(opsnnCore* core, const char* name, aclDataType dtype,
                                int64_t elements, int64_t depth, int64_t* queue) {
-  return OnCore(__func__, core, [&](sim::Core& on) {
-    *Required(queue, "queue") =
-        on.local().MakeQueue(Required(name, "name"), PluginDType(dtype, "dtype"), elements, depth);
-  });
+  return MakeQueue(__func__, core, OPSNN_UNIFIED_BUFFER, name, dtype, elements, depth, queue);
+}
+
+aclnnStatus opsnnCoreMakeQueueIn(opsnnCore* core, opsnnMemory memory, const char* name,
+                                 aclDataType dtype, int64_t elements, int64_t depth,
+                                 int64_t* queue) {
+  return MakeQueue(__func__, core, memory, name, dtype, elements, depth, queue);
 }
 
 aclnnStatus opsnnCoreAcquire(opsnnCore* core, int64_t queue, opsnnBuffer* buffer) {
@@ -138,19 +167,63 @@ aclnnStatus opsnnCoreCopyOut(opsnnCore* core, int32_t tensor, int64_t first, ops
   });
 }
 
+aclnnStatus opsnnCoreCopyTileIn(opsnnCore* core, opsnnBuffer to, int32_t tensor,
+                                const opsnnSpan* spans, size_t spanCount, double padding) {
+  return OnCore(__func__, core, [&](sim::Core& on) {
+    on.CopyIn(Inward(to), BoxOf(tensor, spans, spanCount), padding);
+  });
+}
+
+aclnnStatus opsnnCoreCopyTileOut(opsnnCore* core, int32_t tensor, const opsnnSpan* spans,
+                                 size_t spanCount, opsnnBuffer from, opsnnMerge merge) {
+  return OnCore(__func__, core, [&](sim::Core& on) {
+    CheckEnum(merge, OPSNN_ATOMIC_ADD, "merge");
+    on.CopyOut(BoxOf(tensor, spans, spanCount), Inward(from),
+               merge == OPSNN_ATOMIC_ADD ? sim::Merge::kAtomicAdd : sim::Merge::kReplace);
+  });
+}
+
+aclnnStatus opsnnCoreMultiply(opsnnCore* core, opsnnBuffer sums, opsnnBuffer left,
+                              opsnnBuffer right, const opsnnProduct* product) {
+  return OnCore(__func__, core, [&](sim::Core& on) {
+    const int64_t rows = TileSize(Required(product, "product")->rows, "rows");
+    const int64_t columns = TileSize(product->columns, "columns");
+    const int64_t depth = TileSize(product->depth, "depth");
+    on.Multiply({Inward(sums), DenseMatrix(left, rows, depth, product->isLeftTransposed),
+                 DenseMatrix(right, depth, columns, product->isRightTransposed),
+                 product->accumulates});
+  });
+}
+
 aclnnStatus opsnnCoreCompute(opsnnCore* core, const opsnnBuffer* operands, size_t operandCount,
                              int64_t count, opsnnColumnFunction function, void* user) {
   return OnCore(__func__, core, [&](sim::Core& on) {
-    if (operandCount < 1 || operandCount > OPSNN_MAX_PLUGIN_PARAMS) {
-      Refuse("operandCount: expected 1 to ", OPSNN_MAX_PLUGIN_PARAMS, ", given ", operandCount);
-    }
+    opsnnTileOperand storage[OPSNN_MAX_PLUGIN_PARAMS];
+    const std::span whole(storage, OperandCount(operandCount));
     Required(operands, "operands");
-    Required(function, "function");
-    sim::Core::Operand storage[OPSNN_MAX_PLUGIN_PARAMS];
-    const std::span used(storage, operandCount);
-    for (size_t k = 0; k < operandCount; ++k) used[k] = {Inward(operands[k]), k == 0};
-    if (on.Compute(used, count, FlopsPerElement(on.machine().call))) {
-      ComputeInFloat(cpu::LoopsFor(core->settings.isa), used, count, function, user);
-    }
+    for (size_t k = 0; k < whole.size(); ++k) whole[k] = {operands[k], OPSNN_WHOLE_TILE};
+    sim::ComputeTile(on, whole, 1, count, Required(function, "function"), user);
+  });
+}
+
+aclnnStatus opsnnCoreComputeTile(opsnnCore* core, const opsnnTileOperand* operands,
+                                 size_t operandCount, int64_t rows, int64_t columns,
+                                 opsnnColumnFunction function, void* user) {
+  return OnCore(__func__, core, [&](sim::Core& on) {
+    const std::span all(Required(operands, "operands"), OperandCount(operandCount));
+    for (const opsnnTileOperand& each : all) CheckEnum(each.extent, OPSNN_ONE_COLUMN, "extent");
+    if (all[0].extent != OPSNN_WHOLE_TILE)
+      Refuse("operands: expected a result that is a whole tile");
+    sim::ComputeTile(on, all, TileSize(rows, "rows"), TileSize(columns, "columns"),
+                     Required(function, "function"), user);
+  });
+}
+
+aclnnStatus opsnnCoreReduceRows(opsnnCore* core, opsnnReducer reducer, opsnnBuffer result,
+                                opsnnBuffer tile, int64_t rows, int64_t columns, bool accumulates) {
+  return OnCore(__func__, core, [&](sim::Core& on) {
+    CheckEnum(reducer, OPSNN_REDUCE_MIN, "reducer");
+    sim::ReduceTileRows(on, reducer, Inward(result), Inward(tile), TileSize(rows, "rows"),
+                        TileSize(columns, "columns"), accumulates);
   });
 }

@@ -7,8 +7,8 @@
 
 #include "api/guard.h"
 #include "api/opsnn/plugin_bodies.h"
-#include "api/opsnn/plugin_dtype.h"
 #include "core/shape.h"
+#include "engine/plugin_dtype.h"
 #include "engine/plugin_shapes.h"
 #include "math/float_mode.h"
 #include "opsnn/plugin.h"

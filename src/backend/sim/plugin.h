@@ -8,7 +8,8 @@
 // What the C functions of a kernel are given.
 struct opsnnCore {
   opsnn::sim::Core& core;
-  const opsnn::Settings& settings;
+  const opsnnCall& call;
+  int32_t tensor_count;
 };
 
 namespace opsnn::sim {

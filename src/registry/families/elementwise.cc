@@ -1,5 +1,6 @@
 #include "backend/cpu/stream/kernels.h"
 #include "backend/sim/plugin.h"
+#include "engine/plugin_shapes.h"
 #include "ops/catalog.h"
 #include "ops/elementwise/complement.h"
 #include "ops/elementwise/gated.h"
@@ -29,6 +30,7 @@ constexpr Kernel kKernels[] = {
      &cpu::WhyNotDenseStream},
     {"stream_tiled", kStreamEngine, kCpu, &cpu::PlanTiledStream, &sim::WhyNoFormula},
     {"plugin_kernel", kStreamEngine, kCpu, &sim::PlanPluginKernel, &sim::WhyNoOwnKernel},
+    {"plugin_kernel", kOwnKernel.engine, kCpu, &sim::PlanPluginKernel},
     {"rotate_rows", RotationProblem::kEngine, kCpu, &cpu::PlanRotatedRows, nullptr,
      &cpu::WhyNotRotatedRows},
 };

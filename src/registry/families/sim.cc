@@ -1,6 +1,7 @@
 // The kernels of the simulated AI Core.
 #include "backend/sim/plugin.h"
 #include "backend/sim/stream.h"
+#include "engine/plugin_shapes.h"
 #include "registry/families.h"
 
 // Rows and reductions.
@@ -45,6 +46,7 @@ constexpr Kernel kKernels[] = {
     {"block_factor", kStreamEngine, kSim, &sim::PlanBlockFactor, &sim::WhyNoUnitBudget},
     {"general_rule", kStreamEngine, kSim, &sim::PlanGeneralRule, &sim::WhyNoGeneralRule},
     {"plugin_kernel", kStreamEngine, kSim, &sim::PlanPluginKernel, &sim::WhyNoOwnKernel},
+    {"plugin_kernel", kOwnKernel.engine, kSim, &sim::PlanPluginKernel},
 
     // Rows and reductions.
     {"row_statistics", Reduction::kEngine, kSim, &sim::PlanSum, &sim::WhyNotSum},

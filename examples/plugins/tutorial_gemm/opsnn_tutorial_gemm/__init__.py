@@ -1,0 +1,1 @@
+"""An opsnn plug-in: opsnn loads the library in this folder."""
