@@ -75,16 +75,14 @@ struct Workspace {
 
 // Beside Fields(), a Plan may have any of these:
 //
-//   static constexpr int64_t kStages;  // How often each core runs the kernel, with a barrier
-//   between. std::vector<Workspace> Workspaces(const TilingInput&) const; std::vector<Knob>
-//   Knobs(const TilingInput&) const;
+//   static constexpr int64_t kStages;  // Runs of the kernel, with a barrier between.
+//   static std::vector<Workspace> Workspaces(const TilingInput&);
+//   static std::vector<Knob> Knobs(const TilingInput&);
 template <class Plan>
 struct Tiling {
   Plan plan;
   int64_t block_dim;  // How many cores run the kernel.
   int64_t tiling_key = 0;
-};
-std::vector<Knob> knobs = {};
 };
 
 namespace detail {

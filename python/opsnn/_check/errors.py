@@ -23,7 +23,7 @@ Measurements = Iterator[tuple[str, int, Column, Column]]
 NUDGE = 2.0**-22
 _CHUNK = 1 << 13
 # A 16-bit result is computed with bits to spare, so only deep cancellation excuses an error.
-_SHARE_OF_TERMS_IN_16_BITS = 1 / 8
+SHARE_OF_TERMS_IN_16_BITS = 1 / 8
 
 
 def allowed_ulps(dtype: str, chosen: float | None = None) -> float:
@@ -49,7 +49,7 @@ def with_terms(
 
 
 def in_ulps(actual: NDArray[Any], expected: Column, terms: Column) -> Column:
-    share = _SHARE_OF_TERMS_IN_16_BITS if actual.itemsize == 2 else 1
+    share = SHARE_OF_TERMS_IN_16_BITS if actual.itemsize == 2 else 1
     scale = np.maximum(np.abs(expected), share * terms)
     limits = ml_dtypes.finfo(actual.dtype)
     # Arithmetic may flush subnormal float32 to zero; those of float16 are far above them.

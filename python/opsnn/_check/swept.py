@@ -24,13 +24,13 @@ def peak_bytes(case: Case) -> int:
 
 def attempt(case: Case, plan: Plan, max_ulps: float | None) -> Outcome:
     """On the current device, with the operator's own plan or with `plan` over it."""
-    tensors = _tensors(case) if case.with_data else {}
+    tensors = tensors_of(case) if case.with_data else {}
     views = {name: [tensor.array for tensor in each] for name, each in tensors.items()}
     try:
         report = _planning.explain(case, plan, views or None)
     except ValueError as refusal:
         return Outcome(case, failure=Failure("refused", str(refusal)))
-    outcome = Outcome(case, report.get("findings", []), _first_error(report))
+    outcome = Outcome(case, report.get("findings", []), first_error(report))
     if not case.with_data and report.get("simulated") is False:
         outcome.failure = Failure("too_large", "the call is too large to simulate")
     if outcome.failure or not case.with_data:
@@ -47,7 +47,7 @@ def attempt(case: Case, plan: Plan, max_ulps: float | None) -> Outcome:
     return outcome
 
 
-def _first_error(report: Report) -> Failure | None:
+def first_error(report: Report) -> Failure | None:
     names = [field.name for field in dataclasses.fields(Failure)]
     for finding in report.get("findings", []):
         if finding["severity"] == "error":
@@ -66,7 +66,7 @@ def _inputs(case: Case, tensors: Mapping[str, list[Placed]]) -> dict[str, Any]:
     return {param.name: value(param) for param in case.op.inputs}
 
 
-def _tensors(case: Case) -> dict[str, list[Placed]]:
+def tensors_of(case: Case) -> dict[str, list[Placed]]:
     """By parameter name. A lone tensor is held as a list of one."""
     tensors: dict[str, list[Placed]] = {}
     for param in filter(case.takes, case.op.params):
@@ -84,7 +84,7 @@ def _placed(case: Case, param: Param, position: int) -> Placed:
         number = case.settings[param.name]
         # Each member of a list is at a step of its own.
         return Placed((), dtype, number + position * bool(number and param.kind == "tensor_list"))
-    shape = case.shapes[position]
+    shape = case.shapes_of(param)[position]
     # Operands differ from their neighbours, so that no kernel can take them all as dense.
     place = case.op.params.index(param)
     strides = dense_strides(shape)
@@ -98,7 +98,7 @@ def _placed(case: Case, param: Param, position: int) -> Placed:
 
 
 def _column(case: Case, param: Param, position: int) -> Any:
-    *earlier, length = map(math.prod, case.shapes[: position + 1])
+    *earlier, length = map(math.prod, case.shapes_of(param)[: position + 1])
     if case.rows is None:
         return samples.column(case.op, param, position, length)
     return whole_range.column(case.op, case.dtype, param, case.rows, sum(earlier), length)

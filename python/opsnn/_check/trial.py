@@ -59,6 +59,7 @@ class Outcome:
     failure: Failure | None = None
     largest_ulps: dict[str, float] = dataclasses.field(default_factory=dict)  # By dtype.
     values_compared: int = 0
+    declined: str | None = None  # Why a planner did not take the call.
 
     def examine(
         self,

@@ -12,13 +12,14 @@ from typing import Any
 from rich.console import RenderableType
 
 from opsnn import _planning
-from opsnn._check import cases, errors, samples, swept
+from opsnn._check import cases, errors, samples, shaped, shaped_cases, swept
 from opsnn._check.cases import Case
+from opsnn._check.shaped_cases import ShapedCase
 from opsnn._check.shrink import shrink
 from opsnn._check.trial import Outcome
 from opsnn._definitions import Operator
 from opsnn._planning import Report
-from opsnn.cli import _names, _report, _request, _wording
+from opsnn.cli import _attributes, _names, _report, _request, _sketch, _wording
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._request import Request
 
@@ -35,7 +36,7 @@ examples:
   opsnn check ApplyCenteredRMSProp --shape 1000,1000 --plan plan.json"""
 
 
-_Attempt = Callable[[Case], Outcome]
+_Attempt = Callable[[Any], Outcome]  # Of a Case or a ShapedCase.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,9 +54,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", metavar="N", type=int, help="of the samples (default: 0)")
 
 
-def _base_cases(request: Request) -> list[Case]:
+def _pinned(request: Request) -> _planning.Settings:
+    params = (request.op.param(name) for name in request.texts)
+    numbers = {p.name: _attributes.parse(p, request.texts[p.name]) for p in params if not p.is_tensor}
+    return {**request.settings, **numbers}
+
+
+def _shaped_base(request: Request, dtype: str) -> ShapedCase:
+    op, pinned = request.op, _pinned(request)
+    base = ShapedCase(op, (), dtype, shaped_cases.choices_of_numbers(op, pinned)[0])
+    if not request.shapes and not request.plan_path and request.texts.keys() <= pinned.keys():
+        return shaped_cases.smallest_useful(base)
+    texts = {name: repr(number) for name, number in base.settings.items()} | dict(request.texts)
+    operands = _sketch.make(op, request.shapes, dtype, texts)[1]
+    shapes = tuple(each["shape"] for each in operands if not op.param(each["name"]).output)
+    return dataclasses.replace(base, shapes=shapes, dtype=operands[0]["dtype"])
+
+
+def _base_cases(request: Request) -> Sequence[Case]:
     op = request.op
     dtypes = [request.dtype] if request.dtype else op.dtypes[: 1 if request.plan_path else None]
+    if op.shapes is not None:
+        return [_shaped_base(request, dtype) for dtype in dtypes]
     pinned = dict(request.settings)
     if request.plan_path:
         # The options that add tensors keep their defaults, as in `opsnn explain`.
@@ -89,13 +109,20 @@ def _not_simulated(op: Operator, part: Report) -> CommandError:
     return CommandError(f"{op.name}: {why}; it would run on the CPU, so use --device cpu")
 
 
+def _cases_around(request: Request, base: Case) -> Sequence[Case]:
+    if request.plan_path:  # Another layout or option may need another plan.
+        return [base]
+    if isinstance(base, ShapedCase):
+        vary = shaped_cases.variants if base.sizes is None else shaped_cases.sweep
+        return vary(base, _pinned(request))
+    choose = cases.at_one_shape if request.shapes else cases.sweep
+    return choose(base, request.settings, not request.dtype)
+
+
 def _attempt_all(request: Request, attempt: _Attempt, bases: Sequence[Case]) -> Iterator[Outcome]:
     """Stops after the first failure."""
-    choose = cases.at_one_shape if request.shapes else cases.sweep
     for base in bases:
-        # Another layout or option may need another plan.
-        chosen = [base] if request.plan_path else choose(base, request.settings, not request.dtype)
-        for outcome in map(attempt, chosen):
+        for outcome in map(attempt, _cases_around(request, base)):
             yield outcome
             if outcome.failure:
                 return
@@ -134,14 +161,18 @@ def _warnings(request: Request, outcomes: Sequence[Outcome]) -> list[Report]:
 
 def _failure(request: Request, attempt: _Attempt, first: Outcome) -> Report:
     smallest, exhaustive = first, False
-    if not request.plan_path:  # A plan holds for one shape only.
+    shrunk = not request.plan_path  # A plan holds for one shape only.
+    if isinstance(first.case, ShapedCase):
+        if shrunk := first.case.sizes is not None:
+            smallest = shaped_cases.shrink(first, attempt)
+    elif shrunk:
         usual = samples.usual_settings(request.op, request.settings)
         smallest, exhaustive = shrink(first, usual, attempt)
     assert first.failure is not None and smallest.failure is not None
     return {
         **dataclasses.asdict(smallest.failure),
         **_describe(smallest.case),
-        "shrunk": not request.plan_path,
+        "shrunk": shrunk,
         "all_shorter_tried": exhaustive,
         "findings": smallest.findings,
         "first_seen": {**dataclasses.asdict(first.failure), **_describe(first.case)},
@@ -156,8 +187,11 @@ def _check(request: Request, max_ulps: float | None) -> Report:
         for part in _planning.explain(base).get("on_cpu", ()):
             raise _not_simulated(request.op, part)
     plan = request.plan_for(functools.partial(_planning.explain, bases[0]))
-    attempt = functools.partial(swept.attempt, plan=plan, max_ulps=max_ulps)
+    judge = swept.attempt if request.op.shapes is None else shaped.attempt
+    attempt = functools.partial(judge, plan=plan, max_ulps=max_ulps)
     outcomes = list(_attempt_all(request, attempt, bases))
+    declined = [outcome for outcome in outcomes if outcome.declined]
+    outcomes = [outcome for outcome in outcomes if not outcome.declined]
     failed = outcomes[-1].failure is not None
     return {
         "operator": request.op.name,
@@ -165,6 +199,7 @@ def _check(request: Request, max_ulps: float | None) -> Report:
         "passed": not failed,
         "cases": len(outcomes),
         "cases_without_data": sum(not outcome.case.with_data for outcome in outcomes),
+        "declined": [{"reason": each.declined, **_describe(each.case)} for each in declined],
         "longest": max(outcome.case.elements for outcome in outcomes),
         "values_compared": sum(outcome.values_compared for outcome in outcomes),
         "dtypes": _precision(outcomes, max_ulps),
@@ -203,6 +238,9 @@ def _parts(report: Report) -> list[RenderableType]:
         "Cases": cases_run,
         "Compared": f"{_wording.counted(report['values_compared'], 'value')} against float64",
     }
+    if declined := report["declined"]:
+        first = f"{_in_words(declined[0])}: {declined[0]['reason']}"
+        summary["Declined"] = f"{_wording.counted(len(declined), 'more case')}, such as {first}"
     parts: list[RenderableType] = [_report.fields(summary.items())]
 
     def row(dtype: str, figures: dict[str, Any]) -> list[str]:
@@ -295,7 +333,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.max_ulps is not None and not 0 <= arguments.max_ulps < math.inf:
         raise UsageError(f"--max-ulps: expected a number, at least 0, given {arguments.max_ulps}")
     op = _names.find_operator(arguments.operator)
-    report, parts, error = (_sweep if op.is_update else _sample)(op, arguments)
+    report, parts, error = (_sweep if op.is_update or op.plugin else _sample)(op, arguments)
     if arguments.json:
         _report.show_json(report)
     else:

@@ -107,6 +107,7 @@ def _describe(op: Operator) -> None:
         "In C": _entry_point(op),
         "Dtypes": dtype_rule(op),
         **({"Shapes": shape_rule(op)} if op.engine == "stream" else {}),
+        **({"Shapes": op.shapes} if op.shapes else {}),
         "Devices": device_rule(op),
     }
     _report.show(
