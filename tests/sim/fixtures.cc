@@ -48,9 +48,13 @@ Operator OperatorOf(const Json& definition) {
 
 const Operator& Described(const std::string& name) {
   static std::map<std::string, Operator> known;
+  static Json all;  // Parsing it is slow, so that is done again only for a new plug-in.
   if (known.contains(name)) return known.at(name);
-  for (const Json& definition : DescribeOperators()) {
-    if (definition["name"] == name) return known[name] = OperatorOf(definition);
+  for (const bool is_fresh : {false, true}) {
+    if (is_fresh) all = DescribeOperators();
+    for (const Json& definition : all) {
+      if (definition["name"] == name) return known[name] = OperatorOf(definition);
+    }
   }
   throw std::invalid_argument("no operator " + name);
 }

@@ -152,8 +152,8 @@ TEST_F(Examples, ABadShapeIsRefusedByArgument) {
   ExpectRefused(with("b", {5, 3}), {"b: expected shape [k, n] with k = 4 as in a, given [5, 3]"});
   ExpectRefused(with("c", {3, 2}), {"c: expected shape [2, 3], given [3, 2]"});
   ExpectRefused(with("bias", {3}, ACL_BF16), {"bias: expected dtype float32"});
-  const OnDevice tiny("sim:operand_bytes=1000");
-  ExpectRefused(with("c", {2, 3}), {"operand_bytes=1000"});
+  const OnDevice tiny("sim:operand_bytes=2048");
+  ExpectRefused(with("c", {2, 3}), {"operand_bytes=2048"});
 }
 
 struct ProbePlan {
