@@ -10,6 +10,14 @@
 #include "engine/reduction.h"
 
 // Movement.
+#include "backend/sim/movement/kernels.h"
+#include "engine/copy.h"
+#include "engine/fused.h"
+#include "engine/generate.h"
+#include "engine/joint_indexing.h"
+#include "engine/range_check.h"
+#include "engine/spacing.h"
+#include "engine/step.h"
 
 // Slices.
 
@@ -54,6 +62,34 @@ constexpr Kernel kKernels[] = {
     {"row_statistics", LayerNormProblem::kEngine, kSim, &sim::PlanLayerNorm},
 
     // Movement.
+    {"program_tiles", kProgramEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::ProgramKernel>},
+    {"copy_tiles", CopyProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::CopyKernel>},
+    {"gather_rows", GatherProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::GatherKernel>},
+    {"gather_rows", JointGatherProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::GatherKernel>},
+    {"scatter_tiles", ScatterProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::ScatterKernel>},
+    {"scatter_tiles", JointScatterProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::ScatterKernel>},
+    {"masked_scatter_tiles", MaskedScatterProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::MaskedScatterKernel>},
+    {"range_check_tiles", RangeCheckProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::RangeCheckKernel>},
+    {"generate_tiles", GenerateProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::GenerateKernel>},
+    {"generate_tiles", KeepMaskProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::KeepMaskKernel>},
+    {"generate_tiles", SpacingProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::SpacingKernel>},
+    {"dropout_tiles", DropoutProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::DropoutKernel>},
+    {"step_tiles", StepProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::StepKernel>},
+    {"grad_norm_tiles", GradNormProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::GradNormKernel>},
 
     // Slices.
 

@@ -4,6 +4,7 @@
 #include "backend/cpu/movement/generate_loops.h"
 #include "backend/cpu/movement/kernels.h"
 #include "backend/cpu/movement/row_major.h"
+#include "backend/cpu/movement/values.h"
 #include "backend/cpu/task.h"
 #include "core/shape.h"
 #include "engine/lowering.h"
@@ -205,8 +206,33 @@ class GenerateTask final : public TileTask {
   }
 };
 
+constexpr int64_t kFlags = 4096;  // In a tile.
+
 // An element is kept if a random number of 40 bits reaches the threshold. The top byte decides that
 // for 255 elements in 256, so only the rest draw their other 32 bits, from a second stream.
+void DrawFlags(const GenerateLoops& loops, const KeepMaskProblem& problem, int64_t first,
+               int64_t count, std::byte* flags) {
+  if (problem.chance_of_false >= 1) return void(std::memset(flags, 0, count));
+  const RandomStream stream = problem.source.Read();
+  const RandomStream spare = {stream.seed, stream.offset + problem.spare_distance};
+  const auto threshold = static_cast<uint64_t>(problem.chance_of_false * 0x1p40);
+  constexpr int64_t kBytesPerGroup = 4 * kWordsPerGroup;
+  alignas(kCacheLine) std::byte tops[kFlags], rests[kBytesPerGroup];
+  const int64_t drawn = RoundUp(count, kBytesPerGroup);
+  loops.words(stream, first / 4, drawn / 4, tops);
+  const auto top = static_cast<uint8_t>(threshold >> 32);
+  loops.above(tops, top, drawn, flags);
+
+  for (int64_t at = 0, ties = 0; at < count; ++at, ++ties) {
+    const void* tie = std::memchr(tops + at, top, count - at);
+    if (tie == nullptr) break;
+    at = static_cast<const std::byte*>(tie) - tops;
+    if (ties % kWordsPerGroup == 0) loops.words(spare, first + ties, kWordsPerGroup, rests);
+    const auto rest = LoadUnaligned<uint32_t>(rests + 4 * (ties % kWordsPerGroup));
+    flags[at] = static_cast<std::byte>(rest >= static_cast<uint32_t>(threshold));
+  }
+}
+
 class KeepMaskTask final : public CpuTask {
  public:
   KeepMaskTask(const Call& call, const Settings& settings)
@@ -215,45 +241,20 @@ class KeepMaskTask final : public CpuTask {
                            kTilesPerThread / 3, team_)) {}
 
  private:
-  static constexpr int64_t kFlags = 4096;  // In a tile.
-
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const KeepMaskProblem problem = Lower<KeepMaskProblem>(call);
     const int64_t size = problem.mask.size;
     if (size == 0) return;
-    const RandomStream stream = problem.source.Read();
-    const RandomStream spare = {stream.seed, stream.offset + problem.spare_distance};
-    const auto threshold = static_cast<uint64_t>(problem.chance_of_false * 0x1p40);
     const RowMajor mask(problem.mask);
     InParallel(split_, [&](int /*part*/, int64_t first_tile, int64_t end_tile) {
       const Mover mover(settings_, size * SizeOf(problem.mask.dtype));
       alignas(kCacheLine) std::byte flags[kFlags] = {};
       for (int64_t first = first_tile * kFlags; first < end_tile * kFlags; first += kFlags) {
         const int64_t count = std::min(kFlags, size - first);
-        if (problem.chance_of_false < 1) Draw(stream, spare, threshold, first, count, flags);
+        DrawFlags(GenerateLoopsFor(settings_.isa), problem, first, count, flags);
         mask.Write(mover, first, count, {flags, kBool});
       }
     });
-  }
-
-  void Draw(RandomStream stream, RandomStream spare, uint64_t threshold, int64_t first,
-            int64_t count, std::byte* flags) const {
-    constexpr int64_t kBytesPerGroup = 4 * kWordsPerGroup;
-    const GenerateLoops& loops = GenerateLoopsFor(settings_.isa);
-    alignas(kCacheLine) std::byte tops[kFlags], rests[kBytesPerGroup];
-    const int64_t drawn = RoundUp(count, kBytesPerGroup);
-    loops.words(stream, first / 4, drawn / 4, tops);
-    const auto top = static_cast<uint8_t>(threshold >> 32);
-    loops.above(tops, top, drawn, flags);
-
-    for (int64_t at = 0, ties = 0; at < count; ++at, ++ties) {
-      const void* tie = std::memchr(tops + at, top, count - at);
-      if (tie == nullptr) break;
-      at = static_cast<const std::byte*>(tie) - tops;
-      if (ties % kWordsPerGroup == 0) loops.words(spare, first + ties, kWordsPerGroup, rests);
-      const auto rest = LoadUnaligned<uint32_t>(rests + 4 * (ties % kWordsPerGroup));
-      flags[at] = static_cast<std::byte>(rest >= static_cast<uint32_t>(threshold));
-    }
   }
 
   Description Describe(const Call& /*call*/) const override {
@@ -264,6 +265,19 @@ class KeepMaskTask final : public CpuTask {
 
   const EvenSplit split_;
 };
+
+// In place, in fp32 or float64.
+void DropTile(const GenerateLoops& loops, DType dtype, double scale, const std::byte* bits,
+              int64_t count, std::byte* tile) {
+  if (dtype == kFloat32) {
+    return loops.dropout(kFloat32, tile, bits, static_cast<float>(scale), RoundUp(count, kLoopStep),
+                         tile);
+  }
+  for (int64_t k = 0; k < count; ++k) {
+    const int kept = std::to_integer<int>(bits[k / 8] >> k % 8) & 1;
+    StoreUnaligned(tile + 8 * k, LoadUnaligned<double>(tile + 8 * k) * (kept * scale));
+  }
+}
 
 class DropoutTask final : public TileTask {
  public:
@@ -298,15 +312,7 @@ class DropoutTask final : public TileTask {
         const int64_t count = std::min(kTile, end - first);
         xs.Read(mover, first, count, {tile, computed});
         masks.Read(mover, first / 8, CeilDiv(count, 8), {bits, kUint8});
-        if (computed == kFloat32) {
-          loops.dropout(kFloat32, tile, bits, scale, RoundUp(count, kLoopStep), tile);
-        } else {
-          for (int64_t k = 0; k < count; ++k) {
-            const int kept = std::to_integer<int>(bits[k / 8] >> k % 8) & 1;
-            StoreUnaligned(tile + 8 * k,
-                           LoadUnaligned<double>(tile + 8 * k) * (kept * problem.scale));
-          }
-        }
+        DropTile(loops, computed, problem.scale, bits, count, tile);
         outs.Write(mover, first, count, {tile, computed});
       }
     });
@@ -314,6 +320,36 @@ class DropoutTask final : public TileTask {
 };
 
 }  // namespace
+
+void MakeValues(const GenerateProblem& problem, const Settings& settings, const ValueRange& range) {
+  TileMaker maker(GenerateLoopsFor(settings.isa), problem);
+  range.Fill(settings, 0, problem.out.size, kTile, [&](int64_t first, int64_t count) {
+    const auto make = [&](const auto& values) { return maker.Make(values, first, count); };
+    return Source{maker.tile, std::visit(make, problem.values)};
+  });
+}
+
+void MakeValues(const KeepMaskProblem& problem, const Settings& settings, const ValueRange& range) {
+  alignas(kCacheLine) std::byte flags[kFlags];
+  range.Fill(settings, 0, problem.mask.size, kFlags, [&](int64_t first, int64_t count) {
+    DrawFlags(GenerateLoopsFor(settings.isa), problem, first, count, flags);
+    return Source{flags, kBool};
+  });
+}
+
+void Drop(const Source& x, const std::byte* mask, double scale, const Target& out, int64_t count,
+          const Settings& settings) {
+  const Mover mover(settings);
+  const DType computed = AtLeastFloat32(x.dtype);
+  alignas(kCacheLine) std::byte tile[kTile * 8] = {}, bits[kTile / 8] = {};
+  for (int64_t first = 0; first < count; first += kTile) {
+    const int64_t length = std::min(kTile, count - first);
+    mover.Copy(x.At(0, first), {tile, computed}, 1, length);
+    std::memcpy(bits, mask + first / 8, CeilDiv(length, 8));
+    DropTile(GenerateLoopsFor(settings.isa), computed, scale, bits, length, tile);
+    mover.Copy({tile, computed}, out.At(0, first), 1, length);
+  }
+}
 
 std::shared_ptr<Task> PlanGenerate(const Call& call, const Settings& settings, Device& device) {
   return Plan<GenerateTask>(call, settings, device);

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/movement/choice_kernels.h"
 #include "backend/cpu/movement/row_major.h"
+#include "backend/cpu/movement/values.h"
 #include "backend/cpu/task.h"
 #include "engine/lowering.h"
 #include "math/element.h"
@@ -52,8 +53,7 @@ class RangeCheckTask final : public CpuTask {
       double value = 0;
       RowMajor(p.x).Read(Mover(settings_), element, 1,
                          {reinterpret_cast<std::byte*>(&value), kFloat64});
-      Refuse(p.argument, ": expected values from 0 to ", p.most, ", given ", value, " at position ",
-             PositionOf(p.x, element));
+      RefuseElement(p, element, value);
     }
     StoreElement(p.one.dtype, p.one.data(), 1);
   }
@@ -64,6 +64,11 @@ class RangeCheckTask final : public CpuTask {
 };
 
 }  // namespace
+
+void RefuseElement(const RangeCheckProblem& problem, int64_t element, double value) {
+  Refuse(problem.argument, ": expected values from 0 to ", problem.most, ", given ", value,
+         " at position ", PositionOf(problem.x, element));
+}
 
 std::shared_ptr<Task> PlanRangeCheck(const Call& call, const Settings& settings, Device& device) {
   return Plan<RangeCheckTask>(call, settings, device);

@@ -28,7 +28,7 @@ StepRoute::StepRoute(const Call& call, const StepRule& rule, const StepLoops& lo
 
 StepPiece::StepPiece(const Call& call, const StepRule& rule, const StepLoops& loops,
                      const StepRoute& route, size_t position, const StepArguments& arguments)
-    : loops_(loops), route_(route), arguments_(arguments) {
+    : loops_(loops), route_(route), arguments_(arguments), origin_(arguments.noise.first) {
   ParamMask streamed = 0;
   bool row_major = true, has_blocks = false;
   for (int k = 0; k <= kCompanion; ++k) {
@@ -64,7 +64,7 @@ void StepPiece::Run(int64_t first, int64_t count, double* squares) {
     for (int k = 0; k <= kCompanion; ++k) data[k] = Address(k, first);
     for (int k = 0; k < kStepOperands; ++k) arguments_.operands[k] = OperandAt(k, first, data);
     arguments_.count = done;
-    arguments_.noise.first = first;
+    arguments_.noise.first = origin_ + first;
     route_.fused(arguments_);
   }
   for (; done < count; done += kStateBlock) {
@@ -87,7 +87,7 @@ void StepPiece::RunBlock(int64_t first, int64_t count) {
   }
 
   arguments_.count = count;
-  arguments_.noise.first = first;
+  arguments_.noise.first = origin_ + first;
   route_.plain(arguments_);
 
   for (int k = 0; k < kStepOperands; ++k) {

@@ -23,7 +23,8 @@ struct StepRoute {
 // decoded into tiles, which gives the same bits.
 class StepPiece {
  public:
-  // `arguments` lacks the operands and the range. The position must not be empty.
+  // `arguments` lacks the operands and the range. Its noise has the number of the position's first
+  // element, which is not 0 if that is a tile of a larger tensor. The position must not be empty.
   StepPiece(const Call& call, const StepRule& rule, const StepLoops& loops, const StepRoute& route,
             size_t position, const StepArguments& arguments);
 
@@ -53,6 +54,7 @@ class StepPiece {
   const StepLoops& loops_;
   const StepRoute& route_;
   StepArguments arguments_;
+  int64_t origin_;
   Source sources_[kStepOperands + 1];
   std::optional<StreamLayout> layout_;
   bool contiguous_ = true;

@@ -1,0 +1,13 @@
+// The simulator's kernels for pointwise programs, copies, indexing, generated values and steps.
+#pragma once
+
+#include "backend/sim/movement/tiled_task.h"
+
+namespace opsnn::sim::movement {
+
+KernelMaker ProgramKernel, CopyKernel;
+KernelMaker GatherKernel, ScatterKernel, MaskedScatterKernel, RangeCheckKernel;
+KernelMaker GenerateKernel, KeepMaskKernel, SpacingKernel, DropoutKernel;
+KernelMaker StepKernel, GradNormKernel;
+
+}  // namespace opsnn::sim::movement
