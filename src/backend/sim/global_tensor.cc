@@ -99,6 +99,11 @@ GlobalTensors StreamsOf(const Call& call, WalkOrder order) {
                          .shows_shares = &stream == shown});
     }
   }
+  // Any number of cores may raise a flag, since all store the same.
+  for (const int p : ParamsIn(call.op->sorts.alarms)) {
+    tensors.push_back(ArgumentOf(call, call.tensor(p, 0), {PlainAxis(1, 1)}));
+    tensors.back().writes = GlobalTensor::Coverage::kAnything;
+  }
   return tensors;
 }
 

@@ -60,6 +60,7 @@ GlobalTensor ArgumentOf(const Call& call, const TensorView& view, std::vector<Gl
 GlobalTensor WorkspaceOf(std::string name, DType dtype, std::span<const int64_t> shape);
 
 // The streams of a formula, position by position, each with one axis and all numbered alike.
+// Its flags, if it raises any, come last.
 GlobalTensors StreamsOf(const Call& call, WalkOrder order);
 
 // The indexes that a copy takes of one axis.

@@ -122,6 +122,20 @@ void WarnOfNoOverlap(Report& report, const std::array<Timeline, 3>& timelines) {
        Concat("in ", stores->second.size(), " tiles, nothing is ever computed during a copy"));
 }
 
+// The tensor, or else all the memory that it spans, if its elements overlap so that this is less.
+GlobalTensor WithoutRepeats(GlobalTensor tensor) {
+  int64_t lowest = 0, highest = 0;
+  for (const GlobalAxis& axis : tensor.axes) {
+    for (int k = 0; k < axis.rank(); ++k) {
+      (axis[k].strides[0] < 0 ? lowest : highest) += (axis[k].size - 1) * axis[k].strides[0];
+    }
+  }
+  if (highest - lowest + 1 >= tensor.size()) return tensor;
+  tensor.data += lowest * SizeOf(tensor.dtype);
+  tensor.axes = {PlainAxis(highest - lowest + 1, 1)};
+  return tensor;
+}
+
 }  // namespace
 
 double Report::LeastCycles(const HardwareProfile& profile) const {
@@ -177,17 +191,18 @@ void Perform(const Program& program) {
   GlobalMemory global(program.kernel.tensors, program.profile, machine.findings);
   // A run can fail where its rehearsal did not: a kernel may branch on its data, and the model's
   // records may run out of memory.
-  std::vector<std::pair<const GlobalTensor*, std::vector<std::byte>>> saved;
+  std::vector<std::pair<GlobalTensor, std::vector<std::byte>>> saved;
   for (const GlobalTensor& tensor : program.kernel.tensors) {
     using enum GlobalTensor::Role;
     if (tensor.role == kInput || tensor.role == kWorkspace || tensor.size() == 0) continue;
-    auto& bytes = saved.emplace_back(&tensor, tensor.size() * SizeOf(tensor.dtype)).second;
-    ReadBox(tensor, AllOf(tensor, 0), bytes.data());
+    auto& [whole, bytes] = saved.emplace_back(WithoutRepeats(tensor), 0);
+    bytes.resize(whole.size() * SizeOf(whole.dtype));
+    ReadBox(whole, AllOf(whole, 0), bytes.data());
   }
   try {
     RunCores(program, machine, global, [](const Core&) {});
   } catch (...) {
-    for (const auto& [tensor, bytes] : saved) WriteBox(*tensor, AllOf(*tensor, 0), bytes.data());
+    for (const auto& [tensor, bytes] : saved) WriteBox(tensor, AllOf(tensor, 0), bytes.data());
     throw;
   }
 }

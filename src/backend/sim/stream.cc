@@ -76,10 +76,6 @@ std::string_view WhyNoUnitBudget(const Operator& op) {
   return HasBudget(op, Rule::kUnits) ? "" : "the operator has no budget of four-byte units";
 }
 
-std::string_view WhyNoGeneralRule(const Operator& op) {
-  return op.sorts.alarms != 0 ? "the cores have no flag to raise together" : WhyNoFormula(op);
-}
-
 std::shared_ptr<Task> PlanBigSmallCores(const Call& call, const Settings& settings,
                                         Device& device) {
   const BufferBudget& budget = BudgetOf(call);

@@ -8,7 +8,6 @@ namespace opsnn::sim {
 // The first two rules need a budget for the unified buffer, which only some operators have.
 std::string_view WhyNoSlotBudget(const Operator& op);
 std::string_view WhyNoUnitBudget(const Operator& op);
-std::string_view WhyNoGeneralRule(const Operator& op);
 
 Planner PlanBigSmallCores;
 Planner PlanBlockFactor;

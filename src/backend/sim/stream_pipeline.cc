@@ -5,6 +5,7 @@
 
 #include "backend/cpu/stream/piece.h"
 #include "core/text.h"
+#include "math/element.h"
 #include "math/float_mode.h"
 
 namespace opsnn::sim {
@@ -76,6 +77,18 @@ class StreamPipeline::Pass {
     }
   }
 
+  // Through a buffer of a result. A run without data takes every core to have seen such an element.
+  void RaiseAlarms() {
+    if (core_.machine().with_data && !not_finite_) return;
+    const int first = static_cast<int>(PositionCount(call_)) * pipeline_.streams_.size();
+    for (int flag = first; flag < first + std::popcount(call_.op->sorts.alarms); ++flag) {
+      const int64_t queue = out_[pipeline_.streams_.first_written().slot];
+      Core::Operand one{core_.local().Acquire(queue, core_.tensor(flag).dtype), true};
+      if (core_.Compute({&one, 1}, 1, 1)) StoreElement(one.dtype, one.data, 1);
+      core_.Store({flag, 0, 1}, one.buffer);
+    }
+  }
+
  private:
   int TensorOf(const Stream& stream, size_t position) const {
     const Streams& streams = pipeline_.streams_;
@@ -101,7 +114,7 @@ class StreamPipeline::Pass {
     const FloatMode mode(cpu::SubnormalsFor(call_, settings));
     cpu::RunTiled({in_buffers_, pipeline_.streams_, settings.isa,
                    cpu::LoopOf(*call_.op, settings.isa, dtype), dtype, coefficients.data(), false,
-                   false, 0, 0, count, ResultDType(call_, position, dtype), nullptr});
+                   false, 0, 0, count, ResultDType(call_, position, dtype), &not_finite_});
   }
 
   const StreamPipeline& pipeline_;
@@ -110,6 +123,7 @@ class StreamPipeline::Pass {
   Call in_buffers_;  // The same call, on one tile in the unified buffer.
   int64_t in_[kMaxStreams];
   int64_t out_[kMaxStreams];
+  bool not_finite_ = false;
 };
 
 StreamPipeline::StreamPipeline(const Call& call, const Settings& settings)
@@ -143,6 +157,7 @@ void StreamPipeline::Run(Core& core, const CoreShare& share, int64_t depth,
       at += count;
     }
   }
+  pass.RaiseAlarms();
 }
 
 }  // namespace opsnn::sim

@@ -52,7 +52,7 @@ constexpr Kernel SimulatedConvolution(std::string_view name) {
 constexpr Kernel kKernels[] = {
     {"big_small_cores", kStreamEngine, kSim, &sim::PlanBigSmallCores, &sim::WhyNoSlotBudget},
     {"block_factor", kStreamEngine, kSim, &sim::PlanBlockFactor, &sim::WhyNoUnitBudget},
-    {"general_rule", kStreamEngine, kSim, &sim::PlanGeneralRule, &sim::WhyNoGeneralRule},
+    {"general_rule", kStreamEngine, kSim, &sim::PlanGeneralRule, &sim::WhyNoFormula},
     {"plugin_kernel", kStreamEngine, kSim, &sim::PlanPluginKernel, &sim::WhyNoOwnKernel},
     {"plugin_kernel", kOwnKernel.engine, kSim, &sim::PlanPluginKernel},
 

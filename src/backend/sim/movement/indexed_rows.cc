@@ -152,6 +152,15 @@ Indexing::Walk IndexedRows::Arrange(TiledKernel& kernel, Use use, const Indexing
   table_ = kernel.Add("table", gathers ? kInput : kInOut, table, {indexed, Joined(row, kTable)});
   kernel.tensors[table_].writes = GlobalTensor::Coverage::kAnything;
   kernel.tensors[gathers ? dense_ : table_].shows_shares = true;
+  start_ = table_;
+  if (at.start && at.start->dtype != table.dtype) {
+    GlobalAxis rows;
+    rows.Add(at.extent, {at.start_step});
+    for (int k = 0; k < outer.rank(); ++k)
+      rows.Add(outer[k].size, {outer[k].strides[Indexing::kStart]});
+    rows.Merge();
+    start_ = kernel.Add("start", kInput, *at.start, {rows, Joined(row, Indexing::kStart)});
+  }
   return outer;
 }
 

@@ -23,6 +23,8 @@ class IndexedRows {
   bool empty() const { return dense_ < 0; }
   int dense() const { return dense_; }  // Items by the elements of a row.
   int table() const { return table_; }  // Keys by the same.
+  // What a scatter merges into: the table, unless that has only a rounded copy of its start.
+  int start() const { return start_; }
   int64_t items() const { return items_.size(); }
   // For a scatter: the items come in groups of so many, and no two groups have a key in common.
   int64_t group() const { return group_; }
@@ -50,7 +52,7 @@ class IndexedRows {
   Indexing::Walk items_;
   std::vector<Term> terms_;
   int64_t group_ = 0, last_picks_ = 1, block_bytes_;
-  int dense_ = -1, table_ = -1;
+  int dense_ = -1, table_ = -1, start_ = -1;
 };
 
 // Works out keys on one core, a stretch of items at a time.

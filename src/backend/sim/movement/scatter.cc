@@ -3,6 +3,7 @@
 // Sums that lose nothing by it are added atomically. Otherwise a row belongs to the tile that holds
 // the first item with its key, and that tile merges all of the row's terms, in order.
 #include <bit>
+#include <bitset>
 #include <cstring>
 
 #include "backend/cpu/movement/merging.h"
@@ -37,14 +38,15 @@ struct Scattering {
 // One core's part of the stage that scatters.
 class Scatterer {
  public:
-  enum Queue { kTerms, kResults, kSums, kOwned };
+  enum Queue { kTerms, kStarts, kResults, kSums, kOwned };
 
   static std::vector<QueueNeed> Queues(const Scattering& s, const TileGrid& grid) {
     std::vector<QueueNeed> queues;
     if (!s.adds_atomically) {
       const int64_t merged = s.replaces() ? 1 : grid.largest();
       // A row that a tile owns has a key, a count of terms and an item that is still to be read.
-      queues = {{"table", s.problem.at.table.dtype, merged},
+      queues = {{"start", s.problem.at.dense.dtype, merged},
+                {"table", s.problem.at.table.dtype, merged},
                 {"sums", cpu::WorkingType(s.problem), merged, true},
                 {"owned", kInt64, 3 * grid.extent(0), true}};
     }
@@ -113,7 +115,7 @@ class Scatterer {
       core_.Compute(both, count, 2.0 * std::bit_width<uint64_t>(rows_));
       for (int64_t k = 0; k < count && with_data_; ++k) {
         const int64_t key = keys.data[k];
-        if (key < keys_.front() || key > keys_.back()) continue;
+        if (!may_own_[key % may_own_.size()] || key > keys_.back()) continue;
         const auto place = std::ranges::lower_bound(keys_, key);
         if (*place == key) found(first + k, place - keys_.begin());
       }
@@ -130,6 +132,8 @@ class Scatterer {
       keys_.assign(keys.data, keys.data + rows_);
       std::ranges::sort(keys_);
       keys_.erase(std::unique(keys_.begin(), keys_.end()), keys_.end());
+      may_own_.reset();
+      for (const int64_t key : keys_) may_own_.set(key % may_own_.size());
     }
     std::vector<bool> came_before(keys_.size());
     Search(items.first - items.first % s_.rows.group(), items.first,
@@ -168,7 +172,8 @@ class Scatterer {
     const int64_t width = row_.count, count = rows_ * width;
     Core::Operand sums{core_.local().Acquire(kSums), true, count};
     if (with_start) {
-      Core::Operand both[] = {sums, {core_.Load(kResults, table)}};
+      Core::Operand both[] = {sums,
+                              {LoadBox(core_, kStarts, RowsOf(s_.rows.start(), keys_, rows_))}};
       if (core_.Compute(both, count, 1)) {
         stager_.cached.Copy({both[1].data, both[1].dtype}, {both[0].data, stager_.type}, 1, count);
       }
@@ -226,6 +231,7 @@ class Scatterer {
   Buffer owned_{};
   int64_t rows_ = 0;
   std::vector<int64_t> keys_;
+  std::bitset<1 << 16> may_own_;  // Spares the host most searches.
 };
 
 // Fills the table with zeros, if it has no start.
