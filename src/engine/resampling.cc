@@ -193,6 +193,7 @@ ResamplingProblem ResamplingProblem::OfAverage(const PoolingProblem& problem) {
 }
 
 TapTable ResamplingProblem::TapsAlong(int axis) const {
+  if (!given_taps.empty()) return given_taps[axis];
   if (axis < 3 - pixel_axes) return {{{0, 1, 0}}, {1.0}};
   const int64_t pixels = SizeAlong(transposed ? to : from, axis);
   const int64_t positions = SizeAlong(transposed ? from : to, axis);

@@ -51,6 +51,9 @@ struct ResamplingProblem {
   bool counts_padding = false;
   int64_t divisor = 0;
 
+  // Of a part of a larger problem: its tables for the three axes, which replace all of the rules.
+  std::span<const TapTable> given_taps = {};
+
   // Of one over volumes.
   static ResamplingProblem OfAverage(const PoolingProblem& problem);
 

@@ -33,6 +33,7 @@ class SmallTable {
   SmallTable(const TensorView* view, std::string_view name) : view_(view), name_(name) {}
 
   explicit operator bool() const { return view_ != nullptr; }
+  const TensorView* view() const { return view_; }
   std::string_view name() const { return name_; }
   int64_t size() const { return view_ != nullptr ? view_->size : 0; }
   int64_t rows() const { return DimOf(*view_, 0); }

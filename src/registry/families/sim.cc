@@ -20,6 +20,7 @@
 #include "engine/step.h"
 
 // Slices.
+#include "registry/sliced.h"
 
 // Windows.
 
@@ -92,6 +93,29 @@ constexpr Kernel kKernels[] = {
      &sim::movement::PlanTiles<&sim::movement::GradNormKernel>},
 
     // Slices.
+    SliceTiles<PoolingProblem>(),
+    SliceTiles<UnpoolingProblem>(),
+    SliceTiles<UnfoldingProblem>(),
+    SliceTiles<FoldingProblem>(),
+    SliceTiles<ResamplingProblem>(),
+    SliceTiles<SamplingProblem>(),
+    SliceTiles<AffineGridProblem>(),
+    SliceTiles<Scan>(),
+    SliceTiles<Ranking>(),
+    SliceTiles<OrderStatistic>(),
+    SliceTiles<RunningExtreme>(),
+    SliceTiles<Bisection>(),
+    SliceTiles<CodingProblem>(),
+    SliceTiles<ScalePackingProblem>(),
+    SliceTiles<DecompositionProblem>(),
+    SliceTiles<DistanceProblem>(),
+    SliceTiles<DistanceGradientProblem>(),
+    SliceTiles<AttentionMergeProblem>(),
+    SliceTiles<CellProblem>(),
+    SliceTiles<GatingProblem>(),
+    SliceTiles<GatingGradientProblem>(),
+    SliceTiles<DispatchProblem>(),
+    SliceTiles<CombinationProblem>(),
 
     // Windows.
 
