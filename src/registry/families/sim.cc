@@ -112,6 +112,8 @@ constexpr Kernel kKernels[] = {
     SliceTiles<DistanceGradientProblem>(),
     SliceTiles<AttentionMergeProblem>(),
     SliceTiles<CellProblem>(),
+    SliceTiles<RecurrenceProblem>(),
+    SliceTiles<RecurrenceGradientProblem>(),
     SliceTiles<GatingProblem>(),
     SliceTiles<GatingGradientProblem>(),
     SliceTiles<DispatchProblem>(),

@@ -40,7 +40,11 @@ void Slice(const DecompositionProblem& p, Slicing& s);
 void Slice(const DistanceProblem& p, Slicing& s);
 void Slice(const DistanceGradientProblem& p, Slicing& s);
 void Slice(const AttentionMergeProblem& p, Slicing& s);
+
+// sequences.cc: a row of a batch.
 void Slice(const CellProblem& p, Slicing& s);
+void Slice(const RecurrenceProblem& p, Slicing& s);
+void Slice(const RecurrenceGradientProblem& p, Slicing& s);
 
 // experts.cc: a token to gate, or a column of all the tokens that are routed.
 void Slice(const GatingProblem& p, Slicing& s);

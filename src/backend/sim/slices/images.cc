@@ -1,5 +1,5 @@
 // The slices of images: channels, and bands of pixels with their halos.
-#include <cmath>
+#include <memory>
 
 #include "backend/sim/slices/engines.h"
 #include "core/error.h"

@@ -172,17 +172,4 @@ void Slice(const AttentionMergeProblem& p, Slicing& s) {
   };
 }
 
-// Without data the matrices do not say which are present, so the call is lowered again for a tile.
-void Slice(const CellProblem& p, Slicing& s) {
-  const int rows = s.AddAxis("Rows", p.rows);
-  for (const int param : ParamsIn(s.call.used)) {
-    for (const TensorView& view : s.call.tensors_of(param)) {
-      Dims dims = WholeDims(&view);
-      if (view.rank == 2) dims[0].along = rows;
-      s.call.writes(param) ? s.Write(&view, dims, 12) : s.Read(&view, dims, 1);
-    }
-  }
-  s.compute = [&s](const Tile& tile) { tile.Solve(Lower<CellProblem>(s.call)); };
-}
-
 }  // namespace opsnn::sim::slices

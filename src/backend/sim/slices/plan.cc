@@ -174,15 +174,9 @@ class SlicePlanner {
 
   // The copies that would be scattered, or too small to be worth their start.
   int CountFlaws(const SlicePlan& plan) const {
-    // The last tile along each axis is the shortest, but one that ends a run of tiles may be small.
-    Counts shortest, repeated;
-    bool is_fastest = true;
-    for (int a = kMostSliceAxes - 1; a >= 0; --a) {
-      const int64_t whole = plan.held != 0 ? plan.block[a] : sizes_[a];
-      shortest[a] = (whole - 1) % plan.tile[a] + 1;
-      repeated[a] = is_fastest ? plan.tile[a] : shortest[a];
-      is_fastest &= plan.tile[a] == whole;
-    }
+    Counts shortest;
+    for (int a = 0; a < kMostSliceAxes; ++a)
+      shortest[a] = ((plan.held != 0 ? plan.block[a] : sizes_[a]) - 1) % plan.tile[a] + 1;
     const bool has_runs = plan.block_count() > profile_.cores || plan.tile != plan.block;
     int flaws = 0;
     for (size_t k = 0; k < slicing_.operands.size(); ++k) {
@@ -191,7 +185,7 @@ class SlicePlanner {
       const int64_t bytes = BytesOfOperand(operand);
       if (CostOfTile(operand, shortest).IsScattered(profile_)) ++flaws;
       if (bytes == 0 || !(has_runs || bytes == largest_)) continue;
-      if (CostOfTile(operand, repeated).bytes < kSmallCopyBytes) ++flaws;
+      if (CostOfTile(operand, plan.tile).bytes < kSmallCopyBytes) ++flaws;
     }
     return flaws;
   }
