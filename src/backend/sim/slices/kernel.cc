@@ -162,7 +162,7 @@ class SlicePass final : public Tile {
   void Run(const AnyLowering& lowering) const override {
     Operator part = *slicing_.call.op;
     part.lowering = &lowering;
-    unit_.Run({&part}, core_.machine().host_scratch);
+    unit_.Run({.op = &part, .tensors = views}, core_.machine().host_scratch);
   }
 
   void Clear(int number) {
