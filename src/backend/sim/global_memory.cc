@@ -320,13 +320,13 @@ void GlobalMemory::CheckReads(const GlobalTensor& tensor, std::vector<Run>& read
   SortByFirst(reads);
   int64_t reached = 0;
   const auto check_up_to = [&](int64_t next) {
-    if (next <= reached || tensor.reads != Coverage::kExactlyOnce) return;
+    if (next <= reached || tensor.reads == Coverage::kAtMostOnce) return;
     findings_.Stop(Problem::kNeverCovered, {.bytes = InBytes(tensor, {reached, next})},
                    Concat("no core reads ", InWords(tensor, ByteRange{reached, next})));
   };
   for (const Run& read : reads) {
     check_up_to(read.first);
-    if (read.first < reached) {
+    if (read.first < reached && tensor.reads != Coverage::kAtLeastOnce) {
       const ByteRange again{read.first, std::min(read.end, reached)};
       findings_.Warn(Problem::kRepeatedCopy, [&] {
         return std::pair(read.mover.At(InBytes(tensor, again)),

@@ -29,8 +29,9 @@ struct GlobalTensor {
     kWorkspace,  // Like an output. Its task finds the memory.
   };
 
-  // What the copies of all cores together must come to.
-  enum class Coverage { kAnything, kAtMostOnce, kExactlyOnce };
+  // What the copies of all cores together must come to. The last is for the reads of a method that
+  // needs a second look at what no buffer can keep.
+  enum class Coverage { kAnything, kAtMostOnce, kExactlyOnce, kAtLeastOnce };
 
   std::string name;
   Role role;

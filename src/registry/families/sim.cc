@@ -5,9 +5,13 @@
 #include "registry/families.h"
 
 // Rows and reductions.
-#include "backend/sim/rows.h"
+#include "backend/cpu/reductions/kernels.h"
+#include "backend/sim/rows/kernels.h"
+#include "engine/batch_statistics.h"
+#include "engine/margin_loss.h"
 #include "engine/normalization.h"
 #include "engine/reduction.h"
+#include "engine/statistics.h"
 
 // Movement.
 #include "backend/sim/movement/kernels.h"
@@ -36,6 +40,11 @@ namespace {
 
 using enum DeviceKind;
 
+template <class Problem, sim::RowRestater* kRestate>
+constexpr Kernel RowStatistics() {
+  return {"row_statistics", Problem::kEngine, kSim, &sim::PlanRows<kRestate>};
+}
+
 template <ConvolutionMethod kMethod>
 constexpr Kernel SimulatedConvolution(std::string_view name) {
   return {name,
@@ -58,9 +67,26 @@ constexpr Kernel kKernels[] = {
     {"plugin_kernel", kOwnKernel.engine, kSim, &sim::PlanPluginKernel},
 
     // Rows and reductions.
-    {"row_statistics", Reduction::kEngine, kSim, &sim::PlanSum, &sim::WhyNotSum},
-    {"row_statistics", SoftmaxProblem::kEngine, kSim, &sim::PlanSoftmax},
-    {"row_statistics", LayerNormProblem::kEngine, kSim, &sim::PlanLayerNorm},
+    RowStatistics<Reduction, sim::RestateReduction>(),
+    RowStatistics<WholeRange, sim::RestateRange>(),
+    RowStatistics<SoftmaxProblem, sim::RestateSoftmax>(),
+    RowStatistics<SoftmaxBackwardProblem, sim::RestateSoftmaxBackward>(),
+    RowStatistics<LayerNormProblem, sim::RestateLayerNorm>(),
+    RowStatistics<RmsNormProblem, sim::RestateRmsNorm>(),
+    RowStatistics<LayerNormBackwardProblem, sim::RestateLayerNormBackward>(),
+    RowStatistics<BatchNormProblem, sim::RestateBatchNorm>(),
+    RowStatistics<BatchNormBackwardProblem, sim::RestateBatchNormBackward>(),
+    RowStatistics<BatchStatisticsProblem, sim::RestateBatchStatistics>(),
+    RowStatistics<GroupNormProblem, sim::RestateGroupNorm>(),
+    RowStatistics<GroupNormBackwardProblem, sim::RestateGroupNormBackward>(),
+    RowStatistics<CrossEntropyProblem, sim::RestateCrossEntropy>(),
+    RowStatistics<CrossEntropyBackwardProblem, sim::RestateCrossEntropyBackward>(),
+    RowStatistics<SoftCrossEntropyProblem, sim::RestateSoftCrossEntropy>(),
+    RowStatistics<NllLossProblem, sim::RestateNllLoss>(),
+    RowStatistics<NllLossBackwardProblem, sim::RestateNllLossBackward>(),
+    RowStatistics<MarginLossProblem, sim::RestateMarginLoss>(),
+    {"row_statistics", Variance::kEngine, kSim, &sim::PlanRows<sim::RestateVariance>, nullptr,
+     &cpu::WhyNotOnePass},
 
     // Movement.
     {"program_tiles", kProgramEngine, kSim,

@@ -19,25 +19,6 @@ constexpr int64_t kRowsPerLine = 32;
 
 std::byte* BytesOf(void* data) { return static_cast<std::byte*>(data); }
 
-// Joins a later segment's results to those before it. `places` may be null.
-template <class T>
-void JoinSegment(Combine combine, T Total::*value, Total* totals, int64_t* places, int64_t later,
-                 int64_t count) {
-  if (combine != Combine::kMax) {
-    using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-    for (int64_t i = 0; i < count; ++i) {
-      const Wrapping a = totals[i].*value, b = totals[later + i].*value;
-      totals[i].*value = static_cast<T>(combine == Combine::kSum ? a + b : a * b);
-    }
-    return;
-  }
-  for (int64_t i = 0; i < count; ++i) {
-    if (!Beats(totals[later + i].*value, totals[i].*value)) continue;
-    totals[i] = totals[later + i];
-    if (places != nullptr) places[i] = places[later + i];
-  }
-}
-
 }  // namespace
 
 ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Settings& settings,
@@ -64,23 +45,12 @@ ReductionJob::ReductionJob(const Reduction& problem, size_t position, const Sett
       {run > 0 ? outputs_ / run : 0, run, terms_, walk_.by_columns, short_loop_ == nullptr},
       threads);
   deferred_ = plan_.segments > 1 || problem.x.size() > 1;
-
-  const ReducerTraits& traits = TraitsOf(problem.reducer);
-  may_overflow_ = traits.combine == Combine::kSum && lane_ != kInt64 &&
-                  terms_ > (problem.finish.root != 1 ? 0 : 1);
-  if (may_overflow_ && traits.may_underflow) {
-    least_total_ = static_cast<double>(terms_) * (lane_ == kFloat32 ? FLT_MIN : DBL_MIN);
-  }
+  finishing_ = Finishing(problem, lane_, terms_);
 }
 
 void ReductionJob::ChooseLoop(const Reduction& problem, Isa isa) {
-  const auto find = [&](DType dtype) {
-    return SizeOf(dtype) == 8 ? WideLoops(problem.reducer, dtype, locates_)
-                              : ReductionLoopsFor(isa).find(problem.reducer, dtype, locates_);
-  };
-  lane_ = !IsFloat(dtype_)                            ? kInt64
-          : dtype_ != kFloat64 && find(kFloat32).rows ? kFloat32
-                                                      : kFloat64;
+  const auto find = [&](DType dtype) { return FindLoops(problem, dtype, isa); };
+  lane_ = LaneFor(problem, dtype_, isa);
 
   const DType stored = problem.x[position_].dtype;
   const bool widens_on_load = lane_ == kFloat32 && (stored == kFloat16 || stored == kBfloat16);
@@ -126,17 +96,24 @@ Run<std::byte> ReductionJob::Destination(const TensorView& view, const Strip& st
   return {ElementAt(view, strip.offsets[operand]), view.dtype, Across(operand)};
 }
 
-void ReductionJob::JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
-                              int64_t count) const {
-  lane_ == kInt64 ? JoinSegment(combine, &Total::whole, totals, places, later, count)
-                  : JoinSegment(combine, &Total::real, totals, places, later, count);
+double ReductionJob::Rescaled(const Reduction& problem, int64_t output, double total) const {
+  const auto start = walk_.kept.OffsetsOf(output);
+  const auto gather = [&](int k, int64_t first, int64_t count, Run<std::byte> to) {
+    if (k == problem.computed) return prologue_->Fill(problem, {output, 1}, {first, count}, to);
+    const TensorView& input = *problem.input(k, position_);
+    walk_.reduced.ForEachRun(first, count, [&](const auto& offsets, int64_t done, int64_t length) {
+      ConvertVia(*conversions_, {ElementAt(input, start[k] + offsets[k]), input.dtype, Along(k)},
+                 dtype_, {to.data + done * SizeOf(to.dtype), to.dtype}, length);
+    });
+  };
+  return ReduceRescaled(problem, position_, terms_, total, isa_, std::cref(gather));
 }
 
 void ReductionJob::RunUnit(const Reduction& problem, int64_t unit, std::byte* partials) const {
   const Strip strip = StripAt(unit / plan_.segments);
   if (short_loop_ != nullptr) {
     RunShortColumns(problem, strip);
-    if (may_overflow_ && FloatMode::TakeOverflow()) MendShortColumns(problem, strip);
+    if (finishing_.may_overflow && FloatMode::TakeOverflow()) MendShortColumns(problem, strip);
     return;
   }
   const int64_t segment = unit % plan_.segments, first = segment * plan_.segment;
@@ -206,9 +183,7 @@ void ReductionJob::MendShortColumns(const Reduction& problem, const Strip& strip
     std::byte* const element = out.data + i * out.stride * SizeOf(out.dtype);
     const double total = LoadElement(out.dtype, element);
     if (std::isfinite(total)) continue;
-    StoreElement(
-        out.dtype, element,
-        ReduceRescaled(problem, position_, walk_, strip.first + i, total, isa_, prologue()));
+    StoreElement(out.dtype, element, Rescaled(problem, strip.first + i, total));
   }
 }
 
@@ -224,7 +199,7 @@ void ReductionJob::FoldNarrowColumns(Combine combine, ReductionBlock block) cons
   loop_(lines);
   std::copy_n(block.totals, block.fresh ? 0 : block.outputs, totals + lines.outputs);
   for (int64_t row = 1; row < kRowsPerLine + (block.fresh ? 0 : 1); ++row) {
-    JoinTotals(combine, totals, nullptr, row * block.outputs, block.outputs);
+    JoinTotals(combine, lane_, totals, nullptr, row * block.outputs, block.outputs);
   }
   std::copy_n(totals, block.outputs, block.totals);
 
@@ -310,7 +285,7 @@ void ReductionJob::Merge(const Reduction& problem, std::byte* partials) const {
   auto* const places = locates_ ? reinterpret_cast<int64_t*>(totals + partial_count()) : nullptr;
   const Combine combine = CombineOf(problem.reducer);
   for (int64_t later = outputs_; later < partial_count(); later += outputs_) {
-    JoinTotals(combine, totals, places, later, outputs_);
+    JoinTotals(combine, lane_, totals, places, later, outputs_);
   }
   Finalize(problem, {.first = 0, .outputs = outputs_}, totals);
 }
@@ -338,19 +313,11 @@ void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total*
     }
     return;
   }
-  const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
-  // Terms that all vanished add up to less than a normal number, which only a root would show.
-  const auto is_lost = [&](double total) {
-    if (!std::isfinite(total)) return may_overflow_;
-    return std::abs(total) < least_total_ && (total != 0 || finish.root != 1);
-  };
-  const auto again = [&](int64_t i) {
-    return ReduceRescaled(problem, position_, walk_, strip.first + i, totals[i].real, isa_,
-                          prologue());
-  };
+  const Finishing finishing = finishing_;  // No store can change a copy.
+  const auto again = [&](int64_t i) { return Rescaled(problem, strip.first + i, totals[i].real); };
 
   if (finish.root == 2) {
-    const double least = least_total_;
+    const double least = finishing.least_total;
     for (int64_t i = 0; i < strip.outputs; ++i) {
       const double total = totals[i].real;
       totals[i].real = total >= least && total <= DBL_MAX ? std::sqrt(total) : again(i);
@@ -358,19 +325,18 @@ void ReductionJob::Finalize(const Reduction& problem, const Strip& strip, Total*
     return;
   }
   if (!ScalesOnWrite(problem)) {
-    const double factor = finish.factor, root = finish.root;
     for (int64_t i = 0; i < strip.outputs; ++i) {
-      const double total = totals[i].real,
-                   scaled = finish.mean ? total * factor / divisor : total * factor;
-      totals[i].real = is_lost(total) ? again(i) : root == 1 ? scaled : std::pow(scaled, 1 / root);
+      const double total = totals[i].real;
+      totals[i].real = finishing.IsLost(total) ? again(i) : finishing.Finished(total);
     }
     return;
   }
   // Many sums of this thread's own are vouched for at once.
-  const bool many = !deferred_ && least_total_ == 0 && strip.outputs > kStripStep;
-  if (!may_overflow_ || (many && !FloatMode::TakeOverflow())) return;
+  const bool many = !deferred_ && finishing.least_total == 0 && strip.outputs > kStripStep;
+  if (!finishing.may_overflow || (many && !FloatMode::TakeOverflow())) return;
   for (int64_t i = 0; i < strip.outputs; ++i) {
-    if (is_lost(totals[i].real)) totals[i].real = again(i) * divisor / finish.factor;
+    if (finishing.IsLost(totals[i].real))
+      totals[i].real = again(i) * finishing.divisor / finish.factor;
   }
 }
 
@@ -389,9 +355,7 @@ void ReductionJob::Write(const Reduction& problem, const Strip& strip, Total* to
   if (lane_ != kFloat32 || out.dtype == kFloat64) {
     return Convert(*conversions_, {BytesOf(totals), kFloat64}, out, count);
   }
-  const auto& finish = problem.finish;
-  const double divisor = finish.mean ? static_cast<double>(terms_) : 1;
-  const double factor = ScalesOnWrite(problem) ? finish.factor / divisor : 1;
+  const double factor = ScalesOnWrite(problem) ? problem.finish.factor / finishing_.divisor : 1;
   if (out.dtype == kFloat32 && out.stride == 1) {
     return vector_loops_->scale(totals, factor, out.data, count);
   }

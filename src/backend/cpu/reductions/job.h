@@ -4,6 +4,7 @@
 #include "backend/cpu/convert.h"
 #include "backend/cpu/reductions/loops.h"
 #include "backend/cpu/reductions/prologue.h"
+#include "backend/cpu/reductions/totals.h"
 #include "core/settings.h"
 #include "tiling/cpu_reduction.h"
 
@@ -48,8 +49,7 @@ class ReductionJob {
   void RunShortColumns(const Reduction& problem, const Strip& strip) const;
   void FoldNarrowColumns(Combine combine, ReductionBlock block) const;
   Run<std::byte> Destination(const TensorView& view, const Strip& strip, int operand) const;
-  void JoinTotals(Combine combine, Total* totals, int64_t* places, int64_t later,
-                  int64_t count) const;
+  double Rescaled(const Reduction& problem, int64_t output, double total) const;
   void FoldThroughTiles(const Reduction& problem, const Strip& strip,
                         const ReductionBlock& block) const;
   // Whether Write multiplies totals as it narrows them. If not, Finalize leaves finished values.
@@ -83,8 +83,7 @@ class ReductionJob {
   bool locates_;
   bool deferred_;
   bool prefetch_;
-  bool may_overflow_;       // On the way to a result that is finite.
-  double least_total_ = 0;  // Below it, terms that underflowed may count.
+  Finishing finishing_;
 };
 
 }  // namespace opsnn::cpu

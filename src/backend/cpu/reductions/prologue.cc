@@ -6,11 +6,8 @@ Prologue::Prologue(const Reduction& problem, bool by_columns, const Settings& se
     : program_(*problem.prologue, TileProgram::Role::kPrologue, problem.operands,
                AxesOfWalk(problem, by_columns), AxesOfWalk(problem, !by_columns), settings),
       conversions_(LoopsFor(settings.isa)),
-      by_columns_(by_columns) {
-  // The input's own dtype does not round the values, but a narrower one that the call names does.
-  const DType taken_as = problem.DTypeAt(0);
-  via_ = MayChange(problem.input(problem.computed, 0)->dtype, taken_as) ? taken_as : kFloat32;
-}
+      by_columns_(by_columns),
+      via_(RoundingOfPrologue(problem)) {}
 
 void Prologue::Fill(const Reduction& problem, Interval outputs, Interval terms,
                     Run<std::byte> tile) const {

@@ -10,6 +10,13 @@ namespace opsnn::cpu {
 // Of an input that the loops cannot read where it lies.
 inline constexpr int64_t kReductionTileBytes = 8192;
 
+// What the values that a prologue computes pass through. The input's own dtype does not round them,
+// but a narrower one that the call names does.
+inline DType RoundingOfPrologue(const Reduction& problem) {
+  const DType taken_as = problem.DTypeAt(0);
+  return MayChange(problem.input(problem.computed, 0)->dtype, taken_as) ? taken_as : kFloat32;
+}
+
 class Prologue {
  public:
   Prologue(const Reduction& problem, bool by_columns, const Settings& settings);
@@ -27,7 +34,7 @@ class Prologue {
   const TileProgram program_;
   const Loops& conversions_;
   const bool by_columns_;
-  DType via_;  // What the values pass through.
+  const DType via_;
 };
 
 }  // namespace opsnn::cpu

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "backend/cpu/convert.h"
 #include "math/long_sum.h"
 #include "ops/reductions/reducers.h"
 #include "tiling/cpu_reduction.h"
@@ -13,15 +12,8 @@ namespace {
 // The terms of one output, a tile at a time.
 class Terms {
  public:
-  Terms(const Reduction& problem, size_t position, const ReductionWalk& walk, int64_t output,
-        Isa isa, const Prologue* prologue)
-      : problem_(problem),
-        position_(position),
-        walk_(walk),
-        output_(output),
-        start_(walk.kept.OffsetsOf(output)),
-        isa_(isa),
-        prologue_(prologue) {}
+  Terms(const Reduction& problem, size_t position, int64_t count, Isa isa, const TermSource& source)
+      : problem_(problem), position_(position), count_(count), isa_(isa), source_(source) {}
 
   // The largest magnitude, or the least. It is all that a tensor of zeros needs, so it takes a
   // vector loop where there is one.
@@ -63,13 +55,12 @@ class Terms {
                          .fresh = true,
                          .totals = totals,
                          .places = places};
-    const int64_t count = walk_.reduced.size();
-    for (int64_t first = 0; first < count; first += kTile) {
-      block.terms = std::min(kTile, count - first);
+    for (int64_t first = 0; first < count_; first += kTile) {
+      block.terms = std::min(kTile, count_ - first);
       for (int k = 0; k < kMaxReducedInputs; ++k) {
         if (problem_.input(k, position_) == nullptr) continue;
         auto* const tile = reinterpret_cast<std::byte*>(tiles[k]);
-        Gather(k, first, block.terms, {tile, lane});
+        source_(k, first, block.terms, {tile, lane});
         for (int64_t i = 0; unit != 1 && i < block.terms; ++i) tiles[k][i] /= unit;
         block.data[k] = tile;
       }
@@ -78,31 +69,18 @@ class Terms {
     }
   }
 
-  void Gather(int k, int64_t first, int64_t count, Run<std::byte> to) const {
-    if (k == problem_.computed) return prologue_->Fill(problem_, {output_, 1}, {first, count}, to);
-    const TensorView& input = *problem_.input(k, position_);
-    walk_.reduced.ForEachRun(first, count, [&](const auto& offsets, int64_t done, int64_t length) {
-      ConvertVia(
-          LoopsFor(isa_),
-          {ElementAt(input, start_[k] + offsets[k]), input.dtype, walk_.reduced[0].strides[k]},
-          problem_.DTypeAt(position_), {to.data + done * SizeOf(to.dtype), to.dtype}, length);
-    });
-  }
-
   const Reduction& problem_;
   size_t position_;
-  const ReductionWalk& walk_;
-  int64_t output_;
-  Axes<kMaxReducedInputs + 2>::Offsets start_;
+  int64_t count_;
   Isa isa_;
-  const Prologue* prologue_;
+  const TermSource& source_;
 };
 
 }  // namespace
 
-double ReduceRescaled(const Reduction& problem, size_t position, const ReductionWalk& walk,
-                      int64_t output, double total, Isa isa, const Prologue* prologue) {
-  const Terms terms(problem, position, walk, output, isa, prologue);
+double ReduceRescaled(const Reduction& problem, size_t position, int64_t count, double total,
+                      Isa isa, const TermSource& source) {
+  const Terms terms(problem, position, count, isa, source);
   const auto& finish = problem.finish;
   if (finish.root != 1) {
     // A norm. Beside the element with the largest power, every power is at most 1.
@@ -116,7 +94,7 @@ double ReduceRescaled(const Reduction& problem, size_t position, const Reduction
   const int degree = TraitsOf(problem.reducer).degree;
   const bool rescales = degree > 0 && !std::isfinite(total);
   const double sum = terms.Sum(rescales ? std::ldexp(1, kShift) : 1);
-  const double divisor = finish.mean ? static_cast<double>(walk.reduced.size()) : 1;
+  const double divisor = finish.mean ? static_cast<double>(count) : 1;
   return std::ldexp(sum * finish.factor / divisor, rescales ? degree * kShift : 0);
 }
 

@@ -2,14 +2,18 @@
 // output's terms again, in float64 and rescaled.
 #pragma once
 
+#include <functional>
+
+#include "backend/cpu/convert.h"
 #include "backend/cpu/reductions/loops.h"
-#include "backend/cpu/reductions/prologue.h"
-#include "core/settings.h"
 
 namespace opsnn::cpu {
 
-// The finished value of output number `output`, whose total was `total` the first time.
-double ReduceRescaled(const Reduction& problem, size_t position, const ReductionWalk& walk,
-                      int64_t output, double total, Isa isa, const Prologue* prologue);
+// Converts elements [first, first + count) of input `k`, among those of the one output.
+using TermSource = std::function<void(int k, int64_t first, int64_t count, Run<std::byte> to)>;
+
+// The finished value of an output whose total was `total` the first time.
+double ReduceRescaled(const Reduction& problem, size_t position, int64_t count, double total,
+                      Isa isa, const TermSource& source);
 
 }  // namespace opsnn::cpu

@@ -5,41 +5,14 @@
 #include "backend/cpu/reductions/flat.h"
 #include "backend/cpu/reductions/kernels.h"
 #include "backend/cpu/reductions/loops.h"
+#include "backend/cpu/reductions/term_spread.h"
 #include "backend/cpu/task.h"
-#include "core/unaligned.h"
 #include "engine/lowering.h"
 #include "engine/statistics.h"
 #include "tiling/cpu_reduction.h"
 
 namespace opsnn::cpu {
 namespace {
-
-// Of some terms, whose number the caller knows.
-struct Summary {
-  double sum;
-  double deviation;  // The sum of the squared distances from their mean.
-
-  static Summary Of(double count, double shift, double sum, double squares) {
-    const double deviation = squares - sum * sum / count;
-    return {shift * count + sum, deviation < 0 ? 0 : deviation};
-  }
-
-  void Add(double count, const Summary& later, double later_count) {
-    if (count == 0) {
-      *this = later;
-      return;
-    }
-    const double apart = later.sum / later_count - sum / count;
-    deviation += later.deviation + apart * apart * (count * later_count / (count + later_count));
-    sum += later.sum;
-  }
-};
-
-// An infinite shift would turn an infinite mean into NaN.
-double ShiftAt(const std::byte* x) {
-  const auto first = LoadUnaligned<float>(x);
-  return std::isfinite(first) ? first : 0;
-}
 
 class VarianceTask final : public CpuTask {
  public:
@@ -70,23 +43,24 @@ class VarianceTask final : public CpuTask {
     plan_ =
         PlanCpuReduction({run > 0 ? outputs_ / run : 0, run, terms_, by_columns_, true}, threads);
     split_ = SplitEvenly(plan_.units, 1, threads);
-    if (plan_.segments > 1) scratch_bytes_ = outputs_ * plan_.segments * int64_t{sizeof(Summary)};
+    if (plan_.segments > 1)
+      scratch_bytes_ = outputs_ * plan_.segments * int64_t{sizeof(TermSpread)};
   }
 
   double Flops(const Call& call) const override { return 4.0 * Lower<Variance>(call).x.size; }
 
   void Compute(const Call& call, std::byte* scratch) override {
     const auto problem = Lower<Variance>(call);
-    auto* const partials = reinterpret_cast<Summary*>(scratch);
+    auto* const partials = reinterpret_cast<TermSpread*>(scratch);
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
-      Summary own[kWidestStrip];
+      TermSpread own[kWidestStrip];
       for (int64_t unit = first; unit < end; ++unit) {
         const Strip strip = StripAt(unit / plan_.segments);
         const int64_t segment = unit % plan_.segments;
-        Summary* const summaries =
+        TermSpread* const summaries =
             plan_.segments > 1 ? partials + segment * outputs_ + strip.first : own;
         if (terms_ == 0) {
-          std::fill_n(summaries, strip.outputs, Summary{0, NAN});
+          std::fill_n(summaries, strip.outputs, TermSpread{0, NAN});
         } else {
           (this->*(by_columns_ ? &VarianceTask::Across : &VarianceTask::Along))(
               problem.x, strip, segment * plan_.segment, TermsIn(segment), summaries);
@@ -126,7 +100,7 @@ class VarianceTask final : public CpuTask {
   }
 
   void Along(const TensorView& x, const Strip& strip, int64_t first, int64_t terms,
-             Summary* summaries) const {
+             TermSpread* summaries) const {
     alignas(kCacheLine) float tile[kStretch];
     const int64_t step = walk_.reduced[0].strides[0];
     walk_.reduced.ForEachRun(first, terms, [&](const auto& offsets, int64_t done, int64_t length) {
@@ -137,14 +111,14 @@ class VarianceTask final : public CpuTask {
           const std::byte* run = Load(x, start + at * step, step, count, tile);
           double shift = ShiftAt(run), sum = 0, squares = 0;
           loops_.deviate_along(run, count, &shift, &sum, &squares);
-          summaries[i].Add(done + at, Summary::Of(count, shift, sum, squares), count);
+          summaries[i].Add(done + at, TermSpread::Of(count, shift, sum, squares), count);
         }
       }
     });
   }
 
   void Across(const TensorView& x, const Strip& strip, int64_t first, int64_t terms,
-              Summary* summaries) const {
+              TermSpread* summaries) const {
     alignas(kCacheLine) float tile[kWidestStrip];
     // Padded, so that the three do not share the sets of the cache.
     constexpr int64_t kRoom = kWidestStrip + 40;
@@ -166,23 +140,20 @@ class VarianceTask final : public CpuTask {
             }
           });
       for (int64_t i = 0; i < width; ++i) {
-        summaries[i].Add(at, Summary::Of(count, shifts[i], sums[i], squares[i]), count);
+        summaries[i].Add(at, TermSpread::Of(count, shifts[i], sums[i], squares[i]), count);
       }
     }
   }
 
-  void Write(const Variance& problem, const Strip& strip, const Summary* summaries) const {
+  void Write(const Variance& problem, const Strip& strip, const TermSpread* summaries) const {
     double results[kWidestStrip];
     const auto write = [&](const TensorView& view, int operand) {
       Convert(conversions_, SourceOf(results, kFloat64),
               {ElementAt(view, strip.offsets[operand]), view.dtype, walk_.kept[0].strides[operand]},
               strip.outputs);
     };
-    const double count = terms_, freedom = std::max(count - problem.correction, 0.0);
-    for (int64_t i = 0; i < strip.outputs; ++i) {
-      const double variance = summaries[i].deviation / freedom;
-      results[i] = problem.root ? std::sqrt(variance) : variance;
-    }
+    const double count = terms_;
+    for (int64_t i = 0; i < strip.outputs; ++i) results[i] = summaries[i].Finished(problem, count);
     write(problem.spread, ReductionWalk::kOut);
     if (problem.mean == nullptr) return;
     for (int64_t i = 0; i < strip.outputs; ++i) results[i] = summaries[i].sum / count;

@@ -82,7 +82,10 @@ class LabelReader {
     return static_cast<uint64_t>(label) < static_cast<uint64_t>(labels_.classes);
   }
   bool has_weights() const { return !weights_.is_absent(); }
-  double WeightOf(int64_t label) const { return has_weights() ? weights_.Read(0, label) : 1; }
+  // The row counts only where the weights are a column, with that of each row's label.
+  double WeightOf(int64_t label, int64_t row = 0) const {
+    return has_weights() ? weights_.Read(row, label) : 1;
+  }
 
   bool is_reduced() const { return labels_.reduction != Labels::Reduction::kNone; }
   double DivisorOf(double total_weight) const {

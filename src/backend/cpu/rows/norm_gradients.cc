@@ -4,6 +4,7 @@
 
 #include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
+#include "backend/cpu/rows/programs.h"
 #include "backend/cpu/rows/task.h"
 #include "engine/normalization.h"
 
@@ -291,6 +292,18 @@ class GroupNormBackward final : public Gradient {
 };
 
 }  // namespace
+
+std::shared_ptr<Program> ProgramFor(const LayerNormBackwardProblem& p) {
+  return std::make_shared<LayerNormBackward>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const BatchNormBackwardProblem& p) {
+  return std::make_shared<BatchNormBackward>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const GroupNormBackwardProblem& p) {
+  return std::make_shared<GroupNormBackward>(p);
+}
 
 std::shared_ptr<Task> PlanLayerNormBackward(const Call& call, const Settings& settings,
                                             Device& /*device*/) {

@@ -3,6 +3,7 @@
 
 #include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
+#include "backend/cpu/rows/programs.h"
 #include "backend/cpu/rows/task.h"
 #include "engine/batch_statistics.h"
 #include "engine/normalization.h"
@@ -336,6 +337,26 @@ class GroupNorm final : public Moments {
 };
 
 }  // namespace
+
+std::shared_ptr<Program> ProgramFor(const LayerNormProblem& p) {
+  return std::make_shared<LayerNorm>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const RmsNormProblem& p) {
+  return std::make_shared<RmsNorm>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const BatchNormProblem& p) {
+  return std::make_shared<BatchNorm>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const BatchStatisticsProblem& p) {
+  return std::make_shared<BatchStatistics>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const GroupNormProblem& p) {
+  return std::make_shared<GroupNorm>(p);
+}
 
 std::shared_ptr<Task> PlanLayerNorm(const Call& call, const Settings& settings,
                                     Device& /*device*/) {

@@ -26,6 +26,8 @@ class Program {
   virtual int64_t SharedCount(int64_t /*blocks*/) const { return 0; }
   // Before anything is written. May refuse the data.
   virtual void Begin() {}
+  // In its place, from a device that has summed the weights of the labels and of the classes.
+  virtual void BeginWith(double /*label_weight*/, double /*class_weight*/) {}
   virtual void Conclude(int64_t /*blocks*/) const {}
   double* shared = nullptr;
 
@@ -49,6 +51,10 @@ class Program {
 
   // Leaves the fields as they are.
   virtual void WritePiece(Tile& tile, Fields f) const = 0;
+  // For a device that stores each piece once: changes in `piece`, which holds the rows' elements
+  // from `first` on, what WriteRows would change in the whole output.
+  virtual void MendPiece(const Block& /*block*/, Fields /*f*/, const TensorView& /*piece*/,
+                         int64_t /*first*/) const {}
   // Writes what else belongs to the rows. It comes last, since it may lie where an input did.
   virtual void WriteRows(const Block& /*block*/, Fields /*f*/) const {}
 

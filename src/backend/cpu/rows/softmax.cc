@@ -7,6 +7,7 @@
 #include "backend/cpu/rows/deviation.h"
 #include "backend/cpu/rows/kernels.h"
 #include "backend/cpu/rows/labels.h"
+#include "backend/cpu/rows/programs.h"
 #include "backend/cpu/rows/task.h"
 
 namespace opsnn::rows {
@@ -31,7 +32,7 @@ class Softmax final : public Program {
 
   void Summarise(Tile& tile, Fields f) const override {
     tile.Run<Largest>(f[kTop]);
-    if (tile.has_whole_rows()) return tile.Run<SumAndKeepExp>(f[kTop], f[kSum]);
+    if (tile.keeps()) return tile.Run<SumAndKeepExp>(f[kTop], f[kSum]);
     tile.Run<SumExp>(f[kTop], f[kSum]);
   }
 
@@ -51,7 +52,7 @@ class Softmax final : public Program {
   }
 
   void WritePiece(Tile& tile, Fields f) const override {
-    if (tile.has_whole_rows()) return tile.Run<Scale<kKept>>(f[kSum]);
+    if (tile.keeps()) return tile.Run<Scale<kKept>>(f[kSum]);
     tile.Run<ScaleExp>(f[kTop], f[kSum]);
   }
 
@@ -259,7 +260,7 @@ class CrossEntropy final : public SharedExponentials<kWeight> {
       const int64_t label = labels[rows[r]];
       if (labels.Ignores(label)) continue;
       const double surprise = (tops[r] - logits.Read(rows[r], label)) + log_sums[r];
-      losses[r] = WeightedLoss(kept * labels.WeightOf(label), surprise);
+      losses[r] = WeightedLoss(kept * labels.WeightOf(label, rows[r]), surprise);
       if (plain) continue;
       if (has_shares()) losses[r] += spread * EntropyOf(f, r, log_sums[r]);
       if (p_.z_scale != 0) losses[r] += f[kZLoss][r] = p_.z_scale * f[kLse][r] * f[kLse][r];
@@ -311,11 +312,15 @@ class CrossEntropyBackward final : public Program {
   }
 
   void Begin() override {
-    divisor_ = labels_.DivisorOf(labels_.CheckAndWeigh());
-    if (p_.smoothing == 0) return;
     LongSum mass;
-    for (int64_t c = 0; c < p_.labels.classes; ++c) mass += labels_.WeightOf(c);
-    mass_ = mass.value();
+    for (int64_t c = 0; p_.smoothing != 0 && c < p_.labels.classes; ++c)
+      mass += labels_.WeightOf(c);
+    BeginWith(labels_.CheckAndWeigh(), mass.value());
+  }
+
+  void BeginWith(double label_weight, double class_weight) override {
+    divisor_ = labels_.DivisorOf(label_weight);
+    mass_ = class_weight;
   }
 
   bool Settle(const Block& block, Fields f) const override {
@@ -330,7 +335,7 @@ class CrossEntropyBackward final : public Program {
       }
       const int64_t at = labels_.is_reduced() ? 0 : row;
       const double dy = labels_.is_reduced() ? reduced_dy : Read(p_.dy, row),
-                   weight = labels_.WeightOf(label);
+                   weight = labels_.WeightOf(label, row);
       const double own = dy * kept * weight, spread = dy * share;
       double rest = spread * mass_;
       if (p_.z_scale != 0) {
@@ -350,28 +355,56 @@ class CrossEntropyBackward final : public Program {
     tile.Run<SmoothedCrossEntropyGradient>(f[kScale], f[kShare]);
   }
 
-  void WriteRows(const Block& block, Fields f) const override {
+  void MendPiece(const Block& block, Fields f, const TensorView& piece,
+                 int64_t first) const override {
+    const Matrix dx(&piece);
+    const int64_t count = piece.dims[1];
     for (int64_t r = 0; r < block.count; ++r) {
       const int64_t row = block.rows[r], label = labels_[row];
       if (!labels_.Ignores(label)) {
-        dx_.Write(row, label, f[kAtLabel][r]);
+        if (label >= first && label < first + count) dx.Write(row, label - first, f[kAtLabel][r]);
       } else if (std::isnan(f[kAtLabel][r])) {
         // The log-probabilities of a row that is wholly masked are all NaN, and so was its dx.
-        for (int64_t c = 0; c < block.length; ++c) dx_.Write(row, c, 0);
+        for (int64_t c = 0; c < count; ++c) dx.Write(row, c, 0);
       }
     }
+  }
+
+  void WriteRows(const Block& block, Fields f) const override {
+    if (p_.dx != nullptr) MendPiece(block, f, *p_.dx, 0);
   }
 
  private:
   enum { kZero, kScale, kShare, kAtLabel, kFields };
   CrossEntropyBackwardProblem p_;
   LabelReader labels_{p_.labels};
-  Matrix log_prob_{p_.log_prob}, dx_{p_.dx};
+  Matrix log_prob_{p_.log_prob};
   double divisor_ = 1;
   double mass_ = 0;  // Of all classes' weights.
 };
 
 }  // namespace
+
+std::shared_ptr<Program> ProgramFor(const SoftmaxProblem& p) {
+  if (p.log) return std::make_shared<LogSoftmax>(p);
+  return std::make_shared<Softmax>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const SoftmaxBackwardProblem& p) {
+  return std::make_shared<SoftmaxBackward>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const SoftCrossEntropyProblem& p) {
+  return std::make_shared<SoftCrossEntropy>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const CrossEntropyProblem& p) {
+  return std::make_shared<CrossEntropy>(p);
+}
+
+std::shared_ptr<Program> ProgramFor(const CrossEntropyBackwardProblem& p) {
+  return std::make_shared<CrossEntropyBackward>(p);
+}
 
 std::shared_ptr<Task> PlanSoftmax(const Call& call, const Settings& settings, Device& /*device*/) {
   if (Lower<SoftmaxProblem>(call).log)

@@ -64,12 +64,26 @@ bool WaitsForMemory(const Tiling& tiling, const Request& request) {
 }  // namespace
 
 Tiling::Tiling(const Request& request, const Settings& settings, int threads)
-    : layout(request),
-      plan(PlanCpuRows(ShapeOf(layout, request), threads)),
-      buffered(layout.staged) {
+    : layout(request), plan(PlanCpuRows(ShapeOf(layout, request), threads)) {
   const TensorView* out = request.tensors[kOut];
   streams = out != nullptr && (layout.staged & kOutputs) == 0 &&
             cpu::StreamsOut(settings, out->size * SizeOf(out->dtype));
+  PlaceBuffers(request);
+}
+
+Tiling::Tiling(const Request& request)
+    : layout(request),
+      plan{.rows = {layout.rows.size(), 1},
+           .lines = {layout.stack().size, 1},
+           .length = {layout.line().size, 1},
+           .blocks = 1,
+           .pieces = 1},
+      streams(false) {
+  PlaceBuffers(request);
+}
+
+void Tiling::PlaceBuffers(const Request& request) {
+  buffered = layout.staged;
   // A pass may sum both gradients when one is wanted.
   if ((layout.given & kGradients) != 0) buffered |= kGradients;
   // Where the output can hold them, that is where elements are kept.

@@ -36,6 +36,8 @@ struct Block {
 // What the threads of a call share.
 struct Tiling {
   Tiling(const Request& request, const Settings& settings, int threads);
+  // One tile that holds all of tensors with two axes.
+  explicit Tiling(const Request& request);
 
   // The elements of each row in a full piece.
   int64_t piece_size() const { return plan.lines.size * plan.length.size; }
@@ -47,6 +49,9 @@ struct Tiling {
   RoleMask buffered;
   int64_t buffers[kKeep + 1];
   int64_t buffer_bytes = 0;
+
+ private:
+  void PlaceBuffers(const Request& request);
 };
 
 class Tile {
@@ -61,11 +66,13 @@ class Tile {
   void MoveToPiece(int64_t piece);
   // Until the next block. See Block::scales.
   void Rescale(const double* scales) { block_.scales = scales; }
+  // Likewise, for a tile that was cut from longer rows.
+  void StandFor(const Block& block) { block_ = block; }
 
   const Block& block() const { return block_; }
   int64_t piece_size() const { return view_.lines * view_.length; }
-  // Only then may a pass keep elements for a later one.
-  bool has_whole_rows() const { return tiling_.plan.pieces == 1; }
+  // Whether a pass may keep elements for a later one.
+  bool keeps() const { return request_.keeps && tiling_.plan.pieces == 1; }
 
   // Takes an array, with a number for each row, for each of the pass's row values and totals.
   template <class Pass, class... Arrays>
