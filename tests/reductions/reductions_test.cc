@@ -220,11 +220,12 @@ TEST_F(RowsOnSim, FewRowsAreSplitAndMergedAfterABarrier) {
   const OnDevice sim("sim");
   Floats x(size_t{2} * 98'304, 1);
   EXPECT_EQ(Sum(T(x, {2, 98'304}), {1}, 2), Floats(2, 98'304));
-  EXPECT_TRUE(Has(report_["plan"], {{"coresPerRow", 24}, {"segmentLength", 4096}}));
+  EXPECT_TRUE(Has(report_["plan"], {{"rowsPerCore", 2}, {"coresPerRow", 48}}));
+  EXPECT_EQ(Kinds(report_), Names{});
   const Json stages = report_["stages"];
   ASSERT_EQ(stages.size(), 2U);
   EXPECT_TRUE(Has(stages[0], {{"name", "partial results"}, {"cores", 48}}));
-  EXPECT_TRUE(Has(stages[1], {{"name", "cross-core merge"}, {"cores", 2}}));
+  EXPECT_TRUE(Has(stages[1], {{"name", "cross-core merge"}, {"cores", 1}}));
   EXPECT_EQ(report_["timelines"]["planned"]["cycles"],
             stages[0]["cycles"].get<int64_t>() + stages[1]["cycles"].get<int64_t>());
 }
@@ -235,7 +236,8 @@ TEST_F(RowsOnSim, AFaultyPlanIsFoundAndWritesNothing) {
       {{{"segmentLength", 1000}}, "no core reads elements [48000, 98304) of x"},
       {{{"blockDim", 47}}, "not all written before a barrier"},
       {{{"tileLength", int64_t{1} << 48}}, "ub_overflow"},
-      {{{"coresPerRow", 24}}, "out_of_bounds"},
+      {{{"coresPerRow", 24}}, "no core reads elements [49152, 98304) of x"},
+      {{{"coresPerRow", 49}}, "out_of_bounds"},
       {{{"tilingKey", 2}}, "selects no kernel"}};
   Floats x(98'304, 1), out(1, -7);
   for (const auto& [overrides, message] : faults) {
