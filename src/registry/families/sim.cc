@@ -125,6 +125,7 @@ constexpr Kernel kKernels[] = {
     SliceTiles<FoldingProblem>(),
     SliceTiles<ResamplingProblem>(),
     SliceTiles<SamplingProblem>(),
+    SliceTiles<RegionsProblem>(),
     SliceTiles<AffineGridProblem>(),
     SliceTiles<Scan>(),
     SliceTiles<Ranking>(),

@@ -8,6 +8,7 @@
 #include "engine/distances.h"
 #include "engine/lines.h"
 #include "engine/recurrence.h"
+#include "engine/regions.h"
 #include "engine/resampling.h"
 #include "engine/routing.h"
 #include "engine/sampling.h"
@@ -22,6 +23,7 @@ void Slice(const UnfoldingProblem& p, Slicing& s);
 void Slice(const FoldingProblem& p, Slicing& s);
 void Slice(const ResamplingProblem& p, Slicing& s);
 void Slice(const SamplingProblem& p, Slicing& s);
+void Slice(const RegionsProblem& p, Slicing& s);
 void Slice(const AffineGridProblem& p, Slicing& s);
 
 // lines.cc: a line along one axis.

@@ -61,7 +61,12 @@ void Slice(const GatingGradientProblem& p, Slicing& s) {
 }
 
 void Slice(const DispatchProblem& p, Slicing& s) {
-  if (p.rows == nullptr) Fail(Fault::kUnsupported, "there are no rows, and a count has no slices");
+  s.compute = [p](const Tile& tile) { tile.Solve(p); };
+  if (p.rows == nullptr) {  // Only the tally is wanted, which adds up over runs of choices.
+    const Dim choices{p.choices.size(), s.AddAxis("Choices", p.choices.size())};
+    s.Read(p.choices.view(), {choices}, kTableOperations);
+    return s.Sum(*p.tally.view());
+  }
   if (p.coding == DispatchProblem::Coding::kDynamic) {
     Fail(Fault::kUnsupported, "a row's fitted scale needs all its ", WidthOf(*p.rows), " columns");
   }
@@ -73,22 +78,20 @@ void Slice(const DispatchProblem& p, Slicing& s) {
   WriteTables(s, {p.row_of_pair, p.sorted_pairs, p.sorted_experts, p.token_of_row, p.row_factors,
                   p.tally, p.counts});
   s.work_bytes = RowCountOf(*p.rows) * 8;
-  s.compute = [p](const Tile& tile) { tile.Solve(p); };
 }
 
 void Slice(const CombinationProblem& p, Slicing& s) {
-  if (p.rows != nullptr) {
-    Fail(Fault::kUnsupported, "a weight's gradient sums over all ", WidthOf(*p.to), " columns");
-  }
   const int columns = s.AddAxis("Columns", WidthOf(*p.to));
   const double terms = static_cast<double>(p.links.count) * (p.bias != nullptr ? 2 : 1) /
                        static_cast<double>(std::max<int64_t>(RowCountOf(*p.to), 1));
   s.Write(p.to, StripsOf(p.to, columns), 1 + 2 * terms);
   for (const TensorView* in : {p.from, p.bias}) s.Read(in, StripsOf(in, columns));
+  s.Read(p.rows, StripsOf(p.rows, columns), 2);
   for (const TensorView* in : p.addends) s.Read(in, StripsOf(in, columns), 1);
   ReadTables(s, {p.links.rows, p.links.tokens, p.links.map}, kTableOperations);
   ReadTables(s, {p.weights, p.experts, p.row_values}, 1);
-  WriteTables(s, {p.by_column, p.link_weights, p.sorted_rows, p.sorted_tokens});
+  p.rows != nullptr&& p.by_column ? s.Sum(*p.by_column.view()) : WriteTables(s, {p.by_column});
+  WriteTables(s, {p.link_weights, p.sorted_rows, p.sorted_tokens});
   s.work_bytes = p.links.count * 8;
   s.compute = [p](const Tile& tile) { tile.Solve(p); };
 }

@@ -340,6 +340,20 @@ void Slice(const SamplingProblem& p, Slicing& s) {
   s.compute = [p](const Tile& tile) { tile.Solve(p); };
 }
 
+// A box may lie anywhere in any image, so a slice is a channel of them all.
+void Slice(const RegionsProblem& p, Slicing& s) {
+  Dims images = WholeDims(&p.images), bins = WholeDims(&p.bins), boxes = WholeDims(&p.boxes);
+  images[3].along = bins[3].along = s.AddAxis("Channels", images[3].size);
+  if (!p.is_gradient) bins[0].along = boxes[0].along = s.AddAxis("Boxes", boxes[0].size);
+  // Where the boxes decide the samples, 2 x 2 are charged.
+  const auto samples = static_cast<double>(p.samples > 0 ? p.samples : 2);
+  s.Read(&p.boxes, boxes, 1);
+  p.is_gradient ? s.Read(&p.bins, bins, 8 * samples * samples) : s.Read(&p.images, images);
+  p.is_gradient ? s.Write(&p.images, images, 1) : s.Write(&p.bins, bins, 8 * samples * samples);
+  s.operands[1].needs_dense_tiles = s.operands[2].needs_dense_tiles = true;
+  s.compute = [p](const Tile& tile) { tile.Solve(p); };
+}
+
 // A band is a grid of its own, under a map that is stretched and moved to where the band lies.
 void Slice(const AffineGridProblem& p, Slicing& s) {
   const int axes = p.grid.rank - 2;

@@ -53,6 +53,14 @@ class SlicePass final : public Tile {
     if (slicing.work_bytes > 0) core.local().MakeQueue("work", kUint8, slicing.work_bytes, 1);
   }
 
+  void StartSums() {
+    for (size_t k = 0; k < slots_.size(); ++k) {
+      const GlobalTensor& tensor = slicing_.operands[k].tensor;
+      if (slicing_.operands[k].is_sum)
+        core_.Store(BoxOf(k), Zeros(slots_[k].queue, tensor, tensor.size()));
+    }
+  }
+
   void RunShare() {
     Ranges all;
     for (int a = 0; a < kMostSliceAxes; ++a) all[a] = {0, plan_.sizes[a]};
@@ -124,7 +132,12 @@ class SlicePass final : public Tile {
       bool is_first = true;
       for (int a = 0; a < kMostSliceAxes; ++a)
         is_first &= slot.ranges[a].first == 0 || operand.Follows(a);
-      is_first ? core_.Store(BoxOf(k), *slot.buffer) : core_.Release(*slot.buffer);
+      if (is_first || operand.is_sum) {
+        core_.Store(BoxOf(k), slot.buffer.value(),
+                    operand.is_sum ? Merge::kAtomicAdd : Merge::kReplace);
+      } else {
+        core_.Release(slot.buffer.value());
+      }
       slot.buffer.reset();
     }
   }
@@ -165,15 +178,20 @@ class SlicePass final : public Tile {
     unit_.Run({.op = &part, .tensors = views}, core_.machine().host_scratch);
   }
 
+  Buffer Zeros(int64_t queue, const GlobalTensor& tensor, int64_t count) {
+    Core::Operand zeros{core_.local().Acquire(queue), true};
+    if (core_.Compute({&zeros, 1}, count, 1))
+      std::memset(zeros.data, 0, count * SizeOf(tensor.dtype));
+    return zeros.buffer;
+  }
+
   void Clear(int number) {
     const GlobalTensor& tensor = core_.tensor(number);
-    const int64_t bytes = ZeroBytes(core_.machine().profile), step = bytes / SizeOf(tensor.dtype);
+    const int64_t step = ZeroBytes(core_.machine().profile) / SizeOf(tensor.dtype);
     const Interval share = ShareOf(CeilDiv(tensor.size(), step));
     if (share.count == 0) return;
-    LocalMemory& local = core_.local();
-    Core::Operand zeros{local.Acquire(local.MakeQueue(tensor.name, tensor.dtype, step, 1)), true};
-    if (core_.Compute({&zeros, 1}, step, 1)) std::memset(zeros.data, 0, bytes);
-    const Buffer buffer = core_.Passed(zeros.buffer);
+    const int64_t queue = core_.local().MakeQueue(tensor.name, tensor.dtype, step, 1);
+    const Buffer buffer = core_.Passed(Zeros(queue, tensor, step));
     for (int64_t first = share.first * step; first < share.end() * step; first += step)
       core_.CopyOut({number, first, std::min(step, tensor.size() - first)}, buffer);
   }
@@ -210,10 +228,13 @@ class SlicedTask final : public SimulatedTask {
       const Operand& operand = slicing.operands[k];
       flops_ += static_cast<double>(operand.tensor.size()) * operand.operations;
       if (plan_.Holds(k)) held = Concat(operand.tensor.name, held.empty() ? "" : ", ", held);
+      has_sums_ |= operand.is_sum;
       if (operand.is_read()) continue;
       grain_ = 1;
       for (const Dim& dim : operand.dims) grain_ *= slicing.MostRoom(dim, plan_.block);
     }
+    if (has_sums_ && !settings.enabled(Switch::kAtomicAdd))
+      Fail(Fault::kUnsupported, "its tiles add to one result, and atomic_add is disabled");
     if (held.empty()) return;
     launch_.notes.push_back(
         Concat("These are thin, and move once for each block of tiles: ", held, "."));
@@ -231,6 +252,7 @@ class SlicedTask final : public SimulatedTask {
     BoundKernel kernel{.grain = grain_};
     for (const Operand& operand : slicing->operands) kernel.tensors.push_back(operand.tensor);
     for (const GlobalTensor& tensor : slicing->cleared) kernel.tensors.push_back(tensor);
+    if (has_sums_) kernel.stages = {"start the sums", "slices"};
     kernel.run = [this, slicing](Core& core) {
       const SlicePlan plan = plan_.With(core.ReadEntries());
       if (launch_.tiling_key != 0) {
@@ -238,7 +260,10 @@ class SlicedTask final : public SimulatedTask {
             Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
             Concat("tilingKey ", launch_.tiling_key, " selects no kernel: the only key is 0"));
       }
-      if (core.index() < plan.cores) SlicePass(core, *slicing, plan, unit_).RunShare();
+      const bool starts_sums = has_sums_ && core.stage() == 0;
+      if (core.index() >= (starts_sums ? 1 : plan.cores)) return;
+      SlicePass pass(core, *slicing, plan, unit_);
+      starts_sums ? pass.StartSums() : pass.RunShare();
     };
     return kernel;
   }
@@ -261,6 +286,7 @@ class SlicedTask final : public SimulatedTask {
   SlicePlan plan_ = {};
   int64_t grain_ = 1;  // The results of a block of the planner's own plan.
   double flops_ = 0;
+  bool has_sums_ = false;
 };
 
 }  // namespace

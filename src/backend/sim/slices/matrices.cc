@@ -47,12 +47,35 @@ class Stacks {
 
 // A difference, its power and a sum, for each column of a pair of rows.
 double OperationsOfDistance(const DistanceProblem& p) {
-  if (p.condensed) {
-    Fail(Fault::kUnsupported, "the distances within one set of ", p.x.rows,
-         " rows do not fall into independent slices");
-  }
   const bool has_power = p.p != 0 && p.p != 1 && p.p != 2 && std::isfinite(p.p);
   return static_cast<double>(p.x.columns) * (has_power ? 30 : 3);
+}
+
+// The rows stay in the buffer. A slice is the distances from one of them to those after it.
+void SliceTriangle(const DistanceProblem& p, Slicing& s) {
+  const int64_t count = p.x.rows;
+  const auto start_of = [count](int64_t i) { return i * count - i * (i + 1) / 2; };
+  const auto pairs_of = [start_of](Interval rows) {
+    return Interval{start_of(rows.first), start_of(rows.end()) - start_of(rows.first)};
+  };
+  Stacks(p.batch, s).Add("x", MatrixRole::kInput, p.x);
+  const Dim rows{count - 1, s.AddAxis("Rows", count - 1)};
+  const Matrix& out = p.distances.first;
+  s.Add({"the distances",
+         MatrixRole::kOutput,
+         out.dtype,
+         out.data,
+         {PlainAxis(p.distances.rows, out.row_stride)}},
+        {{p.distances.rows, rows.along, Dim::kUneven, pairs_of}}, OperationsOfDistance(p) + 1);
+  s.compute = [order = p.p, count, rows, start_of](const Tile& tile) {
+    const TensorView &x = tile.views[0], &distances = tile.views[1];
+    const Interval own = rows.Own(tile.ranges);
+    for (int64_t i = own.first; i < own.end(); ++i) {
+      const TensorView row = Sliced(distances, 0, start_of(i) - start_of(own.first), count - 1 - i);
+      tile.Solve(DistanceProblem{
+          {}, Sliced(x, 1, i, 1), Sliced(x, 1, i + 1, count - 1 - i), Unsqueezed(row, 0), order});
+    }
+  };
 }
 
 // Calls visit(name, heads, columns) for each tensor of a part, always in one order.
@@ -98,6 +121,7 @@ void Slice(const DecompositionProblem& p, Slicing& s) {
 }
 
 void Slice(const DistanceProblem& p, Slicing& s) {
+  if (p.condensed) return SliceTriangle(p, s);
   const double operations = OperationsOfDistance(p);
   const Stacks stacks(p.batch, s);
   const int rows = s.AddAxis("Rows", p.x.rows), columns = s.AddAxis("Columns", p.y.rows);
@@ -110,20 +134,28 @@ void Slice(const DistanceProblem& p, Slicing& s) {
   };
 }
 
+// Given the distances, each column has a gradient of its own. So has each row, unless both sets are
+// one.
 void Slice(const DistanceGradientProblem& p, Slicing& s) {
   const DistanceProblem& forward = p.forward;
-  const double operations = OperationsOfDistance(forward);
   const Stacks stacks(forward.batch, s);
-  const int rows = s.AddAxis("Rows", forward.x.rows);
-  stacks.Add("x1", MatrixRole::kInput, forward.x, 0, rows);
-  stacks.Add("x2", MatrixRole::kInput, forward.y);
+  const int rows = forward.condensed ? Dim::kWhole : s.AddAxis("Rows", forward.x.rows);
+  const int columns = s.AddAxis("Columns", forward.x.columns);
+  const double operations = OperationsOfDistance(forward) / static_cast<double>(forward.x.columns) *
+                            static_cast<double>(forward.y.rows);
+  stacks.Add("x1", MatrixRole::kInput, forward.x, 0, rows, columns);
   stacks.Add("the distances", MatrixRole::kInput, forward.distances, 2, rows);
-  stacks.Add("their gradient", MatrixRole::kInput, p.dy, operations, rows);
-  stacks.Add("dx1", MatrixRole::kOutput, p.dx, 1, rows);
-  s.compute = [order = forward.p, stacks](const Tile& tile) {
+  stacks.Add("their gradient", MatrixRole::kInput, p.dy, 0, rows);
+  stacks.Add("dx1", MatrixRole::kOutput, p.dx, operations + 1, rows, columns);
+  const int y = forward.condensed
+                    ? 0
+                    : stacks.Add("x2", MatrixRole::kInput, forward.y, 0, Dim::kWhole, columns);
+  s.compute = [forward, stacks, y](const Tile& tile) {
     const std::vector<TensorView>& views = tile.views;
     tile.Solve(DistanceGradientProblem{
-        {stacks.BatchOf(tile), views[0], views[1], views[2], order}, views[3], views[4]});
+        {stacks.BatchOf(tile), views[0], views[y], views[1], forward.p, forward.condensed},
+        views[2],
+        views[3]});
   };
 }
 

@@ -38,6 +38,7 @@ class SlicePlanner {
     for (size_t k = 0; k < std::min<size_t>(slicing_.operands.size(), 64); ++k) {
       const Operand& operand = slicing_.operands[k];
       if (std::ranges::any_of(operand.dims, [](const Dim& dim) { return !!dim.reach; })) return 0;
+      if (operand.needs_dense_tiles) continue;
       const int64_t bytes = BytesOfOperand(operand);
       if (bytes > 0 && bytes <= largest_ / kThinRatio && IsCut(operand, sizes_, {1, 1, 1, 1, 1}))
         thin |= uint64_t{1} << k;
@@ -49,7 +50,8 @@ class SlicePlanner {
     constexpr Counts kOnes = {1, 1, 1, 1, 1};
     SlicePlan plan{sizes_, kOnes, kOnes, kOnes, kOnes, 1, buffers, held};
     for (size_t k = 0; k < slicing_.operands.size(); ++k) {
-      const auto& [tensor, dims, operations, argument] = slicing_.operands[k];
+      const GlobalTensor& tensor = slicing_.operands[k].tensor;
+      const Dims& dims = slicing_.operands[k].dims;
       for (size_t d = 0; d < dims.size(); ++d) {
         const int a = dims[d].along;
         if (a == Dim::kWhole || (dims.size() > 1 && tensor.axes[d][0].strides[0] != 1)) continue;
@@ -148,7 +150,7 @@ class SlicePlanner {
   CopyCost CostOfTile(const Operand& operand, const Counts& tile) const {
     GlobalBox box(0);
     for (const Dim& dim : operand.dims) {
-      const bool has_halo = dim.reach && !operand.is_read();
+      const bool has_halo = dim.reach && dim.per_slice != Dim::kUneven && !operand.is_read();
       box.Add({0, has_halo ? tile[dim.along] : slicing_.MostRoom(dim, tile)});
     }
     return CostOf(operand.tensor, box, profile_);

@@ -34,6 +34,7 @@ std::vector<GlobalAxis> Regrouped(const TensorView& view, const Dims& dims) {
 
 Interval Dim::Own(const Ranges& ranges) const {
   if (along == kWhole) return {0, size};
+  if (per_slice == kUneven) return reach(ranges[along]);
   return Interval::Clipped(ranges[along].first * per_slice, ranges[along].end() * per_slice, size);
 }
 
@@ -72,6 +73,14 @@ void Slicing::Read(const TensorView* view, Dims dims, double operations) {
 
 void Slicing::Write(const TensorView* view, Dims dims, double operations) {
   if (view != nullptr) AddArgument(*view, GlobalTensor::Role::kOutput, std::move(dims), operations);
+}
+
+void Slicing::Sum(const TensorView& view) {
+  Write(&view, WholeDims(&view), 1);
+  operands.back().is_sum = true;
+  if (!IsHalf(view.dtype) || view.size == 0) return;
+  Fail(Fault::kUnsupported, "cores would add to ", operands.back().tensor.name, ", whose ",
+       view.dtype, " is too narrow for that");
 }
 
 void Slicing::Clear(const TensorView* view) {

@@ -24,6 +24,7 @@ struct SliceAxis {
 // One axis of an operand.
 struct Dim {
   static constexpr int kWhole = -1;
+  static constexpr int64_t kUneven = -1;  // For `per_slice`: slices own what they reach.
 
   int64_t size;
   int along = kWhole;  // The axis of slices that it follows.
@@ -42,6 +43,8 @@ struct Operand {
   Dims dims;
   double operations;     // Of the vector unit, for each element in the buffer.
   TensorView* argument;  // The view that the problem refers to, if it does to any.
+  bool is_sum = false;
+  bool needs_dense_tiles = false;  // Otherwise a tile may be a part of what its buffer holds.
 
   bool is_read() const { return tensor.role == GlobalTensor::Role::kInput; }
   bool Follows(int axis) const;
@@ -86,6 +89,8 @@ class Slicing {
   // differ only along axes that an output does not follow, the first of them stores it.
   void Read(const TensorView* view, Dims dims, double operations = 0);
   void Write(const TensorView* view, Dims dims, double operations = 0);
+  // A small output to which every tile adds its own result, atomically. Declines 16-bit sums.
+  void Sum(const TensorView& view);
   // An output that gets zeros, and is no operand.
   void Clear(const TensorView* view);
 
