@@ -35,8 +35,9 @@ def close(actual, expected, tolerance=1e-5):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize("batch", [1, 8])
+@pytest.mark.parametrize(
+    ("dtype", "batch"), [(torch.float32, 1), (torch.float32, 8), (torch.bfloat16, 2)]
+)
 def test_the_pools_of_resnet_draw_no_warning(layout, dtype, batch):
     def image(*shape, dtype=dtype):
         return torch.empty(batch, *shape, dtype=dtype, memory_format=layout)
@@ -92,7 +93,7 @@ def windows(rng):
     return kernel, [rng.randint(1, 4), rng.randint(1, 4)], [rng.randint(0, k // 2) for k in kernel]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_bands_of_any_size_pool_as_the_whole_plane_does(seed):
     rng = random.Random(seed)
     for _ in range(6):

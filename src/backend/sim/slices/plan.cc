@@ -60,14 +60,13 @@ class SlicePlanner {
             profile_.block_bytes /
             std::gcd(profile_.block_bytes, dims[d].per_slice * SizeOf(tensor.dtype));
         plan.block_step[a] = std::max(plan.block_step[a], step);
-        if (!plan.Holds(k) && concession < Concession::kAlignment)
-          plan.tile_step[a] = std::max(plan.tile_step[a], step);
+        if (!plan.Holds(k)) plan.tile_step[a] = std::max(plan.tile_step[a], step);
       }
     }
     for (int a = 0; a < kMostSliceAxes; ++a) {
       const bool is_whole = slicing_.axes[a].is_last_resort && concession == Concession::kNone;
-      plan.tile[a] =
-          is_whole ? sizes_[a] : std::min(std::max(plan.tile[a], plan.tile_step[a]), sizes_[a]);
+      const int64_t least = concession < Concession::kAlignment ? plan.tile_step[a] : 1;
+      plan.tile[a] = is_whole ? sizes_[a] : std::min(std::max(plan.tile[a], least), sizes_[a]);
     }
     plan.block = plan.tile;
     if (held != 0) ChooseBlock(plan);
@@ -100,8 +99,9 @@ class SlicePlanner {
         const int64_t limit = last.held != 0 ? last.block[a] : sizes_[a];
         if (last.tile[a] == limit) continue;
         SlicePlan next = last;
-        const int64_t parts = CeilDiv(limit, last.tile[a]) * 3 / 4;
-        next.tile[a] = std::min(RoundUp(CeilDiv(limit, parts), last.tile_step[a]), limit);
+        const int64_t size = CeilDiv(limit, CeilDiv(limit, last.tile[a]) * 3 / 4);
+        const int64_t step = 2 * size > last.tile_step[a] ? last.tile_step[a] : 1;
+        next.tile[a] = std::min(RoundUp(size, step), limit);
         if (next.held == 0) next.block = next.tile;
         if (!Fits(next)) continue;
         if (const double work = Estimate(next).all_cores; work < least_work)
@@ -174,13 +174,16 @@ class SlicePlanner {
             (rounds * tiles - 1) * pace + sum};
   }
 
-  // The copies that would be scattered, or too small to be worth their start.
+  // The copies that would be misaligned, scattered, or too small to be worth their start.
   int CountFlaws(const SlicePlan& plan) const {
-    Counts shortest;
-    for (int a = 0; a < kMostSliceAxes; ++a)
-      shortest[a] = ((plan.held != 0 ? plan.block[a] : sizes_[a]) - 1) % plan.tile[a] + 1;
-    const bool has_runs = plan.block_count() > profile_.cores || plan.tile != plan.block;
     int flaws = 0;
+    Counts shortest;
+    for (int a = 0; a < kMostSliceAxes; ++a) {
+      const int64_t whole = plan.held != 0 ? plan.block[a] : sizes_[a];
+      shortest[a] = (whole - 1) % plan.tile[a] + 1;
+      if (plan.tile[a] < whole && plan.tile[a] % plan.tile_step[a] != 0) ++flaws;
+    }
+    const bool has_runs = plan.block_count() > profile_.cores || plan.tile != plan.block;
     for (size_t k = 0; k < slicing_.operands.size(); ++k) {
       const Operand& operand = slicing_.operands[k];
       if (plan.Holds(k) || !IsCut(operand, sizes_, plan.tile)) continue;
