@@ -1,4 +1,4 @@
-// Two conveniences for kernels with many queues: counting their bytes in the planner by the code
+// Conveniences for kernels with many queues: counting their bytes in the planner by the code
 // that makes them, and vector steps whose operands vary.
 #pragma once
 
@@ -51,6 +51,17 @@ class QueueMaker {
 
   int64_t bytes_[kSpaces] = {}, most_[kSpaces] = {};
 };
+
+// The entries of the plan of a kernel that has no tiling key but 0.
+inline std::vector<int64_t> ReadUnkeyedPlan(Core& core) {
+  std::vector<int64_t> values = core.ReadEntries();
+  if (const int64_t key = core.machine().launch.tiling_key; key != 0) {
+    core.machine().findings.Stop(
+        Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
+        Concat("tilingKey ", key, " selects no kernel: the only key is 0"));
+  }
+  return values;
+}
 
 // One Compute. The operands that it hands out have their addresses once Run has returned true.
 class VectorStep {

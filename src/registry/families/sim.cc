@@ -34,6 +34,12 @@
 #include "engine/product.h"
 
 // Attention.
+#include "backend/sim/attention/kernels.h"
+#include "backend/sim/scaled_product/kernels.h"
+#include "engine/cached_attention.h"
+#include "engine/exact_product.h"
+#include "engine/grouped_product.h"
+#include "engine/integer_product.h"
 
 namespace opsnn {
 namespace {
@@ -155,6 +161,14 @@ constexpr Kernel kKernels[] = {
     SimulatedConvolution<ConvolutionMethod::kIm2col>("conv_im2col"),
 
     // Attention.
+    {"flash_tiles", AttentionProblem::kEngine, kSim, &sim::flash::PlanFlashAttention},
+    {"flash_tiles", CachedAttentionProblem::kEngine, kSim, &sim::flash::PlanCachedFlashAttention},
+    {"flash_gradient_tiles", AttentionGradientProblem::kEngine, kSim,
+     &sim::flash::PlanFlashAttentionGradient},
+    {"grouped_tiles", GroupedProductProblem::kEngine, kSim, &sim::scaled::PlanGrouped},
+    {"expanded_weights", QuantizedProductProblem::kEngine, kSim, &sim::scaled::PlanQuantized},
+    {"exact_tiles", ExactProductProblem::kEngine, kSim, &sim::scaled::PlanExact},
+    {"integer_groups", IntegerProductProblem::kEngine, kSim, &sim::scaled::PlanInteger},
 };
 
 }  // namespace

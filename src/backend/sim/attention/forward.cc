@@ -260,7 +260,7 @@ class FlashAttentionTask final : public AttentionTask {
     }
     kernel.tensors = x.tensors;
     kernel.run = [this, bound, attending](Core& core) {
-      CheckPlan(core);
+      ReadUnkeyedPlan(core);
       const Bound& b = *bound;
       if (core.index() >= b.plan.cores) return;
       QueueMaker queues(core);

@@ -321,7 +321,7 @@ class FlashGradientTask final : public AttentionTask {
     const std::vector<Stage> stages = StagesOf(x);
     for (const Stage stage : stages) kernel.stages.emplace_back(kNames[stage]);
     kernel.run = [this, bound, stages](Core& core) {
-      CheckPlan(core);
+      ReadUnkeyedPlan(core);
       if (core.index() >= bound->plan.cores) return;
       QueueMaker queues(core);
       RunStage(stages[core.stage()], queues, bound->x, bound->plan, bound->by_keys,

@@ -314,12 +314,4 @@ AttentionPlan AttentionTask::PresentPlan() const {
           fields.size() > 5 ? bounded(5) : 1};
 }
 
-void AttentionTask::CheckPlan(Core& core) const {
-  core.ReadEntries();
-  if (launch_.tiling_key == 0) return;
-  core.machine().findings.Stop(
-      Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
-      Concat("tilingKey ", launch_.tiling_key, " selects no kernel: the only key is 0"));
-}
-
 }  // namespace opsnn::sim::flash

@@ -96,7 +96,6 @@ class AttentionTask : public SimulatedTask {
               const AttentionDemands& demands);
   // With tiles no larger than the problem, whatever a user has set.
   AttentionPlan PresentPlan() const;
-  void CheckPlan(Core& core) const;
 
  private:
   int64_t CoresOfPlan() const final { return launch_.Values()[0]; }

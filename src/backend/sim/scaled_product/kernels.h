@@ -1,0 +1,10 @@
+// The simulator's kernel for the products that come in groups, or whose operands are codes.
+#pragma once
+
+#include "backend/device.h"
+
+namespace opsnn::sim::scaled {
+
+Planner PlanGrouped, PlanQuantized, PlanExact, PlanInteger;
+
+}  // namespace opsnn::sim::scaled
