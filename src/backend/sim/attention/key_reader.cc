@@ -66,7 +66,7 @@ AttentionOperands OperandsOfCache(const CachedAttentionProblem& problem) {
     x.segments.push_back({entry, sequence});
     const IndexRange padding{sequence.queries.end, in.queries};
     if (padding.empty() || (problem.packs_queries && entry + 1 < in.batch)) continue;
-    x.segments.push_back({entry, {padding, {}}, true});
+    x.segments.push_back({entry, {padding, {}}});  // Queries without keys, which do see the sinks.
   }
   return x;
 }

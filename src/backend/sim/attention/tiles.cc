@@ -221,10 +221,15 @@ std::vector<AttentionTile> AttentionTiler::Units(AttentionOwner owner, int64_t k
 
 void ForEachUnitOf(int64_t core, int64_t cores, std::span<const AttentionTile> units,
                    const std::function<void(const AttentionTile&)>& visit) {
+  std::vector<const AttentionTile*> own;
   for (int64_t round = 0; core < cores && round * cores < std::ssize(units); ++round) {
     const int64_t index = round * cores + (round % 2 == 0 ? core : cores - 1 - core);
-    if (index < std::ssize(units)) visit(units[index]);
+    if (index < std::ssize(units)) own.push_back(&units[index]);
   }
+  // The order makes no difference to the core's time, and this one keeps an entry's units together.
+  std::stable_sort(own.begin(), own.end(),
+                   [](const auto* a, const auto* b) { return a->number > b->number; });
+  for (const AttentionTile* unit : own) visit(*unit);
 }
 
 void AttentionTiler::Walk(std::span<const AttentionTile> units, int64_t core,

@@ -21,8 +21,8 @@ struct Extremes {
   GemmSize size = {1, 1, 1};
   int64_t groups = 1;
   std::array<std::optional<DType>, kSlots> dtypes;  // The widest of each slot that is in use.
-  bool has_nibbles[2] = {};                         // Of the two operands.
-  GemmSize steps = {1, 1, 1};                       // Tiles must be multiples of these.
+  bool has_nibbles[kSlots] = {};
+  GemmSize steps = {1, 1, 1};  // Tiles must be multiples of these.
 };
 
 // Without a core, it only makes its queues.

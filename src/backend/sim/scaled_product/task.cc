@@ -13,8 +13,7 @@ namespace {
 double EstimateCycles(const Products& products, const Extremes& most,
                       const HardwareProfile& profile, TilePlan& plan) {
   const auto bytes_of = [&](Slot slot) {
-    return SizeOf(most.dtypes[slot].value_or(kFloat32)) *
-           (slot <= kRight && most.has_nibbles[slot] ? 0.5 : 1);
+    return SizeOf(most.dtypes[slot].value_or(kFloat32)) * (most.has_nibbles[slot] ? 0.5 : 1);
   };
   const auto copy = [&](double bytes) {
     return profile.copy_setup_cycles + bytes / profile.copy_bytes_per_cycle;
