@@ -169,6 +169,7 @@ constexpr Kernel kKernels[] = {
     {"expanded_weights", QuantizedProductProblem::kEngine, kSim, &sim::scaled::PlanQuantized},
     {"exact_tiles", ExactProductProblem::kEngine, kSim, &sim::scaled::PlanExact},
     {"integer_groups", IntegerProductProblem::kEngine, kSim, &sim::scaled::PlanInteger},
+    {"expanded_rows", QuantizedLookupProblem::kEngine, kSim, &sim::scaled::PlanLookup},
 };
 
 }  // namespace

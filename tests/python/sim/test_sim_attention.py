@@ -52,10 +52,14 @@ def test_any_plan_gives_the_same_attention(plan):
     assert_near(lse, expected[1])
 
 
+@pytest.fixture(params=[[], ["atomic_add"]])
+def disabled(request, disabling):
+    with disabling(*request.param):
+        yield request.param
+
+
 @pytest.mark.parametrize("plan", PLANS)
-@pytest.mark.parametrize("disabled", ["", "atomic_add"])
-def test_any_plan_gives_the_same_gradients(plan, disabled, monkeypatch):
-    monkeypatch.setenv("OPSNN_DISABLE", disabled)
+def test_any_plan_gives_the_same_gradients(plan, disabled):
     given = operands()
     wide = [x.double().requires_grad_() for x in given]
     mask = torch.rand(2, 1, 70, 150) < 0.7

@@ -77,7 +77,12 @@ def default_plans():
         (0.6, "WeightQuantBatchMatmulV2", (x, codes(2048, 2048), scale.half()), {}),
         (0.4, "WeightQuantBatchMatmulV2", (x[:1], codes(2048, 2048), scale.half()), {}),
         (0.5, "QuantMatmulV5", (codes(2048, 2048), codes(2048, 2048), scale, scale), {}),
-        (0.2, "QuantizedLinear", (x[:128], codes(96, 64, 4, 16, 4), torch.empty(96, 64, 16), None, 1536), {}),
+        (
+            0.2,
+            "QuantizedLinear",
+            (x[:128], codes(96, 64, 4, 16, 4), torch.empty(96, 64, 16), None, 1536),
+            {},
+        ),
     ]
 
 

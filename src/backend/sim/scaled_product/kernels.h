@@ -6,5 +6,6 @@
 namespace opsnn::sim::scaled {
 
 Planner PlanGrouped, PlanQuantized, PlanExact, PlanInteger;
+Planner PlanLookup;  // Of rows in the weights of an integer product.
 
 }  // namespace opsnn::sim::scaled
