@@ -4,13 +4,15 @@ import json
 import math
 import shutil
 
+import numpy as np
 import pytest
 from support import REPOSITORY, python, run, searching
 
 from opsnn import _paths
 
 EXAMPLES = REPOSITORY / "examples" / "plugins"
-PROJECTS = ("tutorial_add", "tutorial_swish")
+PROJECTS = ("tutorial_add", "tutorial_swish", "tutorial_gemm")
+ONLY_BY_CMAKE = ("tutorial_sum",)
 
 CALL_BOTH = """
 import json, numpy as np, opsnn.ops as ops
@@ -28,20 +30,20 @@ def opsnn(*arguments, **options):
 def work(tmp_path_factory):
     """A folder with a copy of each project, far from the others' sources."""
     folder = tmp_path_factory.mktemp("plugins")
-    for project in PROJECTS:
+    for project in PROJECTS + ONLY_BY_CMAKE:
         shutil.copytree(EXAMPLES / project, folder / project)
     return folder
 
 
 @pytest.fixture(scope="module")
 def by_cmake(work):
-    for project in PROJECTS:
+    for project in PROJECTS + ONLY_BY_CMAKE:
         build = work / "build" / project
         run("cmake", "-S", work / project, "-B", build, f"-DCMAKE_PREFIX_PATH={_paths.root()}")
         run("cmake", "--build", build, "--parallel", "2")
         run("cmake", "--install", build, "--prefix", work / "prefix")
-    add, swish = (work / "prefix" / "lib" / f"lib{project}.so" for project in PROJECTS)
-    return add, work / "prefix" / "include", swish, {"OPSNN_PLUGINS": f"{add}:{swish}"}
+    add, swish, gemm = (work / "prefix" / "lib" / f"lib{project}.so" for project in PROJECTS)
+    return add, work / "prefix" / "include", swish, {"OPSNN_PLUGINS": f"{add}:{swish}:{gemm}"}
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +51,13 @@ def by_pip(work):
     site = work / "site"
     pip = ("-m", "pip", "install", "--no-build-isolation", "--no-index")
     python(*pip, "--target", site, *(work / project for project in PROJECTS))
-    add, swish = (site / f"opsnn_{project}" / f"lib{project}.so" for project in PROJECTS)
+    add, swish, _ = (site / f"opsnn_{project}" / f"lib{project}.so" for project in PROJECTS)
     return add, add.parent, swish, searching(site)
 
 
 @pytest.fixture(params=["by_cmake", "by_pip"])
 def installed(request):
-    """Add's library and include folder, Swish's library, and the environment that finds both."""
+    """Add's library and include folder, Swish's library, and the environment that finds all."""
     return request.getfixturevalue(request.param)
 
 
@@ -121,3 +123,48 @@ def test_the_command_diagnoses_each_broken_add(work, name, status, kinds):
     report = opsnn("check", name, "--plugin", library, "--json", status=status)
     for kind in kinds:
         assert f'"{kind}"' in report
+
+
+def test_the_gemm_runs_from_files_and_is_explained(installed, tmp_path):
+    shapes = {"a": (35, 300), "b": (300, 19), "bias": (19,)}
+    a, b, bias = arrays = [np.random.default_rng(0).integers(-3, 4, s) for s in shapes.values()]
+    for name, array in zip(shapes, arrays, strict=True):
+        np.save(tmp_path / name, np.float32(array))
+    files = [f"{name}={tmp_path / name}.npy" for name in shapes]
+    opsnn("run", "TutorialGemm", *files, "slope=0.5", "-o", tmp_path / "c.npy", **installed[-1])
+    assert (np.load(tmp_path / "c.npy") == np.maximum(a @ b + bias, (a @ b + bias) / 2)).all()
+
+    asked = ("explain", "TutorialGemm", "a=512,768", "b=768,3072", "bias=3072", "--json")
+    report = json.loads(opsnn(*asked, **installed[-1]))
+    assert report["operands"][-1]["shape"] == [512, 3072]
+    assert (report["model"]["bound"], report["findings"]) == ("compute", [])
+
+
+def check(work, name, library, *words, status=0):
+    (path,) = (work / "build").glob(f"*/lib{library}.so")
+    return json.loads(opsnn("check", name, "--plugin", path, *words, "--json", status=status))
+
+
+@pytest.mark.usefixtures("by_cmake")
+@pytest.mark.parametrize(
+    ("name", "library", "words"),
+    [("TutorialGemm", "tutorial_gemm", ["--dtype=float32"]), ("TutorialSum", "tutorial_sum", [])],
+)
+def test_the_kernels_with_shapes_pass_without_a_warning(work, name, library, words):
+    report = check(work, name, library, *words)
+    assert (report["warnings"], report["declined"]) == ([], [])
+    assert report["cases"] > 30 and report["cases_without_data"] > 0
+
+
+@pytest.mark.usefixtures("by_cmake")
+def test_the_command_shrinks_and_traces_a_broken_gemm(work):
+    failure = check(work, "GemmWrongValue", "broken_gemm", status=1)["failure"]
+    # A second slice comes once k is over 256.
+    assert (failure["kind"], failure["shapes"]) == ("wrong_value", [[1, 257], [257, 1], [1]])
+    assert (failure["core"], failure["tile"]) == (0, 0)
+    assert "elements [0, 16) x [0, 16):" in failure["first_seen"]["message"]
+
+    failure = check(work, "GemmOutOfBounds", "broken_gemm", status=1)["failure"]
+    assert (failure["kind"], failure["shapes"]) == ("out_of_bounds", [[1, 1], [1, 1], [1]])
+    report = check(work, "GemmSerial", "broken_gemm", "a=300,200", "b=200,128", "bias=128")
+    assert {"idle_cores", "no_overlap"} <= {warning["kind"] for warning in report["warnings"]}

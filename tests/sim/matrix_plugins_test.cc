@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "opsnn/author.hpp"
+#include "opsnn/graph.h"
 #include "sim/fixtures.h"
 
 namespace opsnn::test {
@@ -135,6 +136,39 @@ TEST_F(Examples, TheSumMergesItsCoresAndRoundsOnce) {
       Explain(Shaped("TutorialSum", {{"x", {10000019}}, {"total", {}}}, ACL_FLOAT, false));
   EXPECT_EQ(report["findings"], Json::array());
   EXPECT_EQ(report["stages"][1]["cores"], 48);
+}
+
+TEST_F(Examples, BothAreNodesOfAGraph) {
+  Call gemm = Gemm("TutorialGemm", 35, 19, 37);
+  gemm.Set("slope", {1});
+  Call sum = Shaped("TutorialSum", {{"x", {35, 19}}, {"total", {}}});
+  Descriptors first(gemm), second(sum);
+  opsnnGraph* graph = nullptr;
+  EXPECT_OK(opsnnGraphCreate(&graph));
+  const auto make_value = [&](opsnnArgument& argument, opsnnGraphRole role) {
+    aclTensor* value = nullptr;
+    EXPECT_OK(opsnnGraphAddValue(graph, role, argument.value.tensor, &value));
+    argument.value.tensor = value;
+  };
+  for (const int p : {0, 1, 2}) make_value(first.arguments[p], OPSNN_GRAPH_INPUT);
+  make_value(first.arguments[4], OPSNN_GRAPH_TEMPORARY);
+  make_value(second.arguments[1], OPSNN_GRAPH_OUTPUT);
+  second.arguments[0] = first.arguments[4];
+  EXPECT_OK(opsnnGraphAddNode(graph, "TutorialGemm", first.arguments.data(), 5));
+  EXPECT_OK(opsnnGraphAddNode(graph, "TutorialSum", second.arguments.data(), 2));
+  uint64_t bytes = 0;
+  EXPECT_OK(opsnnGraphCompile(graph, &bytes));
+  std::vector<std::byte> workspace(bytes);
+  void* const addresses[] = {gemm.tensor("a").data(), gemm.tensor("b").data(),
+                             gemm.tensor("bias").data(), sum.tensor("total").data()};
+  EXPECT_OK(opsnnGraphRun(graph, addresses, 4, workspace.data(), bytes, nullptr));
+  EXPECT_OK(aclrtSynchronizeStream(nullptr));
+  EXPECT_OK(opsnnGraphDestroy(graph));
+
+  double total = 0;
+  for (const double each : ProductOf(gemm, 35, 19, 37)) total += each;
+  for (const double each : gemm.tensor("bias").Read()) total += 35 * each;
+  EXPECT_EQ(sum.tensor("total").Read(), Values{total});
 }
 
 void ExpectRefused(const Call& call, const Names& words) {

@@ -47,9 +47,49 @@ Definition DefineScale(const char* name) {
           .params = {Input("x", "input"), Number("factor", "scale", 1), Output("y", "result")}};
 }
 
+// The sums of each `width` neighbours. A tensor must fit one core's buffer.
+Definition DefineGroups(const char* name) {
+  return {.name = name,
+          .params = {Input("x", "terms"), Number("width", "of a group", 4), Output("y", "sums")},
+          .shapes = "x[n]",
+          .shape_rule = [](ShapeRule& call) {
+            const auto width = static_cast<int64_t>(call.Number("width"));
+            if (width < 1 || call.Size("n") % width != 0)
+              throw std::invalid_argument("width: expected a divisor of the length of x");
+            call.SetShape("y", {call.Size("n") / width});
+          }};
+}
+
+void GroupsReference(const Tensors& t) {
+  const std::span<double> x = t["x"], y = t["y"];
+  std::fill(y.begin(), y.end(), 0);
+  for (size_t i = 0; i < x.size(); ++i) y[i * y.size() / x.size()] += x[i];
+}
+
+Tiling<Halves> TileWhole(const TilingInput& input) {
+  if (input.elements > 1000) throw std::invalid_argument("x: expected at most 1000 elements");
+  return {{input.elements}, 1};
+}
+
+// Adding term by term rounds each partial sum to the call's dtype.
+template <bool kTermByTerm>
+void SumGroups(Core& core) {
+  const int64_t length = core.ReadPlan<Halves>().length, groups = core.call().Shape("y")[0];
+  const int64_t width = length / groups, step = kTermByTerm ? 1 : width;
+  const Queue in = core.MakeQueue("in", length, 1), out = core.MakeQueue("out", groups, 1);
+  const LocalBuffer x = in.Acquire(), y = out.Acquire();
+  core.CopyIn(x, core.Tensor("x"), 0, length);
+  in.Pass(x);
+  for (int64_t i = 0; i < length; i += step)
+    core.ReduceRows(y.From(i / width), {1, step}, OPSNN_REDUCE_SUM, x.From(i), i % width > 0);
+  core.CopyOut(core.Tensor("y"), 0, out.Pass(y), groups);
+}
+
 }  // namespace
 
 OPSNN_PLUGIN {
+  AddKernel(DefineGroups("GroupSums"), TileWhole, SumGroups<false>, GroupsReference);
+  AddKernel(DefineGroups("GroupSumsTermByTerm"), TileWhole, SumGroups<true>, GroupsReference);
   AddKernel(DefineScale("ScaleButOneTile"), TileInHalves, ScaleButOneTile, ScaleReference);
   AddFormula(
       DefineScale("ScaleRightly"), [](float x, float factor, float& y) { y = x * factor; },

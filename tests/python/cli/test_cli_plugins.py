@@ -92,6 +92,21 @@ def test_the_allowed_error_can_be_raised(plugin):
     assert 150 < report["dtypes"]["float32"]["largest_error_ulps"] < 170
 
 
+def test_a_shape_rule_steers_the_sweep_and_a_tiling_function_may_decline(plugin):
+    report = check(plugin, "GroupSums", status=0)
+    assert report["values_compared"] > 300 and 200 < report["longest"] <= 1000
+    assert all("at most 1000" in case["reason"] for case in report["declined"])
+    assert min(case["shapes"] for case in report["declined"]) == [[1032]]
+    words = ("-m", "opsnn", "check", "GroupSums", "x=7", "--plugin", plugin)
+    assert "GroupSums: width: expected a divisor" in python(*words, status=1).stderr
+
+
+def test_a_sum_may_lose_float32s_bits_and_not_those_of_16(plugin):
+    failure = check(plugin, "GroupSumsTermByTerm", status=1)["failure"]
+    assert (failure["kind"], failure["dtype"]) == ("wrong_value", "float16")
+    assert failure["shapes"][0][0] % failure["settings"]["width"] == 0
+
+
 def test_a_plugin_is_described_by_the_functions_that_call_it(plugin):
     lines = python("-m", "opsnn", "ops", "ScaleRightly", "--plugin", plugin).stdout.splitlines()
     assert lines[1].endswith('("ScaleRightly", ...) and opsnnRun, in opsnn/opsnn.h')
