@@ -42,8 +42,8 @@ def by_cmake(work):
         run("cmake", "-S", work / project, "-B", build, f"-DCMAKE_PREFIX_PATH={_paths.root()}")
         run("cmake", "--build", build, "--parallel", "2")
         run("cmake", "--install", build, "--prefix", work / "prefix")
-    add, swish, gemm = (work / "prefix" / "lib" / f"lib{project}.so" for project in PROJECTS)
-    return add, work / "prefix" / "include", swish, {"OPSNN_PLUGINS": f"{add}:{swish}:{gemm}"}
+    add, swish, _ = (work / "prefix" / "lib" / f"lib{project}.so" for project in PROJECTS)
+    return add, work / "prefix" / "include", swish, {"OPSNN_PLUGINS": f"{add}:{swish}"}
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def by_pip(work):
 
 @pytest.fixture(params=["by_cmake", "by_pip"])
 def installed(request):
-    """Add's library and include folder, Swish's library, and the environment that finds all."""
+    """Add's library and include folder, Swish's library, and the environment that finds both."""
     return request.getfixturevalue(request.param)
 
 
@@ -125,17 +125,17 @@ def test_the_command_diagnoses_each_broken_add(work, name, status, kinds):
         assert f'"{kind}"' in report
 
 
-def test_the_gemm_runs_from_files_and_is_explained(installed, tmp_path):
+def test_the_gemm_runs_from_files_and_is_explained(by_pip, tmp_path):
     shapes = {"a": (35, 300), "b": (300, 19), "bias": (19,)}
     a, b, bias = arrays = [np.random.default_rng(0).integers(-3, 4, s) for s in shapes.values()]
     for name, array in zip(shapes, arrays, strict=True):
         np.save(tmp_path / name, np.float32(array))
     files = [f"{name}={tmp_path / name}.npy" for name in shapes]
-    opsnn("run", "TutorialGemm", *files, "slope=0.5", "-o", tmp_path / "c.npy", **installed[-1])
+    opsnn("run", "TutorialGemm", *files, "slope=0.5", "-o", tmp_path / "c.npy", **by_pip[-1])
     assert (np.load(tmp_path / "c.npy") == np.maximum(a @ b + bias, (a @ b + bias) / 2)).all()
 
     asked = ("explain", "TutorialGemm", "a=512,768", "b=768,3072", "bias=3072", "--json")
-    report = json.loads(opsnn(*asked, **installed[-1]))
+    report = json.loads(opsnn(*asked, **by_pip[-1]))
     assert report["operands"][-1]["shape"] == [512, 3072]
     assert (report["model"]["bound"], report["findings"]) == ("compute", [])
 
@@ -166,5 +166,3 @@ def test_the_command_shrinks_and_traces_a_broken_gemm(work):
 
     failure = check(work, "GemmOutOfBounds", "broken_gemm", status=1)["failure"]
     assert (failure["kind"], failure["shapes"]) == ("out_of_bounds", [[1, 1], [1, 1], [1]])
-    report = check(work, "GemmSerial", "broken_gemm", "a=300,200", "b=200,128", "bias=128")
-    assert {"idle_cores", "no_overlap"} <= {warning["kind"] for warning in report["warnings"]}

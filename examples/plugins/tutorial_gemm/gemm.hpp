@@ -96,12 +96,14 @@ inline Tiling<GemmPlan> TileGemm(const TilingInput& input) {
   for (int64_t rows = block; rows < m + block && depth_for(rows, block) > 0; rows += block) {
     for (int64_t columns = block; columns < n + block && depth_for(rows, columns) > 0;
          columns += block) {
-      // Cycles for each step along k. With two buffers, the slower unit sets the pace.
+      // Cycles for each step along k. With two buffers, the slower unit sets the pace. Of two
+      // tiles that are as fast, the one that copies less wins.
       const double copying = double((rows + columns) * size) / double(input.copyBytesPerCycle);
       const double multiplying = double(rows * columns * input.matrixBlockCycles * size) /
                                  double(4 * block * block * block);
       const int64_t tiles = CountTiles(m, rows) * CountTiles(n, columns);
-      const double cycles = double(CountTiles(tiles, input.cores)) * std::max(copying, multiplying);
+      const double pace = std::max(copying, multiplying) + copying / 100;
+      const double cycles = double(CountTiles(tiles, input.cores)) * pace;
       if (cycles >= least) continue;
       least = cycles;
       best = {uint32_t(rows), uint32_t(columns), uint32_t(depth_for(rows, columns)), kBufferNum,

@@ -116,7 +116,9 @@ def smallest_useful(base: ShapedCase) -> ShapedCase:
 
 def variants(case: ShapedCase, pinned: Settings) -> list[ShapedCase]:
     """At the same shapes."""
-    others = [dataclasses.replace(case, settings=s) for s in choices_of_numbers(case.op, pinned)[1:]]
+    others = [
+        dataclasses.replace(case, settings=s) for s in choices_of_numbers(case.op, pinned)[1:]
+    ]
     views = [dataclasses.replace(case, layout=layout) for layout in _LAYOUTS]
     return [case, *filter(ShapedCase.is_accepted, others), *views]
 

@@ -56,7 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _pinned(request: Request) -> _planning.Settings:
     params = (request.op.param(name) for name in request.texts)
-    numbers = {p.name: _attributes.parse(p, request.texts[p.name]) for p in params if not p.is_tensor}
+    numbers = {
+        p.name: _attributes.parse(p, request.texts[p.name]) for p in params if not p.is_tensor
+    }
     return {**request.settings, **numbers}
 
 
