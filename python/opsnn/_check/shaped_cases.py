@@ -133,7 +133,7 @@ def sweep(base: ShapedCase, pinned: Settings) -> list[ShapedCase]:
     small = _distinct(names, 3, 1)
     root = 1 / max(len(names), 1)
     modest = _distinct(names, min(19, int(_MOST_WITH_DATA**root / 2)), 2)
-    tried = [small, *(dict.fromkeys(names, (n,)) for n in (1, 17, 32))]
+    tried: list[Sizes] = [small, *(dict.fromkeys(names, (n,)) for n in (1, 17, 32))]
     tried += [modest | {name: (n,)} for name in names for n in _AWKWARD]
     tried += [small | {name: (n,)} for name in names for n in (0, 65537)]
     # Enough for a core to have several tiles, and to reuse its buffers.
