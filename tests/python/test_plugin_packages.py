@@ -157,6 +157,13 @@ def test_the_kernels_with_shapes_pass_without_a_warning(work, name, library, wor
 
 
 @pytest.mark.usefixtures("by_cmake")
+def test_a_large_chosen_shape_is_checked_without_data(work):
+    report = check(work, "GemmSerial", "broken_gemm", "a=512,600", "b=600,512", "bias=512")
+    assert report["cases_without_data"] == report["cases"]
+    assert [warning["kind"] for warning in report["warnings"]] == ["idle_cores", "no_overlap"]
+
+
+@pytest.mark.usefixtures("by_cmake")
 def test_the_command_shrinks_and_traces_a_broken_gemm(work):
     failure = check(work, "GemmWrongValue", "broken_gemm", status=1)["failure"]
     # A second slice comes once k is over 256.

@@ -134,6 +134,11 @@ def attempt(case: ShapedCase, plan: Plan, max_ulps: float | None) -> Outcome:
         # What fits may depend on the profile, which a shape rule cannot see.
         return Outcome(case, declined=str(refusal))
     outcome = Outcome(case, report.get("findings", []), swept.first_error(report))
+    if not case.with_data and report.get("simulated") is False:
+        reason = "the call is too large to simulate"
+        if case.sizes is not None:
+            return Outcome(case, declined=reason)
+        outcome.failure = Failure("too_large", reason)
     if outcome.failure or not case.with_data:
         return outcome
     try:

@@ -20,6 +20,7 @@ _LAYOUTS: tuple[Layout, ...] = ("unaligned", "strided", "transposed")
 _AWKWARD = (1, 15, 16, 17, 33, 257, 1031, 4099)
 # For the product of all sizes, which bounds the reference's work.
 _MOST_WITH_DATA = 1 << 21
+_MOST_WITH_DATA_IF_CHOSEN = 1 << 26
 _MOST_SHRINKING_ATTEMPTS = 400
 
 
@@ -66,7 +67,10 @@ def _patterns(op: Operator) -> dict[str, list[str]]:
 
 def axes_of_copies(case: ShapedCase, tensor: Param) -> Shape:
     """Its shape as a kernel sees it, with the axes of "..." joined."""
-    shape, pattern = case.all_shapes()[tensor.name], _pattern(case.op, tensor) or [_ANY_AXES]
+    return _joined(case.all_shapes()[tensor.name], _pattern(case.op, tensor) or [_ANY_AXES])
+
+
+def _joined(shape: Shape, pattern: list[str]) -> Shape:
     if _ANY_AXES not in pattern:
         return shape
     start = pattern.index(_ANY_AXES)
@@ -119,12 +123,22 @@ def variants(case: ShapedCase, pinned: Settings) -> list[ShapedCase]:
     others = [
         dataclasses.replace(case, settings=s) for s in choices_of_numbers(case.op, pinned)[1:]
     ]
-    views = [dataclasses.replace(case, layout=layout) for layout in _LAYOUTS]
+    views = [dataclasses.replace(case, layout=layout) for layout in _LAYOUTS if case.with_data]
     return [case, *filter(ShapedCase.is_accepted, others), *views]
 
 
 def _volume(case: ShapedCase) -> int:
-    return math.prod(n for each in (case.sizes or {}).values() for n in each)
+    """The product of all named sizes."""
+    sizes: dict[str, int] = {}
+    for shape, pattern in zip(case.shapes, _patterns(case.op).values(), strict=True):
+        sizes.update(zip(pattern, _joined(shape, pattern), strict=True))
+    return math.prod(size for name, size in sizes.items() if not name.isdigit())
+
+
+def chosen(base: ShapedCase, shapes: tuple[Shape, ...]) -> ShapedCase:
+    """At the user's shapes, which the operator has accepted."""
+    case = dataclasses.replace(base, shapes=shapes)
+    return dataclasses.replace(case, with_data=_volume(case) <= _MOST_WITH_DATA_IF_CHOSEN)
 
 
 def sweep(base: ShapedCase, pinned: Settings) -> list[ShapedCase]:

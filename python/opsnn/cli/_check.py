@@ -70,7 +70,7 @@ def _shaped_base(request: Request, dtype: str) -> ShapedCase:
     texts = {name: repr(number) for name, number in base.settings.items()} | dict(request.texts)
     operands = _sketch.make(op, request.shapes, dtype, texts)[1]
     shapes = tuple(each["shape"] for each in operands if not op.param(each["name"]).output)
-    return dataclasses.replace(base, shapes=shapes, dtype=operands[0]["dtype"])
+    return shaped_cases.chosen(dataclasses.replace(base, dtype=operands[0]["dtype"]), shapes)
 
 
 def _base_cases(request: Request) -> Sequence[Case]:
