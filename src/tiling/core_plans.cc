@@ -34,6 +34,52 @@ int64_t GeneralShare(int64_t total, int64_t cores, const TilingProblem& problem)
   return RoundUp(CeilDiv(total, cores), problem.whole_blocks ? problem.block_elements : 1);
 }
 
+Launch BigSmallLaunch(const TilingProblem& problem, int64_t most_cores, int64_t tile) {
+  const int64_t blocks = CeilDiv(problem.elements, problem.block_elements);
+  const int64_t cores = std::min(most_cores, blocks);
+  const int64_t small = blocks / cores * problem.block_elements;
+  const int64_t big = small + problem.block_elements;
+  const BigSmallPlan plan{.smallCoreDataNum = small,
+                          .bigCoreDataNum = big,
+                          .tileDataNum = tile,
+                          .tailBlockNum = blocks % cores,
+                          .smallCoreTileNum = CeilDiv(small, tile),
+                          .bigCoreTileNum = CeilDiv(big, tile),
+                          .smallCoreTailDataNum = Tail(small, tile),
+                          .bigCoreTailDataNum = Tail(big, tile)};
+  return {BigSmallPlan::Layout(), &plan, cores};
+}
+
+Launch BlockFactorLaunch(const TilingProblem& problem, int64_t most_cores, int64_t tile) {
+  const BlockFactorPlan plan{
+      .totalElements = problem.elements,
+      .blockFactor = RoundUp(CeilDiv(problem.elements, most_cores), problem.block_elements),
+      .ubFactor = tile};
+  return {BlockFactorPlan::Layout(), &plan, CeilDiv(problem.elements, plan.blockFactor)};
+}
+
+Launch GeneralLaunch(const TilingProblem& problem, int64_t most_cores, int64_t tile) {
+  const int64_t per_core = GeneralShare(problem.elements, most_cores, problem);
+  const GeneralPlan plan{.totalLength = problem.elements,
+                         .coreNum = CeilDiv(problem.elements, per_core),
+                         .tileSize = tile,
+                         .loopNum = CeilDiv(per_core, tile)};
+  return {GeneralPlan::Layout(), &plan, plan.coreNum};
+}
+
+// The rule's launch on all cores, which a search may ask for again with other cores and tiles.
+Launch ByRule(Launch (*rule)(const TilingProblem&, int64_t most_cores, int64_t tile),
+              const TilingProblem& problem, const HardwareProfile& profile, int64_t tile) {
+  Launch launch = rule(problem, profile.cores, tile);
+  const int64_t block = problem.block_elements;
+  launch.rule_inputs = {{"cores", launch.block_dim, {Knob::kCores, profile.cores}},
+                        {"tile", tile, {Knob::kTile, RoundUp(problem.elements, block), block}}};
+  launch.rule = [=](std::span<const PlanEntry> inputs) {
+    return rule(problem, inputs[0].value, inputs[1].value);
+  };
+  return launch;
+}
+
 }  // namespace
 
 PlanLayout BigSmallPlan::Layout() {
@@ -45,20 +91,7 @@ PlanLayout BigSmallPlan::Layout() {
 }
 
 Launch BigSmallPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
-  const int64_t blocks = CeilDiv(problem.elements, problem.block_elements);
-  const int64_t cores = std::min(profile.cores, blocks);
-  const int64_t small = blocks / cores * problem.block_elements;
-  const int64_t big = small + problem.block_elements;
-  const int64_t tile = LargestTile(profile.ub_bytes, problem, profile);
-  const BigSmallPlan plan{.smallCoreDataNum = small,
-                          .bigCoreDataNum = big,
-                          .tileDataNum = tile,
-                          .tailBlockNum = blocks % cores,
-                          .smallCoreTileNum = CeilDiv(small, tile),
-                          .bigCoreTileNum = CeilDiv(big, tile),
-                          .smallCoreTailDataNum = Tail(small, tile),
-                          .bigCoreTailDataNum = Tail(big, tile)};
-  return {Layout(), &plan, cores};
+  return ByRule(BigSmallLaunch, problem, profile, LargestTile(profile.ub_bytes, problem, profile));
 }
 
 CoreShare BigSmallPlan::ShareOf(int64_t core, const TilingProblem& problem) const {
@@ -83,11 +116,8 @@ PlanLayout BlockFactorPlan::Layout() {
 
 Launch BlockFactorPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
   constexpr int64_t kLongestTile = 2048;
-  const BlockFactorPlan plan{
-      .totalElements = problem.elements,
-      .blockFactor = RoundUp(CeilDiv(problem.elements, profile.cores), problem.block_elements),
-      .ubFactor = std::min(kLongestTile, LargestTile(profile.ub_bytes, problem, profile))};
-  return {Layout(), &plan, CeilDiv(problem.elements, plan.blockFactor)};
+  return ByRule(BlockFactorLaunch, problem, profile,
+                std::min(kLongestTile, LargestTile(profile.ub_bytes, problem, profile)));
 }
 
 CoreShare BlockFactorPlan::ShareOf(int64_t core, const TilingProblem& /*problem*/) const {
@@ -103,15 +133,11 @@ PlanLayout GeneralPlan::Layout() {
 
 Launch GeneralPlan::Make(const TilingProblem& problem, const HardwareProfile& profile) {
   const int64_t headroom = std::min(profile.headroom_bytes, profile.ub_bytes / 8);
-  const int64_t per_core = GeneralShare(problem.elements, profile.cores, problem);
-  const int64_t tile = LargestTile(profile.ub_bytes - headroom, problem, profile);
-  const GeneralPlan plan{.totalLength = problem.elements,
-                         .coreNum = CeilDiv(problem.elements, per_core),
-                         .tileSize = tile,
-                         .loopNum = CeilDiv(per_core, tile)};
-  Launch launch(Layout(), &plan, plan.coreNum);
-  launch.notes.push_back(Concat("Each core takes ", per_core, " elements, and tiles leave ",
-                                headroom, " bytes of headroom."));
+  Launch launch = ByRule(GeneralLaunch, problem, profile,
+                         LargestTile(profile.ub_bytes - headroom, problem, profile));
+  launch.notes.push_back(Concat("Each core takes ",
+                                GeneralShare(problem.elements, profile.cores, problem),
+                                " elements, and tiles leave ", headroom, " bytes of headroom."));
   return launch;
 }
 

@@ -85,7 +85,13 @@ void Launch::Override(std::string_view name, int64_t value) {
     return field.bytes == 4 ? StoreUnaligned<uint32_t>(at, checked(field.least, UINT32_MAX))
                             : StoreUnaligned<int64_t>(at, checked(field.least, kLargestField));
   }
-  if (name == "blockDim") {
+  const auto input = std::ranges::find(rule_inputs, name, &PlanEntry::name);
+  if (input != rule_inputs.end()) {
+    input->value = checked(1, kLargestField);
+    Launch made = rule(rule_inputs);
+    bytes_ = std::move(made.bytes_);
+    block_dim = made.block_dim;
+  } else if (name == "blockDim") {
     block_dim = checked(1, kLargestField);
   } else if (name == "tilingKey") {
     tiling_key = checked(0, kLargestField);
@@ -94,6 +100,7 @@ void Launch::Override(std::string_view name, int64_t value) {
   } else if (name == "magic") {
     StoreUnaligned<uint32_t>(&bytes_[layout_.bytes], checked(0, UINT32_MAX));
   } else {
+    for (const PlanEntry& each : rule_inputs) names.push_back(each.name);
     if (buffer_num > 0) names.emplace_back("bufferNum");
     names.insert(names.end(), {"blockDim", "tilingKey", "magic"});
     Refuse("field: expected ", Alternatives(names), ", given \"", name, "\"");

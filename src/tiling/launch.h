@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -54,7 +55,7 @@ class Launch {
   std::vector<int64_t> Values() const;  // Of all fields.
   uint32_t magic() const;
 
-  // Sets a field of the plan, "blockDim", "tilingKey", "bufferNum" or "magic".
+  // Sets a field of the plan, "blockDim", "tilingKey", "bufferNum", "magic" or a rule's input.
   void Override(std::string_view name, int64_t value);
 
   // Copies the plan out for a kernel that believes in `layout`. If the magic number is not where
@@ -65,6 +66,11 @@ class Launch {
   int64_t tiling_key = 0;
   int64_t buffer_num = 0;  // 0 if the kernel chooses the depth of its queues itself.
   std::vector<std::string> notes;
+
+  // Fields that depend on each other have no knobs. The inputs of the rule that made them do, and
+  // setting one makes the fields and block_dim anew.
+  std::vector<PlanEntry> rule_inputs;
+  std::function<Launch(std::span<const PlanEntry> inputs)> rule;
 
  private:
   PlanLayout layout_;

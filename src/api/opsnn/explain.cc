@@ -1,5 +1,6 @@
 // Shows an executor's plan, and lets a user change it.
 #include "api/aclnn/executor.h"
+#include "api/opsnn/chosen_kernel.h"
 #include "api/opsnn/report.h"
 #include "compile/describe.h"
 
@@ -39,7 +40,13 @@ aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json) {
 
 aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value) {
   return OnExecutor(__func__, executor, [&](Executor& planned) {
-    planned.task->Override(Required(field, "field"), value);
+    const std::string_view name = Required(field, "field");
+    // A plug-in has one kernel, and may have a field of that name.
+    if (name == "kernel" && planned.call.op->plugin == nullptr) {
+      ChooseKernel(planned, value);
+    } else {
+      planned.task->Override(name, value);
+    }
     planned.overridden = true;
   });
 }

@@ -52,6 +52,17 @@ Json Describe(int64_t core, std::span<const GlobalMemory::Stored> stores) {
                        }));
 }
 
+// The axes along which the cores' elements are numbered, if they are those of one tensor.
+Json SharedShape(const GlobalTensors& tensors) {
+  const auto chosen = std::ranges::count_if(tensors, &GlobalTensor::shows_shares);
+  const auto shown = std::ranges::find_if(tensors, [=](const GlobalTensor& tensor) {
+    using enum GlobalTensor::Role;
+    return chosen > 0 ? tensor.shows_shares : tensor.role == kOutput || tensor.role == kInOut;
+  });
+  if (chosen > 1 || shown == tensors.end()) return {};
+  return Json::Array(shown->axes, [](const GlobalAxis& axis) { return axis.size(); });
+}
+
 Json Describe(const Timeline& timeline, const HardwareProfile& profile) {
   Json json = Json::Object()
                   .Add("cycles", timeline.cycles)
@@ -91,6 +102,25 @@ Json Summarise(const Report& report, const HardwareProfile& profile) {
       .Add("matrix_flops", report.arithmetic.matrix_flops);
 }
 
+// What a search may vary, with the present values.
+Json KnobsOf(const Launch& launch) {
+  constexpr std::string_view kKindNames[] = {"fixed", "tile", "buffers", "cores", "choice"};
+  Json knobs = Json::Object();
+  const auto add = [&](std::string_view name, int64_t value, const Knob& knob) {
+    if (knob.kind == Knob::kFixed) return;
+    knobs.Add(name, Json::Object()
+                        .Add("kind", kKindNames[knob.kind])
+                        .Add("value", value)
+                        .Add("most", knob.most)
+                        .Add("step", knob.step));
+  };
+  for (const auto& [name, value, knob] : launch.rule_inputs) add(name, value, knob);
+  for (const PlanField& field : launch.layout().fields)
+    add(field.name, launch.Get(field), field.knob);
+  if (launch.buffer_num > 0) add("bufferNum", launch.buffer_num, {Knob::kBuffers, kDeepestQueue});
+  return knobs;
+}
+
 void ExplainLaunch(const Launch& launch, Json& explanation) {
   Json plan = Json::Object();
   for (const PlanField& field : launch.layout().fields) plan.Add(field.name, launch.Get(field));
@@ -98,6 +128,7 @@ void ExplainLaunch(const Launch& launch, Json& explanation) {
   if (launch.buffer_num > 0) start.Add("bufferNum", launch.buffer_num);
   explanation.Add("plan", plan)
       .Add("launch", start.Add("magic", launch.magic()))
+      .Add("knobs", KnobsOf(launch))
       .Add("notes", Json::Array(launch.notes, std::identity()));
 }
 
@@ -139,6 +170,7 @@ void Explain(const Program& program, const Report& report, Json& explanation) {
   }
   explanation.Add("simulated", report.simulated)
       .Add("stages", stages)
+      .Add("shared_shape", SharedShape(program.kernel.tensors))
       .Add("cores", Json::Array(report.stores,
                                 [](const auto& core) { return Describe(core.first, core.second); }))
       .Add("buffers", Json::Array(report.queues,
