@@ -15,7 +15,7 @@ from opsnn._definitions import Operator, Param
 Shape = tuple[int, ...]
 # By parameter name: each attribute, and the number in each one-element tensor that is given.
 Settings = Mapping[str, float]
-# Values for some of the fields under "plan" and "launch" in a report.
+# Values for some of the fields under "plan", "launch" and "knobs" in a report, set in this order.
 Plan = Mapping[str, int]
 Report = dict[str, Any]
 # An entry for each parameter. None leaves an optional input out, and has an output allocated.
@@ -24,6 +24,8 @@ Values = dict[str, Any]
 
 # For a required number without a default. No plan depends on it, and every range allows it.
 ANY_NUMBER = 0.5
+# First in a plan of a built-in operator, it chooses one of `kernels_on_sim` by its place.
+KERNEL = "kernel"
 
 
 @contextlib.contextmanager
@@ -93,7 +95,14 @@ class Call:
 Tensors = Mapping[str, Sequence[NDArray[Any]]]  # A lone tensor is a list of one.
 
 
-def _values(call: Call, tensors: Tensors | None) -> Values:
+def as_values(op: Operator, tensors: Tensors) -> Values:
+    return {
+        name: each if op.param(name).kind == "tensor_list" else each[0]
+        for name, each in tensors.items()
+    }
+
+
+def values_of(call: Call, tensors: Tensors | None = None) -> Values:
     def value(param: Param) -> object:
         if not param.is_tensor:
             return call.scalar(param) if param.kind == "scalar" else call.settings[param.name]
@@ -116,8 +125,25 @@ def report(op: Operator, values: Values, plan: Plan | None = None) -> Report:
 
 def explain(call: Call, plan: Plan | None = None, tensors: Tensors | None = None) -> Report:
     """Without tensors, operands are dense and take no memory."""
-    return report(call.op, _values(call, tensors), plan)
+    return report(call.op, values_of(call, tensors), plan)
+
+
+def run_values(op: Operator, values: Values, plan: Plan) -> None:
+    _native.run_with_plan(op, values, dict(plan))
 
 
 def run(call: Call, plan: Plan, tensors: Tensors) -> None:
-    _native.run_with_plan(call.op, _values(call, tensors), dict(plan))
+    run_values(call.op, values_of(call, tensors), plan)
+
+
+def kernels_on_sim(op: Operator) -> list[str]:
+    return [kernel.name for kernel in op.kernels if kernel.device == "sim"]
+
+
+def fields_of(report: Report) -> dict[str, int]:
+    return {**report["plan"], **report.get("launch", {})}
+
+
+def error_in(report: Report) -> Report | None:
+    """The finding that stopped the rehearsal."""
+    return next((f for f in report.get("findings", ()) if f["severity"] == "error"), None)

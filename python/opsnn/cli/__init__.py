@@ -28,11 +28,12 @@ _COMMANDS = {
     "ops": "List the operators, or describe one.",
     "run": "Run an operator on .npy, .npz or .safetensors files.",
     "explain": "Show the kernel, the tiling plan and the roofline of a call.",
+    "tune": "Search for a faster tiling plan of a call, on the simulator.",
     "check": "Check an operator, a plan or a plug-in against a float64 reference.",
     "bench": "Time models, optimizers and operators beside PyTorch and the machine's limits.",
     "env": "Print what torch_npu, or a C or C++ build, needs to use this package's library.",
 }
-_TAKE_PLUGINS = ("ops", "run", "explain", "check")
+_TAKE_PLUGINS = ("ops", "run", "explain", "tune", "check")
 
 
 class _Parser(argparse.ArgumentParser):

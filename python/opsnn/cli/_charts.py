@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opsnn._planning import Report
-from opsnn.cli import _wording
+from opsnn.cli import _model, _shares, _wording
 from opsnn.cli._markup import Child, Markup, element
 
 _WIDE, _NARROW = 1080, 520
@@ -13,7 +13,8 @@ _LEFT = 72
 _MOST_COLUMNS = 256
 _MOST_TILES_IN_COLUMN = 40
 _MOST_TILES_IN_TIMELINE = 16
-_UNITS = {"move_in": "Move in", "compute": "Compute", "move_out": "Move out"}
+_MOST_SPANS_IN_LANE = 100
+_UNITS = {"move_in": "Move in", "matrix": "Matrix", "compute": "Vector", "move_out": "Move out"}
 
 
 def _svg(width: int, height: float, label: str, *children: Child) -> Markup:
@@ -43,10 +44,10 @@ def _ticks(top: float, about: int) -> range:
 
 def _tile_lengths(core: Mapping[str, Any]) -> list[int]:
     """Too many tiles to tell apart are drawn as one, under the last."""
-    stores = core.get("stores", [])
-    if 0 < len(stores) == core["tiles"] <= _MOST_TILES_IN_COLUMN:
-        return [end - start for start, end, _ in stores]
-    length = core["end"] - core["start"]
+    lengths = [end - start for start, end, _ in core.get("stores", [])]
+    length = _shares.elements(core)
+    if 0 < len(lengths) == core["tiles"] <= _MOST_TILES_IN_COLUMN and sum(lengths) == length:
+        return lengths
     return [part for part in (length - core["tail"], core["tail"]) if part > 0] or [0]
 
 
@@ -58,6 +59,7 @@ def core_split(report: Report) -> Markup:
     faulty = {f["core"] for f in report.get("findings", []) if f["severity"] == "error"}
     tallest = max(max(sum(_tile_lengths(core)) for core in cores.values()), 1)
     in_units = _wording.counts_units(report)
+    sizes = [] if _shares.are_ranges(report) else _shares.shape(report)
     floor, height = 150, 140
     scale = height / tallest
     pitch = (_WIDE - _LEFT) / len(shown)
@@ -77,7 +79,7 @@ def core_split(report: Report) -> Markup:
             continue
         core, y = cores[index], float(floor)
         tip = (
-            f"{index}: elements [{core['start']:,}, {core['end']:,}) in "
+            f"{index}: {_shares.in_words(core, sizes)} in "
             f"{_wording.counted(core['tiles'], 'tile')}, the last of {core['tail']:,}"
         )
         lengths = _tile_lengths(core)
@@ -93,6 +95,33 @@ def core_split(report: Report) -> Markup:
     return _svg(_WIDE, floor + 24, "Elements and tiles of each core", parts)
 
 
+def boxes(report: Report) -> Markup | None:
+    """The results as a map of who stores what, if the cores cut them along two axes."""
+    sizes = _shares.shape(report)
+    found = {core["core"]: (core, _shares.box(core, sizes)) for core in report["cores"]}
+    shares = {index: (core, box) for index, (core, box) in found.items() if box}
+    cut = [k for k, n in enumerate(sizes) if any(len(box[k]) < n for _, box in shares.values())]
+    if len(cut) != 2 or len(shares) < len(found) or len(shares) > _MOST_COLUMNS:
+        return None
+    down, across = cut
+    faulty = {f["core"] for f in report["findings"] if f["severity"] == "error"}
+    top, height = 20, 220
+    x_scale, y_scale = (_WIDE - _LEFT) / sizes[across], height / sizes[down]
+    parts = [
+        _text("0", _LEFT - 8, top - 6, "end"),
+        _text(f"{sizes[across]:,}", _WIDE, top - 6, "end"),
+        _text(f"{sizes[down]:,}", _LEFT - 8, top + height - 2, "end"),
+    ]
+    for index, (core, box) in shares.items():
+        x, y = _LEFT + box[across].start * x_scale, top + box[down].start * y_scale
+        width, depth = len(box[across]) * x_scale - 2, len(box[down]) * y_scale - 2
+        tip = f"{index}: {_shares.in_words(core, sizes)} in {_wording.counted(core['tiles'], 'tile')}"
+        parts.append(_box("fault" if index in faulty else "tile", x, y, width, depth, tip))
+        if width > 18 and depth > 11:
+            parts.append(_text(str(index), x + width / 2, y + depth / 2 + 4, style="inside"))
+    return _svg(_WIDE, top + height, "Each core's box of the results", parts)
+
+
 def _spans(events: Sequence[Mapping[str, Any]], unit: str) -> list[list[int]]:
     """A unit's work as [tile, begin, end], with a tile's back-to-back copies joined."""
     spans: list[list[int]] = []
@@ -104,29 +133,46 @@ def _spans(events: Sequence[Mapping[str, Any]], unit: str) -> list[list[int]]:
     return spans
 
 
+def _window(timeline: Mapping[str, Any], units: Sequence[str]) -> int:
+    """The cycles to draw: those of the first results, as far as steps can be told apart."""
+    lanes = {unit: _spans(timeline["events"], unit) for unit in units}
+    ends = [max((event["end"] for event in timeline["events"]), default=1)]
+    for unit, spans in lanes.items():
+        most = _MOST_SPANS_IN_LANE if "matrix" in units else _MOST_TILES_IN_TIMELINE
+        if len(spans) > most and (unit == "move_out" or "matrix" in units):
+            ends.append(spans[most - 1][2])
+    return max(min(ends), 1)
+
+
 def pipeline(report: Report) -> Markup:
-    """The slowest core's three units over time, with one buffer and with two, on one scale."""
-    timelines = report["timelines"]
-    single = timelines["single"]
-    early = [e["end"] for e in single["events"] if (e["tile"] or 0) < _MOST_TILES_IN_TIMELINE]
-    window = max(early, default=0) or 1
+    """The slowest core's units over time, with one buffer and with two, on one scale.
+
+    A plan with other counts of buffers comes first.
+    """
+    timelines, units = report["timelines"], _model.units(report)
+    headings = {"single": "Single buffered", "double": "Double buffered"}
+    if all(timelines[name]["cycles"] != timelines["planned"]["cycles"] for name in headings):
+        headings = {"planned": "As planned", **headings}
+    window = _window(timelines["single"], units)
     scale = (_WIDE - _LEFT - 24) / window
-    lane, panel = 22, 100
+    lane = 22
+    panel = lane * len(units) + 34
+    floor = panel * len(headings)
 
     parts = []
     for tick in _ticks(window, 8):
         x = _LEFT + tick * scale
-        parts += [_line(x, 22, x, 2 * panel - 6), _text(f"{tick:,}", x, 2 * panel + 10)]
-    for place, name in enumerate(("single", "double")):
+        parts += [_line(x, 22, x, floor - 6), _text(f"{tick:,}", x, floor + 10)]
+    for place, name in enumerate(headings):
         timeline, top = timelines[name], place * panel
-        heading = f"{name.capitalize()} buffered: {timeline['cycles']:,} cycles"
-        if timeline["cycles"] == timelines["planned"]["cycles"]:
+        heading = f"{headings[name]}: {timeline['cycles']:,} cycles"
+        if name != "planned" and timeline["cycles"] == timelines["planned"]["cycles"]:
             heading += ", as planned"
         if timeline["cycles"] > window:
             heading += " (the first tiles are shown)"
         parts.append(_text(heading, _LEFT, top + 14, "start", "heading"))
-        for row, (unit, label) in enumerate(_UNITS.items()):
-            y = top + 24 + row * lane
+        for row, unit in enumerate(units):
+            y, label = top + 24 + row * lane, _UNITS[unit]
             parts.append(_text(label, _LEFT - 8, y + 13, "end"))
             for tile, begin, end in _spans(timeline["events"], unit):
                 if begin >= window:
@@ -136,22 +182,21 @@ def pipeline(report: Report) -> Markup:
                 parts.append(_box(unit, x, y, width - 1, lane - 4, tip))
                 if width > 18:
                     parts.append(_text(str(tile), x + width / 2, y + 13, style="inside"))
-    parts.append(_text("Cycles", _LEFT - 20, 2 * panel + 10, "end"))
-    return _svg(_WIDE, 2 * panel + 16, "Modelled pipeline timeline", parts)
+    parts.append(_text("Cycles", _LEFT - 20, floor + 10, "end"))
+    return _svg(_WIDE, floor + 16, "Modelled pipeline timeline", parts)
 
 
-def buffers(report: Report) -> Markup:
-    """The unified buffer from its first byte to its last."""
-    room = report["profile"]["ub_bytes"]
-    scale = (_NARROW - 2) / max(room, report["ub_used"])
+def buffers(report: Report, space: str, used: int, room: int) -> Markup:
+    """One of a core's memories, from its first byte to its last."""
+    scale = (_NARROW - 2) / max(room, used)
     parts = [_box("idle", 1, 1, room * scale, 30)]
-    for buffer in report["buffers"]:
+    for buffer in (each for each in report["buffers"] if each["space"] == space):
         start, size = buffer["address"], buffer["bytes"] * buffer["depth"]
         tip = f"{buffer['name']}: {buffer['depth']} x {buffer['bytes']:,} bytes at {start:,}"
         style = "fault" if start + size > room else "tile"
         parts.append(_box(style, 1 + start * scale, 1, size * scale - 1, 30, tip))
     parts += [_text("0", 1, 48, "start"), _text(f"{room:,} bytes", 1 + room * scale, 48, "end")]
-    return _svg(_NARROW, 54, "Use of the unified buffer", parts)
+    return _svg(_NARROW, 54, f"Use of the {space} buffer", parts)
 
 
 def roofline(report: Report) -> Markup:
@@ -160,8 +205,9 @@ def roofline(report: Report) -> Markup:
     bandwidth, peak, ridge = limits["bytes_per_second"], limits["flops_per_second"], limits["ridge"]
     intensity = report["arithmetic_intensity"]
     attainable = min(peak, intensity * bandwidth)
-    planned = (report.get("timelines") or {}).get("planned") if report["device"] == "sim" else None
-    modelled = report["flops"] / planned["microseconds"] * 1e6 if planned else None
+    modelled = None
+    if _model.is_timed(report) and _model.is_of_whole_call(report):
+        modelled = report["flops"] / report["timelines"]["planned"]["microseconds"] * 1e6
 
     left = math.floor(math.log10(min(intensity, ridge)) - 0.3)
     right = math.ceil(math.log10(max(intensity, ridge)) + 0.5)

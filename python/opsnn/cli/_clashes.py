@@ -1,4 +1,4 @@
-"""Keeps a trace or a page from being written over another file of the same command."""
+"""Keeps a trace, a page or a plan from being written over another file of the same command."""
 
 import argparse
 import os
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opsnn.cli._errors import UsageError
+
+_WRITTEN = ("html", "save")
 
 
 def _same(first: str, second: str) -> bool:
@@ -23,18 +25,16 @@ def _files_in(word: str) -> Iterator[str]:
 
 def refuse(arguments: argparse.Namespace) -> None:
     given = vars(arguments)
-    named = [
-        str(value) for key, value in given.items() if isinstance(value, Path) and key != "html"
-    ]
+    named = [str(v) for key, v in given.items() if isinstance(v, Path) and key not in _WRITTEN]
     named += [*given.get("plugin", ()), *os.environ.get("OPSNN_PLUGINS", "").split(":")]
     for word in (*given.get("inputs", ()), *given.get("output", ())):
         named += _files_in(word)
     paths = [os.path.expanduser(path) for path in named if path]
 
-    if page := given.get("html"):
-        if any(_same(page, path) for path in paths):
-            raise UsageError(f"{page}: is an input, which --html would overwrite")
-        paths.append(page)
+    for option in filter(given.get, _WRITTEN):
+        if any(_same(given[option], path) for path in paths):
+            raise UsageError(f"{given[option]}: is an input, which --{option} would overwrite")
+        paths.append(given[option])
     for variable in ("OPSNN_TRACE", "OPSNN_REPORT"):
         output = os.environ.get(variable, "").replace("%p", str(os.getpid()), 1)
         if output and any(_same(output, path) for path in paths):

@@ -20,13 +20,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", metavar="FILE.json", type=Path, help="the hardware to model")
 
 
+def name_of(profile: Mapping[str, int]) -> str:
+    values = ",".join(f"{key}={value}" for key, value in profile.items())
+    return f"sim:{values}" if values else "sim"
+
+
 def name_for(profile: Mapping[str, Any], path: Path) -> str:
     """The name of the sim device with this profile, which the library has accepted."""
     for key in profile:
         if not (key.isascii() and key.isidentifier() and len(key) < 40):
             raise CommandError(f"{path}: no field is named {_json_files.brief(key)}")
-    values = [f"{key}={_json_files.as_count(v, f'{path}: {key}')}" for key, v in profile.items()]
-    name = f"sim:{','.join(values)}" if values else "sim"
+    name = name_of({key: _json_files.as_count(v, f"{path}: {key}") for key, v in profile.items()})
     try:
         with _planning.on_device(name):
             return name

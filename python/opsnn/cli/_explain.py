@@ -1,17 +1,25 @@
 """`opsnn explain`: the kernel and the plan that a call would get, without running it."""
 
 import argparse
-import functools
-import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.console import RenderableType
 
 from opsnn import _native, _planning, _runtime
-from opsnn._planning import Call, Plan, Report, Settings
-from opsnn.cli import _atomic, _graph, _machine, _page, _report, _request, _sketch, _wording
+from opsnn._planning import Report, Settings
+from opsnn.cli import (
+    _atomic,
+    _graph,
+    _machine,
+    _model,
+    _page,
+    _report,
+    _request,
+    _shares,
+    _subject,
+    _wording,
+)
 from opsnn.cli._errors import UsageError
 
 _EPILOG = """\
@@ -32,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _roofline(report: Report) -> Report:
     if report["device"] == "cuda":
         raise UsageError("--device: expected cpu or sim, whose limits are known, given cuda")
-    if report["device"] == "cpu":
+    if "profile" not in report:
         threads = _runtime.describe()["threads"]
         bandwidth, flops = _machine.memory_bandwidth(threads), _native.compute_limit(threads)
     else:
@@ -44,7 +52,7 @@ def _roofline(report: Report) -> Report:
         "arithmetic_intensity": intensity,
         "bound": None if intensity is None else "memory" if intensity < ridge else "compute",
         "roofline": {
-            "source": "measured" if report["device"] == "cpu" else "modelled",
+            "source": "modelled" if "profile" in report else "measured",
             "bytes_per_second": bandwidth,
             "flops_per_second": flops,
             "ridge": ridge,
@@ -54,51 +62,10 @@ def _roofline(report: Report) -> Report:
 
 
 def _explain(request: _request.Request) -> Report:
-    op = request.op
-    dtype = request.dtype or ("float32" if "float32" in op.dtypes else op.dtypes[0])
-    explain: Callable[[Plan], Report]
-    asked: Report
-    if op.is_update:
-        if not request.shapes:
-            raise UsageError("missing --shape, such as --shape 1000,1000")
-        numbers = {param.name: _planning.ANY_NUMBER for param in op.inputs if not param.is_tensor}
-        numbers |= {**_planning.defaults(op), **request.settings}
-        explain = functools.partial(_planning.explain, Call(op, request.shapes, dtype, numbers))
-        asked = {"settings": _wording.json_settings(request.settings)}
-    else:
-        values, operands = _sketch.make(op, request.shapes, dtype, request.texts)
-        explain = functools.partial(_planning.report, op, values)
-        asked = {"settings": request.texts, "operands": operands}
+    subject = _subject.of(request)
     with _planning.on_device(request.device):
-        planned = explain(request.plan_for(explain))
-    return {
-        "operator": op.name,
-        "shapes": request.shapes,
-        "dtype": dtype,
-        **asked,
-        **planned,
-        **_roofline(planned),
-    }
-
-
-def _core_rows(cores: Sequence[Mapping[str, Any]]) -> Iterator[list[str]]:
-    """Of a run of neighbours with equal shares, the first two and the last."""
-
-    def share(place: int) -> tuple[int, ...]:
-        core = cores[place]
-        length = core["end"] - core["start"]
-        return length, core["tiles"], core["tail"], core["start"] - core["core"] * length
-
-    def row(core: Mapping[str, Any]) -> list[str]:
-        start, end = core["start"], core["end"]
-        return list(map(str, (core["core"], start, end, end - start, core["tiles"], core["tail"])))
-
-    for _, places in itertools.groupby(range(len(cores)), share):
-        run = [cores[place] for place in places]
-        if len(run) <= 8:
-            yield from map(row, run)
-        else:
-            yield from (row(run[0]), row(run[1]), ["...", "", "", "", "", ""], row(run[-1]))
+        planned = subject.explain(request.plan_for(subject.explain))
+    return {**subject.asked, **planned, **_roofline(planned)}
 
 
 def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
@@ -107,12 +74,20 @@ def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
     yield "Kernel", report["kernel"]
     if "steps" in report:
         yield "Steps", f"{_wording.counted(len(report['steps']), 'node')}; the plan is the last's"
+    for part in report.get("on_cpu", ()):
+        yield "On the CPU", _wording.fall_back(part)
     for declined in report["declined"]:
         yield "Declined", f"{declined['kernel']}: {declined['reason']}"
     moved, flops = _wording.scaled(report["bytes"], "B"), _wording.scaled(report["flops"], "FLOP")
     yield "Work", f"{_wording.counted(report['elements'], 'element')}, {moved} moved, {flops}"
     yield "Limits", _wording.limits(report)
-    yield "Bound by", _wording.verdict(report)
+    if _model.is_timed(report):
+        yield "Roofline", _wording.verdict(report)
+        yield "Modelled", _model.time(report)
+        yield "Copies", _model.traffic(report)
+        yield "Bound by", _model.bound(report)
+    else:
+        yield "Bound by", _wording.verdict(report)
     for note in report["notes"]:
         yield "Note", note
 
@@ -124,15 +99,13 @@ def _simulation(report: Report) -> Iterator[RenderableType]:
     if stages := _wording.stages(report):
         yield _report.table(["Stage", ">Cores", ">Cycles"], stages)
     if report["buffers"]:
-        rows = (
-            [b["name"], *map(str, (b["address"], b["depth"], b["bytes"]))]
-            for b in report["buffers"]
-        )
-        yield _report.table(["Buffer", ">Address", ">Depth", ">Bytes each"], rows)
-    used, room = report["ub_used"], report["profile"]["ub_bytes"]
-    yield f"The unified buffer holds {used:,} of {room:,} bytes ({used / room:.1%})."
+        yield _report.table(*_model.buffers(report))
+    yield "\n".join(
+        f"The {space} buffer holds {used:,} of {room:,} bytes ({used / room:.1%})."
+        for space, used, room in _model.memories(report)
+    )
     if timelines := report["timelines"]:
-        parts = ("cycles", "move_in", "compute", "move_out", "wait", "overlap")
+        parts = ("cycles", *_model.units(report), "wait", "overlap")
         yield _report.table(
             ["Buffering", ">Modelled us", *(f">{p.replace('_', ' ').capitalize()}" for p in parts)],
             (
@@ -147,17 +120,14 @@ def _simulation(report: Report) -> Iterator[RenderableType]:
 
 def _show(report: Report, settings: Settings) -> None:
     simulated = "profile" in report
-    plan = {**report["plan"], **report.get("launch", {})}
+    plan = _planning.fields_of(report)
     parts: list[RenderableType] = [
         _report.fields(_summary(report, settings)),
         *(_report.table(*each) for each in _graph.tables(report)),
         _report.table(["Plan", ">Value"], ([name, str(value)] for name, value in plan.items())),
     ]
     if report["cores"]:
-        counts = [">Units"] if _wording.counts_units(report) else [">Elements", ">Tiles", ">Tail"]
-        headers = [">Core" if simulated else ">Thread", ">Start", ">End", *counts]
-        rows = (row[: len(headers)] for row in _core_rows(report["cores"]))
-        parts.append(_report.table(headers, rows))
+        parts.append(_report.table(*_shares.table(report, shortened=True)))
     _report.show(*parts, *(_simulation(report) if simulated else ()))
 
 

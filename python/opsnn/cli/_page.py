@@ -3,8 +3,9 @@
 import importlib.resources
 from collections.abc import Iterable, Iterator, Sequence
 
+from opsnn import _planning
 from opsnn._planning import Report, Settings
-from opsnn.cli import _charts, _graph, _wording
+from opsnn.cli import _charts, _graph, _model, _shares, _wording
 from opsnn.cli._markup import Child, Markup, element
 
 _MOST_ROWS = 4096
@@ -15,7 +16,7 @@ def _card(title: str, remark: Child, *body: Child) -> Markup:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
-    head = element("tr", (element("th", header) for header in headers))
+    head = element("tr", (element("th", header.lstrip(">")) for header in headers))
     body = (element("tr", (element("td", str(cell)) for cell in row)) for row in rows)
     return element("table", head, body)
 
@@ -35,17 +36,22 @@ def _headlines(report: Report) -> Iterator[tuple[str, str]]:
         yield str(busy), "thread" if busy == 1 else "threads"
         yield _time(report["roofline"]["least_seconds"]), "at the measured limits"
     elif report["simulated"]:
-        yield f"{busy} of {report['profile']['cores']}", "cores at work"
-        yield f"{report['ub_used'] / report['profile']['ub_bytes']:.0%}", "of the unified buffer"
+        yield f"{_model.cores_at_work(report)} of {report['profile']['cores']}", "cores at work"
         if report["timelines"]:
             seconds = report["timelines"]["planned"]["microseconds"] / 1e6
             yield _time(seconds), "modelled, never calibrated"
-    if report["bound"]:
+    if _model.is_timed(report):
+        yield f"{_model.share_of_roofline(report):.0%}", "of the modelled roofline"
+        bound, _, cause = _model.bound(report).partition(": ")
+        yield f"Bound by {bound}", cause
+    elif report["bound"]:
         intensity = f"{report['arithmetic_intensity']:.3g} FLOP per byte"
         yield f"{report['bound'].capitalize()} bound", intensity
 
 
 def _findings(report: Report) -> Iterator[Markup]:
+    for part in report.get("on_cpu", ()):
+        yield element("p.finding.warning", element("b", "On the CPU "), _wording.fall_back(part))
     if report.get("simulated") is False:
         yield element("p.finding.warning", "The call is too large to simulate.")
     for found in report.get("findings", []):
@@ -56,32 +62,34 @@ def _findings(report: Report) -> Iterator[Markup]:
 
 def _core_split(report: Report) -> Markup:
     worker = "core" if "profile" in report else "thread"
-    fields = ["core", "start", "end", "tiles", "tail"]
     remark: list[Child] = [
         f"Elements on each {worker}.",
         _key("tile", "tiles"),
         _key("tail", "last tile"),
     ]
     if _wording.counts_units(report):
-        fields, remark = fields[:3], ["Units of work on each thread; the notes say what one is."]
-    rows = ([core[field] for field in fields] for core in report["cores"][:_MOST_ROWS])
-    table = _table([name.capitalize() for name in (worker, *fields[1:])], rows)
+        remark = ["Units of work on each thread; the notes say what one is."]
+    if chart := _charts.boxes(report):
+        remark = ["Each core's box of the results, with the axes in the kernel's order."]
+    headers, rows = _shares.table(report, shortened=False)
+    table = _table(headers, rows[:_MOST_ROWS])
     return _card(
         f"{worker.capitalize()} split",
         remark,
-        _charts.core_split(report),
-        element("details", element("summary", f"Each {worker}'s range"), table),
+        chart or _charts.core_split(report),
+        element("details", element("summary", f"Each {worker}'s share"), table),
     )
 
 
 def _plan(report: Report) -> Markup:
-    fields = {**report["plan"], **report.get("launch", {})}
+    fields = _planning.fields_of(report)
     pairs = (element("div", element("dt", k), element("dd", str(v))) for k, v in fields.items())
     parts = [element("dl", pairs)]
     if report.get("buffers"):
-        parts += [element("h3", "Unified buffer"), _charts.buffers(report)]
-        rows = ([b["name"], b["address"], b["depth"], b["bytes"]] for b in report["buffers"])
-        table = _table(["Buffer", "Address", "Depth", "Bytes each"], rows)
+        for space, used, room in _model.memories(report):
+            heading = element("h3", f"{space.capitalize()} buffer, {used / room:.0%} full")
+            parts += [heading, _charts.buffers(report, space, used, room)]
+        table = _table(*_model.buffers(report))
         parts.append(element("details", element("summary", "Each buffer"), table))
     return _card("Plan", ["For the kernel ", element("code", report["kernel"]), "."], parts)
 
@@ -99,7 +107,9 @@ def _sections(report: Report) -> Iterator[Markup]:
         yield _card("Pipeline timeline", remark, _charts.pipeline(report))
     halves = [_plan(report)]
     if report["arithmetic_intensity"]:
-        remark = f"Limits of {_wording.limits(report)}. Bound by {_wording.verdict(report)}."
+        remark = f"Limits of {_wording.limits(report)}. At best, bound by {_wording.verdict(report)}."
+        if _model.is_timed(report):
+            remark += f" The cores' copies: {_model.traffic(report)}."
         halves.append(_card("Roofline", remark, _charts.roofline(report)))
     yield element("div.halves", halves)
     notes = [

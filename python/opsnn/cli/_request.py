@@ -1,4 +1,4 @@
-"""What `opsnn explain` and `opsnn check` are asked about: a call, a device and perhaps a plan."""
+"""What `opsnn explain`, `tune` and `check` are asked about: a call, a device and perhaps a plan."""
 
 import argparse
 import dataclasses
@@ -47,6 +47,7 @@ class Request:
     texts: Mapping[str, str]  # Of any other operator: each NAME=VALUE, for `_sketch`.
     plan_path: Path | None
     plan_members: Mapping[str, Any]
+    kernel: object  # The name that the plan's file gives, if any.
 
     def plan_for(self, explain: Callable[[Plan], Report]) -> dict[str, int]:
         """The user's plan, once it has all the fields of this call's kernel and no others."""
@@ -56,7 +57,17 @@ class Request:
         report = explain({})
         if "launch" not in report:
             raise UsageError(f"--plan needs a simulated kernel, and {report['kernel']} is not one")
-        plan = _json_files.counts(self.plan_members, [*report["plan"], *report["launch"]], path)
+        plan: dict[str, int] = {}
+        if self.kernel not in (None, report["kernel"]):
+            kernels = _planning.kernels_on_sim(self.op)
+            if self.kernel not in kernels:
+                given = _json_files.brief(self.kernel)
+                raise CommandError(
+                    f"{path}: kernel: expected {_names.listing(kernels, 'or')}, given {given}"
+                )
+            plan[_planning.KERNEL] = kernels.index(str(self.kernel))
+            report = explain(plan)
+        plan |= _json_files.counts(self.plan_members, list(_planning.fields_of(report)), path)
         if missing := [field for field in report["plan"] if field not in plan]:
             raise CommandError(f"{path}: missing {', '.join(missing)}")
         try:
@@ -67,7 +78,7 @@ class Request:
         return plan
 
 
-def parse(arguments: argparse.Namespace) -> Request:
+def parse(arguments: argparse.Namespace, *, only_sim: bool = False) -> Request:
     op = _names.find_operator(arguments.operator)
     path = arguments.plan
     members = _json_files.read_object(path) if path else {}
@@ -82,7 +93,13 @@ def parse(arguments: argparse.Namespace) -> Request:
 
     plan = part(saved, "plan") if saved else {k: v for k, v in members.items() if k != "launch"}
     plan |= part(members, "launch")
+    kernel = saved.get("kernel") if saved or op.plugin else plan.pop("kernel", None)
     device = _devices.name_for(part(saved, "profile"), path) if "profile" in saved else None
+    device = _devices.choose(arguments, device, "sim" if "sim" in op.devices or path else "cpu")
+    if only_sim and device.partition(":")[0] != "sim":
+        if arguments.device:
+            raise UsageError(f"--device: expected sim, where plans can be changed, given {device}")
+        device = "sim"
     shapes = tuple(map(_attributes.shape, arguments.shape)) or _saved_shapes(saved, plan, path)
     if len(shapes) > 1 and op.is_update and not _planning.takes_lists(op):
         raise UsageError(f"--shape: is given {len(shapes)} times, and {op.name} takes no lists")
@@ -92,7 +109,7 @@ def parse(arguments: argparse.Namespace) -> Request:
     words = [f"{name}={value}" for name, value in part(saved, "settings").items()]
     return Request(
         op=op,
-        device=_devices.choose(arguments, device, "sim" if "sim" in op.devices else "cpu"),
+        device=device,
         shapes=shapes,
         dtype=None if dtype is None else _parse_dtype(op, str(dtype)),
         settings=_parse_settings(op, [*words, *arguments.settings]) if op.is_update else {},
@@ -101,6 +118,7 @@ def parse(arguments: argparse.Namespace) -> Request:
         else _parse_texts(op, words) | _parse_texts(op, arguments.settings),
         plan_path=path,
         plan_members=plan,
+        kernel=kernel,
     )
 
 

@@ -1,4 +1,4 @@
-"""Figures and phrases that the reports of `opsnn explain` and `opsnn check` share."""
+"""Figures and phrases that the reports of `opsnn explain`, `tune` and `check` share."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ def call(report: Report, numbers: Settings) -> str:
 def counts_units(report: Report) -> bool:
     """Whether the threads share the kernel's own units of work, which its notes name."""
     untiled = all(core["tiles"] == core["end"] - core["start"] for core in report["cores"])
-    return report["device"] != "sim" and untiled and not report["kernel"].startswith("stream")
+    return "profile" not in report and untiled and not report["kernel"].startswith("stream")
 
 
 def stages(report: Report) -> list[list[str]]:
@@ -69,13 +69,18 @@ def stages(report: Report) -> list[list[str]]:
 
 
 def device(report: Report) -> str:
-    if report["device"] != "sim":
-        return str(report["device"]) + (f", {report['isa']}" if "isa" in report else "")
+    if "profile" not in report:
+        name = "cpu in place of sim" if report.get("on_cpu") else str(report["device"])
+        return name + (f", {report['isa']}" if "isa" in report else "")
     profile = report["profile"]
     return (
         f"sim: {counted(profile['cores'], 'core')}, a {profile['ub_bytes']:,}-byte unified buffer, "
         f"{profile['block_bytes']}-byte blocks"
     )
+
+
+def fall_back(part: Mapping[str, Any]) -> str:
+    return f"{part['operator']} is not simulated: {part['reason']}"
 
 
 def finding(found: Mapping[str, Any]) -> str:
