@@ -6,6 +6,12 @@
 namespace opsnn::python {
 namespace {
 
+void Override(const CallPlan& plan, const nb::dict& overrides) {
+  for (const auto [field, value] : overrides) {
+    Check(opsnnOverridePlan(plan.executor(), nb::cast<const char*>(field), ToInteger(value)));
+  }
+}
+
 // A call whose values are given by parameter name.
 struct NamedCall {
   NamedCall(nb::handle record, const nb::dict& by_name)
@@ -19,9 +25,7 @@ struct NamedCall {
 
   CallPlan Plan(const nb::dict& overrides) const {
     CallPlan plan(binder);
-    for (const auto [field, value] : overrides) {
-      Check(opsnnOverridePlan(plan.executor(), nb::cast<const char*>(field), ToInteger(value)));
-    }
+    Override(plan, overrides);
     return plan;
   }
 
@@ -45,14 +49,22 @@ nb::dict Infer(nb::handle record, const nb::dict& values) {
   return outputs;
 }
 
-const char* Explain(nb::handle record, const nb::dict& values, const nb::dict& plan) {
-  const NamedCall call(record, values);
-  const CallPlan planned = call.Plan(plan);
-  const nb::gil_scoped_release unlocked;
-  const char* json = nullptr;
-  Check(opsnnExplain(planned.executor(), &json));
-  return json;
-}
+// A call that is planned once, to be explained under many plans. Each override stays.
+struct PlannedCall {
+  PlannedCall(nb::handle record, const nb::dict& values, const nb::dict& overrides)
+      : call(record, values), plan(call.Plan(overrides)) {}
+
+  const char* Explain(const nb::dict& overrides) const {
+    Override(plan, overrides);
+    const nb::gil_scoped_release unlocked;
+    const char* json = nullptr;
+    Check(opsnnExplain(plan.executor(), &json));
+    return json;
+  }
+
+  NamedCall call;
+  CallPlan plan;
+};
 
 void RunWithPlan(nb::handle record, const nb::dict& values, const nb::dict& plan) {
   NamedCall call(record, values);
@@ -78,7 +90,12 @@ void BindPlans(nb::module_& module) {
         new (self) WithoutData{ToDType(dtype), std::move(shape)};
       });
   module.def("infer", Infer);
-  module.def("explain", Explain);
+  nb::class_<PlannedCall>(module, "PlannedCall")
+      .def(nb::init<nb::handle, const nb::dict&, const nb::dict&>())
+      .def("explain", &PlannedCall::Explain);
+  module.def("explain", [](nb::handle record, const nb::dict& values, const nb::dict& plan) {
+    return PlannedCall(record, values, plan).Explain(nb::dict());
+  });
   module.def("run_with_plan", RunWithPlan);
   module.def("nearest_accepted", NearestAccepted);
   module.def("coefficient", [](nb::handle value, nb::handle dtype) {

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -121,6 +121,12 @@ def values_of(call: Call, tensors: Tensors | None = None) -> Values:
 def report(op: Operator, values: Values, plan: Plan | None = None) -> Report:
     """That of opsnnExplain. The extension binds the values as it does to run a call."""
     return dict(json.loads(_native.explain(op, values, dict(plan or {}))))
+
+
+def replanner(op: Operator, values: Values, plan: Plan) -> Callable[[Plan], Report]:
+    """Gives reports without running the planner again. Each plan is laid over the one before."""
+    planned = _native.PlannedCall(op, values, dict(plan))
+    return lambda change: dict(json.loads(planned.explain(dict(change))))
 
 
 def explain(call: Call, plan: Plan | None = None, tensors: Tensors | None = None) -> Report:

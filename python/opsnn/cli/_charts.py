@@ -115,7 +115,9 @@ def boxes(report: Report) -> Markup | None:
     for index, (core, box) in shares.items():
         x, y = _LEFT + box[across].start * x_scale, top + box[down].start * y_scale
         width, depth = len(box[across]) * x_scale - 2, len(box[down]) * y_scale - 2
-        tip = f"{index}: {_shares.in_words(core, sizes)} in {_wording.counted(core['tiles'], 'tile')}"
+        tip = (
+            f"{index}: {_shares.in_words(core, sizes)} in {_wording.counted(core['tiles'], 'tile')}"
+        )
         parts.append(_box("fault" if index in faulty else "tile", x, y, width, depth, tip))
         if width > 18 and depth > 11:
             parts.append(_text(str(index), x + width / 2, y + depth / 2 + 4, style="inside"))

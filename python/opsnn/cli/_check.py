@@ -19,12 +19,12 @@ from opsnn._check.shrink import shrink
 from opsnn._check.trial import Outcome
 from opsnn._definitions import Operator
 from opsnn._planning import Report
-from opsnn.cli import _attributes, _names, _report, _request, _sketch, _wording
+from opsnn.cli import _attributes, _names, _plan_check, _report, _request, _sketch, _wording
 from opsnn.cli._errors import CommandError, UsageError
 from opsnn.cli._request import Request
 
 _SAMPLES = 200
-_NOT_FOR_SAMPLES = ("settings", "shape", "dtype", "profile", "plan", "max_ulps")
+_NOT_FOR_SAMPLES = ("settings", "shape", "dtype", "profile", "max_ulps")
 _EPILOG = """\
 For an optimizer or a plug-in, --shape, --dtype and each NAME=VALUE are swept unless given. Other
 operators are checked against PyTorch on drawn samples. The exit status is 0 only on a pass.
@@ -335,7 +335,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.max_ulps is not None and not 0 <= arguments.max_ulps < math.inf:
         raise UsageError(f"--max-ulps: expected a number, at least 0, given {arguments.max_ulps}")
     op = _names.find_operator(arguments.operator)
-    report, parts, error = (_sweep if op.is_update or op.plugin else _sample)(op, arguments)
+    if op.is_update or op.plugin:
+        report, parts, error = _sweep(op, arguments)
+    else:
+        report, parts, error = (_plan_check.verdict if arguments.plan else _sample)(op, arguments)
     if arguments.json:
         _report.show_json(report)
     else:

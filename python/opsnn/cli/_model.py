@@ -39,7 +39,9 @@ def units(report: Report) -> list[str]:
 
 
 def busiest_unit(report: Report) -> str:
-    kinds = ("move_in", "move_out") if report["model"]["bound"] == "copies" else ("matrix", "compute")
+    kinds = (
+        ("move_in", "move_out") if report["model"]["bound"] == "copies" else ("matrix", "compute")
+    )
     return max(kinds, key=report["timelines"]["planned"].__getitem__)
 
 

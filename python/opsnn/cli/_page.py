@@ -107,7 +107,9 @@ def _sections(report: Report) -> Iterator[Markup]:
         yield _card("Pipeline timeline", remark, _charts.pipeline(report))
     halves = [_plan(report)]
     if report["arithmetic_intensity"]:
-        remark = f"Limits of {_wording.limits(report)}. At best, bound by {_wording.verdict(report)}."
+        remark = (
+            f"Limits of {_wording.limits(report)}. At best, bound by {_wording.verdict(report)}."
+        )
         if _model.is_timed(report):
             remark += f" The cores' copies: {_model.traffic(report)}."
         halves.append(_card("Roofline", remark, _charts.roofline(report)))

@@ -1,4 +1,4 @@
-"""Runs a plan with data: one in which the simulator finds no error may yet compute something else."""
+"""Runs a plan with data, since one with no error may yet compute something else."""
 
 import argparse
 import functools
@@ -25,7 +25,13 @@ _Results = list[tuple[str, NDArray[Any]]]
 
 # The least and the most of the floats, in eighths, and of the integers. Sums of eighths are exact
 # in any order, and with both signs one missing term shows. Later rows suit narrower domains.
-_DRAWS = (((-8, 8), (0, 7)), ((-8, 8), (0, 1)), ((1, 7), (0, 1)), ((1, 7), (1, 1)), ((1, 7), (0, 0)))
+_DRAWS = (
+    ((-8, 8), (0, 7)),
+    ((-8, 8), (0, 1)),
+    ((1, 7), (0, 1)),
+    ((1, 7), (1, 1)),
+    ((1, 7), (0, 0)),
+)
 _WIDE_ULPS, _NARROW_ULPS = 64, 4
 
 
@@ -91,7 +97,9 @@ class Judge:
             least, most = _DRAWS[draw][not _is_float(dtype)]
             if op.param(operand["name"]).output:
                 least = most = 0
-            drawn = random.integers(least, min(most, 1) + 1 if dtype == "bool" else most + 1, shape, np.int8)
+            drawn = random.integers(
+                least, min(most, 1) + 1 if dtype == "bool" else most + 1, shape, np.int8
+            )
             array = np.asarray(drawn * np.float32(1 / 8) if _is_float(dtype) else drawn)
             tensors.setdefault(operand["name"], []).append(array.astype(dtype, copy=False))
         _planning.run_values(op, self._subject.values | _planning.as_values(op, tensors), plan)

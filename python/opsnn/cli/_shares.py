@@ -63,7 +63,12 @@ def table(report: Report, *, shortened: bool) -> tuple[list[str], list[list[str]
         for _, group in itertools.groupby(report["cores"], share):
             run = list(group)
             if shortened and len(run) > _LONGEST_RUN:
-                yield from (row(run[0]), row(run[1]), ["...", *[""] * len(headers[1:])], row(run[-1]))
+                yield from (
+                    row(run[0]),
+                    row(run[1]),
+                    ["...", *[""] * len(headers[1:])],
+                    row(run[-1]),
+                )
             else:
                 yield from map(row, run)
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ):
         parser.add_argument(option, metavar=words, action="append", default=[], help=purpose)
     parser.add_argument(
-        "--trials", metavar="N", type=int, help="how many plans that fit to rehearse, roughly"
+        "--effort", metavar="X", type=float, default=1, help="search X times as long (default: 1)"
     )
     parser.add_argument(
         "-o", "--save", metavar="FILE.json", type=Path, help="write the best plan, for --plan"
@@ -77,7 +78,7 @@ def _summary(report: Report) -> Report:
     }
 
 
-def _tune(request: _request.Request, limits: knobs.Limits, trials: int | None) -> Report:
+def _tune(request: _request.Request, limits: knobs.Limits, effort: float) -> Report:
     subject = _subject.of(request)
     default = subject.explain({})
     _refuse_untunable(request.op.name, default)
@@ -86,12 +87,11 @@ def _tune(request: _request.Request, limits: knobs.Limits, trials: int | None) -
     if own := request.plan_for(subject.explain):
         given = subject.explain(own)
         _refuse_faulty(str(request.plan_path), given)
-        own |= {name: knob["value"] for name, knob in given["knobs"].items()}
 
     judge = Judge(request, subject)
     with Progress(default["model"]["cycles"]) as progress:
         search = tuner.Tuner(subject, default, judge, progress)
-        found = search.best(limits, own, trials or tuner.usual_trials(default))
+        found = search.best(limits, own, effort)
     best = subject.explain(found.plan)
     is_default = found.plan == search.default.plan
     return {
@@ -182,14 +182,14 @@ def _plan_file(report: Mapping[str, object]) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.trials is not None and arguments.trials < 1:
-        raise UsageError(f"--trials: expected at least 1, given {arguments.trials}")
+    if not 0 < arguments.effort < math.inf:
+        raise UsageError(f"--effort: expected a number above 0, given {arguments.effort:g}")
     limits = knobs.parse_limits(arguments.fix, arguments.limit)
     request = _request.parse(arguments, only_sim=True)
     if arguments.save:
         _atomic.check_writable(arguments.save)
     with Guard() as guard, guard.interruptible(), _planning.on_device(request.device):
-        report = _tune(request, limits, arguments.trials)
+        report = _tune(request, limits, arguments.effort)
     writers: dict[Path, _atomic.Writer] = {}
     if arguments.save:
         writers[arguments.save] = lambda path: path.write_text(_plan_file(report))

@@ -115,7 +115,9 @@ class Moves:
     def _traded(self, up: Knob, down: Knob, point: Point) -> Point:
         return self.scaled(up, 2, self.scaled(down, 1 / 2, point))
 
-    def _relaunched(self, cores: Knob, other: Knob, factor: float, power: int, point: Point) -> Point:
+    def _relaunched(
+        self, cores: Knob, other: Knob, factor: float, power: int, point: Point
+    ) -> Point:
         """A plug-in's field may be a core's share, or else the count of cores."""
         changed = self.scaled(cores, factor, point)
         ratio = changed[cores.name] / point[cores.name]

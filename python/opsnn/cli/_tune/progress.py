@@ -14,7 +14,7 @@ class Progress:
         self._is_live = sys.stderr is not None and sys.stderr.isatty()
         self._default = default_cycles
         self._best = math.inf
-        self._done = self._total = 0
+        self._done, self._total = 0.0, 1.0
         self._stage = ""
         self._due = 0.0
 
@@ -25,7 +25,7 @@ class Progress:
         if self._is_live:
             print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
-    def begin(self, total: int) -> None:
+    def begin(self, total: float) -> None:
         self._done, self._total, self._best = 0, total, math.inf
 
     def stage(self, name: str) -> None:
@@ -34,7 +34,7 @@ class Progress:
             self._due = 0
         self._show()
 
-    def count(self, done: int, cycles: float) -> None:
+    def count(self, done: float, cycles: float) -> None:
         self._done += done
         self._best = min(self._best, cycles)
         self._show()
@@ -42,7 +42,7 @@ class Progress:
     def _show(self) -> None:
         if not self._stage or sys.stderr is None or (now := time.monotonic()) < self._due:
             return
-        line = f"tune: {self._stage}, {min(self._done, self._total)} of {self._total} trials; "
+        line = f"tune: {self._stage}, {min(self._done / self._total, 1):.0%}; "
         line += f"default {self._default:,} cycles"
         if self._best < self._default:
             line += f", best {self._best:,.0f}"

@@ -23,12 +23,14 @@ def _lighter(default: Report, best: Report, unit: str) -> str:
         if new < 0.99 * old:
             sizes = f"{_wording.scaled(new, 'B')} instead of {_wording.scaled(old, 'B')}"
             causes.append(f"the cores copy {way} {sizes}")
-        return " and ".join(causes) or "the same bytes move in fewer copies, or are shared more evenly"
+        return (
+            " and ".join(causes) or "the same bytes move in fewer copies, or are shared more evenly"
+        )
     return " and ".join(causes) or "the work takes fewer steps, pads less or is shared more evenly"
 
 
 def _gains(default: Report, best: Report) -> Iterator[tuple[float, str]]:
-    """The cycles of the default's busiest unit split into its work and its waits, so the gain does."""
+    """Splits the gain between the work of the default's busiest unit and its waits."""
     unit, before, after = _model.busiest_unit(default), _busy(default), _busy(best)
     name = _model.UNIT_NAMES[unit]
     if best["kernel"] == default["kernel"] or after[unit]:
@@ -48,7 +50,8 @@ def _gains(default: Report, best: Report) -> Iterator[tuple[float, str]]:
         why = f"it has {_wording.counted(stages[1], 'stage')} instead of {stages[0]}"
     yield (
         waits[0] - waits[1],
-        f"{name.capitalize()} waits for {waits[1]:,} cycles instead of {waits[0]:,}, because {why}.",
+        f"{name.capitalize()} waits for {waits[1]:,} cycles instead of {waits[0]:,}, "
+        f"because {why}.",
     )
 
 

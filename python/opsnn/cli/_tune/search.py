@@ -24,7 +24,8 @@ class Trial:
     model: Report | None = None  # Unless there is an error.
     warnings: int = 0
     error: str = ""
-    overflows: bool = False  # Found at once, so such a trial costs little.
+    overflows: bool = False  # A memory, or the count of cores.
+    steps: float = 0  # What it cost to find out. A clock would make searches differ.
 
     @property
     def cycles(self) -> float:
@@ -44,19 +45,21 @@ class Search:
         self._rehearse = rehearse
         self._random = random.Random(0)
         self._trials: dict[tuple[int, ...], Trial] = {}
-        self._left = 0
+        self._left = 0.0
 
     def trial(self, point: Point) -> Trial:
         key = tuple(point[knob.name] for knob in self.knobs)
         if key not in self._trials:
             self._trials[key] = self._rehearse(point)
-            self._left -= not self._trials[key].overflows
+            self._left -= self._trials[key].steps
         return self._trials[key]
 
     def start(self, values: Plan) -> Point:
         """The nearest to these values that the limits allow, made to fit if it can be."""
         point = {k.name: values.get(k.name, k.default) for k in self.knobs}
-        point |= {k.name: k.at_most(point[k.name]) for k in self.knobs if not k.allows(point[k.name])}
+        point |= {
+            k.name: k.at_most(point[k.name]) for k in self.knobs if not k.allows(point[k.name])
+        }
         if self.trial(point).error and not self.trial(point).overflows:
             # A plug-in's field that was moved may need another to follow it.
             changes = [change for _, change in (*self._moves.singles(), *self._moves.pairs())]
@@ -64,9 +67,9 @@ class Search:
             return next((each for each in neighbours if not self.trial(each).error), point)
         return self._fitted(point, self._moves.free, rounds=200)
 
-    def improve(self, start: Point, trials: int, accepts: Callable[[Trial], bool]) -> Point:
-        """The best that `accepts` takes, of about so many more that get past their buffers."""
-        self._left = trials
+    def improve(self, start: Point, steps: float, accepts: Callable[[Trial], bool]) -> Point:
+        """The best that `accepts` takes, of those that so many more steps can rehearse."""
+        self._left = steps
         best = here = self._descend(start, accepts)
         changes = [change for _, change in (*self._moves.singles(), *self._moves.pairs())]
         idle = 0
@@ -74,7 +77,9 @@ class Search:
             left, point = self._left, here
             for change in self._random.choices(changes, k=self._random.randint(1, 3)):
                 point = change(point)
-            point = self._fitted(point, self._random.sample(self._moves.free, len(self._moves.free)))
+            point = self._fitted(
+                point, self._random.sample(self._moves.free, len(self._moves.free))
+            )
             trial = self.trial(point)
             if trial.cost < self.trial(best).cost and accepts(trial):
                 best = here = point
@@ -104,8 +109,10 @@ class Search:
                 best, idle = point, 0
         return best
 
-    def _fitted(self, point: Point, giving_way: Iterable[Knob], rounds: int = _MOST_SHRINKS) -> Point:
-        """Shrinks in turn those of the knobs that have a say in the overflow, until there is none."""
+    def _fitted(
+        self, point: Point, giving_way: Iterable[Knob], rounds: int = _MOST_SHRINKS
+    ) -> Point:
+        """Shrinks in turn the knobs that have a say in the overflow, until there is none."""
         knobs = [knob for knob in giving_way if knob.kind != "choice"]
         for _ in range(rounds):
             before = point

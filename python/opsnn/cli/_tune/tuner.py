@@ -1,7 +1,6 @@
 """Searches each kernel that takes a call, and runs the winner with data."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 
 from opsnn import _planning, _runtime
@@ -16,9 +15,10 @@ from opsnn.cli._tune.moves import Point
 from opsnn.cli._tune.progress import Progress
 from opsnn.cli._tune.search import Search, Trial
 
-# By default a search rehearses about so many steps of cores, which takes some seconds.
-_STEPS, _STEPS_OF_A_ROUND_TRIP = 6_000_000, 3_000
-_FEWEST_TRIALS, _MOST_TRIALS = 60, 1_500
+# A search is given steps of simulated cores: some seconds' worth, or enough for so many rehearsals.
+_STEPS_FOR_A_KNOB, _MOST_STEPS, _FEWEST_REHEARSALS = 500_000, 6_000_000, 60
+# What the rest of a rehearsal costs, in such steps.
+_ROUND_TRIP, _OVERFLOW, _GIVING_UP, _RESULTS_IN_A_STEP = 1_500, 300, 3_000_000, 300
 # What a plan of a plug-in must not change, if it is to compute the same.
 _WORK = ("least_bytes_read", "least_bytes_written", "matrix_flops")
 
@@ -36,12 +36,13 @@ class Entrant:
         return self.search.trial(self.start)
 
 
-def usual_trials(report: Report) -> int:
-    """Fewer for a call that takes long to rehearse. It is not timed, so that results repeat."""
+def _steps(report: Report) -> float:
+    """Roughly how many a whole rehearsal took. A timeline lists only its first events."""
     timeline = report["timelines"]["planned"]
-    listed = max((event["end"] for event in timeline["events"]), default=1)
-    steps = len(timeline["events"]) * timeline["cycles"] / listed * report["launch"]["blockDim"]
-    return min(max(int(_STEPS / (steps + _STEPS_OF_A_ROUND_TRIP)), _FEWEST_TRIALS), _MOST_TRIALS)
+    listed = max((event["end"] for event in timeline["events"]), default=0) or 1
+    each = len(timeline["events"]) * timeline["cycles"] / listed
+    results = sum(core["elements"] for core in report["cores"])
+    return float(each * report["launch"]["blockDim"] + results / _RESULTS_IN_A_STEP + _ROUND_TRIP)
 
 
 class Tuner:
@@ -51,6 +52,8 @@ class Tuner:
         self.tried = self.with_errors = 0
         self.kernels: dict[str, Trial] = {}  # The best of each.
         self.not_run = ""  # Why no plan could be run with data.
+        self._usual_steps = _steps(default)
+        self._is_guessing = subject.op.plugin and not default["knobs"]
         self.default = self._trial_of(default, {})
 
     @property
@@ -58,30 +61,37 @@ class Tuner:
         """The faults of the plans that had no error and yet gave other results."""
         return [fault for fault in self._faults.values() if fault]
 
-    def best(self, limits: Limits, own: Plan, trials: int) -> Trial:
+    def best(self, limits: Limits, own: Plan, effort: float) -> Trial:
         """Starts from the default plans, or from the user's `own` on its kernel."""
         entrants = self._entrants(limits, own)
         fastest = min(entrant.trial.cycles for entrant in entrants)
-        weights = [(fastest / entrant.trial.cycles) ** 2 for entrant in entrants]
-        self._progress.begin(trials)
+        weights = [(fastest / entrant.trial.cycles) ** 4 for entrant in entrants]
+        steps = min(_STEPS_FOR_A_KNOB * len(entrants[0].search.knobs), _MOST_STEPS)
+        steps = effort * max(steps, _FEWEST_REHEARSALS * self._usual_steps)
 
         def contest(accepts: Callable[[Trial], bool]) -> Trial:
+            self._progress.begin(steps)
             for entrant, weight in zip(entrants, weights, strict=True):
                 self._progress.stage(f"searching {entrant.kernel}")
-                share = round(trials * weight / sum(weights))
-                point = entrant.search.improve(entrant.start, share, accepts)
+                point = entrant.search.improve(
+                    entrant.start, steps * weight / sum(weights), accepts
+                )
                 self.kernels[entrant.kernel] = entrant.search.trial(point)
             return min(self.kernels.values(), key=lambda trial: trial.cost)
 
         best = contest(lambda _: True)
         if not self._is_right(best):
             # Runs with data are slow, so only now does each step of the search get one.
-            self._progress.begin(trials)
             contest(self._is_right)
             ranked = sorted(self.kernels.values(), key=lambda trial: trial.cost)
             if (found := next(filter(self._is_right, ranked), None)) is None:
                 raise CommandError(f"no plan gives the right result: {self.wrong[-1]}")
             best = found
+        if own and not limits:
+            # No knob may lead to it, if its fields depend on each other.
+            given = self._rehearser({k: v for k, v in own.items() if k == KERNEL})(own)
+            if given.cost < best.cost and self._is_right(given):
+                return given
         return best
 
     def _is_right(self, trial: Trial) -> bool:
@@ -92,7 +102,7 @@ class Tuner:
                 self._faults[key] = self._judge.fault(trial.plan)
             except CannotJudge as reason:
                 self.not_run = str(reason)
-        if self.not_run and self._subject.op.plugin and not self._report["knobs"]:
+        if self.not_run and self._is_guessing:
             raise CommandError(f"a plan with guessed fields must be checked, and {self.not_run}")
         return not self._faults.get(key)
 
@@ -112,11 +122,12 @@ class Tuner:
             if limits.keys() - {KERNEL} - {knob.name for knob in knobs_by_kernel[name]}:
                 continue
             limited = [knobs.limited(knob, limits) for knob in knobs_by_kernel[name]]
-            rehearse = functools.partial(self._rehearse, choice)
-            search = Search(limited, report["profile"]["cores"], rehearse)
             values = own if own.get(KERNEL) == choice.get(KERNEL) else {}
-            if self._subject.op.plugin and not report["knobs"] and not own:
+            if self._is_guessing and not own:
                 values = self._retiled(limited)
+            # Fields without a knob stay as they are in the plan that the search starts from.
+            fixed = {k: v for k, v in values.items() if k not in ("blockDim", KERNEL)}
+            search = Search(limited, report["profile"]["cores"], self._rehearser(choice, fixed))
             entrants.append(Entrant(name, search, search.start(values)))
         if not entrants:
             raise CommandError(
@@ -171,43 +182,55 @@ class Tuner:
         """
         profile = self._report["profile"]
 
+        on_real_machine = self._rehearser({})
+
         def rehearse(smaller: Point) -> Trial:
             try:
                 with _planning.on_device(_devices.name_of(profile | smaller)):
                     plan = _planning.fields_of(self._subject.explain({}))
             except (ValueError, RuntimeError) as refusal:
-                return Trial({}, error=str(refusal))
+                return Trial({}, error=str(refusal), steps=_ROUND_TRIP)
             if not all(knob.allows(plan[knob.name]) for knob in limited):
-                return Trial({}, error="outside the limits")
-            return self._rehearse({}, plan)
+                return Trial({}, error="outside the limits", steps=self._usual_steps)
+            return on_real_machine(plan)
 
         told = [knobs.knob("cores", "cores", profile["cores"], profile["cores"])]
         for key in ("ub_bytes", "operand_bytes", "accumulator_bytes"):
             if self._report[key.replace("bytes", "used")]:
-                told.append(knobs.knob(key, "tile", profile[key], profile[key], profile["block_bytes"]))
+                told.append(
+                    knobs.knob(key, "tile", profile[key], profile[key], profile["block_bytes"])
+                )
         search = Search(told, profile["cores"], rehearse)
         start = {knob.name: knob.default for knob in told}
-        return search.trial(search.improve(start, _FEWEST_TRIALS, lambda _: True)).plan
+        steps = _FEWEST_REHEARSALS * self._usual_steps
+        return search.trial(search.improve(start, steps, lambda _: True)).plan
 
-    def _rehearse(self, choice: Plan, point: Plan) -> Trial:
-        try:
-            trial = self._trial_of(self._subject.explain({**choice, **point}), choice)
-        except ValueError as refusal:
-            trial = Trial({}, error=str(refusal).removeprefix(f"{self._subject.op.name}: "))
-        self.tried += 1
-        self.with_errors += bool(trial.error)
-        self._progress.count(not trial.overflows, trial.cycles)
-        return trial
+    def _rehearser(self, choice: Plan, fixed: Plan | None = None) -> Callable[[Plan], Trial]:
+        op = self._subject.op
+        explain = _planning.replanner(op, self._subject.values, {**choice, **(fixed or {})})
+
+        def rehearse(point: Plan) -> Trial:
+            try:
+                trial = self._trial_of(explain(point), choice)
+            except (ValueError, RuntimeError) as refusal:
+                trial = Trial({}, error=str(refusal).removeprefix(f"{op.name}: "), steps=_OVERFLOW)
+            self.tried += 1
+            self.with_errors += bool(trial.error)
+            self._progress.count(trial.steps, trial.cycles)
+            return trial
+
+        return rehearse
 
     def _trial_of(self, report: Report, choice: Plan) -> Trial:
         plan = {**choice, **_planning.fields_of(report)}
         if not report["simulated"]:
-            return Trial(plan, error="too many steps to simulate")
+            return Trial(plan, error="too many steps to simulate", steps=_GIVING_UP)
         if error := _planning.error_in(report):
             too_many = report["launch"]["blockDim"] > report["profile"]["cores"]
-            overflows = too_many or error["kind"].endswith("_overflow")
-            return Trial(plan, error=error["message"], overflows=overflows)
+            if too_many or error["kind"].endswith("_overflow"):
+                return Trial(plan, error=error["message"], overflows=True, steps=_OVERFLOW)
+            return Trial(plan, error=error["message"], steps=self._usual_steps)
         model, usual = report["model"], self._report["model"]
         if self._subject.op.plugin and any(model[key] < usual[key] for key in _WORK):
-            return Trial(plan, error="less work than the default plan's")
-        return Trial(plan, model, len(report["findings"]))
+            return Trial(plan, error="less work than the default plan's", steps=_steps(report))
+        return Trial(plan, model, len(report["findings"]), steps=_steps(report))
