@@ -15,6 +15,7 @@ from rich.console import RenderableType
 from opsnn import _planning
 from opsnn._check import samples, swept
 from opsnn._check.cases import Case
+from opsnn._definitions import Operator
 from opsnn._planning import Plan, Report
 from opsnn.cli import _report, _request, _subject, _wording
 from opsnn.cli._errors import CommandError, UsageError
@@ -131,8 +132,10 @@ def _require_memory(needed: int) -> None:
         raise CannotJudge(f"a run with data takes up to {size}, more than this machine has")
 
 
-def verdict(arguments: argparse.Namespace) -> tuple[Report, list[RenderableType], str | None]:
-    """`opsnn check --plan` for any operator but an update: the report, its parts and the error."""
+def verdict(
+    op: Operator, arguments: argparse.Namespace
+) -> tuple[Report, list[RenderableType], str | None]:
+    """`opsnn check --plan` for a network operator: the report, its parts and the error."""
     if arguments.samples is not None or arguments.seed is not None:
         raise UsageError("--samples and --seed: a plan holds for one call, so nothing is sampled")
     request = _request.parse(arguments)
@@ -142,7 +145,7 @@ def verdict(arguments: argparse.Namespace) -> tuple[Report, list[RenderableType]
         plan = request.plan_for(subject.explain)
         planned = subject.explain(plan)
         if not planned["simulated"]:
-            raise CommandError(f"{request.op.name}: the call is too large to simulate")
+            raise CommandError(f"{op.name}: the call is too large to simulate")
         error = _planning.error_in(planned)
         fault = error["message"] if error else judge.fault(plan)
     kind = fault and (error["kind"] if error else "wrong_value")
@@ -155,7 +158,7 @@ def verdict(arguments: argparse.Namespace) -> tuple[Report, list[RenderableType]
         "failure": fault and (error or {"kind": kind, "message": fault}),
     }
     lines = [
-        (request.op.name, f"{'FAILED' if fault else 'PASSED'} on {request.device}"),
+        (op.name, f"{'FAILED' if fault else 'PASSED'} on {request.device}"),
         ("Call", _wording.call(report, request.settings)),
         ("Kernel", planned["kernel"]),
         ("Error", fault) if fault else ("Compared", f"every result against {judge.against}"),

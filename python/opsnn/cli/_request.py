@@ -9,7 +9,7 @@ from typing import Any
 from opsnn import _planning
 from opsnn._definitions import Operator, Param
 from opsnn._planning import Plan, Report, Settings, Shape
-from opsnn.cli import _attributes, _devices, _json_files, _names, _sketch
+from opsnn.cli import _attributes, _devices, _json_files, _names, _sketch, _wording
 from opsnn.cli._errors import CommandError, UsageError
 
 _LENGTH_FIELDS = ("totalElements", "totalLength")
@@ -56,7 +56,10 @@ class Request:
             return {}
         report = explain({})
         if "launch" not in report:
-            raise UsageError(f"--plan needs a simulated kernel, and {report['kernel']} is not one")
+            why = "".join(f"; {_wording.fall_back(part)}" for part in report.get("on_cpu", ())[:1])
+            raise UsageError(
+                f"--plan needs a simulated kernel, and {report['kernel']} is not one{why}"
+            )
         plan: dict[str, int] = {}
         if self.kernel not in (None, report["kernel"]):
             kernels = _planning.kernels_on_sim(self.op)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/sim/label.h"
 #include "math/float_mode.h"
 
 namespace opsnn {
@@ -56,6 +57,8 @@ void ChooseKernel(Executor& executor, int64_t number) {
   }
   const FloatMode mode(Subnormals::kKeep);
   std::shared_ptr<Task> task = kernel.plan(call, CurrentSettings(), device);
+  if (auto* labelled = dynamic_cast<sim::Labelled*>(task.get()))
+    labelled->label.kernel = kernel.name;
   if (task->WorkspaceBytes() > executor.task->WorkspaceBytes())
     task = std::make_shared<WithOwnWorkspace>(std::move(task), device);
   executor.task = std::move(task);

@@ -38,6 +38,38 @@ void ScaleButOneTile(Core& core) {
   }
 }
 
+struct Eighths {
+  int64_t length, tile, terms;
+  static constexpr auto Fields() {
+    return std::array{OPSNN_FIELD(Eighths, length), OPSNN_FIELD(Eighths, tile),
+                      OPSNN_FIELD(Eighths, terms)};
+  }
+};
+
+Tiling<Eighths> TileTooFinely(const TilingInput& input) { return {{input.elements, 8, 8}, 1}; }
+
+// Right under its own plan. One with fewer terms is faster, has no error, and is wrong.
+void ScaleByEighths(Core& core) {
+  const auto [length, tile, terms] = core.ReadPlan<Eighths>();
+  const auto eighth = static_cast<float>(core.Number("factor") / 8);
+  const Queue in = core.MakeQueue("in", tile, 2), out = core.MakeQueue("out", tile, 2);
+  for (int64_t first = 0; first < length; first += tile) {
+    const int64_t count = std::min(tile, length - first);
+    const LocalBuffer arriving = in.Acquire(), y = out.Acquire();
+    core.CopyIn(arriving, core.Tensor("x"), first, count);
+    in.Push(arriving);
+    const LocalBuffer x = in.Pop();
+    for (int64_t term = 1; term <= terms; ++term) {
+      const auto scale = [=](float value) { return value * eighth * static_cast<float>(term); };
+      core.Compute(y, count, scale, x);
+    }
+    in.Release(x);
+    out.Push(y);
+    core.CopyOut(core.Tensor("y"), first, out.Pop(), count);
+    out.Release(y);
+  }
+}
+
 void ScaleReference(double x, double factor, double& y) { y = x * factor; }
 
 Definition DefineScale(const char* name) {
@@ -91,6 +123,7 @@ OPSNN_PLUGIN {
   AddKernel(DefineGroups("GroupSums"), TileWhole, SumGroups<false>, GroupsReference);
   AddKernel(DefineGroups("GroupSumsTermByTerm"), TileWhole, SumGroups<true>, GroupsReference);
   AddKernel(DefineScale("ScaleButOneTile"), TileInHalves, ScaleButOneTile, ScaleReference);
+  AddKernel(DefineScale("ScaleByEighths"), TileTooFinely, ScaleByEighths, ScaleReference);
   AddFormula(
       DefineScale("ScaleRightly"), [](float x, float factor, float& y) { y = x * factor; },
       ScaleReference);

@@ -175,3 +175,27 @@ def test_a_composite_is_drawn_before_and_after_the_passes(command, tmp_path):
     shown = command.text(*words, "--html", tmp_path / "plan.html")
     assert "= ReduceSum[Sub > Exp](x, t" in shown
     assert "ReduceSum[Sub &gt; Exp]" in (tmp_path / "plan.html").read_text()
+
+
+def test_a_product_shows_its_boxes_its_memories_and_the_matrix_unit(command):
+    saved = command.json("explain", "Matmul", "a=256,512", "b=512,192", "--device", "sim:cores=4")
+    saved["plan"] |= {"coresM": 2, "coresN": 2, "coresK": 1, "tileM": 64, "tileN": 96, "tileK": 64}
+    Path("plan.json").write_text(json.dumps(saved))
+    text = command.text("explain", "Matmul", "--plan", "plan.json", "--html", "page.html")
+    page = Page(Path("page.html").read_text()).text
+    for shown in (text, page):
+        assert "[128, 256) x [0, 96)" in shown and "Matrix" in shown and "roofline" in shown
+        assert "operand" in shown and "accumulator" in shown and "is busy for" in shown
+    assert " 12288 " in text  # A core's elements, and not the distance from its first to its last.
+    assert "Each core's box" in page
+
+
+def test_a_call_that_falls_back_says_so(command, monkeypatch):
+    monkeypatch.setattr(_machine, "memory_bandwidth", lambda threads: 5e10)
+    monkeypatch.setattr(_native, "compute_limit", lambda threads: 2e11)
+    words = ("Convolution", "x=1,1,2,2", "w=1,1,1,1", "transposed=true", "stride=100")
+    text = command.text("explain", *words, "--device", "sim", "--html", "page.html")
+    for shown in (text, Page(Path("page.html").read_text()).text):
+        assert "cpu in place of sim" in shown and "Convolution is not simulated" in shown
+        assert "10000 phases" in shown and "odelled" not in shown
+    assert "10000 phases" in command.error("tune", *words)

@@ -107,6 +107,14 @@ def test_a_sum_may_lose_float32s_bits_and_not_those_of_16(plugin):
     assert failure["shapes"][0][0] % failure["settings"]["width"] == 0
 
 
+def test_tuning_rejects_a_faster_plan_that_computes_something_else(plugin):
+    words = ("ScaleByEighths", "--shape", "256", "--device", "sim:cores=1,vector_bytes_per_cycle=4")
+    words += ("--effort", "0.2", "--plugin", plugin, "--json")
+    report = json.loads(python("-m", "opsnn", "tune", *words).stdout)
+    assert report["wrong"][0].startswith("wrong_value")
+    assert report["plan"]["terms"] == 8 and report["plan"]["tile"] > 8 and report["speedup"] > 1
+
+
 def test_a_plugin_is_described_by_the_functions_that_call_it(plugin):
     lines = python("-m", "opsnn", "ops", "ScaleRightly", "--plugin", plugin).stdout.splitlines()
     assert lines[1].endswith('("ScaleRightly", ...) and opsnnRun, in opsnn/opsnn.h')

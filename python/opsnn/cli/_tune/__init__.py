@@ -53,8 +53,9 @@ def _refuse_untunable(name: str, report: Report) -> None:
     if len(steps := report.get("steps", ())) > 1:
         more = ", ..." if len(steps) > _MOST_PARTS_NAMED else ""
         raise CommandError(
-            f"{name} is a composite of {len(steps)} calls ({', '.join(steps[:_MOST_PARTS_NAMED])}"
-            f"{more}), each with a plan of its own; opsnn explain gives their shapes, to tune each"
+            f"{name} has no plan to tune, because it is a composite of {len(steps)} calls "
+            f"({', '.join(steps[:_MOST_PARTS_NAMED])}{more}); tune each by itself, with the "
+            "shapes that opsnn explain gives"
         )
     if not report.get("launch", {}).get("blockDim"):
         raise CommandError(f"{name} has no plan to tune, because the call has nothing to compute")

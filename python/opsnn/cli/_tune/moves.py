@@ -25,7 +25,7 @@ class Moves:
             changes: list[Change]
             if knob.kind == "tile":
                 changes = [functools.partial(self._retiled, knob, more) for more in (0, 1, -1)]
-                factors = (1 / 2, 2, 1 / 4, 4, 1 / 16, 7 / 8, 8 / 7)
+                factors = (1 / 2, 2, 1 / 4, 4, 1 / 16, 7 / 8, 8 / 7, 0.99, 1.01)
                 changes += [functools.partial(self.scaled, knob, factor) for factor in factors]
             elif knob.kind == "choice":
                 changes = [functools.partial(self._set, knob, v) for v in knob.allowed[:16]]

@@ -53,7 +53,8 @@ class Tuner:
         self.kernels: dict[str, Trial] = {}  # The best of each.
         self.not_run = ""  # Why no plan could be run with data.
         self._usual_steps = _steps(default)
-        self._is_guessing = subject.op.plugin and not default["knobs"]
+        self._is_users = default["kernel"] == "plugin_kernel"
+        self._is_guessing = self._is_users and not default["knobs"]
         self.default = self._trial_of(default, {})
 
     @property
@@ -169,7 +170,7 @@ class Tuner:
 
     def _knobs_of(self, report: Report) -> list[Knob]:
         found = knobs.declared(report)
-        if self._subject.op.plugin:
+        if self._is_users:
             found = found or knobs.guessed(report, self._subject.asked["dtype"])
             if all(knob.kind != "cores" for knob in found):
                 found.append(knobs.block_dim(report))
@@ -231,6 +232,6 @@ class Tuner:
                 return Trial(plan, error=error["message"], overflows=True, steps=_OVERFLOW)
             return Trial(plan, error=error["message"], steps=self._usual_steps)
         model, usual = report["model"], self._report["model"]
-        if self._subject.op.plugin and any(model[key] < usual[key] for key in _WORK):
+        if self._is_users and any(model[key] < usual[key] for key in _WORK):
             return Trial(plan, error="less work than the default plan's", steps=_steps(report))
         return Trial(plan, model, len(report["findings"]), steps=_steps(report))
