@@ -71,8 +71,8 @@ def test_explain_takes_operands_of_their_own_shapes_and_dtypes(command):
         ("b", "bfloat16", [256, 128]),
         ("out", "float32", [512, 128]),
     ]
-    assert report["device"] == "cpu"
-    words = ["explain", "Matmul", "--shape", "512,256", "--shape", "256,128"]
+    assert report["device"] == "sim"
+    words = ["explain", "Matmul", "--shape", "512,256", "--shape", "256,128", "--device", "cpu"]
     text = command.text(*words, "--html", "page.html")
     assert "b: float32 [256, 128]" in text and "Units" in text and "Tiles" not in text
     assert "Units of work" in Path("page.html").read_text()
