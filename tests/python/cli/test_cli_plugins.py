@@ -109,7 +109,7 @@ def test_a_sum_may_lose_float32s_bits_and_not_those_of_16(plugin):
 
 def test_tuning_rejects_a_faster_plan_that_computes_something_else(plugin):
     words = ("ScaleByEighths", "--shape", "256", "--device", "sim:cores=1,vector_bytes_per_cycle=4")
-    words += ("--effort", "0.2", "--plugin", plugin, "--json")
+    words += ("--effort", "0.05", "--plugin", plugin, "--json")
     report = json.loads(python("-m", "opsnn", "tune", *words).stdout)
     assert report["wrong"][0].startswith("wrong_value")
     assert report["plan"]["terms"] == 8 and report["plan"]["tile"] > 8 and report["speedup"] > 1

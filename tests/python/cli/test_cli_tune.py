@@ -44,7 +44,7 @@ def test_the_search_finds_the_best_of_a_space_that_can_be_listed(command):
     "words",
     [
         ADAM,
-        ("ApplyCenteredRMSProp", "--shape", "40000", "--fix", "cores=3"),
+        ("ApplyCenteredRMSProp", "--shape", "40000", "--limit", "cores=..3"),
         ("Add", "--shape", "9000", "--dtype", "bfloat16"),
         (*GEMM, "--fix", "coresK=2", "--fix", "atomicMerge=0"),
         (*CONVOLUTION, "--fix", "kernel=conv_im2col"),

@@ -19,6 +19,7 @@ Limits = Mapping[str, str | None]
 
 _DEEPEST_QUEUE = 64
 _LIKE_A_COUNT_OF_BUFFERS = 4
+_MOST_GROWTH = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,13 +62,13 @@ def declared(report: Report) -> list[Knob]:
 
 def guessed(report: Report, dtype: str) -> list[Knob]:
     """For a plug-in that declares none: any field above 0 may be a size or a count."""
-    profile = report["profile"]
-    block = max(profile["block_bytes"] // np.dtype(dtype).itemsize, 1)
+    block = max(report["profile"]["block_bytes"] // np.dtype(dtype).itemsize, 1)
     knobs = []
     for name, value in report["plan"].items():
         if value > _LIKE_A_COUNT_OF_BUFFERS:
-            most = max(min(value * profile["cores"], 2**32 - 1), value)
-            knobs.append(knob(name, "tile", value, most, 1 if value % block else block))
+            most = max(min(value * _MOST_GROWTH, 2**32 - 1), value)  # It may have 32 bits.
+            counts_blocks = value > block and value % block == 0
+            knobs.append(knob(name, "tile", value, most, block if counts_blocks else 1))
         elif value > 0:
             knobs.append(knob(name, "buffers", value, _DEEPEST_QUEUE))
     return knobs
