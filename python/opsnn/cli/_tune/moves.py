@@ -10,6 +10,8 @@ from opsnn.cli._tune.knobs import Knob
 Point = dict[str, int]  # A value for each knob.
 Change = Callable[[Point], Point]
 
+_COARSE_FACTORS, _FINE_FACTORS = (1 / 2, 2, 1 / 4, 4, 1 / 16), (7 / 8, 8 / 7, 0.99, 1.01)
+
 
 class Moves:
     def __init__(self, knobs: Sequence[Knob], cores: int) -> None:
@@ -24,9 +26,9 @@ class Moves:
         for knob in self.free:
             changes: list[Change]
             if knob.kind == "tile":
-                changes = [functools.partial(self._retiled, knob, more) for more in (0, 1, -1)]
-                factors = (1 / 2, 2, 1 / 4, 4, 1 / 16, 7 / 8, 8 / 7, 0.99, 1.01)
-                changes += [functools.partial(self.scaled, knob, factor) for factor in factors]
+                changes = [functools.partial(self.scaled, knob, f) for f in _COARSE_FACTORS]
+                changes += [functools.partial(self._retiled, knob, more) for more in (0, 1, -1)]
+                changes += [functools.partial(self.scaled, knob, f) for f in _FINE_FACTORS]
             elif knob.kind == "choice":
                 changes = [functools.partial(self._set, knob, v) for v in knob.allowed[:16]]
             else:
@@ -34,6 +36,9 @@ class Moves:
                 changes += [functools.partial(self.scaled, knob, factor) for factor in (2, 1 / 2)]
             if knob.kind == "cores":
                 changes.insert(0, functools.partial(self._filled, knob))
+            elif knob.kind != "choice" and "blockDim" in self._knobs:
+                changes.insert(0, functools.partial(self._following, knob, -1))
+                changes.append(functools.partial(self._following, knob, 1))
             if knob.kind == "buffers":
                 tiles = self.among(knob.group, "tile")
                 changes += [functools.partial(self._holding, knob, tile) for tile in tiles]
@@ -52,7 +57,7 @@ class Moves:
                 yield up, functools.partial(self._traded, up, down)
             elif up.name == "blockDim" and down.kind != "choice":
                 for factor, power in itertools.product((self._cores, 2, 1 / 2), (-1, 1)):
-                    yield up, functools.partial(self._relaunched, up, down, factor, power)
+                    yield up, functools.partial(self._relaunched, down, factor, power)
 
     def scaled(self, knob: Knob, factor: float, point: Point) -> Point:
         if knob.kind != "tile":
@@ -115,10 +120,10 @@ class Moves:
     def _traded(self, up: Knob, down: Knob, point: Point) -> Point:
         return self.scaled(up, 2, self.scaled(down, 1 / 2, point))
 
-    def _relaunched(
-        self, cores: Knob, other: Knob, factor: float, power: int, point: Point
-    ) -> Point:
+    def _following(self, knob: Knob, power: int, point: Point) -> Point:
         """A plug-in's field may be a core's share, or else the count of cores."""
-        changed = self.scaled(cores, factor, point)
-        ratio = changed[cores.name] / point[cores.name]
-        return changed | {other.name: other.at_least(round(point[other.name] * ratio**power, 6))}
+        ratio = point["blockDim"] / self._knobs["blockDim"].default
+        return point | {knob.name: knob.at_least(round(knob.default * ratio**power, 6))}
+
+    def _relaunched(self, other: Knob, factor: float, power: int, point: Point) -> Point:
+        return self._following(other, power, self.scaled(self._knobs["blockDim"], factor, point))

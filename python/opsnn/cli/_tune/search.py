@@ -12,6 +12,7 @@ from opsnn.cli._tune.moves import Change, Moves, Point
 
 # A walk goes on from a plan that is this much slower than the best, to get out of its valley.
 _SLACK = 1.04
+_MOST_REPEATS = 4  # Of a move that helps, or else small steps would use up the search.
 _MOST_SHRINKS = 12
 _MOST_IDLE_KICKS = 200
 
@@ -99,9 +100,9 @@ class Search:
         moves[:0] = [(change, []) for _, change in singles]
         idle = 0
         for change, giving_way in itertools.cycle(moves):
-            if (idle := idle + 1) > len(moves):
+            if (idle := idle + 1) > len(moves) or self._left <= 0:
                 break
-            while self._left > 0:
+            for _ in range(_MOST_REPEATS):
                 point = self._fitted(change(best), giving_way)
                 trial = self.trial(point)
                 if not (trial.cost < self.trial(best).cost and accepts(trial)):

@@ -64,7 +64,7 @@ class Tuner:
 
     def best(self, limits: Limits, own: Plan, effort: float) -> Trial:
         """Starts from the default plans, or from the user's `own` on its kernel."""
-        entrants = self._entrants(limits, own)
+        entrants = self._entrants(limits, own, effort)
         fastest = min(entrant.trial.cycles for entrant in entrants)
         weights = [(fastest / entrant.trial.cycles) ** 4 for entrant in entrants]
         steps = min(_STEPS_FOR_A_KNOB * len(entrants[0].search.knobs), _MOST_STEPS)
@@ -107,7 +107,7 @@ class Tuner:
             raise CommandError(f"a plan with guessed fields must be checked, and {self.not_run}")
         return not self._faults.get(key)
 
-    def _entrants(self, limits: Limits, own: Plan) -> list[Entrant]:
+    def _entrants(self, limits: Limits, own: Plan, effort: float) -> list[Entrant]:
         kernels = {report["kernel"]: (choice, report) for choice, report in self._kernels()}
         knobs_by_kernel = {name: self._knobs_of(report) for name, (_, report) in kernels.items()}
         known = dict.fromkeys(knob.name for each in knobs_by_kernel.values() for knob in each)
@@ -125,7 +125,7 @@ class Tuner:
             limited = [knobs.limited(knob, limits) for knob in knobs_by_kernel[name]]
             values = own if own.get(KERNEL) == choice.get(KERNEL) else {}
             if self._is_guessing and not own:
-                values = self._retiled(limited)
+                values = self._retiled(limited, effort)
             # Fields without a knob stay as they are in the plan that the search starts from.
             fixed = {k: v for k, v in values.items() if k not in ("blockDim", KERNEL)}
             search = Search(limited, report["profile"]["cores"], self._rehearser(choice, fixed))
@@ -176,7 +176,7 @@ class Tuner:
                 found.append(knobs.block_dim(report))
         return found
 
-    def _retiled(self, limited: list[Knob]) -> Plan:
+    def _retiled(self, limited: list[Knob], effort: float) -> Plan:
         """The best plan that a plug-in's tiling function makes when told of a smaller machine.
 
         Only that function knows how its fields depend on each other.
@@ -203,7 +203,7 @@ class Tuner:
                 )
         search = Search(told, profile["cores"], rehearse)
         start = {knob.name: knob.default for knob in told}
-        steps = _FEWEST_REHEARSALS * self._usual_steps
+        steps = effort * _FEWEST_REHEARSALS * self._usual_steps
         return search.trial(search.improve(start, steps, lambda _: True)).plan
 
     def _rehearser(self, choice: Plan, fixed: Plan | None = None) -> Callable[[Plan], Trial]:
