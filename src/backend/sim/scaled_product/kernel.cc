@@ -208,7 +208,7 @@ class TileMultiplier {
       const int8_t* const line = ElementsIn<int8_t>(from) + (nibbles == kDown ? i / 2 : i) * bytes;
       const auto code = [&](int64_t j) -> int {
         if (nibbles == kNone) return line[j];
-        const int pair = line[nibbles == kAcross ? j / 2 : j];
+        const auto pair = static_cast<uint8_t>(line[nibbles == kAcross ? j / 2 : j]);
         return ((pair >> (nibbles == kAcross ? j : i) % 2 * 4 & 0xf) ^ 8) - 8;
       };
       if (!expands) {
