@@ -15,11 +15,14 @@
 
 // Movement.
 #include "backend/sim/movement/kernels.h"
+#include "engine/cache_updates.h"
+#include "engine/compaction.h"
 #include "engine/copy.h"
 #include "engine/fused.h"
 #include "engine/generate.h"
 #include "engine/joint_indexing.h"
 #include "engine/range_check.h"
+#include "engine/recoding.h"
 #include "engine/spacing.h"
 #include "engine/step.h"
 
@@ -107,6 +110,16 @@ constexpr Kernel kKernels[] = {
      &sim::movement::PlanTiles<&sim::movement::ScatterKernel>},
     {"scatter_tiles", JointScatterProblem::kEngine, kSim,
      &sim::movement::PlanTiles<&sim::movement::ScatterKernel>},
+    {"copy_tiles", RecodingProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::RecodingKernel>},
+    {"copy_tiles", ListUpdateProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::ListUpdateKernel>},
+    {"gather_rows", CacheReadProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::CacheReadKernel>},
+    {"scatter_tiles", CacheWriteProblem::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::CacheWriteKernel>},
+    {"repetition_tiles", Repetition::kEngine, kSim,
+     &sim::movement::PlanTiles<&sim::movement::RepetitionKernel>},
     {"masked_scatter_tiles", MaskedScatterProblem::kEngine, kSim,
      &sim::movement::PlanTiles<&sim::movement::MaskedScatterKernel>},
     {"range_check_tiles", RangeCheckProblem::kEngine, kSim,

@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 from sim_support import SMALL, explain, kinds, share_of_roofline, simulate
 
-import opsnn
 from opsnn import ops
 
 DEVICES = ["sim", SMALL]
@@ -137,7 +136,7 @@ def test_sums_across_tiles_and_cores_are_rounded_once(device, dtype):
     assert ("atomically" in notes[0]) == (dtype == torch.float32)
 
 
-@pytest.mark.parametrize(("reduce", "name"), [(2, "amax"), (4, "mean")])
+@pytest.mark.parametrize(("reduce", "name"), [(3, "amax"), (5, "mean")])
 def test_merges_of_single_elements(reduce, name):
     x, at, terms = randn(3, 40), indices(40, 3, 500), randn(3, 500)
     expected = x.double().scatter_reduce(1, at, terms.double(), name, include_self=False)
@@ -158,11 +157,11 @@ def test_masks_that_span_many_tiles(device):
 
 def test_bad_data_is_refused_and_changes_nothing():
     x, out, at = randn(10, 4), torch.zeros(10, 4), torch.tensor([1, 10])
-    with pytest.raises(opsnn.Error, match=r"IndexAdd: index: .* below 10, given 10 at .*\[1\]"):
+    with pytest.raises(ValueError, match=r"IndexAdd: index: .* below 10, given 10 at .*\[1\]"):
         simulate("IndexAdd", x, 0, at, randn(2, 4), out=out)
     deviations = torch.ones(10, 4)
     deviations[7, 2] = -1
-    with pytest.raises(opsnn.Error, match=r"std: .*given -1 at position \[7, 2\]"):
+    with pytest.raises(ValueError, match=r"std: .*given -1 at position \[7, 2\]"):
         simulate("NormalTensorTensor", x, deviations, out=out)
     assert not out.any()
 
@@ -181,15 +180,15 @@ def test_generated_values_are_those_of_the_cpu_wherever_tiles_are_cut(tile):
     assert torch.equal(flags, ops.KeepMask(seed, [9001], 0.3))
 
 
-@pytest.mark.parametrize("name", ["AdamStepV2", "LambStep"])
+@pytest.mark.parametrize(("name", "states"), [("AdamStepV2", 3), ("LambStep", 2)])
 @pytest.mark.parametrize("coded", [False, True])
-def test_steps_with_random_rounding_and_8_bit_state_are_those_of_the_cpu(name, coded):
+def test_steps_with_random_rounding_and_8_bit_state_are_those_of_the_cpu(name, states, coded):
     sizes = (9000, 0, 3, 700)
     here, there = (adam(*sizes, dtype=torch.bfloat16) for _ in range(2))
     for lists in (here, there) if coded else ():
         for state in ("expAvgsRef", "expAvgSqsRef"):
             lists[state] = [torch.zeros(n, dtype=torch.uint8) for n in sizes]
-        lists["blockOffsetsRefOptional"] = [torch.zeros(2, 40, dtype=torch.int16) for _ in sizes]
+        lists["blockOffsetsRefOptional"] = [torch.zeros(states, 40, dtype=torch.int16) for _ in sizes]
     for _ in range(2):
         on_sim(name, **here, lr=0.1, rounding="stochastic")
         getattr(ops, name)(**there, lr=0.1, rounding="stochastic")

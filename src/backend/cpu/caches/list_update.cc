@@ -1,8 +1,8 @@
 // Writes new positions into a list of caches, one for each sequence.
 #include "backend/cpu/caches/elements.h"
 #include "backend/cpu/caches/kernels.h"
+#include "backend/cpu/caches/steering.h"
 #include "backend/cpu/task.h"
-#include "core/error.h"
 #include "engine/cache_updates.h"
 #include "engine/lowering.h"
 #include "engine/strided_copy.h"
@@ -20,10 +20,6 @@ class ListUpdateTask final : public CpuTask {
   }
 
  private:
-  static bool IsWanted(const ListUpdateProblem& p, int64_t i) {
-    return p.mask == nullptr || IntegerIn(*p.mask, i) != 0;
-  }
-
   // Of the axes of `updates` from `axis` on. The target lacks the first.
   static void CopyFrom(int axis, const TensorView& updates, const std::byte* from,
                        const TensorView& target, std::byte* to) {
@@ -39,13 +35,7 @@ class ListUpdateTask final : public CpuTask {
 
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto p = Lower<ListUpdateProblem>(call);
-    for (int64_t i = 0; i < split_.units; ++i) {
-      const int64_t start = IntegerIn(p.starts, i);
-      const int64_t last = DimOf(p.targets[i], p.axis - 1) - p.updates.dims[p.axis];
-      if (!IsWanted(p, i) || (start >= 0 && start <= last)) continue;
-      Refuse("indices: expected values of at least 0 and below ", last + 1, ", given ", start,
-             " at position [", i, "]");
-    }
+    CheckStarts(p);
     if (p.updates.size == 0) return;
     InParallel(split_, [&](int /*part*/, int64_t first, int64_t end) {
       for (int64_t i = first; i < end; ++i) {

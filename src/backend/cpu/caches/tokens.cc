@@ -1,9 +1,9 @@
 // Moves tokens into the pages of a cache, and out of them.
 #include "backend/cpu/caches/elements.h"
 #include "backend/cpu/caches/kernels.h"
+#include "backend/cpu/caches/steering.h"
 #include "backend/cpu/convert.h"
 #include "backend/cpu/task.h"
-#include "core/error.h"
 #include "core/shape.h"
 #include "engine/cache_updates.h"
 #include "engine/lowering.h"
@@ -71,28 +71,6 @@ class CacheWriteTask final : public CpuTask {
   }
 
  private:
-  using enum CacheWriteProblem::Slots;
-
-  static void CheckSlots(const CacheWriteProblem& p) {
-    const TensorView& cache = p.keys.cache;
-    const int64_t end = cache.dims[1] * (p.meaning == kInOwnPages ? 1 : cache.dims[0]);
-    for (int64_t at = 0; at < p.slots.size; ++at) {
-      const int64_t slot = IntegerIn(p.slots, at / p.slots.dims[1], at % p.slots.dims[1]);
-      if (slot < end) continue;
-      Refuse(p.argument, ": expected values below ", end, ", given ", slot, " as element ", at);
-    }
-  }
-
-  // Negative for a token that is left out.
-  static int64_t SlotOf(const CacheWriteProblem& p, int64_t entry, int64_t position) {
-    const int64_t places = p.keys.cache.dims[1];
-    const int64_t given =
-        IntegerIn(p.slots, entry, p.meaning == kOfPages ? position / places : position);
-    if (given < 0 || p.meaning == kOfTokens) return given;
-    return p.meaning == kOfPages ? given - given % places + position % places
-                                 : entry * places + given;
-  }
-
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto p = Lower<CacheWriteProblem>(call);
     CheckSlots(p);
@@ -108,7 +86,8 @@ class CacheWriteTask final : public CpuTask {
       const int64_t places = p.keys.cache.dims[1];
       for (int64_t entry = 0; entry < p.keys.tokens.dims[0]; ++entry) {
         for (int64_t position = 0; position < p.keys.tokens.dims[1]; ++position) {
-          const int64_t slot = SlotOf(p, entry, position);
+          const int64_t given = IntegerIn(p.slots, entry, ColumnOfSlot(p, position));
+          const int64_t slot = SlotOf(p, entry, position, given);
           if (slot < 0 || slot / kNeighbouringSlots % split_.parts != part) continue;
           const int64_t page = slot / places, place = slot % places;
           key_cache.Copy(loops, page, place, keys, entry, position);
@@ -131,44 +110,6 @@ class CacheReadTask final : public CpuTask {
   }
 
  private:
-  static int64_t LengthOf(const CacheReadProblem& p, int64_t entry) {
-    const int64_t given = IntegerIn(p.lengths, entry);
-    if (!p.lengths_are_bounds || given < 0) return given;
-    return std::max<int64_t>(IntegerIn(p.lengths, entry + 1), -1) - given;
-  }
-
-  static int64_t OffsetOf(const CacheReadProblem& p, int64_t entry) {
-    return p.offsets != nullptr ? IntegerIn(*p.offsets, entry) : 0;
-  }
-
-  // Returns the number of tokens.
-  static int64_t CheckSequences(const CacheReadProblem& p) {
-    const int64_t pages = p.keys.cache.dims[0], places = p.keys.cache.dims[1];
-    const int64_t room = p.keys.tokens.dims[1], listed = p.page_table.dims[1];
-    int64_t total = 0;
-    for (int64_t entry = 0; entry < p.page_table.dims[0]; ++entry) {
-      const int64_t length = LengthOf(p, entry), offset = OffsetOf(p, entry);
-      if (length < 0 || length > room - total) {
-        Refuse("lengths: expected lengths of at least 0 and at most ", room, " in all, given ",
-               length, " for sequence ", entry, " after ", total);
-      }
-      if (offset < 0) Refuse("offsets: expected values of at least 0, given ", offset);
-      if (length == 0) continue;
-      if (places == 0 || offset / places > listed - CeilDiv(length, places)) {
-        Refuse("lengths: expected a sequence within ", listed, " pages of ", places, ", given ",
-               length, " from position ", offset, " for sequence ", entry);
-      }
-      for (int64_t k = 0; k < CeilDiv(length, places); ++k) {
-        const int64_t index = offset / places + k, page = IntegerIn(p.page_table, entry, index);
-        if (page >= 0 && page < pages) continue;
-        Refuse("blockTable: expected values of at least 0 and below ", pages, ", given ", page,
-               " at position [", entry, ", ", index, "]");
-      }
-      total += length;
-    }
-    return total;
-  }
-
   void Compute(const Call& call, std::byte* /*scratch*/) override {
     const auto p = Lower<CacheReadProblem>(call);
     InParallel(SplitEvenly(CheckSequences(p), 1, threads_), [&](int, int64_t first, int64_t end) {

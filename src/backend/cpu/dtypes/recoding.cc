@@ -4,6 +4,7 @@
 #include "backend/cpu/dtypes/float8.h"
 #include "backend/cpu/dtypes/kernels.h"
 #include "backend/cpu/task.h"
+#include "core/shape.h"
 #include "engine/axes.h"
 #include "engine/lowering.h"
 #include "engine/product.h"
@@ -109,6 +110,18 @@ void EncodeFloat8(const Loops& loops, Run<const std::byte> from, const Stretch& 
   Convert(loops, {reinterpret_cast<std::byte*>(codes), to.tensor.dtype}, to.run(), to.count);
 }
 
+void Recode(const Loops& loops, const Stretch& from, const Stretch& to) {
+  const DType dtype = to.tensor.dtype;
+  if (from.tensor.dtype == dtype && dtype != kInt4) {  // Every bit is kept.
+    return Convert(loops, {from.run().data, dtype, from.stride}, to.run(), to.count);
+  }
+  uint32_t room[kStretch];
+  const auto plain = Decode(from, room);
+  if (dtype == kInt4) return EncodeInt4(loops, plain, to);
+  if (kFloat8s.contains(dtype)) return EncodeFloat8(loops, plain, to);
+  Convert(loops, plain, to.run(), to.count);
+}
+
 class RecodingTask final : public CpuTask {
  public:
   RecodingTask(const Call& call, const Settings& settings) : CpuTask(call, settings) {
@@ -146,18 +159,6 @@ class RecodingTask final : public CpuTask {
     });
   }
 
-  static void Recode(const Loops& loops, const Stretch& from, const Stretch& to) {
-    const DType dtype = to.tensor.dtype;
-    if (from.tensor.dtype == dtype && dtype != kInt4) {  // Every bit is kept.
-      return Convert(loops, {from.run().data, dtype, from.stride}, to.run(), to.count);
-    }
-    uint32_t room[kStretch];
-    const auto plain = Decode(from, room);
-    if (dtype == kInt4) return EncodeInt4(loops, plain, to);
-    if (kFloat8s.contains(dtype)) return EncodeFloat8(loops, plain, to);
-    Convert(loops, plain, to.run(), to.count);
-  }
-
   Description Describe(const Call& /*call*/) const override { return {.split = split_}; }
 
   Axes<2> axes_;
@@ -174,6 +175,16 @@ void WidenFloat8s(DType dtype, const uint8_t* from, float* to, int64_t count) {
 void RoundToFloat8s(DType dtype, const float* from, uint8_t* to, int64_t count) {
   const Float8 format = dtype == kFloat8E5M2 ? kE5M2 : kE4M3;
   std::transform(from, from + count, to, [format](float x) { return format.Encode(x); });
+}
+
+void RecodeFloat8s(const Loops& loops, Run<const std::byte> from, Run<std::byte> to,
+                   int64_t count) {
+  const TensorView source = DenseView(from.dtype, Shape{count}, const_cast<std::byte*>(from.data));
+  const TensorView target = DenseView(to.dtype, Shape{count}, to.data);
+  for (int64_t first = 0; first < count; first += kStretch) {
+    const int64_t length = std::min(kStretch, count - first);
+    Recode(loops, {source, first, 1, length}, {target, first, 1, length});
+  }
 }
 
 std::shared_ptr<Task> PlanRecoding(const Call& call, const Settings& settings, Device& device) {

@@ -3,9 +3,11 @@
 #include <cstring>
 
 #include "backend/cpu/convert.h"
+#include "backend/cpu/dtypes/float8.h"
 #include "backend/sim/movement/kernels.h"
 #include "core/error.h"
 #include "engine/lowering.h"
+#include "engine/recoding.h"
 #include "engine/strided_copy.h"
 
 // Sheets has no accessor for its slower axes.
@@ -64,6 +66,16 @@ Element ElementOf(const CopyProblem::Value& value, DType dtype, const Settings& 
   return element;
 }
 
+Buffer Converted(Core& core, const Buffer& from, int64_t count, int64_t queue) {
+  Core::Operand both[] = {{from}, {core.local().Acquire(queue), true}};
+  if (core.Compute(both, count, 1)) {
+    cpu::Convert(cpu::LoopsFor(core.machine().settings.isa), {both[0].data, both[0].dtype},
+                 {both[1].data, both[1].dtype}, count);
+  }
+  core.Release(from);
+  return both[1].buffer;
+}
+
 void AddMoves(TiledKernel& kernel, std::string stage, std::vector<BoundMove> moves, Element filler,
               const Settings& settings) {
   std::vector<Region> regions;
@@ -84,18 +96,21 @@ void AddMoves(TiledKernel& kernel, std::string stage, std::vector<BoundMove> mov
     add(each.to, Move::kTo);
     if (each.from) add(*each.from, Move::kFrom);
   }
-  kernel.Map(std::move(stage), std::move(regions),
-             [filler, &loops = cpu::LoopsFor(settings.isa), walks = std::move(walks)](
-                 const Tile& tile, std::span<const Core::Operand> lanes) {
-               const Core::Operand& out = lanes[0];
-               const int64_t count = tile.box.count();
-               if (lanes.size() == 1) {
-                 return CopyElements(SizeOf(out.dtype), out.data, 1, filler.data(), 0, count);
-               }
-               cpu::Convert(loops, {lanes[1].data, lanes[1].dtype}, {out.data, out.dtype}, count);
-               const Move& move = walks[tile.region];
-               if (move.triangular) FillOutsideTriangle(move, tile, filler, out);
-             });
+  kernel.Map(
+      std::move(stage), std::move(regions),
+      [filler, &loops = cpu::LoopsFor(settings.isa), walks = std::move(walks)](
+          const Tile& tile, std::span<const Core::Operand> lanes) {
+        const Core::Operand& out = lanes[0];
+        const int64_t count = tile.box.count();
+        if (lanes.size() == 1) {
+          return CopyElements(SizeOf(out.dtype), out.data, 1, filler.data(), 0, count);
+        }
+        const cpu::Run<const std::byte> from{lanes[1].data, lanes[1].dtype};
+        const bool recodes = kFloat8s.contains(from.dtype) || kFloat8s.contains(out.dtype);
+        (recodes ? cpu::RecodeFloat8s : cpu::Convert)(loops, from, {out.data, out.dtype}, count);
+        const Move& move = walks[tile.region];
+        if (move.triangular) FillOutsideTriangle(move, tile, filler, out);
+      });
 }
 
 TiledKernel CopyKernel(const TiledCall& given) {
@@ -118,6 +133,20 @@ TiledKernel CopyKernel(const TiledCall& given) {
     }
   }
   if (!moves.empty()) AddMoves(kernel, "copy", std::move(moves), filler, given.settings);
+  return kernel;
+}
+
+TiledKernel RecodingKernel(const TiledCall& given) {
+  const auto problem = Lower<RecodingProblem>(given.call);
+  if (problem.to.dtype == kInt4 || problem.from.dtype == kInt4) {
+    Fail(Fault::kUnsupported, "a copy cannot address the elements of int4, which have 4 bits");
+  }
+  TiledKernel kernel{"The vector unit converts each tile by way of fp32."};
+  if (problem.to.size == 0) return kernel;
+  AddMoves(kernel, "recode",
+           {{Move(Box(problem.to, problem.from)), ArgumentOf(given.call, problem.to, {}),
+             ArgumentOf(given.call, problem.from, {})}},
+           {}, given.settings);
   return kernel;
 }
 

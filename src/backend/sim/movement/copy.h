@@ -11,6 +11,9 @@ using Element = std::array<std::byte, 8>;
 
 Element ElementOf(const CopyProblem::Value& value, DType dtype, const Settings& settings);
 
+// Into the next buffer of a queue of another dtype. Releases the first.
+Buffer Converted(Core& core, const Buffer& from, int64_t count, int64_t queue);
+
 // A move with its tensors, which have their addresses and no axes yet. A fill has no `from`.
 struct BoundMove {
   Move move;

@@ -1,5 +1,5 @@
 // Copies out of a table: each tile of the result is one copy of the rows that its keys pick.
-#include "backend/cpu/convert.h"
+#include "backend/sim/movement/copy.h"
 #include "backend/sim/movement/indexed_rows.h"
 #include "backend/sim/movement/kernels.h"
 #include "engine/lowering.h"
@@ -23,10 +23,8 @@ int64_t KeysToHold(const TileGrid& grid) {
 
 }  // namespace
 
-TiledKernel GatherKernel(const TiledCall& given) {
-  TiledKernel kernel{"Each tile of the result is one copy, of the rows that its indices pick."};
-  const IndexedRows rows = RowsToGather(kernel, given);
-  if (rows.empty()) return kernel;
+void AddGather(TiledKernel& kernel, std::string stage, const IndexedRows& rows) {
+  kernel.note = "Each tile of the result is one copy, of the rows that its indices pick.";
   const DType dtype = kernel.tensors[rows.table()].dtype;
   const bool converts = dtype != kernel.tensors[rows.dense()].dtype;
 
@@ -35,24 +33,23 @@ TiledKernel GatherKernel(const TiledCall& given) {
     if (converts) needs.insert(needs.begin(), {"table", dtype, grid.largest()});
     return needs;
   };
-  const auto run = [=, isa = given.settings.isa](Core& core, const TileGrid& grid) {
+  const auto run = [=](Core& core, const TileGrid& grid) {
     const int64_t picked_queue = converts ? 1 : 0;
     KeyReader reader(core, rows, picked_queue + 1, KeysToHold(grid));
     grid.ForEachTile(core.index(), [&](const Tile& tile) {
       const Span& items = tile.span(0);
       const Span keys = Span::Picked(reader.From(items.first, items.count).data, items.count);
       const Buffer picked = core.Load(picked_queue, {rows.table(), {keys, tile.span(1)}});
-      if (!converts) return core.Store(tile.box, picked);
-      Core::Operand both[] = {{picked}, {core.local().Acquire(0), true}};
-      if (core.Compute(both, tile.box.count(), 1)) {
-        cpu::Convert(cpu::LoopsFor(isa), {both[0].data, dtype}, {both[1].data, both[1].dtype},
-                     tile.box.count());
-      }
-      core.Release(picked);
-      core.Store(tile.box, both[1].buffer);
+      core.Store(tile.box, converts ? Converted(core, picked, tile.box.count(), 0) : picked);
     });
   };
-  kernel.stages.push_back({"gather", {{{{rows.dense(), true}}}}, run, queues});
+  kernel.stages.push_back({std::move(stage), {{{{rows.dense(), true}}}}, run, queues});
+}
+
+TiledKernel GatherKernel(const TiledCall& given) {
+  TiledKernel kernel;
+  const IndexedRows rows = RowsToGather(kernel, given);
+  if (!rows.empty()) AddGather(kernel, "gather", rows);
   return kernel;
 }
 

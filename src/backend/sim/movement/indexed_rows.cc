@@ -14,21 +14,6 @@ int64_t KeysInBlock(int64_t block_bytes) { return CeilDiv(block_bytes, SizeOf(kI
 int64_t KeyCapacity(int64_t keys, int64_t block_bytes) { return keys + KeysInBlock(block_bytes); }
 int64_t MaskCapacity(int64_t keys, int64_t block_bytes) { return RoundUp(4 * keys, block_bytes); }
 
-void ExpectIndicesWithin(std::string_view name, const TensorView& index, int64_t least,
-                         int64_t end) {
-  if (index.size == 0) return;
-  uint32_t stepped = 0;
-  for (int k = 0; k < index.rank; ++k) stepped |= StepOf(index, k) != 0 ? 1U << k : 0;
-  const GlobalAxis all = JoinedAxis(index, stepped);
-  all.ForEachRun(0, all.size(), [&](const auto& at, int64_t /*done*/, int64_t length) {
-    for (int64_t k = 0; k < length; ++k) {
-      const int64_t value =
-          LoadInteger(index.dtype, ElementAt(index, at[0] + k * all[0].strides[0]));
-      if (value < least || value >= end) RefuseIndex(name, index, least, end);
-    }
-  });
-}
-
 // With stand-ins for the numbers of each mask's true elements, of which only the length is used.
 JointIndices WithMasksCounted(const JointIndices& joint, const TensorView& dense, bool is_result) {
   std::vector<TensorView> numbers;
@@ -47,6 +32,21 @@ JointIndices WithMasksCounted(const JointIndices& joint, const TensorView& dense
 }
 
 }  // namespace
+
+void ExpectIndicesWithin(std::string_view name, const TensorView& index, int64_t least,
+                         int64_t end) {
+  if (index.size == 0) return;
+  uint32_t stepped = 0;
+  for (int k = 0; k < index.rank; ++k) stepped |= StepOf(index, k) != 0 ? 1U << k : 0;
+  const GlobalAxis all = JoinedAxis(index, stepped);
+  all.ForEachRun(0, all.size(), [&](const auto& at, int64_t /*done*/, int64_t length) {
+    for (int64_t k = 0; k < length; ++k) {
+      const int64_t value =
+          LoadInteger(index.dtype, ElementAt(index, at[0] + k * all[0].strides[0]));
+      if (value < least || value >= end) RefuseIndex(name, index, least, end);
+    }
+  });
+}
 
 int64_t CountTrue(const TensorView& mask) {
   const GlobalAxis all = RowMajorAxis(mask);
@@ -109,6 +109,19 @@ IndexedRows::IndexedRows(TiledKernel& kernel, const TiledCall& given, Use use,
     term.tensor = kernel.Add(term.name, GlobalTensor::Role::kInput, each.index, {axis});
     terms_.push_back(std::move(term));
   }
+}
+
+IndexedRows::IndexedRows(TiledKernel& kernel, const TiledCall& given, int dense, int table,
+                         Lookup lookup)
+    : group_(kernel.tensors[dense].axes[0].size()),
+      block_bytes_(given.profile.block_bytes),
+      dense_(dense),
+      table_(table) {
+  items_.Add(group_, {});
+  const int numbers = kernel.Add(lookup.name, GlobalTensor::Role::kInput, lookup.numbers,
+                                 {RowMajorAxis(lookup.numbers)});
+  terms_.push_back({std::string(lookup.name), lookup.numbers.dtype, numbers});
+  lookup_ = std::move(lookup);
 }
 
 Indexing::Walk IndexedRows::Arrange(TiledKernel& kernel, Use use, const Indexing& at,
@@ -196,6 +209,7 @@ KeyReader::Keys KeyReader::From(int64_t item, int64_t least) {
 void KeyReader::Read() {
   const Indexing::Walk& items = rows_.items_;
   keys_ = {core_.local().Acquire(first_queue_), true};
+  if (rows_.lookup_) return LookUp(*rows_.lookup_);
   const bool with_data = core_.Compute({&keys_, 1}, count_, 1);
   auto* const keys = reinterpret_cast<int64_t*>(keys_.data);
   if (with_data) {
@@ -226,6 +240,20 @@ void KeyReader::Read() {
     }
     core_.Release(both[1].buffer);
   }
+}
+
+void KeyReader::LookUp(const IndexedRows::Lookup& lookup) {
+  const bool with_data = core_.Compute({&keys_, 1}, count_, 4);
+  auto* const keys = reinterpret_cast<int64_t*>(keys_.data);
+  for (int64_t k = 0; k < count_ && with_data; ++k) keys[k] = lookup.place(first_ + k);
+  const GlobalBox box(rows_.terms_[0].tensor, {Span::Picked(keys, count_)});
+  Core::Operand both[] = {keys_, {core_.Load(first_queue_ + 1, box)}};
+  core_.Compute(both, count_, 4);
+  for (int64_t k = 0; k < count_ && with_data; ++k) {
+    const DType dtype = both[1].dtype;
+    keys[k] = lookup.key(first_ + k, LoadInteger(dtype, both[1].data + k * SizeOf(dtype)));
+  }
+  core_.Release(both[1].buffer);
 }
 
 int64_t KeyReader::NthTrue(size_t term, int64_t nth) {

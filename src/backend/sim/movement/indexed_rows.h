@@ -7,8 +7,10 @@
 
 namespace opsnn::sim::movement {
 
-// On the host, which sizes a launch by it.
+// These two run on the host, before a launch.
 int64_t CountTrue(const TensorView& mask);
+void ExpectIndicesWithin(std::string_view name, const TensorView& index, int64_t least,
+                         int64_t end);
 
 class IndexedRows {
  public:
@@ -19,6 +21,17 @@ class IndexedRows {
   IndexedRows(TiledKernel& kernel, const TiledCall& given, Use use, const Indexing& at);
   IndexedRows(TiledKernel& kernel, const TiledCall& given, Use use, const JointIndices& joint,
               const TensorView& dense);
+
+  // For keys that follow from a number that is looked up for each item. A negative key leaves the
+  // item out of a scatter.
+  struct Lookup {
+    std::string_view name;
+    TensorView numbers;
+    std::function<int64_t(int64_t item)> place;  // In row-major order.
+    std::function<int64_t(int64_t item, int64_t number)> key;
+  };
+  // Of tensors that the kernel has already.
+  IndexedRows(TiledKernel& kernel, const TiledCall& given, int dense, int table, Lookup lookup);
 
   bool empty() const { return dense_ < 0; }
   int dense() const { return dense_; }  // Items by the elements of a row.
@@ -51,9 +64,16 @@ class IndexedRows {
   // In place of the table's strides it has what each axis adds to the key.
   Indexing::Walk items_;
   std::vector<Term> terms_;
+  std::optional<Lookup> lookup_;  // Of the sole term.
   int64_t group_ = 0, last_picks_ = 1, block_bytes_;
   int dense_ = -1, table_ = -1, start_ = -1;
 };
+
+// These add a stage, for rows that are not empty. A scatter takes its rule and its dtypes from the
+// problem.
+void AddGather(TiledKernel& kernel, std::string stage, const IndexedRows& rows);
+void AddScatter(TiledKernel& kernel, const TiledCall& given, std::string stage,
+                const IndexedRows& rows, const ScatterProblem& problem);
 
 // Works out keys on one core, a stretch of items at a time.
 class KeyReader {
@@ -79,6 +99,7 @@ class KeyReader {
   };
 
   void Read();
+  void LookUp(const IndexedRows::Lookup& lookup);
   int64_t NthTrue(size_t term, int64_t nth);
   void Hold(size_t term, int64_t element);
 

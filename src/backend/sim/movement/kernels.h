@@ -5,8 +5,9 @@
 
 namespace opsnn::sim::movement {
 
-KernelMaker ProgramKernel, CopyKernel;
+KernelMaker ProgramKernel, CopyKernel, RecodingKernel;
 KernelMaker GatherKernel, ScatterKernel, MaskedScatterKernel, RangeCheckKernel;
+KernelMaker CacheWriteKernel, CacheReadKernel, ListUpdateKernel, RepetitionKernel;
 KernelMaker GenerateKernel, KeepMaskKernel, SpacingKernel, DropoutKernel;
 KernelMaker StepKernel, GradNormKernel;
 

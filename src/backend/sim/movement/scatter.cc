@@ -43,12 +43,14 @@ class Scatterer {
   static std::vector<QueueNeed> Queues(const Scattering& s, const TileGrid& grid) {
     std::vector<QueueNeed> queues;
     if (!s.adds_atomically) {
+      const Indexing& at = s.problem.at;
       const int64_t merged = s.replaces() ? 1 : grid.largest();
       // A row that a tile owns has a key, a count of terms and an item that is still to be read.
-      queues = {{"start", s.problem.at.dense.dtype, merged},
-                {"table", s.problem.at.table.dtype, merged},
-                {"sums", cpu::WorkingType(s.problem), merged, true},
-                {"owned", kInt64, 3 * grid.extent(0), true}};
+      queues = {
+          {"start", at.dense.dtype, merged},
+          {"table", at.table.dtype, at.table.dtype != at.dense.dtype ? grid.largest() : merged},
+          {"sums", cpu::WorkingType(s.problem), merged, true},
+          {"owned", kInt64, 3 * grid.extent(0), true}};
     }
     for (QueueNeed& queue : s.rows.Queues(s.KeysToHold(grid))) queues.push_back(std::move(queue));
     return queues;
@@ -141,7 +143,8 @@ class Scatterer {
     if (!with_data_) return;
     rows_ = 0;
     for (size_t k = 0; k < keys_.size(); ++k) {
-      if (!came_before[k] && keys_[k] != local_.ignored_index) keys_[rows_++] = keys_[k];
+      const bool is_left_out = keys_[k] < 0 || keys_[k] == local_.ignored_index;
+      if (!came_before[k] && !is_left_out) keys_[rows_++] = keys_[k];
     }
     keys_.resize(rows_);
   }
@@ -162,7 +165,11 @@ class Scatterer {
   void Replace(int64_t first, int64_t end) {
     std::vector<int64_t> last(keys_.size());
     if (!s_.value) Search(first, end, [&](int64_t item, size_t place) { last[place] = item; });
-    core_.Store(RowsOf(s_.rows.table(), keys_, rows_), LoadTerms(last, rows_));
+    Buffer terms = LoadTerms(last, rows_);
+    if (local_.at.table.dtype != local_.at.dense.dtype) {
+      terms = Converted(core_, terms, rows_ * row_.count, kResults);
+    }
+    core_.Store(RowsOf(s_.rows.table(), keys_, rows_), terms);
   }
 
   void Combine(int64_t first, int64_t end) {
@@ -248,27 +255,11 @@ void AddStart(TiledKernel& kernel, const TiledCall& given, const TensorView& tab
   AddMoves(kernel, "start", {std::move(move)}, {}, given.settings);
 }
 
-Scattering ScatteringOf(TiledKernel& kernel, const TiledCall& given) {
-  constexpr IndexedRows::Use kUse = IndexedRows::Use::kScatter;
-  if (given.call.op->lowering->engine == ScatterProblem::kEngine) {
-    const auto problem = Lower<ScatterProblem>(given.call);
-    AddStart(kernel, given, problem.at.table, problem.at.start ? &*problem.at.start : nullptr);
-    return {{kernel, given, kUse, problem.at}, problem, {}, false, given.settings};
-  }
-  const auto problem = Lower<JointScatterProblem>(given.call);
-  AddStart(kernel, given, problem.joint.table, problem.start);
-  return {{kernel, given, kUse, problem.joint, problem.dense},
-          {Merged(problem.joint, problem.dense, nullptr).at, problem.rule},
-          {},
-          false,
-          given.settings};
-}
-
 }  // namespace
 
-TiledKernel ScatterKernel(const TiledCall& given) {
-  TiledKernel kernel;
-  const auto s = std::make_shared<Scattering>(ScatteringOf(kernel, given));
+void AddScatter(TiledKernel& kernel, const TiledCall& given, std::string stage,
+                const IndexedRows& rows, const ScatterProblem& problem) {
+  const auto s = std::make_shared<Scattering>(Scattering{rows, problem, {}, false, given.settings});
   const ScatterRule& rule = s->problem.rule;
   const DType dtype = s->problem.at.dense.dtype;
   if (const auto& value = rule.value) {
@@ -282,7 +273,6 @@ TiledKernel ScatterKernel(const TiledCall& given) {
   kernel.note = s->adds_atomically
                     ? "Each tile of terms is added to the rows that its indices pick, atomically."
                     : "The tile with a row's first index merges all of that row's terms, in order.";
-  if (s->rows.empty()) return kernel;
 
   const auto queues = [s](const TileGrid& grid) { return Scatterer::Queues(*s, grid); };
   const auto run = [s](Core& core, const TileGrid& grid) {
@@ -297,7 +287,25 @@ TiledKernel ScatterKernel(const TiledCall& given) {
     Fail(Fault::kUnsupported, "each of about ", static_cast<int64_t>(tiles),
          " tiles would have to read ", s->rows.group(), " indices to keep their order");
   }
-  kernel.stages.push_back({"scatter", {{{{s->rows.dense()}}}}, run, queues});
+  kernel.stages.push_back({std::move(stage), {{{{s->rows.dense()}}}}, run, queues});
+}
+
+TiledKernel ScatterKernel(const TiledCall& given) {
+  constexpr IndexedRows::Use kUse = IndexedRows::Use::kScatter;
+  TiledKernel kernel{"There are no terms, so the table only gets its start."};
+  if (given.call.op->lowering->engine == ScatterProblem::kEngine) {
+    const auto problem = Lower<ScatterProblem>(given.call);
+    AddStart(kernel, given, problem.at.table, problem.at.start ? &*problem.at.start : nullptr);
+    const IndexedRows rows(kernel, given, kUse, problem.at);
+    if (!rows.empty()) AddScatter(kernel, given, "scatter", rows, problem);
+    return kernel;
+  }
+  const auto problem = Lower<JointScatterProblem>(given.call);
+  AddStart(kernel, given, problem.joint.table, problem.start);
+  const IndexedRows rows(kernel, given, kUse, problem.joint, problem.dense);
+  if (rows.empty()) return kernel;
+  AddScatter(kernel, given, "scatter", rows,
+             {Merged(problem.joint, problem.dense, nullptr).at, problem.rule});
   return kernel;
 }
 

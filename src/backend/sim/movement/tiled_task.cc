@@ -120,8 +120,8 @@ class TiledTask final : public SimulatedTask {
       bound.grain = std::max(bound.grain, grids.back().least());
       if (stages->size() > 1) bound.stages.push_back(stage.name);
     }
-    bound.run = [this, stages, tiles, grids = std::move(grids)](Core& core) {
-      const int64_t buffers = core.ReadEntries()[tiles];
+    bound.run = [this, stages, grids = std::move(grids)](Core& core) {
+      const int64_t buffers = core.ReadEntries().end()[-2];
       if (launch_.tiling_key != 0) {
         core.machine().findings.Stop(
             Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},

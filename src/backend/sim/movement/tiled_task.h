@@ -18,7 +18,7 @@ struct TiledStage {
 struct TiledKernel {
   std::string note;
   GlobalTensors tensors = {};
-  std::vector<TiledStage> stages = {};  // With data, those that were planned or none.
+  std::vector<TiledStage> stages = {};  // With data, the last of those that were planned may lack.
   double flops = 0;
   std::function<void()> finish = {};  // What the host does once the cores are done.
 
