@@ -16,6 +16,9 @@ int AddTokenRows(TiledKernel& kernel, std::string_view name, GlobalTensor::Role 
   const int tensor =
       kernel.Add(name, role, view, {JoinedAxis(view, 0b0011), JoinedAxis(view, 0b1100)});
   kernel.tensors[tensor].shows_shares = role != GlobalTensor::Role::kInput;
+  if (role == GlobalTensor::Role::kInOut) {
+    kernel.tensors[tensor].writes = GlobalTensor::Coverage::kAnything;
+  }
   return tensor;
 }
 

@@ -20,18 +20,6 @@ inline void opsnn::Sheets<3>::ForEach(int64_t, int64_t, const Axes<3>** const& r
 namespace opsnn::sim::movement {
 namespace {
 
-Axes<3> AxesOfMove(const Move& move) {
-  Axes<3> axes;
-  axes.Add(move.sheets.across().size, move.sheets.across().strides);
-  const Axes<3>* slower = nullptr;
-  move.sheets.ForEach(0, 0, &slower);
-  const Axes<3>& rows = *slower;
-  for (int k = 0; k < rows.rank(); ++k) axes.Add(rows[k].size, rows[k].strides);
-  axes.SortBy(Move::kTo);
-  axes.Merge();
-  return axes;
-}
-
 // Fills the elements of a tile whose level is negative.
 void FillOutsideTriangle(const Move& move, const Tile& tile, const Element& filler,
                          const Core::Operand& out) {
@@ -54,6 +42,18 @@ void FillOutsideTriangle(const Move& move, const Tile& tile, const Element& fill
 }
 
 }  // namespace
+
+Axes<3> AxesOfMove(const Move& move) {
+  Axes<3> axes;
+  axes.Add(move.sheets.across().size, move.sheets.across().strides);
+  const Axes<3>* slower = nullptr;
+  move.sheets.ForEach(0, 0, &slower);
+  const Axes<3>& rows = *slower;
+  for (int k = 0; k < rows.rank(); ++k) axes.Add(rows[k].size, rows[k].strides);
+  axes.SortBy(Move::kTo);
+  axes.Merge();
+  return axes;
+}
 
 Element ElementOf(const CopyProblem::Value& value, DType dtype, const Settings& settings) {
   const bool whole = !IsFloat(value.dtype);
@@ -132,7 +132,11 @@ TiledKernel CopyKernel(const TiledCall& given) {
       moves.back().from = ArgumentOf(call, call.tensors[move.from], {});
     }
   }
-  if (!moves.empty()) AddMoves(kernel, "copy", std::move(moves), filler, given.settings);
+  if (GainsByAssembly(call, problem.moves, given.profile)) {
+    AddAssembly(kernel, moves, filler);
+  } else if (!moves.empty()) {
+    AddMoves(kernel, "copy", std::move(moves), filler, given.settings);
+  }
   return kernel;
 }
 

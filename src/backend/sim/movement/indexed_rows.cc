@@ -63,7 +63,7 @@ IndexedRows::IndexedRows(TiledKernel& kernel, const TiledCall& given, Use use, c
     : block_bytes_(given.profile.block_bytes) {
   if (given.with_data) ExpectIndicesWithin(at.index_name, at.index, 0, at.extent);
   if (at.empty()) return;
-  Arrange(kernel, use, at, PlainAxis(at.extent, at.step), at.table, use == Use::kGather);
+  Arrange(kernel, use, at, PlainAxis(at.extent, at.step), at.table, use != Use::kScatter);
   const int index = kernel.Add(at.index_name, GlobalTensor::Role::kInput, at.index,
                                {Joined(items_, IndexOperand::kIndex)});
   terms_.push_back({std::string(at.index_name), at.index.dtype, index, 1, 0});

@@ -14,7 +14,8 @@ void ExpectIndicesWithin(std::string_view name, const TensorView& index, int64_t
 
 class IndexedRows {
  public:
-  enum class Use { kGather, kScatter };
+  // Items come in the order of the dense tensor's memory, unless a scatter needs their groups.
+  enum class Use { kGather, kAtomicScatter, kScatter };
 
   // These add the tensors to the kernel, unless there are no items. With data, they refuse what cpu
   // refuses.
@@ -39,7 +40,7 @@ class IndexedRows {
   // What a scatter merges into: the table, unless that has only a rounded copy of its start.
   int start() const { return start_; }
   int64_t items() const { return items_.size(); }
-  // For a scatter: the items come in groups of so many, and no two groups have a key in common.
+  // For kScatter: the items come in groups of so many, and no two groups have a key in common.
   int64_t group() const { return group_; }
 
   // Those of a KeyReader that holds `keys` at a time.

@@ -24,13 +24,11 @@ void CheckRepetition(const Repetition& problem) {
   }
 }
 
-int64_t CountsToHold(const TileGrid& grid, const HardwareProfile& profile) {
-  return RoundUp(grid.largest(), profile.block_bytes);
-}
+int64_t CountsToHold(const TileGrid& grid) { return RoundUp(grid.largest(), grid.block_bytes()); }
 
 void RepeatIndexes(Core& core, const TileGrid& grid, int counts) {
   const int64_t size = core.tensor(counts).size();
-  const int64_t capacity = CountsToHold(grid, core.machine().profile);
+  const int64_t capacity = CountsToHold(grid);
   Core::Operand held{};
   int64_t first = 0, end = 0;   // The counts in that buffer.
   int64_t next = 0, reach = 0;  // The indexes before `next` fill the result up to `reach`.
@@ -73,8 +71,8 @@ TiledKernel RepetitionKernel(const TiledCall& given) {
       {"repeat",
        {{{{out, true}}}},
        [counts](Core& core, const TileGrid& grid) { RepeatIndexes(core, grid, counts); },
-       [given, dtype = problem.counts.dtype](const TileGrid& grid) {
-         return std::vector<QueueNeed>{{"repeats", dtype, CountsToHold(grid, given.profile)}};
+       [dtype = problem.counts.dtype](const TileGrid& grid) {
+         return std::vector<QueueNeed>{{"repeats", dtype, CountsToHold(grid)}};
        }});
   return kernel;
 }

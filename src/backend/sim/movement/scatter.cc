@@ -241,6 +241,14 @@ class Scatterer {
   std::bitset<1 << 16> may_own_;  // Spares the host most searches.
 };
 
+bool AddsAtomically(const ScatterProblem& problem, const Settings& settings) {
+  const ScatterRule& rule = problem.rule;
+  const DType dtype = problem.at.dense.dtype;
+  return rule.merging == Merging::kSum && rule.with_start && !rule.value &&
+         dtype == problem.at.table.dtype && dtype == cpu::WorkingType(problem) &&
+         settings.enabled(Switch::kAtomicAdd);
+}
+
 // Fills the table with zeros, if it has no start.
 void AddStart(TiledKernel& kernel, const TiledCall& given, const TensorView& table,
               const TensorView* start) {
@@ -259,17 +267,14 @@ void AddStart(TiledKernel& kernel, const TiledCall& given, const TensorView& tab
 
 void AddScatter(TiledKernel& kernel, const TiledCall& given, std::string stage,
                 const IndexedRows& rows, const ScatterProblem& problem) {
-  const auto s = std::make_shared<Scattering>(Scattering{rows, problem, {}, false, given.settings});
+  const auto s = std::make_shared<Scattering>(
+      Scattering{rows, problem, {}, AddsAtomically(problem, given.settings), given.settings});
   const ScatterRule& rule = s->problem.rule;
   const DType dtype = s->problem.at.dense.dtype;
   if (const auto& value = rule.value) {
     s->value = ElementOf({value->number, value->integer, value->scalar_dtype, dtype}, dtype,
                          given.settings);
   }
-  s->adds_atomically = rule.merging == Merging::kSum && rule.with_start && !rule.value &&
-                       dtype == s->problem.at.table.dtype &&
-                       dtype == cpu::WorkingType(s->problem) &&
-                       given.settings.enabled(Switch::kAtomicAdd);
   kernel.note = s->adds_atomically
                     ? "Each tile of terms is added to the rows that its indices pick, atomically."
                     : "The tile with a row's first index merges all of that row's terms, in order.";
@@ -296,7 +301,10 @@ TiledKernel ScatterKernel(const TiledCall& given) {
   if (given.call.op->lowering->engine == ScatterProblem::kEngine) {
     const auto problem = Lower<ScatterProblem>(given.call);
     AddStart(kernel, given, problem.at.table, problem.at.start ? &*problem.at.start : nullptr);
-    const IndexedRows rows(kernel, given, kUse, problem.at);
+    // With one axis of picks, each row's terms keep their order however the axes are sorted.
+    const bool sorts = AddsAtomically(problem, given.settings) && problem.at.picks.rank() == 1;
+    const IndexedRows rows(kernel, given, sorts ? IndexedRows::Use::kAtomicScatter : kUse,
+                           problem.at);
     if (!rows.empty()) AddScatter(kernel, given, "scatter", rows, problem);
     return kernel;
   }

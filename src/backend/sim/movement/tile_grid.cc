@@ -1,7 +1,6 @@
 #include "backend/sim/movement/tile_grid.h"
 
 #include <bit>
-#include <climits>
 
 #include "core/shape.h"
 
@@ -20,6 +19,48 @@ bool HoldTheSame(const GlobalTensor& tensor, const GlobalBox& a, const GlobalBox
   return true;
 }
 
+// The buffer that one queue is using, which may serve several tiles.
+class LaneBuffer {
+ public:
+  LaneBuffer(Core& core, int64_t queue, const QueueNeed& need)
+      : core_(core), queue_(queue), bytes_(need.elements * SizeOf(need.dtype)) {}
+
+  Core::Operand For(const Lane& lane, const Tile& tile) {
+    const GlobalTensor& tensor = core_.tensor(lane.tensor);
+    GlobalBox box = tile.Of(lane);
+    const int64_t count = box.count(), first = box.spans()[0].first;
+    int64_t skipped = 0;
+    if (lane.per > 1) {
+      const int64_t capacity = bytes_ / SizeOf(tensor.dtype);
+      if (box_ &&
+          (box_->tensor != lane.tensor || first + count > box_->spans()[0].first + capacity))
+        Leave();
+      if (box_) skipped = first - box_->spans()[0].first;
+      box = {lane.tensor, first - skipped,
+             lane.writes ? skipped + count : std::min(capacity, tensor.size() - first + skipped)};
+    } else if (box_ && !HoldTheSame(tensor, *box_, box)) {
+      Leave();
+    }
+    if (!box_)
+      buffer_ = lane.writes ? AcquireFor(core_, queue_, lane.tensor) : LoadBox(core_, queue_, box);
+    box_ = box;
+    writes_ = lane.writes;
+    return {buffer_.From(skipped), lane.writes, count};
+  }
+
+  void Leave() {
+    if (box_) writes_ ? core_.Store(*box_, buffer_) : core_.Release(buffer_);
+    box_.reset();
+  }
+
+ private:
+  Core& core_;
+  int64_t queue_, bytes_;
+  std::optional<GlobalBox> box_;  // What it holds.
+  Buffer buffer_{};
+  bool writes_ = false;
+};
+
 }  // namespace
 
 GlobalBox Tile::Of(const Lane& lane) const {
@@ -33,11 +74,11 @@ GlobalBox Tile::Of(const Lane& lane) const {
 
 TileGrid::TileGrid(const GlobalTensors& tensors, std::span<const Region> regions, int64_t most,
                    int64_t cores, int64_t block_bytes)
-    : regions_(regions), cores_(cores) {
+    : regions_(regions), cores_(cores), block_bytes_(block_bytes) {
   std::vector<int64_t> bytes;
   for (const Region& region : regions) {
     int64_t volume = 1, tiles = 1;
-    for (const Cuts& cuts : cuts_.emplace_back(CutsOf(tensors, region, most, block_bytes))) {
+    for (const Cuts& cuts : cuts_.emplace_back(CutsOf(tensors, region, most))) {
       volume *= cuts.tile;
       tiles *= CeilDiv(cuts.size, cuts.tile);
     }
@@ -51,7 +92,9 @@ TileGrid::TileGrid(const GlobalTensors& tensors, std::span<const Region> regions
         queues_.push_back({tensor.name + (is_update ? "'" : ""), tensor.dtype});
         bytes.push_back(0);
       }
-      bytes[k] = std::max(bytes[k], CeilDiv(volume, region.lanes[k].per) * SizeOf(tensor.dtype));
+      const int64_t per = region.lanes[k].per,
+                    spare = per > 1 ? std::min(volume, kSmallCopyBytes) : 0;
+      bytes[k] = std::max(bytes[k], CeilDiv(volume, per) * SizeOf(tensor.dtype) + spare);
       if (SizeOf(tensor.dtype) > SizeOf(queues_[k].dtype)) queues_[k].dtype = tensor.dtype;
       queues_[k].elements = CeilDiv(bytes[k], SizeOf(queues_[k].dtype));
     }
@@ -59,7 +102,7 @@ TileGrid::TileGrid(const GlobalTensors& tensors, std::span<const Region> regions
 }
 
 std::vector<TileGrid::Cuts> TileGrid::CutsOf(const GlobalTensors& tensors, const Region& region,
-                                             int64_t most, int64_t block_bytes) {
+                                             int64_t most) {
   std::vector<Cuts> all;
   for (const GlobalAxis& axis : tensors[region.lanes[0].tensor].axes) {
     all.push_back({axis.size(), region.granule});
@@ -67,9 +110,8 @@ std::vector<TileGrid::Cuts> TileGrid::CutsOf(const GlobalTensors& tensors, const
   // A lane's run goes on from one axis into the next until it fills a block.
   for (const Lane& lane : region.lanes) {
     const GlobalTensor& tensor = tensors[lane.tensor];
-    const int64_t size = SizeOf(tensor.dtype), block = CeilDiv(block_bytes, size) * lane.per;
-    if (lane.per == 1) least_ = std::max(least_, 4 * kSmallCopyBytes / size);
-    if (lane.per == CHAR_BIT) least_ = std::max(least_, 2 * kSmallCopyBytes * CHAR_BIT);
+    const int64_t size = SizeOf(tensor.dtype), block = CeilDiv(block_bytes_, size) * lane.per;
+    least_ = std::max({least_, region.least, 4 * kSmallCopyBytes / size});
     for (int64_t run = 1; run < block;) {
       const auto next = std::ranges::find_if(tensor.axes, [&](const GlobalAxis& axis) {
         return all.size() == 1 || (axis.size() > 1 && std::abs(axis[0].strides[0]) == run);
@@ -162,34 +204,22 @@ Buffer LoadBox(Core& core, int64_t queue, const GlobalBox& box) {
 }
 
 void MapTiles(Core& core, const TileGrid& grid, const TileArithmetic& arithmetic) {
-  struct Held {
-    Buffer buffer;
-    GlobalBox box;
-  };
-  std::vector<std::optional<Held>> held(grid.queues().size());
+  std::vector<LaneBuffer> buffers;
+  for (const QueueNeed& queue : grid.queues()) buffers.emplace_back(core, buffers.size(), queue);
   std::vector<Core::Operand> operands;
   grid.ForEachTile(core.index(), [&](const Tile& tile) {
     const Region& region = grid.region(tile.region);
-    const bool computes = region.flops > 0;
+    if (region.flops == 0)
+      return core.CopyOut(tile.box, buffers[1].For(region.lanes[1], tile).buffer);
     operands.clear();
-    for (size_t k = computes ? 0 : 1; k < region.lanes.size(); ++k) {
-      const Lane& lane = region.lanes[k];
-      const GlobalBox box = tile.Of(lane);
-      std::optional<Held>& own = held[k];
-      if (own && !HoldTheSame(core.tensor(lane.tensor), own->box, box)) {
-        core.Release(own->buffer);
-        own.reset();
-      }
-      if (!own && !lane.writes) own = Held{LoadBox(core, k, box), box};
-      operands.push_back(
-          {own ? own->buffer : AcquireFor(core, k, lane.tensor), lane.writes, box.count()});
-    }
-    if (!computes) return core.CopyOut(tile.box, operands[0].buffer);
+    for (size_t k = 0; k < region.lanes.size(); ++k)
+      operands.push_back(buffers[k].For(region.lanes[k], tile));
     if (core.Compute(operands, tile.box.count(), region.flops)) arithmetic(tile, operands);
-    for (size_t k = 0; k < operands.size(); ++k) {
-      if (operands[k].writes) core.Store(tile.Of(region.lanes[k]), operands[k].buffer);
+    for (size_t k = 0; k < region.lanes.size(); ++k) {
+      if (region.lanes[k].writes && region.lanes[k].per == 1) buffers[k].Leave();
     }
   });
+  for (LaneBuffer& buffer : buffers) buffer.Leave();
 }
 
 }  // namespace opsnn::sim::movement

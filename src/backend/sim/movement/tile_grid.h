@@ -11,7 +11,9 @@ namespace opsnn::sim::movement {
 struct Lane {
   int tensor;
   bool writes = false;
-  int64_t per = 1;  // Along a sole axis, how many of the region's elements share one of its own.
+  // Along a sole axis, how many of the region's elements share one of its own. Such a coarse lane
+  // is copied for several tiles at a time.
+  int64_t per = 1;
 };
 
 // Tensors that are walked together. The first gives the shape, which is not empty.
@@ -19,6 +21,7 @@ struct Region {
   std::vector<Lane> lanes;
   double flops = 0;     // For each element. With none, the second lane is copied to the first.
   int64_t granule = 1;  // A sole axis may be cut only at its multiples.
+  int64_t least = 1;    // Of a tile, if copies besides the lanes' would be small otherwise.
 };
 
 struct Tile {
@@ -47,6 +50,7 @@ class TileGrid {
   int64_t tiles() const { return tiles_; }
   int64_t cores() const { return cores_; }
   int64_t largest() const { return largest_; }
+  int64_t block_bytes() const { return block_bytes_; }
   // The most indexes that a tile has of one axis of the first region.
   int64_t extent(size_t axis) const { return cuts_[0][axis].tile; }
   // A smaller tile would make copies that are short or scattered.
@@ -66,13 +70,12 @@ class TileGrid {
     int64_t last = 0;  // Where the last tile starts.
   };
 
-  std::vector<Cuts> CutsOf(const GlobalTensors& tensors, const Region& region, int64_t most,
-                           int64_t block_bytes);
+  std::vector<Cuts> CutsOf(const GlobalTensors& tensors, const Region& region, int64_t most);
 
   std::span<const Region> regions_;
   std::vector<std::vector<Cuts>> cuts_;  // By region and axis.
   std::vector<QueueNeed> queues_;
-  int64_t cores_, elements_ = 0, tiles_ = 0, largest_ = 0, least_ = 1;
+  int64_t cores_, block_bytes_, elements_ = 0, tiles_ = 0, largest_ = 0, least_ = 1;
 };
 
 // These two give a buffer the dtype of a tensor, which may be narrower than its queue's.
