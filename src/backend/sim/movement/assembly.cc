@@ -89,6 +89,7 @@ void AddAssembly(TiledKernel& kernel, std::span<const BoundMove> moves, Element 
     elements += axes.size();
     if (!each.from) continue;
     GlobalTensor from = *each.from;
+    from.role = GlobalTensor::Role::kInput;
     from.axes = {Joined(axes, Move::kFrom)};
     if (from.data != nullptr) from.data += each.move.origin[Move::kFrom] * SizeOf(from.dtype);
     if (SizeOf(from.dtype) > SizeOf(widest)) widest = from.dtype;
