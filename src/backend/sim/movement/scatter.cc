@@ -17,10 +17,6 @@
 namespace opsnn::sim::movement {
 namespace {
 
-// Each tile of an ordered scatter reads every key of its group. Past so many reads in all, the
-// simulation would take minutes.
-constexpr double kMostKeyReads = 0x1p32;
-
 struct Scattering {
   IndexedRows rows;
   ScatterProblem problem;        // For its rule and its dtypes.
@@ -29,9 +25,23 @@ struct Scattering {
   const Settings& settings;
 
   bool replaces() const { return problem.rule.merging == Merging::kLast; }
+  // Cores may store one value to the same place in any order.
+  bool keeps_order() const { return !adds_atomically && !(replaces() && value); }
+
   int64_t KeysToHold(const TileGrid& grid) const {
     const int64_t wanted = adds_atomically ? kSmallCopyBytes / SizeOf(kInt32) : 2048;
     return std::max(grid.extent(0), std::min(grid.largest() / 2, wanted));
+  }
+
+  // The order costs each tile a read of all the keys of its group, so the time grows as a square.
+  void DeclineIfTooSlow(const TileGrid& grid) const {
+    const double keys = static_cast<double>(grid.tiles()) * static_cast<double>(rows.group());
+    const double loads =
+        keys / static_cast<double>(KeysToHold(grid)) * static_cast<double>(rows.Queues(1).size());
+    const int64_t most_loads = std::min(8 * grid.elements() + 4096, grid.cores() << 18);
+    if (!keeps_order() || (keys <= 0x1p32 && loads <= static_cast<double>(most_loads))) return;
+    Fail(Fault::kUnsupported, "to keep their order, each of ", grid.tiles(), " tiles of ",
+         grid.largest(), " terms would have to read ", rows.group(), " indices");
   }
 };
 
@@ -138,7 +148,7 @@ class Scatterer {
       for (const int64_t key : keys_) may_own_.set(key % may_own_.size());
     }
     std::vector<bool> came_before(keys_.size());
-    Search(items.first - items.first % s_.rows.group(), items.first,
+    Search(items.first - (s_.keeps_order() ? items.first % s_.rows.group() : 0), items.first,
            [&](int64_t /*item*/, size_t place) { came_before[place] = true; });
     if (!with_data_) return;
     rows_ = 0;
@@ -164,7 +174,8 @@ class Scatterer {
 
   void Replace(int64_t first, int64_t end) {
     std::vector<int64_t> last(keys_.size());
-    if (!s_.value) Search(first, end, [&](int64_t item, size_t place) { last[place] = item; });
+    if (s_.keeps_order())
+      Search(first, end, [&](int64_t item, size_t place) { last[place] = item; });
     Buffer terms = LoadTerms(last, rows_);
     if (local_.at.table.dtype != local_.at.dense.dtype) {
       terms = Converted(core_, terms, rows_ * row_.count, kResults);
@@ -286,13 +297,8 @@ void AddScatter(TiledKernel& kernel, const TiledCall& given, std::string stage,
       s->adds_atomically ? scatterer.AddAtomically(tile) : scatterer.MergeInOrder(tile);
     });
   };
-  const double tiles = static_cast<double>(kernel.tensors[s->rows.dense()].size()) * 64 /
-                       static_cast<double>(given.profile.ub_bytes);
-  if (!s->adds_atomically && tiles * static_cast<double>(s->rows.group()) > kMostKeyReads) {
-    Fail(Fault::kUnsupported, "each of about ", static_cast<int64_t>(tiles),
-         " tiles would have to read ", s->rows.group(), " indices to keep their order");
-  }
   kernel.stages.push_back({std::move(stage), {{{{s->rows.dense()}}}}, run, queues});
+  kernel.stages.back().decline = [s](const TileGrid& grid) { s->DeclineIfTooSlow(grid); };
 }
 
 TiledKernel ScatterKernel(const TiledCall& given) {

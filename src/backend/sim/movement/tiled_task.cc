@@ -35,7 +35,9 @@ class TiledTask final : public SimulatedTask {
       PlanEntry& entry = entries.emplace_back(
           ChooseTile(kernel.tensors, stages.subspan(first, end - first), buffers));
       if (end - first < stages.size()) entry.name = Concat(stages[first].name, ".", entry.name);
-      cores = std::max(cores, GridOf(kernel.tensors, stages[first], entry.value).tiles());
+      const TileGrid grid = GridOf(kernel.tensors, stages[first], entry.value, profile_.cores);
+      if (stages[first].decline) stages[first].decline(grid);
+      cores = std::max(cores, grid.tiles());
     }
     cores = std::min(cores, profile_.cores);
     entries.push_back({"bufferNum", buffers, {Knob::kBuffers, 4}});

@@ -13,6 +13,7 @@ struct TiledStage {
   // Those that it needs besides the lanes'. They are numbered after those.
   std::function<std::vector<QueueNeed>(const TileGrid&)> queues = {};
   bool tiles_as_before = false;  // It keeps the tile size of the stage before it.
+  std::function<void(const TileGrid&)> decline = {};  // May fail, given the default plan's grid.
 };
 
 struct TiledKernel {
