@@ -174,7 +174,7 @@ def test_masks_that_span_many_tiles(device):
 def test_repeats_that_span_many_tiles():
     counts = indices(4, 3000)
     out = on_sim("RepeatInterleaveTensor", counts, int(counts.sum()), device=SMALL)
-    assert torch.equal(out, counts.repeat_interleave())
+    assert torch.equal(out, torch.repeat_interleave(counts))
 
 
 @pytest.mark.parametrize("tile", [8, 104, 4096])
