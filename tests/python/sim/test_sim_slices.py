@@ -77,6 +77,8 @@ def test_calls_of_ordinary_sizes_draw_no_warning():
         ("DynamicBlockQuant", tokens),
         ("RmsNormQuant", tokens, tokens[0], None, tokens[1]),
         ("Topk", torch.empty(300, 1000), 5),
+        ("Topk", torch.empty(4, 151936), 50),
+        ("Cumsum", torch.empty(4096, 64), 0),
         ("Sort", torch.empty(300, 1000), False, 0),
         ("Kthvalue", torch.empty(3000, 100), 7),
         ("Cumsum", torch.empty(8, 128, dtype=torch.int64), 1),
@@ -170,6 +172,20 @@ def test_thin_results_leave_once_for_many_tiles():
     assert torch.equal(indices, x.topk(2).indices)
 
 
+@pytest.mark.parametrize("shape", [(3, 1500, 1), (2, 1100, 5)])
+def test_lines_that_exceed_the_buffer_pass_through_it_in_parts(shape):
+    x = whole(*shape)
+    assert torch.equal(cut("Cumsum", x, 1).double(), x.double().cumsum(1))
+    signs = x.sign().add(0.5).sign().to(torch.int8)
+    assert torch.equal(cut("Cumprod", signs.long(), 1), signs.cumprod(1))
+    expected = x.sort(dim=1, descending=True, stable=True)
+    for k, plan in [(3, None), (20, {"tileLength": 16, "tileLines": 1})]:
+        values, indices = torch.empty_like(x[:, :k]), torch.empty_like(expected.indices[:, :k])
+        cut("Topk", x, k, 1, values=values, indices=indices, plan=plan)
+        assert torch.equal(values, expected.values[:, :k])
+        assert torch.equal(indices, expected.indices[:, :k])
+
+
 def test_groups_of_rows_may_end_inside_any_tile():
     x, ends = whole(50, 600), torch.tensor([0, 13, 13, 31, 50], dtype=torch.int32)
     scale = whole(5, 600)
@@ -197,7 +213,7 @@ def test_the_distances_within_one_set_are_cut_into_rows_of_their_triangle():
 
 
 def test_a_slice_that_no_buffer_holds_is_declined_with_its_size():
-    (declined,) = explain("Cumsum", torch.empty(2, 1000), 1, device=SMALL)["declined"]
+    (declined,) = explain("Cummax", torch.empty(2, 500), 1, device=SMALL)["declined"]
     assert declined["reason"] == "one slice needs 8000 bytes of the unified buffer, which has 4096"
 
 

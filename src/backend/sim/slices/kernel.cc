@@ -51,6 +51,8 @@ class SlicePass final : public Tile {
           tensor.name, tensor.dtype, plan.ElementsOf(slicing, k), plan.DepthOf(slicing, k))});
     }
     if (slicing.work_bytes > 0) core.local().MakeQueue("work", kUint8, slicing.work_bytes, 1);
+    if (const int64_t bytes = plan.CarryBytes(slicing); bytes > 0)
+      carry_ = core.local().Acquire(core.local().MakeQueue("carry", kUint8, bytes, 1));
   }
 
   void StartSums() {
@@ -129,10 +131,10 @@ class SlicePass final : public Tile {
       const Operand& operand = slicing_.operands[k];
       Slot& slot = slots_[k];
       if (plan_.Holds(k) != held || operand.is_read()) continue;
-      bool is_first = true;
+      bool is_last = true;
       for (int a = 0; a < kMostSliceAxes; ++a)
-        is_first &= slot.ranges[a].first == 0 || operand.Follows(a);
-      if (is_first || operand.is_sum) {
+        is_last &= slot.ranges[a].end() == plan_.sizes[a] || operand.Follows(a);
+      if (is_last || operand.is_sum) {
         core_.Store(BoxOf(k), slot.buffer.value(),
                     operand.is_sum ? Merge::kAtomicAdd : Merge::kReplace);
       } else {
@@ -163,12 +165,14 @@ class SlicePass final : public Tile {
                           view.size > 0 ? view.highest + 1 : 0});
       operations += static_cast<double>(view.size) * operand.operations;
     }
+    if (carry_) touched_.push_back({*carry_, true, plan_.CarryBytes(slicing_)});
     core_.Compute(touched_, static_cast<int64_t>(operations), 1);
     if (!core_.machine().with_data) return;
     for (size_t k = 0; k < slots_.size(); ++k) {
       views[k].base = touched_[k].data;
       if (TensorView* argument = slicing_.operands[k].argument) *argument = views[k];
     }
+    if (carry_) carry = touched_.back().data;
     slicing_.compute(*this);
   }
 
@@ -201,6 +205,7 @@ class SlicePass final : public Tile {
   const SlicePlan& plan_;
   const VectorUnit& unit_;
   std::vector<Slot> slots_;
+  std::optional<Buffer> carry_;
   std::vector<Core::Operand> touched_;
 };
 

@@ -48,7 +48,7 @@ class SlicePlanner {
 
   SlicePlan Least(int64_t buffers, Concession concession, uint64_t held) const {
     constexpr Counts kOnes = {1, 1, 1, 1, 1};
-    SlicePlan plan{sizes_, kOnes, kOnes, kOnes, kOnes, 1, buffers, held};
+    SlicePlan plan{sizes_, kOnes, kOnes, kOnes, kOnes, 1, buffers, held, slicing_.carried};
     for (size_t k = 0; k < slicing_.operands.size(); ++k) {
       const GlobalTensor& tensor = slicing_.operands[k].tensor;
       const Dims& dims = slicing_.operands[k].dims;
@@ -68,13 +68,14 @@ class SlicePlanner {
       const int64_t least = concession < Concession::kAlignment ? plan.tile_step[a] : 1;
       plan.tile[a] = is_whole ? sizes_[a] : std::min(std::max(plan.tile[a], least), sizes_[a]);
     }
-    plan.block = plan.tile;
     if (held != 0) ChooseBlock(plan);
+    plan.Settle();
     return plan;
   }
 
   double BytesNeeded(const SlicePlan& plan) const {
     auto bytes = static_cast<double>(RoundUp(slicing_.work_bytes, profile_.block_bytes) +
+                                     RoundUp(plan.CarryBytes(slicing_), profile_.block_bytes) +
                                      std::ssize(slicing_.cleared) * ZeroBytes(profile_));
     for (size_t k = 0; k < slicing_.operands.size(); ++k) bytes += QueueBytes(plan, k);
     return bytes;
@@ -91,7 +92,8 @@ class SlicePlanner {
     for (bool grew = true; grew;) {
       const std::pair score(CountFlaws(plan), Estimate(plan).slowest_core);
       if (score < best_score) std::tie(best, best_score) = std::pair(plan, score);
-      if (score.first == 0 && CountBoxes(sizes_, plan.tile) <= profile_.cores) break;
+      if (score.first == 0 && plan.tile == plan.block && plan.block_count() <= profile_.cores)
+        break;
       const SlicePlan last = plan;
       double least_work = INFINITY;
       grew = false;
@@ -102,7 +104,7 @@ class SlicePlanner {
         const int64_t size = CeilDiv(limit, CeilDiv(limit, last.tile[a]) * 3 / 4);
         const int64_t step = 2 * size > last.tile_step[a] ? last.tile_step[a] : 1;
         next.tile[a] = std::min(RoundUp(size, step), limit);
-        if (next.held == 0) next.block = next.tile;
+        next.Settle();
         if (!Fits(next)) continue;
         if (const double work = Estimate(next).all_cores; work < least_work)
           std::tie(plan, least_work, grew) = std::tuple(next, work, true);
@@ -215,12 +217,26 @@ int64_t ZeroBytes(const HardwareProfile& profile) {
 
 int64_t SlicePlan::block_count() const { return CountBoxes(sizes, block); }
 
+void SlicePlan::Settle() {
+  if (held == 0) block = tile;
+  if (carried == Dim::kWhole) return;
+  block[carried] = sizes[carried];
+  if (held != 0) tile[carried] = sizes[carried];
+}
+
+int64_t SlicePlan::CarryBytes(const Slicing& slicing) const {
+  if (carried == Dim::kWhole || tile[carried] == sizes[carried]) return 0;
+  int64_t bytes = slicing.carry_bytes;
+  for (int a = 0; a < carried; ++a) bytes *= tile[a];
+  return bytes;
+}
+
 std::vector<PlanEntry> SlicePlan::Entries(const Slicing& slicing,
                                           const HardwareProfile& profile) const {
   std::vector<PlanEntry> entries = {{"cores", cores, {Knob::kCores, profile.cores}},
                                     {"buffers", buffers, {Knob::kBuffers, 2}}};
   for (int a = 0; a < kMostSliceAxes; ++a) {
-    if (sizes[a] == 1) continue;
+    if (sizes[a] == 1 || (a == carried && held != 0)) continue;
     const std::string_view name = slicing.axes[a].name;
     entries.push_back({Concat("tile", name), tile[a], {Knob::kTile, sizes[a], tile_step[a]}});
     if (held == 0) continue;
@@ -235,11 +251,12 @@ SlicePlan SlicePlan::With(std::span<const int64_t> values) const {
   plan.cores = *value++;
   plan.buffers = *value++;
   for (int a = 0; a < kMostSliceAxes; ++a) {
-    if (sizes[a] == 1) continue;
+    if (sizes[a] == 1 || (a == carried && held != 0)) continue;
     const int64_t wanted = *value++;
     plan.block[a] = std::clamp<int64_t>(held != 0 ? *value++ : wanted, 1, sizes[a]);
     plan.tile[a] = std::clamp<int64_t>(wanted, 1, plan.block[a]);
   }
+  plan.Settle();
   plan.cores = std::clamp<int64_t>(plan.cores, 1, plan.block_count());
   return plan;
 }

@@ -47,6 +47,11 @@ int Slicing::AddAxis(std::string_view name, int64_t size, bool is_last_resort) {
   return axis_count_++;
 }
 
+int Slicing::AddCarriedAxis(std::string_view name, int64_t size, int64_t bytes) {
+  carry_bytes = bytes;
+  return carried = AddAxis(name, size, true);
+}
+
 int Slicing::Add(GlobalTensor tensor, Dims dims, double operations) {
   double elements = 1;
   for (Dim& dim : dims) {

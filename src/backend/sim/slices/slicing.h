@@ -55,6 +55,7 @@ class Tile {
  public:
   Ranges ranges;
   std::vector<TensorView> views;  // By operand, with its Dims as axes.
+  std::byte* carry = nullptr;     // Null unless the carried axis is cut.
 
   // Has the CPU's kernel compute a problem on those views, as the vector unit.
   template <class Problem>
@@ -83,10 +84,13 @@ class Slicing {
 
   // These return its number. There is always a slice, though it may be empty.
   int AddAxis(std::string_view name, int64_t size, bool is_last_resort = false);
+  // The last axis, for slices too long for the buffer. One core takes their parts in order, and has
+  // `bytes` for each slice in which to carry something from one part to the next.
+  int AddCarriedAxis(std::string_view name, int64_t size, int64_t bytes);
   int Add(GlobalTensor tensor, Dims dims, double operations = 0);
 
   // The view, which may be null, is taken in row-major order as if it had these axes. Where tiles
-  // differ only along axes that an output does not follow, the first of them stores it.
+  // differ only along axes that an output does not follow, the last of them stores it.
   void Read(const TensorView* view, Dims dims, double operations = 0);
   void Write(const TensorView* view, Dims dims, double operations = 0);
   // A small output to which every tile adds its own result, atomically. Declines 16-bit sums.
@@ -102,6 +106,8 @@ class Slicing {
   std::vector<Operand> operands;  // The first output shows the cores' shares.
   GlobalTensors cleared;
   int64_t work_bytes = 0;  // Of the temporaries of one slice, such as the keys of a sort.
+  int carried = Dim::kWhole;
+  int64_t carry_bytes = 0;
   std::function<void(const Tile&)> compute;
 
  private:
