@@ -108,6 +108,7 @@ class SlicePlanner {
         if (!Fits(next)) continue;
         if (const double work = Estimate(next).all_cores; work < least_work)
           std::tie(plan, least_work, grew) = std::tuple(next, work, true);
+        if (a == plan.carried) break;  // Any other axis would take slices from the cores.
       }
     }
     best.cores = std::min(best.block_count(), profile_.cores);
