@@ -1,9 +1,12 @@
-// Registers the operator.
+// Registers the operator and its backward.
 #include "gemm.hpp"
+#include "gemm_backward.hpp"
 
 using namespace tutorial;
 
 OPSNN_PLUGIN {
-  AddKernel(DefineGemm("TutorialGemm", "A linear layer with its activation."), TileGemm,
-            RunGemm<GemmSteps>, GemmReference);
+  Definition gemm = DefineGemm("TutorialGemm", "A linear layer with its activation.");
+  gemm.backward = "TutorialGemmBackward";
+  AddKernel(gemm, TileGemm, RunGemm<GemmSteps>, GemmReference);
+  AddGemmBackward(gemm.backward);
 }

@@ -56,79 +56,77 @@ void AddSiluGate() {
       GateBackwardReference);
 }
 
-void GatedNorm(const Value& g, const Value& u, const Value& w, double eps, Value& y) {
-  const Value x = Eval("TutorialSiluGate", g, u);
-  y = x * Rsqrt(MeanOver(x * x, {-1}) + eps) * w;
+void GatedLinear(const Value& x, const Value& wg, const Value& wu, Value& y) {
+  y = Eval("TutorialSiluGate", Matmul(x, wg), Matmul(x, wu));
 }
 
-void GatedNormBackward(const Value& dy, const Value& g, const Value& u, const Value& w, double eps,
-                       Value& dg, Value& du, Value& dw) {
-  const Value x = Eval("TutorialSiluGate", g, u);
-  const Value scale = Rsqrt(MeanOver(x * x, {-1}) + eps), normed = x * scale, dnormed = dy * w;
-  const Value dx = (dnormed - normed * MeanOver(dnormed * normed, {-1})) * scale;
-  const std::vector<Value> gradients = EvalAll("TutorialSiluGateBackward", dx, g, u);
-  dg = gradients[0];
-  du = gradients[1];
-  dw = w.size(0) > 0 ? SumOver(Reshaped(dy * normed, {-1, w.size(0)}), {0}, /*keep=*/false) : w;
+void GatedLinearBackward(const Value& dy, const Value& x, const Value& wg, const Value& wu,
+                         Value& dx, Value& dwg, Value& dwu) {
+  const std::vector<Value> d =
+      EvalAll("TutorialSiluGateBackward", dy, Matmul(x, wg), Matmul(x, wu));
+  dx = Matmul(d[0], Transposed(wg)) + Matmul(d[1], Transposed(wu));
+  dwg = Matmul(Transposed(x), d[0]);
+  dwu = Matmul(Transposed(x), d[1]);
 }
 
-// Calls visit(first, x, rms) for each row, with its gated elements and their root mean square.
-void ForEachGatedRow(const Tensors& t, const auto& visit) {
-  const std::span<const double> g = t["g"], u = t["u"];
-  std::vector<double> x(t["w"].size());
-  for (size_t first = 0; first < g.size(); first += x.size()) {
-    double squares = 0;
-    for (size_t i = 0; i < x.size(); ++i) {
-      GateReference(g[first + i], u[first + i], x[i]);
-      squares += x[i] * x[i];
+// Calls visit(i, j, g, u) with each element of the two products.
+void ForEachPair(const Tensors& t, const auto& visit) {
+  const int64_t m = t.Size("m"), n = t.Size("n"), k = t.Size("k");
+  const double *x = t["x"].data(), *wg = t["wg"].data(), *wu = t["wu"].data();
+  for (int64_t i = 0; i < m; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      double g = 0, u = 0;
+      for (int64_t p = 0; p < k; ++p) {
+        g += x[i * k + p] * wg[p * n + j];
+        u += x[i * k + p] * wu[p * n + j];
+      }
+      visit(i, j, g, u);
     }
-    visit(first, x, std::sqrt(squares / static_cast<double>(x.size()) + t.Number("eps")));
   }
 }
 
-void GatedNormReference(const Tensors& t) {
-  const std::span<double> w = t["w"], y = t["y"];
-  ForEachGatedRow(t, [&](size_t first, const std::vector<double>& x, double rms) {
-    for (size_t i = 0; i < x.size(); ++i) y[first + i] = w[i] * x[i] / rms;
-  });
+void GatedLinearReference(const Tensors& t) {
+  const int64_t n = t.Size("n");
+  double* y = t["y"].data();
+  ForEachPair(t,
+              [&](int64_t i, int64_t j, double g, double u) { GateReference(g, u, y[i * n + j]); });
 }
 
-void GatedNormBackwardReference(const Tensors& t) {
-  const std::span<double> dy = t["dy"], g = t["g"], u = t["u"], w = t["w"];
-  const std::span<double> dg = t["dg"], du = t["du"], dw = t["dw"];
-  std::fill(dw.begin(), dw.end(), 0);
-  ForEachGatedRow(t, [&](size_t first, const std::vector<double>& x, double rms) {
-    double drms = 0;
-    for (size_t i = 0; i < x.size(); ++i) drms -= dy[first + i] * w[i] * x[i] / (rms * rms);
-    for (size_t i = 0, at = first; i < x.size(); ++i, ++at) {
-      const double dx = (dy[at] * w[i] + drms * x[i] / static_cast<double>(x.size())) / rms;
-      GateBackwardReference(dx, g[at], u[at], dg[at], du[at]);
-      dw[i] += dy[at] * x[i] / rms;
+void GatedLinearBackwardReference(const Tensors& t) {
+  const int64_t n = t.Size("n"), k = t.Size("k");
+  const double *dy = t["dy"].data(), *x = t["x"].data(), *wg = t["wg"].data(), *wu = t["wu"].data();
+  double *dx = t["dx"].data(), *dwg = t["dwg"].data(), *dwu = t["dwu"].data();
+  for (const char* name : {"dx", "dwg", "dwu"}) std::fill_n(t[name].data(), t[name].size(), 0);
+  ForEachPair(t, [&](int64_t i, int64_t j, double g, double u) {
+    double dg = 0, du = 0;
+    GateBackwardReference(dy[i * n + j], g, u, dg, du);
+    for (int64_t p = 0; p < k; ++p) {
+      dx[i * k + p] += dg * wg[p * n + j] + du * wu[p * n + j];
+      dwg[p * n + j] += dg * x[i * k + p];
+      dwu[p * n + j] += du * x[i * k + p];
     }
   });
 }
 
 // A composite is a function of other operators. Its outputs' shapes follow from theirs, and naming
 // them as well lets torch.compile keep sizes dynamic.
-void AddGatedNorm() {
-  const opsnnParam gate = Input("g", "the gate"), up = Input("u", "what it gates");
-  const opsnnParam weight = Input("w", "a factor for each column");
-  const opsnnParam eps = Number("eps", "keeps the divisor from 0", 1e-6);
-  AddComposite({.name = "TutorialGatedNorm",
-                .summary = "A SiLU gate, and then an RMS norm along the last axis.",
-                .formula = "x = g * sigmoid(g) * u\ny = x / sqrt(mean(x^2) + eps) * w",
-                .params = {gate, up, weight, eps, Output("y", "result")},
-                .shapes = "g[..., n], u[..., n], w[n]",
-                .backward = "TutorialGatedNormBackward"},
-               GatedNorm, GatedNormReference);
+void AddGatedLinear() {
+  const opsnnParam x = Input("x", "a row for each token");
+  const opsnnParam wg = Input("wg", "the gate's weights"), wu = Input("wu", "the other weights");
+  AddComposite({.name = "TutorialGatedLinear",
+                .summary = "Two linear layers, of which one gates the other.",
+                .formula = "y = silu(x wg) * (x wu)",
+                .params = {x, wg, wu, Output("y", "result")},
+                .shapes = "x[m, k], wg[k, n], wu[k, n]",
+                .backward = "TutorialGatedLinearBackward"},
+               GatedLinear, GatedLinearReference);
   AddComposite(
-      {.name = "TutorialGatedNormBackward",
-       .summary = "The gradients of TutorialGatedNorm.",
-       .params = {Input("dy", "gradient of y"), gate, up, weight, eps,
-                  Output("dg", "gradient of g"), Output("du", "gradient of u"),
-                  Output("dw", "gradient of w")},
-       .shapes = "dy[..., n], g[..., n], u[..., n], w[n] -> dg[..., n], du[..., n], dw[n]"},
-      GatedNormBackward, GatedNormBackwardReference);
+      {.name = "TutorialGatedLinearBackward",
+       .summary = "The gradients of TutorialGatedLinear.",
+       .params = {Input("dy", "gradient of y"), x, wg, wu, Output("dx", "gradient of x"),
+                  Output("dwg", "gradient of wg"), Output("dwu", "gradient of wu")},
+       .shapes = "dy[m, n], x[m, k], wg[k, n], wu[k, n] -> dx[m, k], dwg[k, n], dwu[k, n]"},
+      GatedLinearBackward, GatedLinearBackwardReference);
 }
 
 }  // namespace
@@ -136,5 +134,5 @@ void AddGatedNorm() {
 OPSNN_PLUGIN {
   AddSwish();
   AddSiluGate();
-  AddGatedNorm();
+  AddGatedLinear();
 }

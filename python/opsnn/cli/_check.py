@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from opsnn import _planning
-from opsnn._check import cases, errors, samples, shaped, shaped_cases, swept
+from opsnn._check import cases, errors, gradients, samples, shaped, shaped_cases, swept
 from opsnn._check.cases import Case
 from opsnn._check.shaped_cases import ShapedCase
 from opsnn._check.shrink import shrink
@@ -240,6 +240,9 @@ def _parts(report: Report) -> list[RenderableType]:
         "Cases": cases_run,
         "Compared": f"{_wording.counted(report['values_compared'], 'value')} against float64",
     }
+    if backward := report.get("backward"):
+        compared = f"{_wording.counted(backward['values_compared'], 'value')} of {backward['name']}"
+        summary["Backward"] = f"{compared} against the reference's numerical derivative"
     if declined := report["declined"]:
         first = f"{_in_words(declined[0])}: {declined[0]['reason']}"
         summary["Declined"] = f"{_wording.counted(len(declined), 'more case')}, such as {first}"
@@ -271,6 +274,11 @@ def _sweep(op: Operator, arguments: argparse.Namespace) -> _Verdict:
     request = _request.parse(arguments)
     with _planning.on_device(request.device):
         report = _check(request, arguments.max_ulps)
+        if op.backward is not None and report["passed"]:
+            backward = gradients.check(op, _pinned(request))
+            report |= {"backward": dataclasses.asdict(backward), "passed": not backward.failure}
+            if backward.failure:
+                return report, _parts(report), f"in its backward: {backward.failure}"
     failure = report["failure"]
     return report, _parts(report), failure and f"at {_in_words(failure)}: {failure['kind']}"
 

@@ -110,15 +110,17 @@ def test_steps_fuse(dtype):
     for which in range(5):
         assert steps("Formula", x, x, which, C)["steps"] == ["Program"]
     assert steps("Composite", x, x, 5)["steps"] == ["Matmul"]
-    assert steps("TutorialGatedNorm", x, x, x[0], 1e-6)["steps"] == ["Program", "RmsNorm"]
+    assert steps("TutorialSiluGate", x, x)["steps"] == ["Program"]
+    assert set(steps("TutorialGatedLinear", x, x.T, x.T)["steps"]) == {"Matmul"}
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_the_gate_is_one_kernel_on_sim_without_warnings(dtype):
+def test_formulas_are_one_kernel_on_sim_without_warnings(dtype):
     x = torch.empty(512, 1536, dtype=dtype)
     with _planning.on_device("sim"):
-        report = steps("TutorialSiluGate", x, x)
-    assert (report["steps"], report["findings"], report["on_cpu"]) == (["Program"], [], [])
+        reports = steps("TutorialSiluGate", x, x), steps("TutorialSiluGateBackward", x, x, x)
+    for report in reports:
+        assert (len(report["steps"]), report["findings"], report["on_cpu"]) == (1, [], [])
 
 
 @pytest.mark.parametrize(("which", "message"), list(enumerate(MISTAKES)))
@@ -144,10 +146,19 @@ def check(capsys, *words):
     return report
 
 
-@pytest.mark.parametrize("name", ["TutorialSiluGate", "TutorialGatedNorm", "Squared", "Squashed"])
-def test_check_passes_right_backwards(capsys, name):
-    report = check(capsys, name, "--dtype", "float32", "--device", "cpu")
-    assert report["passed"] and report["backward"]["values_compared"] > 0
+@pytest.mark.parametrize(
+    "words",
+    [
+        "TutorialSiluGate",
+        "TutorialGatedLinear x=3,5 wg=5,4 wu=5,4",
+        "TutorialGemm a=5,7 b=7,3 bias=3",
+        "Squared --shape 9",
+        "Squashed --shape 9",
+    ],
+)
+def test_check_passes_right_backwards(capsys, words):
+    report = check(capsys, *words.split(), "--dtype", "float32", "--device", "cpu")
+    assert report["passed"] and report["backward"]["values_compared"] > 100
 
 
 @pytest.mark.parametrize(
@@ -163,13 +174,13 @@ def test_check_fails_wrong_backwards(capsys, words, message):
 
 
 def block(g, u, w):
-    y = ops.TutorialGatedNorm(g + 1, ops.TutorialSiluGate(u, u=g), w, eps=0.25)
-    return ops.Squared(ops.Squashed(y))
+    y = ops.TutorialGatedLinear(ops.TutorialSiluGate(u, u=g + 1), w / 4, wu=w.cos() / 4)
+    return ops.Squared(ops.Squashed(y), factor=2)
 
 
 def block_in_torch(g, u, w):
-    y = F.rms_norm(F.silu(g + 1) * (F.silu(u) * g), w.shape, w, 0.25)
-    return y.tanh().square()
+    x = F.silu(u) * (g + 1)
+    return (F.silu(x @ w / 4) * (x @ w.cos() / 4)).tanh().square()
 
 
 def assert_same_training(ours, theirs, *shapes):
@@ -188,21 +199,35 @@ def test_training(backend):
     torch._dynamo.reset()
     opsnn.report(reset=True)
     model = torch.compile(block, backend=backend, fullgraph=True) if backend else block
-    assert_same_training(model, block_in_torch, (2, 5, 24), (2, 5, 24), (24,))
+    assert_same_training(model, block_in_torch, (10, 24), (10, 24), (24, 7))
     rows = opsnn.report().rows
     assert not any(row.reason for row in rows)
     if backend == "opsnn":
-        names = {"TutorialSiluGate", "TutorialGatedNormBackward", "SquaredBackward"}
+        names = {"TutorialSiluGate", "TutorialGatedLinearBackward", "SquaredBackward"}
         assert names <= {row.operator.split(".")[1] for row in rows}
+
+
+@pytest.mark.parametrize(("backend", "slope"), [(None, -0.5), (None, 0.0), ("opsnn", 0.01)])
+def test_training_a_kernel_of_ones_own(backend, slope):
+    def layer(a, weight, bias):
+        return ops.TutorialGemm(a, weight.T, bias, slope).tanh()
+
+    def layer_in_torch(a, weight, bias):
+        return F.leaky_relu(F.linear(a, weight, bias), slope).tanh()
+
+    opsnn.report(reset=True)
+    model = torch.compile(layer, backend=backend, fullgraph=True) if backend else layer
+    assert_same_training(model, layer_in_torch, (33, 20), (17, 20), (17,))
+    assert not any(row.reason for row in opsnn.report().rows)
 
 
 def test_stated_shapes_stay_dynamic():
     def gradients(g, w):
-        return ops.TutorialGatedNormBackward(ops.TutorialSiluGate(g, g), g, g, w)
+        return ops.TutorialGatedLinearBackward(ops.TutorialSiluGate(g, g)[:, :9], g, w, w)
 
     compiled = torch.compile(gradients, backend="opsnn", fullgraph=True, dynamic=True)
     for rows, stance in ((3, "default"), (7, "fail_on_recompile")):
-        g, w = torch.randn(rows, 16), torch.randn(16)
+        g, w = torch.randn(rows, 16), torch.randn(16, 9)
         with torch.compiler.set_stance(stance):
             torch.testing.assert_close(compiled(g, w), gradients(g, w))
 

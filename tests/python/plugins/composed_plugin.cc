@@ -8,6 +8,9 @@
 #undef OPSNN_PLUGIN
 #define OPSNN_PLUGIN static void AddSwishExamples()
 #include "../../../examples/plugins/tutorial_swish/tutorial_swish.cc"
+#undef OPSNN_PLUGIN
+#define OPSNN_PLUGIN static void AddGemmExamples()
+#include "../../../examples/plugins/tutorial_gemm/tutorial_gemm.cc"
 #pragma pop_macro("OPSNN_PLUGIN")
 
 namespace {
@@ -121,7 +124,7 @@ void Mistake(const Value& x, const Value& z, int which, Value& y) {
 
 void Square(double x, double /*factor*/, double& y) { y = x * x; }
 void Slope(double dy, double x, double factor, double& dx) { dx = factor * x * dy; }
-void Rectified(double x, double& y) { y = x > 0 ? x : 0; }
+void Rectified(double x, double& y) { y = x < 0 ? 0 : x; }
 void Product(double x, double z, double& y) { y = x * z; }
 void Twice(double x, double& y, double& w) { y = w = std::exp(x); }
 
@@ -148,6 +151,7 @@ void AddBackwards() {
 
 OPSNN_PLUGIN {
   AddSwishExamples();
+  AddGemmExamples();
   AddBackwards();
   AddVectorFormula(
       {.name = "Formula", .params = {kX, kZ, kWhich, Number("c", "", 0.7), kY}},
