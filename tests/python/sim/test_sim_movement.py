@@ -96,6 +96,18 @@ def test_any_plan_of_a_copy_gives_the_same_result(tile, buffers, cores):
     assert torch.equal(out, F.pad(x, [1, 2, 3, 0], mode="reflect"))
 
 
+@pytest.mark.parametrize("tile", [1, 7, 100, 1024])
+@pytest.mark.parametrize(("buffers", "cores"), [(1, 1), (3, 5)])
+def test_any_plan_of_a_gather_or_a_scatter_gives_the_same_result(tile, buffers, cores):
+    plan = {"bufferNum": buffers, "coreNum": cores}
+    x, at = indices(9, 6, 11).half(), indices(6, 30)
+    rows, out = empty(30, 11, dtype=x.dtype), torch.empty_like(x)
+    simulate("IndexSelect", x, 0, at, out=rows, plan={"tileElements": tile, **plan})
+    assert torch.equal(rows, x[at])
+    simulate("IndexAdd", x, 0, at, rows, out=out, plan={"scatter.tileElements": tile, **plan})
+    assert torch.equal(out, x.double().index_add(0, at, rows.double()).half())
+
+
 def test_plans_that_cannot_work_are_findings():
     call = ("Cast", empty(1 << 20), torch.float16)
     assert "ub_overflow" in kinds(explain(*call, plan={"tileElements": 1 << 20}))

@@ -43,7 +43,8 @@ class StepPass {
 
   void Step(const Region& region, const Tile& tile, std::span<const Core::Operand> lanes,
             double factor, double* squares) const {
-    const auto& [position, params] = positions_[tile.region];
+    const size_t position = positions_[tile.region].position;
+    const std::vector<int>& params = positions_[tile.region].params;
     const int64_t count = tile.span(0).count, blocks = CeilDiv(count, kStateBlock);
     // The same call on the tile. An update's result follows its old value, and is changed in place.
     Call local = call_.OnePosition();

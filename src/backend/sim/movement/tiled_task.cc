@@ -67,8 +67,9 @@ class TiledTask final : public SimulatedTask {
       least = std::max(least, grid.least());
       elements = std::max(elements, grid.elements());
     }
-    const int64_t share = CeilDiv(elements, profile_.cores);
-    const int64_t wanted = std::min(std::max(share / kTilesPerCore, least), profile_.ub_bytes);
+    const int64_t even =
+        RoundUp(CeilDiv(elements, profile_.cores * kTilesPerCore), profile_.block_bytes);
+    const int64_t wanted = std::min(std::max(even, least), profile_.ub_bytes);
     for (int64_t tile = wanted;;) {
       int64_t bytes = 1, largest = 1;
       for (const TiledStage& stage : stages) {
