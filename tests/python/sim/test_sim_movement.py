@@ -238,7 +238,9 @@ def test_steps_with_random_rounding_and_8_bit_state_are_those_of_the_cpu(name, s
     for lists in (here, there) if coded else ():
         for state in ("expAvgsRef", "expAvgSqsRef"):
             lists[state] = [torch.zeros(n, dtype=torch.uint8) for n in sizes]
-        lists["blockOffsetsRefOptional"] = [torch.zeros(states, 280, dtype=torch.int16) for _ in sizes]
+        lists["blockOffsetsRefOptional"] = [
+            torch.zeros(states, 280, dtype=torch.int16) for _ in sizes
+        ]
     for device in ("sim", "sim:cores=1"):
         on_sim(name, **here, lr=0.1, rounding="stochastic", device=device)
         getattr(ops, name)(**there, lr=0.1, rounding="stochastic")
