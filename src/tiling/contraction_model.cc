@@ -223,12 +223,12 @@ double ContractionModel::Cycles(ContractionPlan& plan) const {
       const double loads =
           (copies_outer || outer_buffers < steps ? outer.per_tile : 0) +
           (copies_inner || inner_buffers < steps * inner.across ? inner.per_tile : 0);
-      return stall + (is_single ? loads + compute
-                                : std::max({compute, loads + sums * finishing.loads, finish}));
+      return stall +
+             std::max({compute + (is_single ? loads : 0), loads + sums * finishing.loads, finish});
     };
     const double line = inner.across - 1, lines = outer.across - 1;
     const double first_tile =
-        is_single ? tile_cycles(true, true) - stall
+        is_single ? left.per_tile + right.per_tile + compute
                   : std::max(fill + compute, left.per_tile + right.per_tile + compute / steps);
     const double cycles =
         first_tile - tile_cycles(true, true) + drain + finishing.stage +
@@ -239,6 +239,14 @@ double ContractionModel::Cycles(ContractionPlan& plan) const {
     plan.columns_first = columns_first ? 1 : 0;
     plan.left_buffers = static_cast<int64_t>(columns_first ? outer_buffers : inner_buffers);
     plan.right_buffers = static_cast<int64_t>(columns_first ? inner_buffers : outer_buffers);
+  }
+  // A third buffer, where there is room, lets copies catch up after a tile that needs more of them.
+  for (const bool is_left : {true, false}) {
+    int64_t& buffers = is_left ? plan.left_buffers : plan.right_buffers;
+    const Side& side = is_left ? left : right;
+    const double used = static_cast<double>(plan.left_buffers) * left.bytes +
+                        static_cast<double>(plan.right_buffers) * right.bytes;
+    if (buffers == 2 && batches * side.across * steps > 2 && used + side.bytes <= room) buffers = 3;
   }
   const bool warns = left.draws_warning || right.draws_warning || finishing.draws_warning ||
                      HasScatteredTails(share, tile);

@@ -208,7 +208,7 @@ ContractionPlan PlanContraction(const Contraction& problem, const HardwareProfil
     }
   };
   const bool has_two_stages = plan.DepthCores(problem) > 1 && plan.atomic_merge == 0;
-  shrink(plan.strip_elements, has_two_stages ? 16384 : 4096, UnifiedBytes);
+  shrink(plan.strip_elements, has_two_stages ? 16384 : 8192, UnifiedBytes);
   if (problem.windows) {
     const double each = RoomFor(problem.left, problem.sizes(), profile) /
                         static_cast<double>(2 * plan.core_count());

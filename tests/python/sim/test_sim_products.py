@@ -194,8 +194,10 @@ def test_windows_that_lie_wholly_in_the_padding_give_the_bias():
     assert torch.equal(simulate("Convolution", x, w, bias, [2], [4]).double(), expected)
 
 
-def test_a_strided_gradient_in_planes_draws_no_warning():
-    dy, x, w = torch.empty(8, 128, 28, 28), torch.empty(8, 64, 56, 56), torch.empty(128, 64, 3, 3)
+@pytest.mark.parametrize("batch", [2, 8])
+def test_a_strided_gradient_in_planes_draws_no_warning(batch):
+    dy, x = torch.empty(batch, 128, 28, 28), torch.empty(batch, 64, 56, 56)
+    w = torch.empty(128, 64, 3, 3)
     options = ([128], [2], [1], [1], False, [0], 1, [True] * 3)
     assert kinds(explain("ConvolutionBackward", dy, x, w, *options)) == []
 
