@@ -98,10 +98,14 @@ def core_split(report: Report) -> Markup:
 def boxes(report: Report) -> Markup | None:
     """The results as a map of who stores what, if the cores cut them along two axes."""
     sizes = _shares.shape(report)
-    found = {core["core"]: (core, _shares.box(core, sizes)) for core in report["cores"]}
-    shares = {index: (core, box) for index, (core, box) in found.items() if box}
-    cut = [k for k, n in enumerate(sizes) if any(len(box[k]) < n for _, box in shares.values())]
-    if len(cut) != 2 or len(shares) < len(found) or len(shares) > _MOST_COLUMNS:
+    # Cores that add atomically have one box between them.
+    owners: dict[_shares.Box, list[Mapping[str, Any]]] = {}
+    for core in report["cores"]:
+        if (box := _shares.box(core, sizes)) is None:
+            return None
+        owners.setdefault(box, []).append(core)
+    cut = [k for k, size in enumerate(sizes) if any(len(box[k]) < size for box in owners)]
+    if len(cut) != 2 or len(owners) > _MOST_COLUMNS:
         return None
     down, across = cut
     faulty = {f["core"] for f in report["findings"] if f["severity"] == "error"}
@@ -112,16 +116,19 @@ def boxes(report: Report) -> Markup | None:
         _text(f"{sizes[across]:,}", _WIDE, top - 6, "end"),
         _text(f"{sizes[down]:,}", _LEFT - 8, top + height - 2, "end"),
     ]
-    for index, (core, box) in shares.items():
+    for box, cores in owners.items():
         x, y = _LEFT + box[across].start * x_scale, top + box[down].start * y_scale
         width, depth = len(box[across]) * x_scale - 2, len(box[down]) * y_scale - 2
-        tip = (
-            f"{index}: {_shares.in_words(core, sizes)} in {_wording.counted(core['tiles'], 'tile')}"
-        )
-        parts.append(_box("fault" if index in faulty else "tile", x, y, width, depth, tip))
-        if width > 18 and depth > 11:
-            parts.append(_text(str(index), x + width / 2, y + depth / 2 + 4, style="inside"))
-    return _svg(_WIDE, top + height, "Each core's box of the results", parts)
+        numbers = [core["core"] for core in cores]
+        label = ", ".join(map(str, numbers))
+        tiles = _wording.counted(cores[0]["tiles"], "tile")
+        tip = f"{label}: {_shares.in_words(cores[0], sizes)} in {tiles}"
+        parts.append(_box("fault" if faulty & set(numbers) else "tile", x, y, width, depth, tip))
+        if width < 7 * len(label):
+            label = f"{len(numbers)} cores"
+        if width >= 7 * len(label) and depth > 11:
+            parts.append(_text(label, x + width / 2, y + depth / 2 + 4, style="inside"))
+    return _svg(_WIDE, top + height + 6, "Each core's box of the results", parts)
 
 
 def _spans(events: Sequence[Mapping[str, Any]], unit: str) -> list[list[int]]:
@@ -215,7 +222,7 @@ def roofline(report: Report) -> Markup:
     right = math.ceil(math.log10(max(intensity, ridge)) + 0.5)
     low = math.floor(math.log10(min(10.0**left * bandwidth, modelled or peak)))
     high = math.log10(peak) + 0.45
-    start, end, floor = 84, _NARROW - 16, 220
+    start, end, floor = 84, _NARROW - 24, 220
 
     def x(value: float) -> float:
         return start + (math.log10(value) - left) / (right - left) * (end - start)
@@ -245,5 +252,6 @@ def roofline(report: Report) -> Markup:
     if modelled:
         label = f"modelled {_wording.scaled(modelled, 'FLOP/s')}"
         parts.append(element("circle.tail", cx=at, cy=y(modelled), r=4))
-        parts.append(_text(label, at + 9, min(y(modelled) + 14, floor - 4), "start", "heading"))
+        beside, anchor = (at + 9, "start") if at < end - 170 else (at - 9, "end")
+        parts.append(_text(label, beside, min(y(modelled) + 16, floor - 4), anchor, "heading"))
     return _svg(_NARROW, floor + 40, "Roofline", parts)

@@ -42,8 +42,8 @@ def _headlines(report: Report) -> Iterator[tuple[str, str]]:
             yield _time(seconds), "modelled, never calibrated"
     if _model.is_timed(report):
         yield f"{_model.share_of_roofline(report):.0%}", "of the modelled roofline"
-        bound, _, cause = _model.bound(report).partition(": ")
-        yield f"Bound by {bound}", cause
+        bound = "Copy bound" if report["model"]["bound"] == "copies" else "Compute bound"
+        yield bound, f"by {_model.UNIT_NAMES[_model.busiest_unit(report)]}"
     elif report["bound"]:
         intensity = f"{report['arithmetic_intensity']:.3g} FLOP per byte"
         yield f"{report['bound'].capitalize()} bound", intensity
@@ -111,7 +111,8 @@ def _sections(report: Report) -> Iterator[Markup]:
             f"Limits of {_wording.limits(report)}. At best, bound by {_wording.verdict(report)}."
         )
         if _model.is_timed(report):
-            remark += f" The cores' copies: {_model.traffic(report)}."
+            remark += f" This plan is bound by {_model.bound(report)}."
+            remark += f" Its copies: {_model.traffic(report)}."
         halves.append(_card("Roofline", remark, _charts.roofline(report)))
     yield element("div.halves", halves)
     notes = [

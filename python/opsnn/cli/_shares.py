@@ -9,7 +9,7 @@ from opsnn._planning import Report
 from opsnn.cli import _wording
 
 Core = Mapping[str, Any]
-Box = list[range]  # Along each axis of the results that is longer than 1.
+Box = tuple[range, ...]  # Along each axis of the results that is longer than 1.
 
 _LONGEST_RUN = 8
 
@@ -33,7 +33,7 @@ def box(core: Core, sizes: Sequence[int]) -> Box | None:
     for size in reversed(sizes):
         spans.append(range(first % size, last % size + 1))
         first, last = first // size, last // size
-    return spans[::-1] if sizes and math.prod(map(len, spans)) == elements(core) else None
+    return tuple(spans[::-1]) if sizes and math.prod(map(len, spans)) == elements(core) else None
 
 
 def in_words(core: Core, sizes: Sequence[int]) -> str:

@@ -180,6 +180,7 @@ def test_a_composite_is_drawn_before_and_after_the_passes(command, tmp_path):
 def test_a_product_shows_its_boxes_its_memories_and_the_matrix_unit(command):
     saved = command.json("explain", "Matmul", "a=256,512", "b=512,192", "--device", "sim:cores=4")
     saved["plan"] |= {"coresM": 2, "coresN": 2, "coresK": 1, "tileM": 64, "tileN": 96, "tileK": 64}
+    saved["plan"] |= {"leftBuffers": 2, "rightBuffers": 2, "sumBuffers": 2}
     Path("plan.json").write_text(json.dumps(saved))
     text = command.text("explain", "Matmul", "--plan", "plan.json", "--html", "page.html")
     page = Page(Path("page.html").read_text()).text
@@ -188,6 +189,12 @@ def test_a_product_shows_its_boxes_its_memories_and_the_matrix_unit(command):
         assert "operand" in shown and "accumulator" in shown and "is busy for" in shown
     assert " 12288 " in text  # A core's elements, and not the distance from its first to its last.
     assert "Each core's box" in page
+
+    saved["plan"] |= {"coresK": 2, "atomicMerge": 1}
+    saved["profile"]["cores"] = saved["launch"]["blockDim"] = 8
+    Path("plan.json").write_text(json.dumps(saved))
+    command.text("explain", "Matmul", "--plan", "plan.json", "--html", "page.html")
+    assert "4, 5: [128, 256) x [0, 96)" in Page(Path("page.html").read_text()).text
 
 
 def test_a_call_that_falls_back_says_so(command, monkeypatch):

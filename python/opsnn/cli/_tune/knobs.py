@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -29,7 +30,8 @@ class Knob:
     default: int
     most: int  # For a tile, the whole loop.
     allowed: Sequence[int]  # Ascending. The last may pass `most`, and then stands for it.
-    is_limited: bool = False
+    # Of the values that a search may start from. None if only those that are listed will do.
+    ends: tuple[int, float] | None = (0, math.inf)
 
     @property
     def group(self) -> str:
@@ -48,7 +50,7 @@ class Knob:
         return min(self.allowed[max(bisect.bisect_right(self.allowed, value) - 1, 0)], self.most)
 
     def allows(self, value: int) -> bool:
-        return not self.is_limited or self.at_least(value) == value
+        return self.ends[0] <= value <= self.ends[1] if self.ends else value in self.allowed
 
 
 def knob(name: str, kind: Kind, value: int, most: int, step: int = 1) -> Knob:
@@ -114,13 +116,15 @@ def limited(free: Knob, limits: Limits) -> Knob:
     text = limits[free.name]
     least, most = min(free.allowed[0], 1), max(free.most, free.default)
     allowed: Sequence[int]
+    ends = None
     if text is None:
         allowed = [free.default]
-    elif ends := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", text):
-        low, high = int(ends[1] or least), int(ends[2] or most)
+    elif span := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", text):
+        ends = low, high = int(span[1] or least), int(span[2] or most)
         first = bisect.bisect_left(free.allowed, low) if low <= free.most else len(free.allowed)
         last = bisect.bisect_right(free.allowed, high) if high < free.most else len(free.allowed)
         allowed, most = free.allowed[first:last], free.most
+        allowed = allowed or [free.default] * (low <= free.default <= high)
     elif re.fullmatch(r"[0-9]{1,18}(,[0-9]{1,18})*", text):
         allowed = sorted({n for n in map(int, text.split(",")) if least <= n <= most})
     else:
@@ -132,4 +136,4 @@ def limited(free: Knob, limits: Limits) -> Knob:
             f"the search space is empty: {free.name} goes from {free.at_least(0)} to "
             f"{free.most}{steps} in this call, and is limited to {text}"
         )
-    return dataclasses.replace(free, most=most, allowed=allowed, is_limited=True)
+    return dataclasses.replace(free, most=most, allowed=allowed, ends=ends)

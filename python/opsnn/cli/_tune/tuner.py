@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from opsnn import _planning, _runtime
 from opsnn._planning import KERNEL, Plan, Report
-from opsnn.cli import _devices, _names
+from opsnn.cli import _devices, _names, _shares
 from opsnn.cli._errors import CommandError
 from opsnn.cli._plan_check import CannotJudge, Judge
 from opsnn.cli._subject import Subject
@@ -16,9 +16,11 @@ from opsnn.cli._tune.progress import Progress
 from opsnn.cli._tune.search import Search, Trial
 
 # A search is given steps of simulated cores: some seconds' worth, or enough for so many rehearsals.
-_STEPS_FOR_A_KNOB, _MOST_STEPS, _FEWEST_REHEARSALS = 500_000, 6_000_000, 60
+_STEPS_FOR_A_KNOB, _MOST_STEPS = 500_000, 6_000_000
+_REHEARSALS_FOR_A_KNOB, _FEWEST_REHEARSALS = 5, 60
 # What the rest of a rehearsal costs, in such steps.
-_ROUND_TRIP, _OVERFLOW, _GIVING_UP, _RESULTS_IN_A_STEP = 1_500, 300, 3_000_000, 300
+_ROUND_TRIP, _OVERFLOW, _GIVING_UP = 1_500, 300, 3_000_000
+_LONGEST_RUN = 300  # Each run of results that a core stores is recorded, and costs a step too.
 # What a plan of a plug-in must not change, if it is to compute the same.
 _WORK = ("least_bytes_read", "least_bytes_written", "matrix_flops")
 
@@ -41,8 +43,9 @@ def _steps(report: Report) -> float:
     timeline = report["timelines"]["planned"]
     listed = max((event["end"] for event in timeline["events"]), default=0) or 1
     each = len(timeline["events"]) * timeline["cycles"] / listed
-    results = sum(core["elements"] for core in report["cores"])
-    return float(each * report["launch"]["blockDim"] + results / _RESULTS_IN_A_STEP + _ROUND_TRIP)
+    run = min((_shares.shape(report) or [_LONGEST_RUN])[-1], _LONGEST_RUN)
+    runs = report["model"]["bytes_written"] / 4 / run
+    return float(each * report["launch"]["blockDim"] + runs + _ROUND_TRIP)
 
 
 class Tuner:
@@ -67,8 +70,11 @@ class Tuner:
         entrants = self._entrants(limits, own, effort)
         fastest = min(entrant.trial.cycles for entrant in entrants)
         weights = [(fastest / entrant.trial.cycles) ** 4 for entrant in entrants]
-        steps = min(_STEPS_FOR_A_KNOB * len(entrants[0].search.knobs), _MOST_STEPS)
-        steps = effort * max(steps, _FEWEST_REHEARSALS * self._usual_steps)
+        count = len(entrants[0].search.knobs)
+        rehearsals = max(_REHEARSALS_FOR_A_KNOB * count, _FEWEST_REHEARSALS)
+        steps = effort * max(
+            min(_STEPS_FOR_A_KNOB * count, _MOST_STEPS), rehearsals * self._usual_steps
+        )
 
         def contest(accepts: Callable[[Trial], bool]) -> Trial:
             self._progress.begin(steps)
@@ -204,6 +210,8 @@ class Tuner:
         search = Search(told, profile["cores"], rehearse)
         start = {knob.name: knob.default for knob in told}
         steps = effort * _FEWEST_REHEARSALS * self._usual_steps
+        self._progress.begin(steps)
+        self._progress.stage("asking the tiling function")
         return search.trial(search.improve(start, steps, lambda _: True)).plan
 
     def _rehearser(self, choice: Plan, fixed: Plan | None = None) -> Callable[[Plan], Trial]:
