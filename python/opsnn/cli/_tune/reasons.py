@@ -63,9 +63,5 @@ def reasons(default: Report, best: Report) -> list[str]:
             said.append(f"The best plan uses {best['kernel']} instead of {default['kernel']}.")
         gains = sorted(_gains(default, best), reverse=True)
         said += [text for cycles, text in gains if cycles >= _WORTH_SAYING * gain]
-    share = _model.share_of_roofline(best)
-    said.append(
-        f"The roofline is {best['model']['least_cycles']:,.0f} cycles, so no plan of this kernel "
-        f"could save more than {1 - share:.0%} of what is left."
-    )
-    return said
+    share, least = _model.share_of_roofline(best), best["model"]["least_cycles"]
+    return [*said, f"The best plan reaches {share:.0%} of the roofline of {least:,.0f} cycles."]
