@@ -73,7 +73,8 @@ def client(client_program, tmp_path):
 def model_page(tmp_path_factory):
     """Python ends by a signal after a KeyboardInterrupt, which runs no exit handler of C."""
     page = tmp_path_factory.mktemp("model") / "model.html"
-    python("-c", MODEL, status=-signal.SIGINT, OPSNN_DEVICE=FEW_CORES, OPSNN_REPORT=str(page))
+    (script := page.with_suffix(".py")).write_text(MODEL)
+    python(script, status=-signal.SIGINT, OPSNN_DEVICE=FEW_CORES, OPSNN_REPORT=str(page))
     return page
 
 
@@ -177,6 +178,7 @@ def test_a_browser_shows_the_summary_and_each_operator(model_page, browser):
     assert time.startswith(f"Modelled time {total:.3g} µs")
     assert calls.endswith("4 more ran on the CPU") and "12.6 MB" in saved
     assert "1 call failed" in findings
+    assert browser.texts("#program") == ["model.py"]
     assert "no card's" in browser.texts(".caveat")[0]
 
     (row,) = (text for text in browser.texts(".operator > summary") if text.startswith("Mm"))
@@ -186,8 +188,8 @@ def test_a_browser_shows_the_summary_and_each_operator(model_page, browser):
     assert left == "aten._fft_r2c3 calls left to PyTorch: opsnn lacks this operator"
     assert declined.startswith("Inverse1 call") and "float32 [512, 512]" in declined
     error, *warnings = browser.texts("#findings .note")
-    assert error.startswith("Absout_of_bounds") and "blockDim is 49" in error
-    assert any(warning.startswith("Negscattered_copy") for warning in warnings)
+    assert error.startswith("Abs1 call out_of_bounds") and "blockDim is 49" in error
+    assert any(warning.startswith("Neg1 call scattered_copy") for warning in warnings)
 
     browser.click(".operator > summary")
     assert any("fused with Relu, Add" in text for text in browser.texts(".call > summary"))
@@ -203,6 +205,7 @@ def test_it_fits_the_screen_and_loads_nothing(model_page, browser, width, scheme
     browser.click(".operator > summary")
     browser.click(".call > summary")
     assert browser.evaluate("document.documentElement.scrollWidth") <= width
+    assert bool(browser.texts(".labels")) == (width > 340)  # Else each figure has its own.
     for part, is_light in (("backgroundColor", scheme == "light"), ("color", scheme == "dark")):
         red = re.search(r"\d+", browser.evaluate(f"getComputedStyle(document.body).{part}"))
         assert (int(red[0]) > 128) == is_light

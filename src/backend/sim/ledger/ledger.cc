@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <ctime>
+#include <fstream>
 
 #include "backend/sim/ledger/page.h"
 #include "core/error.h"
@@ -39,6 +40,17 @@ std::string DeviceNameOf(const HardwareProfile& profile) {
     changes += Concat(changes.empty() ? ":" : ",", key.name, "=", profile.*key.member);
   }
   return "sim" + changes;
+}
+
+// That of the script, where an interpreter runs one.
+std::string ProgramName() {
+  const std::string_view name = program_invocation_short_name;
+  if (!name.starts_with("python")) return std::string(name);
+  std::ifstream words("/proc/self/cmdline");
+  for (std::string word; std::getline(words, word, '\0');) {
+    if (word.ends_with(".py")) return Clipped(word.substr(word.rfind('/') + 1));
+  }
+  return std::string(name);
 }
 
 Json DetailsOf(const Call& call, const Label& label) {
@@ -181,7 +193,7 @@ Json Ledger::Describe() const {
         .Add("findings", Json::Array(entry.findings, describe_finding));
   };
   return Json::Object()
-      .Add("program", program_invocation_short_name)
+      .Add("program", ProgramName())
       .Add("written_at", std::time(nullptr))
       .Add("entries", Json::Array(entries_, describe_entry));
 }

@@ -21,7 +21,7 @@ function scaled(value, units) {
   while (Math.abs(value) >= 999.5 && units.length > 1) [value, units] = [value / 1000, units.slice(1)];
   return `${Number(value.toPrecision(3))}\u00a0${units[0]}`;
 }
-const duration = (microseconds) => scaled(microseconds, ["\u00b5s", "ms", "s"]);
+const duration = (microseconds) => scaled(1000 * microseconds, ["ns", "\u00b5s", "ms", "s"]);
 const size = (bytes) => scaled(bytes, ["B", "kB", "MB", "GB", "TB"]);
 
 function percent(part, all) {
@@ -84,7 +84,7 @@ function row(title, entries) {
     cell("calls", whole(sum(entries, "calls"))),
     cell("modelled", duration(time)),
     make("span.share", make("span", percent(time, totalTime)), make("span.bar", piece("compute"), piece("copies"))),
-    cell("bound by", !time ? "" : copying > 0.9 ? "copies" : copying < 0.1 ? "compute" : "both"),
+    cell("bound by", !time ? "" : copying > 0.75 ? "copies" : copying < 0.25 ? "compute" : "both"),
     cell("roofline", percent(sum(entries, "least_microseconds"), time)),
     cell("fusion saved", saved ? size(saved) : ""));
 }
@@ -163,13 +163,32 @@ function showOnCpu() {
 const findingGroups = grouped(findingsOf(ledger.entries), (found) => found.kind, "calls")
   .sort((a, b) => (b[0].severity === "error") - (a[0].severity === "error"));
 
+const MEANINGS = new Map([
+  ["idle_cores", "Some cores have much less work than the busiest."],
+  ["no_overlap", "The arithmetic waits for copies that it could overlap."],
+  ["small_copy", "Copies are too small to repay their start."],
+  ["misaligned_copy", "Copies do not start on a block."],
+  ["scattered_copy", "Copies gather short runs from a strided view."],
+  ["repeated_copy", "The same elements are copied in more than once."],
+]);
+
 function showFindings() {
-  for (const group of findingGroups.flatMap((kind) => grouped(kind, (found) => found.entry.operator, "calls"))) {
+  const noteOn = (group) => {
     group.sort((a, b) => b.entry.microseconds - a.entry.microseconds);
-    const { entry, kind, severity, message } = group[0];
-    byId("findings").append(make("div.note",
-      make("b", entry.operator), make(`span.tag.${severity}`, `${kind} in ${counted(sum(group, "calls"), "call")}`),
-      make("div", message), examplesOf(group.map((found) => found.entry))));
+    return make("div.note",
+      make("b", group[0].entry.operator), make("span.tag", counted(sum(group, "calls"), "call")),
+      make("div", group[0].message), examplesOf(group.map((found) => found.entry)));
+  };
+  for (const all of findingGroups) {
+    const { kind, severity } = all[0];
+    const share = percent(sum(all.map((found) => found.entry), "microseconds"), totalTime);
+    const reach = `${severity === "error" ? "It stopped" : "It concerns"} ${counted(sum(all, "calls"), "call")}` +
+      (severity === "error" ? "." : `, with ${share} of the modelled time.`);
+    const element = make("details.kind",
+      make("summary", make("div", make(`b.${severity}`, kind), make("p", `${MEANINGS.get(kind) ?? ""} ${reach}`))),
+      ...grouped(all, (found) => found.entry.operator, "calls").map(noteOn));
+    element.open = severity === "error" || all.length <= 3;
+    byId("findings").append(element);
   }
   byId("findings").hidden = !findingGroups.length;
 }
