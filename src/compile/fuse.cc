@@ -16,8 +16,7 @@ class Fuser {
         uses_(CountUses(graph)),
         stores_(target.settings.enabled(Switch::kFuseStores)),
         // A sum through a prologue is cut at other places, and a capture must keep its bits.
-        loads_(target.settings.enabled(Switch::kFuseLoads) && !graph.captured &&
-               target.device.kind() == DeviceKind::kCpu),
+        loads_(target.settings.enabled(Switch::kFuseLoads) && !graph.captured),
         last_write_(graph.buffers.size(), -1),
         last_access_(graph.buffers.size(), -1) {
     for (int n = 0; n < std::ssize(graph.nodes); ++n) {
