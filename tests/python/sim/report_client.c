@@ -17,7 +17,7 @@ static void Check(int status) {
 }
 
 static void Negate(int64_t length) {
-  static float data[4096];
+  static float data[16 * 1500];
   aclTensor* x = aclCreateTensor(&length, 1, ACL_FLOAT, NULL, 0, ACL_FORMAT_ND, NULL, 0, data);
   const opsnnArgument arguments[] = {{OPSNN_TENSOR, {.tensor = x}}, {OPSNN_TENSOR, {.tensor = x}}};
   uint64_t bytes = 0;
@@ -33,7 +33,7 @@ static void Do(const char* what) {
     Negate(64);
   } else if (strcmp(what, "many") == 0) {
     char name[32];
-    for (int k = 0; k < 1500; ++k) Negate(1 + k);
+    for (int k = 0; k < 1500; ++k) Negate(16 * (1 + k));
     for (int k = 0; k < 100000; ++k) {
       snprintf(name, sizeof name, "own %d", k);
       Check(opsnnReportCpuCall(name, "by choice"));

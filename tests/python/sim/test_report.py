@@ -142,7 +142,7 @@ def test_the_page_stays_small_and_its_totals_exact(client, tmp_path, browser):
     page = tmp_path / "r.html"
     assert page.stat().st_size < 1_500_000 and calls_in(page) == 101_500
     moved = sum(entry["moved_bytes"] for entry in ledger_of(page)["entries"])
-    assert moved == 2 * 32 * sum(-(-length // 8) for length in range(1501))  # In whole blocks.
+    assert moved == 2 * 4 * 16 * sum(range(1501))
     browser.open(page)
     assert browser.texts(".headline")[1] == "Simulated 1,500 calls 100,000 more ran on the CPU"
     assert "sim:cores=2" in browser.texts("#origin")[0]
