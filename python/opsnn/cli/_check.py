@@ -308,7 +308,7 @@ def _sample(op: Operator, arguments: argparse.Namespace) -> _Verdict:
     with _planning.on_device("cpu"):
         tally = sampled.check(op, row, count, seed, all_on_sim=on_sim_too)
     for part in tally.fallbacks if on_sim_too and not tally.failure else ():
-        if part["lacked"] or not tally.on_sim:
+        if part["lacked"] or tally.on_sim < len(tally.fallbacks):
             raise _not_simulated(op, part)
     failure, passed = tally.failure, _wording.counted(tally.samples, "sample")
     report = {

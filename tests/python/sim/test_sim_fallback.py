@@ -1,5 +1,7 @@
 """A call that sim lacks or declines runs on the CPU, says so, and does not count as simulated."""
 
+import json
+
 import pytest
 import torch
 from sim_support import explain, simulate
@@ -34,10 +36,11 @@ def test_its_plan_cannot_be_changed():
 
 
 def test_only_that_part_of_a_composite_leaves_the_simulator():
-    a = matrix() / 10
-    result = simulate("Logdet", a, device=TINY)
-    torch.testing.assert_close(result, a.double().logdet().float(), rtol=0, atol=1e-5)
-    report = explain("Logdet", a, device=TINY)
+    a, b = matrix().triu(), torch.randn(40, 3)
+    solution, copy = simulate("TriangularSolve", b, a, device=TINY)
+    torch.testing.assert_close(solution, (a.double().inverse() @ b.double()).float())
+    assert torch.equal(copy, a)
+    report = explain("TriangularSolve", b, a, device=TINY)
     nodes = report["graph"]["after"]
     assert report["on_cpu"] == [part for node in nodes for part in node["on_cpu"]]
     assert 0 < len(report["on_cpu"]) < len(nodes)
@@ -54,20 +57,31 @@ def test_a_result_that_is_sized_by_data_is_waited_for(device):
 def on_a_tiny_profile(monkeypatch):
     """For the verifier, whose samples are too small for the default profile to decline."""
     enter = _planning.on_device
-    monkeypatch.setattr(_planning, "on_device", lambda name: enter(name.replace("sim", "sim:ub_bytes=512")))
+    monkeypatch.setattr(
+        _planning, "on_device", lambda name: enter(name.replace("sim", "sim:ub_bytes=1024"))
+    )
 
 
 def test_the_verifier_counts_only_what_was_simulated(on_a_tiny_profile):
-    op = _definitions.find("Logdet")
-    tally = sampled.check(op, table.find(op), 12, all_on_sim=True)
+    op = _definitions.find("GroupNormSilu")
+    tally = sampled.check(op, table.find(op), 8, all_on_sim=True)
     assert not tally.failure and tally.fallbacks
-    assert tally.on_sim + len(tally.fallbacks) == 12
+    assert tally.on_sim + len(tally.fallbacks) == 8
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("LACKED", "device sim lacks this operator"), ("COMPOSITE", "device sim lacks its part")]
-)
-def test_check_refuses_what_sim_lacks(capsys, name, words):
-    assert main(["check", name, "--device", "sim", "--samples", "4"]) != 0
-    assert f"{name}: {words}" in capsys.readouterr().err
-    assert main(["check", name, "--samples", "1"]) == 0
+def test_check_refuses_a_composite_whose_part_is_not_simulated(on_a_tiny_profile, capsys):
+    assert main(["check", "GroupNormSilu", "--device", "sim", "--samples", "8"]) != 0
+    assert "for its part GroupNorm, row_statistics declined" in capsys.readouterr().err
+
+
+def test_check_refuses_an_operator_that_sim_lacks(capsys):
+    *_, name = (
+        op.name
+        for op in _definitions.all_operators()
+        if not op.is_update and all(kernel.device != "sim" for kernel in op.kernels)
+    )
+    assert main(["check", name, "--device", "sim"]) != 0
+    assert f"{name}: device sim lacks this operator" in capsys.readouterr().err
+    assert main(["check", name, "--samples", "1", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (report["cases_on_sim"], report["cases_not_simulated"]) == (0, 1)

@@ -35,7 +35,7 @@ class Block(nn.Module):
         x = self.patches(images).relu().flatten(2).mT
         q, k, v = self.mixer(self.norm(x)).unflatten(-1, (3, 2, 16)).permute(2, 0, 3, 1, 4)
         mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        return (x + mixed.transpose(1, 2).flatten(2).tanh()).square().mean()
+        return (x * mixed.transpose(1, 2).flatten(2)).mean()
 
 
 def test_a_model_trains_wholly_on_sim_with_its_nodes_fused(nodes):
