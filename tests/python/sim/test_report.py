@@ -1,4 +1,4 @@
-"""The page that OPSNN_REPORT names: when it is written, what it holds, and how a browser shows it."""
+"""The page that OPSNN_REPORT names: when it is written, what it holds, and how it looks."""
 
 import json
 import re
