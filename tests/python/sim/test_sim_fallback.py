@@ -58,20 +58,20 @@ def on_a_tiny_profile(monkeypatch):
     """For the verifier, whose samples are too small for the default profile to decline."""
     enter = _planning.on_device
     monkeypatch.setattr(
-        _planning, "on_device", lambda name: enter(name.replace("sim", "sim:ub_bytes=1024"))
+        _planning, "on_device", lambda name: enter(name.replace("sim", "sim:ub_bytes=128"))
     )
 
 
 def test_the_verifier_counts_only_what_was_simulated(on_a_tiny_profile):
-    op = _definitions.find("GroupNormSilu")
+    op = _definitions.find("ThnnFusedGruCell")
     tally = sampled.check(op, table.find(op), 8, all_on_sim=True)
     assert not tally.failure and tally.fallbacks
     assert tally.on_sim + len(tally.fallbacks) == 8
 
 
 def test_check_refuses_a_composite_whose_part_is_not_simulated(on_a_tiny_profile, capsys):
-    assert main(["check", "GroupNormSilu", "--device", "sim", "--samples", "8"]) != 0
-    assert "for its part GroupNorm, row_statistics declined" in capsys.readouterr().err
+    assert main(["check", "ThnnFusedGruCell", "--device", "sim", "--samples", "8"]) != 0
+    assert "for its part GruCell, slice_tiles declined" in capsys.readouterr().err
 
 
 def test_check_refuses_an_operator_that_sim_lacks(capsys):
