@@ -185,6 +185,6 @@ def test_a_deferred_device_has_finished_when_the_step_returns(fresh_python):
     code = """
 from optim_support import FULL_OPTIONS, Pair
 for name in FULL_OPTIONS:
-    Pair(name).step(3, fallbacks=3 * (name in ("NAdam", "RAdam", "ASGD", "Rprop")))  # Cpu only.
+    Pair(name).step(3)
 """
     fresh_python(code, OPSNN_DEVICE="sim", **searching(Path(__file__).parent))
