@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/shape.h"
+#include "tiling/copy_cost.h"
 
 namespace opsnn {
 namespace {
@@ -132,13 +133,20 @@ class RowPlanner {
     if (problem_.gathers && problem_.writes_pieces() && !plan_.splits_rows) {
       if (FitWholeRows(step) || (!sums_columns && FitKeptPieces(step))) return true;
     }
-    // Wide tiles make long runs, and few partial sums of columns.
-    const int64_t wide = RoundUp(problem_.across ? 128 : sums_columns ? 8 : 1, tile_step_);
+    // Wide tiles make long runs, few partial results, and few partial sums of columns.
+    const bool is_wide = problem_.across || (plan_.splits_rows && problem_.gathers);
+    const int64_t wide = RoundUp(is_wide ? 128 : sums_columns ? 8 : 1, tile_step_);
     for (const int64_t rows : {std::min(wide, plan_.result_rows), step, problem_.group}) {
-      if ((problem_.needs_whole_rows || span_ <= wanted_ / rows) && FitWholeRows(rows)) return true;
+      if ((problem_.needs_whole_rows || span_ <= WantedPiece(rows)) && FitWholeRows(rows))
+        return true;
       if (!problem_.needs_whole_rows && FitPieces(rows, std::min(block_, span_))) return true;
     }
     return !problem_.needs_whole_rows && FitPieces(problem_.group, 1);
+  }
+
+  // Along a row, a piece is a run in memory, and a whole copy of a weight.
+  int64_t WantedPiece(int64_t rows) const {
+    return std::max(wanted_ / rows, problem_.across ? 1 : kSmallCopyBytes / 2);
   }
 
   bool Fits(int64_t tile_length) {
@@ -177,7 +185,7 @@ class RowPlanner {
 
   bool FitPieces(int64_t rows, int64_t step) {
     plan_.piece_rows = rows;
-    return FitUnits(rows * step, CeilDiv(std::min(span_, wanted_ / rows), step));
+    return FitUnits(rows * step, CeilDiv(std::min(span_, WantedPiece(rows)), step));
   }
 
   const RowProblem& problem_;
