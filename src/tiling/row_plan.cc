@@ -50,7 +50,7 @@ class RowPlanner {
                                         std::min(profile.headroom_bytes, profile.ub_bytes / 8)))) {
     // No two cores store into one block.
     for (const RowOperand& operand : problem.operands) {
-      if (operand.kind != RowOperand::kRows) continue;
+      if (operand.kind != RowOperand::kRows || !operand.writes) continue;
       core_step_ =
           std::lcm(core_step_, operand.rows_each * profile.block_bytes / SizeOf(operand.dtype));
     }
@@ -108,13 +108,14 @@ class RowPlanner {
            (reads_twice ? 2 : 1);
   }
 
-  // The rows' own numbers get at most a quarter of the room.
+  // The rows' own numbers get a quarter of the room, or half if that keeps their blocks whole.
   void ChooseBatch() {
     int64_t bytes = 0;
     for (const RowOperand& operand : problem_.operands) {
       if (operand.is_by_row()) bytes += plan_.buffers * SizeOf(operand.dtype);
     }
-    const int64_t fitting = bytes > 0 ? room_ / 4 / bytes : plan_.rows_per_core;
+    int64_t fitting = bytes > 0 ? room_ / 4 / bytes : plan_.rows_per_core;
+    if (fitting < core_step_ && 2 * fitting >= core_step_) fitting = core_step_;
     const int64_t rows = MultipleUpTo(MultipleUpTo(fitting, problem_.group), core_step_);
     plan_.result_rows =
         fitting >= plan_.rows_per_core ? plan_.rows_per_core : std::max(rows, problem_.group);
@@ -312,6 +313,8 @@ RowLayout::RowLayout(const RowProblem& problem, const RowPlan& plan, const Hardw
       queue = {operand.dtype, piece, columns_stay ? 1 : plan.buffers};
     } else if (operand.kind == RowOperand::kScalar) {
       queue = {operand.dtype, 1, 1};
+    } else if (operand.kind == RowOperand::kRows && !operand.writes) {
+      queue.elements += profile.block_bytes / SizeOf(operand.dtype) - 1;  // From a block's start.
     }
     queues.push_back(queue);
   }

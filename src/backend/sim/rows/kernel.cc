@@ -285,12 +285,22 @@ class RowKernel {
       if (!operand.is_by_row() || (operand.writes && !outputs)) continue;
       if (operand.kind != RowOperand::kRows) {
         Pick(k, rows);
+      } else if (!operand.writes) {
+        LoadFromBlock(k, RowsOf(k, rows).spans()[0]);
       } else if (operand.reads) {
         Load(k, RowsOf(k, rows));
       } else {
         Acquire(k, rows);
       }
     }
+  }
+
+  // The core's rows may start anywhere, so the copy takes the few numbers before them too.
+  void LoadFromBlock(int k, Span span) {
+    const int64_t block = core_.machine().profile.block_bytes / SizeOf(job_.operands[k].dtype);
+    const int64_t before = span.first % block;
+    Load(k, {TensorOf(k), span.first - before, before + span.count});
+    slots_[k].buffer = slots_[k].buffer->From(before);
   }
 
   // The target is an earlier operand. A row that is ignored picks its first class.
