@@ -299,8 +299,8 @@ RowLayout::RowLayout(const RowProblem& problem, const RowPlan& plan, const Hardw
   const int64_t pieces = CeilDiv(segment, piece);
   const bool adds_rows = plan.atomic_merge != 0 && !problem.writes_pieces();
   merges = splits && problem.gathers && !adds_rows;
-  keeps = problem.gathers && problem.writes_pieces() && !splits &&
-          (pieces == 1 || plan.keep_pieces != 0);
+  const bool may_keep = plan.keep_pieces != 0 && pieces + plan.buffers - 1 <= kDeepestQueue;
+  keeps = problem.gathers && problem.writes_pieces() && !splits && (pieces == 1 || may_keep);
   columns_stay = pieces == 1 && !splits;
 
   queues.reserve(problem.operands.size() + 2);

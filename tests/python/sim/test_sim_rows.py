@@ -57,7 +57,11 @@ def cases():
         return functional.cross_entropy(x, labels, w.double(), label_smoothing=0.1)
 
     one, log_prob = torch.ones(1), wide.log_softmax(1)
-    yield "CrossEntropyLoss", (x, labels, w, "mean", -100, 0.1), [cross_entropy(wide)[None], log_prob]
+    yield (
+        "CrossEntropyLoss",
+        (x, labels, w, "mean", -100, 0.1),
+        [cross_entropy(wide)[None], log_prob],
+    )
     saved = (one, log_prob.float(), labels, w, None, None, "mean", -100, 0.1)
     yield "CrossEntropyLossGrad", saved, gradients(cross_entropy, one[0], x)
 
@@ -66,7 +70,11 @@ def cases():
 
     total = w.double()[labels[labels >= 0]].sum()
     yield "NLLLoss", (x, labels, w), [nll(wide), total]
-    yield "NLLLossBackward", (one[0], x, labels, w, 1, -100, total.float()), gradients(nll, one[0], x)
+    yield (
+        "NLLLossBackward",
+        (one[0], x, labels, w, 1, -100, total.float()),
+        gradients(nll, one[0], x),
+    )
 
     for layout in (torch.contiguous_format, LAST):
         yield from image_cases(*(torch.randn(3, 12, 9, 11).to(memory_format=layout) for _ in "xy"))
@@ -100,7 +108,9 @@ def run_planned(name, args, plan, device="sim"):
     results = results if isinstance(results, tuple) else (results,)
     parameters = inspect.signature(function).parameters.values()
     names = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]
-    outputs = {key: out.fill_(-77) for key, out in zip(names, results, strict=True) if out is not None}
+    outputs = {
+        key: out.fill_(-77) for key, out in zip(names, results, strict=True) if out is not None
+    }
     simulate(name, *args, plan=plan, device=device, **outputs)
     return list(outputs.values())
 
@@ -137,13 +147,23 @@ def test_each_engine_is_right_on_a_small_profile_and_under_any_plan():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.float64])
 def test_whole_rows_have_the_bits_of_the_cpu(dtype):
     x, w = torch.randn(40, 300).to(dtype), torch.randn(300).to(dtype)
-    for name, *args in [("Softmax", x, 1), ("LogSoftmax", x, 1), ("RmsNorm", x, w), ("LayerNorm", x, [300], w, w)]:
+    for name, *args in [
+        ("Softmax", x, 1),
+        ("LogSoftmax", x, 1),
+        ("RmsNorm", x, w),
+        ("LayerNorm", x, [300], w, w),
+    ]:
         on_sim, on_cpu = simulate(name, *args), getattr(ops, name)(*args)
         torch.testing.assert_close(on_sim, on_cpu, rtol=0, atol=0)
 
 
 SPLIT = {"tilingKey": 1, "coresPerRow": 3, "segmentLength": 200, "tileLength": 128, "pieceRows": 1}
-PLANS = [{}, {"tileLength": 128, "pieceRows": 1}, {"tileLength": 128, "pieceRows": 1, "keepPieces": 1}, SPLIT]
+PLANS = [
+    {},
+    {"tileLength": 128, "pieceRows": 1},
+    {"tileLength": 128, "pieceRows": 1, "keepPieces": 1},
+    SPLIT,
+]
 
 
 @pytest.mark.parametrize("plan", PLANS)
@@ -158,13 +178,18 @@ def test_rows_out_of_range_are_taken_again_even_in_place(plan):
 
 def test_split_rows_move_the_running_statistics_once():
     x = torch.randn(2, 3, 300)
-    running, expected = ([torch.ones(3, dtype=dtype) for _ in "mv"] for dtype in (x.dtype, torch.double))
+    running, expected = (
+        [torch.ones(3, dtype=dtype) for _ in "mv"] for dtype in (x.dtype, torch.double)
+    )
     functional.batch_norm(x.double(), *expected, training=True)
     simulate("BatchNorm", x, None, None, *running, True, out=torch.empty_like(x), plan=SPLIT)
     assert_near(running, expected, "BatchNorm")
 
 
-@pytest.mark.parametrize(("atomic", "stages"), [(0, ["partial results", "cross-core merge"]), (1, ["clearing", "atomic addition"])])
+@pytest.mark.parametrize(
+    ("atomic", "stages"),
+    [(0, ["partial results", "cross-core merge"]), (1, ["clearing", "atomic addition"])],
+)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
 def test_cores_that_share_a_sum_merge_either_way(atomic, stages, dtype):
     x, plan = torch.randint(-9, 9, (3, 20_000)).to(dtype), {"atomicMerge": atomic}
@@ -173,7 +198,13 @@ def test_cores_that_share_a_sum_merge_either_way(atomic, stages, dtype):
     assert torch.equal(run_planned("ReduceSum", (x, [1]), plan)[0], x.sum(1))
 
 
-@pytest.mark.parametrize(("atomic", "stages"), [(0, ["partial results", "cross-core merge of the columns"]), (1, ["clearing", "atomic addition"])])
+@pytest.mark.parametrize(
+    ("atomic", "stages"),
+    [
+        (0, ["partial results", "cross-core merge of the columns"]),
+        (1, ["clearing", "atomic addition"]),
+    ],
+)
 def test_the_gradient_of_a_weight_is_merged_either_way(atomic, stages):
     x, dy = (torch.randint(-3, 4, (200, 96)).float() for _ in "xy")
     args, plan = (dy, x, torch.ones(200, 1), torch.ones(96)), {"atomicMerge": atomic}
@@ -184,7 +215,12 @@ def test_the_gradient_of_a_weight_is_merged_either_way(atomic, stages):
 
 def test_only_sums_in_32_bits_or_more_may_be_atomic():
     x = torch.empty(20_000)
-    for call in [("Amax", x, [0]), ("ReduceSum", x.half()), ("LinalgVectorNorm", x), ("Softmax", x, 0)]:
+    for call in [
+        ("Amax", x, [0]),
+        ("ReduceSum", x.half()),
+        ("LinalgVectorNorm", x),
+        ("Softmax", x, 0),
+    ]:
         with pytest.raises(ValueError, match="atomicMerge: expected a whole number from 0 to 0"):
             explain(*call, plan={"atomicMerge": 1})
 
