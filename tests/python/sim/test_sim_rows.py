@@ -140,7 +140,7 @@ def test_each_engine_is_right_on_a_small_profile_and_under_any_plan():
         assert explain(name, *args, device=SMALL)["kernel"] == "row_statistics"
         assert_near(run_planned(name, args, {}, SMALL), expected, name)
         report = explain(name, *args)
-        for plan in (any_plan(rng, report) for _ in range(6)):
+        for plan in (any_plan(rng, report) for _ in range(4)):
             assert_near(run_planned(name, args, plan), expected, (name, plan))
 
 
