@@ -24,6 +24,7 @@ class Sheets {
 
   const Axis& across() const { return across_; }
   const Axis& down() const { return rows_[0]; }
+  const Axes<kOperands>& rows() const { return rows_; }
   int64_t size() const { return across_.size * rows_.size(); }
 
   // Calls visit(offsets, rows, columns) for rectangles that make up elements [first, end).

@@ -10,13 +10,6 @@
 #include "engine/recoding.h"
 #include "engine/strided_copy.h"
 
-// Sheets has no accessor for its slower axes.
-template <>
-template <>
-inline void opsnn::Sheets<3>::ForEach(int64_t, int64_t, const Axes<3>** const& rows) const {
-  *rows = &rows_;
-}
-
 namespace opsnn::sim::movement {
 namespace {
 
@@ -46,9 +39,7 @@ void FillOutsideTriangle(const Move& move, const Tile& tile, const Element& fill
 Axes<3> AxesOfMove(const Move& move) {
   Axes<3> axes;
   axes.Add(move.sheets.across().size, move.sheets.across().strides);
-  const Axes<3>* slower = nullptr;
-  move.sheets.ForEach(0, 0, &slower);
-  const Axes<3>& rows = *slower;
+  const Axes<3>& rows = move.sheets.rows();
   for (int k = 0; k < rows.rank(); ++k) axes.Add(rows[k].size, rows[k].strides);
   axes.SortBy(Move::kTo);
   axes.Merge();
