@@ -78,7 +78,7 @@ aclnnStatus opsnnInferOutputs(const char* name, const opsnnArgument* arguments, 
 aclnnStatus opsnnExplain(aclOpExecutor* executor, const char** json);
 
 /* Replaces one value under "plan" or "launch" in that report, to try a plan of one's own on sim.
- * No run of the executor may be pending. */
+ * docs/simulator.md names three further fields. No run of the executor may be pending. */
 aclnnStatus opsnnOverridePlan(aclOpExecutor* executor, const char* field, int64_t value);
 
 /* Loads a shared library built on opsnn/author.hpp and registers its operators. Loading one twice
