@@ -1,48 +1,36 @@
 // The kernels of the simulated AI Core.
-#include "backend/sim/plugin.h"
-#include "backend/sim/stream.h"
-#include "engine/plugin_shapes.h"
-#include "registry/families.h"
-
-// Rows and reductions.
 #include "backend/cpu/reductions/kernels.h"
-#include "backend/sim/rows/kernels.h"
-#include "engine/batch_statistics.h"
-#include "engine/margin_loss.h"
-#include "engine/normalization.h"
-#include "engine/reduction.h"
-#include "engine/statistics.h"
-
-// Movement.
+#include "backend/sim/attention/kernels.h"
+#include "backend/sim/contraction/kernels.h"
 #include "backend/sim/movement/kernels.h"
+#include "backend/sim/plugin.h"
+#include "backend/sim/rows/kernels.h"
+#include "backend/sim/scaled_product/kernels.h"
+#include "backend/sim/stream.h"
+#include "engine/batch_statistics.h"
 #include "engine/cache_updates.h"
+#include "engine/cached_attention.h"
 #include "engine/compaction.h"
+#include "engine/convolution.h"
 #include "engine/copy.h"
+#include "engine/exact_product.h"
 #include "engine/fused.h"
 #include "engine/generate.h"
-#include "engine/joint_indexing.h"
-#include "engine/range_check.h"
-#include "engine/recoding.h"
-#include "engine/spacing.h"
-#include "engine/step.h"
-
-// Slices.
-#include "registry/sliced.h"
-
-// Windows.
-
-// Products.
-#include "backend/sim/contraction/kernels.h"
-#include "engine/convolution.h"
-#include "engine/product.h"
-
-// Attention.
-#include "backend/sim/attention/kernels.h"
-#include "backend/sim/scaled_product/kernels.h"
-#include "engine/cached_attention.h"
-#include "engine/exact_product.h"
 #include "engine/grouped_product.h"
 #include "engine/integer_product.h"
+#include "engine/joint_indexing.h"
+#include "engine/margin_loss.h"
+#include "engine/normalization.h"
+#include "engine/plugin_shapes.h"
+#include "engine/product.h"
+#include "engine/range_check.h"
+#include "engine/recoding.h"
+#include "engine/reduction.h"
+#include "engine/spacing.h"
+#include "engine/statistics.h"
+#include "engine/step.h"
+#include "registry/families.h"
+#include "registry/sliced.h"
 
 namespace opsnn {
 namespace {
@@ -164,8 +152,6 @@ constexpr Kernel kKernels[] = {
     SliceTiles<GatingGradientProblem>(),
     SliceTiles<DispatchProblem>(),
     SliceTiles<CombinationProblem>(),
-
-    // Windows.
 
     // Products.
     {"gemm_tiles", ProductProblem::kEngine, kSim, &sim::PlanProduct},
