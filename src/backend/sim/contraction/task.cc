@@ -1,6 +1,7 @@
 #include "backend/sim/contraction/task.h"
 
 #include "backend/sim/contraction/kernel.h"
+#include "backend/sim/kernel_parts.h"
 
 namespace opsnn::sim {
 namespace {
@@ -114,12 +115,7 @@ BoundKernel ContractionTask::Bind(const Call& call) const {
   }
   if (stages.size() == 1) kernel.stages.clear();
   kernel.run = [this, stages, passes = std::move(passes)](Core& core) {
-    const std::vector<ContractionPlan> own = PlansIn(core.ReadEntries());
-    if (launch_.tiling_key != 0) {
-      core.machine().findings.Stop(
-          Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
-          Concat("tilingKey ", launch_.tiling_key, " selects no kernel: the only key is 0"));
-    }
+    const std::vector<ContractionPlan> own = PlansIn(ReadUnkeyedPlan(core));
     const size_t p = stages[core.stage()].first;
     RunContraction(core, passes[p], own[p], stages[core.stage()].second, BufferCount());
   };
