@@ -14,8 +14,10 @@ class Fuser {
       : graph_(graph),
         target_(target),
         uses_(CountUses(graph)),
-        stores_(target.settings.enabled(Switch::kFuseStores)),
-        // A sum through a prologue is cut at other places, and a capture must keep its bits.
+        // A capture must keep its bits. A sum through a prologue is cut at other places, and on sim
+        // so is one with an epilogue.
+        stores_(target.settings.enabled(Switch::kFuseStores) &&
+                !(graph.captured && target.device.kind() == DeviceKind::kSim)),
         loads_(target.settings.enabled(Switch::kFuseLoads) && !graph.captured),
         last_write_(graph.buffers.size(), -1),
         last_access_(graph.buffers.size(), -1) {

@@ -135,6 +135,40 @@ TEST(Epilogues, GiveTheBitsOfEachConvolutionMethodInBothLayouts) {
   }
 }
 
+// The first two are deep enough for cores to share each sum, and the last has phases.
+TEST(Epilogues, AreFusedOnTheSimulatorAndACaptureThereKeepsItsBits) {
+  const ScopedSetting device("OPSNN_DEVICE", "sim");
+  const struct {
+    Dims x, w, out;
+    bool transposed;
+    const char* kernel;
+  } cases[] = {
+      {{3, 1100}, {1100, 35}, {3, 35}, false, "gemm_tiles"},
+      {{1, 140, 5, 5}, {17, 140, 3, 3}, {1, 17, 3, 3}, false, "conv_implicit_gemm"},
+      {{1, 20, 5, 6}, {20, 17, 3, 3}, {1, 17, 9, 11}, true, "conv_implicit_gemm"},
+  };
+  uint32_t seed = 0;
+  for (const auto& [x, w, out, transposed, kernel] : cases) {
+    for (int variant = 0; variant < 2; ++variant, ++seed) {
+      const Ending ending = variant == 0 ? kAddsToState : kResultIsKept;
+      FusedScript s(seed, out, variant == 0 ? 1 : out.size() - 1, ACL_FLOAT);
+      const View sums = s.Sums(ending);
+      if (out.size() == 2) {
+        s.Call("Matmul", {s.Input(x), s.Input(w), sums, kNoCube});
+      } else {
+        s.Call("Convolution", {s.Input(x), s.Input(w), s.Input({out[1]}), Dims{2}, Dims{1}, Dims{1},
+                               transposed, Dims{0}, int64_t{1}, sums, kNoCube});
+      }
+      s.End(sums, ending);
+      EXPECT_TRUE(s.IsOneNode(kernel, 1e-5)) << "seed " << seed;
+      Memory each = s.initial, captured = s.initial;
+      ASSERT_OK(s.RunEach(each));
+      ASSERT_OK(s.RunCaptured(captured));
+      EXPECT_TRUE(s.Matches(captured, each)) << "seed " << seed;
+    }
+  }
+}
+
 // The loops apply these themselves. Other factors and a Sigmoid are left to the program.
 TEST(Epilogues, OfABatchNormAResidualAndABoundGiveTheSameBits) {
   const struct {

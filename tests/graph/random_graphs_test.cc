@@ -196,13 +196,27 @@ TEST(RandomGraphs, AgreeWithTheirCallsWithEachPassOnAndOff) {
   EXPECT_GT(programs, 20);
 }
 
-TEST(RandomGraphs, KeepEveryBitOfEveryValueWhenCaptured) {
-  for (uint32_t seed = 0; seed < 3 * SeedCount(); ++seed) {
+void ExpectTheSameBitsWhenCaptured(uint32_t seeds) {
+  for (uint32_t seed = 0; seed < seeds; ++seed) {
     const RandomScript script(seed);
     Memory expected = script.initial, given = script.initial;
     ASSERT_OK(script.RunEach(expected));
     ASSERT_OK(script.RunCaptured(given));
     ASSERT_TRUE(given == expected) << "seed " << seed;
+  }
+}
+
+TEST(RandomGraphs, KeepEveryBitOfEveryValueWhenCaptured) {
+  ExpectTheSameBitsWhenCaptured(3 * SeedCount());
+}
+
+TEST(RandomGraphs, AgreeWithTheirCallsOnTheSimulator) {
+  const ScopedSetting device("OPSNN_DEVICE", "sim");
+  ExpectTheSameBitsWhenCaptured(SeedCount() / 2);
+  for (uint32_t seed = 0; seed < SeedCount() / 2; ++seed) {
+    RandomScript script(seed);
+    ASSERT_TRUE(script.Agrees([&](int value) { return script.Tolerance(value); }))
+        << "seed " << seed;
   }
 }
 
