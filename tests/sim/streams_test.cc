@@ -2,6 +2,8 @@
 #include <cmath>
 #include <thread>
 
+#include "opsnn/elementwise.h"
+#include "opsnn/linalg.h"
 #include "sim/fixtures.h"
 
 namespace opsnn::test {
@@ -32,6 +34,29 @@ TEST_F(Streams, AnOperatorRunsOnlyWhenItsOwnStreamIsSynchronised) {
       return aclrtSynchronizeStream(stream);
     }));
   }
+}
+
+TEST_F(Streams, ACallThatFallsBackToTheCpuKeepsItsPlace) {
+  const OnDevice tiny("sim:ub_bytes=2048");  // No buffer of it holds the matrix.
+  const auto stream = NewStream();
+  const auto diagonal = [](double value) {
+    Values values(1600);
+    for (size_t i = 0; i < values.size(); i += 41) values[i] = value;
+    return values;
+  };
+  const auto matrix = [&](double value) {
+    return Tensor::Of(ACL_FLOAT, {40, 40}, diagonal(value));
+  };
+  const Tensor x = matrix(2), y = matrix(1), z = matrix(1);
+  Launch square = LAUNCH(aclnnMul, x, x, y);
+  Launch invert = LAUNCH(aclnnInverse, y, z);
+  Launch last = LAUNCH(aclnnMul, x, z, y);
+  EXPECT_EQ(Json::parse(invert.Explanation())["on_cpu"].size(), 1U);
+  for (Launch* launch : {&square, &invert, &last}) EXPECT_OK(launch->Submit(stream));
+  EXPECT_EQ(z.Read(), diagonal(1));
+  EXPECT_OK(aclrtSynchronizeStream(stream));
+  EXPECT_EQ(z.Read(), diagonal(0.25));
+  EXPECT_EQ(y.Read(), diagonal(0.5));
 }
 
 TEST_F(Streams, InputsAreReadWhenTheWorkRuns) {

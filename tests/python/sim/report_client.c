@@ -1,5 +1,6 @@
 /* A C program for test_report.py. Each argument is one thing to do. */
 #define _POSIX_C_SOURCE 200809L
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,9 +29,25 @@ static void Negate(int64_t length) {
   Check(aclDestroyTensor(x));
 }
 
+static void* NegateOften(void* unused) {
+  for (int k = 0; k < 50; ++k) Negate(64 + k);
+  return unused;
+}
+
+static void* NegateForever(void* unused) {
+  for (;;) NegateOften(unused);
+  return unused;
+}
+
 static void Do(const char* what) {
+  pthread_t threads[4];
   if (strcmp(what, "call") == 0) {
     Negate(64);
+  } else if (strcmp(what, "threads") == 0) {
+    for (int k = 0; k < 4; ++k) Check(pthread_create(&threads[k], NULL, NegateOften, NULL));
+    for (int k = 0; k < 4; ++k) Check(pthread_join(threads[k], NULL));
+  } else if (strcmp(what, "busy") == 0) {
+    Check(pthread_create(threads, NULL, NegateForever, NULL));
   } else if (strcmp(what, "many") == 0) {
     char name[32];
     for (int k = 0; k < 1500; ++k) Negate(16 * (1 + k));

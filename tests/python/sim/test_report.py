@@ -110,6 +110,13 @@ def test_it_is_written_at_the_end_or_on_demand(client, tmp_path, actions, calls)
     assert [path.name for path in tmp_path.iterdir()] == ["r.html"]
 
 
+def test_it_counts_the_calls_of_all_threads_and_outlasts_a_busy_one(client, tmp_path):
+    client("threads")
+    assert calls_in(tmp_path / "r.html") == 4 * 50
+    client("call", "busy", "fork", "fork", report="busy.html")
+    assert calls_in(tmp_path / "busy.html") >= 1
+
+
 def test_the_name_may_hold_the_process_id(client, tmp_path):
     process = client("call", "fork", report="r%p.html").stdout.split()[0]
     assert [path.name for path in tmp_path.iterdir()] == [f"r{process}.html"]
@@ -220,6 +227,12 @@ def test_names_from_a_program_stay_text(client, tmp_path, browser):
     browser.open(tmp_path / "r.html")
     assert browser.texts("#on-cpu .note > b, #on-cpu .note > div") == [MARKUP, MARKUP]
     assert browser.evaluate("document.images.length") == 0
+
+
+def test_a_long_name_is_cut_between_its_characters(client, tmp_path):
+    client("a" + "卷积" * 200)
+    (entry,) = ledger_of(tmp_path / "r.html")["entries"]
+    assert entry["operator"] == "a" + "卷积" * 99 + "卷..."  # 598 bytes, of at most 600.
 
 
 def test_every_name_in_the_ledger_stays_text(model_page, tmp_path, browser):

@@ -26,9 +26,12 @@ struct LedgerLock : ActivityLock {
 
 constinit Lazy<std::map<const ReportFile*, Ledger>> ledgers;
 
+// Cuts between the characters of UTF-8, whose later bytes start with the bits 10.
 std::string Clipped(std::string_view text) {
-  return text.size() <= kLongestText ? std::string(text)
-                                     : Concat(text.substr(0, kLongestText), "...");
+  if (text.size() <= kLongestText) return std::string(text);
+  size_t length = kLongestText;
+  while (length > 0 && (static_cast<unsigned char>(text[length]) & 0xc0U) == 0x80) --length;
+  return Concat(text.substr(0, length), "...");
 }
 
 // The name that OPSNN_DEVICE would give it.
