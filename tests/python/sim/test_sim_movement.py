@@ -183,6 +183,15 @@ def test_masks_that_span_many_tiles(device):
     assert torch.equal(put, expected)
 
 
+@pytest.mark.parametrize(
+    ("size", "trues", "accumulate"), [(129, 81, False), (164, 144, False), (224, 135, True)]
+)
+def test_tiles_still_fit_when_a_mask_leaves_fewer_terms_than_were_planned(size, trues, accumulate):
+    x, mask = torch.zeros(size), torch.arange(size) < trues
+    on_sim("IndexPutImpl", x, [mask], torch.tensor(1.0), accumulate, device=SMALL)
+    assert torch.equal(x, mask.float())
+
+
 def test_repeats_that_span_many_tiles():
     counts = indices(4, 3000)
     out = on_sim("RepeatInterleaveTensor", counts, int(counts.sum()), device=SMALL)

@@ -1,5 +1,6 @@
 #include "backend/sim/movement/tiled_task.h"
 
+#include "backend/sim/kernel_parts.h"
 #include "backend/sim/task.h"
 #include "core/error.h"
 #include "core/shape.h"
@@ -58,6 +59,15 @@ class TiledTask final : public SimulatedTask {
     return {tensors, stage.regions, tile, cores, profile_.block_bytes};
   }
 
+  int64_t BytesOfQueues(const TiledStage& stage, const TileGrid& grid, int64_t buffers) const {
+    int64_t bytes = 0;
+    for (const QueueNeed& queue : QueuesOf(stage, grid)) {
+      bytes += RoundUp(queue.elements * SizeOf(queue.dtype), profile_.block_bytes) *
+               (queue.is_single ? 1 : buffers);
+    }
+    return bytes;
+  }
+
   // For stages that share a tile size. Gives up the second buffer if nothing fits otherwise.
   PlanEntry ChooseTile(const GlobalTensors& tensors, std::span<const TiledStage> stages,
                        int64_t& buffers) const {
@@ -74,12 +84,7 @@ class TiledTask final : public SimulatedTask {
       int64_t bytes = 1, largest = 1;
       for (const TiledStage& stage : stages) {
         const TileGrid grid = GridOf(tensors, stage, tile);
-        int64_t own = 0;
-        for (const QueueNeed& queue : QueuesOf(stage, grid)) {
-          own += RoundUp(queue.elements * SizeOf(queue.dtype), profile_.block_bytes) *
-                 (queue.is_single ? 1 : buffers);
-        }
-        bytes = std::max(bytes, own);
+        bytes = std::max(bytes, BytesOfQueues(stage, grid, buffers));
         largest = std::max(largest, grid.largest());
       }
       if (bytes <= profile_.ub_bytes) {
@@ -100,17 +105,17 @@ class TiledTask final : public SimulatedTask {
 
   int64_t CoresOfPlan() const override { return launch_.Values().back(); }
 
-  BoundKernel Bind(const Call& call) const override { return Bound(Make(call, false)); }
+  BoundKernel Bind(const Call& call) const override { return Bound(Make(call, false), false); }
 
   void RunWithData(const Call& call, void* workspace) override {
     const SeparatedCall separated(call);
     TiledKernel kernel = Make(separated.get(), true);
     const std::function<void()> finish = std::move(kernel.finish);
-    if (!kernel.stages.empty()) Perform(separated.get(), Bound(std::move(kernel)), workspace);
+    if (!kernel.stages.empty()) Perform(separated.get(), Bound(std::move(kernel), true), workspace);
     if (finish) finish();
   }
 
-  BoundKernel Bound(TiledKernel kernel) const {
+  BoundKernel Bound(TiledKernel kernel, bool with_data) const {
     BoundKernel bound{std::move(kernel.tensors)};
     if (kernel.stages.empty()) return bound;
     const auto stages = std::make_shared<const std::vector<TiledStage>>(std::move(kernel.stages));
@@ -119,17 +124,20 @@ class TiledTask final : public SimulatedTask {
     size_t tiles = 0;
     for (const TiledStage& stage : *stages) {
       if (!stage.tiles_as_before) ++tiles;
-      grids.push_back(GridOf(bound.tensors, stage, plan[tiles - 1], plan.back()));
-      bound.grain = std::max(bound.grain, grids.back().least());
+      int64_t tile = plan[tiles - 1];
+      TileGrid& grid = grids.emplace_back(GridOf(bound.tensors, stage, tile, plan.back()));
+      // Data, such as a mask, may leave fewer elements than were planned for. Their tiles are
+      // evened out anew, and can come out larger than those that were found to fit.
+      while (with_data && tile > 1 &&
+             BytesOfQueues(stage, grid, plan.end()[-2]) > profile_.ub_bytes) {
+        tile = std::max<int64_t>(std::min(tile, grid.largest()) * 7 / 8, 1);
+        grid = GridOf(bound.tensors, stage, tile, plan.back());
+      }
+      bound.grain = std::max(bound.grain, grid.least());
       if (stages->size() > 1) bound.stages.push_back(stage.name);
     }
     bound.run = [this, stages, grids = std::move(grids)](Core& core) {
-      const int64_t buffers = core.ReadEntries().end()[-2];
-      if (launch_.tiling_key != 0) {
-        core.machine().findings.Stop(
-            Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
-            Concat("tilingKey ", launch_.tiling_key, " selects no kernel: the only key is 0"));
-      }
+      const int64_t buffers = ReadUnkeyedPlan(core).end()[-2];
       const TiledStage& stage = (*stages)[core.stage()];
       const TileGrid& grid = grids[core.stage()];
       if (core.index() >= grid.cores()) return;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backend/cpu/device.h"
+#include "backend/sim/kernel_parts.h"
 #include "backend/sim/slices/plan.h"
 #include "backend/sim/task.h"
 
@@ -259,12 +260,7 @@ class SlicedTask final : public SimulatedTask {
     for (const GlobalTensor& tensor : slicing->cleared) kernel.tensors.push_back(tensor);
     if (has_sums_) kernel.stages = {"start the sums", "slices"};
     kernel.run = [this, slicing](Core& core) {
-      const SlicePlan plan = plan_.With(core.ReadEntries());
-      if (launch_.tiling_key != 0) {
-        core.machine().findings.Stop(
-            Problem::kPlanLayout, {.core = core.index(), .buffer = "plan"},
-            Concat("tilingKey ", launch_.tiling_key, " selects no kernel: the only key is 0"));
-      }
+      const SlicePlan plan = plan_.With(ReadUnkeyedPlan(core));
       const bool starts_sums = has_sums_ && core.stage() == 0;
       if (core.index() >= (starts_sums ? 1 : plan.cores)) return;
       SlicePass pass(core, *slicing, plan, unit_);
