@@ -130,18 +130,22 @@ inline Value Commuting(const char* of_tensors, const char* of_number, const Valu
   return x.number() ? Eval(of_number, y, x) : Either(of_tensors, of_number, x, y);
 }
 
+// A mask as 0 and 1, for the operators that refuse one or would treat it as logic.
+inline Value Counted(const Value& x) { return x.dtype() == ACL_BOOL ? Eval("Muls", x, 1.0) : x; }
+
 }  // namespace detail
 
 // Arithmetic broadcasts. On numbers alone it is done at once, in double.
 
 inline Value operator+(const Value& x, const Value& y) {
   if (x.number() && y.number()) return *x.number() + *y.number();
-  return detail::Commuting("Add", "Adds", x, y);
+  return detail::Commuting("Add", "Adds", detail::Counted(x), y);
 }
 
 inline Value operator-(const Value& x, const Value& y) {
   if (x.number() && y.number()) return *x.number() - *y.number();
-  return x.number() ? Eval("Rsubs", y, x) : detail::Either("Sub", "Subs", x, y);
+  const Value a = detail::Counted(x), b = detail::Counted(y);
+  return a.number() ? Eval("Rsubs", b, a) : detail::Either("Sub", "Subs", a, b);
 }
 
 inline Value operator*(const Value& x, const Value& y) {
@@ -155,7 +159,7 @@ inline Value operator/(const Value& x, const Value& y) {
 }
 
 // clang-format off
-inline Value operator-(const Value& x) { return x.number() ? Value(-*x.number()) : Eval("Neg", x); }
+inline Value operator-(const Value& x) { return x.number() ? Value(-*x.number()) : Eval("Neg", detail::Counted(x)); }
 inline Value& operator+=(Value& x, const Value& y) { return x = x + y; }
 inline Value& operator-=(Value& x, const Value& y) { return x = x - y; }
 inline Value& operator*=(Value& x, const Value& y) { return x = x * y; }
@@ -183,9 +187,9 @@ inline Value Max(const Value& x, const Value& y) { return detail::Commuting("Max
 inline Value Min(const Value& x, const Value& y) { return detail::Commuting("Minimum", "ClampMax", x, y); }
 inline Value Pow(const Value& x, const Value& y) { return detail::Either("PowTensorTensor", "PowTensorScalar", x, y); }
 
-inline Value Abs(const Value& x) { return Eval("Abs", x); }
-inline Value Floor(const Value& x) { return Eval("Floor", x); }
-inline Value Ceil(const Value& x) { return Eval("Ceil", x); }
+inline Value Abs(const Value& x) { return Eval("Abs", detail::Counted(x)); }
+inline Value Floor(const Value& x) { return Eval("Floor", detail::Counted(x)); }
+inline Value Ceil(const Value& x) { return Eval("Ceil", detail::Counted(x)); }
 inline Value Sqrt(const Value& x) { return Eval("Sqrt", x); }
 inline Value Rsqrt(const Value& x) { return Eval("Rsqrt", x); }
 inline Value Exp(const Value& x) { return Eval("Exp", x); }
@@ -200,11 +204,11 @@ inline Value Sin(const Value& x) { return Eval("Sin", x); }
 inline Value Cos(const Value& x) { return Eval("Cos", x); }
 
 // The rest is for composites. Reductions keep each axis, with size 1, unless told not to.
-inline Value SumOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("ReduceSum", x, axes, keep); }
-inline Value MeanOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("Mean", x, axes, keep); }
+inline Value SumOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("ReduceSum", detail::Counted(x), axes, keep); }
+inline Value MeanOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("Mean", detail::Counted(x), axes, keep); }
 inline Value MaxOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("Amax", x, axes, keep); }
 inline Value MinOver(const Value& x, const Ints& axes, bool keep = true) { return Eval("Amin", x, axes, keep); }
-inline Value Matmul(const Value& a, const Value& b) { return Eval("Matmul", a, b); }
+inline Value Matmul(const Value& a, const Value& b) { return Eval("Matmul", detail::Counted(a), detail::Counted(b)); }
 
 // Views make no node, except that Reshaped copies where strides cannot express the shape.
 inline Value Transposed(const Value& x, int64_t a = -2, int64_t b = -1) { return detail::View(x, OPSNN_VIEW_TRANSPOSED, {a, b}); }
