@@ -49,7 +49,7 @@ class Recorder:
         self.sizes = sizes
         self.calls: list[Call] = []
 
-    def __call__(self, name: str, *inputs: Any, **named: Any) -> Any:
+    def __call__(self, name: str, /, *inputs: Any, **named: Any) -> Any:
         """Arguments are as for `opsnn.ops.<name>`, but the outputs that are wanted must be given.
 
         Returns the first of them.

@@ -27,6 +27,7 @@ def make(operator: Operator) -> Callable[..., Any]:
     keywords = tuple(map(_function.python_name, operator.inputs))
     defaults = tuple(param.default for param in operator.inputs)
     tensors = tuple(place for place, param in enumerate(operator.inputs) if param.is_tensor)
+    numbers = tuple(place for place in range(len(keywords)) if place not in tensors)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -43,6 +44,12 @@ def make(operator: Operator) -> Callable[..., Any]:
             and all(value is not None for value in values)
         ):
             return direct(*args, **kwargs)
+        for place in numbers:
+            if getattr(values[place], "requires_grad", False) and torch.is_grad_enabled():
+                raise ValueError(
+                    f"{name}: {keywords[place]}: expected a number that needs no gradient, "
+                    "given a tensor that requires one"
+                )
         (_define if torch.compiler.is_dynamo_compiling() else _define_once)(name)
         return getattr(torch.ops.opsnn, name)(*values)
 
