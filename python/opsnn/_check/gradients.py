@@ -30,12 +30,13 @@ class Verdict:
 
 
 def check(op: Operator, settings: Mapping[str, float]) -> Verdict:
-    """Runs the backward on the current device, on small calls with these numbers."""
+    """Runs the backward on the current device, on small calls. `settings` pins numbers."""
     verdict = Verdict(str(op.backward))
     try:
         pairing = _backward.of(op)
-        for inputs in _calls(op, settings):
-            verdict.failure = verdict.failure or _first_failure(op, pairing, inputs, verdict)
+        for small in shaped.small_calls(op, settings):
+            for inputs in _redrawn(op, small):
+                verdict.failure = verdict.failure or _first_failure(op, pairing, inputs, verdict)
     except ValueError as refusal:
         verdict.failure = str(refusal)
     if not verdict.failure and not verdict.values_compared:
@@ -43,8 +44,7 @@ def check(op: Operator, settings: Mapping[str, float]) -> Verdict:
     return verdict
 
 
-def _calls(op: Operator, settings: Mapping[str, float]) -> Iterator[dict[str, Any]]:
-    small = shaped.small_inputs(op)
+def _redrawn(op: Operator, small: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     tensors = [param for param in op.inputs if param.is_tensor]
     shapes = {p: (_PROBES,) if op.shapes is None else small[p.name].shape for p in tensors}
     count = -(-_PROBES // max(1, *map(math.prod, shapes.values())))
@@ -53,7 +53,7 @@ def _calls(op: Operator, settings: Mapping[str, float]) -> Iterator[dict[str, An
         for param, shape in shapes.items()
     }
     for call in range(count):
-        yield {**small, **settings, **{name: x[call, ...] for name, x in drawn.items()}}
+        yield {**small, **{name: x[call, ...] for name, x in drawn.items()}}
 
 
 def _first_failure(
@@ -95,9 +95,12 @@ def _first_failure(
         verdict.values_compared += int(is_smooth.sum())
         for k in np.flatnonzero(is_smooth & ~(np.abs(actual - expected) <= allowed))[:1]:
             index = [int(i) for i in np.unravel_index(places[k], shape)]
+            numbers = "".join(
+                f", {n}={x:g}" for n, x in inputs.items() if not op.param(n).is_tensor
+            )
             return (
                 f"{label}{index} is {actual[k]:.6g}, and the reference's derivative is "
-                f"{expected[k]:.6g}, where {name} is {inputs[name].flat[places[k]]:.6g}"
+                f"{expected[k]:.6g}, where {name} is {inputs[name].flat[places[k]]:.6g}{numbers}"
             )
     return None
 

@@ -47,6 +47,14 @@ class ShapedCase(Case):
         except ValueError:
             return False
 
+    def is_planned(self) -> bool:
+        """Whether the tiling function takes it too, on the current device."""
+        try:
+            _native.PlannedCall(self.op, _planning.values_of(self), {})
+        except ValueError:
+            return False
+        return True
+
     def resized(self, sizes: Sizes) -> "ShapedCase":
         shapes = tuple(
             tuple(n for name in pattern for n in ((int(name),) if name.isdigit() else sizes[name]))
@@ -84,12 +92,20 @@ def _names(op: Operator) -> list[str]:
 
 
 def _near(base: ShapedCase, sizes: Sizes) -> Iterator[ShapedCase]:
-    """The first that the shape rule accepts, with the sizes rounded up ever further."""
+    """With the sizes rounded up ever further, the first that the shape rule accepts.
+
+    If the tiling function declines that, also the first that it takes.
+    """
+    declined = False
     for multiple in (1, 2, 3, 4, 16, 64):
         rounded = {name: tuple(n + -n % multiple for n in each) for name, each in sizes.items()}
         if (case := base.resized(rounded)).is_accepted():
-            yield case
-            return
+            if case.is_planned():
+                yield case
+                return
+            if not declined:
+                declined = True
+                yield case
 
 
 def _distinct(names: list[str], start: int, step: int) -> dict[str, Shape]:
@@ -111,9 +127,9 @@ def smallest_useful(base: ShapedCase) -> ShapedCase:
     """A few elements along each axis. Raises the operator's refusal if there is no such call."""
     names = _names(base.op)
     small = _distinct(names, 3, 1)
-    for sizes in (small, dict.fromkeys(names, (4,)), small | {_ANY_AXES: (2, 3)}):
-        for case in _near(base, sizes):
-            return case
+    tried = (small, dict.fromkeys(names, (4,)), small | {_ANY_AXES: (2, 3)})
+    if found := [case for sizes in tried for case in _near(base, sizes)]:
+        return next(filter(ShapedCase.is_planned, found), found[0])
     base.resized(small).all_shapes()
     raise AssertionError("a call was both refused and accepted")
 

@@ -31,6 +31,9 @@ FORMULAS = [
     lambda x, z: x.abs() ** z + x**3 + C**z + np.exp(C) * x,
     lambda x, z: sum((x * k / 32).sin() for k in range(1, 41)),
     lambda x, z: torch.full_like(x, C),
+    lambda x, z: (
+        ((x > 0).int() + (z > 0)) * 8 + ((x > 1) * 2 - (x < -1) * 2) + (z <= 1) - (z < -1) / 2
+    ).double(),
     lambda x, z: x,
 ]
 
@@ -41,6 +44,7 @@ COMPOSITES = [
     lambda x, z: x.sum(0)[:, None].expand(-1, 2) + z.mean(),
     lambda x, z: F.silu(2 * (x * z).float().bfloat16().double()) / 2,
     lambda x, z: (x @ z.T).tanh(),
+    lambda x, z: (x > 0).double() @ z.T + (x > z).double().mean(1, True) / x.shape[1],
 ]
 
 MISTAKES = [
@@ -107,7 +111,7 @@ def test_outputs_may_be_inputs_or_share_a_value():
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_steps_fuse(dtype):
     x = torch.ones(64, 256, dtype=dtype)
-    for which in range(5):
+    for which in (*range(5), 9):
         assert steps("Formula", x, x, which, C)["steps"] == ["Program"]
     assert steps("Composite", x, x, 5)["steps"] == ["Matmul"]
     assert steps("TutorialSiluGate", x, x)["steps"] == ["Program"]
@@ -152,7 +156,7 @@ def check(capsys, *words):
         "TutorialSiluGate",
         "TutorialGatedLinear x=3,5 wg=5,4 wu=5,4",
         "TutorialGemm a=5,7 b=7,3 bias=3",
-        "Squared --shape 9",
+        "Squared factor=2 --shape 9",
         "Squashed --shape 9",
     ],
 )
@@ -165,12 +169,32 @@ def test_check_passes_right_backwards(capsys, words):
     ("words", "message"),
     [
         ("Squared factor=2.01", r"dx\[.*\] is .*, and the reference's derivative is"),
+        ("Squared", "factor=3"),  # Its backward is right only for the default.
         ("Unpaired", "no operator is named 'SquaredBackwards'"),
     ],
 )
 def test_check_fails_wrong_backwards(capsys, words, message):
     report = check(capsys, *words.split(), "--dtype", "float32", "--device", "cpu", "--shape", "9")
     assert not report["passed"] and re.search(message, report["backward"]["failure"])
+
+
+@pytest.mark.parametrize(
+    ("which", "shape"), [(0, "257,1"), (0, "257,2"), (1, "33,257"), (2, "33,3"), (2, "33,257")]
+)
+def test_check_allows_what_float32_loses_inside_a_formula_and_no_slip(capsys, which, shape):
+    words = ("Delicate", f"which={which}", "--shape", shape)
+    assert check(capsys, *words, "slip=0")["passed"]
+    assert check(capsys, *words, "slip=1e-4")["failure"]["kind"] == "wrong_value"
+
+
+def test_check_on_sim_refuses_a_composite_with_a_part_that_sim_lacks(capsys):
+    assert cli.main(["check", "Composite", "which=7", "--shape", "3,4", "--device", "sim"]) == 1
+    assert "Composite: device sim lacks its part Histc" in capsys.readouterr().err
+
+
+def test_check_blames_a_reference_that_leaves_an_element_unset(capsys):
+    assert cli.main(["check", "Composite", "which=0", "--shape", "3,4"]) == 1
+    assert "reference: expected it to set every element of y" in capsys.readouterr().err
 
 
 def block(g, u, w):
@@ -232,12 +256,20 @@ def test_stated_shapes_stay_dynamic():
             torch.testing.assert_close(compiled(g, w), gradients(g, w))
 
 
+def test_a_parameter_may_be_named_self():
+    x = torch.randn(5)
+    for result in torch.compile(lambda x: ops.TwiceOver(x), backend="opsnn", fullgraph=True)(x):
+        assert_rounded_once(result, x.double().exp())
+
+
 def test_a_gradient_that_nothing_gives_is_refused():
     x = torch.ones(3, requires_grad=True)
     with pytest.raises(ValueError, match=r"HalfServed: z: .*SquaredBackward gives no dz"):
         ops.HalfServed(x, x).sum().backward()
     with pytest.raises((ValueError, RuntimeError), match="TutorialSwish: x: "):
         ops.TutorialSwish(x)
+    with pytest.raises(ValueError, match="Squared: factor: expected a number that needs no grad"):
+        ops.Squared(x, torch.tensor(2.0, requires_grad=True))
     (slope,) = torch.autograd.grad(ops.Squared(x).sum(), x, create_graph=True)
     with pytest.raises(ValueError, match="SquaredBackward: backward: expected an operator's name"):
         slope.sum().backward()

@@ -1,6 +1,7 @@
 // The examples, with operators that use the rest of value.hpp and some that are wrong. One library,
 // since each takes seconds to compile.
 #include <cmath>
+#include <numeric>
 
 #include "opsnn/author.hpp"
 
@@ -46,6 +47,8 @@ Value FormulaNumber(int which, const Value& x, const Value& z, const Value& c) {
       return sum;
     case 8:
       return c;
+    case 9:
+      return ((x > 0) + (z > 0)) * 8 + ((x > 1) - (x < -1)) * 2 + (1 - (z > 1)) + -(z < -1) / 2;
     default:
       return x;
   }
@@ -71,6 +74,12 @@ void Compose(const Value& x, const Value& z, int which, Value& y) {
       break;
     case 5:
       y = Tanh(Matmul(x, Transposed(z)));
+      break;
+    case 6:
+      y = Matmul(x > 0, Transposed(z)) + MeanOver(x > z, {1}) / SumOver(z == z, {1});
+      break;
+    case 7:  // Sim lacks it.
+      y = Eval("Histc", x * z, 4, -1, 1);
   }
 }
 
@@ -122,6 +131,39 @@ void Mistake(const Value& x, const Value& z, int which, Value& y) {
   }
 }
 
+// Right in float32 but for the `slip`, and yet far from the reference in ulps of some results.
+void Delicate(const Value& x, const Value& z, int which, double slip, Value& y) {
+  if (which == 0) {  // The gradient of a gated RMS norm, which cancels in a row of one element.
+    const Value gated = Eval("Silu", x) * z, scale = Rsqrt(MeanOver(gated * gated, {1}) + 1e-6);
+    y = (z - gated * scale * MeanOver(z * gated * scale, {1})) * scale;
+  } else {  // Tails that float32 flushes, and that it loses beside 1.
+    const Value sum = Matmul(x, Transposed(z));
+    y = which == 1 ? Eval("Silu", sum) * 64 : sum * (1 + Tanh(sum));
+  }
+  y *= 1 + slip;
+}
+
+void DelicateReference(const Tensors& t) {
+  const int64_t m = t.Size("m"), n = t.Size("n");
+  const double which = t.Number("which"), *z = t["z"].data();
+  double* y = t["y"].data();
+  for (const double* x = t["x"].data(); x != t["x"].data() + m * n; x += n) {
+    for (int64_t i = 0; which > 0 && i < m; ++i) {
+      const double sum = std::inner_product(x, x + n, z + i * n, 0.0);
+      *y++ = sum * (which == 1 ? 64 * Logistic(sum) : 1 + std::tanh(sum));
+    }
+    if (which > 0) continue;
+    double squares = 0, along = 0;
+    for (int64_t j = 0; j < n; ++j) {
+      GateReference(x[j], z[j], y[j]);
+      squares += y[j] * y[j] / static_cast<double>(n);
+      along += z[j] * y[j] / static_cast<double>(n);
+    }
+    for (const double* end = y + n; y != end; ++y)
+      *y = (*z++ - *y * along / (squares + 1e-6)) / std::sqrt(squares + 1e-6);
+  }
+}
+
 void Square(double x, double /*factor*/, double& y) { y = x * x; }
 void Slope(double dy, double x, double factor, double& dx) { dx = factor * x * dy; }
 void Rectified(double x, double& y) { y = x < 0 ? 0 : x; }
@@ -160,9 +202,13 @@ OPSNN_PLUGIN {
       },
       +[](double, double, double, double, double&) {});
   AddVectorFormula(
-      {.name = "TwiceOver", .params = {kX, kY, Output("w", "")}},
+      {.name = "TwiceOver", .params = {Input("self", ""), kY, Output("w", "")}},
       [](auto x, auto& y, auto& w) { y = w = Exp(x); }, Twice);
   AddComposite({.name = "Composite", .params = {kX, kZ, kWhich, kY}}, Compose, NoReference);
+  AddComposite({.name = "Delicate",
+                .params = {kX, kZ, kWhich, Number("slip", ""), kY},
+                .shapes = "x[m, n], z[m, n]"},
+               Delicate, DelicateReference);
   AddComposite({.name = "Mistake", .params = {kX, kZ, kWhich, kY}, .shapes = "x[m, n] -> y[m, n]"},
                Mistake, NoReference);
 }
