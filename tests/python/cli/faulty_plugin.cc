@@ -1,6 +1,8 @@
 // Operators whose faults the simulator cannot see: only their values are wrong.
 #include <algorithm>
 #include <array>
+#include <csignal>
+#include <cstdlib>
 
 #include "opsnn/author.hpp"
 
@@ -70,6 +72,17 @@ void ScaleByEighths(Core& core) {
   }
 }
 
+// Both are right on the machine and under the plan that their author had in mind.
+Tiling<Eighths> TileFragilely(const TilingInput& input) {
+  if (input.ubBytes < 65536) std::abort();
+  return TileTooFinely(input);
+}
+
+void ScaleFragilely(Core& core) {
+  if (core.ReadPlan<Eighths>().tile < 8) std::raise(SIGFPE);  // As a division by tile / 8 does.
+  ScaleByEighths(core);
+}
+
 void ScaleReference(double x, double factor, double& y) { y = x * factor; }
 
 Definition DefineScale(const char* name) {
@@ -103,6 +116,11 @@ Tiling<Halves> TileWhole(const TilingInput& input) {
   return {{input.elements}, 1};
 }
 
+Tiling<Halves> TileSixteens(const TilingInput& input) {
+  if (input.elements % 16 != 0) throw std::invalid_argument("x: expected a multiple of 16");
+  return TileWhole(input);
+}
+
 // Adding term by term rounds each partial sum to the call's dtype.
 template <bool kTermByTerm>
 void SumGroups(Core& core) {
@@ -121,9 +139,11 @@ void SumGroups(Core& core) {
 
 OPSNN_PLUGIN {
   AddKernel(DefineGroups("GroupSums"), TileWhole, SumGroups<false>, GroupsReference);
+  AddKernel(DefineGroups("GroupSumsOf16"), TileSixteens, SumGroups<false>, GroupsReference);
   AddKernel(DefineGroups("GroupSumsTermByTerm"), TileWhole, SumGroups<true>, GroupsReference);
   AddKernel(DefineScale("ScaleButOneTile"), TileInHalves, ScaleButOneTile, ScaleReference);
   AddKernel(DefineScale("ScaleByEighths"), TileTooFinely, ScaleByEighths, ScaleReference);
+  AddKernel(DefineScale("ScaleFragilely"), TileFragilely, ScaleFragilely, ScaleReference);
   AddFormula(
       DefineScale("ScaleRightly"), [](float x, float factor, float& y) { y = x * factor; },
       ScaleReference);

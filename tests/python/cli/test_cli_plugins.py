@@ -101,6 +101,11 @@ def test_a_shape_rule_steers_the_sweep_and_a_tiling_function_may_decline(plugin)
     assert "GroupSums: width: expected a divisor" in python(*words, status=1).stderr
 
 
+def test_sizes_are_rounded_up_for_a_tiling_function_that_takes_only_whole_blocks(plugin):
+    report = check(plugin, "GroupSumsOf16", "--dtype", "float32", status=0)
+    assert report["longest"] == 272 and report["declined"][0]["shapes"] == [[4]]
+
+
 def test_a_sum_may_lose_float32s_bits_and_not_those_of_16(plugin):
     failure = check(plugin, "GroupSumsTermByTerm", status=1)["failure"]
     assert (failure["kind"], failure["dtype"]) == ("wrong_value", "float16")
@@ -113,6 +118,16 @@ def test_tuning_rejects_a_faster_plan_that_computes_something_else(plugin):
     report = json.loads(python("-m", "opsnn", "tune", *words).stdout)
     assert report["wrong"][0].startswith("wrong_value")
     assert report["plan"]["terms"] == 8 and report["plan"]["tile"] > 8 and report["speedup"] > 1
+
+
+def test_tuning_outlives_a_plugin_that_crashes_on_other_values(plugin):
+    words = ("ScaleFragilely", "--shape", "256", "--device", "sim:cores=1", "--fix", "terms")
+    words += ("--effort", "0.2", "--plugin", plugin, "--json")
+    report = json.loads(python("-m", "opsnn", "tune", *words).stdout)
+    crashes = "\n".join(report["crashes"])
+    assert re.search(r"\(Aborted\) with .*ub_bytes=", crashes)
+    assert re.search(r"\(Floating.*\) with .*tile=4", crashes)
+    assert report["speedup"] > 1 and report["checked_against"] == "the float64 reference"
 
 
 def test_a_plugin_is_described_by_the_functions_that_call_it(plugin):

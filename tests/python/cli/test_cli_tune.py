@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -9,7 +10,7 @@ import pytest
 
 from opsnn import _definitions, _planning
 from opsnn.cli import _sketch, main
-from opsnn.cli._tune import progress
+from opsnn.cli._tune import isolated, progress
 
 FEW = ("--device", "sim:cores=4")
 QUICK = (*FEW, "--effort", "0.02")
@@ -98,6 +99,8 @@ def test_a_plan_of_ones_own_is_a_start_and_a_faulty_one_is_refused(command):
 
 def test_check_finds_a_plan_whose_result_differs(command, monkeypatch, capsys):
     command.text("tune", *GEMM, *QUICK, "-o", "plan.json")
+    said = " ".join(command.text("check", "Matmul", "--plan", "plan.json").split())
+    assert "of the default plan, and not against an independent reference" in said
     run = _planning.run_values
 
     def without_a_term(op, values, plan):
@@ -131,6 +134,15 @@ def test_check_finds_a_plan_whose_result_differs(command, monkeypatch, capsys):
 def test_refusals(command, words, message):
     assert message in command.error("tune", *FEW, *words, "-o", "plan.json")
     assert not os.listdir()
+
+
+def test_code_that_hangs_is_ended_and_the_next_call_is_served():
+    with contextlib.closing(isolated.Isolated(lambda n: sum(range(n)), cpu_seconds=0.1)) as total:
+        with pytest.raises(isolated.Crashed, match="a loop that did not end"):
+            total(2**62)
+        with pytest.raises(TypeError):
+            total(0.5)
+        assert total(4) == 6
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -1,6 +1,7 @@
 """`opsnn tune`: searches for a faster plan of one call, by rehearsing plans on sim."""
 
 import argparse
+import contextlib
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -90,8 +91,10 @@ def _tune(request: _request.Request, limits: knobs.Limits, effort: float) -> Rep
         _refuse_faulty(str(request.plan_path), given)
 
     judge = Judge(request, subject)
-    with Progress(default["model"]["cycles"]) as progress:
-        search = tuner.Tuner(subject, default, judge, progress)
+    with (
+        Progress(default["model"]["cycles"]) as progress,
+        contextlib.closing(tuner.Tuner(subject, default, judge, progress)) as search,
+    ):
         found = search.best(limits, own, effort)
     best = subject.explain(found.plan)
     is_default = found.plan == search.default.plan
@@ -109,6 +112,7 @@ def _tune(request: _request.Request, limits: knobs.Limits, effort: float) -> Rep
         "tried": search.tried,
         "with_errors": search.with_errors,
         "wrong": search.wrong,
+        "crashes": search.crashes,
         "checked_against": None if is_default or search.not_run else judge.against,
         "not_run": search.not_run or None,
     }
@@ -141,6 +145,9 @@ def _lines(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
     if wrong := report["wrong"]:
         count = _wording.counted(len(wrong), "plan")
         yield "Rejected", f"{count} with no error gave a wrong result, first {wrong[0]}"
+    if crashes := report["crashes"]:
+        count = _wording.counted(len(crashes), "attempt")
+        yield "Crashed", f"the plug-in's code did not survive {count}, first {crashes[0]}"
     yield "Result", _outcome(report)
     yield from (("" if place else "Why", text) for place, text in enumerate(report["reasons"]))
     if report["checked_against"]:

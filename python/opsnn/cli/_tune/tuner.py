@@ -1,7 +1,9 @@
 """Searches each kernel that takes a call, and runs the winner with data."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from opsnn import _planning, _runtime
 from opsnn._planning import KERNEL, Plan, Report
@@ -10,6 +12,7 @@ from opsnn.cli._errors import CommandError
 from opsnn.cli._plan_check import CannotJudge, Judge
 from opsnn.cli._subject import Subject
 from opsnn.cli._tune import knobs
+from opsnn.cli._tune.isolated import Crashed, Isolated
 from opsnn.cli._tune.knobs import Knob, Limits
 from opsnn.cli._tune.moves import Point
 from opsnn.cli._tune.progress import Progress
@@ -19,10 +22,14 @@ from opsnn.cli._tune.search import Search, Trial
 _STEPS_FOR_A_KNOB, _MOST_STEPS = 500_000, 6_000_000
 _REHEARSALS_FOR_A_KNOB, _FEWEST_REHEARSALS = 5, 60
 # What the rest of a rehearsal costs, in such steps.
-_ROUND_TRIP, _OVERFLOW, _GIVING_UP = 1_500, 300, 3_000_000
+_ROUND_TRIP, _OVERFLOW, _CRASH, _GIVING_UP = 1_500, 300, 20_000, 3_000_000
+# A plug-in's code has hung after so long: some seconds, and about 100 rehearsals of its own plan.
+_PATIENCE_SECONDS, _PATIENCE_FOR_A_STEP = 5, 1e-4
 _LONGEST_RUN = 300  # Each run of results that a core stores is recorded, and costs a step too.
 # What a plan of a plug-in must not change, if it is to compute the same.
 _WORK = ("least_bytes_read", "least_bytes_written", "matrix_flops")
+
+_Result = TypeVar("_Result")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +55,13 @@ def _steps(report: Report) -> float:
     return float(each * report["launch"]["blockDim"] + runs + _ROUND_TRIP)
 
 
+def _in_words(values: Plan) -> str:
+    return " ".join(f"{name}={value}" for name, value in values.items())
+
+
 class Tuner:
     def __init__(self, subject: Subject, default: Report, judge: Judge, progress: Progress) -> None:
-        self._subject, self._report, self._judge, self._progress = subject, default, judge, progress
+        self._subject, self._report, self._progress = subject, default, progress
         self._faults: dict[tuple[tuple[str, int], ...], str | None] = {}
         self.tried = self.with_errors = 0
         self.kernels: dict[str, Trial] = {}  # The best of each.
@@ -59,6 +70,25 @@ class Tuner:
         self._is_users = default["kernel"] == "plugin_kernel"
         self._is_guessing = self._is_users and not default["knobs"]
         self.default = self._trial_of(default, {})
+        self.crashes: list[str] = []  # Of a plug-in's code, each with the values that it was given.
+        self._patience = _PATIENCE_SECONDS + _PATIENCE_FOR_A_STEP * self._usual_steps
+        self._processes = contextlib.ExitStack()
+        self._fault = self._guarded(judge.fault)
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _guarded(
+        self, function: Callable[[Plan], _Result], cpu_seconds: float = 0
+    ) -> Callable[[Plan], _Result]:
+        """A plug-in's code gets values that its author never tried, and may not survive them."""
+        if not self._is_users:
+            return function
+        return self._processes.enter_context(contextlib.closing(Isolated(function, cpu_seconds)))
+
+    def _crashed(self, values: Plan, crash: Crashed) -> Trial:
+        self.crashes.append(f"{crash} with {_in_words(values)}")
+        return Trial({}, error=str(crash), steps=_GIVING_UP if crash.hung else _CRASH)
 
     @property
     def wrong(self) -> list[str]:
@@ -106,7 +136,9 @@ class Tuner:
         if key not in self._faults and trial.plan != self.default.plan and not self.not_run:
             self._progress.stage("running a plan with data")
             try:
-                self._faults[key] = self._judge.fault(trial.plan)
+                self._faults[key] = self._fault(trial.plan)
+            except Crashed as crash:
+                self._faults[key] = f"{crash} with {_in_words(trial.plan)}"
             except CannotJudge as reason:
                 self.not_run = str(reason)
         if self.not_run and self._is_guessing:
@@ -142,10 +174,9 @@ class Tuner:
             )
         if all(entrant.trial.error for entrant in entrants):
             nearest = entrants[0]
-            fields = " ".join(f"{name}={value}" for name, value in nearest.start.items())
             raise CommandError(
-                f"no plan within the limits was found to work; the nearest, {fields}, "
-                f"has {nearest.trial.error}"
+                f"no plan within the limits was found to work; the nearest, "
+                f"{_in_words(nearest.start)}, has {nearest.trial.error}"
             )
         return [entrant for entrant in entrants if not entrant.trial.error]
 
@@ -189,12 +220,17 @@ class Tuner:
         """
         profile = self._report["profile"]
 
-        on_real_machine = self._rehearser({})
+        def tile(smaller: Plan) -> Plan:
+            with _planning.on_device(_devices.name_of(profile | smaller)):
+                return _planning.fields_of(self._subject.explain({}))
+
+        plan_for, on_real_machine = self._guarded(tile, self._patience), self._rehearser({})
 
         def rehearse(smaller: Point) -> Trial:
             try:
-                with _planning.on_device(_devices.name_of(profile | smaller)):
-                    plan = _planning.fields_of(self._subject.explain({}))
+                plan = plan_for(smaller)
+            except Crashed as crash:
+                return self._crashed(smaller, crash)
             except (ValueError, RuntimeError) as refusal:
                 return Trial({}, error=str(refusal), steps=_ROUND_TRIP)
             if not all(knob.allows(plan[knob.name]) for knob in limited):
@@ -217,10 +253,13 @@ class Tuner:
     def _rehearser(self, choice: Plan, fixed: Plan | None = None) -> Callable[[Plan], Trial]:
         op = self._subject.op
         explain = _planning.replanner(op, self._subject.values, {**choice, **(fixed or {})})
+        trial_of = self._guarded(lambda plan: self._trial_of(explain(plan), choice), self._patience)
 
         def rehearse(point: Plan) -> Trial:
             try:
-                trial = self._trial_of(explain(point), choice)
+                trial = trial_of(point)
+            except Crashed as crash:
+                trial = self._crashed(point, crash)
             except (ValueError, RuntimeError) as refusal:
                 trial = Trial({}, error=str(refusal).removeprefix(f"{op.name}: "), steps=_OVERFLOW)
             self.tried += 1
