@@ -29,7 +29,7 @@ _COMMANDS = {
     "run": "Run an operator on .npy, .npz or .safetensors files.",
     "explain": "Show the kernel, the tiling plan and the roofline of a call.",
     "tune": "Search for a faster tiling plan of a call, on the simulator.",
-    "check": "Check an operator, a plan or a plug-in against a float64 reference.",
+    "check": "Check an operator or a plug-in against a float64 reference, or check a plan.",
     "bench": "Time models, optimizers and operators beside PyTorch and the machine's limits.",
     "env": "Print what torch_npu, or a C or C++ build, needs to use this package's library.",
 }

@@ -252,6 +252,7 @@ def roofline(report: Report) -> Markup:
     if modelled:
         label = f"modelled {_wording.scaled(modelled, 'FLOP/s')}"
         parts.append(element("circle.tail", cx=at, cy=y(modelled), r=4))
-        beside, anchor = (at + 9, "start") if at < end - 170 else (at - 9, "end")
-        parts.append(_text(label, beside, min(y(modelled) + 16, floor - 4), anchor, "heading"))
+        # To the right, where the slope of the roof cannot cross it.
+        beside, anchor = (at + 9, "start") if at < end - 170 else (end - 4, "end")
+        parts.append(_text(label, beside, min(y(modelled) + 20, floor - 4), anchor, "heading"))
     return _svg(_NARROW, floor + 40, "Roofline", parts)

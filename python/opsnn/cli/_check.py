@@ -27,7 +27,8 @@ _SAMPLES = 200
 _NOT_FOR_SAMPLES = ("settings", "shape", "dtype", "profile", "max_ulps")
 _EPILOG = """\
 For an optimizer or a plug-in, --shape, --dtype and each NAME=VALUE are swept unless given. Other
-operators are checked against PyTorch on drawn samples. The exit status is 0 only on a pass.
+operators are checked against PyTorch on drawn samples, and a --plan of theirs only against the
+results of their default plan. The exit status is 0 only on a pass.
 
 examples:
   opsnn check Softmax --samples 1000

@@ -79,7 +79,7 @@ def _summary(report: Report, settings: Settings) -> Iterator[tuple[str, str]]:
     for declined in report["declined"]:
         yield "Declined", f"{declined['kernel']}: {declined['reason']}"
     moved, flops = _wording.scaled(report["bytes"], "B"), _wording.scaled(report["flops"], "FLOP")
-    yield "Work", f"{_wording.counted(report['elements'], 'element')}, {moved} moved, {flops}"
+    yield "Work", f"{_wording.counted(report['elements'], 'element')}, {moved} to move, {flops}"
     yield "Limits", _wording.limits(report)
     if _model.is_timed(report):
         yield "Roofline", _wording.verdict(report)

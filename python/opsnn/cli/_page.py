@@ -31,7 +31,7 @@ def _time(seconds: float) -> str:
 
 def _headlines(report: Report) -> Iterator[tuple[str, str]]:
     busy = len(report["cores"])
-    yield f"{report['elements']:,}", f"elements, {_wording.scaled(report['bytes'], 'B')} moved"
+    yield f"{report['elements']:,}", f"elements, {_wording.scaled(report['bytes'], 'B')} to move"
     if "profile" not in report:
         yield str(busy), "thread" if busy == 1 else "threads"
         yield _time(report["roofline"]["least_seconds"]), "at the measured limits"

@@ -154,14 +154,19 @@ def verdict(
         "device": request.device,
         "kernel": planned["kernel"],
         "passed": not fault,
+        "checked_against": judge.against,
         "warnings": warnings,
         "failure": fault and (error or {"kind": kind, "message": fault}),
     }
+    compared = (
+        f"every result against that of {judge.against}, and not against an independent "
+        f"reference; opsnn check {op.name} holds default plans to one"
+    )
     lines = [
-        (op.name, f"{'FAILED' if fault else 'PASSED'} on {request.device}"),
+        (op.name, f"{'FAILED' if fault else 'PASSED'} on {_wording.device(planned)}"),
         ("Call", _wording.call(report, request.settings)),
         ("Kernel", planned["kernel"]),
-        ("Error", fault) if fault else ("Compared", f"every result against {judge.against}"),
+        ("Error", fault) if fault else ("Compared", compared),
         *(("Warning", _wording.finding(warning)) for warning in warnings),
     ]
     return report, [_report.fields(lines)], kind and f"under {request.plan_path}: {kind}"
