@@ -27,6 +27,7 @@ _STRAIGHT_NUDGE = 2.0**-30
 _TINY = 2.0**-100
 # A tail such as that of 1 + tanh(x) is lost in float32, and too flat for any probe to show why.
 _MAY_BE_ZERO = 2.0**-22
+_MANY_RESULTS = 256
 
 
 def evaluate(op: Operator, inputs: Inputs) -> dict[str, Array]:
@@ -131,7 +132,9 @@ def _in_ulps(op: Operator, given: Array, expected: Array, terms: Array, inner: A
         gap = np.nan_to_num(given.astype(np.float64) - expected)
         return np.asarray(expected + gap.clip(-slack, slack))
 
-    expected = np.where((given == 0) & (np.abs(expected) < _MAY_BE_ZERO), 0, expected)
+    # Among many results, a tail is small beside the others too.
+    scale = min(np.nan_to_num(np.abs(expected)).max(), 1) if expected.size >= _MANY_RESULTS else 1
+    expected = np.where((given == 0) & (np.abs(expected) < _MAY_BE_ZERO * scale), 0, expected)
     widest = np.maximum(terms, inner)
     if given.itemsize > 2:
         return errors.in_ulps(given, nearest(_TINY), widest)
