@@ -146,7 +146,10 @@ def test_code_that_hangs_is_ended_and_the_next_call_is_served():
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_search_and_clears_its_line(command, monkeypatch, capsys, stop):
+def test_a_signal_stops_the_search_and_clears_its_line(command, monkeypatch, capsys, request, stop):
+    # A shell starts a background job with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     count = progress.Progress.count
 
     def stopping(self, *figures):
