@@ -172,7 +172,7 @@ inline Value operator>(const Value& x, const Value& y) { return detail::Either("
 inline Value operator>=(const Value& x, const Value& y) { return detail::Either("GeTensor", "GeScalar", x, y); }
 inline Value operator==(const Value& x, const Value& y) { return detail::Either("EqTensor", "EqScalar", x, y); }
 inline Value operator!=(const Value& x, const Value& y) { return detail::Either("NeTensor", "NeScalar", x, y); }
-inline Value IsNan(const Value& x) { return x != x; }
+inline Value IsNan(const Value& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 // Both sides are computed, and the one that is not chosen has no effect on the result.
 inline Value Select(const Value& mask, const Value& yes, const Value& no) { return Eval("SWhere", mask, yes, no); }

@@ -8,9 +8,11 @@
 #pragma push_macro("OPSNN_PLUGIN")
 #undef OPSNN_PLUGIN
 #define OPSNN_PLUGIN static void AddSwishExamples()
+// NOLINTNEXTLINE(bugprone-suspicious-include)
 #include "../../../examples/plugins/tutorial_swish/tutorial_swish.cc"
 #undef OPSNN_PLUGIN
 #define OPSNN_PLUGIN static void AddGemmExamples()
+// NOLINTNEXTLINE(bugprone-suspicious-include)
 #include "../../../examples/plugins/tutorial_gemm/tutorial_gemm.cc"
 #pragma pop_macro("OPSNN_PLUGIN")
 
