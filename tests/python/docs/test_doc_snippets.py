@@ -169,6 +169,32 @@ def _(block, shell):
     check_plugin(shell, "TutorialSwish", block.text)
 
 
+GATE = """
+#include <cmath>
+#include "opsnn/author.hpp"
+using namespace opsnn::author;
+
+void Reference(double g, double u, double& y) { y = g / (1 + std::exp(-g)) * u; }
+
+OPSNN_PLUGIN {
+  const Definition definition{.name = "Gate",
+                              .params = {Input("g", ""), Input("u", ""), Output("y", "")}};
+  SNIPPET
+}
+"""
+
+
+@harness("AddVectorFormula(definition,")
+def _(block, shell):
+    check_plugin(shell, "Gate", GATE.replace("SNIPPET", block.text))
+
+
+@harness("--> matrix unit -->")
+def _(block, shell):
+    report = json.loads(shell.run("opsnn explain Matmul a=32,32 b=32,32 --json"))
+    assert set(re.findall(r"(\w+) buffer", block.text)) == {q["space"] for q in report["buffers"]}
+
+
 KERNEL = """
 #include "examples/plugins/tutorial_add/add.hpp"
 using namespace tutorial;
