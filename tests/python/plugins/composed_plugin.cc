@@ -78,6 +78,7 @@ void Compose(const Value& x, const Value& z, int which, Value& y) {
       y = Tanh(Matmul(x, Transposed(z)));
       break;
     case 6:
+      // NOLINTNEXTLINE(misc-redundant-expression)
       y = Matmul(x > 0, Transposed(z)) + MeanOver(x > z, {1}) / SumOver(z == z, {1});
       break;
     case 7:  // Sim lacks it.
