@@ -32,12 +32,17 @@ function(opsnn_precompile)
   endforeach()
 endfunction()
 
-# A build for all instruction sets is mostly made from nothing, so it joins what it can. Any other
-# compiles file by file, as a release does.
+# A build for all instruction sets is mostly made from nothing, so it joins what it can. This
+# processor's own kernels are still compiled file by file, as in a release.
 function(opsnn_join_for_all_isas)
-  foreach(target opsnn_portable opsnn_isa_avx512 opsnn_isa_avx2 opsnn_isa_baseline _native)
+  foreach(target opsnn_portable _native)
     if(TARGET ${target} AND "$ENV{ALL_ISAS}")
       opsnn_join_sources(${target})
+    endif()
+  endforeach()
+  foreach(isa avx512 avx2 baseline)
+    if(TARGET opsnn_isa_${isa} AND NOT isa STREQUAL OPSNN_HOST_ISA)
+      opsnn_join_sources(opsnn_isa_${isa})
     endif()
   endforeach()
 endfunction()

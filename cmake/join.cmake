@@ -9,9 +9,6 @@ function(opsnn_join_sources target)
   list(TRANSFORM sources PREPEND "${folder}/" REGEX "^[^/]")
   # Turning the CUDA back end on must leave the groups as they are.
   list(FILTER sources EXCLUDE REGEX "(/backend/cuda/.*|cuda\\.cc)$")
-  if(target STREQUAL "opsnn_isa_${OPSNN_HOST_ISA}")
-    list(FILTER sources EXCLUDE REGEX "Formulas\\.cc$")  # The sanitized library links these by name.
-  endif()
   execute_process(COMMAND "${OPSNN_PYTHON3}" -B "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../scripts/join.py"
                           ${sources} OUTPUT_VARIABLE groups COMMAND_ERROR_IS_FATAL ANY)
   foreach(source group IN ZIP_LISTS sources groups)

@@ -44,6 +44,7 @@ Unit = tuple[Flags, list[Path]]
 def flags_by_file(builds: list[str]) -> dict[Path, Flags]:
     """Of each file's first command, what bears on parsing."""
     found: dict[Path, Flags] = {}
+    joined: dict[Path, Flags] = {}
     for build in builds:
         for entry in json.loads(Path(build, "compile_commands.json").read_text()):
             kept = tuple(
@@ -52,10 +53,12 @@ def flags_by_file(builds: list[str]) -> dict[Path, Flags]:
                 if re.match("-(D|I|isystem|std=|m|fopenmp)", w)
             )
             file = Path(entry["file"]).resolve()
-            is_joined = file.parent.name == "Unity"
-            for member in re.findall(r'#include "(.*)"', file.read_text()) if is_joined else [file]:
-                found.setdefault(Path(member).resolve(), kept)
-    return found
+            if file.parent.name == "Unity":
+                for member in re.findall(r'#include "(.*)"', file.read_text()):
+                    joined.setdefault(Path(member).resolve(), kept)
+            else:
+                found.setdefault(file, kept)
+    return joined | found
 
 
 def units(files: list[Path], flags: dict[Path, Flags]) -> list[Unit]:
